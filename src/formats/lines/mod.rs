@@ -1,0 +1,112 @@
+//! Canonical CSV, the form in which text is stored: UTF-8, commas, a line feed after every row, and quotes
+//! only where they are needed. An empty cell is null, and `""` is empty text.
+
+pub mod index;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use crate::model::{Error, Result};
+
+/// A block of lines, with the place of every cell.
+pub struct Grid<'a> {
+    pub bytes: &'a [u8],
+    pub width: usize,
+    pub rows: usize,
+    /// Where each cell starts, row by row, and then where the block ends.
+    starts: Vec<u32>,
+}
+
+impl<'a> Grid<'a> {
+    pub fn new(bytes: &'a [u8], rows: usize) -> Result<Self> {
+        let first_line = memchr::memchr(b'\n', bytes).map_or(bytes, |end| &bytes[..end]);
+        let starts = index::cell_starts(bytes, rows * (memchr::memchr_iter(b',', first_line).count() + 1));
+        let width = (starts.len() - 1) / rows.max(1);
+        Self::indexed(bytes, starts, width, rows).ok_or_else(|| Error::internal("a stored block is damaged"))
+    }
+
+    /// The grid of an index, if that has `width` cells a row.
+    pub fn indexed(bytes: &'a [u8], starts: Vec<u32>, width: usize, rows: usize) -> Option<Self> {
+        (starts.len() == rows * width + 1).then_some(Self { bytes, width, rows, starts })
+    }
+
+    /// The place of `count` adjacent cells.
+    #[inline]
+    pub fn span(&self, row: usize, first: usize, count: usize) -> Range<usize> {
+        let cell = row * self.width + first;
+        self.starts[cell] as usize..self.starts[cell + count] as usize - 1
+    }
+
+    /// The place of the same adjacent cells in each row.
+    #[inline]
+    pub fn spans(&self, first: usize, count: usize) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
+        (0..self.rows).map(move |row| self.span(row, first, count))
+    }
+
+    /// A cell with its quotes.
+    #[inline]
+    pub fn cell(&self, row: usize, column: usize) -> &'a [u8] {
+        &self.bytes[self.span(row, column, 1)]
+    }
+
+    /// The text of each cell in a column.
+    #[inline]
+    pub fn column(&self, column: usize) -> impl ExactSizeIterator<Item = Option<Cow<'a, [u8]>>> {
+        self.spans(column, 1).map(|span| text(&self.bytes[span]))
+    }
+}
+
+/// What a cell says, or `None` for null.
+#[inline]
+pub fn text(cell: &[u8]) -> Option<Cow<'_, [u8]>> {
+    match cell {
+        [] => None,
+        [b'"', inner @ .., b'"'] => Some(undouble(inner, b"\"")),
+        _ => Some(Cow::Borrowed(cell)),
+    }
+}
+
+/// The inside of a quoted cell, with each doubled quote made single.
+pub fn undouble<'a>(mut inner: &'a [u8], quote: &[u8]) -> Cow<'a, [u8]> {
+    if memchr::memchr(quote[0], inner).is_none() {
+        return Cow::Borrowed(inner);
+    }
+    let mut text = Vec::with_capacity(inner.len());
+    while let Some(found) = memchr::memchr_iter(quote[0], inner).find(|at| inner[*at..].starts_with(quote)) {
+        text.extend_from_slice(&inner[..found + quote.len()]);
+        inner = inner.get(found + 2 * quote.len()..).unwrap_or_default();
+    }
+    text.extend_from_slice(inner);
+    Cow::Owned(text)
+}
+
+/// Whether `text` must be quoted where cells end at the byte `delimiter`.
+#[inline]
+pub fn needs_quotes(text: &[u8], delimiter: u8) -> bool {
+    let special = |found, &b| found | (b == delimiter) | (b == b'"') | (b == b'\n') | (b == b'\r');
+    matches!(text, [] | [b' ', ..] | [.., b' ']) || text.iter().fold(false, special)
+}
+
+#[inline]
+pub fn push_cell(out: &mut Vec<u8>, text: &[u8]) {
+    if needs_quotes(text, b',') { push_quoted(out, text) } else { out.extend_from_slice(text) }
+}
+
+pub fn push_quoted(out: &mut Vec<u8>, text: &[u8]) {
+    out.push(b'"');
+    for piece in text.split_inclusive(|b| *b == b'"') {
+        out.extend_from_slice(piece);
+        if piece.ends_with(b"\"") {
+            out.push(b'"');
+        }
+    }
+    out.push(b'"');
+}
+
+/// Ends a row whose every cell was followed by a comma.
+#[inline]
+pub fn end_row(out: &mut [u8]) {
+    if let Some(last) = out.last_mut() {
+        *last = b'\n';
+    }
+}

@@ -1,0 +1,129 @@
+//! Plain text to Arrow values.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray, NullArray, NullBufferBuilder, PrimitiveArray, StringArray,
+};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimeUnit, validate_decimal_precision_and_scale,
+};
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::json;
+use super::plain::{self, Moment, Number};
+use crate::model::error::quoted;
+use crate::model::{Code, Error, Kind, Result};
+
+/// A cast that fails where a value does not fit.
+pub fn cast(array: &ArrayRef, data: &DataType) -> Result<ArrayRef> {
+    let options = CastOptions { safe: false, ..CastOptions::default() };
+    cast_with_options(array, data, &options).map_err(|e| Code::BadValue.because(format!("A value does not fit {data}: {e}.")))
+}
+
+/// The values that an array of text spells.
+pub fn parse_text(text: &ArrayRef, data: &DataType) -> Result<ArrayRef> {
+    if *data == DataType::Utf8 { Ok(text.clone()) } else { parse(text.as_string::<i32>().iter(), data) }
+}
+
+pub fn parse<C: AsRef<[u8]>>(cells: impl ExactSizeIterator<Item = Option<C>>, data: &DataType) -> Result<ArrayRef> {
+    use DataType::*;
+    match data {
+        Null => Ok(Arc::new(NullArray::new(cells.len()))),
+        Utf8 => text(cells),
+        Int64 => primitive::<Int64Type, C>(cells, data, integer),
+        Float64 => primitive::<Float64Type, C>(cells, data, |cell| std::str::from_utf8(cell).ok()?.parse().ok()),
+        Decimal128(precision, scale) => {
+            validate_decimal_precision_and_scale::<Decimal128Type>(*precision, *scale)?;
+            let bound = 10_u128.pow((*precision).into());
+            let value = |cell: &[u8]| decimal(cell, *scale).filter(|value| value.unsigned_abs() < bound);
+            primitive::<Decimal128Type, C>(cells, data, value)
+        }
+        Date32 => primitive::<Date32Type, C>(cells, data, |cell| Moment::read(cell)?.days),
+        Time64(unit) | Timestamp(unit, _) => {
+            let ticks = |cell: &[u8]| (Moment::read(cell)?.total_nanos() / unit_nanos(*unit)).try_into().ok();
+            cast(&primitive::<Int64Type, C>(cells, &Int64, ticks)?, data)
+        }
+        Boolean => Ok(Arc::new(each(cells, data, plain::boolean).collect::<Result<BooleanArray>>()?)),
+        _ if Kind::of(data) == Kind::Binary => {
+            let bytes = each(cells, data, |cell| BASE64_STANDARD.decode(cell).ok()).collect::<Result<BinaryArray>>()?;
+            cast(&(Arc::new(bytes) as ArrayRef), data)
+        }
+        _ if Kind::of(data).is_nested() => json::parse(&text(cells)?.as_string::<i32>().iter().collect::<Vec<_>>(), data),
+        _ => cast(&text(cells)?, data),
+    }
+}
+
+pub fn unit_nanos(unit: TimeUnit) -> i128 {
+    match unit {
+        TimeUnit::Second => 1_000_000_000,
+        TimeUnit::Millisecond => 1_000_000,
+        TimeUnit::Microsecond => 1_000,
+        TimeUnit::Nanosecond => 1,
+    }
+}
+
+fn text<C: AsRef<[u8]>>(cells: impl ExactSizeIterator<Item = Option<C>>) -> Result<ArrayRef> {
+    let mut builder = BinaryBuilder::with_capacity(cells.len(), cells.len() * 8);
+    cells.for_each(|cell| builder.append_option(cell));
+    Ok(Arc::new(StringArray::try_from_binary(builder.finish())?))
+}
+
+#[cold]
+fn misfit(cell: &[u8], data: &DataType) -> Error {
+    Code::BadValue.because(format!("{} does not fit the type {data}. Convert its column to text.", quoted(cell)))
+}
+
+fn each<C: AsRef<[u8]>, T>(
+    cells: impl Iterator<Item = Option<C>>,
+    data: &DataType,
+    value: impl Fn(&[u8]) -> Option<T>,
+) -> impl Iterator<Item = Result<Option<T>>> {
+    cells.map(move |cell| cell.map(|cell| value(cell.as_ref()).ok_or_else(|| misfit(cell.as_ref(), data))).transpose())
+}
+
+fn primitive<T: ArrowPrimitiveType, C: AsRef<[u8]>>(
+    cells: impl ExactSizeIterator<Item = Option<C>>,
+    data: &DataType,
+    value: impl Fn(&[u8]) -> Option<T::Native>,
+) -> Result<ArrayRef> {
+    let (mut values, mut nulls) = (Vec::with_capacity(cells.len()), NullBufferBuilder::new(cells.len()));
+    for cell in cells {
+        nulls.append(cell.is_some());
+        values.push(match cell {
+            Some(cell) => value(cell.as_ref()).ok_or_else(|| misfit(cell.as_ref(), data))?,
+            None => T::Native::default(),
+        });
+    }
+    Ok(Arc::new(PrimitiveArray::<T>::new(values.into(), nulls.finish()).with_data_type(data.clone())))
+}
+
+/// The value of at most 18 digits, with a minus or without.
+#[inline]
+fn short_integer(cell: &[u8]) -> Option<i64> {
+    let digits = cell.strip_prefix(b"-").unwrap_or(cell);
+    let (mut value, mut stray) = (0_i64, !(1..=18).contains(&digits.len()));
+    for byte in digits {
+        let digit = byte.wrapping_sub(b'0');
+        stray |= digit > 9;
+        value = value.wrapping_mul(10).wrapping_add(digit.into());
+    }
+    (!stray).then(|| if digits.len() < cell.len() { -value } else { value })
+}
+
+#[inline]
+fn integer(cell: &[u8]) -> Option<i64> {
+    short_integer(cell).or_else(|| Number::read(cell)?.scaled(0)?.try_into().ok())
+}
+
+fn decimal(cell: &[u8], scale: i8) -> Option<i128> {
+    let short = || {
+        let point = cell.iter().position(|b| *b == b'.').filter(|_| cell.len() <= 18)?;
+        let (whole, fraction) = (short_integer(&cell[..point])?.abs(), &cell[point + 1..]);
+        let value = whole * 10_i64.pow(fraction.len() as u32) + short_integer(fraction).filter(|part| *part >= 0)?;
+        let unit = 10_i64.checked_pow(u32::try_from(scale).ok()?.checked_sub(fraction.len() as u32)?)?;
+        Some(i128::from(if cell[0] == b'-' { -value } else { value }) * i128::from(unit))
+    };
+    short().or_else(|| Number::read(cell)?.scaled(scale.into()))
+}

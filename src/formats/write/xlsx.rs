@@ -1,0 +1,106 @@
+//! A workbook of one sheet. Whatever a cell could not hold exactly is stored as text, and text is never a formula.
+
+use std::io::{BufWriter, Write};
+
+use rust_xlsxwriter::{Format, Workbook, Worksheet, XlsxError};
+
+use super::{Means, Out, Piece, Writer};
+use crate::formats::lines::{self, Grid};
+use crate::formats::value::plain::{self, Moment, Number};
+use crate::model::error::quoted;
+use crate::model::output::OutputSpec;
+use crate::model::{Code, Column, Error, Kind, Result};
+
+/// The serial numbers of 1 March 1900, before which spreadsheets disagree on the day, and of 1 January 1970.
+const FIRST_DAY: i32 = 61;
+const EPOCH_DAY: i32 = 25_569;
+
+struct Sheet<'a> {
+    out: Out<'a>,
+    book: Workbook,
+    columns: &'a [Column],
+    formats: Vec<Format>,
+    row: u32,
+}
+
+fn refused(error: XlsxError) -> Error {
+    match error {
+        XlsxError::RowColumnLimitError => {
+            Code::TooLarge.because("A sheet holds 1,048,576 rows, and the result has more. Ask for CSV, or use limit.")
+        }
+        XlsxError::MaxStringLengthExceeded => Code::BadValue.because("A cell holds 32,767 characters, and a value has more. Ask for CSV."),
+        XlsxError::IoError(error) => error.into(),
+        other => Error::unexpected(other),
+    }
+}
+
+pub fn writer<'a>(out: Out<'a>, columns: &'a [Column], spec: &OutputSpec, means: &Means) -> Result<Box<dyn Writer + 'a>> {
+    let mut book = Workbook::new();
+    book.set_tempdir(&means.temp).map_err(refused)?;
+    book.use_zip_large_file(columns.len() > 50);
+    let (sheet, header) = (book.add_worksheet_with_constant_memory().map_err(refused)?, spec.header != Some(false));
+    for (n, column) in (0..).zip(columns) {
+        let least = if matches!(column.ty.kind(), Kind::Timestamp | Kind::Timestamptz) { 20 } else { 12 };
+        sheet.set_column_width(n, (column.name.chars().count() as u32 + 2).clamp(least, 40)).map_err(refused)?;
+        if header {
+            sheet.write_string_with_format(0, n, &column.name, &Format::new().set_bold()).map_err(refused)?;
+        }
+    }
+    sheet.set_freeze_panes(header.into(), 0).map_err(refused)?;
+    let pattern = |column: &Column| match column.ty.kind() {
+        Kind::Date => "yyyy-mm-dd",
+        Kind::Time => "hh:mm:ss",
+        Kind::Timestamp => "yyyy-mm-dd hh:mm:ss",
+        // The general format shows a long id as 1.23E+12.
+        Kind::Integer => "0",
+        _ => "General",
+    };
+    let formats = columns.iter().map(|column| Format::new().set_num_format(pattern(column))).collect();
+    Ok(Box::new(Sheet { out, book, columns, formats, row: header.into() }))
+}
+
+/// The number that a sheet would store for this value, if it holds all of it.
+fn serial(text: &str, kind: Kind) -> Option<f64> {
+    if kind.is_number() {
+        let number = Number::read(text.as_bytes())?;
+        let short = number.significant().0.count() <= 15 && (number.whole.len() <= 15 || kind == Kind::Float);
+        return text.parse().ok().filter(|value: &f64| short && (value.is_normal() || number.significant().0.next().is_none()));
+    }
+    let moment = Moment::read(text.as_bytes()).filter(|_| matches!(kind, Kind::Date | Kind::Time | Kind::Timestamp))?;
+    let (day, nanos) = (moment.days.map(|days| days + EPOCH_DAY), moment.nanos.unwrap_or(0));
+    let exact = day.is_none_or(|day| day >= FIRST_DAY) && nanos % 1_000_000 == 0;
+    exact.then(|| f64::from(day.unwrap_or(0)) + nanos as f64 / plain::DAY_NANOS as f64)
+}
+
+fn put(sheet: &mut Worksheet, (row, column): (u32, u16), text: &str, kind: Kind, format: &Format) -> Result<(), XlsxError> {
+    match (serial(text, kind), plain::boolean(text.as_bytes())) {
+        (Some(number), _) => sheet.write_number_with_format(row, column, number, format),
+        (_, Some(value)) if kind == Kind::Boolean => sheet.write_boolean(row, column, value),
+        _ => sheet.write_string(row, column, text),
+    }
+    .map(drop)
+}
+
+impl Writer for Sheet<'_> {
+    fn write(&mut self, piece: Piece) -> Result<()> {
+        if self.row as usize + piece.rows > 1 << 20 {
+            return Err(refused(XlsxError::RowColumnLimitError));
+        }
+        let (grid, sheet) = (Grid::new(piece.bytes(), piece.rows)?, self.book.worksheet_from_index(0).map_err(refused)?);
+        for row in 0..grid.rows {
+            for (n, (column, format)) in self.columns.iter().zip(&self.formats).enumerate() {
+                let Some(text) = lines::text(grid.cell(row, n)) else { continue };
+                put(sheet, (self.row, n as u16), &String::from_utf8_lossy(&text), column.ty.kind(), format)
+                    .map_err(|e| refused(e).within(format_args!("Row {} of {}", self.row + 1, quoted(&column.name))))?;
+            }
+            self.row += 1;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        let mut out = BufWriter::with_capacity(1 << 16, self.out);
+        self.book.save_to_writer(&mut out).map_err(refused)?;
+        Ok(out.flush()?)
+    }
+}

@@ -1,0 +1,7 @@
+//! joind: joins as an HTTP service. `docs/architecture.md` is the map of these modules.
+
+pub mod catalog;
+pub mod formats;
+pub mod model;
+mod parallel;
+pub mod storage;

@@ -1,0 +1,190 @@
+//! Columns and their types, and the widest type that holds two others without loss.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::limits::DECIMAL_DIGITS;
+
+/// A column's type as clients see it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Text,
+    Integer,
+    Decimal,
+    Float,
+    Boolean,
+    Date,
+    Time,
+    Timestamp,
+    Timestamptz,
+    Binary,
+    List,
+    Struct,
+    Map,
+}
+
+impl Kind {
+    pub fn of(data: &DataType) -> Self {
+        use DataType::*;
+        match data {
+            UInt64 => Self::Decimal,
+            _ if data.is_integer() => Self::Integer,
+            _ if data.is_floating() => Self::Float,
+            _ if data.is_numeric() => Self::Decimal,
+            Boolean => Self::Boolean,
+            Date32 | Date64 => Self::Date,
+            Time32(_) | Time64(_) => Self::Time,
+            Timestamp(_, None) => Self::Timestamp,
+            Timestamp(_, Some(_)) => Self::Timestamptz,
+            Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Self::Binary,
+            List(_) | LargeList(_) | FixedSizeList(..) => Self::List,
+            Struct(_) => Self::Struct,
+            Map(..) => Self::Map,
+            _ => Self::Text,
+        }
+    }
+
+    pub fn is_number(self) -> bool {
+        matches!(self, Self::Integer | Self::Decimal | Self::Float)
+    }
+
+    pub fn is_nested(self) -> bool {
+        matches!(self, Self::List | Self::Struct | Self::Map)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Type {
+    /// The type of the values.
+    #[serde(with = "ipc")]
+    pub data: DataType,
+    /// The cells are kept as the text that was typed, and parsed only where their value is needed.
+    pub spelled: bool,
+    /// The user named this type, so an append does not turn it into text.
+    pub declared: bool,
+    /// No row has a value.
+    pub empty: bool,
+    /// Text that a typed file marked as UUIDs.
+    pub uuid: bool,
+    /// The most digits that an integer has, where that was measured.
+    pub digits: Option<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub ty: Type,
+}
+
+impl Type {
+    pub fn native(data: DataType) -> Self {
+        Self { empty: data == DataType::Null, data, spelled: false, declared: false, uuid: false, digits: None }
+    }
+
+    pub fn spelled(data: DataType) -> Self {
+        Self { spelled: true, ..Self::native(data) }
+    }
+
+    pub fn kind(&self) -> Kind {
+        Kind::of(&self.data)
+    }
+
+    /// Digits before and after the point, of an exact number.
+    pub fn exact_digits(&self) -> Option<(u8, u8)> {
+        use DataType::*;
+        Some(match self.data {
+            Int8 | UInt8 => (3, 0),
+            Int16 | UInt16 => (5, 0),
+            Int32 | UInt32 => (10, 0),
+            Int64 => (self.digits.unwrap_or(19), 0),
+            UInt64 => (20, 0),
+            Decimal32(p, s) | Decimal64(p, s) | Decimal128(p, s) | Decimal256(p, s) => {
+                (p.saturating_add_signed(s.saturating_neg()), s.max(0).unsigned_abs())
+            }
+            _ => return None,
+        })
+    }
+
+    /// A type other than text that holds the values of both without loss. It is stored as `self` is.
+    pub fn widen(&self, other: &Self) -> Option<Self> {
+        if other.empty {
+            return Some(self.clone());
+        }
+        if self.empty && !self.declared && self.kind() == Kind::Text {
+            return Some(other.clone());
+        }
+        let digits = self.exact_digits().zip(other.exact_digits()).map(|(a, b)| a.0.max(b.0));
+        Some(Self { data: self.wider_data(other)?, empty: false, uuid: self.uuid && other.uuid, digits, ..self.clone() })
+    }
+
+    fn wider_data(&self, other: &Self) -> Option<DataType> {
+        use DataType::*;
+        let fits_float = |ty: &Self| ty.data.is_floating() || ty.exact_digits().is_some_and(|(i, s)| i + s <= 15);
+        Some(match (&self.data, &other.data) {
+            (a, b) if a == b => a.clone(),
+            (a, b) if a.is_floating() || b.is_floating() => (fits_float(self) && fits_float(other)).then_some(Float64)?,
+            (a, b) if a.is_numeric() && b.is_numeric() => {
+                let (mine, theirs) = (self.exact_digits()?, other.exact_digits()?);
+                if self.kind() == Kind::Integer && other.kind() == Kind::Integer {
+                    return Some(if a.is_signed_integer() && theirs.0 < mine.0 { a.clone() } else { Int64 });
+                }
+                decimal(mine.0.max(theirs.0).into(), mine.1.max(theirs.1).into())?
+            }
+            (Date32 | Date64, Date32 | Date64) => Date32,
+            (Date32, Timestamp(unit, None)) | (Timestamp(unit, None), Date32) if self.spelled => Timestamp(*unit, None),
+            (Timestamp(a, zone), Timestamp(b, other)) if zone.is_some() == other.is_some() => {
+                Timestamp(*a.max(b), zone.clone())
+            }
+            (Time32(a) | Time64(a), Time32(b) | Time64(b)) => Time64(*a.max(b).max(&TimeUnit::Microsecond)),
+            (List(a), List(b)) => DataType::new_list(wider_child(a, b)?, true),
+            (Struct(a), Struct(b)) => Struct(wider_fields(a, b)?),
+            (Map(a, _), Map(b, _)) if a.data_type().equals_datatype(b.data_type()) => self.data.clone(),
+            _ if self.kind() == Kind::Binary && other.kind() == Kind::Binary => Binary,
+            _ => return None,
+        })
+    }
+}
+
+fn wider_child(a: &Field, b: &Field) -> Option<DataType> {
+    Some(Type::native(a.data_type().clone()).widen(&Type::native(b.data_type().clone()))?.data)
+}
+
+fn wider_fields(a: &Fields, b: &Fields) -> Option<Fields> {
+    let both = a.iter().chain(b.iter().filter(|field| a.find(field.name()).is_none()));
+    both.map(|field| {
+        let other = b.find(field.name()).map_or(field, |(_, other)| other);
+        Some(Arc::new(Field::new(field.name(), wider_child(field, other)?, true)))
+    })
+    .collect()
+}
+
+/// The decimal type with these digits before and after the point, if it is within the limit.
+pub fn decimal(whole: usize, scale: usize) -> Option<DataType> {
+    let precision = u8::try_from(whole + scale).ok().filter(|digits| *digits <= DECIMAL_DIGITS)?;
+    Some(DataType::Decimal128(precision.max(1), scale as i8))
+}
+
+/// A type is stored as an Arrow IPC schema, whose encoding does not change with the library's version.
+mod ipc {
+    use arrow::datatypes::{DataType, Field, Schema};
+    use arrow::ipc::convert::{IpcSchemaEncoder, fb_to_schema};
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(data: &DataType, out: S) -> Result<S::Ok, S::Error> {
+        let schema = Schema::new(vec![Field::new("", data.clone(), true)]);
+        out.serialize_str(&BASE64_STANDARD.encode(IpcSchemaEncoder::new().schema_to_fb(&schema).finished_data()))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(source: D) -> Result<DataType, D::Error> {
+        let bytes = BASE64_STANDARD.decode(String::deserialize(source)?).map_err(D::Error::custom)?;
+        let schema = fb_to_schema(arrow::ipc::root_as_schema(&bytes).map_err(D::Error::custom)?);
+        schema.fields().first().map(|field| field.data_type().clone()).ok_or_else(|| D::Error::custom("no type"))
+    }
+}

@@ -1,0 +1,147 @@
+//! A dataset: columns, and the immutable segments that hold its rows.
+
+use std::collections::{HashMap, HashSet};
+
+use arrow::datatypes::DataType;
+use chrono::{DateTime, SubsecRound, Utc};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::error::quoted;
+use super::read_options::ReadUsed;
+use super::{Code, Column, Kind, Result, Type, Warning, WarningCode, names};
+
+/// The time as it is stored and shown.
+pub fn now() -> DateTime<Utc> {
+    Utc::now().trunc_subsecs(3)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Layout {
+    /// Blocks of canonical CSV lines.
+    Lines,
+    /// Blocks of Arrow arrays, one a column.
+    Arrays,
+}
+
+/// One file of rows. Its columns meet the table's by name, and may be narrower or in another order.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Segment {
+    pub file: Uuid,
+    pub layout: Layout,
+    pub rows: u64,
+    pub bytes: u64,
+    pub columns: Vec<Column>,
+    pub nulls: Vec<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Table {
+    pub columns: Vec<Column>,
+    pub segments: Vec<Segment>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Dataset {
+    pub id: Uuid,
+    pub name: Option<String>,
+    pub created_at: DateTime<Utc>,
+    pub expires_at: Option<DateTime<Utc>>,
+    pub table: Table,
+    /// Skipped rows, as a table of line, reason and text.
+    pub rejects: Table,
+    pub read: ReadUsed,
+    pub warnings: Vec<Warning>,
+}
+
+impl Dataset {
+    pub fn new(name: Option<String>, table: Table) -> Self {
+        let (rejects, read, warnings) = Default::default();
+        Self { id: Uuid::new_v4(), name, created_at: now(), expires_at: None, table, rejects, read, warnings }
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = Uuid> {
+        self.table.files().chain(self.rejects.files())
+    }
+}
+
+impl Table {
+    pub fn of(segment: Segment) -> Self {
+        Self { columns: segment.columns.clone(), segments: vec![segment] }
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.segments.iter().map(|segment| segment.rows).sum()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.segments.iter().map(|segment| segment.bytes).sum()
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = Uuid> {
+        self.segments.iter().map(|segment| segment.file)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.columns.iter().map(|column| column.name.as_str())
+    }
+
+    /// The count of nulls in each column.
+    pub fn nulls(&self) -> Vec<u64> {
+        let mut counts: HashMap<&str, u64> = HashMap::new();
+        for (column, nulls) in self.segments.iter().flat_map(|s| s.columns.iter().zip(&s.nulls)) {
+            *counts.entry(&column.name).or_default() += nulls;
+        }
+        self.names().map(|name| counts.get(name).copied().unwrap_or(0)).collect()
+    }
+
+    /// Adds the rows of a table with the same columns, in any order, widening types where nothing is lost.
+    pub fn append(&mut self, mut more: Self) -> Result<Vec<Warning>> {
+        let positions = self.positions_in(&more)?;
+        let mut warnings = Vec::new();
+        for (column, position) in self.columns.iter_mut().zip(positions) {
+            let added = &more.columns[position];
+            let wider = appended_type(column, &added.ty)?;
+            if wider.kind() != column.ty.kind() && !column.ty.empty {
+                let (from, to) = (names::word(column.ty.kind()), names::word(wider.kind()));
+                let message = format!("{} was {from} and is now {to}, to hold the new rows.", quoted(&column.name));
+                warnings.push(WarningCode::TypeWidened.because(message).in_column(&column.name));
+            }
+            column.ty = wider;
+            if added.name != column.name {
+                let stored = more.segments.iter_mut().flat_map(|segment| &mut segment.columns);
+                stored.filter(|stored| stored.name == added.name).for_each(|stored| stored.name.clone_from(&column.name));
+            }
+        }
+        self.segments.extend(more.segments.into_iter().filter(|segment| segment.rows > 0));
+        Ok(warnings)
+    }
+
+    fn positions_in(&self, other: &Self) -> Result<Vec<usize>> {
+        let found: Vec<_> = self.names().filter_map(|name| names::find(name, other.names()).ok().flatten()).collect();
+        let distinct = found.iter().collect::<HashSet<_>>().len();
+        if distinct == self.columns.len() && distinct == other.columns.len() {
+            return Ok(found);
+        }
+        Err(Code::SchemaMismatch.because(format!(
+            "The dataset has the columns {}, but the new rows have {}. Give them the same names, in any order.",
+            names::list(self.names()),
+            names::list(other.names())
+        )))
+    }
+}
+
+fn appended_type(column: &Column, added: &Type) -> Result<Type> {
+    let inferred = |ty: &Type| ty.spelled && !ty.declared;
+    let becomes_text = if column.ty.kind() == Kind::Text { inferred(added) } else { inferred(&column.ty) };
+    column.ty.widen(added).or_else(|| becomes_text.then(|| Type::spelled(DataType::Utf8))).ok_or_else(|| {
+        Code::SchemaMismatch.because(format!(
+            "{} is {} in the dataset and {} in the new rows, and no type holds both without loss. \
+             Convert the new rows first, or replace the dataset.",
+            quoted(&column.name),
+            names::word(column.ty.kind()),
+            names::word(added.kind())
+        ))
+    })
+}

@@ -1,0 +1,115 @@
+//! A job as it is kept and shown.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::error::Problem;
+use super::output::Format;
+use super::spec::{EngineChoice, Strategy};
+use super::{Column, Kind, Warning};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Queued,
+    Running,
+    Succeeded,
+    Failed,
+    Cancelled,
+}
+
+impl Status {
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Job {
+    pub id: Uuid,
+    pub status: Status,
+    /// From 0 to 1.
+    pub progress: f64,
+    pub attempts: u32,
+    /// The body that was submitted.
+    #[schema(value_type = HashMap<String, serde_json::Value>)]
+    pub spec: serde_json::Value,
+    pub error: Option<Problem>,
+    pub warnings: Vec<Warning>,
+    pub created_at: DateTime<Utc>,
+    pub started_at: Option<DateTime<Utc>>,
+    pub finished_at: Option<DateTime<Utc>>,
+    /// When the result is removed.
+    pub expires_at: Option<DateTime<Utc>>,
+    pub inputs: Vec<JobInput>,
+    /// The engine that ran it.
+    pub engine: Option<EngineChoice>,
+    /// Why that engine ran it.
+    pub engine_reason: Option<String>,
+    /// What really ran; empty until then.
+    pub joins: Vec<JoinRun>,
+    /// Bytes written to disk because they did not fit in memory.
+    pub spilled_bytes: u64,
+    pub result: Option<JobResult>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct JobInput {
+    pub alias: String,
+    pub dataset_id: Uuid,
+    pub rows: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct JoinRun {
+    pub strategy: Strategy,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct JobResult {
+    pub rows: u64,
+    pub bytes: u64,
+    pub format: Format,
+    pub columns: Vec<ColumnInfo>,
+    /// Null where no file was written.
+    pub url: Option<String>,
+    /// The dataset that `save_as` wrote.
+    pub dataset_id: Option<Uuid>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ColumnInfo {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: Kind,
+    /// Known for datasets only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nulls: Option<u64>,
+}
+
+impl ColumnInfo {
+    pub fn list(columns: &[Column]) -> Vec<Self> {
+        columns.iter().map(|column| Self { name: column.name.clone(), kind: column.ty.kind(), nulls: None }).collect()
+    }
+}
+
+/// One file of a result: all of the stored file, or an entry of its zip.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ResultFile {
+    pub path: String,
+    pub rows: u64,
+    pub bytes: u64,
+    pub offset: u64,
+}
+
+/// What a job that succeeded left in storage.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Products {
+    pub file: Option<Uuid>,
+    pub files: Vec<ResultFile>,
+    /// The first rows, for paging.
+    pub preview: Option<super::dataset::Table>,
+}

@@ -1,0 +1,17 @@
+//! The limits that no flag changes.
+
+pub const COLUMNS: usize = 10_000;
+/// Bytes in a record, and in a page of rows.
+pub const RECORD_BYTES: usize = 16 << 20;
+/// Levels of nesting, in data and in expressions.
+pub const NESTING: usize = 64;
+pub const EXPRESSION_TERMS: usize = 1_000;
+pub const INPUTS: usize = 32;
+pub const PARTITIONS: usize = 10_000;
+pub const REQUEST_BYTES: usize = 1 << 20;
+pub const PAGE_ROWS: u64 = 10_000;
+/// Rows of a result that can be paged through.
+pub const PREVIEW_ROWS: u64 = 100_000;
+/// Runs of a job, those that a crash cut short included.
+pub const ATTEMPTS: u32 = 3;
+pub const DECIMAL_DIGITS: u8 = 38;

@@ -1,0 +1,24 @@
+//! What joind talks about: tables, jobs and errors, and the binding of a job's names to a checked plan.
+//! Nothing here does I/O.
+
+mod bind;
+mod bind_join;
+pub mod column;
+pub mod dataset;
+pub mod error;
+pub mod job;
+pub mod limits;
+pub mod names;
+pub mod output;
+pub mod plan;
+pub mod read_options;
+pub mod report;
+pub mod request;
+mod scope;
+pub mod spec;
+pub mod warning;
+
+pub use bind::bind;
+pub use column::{Column, Kind, Type};
+pub use error::{Code, Error, Result};
+pub use warning::{Warning, WarningCode};

@@ -1,0 +1,98 @@
+//! The rules for names: which are legal, which is nearest, and how repeats are told apart.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::error::quoted;
+use super::{Code, Result};
+
+/// Checks the name of a dataset, an alias or a workspace.
+pub fn check(name: &str, code: Code) -> Result<()> {
+    let legal = name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_' || b == b'-');
+    if legal && (1..=128).contains(&name.len()) && !name.starts_with('-') && as_id(name).is_none() {
+        return Ok(());
+    }
+    Err(code.because(format!(
+        "{} cannot be a name. Use 1 to 128 ASCII letters, digits, _ and -, not starting with - and not a UUID.",
+        quoted(name)
+    )))
+}
+
+/// The id that `reference` spells. 32 bare hex digits, such as a checksum, are a name.
+pub fn as_id(reference: &str) -> Option<Uuid> {
+    Uuid::try_parse(reference).ok().filter(|_| reference.len() == 36)
+}
+
+/// A sentence that offers the known name nearest to `wrong`.
+pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let folded = |name: &str| name.chars().take(64).flat_map(char::to_lowercase).collect::<String>();
+    let wrong = folded(wrong);
+    let scored: Vec<_> = known.into_iter().map(|name| (strsim::jaro_winkler(&wrong, &folded(name)), name)).collect();
+    match scored.iter().rev().max_by(|a, b| a.0.total_cmp(&b.0)) {
+        None => "There are none to choose from.".into(),
+        Some((score, name)) if *score > 0.75 || scored.len() > 20 => format!("Did you mean {}?", quoted(name)),
+        Some(_) => format!("Use one of {}.", list(scored.iter().map(|(_, name)| *name))),
+    }
+}
+
+/// Up to 20 names, for a message.
+pub fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut shown: Vec<_> = names.into_iter().take(21).map(quoted).collect();
+    if let Some(last) = shown.get_mut(20) {
+        *last = "…".into();
+    }
+    shown.join(", ")
+}
+
+/// The word that stands for an enum's variant in JSON.
+pub fn word(variant: impl Serialize) -> String {
+    serde_json::to_value(variant).ok().and_then(|v| v.as_str().map(String::from)).unwrap_or_default()
+}
+
+/// Names for a file's columns: trimmed, `column_N` where empty and `name_2` where repeated.
+/// A name that is made up never takes one that the file has.
+pub fn unique(raw: &[impl AsRef<str>]) -> Vec<String> {
+    let mut taken: HashSet<String> = raw.iter().map(|name| name.as_ref().trim().to_owned()).collect();
+    let mut repeats = HashMap::new();
+    let mut named = |(position, name): (usize, &str)| {
+        let base = if name.is_empty() { format!("column_{}", position + 1) } else { name.to_owned() };
+        if name.is_empty() && taken.insert(base.clone()) {
+            return base;
+        }
+        let count = repeats.entry(name.to_owned()).or_insert(0);
+        *count += 1;
+        if *count == 1 && !name.is_empty() {
+            return base;
+        }
+        numbered(&base, if name.is_empty() { 2 } else { *count }, &mut taken)
+    };
+    raw.iter().map(|name| name.as_ref().trim()).enumerate().map(&mut named).collect()
+}
+
+/// Takes the first free name of `base_N`, from N = `from`.
+pub fn numbered(base: &str, from: usize, taken: &mut HashSet<String>) -> String {
+    (from..).map(|n| format!("{base}_{n}")).find(|name| taken.insert(name.clone())).expect("numbers do not run out")
+}
+
+/// The position of `name`: an exact match, or else the only one that differs in letter case.
+pub fn find<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone) -> Result<Option<usize>> {
+    if let Some(exact) = known.clone().position(|other| other == name) {
+        return Ok(Some(exact));
+    }
+    let lower = name.to_lowercase();
+    let close: Vec<_> = known.enumerate().filter(|(_, other)| other.to_lowercase() == lower).collect();
+    if close.len() > 1 {
+        let names = list(close.iter().map(|(_, name)| *name));
+        return Err(Code::AmbiguousColumn.because(format!("{} could be any of {names}. Spell it exactly.", quoted(name))));
+    }
+    Ok(close.first().map(|(position, _)| *position))
+}
+
+/// As [`find`], where the column must exist in `place`.
+pub fn require<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone, place: &str) -> Result<usize> {
+    find(name, known.clone())?.ok_or_else(|| {
+        Code::UnknownColumn.because(format!("There is no column {} in {place}. {}", quoted(name), suggest(name, known)))
+    })
+}

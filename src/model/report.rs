@@ -1,0 +1,83 @@
+//! The match report, and likely keys.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use super::spec::{Normalize, Relationship};
+
+/// The values of a key, as a JSON array with all its digits.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(value_type = Vec<serde_json::Value>)]
+pub struct KeyValues(pub Box<RawValue>);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Report {
+    pub joins: Vec<JoinReport>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct JoinReport {
+    /// Judged on the keys that match.
+    pub relationship: Relationship,
+    pub output_rows: u64,
+    pub left: SideReport,
+    pub right: SideReport,
+    /// Up to 10 keys on both sides, those that give the most rows first.
+    pub largest_keys: Vec<KeyCount>,
+    pub suggestions: Vec<Suggestion>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct SideReport {
+    pub rows: u64,
+    pub matched_rows: u64,
+    pub unmatched_rows: u64,
+    pub null_key_rows: u64,
+    pub distinct_keys: u64,
+    /// Keys that more than one row has.
+    pub duplicate_keys: u64,
+    /// The first 10 keys of unmatched rows.
+    pub unmatched_sample: Vec<KeyValues>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct KeyCount {
+    pub key: KeyValues,
+    pub left_rows: u64,
+    pub right_rows: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Suggestion {
+    pub normalize: Vec<Normalize>,
+    /// Unmatched left rows that would match.
+    pub rows_gained: u64,
+    /// Distinct right keys that would be folded into others.
+    pub keys_merged: u64,
+    pub example: Example,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Example {
+    pub left: KeyValues,
+    pub right: KeyValues,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct LikelyKeys {
+    pub items: Vec<LikelyKey>,
+    /// Only some rows or columns were read, so the figures are estimates.
+    pub sampled: bool,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct LikelyKey {
+    pub left: String,
+    pub right: String,
+    /// The share of left rows that find a match.
+    pub match_rate: f64,
+    /// Distinct values on both sides.
+    pub matched_values: u64,
+    pub relationship: Relationship,
+}

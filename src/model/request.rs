@@ -1,0 +1,75 @@
+//! Reading what a client sent, with errors that point at the place and offer the nearest known name.
+
+use std::time::Duration;
+
+use serde::de::value::StrDeserializer;
+use serde::de::{DeserializeOwned, Deserializer};
+use serde_path_to_error::Segment;
+
+use super::error::quoted;
+use super::{Code, Error, Result, names};
+
+pub fn json(body: &[u8]) -> Result<serde_json::Value> {
+    serde_json::from_slice(body).map_err(|e| Code::InvalidRequest.because(format!("The body is not valid JSON: {e}.")))
+}
+
+pub fn typed<'de, T: DeserializeOwned>(source: impl Deserializer<'de>) -> Result<T> {
+    serde_path_to_error::deserialize(source).map_err(|error| {
+        let step = |segment: &Segment| match segment {
+            Segment::Seq { index } => format!("/{index}"),
+            Segment::Map { key } => format!("/{}", key.replace('~', "~0").replace('/', "~1")),
+            Segment::Enum { .. } | Segment::Unknown => String::new(),
+        };
+        let pointer: String = error.path().iter().map(step).collect();
+        explain(&error.inner().to_string()).at(pointer)
+    })
+}
+
+/// Rewords serde's "unknown field `a`, expected one of `b`, `c`".
+fn explain(message: &str) -> Error {
+    let unknown = |prefix: &str, what: &str| {
+        let (wrong, known) = message.strip_prefix(prefix)?.rsplit_once("`, expected ")?;
+        Some(format!("Unknown {what} {}. {}", quoted(wrong), names::suggest(wrong, known.split('`').skip(1).step_by(2))))
+    };
+    let detail = unknown("unknown field `", "field").or_else(|| unknown("unknown variant `", "value"));
+    Code::InvalidRequest.because(detail.unwrap_or_else(|| format!("The request has the wrong form: {message:.300}.")))
+}
+
+/// The parameter `name`, whose value is one of an enum's words.
+pub fn choice<T: DeserializeOwned>(name: &str, value: &str) -> Result<T> {
+    T::deserialize(StrDeserializer::<serde::de::value::Error>::new(value)).map_err(|e| explain(&e.to_string()).within(name))
+}
+
+pub fn wrong_value(name: &str, value: &str, wanted: &str) -> Error {
+    Code::InvalidRequest.because(format!("{name} cannot be {}. Give {wanted}.", quoted(value)))
+}
+
+pub fn unknown_parameter<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
+    Code::InvalidRequest.because(format!("Unknown parameter {}. {}", quoted(name), names::suggest(name, known)))
+}
+
+pub fn flag(name: &str, value: &str) -> Result<bool> {
+    value.to_ascii_lowercase().parse().map_err(|_| wrong_value(name, value, "true or false"))
+}
+
+pub fn count(name: &str, value: &str) -> Result<u64> {
+    value.parse().map_err(|_| wrong_value(name, value, "a whole number from 0"))
+}
+
+/// A time such as `7d`, of at most 1,000 years so that it can be added to a date.
+pub fn duration(name: &str, value: &str) -> Result<Duration> {
+    let time = humantime::parse_duration(value).ok().filter(|time| time.as_secs() <= 1000 * 366 * 86_400);
+    time.ok_or_else(|| wrong_value(name, value, "a time such as 90s, 10m, 6h or 7d"))
+}
+
+/// A delimiter, which may be given by its name.
+pub fn delimiter(value: &str) -> Result<String> {
+    match value {
+        "tab" | "\\t" => Ok("\t".into()),
+        "semicolon" => Ok(";".into()),
+        _ if value.is_empty() || value.contains(['\n', '\r']) => {
+            Err(wrong_value("delimiter", value, "one or more characters without a line end, or tab or semicolon"))
+        }
+        _ => Ok(value.into()),
+    }
+}

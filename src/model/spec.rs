@@ -1,0 +1,276 @@
+//! A job's body, as the client sent it.
+
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+use utoipa::ToSchema;
+
+use super::output::OutputSpec;
+
+/// Defines a value that is a bare string or its full form. Unlike serde's untagged enums, it keeps the
+/// full form's own error and place.
+macro_rules! shorthand {
+    ($(#[$doc:meta])* $name:ident, $full:ty, $visit:ident, $access:ident, $wrapper:ident, $expected:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Serialize, ToSchema)]
+        #[serde(untagged)]
+        pub enum $name {
+            Name(String),
+            Full($full),
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+                struct Either;
+                impl<'de> Visitor<'de> for Either {
+                    type Value = $name;
+
+                    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                        f.write_str($expected)
+                    }
+
+                    fn visit_str<E>(self, name: &str) -> Result<$name, E> {
+                        Ok($name::Name(name.into()))
+                    }
+
+                    fn $visit<A: $access<'de>>(self, access: A) -> Result<$name, A::Error> {
+                        Deserialize::deserialize($wrapper::new(access)).map($name::Full)
+                    }
+                }
+                source.deserialize_any(Either)
+            }
+        }
+    };
+    ($(#[$doc:meta])* $name:ident = list of $item:ident) => {
+        shorthand!($(#[$doc])* $name, Vec<$item>, visit_seq, SeqAccess, SeqAccessDeserializer, "a name or a list");
+    };
+    ($(#[$doc:meta])* $name:ident = $full:ident) => {
+        shorthand!($(#[$doc])* $name, $full, visit_map, MapAccess, MapAccessDeserializer, "a name or an object");
+    };
+}
+
+shorthand!(#[doc = "A dataset's name or id, or an input with an alias and a filter."] FromSpec = InputSpec);
+shorthand!(#[doc = "One key, or a list of keys."] OnSpec = list of KeySpec);
+shorthand!(#[doc = "A name on both sides, or one side each."] KeySpec = KeyPair);
+shorthand!(#[doc = "A column, or an expression."] KeySide = Computed);
+shorthand!(#[doc = "A column, `*`, `alias.*`, or a renamed or computed column."] SelectSpec = Selected);
+shorthand!(#[doc = "An output column, or one with a direction."] OrderSpec = Ordered);
+shorthand!(#[doc = "The name of a new dataset, or a name and a mode."] SaveSpec = SaveAs);
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(example = json!({"from": "users", "joins": [{"dataset": "addresses", "type": "left", "on": ["id"]}]}))]
+pub struct JobSpec {
+    pub from: FromSpec,
+    /// Applied left to right.
+    #[serde(default)]
+    pub joins: Vec<JoinSpec>,
+    /// A SQL condition on the joined rows.
+    #[serde(rename = "where")]
+    pub filter: Option<String>,
+    /// Default: every column.
+    pub select: Option<Vec<SelectSpec>>,
+    #[serde(default)]
+    pub distinct: bool,
+    #[serde(default)]
+    pub order_by: Vec<OrderSpec>,
+    pub limit: Option<u64>,
+    /// Default: true. Rows follow the order of `from`, then of each joined input.
+    pub keep_order: Option<bool>,
+    #[serde(default)]
+    pub naming: Naming,
+    /// A larger result fails the job.
+    pub max_rows: Option<u64>,
+    /// Computes the match report.
+    #[serde(default)]
+    pub report: bool,
+    #[serde(default)]
+    pub engine: EngineChoice,
+    #[serde(default)]
+    pub output: OutputSpec,
+    pub save_as: Option<SaveSpec>,
+    /// Where to post the finished job.
+    pub webhook: Option<String>,
+}
+
+impl JobSpec {
+    /// A job that reads one dataset as it is.
+    pub fn reading(dataset: &str) -> Self {
+        serde_json::from_value(serde_json::json!({"from": dataset})).expect("only `from` is required")
+    }
+
+    /// Every input, with the pointer to it.
+    pub fn inputs(&self) -> Vec<(InputSpec, String)> {
+        let first = match &self.from {
+            FromSpec::Name(dataset) => InputSpec { dataset: dataset.clone(), alias: None, filter: None },
+            FromSpec::Full(input) => input.clone(),
+        };
+        let joined = self.joins.iter().enumerate().map(|(n, join)| {
+            let input = InputSpec { dataset: join.dataset.clone(), alias: join.alias.clone(), filter: join.filter.clone() };
+            (input, format!("/joins/{n}"))
+        });
+        std::iter::once((first, "/from".into())).chain(joined).collect()
+    }
+
+    pub fn save(&self) -> Option<SaveAs> {
+        self.save_as.clone().map(|save| match save {
+            SaveSpec::Name(name) => SaveAs { name, mode: SaveMode::Create, by: Vec::new() },
+            SaveSpec::Full(save) => save,
+        })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct InputSpec {
+    pub dataset: String,
+    #[serde(rename = "as")]
+    pub alias: Option<String>,
+    /// A SQL condition that applies before the join.
+    #[serde(rename = "where")]
+    pub filter: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct JoinSpec {
+    pub dataset: String,
+    #[serde(rename = "as")]
+    pub alias: Option<String>,
+    /// A SQL condition that applies to this input before the join.
+    #[serde(rename = "where")]
+    pub filter: Option<String>,
+    #[serde(default, rename = "type")]
+    pub kind: JoinKind,
+    pub on: Option<OnSpec>,
+    /// A further SQL condition that a pair of rows must meet.
+    pub condition: Option<String>,
+    pub asof: Option<AsofSpec>,
+    #[serde(default)]
+    pub strategy: Strategy,
+    #[serde(default)]
+    pub nulls_match: bool,
+    #[serde(default)]
+    pub normalize: Vec<Normalize>,
+    #[serde(default)]
+    pub multiple: Multiple,
+    pub expect: Option<Relationship>,
+    pub min_match: Option<MinMatch>,
+    #[serde(default)]
+    pub overlap: Overlap,
+    /// The name of a new last column: both, left_only or right_only.
+    pub indicator: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KeyPair {
+    pub left: KeySide,
+    pub right: KeySide,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Computed {
+    pub expr: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AsofSpec {
+    pub left: KeySide,
+    pub right: KeySide,
+    #[serde(default)]
+    pub direction: Direction,
+    /// The largest distance: a number, or a time such as "10m".
+    pub tolerance: Option<serde_json::Value>,
+}
+
+/// The least share of each side's rows that must match, from 0 to 1.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MinMatch {
+    pub left: Option<f64>,
+    pub right: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Selected {
+    pub column: Option<String>,
+    pub expr: Option<String>,
+    #[serde(rename = "as")]
+    pub name: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Ordered {
+    pub column: String,
+    #[serde(default)]
+    pub desc: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SaveAs {
+    pub name: String,
+    #[serde(default)]
+    pub mode: SaveMode,
+    /// For replace_matching: the columns whose values name the rows to replace.
+    #[serde(default)]
+    pub by: Vec<String>,
+}
+
+/// Defines enums of plain words, whose first is the default.
+macro_rules! words {
+    ($($(#[$doc:meta])* $name:ident { $first:ident $(, $rest:ident)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+        #[serde(rename_all = "snake_case")]
+        pub enum $name { #[default] $first $(, $rest)* }
+    )*};
+}
+
+words! {
+    JoinKind { Inner, Left, Right, Full, Semi, Anti, Cross }
+    Strategy { Auto, Broadcast, Partitioned, SortMerge }
+    /// A way to make keys alike, for matching only.
+    Normalize { Trim, Case, Accents, Zeros, Punctuation }
+    /// Which of several matching right rows a left row gets.
+    Multiple { All, First, Last, Pair }
+    /// How often a key repeats, left to right.
+    Relationship { ManyToMany, OneToOne, OneToMany, ManyToOne }
+    /// What becomes of other columns that both sides have.
+    Overlap { KeepBoth, PreferLeft, PreferRight }
+    Direction { Backward, Forward, Nearest }
+    Naming { Suffix, Qualified }
+    EngineChoice { Auto, Embedded, Cluster }
+    SaveMode { Create, Replace, Append, ReplaceMatching }
+}
+
+impl JoinKind {
+    pub fn keeps_lone_left(self) -> bool {
+        matches!(self, Self::Left | Self::Full | Self::Anti)
+    }
+
+    pub fn keeps_lone_right(self) -> bool {
+        matches!(self, Self::Right | Self::Full)
+    }
+
+    /// Whether it only picks left rows, and adds no columns.
+    pub fn filters(self) -> bool {
+        matches!(self, Self::Semi | Self::Anti)
+    }
+}
+
+impl Relationship {
+    pub fn of(left_repeats: bool, right_repeats: bool) -> Self {
+        match (left_repeats, right_repeats) {
+            (false, false) => Self::OneToOne,
+            (false, true) => Self::OneToMany,
+            (true, false) => Self::ManyToOne,
+            (true, true) => Self::ManyToMany,
+        }
+    }
+}
