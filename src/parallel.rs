@@ -10,6 +10,11 @@ use crate::model::{Error, Result};
 /// The stack of a thread that may evaluate the deepest expression.
 pub const STACK_BYTES: usize = 64 << 20;
 
+pub fn cores() -> usize {
+    static CORES: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}
+
 /// Runs `work`, and turns its panic into an error.
 pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {

@@ -1,0 +1,54 @@
+//! What one run of the engine works with, and how it is watched and stopped from outside.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use crate::model::{Error, Result};
+use crate::storage::Store;
+
+#[derive(Default)]
+pub struct Control {
+    stop: OnceLock<Error>,
+    /// Bytes to read, from datasets and back from spill files, and bytes read.
+    expected: AtomicU64,
+    done: AtomicU64,
+    /// The most that was ever shown, in millionths.
+    shown: AtomicU64,
+    pub spilled: AtomicU64,
+}
+
+impl Control {
+    /// Makes the run end soon, with this error.
+    pub fn stop(&self, reason: Error) {
+        self.stop.get_or_init(|| reason);
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.stop.get().cloned().map_or(Ok(()), Err)
+    }
+
+    pub fn expect(&self, bytes: u64) {
+        self.expected.fetch_add(bytes, Relaxed);
+    }
+
+    pub fn advance(&self, bytes: u64) {
+        self.done.fetch_add(bytes, Relaxed);
+    }
+
+    /// From 0 to just under 1. It never goes back, though spilling adds work.
+    pub fn progress(&self) -> f64 {
+        let share = (self.done.load(Relaxed) as f64 / self.expected.load(Relaxed).max(1) as f64).min(1.0);
+        let now = (share * 990_000.0) as u64;
+        self.shown.fetch_max(now, Relaxed).max(now) as f64 / 1e6
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub store: &'a Arc<Store>,
+    pub control: &'a Control,
+    pub threads: usize,
+    /// What the operator at hand may hold.
+    pub memory: usize,
+}

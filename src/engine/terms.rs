@@ -1,0 +1,123 @@
+//! What a scan has to provide for a plan's terms, and how their values are then got from a batch.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, StringArray};
+use arrow::compute::kernels::zip::zip;
+use arrow::datatypes::DataType;
+use indexmap::IndexSet;
+
+use super::expression::Compiled;
+use crate::formats::batch::Batch;
+use crate::formats::value::{parse, spell};
+use crate::model::Result;
+use crate::model::plan::{Source, Term};
+
+/// One part of a batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Slot {
+    pub input: usize,
+    pub holds: Holds,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Holds {
+    /// Adjacent columns that keep their spelling.
+    Span { first: usize, count: usize },
+    /// The text of a column that keeps its spelling.
+    Text(usize),
+    Value(usize),
+    /// The row's position in its dataset, from 1.
+    Row,
+}
+
+/// The parts of some batches, in order.
+pub type Slots = IndexSet<Slot, foldhash::fast::RandomState>;
+
+pub enum Getter {
+    Slot(Slot),
+    Spell(Box<Getter>),
+    Parse(Box<Getter>, DataType),
+    Either(Box<[Getter; 2]>),
+    Indicator([Vec<Slot>; 2]),
+    Sql(Box<Compiled>, Vec<Option<Getter>>),
+}
+
+impl Getter {
+    pub fn value(term: &Term) -> Result<Self> {
+        let row = |input: &usize| Slot { input: *input, holds: Holds::Row };
+        Ok(match &term.source {
+            Source::Field { input, column } => Self::Slot(Slot { input: *input, holds: Holds::Value(*column) }),
+            Source::Row { input } => Self::Slot(row(input)),
+            Source::Either(_) if term.ty.spelled => Self::Parse(Box::new(Self::text(term)?), term.ty.data.clone()),
+            Source::Either(terms) => Self::Either(Box::new([Self::value(&terms[0])?, Self::value(&terms[1])?])),
+            Source::Indicator { left, right } => Self::Indicator([left, right].map(|inputs| inputs.iter().map(row).collect())),
+            Source::Expression(expression) => Self::sql(Compiled::new(expression)?)?,
+        })
+    }
+
+    pub fn sql(compiled: Compiled) -> Result<Self> {
+        let arguments = compiled.arguments.iter().map(|term| term.as_ref().map(Self::value).transpose()).collect::<Result<_>>()?;
+        Ok(Self::Sql(Box::new(compiled), arguments))
+    }
+
+    /// The text that CSV output would show.
+    pub fn text(term: &Term) -> Result<Self> {
+        Ok(match &term.source {
+            Source::Field { input, column } if term.ty.spelled && term.ty.data != DataType::Utf8 => {
+                Self::Slot(Slot { input: *input, holds: Holds::Text(*column) })
+            }
+            Source::Either(terms) => Self::Either(Box::new([Self::text(&terms[0])?, Self::text(&terms[1])?])),
+            _ => Self::Spell(Box::new(Self::value(term)?)),
+        })
+    }
+
+    /// Adds the slots that it reads.
+    pub fn needs(&self, slots: &mut Slots) {
+        match self {
+            Self::Slot(slot) => _ = slots.insert(*slot),
+            Self::Spell(inner) | Self::Parse(inner, _) => inner.needs(slots),
+            Self::Either(both) => both.iter().for_each(|inner| inner.needs(slots)),
+            Self::Indicator(sides) => slots.extend(sides.iter().flatten()),
+            Self::Sql(_, arguments) => arguments.iter().flatten().for_each(|inner| inner.needs(slots)),
+        }
+    }
+
+    pub fn get(&self, slots: &Slots, batch: &Batch) -> Result<ArrayRef> {
+        let array = |slot: &Slot| batch.parts[slots.get_index_of(slot).expect("a getter's slots are asked for")].array();
+        match self {
+            Self::Slot(slot) => Ok(array(slot).clone()),
+            Self::Spell(inner) => spell::spell(&inner.get(slots, batch)?),
+            Self::Parse(inner, data) => parse::parse_text(&inner.get(slots, batch)?, data),
+            Self::Either(both) => match both[0].get(slots, batch)? {
+                first if first.logical_null_count() == 0 => Ok(first),
+                first => Ok(zip(&arrow::compute::is_null(&first)?, &both[1].get(slots, batch)?, &first)?),
+            },
+            Self::Indicator(sides) => {
+                let [left, right] = sides.each_ref().map(|rows| rows.iter().map(array).collect::<Vec<_>>());
+                let word = |row| match [&left, &right].map(|side| side.iter().any(|array| array.is_valid(row))) {
+                    [true, true] => Some("both"),
+                    [true, false] => Some("left_only"),
+                    [false, true] => Some("right_only"),
+                    [false, false] => None,
+                };
+                Ok(Arc::new((0..batch.rows).map(word).collect::<StringArray>()))
+            }
+            Self::Sql(compiled, arguments) => {
+                let values = arguments.iter().map(|inner| inner.as_ref().map(|inner| inner.get(slots, batch)).transpose());
+                compiled.evaluate(values.collect::<Result<_>>()?, batch.rows)
+            }
+        }
+    }
+
+    /// The rows for which a condition is true.
+    pub fn passing(&self, slots: &Slots, batch: &Batch) -> Result<Vec<u32>> {
+        let mut rows = Vec::new();
+        super::flow::in_halves(batch, 0, &|piece| self.get(slots, piece), &mut |(start, truth)| {
+            let truth = truth.as_boolean_opt().into_iter().flatten();
+            rows.extend(truth.zip(start as u32..).filter(|(value, _)| *value == Some(true)).map(|(_, row)| row));
+            Ok(())
+        })?;
+        Ok(rows)
+    }
+}
