@@ -1,8 +1,17 @@
 //! joind: joins as an HTTP service. `docs/architecture.md` is the map of these modules.
+//!
+//! The product is the binary and its HTTP API. This library exists for the project's tests and fuzz targets.
 
-pub mod catalog;
-pub mod engine;
+mod access;
+mod catalog;
+pub mod cli;
+mod datasets;
+mod engine;
+#[doc(hidden)]
 pub mod formats;
+mod http;
+mod jobs;
+#[doc(hidden)]
 pub mod model;
 mod parallel;
-pub mod storage;
+mod storage;

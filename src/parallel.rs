@@ -11,7 +11,8 @@ use crate::model::{Error, Result};
 pub const STACK_BYTES: usize = 64 << 20;
 
 pub fn cores() -> usize {
-    static CORES: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    static CORES: std::sync::LazyLock<usize> =
+        std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
     *CORES
 }
 

@@ -28,7 +28,9 @@ impl Catalog {
     /// Tries again after `delay`, or never.
     pub async fn settle_delivery(&self, job: &str, delay: Option<Duration>) -> Result<()> {
         let statement = match delay {
-            Some(delay) => sqlx::query("UPDATE deliveries SET due_at = ? WHERE job = ?").bind(millis() + delay.as_millis() as i64),
+            Some(delay) => {
+                sqlx::query("UPDATE deliveries SET due_at = ? WHERE job = ?").bind(millis() + delay.as_millis() as i64)
+            }
             None => sqlx::query("DELETE FROM deliveries WHERE job = ?"),
         };
         statement.bind(job).execute(&self.writer).await?;

@@ -36,7 +36,9 @@ impl Catalog {
 
     /// Those of `files` that nothing needs. It asks the writer, so that a commit under way is counted.
     pub async fn unnamed(&self, files: &[Uuid]) -> Result<Vec<Uuid>> {
-        let query = sqlx::query_scalar("SELECT value FROM json_each(?) WHERE NOT EXISTS (SELECT 1 FROM refs WHERE file = value)");
+        let query = sqlx::query_scalar(
+            "SELECT value FROM json_each(?) WHERE NOT EXISTS (SELECT 1 FROM refs WHERE file = value)",
+        );
         Ok(ids(query.bind(Json(files)).fetch_all(&self.writer).await?))
     }
 }

@@ -41,8 +41,11 @@ async fn earlier(executor: impl sqlx::SqliteExecutor<'_>, workspace: &str, sent:
     let query = sqlx::query_as(
         "SELECT digest, body FROM idempotency i LEFT JOIN jobs ON jobs.id = job WHERE i.workspace = ? AND key = ? AND expires_at > ?",
     );
-    let found: Option<(String, Option<Json<Job>>)> = query.bind(workspace).bind(&sent.key).bind(millis()).fetch_optional(executor).await?;
-    let conflict = |why: &str| Code::IdempotencyConflict.because(format!("This Idempotency-Key was used for {why}. Send a new key."));
+    let found: Option<(String, Option<Json<Job>>)> =
+        query.bind(workspace).bind(&sent.key).bind(millis()).fetch_optional(executor).await?;
+    let conflict = |why: &str| {
+        Code::IdempotencyConflict.because(format!("This Idempotency-Key was used for {why}. Send a new key."))
+    };
     match found {
         None => Ok(None),
         Some((digest, _)) if digest != sent.digest => Err(conflict("another body")),
@@ -51,8 +54,14 @@ async fn earlier(executor: impl sqlx::SqliteExecutor<'_>, workspace: &str, sent:
 }
 
 async fn update(tx: &mut Transaction, job: &Job) -> Result<()> {
-    let update = sqlx::query("UPDATE jobs SET status = ?, due_at = ?, body = ? WHERE id = ?").bind(names::word(job.status));
-    update.bind(job.expires_at.map(|time| time.timestamp_millis())).bind(Json(job)).bind(job.id.to_string()).execute(&mut **tx).await?;
+    let update =
+        sqlx::query("UPDATE jobs SET status = ?, due_at = ?, body = ? WHERE id = ?").bind(names::word(job.status));
+    update
+        .bind(job.expires_at.map(|time| time.timestamp_millis()))
+        .bind(Json(job))
+        .bind(job.id.to_string())
+        .execute(&mut **tx)
+        .await?;
     Ok(())
 }
 
@@ -63,20 +72,36 @@ impl Catalog {
     }
 
     /// Queues a job. Returns it, or the one that its idempotency key gave before.
-    pub async fn enqueue(&self, workspace: &str, job: Job, inputs: &[Dataset], sent: Option<&Idempotency>, most: u32) -> Result<Job> {
+    pub async fn enqueue(
+        &self,
+        workspace: &str,
+        job: Job,
+        inputs: &[Dataset],
+        sent: Option<&Idempotency>,
+        most: u32,
+    ) -> Result<Job> {
         let mut tx = self.begin().await?;
         if let Some(sent) = sent {
             if let Some(job) = earlier(&mut *tx, workspace, sent).await? {
                 return Ok(job);
             }
-            let insert = sqlx::query("INSERT OR REPLACE INTO idempotency VALUES (?, ?, ?, ?, ?)").bind(workspace).bind(&sent.key);
-            insert.bind(&sent.digest).bind(job.id.to_string()).bind(millis() + 7 * DAY_MILLIS).execute(&mut *tx).await?;
+            let insert = sqlx::query("INSERT OR REPLACE INTO idempotency VALUES (?, ?, ?, ?, ?)")
+                .bind(workspace)
+                .bind(&sent.key);
+            insert
+                .bind(&sent.digest)
+                .bind(job.id.to_string())
+                .bind(millis() + 7 * DAY_MILLIS)
+                .execute(&mut *tx)
+                .await?;
         }
         let count = sqlx::query_scalar::<_, u32>("SELECT count(*) FROM jobs WHERE status = 'queued' AND workspace = ?");
         if count.bind(workspace).fetch_one(&mut *tx).await? >= most {
-            return Err(Code::QueueFull.because(format!("{most} jobs are waiting already. Try again shortly, or raise --max-queued.")));
+            return Err(Code::QueueFull
+                .because(format!("{most} jobs are waiting already. Try again shortly, or raise --max-queued.")));
         }
-        let insert = sqlx::query("INSERT INTO jobs (id, workspace, status, body, inputs) VALUES (?, ?, 'queued', ?, ?)");
+        let insert =
+            sqlx::query("INSERT INTO jobs (id, workspace, status, body, inputs) VALUES (?, ?, 'queued', ?, ?)");
         insert.bind(job.id.to_string()).bind(workspace).bind(Json(&job)).bind(Json(inputs)).execute(&mut *tx).await?;
         files::set_refs(&mut tx, job.id, inputs.iter().flat_map(|dataset| dataset.table.files())).await?;
         tx.commit().await?;
@@ -92,7 +117,9 @@ impl Catalog {
         )
         .fetch_all(&mut *tx)
         .await?;
-        let next = waiting.into_iter().min_by_key(|(workspace, seq, running)| (*running, last_turn.get(workspace).copied(), *seq));
+        let next = waiting
+            .into_iter()
+            .min_by_key(|(workspace, seq, running)| (*running, last_turn.get(workspace).copied(), *seq));
         let Some((workspace, seq, _)) = next else { return Ok(None) };
         let (Json(job), Json(inputs)): (Json<Job>, _) =
             sqlx::query_as("SELECT body, inputs FROM jobs WHERE seq = ?").bind(seq).fetch_one(&mut *tx).await?;
@@ -118,9 +145,10 @@ impl Catalog {
         update(&mut tx, job).await?;
         if job.status.is_final() {
             let Ending { products, report, .. } = ending;
-            let update = sqlx::query("UPDATE jobs SET inputs = NULL, products = ?, report = ? WHERE id = ?").bind(Json(products));
+            let update = sqlx::query("UPDATE jobs SET inputs = NULL, products = ?, report = ? WHERE id = ?")
+                .bind(Json(products));
             update.bind(report.as_ref().map(Json)).bind(&id).execute(&mut *tx).await?;
-            files::set_refs(&mut tx, job.id, products.file.into_iter().chain(products.preview.iter().flat_map(|table| table.files()))).await?;
+            files::set_refs(&mut tx, job.id, products.stored_files()).await?;
             if let Some(url) = job.spec["webhook"].as_str() {
                 let insert = sqlx::query("INSERT INTO deliveries VALUES (?, ?, ?, 0, 0, ?)");
                 insert.bind(&id).bind(workspace).bind(url).bind(Json(job)).execute(&mut *tx).await?;
@@ -137,29 +165,40 @@ impl Catalog {
 
     /// Nothing once they have expired.
     pub async fn products(&self, id: Uuid) -> Result<Option<Products>> {
-        let query = sqlx::query_scalar::<_, Json<Products>>("SELECT products FROM jobs WHERE id = ? AND products IS NOT NULL");
+        let query =
+            sqlx::query_scalar::<_, Json<Products>>("SELECT products FROM jobs WHERE id = ? AND products IS NOT NULL");
         Ok(query.bind(id.to_string()).fetch_optional(&self.reader).await?.map(|products| products.0))
     }
 
     pub async fn report(&self, id: Uuid) -> Result<Option<Report>> {
-        let query = sqlx::query_scalar::<_, Json<Report>>("SELECT report FROM jobs WHERE id = ? AND report IS NOT NULL");
+        let query =
+            sqlx::query_scalar::<_, Json<Report>>("SELECT report FROM jobs WHERE id = ? AND report IS NOT NULL");
         Ok(query.bind(id.to_string()).fetch_optional(&self.reader).await?.map(|report| report.0))
     }
 
-    pub async fn jobs(&self, workspace: &str, status: Option<Status>, cursor: Option<u64>, limit: u32) -> Result<Page<Job>> {
+    pub async fn jobs(
+        &self,
+        workspace: &str,
+        status: Option<Status>,
+        cursor: Option<u64>,
+        limit: u32,
+    ) -> Result<Page<Job>> {
         let query = match status {
-            None => sqlx::query_as("SELECT seq, body FROM jobs WHERE workspace = ? AND seq < ? ORDER BY seq DESC LIMIT ?"),
-            Some(status) => {
-                sqlx::query_as("SELECT seq, body FROM jobs WHERE status = ? AND workspace = ? AND seq < ? ORDER BY seq DESC LIMIT ?")
-                    .bind(names::word(status))
+            None => {
+                sqlx::query_as("SELECT seq, body FROM jobs WHERE workspace = ? AND seq < ? ORDER BY seq DESC LIMIT ?")
             }
+            Some(status) => sqlx::query_as(
+                "SELECT seq, body FROM jobs WHERE status = ? AND workspace = ? AND seq < ? ORDER BY seq DESC LIMIT ?",
+            )
+            .bind(names::word(status)),
         };
         Ok(Page::of(query.bind(workspace).bind(before(cursor)).bind(limit + 1).fetch_all(&self.reader).await?, limit))
     }
 
     /// The jobs that are marked as running, each with its workspace.
     pub async fn running_jobs(&self) -> Result<Vec<(String, Job)>> {
-        let query = sqlx::query_as::<_, (String, Json<Job>)>("SELECT workspace, body FROM jobs WHERE status = 'running'");
+        let query =
+            sqlx::query_as::<_, (String, Json<Job>)>("SELECT workspace, body FROM jobs WHERE status = 'running'");
         Ok(query.fetch_all(&self.reader).await?.into_iter().map(|(workspace, job)| (workspace, job.0)).collect())
     }
 

@@ -28,7 +28,9 @@ impl Catalog {
     }
 
     pub async fn keys(&self) -> Result<Vec<Key>> {
-        Ok(sqlx::query_as("SELECT *, revoked_at IS NOT NULL AS revoked FROM keys ORDER BY created_at").fetch_all(&self.reader).await?)
+        Ok(sqlx::query_as("SELECT *, revoked_at IS NOT NULL AS revoked FROM keys ORDER BY created_at")
+            .fetch_all(&self.reader)
+            .await?)
     }
 
     /// Whether a key was ever made. Revoking the last one does not open the server.

@@ -19,7 +19,6 @@ use sqlx::{Sqlite, SqlitePool};
 pub use self::datasets::{Expect, Saving};
 pub use self::deliveries::Delivery;
 pub use self::jobs::{Claim, Ending, Idempotency};
-pub use self::keys::Key;
 use crate::model::{Code, Error, Result};
 
 type Transaction = sqlx::Transaction<'static, Sqlite>;
@@ -35,7 +34,10 @@ impl<T> Page<T> {
     fn of(mut rows: Vec<(i64, sqlx::types::Json<T>)>, limit: u32) -> Self {
         let more = rows.len() > limit as usize;
         rows.truncate(limit as usize);
-        Self { next: rows.last().filter(|_| more).map(|(seq, _)| *seq as u64), items: rows.into_iter().map(|(_, item)| item.0).collect() }
+        Self {
+            next: rows.last().filter(|_| more).map(|(seq, _)| *seq as u64),
+            items: rows.into_iter().map(|(_, item)| item.0).collect(),
+        }
     }
 }
 
@@ -68,7 +70,13 @@ impl Catalog {
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
             .busy_timeout(Duration::from_secs(30));
-        let pool = |size| SqlitePoolOptions::new().max_connections(size).idle_timeout(None).max_lifetime(None).test_before_acquire(false);
+        let pool = |size| {
+            SqlitePoolOptions::new()
+                .max_connections(size)
+                .idle_timeout(None)
+                .max_lifetime(None)
+                .test_before_acquire(false)
+        };
         let writer = pool(1).acquire_timeout(Duration::from_secs(600)).connect_with(options.clone()).await?;
         sqlx::migrate!().run(&writer).await.map_err(|error| match error {
             MigrateError::VersionMissing(version) => Code::Unavailable.because(format!(
@@ -85,7 +93,11 @@ impl Catalog {
 
     /// A value that is made once for a data directory.
     pub async fn setting(&self, name: &str, fresh: &str) -> Result<String> {
-        sqlx::query("INSERT OR IGNORE INTO settings VALUES (?, ?)").bind(name).bind(fresh).execute(&self.writer).await?;
+        sqlx::query("INSERT OR IGNORE INTO settings VALUES (?, ?)")
+            .bind(name)
+            .bind(fresh)
+            .execute(&self.writer)
+            .await?;
         Ok(sqlx::query_scalar("SELECT value FROM settings WHERE name = ?").bind(name).fetch_one(&self.writer).await?)
     }
 

@@ -15,7 +15,7 @@ pub struct Control {
     done: AtomicU64,
     /// The most that was ever shown, in millionths.
     shown: AtomicU64,
-    pub spilled: AtomicU64,
+    pub(super) spilled: AtomicU64,
 }
 
 impl Control {
@@ -26,6 +26,10 @@ impl Control {
 
     pub fn check(&self) -> Result<()> {
         self.stop.get().cloned().map_or(Ok(()), Err)
+    }
+
+    pub fn spilled(&self) -> u64 {
+        self.spilled.load(Relaxed)
     }
 
     pub fn expect(&self, bytes: u64) {

@@ -28,7 +28,12 @@ pub struct TableWriter<'a> {
 
 impl<'a> TableWriter<'a> {
     pub fn new(cx: Context, columns: &'a [Column]) -> Result<Self> {
-        Ok(Self { columns, segment: SegmentWriter::new(cx.store, true)?, nulls: vec![0; columns.len()], pending: Default::default() })
+        Ok(Self {
+            columns,
+            segment: SegmentWriter::new(cx.store, true)?,
+            nulls: vec![0; columns.len()],
+            pending: Default::default(),
+        })
     }
 
     pub fn push(&mut self, (block, nulls): &(Vec<u8>, Vec<u64>), rows: usize) -> Result<()> {
@@ -46,8 +51,13 @@ impl<'a> TableWriter<'a> {
 
     pub fn finish(mut self) -> Result<(Table, Hold)> {
         self.flush()?;
-        let (mut segment, hold) = self.segment.publish(output::layout(self.columns), self.columns.to_vec(), self.nulls)?;
-        segment.columns.iter_mut().zip(&segment.nulls).for_each(|(column, nulls)| column.ty.empty = *nulls == segment.rows);
+        let (mut segment, hold) =
+            self.segment.publish(output::layout(self.columns), self.columns.to_vec(), self.nulls)?;
+        segment
+            .columns
+            .iter_mut()
+            .zip(&segment.nulls)
+            .for_each(|(column, nulls)| column.ty.empty = *nulls == segment.rows);
         Ok((Table::of(segment), hold))
     }
 }
@@ -79,7 +89,9 @@ pub fn check_rows(plan: &Plan, rows: u64) -> Result<()> {
     match plan.max_rows.filter(|most| rows > *most) {
         None => Ok(()),
         Some(most) => Err(Code::TooManyRows
-            .because(format!("The result has more than {most} rows. Check the keys with \"report\": true, or raise max_rows."))
+            .because(format!(
+                "The result has more than {most} rows. Check the keys with \"report\": true, or raise max_rows."
+            ))
             .at("/max_rows")),
     }
 }
@@ -90,12 +102,26 @@ fn pieces(plan: &Plan, projection: &Projection, encoder: &Encoder, batch: &Batch
         return Ok(vec![(String::new(), encoder.encode(batch)?)]);
     }
     let (folders, rows) = (batch.last().as_binary::<i32>(), projection.without(batch, &plan.partition_by));
-    let starts: Vec<_> = (0..=batch.rows).filter(|row| *row == 0 || *row == batch.rows || folders.value(*row) != folders.value(row - 1)).collect();
-    let piece = |run: &[usize]| Ok((String::from_utf8_lossy(folders.value(run[0])).into(), encoder.encode(&rows.slice(run[0], run[1] - run[0]))?));
+    let starts: Vec<_> = (0..=batch.rows)
+        .filter(|row| *row == 0 || *row == batch.rows || folders.value(*row) != folders.value(row - 1))
+        .collect();
+    let piece = |run: &[usize]| {
+        Ok((
+            String::from_utf8_lossy(folders.value(run[0])).into(),
+            encoder.encode(&rows.slice(run[0], run[1] - run[0]))?,
+        ))
+    };
     starts.windows(2).map(piece).collect()
 }
 
-pub fn deliver(cx: Context, plan: &Plan, projection: &Projection, rows: Rows, targets: Targets, means: Means) -> Result<Delivered> {
+pub fn deliver(
+    cx: Context,
+    plan: &Plan,
+    projection: &Projection,
+    rows: Rows,
+    targets: Targets,
+    means: Means,
+) -> Result<Delivered> {
     let (columns, encoder) = (plan.columns(), encoder(plan)?);
     let Targets { file, id, preview, save, most_bytes } = targets;
     let mut files = file.map(|out| Files::new(&encoder, out, means, id)).transpose()?;
@@ -105,7 +131,12 @@ pub fn deliver(cx: Context, plan: &Plan, projection: &Projection, rows: Rows, ta
     let encode = |batch: Batch, emit: Emit<Encoded>| {
         let pieces = if writes { pieces(plan, projection, &encoder, &batch)? } else { Vec::new() };
         let batch = if plan.partition_by.is_empty() { batch } else { batch.without_last() };
-        emit(Encoded { rows: batch.rows, pieces, block: save.then(|| output::to_block(&batch, &columns)).transpose()?, batch })
+        emit(Encoded {
+            rows: batch.rows,
+            pieces,
+            block: save.then(|| output::to_block(&batch, &columns)).transpose()?,
+            batch,
+        })
     };
     flow::run(cx, rows, encode, |encoded| {
         let shown = limits::PREVIEW_ROWS.saturating_sub(count).min(encoded.rows as u64) as usize;
@@ -115,17 +146,24 @@ pub fn deliver(cx: Context, plan: &Plan, projection: &Projection, rows: Rows, ta
         sizes[1] += encoded.block.as_ref().map_or(0, |(block, _)| block.len() as u64);
         if sizes[0].max(sizes[1]) > most_bytes {
             let most = bytesize::ByteSize(most_bytes);
-            return Err(Code::TooLarge.because(format!("The result is larger than {most}. Check the keys, select less, or raise --max-result.")));
+            return Err(Code::TooLarge.because(format!(
+                "The result is larger than {most}. Check the keys, select less, or raise --max-result."
+            )));
         }
         if let Some(preview) = preview.as_mut().filter(|_| shown > 0) {
             preview.push(&output::to_block(&encoded.batch.slice(0, shown), &columns)?, shown)?;
         }
         saved.iter_mut().zip(&encoded.block).try_for_each(|(saved, block)| saved.push(block, encoded.rows))?;
-        encoded.pieces.into_iter().try_for_each(|(folder, piece)| files.as_mut().map_or(Ok(()), |files| files.write(&folder, piece)))
+        encoded
+            .pieces
+            .into_iter()
+            .try_for_each(|(folder, piece)| files.as_mut().map_or(Ok(()), |files| files.write(&folder, piece)))
     })?;
     let (files, bytes) = files.map(Files::finish).transpose()?.unwrap_or_default();
     let mut holds = Vec::new();
-    let mut publish = |table: Option<TableWriter>| table.map(TableWriter::finish).transpose().map(|done| done.map(|(table, hold)| (table, holds.push(hold)).0));
+    let mut publish = |table: Option<TableWriter>| {
+        table.map(TableWriter::finish).transpose().map(|done| done.map(|(table, hold)| (table, holds.push(hold)).0))
+    };
     let saved = publish(saved)?;
     let preview = publish(preview)?.or(saved.clone());
     Ok(Delivered { rows: count, bytes, files, preview, saved, holds })

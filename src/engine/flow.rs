@@ -50,7 +50,8 @@ impl<'a> Phase<'a> {
     where
         'a: 'b,
     {
-        let staged = move |task: Task<'a>| Box::new(move |emit: Emit<Batch>| task(&mut |batch| stage(batch, emit))) as Task;
+        let staged =
+            move |task: Task<'a>| Box::new(move |emit: Emit<Batch>| task(&mut |batch| stage(batch, emit))) as Task;
         Phase { tasks: Box::new(self.tasks.map(move |task| task.map(staged))), pace: self.pace }
     }
 }
@@ -142,7 +143,12 @@ pub fn run_in_lumps<T: Send>(
 }
 
 /// Emits what `compute` makes of a batch, or where that is too large, of its halves, each with its first row.
-pub fn in_halves<T>(batch: &Batch, start: usize, compute: &dyn Fn(&Batch) -> Result<T>, emit: Emit<(usize, T)>) -> Result<()> {
+pub fn in_halves<T>(
+    batch: &Batch,
+    start: usize,
+    compute: &dyn Fn(&Batch) -> Result<T>,
+    emit: Emit<(usize, T)>,
+) -> Result<()> {
     match compute(batch) {
         Err(error) if error.code() == Code::TooLarge && batch.rows > 1 => {
             let half = batch.rows / 2;
@@ -162,16 +168,22 @@ pub fn map(rows: Rows, compute: &(dyn Fn(&Batch) -> Result<Batch> + Sync), drive
 /// The first `limit` rows. The source is not run further than that.
 pub fn first(cx: Context, rows: Rows, limit: u64, drive: Drive) -> Result<()> {
     let (mut left, mut held) = (limit, Vec::new());
-    let mut hand_on = |held: Vec<Batch>| drive(Phase::of(held.into_iter().map(Ok), Pace::Ordered, &|batch, emit| emit(batch)));
+    let mut hand_on =
+        |held: Vec<Batch>| drive(Phase::of(held.into_iter().map(Ok), Pace::Ordered, &|batch, emit| emit(batch)));
     if limit > 0 {
-        run_while(cx, rows, |batch, emit| emit(batch), |batch: Batch| {
-            held.push(batch.slice(0, left.min(batch.rows as u64) as usize));
-            left -= left.min(batch.rows as u64);
-            if held.len() == 4 * cx.threads {
-                hand_on(std::mem::take(&mut held))?;
-            }
-            Ok(left > 0)
-        })?;
+        run_while(
+            cx,
+            rows,
+            |batch, emit| emit(batch),
+            |batch: Batch| {
+                held.push(batch.slice(0, left.min(batch.rows as u64) as usize));
+                left -= left.min(batch.rows as u64);
+                if held.len() == 4 * cx.threads {
+                    hand_on(std::mem::take(&mut held))?;
+                }
+                Ok(left > 0)
+            },
+        )?;
     }
     hand_on(held)
 }

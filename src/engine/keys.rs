@@ -19,8 +19,19 @@ use crate::model::spec::Normalize;
 /// Letters whose stroke or ligature no Unicode decomposition takes off.
 fn base_letters(c: char) -> Option<&'static str> {
     const LETTERS: [(char, &str); 13] = [
-        ('ø', "o"), ('Ø', "O"), ('ł', "l"), ('Ł', "L"), ('đ', "d"), ('Đ', "D"), ('ħ', "h"), ('Ħ', "H"), ('ı', "i"),
-        ('æ', "ae"), ('Æ', "AE"), ('œ', "oe"), ('Œ', "OE"),
+        ('ø', "o"),
+        ('Ø', "O"),
+        ('ł', "l"),
+        ('Ł', "L"),
+        ('đ', "d"),
+        ('Đ', "D"),
+        ('ħ', "h"),
+        ('Ħ', "H"),
+        ('ı', "i"),
+        ('æ', "ae"),
+        ('Æ', "AE"),
+        ('œ', "oe"),
+        ('Œ', "OE"),
     ];
     LETTERS.iter().find(|(letter, _)| *letter == c).map(|(_, base)| *base)
 }
@@ -36,7 +47,12 @@ pub fn normalized<'a>(text: &'a str, steps: &[Normalize]) -> Option<Cow<'a, str>
     }
     if has(Normalize::Case) {
         // By way of capitals, so that ß meets SS and ς meets σ.
-        text = if ascii { text.to_ascii_lowercase() } else { text.to_lowercase().to_uppercase().chars().flat_map(char::to_lowercase).collect() }.into();
+        text = if ascii {
+            text.to_ascii_lowercase()
+        } else {
+            text.to_lowercase().to_uppercase().chars().flat_map(char::to_lowercase).collect()
+        }
+        .into();
     }
     if !ascii && !is_nfc(&text) {
         text = text.nfc().collect::<String>().into();
@@ -80,10 +96,15 @@ fn writer<'a>(array: &'a ArrayRef, compare: Compare, steps: &'a [Normalize]) -> 
         Compare::Text if steps.is_empty() && strings.is_some_and(|strings| strings.values().is_ascii()) => {
             each(text, |text, out| out.extend_from_slice(text.as_bytes()))
         }
-        Compare::Text => each(move |row| normalized(text(row)?, steps), |text, out| out.extend_from_slice(text.as_bytes())),
+        Compare::Text => {
+            each(move |row| normalized(text(row)?, steps), |text, out| out.extend_from_slice(text.as_bytes()))
+        }
         Compare::Number => each(text, |text, out| match Number::read(text.as_bytes()) {
             Some(number) => number.push_identity(out),
-            None => out.push(plain::special_float(text.as_bytes()).map_or(0, |special| u8::from(special > 0.0) + 2 * u8::from(special < 0.0))),
+            None => out.push(
+                plain::special_float(text.as_bytes())
+                    .map_or(0, |special| u8::from(special > 0.0) + 2 * u8::from(special < 0.0)),
+            ),
         }),
         Compare::Moment => {
             let nanos = nanos(array)?;
@@ -91,7 +112,10 @@ fn writer<'a>(array: &'a ArrayRef, compare: Compare, steps: &'a [Normalize]) -> 
         }
         Compare::Integer | Compare::Boolean => {
             let values = cast(array, &DataType::Int64)?.as_primitive::<Int64Type>().clone();
-            each(move |row| values.is_valid(row).then(|| values.value(row)), |value, out| out.extend_from_slice(&value.to_le_bytes()))
+            each(
+                move |row| values.is_valid(row).then(|| values.value(row)),
+                |value, out| out.extend_from_slice(&value.to_le_bytes()),
+            )
         }
     })
 }
@@ -104,8 +128,21 @@ pub struct KeyMaker {
 }
 
 impl KeyMaker {
-    pub fn new<'a>(keys: impl Iterator<Item = (&'a Term, Compare)>, normalize: &[Normalize], nulls_match: bool) -> Result<Self> {
-        let part = |(term, compare)| Ok((if matches!(compare, Compare::Text | Compare::Number) { Getter::text(term)? } else { Getter::value(term)? }, compare));
+    pub fn new<'a>(
+        keys: impl Iterator<Item = (&'a Term, Compare)>,
+        normalize: &[Normalize],
+        nulls_match: bool,
+    ) -> Result<Self> {
+        let part = |(term, compare)| {
+            Ok((
+                if matches!(compare, Compare::Text | Compare::Number) {
+                    Getter::text(term)?
+                } else {
+                    Getter::value(term)?
+                },
+                compare,
+            ))
+        };
         Ok(Self { parts: keys.map(part).collect::<Result<_>>()?, normalize: normalize.to_vec(), nulls_match })
     }
 
@@ -124,14 +161,22 @@ impl KeyMaker {
         let arrays = self.parts.iter().map(|(getter, _)| getter.get(slots, batch)).collect::<Result<Vec<_>>>()?;
         match (&arrays[..], &self.parts[..]) {
             ([], _) => return Ok(Arc::new(NullArray::new(batch.rows))),
-            ([only], _) if self.is_integer() && only.logical_null_count() == batch.rows => return Ok(new_null_array(&DataType::Int64, batch.rows)),
+            ([only], _) if self.is_integer() && only.logical_null_count() == batch.rows => {
+                return Ok(new_null_array(&DataType::Int64, batch.rows));
+            }
             ([only], _) if self.is_integer() => return cast(only, &DataType::Int64),
-            ([only], [(_, Compare::Text)]) if !self.nulls_match && self.normalize.is_empty() && only.as_string::<i32>().values().is_ascii() => {
+            ([only], [(_, Compare::Text)])
+                if !self.nulls_match && self.normalize.is_empty() && only.as_string::<i32>().values().is_ascii() =>
+            {
                 return Ok(Arc::new(BinaryArray::from(only.as_string::<i32>().clone())));
             }
             _ => {}
         }
-        let writers = arrays.iter().zip(&self.parts).map(|(array, (_, compare))| writer(array, *compare, &self.normalize)).collect::<Result<Vec<_>>>()?;
+        let writers = arrays
+            .iter()
+            .zip(&self.parts)
+            .map(|(array, (_, compare))| writer(array, *compare, &self.normalize))
+            .collect::<Result<Vec<_>>>()?;
         let (mut keys, mut key) = (BinaryBuilder::with_capacity(batch.rows, batch.rows * 16), Vec::new());
         for row in 0..batch.rows {
             key.clear();

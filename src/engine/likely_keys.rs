@@ -26,12 +26,21 @@ const ITEMS: usize = 20;
 
 /// Calls `each` with a hash of every value and its column, for about `cells` of a table's cells, evenly spread.
 /// Returns how many rows that was.
-fn sample(cx: Context, table: &Table, cells: u64, wanted: &(dyn Fn(u64) -> bool + Sync), mut each: impl FnMut(u64, usize) + Send) -> Result<u64> {
+fn sample(
+    cx: Context,
+    table: &Table,
+    cells: u64,
+    wanted: &(dyn Fn(u64) -> bool + Sync),
+    mut each: impl FnMut(u64, usize) + Send,
+) -> Result<u64> {
     let columns = &table.columns[..table.columns.len().min(COLUMNS)];
-    let text = |(column, own): (usize, &crate::model::Column)| Getter::text(&Term { source: Source::Field { input: 0, column }, ty: own.ty.clone() });
+    let text = |(column, own): (usize, &crate::model::Column)| {
+        Getter::text(&Term { source: Source::Field { input: 0, column }, ty: own.ty.clone() })
+    };
     let (getters, mut slots) = (columns.iter().enumerate().map(text).collect::<Result<Vec<_>>>()?, Slots::default());
     getters.iter().for_each(|getter| getter.needs(&mut slots));
-    let share = (cells as f64 / (table.rows() * columns.len() as u64).max(1) as f64).min((8 * cells) as f64 / table.bytes().max(1) as f64 * 4.0);
+    let share = (cells as f64 / (table.rows() * columns.len() as u64).max(1) as f64)
+        .min((8 * cells) as f64 / table.bytes().max(1) as f64 * 4.0);
     let picked = |rows: Range<u64>| {
         let step = (rows.end - rows.start) as f64 / share;
         share >= 1.0 || rows.start == 0 || (rows.start as f64 / step).floor() < (rows.end as f64 / step).floor()
@@ -42,9 +51,12 @@ fn sample(cx: Context, table: &Table, cells: u64, wanted: &(dyn Fn(u64) -> bool 
         for (n, (getter, column)) in getters.iter().zip(columns).enumerate() {
             let fractional = matches!(column.ty.kind(), Kind::Decimal | Kind::Float);
             for text in getter.get(&slots, &batch)?.as_string::<i32>().iter().flatten() {
-                let plain = fractional && text.contains('.') && Number::read(text.as_bytes()).is_some_and(|number| number.exponent.is_none());
+                let plain = fractional
+                    && text.contains('.')
+                    && Number::read(text.as_bytes()).is_some_and(|number| number.exponent.is_none());
                 let text = if plain { text.trim_end_matches('0').trim_end_matches('.') } else { text };
-                hashes.extend(Some((hasher.hash_one(keys::normalized(text, &[])), n)).filter(|(hash, _)| wanted(*hash)));
+                hashes
+                    .extend(Some((hasher.hash_one(keys::normalized(text, &[])), n)).filter(|(hash, _)| wanted(*hash)));
             }
         }
         emit((batch.rows, hashes))
@@ -76,7 +88,8 @@ impl Engine {
 
 fn likely_keys(cx: Context, left: &Table, right: &Table) -> Result<LikelyKeys> {
     let mut counts = HashMap::<(u64, usize), u64>::new();
-    let left_rows = sample(cx, left, LEFT_CELLS, &|_| true, |hash, column| *counts.entry((hash, column)).or_default() += 1)?;
+    let left_rows =
+        sample(cx, left, LEFT_CELLS, &|_| true, |hash, column| *counts.entry((hash, column)).or_default() += 1)?;
     let known: foldhash::HashSet<_> = counts.keys().map(|(hash, _)| *hash).collect();
     // For each value, the right columns that have it, and those that have it more than once.
     let mut found = HashMap::<u64, [u128; 2]>::new();
@@ -99,13 +112,25 @@ fn likely_keys(cx: Context, left: &Table, right: &Table) -> Result<LikelyKeys> {
         Compare::of(&own.ty, &other.ty).filter(|_| overlap.rows > 0)?;
         // A sample of a column without repeats holds only its share of the values.
         let unseen = if overlap.repeats[1] { 1.0 } else { right.rows() as f64 / right_rows as f64 };
-        let (match_rate, relationship) = ((overlap.rows as f64 / left_rows as f64 * unseen).min(1.0), Relationship::of(overlap.repeats[0], overlap.repeats[1]));
-        Some(LikelyKey { left: own.name.clone(), right: other.name.clone(), match_rate, matched_values: overlap.values, relationship })
+        let (match_rate, relationship) = (
+            (overlap.rows as f64 / left_rows as f64 * unseen).min(1.0),
+            Relationship::of(overlap.repeats[0], overlap.repeats[1]),
+        );
+        Some(LikelyKey {
+            left: own.name.clone(),
+            right: other.name.clone(),
+            match_rate,
+            matched_values: overlap.values,
+            relationship,
+        })
     };
     let mut items: Vec<_> = overlaps.into_iter().enumerate().filter_map(item).collect();
-    let rank = |item: &LikelyKey| (item.match_rate.to_bits(), item.matched_values, item.left.eq_ignore_ascii_case(&item.right));
+    let rank = |item: &LikelyKey| {
+        (item.match_rate.to_bits(), item.matched_values, item.left.eq_ignore_ascii_case(&item.right))
+    };
     items.sort_by_key(|item| std::cmp::Reverse(rank(item)));
     items.truncate(ITEMS);
-    let sampled = left_rows < left.rows() || right_rows < right.rows() || left.columns.len().max(right.columns.len()) > COLUMNS;
+    let sampled =
+        left_rows < left.rows() || right_rows < right.rows() || left.columns.len().max(right.columns.len()) > COLUMNS;
     Ok(LikelyKeys { items, sampled })
 }

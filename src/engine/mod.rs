@@ -23,7 +23,6 @@ use uuid::Uuid;
 use self::context::Context;
 pub use self::context::Control;
 pub use self::deliver::Delivered;
-pub use self::expression::FUNCTIONS;
 use self::flow::Rows;
 use self::join::{Chain, strategy};
 pub use self::memory::{Pool, THREAD_BYTES};
@@ -35,7 +34,7 @@ use crate::model::job::JoinRun;
 use crate::model::output::Format;
 use crate::model::plan::Plan;
 use crate::model::report::Report;
-use crate::model::spec::{JobSpec, JoinKind, Strategy};
+use crate::model::spec::{EngineChoice, JobSpec, JoinKind, Strategy};
 use crate::model::{Result, Warning, WarningCode};
 use crate::parallel;
 use crate::storage::Store;
@@ -62,6 +61,8 @@ pub struct Outcome {
     pub joins: Vec<JoinRun>,
     pub report: Option<Report>,
     pub warnings: Vec<Warning>,
+    pub engine: EngineChoice,
+    pub engine_reason: String,
 }
 
 /// Checks a job against its datasets, as far as that can be done without reading rows.
@@ -86,6 +87,10 @@ fn working(plan: &Plan, group_bytes: usize) -> usize {
 }
 
 impl Engine {
+    pub fn new(store: Arc<Store>, pool: Pool) -> Self {
+        Self { store, pool }
+    }
+
     fn group_bytes(&self) -> usize {
         (self.pool.size / 32 / parallel::cores()).clamp(1 << 20, 32 << 20)
     }
@@ -96,7 +101,8 @@ impl Engine {
         let counting = needs.pop().unwrap_or(0);
         let total = granted - working(plan, self.group_bytes()).min(granted / 3);
         // The counting is done before the joins are run, and runs only the joins before the one that it counts.
-        let alone = plan.joins.len() == 1 && plan.joins.iter().all(|join| join.condition.is_none() && join.asof.is_none());
+        let alone =
+            plan.joins.len() == 1 && plan.joins.iter().all(|join| join.condition.is_none() && join.asof.is_none());
         let mut shares = memory::shares(&[&needs[..], &[if alone { 0 } else { counting }]].concat(), total);
         if alone {
             shares[needs.len()] = total;
@@ -112,14 +118,23 @@ impl Engine {
     /// Runs a plan, once there is memory for it.
     pub fn run(&self, plan: &Plan, control: &Control, targets: Targets) -> Result<Outcome> {
         let can_spill = plan.joins.iter().all(|join| join.strategy != Strategy::Broadcast);
-        let grant = self.pool.take(needs(plan).iter().sum::<usize>() + working(plan, self.group_bytes()), can_spill, control)?;
+        let grant = self.pool.take(
+            needs(plan).iter().sum::<usize>() + working(plan, self.group_bytes()),
+            can_spill,
+            control,
+        )?;
         let (shares, joins) = (self.shares(plan, grant.bytes), plan.joins.len());
         let ample = grant.bytes < self.pool.size / 8 * 3;
         let threads = if ample { parallel::cores() } else { grant.threads() };
         let cx = Context { store: &self.store, control, threads, memory: shares[joins] / shape::sorts(plan).max(1) };
         let chain = Chain::new(cx, plan, &shares);
 
-        let only_counts = targets.file.is_none() && !targets.save && plan.report && plan.filter.is_none() && !plan.distinct && joins > 0;
+        let only_counts = targets.file.is_none()
+            && !targets.save
+            && plan.report
+            && plan.filter.is_none()
+            && !plan.distinct
+            && joins > 0;
         control.expect(plan.inputs.iter().map(|input| input.table.bytes()).filter(|_| !only_counts).sum());
         let report = report::count(Context { memory: shares[joins + 1], ..cx }, &chain)?;
         let delivered = match report.joins.last().filter(|_| only_counts) {
@@ -129,13 +144,43 @@ impl Engine {
             }
             None => {
                 let projection = Projection::new(&plan.select, &plan.partition_by)?;
-                let rows: Rows = &|drive| shape::shape(cx, plan, &projection, &|slots, drive| chain.rows(joins, slots, plan.keep_order, drive), drive);
+                let rows: Rows = &|drive| {
+                    shape::shape(
+                        cx,
+                        plan,
+                        &projection,
+                        &|slots, drive| chain.rows(joins, slots, plan.keep_order, drive),
+                        drive,
+                    )
+                };
                 let means = Means { threads, group_bytes: self.group_bytes(), temp: self.store.temp.clone() };
                 deliver::deliver(cx, plan, &projection, rows, targets, means)?
             }
         };
         let warnings = plan.warnings.iter().cloned().chain(multiplied(plan, delivered.rows)).collect();
-        Ok(Outcome { delivered, joins: chain.ran.into_inner(), report: plan.report.then_some(report), warnings })
+        Ok(Outcome {
+            delivered,
+            joins: chain.ran.into_inner(),
+            report: plan.report.then_some(report),
+            warnings,
+            engine: EngineChoice::Embedded,
+            engine_reason: "the server has no cluster".into(),
+        })
+    }
+
+    pub fn has_cluster(&self) -> bool {
+        false
+    }
+
+    pub fn run_job(
+        &self,
+        _spec: &JobSpec,
+        _inputs: &[Dataset],
+        plan: &Plan,
+        control: &Control,
+        targets: Targets,
+    ) -> Result<Outcome> {
+        self.run(plan, control, targets)
     }
 
     /// Runs short work on one table.

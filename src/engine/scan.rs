@@ -64,8 +64,13 @@ impl<'a> Open<'a> {
             Cells::Arrays(_) => Spans::of_array(&self.column(cells, column, &DataType::Utf8)?),
         };
         match cells {
-            Cells::Lines(block, grid) if places.windows(2).all(|pair| pair[0] + 1 == pair[1]) => Ok(Spans::of_grid(block, grid, places[0], places.len())),
-            _ => Ok(Spans::beside(&columns.zip(places).map(single).collect::<Result<Vec<_>>>()?.iter().collect::<Vec<_>>(), rows)),
+            Cells::Lines(block, grid) if places.windows(2).all(|pair| pair[0] + 1 == pair[1]) => {
+                Ok(Spans::of_grid(block, grid, places[0], places.len()))
+            }
+            _ => Ok(Spans::beside(
+                &columns.zip(places).map(single).collect::<Result<Vec<_>>>()?.iter().collect::<Vec<_>>(),
+                rows,
+            )),
         }
     }
 
@@ -79,7 +84,9 @@ impl<'a> Open<'a> {
             Ok(match holds {
                 Holds::Span { first, count } => Part::Spans(self.span(&cells, first..first + count, rows)?),
                 Holds::Text(column) => Part::Array(self.column(&cells, column, &DataType::Utf8)?),
-                Holds::Value(column) => Part::Array(self.column(&cells, column, &self.table.columns[column].ty.data)?),
+                Holds::Value(column) => {
+                    Part::Array(self.column(&cells, column, &self.table.columns[column].ty.data)?)
+                }
                 Holds::Row => Part::Array(Arc::new(Int64Array::from_iter_values((first_row as i64 + 1..).take(rows)))),
             })
         };
@@ -88,17 +95,25 @@ impl<'a> Open<'a> {
 }
 
 /// Reads the blocks of `table` for whose rows `wanted` is true. The rows are counted from 0.
-pub fn scan_table(cx: Context, table: &Table, slots: &Slots, wanted: &(dyn Fn(Range<u64>) -> bool + Sync), drive: Drive) -> Result<()> {
+pub fn scan_table(
+    cx: Context,
+    table: &Table,
+    slots: &Slots,
+    wanted: &(dyn Fn(Range<u64>) -> bool + Sync),
+    drive: Drive,
+) -> Result<()> {
     fn starts(rows: impl Iterator<Item = u64>, first: u64) -> impl Iterator<Item = Range<u64>> {
         rows.scan(first, |next, rows| Some(std::mem::replace(next, *next + rows)..*next))
     }
     let segments = table.segments.iter().zip(starts(table.segments.iter().map(|segment| segment.rows), 0));
-    let blocks = segments.filter(|(_, rows)| !rows.is_empty()).flat_map(|(segment, rows)| match Open::new(cx, table, segment).map(Arc::new) {
-        Err(error) => vec![Err(error)],
-        Ok(open) => {
-            let ranges = starts(open.reader.blocks.iter().map(|block| block.rows.into()), rows.start);
-            let blocks = open.reader.blocks.iter().zip(ranges).filter(|(_, rows)| wanted(rows.clone()));
-            blocks.map(|(block, rows)| Ok((open.clone(), *block, rows.start))).collect()
+    let blocks = segments.filter(|(_, rows)| !rows.is_empty()).flat_map(|(segment, rows)| {
+        match Open::new(cx, table, segment).map(Arc::new) {
+            Err(error) => vec![Err(error)],
+            Ok(open) => {
+                let ranges = starts(open.reader.blocks.iter().map(|block| block.rows.into()), rows.start);
+                let blocks = open.reader.blocks.iter().zip(ranges).filter(|(_, rows)| wanted(rows.clone()));
+                blocks.map(|(block, rows)| Ok((open.clone(), *block, rows.start))).collect()
+            }
         }
     });
     let read = |(open, block, first_row): (Arc<Open>, Block, u64), emit: Emit<Batch>| {
@@ -108,7 +123,8 @@ pub fn scan_table(cx: Context, table: &Table, slots: &Slots, wanted: &(dyn Fn(Ra
     };
     let small = table.bytes() <= super::flow::BATCH_BYTES as u64;
     // Starting a thread costs more than it saves on one block.
-    let blocks: Box<dyn Iterator<Item = _> + Send> = if small { Box::new(blocks.collect::<Vec<_>>().into_iter()) } else { Box::new(blocks) };
+    let blocks: Box<dyn Iterator<Item = _> + Send> =
+        if small { Box::new(blocks.collect::<Vec<_>>().into_iter()) } else { Box::new(blocks) };
     drive(Phase::of(blocks, Pace::Ordered, &read))
 }
 

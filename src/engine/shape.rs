@@ -34,13 +34,16 @@ impl Projection {
         for (n, Named { term, .. }) in select.iter().enumerate() {
             let joinable = n > 0 && !apart.contains(&n) && !apart.contains(&(n - 1));
             let output = match (&term.source, outputs.last_mut()) {
-                (Source::Field { input, column }, Some(Output::Carried(Slot { input: same, holds: Holds::Span { first, count } })))
-                    if term.ty.spelled && joinable && input == same && *column == *first + *count =>
-                {
+                (
+                    Source::Field { input, column },
+                    Some(Output::Carried(Slot { input: same, holds: Holds::Span { first, count } })),
+                ) if term.ty.spelled && joinable && input == same && *column == *first + *count => {
                     *count += 1;
                     continue;
                 }
-                (Source::Field { input, column }, _) if term.ty.spelled => Output::Carried(Slot { input: *input, holds: Holds::Span { first: *column, count: 1 } }),
+                (Source::Field { input, column }, _) if term.ty.spelled => {
+                    Output::Carried(Slot { input: *input, holds: Holds::Span { first: *column, count: 1 } })
+                }
                 _ if term.ty.spelled => Output::Computed(Getter::text(term)?),
                 _ => Output::Computed(Getter::value(term)?),
             };
@@ -112,11 +115,20 @@ pub fn shape(cx: Context, plan: &Plan, projection: &Projection, joined: Supply, 
     let term = |n: &usize| &plan.select[*n].term;
     let folder_texts = plan.partition_by.iter().map(|n| Getter::text(term(n))).collect::<Result<Vec<_>>>()?;
     let folder_names: Vec<_> = plan.partition_by.iter().map(|n| plan.select[*n].name.as_str()).collect();
-    let order = plan.order_by.iter().map(|(n, down)| Ok((Getter::value(term(n))?, *down))).collect::<Result<Vec<_>>>()?;
-    let whole = plan.select.iter().filter(|_| plan.distinct).map(|named| Ok((Getter::value(&named.term)?, false))).collect::<Result<Vec<_>>>()?;
+    let order =
+        plan.order_by.iter().map(|(n, down)| Ok((Getter::value(term(n))?, *down))).collect::<Result<Vec<_>>>()?;
+    let whole = plan
+        .select
+        .iter()
+        .filter(|_| plan.distinct)
+        .map(|named| Ok((Getter::value(&named.term)?, false)))
+        .collect::<Result<Vec<_>>>()?;
     let mut slots = Slots::default();
     projection.needs(&mut slots);
-    folder_texts.iter().chain(order.iter().chain(&whole).map(|(getter, _)| getter)).for_each(|getter| getter.needs(&mut slots));
+    folder_texts
+        .iter()
+        .chain(order.iter().chain(&whole).map(|(getter, _)| getter))
+        .for_each(|getter| getter.needs(&mut slots));
 
     // Each sort takes its key off the end.
     let project = |batch: &Batch| {
@@ -127,12 +139,15 @@ pub fn shape(cx: Context, plan: &Plan, projection: &Projection, joined: Supply, 
             out = out.with(folders.clone()).with(folders);
         }
         for key in [&order, &whole].into_iter().filter(|key| !key.is_empty()) {
-            out = out.with(sort::sort_key(key.iter().map(|(getter, down)| Ok((getter.get(&slots, batch)?, *down))).collect::<Result<Vec<_>>>()?)?);
+            out = out.with(sort::sort_key(
+                key.iter().map(|(getter, down)| Ok((getter.get(&slots, batch)?, *down))).collect::<Result<Vec<_>>>()?,
+            )?);
         }
         Ok(out)
     };
     let filter = plan.filter.as_ref().map(Getter::value).transpose()?;
-    let projected: Rows = &|drive| flow::map(&|drive| scan::filtered(joined, filter.as_ref(), &slots, drive), &project, drive);
+    let projected: Rows =
+        &|drive| flow::map(&|drive| scan::filtered(joined, filter.as_ref(), &slots, drive), &project, drive);
     let unique: Rows = &|drive| sort::sort(cx, projected, Keep { distinct: true, limit: None }, drive);
     let renumbered: Rows = &|drive| flow::map(unique, &|batch| Ok(break_ties(batch.clone(), plan)), drive);
     let distinct = if plan.distinct { renumbered } else { projected };
@@ -152,5 +167,7 @@ fn break_ties(mut batch: Batch, plan: &Plan) -> Batch {
     }
     let tail = batch.parts.split_off(batch.parts.len() - 2);
     let keys = tail[0].array().as_binary::<i32>().iter().zip(tail[1].array().as_primitive::<Int64Type>().values());
-    batch.with(Arc::new(BinaryArray::from_iter_values(keys.map(|(key, number)| [key.unwrap_or_default(), &number.to_be_bytes()].concat()))))
+    batch.with(Arc::new(BinaryArray::from_iter_values(
+        keys.map(|(key, number)| [key.unwrap_or_default(), &number.to_be_bytes()].concat()),
+    )))
 }

@@ -23,11 +23,16 @@ pub fn sort_key(columns: impl IntoIterator<Item = (ArrayRef, bool)>) -> Result<A
         if array.data_type().is_floating() {
             // One zero and one NaN, whatever their bits.
             let plain = |value: f64| if value.is_nan() { f64::NAN } else { value + 0.0 };
-            array = Arc::new(parse::cast(&array, &DataType::Float64)?.as_primitive::<Float64Type>().unary::<_, Float64Type>(plain));
+            array = Arc::new(
+                parse::cast(&array, &DataType::Float64)?.as_primitive::<Float64Type>().unary::<_, Float64Type>(plain),
+            );
         } else if !RowConverter::supports_fields(&[SortField::new(array.data_type().clone())]) {
             array = spell::spell(&array)?;
         }
-        fields.push(SortField::new_with_options(array.data_type().clone(), arrow::compute::SortOptions { descending, nulls_first: false }));
+        fields.push(SortField::new_with_options(
+            array.data_type().clone(),
+            arrow::compute::SortOptions { descending, nulls_first: false },
+        ));
         arrays.push(array);
     }
     Ok(Arc::new(RowConverter::new(fields)?.convert_columns(&arrays)?.try_into_binary()?))
@@ -47,7 +52,8 @@ enum Key<'a> {
 }
 
 fn key(keys: &ArrayRef, row: usize) -> Key<'_> {
-    keys.as_primitive_opt::<Int64Type>().map_or_else(|| Key::Bytes(keys.as_binary::<i32>().value(row)), |keys| Key::Number(keys.value(row)))
+    keys.as_primitive_opt::<Int64Type>()
+        .map_or_else(|| Key::Bytes(keys.as_binary::<i32>().value(row)), |keys| Key::Number(keys.value(row)))
 }
 
 /// The position of each row, in the order of the keys.
@@ -103,7 +109,8 @@ impl Runs {
         if self.end.replace(*last).is_none_or(|end| end > *first) {
             self.runs.push(Vec::new());
         }
-        let (rows, run) = (batch.rows.div_ceil(batch.bytes().div_ceil(piece_bytes * 3 / 2).max(1)), self.runs.len() - 1);
+        let (rows, run) =
+            (batch.rows.div_ceil(batch.bytes().div_ceil(piece_bytes * 3 / 2).max(1)), self.runs.len() - 1);
         for start in (0..batch.rows).step_by(rows) {
             self.runs[run].push(spool.put(batch.slice(start, rows.min(batch.rows - start)))?);
         }
@@ -118,15 +125,21 @@ impl Runs {
     /// Hands on all rows in order, without their key.
     pub fn merge(mut self, cx: Context, spool: &Spool, keep: Keep, drive: Drive) -> Result<()> {
         let largest = |run: &Vec<Piece>| run.iter().map(|piece| piece.bytes as usize).max().unwrap_or(0);
-        let width = (cx.memory / (self.runs.iter().map(largest).sum::<usize>() / self.runs.len().max(1) * 2).max(1)).max(4);
+        let width =
+            (cx.memory / (self.runs.iter().map(largest).sum::<usize>() / self.runs.len().max(1) * 2).max(1)).max(4);
         while self.runs.len() > width {
             let mut longer = Vec::new();
             for runs in self.runs.chunks(width) {
                 let mut run = Vec::new();
-                flow::run(cx, &|drive| merge(runs, spool, keep, drive), |batch, emit| emit(spool.put(batch)?), |piece| {
-                    run.push(piece);
-                    Ok(())
-                })?;
+                flow::run(
+                    cx,
+                    &|drive| merge(runs, spool, keep, drive),
+                    |batch, emit| emit(spool.put(batch)?),
+                    |piece| {
+                        run.push(piece);
+                        Ok(())
+                    },
+                )?;
                 longer.push(run);
             }
             self.runs = longer;
@@ -144,7 +157,8 @@ struct Cursor<'a> {
 /// Merges in rounds. A round takes from every run the rows up to the least of their current batches' last
 /// keys, and is sorted on any thread.
 fn merge(runs: &[Vec<Piece>], spool: &Spool, keep: Keep, drive: Drive) -> Result<()> {
-    let mut cursors: Vec<_> = runs.iter().map(|run| Cursor { pieces: run.iter().collect(), batch: Batch::default(), row: 0 }).collect();
+    let mut cursors: Vec<_> =
+        runs.iter().map(|run| Cursor { pieces: run.iter().collect(), batch: Batch::default(), row: 0 }).collect();
     let mut seen = None;
     let mut round = move || {
         cursors.retain(|cursor| cursor.row < cursor.batch.rows || !cursor.pieces.is_empty());
@@ -153,8 +167,12 @@ fn merge(runs: &[Vec<Piece>], spool: &Spool, keep: Keep, drive: Drive) -> Result
                 (cursor.batch, cursor.row) = (spool.get(piece)?, 0);
             }
         }
-        let least = cursors.iter().enumerate().min_by_key(|(_, cursor)| key(cursor.batch.last(), cursor.batch.rows - 1));
-        let Some((first, bound)) = least.map(|(n, cursor)| (n, cursor.batch.last().slice(cursor.batch.rows - 1, 1))) else { return Ok(None) };
+        let least =
+            cursors.iter().enumerate().min_by_key(|(_, cursor)| key(cursor.batch.last(), cursor.batch.rows - 1));
+        let Some((first, bound)) = least.map(|(n, cursor)| (n, cursor.batch.last().slice(cursor.batch.rows - 1, 1)))
+        else {
+            return Ok(None);
+        };
         let mut slices = Vec::new();
         for (n, cursor) in cursors.iter_mut().enumerate() {
             let (mut low, mut high) = (cursor.row, cursor.batch.rows);
@@ -185,7 +203,9 @@ pub fn sort(cx: Context, rows: Rows, keep: Keep, drive: Drive) -> Result<()> {
             parts.swap(last - 1, last);
         }
         let mut run = Vec::new();
-        emit_sorted(&lump, keep, None, (cx.memory / 512).clamp(1024, BATCH_BYTES), &mut |batch| spool.put(batch).map(|piece| run.push(piece)))?;
+        emit_sorted(&lump, keep, None, (cx.memory / 512).clamp(1024, BATCH_BYTES), &mut |batch| {
+            spool.put(batch).map(|piece| run.push(piece))
+        })?;
         Ok(run)
     };
     flow::run_in_lumps(cx, rows, (lump, keep.distinct), make_run, |run| {

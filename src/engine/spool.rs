@@ -66,7 +66,9 @@ impl<'a> Spool<'a> {
         self.cx.control.advance(piece.bytes.into());
         match &piece.place {
             Place::Memory(batch) => Ok((**batch).clone()),
-            Place::Disk(offset) => Batch::decode(storage::read_at(&self.file()?.0, *offset, piece.bytes as usize)?.into()),
+            Place::Disk(offset) => {
+                Batch::decode(storage::read_at(&self.file()?.0, *offset, piece.bytes as usize)?.into())
+            }
         }
     }
 
@@ -107,10 +109,16 @@ pub struct Split {
 /// The partition of each row. Null keys match nothing, so they are spread evenly.
 pub fn partitions_of(keys: &dyn Array, count: usize, depth: u64) -> Vec<u32> {
     let hasher = foldhash::quality::FixedState::with_seed(depth);
-    let pick = |row: usize, hash: Option<u64>| hash.map_or(row % count, |hash| (((hash >> 32) * count as u64) >> 32) as usize) as u32;
+    let pick = |row: usize, hash: Option<u64>| {
+        hash.map_or(row % count, |hash| (((hash >> 32) * count as u64) >> 32) as usize) as u32
+    };
     match (keys.as_primitive_opt::<Int64Type>(), keys.as_binary_opt::<i32>()) {
-        (Some(keys), _) => keys.iter().enumerate().map(|(row, key)| pick(row, key.map(|key| hasher.hash_one(key)))).collect(),
-        (_, Some(keys)) => keys.iter().enumerate().map(|(row, key)| pick(row, key.map(|key| hasher.hash_one(key)))).collect(),
+        (Some(keys), _) => {
+            keys.iter().enumerate().map(|(row, key)| pick(row, key.map(|key| hasher.hash_one(key)))).collect()
+        }
+        (_, Some(keys)) => {
+            keys.iter().enumerate().map(|(row, key)| pick(row, key.map(|key| hasher.hash_one(key)))).collect()
+        }
         _ => vec![0; keys.len()],
     }
 }
@@ -125,7 +133,9 @@ pub fn shuffle(cx: Context, rows: Rows, split: Split, spool: &Spool) -> Result<V
             partitions.into_iter().enumerate().for_each(|(row, partition)| places[partition as usize].push((n, row)));
         }
         let filled = places.iter().enumerate().filter(|(_, rows)| !rows.is_empty());
-        filled.map(|(partition, rows)| Ok((partition, spool.put(Batch::gather(&lump, rows)?)?))).collect::<Result<Vec<_>>>()
+        filled
+            .map(|(partition, rows)| Ok((partition, spool.put(Batch::gather(&lump, rows)?)?)))
+            .collect::<Result<Vec<_>>>()
     };
     let mut partitions: Vec<Vec<Piece>> = (0..split.count).map(|_| Vec::new()).collect();
     let lump = (cx.memory / (cx.threads * 6)).clamp(4096, (split.count << 16).clamp(2 << 20, 12 << 20));

@@ -23,22 +23,36 @@ pub type PageOfRows = Vec<String>;
 impl Engine {
     /// Up to `limit` rows from `offset` on, and fewer where they would pass the size of a page.
     pub fn page(&self, table: &Table, offset: u64, limit: u64) -> Result<PageOfRows> {
-        let field = |(column, own): (usize, &crate::model::Column)| Named { name: String::new(), term: Term { source: Source::Field { input: 0, column }, ty: own.ty.clone() } };
+        let field = |(column, own): (usize, &crate::model::Column)| Named {
+            name: String::new(),
+            term: Term { source: Source::Field { input: 0, column }, ty: own.ty.clone() },
+        };
         let projection = Projection::new(&table.columns.iter().enumerate().map(field).collect::<Vec<_>>(), &[])?;
         let mut slots = Slots::from_iter([Slot { input: 0, holds: Holds::Row }]);
         projection.needs(&mut slots);
         let (end, mut rows, mut bytes) = (offset.saturating_add(limit), Vec::new(), 0);
         let spell = |batch: Batch, emit: Emit<String>| {
-            let first = arrow::array::AsArray::as_primitive::<arrow::datatypes::Int64Type>(batch.parts[0].array()).value(0) as u64 - 1;
+            let first = arrow::array::AsArray::as_primitive::<arrow::datatypes::Int64Type>(batch.parts[0].array())
+                .value(0) as u64
+                - 1;
             let skipped = offset.saturating_sub(first) as usize;
             let wanted = batch.slice(skipped, (end - first).min(batch.rows as u64) as usize - skipped);
             let text = output::to_lines(&projection.apply(&slots, &wanted)?)?;
             let grid = Grid::new(&text, wanted.rows)?;
-            let cells = |row| table.columns.iter().enumerate().map(|(n, column)| (lines::text(grid.cell(row, n)), column.ty.kind())).collect::<Vec<_>>();
+            let cells = |row| {
+                table
+                    .columns
+                    .iter()
+                    .enumerate()
+                    .map(|(n, column)| (lines::text(grid.cell(row, n)), column.ty.kind()))
+                    .collect::<Vec<_>>()
+            };
             (0..grid.rows).try_for_each(|row| emit(json::array(cells(row).into_iter())))
         };
         self.with_context(|cx| {
-            let blocks = |drive: Drive| scan::scan_table(cx, table, &slots, &|rows| rows.start < end && offset < rows.end && limit > 0, drive);
+            let blocks = |drive: Drive| {
+                scan::scan_table(cx, table, &slots, &|rows| rows.start < end && offset < rows.end && limit > 0, drive)
+            };
             flow::run_while(cx, &blocks, spell, |row| {
                 bytes += row.len();
                 let fits = rows.is_empty() || bytes <= limits::RECORD_BYTES;
@@ -51,18 +65,28 @@ impl Engine {
 
     /// `old` without the rows whose `by` columns hold values that a row of `new` has. Segments that have no
     /// such row are kept as they are.
-    pub fn without_matching(&self, old: &Table, new: &Table, by: &[String], control: &Control) -> Result<(Table, Vec<Hold>)> {
+    pub fn without_matching(
+        &self,
+        old: &Table,
+        new: &Table,
+        by: &[String],
+        control: &Control,
+    ) -> Result<(Table, Vec<Hold>)> {
         let run = |spec: serde_json::Value, tables: &[&Table], save: bool| {
             let spec: JobSpec = serde_json::from_value(spec).map_err(Error::internal)?;
             let datasets: Vec<_> = tables.iter().map(|table| Dataset::new(None, (*table).clone())).collect();
             let targets = Targets { file: None, id: Uuid::nil(), preview: false, save, most_bytes: u64::MAX };
             self.run(&super::bind(&spec, &datasets)?, control, targets).map(|outcome| outcome.delivered)
         };
-        let values = run(serde_json::json!({"from": "new", "select": by, "distinct": true, "keep_order": false}), &[new], true)?;
+        let values =
+            run(serde_json::json!({"from": "new", "select": by, "distinct": true, "keep_order": false}), &[new], true)?;
         let join = |kind: &str| serde_json::json!([{"dataset": "new", "type": kind, "on": by, "nulls_match": true}]);
         let (mut kept, mut holds) = (Table { columns: old.columns.clone(), segments: Vec::new() }, Vec::new());
         for segment in &old.segments {
-            let tables = [&Table { columns: old.columns.clone(), segments: vec![segment.clone()] }, values.saved.as_ref().unwrap_or(new)];
+            let tables = [
+                &Table { columns: old.columns.clone(), segments: vec![segment.clone()] },
+                values.saved.as_ref().unwrap_or(new),
+            ];
             match run(serde_json::json!({"from": "old", "joins": join("semi"), "select": by}), &tables, false)?.rows {
                 0 => kept.segments.push(segment.clone()),
                 all if all == segment.rows => {}

@@ -23,7 +23,10 @@ pub struct Slot {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Holds {
     /// Adjacent columns that keep their spelling.
-    Span { first: usize, count: usize },
+    Span {
+        first: usize,
+        count: usize,
+    },
     /// The text of a column that keeps its spelling.
     Text(usize),
     Value(usize),
@@ -51,13 +54,16 @@ impl Getter {
             Source::Row { input } => Self::Slot(row(input)),
             Source::Either(_) if term.ty.spelled => Self::Parse(Box::new(Self::text(term)?), term.ty.data.clone()),
             Source::Either(terms) => Self::Either(Box::new([Self::value(&terms[0])?, Self::value(&terms[1])?])),
-            Source::Indicator { left, right } => Self::Indicator([left, right].map(|inputs| inputs.iter().map(row).collect())),
+            Source::Indicator { left, right } => {
+                Self::Indicator([left, right].map(|inputs| inputs.iter().map(row).collect()))
+            }
             Source::Expression(expression) => Self::sql(Compiled::new(expression)?)?,
         })
     }
 
     pub fn sql(compiled: Compiled) -> Result<Self> {
-        let arguments = compiled.arguments.iter().map(|term| term.as_ref().map(Self::value).transpose()).collect::<Result<_>>()?;
+        let arguments =
+            compiled.arguments.iter().map(|term| term.as_ref().map(Self::value).transpose()).collect::<Result<_>>()?;
         Ok(Self::Sql(Box::new(compiled), arguments))
     }
 
@@ -84,7 +90,8 @@ impl Getter {
     }
 
     pub fn get(&self, slots: &Slots, batch: &Batch) -> Result<ArrayRef> {
-        let array = |slot: &Slot| batch.parts[slots.get_index_of(slot).expect("a getter's slots are asked for")].array();
+        let array =
+            |slot: &Slot| batch.parts[slots.get_index_of(slot).expect("a getter's slots are asked for")].array();
         match self {
             Self::Slot(slot) => Ok(array(slot).clone()),
             Self::Spell(inner) => spell::spell(&inner.get(slots, batch)?),
@@ -104,7 +111,8 @@ impl Getter {
                 Ok(Arc::new((0..batch.rows).map(word).collect::<StringArray>()))
             }
             Self::Sql(compiled, arguments) => {
-                let values = arguments.iter().map(|inner| inner.as_ref().map(|inner| inner.get(slots, batch)).transpose());
+                let values =
+                    arguments.iter().map(|inner| inner.as_ref().map(|inner| inner.get(slots, batch)).transpose());
                 compiled.evaluate(values.collect::<Result<_>>()?, batch.rows)
             }
         }

@@ -12,7 +12,8 @@ use arrow::ipc::writer::StreamWriter;
 use crate::model::{Error, Result};
 
 pub fn record_batch(columns: impl Iterator<Item = (String, ArrayRef)>, rows: usize) -> Result<RecordBatch> {
-    let (fields, arrays): (Vec<_>, Vec<_>) = columns.map(|(name, a)| (Field::new(name, a.data_type().clone(), true), a)).unzip();
+    let (fields, arrays): (Vec<_>, Vec<_>) =
+        columns.map(|(name, a)| (Field::new(name, a.data_type().clone(), true), a)).unzip();
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)?)
 }
@@ -50,8 +51,12 @@ pub fn bytes(array: &dyn Array, rows: Range<usize>) -> usize {
         DataType::LargeBinary => own + between(array.as_binary::<i64>().offsets(), &rows).len(),
         DataType::Utf8View => own + views(array.as_string_view().views()),
         DataType::BinaryView => own + views(array.as_binary_view().views()),
-        DataType::List(_) => own + bytes(array.as_list::<i32>().values(), between(array.as_list::<i32>().offsets(), &rows)),
-        DataType::LargeList(_) => own + bytes(array.as_list::<i64>().values(), between(array.as_list::<i64>().offsets(), &rows)),
+        DataType::List(_) => {
+            own + bytes(array.as_list::<i32>().values(), between(array.as_list::<i32>().offsets(), &rows))
+        }
+        DataType::LargeList(_) => {
+            own + bytes(array.as_list::<i64>().values(), between(array.as_list::<i64>().offsets(), &rows))
+        }
         DataType::Map(..) => own + bytes(array.as_map().entries(), between(array.as_map().offsets(), &rows)),
         &DataType::FixedSizeList(_, size) => {
             bytes(array.as_fixed_size_list().values(), rows.start * size as usize..rows.end * size as usize)

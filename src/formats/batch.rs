@@ -120,7 +120,9 @@ impl Batch {
         let mut sizes = vec![0_u32; self.rows];
         for part in &self.parts {
             match part {
-                Part::Spans(spans) => sizes.iter_mut().zip(spans.lengths()).for_each(|(size, more)| *size += more as u32),
+                Part::Spans(spans) => {
+                    sizes.iter_mut().zip(spans.lengths()).for_each(|(size, more)| *size += more as u32)
+                }
                 Part::Array(array) => arrays::add_row_bytes(array, &mut sizes),
             }
         }
@@ -137,7 +139,9 @@ impl Batch {
             parts.push(if let Part::Array(_) = column[0] {
                 Part::Array(concat(&column.iter().map(|part| part.array().as_ref()).collect::<Vec<_>>())?)
             } else {
-                let spans = column.into_iter().filter_map(|part| if let Part::Spans(spans) = part { Some(spans) } else { None });
+                let spans = column
+                    .into_iter()
+                    .filter_map(|part| if let Part::Spans(spans) = part { Some(spans) } else { None });
                 Part::Spans(Spans::chain(spans.collect()))
             });
         }
@@ -149,7 +153,9 @@ impl Batch {
         let part = |n: usize| {
             let column = batches.iter().map(|batch| &batch.parts[n]);
             Ok(match &batches[0].parts[n] {
-                Part::Array(_) => Part::Array(interleave(&column.map(|part| part.array().as_ref()).collect::<Vec<_>>(), rows)?),
+                Part::Array(_) => {
+                    Part::Array(interleave(&column.map(|part| part.array().as_ref()).collect::<Vec<_>>(), rows)?)
+                }
                 Part::Spans(first) => {
                     let text = Spans::gather(&column.map(Part::spans).collect::<Vec<_>>(), rows.iter().copied());
                     Part::Spans(Spans::of_binary(&text, first.cells))
@@ -174,7 +180,10 @@ impl Batch {
             Ok(cells) => Part::Spans(Spans::of_binary(array.as_binary::<i32>() as &BinaryArray, cells)),
             Err(_) => Part::Array(array.clone()),
         };
-        Ok(Self { parts: stored.schema().fields().iter().zip(stored.columns()).map(part).collect(), rows: stored.num_rows() })
+        Ok(Self {
+            parts: stored.schema().fields().iter().zip(stored.columns()).map(part).collect(),
+            rows: stored.num_rows(),
+        })
     }
 }
 

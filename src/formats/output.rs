@@ -34,7 +34,9 @@ fn to_arrays(batch: &Batch, columns: &[Column], spelled: bool) -> Result<Vec<Arr
         let column = &columns[arrays.len()];
         match part {
             Part::Array(array) if !column.ty.spelled => arrays.push(array.clone()),
-            Part::Array(text) => arrays.push(parse::parse_text(text, &data(column)).map_err(|e| e.within(quoted(&column.name)))?),
+            Part::Array(text) => {
+                arrays.push(parse::parse_text(text, &data(column)).map_err(|e| e.within(quoted(&column.name)))?)
+            }
             Part::Spans(spans) => {
                 let lines = spans::write_rows(&[spans], batch.rows, drop);
                 let grid = Grid::new(&lines, batch.rows)?;
@@ -68,6 +70,7 @@ pub fn to_block(batch: &Batch, columns: &[Column]) -> Result<(Vec<u8>, Vec<u64>)
     }
     let lines = to_lines(batch)?;
     let grid = Grid::new(&lines, batch.rows)?;
-    let nulls = (0..columns.len()).map(|column| grid.spans(column, 1).filter(|span| span.is_empty()).count() as u64).collect();
+    let nulls =
+        (0..columns.len()).map(|column| grid.spans(column, 1).filter(|span| span.is_empty()).count() as u64).collect();
     Ok((lines, nulls))
 }

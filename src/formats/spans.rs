@@ -41,7 +41,11 @@ impl Spans {
     }
 
     pub fn of_binary(array: &BinaryArray, cells: usize) -> Self {
-        Self::within(array.values().clone(), cells, array.offsets().windows(2).map(|ends| ends[0] as usize..ends[1] as usize))
+        Self::within(
+            array.values().clone(),
+            cells,
+            array.offsets().windows(2).map(|ends| ends[0] as usize..ends[1] as usize),
+        )
     }
 
     /// One cell a row, as CSV output shows it.
@@ -100,7 +104,9 @@ impl Spans {
         let (cells, rows) = (parts[0].cells, parts.iter().map(|part| part.places.len()).sum());
         let (mut buffers, mut places) = (Vec::new(), Vec::with_capacity(rows));
         for part in parts {
-            places.extend(part.places.iter().map(|place| Place { buffer: place.buffer + buffers.len() as u32, ..*place }));
+            places.extend(
+                part.places.iter().map(|place| Place { buffer: place.buffer + buffers.len() as u32, ..*place }),
+            );
             buffers.extend_from_slice(&part.buffers);
         }
         Self { cells, buffers: buffers.into(), places }
@@ -109,7 +115,9 @@ impl Spans {
     /// Copies rows, each given as a position in `parts` and a row there, into one array.
     pub fn gather(parts: &[&Self], rows: impl ExactSizeIterator<Item = (usize, usize)>) -> BinaryArray {
         let texts: Vec<_> = rows.map(|(part, row)| parts[part].get(row)).collect();
-        black_box(texts.iter().fold(0, |touched, text| touched ^ text.first().unwrap_or(&0) ^ text.last().unwrap_or(&0)));
+        black_box(
+            texts.iter().fold(0, |touched, text| touched ^ text.first().unwrap_or(&0) ^ text.last().unwrap_or(&0)),
+        );
         let offsets = OffsetBuffer::from_lengths(texts.iter().map(|text| text.len()));
         BinaryArray::new(offsets, texts.concat().into(), None)
     }
@@ -145,7 +153,8 @@ pub fn write_rows(parts: &[&Spans], rows: usize, mut ended: impl FnMut(usize)) -
     for row in 0..rows {
         for part in parts {
             let place = part.places[row];
-            let (source, mut length) = (&part.buffers[place.buffer as usize][place.start as usize..], place.length as usize);
+            let (source, mut length) =
+                (&part.buffers[place.buffer as usize][place.start as usize..], place.length as usize);
             match source.first_chunk::<STRIDE>() {
                 _ if length == 0 => {
                     length = part.cells - 1;

@@ -42,7 +42,9 @@ pub fn bind(spec: &JobSpec, datasets: &[Dataset], checker: &dyn Checker) -> Resu
         let pointer = format!("/output/partition_by/{n}");
         let position = output_column(name, pointer.clone())?;
         if partition_by.contains(&position) || partition_by.len() + 1 == select.len() {
-            return Err(invalid("partition_by names each column once, and leaves at least one for the files.").at(pointer));
+            return Err(
+                invalid("partition_by names each column once, and leaves at least one for the files.").at(pointer)
+            );
         }
         partition_by.push(position);
     }
@@ -83,7 +85,9 @@ fn bind_inputs(spec: &JobSpec, datasets: &[Dataset], checker: &dyn Checker) -> R
         let alias = input.alias.or_else(|| dataset.name.clone()).unwrap_or_else(|| format!("t{}", position + 1));
         names::check(&alias, Code::InvalidJob).map_err(|e| e.at(format!("{pointer}/as")))?;
         if inputs.iter().any(|other| other.alias == alias) {
-            return Err(invalid(format!("Two inputs are called {alias}. Give one of them an alias with \"as\".")).at(pointer));
+            return Err(
+                invalid(format!("Two inputs are called {alias}. Give one of them an alias with \"as\".")).at(pointer)
+            );
         }
         let mut bound = Input { alias, dataset_id: dataset.id, table: Arc::new(dataset.table.clone()), filter: None };
         bound.filter = Scope::of(position, &bound).predicate(input.filter.as_ref(), pointer + "/where", checker)?;
@@ -114,13 +118,21 @@ fn bind_select(spec: &JobSpec, scope: &Scope, checker: &dyn Checker) -> Result<V
     Ok(select)
 }
 
-fn select_item(item: &SelectSpec, naming: Naming, scope: &Scope, pointer: &str, checker: &dyn Checker) -> Result<Vec<Named>> {
+fn select_item(
+    item: &SelectSpec,
+    naming: Naming,
+    scope: &Scope,
+    pointer: &str,
+    checker: &dyn Checker,
+) -> Result<Vec<Named>> {
     let (column, expr, name) = match item {
         SelectSpec::Name(column) => (Some(column), None, None),
         SelectSpec::Full(item) => (item.column.as_ref(), item.expr.as_ref(), item.name.as_ref()),
     };
     let term = match (column, expr, name) {
-        (_, _, Some(name)) if name.trim().is_empty() => return Err(invalid("\"as\" is empty. Give the column a name.")),
+        (_, _, Some(name)) if name.trim().is_empty() => {
+            return Err(invalid("\"as\" is empty. Give the column a name."));
+        }
         (Some(column), None, None) => return expand(column, naming, scope),
         (Some(column), None, Some(_)) => scope.resolve(column)?.term,
         (None, Some(sql), Some(_)) => scope.expression(sql, format!("{pointer}/expr"), checker)?,

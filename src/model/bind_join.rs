@@ -88,7 +88,11 @@ fn check_options(spec: &JoinSpec, keyed: bool, pointer: &str) -> Result<()> {
     let cross = spec.kind == JoinKind::Cross;
     let shares = spec.min_match.map(|min| [min.left, min.right].into_iter().flatten().collect::<Vec<_>>());
     let faults = [
-        (!cross && !matched, "", "This join has nothing to match on. Give it on, condition or asof, or the type cross."),
+        (
+            !cross && !matched,
+            "",
+            "This join has nothing to match on. Give it on, condition or asof, or the type cross.",
+        ),
         (cross && matched, "/type", "A cross join pairs every row. Use the type inner with on, condition or asof."),
         (cross && spec.multiple != Multiple::All, "/multiple", "A cross join pairs every row. Leave multiple out."),
         (
@@ -140,7 +144,8 @@ fn bind_key(left: Named, right: Named, normalized: bool, warnings: &mut Vec<Warn
         warnings.push(WarningCode::KeyTypesDiffer.because(message).in_column(&left.name));
     }
     let fractional = |ty: &Type| ty.spelled && (ty.kind() == Kind::Float || ty.exact_digits().is_some_and(|d| d.1 > 0));
-    if let Some(side) = [&left, &right].into_iter().find(|side| compare == Compare::Number && fractional(&side.term.ty)) {
+    if let Some(side) = [&left, &right].into_iter().find(|side| compare == Compare::Number && fractional(&side.term.ty))
+    {
         let message = format!(
             "{} is matched by value, so 1.1 meets 1.10. If these are codes, upload it with type.{}=text.",
             quoted(&side.name),
@@ -163,7 +168,13 @@ fn bind_asof(spec: &AsofSpec, pointer: &str, left: &Scope, right: &Scope, checke
         Some(Compare::Moment) => Axis::Nanoseconds,
         _ if days_and_times => Axis::Nanoseconds,
         _ if a.empty && b.empty => {
-            return Ok(Asof { left: left.term, right: right.term, direction: spec.direction, axis: Axis::Float, tolerance: None });
+            return Ok(Asof {
+                left: left.term,
+                right: right.term,
+                direction: spec.direction,
+                axis: Axis::Float,
+                tolerance: None,
+            });
         }
         _ => {
             return Err(Code::IncompatibleKeys.because(format!(
@@ -177,7 +188,9 @@ fn bind_asof(spec: &AsofSpec, pointer: &str, left: &Scope, right: &Scope, checke
     let tolerance = spec.tolerance.as_ref().map(|value| {
         tolerance(value, axis, days).ok_or_else(|| {
             let wanted = if axis == Axis::Nanoseconds { "a time such as \"10m\" or \"2d\"" } else { "a number from 0" };
-            Code::InvalidJob.because(format!("The tolerance of these columns is {wanted}.")).at(format!("{pointer}/tolerance"))
+            Code::InvalidJob
+                .because(format!("The tolerance of these columns is {wanted}."))
+                .at(format!("{pointer}/tolerance"))
         })
     });
     Ok(Asof { left: left.term, right: right.term, direction: spec.direction, axis, tolerance: tolerance.transpose()? })
@@ -217,7 +230,8 @@ fn combine(left: &Scope, right: &Scope, keys: &HashMap<usize, usize>, kind: Join
         }
         if same_name.is_some() {
             let suffixed = format!("{name}_{}", added.alias);
-            added.shown[n] = if taken.insert(suffixed.clone()) { suffixed } else { names::numbered(&suffixed, 2, &mut taken) };
+            added.shown[n] =
+                if taken.insert(suffixed.clone()) { suffixed } else { names::numbered(&suffixed, 2, &mut taken) };
         }
         scope.columns.push(added.named(n));
     }

@@ -119,7 +119,13 @@ impl Type {
             return Some(other.clone());
         }
         let digits = self.exact_digits().zip(other.exact_digits()).map(|(a, b)| a.0.max(b.0));
-        Some(Self { data: self.wider_data(other)?, empty: false, uuid: self.uuid && other.uuid, digits, ..self.clone() })
+        Some(Self {
+            data: self.wider_data(other)?,
+            empty: false,
+            uuid: self.uuid && other.uuid,
+            digits,
+            ..self.clone()
+        })
     }
 
     fn wider_data(&self, other: &Self) -> Option<DataType> {
@@ -127,7 +133,9 @@ impl Type {
         let fits_float = |ty: &Self| ty.data.is_floating() || ty.exact_digits().is_some_and(|(i, s)| i + s <= 15);
         Some(match (&self.data, &other.data) {
             (a, b) if a == b => a.clone(),
-            (a, b) if a.is_floating() || b.is_floating() => (fits_float(self) && fits_float(other)).then_some(Float64)?,
+            (a, b) if a.is_floating() || b.is_floating() => {
+                (fits_float(self) && fits_float(other)).then_some(Float64)?
+            }
             (a, b) if a.is_numeric() && b.is_numeric() => {
                 let (mine, theirs) = (self.exact_digits()?, other.exact_digits()?);
                 if self.kind() == Kind::Integer && other.kind() == Kind::Integer {

@@ -111,7 +111,9 @@ impl Table {
             column.ty = wider;
             if added.name != column.name {
                 let stored = more.segments.iter_mut().flat_map(|segment| &mut segment.columns);
-                stored.filter(|stored| stored.name == added.name).for_each(|stored| stored.name.clone_from(&column.name));
+                stored
+                    .filter(|stored| stored.name == added.name)
+                    .for_each(|stored| stored.name.clone_from(&column.name));
             }
         }
         self.segments.extend(more.segments.into_iter().filter(|segment| segment.rows > 0));

@@ -62,7 +62,14 @@ impl Code {
     /// An error with this code. `detail` names the cause and the way out.
     pub fn because(self, detail: impl Into<String>) -> Error {
         let (status, title) = self.row();
-        Error(Box::new(Problem { status, title: title.into(), detail: detail.into(), code: self, pointer: None, line: None }))
+        Error(Box::new(Problem {
+            status,
+            title: title.into(),
+            detail: detail.into(),
+            code: self,
+            pointer: None,
+            line: None,
+        }))
     }
 }
 
@@ -136,7 +143,8 @@ impl Error {
 
     pub fn upload_too_large(limit: u64) -> Self {
         let limit = bytesize::ByteSize(limit);
-        Code::TooLarge.because(format!("The upload is larger than {limit}, uncompressed. Split it, or raise --max-upload."))
+        Code::TooLarge
+            .because(format!("The upload is larger than {limit}, uncompressed. Split it, or raise --max-upload."))
     }
 
     pub fn disk_full() -> Self {

@@ -55,6 +55,30 @@ pub struct Job {
     pub result: Option<JobResult>,
 }
 
+impl Job {
+    pub fn queued(spec: serde_json::Value, inputs: Vec<JobInput>, warnings: Vec<Warning>) -> Self {
+        Self {
+            id: Uuid::new_v4(),
+            status: Status::Queued,
+            progress: 0.0,
+            attempts: 0,
+            spec,
+            error: None,
+            warnings,
+            created_at: super::dataset::now(),
+            started_at: None,
+            finished_at: None,
+            expires_at: None,
+            inputs,
+            engine: None,
+            engine_reason: None,
+            joins: Vec::new(),
+            spilled_bytes: 0,
+            result: None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct JobInput {
     pub alias: String,
@@ -112,4 +136,10 @@ pub struct Products {
     pub files: Vec<ResultFile>,
     /// The first rows, for paging.
     pub preview: Option<super::dataset::Table>,
+}
+
+impl Products {
+    pub fn stored_files(&self) -> impl Iterator<Item = Uuid> {
+        self.file.into_iter().chain(self.preview.iter().flat_map(|table| table.files()))
+    }
 }

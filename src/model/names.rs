@@ -85,7 +85,9 @@ pub fn find<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone) -> Res
     let close: Vec<_> = known.enumerate().filter(|(_, other)| other.to_lowercase() == lower).collect();
     if close.len() > 1 {
         let names = list(close.iter().map(|(_, name)| *name));
-        return Err(Code::AmbiguousColumn.because(format!("{} could be any of {names}. Spell it exactly.", quoted(name))));
+        return Err(
+            Code::AmbiguousColumn.because(format!("{} could be any of {names}. Spell it exactly.", quoted(name)))
+        );
     }
     Ok(close.first().map(|(position, _)| *position))
 }

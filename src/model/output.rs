@@ -143,7 +143,9 @@ impl OutputSpec {
             ("partition_by", !self.partition_by.is_empty() && self.format == Format::None),
         ];
         match idle.into_iter().find(|(_, idle)| *idle) {
-            Some((option, _)) => refuse(option, format!("{option} does not apply to the format {format}. Leave it out.")),
+            Some((option, _)) => {
+                refuse(option, format!("{option} does not apply to the format {format}. Leave it out."))
+            }
             Option::None => Ok(()),
         }
     }

@@ -132,14 +132,22 @@ pub struct Term {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Source {
-    Field { input: usize, column: usize },
+    Field {
+        input: usize,
+        column: usize,
+    },
     /// The row's position in its dataset, from 1.
-    Row { input: usize },
+    Row {
+        input: usize,
+    },
     /// The first of two terms that is not null.
     Either(Arc<[Term; 2]>),
     /// Which sides of a join a row came from: it has a left row where one of the inputs `left` has a row,
     /// and likewise for `right`.
-    Indicator { left: Vec<usize>, right: Vec<usize> },
+    Indicator {
+        left: Vec<usize>,
+        right: Vec<usize>,
+    },
     Expression(Arc<Expression>),
 }
 

@@ -99,7 +99,9 @@ impl ReadOptions {
                 self.quote = Some(Some(quote.ok_or_else(|| wrong("one visible character, or none"))?));
             }
             ("header", None) => self.header = Some(flag(name, value)?),
-            ("columns", None) if value.split(',').count() > limits::COLUMNS => return Err(wrong("at most 10,000 names")),
+            ("columns", None) if value.split(',').count() > limits::COLUMNS => {
+                return Err(wrong("at most 10,000 names"));
+            }
             ("columns", None) => self.columns = Some(value.split(',').map(String::from).collect()),
             ("skip_rows", None) => self.skip_rows = Some(count(name, value)?),
             ("skip_footer", None) if count(name, value)? > FOOTER_LINES => return Err(wrong("at most 10000")),
@@ -118,7 +120,9 @@ impl ReadOptions {
                 let mark = value.parse().ok().filter(|mark| matches!(mark, '.' | ','));
                 self.decimal.set(column, mark.ok_or_else(|| wrong("a point or a comma"))?);
             }
-            ("date_format", _) if !value.contains('%') || chrono::format::StrftimeItems::new(value).parse().is_err() => {
+            ("date_format", _)
+                if !value.contains('%') || chrono::format::StrftimeItems::new(value).parse().is_err() =>
+            {
                 return Err(wrong("a pattern such as %d/%m/%Y, with each % written as %25 in a URL"));
             }
             ("date_format", _) => self.date_format.set(column, value.into()),

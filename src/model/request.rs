@@ -29,7 +29,11 @@ pub fn typed<'de, T: DeserializeOwned>(source: impl Deserializer<'de>) -> Result
 fn explain(message: &str) -> Error {
     let unknown = |prefix: &str, what: &str| {
         let (wrong, known) = message.strip_prefix(prefix)?.rsplit_once("`, expected ")?;
-        Some(format!("Unknown {what} {}. {}", quoted(wrong), names::suggest(wrong, known.split('`').skip(1).step_by(2))))
+        Some(format!(
+            "Unknown {what} {}. {}",
+            quoted(wrong),
+            names::suggest(wrong, known.split('`').skip(1).step_by(2))
+        ))
     };
     let detail = unknown("unknown field `", "field").or_else(|| unknown("unknown variant `", "value"));
     Code::InvalidRequest.because(detail.unwrap_or_else(|| format!("The request has the wrong form: {message:.300}.")))
@@ -37,7 +41,8 @@ fn explain(message: &str) -> Error {
 
 /// The parameter `name`, whose value is one of an enum's words.
 pub fn choice<T: DeserializeOwned>(name: &str, value: &str) -> Result<T> {
-    T::deserialize(StrDeserializer::<serde::de::value::Error>::new(value)).map_err(|e| explain(&e.to_string()).within(name))
+    T::deserialize(StrDeserializer::<serde::de::value::Error>::new(value))
+        .map_err(|e| explain(&e.to_string()).within(name))
 }
 
 pub fn wrong_value(name: &str, value: &str, wanted: &str) -> Error {

@@ -59,7 +59,10 @@ impl Scope {
         };
         let columns: Vec<_> = input.table.columns.iter().enumerate().map(field).collect();
         let shown = input.table.names().map(String::from).collect();
-        Self { inputs: vec![Visible { position, alias: input.alias.clone(), columns: columns.clone(), shown }], columns }
+        Self {
+            inputs: vec![Visible { position, alias: input.alias.clone(), columns: columns.clone(), shown }],
+            columns,
+        }
     }
 
     pub fn input(&self, alias: &str, exact: bool) -> Option<&Visible> {
@@ -82,7 +85,8 @@ impl Scope {
         if let ("_row", [only]) = (reference, self.inputs.as_slice()) {
             return Ok(only.row());
         }
-        let own = self.inputs.iter().flat_map(|input| input.columns.iter().map(|c| format!("{}.{}", input.alias, c.name)));
+        let own =
+            self.inputs.iter().flat_map(|input| input.columns.iter().map(|c| format!("{}.{}", input.alias, c.name)));
         let own: Vec<_> = own.filter(|_| reference.contains('.')).collect();
         let known = self.columns.iter().map(|column| column.name.as_str()).chain(own.iter().map(String::as_str));
         let aliases = self.inputs.iter().map(|input| input.alias.as_str()).collect::<Vec<_>>().join(", ");

@@ -49,13 +49,31 @@ macro_rules! shorthand {
     };
 }
 
-shorthand!(#[doc = "A dataset's name or id, or an input with an alias and a filter."] FromSpec = InputSpec);
+shorthand!(
+    #[doc = "A dataset's name or id, or an input with an alias and a filter."]
+    FromSpec = InputSpec
+);
 shorthand!(#[doc = "One key, or a list of keys."] OnSpec = list of KeySpec);
-shorthand!(#[doc = "A name on both sides, or one side each."] KeySpec = KeyPair);
-shorthand!(#[doc = "A column, or an expression."] KeySide = Computed);
-shorthand!(#[doc = "A column, `*`, `alias.*`, or a renamed or computed column."] SelectSpec = Selected);
-shorthand!(#[doc = "An output column, or one with a direction."] OrderSpec = Ordered);
-shorthand!(#[doc = "The name of a new dataset, or a name and a mode."] SaveSpec = SaveAs);
+shorthand!(
+    #[doc = "A name on both sides, or one side each."]
+    KeySpec = KeyPair
+);
+shorthand!(
+    #[doc = "A column, or an expression."]
+    KeySide = Computed
+);
+shorthand!(
+    #[doc = "A column, `*`, `alias.*`, or a renamed or computed column."]
+    SelectSpec = Selected
+);
+shorthand!(
+    #[doc = "An output column, or one with a direction."]
+    OrderSpec = Ordered
+);
+shorthand!(
+    #[doc = "The name of a new dataset, or a name and a mode."]
+    SaveSpec = SaveAs
+);
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -106,7 +124,8 @@ impl JobSpec {
             FromSpec::Full(input) => input.clone(),
         };
         let joined = self.joins.iter().enumerate().map(|(n, join)| {
-            let input = InputSpec { dataset: join.dataset.clone(), alias: join.alias.clone(), filter: join.filter.clone() };
+            let input =
+                InputSpec { dataset: join.dataset.clone(), alias: join.alias.clone(), filter: join.filter.clone() };
             (input, format!("/joins/{n}"))
         });
         std::iter::once((first, "/from".into())).chain(joined).collect()

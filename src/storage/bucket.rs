@@ -24,8 +24,12 @@ const PARTS: u64 = 9_000;
 /// Waits for a request, from any thread.
 fn wait<T: Send + 'static>(request: impl Future<Output = object_store::Result<T>> + Send + 'static) -> Result<T> {
     static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(Runtime::new);
-    let answer = futures::executor::block_on(RUNTIME.as_ref().map_err(Error::internal)?.spawn(request)).map_err(Error::internal)?;
-    answer.map_err(|e| Code::Unavailable.because(format!("The bucket did not answer as it should: {e}. Check --storage and the AWS variables.")))
+    let answer = futures::executor::block_on(RUNTIME.as_ref().map_err(Error::internal)?.spawn(request))
+        .map_err(Error::internal)?;
+    answer.map_err(|e| {
+        Code::Unavailable
+            .because(format!("The bucket did not answer as it should: {e}. Check --storage and the AWS variables."))
+    })
 }
 
 #[derive(Clone)]
@@ -38,7 +42,8 @@ impl Bucket {
     pub fn open(url: &str) -> Result<Self> {
         let (name, prefix) = url["s3://".len()..].split_once('/').unwrap_or((&url["s3://".len()..], ""));
         let retry = RetryConfig { retry_timeout: std::time::Duration::from_secs(30), ..RetryConfig::default() };
-        let store = AmazonS3Builder::from_env().with_bucket_name(name).with_retry(retry).build().map_err(Error::internal)?;
+        let store =
+            AmazonS3Builder::from_env().with_bucket_name(name).with_retry(retry).build().map_err(Error::internal)?;
         Ok(Self { store: Arc::new(store), prefix: prefix.into() })
     }
 
@@ -59,7 +64,8 @@ impl Bucket {
             return wait(async move { store.put(&path, bytes.into()).await.map(drop) });
         }
         let mut upload = wait(async move { store.put_multipart(&path).await })?;
-        let mut send = |offset| wait(upload.put_part(read_at(file, offset, size.min(length - offset) as usize)?.into()));
+        let mut send =
+            |offset| wait(upload.put_part(read_at(file, offset, size.min(length - offset) as usize)?.into()));
         let sent = (0..length).step_by(size as usize).try_for_each(&mut send);
         let whole = sent.is_ok();
         sent.and(wait(async move { if whole { upload.complete().await.map(drop) } else { upload.abort().await } }))
@@ -98,13 +104,19 @@ impl Object {
     pub fn read(&self, offset: u64, length: usize) -> Result<Bytes> {
         let (mut windows, end) = (self.windows.lock(), offset + length as u64);
         if !windows.iter().any(|(start, bytes)| *start <= offset && end <= start + bytes.len() as u64) {
-            let goes_on = windows.iter().any(|(start, bytes)| (*start..=start + bytes.len() as u64 + WINDOW_BYTES / 4).contains(&offset));
+            let goes_on = windows
+                .iter()
+                .any(|(start, bytes)| (*start..=start + bytes.len() as u64 + WINDOW_BYTES / 4).contains(&offset));
             let (store, path) = (self.store.clone(), self.path.clone());
             let range = offset..if goes_on { end.max(offset + WINDOW_BYTES) } else { end.max(offset + 1) };
             windows.push_front((offset, wait(async move { store.get_range(&path, range).await })?));
             windows.truncate(2);
         }
-        let found = windows.iter().find_map(|(start, bytes)| bytes.get(offset.checked_sub(*start)? as usize..(end - start) as usize));
-        found.map(Bytes::copy_from_slice).ok_or_else(|| Error::internal(format_args!("the stored file {} is cut short", self.path)))
+        let found = windows
+            .iter()
+            .find_map(|(start, bytes)| bytes.get(offset.checked_sub(*start)? as usize..(end - start) as usize));
+        found
+            .map(Bytes::copy_from_slice)
+            .ok_or_else(|| Error::internal(format_args!("the stored file {} is cut short", self.path)))
     }
 }

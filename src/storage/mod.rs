@@ -98,10 +98,15 @@ impl Store {
     }
 
     pub fn read(&self, file: Uuid) -> Result<Blob> {
-        match (File::open(self.files.join(file.to_string())).or_else(|_| File::open(self.temp.join(file.to_string()))), &self.bucket) {
+        match (
+            File::open(self.files.join(file.to_string())).or_else(|_| File::open(self.temp.join(file.to_string()))),
+            &self.bucket,
+        ) {
             (Ok(file), _) => Ok(Blob::File(file)),
             (Err(_), Some(bucket)) => Ok(Blob::Object(bucket.object(file))),
-            (Err(error), None) => Err(Error::internal(format_args!("the stored file {file} cannot be opened ({error})"))),
+            (Err(error), None) => {
+                Err(Error::internal(format_args!("the stored file {file} cannot be opened ({error})")))
+            }
         }
     }
 
@@ -123,7 +128,13 @@ impl Store {
         let mut found = self.bucket.as_ref().map_or(Ok(Vec::new()), Bucket::list)?;
         for entry in fs::read_dir(&self.files)? {
             let entry = entry?;
-            found.extend(entry.file_name().to_str().and_then(|name| name.parse::<Uuid>().ok()).zip(Some(entry.metadata()?.len())));
+            found.extend(
+                entry
+                    .file_name()
+                    .to_str()
+                    .and_then(|name| name.parse::<Uuid>().ok())
+                    .zip(Some(entry.metadata()?.len())),
+            );
         }
         self.quota.count(found.iter().map(|(_, size)| size).sum());
         let (kept, stray): (Vec<_>, Vec<_>) = found.into_iter().partition(|(file, _)| named.contains(file));

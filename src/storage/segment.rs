@@ -65,13 +65,18 @@ impl SegmentReader {
         let damaged = || Error::internal(format_args!("the stored file {file} is damaged"));
         let blob = store.read(file)?;
         let footer = blob.read(bytes, blob.len()?.checked_sub(bytes).ok_or_else(damaged)? as usize)?;
-        let (mut table, count) = footer.strip_suffix(MAGIC).and_then(<[u8]>::split_last_chunk::<8>).ok_or_else(damaged)?;
+        let (mut table, count) =
+            footer.strip_suffix(MAGIC).and_then(<[u8]>::split_last_chunk::<8>).ok_or_else(damaged)?;
         let (mut blocks, mut offset) = (Vec::new(), 0);
         while table.len() >= 8 {
             blocks.push(Block { offset, length: table.get_u32_le(), rows: table.get_u32_le() });
             offset += u64::from(blocks[blocks.len() - 1].length);
         }
-        if offset == bytes && blocks.len() as u64 == u64::from_le_bytes(*count) { Ok(Self { blob, blocks }) } else { Err(damaged()) }
+        if offset == bytes && blocks.len() as u64 == u64::from_le_bytes(*count) {
+            Ok(Self { blob, blocks })
+        } else {
+            Err(damaged())
+        }
     }
 
     pub fn read(&self, block: Block) -> Result<Bytes> {

@@ -37,7 +37,10 @@ impl Staged {
     fn sync_meanwhile(&mut self) -> io::Result<()> {
         if self.syncer.is_none() {
             let ((ask, asked), file) = (mpsc::sync_channel(1), self.file.try_clone()?);
-            self.syncer = Some((ask, std::thread::Builder::new().spawn(move || asked.iter().try_for_each(|()| file.sync_data()))?));
+            self.syncer = Some((
+                ask,
+                std::thread::Builder::new().spawn(move || asked.iter().try_for_each(|()| file.sync_data()))?,
+            ));
         }
         // If a sync is waiting already, it covers these bytes too.
         self.syncer.iter().for_each(|(ask, _)| _ = ask.try_send(()));

@@ -10,7 +10,8 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, DataFusionError, Result, exec_err};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{
-    BinaryExpr, Cast, ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, TryCast, Volatility, cast, create_udf,
+    BinaryExpr, Cast, ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, TryCast, Volatility, cast,
+    create_udf,
 };
 
 use crate::formats::arrays;
@@ -28,7 +29,9 @@ pub fn allow(rows: usize) {
 
 fn afford(bytes: usize) -> Result<usize> {
     ALLOWANCE.get().0.checked_sub(bytes).ok_or_else(|| {
-        DataFusionError::External(Box::new(Code::TooLarge.because("An expression makes a value larger than 16 MiB. Make it smaller.")))
+        DataFusionError::External(Box::new(
+            Code::TooLarge.because("An expression makes a value larger than 16 MiB. Make it smaller."),
+        ))
     })
 }
 
@@ -71,7 +74,8 @@ fn growth(name: &str, arguments: &[ColumnarValue]) -> Result<usize> {
 fn coalesce(arguments: &[ColumnarValue]) -> Result<ColumnarValue> {
     let mut arrays = ColumnarValue::values_to_arrays(arguments)?.into_iter();
     let Some(first) = arrays.next() else { return exec_err!("coalesce needs an argument") };
-    let filled = arrays.try_fold(first, |so_far: ArrayRef, next| zip(&arrow::compute::is_null(&so_far)?, &next, &so_far))?;
+    let filled =
+        arrays.try_fold(first, |so_far: ArrayRef, next| zip(&arrow::compute::is_null(&so_far)?, &next, &so_far))?;
     if arguments.iter().any(|value| matches!(value, ColumnarValue::Array(_))) {
         return Ok(ColumnarValue::Array(filled));
     }
@@ -114,30 +118,45 @@ fn guard_step(expr: Expr, schema: &DFSchema) -> Result<Expr> {
         Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Divide | Operator::Modulo), right }) => {
             let (dividend, divisor) = (left.get_type(schema)?, right.get_type(schema)?);
             let (left, right) = match Type::native(dividend.clone()).exact_digits() {
-                _ if divisor.is_floating() => (*left, call("nonzero", vec![*right], divisor, schema, Arc::new(nonzero))?),
+                _ if divisor.is_floating() => {
+                    (*left, call("nonzero", vec![*right], divisor, schema, Arc::new(nonzero))?)
+                }
                 // Arrow gives a quotient four more decimals than the dividend has, and PostgreSQL sixteen at least.
-                Some((_, ..12)) if op == Operator::Divide && !dividend.is_integer() => (cast(*left, DataType::Decimal128(38, 12)), *right),
+                Some((_, ..12)) if op == Operator::Divide && !dividend.is_integer() => {
+                    (cast(*left, DataType::Decimal128(38, 12)), *right)
+                }
                 _ => (*left, *right),
             };
             Ok(Expr::BinaryExpr(BinaryExpr::new(Box::new(left), op, Box::new(right))))
         }
         Expr::Cast(Cast { expr, field }) => Ok(Expr::Cast(Cast { expr: rounded(expr, field.data_type())?, field })),
-        Expr::TryCast(TryCast { expr, field }) => Ok(Expr::TryCast(TryCast { expr: rounded(expr, field.data_type())?, field })),
+        Expr::TryCast(TryCast { expr, field }) => {
+            Ok(Expr::TryCast(TryCast { expr: rounded(expr, field.data_type())?, field }))
+        }
         Expr::ScalarFunction(ScalarFunction { ref func, ref args }) => {
             let (function, gives) = (func.clone(), expr.get_type(schema)?);
             let return_field = Arc::new(Field::new("", gives.clone(), true));
             let config_options = Arc::<datafusion::config::ConfigOptions>::default();
             let body = move |arguments: &[ColumnarValue]| {
                 afford(growth(function.name(), arguments)?)?;
-                let length = |value: &ColumnarValue| if let ColumnarValue::Array(array) = value { Some(array.len()) } else { None };
+                let length = |value: &ColumnarValue| {
+                    if let ColumnarValue::Array(array) = value { Some(array.len()) } else { None }
+                };
                 let arguments = ScalarFunctionArgs {
-                    arg_fields: arguments.iter().map(|value| Arc::new(Field::new("", value.data_type(), true))).collect(),
+                    arg_fields: arguments
+                        .iter()
+                        .map(|value| Arc::new(Field::new("", value.data_type(), true)))
+                        .collect(),
                     number_rows: arguments.iter().find_map(length).unwrap_or(1),
                     args: arguments.to_vec(),
                     return_field: return_field.clone(),
                     config_options: config_options.clone(),
                 };
-                spend(if function.name() == "coalesce" { coalesce(&arguments.args)? } else { function.invoke_with_args(arguments)? })
+                spend(if function.name() == "coalesce" {
+                    coalesce(&arguments.args)?
+                } else {
+                    function.invoke_with_args(arguments)?
+                })
             };
             if args.is_empty() { Ok(expr) } else { call(func.name(), args.clone(), gives, schema, Arc::new(body)) }
         }

@@ -18,7 +18,6 @@ use datafusion::physical_expr::{PhysicalExpr, split_conjunction};
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::sqlparser::ast::{Expr, ExprWithAlias};
 
-pub use self::syntax::FUNCTIONS;
 use crate::formats::value::conform::{conform, stored_type};
 use crate::model::error::quoted;
 use crate::model::plan::{Checker, Expression, Term};
@@ -49,12 +48,20 @@ pub struct Compiled {
 }
 
 /// The plan of an expression, the schema that it reads, and the first reference to each field of that.
-fn plan(expr: Expr, references: &[Vec<String>], types: &[Type]) -> Result<(Arc<dyn PhysicalExpr>, SchemaRef, Vec<usize>, Field)> {
+fn plan(
+    expr: Expr,
+    references: &[Vec<String>],
+    types: &[Type],
+) -> Result<(Arc<dyn PhysicalExpr>, SchemaRef, Vec<usize>, Field)> {
     let (mut fields, mut firsts) = (Vec::<Field>::new(), Vec::new());
     for (n, (name, ty)) in references.iter().map(|parts| parts.join(".")).zip(types).enumerate() {
         if fields.iter().all(|field| *field.name() != name) {
             // A column without values can be anything.
-            fields.push(Field::new(name, if ty.empty && !ty.declared && ty.data == DataType::Utf8 { DataType::Null } else { ty.data.clone() }, true));
+            fields.push(Field::new(
+                name,
+                if ty.empty && !ty.declared && ty.data == DataType::Utf8 { DataType::Null } else { ty.data.clone() },
+                true,
+            ));
             firsts.push(n);
         }
     }
@@ -70,7 +77,10 @@ fn plan(expr: Expr, references: &[Vec<String>], types: &[Type]) -> Result<(Arc<d
         Ok((checked.data.data_type(&schema)?, checked.data))
     };
     let (data, expr) = planned().map_err(|e: DataFusionError| {
-        syntax::invalid(format_args!("The expression cannot be used: {}. Check its types, and CAST where they differ.", cause(&e)))
+        syntax::invalid(format_args!(
+            "The expression cannot be used: {}. Check its types, and CAST where they differ.",
+            cause(&e)
+        ))
     })?;
     let gives = Field::new("", stored_type(&Field::new("", data, true), 0)?, true);
     Ok((expr, schema, firsts, gives))
@@ -104,16 +114,23 @@ impl Compiled {
     /// `values` has an array for each argument that is needed.
     pub fn evaluate(&self, values: Vec<Option<ArrayRef>>, rows: usize) -> Result<ArrayRef> {
         let array = |(values, field): (Option<ArrayRef>, &Arc<Field>)| {
-            values.filter(|values| values.data_type() == field.data_type()).unwrap_or_else(|| new_null_array(field.data_type(), rows))
+            values
+                .filter(|values| values.data_type() == field.data_type())
+                .unwrap_or_else(|| new_null_array(field.data_type(), rows))
         };
         let arrays = values.into_iter().zip(self.schema.fields()).map(array).collect();
-        let batch = RecordBatch::try_new_with_options(self.schema.clone(), arrays, &RecordBatchOptions::new().with_row_count(Some(rows)))?;
+        let batch = RecordBatch::try_new_with_options(
+            self.schema.clone(),
+            arrays,
+            &RecordBatchOptions::new().with_row_count(Some(rows)),
+        )?;
         if rows == 0 {
             return Ok(new_null_array(self.gives.data_type(), 0));
         }
         guards::allow(rows);
         let values = self.expr.evaluate(&batch).and_then(|values| values.into_array(rows)).map_err(|e| {
-            let detail = format!("{} failed: {}. Guard it with CASE, nullif or TRY_CAST.", quoted(&self.source.sql), cause(&e));
+            let detail =
+                format!("{} failed: {}. Guard it with CASE, nullif or TRY_CAST.", quoted(&self.source.sql), cause(&e));
             Error::inside(&e).unwrap_or_else(|| Code::BadValue.because(detail)).at(&self.source.pointer)
         })?;
         conform(&values, &self.gives)
@@ -122,9 +139,12 @@ impl Compiled {
     /// A part of the expression, and whether all of its columns are right ones or none is.
     fn part(&self, expr: &Arc<dyn PhysicalExpr>, is_right: &dyn Fn(&Term) -> bool) -> Option<(Self, bool)> {
         let mut arguments = vec![None; self.arguments.len()];
-        collect_columns(expr).iter().for_each(|column| arguments[column.index()].clone_from(&self.arguments[column.index()]));
+        collect_columns(expr)
+            .iter()
+            .for_each(|column| arguments[column.index()].clone_from(&self.arguments[column.index()]));
         let sides: Vec<_> = arguments.iter().flatten().map(is_right).collect();
-        let gives = Field::new("", stored_type(&Field::new("", expr.data_type(&self.schema).ok()?, true), 0).ok()?, true);
+        let gives =
+            Field::new("", stored_type(&Field::new("", expr.data_type(&self.schema).ok()?, true), 0).ok()?, true);
         let side = sides.first().copied().filter(|first| sides.iter().all(|side| side == first))?;
         Some((Self { expr: expr.clone(), arguments, gives, ..self.clone() }, side))
     }
@@ -133,15 +153,20 @@ impl Compiled {
     /// one where it is at least that.
     pub fn bounds(&self, is_right: &dyn Fn(&Term) -> bool) -> [Option<Bound>; 2] {
         let mut bounds = [None, None];
-        let mut comparisons: Vec<_> = split_conjunction(&self.expr).into_iter().filter_map(|part| part.downcast_ref::<BinaryExpr>()).collect();
+        let mut comparisons: Vec<_> =
+            split_conjunction(&self.expr).into_iter().filter_map(|part| part.downcast_ref::<BinaryExpr>()).collect();
         comparisons.sort_by_key(|comparison| *comparison.op() != Operator::Eq);
         for comparison in comparisons {
-            let (right, op, left) = match (self.part(comparison.left(), is_right), self.part(comparison.right(), is_right)) {
-                (Some((right, true)), Some((left, false))) => (right, Some(*comparison.op()), left),
-                (Some((left, false)), Some((right, true))) => (right, comparison.op().swap(), left),
-                _ => continue,
-            };
-            let holds = [matches!(op, Some(Operator::Lt | Operator::LtEq | Operator::Eq)), matches!(op, Some(Operator::Gt | Operator::GtEq | Operator::Eq))];
+            let (right, op, left) =
+                match (self.part(comparison.left(), is_right), self.part(comparison.right(), is_right)) {
+                    (Some((right, true)), Some((left, false))) => (right, Some(*comparison.op()), left),
+                    (Some((left, false)), Some((right, true))) => (right, comparison.op().swap(), left),
+                    _ => continue,
+                };
+            let holds = [
+                matches!(op, Some(Operator::Lt | Operator::LtEq | Operator::Eq)),
+                matches!(op, Some(Operator::Gt | Operator::GtEq | Operator::Eq)),
+            ];
             for (bound, _) in bounds.iter_mut().zip(holds).filter(|(_, holds)| *holds && left.gives == right.gives) {
                 bound.get_or_insert_with(|| Bound { left: left.clone(), right: right.clone() });
             }

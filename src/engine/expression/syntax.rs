@@ -3,7 +3,8 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Subscript, Value, VisitMut, VisitorMut,
+    AccessExpr, BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Subscript,
+    Value, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -12,7 +13,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use crate::model::error::quoted;
 use crate::model::{Code, Error, Result, limits, names};
 
-pub const FUNCTIONS: &str = "abs array_has array_length array_to_string ascii btrim cardinality ceil char_length chr coalesce \
+const FUNCTIONS: &str = "abs array_has array_length array_to_string ascii btrim cardinality ceil char_length chr coalesce \
     concat concat_ws date_part date_trunc ends_with exp floor greatest initcap isnan least left length levenshtein ln log10 lower \
     lpad ltrim make_date nullif octet_length power regexp_like regexp_match regexp_replace repeat replace reverse right round \
     rpad rtrim split_part sqrt starts_with string_to_array strpos substr to_char to_date to_timestamp translate trim trunc upper";
@@ -23,7 +24,8 @@ pub fn invalid(detail: impl std::fmt::Display) -> Error {
 
 /// The expression, with each column reference made one quoted name, and the parts of those names in order.
 pub fn parse(sql: &str) -> Result<(Expr, Vec<Vec<String>>)> {
-    let unreadable = |e: &dyn std::fmt::Display| invalid(format_args!("{} is not one SQL expression: {e}.", quoted(sql)));
+    let unreadable =
+        |e: &dyn std::fmt::Display| invalid(format_args!("{} is not one SQL expression: {e}.", quoted(sql)));
     let mut tokens = Tokenizer::new(&PostgreSqlDialect {}, sql).tokenize_with_location().map_err(|e| unreadable(&e))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     let step = |token: &Token| match token {
@@ -41,14 +43,20 @@ pub fn parse(sql: &str) -> Result<(Expr, Vec<Vec<String>>)> {
     if tokens.len() > limits::EXPRESSION_TERMS * 8 || depths.max().unwrap_or(0) > limits::NESTING as i64 {
         return Err(too_long());
     }
-    let mut parser = Parser::new(&PostgreSqlDialect {}).with_recursion_limit(limits::NESTING * 4).with_tokens_with_locations(tokens);
-    let mut expr = parser.parse_expr().and_then(|expr| parser.expect_token(&Token::EOF).map(|_| expr)).map_err(|e| unreadable(&e))?;
+    let mut parser =
+        Parser::new(&PostgreSqlDialect {}).with_recursion_limit(limits::NESTING * 4).with_tokens_with_locations(tokens);
+    let mut expr = parser
+        .parse_expr()
+        .and_then(|expr| parser.expect_token(&Token::EOF).map(|_| expr))
+        .map_err(|e| unreadable(&e))?;
     let mut screen = Screen::default();
     VisitMut::visit(&mut expr, &mut screen).break_value().map_or(Ok((expr, screen.references)), Err)
 }
 
 fn too_long() -> Error {
-    invalid("The expression has more than 1,000 terms or 64 levels of nesting. Shorten it, or join a table of the values.")
+    invalid(
+        "The expression has more than 1,000 terms or 64 levels of nesting. Shorten it, or join a table of the values.",
+    )
 }
 
 #[derive(Default)]
@@ -91,13 +99,36 @@ impl Screen {
             Function(function) => screen_function(function)?,
             Between { .. } => self.betweens += 1,
             BinaryOp { op: BinaryOperator::PGExp, .. } => return Err(invalid("^ is not supported. Use power(a, b).")),
-            BinaryOp { .. } | UnaryOp { .. } | Nested(_) | Cast { .. } | Case { .. } | InList { .. } | Interval(_) | Array(_) => {}
-            IsNull(_) | IsNotNull(_) | IsTrue(_) | IsNotTrue(_) | IsFalse(_) | IsNotFalse(_) | IsDistinctFrom(..) | IsNotDistinctFrom(..) => {}
-            Like { .. } | ILike { .. } | Trim { .. } | Substring { .. } | Position { .. } | Extract { .. } | Ceil { .. } | Floor { .. } => {}
+            BinaryOp { .. }
+            | UnaryOp { .. }
+            | Nested(_)
+            | Cast { .. }
+            | Case { .. }
+            | InList { .. }
+            | Interval(_)
+            | Array(_) => {}
+            IsNull(_)
+            | IsNotNull(_)
+            | IsTrue(_)
+            | IsNotTrue(_)
+            | IsFalse(_)
+            | IsNotFalse(_)
+            | IsDistinctFrom(..)
+            | IsNotDistinctFrom(..) => {}
+            Like { .. }
+            | ILike { .. }
+            | Trim { .. }
+            | Substring { .. }
+            | Position { .. }
+            | Extract { .. }
+            | Ceil { .. }
+            | Floor { .. } => {}
             AtTimeZone { .. } => return Err(invalid("AT TIME ZONE is not supported. Add or subtract an interval.")),
             other => {
                 let shown = quoted(other.to_string());
-                return Err(invalid(format_args!("{shown} is not allowed: an expression works on one row, with no subquery.")));
+                return Err(invalid(format_args!(
+                    "{shown} is not allowed: an expression works on one row, with no subquery."
+                )));
             }
         }
         if self.terms > limits::EXPRESSION_TERMS || self.betweens > 3 { Err(too_long()) } else { Ok(()) }
@@ -112,7 +143,9 @@ fn settle_dots(root: &mut Expr, chain: &mut Vec<AccessExpr>) {
     }
     for access in chain {
         if let AccessExpr::Dot(Expr::Identifier(name)) = access {
-            *access = AccessExpr::Subscript(Subscript::Index { index: Expr::value(Value::SingleQuotedString(name.value.clone())) });
+            *access = AccessExpr::Subscript(Subscript::Index {
+                index: Expr::value(Value::SingleQuotedString(name.value.clone())),
+            });
         }
     }
 }
@@ -124,10 +157,16 @@ fn screen_function(function: &Function) -> Result<()> {
     };
     if !FUNCTIONS.split(' ').any(|known| known == name) {
         let hint = names::suggest(&name, FUNCTIONS.split(' '));
-        return Err(invalid(format_args!("There is no function {}; an expression works on one row. {hint}", quoted(&name))));
+        return Err(invalid(format_args!(
+            "There is no function {}; an expression works on one row. {hint}",
+            quoted(&name)
+        )));
     }
     let plain = list.args.iter().all(|argument| matches!(argument, FunctionArg::Unnamed(FunctionArgExpr::Expr(_))));
-    let clauses = function.over.is_some() || function.filter.is_some() || !function.within_group.is_empty() || !list.clauses.is_empty();
+    let clauses = function.over.is_some()
+        || function.filter.is_some()
+        || !function.within_group.is_empty()
+        || !list.clauses.is_empty();
     if !plain || clauses || list.duplicate_treatment.is_some() {
         return Err(invalid(format_args!("{name} takes plain arguments, and no OVER, FILTER, DISTINCT or ORDER BY.")));
     }

@@ -20,12 +20,21 @@ fn sortable(bits: i64) -> i64 {
 pub fn positions(values: &ArrayRef, axis: Axis) -> Result<ArrayRef> {
     match axis {
         Axis::Nanoseconds => Ok(Arc::new(Decimal128Array::from(keys::nanos(values)?))),
-        Axis::Exact(scale) if values.data_type().is_numeric() => parse::cast(values, &DataType::Decimal128(38, scale as i8)),
+        Axis::Exact(scale) if values.data_type().is_numeric() => {
+            parse::cast(values, &DataType::Decimal128(38, scale as i8))
+        }
         Axis::Exact(scale) => Ok(arrow::array::new_null_array(&DataType::Decimal128(38, scale as i8), values.len())),
         // By way of text, so that a short float counts as its digits.
         Axis::Float => {
-            let place = |text: &str| text.parse().ok().filter(|value: &f64| !value.is_nan()).map(|value| sortable((value + 0.0).to_bits() as i64).into());
-            Ok(Arc::new(spell::spell(values)?.as_string::<i32>().iter().map(|text| place(text?)).collect::<Decimal128Array>()))
+            let place = |text: &str| {
+                text.parse()
+                    .ok()
+                    .filter(|value: &f64| !value.is_nan())
+                    .map(|value| sortable((value + 0.0).to_bits() as i64).into())
+            };
+            Ok(Arc::new(
+                spell::spell(values)?.as_string::<i32>().iter().map(|text| place(text?)).collect::<Decimal128Array>(),
+            ))
         }
     }
 }
@@ -35,7 +44,11 @@ pub type Rank = (u128, bool);
 
 pub fn rank(asof: &Asof, left: i128, right: i128) -> Rank {
     let float = |place: i128| f64::from_bits(sortable(place as i64) as u64);
-    let distance = if asof.axis == Axis::Float && left != right { (float(left) - float(right)).abs().to_bits().into() } else { left.abs_diff(right) };
+    let distance = if asof.axis == Axis::Float && left != right {
+        (float(left) - float(right)).abs().to_bits().into()
+    } else {
+        left.abs_diff(right)
+    };
     (distance, right > left)
 }
 
@@ -46,9 +59,17 @@ pub fn place(positions: &ArrayRef) -> impl Fn(u32) -> Option<i128> + use<> {
 }
 
 /// Puts the best `limit` of `members` into `out`, the best first. `members` is sorted by place and row.
-pub fn closest(asof: &Asof, members: &[u32], place: impl Fn(u32) -> Option<i128>, left: i128, limit: usize, out: &mut Vec<u32>) {
+pub fn closest(
+    asof: &Asof,
+    members: &[u32],
+    place: impl Fn(u32) -> Option<i128>,
+    left: i128,
+    limit: usize,
+    out: &mut Vec<u32>,
+) {
     let members = &members[members.partition_point(|row| place(*row).is_none())..];
-    let is_behind = |row: &u32| place(*row) < Some(left) || place(*row) == Some(left) && asof.direction != Direction::Forward;
+    let is_behind =
+        |row: &u32| place(*row) < Some(left) || place(*row) == Some(left) && asof.direction != Direction::Forward;
     let (behind, mut ahead) = members.split_at(members.partition_point(is_behind));
     // Among equal right rows the last wins, so each run of them ahead is taken from its end.
     let runs = std::iter::from_fn(|| {
@@ -59,7 +80,12 @@ pub fn closest(asof: &Asof, members: &[u32], place: impl Fn(u32) -> Option<i128>
     let near = |(rank, _): &(Rank, u32)| asof.tolerance.is_none_or(|most| rank.0 <= most as u128);
     let count = |direction| if asof.direction == direction { 0 } else { limit };
     let mut behind = behind.iter().rev().take(count(Direction::Forward)).map_while(ranked).take_while(near).peekable();
-    let mut ahead = runs.flat_map(|run| run.iter().rev()).take(count(Direction::Backward)).map_while(ranked).take_while(near).peekable();
+    let mut ahead = runs
+        .flat_map(|run| run.iter().rev())
+        .take(count(Direction::Backward))
+        .map_while(ranked)
+        .take_while(near)
+        .peekable();
     let best = || behind.next_if(|behind| ahead.peek().is_none_or(|ahead| behind.0 < ahead.0)).or_else(|| ahead.next());
     out.extend(std::iter::from_fn(best).take(limit).map(|(_, row)| row));
 }

@@ -39,7 +39,12 @@ fn present(keys: &impl Array) -> impl Iterator<Item = u32> + Clone {
 }
 
 /// Calls `visit` with each row whose key is not null, and the key's hash, once its slot is on its way from memory.
-fn each_hash<K: ArrayAccessor<Item: Hash>, S: AsRef<[u64]>>(keys: &K, hasher: &RandomState, slots: &mut S, mut visit: impl FnMut(&mut S, u32, u64)) {
+fn each_hash<K: ArrayAccessor<Item: Hash>, S: AsRef<[u64]>>(
+    keys: &K,
+    hasher: &RandomState,
+    slots: &mut S,
+    mut visit: impl FnMut(&mut S, u32, u64),
+) {
     let (mut rows, mut hashes) = (present(keys).peekable(), Vec::with_capacity(STRIDE));
     while rows.peek().is_some() {
         hashes.extend(rows.by_ref().take(STRIDE).map(|row| (row, hasher.hash_one(keys.value(row as usize)))));
@@ -69,7 +74,9 @@ fn sorted<K: ArrayAccessor<Item: Ord>>(keys: &K) -> Vec<(K::Item, u32)> {
 fn build<K: ArrayAccessor<Item: Ord + Hash>>(keys: K, merge: bool, mut repeat: impl FnMut(u32, u32)) -> Lookup {
     if merge {
         let rows = sorted(&keys);
-        let groups = rows.chunk_by(|a, b| a.0 == b.0).inspect(|group| group[1..].iter().for_each(|(_, row)| repeat(*row, group[0].1)));
+        let groups = rows
+            .chunk_by(|a, b| a.0 == b.0)
+            .inspect(|group| group[1..].iter().for_each(|(_, row)| repeat(*row, group[0].1)));
         return Lookup::Sorted(groups.map(|group| group[0].1).collect());
     }
     let size = (keys.len() * if keys.len() < 1 << 16 { 8 } else { 3 } / 2 + 1).next_power_of_two();
@@ -89,7 +96,9 @@ fn find<K: ArrayAccessor<Item: Ord + Hash>>(lookup: &Lookup, own: K, keys: K) ->
     match lookup {
         Lookup::Hashed { hasher, slots } => {
             // First by the hash alone and then by the key, so that the waits for the keys overlap too.
-            each_hash(&keys, hasher, &mut &slots[..], |slots, row, hash| found[row as usize] = slots[slot_of(slots, hash, |_| true)] as u32);
+            each_hash(&keys, hasher, &mut &slots[..], |slots, row, hash| {
+                found[row as usize] = slots[slot_of(slots, hash, |_| true)] as u32
+            });
             for (row, group) in found.iter_mut().enumerate().filter(|(_, group)| **group != NO_ROW) {
                 let is_key = |other| own.value(other) == keys.value(row);
                 if !is_key(*group as usize) {
@@ -103,7 +112,8 @@ fn find<K: ArrayAccessor<Item: Ord + Hash>>(lookup: &Lookup, own: K, keys: K) ->
                 let is_before = |group: &u32| own.value(*group as usize) < key;
                 let reach = (0..).map(|n| 1 << n).find(|step| !rest.get(*step).is_some_and(is_before)).unwrap_or(0);
                 rest = &rest[rest[..rest.len().min(reach)].partition_point(is_before)..];
-                found[row as usize] = rest.first().copied().filter(|group| own.value(*group as usize) == key).unwrap_or(NO_ROW);
+                found[row as usize] =
+                    rest.first().copied().filter(|group| own.value(*group as usize) == key).unwrap_or(NO_ROW);
             }
         }
         Lookup::All | Lookup::Dense { .. } => unreachable!("these need no comparing"),
@@ -141,7 +151,8 @@ impl Index {
             (0..rows as u32).for_each(|row| repeat(row, 0));
             Lookup::All
         };
-        let (mut starts, mut members) = (vec![0; firsts.len() + usize::from(!firsts.is_empty())], vec![0; firsts.len()]);
+        let (mut starts, mut members) =
+            (vec![0; firsts.len() + usize::from(!firsts.is_empty())], vec![0; firsts.len()]);
         firsts.iter().for_each(|first| starts[*first as usize] += 1);
         (1..starts.len()).for_each(|group| starts[group] += starts[group - 1]);
         for (row, first) in firsts.iter().enumerate().rev() {
@@ -158,17 +169,24 @@ impl Index {
     /// Lists the members of every group, even where each has just one.
     pub fn list_members(&mut self) {
         if self.is_unique() {
-            (self.starts, self.members) = ((0..=self.keys.len() as u32).collect(), (0..self.keys.len() as u32).collect());
+            (self.starts, self.members) =
+                ((0..=self.keys.len() as u32).collect(), (0..self.keys.len() as u32).collect());
         }
     }
 
     /// Where a group's rows are in `members`.
     pub fn range(&self, group: u32) -> std::ops::Range<usize> {
-        self.starts.get(group as usize..).and_then(<[u32]>::first_chunk).map_or(0..0, |[start, end]| *start as usize..*end as usize)
+        self.starts
+            .get(group as usize..)
+            .and_then(<[u32]>::first_chunk)
+            .map_or(0..0, |[start, end]| *start as usize..*end as usize)
     }
 
     pub fn each_group(&mut self, mut visit: impl FnMut(&mut [u32])) {
-        self.starts.windows(2).filter(|ends| ends[1] > ends[0] + 1).for_each(|ends| visit(&mut self.members[ends[0] as usize..ends[1] as usize]));
+        self.starts
+            .windows(2)
+            .filter(|ends| ends[1] > ends[0] + 1)
+            .for_each(|ends| visit(&mut self.members[ends[0] as usize..ends[1] as usize]));
     }
 
     /// The group of each key, or [`NO_ROW`].
@@ -179,7 +197,13 @@ impl Index {
             (Lookup::Dense { least, groups }, Some(numbers)) => {
                 let group = |key: &i64| groups.get(key.wrapping_sub(*least) as usize).copied().unwrap_or(NO_ROW);
                 let mut found: Vec<_> = numbers.values().iter().map(group).collect();
-                numbers.nulls().into_iter().flatten().zip(&mut found).filter(|(valid, _)| !valid).for_each(|(_, group)| *group = NO_ROW);
+                numbers
+                    .nulls()
+                    .into_iter()
+                    .flatten()
+                    .zip(&mut found)
+                    .filter(|(valid, _)| !valid)
+                    .for_each(|(_, group)| *group = NO_ROW);
                 found
             }
             (lookup, Some(numbers)) => find(lookup, self.keys.as_primitive::<Int64Type>(), numbers),

@@ -78,7 +78,11 @@ impl<'a> Kernel<'a> {
         if !Recipe::is_symmetric(join) || join.kind.filters() && held == LEFT {
             index.list_members();
         }
-        let bounds = recipe.condition.as_ref().map(|condition| &condition.bounds).filter(|bounds| bounds.iter().any(Option::is_some));
+        let bounds = recipe
+            .condition
+            .as_ref()
+            .map(|condition| &condition.bounds)
+            .filter(|bounds| bounds.iter().any(Option::is_some));
         let values = bounds.and_then(|bounds| range::values(bounds, RIGHT, &recipe.sides[RIGHT].carried, &build));
         let ranges = values.map(|values| Ranges::new(&mut index, &values));
         if join.asof.is_some() {
@@ -95,19 +99,34 @@ impl<'a> Kernel<'a> {
     }
 
     fn look_up<'b>(&self, batch: &'b Batch) -> Probe<'b> {
-        let (side, condition) = (&self.recipe.sides[1 - self.held], self.recipe.condition.as_ref().filter(|_| self.ranges.is_some()));
+        let (side, condition) =
+            (&self.recipe.sides[1 - self.held], self.recipe.condition.as_ref().filter(|_| self.ranges.is_some()));
         let bounds = condition.and_then(|condition| range::values(&condition.bounds, LEFT, &side.carried, batch));
         Probe { batch, sizes: wide_sizes(batch), groups: self.index.find(batch.parts[side.key_part()].array()), bounds }
     }
 
     /// Calls `each` with the given parts of some pairs, a bounded number of bytes at a time, and with their place.
-    pub(super) fn assemble(&self, probe: &Probe, pairs: &Pairs, parts: &[(usize, usize)], each: Emit<(usize, Batch)>) -> Result<()> {
+    pub(super) fn assemble(
+        &self,
+        probe: &Probe,
+        pairs: &Pairs,
+        parts: &[(usize, usize)],
+        each: Emit<(usize, Batch)>,
+    ) -> Result<()> {
         self.control.check()?;
-        let size = |sizes: &Option<Vec<u32>>, row: &u32| sizes.as_ref().and_then(|sizes| sizes.get(*row as usize)).copied().unwrap_or(0);
-        let sizes = pairs.probe.iter().zip(&pairs.build).map(|(a, b)| size(&probe.sizes, a) + size(&self.build_sizes, b));
-        let runs = if probe.sizes.is_some() || self.build_sizes.is_some() { batch::runs(sizes, 1 << 20) } else { Vec::from_iter(Some(0..pairs.probe.len())) };
+        let size = |sizes: &Option<Vec<u32>>, row: &u32| {
+            sizes.as_ref().and_then(|sizes| sizes.get(*row as usize)).copied().unwrap_or(0)
+        };
+        let sizes =
+            pairs.probe.iter().zip(&pairs.build).map(|(a, b)| size(&probe.sizes, a) + size(&self.build_sizes, b));
+        let runs = if probe.sizes.is_some() || self.build_sizes.is_some() {
+            batch::runs(sizes, 1 << 20)
+        } else {
+            Vec::from_iter(Some(0..pairs.probe.len()))
+        };
         for run in runs.into_iter().filter(|run| !run.is_empty()) {
-            let whole = run.len() == probe.batch.rows && pairs.probe[run.clone()].iter().zip(0..).all(|(row, n)| *row == n);
+            let whole =
+                run.len() == probe.batch.rows && pairs.probe[run.clone()].iter().zip(0..).all(|(row, n)| *row == n);
             let part = |(side, part): &(usize, usize)| match *side == self.held {
                 true => self.build.parts[*part].take(&pairs.build[run.clone()]),
                 false if whole => Ok(probe.batch.parts[*part].clone()),
@@ -121,10 +140,17 @@ impl<'a> Kernel<'a> {
     fn number(&self, probe: &Probe, pairs: &Pairs, rows: std::ops::Range<usize>) -> Int64Array {
         let pairs = pairs.probe[rows.clone()].iter().zip(&pairs.build[rows]);
         if self.held == LEFT {
-            return pairs.map(|(_, left)| if *left == NO_ROW { LONE_RIGHT } else { i64::from(*left) }).collect::<Vec<_>>().into();
+            return pairs
+                .map(|(_, left)| if *left == NO_ROW { LONE_RIGHT } else { i64::from(*left) })
+                .collect::<Vec<_>>()
+                .into();
         }
-        let [left, right] = [probe.batch, &self.build].map(|side| side.last().as_primitive_opt::<Int64Type>().map_or(&[][..], |numbers| numbers.values()));
-        pairs.map(|(l, r)| left.get(*l as usize).copied().unwrap_or_else(|| LONE_RIGHT + right[*r as usize])).collect::<Vec<_>>().into()
+        let [left, right] = [probe.batch, &self.build]
+            .map(|side| side.last().as_primitive_opt::<Int64Type>().map_or(&[][..], |numbers| numbers.values()));
+        pairs
+            .map(|(l, r)| left.get(*l as usize).copied().unwrap_or_else(|| LONE_RIGHT + right[*r as usize]))
+            .collect::<Vec<_>>()
+            .into()
     }
 
     /// Emits these pairs, and leaves the list empty.
@@ -151,7 +177,8 @@ impl<'a> Kernel<'a> {
     /// have matched, and rows that stand alone are left to [`Kernel::finish_batch`].
     pub fn probe(&self, batch: &Batch, so_far: Option<&mut [bool]>, emit: Emit<Batch>) -> Result<()> {
         let (mut probe, join) = (self.look_up(batch), self.recipe.join);
-        let picks_one = join.multiple != Multiple::All || join.asof.is_some() || join.kind.filters() && self.held == RIGHT;
+        let picks_one =
+            join.multiple != Multiple::All || join.asof.is_some() || join.kind.filters() && self.held == RIGHT;
         if let Some(so_far) = so_far.as_deref().filter(|_| picks_one) {
             probe.groups.iter_mut().zip(so_far).filter(|(_, done)| **done).for_each(|(group, _)| *group = NO_ROW);
         }
@@ -180,14 +207,21 @@ impl<'a> Kernel<'a> {
 
     /// For an as-of join: how good each row's match among the held rows is.
     pub fn ranks(&self, batch: &Batch) -> Result<Vec<Option<Rank>>> {
-        let [left, right] = [(batch, LEFT), (&self.build, RIGHT)].map(|(rows, side)| asof::place(rows.parts[self.recipe.sides[side].key_part() + 1].array()));
-        let rank = |(row, chosen): (u32, u32)| Some(asof::rank(self.recipe.join.asof.as_ref().filter(|_| chosen != NO_ROW)?, left(row)?, right(chosen)?));
+        let [left, right] = [(batch, LEFT), (&self.build, RIGHT)]
+            .map(|(rows, side)| asof::place(rows.parts[self.recipe.sides[side].key_part() + 1].array()));
+        let rank = |(row, chosen): (u32, u32)| {
+            Some(asof::rank(self.recipe.join.asof.as_ref().filter(|_| chosen != NO_ROW)?, left(row)?, right(chosen)?))
+        };
         Ok((0..).zip(self.choose(&self.look_up(batch))?).map(rank).collect())
     }
 
     /// Emits the rows of a batch that stand alone, once it has met all of the other side.
     pub fn finish_batch(&self, batch: &Batch, matched: &[bool], emit: Emit<Batch>) -> Result<()> {
-        let probe: Vec<_> = (0..).zip(matched).filter(|(_, matched)| self.stands_alone(1 - self.held, **matched)).map(|(row, _)| row).collect();
+        let probe: Vec<_> = (0..)
+            .zip(matched)
+            .filter(|(_, matched)| self.stands_alone(1 - self.held, **matched))
+            .map(|(row, _)| row)
+            .collect();
         let mut pairs = Pairs { build: vec![NO_ROW; probe.len()], probe };
         self.output(&Probe { batch, sizes: None, groups: Vec::new(), bounds: None }, &mut pairs, emit)
     }
@@ -200,7 +234,8 @@ impl<'a> Kernel<'a> {
 
     /// Emits the held rows of one run that stand alone. `blank` is a batch of the probe side.
     pub fn finish_held(&self, start: usize, blank: &Batch, emit: Emit<Batch>) -> Result<()> {
-        let rows = (start..self.build.rows.min(start + BATCH_ROWS)).filter(|row| self.stands_alone(self.held, self.matched[*row].load(Relaxed)));
+        let rows = (start..self.build.rows.min(start + BATCH_ROWS))
+            .filter(|row| self.stands_alone(self.held, self.matched[*row].load(Relaxed)));
         let build: Vec<_> = rows.map(|row| row as u32).collect();
         let mut pairs = Pairs { probe: vec![NO_ROW; build.len()], build };
         self.output(&Probe { batch: blank, sizes: None, groups: Vec::new(), bounds: None }, &mut pairs, emit)

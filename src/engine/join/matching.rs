@@ -37,7 +37,8 @@ impl Kernel<'_> {
         match &self.recipe.condition {
             None => pairs.probe.iter().zip(&pairs.build).try_for_each(|(row, partner)| passed(*row, *partner))?,
             Some(condition) => self.assemble(probe, pairs, &condition.parts, &mut |(start, batch)| {
-                let mut passing = condition.test.passing(&condition.slots, &batch)?.into_iter().map(|n| start + n as usize);
+                let mut passing =
+                    condition.test.passing(&condition.slots, &batch)?.into_iter().map(|n| start + n as usize);
                 passing.try_for_each(|n| passed(pairs.probe[n], pairs.build[n]))
             })?,
         }
@@ -50,8 +51,10 @@ impl Kernel<'_> {
     /// last, for the rows that have none yet.
     pub(super) fn choose(&self, probe: &Probe) -> Result<Vec<u32>> {
         let (mut chosen, mut pairs, mut scratch) = (vec![NO_ROW; probe.batch.rows], Pairs::default(), Vec::new());
-        let place = |batch: &Batch, side: usize| asof::place(batch.parts[self.recipe.sides[side].key_part() + 1].array());
-        let axis = self.recipe.join.asof.as_ref().map(|asof| (asof, place(probe.batch, LEFT), place(&self.build, RIGHT)));
+        let place =
+            |batch: &Batch, side: usize| asof::place(batch.parts[self.recipe.sides[side].key_part() + 1].array());
+        let axis =
+            self.recipe.join.asof.as_ref().map(|asof| (asof, place(probe.batch, LEFT), place(&self.build, RIGHT)));
         let mut open: Vec<_> = (0..probe.batch.rows).filter(|row| probe.groups[*row] != NO_ROW).collect();
         let (mut tried, mut limit) = (0, 1);
         while !open.is_empty() {
@@ -97,7 +100,11 @@ impl Kernel<'_> {
         for (row, group) in probe.groups.iter().enumerate().filter(|(_, group)| **group != NO_ROW) {
             let (members, used) = (&self.index.members[self.index.range(*group)], &mut used[*group as usize]);
             *used += members[*used as usize..].iter().take_while(|row| !is_free(row)).count() as u32;
-            let candidates = if probe.bounds.is_some() { self.candidates(probe, row, false, &mut scratch) } else { &members[*used as usize..] };
+            let candidates = if probe.bounds.is_some() {
+                self.candidates(probe, row, false, &mut scratch)
+            } else {
+                &members[*used as usize..]
+            };
             for (tried, candidate) in candidates.iter().filter(is_free).enumerate() {
                 pairs.push(row as u32, *candidate);
                 if pairs.probe.len() == BATCH_ROWS || self.recipe.condition.is_none() || tried == FEW {
@@ -117,8 +124,12 @@ impl Kernel<'_> {
         let (mut pairs, mut out, mut scratch) = (Pairs::default(), Pairs::default(), Vec::new());
         if self.recipe.join.kind.filters() {
             // The left side is held, and its rows only have to be marked.
-            let unseen = probe.groups.iter().filter(|group| self.matched.get(**group as usize).is_some_and(|seen| !seen.load(Relaxed)));
-            unseen.for_each(|group| self.index.members[self.index.range(*group)].iter().for_each(|row| self.mark(*row)));
+            let unseen = probe
+                .groups
+                .iter()
+                .filter(|group| self.matched.get(**group as usize).is_some_and(|seen| !seen.load(Relaxed)));
+            unseen
+                .for_each(|group| self.index.members[self.index.range(*group)].iter().for_each(|row| self.mark(*row)));
             return Ok(());
         }
         let keeps_lone = so_far.is_none() && self.stands_alone(1 - self.held, false);

@@ -52,7 +52,8 @@ impl<'a> Chain<'a> {
         let (cx, input) = (Context { memory: self.shares[n], ..self.cx }, &self.plan.inputs[n + 1]);
         let recipe = Recipe::new(join, n + 1, slots)?;
         let left_in_order = ordered || join.multiple == Multiple::Pair;
-        let left = |drive: Drive| recipe.sides[LEFT].feed(&|slots, drive| self.rows(n, slots, left_in_order, drive), drive);
+        let left =
+            |drive: Drive| recipe.sides[LEFT].feed(&|slots, drive| self.rows(n, slots, left_in_order, drive), drive);
         let right = |drive: Drive| recipe.sides[RIGHT].feed(&|slots, drive| scan::scan(cx, input, slots, drive), drive);
         let blanks = [recipe.sides[LEFT].blank(&self.plan.inputs)?, recipe.sides[RIGHT].blank(&self.plan.inputs)?];
         let (sides, choice): ([Rows; 2], _) = ([&left, &right], strategy::choose(self.plan, n, cx.memory, ordered));
@@ -74,7 +75,10 @@ impl<'a> Chain<'a> {
                     .at(format!("/joins/{n}/strategy")));
             }
             cx.control.expect(self.plan.inputs[n + held].table.bytes());
-            run = JoinRun { strategy: Strategy::Partitioned, reason: format!("{alias} turned out not to fit in {memory}") };
+            run = JoinRun {
+                strategy: Strategy::Partitioned,
+                reason: format!("{alias} turned out not to fit in {memory}"),
+            };
         }
         self.ran.lock()[n] = run;
         partitioned::join(Parts { cx, recipe: &recipe, blanks, ordered }, sides, sizes, drive)
@@ -84,16 +88,21 @@ impl<'a> Chain<'a> {
 /// All of a side as one batch, or nothing where that and `per_row` more for each row would not fit.
 fn collect(cx: Context, rows: Rows, blank: &Batch, per_row: usize) -> Result<Option<Batch>> {
     let (mut batches, mut held, mut count, mut columns) = (vec![blank.clone()], 0, 0, vec![0; blank.parts.len()]);
-    let fits = flow::run_while(cx, rows, |batch, emit| emit(batch.compact()?), |batch: Batch| {
-        for (size, part) in columns.iter_mut().zip(&batch.parts) {
-            *size += if let Part::Array(array) = part { array.get_buffer_memory_size() } else { 0 };
-        }
-        (held, count) = (held + batch.memory() + batch.rows * per_row, count + batch.rows);
-        batches.push(batch);
-        // Joining the batches copies one column at a time, and its offsets have 31 bits.
-        let largest = columns.iter().copied().max().unwrap_or(0);
-        Ok(held + largest <= cx.memory && largest.max(count) < i32::MAX as usize)
-    })?;
+    let fits = flow::run_while(
+        cx,
+        rows,
+        |batch, emit| emit(batch.compact()?),
+        |batch: Batch| {
+            for (size, part) in columns.iter_mut().zip(&batch.parts) {
+                *size += if let Part::Array(array) = part { array.get_buffer_memory_size() } else { 0 };
+            }
+            (held, count) = (held + batch.memory() + batch.rows * per_row, count + batch.rows);
+            batches.push(batch);
+            // Joining the batches copies one column at a time, and its offsets have 31 bits.
+            let largest = columns.iter().copied().max().unwrap_or(0);
+            Ok(held + largest <= cx.memory && largest.max(count) < i32::MAX as usize)
+        },
+    )?;
     fits.then(|| Batch::concat(batches)).transpose()
 }
 

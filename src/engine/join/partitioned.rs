@@ -30,15 +30,27 @@ pub struct Parts<'a> {
 pub fn join(parts: Parts, sides: [Rows; 2], sizes: [usize; 2], drive: Drive) -> Result<()> {
     let (cx, recipe, ordered) = (parts.cx, parts.recipe, parts.ordered);
     let room = if sizes[LEFT].saturating_add(sizes[RIGHT]) < cx.memory / 2 { cx.memory / 3 } else { 0 };
-    let parts = Parts { cx: Context { threads: 1, memory: ((cx.memory - 2 * room) / (cx.threads + 1)).min(1 << 30), ..cx }, ..parts };
+    let parts = Parts {
+        cx: Context { threads: 1, memory: ((cx.memory - 2 * room) / (cx.threads + 1)).min(1 << 30), ..cx },
+        ..parts
+    };
     let count = (sizes[RIGHT] / parts.cx.memory.clamp(1, 32 << 20) + 1).clamp(2 * cx.threads, MOST_PARTITIONS);
     let count = if recipe.join.keys.is_empty() { 1 } else { count };
     let spool = Spool::new(cx, room);
-    let shuffle = |side: usize| spool::shuffle(cx, sides[side], Split { by: recipe.sides[side].key_part(), count, depth: 0, numbered: ordered }, &spool);
+    let shuffle = |side: usize| {
+        spool::shuffle(
+            cx,
+            sides[side],
+            Split { by: recipe.sides[side].key_part(), count, depth: 0, numbered: ordered },
+            &spool,
+        )
+    };
     let (right, left) = (shuffle(RIGHT)?, shuffle(LEFT)?);
     let pairs = left.into_iter().zip(right).map(Ok);
     if !ordered {
-        return drive(Phase::of(pairs, Pace::Free, &|(left, right), emit| parts.join(&spool, [&left, &right], 1, emit)));
+        return drive(Phase::of(pairs, Pace::Free, &|(left, right), emit| {
+            parts.join(&spool, [&left, &right], 1, emit)
+        }));
     }
     let (results, mut all) = (Spool::new(cx, room), Runs::default());
     let piece_bytes = (cx.memory / (4 * count)).clamp(1024, BATCH_BYTES);
@@ -70,7 +82,9 @@ impl Parts<'_> {
         let mut slices = spool::groups(right, self.cx.memory, per_row as u32);
         if slices.len() <= 1 {
             let kernel = self.hold(spool, right)?;
-            spool::groups(left, BATCH_BYTES, 0).into_iter().try_for_each(|group| kernel.probe(&spool.get_all(group)?, None, emit))?;
+            spool::groups(left, BATCH_BYTES, 0)
+                .into_iter()
+                .try_for_each(|group| kernel.probe(&spool.get_all(group)?, None, emit))?;
             return self.finish(&kernel, emit);
         }
         let (left_size, right_size) = (spool::size(left, 0), spool::size(right, 0));
@@ -109,16 +123,24 @@ impl Parts<'_> {
                     None => matched[n].iter().collect(),
                 };
                 kernel.probe(&spool.get_all(group)?, Some(&mut so_far), emit)?;
-                matched[n] = best.as_ref().map_or_else(|| so_far.into(), |best| best[n].iter().map(Option::is_some).collect());
+                matched[n] =
+                    best.as_ref().map_or_else(|| so_far.into(), |best| best[n].iter().map(Option::is_some).collect());
             }
             self.finish(&kernel, emit)?;
         }
         let kernel = self.hold(spool, &[])?;
-        groups.iter().zip(matched).try_for_each(|(group, matched)| kernel.finish_batch(&spool.get_all(group)?, &Vec::from_iter(&matched), emit))
+        groups.iter().zip(matched).try_for_each(|(group, matched)| {
+            kernel.finish_batch(&spool.get_all(group)?, &Vec::from_iter(&matched), emit)
+        })
     }
 
     /// For each left row of an as-of join, the slice that holds its best match. Of equals, the later wins.
-    fn best_slices(&self, spool: &Spool, groups: &[&[Piece]], slices: &[&[Piece]]) -> Result<Vec<Vec<Option<(Rank, usize)>>>> {
+    fn best_slices(
+        &self,
+        spool: &Spool,
+        groups: &[&[Piece]],
+        slices: &[&[Piece]],
+    ) -> Result<Vec<Vec<Option<(Rank, usize)>>>> {
         let mut best = vec![Vec::new(); groups.len()];
         for (slice, right) in slices.iter().enumerate() {
             let kernel = self.hold(spool, right)?;
@@ -126,7 +148,8 @@ impl Parts<'_> {
                 let ranks = kernel.ranks(&spool.get_all(group)?)?;
                 best.resize(ranks.len(), None::<(Rank, usize)>);
                 for (best, rank) in best.iter_mut().zip(ranks) {
-                    *best = rank.filter(|rank| best.is_none_or(|best| *rank <= best.0)).map(|rank| (rank, slice)).or(*best);
+                    *best =
+                        rank.filter(|rank| best.is_none_or(|best| *rank <= best.0)).map(|rank| (rank, slice)).or(*best);
                 }
             }
         }

@@ -29,7 +29,9 @@ pub fn values(bounds: &Bounds, side: usize, slots: &Slots, batch: &Batch) -> Opt
             for (row, (value, key)) in values[start..].iter_mut().zip(keys.as_binary::<i32>()).enumerate() {
                 *value = value.filter(|_| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)));
                 // The first byte says only that the value is not null.
-                value.iter_mut().for_each(|value| value[n] = sort::prefix(key.and_then(|key| key.get(1..)).unwrap_or_default()));
+                value
+                    .iter_mut()
+                    .for_each(|value| value[n] = sort::prefix(key.and_then(|key| key.get(1..)).unwrap_or_default()));
             }
         }
     }

@@ -11,9 +11,9 @@ use crate::engine::scan::Supply;
 use crate::engine::terms::{Getter, Holds, Slot, Slots};
 use crate::formats::batch::{Batch, Part};
 use crate::formats::spans::Spans;
-use crate::model::{Error, Result};
 use crate::model::plan::{Axis, Input, Join, Source, Term};
 use crate::model::spec::{JoinKind, Multiple};
+use crate::model::{Error, Result};
 
 pub const LEFT: usize = 0;
 pub const RIGHT: usize = 1;
@@ -39,8 +39,11 @@ impl Side {
     }
 
     fn keyed(&self, slots: &Slots, batch: &Batch) -> Result<Batch> {
-        let keyed = Batch { parts: batch.parts[..self.carried.len()].to_vec(), rows: batch.rows }.with(self.keys.keys(slots, batch)?);
-        self.axis.iter().try_fold(keyed, |keyed, (getter, axis)| Ok(keyed.with(asof::positions(&getter.get(slots, batch)?, *axis)?)))
+        let keyed = Batch { parts: batch.parts[..self.carried.len()].to_vec(), rows: batch.rows }
+            .with(self.keys.keys(slots, batch)?);
+        self.axis.iter().try_fold(keyed, |keyed, (getter, axis)| {
+            Ok(keyed.with(asof::positions(&getter.get(slots, batch)?, *axis)?))
+        })
     }
 
     pub fn feed(&self, supply: Supply, drive: Drive) -> Result<()> {
@@ -77,7 +80,11 @@ pub struct Recipe<'a> {
 }
 
 pub fn key_maker(join: &Join, side: usize) -> Result<KeyMaker> {
-    KeyMaker::new(join.keys.iter().map(|key| ([&key.left, &key.right][side], key.compare)), &join.normalize, join.nulls_match)
+    KeyMaker::new(
+        join.keys.iter().map(|key| ([&key.left, &key.right][side], key.compare)),
+        &join.normalize,
+        join.nulls_match,
+    )
 }
 
 impl<'a> Recipe<'a> {
@@ -89,16 +96,27 @@ impl<'a> Recipe<'a> {
         let side_of = |slot: &Slot| usize::from(slot.input == right);
         let side = |side: usize| {
             let carried = wanted.iter().chain(&tested).filter(|slot| side_of(slot) == side).copied().collect();
-            let axis = join.asof.as_ref().map(|asof| Getter::value([&asof.left, &asof.right][side]).map(|getter| (getter, asof.axis)));
+            let axis = join
+                .asof
+                .as_ref()
+                .map(|asof| Getter::value([&asof.left, &asof.right][side]).map(|getter| (getter, asof.axis)));
             Ok::<_, Error>(Side { carried, keys: key_maker(join, side)?, axis: axis.transpose()? })
         };
         let sides = [side(LEFT)?, side(RIGHT)?];
-        let parts = |slots: &Slots| slots.iter().filter_map(|slot| Some((side_of(slot), sides[side_of(slot)].carried.get_index_of(slot)?))).collect();
-        let is_right = |term: &Term| matches!(term.source, Source::Field { input, .. } | Source::Row { input } if input == right);
+        let parts = |slots: &Slots| {
+            slots
+                .iter()
+                .filter_map(|slot| Some((side_of(slot), sides[side_of(slot)].carried.get_index_of(slot)?)))
+                .collect()
+        };
+        let is_right =
+            |term: &Term| matches!(term.source, Source::Field { input, .. } | Source::Row { input } if input == right);
         let mut bounds = [None, None];
         if let (Some(Getter::Sql(compiled, _)), None) = (&test, &join.asof) {
             for (slot, bound) in bounds.iter_mut().zip(compiled.bounds(&is_right)) {
-                *slot = bound.map(|bound| Ok::<_, Error>([Getter::sql(bound.left)?, Getter::sql(bound.right)?])).transpose()?;
+                *slot = bound
+                    .map(|bound| Ok::<_, Error>([Getter::sql(bound.left)?, Getter::sql(bound.right)?]))
+                    .transpose()?;
             }
         }
         let condition = test.map(|test| Condition { test, parts: parts(&tested), slots: tested.clone(), bounds });

@@ -30,7 +30,12 @@ pub fn wanted(plan: &Plan, n: usize) -> usize {
     let [left, right] = sizes(plan, n);
     // An expression can make keys far larger than their columns, and a small table costs little to be generous with.
     let slack = (right * 8 + (1 << 20)).min(16 << 20);
-    slack + if matches!(plan.joins[n].strategy, Strategy::Auto | Strategy::Broadcast) { right * 5 / 4 } else { (left + right) * 4 }
+    slack
+        + if matches!(plan.joins[n].strategy, Strategy::Auto | Strategy::Broadcast) {
+            right * 5 / 4
+        } else {
+            (left + right) * 4
+        }
 }
 
 pub struct Choice {

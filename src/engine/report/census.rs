@@ -21,7 +21,8 @@ use crate::model::plan::{Compare, Join};
 use crate::model::spec::Normalize;
 use crate::parallel::{self, Emit};
 
-pub const ALL_STEPS: [Normalize; 5] = [Normalize::Trim, Normalize::Case, Normalize::Accents, Normalize::Zeros, Normalize::Punctuation];
+pub const ALL_STEPS: [Normalize; 5] =
+    [Normalize::Trim, Normalize::Case, Normalize::Accents, Normalize::Zeros, Normalize::Punctuation];
 
 /// One distinct key.
 #[derive(Default)]
@@ -51,13 +52,17 @@ impl Counts {
     /// A key as its first row on one side has it: a canonical line.
     pub fn shown(&self, entry: usize, side: usize) -> Vec<u8> {
         let text = &self.entries[entry].shown[side];
-        self.integers.get(entry).map_or_else(|| self.texts[text.start as usize..text.end as usize].to_vec(), |key| format!("{key}\n").into())
+        self.integers.get(entry).map_or_else(
+            || self.texts[text.start as usize..text.end as usize].to_vec(),
+            |key| format!("{key}\n").into(),
+        )
     }
 }
 
 /// The cells of each row as a canonical line.
 pub fn lines_of(texts: &[ArrayRef], rows: usize) -> ArrayRef {
-    let (mut lines, mut line, texts) = (BinaryBuilder::new(), Vec::new(), Vec::from_iter(texts.iter().map(|texts| texts.as_string::<i32>())));
+    let (mut lines, mut line, texts) =
+        (BinaryBuilder::new(), Vec::new(), Vec::from_iter(texts.iter().map(|texts| texts.as_string::<i32>())));
     for row in 0..rows {
         line.clear();
         for texts in &texts {
@@ -74,7 +79,9 @@ pub fn lines_of(texts: &[ArrayRef], rows: usize) -> ArrayRef {
 
 fn kin(join: &Join, texts: &[ArrayRef], rows: usize) -> ArrayRef {
     let (hasher, mut hashes) = (foldhash::quality::FixedState::default(), vec![0_i64; rows]);
-    for (key, texts) in join.keys.iter().zip(texts).filter(|(key, _)| matches!(key.compare, Compare::Text | Compare::Integer)) {
+    for (key, texts) in
+        join.keys.iter().zip(texts).filter(|(key, _)| matches!(key.compare, Compare::Text | Compare::Integer))
+    {
         for (hash, text) in hashes.iter_mut().zip(texts.as_string::<i32>()) {
             let bare = match text {
                 Some(text) if key.compare == Compare::Integer => Some(text.trim_start_matches('-').into()),
@@ -97,42 +104,84 @@ impl Census<'_> {
     /// A side's batches: the key, then unless it is a plain integer the key as shown, then any kin.
     fn feed(&self, side: usize, supply: Supply, drive: Drive) -> Result<()> {
         let (maker, mut slots) = (key_maker(self.join, side)?, Slots::default());
-        let shown = self.join.keys.iter().filter(|_| !maker.is_integer()).map(|key| Getter::text([&key.left, &key.right][side]));
+        let shown = self
+            .join
+            .keys
+            .iter()
+            .filter(|_| !maker.is_integer())
+            .map(|key| Getter::text([&key.left, &key.right][side]));
         let shown = shown.collect::<Result<Vec<_>>>()?;
         maker.needs(&mut slots);
         shown.iter().for_each(|getter| getter.needs(&mut slots));
         let keyed = |batch: &Batch| {
             let texts = shown.iter().map(|getter| getter.get(&slots, batch)).collect::<Result<Vec<_>>>()?;
-            let extra = [(!texts.is_empty()).then(|| lines_of(&texts, batch.rows)), self.with_kin.then(|| kin(self.join, &texts, batch.rows))];
-            Ok(Batch::of_arrays([maker.keys(&slots, batch)?].into_iter().chain(extra.into_iter().flatten()), batch.rows))
+            let extra = [
+                (!texts.is_empty()).then(|| lines_of(&texts, batch.rows)),
+                self.with_kin.then(|| kin(self.join, &texts, batch.rows)),
+            ];
+            Ok(Batch::of_arrays(
+                [maker.keys(&slots, batch)?].into_iter().chain(extra.into_iter().flatten()),
+                batch.rows,
+            ))
         };
         flow::map(&|drive| supply(&slots, drive), &keyed, drive)
     }
 
     /// Gives the keys of each partition to `judge`, on any thread, and what that makes to `sink`.
-    pub fn take<T: Send>(&self, sides: [Supply; 2], rows: u64, judge: impl Fn(&Counts) -> T + Sync, sink: impl FnMut(T) -> Result<()> + Send) -> Result<()> {
+    pub fn take<T: Send>(
+        &self,
+        sides: [Supply; 2],
+        rows: u64,
+        judge: impl Fn(&Counts) -> T + Sync,
+        sink: impl FnMut(T) -> Result<()> + Send,
+    ) -> Result<()> {
         let (cx, spool) = (self.cx, Spool::new(self.cx, self.cx.memory / 3));
-        let split = Split { by: if self.with_kin { 2 } else { 0 }, count: (rows as usize >> 16).clamp(1, 512), depth: 0, numbered: true };
+        let split = Split {
+            by: if self.with_kin { 2 } else { 0 },
+            count: (rows as usize >> 16).clamp(1, 512),
+            depth: 0,
+            numbered: true,
+        };
         let shuffle = |side: usize| spool::shuffle(cx, &|drive| self.feed(side, sides[side], drive), split, &spool);
         let partitions = shuffle(0)?.into_iter().zip(shuffle(1)?).map(Ok);
-        let own = Census { cx: Context { threads: 1, memory: (cx.memory / (2 * cx.threads)).min(1 << 30), ..cx }, ..*self };
-        let work = |(left, right): (Vec<Piece>, Vec<Piece>), emit: Emit<T>| own.partition(&spool, [&left, &right], split, &mut |counts| emit(judge(&counts)));
+        let own =
+            Census { cx: Context { threads: 1, memory: (cx.memory / (2 * cx.threads)).min(1 << 30), ..cx }, ..*self };
+        let work = |(left, right): (Vec<Piece>, Vec<Piece>), emit: Emit<T>| {
+            own.partition(&spool, [&left, &right], split, &mut |counts| emit(judge(&counts)))
+        };
         parallel::in_any_order(cx.threads, partitions, work, sink)
     }
 
     fn partition(&self, spool: &Spool, sides: [&[Piece]; 2], split: Split, emit: Emit<Counts>) -> Result<()> {
         let limit = if split.depth < 6 { self.cx.memory.max(4096) } else { usize::MAX };
         let counts = match key_maker(self.join, 0)?.is_integer() {
-            true => self.count(spool, sides, limit, |keys| keys.as_primitive::<Int64Type>().iter().collect(), |counts, key| counts.integers.push(*key))?,
+            true => self.count(
+                spool,
+                sides,
+                limit,
+                |keys| keys.as_primitive::<Int64Type>().iter().collect(),
+                |counts, key| counts.integers.push(*key),
+            )?,
             false => {
-                let owned = |keys: &ArrayRef| keys.as_binary::<i32>().iter().map(|key| key.map(Box::<[u8]>::from)).collect();
-                self.count(spool, sides, limit, owned, |counts, key| counts.entries.last_mut().into_iter().for_each(|entry| entry.has_null = self.join.nulls_match && key[0] == 1))?
+                let owned =
+                    |keys: &ArrayRef| keys.as_binary::<i32>().iter().map(|key| key.map(Box::<[u8]>::from)).collect();
+                self.count(spool, sides, limit, owned, |counts, key| {
+                    counts
+                        .entries
+                        .last_mut()
+                        .into_iter()
+                        .for_each(|entry| entry.has_null = self.join.nulls_match && key[0] == 1)
+                })?
             }
         };
         let Some(counts) = counts else {
-            let (again, split) = (Spool::new(self.cx, 0), Split { count: 16, depth: split.depth + 1, numbered: false, ..split });
+            let (again, split) =
+                (Spool::new(self.cx, 0), Split { count: 16, depth: split.depth + 1, numbered: false, ..split });
             let shuffle = |side: usize| spool::shuffle(self.cx, &|drive| spool.feed(sides[side], drive), split, &again);
-            return shuffle(0)?.iter().zip(&shuffle(1)?).try_for_each(|(left, right)| self.partition(&again, [left, right], split, emit));
+            return shuffle(0)?
+                .iter()
+                .zip(&shuffle(1)?)
+                .try_for_each(|(left, right)| self.partition(&again, [left, right], split, emit));
         };
         emit(counts)
     }
@@ -147,10 +196,14 @@ impl Census<'_> {
         note: impl Fn(&mut Counts, &K),
     ) -> Result<Option<Counts>> {
         let expected = sides[1].iter().map(|piece| piece.rows as usize).sum::<usize>().min(limit / 512).min(1 << 17);
-        let (mut counts, mut places) = (Counts { entries: Vec::with_capacity(expected * 5 / 4), ..Counts::default() }, HashMap::with_capacity(expected * 5 / 4));
+        let (mut counts, mut places) = (
+            Counts { entries: Vec::with_capacity(expected * 5 / 4), ..Counts::default() },
+            HashMap::with_capacity(expected * 5 / 4),
+        );
         for (side, piece) in (0..2).flat_map(|side| sides[side].iter().map(move |piece| (side, piece))) {
             let batch = spool.get(piece)?;
-            let (numbers, shown) = (batch.last().as_primitive::<Int64Type>(), batch.parts[1].array().as_binary_opt::<i32>());
+            let (numbers, shown) =
+                (batch.last().as_primitive::<Int64Type>(), batch.parts[1].array().as_binary_opt::<i32>());
             let kin = self.with_kin.then(|| batch.parts[2].array().as_primitive::<Int64Type>());
             for (row, key) in keys(batch.parts[0].array()).into_iter().enumerate() {
                 let Some(key) = key else {

@@ -10,11 +10,11 @@ use serde_json::value::RawValue;
 
 use self::census::Census;
 use self::summary::{SideSummary, Summary, Top};
+use super::Context;
 use super::flow::{self, Drive};
 use super::join::Chain;
 use super::scan::{self, Supply};
 use super::terms::{Getter, Slots};
-use super::Context;
 use crate::formats::batch::Batch;
 use crate::formats::lines::{self, Grid};
 use crate::formats::write::json;
@@ -57,22 +57,39 @@ fn count_keys(cx: Context, chain: &Chain, n: usize) -> Result<Summary> {
     let sides: [Supply; 2] = [left, &|slots, drive| scan::scan(cx, &plan.inputs[n + 1], slots, drive)];
     if join.keys.is_empty() {
         for (own, supply) in summary.sides.iter_mut().zip(sides) {
-            flow::run(cx, &|drive| supply(&Slots::default(), drive), |batch, emit| emit(batch.rows), |rows| {
-                own.rows += rows as u64;
-                Ok(())
-            })?;
+            flow::run(
+                cx,
+                &|drive| supply(&Slots::default(), drive),
+                |batch, emit| emit(batch.rows),
+                |rows| {
+                    own.rows += rows as u64;
+                    Ok(())
+                },
+            )?;
         }
         let matched;
         (summary.pairs, matched) = summary::matches(join.multiple, summary.sides.each_ref().map(|side| side.rows));
-        summary.sides.iter_mut().zip(matched).for_each(|(side, matched)| (side.matched, side.repeats) = (matched, matched > 1));
+        summary
+            .sides
+            .iter_mut()
+            .zip(matched)
+            .for_each(|(side, matched)| (side.matched, side.repeats) = (matched, matched > 1));
         return Ok(summary);
     }
-    let suggests = plan.report && join.condition.is_none() && join.asof.is_none() && join.keys.iter().any(|key| key.compare == Compare::Text);
+    let suggests = plan.report
+        && join.condition.is_none()
+        && join.asof.is_none()
+        && join.keys.iter().any(|key| key.compare == Compare::Text);
     let rows = plan.inputs[..n + 2].iter().map(|input| input.table.rows()).sum();
-    Census { cx, join, with_kin: suggests }.take(sides, rows, |counts| Summary::of(counts, join, suggests), |part| {
-        summary.merge(part);
-        Ok(())
-    })?;
+    Census { cx, join, with_kin: suggests }.take(
+        sides,
+        rows,
+        |counts| Summary::of(counts, join, suggests),
+        |part| {
+            summary.merge(part);
+            Ok(())
+        },
+    )?;
     Ok(summary)
 }
 
@@ -80,14 +97,19 @@ fn count_keys(cx: Context, chain: &Chain, n: usize) -> Result<Summary> {
 fn count_by_running(cx: Context, chain: &Chain, n: usize, summary: &mut Summary) -> Result<()> {
     let join = Join { kind: JoinKind::Full, strategy: Strategy::Auto, ..chain.plan.joins[n].clone() };
     let source = Source::Indicator { left: (0..=n).collect(), right: vec![n + 1] };
-    let (indicator, mut slots) = (Getter::value(&Term { source, ty: Type::native(arrow::datatypes::DataType::Utf8) })?, Slots::default());
-    let texts = |side: usize| join.keys.iter().map(|key| Getter::text([&key.left, &key.right][side])).collect::<Result<Vec<_>>>();
+    let (indicator, mut slots) =
+        (Getter::value(&Term { source, ty: Type::native(arrow::datatypes::DataType::Utf8) })?, Slots::default());
+    let texts = |side: usize| {
+        join.keys.iter().map(|key| Getter::text([&key.left, &key.right][side])).collect::<Result<Vec<_>>>()
+    };
     let shown = [texts(0)?, texts(1)?];
     shown.iter().flatten().chain([&indicator]).for_each(|getter| getter.needs(&mut slots));
     let tally = |batch: Batch, emit: Emit<(usize, [(usize, Vec<Vec<u8>>); 2])>| {
         let words = indicator.get(&slots, &batch)?;
         let lone = |side: usize| {
-            let rows = (0..).zip(words.as_string::<i32>()).filter(|(_, word)| *word == Some(["left_only", "right_only"][side]));
+            let rows = (0..)
+                .zip(words.as_string::<i32>())
+                .filter(|(_, word)| *word == Some(["left_only", "right_only"][side]));
             let lone = batch.take(&rows.map(|(row, _)| row).collect::<Vec<_>>())?;
             let texts = shown[side].iter().map(|getter| getter.get(&slots, &lone)).collect::<Result<Vec<_>>>()?;
             let lines = census::lines_of(&texts, lone.rows);
@@ -98,18 +120,23 @@ fn count_by_running(cx: Context, chain: &Chain, n: usize, summary: &mut Summary)
     };
     summary.pairs = 0;
     summary.sides.iter_mut().for_each(|side| (side.matched, side.unmatched) = (side.rows, Top::default()));
-    flow::run(cx, &|drive: Drive| chain.join(n, &join, &slots, chain.plan.keep_order, drive), tally, |(rows, lone)| {
-        summary.pairs += (rows - lone[0].0 - lone[1].0) as u64;
-        for (side, (count, keys)) in summary.sides.iter_mut().zip(lone) {
-            side.matched -= count as u64;
-            for key in keys {
-                if side.unmatched.0.iter().all(|(_, known)| *known != key) {
-                    side.unmatched.offer(side.unmatched.0.len() as i64, || key);
+    flow::run(
+        cx,
+        &|drive: Drive| chain.join(n, &join, &slots, chain.plan.keep_order, drive),
+        tally,
+        |(rows, lone)| {
+            summary.pairs += (rows - lone[0].0 - lone[1].0) as u64;
+            for (side, (count, keys)) in summary.sides.iter_mut().zip(lone) {
+                side.matched -= count as u64;
+                for key in keys {
+                    if side.unmatched.0.iter().all(|(_, known)| *known != key) {
+                        side.unmatched.offer(side.unmatched.0.len() as i64, || key);
+                    }
                 }
             }
-        }
-        Ok(())
-    })?;
+            Ok(())
+        },
+    )?;
     if join.keys.is_empty() {
         let [left, right] = &mut summary.sides;
         (left.repeats, right.repeats) = (summary.pairs > right.matched, summary.pairs > left.matched);
@@ -120,7 +147,9 @@ fn count_by_running(cx: Context, chain: &Chain, n: usize, summary: &mut Summary)
 /// A key of one side, as a JSON array.
 fn key_json(join: &Join, side: usize, line: &[u8]) -> String {
     let kinds = join.keys.iter().map(|key| [&key.left, &key.right][side].ty.kind());
-    Grid::new(line, 1).map_or("[]".into(), |grid| json::array(kinds.enumerate().map(|(n, kind)| (lines::text(grid.cell(0, n)), kind))))
+    Grid::new(line, 1).map_or("[]".into(), |grid| {
+        json::array(kinds.enumerate().map(|(n, kind)| (lines::text(grid.cell(0, n)), kind)))
+    })
 }
 
 fn side_name(plan: &Plan, n: usize, side: usize) -> String {
@@ -132,23 +161,30 @@ fn check_expect(plan: &Plan, n: usize, summary: &Summary) -> Result<()> {
     let (join, Some(expect)) = (&plan.joins[n], plan.joins[n].expect) else { return Ok(()) };
     let unique = [expect != Relationship::ManyToOne, expect != Relationship::OneToMany];
     let fault = |(side, own): (usize, &SideSummary)| {
-        let keys = own.repeated.0.iter().map(|((rows, _), key)| format!("{:.200} ({} rows)", key_json(join, side, key), rows.0));
+        let keys = own
+            .repeated
+            .0
+            .iter()
+            .map(|((rows, _), key)| format!("{:.200} ({} rows)", key_json(join, side, key), rows.0));
         let (name, keys) = (side_name(plan, n, side), keys.collect::<Vec<_>>().join(", "));
-        (unique[side] && own.duplicates > 0).then(|| format!("{name} has {} repeated keys, such as {keys}", own.duplicates))
+        (unique[side] && own.duplicates > 0)
+            .then(|| format!("{name} has {} repeated keys, such as {keys}", own.duplicates))
     };
     let faults: Vec<_> = summary.sides.iter().enumerate().filter_map(fault).collect();
     if faults.is_empty() {
         return Ok(());
     }
     let (expect, faults) = (names::word(expect), faults.join("; and "));
-    Err(Code::ExpectationFailed.because(format!("The join is not {expect}: {faults}. Remove the repeats, add a key, or change expect.")))
+    Err(Code::ExpectationFailed
+        .because(format!("The join is not {expect}: {faults}. Remove the repeats, add a key, or change expect.")))
 }
 
 fn check_min_match(plan: &Plan, n: usize, summary: &Summary) -> Result<()> {
     let (join, Some(least)) = (&plan.joins[n], plan.joins[n].min_match) else { return Ok(()) };
     for (side, (own, least)) in summary.sides.iter().zip([least.left, least.right]).enumerate() {
         if let Some(least) = least.filter(|least| (own.matched as f64 / own.rows as f64) < *least) {
-            let keys: Vec<_> = own.unmatched.0.iter().map(|(_, key)| format!("{:.200}", key_json(join, side, key))).collect();
+            let keys: Vec<_> =
+                own.unmatched.0.iter().map(|(_, key)| format!("{:.200}", key_json(join, side, key))).collect();
             return Err(Code::ExpectationFailed.because(format!(
                 "{} of the {} rows of {} match, which is less than {least}. {} have a null key. Unmatched keys include: {}. \
                  Run it with \"report\": true and no min_match to see what would help.",
@@ -164,7 +200,9 @@ fn check_min_match(plan: &Plan, n: usize, summary: &Summary) -> Result<()> {
 }
 
 fn describe(join: &Join, summary: Summary) -> Result<JoinReport> {
-    let key = |side: usize, line: &[u8]| RawValue::from_string(key_json(join, side, line)).map(KeyValues).map_err(Error::internal);
+    let key = |side: usize, line: &[u8]| {
+        RawValue::from_string(key_json(join, side, line)).map(KeyValues).map_err(Error::internal)
+    };
     let side = |side: usize| {
         let own = &summary.sides[side];
         Ok::<_, Error>(SideReport {
@@ -178,21 +216,38 @@ fn describe(join: &Join, summary: Summary) -> Result<JoinReport> {
         })
     };
     let (left, right) = (side(0)?, side(1)?);
-    let lone = u64::from(join.kind.keeps_lone_left()) * left.unmatched_rows + u64::from(join.kind.keeps_lone_right()) * right.unmatched_rows;
+    let lone = u64::from(join.kind.keeps_lone_left()) * left.unmatched_rows
+        + u64::from(join.kind.keeps_lone_right()) * right.unmatched_rows;
     let output_rows = match join.kind {
         JoinKind::Semi => left.matched_rows,
         JoinKind::Anti => lone,
         _ => summary.pairs.saturating_add(lone),
     };
-    let largest = summary.largest.0.iter().map(|(_, (line, rows))| Ok(KeyCount { key: key(0, line)?, left_rows: rows[0], right_rows: rows[1] }));
+    let largest = summary
+        .largest
+        .0
+        .iter()
+        .map(|(_, (line, rows))| Ok(KeyCount { key: key(0, line)?, left_rows: rows[0], right_rows: rows[1] }));
     let mut suggestions = Vec::new();
     for (set, gain) in summary.gains.0.iter().enumerate().filter(|(_, gain)| gain.rows > 0) {
         if let Some((_, [left, right])) = &gain.example {
             let example = Example { left: key(0, left)?, right: key(1, right)? };
-            suggestions.push(Suggestion { normalize: suggest::steps(set), rows_gained: gain.rows, keys_merged: gain.merged, example });
+            suggestions.push(Suggestion {
+                normalize: suggest::steps(set),
+                rows_gained: gain.rows,
+                keys_merged: gain.merged,
+                example,
+            });
         }
     }
     suggestions.sort_by_key(|suggestion| (std::cmp::Reverse(suggestion.rows_gained), suggestion.normalize.len()));
     let relationship = Relationship::of(summary.sides[0].repeats, summary.sides[1].repeats);
-    Ok(JoinReport { relationship, output_rows, left, right, largest_keys: largest.collect::<Result<_>>()?, suggestions })
+    Ok(JoinReport {
+        relationship,
+        output_rows,
+        left,
+        right,
+        largest_keys: largest.collect::<Result<_>>()?,
+        suggestions,
+    })
 }

@@ -31,7 +31,8 @@ pub struct Gain {
 pub struct Gains(pub [Gain; SETS]);
 
 fn cells(line: &[u8]) -> Vec<Option<String>> {
-    let cell = |grid: &Grid, column| lines::text(grid.cell(0, column)).map(|text| String::from_utf8_lossy(&text).into_owned());
+    let cell =
+        |grid: &Grid, column| lines::text(grid.cell(0, column)).map(|text| String::from_utf8_lossy(&text).into_owned());
     Grid::new(line, 1).map(|grid| (0..grid.width).map(|column| cell(&grid, column)).collect()).unwrap_or_default()
 }
 
@@ -52,7 +53,8 @@ impl Gains {
 
     fn add(&mut self, counts: &Counts, kin: &[usize], sets: &[usize], join: &Join) {
         let entry = |n: usize| &counts.entries[kin[n]];
-        let texts: Vec<_> = (0..kin.len()).map(|n| cells(&counts.shown(kin[n], usize::from(entry(n).rows[0] == 0)))).collect();
+        let texts: Vec<_> =
+            (0..kin.len()).map(|n| cells(&counts.shown(kin[n], usize::from(entry(n).rows[0] == 0)))).collect();
         let mut explained = vec![false; kin.len()];
         for &set in sets {
             let (steps, mut classes) = (steps(set), HashMap::<Vec<Option<Cow<str>>>, Vec<usize>>::new());
@@ -71,8 +73,11 @@ impl Gains {
                 gain.merged += rights().count() as u64 - 1;
                 gain.rows += matched(rows) - class.iter().map(|n| matched(entry(*n).rows)).sum::<u64>();
                 for &n in class.iter().filter(|n| entry(**n).rows[1] == 0) {
-                    if !std::mem::replace(&mut explained[n], true) && gain.example.as_ref().is_none_or(|(first, _)| entry(n).first[0] < *first) {
-                        gain.example = Some((entry(n).first[0], [counts.shown(kin[n], 0), counts.shown(kin[right], 1)]));
+                    if !std::mem::replace(&mut explained[n], true)
+                        && gain.example.as_ref().is_none_or(|(first, _)| entry(n).first[0] < *first)
+                    {
+                        gain.example =
+                            Some((entry(n).first[0], [counts.shown(kin[n], 0), counts.shown(kin[right], 1)]));
                     }
                 }
             }

@@ -66,12 +66,15 @@ pub fn matches(multiple: Multiple, [left, right]: [u64; 2]) -> (u64, [u64; 2]) {
 
 impl Summary {
     pub fn of(counts: &Counts, join: &Join, suggests: bool) -> Self {
-        let mut summary = Self { gains: if suggests { Gains::of(counts, join) } else { Gains::default() }, ..Self::default() };
+        let mut summary =
+            Self { gains: if suggests { Gains::of(counts, join) } else { Gains::default() }, ..Self::default() };
         for (n, entry) in counts.entries.iter().enumerate() {
             let (pairs, matched) = matches(join.multiple, entry.rows);
             summary.pairs = summary.pairs.saturating_add(pairs);
             if pairs > 0 {
-                summary.largest.offer((Reverse(entry.rows[0].saturating_mul(entry.rows[1])), entry.first[0]), || (counts.shown(n, 0), entry.rows));
+                summary.largest.offer((Reverse(entry.rows[0].saturating_mul(entry.rows[1])), entry.first[0]), || {
+                    (counts.shown(n, 0), entry.rows)
+                });
             }
             for (side, own) in summary.sides.iter_mut().enumerate().filter(|(side, _)| entry.rows[*side] > 0) {
                 let rows = entry.rows[side];

@@ -37,7 +37,9 @@ impl Nest {
         }
         match (&mut *self, first) {
             (_, b'n') => {}
-            (Self::List(item), b'[') => json::items(value)?.into_iter().try_for_each(|value| item.see(value, fields))?,
+            (Self::List(item), b'[') => {
+                json::items(value)?.into_iter().try_for_each(|value| item.see(value, fields))?
+            }
             (Self::Struct(known), b'{') => {
                 let members = json::members(value)?;
                 let names: foldhash::HashSet<_> = members.iter().map(|(name, _)| name.as_ref()).collect();

@@ -123,7 +123,10 @@ impl Profile {
                 Some(cell) => profile.see(rule, &cell, false, line_of(row)),
             }
             row += 1;
-            if profile.shared.family() == Family::Number && rule.nulls.is_empty() && !profile.is_open(rule, Reading::Pattern) {
+            if profile.shared.family() == Family::Number
+                && rule.nulls.is_empty()
+                && !profile.is_open(rule, Reading::Pattern)
+            {
                 row = profile.short_numbers(rule, grid, column, row);
             }
         }
@@ -137,7 +140,9 @@ impl Profile {
         while row < grid.rows {
             let span = grid.span(row, column, 1);
             let start = span.start + usize::from(grid.bytes[span.start] == b'-');
-            let (length, Some(word)) = ((span.end - start) as u32, grid.bytes[start..].first_chunk::<16>()) else { break };
+            let (length, Some(word)) = ((span.end - start) as u32, grid.bytes[start..].first_chunk::<16>()) else {
+                break;
+            };
             if length.wrapping_sub(1) >= 16 {
                 if !span.is_empty() {
                     break;

@@ -65,8 +65,10 @@ impl Rule {
     pub fn new(name: &str, all: &[String], options: &ReadOptions, origin: Origin) -> Self {
         use Reading::*;
         let declared = setting(&options.types, name, all).copied();
-        let (own_mark, own_pattern) = (setting(&options.decimal.named, name, all), setting(&options.date_format.named, name, all));
-        let (mark, pattern) = (own_mark.copied().or(options.decimal.all), own_pattern.or(options.date_format.all.as_ref()));
+        let (own_mark, own_pattern) =
+            (setting(&options.decimal.named, name, all), setting(&options.date_format.named, name, all));
+        let (mark, pattern) =
+            (own_mark.copied().or(options.decimal.all), own_pattern.or(options.date_format.all.as_ref()));
         let strict = declared.is_some() || own_mark.is_some() || own_pattern.is_some();
         let before = setting(&options.inherited, name, all).copied();
         let text = declared == Some(Kind::Text) || !strict && (options.all_text || before == Some(Kind::Text));
@@ -110,7 +112,9 @@ impl Rule {
         match self.declared {
             Some(kind) => shape.typed(kind).is_some(),
             None if !self.strict => shape.family() != Family::Text,
-            None if self.readings[0] == Reading::Pattern => matches!(shape.family(), Family::Day | Family::Instant | Family::Time),
+            None if self.readings[0] == Reading::Pattern => {
+                matches!(shape.family(), Family::Day | Family::Instant | Family::Time)
+            }
             None => shape.family() == Family::Number,
         }
     }
@@ -157,7 +161,9 @@ impl Rule {
                     out.truncate(out.len() - zeros - 1);
                 }
             }
-            (Reading::DayFirst | Reading::MonthFirst, _) => return local::date(text, reading == Reading::DayFirst, out),
+            (Reading::DayFirst | Reading::MonthFirst, _) => {
+                return local::date(text, reading == Reading::DayFirst, out);
+            }
         }
         Some(Doubts::default())
     }

@@ -30,7 +30,10 @@ impl Family {
         let number = |mark| plain(&|out| local::number(cell, mark, local::Leeway::None, out).is_some());
         let date = |day_first| plain(&|out| local::date(cell, day_first, out).is_some());
         let local = || number('.').or_else(|| number(',')).or_else(|| date(true)).or_else(|| date(false));
-        Some(Shape::of(cell.as_bytes()).family()).filter(|family| *family != Self::Text).or_else(local).unwrap_or(Self::Text)
+        Some(Shape::of(cell.as_bytes()).family())
+            .filter(|family| *family != Self::Text)
+            .or_else(local)
+            .unwrap_or(Self::Text)
     }
 }
 

@@ -102,7 +102,9 @@ fn choose<'a>(rule: &Rule, profile: &'a Profile) -> Choice<'a> {
             () => by_mark(seen),
         };
     }
-    let Some((reading, seen)) = [DayFirst, MonthFirst].into_iter().find_map(|reading| Some((reading, change(reading)?))) else {
+    let Some((reading, seen)) =
+        [DayFirst, MonthFirst].into_iter().find_map(|reading| Some((reading, change(reading)?)))
+    else {
         return Choice::None;
     };
     let doubts = tally(reading).doubts;
@@ -126,7 +128,8 @@ pub fn judge(rule: &Rule, profile: &Profile) -> Result<Verdict> {
                 let mut plain = Vec::new();
                 rule.read(reading, &seen.cell, &mut plain);
                 verdict.convert = Some(reading);
-                let message = format!("{name} is written in the plain form: {} is {}.", quoted(&seen.cell), quoted(plain));
+                let message =
+                    format!("{name} is written in the plain form: {} is {}.", quoted(&seen.cell), quoted(plain));
                 verdict = verdict.warn(WarningCode::Converted, rule, seen, message);
             }
         }
@@ -144,7 +147,9 @@ pub fn judge(rule: &Rule, profile: &Profile) -> Result<Verdict> {
             let misfits = profile.tallies.iter().filter_map(|tally| tally.first_misfit.as_ref());
             return Err(match misfits.max_by_key(|seen| seen.line) {
                 Some(seen) => Code::BadValue.because(rule.misfit(&seen.cell)).on_line(seen.line),
-                None => Code::BadValue.because(format!("No one type holds every value of {name} exactly. Read it as text.")),
+                None => {
+                    Code::BadValue.because(format!("No one type holds every value of {name} exactly. Read it as text."))
+                }
             });
         }
         Choice::None => return Ok(mixed(verdict, rule, profile)),

@@ -95,7 +95,8 @@ fn scan<const CHECK: bool>(bytes: &[u8], delimiter: u8, cells: usize, find: impl
             let needy = split | feed | cr | space & opens.after(open);
             let (sum, carried) = (inside & !needy).carrying_add(open & after_end, carry);
             carry = carried;
-            untidy |= cr & !inside | space & after_end | spaces.after(space) & end | plain_closes.after(sum & close) & !open;
+            untidy |=
+                cr & !inside | space & after_end | spaces.after(space) & end | plain_closes.after(sum & close) & !open;
             rows += (feed & !inside).count_ones() as usize;
         }
         if starts.len() < count + 64 {

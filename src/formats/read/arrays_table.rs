@@ -63,7 +63,11 @@ impl Blocker<'_> {
                 conform::conform(&own, field).map_err(|e| e.within(quoted(field.name())))
             };
             let mut columns = batch.columns().iter().zip(&self.fields).map(column).collect::<Result<Vec<_>>>()?;
-            columns.extend(self.folders.iter().map(|value| Arc::new(StringArray::from(vec![value.as_deref(); run.len()])) as ArrayRef));
+            columns.extend(
+                self.folders
+                    .iter()
+                    .map(|value| Arc::new(StringArray::from(vec![value.as_deref(); run.len()])) as ArrayRef),
+            );
             let nulls = columns.iter().map(|array| array.logical_null_count() as u64).collect();
             let stored = arrays::record_batch(columns.into_iter().map(|array| (String::new(), array)), run.len())?;
             emit(Block { bytes: arrays::encode(&stored)?, rows: run.len(), nulls })?;
@@ -94,10 +98,14 @@ impl Reader<'_> {
         let own = names::unique(&schema.fields().iter().map(|field| field.name()).collect::<Vec<_>>());
         let folders: Vec<_> = self.partition.iter().filter(|(name, _)| !own.contains(name)).collect();
         let column = |(name, field): (&String, &Arc<Field>)| {
-            Ok(Column { name: name.clone(), ty: Type { uuid: conform::is_uuid(field), ..Type::native(conform::stored_type(field, 0)?) } })
+            Ok(Column {
+                name: name.clone(),
+                ty: Type { uuid: conform::is_uuid(field), ..Type::native(conform::stored_type(field, 0)?) },
+            })
         };
         let mut columns = own.iter().zip(schema.fields()).map(column).collect::<Result<Vec<_>>>()?;
-        columns.extend(folders.iter().map(|(name, _)| Column { name: name.clone(), ty: Type::spelled(DataType::Utf8) }));
+        columns
+            .extend(folders.iter().map(|(name, _)| Column { name: name.clone(), ty: Type::spelled(DataType::Utf8) }));
         if columns.len() > limits::COLUMNS {
             return Err(too_many_columns());
         }
@@ -107,7 +115,8 @@ impl Reader<'_> {
             table.folders = folders.iter().map(|(name, _)| (rule(name), Profile::default())).collect();
             (table.nulls, table.columns) = (vec![0; columns.len()], columns.clone());
         }
-        let [known, found] = [&table.columns, &columns].map(|columns| columns.iter().map(|c| c.name.clone()).collect::<Vec<_>>());
+        let [known, found] =
+            [&table.columns, &columns].map(|columns| columns.iter().map(|c| c.name.clone()).collect::<Vec<_>>());
         if known != found || folders.len() != table.folders.len() {
             return Err(hive::other_columns(&known, &found));
         }
@@ -123,7 +132,8 @@ impl Reader<'_> {
         for ((rule, profile), (_, value)) in table.folders.iter_mut().zip(&folders) {
             value.iter().for_each(|value| profile.see(rule, value.as_bytes(), false, 1));
         }
-        let fields = table.columns[..own.len()].iter().map(|column| Field::new(&column.name, column.ty.data.clone(), true));
+        let fields =
+            table.columns[..own.len()].iter().map(|column| Field::new(&column.name, column.ty.data.clone(), true));
         Ok((fields.collect(), folders.into_iter().map(|(_, value)| value.clone()).collect()))
     }
 }

@@ -101,22 +101,28 @@ impl Reader<'_> {
         let schema = file.metadata.get(&b"avro.schema"[..]).ok_or_else(|| damaged_because("it has no schema"))?;
         let header = avro_frame::header(schema, "null", &[0; SYNC_BYTES]);
         let schema = ReaderBuilder::new().build(&header[..]).map_err(|e| {
-            Code::BadFile.because(format!("The file's schema cannot be read as a table: {e:.300}. It must be a record that does not hold itself."))
+            Code::BadFile.because(format!(
+                "The file's schema cannot be read as a table: {e:.300}. It must be a record that does not hold itself."
+            ))
         })?;
-        self.typed(&schema.schema(), std::iter::from_fn(|| file.records().map_err(damaged).transpose()), |(count, records), emit| {
-            let miscounted = || damaged_because("a block has another number of records than it states");
-            if count == 0 || count > records.len() as u64 {
-                return Err(miscounted());
-            }
-            // Told the true count, the library would wait for ever on any bytes after the last record.
-            // Told twice that, it gives one batch and then fails on them.
-            let mut frame = Vec::new();
-            avro_frame::push_long(&mut frame, count * 2);
-            avro_frame::push_long(&mut frame, records.len() as u64);
-            let block = header.chain(&frame[..]).chain(&records[..]).chain(&[0; SYNC_BYTES][..]);
-            let mut batches = ReaderBuilder::new().with_batch_size(count as usize).build(block).map_err(damaged)?;
-            let batch = batches.next().ok_or_else(miscounted)?.map_err(damaged)?;
-            if batches.next().is_some() { Err(miscounted()) } else { emit(batch) }
-        })
+        self.typed(
+            &schema.schema(),
+            std::iter::from_fn(|| file.records().map_err(damaged).transpose()),
+            |(count, records), emit| {
+                let miscounted = || damaged_because("a block has another number of records than it states");
+                if count == 0 || count > records.len() as u64 {
+                    return Err(miscounted());
+                }
+                // Told the true count, the library would wait for ever on any bytes after the last record.
+                // Told twice that, it gives one batch and then fails on them.
+                let mut frame = Vec::new();
+                avro_frame::push_long(&mut frame, count * 2);
+                avro_frame::push_long(&mut frame, records.len() as u64);
+                let block = header.chain(&frame[..]).chain(&records[..]).chain(&[0; SYNC_BYTES][..]);
+                let mut batches = ReaderBuilder::new().with_batch_size(count as usize).build(block).map_err(damaged)?;
+                let batch = batches.next().ok_or_else(miscounted)?.map_err(damaged)?;
+                if batches.next().is_some() { Err(miscounted()) } else { emit(batch) }
+            },
+        )
     }
 }

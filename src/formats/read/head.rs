@@ -76,7 +76,8 @@ enum First {
 fn first_row(rows: &[Row]) -> First {
     let (mut verdict, below) = (First::Likely, &rows[1..]);
     for (n, cell) in rows[0].cells.iter().enumerate() {
-        let column: Vec<_> = below.iter().filter_map(|row| row.cells.get(n)).filter(|cell| cell.family.is_some()).collect();
+        let column: Vec<_> =
+            below.iter().filter_map(|row| row.cells.get(n)).filter(|cell| cell.family.is_some()).collect();
         let mostly = |test: &dyn Fn(&Cell) -> bool| column.iter().filter(|cell| test(cell)).count() * 2 > column.len();
         let year_name = cell.is_year() && !below.is_empty() && !mostly(&Cell::is_year);
         if cell.is_typed() && !year_name && (column.is_empty() || mostly(&|other| other.family == cell.family)) {
@@ -123,15 +124,19 @@ pub struct Head {
 /// `rows` is not empty. `header` is known where it was given, or found in an earlier part.
 pub fn find(rows: &[Row], options: &ReadOptions, header: Option<bool>) -> Head {
     let header = header.or(options.columns.as_ref().map(|_| false));
-    let mut starts = (1..rows.len().min(TITLE_ROWS)).filter(|_| options.skip_rows.is_none() && options.columns.is_none());
+    let mut starts =
+        (1..rows.len().min(TITLE_ROWS)).filter(|_| options.skip_rows.is_none() && options.columns.is_none());
     let mut start = starts.find(|start| is_title(rows, *start, header)).unwrap_or(0);
     // Details such as "Exported, today" can pass for the table under a title, until a wider header follows.
-    if let Some(later) = starts.find(|later| start > 0 && rows[*later].filled() > rows[start].extent() && is_title(rows, *later, header)) {
+    if let Some(later) =
+        starts.find(|later| start > 0 && rows[*later].filled() > rows[start].extent() && is_title(rows, *later, header))
+    {
         start = later;
     }
     let mut warnings = Vec::new();
     if start > 0 {
-        let text = |row: &Row| quoted(row.cells.iter().map(|cell| cell.text.as_str()).collect::<Vec<_>>().join(" ").trim());
+        let text =
+            |row: &Row| quoted(row.cells.iter().map(|cell| cell.text.as_str()).collect::<Vec<_>>().join(" ").trim());
         warnings.push(skipped(&rows[..start].iter().map(text).collect::<Vec<_>>().join(", "), rows[0].line));
     }
     let guess = first_row(&rows[start..]);
@@ -146,12 +151,15 @@ pub fn find(rows: &[Row], options: &ReadOptions, header: Option<bool>) -> Head {
 }
 
 pub fn skipped(shown: &str, line: u64) -> Warning {
-    WarningCode::RowsSkipped.because(format!("Skipped above the table: {shown}. To read it, pass skip_rows=0.")).on_line(line)
+    WarningCode::RowsSkipped
+        .because(format!("Skipped above the table: {shown}. To read it, pass skip_rows=0."))
+        .on_line(line)
 }
 
 /// The file's names for `width` columns, of which some may be empty.
 pub fn raw_names(first: &Row, header: bool, width: usize, options: &ReadOptions) -> Vec<String> {
-    let own = || first.cells.iter().take(if header { width } else { 0 }).map(|cell| cell.text.trim().to_owned()).collect();
+    let own =
+        || first.cells.iter().take(if header { width } else { 0 }).map(|cell| cell.text.trim().to_owned()).collect();
     let mut names = options.columns.clone().unwrap_or_else(own);
     names.resize(width.max(names.len()), String::new());
     names

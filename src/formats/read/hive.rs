@@ -29,7 +29,8 @@ fn partition(path: &str) -> Option<Vec<(String, Option<String>)>> {
     let hidden = |step: &&str| step.starts_with(['_', '.']) && !step.contains('=');
     let text = |escaped: &str| percent_decode_str(escaped).decode_utf8_lossy().into_owned();
     let column = |(name, value): (&str, &str)| (text(name), (value != NULL_PARTITION).then(|| text(value)));
-    (!file.is_empty() && !steps.iter().any(hidden)).then(|| folders.iter().filter_map(|step| step.split_once('=')).map(column).collect())
+    (!file.is_empty() && !steps.iter().any(hidden))
+        .then(|| folders.iter().filter_map(|step| step.split_once('=')).map(column).collect())
 }
 
 impl Reader<'_> {
@@ -57,7 +58,11 @@ impl Reader<'_> {
             let Some(partition) = partition(&path) else { continue };
             self.partition = partition;
             let mut entry = archive.by_index(n).map_err(damaged)?;
-            let read = if path.to_lowercase().ends_with(".xlsx") { self.workbook_part(&mut entry) } else { self.file(&mut entry, true) };
+            let read = if path.to_lowercase().ends_with(".xlsx") {
+                self.workbook_part(&mut entry)
+            } else {
+                self.file(&mut entry, true)
+            };
             read.map_err(|e| e.within(quoted(&path)))?;
         }
         self.used.format.map(drop).ok_or_else(empty_file)
@@ -78,7 +83,10 @@ impl Reader<'_> {
         for (path, n, size) in parts {
             let streamed = path.starts_with("xl/worksheets/") || !path.ends_with(".xml");
             if !streamed && *size > self.limits.memory {
-                let detail = format!("The workbook's part {} needs more memory than --memory-limit leaves. Save it as CSV.", quoted(path));
+                let detail = format!(
+                    "The workbook's part {} needs more memory than --memory-limit leaves. Save it as CSV.",
+                    quoted(path)
+                );
                 return Err(Code::TooLarge.because(detail));
             }
             let mut entry = archive.by_index(*n).map_err(damaged)?.take(size + 1);

@@ -124,7 +124,8 @@ fn members(record: &str) -> Result<Vec<(std::borrow::Cow<'_, str>, Marked<'_>)>>
             b'"' => Mark::Text,
             _ => Mark::Number,
         };
-        let code_like = |text: &str| mark == Mark::Number && plain::Number::read(text.as_bytes()).is_some_and(|n| n.bare_exponent);
+        let code_like =
+            |text: &str| mark == Mark::Number && plain::Number::read(text.as_bytes()).is_some_and(|n| n.bare_exponent);
         // In JSON `1e5` is a number, so it gets the sign that says so.
         let cell = cell.map(|text| if code_like(&text) { text.replace(['e', 'E'], "e+").into() } else { text });
         Ok((name, cell.map(|text| (text, mark))))
@@ -134,7 +135,8 @@ fn members(record: &str) -> Result<Vec<(std::borrow::Cow<'_, str>, Marked<'_>)>>
 
 impl Reader<'_> {
     pub(super) fn json(&mut self, text: Text) -> Result<()> {
-        let mut records = Records { source: BufReader::with_capacity(1 << 16, text.bytes), line: 1, in_array: None, by_line: None };
+        let mut records =
+            Records { source: BufReader::with_capacity(1 << 16, text.bytes), line: 1, in_array: None, by_line: None };
         let (mut record, mut pending, partition) = (Vec::new(), Pending::default(), self.partition.clone());
         let mut columns: HashMap<String, usize> = self.lines.names().into_iter().zip(0..).collect();
         while let Some(line) = records.next(&mut record)? {
@@ -149,7 +151,9 @@ impl Reader<'_> {
                     continue;
                 }
             };
-            let folders = partition.iter().map(|(name, value)| (name.into(), value.as_ref().map(|value| (value.into(), Mark::Plain))));
+            let folders = partition
+                .iter()
+                .map(|(name, value)| (name.into(), value.as_ref().map(|value| (value.into(), Mark::Plain))));
             let mut cells: Vec<Marked> = vec![None; self.lines.rules.len()];
             for (name, cell) in members.into_iter().chain(folders) {
                 let column = match columns.get(name.as_ref()) {
@@ -170,7 +174,8 @@ impl Reader<'_> {
 
     /// The name for one more column, which the file calls `raw`.
     pub(super) fn free_name(&self, raw: &str) -> String {
-        let name = if raw.trim().is_empty() { format!("column_{}", self.lines.rules.len() + 1) } else { raw.trim().into() };
+        let name =
+            if raw.trim().is_empty() { format!("column_{}", self.lines.rules.len() + 1) } else { raw.trim().into() };
         let taken = self.lines.rules.iter().any(|rule| rule.name == name);
         if taken { names::numbered(&name, 2, &mut self.lines.names().into_iter().collect()) } else { name }
     }

@@ -41,7 +41,12 @@ impl<'a> LinesTable<'a> {
     }
 
     /// Decides the types, and brings the stored cells to their final form. Returns the columns and their nulls.
-    pub fn finish(&self, sink: &mut dyn Sink, rows: u64, warnings: &mut Vec<Warning>) -> Result<(Vec<Column>, Vec<u64>)> {
+    pub fn finish(
+        &self,
+        sink: &mut dyn Sink,
+        rows: u64,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<(Vec<Column>, Vec<u64>)> {
         infer::check_names(self.options, &self.names())?;
         let columns = || self.rules.iter().zip(&self.profiles);
         let mut verdicts = columns().map(|(rule, profile)| infer::judge(rule, profile)).collect::<Result<Vec<_>>>()?;
@@ -71,7 +76,10 @@ impl<'a> LinesTable<'a> {
         sink.review(&|block, rows| {
             let grid = Grid::new(block, rows)?;
             for (n, lossy) in doubted.iter().filter(|(n, lossy)| *n < grid.width && !lossy.load(Relaxed)) {
-                lossy.fetch_or(!(0..rows).all(|row| verdicts[*n].keeps_digits(&self.rules[*n], grid.cell(row, *n))), Relaxed);
+                lossy.fetch_or(
+                    !(0..rows).all(|row| verdicts[*n].keeps_digits(&self.rules[*n], grid.cell(row, *n))),
+                    Relaxed,
+                );
             }
             Ok(())
         })?;

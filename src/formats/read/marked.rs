@@ -31,16 +31,28 @@ pub struct Pending {
 
 impl Reader<'_> {
     /// Adds a row with at most one cell for each column. `text` gives the row as the file has it.
-    pub(super) fn marked_row(&mut self, pending: &mut Pending, cells: &mut [Marked], line: u64, text: &dyn Fn() -> String) -> Result<()> {
+    pub(super) fn marked_row(
+        &mut self,
+        pending: &mut Pending,
+        cells: &mut [Marked],
+        line: u64,
+        text: &dyn Fn() -> String,
+    ) -> Result<()> {
         let mut size = 0;
-        for (rule, (cell, mark)) in self.lines.rules.iter().zip(cells.iter_mut()).filter_map(|(rule, cell)| Some((rule, cell.as_mut()?))) {
+        for (rule, (cell, mark)) in
+            self.lines.rules.iter().zip(cells.iter_mut()).filter_map(|(rule, cell)| Some((rule, cell.as_mut()?)))
+        {
             size += cell.len();
             // The column is read with a decimal comma, so its true numbers need one too.
             if *mark == Mark::Number && rule.mark == Some(',') && !rule.text {
                 *cell = cell.replace('.', ",").into();
             }
             if size > limits::RECORD_BYTES || !rule.fits(cell.as_bytes()) {
-                let error = if size > limits::RECORD_BYTES { record_too_large() } else { Code::BadValue.because(rule.misfit(cell.as_bytes())) };
+                let error = if size > limits::RECORD_BYTES {
+                    record_too_large()
+                } else {
+                    Code::BadValue.because(rule.misfit(cell.as_bytes()))
+                };
                 let row = bad_row(self.options, error, line, text().as_bytes())?;
                 return self.reject(row);
             }
@@ -69,7 +81,12 @@ impl Reader<'_> {
     }
 
     /// Adds a column that the rows so far do not have.
-    pub(super) fn late_column(&mut self, pending: &mut Pending, name: &str, origin: crate::formats::infer::Origin) -> Result<usize> {
+    pub(super) fn late_column(
+        &mut self,
+        pending: &mut Pending,
+        name: &str,
+        origin: crate::formats::infer::Origin,
+    ) -> Result<usize> {
         self.flush(pending)?;
         self.lines.add(&[name.to_owned()], origin)?;
         self.lines.grew |= self.rows > 0;

@@ -85,7 +85,12 @@ struct Reader<'a> {
     rejected: Option<(u64, u64)>,
 }
 
-pub fn read(source: &mut (dyn Read + Send), options: &ReadOptions, limits: Limits, sink: &mut dyn Sink) -> Result<Contents> {
+pub fn read(
+    source: &mut (dyn Read + Send),
+    options: &ReadOptions,
+    limits: Limits,
+    sink: &mut dyn Sink,
+) -> Result<Contents> {
     let meter = Meter::new(limits.upload);
     let mut reader = Reader {
         options,
@@ -110,7 +115,8 @@ fn damaged(error: impl std::error::Error + 'static) -> Error {
 }
 
 fn damaged_because(cause: impl std::fmt::Display) -> Error {
-    Code::BadFile.because(format!("The file is cut short or damaged: {:.300}. Export or copy it again.", cause.to_string()))
+    Code::BadFile
+        .because(format!("The file is cut short or damaged: {:.300}. Export or copy it again.", cause.to_string()))
 }
 
 fn empty_file() -> Error {
@@ -139,7 +145,9 @@ impl Reader<'_> {
 
     fn use_format(&mut self, format: InputFormat) -> Result<()> {
         if self.used.format.replace(format).is_some_and(|earlier| earlier != format) {
-            return Err(Code::BadFile.because("The parts of the zip have different formats. Upload each table on its own."));
+            return Err(
+                Code::BadFile.because("The parts of the zip have different formats. Upload each table on its own.")
+            );
         }
         self.options.check_for(format)
     }
@@ -178,7 +186,9 @@ impl Reader<'_> {
             self.warn(WarningCode::NoRows.because("The file has columns but no rows."));
         }
         let (layout, (mut columns, nulls)) = match self.used.format {
-            Some(InputFormat::Parquet | InputFormat::Avro | InputFormat::Arrow) => (Layout::Arrays, self.arrays.finish()),
+            Some(InputFormat::Parquet | InputFormat::Avro | InputFormat::Arrow) => {
+                (Layout::Arrays, self.arrays.finish())
+            }
             _ => (Layout::Lines, self.lines.finish(self.sink, self.rows, &mut self.warnings)?),
         };
         if columns.iter().all(|column| column.name.is_empty()) {

@@ -22,7 +22,11 @@ impl Meter {
     }
 
     pub fn charge(&self, bytes: u64) -> Result<()> {
-        if self.used.fetch_add(bytes, Relaxed) + bytes <= self.limit { Ok(()) } else { Err(Error::upload_too_large(self.limit)) }
+        if self.used.fetch_add(bytes, Relaxed) + bytes <= self.limit {
+            Ok(())
+        } else {
+            Err(Error::upload_too_large(self.limit))
+        }
     }
 
     pub fn refund(&self, bytes: u64) {
@@ -49,8 +53,12 @@ impl<'a> Sniffed<'a> {
     pub fn new(source: &'a mut (dyn Read + Send), meter: &'a Meter) -> Result<Self> {
         let (start, bytes) = peek(Box::new(source))?;
         let (compression, unpacked): (_, Bytes) = match start[..] {
-            [0x1f, 0x8b, ..] => ("gzip", Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(1 << 16, bytes)))),
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => ("zstd", Box::new(zstd::Decoder::new(bytes)?)),
+            [0x1f, 0x8b, ..] => {
+                ("gzip", Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(1 << 16, bytes))))
+            }
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+                ("zstd", Box::new(zstd::Decoder::new(bytes)?))
+            }
             _ => return Ok(Self { bytes, start, meter, compression: None }),
         };
         let (start, bytes) = peek(unpacked)?;
@@ -67,15 +75,24 @@ impl<'a> Sniffed<'a> {
             ([], _) => return Err(empty_file()),
             (_, Some(format)) => format,
             // A Parquet file goes on with a binary header, and a column named PAR1… does not.
-            ([b'P', b'A', b'R', b'1', rest @ ..], _) if rest.first().is_none_or(|b| *b < 0x20 && !b"\t\n\r".contains(b)) || rest.contains(&0) => {
+            ([b'P', b'A', b'R', b'1', rest @ ..], _)
+                if rest.first().is_none_or(|b| *b < 0x20 && !b"\t\n\r".contains(b)) || rest.contains(&0) =>
+            {
                 InputFormat::Parquet
             }
             ([b'O', b'b', b'j', 1, ..], _) => InputFormat::Avro,
             ([b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] | [0xff, 0xff, 0xff, 0xff, ..], _) => InputFormat::Arrow,
-            ([0xd0, 0xcf, 0x11, 0xe0, ..], _) => return foreign("an old or password-protected Office file. Save it as xlsx or CSV"),
+            ([0xd0, 0xcf, 0x11, 0xe0, ..], _) => {
+                return foreign("an old or password-protected Office file. Save it as xlsx or CSV");
+            }
             ([b'%', b'P', b'D', b'F', b'-', ..], _) => return foreign("a PDF. Export the table as CSV or xlsx"),
             ([b'O', b'R', b'C', ..=8, ..], _) => return foreign("in ORC format. Export it as Parquet"),
-            ([b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] | [b'7', b'z', 0xbc, 0xaf, ..], _) => {
+            (
+                [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..]
+                | [0xfd, b'7', b'z', b'X', b'Z', ..]
+                | [b'7', b'z', 0xbc, 0xaf, ..],
+                _,
+            ) => {
                 return foreign("packed with bzip2, xz or 7z. Unpack it, or use gzip or zstd");
             }
             ([0x1f, 0x8b, ..] | [b'P', b'K', 3, 4, ..], _) => return foreign("packed twice. Unpack the outer layer"),
@@ -87,7 +104,10 @@ impl<'a> Sniffed<'a> {
     pub fn text(self, options: &ReadOptions) -> Text<'a> {
         let named = options.encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
         let encoding = encoding_rs::Encoding::for_bom(&self.start).map(|(marked, _)| marked).or(named);
-        Text { decoded: encoding.filter(|encoding| *encoding != encoding_rs::UTF_8), bytes: Box::new(decode(self, options)) }
+        Text {
+            decoded: encoding.filter(|encoding| *encoding != encoding_rs::UTF_8),
+            bytes: Box::new(decode(self, options)),
+        }
     }
 }
 
@@ -98,7 +118,8 @@ fn decode<R: Read>(bytes: R, options: &ReadOptions) -> impl Read + use<R> {
 
 /// `[id],[name]` and `{a1b2},5` start like JSON, and are not.
 fn is_json(start: impl Read) -> bool {
-    let marks: Vec<_> = BufReader::new(start).bytes().map_while(io::Result::ok).filter(|b| !b.is_ascii_whitespace()).take(3).collect();
+    let marks: Vec<_> =
+        BufReader::new(start).bytes().map_while(io::Result::ok).filter(|b| !b.is_ascii_whitespace()).take(3).collect();
     matches!(marks[..], [b'{', b'"' | b'}' | b'\'', ..] | [b'[', b'{' | b'[' | b'"', ..] | [b'[', b']'] | [b'{' | b'['])
 }
 
@@ -124,6 +145,8 @@ pub fn find_bad_text(bytes: &[u8], decoded: Option<&'static encoding_rs::Encodin
         Some(encoding) => (memchr::memmem::find(bytes, "\u{fffd}".as_bytes())?, encoding.name()),
         None => (simdutf8::basic::from_utf8(bytes).err().and(std::str::from_utf8(bytes).err())?.valid_up_to(), "UTF-8"),
     };
-    let detail = format!("The text is not valid {encoding}. Name its encoding, such as encoding=windows-1252, or save it as UTF-8.");
+    let detail = format!(
+        "The text is not valid {encoding}. Name its encoding, such as encoding=windows-1252, or save it as UTF-8."
+    );
     Some((at, Code::BadEncoding.because(detail)))
 }

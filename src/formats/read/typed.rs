@@ -51,19 +51,27 @@ impl ChunkReader for Shared {
 }
 
 /// The same file, with some top-level columns read as other types.
-fn retyped(metadata: &ArrowReaderMetadata, change: impl Fn(usize, &DataType) -> Option<DataType>) -> Result<ArrowReaderMetadata> {
+fn retyped(
+    metadata: &ArrowReaderMetadata,
+    change: impl Fn(usize, &DataType) -> Option<DataType>,
+) -> Result<ArrowReaderMetadata> {
     let field = |(n, field): (usize, &Arc<Field>)| {
         field.as_ref().clone().with_data_type(change(n, field.data_type()).unwrap_or(field.data_type().clone()))
     };
     let schema = Schema::new(metadata.schema().fields().iter().enumerate().map(field).collect::<Vec<_>>());
-    ArrowReaderMetadata::try_new(metadata.metadata().clone(), ArrowReaderOptions::new().with_schema(schema.into())).map_err(damaged)
+    ArrowReaderMetadata::try_new(metadata.metadata().clone(), ArrowReaderOptions::new().with_schema(schema.into()))
+        .map_err(damaged)
 }
 
 /// Whether an INT96 column has a time that nanoseconds cannot count, such as Spark's year 9999.
 fn is_far(file: &Shared, metadata: &ArrowReaderMetadata, column: usize) -> Result<bool> {
     let coarse = retyped(metadata, |n, _| (n == column).then_some(DataType::Timestamp(TimeUnit::Millisecond, None)))?;
     let only = ProjectionMask::roots(metadata.parquet_schema(), [column]);
-    for batch in ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), coarse).with_projection(only).build().map_err(damaged)? {
+    for batch in ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), coarse)
+        .with_projection(only)
+        .build()
+        .map_err(damaged)?
+    {
         let millis = batch.map_err(damaged)?.column(0).as_primitive::<TimestampMillisecondType>().clone();
         if millis.iter().flatten().any(|millis| millis.checked_mul(1_000_001).is_none()) {
             return Ok(true);
@@ -90,7 +98,8 @@ impl Reader<'_> {
         })?;
         let groups = metadata.metadata().row_groups();
         self.typed(metadata.schema(), groups.iter().enumerate().map(Ok), |(n, group), emit| {
-            let row_bytes = (group.total_byte_size() / group.num_rows().max(1)).max(group.num_columns() as i64 * 8).max(1);
+            let row_bytes =
+                (group.total_byte_size() / group.num_rows().max(1)).max(group.num_columns() as i64 * 8).max(1);
             let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), metadata.clone())
                 .with_row_groups(vec![n])
                 .with_batch_size(((2 << 20) / row_bytes).clamp(1, 32_768) as usize);
@@ -98,7 +107,11 @@ impl Reader<'_> {
             for batch in batches.build().map_err(damaged)? {
                 emit(batch.inspect(|batch| rows += batch.num_rows() as i64).map_err(damaged)?)?;
             }
-            if rows == group.num_rows() { Ok(()) } else { Err(damaged_because("a row group has fewer rows than it states")) }
+            if rows == group.num_rows() {
+                Ok(())
+            } else {
+                Err(damaged_because("a row group has fewer rows than it states"))
+            }
         })
     }
 
@@ -120,7 +133,9 @@ fn check_messages(file: &File, mut at: u64, memory: u64) -> Result<()> {
     let size = file.metadata()?.len();
     let word = |at: u64| {
         let mut bytes = [0; 8];
-        file.read_exact_at(&mut bytes, at).map(|()| i64::from_le_bytes(bytes)).map_err(|_| damaged_because("it has no end mark"))
+        file.read_exact_at(&mut bytes, at)
+            .map(|()| i64::from_le_bytes(bytes))
+            .map_err(|_| damaged_because("it has no end mark"))
     };
     // Writers pad the file's opening to 8 bytes or to 64.
     while at > 0 && at < 64 && word(at)? == 0 {
@@ -136,8 +151,11 @@ fn check_messages(file: &File, mut at: u64, memory: u64) -> Result<()> {
         let message = arrow::ipc::root_as_message(&head).map_err(damaged_because)?;
         let (body, mut unpacked) = (at + 8 + length, message.bodyLength().unsigned_abs());
         at = body.saturating_add(unpacked);
-        let batch = message.header_as_record_batch().or(message.header_as_dictionary_batch().and_then(|batch| batch.data()));
-        for buffer in batch.filter(|batch| batch.compression().is_some()).and_then(|batch| batch.buffers()).into_iter().flatten() {
+        let batch =
+            message.header_as_record_batch().or(message.header_as_dictionary_batch().and_then(|batch| batch.data()));
+        for buffer in
+            batch.filter(|batch| batch.compression().is_some()).and_then(|batch| batch.buffers()).into_iter().flatten()
+        {
             let stated = if buffer.length() > 0 { word(body.saturating_add_signed(buffer.offset()))? } else { 0 };
             unpacked = unpacked.saturating_add(stated.max(0).unsigned_abs());
         }

@@ -40,7 +40,8 @@ fn marked(value: &DataRef, trim: bool) -> Marked<'static> {
         DataRef::DateTime(value) => match (value.as_datetime(), value.as_duration()) {
             (Some(moment), _) if (0.0..1.0).contains(&value.as_f64()) => (moment.time().to_string(), Mark::Plain),
             (_, Some(time)) if value.is_duration() => {
-                let (sign, seconds, millis) = (if value.as_f64() < 0.0 { "-" } else { "" }, time.num_seconds().abs(), time.subsec_millis().abs());
+                let (sign, seconds, millis) =
+                    (if value.as_f64() < 0.0 { "-" } else { "" }, time.num_seconds().abs(), time.subsec_millis().abs());
                 let fraction = if millis > 0 { format!(".{millis:03}") } else { String::new() };
                 text(&format!("{sign}{}:{:02}:{:02}{fraction}", seconds / 3600, seconds / 60 % 60, seconds % 60))
             }
@@ -52,7 +53,11 @@ fn marked(value: &DataRef, trim: bool) -> Marked<'static> {
     (!text.is_empty()).then(|| (text.into(), mark))
 }
 
-fn rows<'a>(book: &'a mut Xlsx<BufReader<File>>, sheet: &str, trim: bool) -> Result<impl Iterator<Item = Result<SheetRow>> + use<'a>> {
+fn rows<'a>(
+    book: &'a mut Xlsx<BufReader<File>>,
+    sheet: &str,
+    trim: bool,
+) -> Result<impl Iterator<Item = Result<SheetRow>> + use<'a>> {
     let (mut cells, mut row) = (book.worksheet_cells_reader(sheet).map_err(damaged)?, None::<SheetRow>);
     let mut ended = false;
     let mut next = move || {
@@ -80,7 +85,8 @@ impl Reader<'_> {
         let mut book = Xlsx::new(BufReader::new(file)).map_err(damaged)?;
         let sheet = self.sheet(&mut book)?;
         let skipped = self.options.skip_rows.unwrap_or(0);
-        let mut rows = rows(&mut book, &sheet, !self.options.keep_spaces)?.filter(|row| !matches!(row, Ok((line, _)) if *line <= skipped));
+        let mut rows = rows(&mut book, &sheet, !self.options.keep_spaces)?
+            .filter(|row| !matches!(row, Ok((line, _)) if *line <= skipped));
         let mut waiting = rows.by_ref().take(head::SAMPLE_ROWS).collect::<Result<VecDeque<_>>>()?;
         let margin = self.sheet_head(&mut waiting)?;
         let mut pending = Pending::default();
@@ -100,19 +106,29 @@ impl Reader<'_> {
 
     fn sheet(&mut self, book: &mut Xlsx<BufReader<File>>) -> Result<String> {
         let sheets = book.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
-        let mut sheets: Vec<_> = sheets.map(|sheet| (sheet.visible != calamine::SheetVisible::Visible, sheet.name.clone())).collect();
+        let mut sheets: Vec<_> =
+            sheets.map(|sheet| (sheet.visible != calamine::SheetVisible::Visible, sheet.name.clone())).collect();
         sheets.sort_by_key(|(hidden, _)| *hidden);
         let all = sheets.iter().map(|(_, name)| name.as_str());
         let sheet = match &self.options.sheet {
             Some(name) => names::find(name, all.clone())?.map(|n| sheets[n].1.clone()).ok_or_else(|| {
-                Code::BadFile.because(format!("The workbook has no sheet {}. {}", quoted(name), names::suggest(name, all)))
+                Code::BadFile.because(format!(
+                    "The workbook has no sheet {}. {}",
+                    quoted(name),
+                    names::suggest(name, all)
+                ))
             })?,
             None => {
-                let filled: Vec<_> = all.filter(|name| rows(book, name, true).map_or(true, |mut rows| rows.next().is_some())).collect();
+                let filled: Vec<_> =
+                    all.filter(|name| rows(book, name, true).map_or(true, |mut rows| rows.next().is_some())).collect();
                 if let [read, others @ ..] = &filled[..]
                     && !others.is_empty()
                 {
-                    let message = format!("{} was read, and not {}. Choose with sheet.", quoted(read), names::list(others.iter().copied()));
+                    let message = format!(
+                        "{} was read, and not {}. Choose with sheet.",
+                        quoted(read),
+                        names::list(others.iter().copied())
+                    );
                     self.warn(WarningCode::OtherSheets.because(message));
                 }
                 filled.first().ok_or_else(empty_file)?.to_string()
@@ -123,15 +139,22 @@ impl Reader<'_> {
 
     /// Takes the title and the header off the first rows. Returns the count of empty columns left of the table.
     fn sheet_head(&mut self, rows: &mut VecDeque<SheetRow>) -> Result<usize> {
-        let margin = |rows: &VecDeque<SheetRow>| rows.iter().filter_map(|(_, cells)| cells.iter().position(Option::is_some)).min();
+        let margin = |rows: &VecDeque<SheetRow>| {
+            rows.iter().filter_map(|(_, cells)| cells.iter().position(Option::is_some)).min()
+        };
         let sample = |rows: &VecDeque<SheetRow>| {
-            let (margin, width) = (margin(rows).unwrap_or(0), rows.iter().map(|(_, cells)| cells.len()).max().unwrap_or(0));
+            let (margin, width) =
+                (margin(rows).unwrap_or(0), rows.iter().map(|(_, cells)| cells.len()).max().unwrap_or(0));
             let row = |(n, (line, cells)): (usize, &SheetRow)| {
                 let cell = |column: usize| match cells.get(column) {
                     Some(Some((text, mark))) => Cell::new(text.to_string(), *mark == Mark::Text, self.options),
                     _ => Cell::new(String::new(), true, self.options),
                 };
-                Row { line: *line, after_blank: n > 0 && rows[n - 1].0 + 1 < *line, cells: (margin..width).map(cell).collect() }
+                Row {
+                    line: *line,
+                    after_blank: n > 0 && rows[n - 1].0 + 1 < *line,
+                    cells: (margin..width).map(cell).collect(),
+                }
             };
             rows.iter().enumerate().map(row).collect::<Vec<_>>()
         };
@@ -156,7 +179,8 @@ impl Reader<'_> {
         // A cell can stand for a shared text of any size.
         self.meter.charge(text.len() as u64)?;
         if cells.iter().take(margin).any(Option::is_some) {
-            let error = Code::BadRow.because("The row has a cell left of the table. Clear it, or pass skip_footer or on_bad_row=skip.");
+            let error = Code::BadRow
+                .because("The row has a cell left of the table. Clear it, or pass skip_footer or on_bad_row=skip.");
             return self.reject(bad_row(self.options, error, line, text.as_bytes())?);
         }
         while self.lines.rules.len() + margin < cells.len() {

@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, FixedSizeBinaryArray, FixedSizeListArray, ListArray, MapArray, StringArray, StructArray, new_null_array,
+    Array, ArrayRef, AsArray, FixedSizeBinaryArray, FixedSizeListArray, ListArray, MapArray, StringArray, StructArray,
+    new_null_array,
 };
 use arrow::datatypes::{DataType, Field};
 use arrow::error::ArrowError;
@@ -16,7 +17,8 @@ use crate::model::error::quoted;
 use crate::model::{Code, Error, Kind, Result, limits};
 
 pub fn is_uuid(field: &Field) -> bool {
-    let marked = field.extension_type_name() == Some("arrow.uuid") || field.metadata().get("logicalType").is_some_and(|t| t == "uuid");
+    let marked = field.extension_type_name() == Some("arrow.uuid")
+        || field.metadata().get("logicalType").is_some_and(|t| t == "uuid");
     marked && *field.data_type() == DataType::FixedSizeBinary(16)
 }
 
@@ -70,14 +72,22 @@ pub fn conform(array: &ArrayRef, target: &Field) -> Result<ArrayRef> {
         }
         (List(_), List(item)) => {
             let list = array.as_list::<i32>();
-            Arc::new(ListArray::try_new(item.clone(), list.offsets().clone(), conform(list.values(), item)?, nulls).map_err(misfit)?)
+            Arc::new(
+                ListArray::try_new(item.clone(), list.offsets().clone(), conform(list.values(), item)?, nulls)
+                    .map_err(misfit)?,
+            )
         }
         (Struct(own), Struct(fields)) => {
-            if let Some(extra) = own.iter().find(|field| fields.find(field.name()).is_none() && own.len() != fields.len()) {
-                return Err(Code::BadValue.because(format!("The schema has no field {}. Add it.", quoted(extra.name()))));
+            if let Some(extra) =
+                own.iter().find(|field| fields.find(field.name()).is_none() && own.len() != fields.len())
+            {
+                return Err(
+                    Code::BadValue.because(format!("The schema has no field {}. Add it.", quoted(extra.name())))
+                );
             }
             let child = |(n, field): (usize, &Arc<Field>)| {
-                let renamed = own.get(n).filter(|own| fields.find(own.name()).is_none()).map(|_| array.as_struct().column(n));
+                let renamed =
+                    own.get(n).filter(|own| fields.find(own.name()).is_none()).map(|_| array.as_struct().column(n));
                 let own = array.as_struct().column_by_name(field.name()).or(renamed);
                 conform(own.unwrap_or(&new_null_array(&Null, array.len())), field)
             };
@@ -105,19 +115,25 @@ pub fn conform(array: &ArrayRef, target: &Field) -> Result<ArrayRef> {
             Arc::new(array.as_fixed_size_binary().iter().map(|bytes| bytes.and_then(text)).collect::<StringArray>())
         }
         (Utf8, _) if is_uuid(target) => {
-            let bytes = |text| Uuid::parse_str(text).map_err(|_| Code::BadValue.because(format!("{} is no UUID.", quoted(text))));
-            let uuids = array.as_string::<i32>().iter().map(|text| text.map(bytes).transpose()).collect::<Result<Vec<_>>>()?;
+            let bytes = |text| {
+                Uuid::parse_str(text).map_err(|_| Code::BadValue.because(format!("{} is no UUID.", quoted(text))))
+            };
+            let uuids =
+                array.as_string::<i32>().iter().map(|text| text.map(bytes).transpose()).collect::<Result<Vec<_>>>()?;
             Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(uuids.into_iter(), 16)?)
         }
         (LargeUtf8 | Utf8View | LargeBinary | BinaryView, _) | (Utf8, Binary) => cast(array, data)?,
         (_, Utf8) => spell::spell(array)?,
         (_, Dictionary(_, values)) => cast(&conform(array, &Field::new("", (**values).clone(), true))?, data)?,
         (Utf8, _) => parse::parse_text(array, data)?,
-        (from, _) if Kind::of(from).is_nested() || data.is_floating() && !from.is_floating() => parse::parse_text(&spell::spell(array)?, data)?,
+        (from, _) if Kind::of(from).is_nested() || data.is_floating() && !from.is_floating() => {
+            parse::parse_text(&spell::spell(array)?, data)?
+        }
         (from, _) => {
             let changed = cast(array, data)?;
             if !data.is_floating() && cast(&changed, from)?.as_ref() != array.as_ref() {
-                return Err(Code::BadValue.because(format!("A value of {from} would lose digits as {data}. Choose a wider type.")));
+                return Err(Code::BadValue
+                    .because(format!("A value of {from} would lose digits as {data}. Choose a wider type.")));
             }
             changed
         }

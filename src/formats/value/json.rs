@@ -83,12 +83,15 @@ fn misfit(error: serde_json::Error) -> Error {
 pub fn parse(values: &[Option<&str>], data: &DataType) -> Result<ArrayRef> {
     let values: Vec<_> = values.iter().map(|value| value.filter(|json| *json != "null")).collect();
     let nulls = Some(values.iter().map(Option::is_some).collect::<NullBuffer>());
-    let objects = || values.iter().map(|json| members(json.unwrap_or("{}")).map_err(misfit)).collect::<Result<Vec<_>>>();
+    let objects =
+        || values.iter().map(|json| members(json.unwrap_or("{}")).map_err(misfit)).collect::<Result<Vec<_>>>();
     Ok(match data {
         DataType::List(item) | DataType::FixedSizeList(item, _) => {
-            let lists = values.iter().map(|json| items(json.unwrap_or("[]")).map_err(misfit)).collect::<Result<Vec<_>>>()?;
+            let lists =
+                values.iter().map(|json| items(json.unwrap_or("[]")).map_err(misfit)).collect::<Result<Vec<_>>>()?;
             let all = parse(&lists.iter().flatten().copied().map(Some).collect::<Vec<_>>(), item.data_type())?;
-            let list = ListArray::try_new(item.clone(), OffsetBuffer::from_lengths(lists.iter().map(Vec::len)), all, nulls)?;
+            let list =
+                ListArray::try_new(item.clone(), OffsetBuffer::from_lengths(lists.iter().map(Vec::len)), all, nulls)?;
             parse::cast(&(Arc::new(list) as ArrayRef), data)?
         }
         DataType::Struct(fields) => {
@@ -99,20 +102,35 @@ pub fn parse(values: &[Option<&str>], data: &DataType) -> Result<ArrayRef> {
                 }
             }
             let absent = vec![None; values.len()];
-            let children = fields.iter().map(|f| parse(by_name.get(f.name().as_str()).unwrap_or(&absent), f.data_type()));
-            Arc::new(StructArray::try_new_with_length(fields.clone(), children.collect::<Result<_>>()?, nulls, values.len())?)
+            let children =
+                fields.iter().map(|f| parse(by_name.get(f.name().as_str()).unwrap_or(&absent), f.data_type()));
+            Arc::new(StructArray::try_new_with_length(
+                fields.clone(),
+                children.collect::<Result<_>>()?,
+                nulls,
+                values.len(),
+            )?)
         }
         DataType::Map(entry, sorted) => {
             let (DataType::Struct(fields), objects) = (entry.data_type(), objects()?) else {
                 return Err(Error::internal("a map without entries"));
             };
-            let (keys, items): (Vec<_>, Vec<_>) = objects.iter().flatten().map(|(k, v)| (Some(k.as_bytes()), Some(*v))).unzip();
-            let children = vec![parse::parse(keys.into_iter(), fields[0].data_type())?, parse(&items, fields[1].data_type())?];
+            let (keys, items): (Vec<_>, Vec<_>) =
+                objects.iter().flatten().map(|(k, v)| (Some(k.as_bytes()), Some(*v))).unzip();
+            let children =
+                vec![parse::parse(keys.into_iter(), fields[0].data_type())?, parse(&items, fields[1].data_type())?];
             let offsets = OffsetBuffer::from_lengths(objects.iter().map(Vec::len));
-            Arc::new(MapArray::try_new(entry.clone(), offsets, StructArray::try_new(fields.clone(), children, None)?, nulls, *sorted)?)
+            Arc::new(MapArray::try_new(
+                entry.clone(),
+                offsets,
+                StructArray::try_new(fields.clone(), children, None)?,
+                nulls,
+                *sorted,
+            )?)
         }
         _ => {
-            let cells = values.iter().map(|json| cell(json.unwrap_or("null")).map_err(misfit)).collect::<Result<Vec<_>>>()?;
+            let cells =
+                values.iter().map(|json| cell(json.unwrap_or("null")).map_err(misfit)).collect::<Result<Vec<_>>>()?;
             parse::parse(cells.iter().map(|cell| cell.as_deref()), data)?
         }
     })

@@ -89,7 +89,9 @@ pub struct Doubts {
 /// Splits off a run of digits or of letters.
 fn word(text: &str) -> (&str, &str) {
     let letters = text.starts_with(|c: char| c.is_ascii_alphabetic());
-    text.split_at(text.find(|c: char| if letters { !c.is_ascii_alphabetic() } else { !c.is_ascii_digit() }).unwrap_or(text.len()))
+    text.split_at(
+        text.find(|c: char| if letters { !c.is_ascii_alphabetic() } else { !c.is_ascii_digit() }).unwrap_or(text.len()),
+    )
 }
 
 /// Splits off what stands between two parts of a date.
@@ -104,7 +106,13 @@ pub fn date(text: &str, day_first: bool, out: &mut Vec<u8>) -> Option<Doubts> {
     let (b, rest) = word(rest);
     let (second_gap, rest) = gap(rest)?;
     let (c, rest) = word(rest);
-    let named = |name: &str| if name.eq_ignore_ascii_case("sept") { Some(9) } else { name.parse().ok().map(|m: Month| m.number_from_month()) };
+    let named = |name: &str| {
+        if name.eq_ignore_ascii_case("sept") {
+            Some(9)
+        } else {
+            name.parse().ok().map(|m: Month| m.number_from_month())
+        }
+    };
     let two = |part: &str| small(part.as_bytes()).filter(|_| part.len() <= 2);
     let mut doubts = Doubts::default();
     let (year, month, day) = match (named(a), named(b)) {
@@ -121,8 +129,11 @@ pub fn date(text: &str, day_first: bool, out: &mut Vec<u8>) -> Option<Doubts> {
         }
     };
     doubts.century = year.len() == 2;
-    let year = small(year.as_bytes()).map(|n| if doubts.century { n + 2000 } else { n }).filter(|_| matches!(year.len(), 2 | 4))?;
-    write!(out, "{:04}-{month:02}-{day:02}", Some(year).filter(|year| (1000..3000).contains(year) || *year == 9999)?).ok()?;
+    let year = small(year.as_bytes())
+        .map(|n| if doubts.century { n + 2000 } else { n })
+        .filter(|_| matches!(year.len(), 2 | 4))?;
+    write!(out, "{:04}-{month:02}-{day:02}", Some(year).filter(|year| (1000..3000).contains(year) || *year == 9999)?)
+        .ok()?;
     time_after_date(rest, out).map(|()| doubts)
 }
 
@@ -162,7 +173,8 @@ pub fn patterned(text: &str, pattern: &[Item], out: &mut Vec<u8>) -> Option<()> 
     let dated = parsed.year().or(parsed.year_mod_100()).is_some() || parsed.month().or(parsed.day()).is_some();
     if dated {
         // chrono takes `24` for `%Y`, as the year 24.
-        write!(out, "{}", parsed.to_naive_date().ok().filter(|date| date.year() >= 1000 || text.contains("000"))?).ok()?;
+        write!(out, "{}", parsed.to_naive_date().ok().filter(|date| date.year() >= 1000 || text.contains("000"))?)
+            .ok()?;
     }
     if parsed.hour_mod_12().is_none() {
         return time_after_date(rest, out).filter(|()| dated);

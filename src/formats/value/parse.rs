@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray, NullArray, NullBufferBuilder, PrimitiveArray, StringArray,
+    ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray, NullArray, NullBufferBuilder, PrimitiveArray,
+    StringArray,
 };
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimeUnit, validate_decimal_precision_and_scale,
+    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimeUnit,
+    validate_decimal_precision_and_scale,
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -19,7 +21,8 @@ use crate::model::{Code, Error, Kind, Result};
 /// A cast that fails where a value does not fit.
 pub fn cast(array: &ArrayRef, data: &DataType) -> Result<ArrayRef> {
     let options = CastOptions { safe: false, ..CastOptions::default() };
-    cast_with_options(array, data, &options).map_err(|e| Code::BadValue.because(format!("A value does not fit {data}: {e}.")))
+    cast_with_options(array, data, &options)
+        .map_err(|e| Code::BadValue.because(format!("A value does not fit {data}: {e}.")))
 }
 
 /// The values that an array of text spells.
@@ -50,7 +53,9 @@ pub fn parse<C: AsRef<[u8]>>(cells: impl ExactSizeIterator<Item = Option<C>>, da
             let bytes = each(cells, data, |cell| BASE64_STANDARD.decode(cell).ok()).collect::<Result<BinaryArray>>()?;
             cast(&(Arc::new(bytes) as ArrayRef), data)
         }
-        _ if Kind::of(data).is_nested() => json::parse(&text(cells)?.as_string::<i32>().iter().collect::<Vec<_>>(), data),
+        _ if Kind::of(data).is_nested() => {
+            json::parse(&text(cells)?.as_string::<i32>().iter().collect::<Vec<_>>(), data)
+        }
         _ => cast(&text(cells)?, data),
     }
 }

@@ -81,7 +81,8 @@ impl<'a> Number<'a> {
     pub fn scaled(&self, scale: i64) -> Option<i128> {
         let (mut digits, power) = self.significant();
         let value = digits.try_fold(0_i128, |value, b| value.checked_mul(10)?.checked_add((b - b'0').into()))?;
-        let value = if value == 0 { 0 } else { value.checked_mul(10_i128.checked_pow((power + scale).try_into().ok()?)?)? };
+        let value =
+            if value == 0 { 0 } else { value.checked_mul(10_i128.checked_pow((power + scale).try_into().ok()?)?)? };
         Some(if self.negative { -value } else { value })
     }
 }

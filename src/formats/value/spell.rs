@@ -48,13 +48,17 @@ pub fn speller(array: &dyn Array) -> Result<Speller<'_>> {
         }};
     }
     Ok(match array.data_type() {
-        DataType::Utf8 => values!(array.as_string::<i32>(), |text: &str, out: &mut Vec<u8>| out.extend_from_slice(text.as_bytes())),
+        DataType::Utf8 => {
+            values!(array.as_string::<i32>(), |text: &str, out: &mut Vec<u8>| out.extend_from_slice(text.as_bytes()))
+        }
         DataType::Int32 => values!(array.as_primitive::<Int32Type>(), integer),
         DataType::Int64 => values!(array.as_primitive::<Int64Type>(), integer),
         DataType::Float16 => values!(array.as_primitive::<Float16Type>(), |half, out| float(f32::from(half), out)),
         DataType::Float32 => values!(array.as_primitive::<Float32Type>(), float),
         DataType::Float64 => values!(array.as_primitive::<Float64Type>(), float),
-        &DataType::Decimal128(_, scale @ 0..) => values!(array.as_primitive::<Decimal128Type>(), |v, out| decimal(v, scale, out)),
+        &DataType::Decimal128(_, scale @ 0..) => {
+            values!(array.as_primitive::<Decimal128Type>(), |v, out| decimal(v, scale, out))
+        }
         DataType::Binary => values!(array.as_binary::<i32>(), base64),
         DataType::FixedSizeBinary(_) => values!(array.as_fixed_size_binary(), base64),
         DataType::List(_) => {
@@ -66,7 +70,8 @@ pub fn speller(array: &dyn Array) -> Result<Speller<'_>> {
             Box::new(move |row, out| joined(b"[]", row * size..(row + 1) * size, &item, out))
         }
         DataType::Struct(fields) => {
-            let children = array.as_struct().columns().iter().map(|child| json_speller(child)).collect::<Result<Vec<_>>>()?;
+            let children =
+                array.as_struct().columns().iter().map(|child| json_speller(child)).collect::<Result<Vec<_>>>()?;
             Box::new(move |row, out| {
                 let member = |n: usize, out: &mut Vec<u8>| {
                     json::push_string(out, fields[n].name().as_bytes());
@@ -77,7 +82,8 @@ pub fn speller(array: &dyn Array) -> Result<Speller<'_>> {
             })
         }
         DataType::Map(..) => {
-            let (map, keys, value) = (array.as_map(), spell(array.as_map().keys())?, json_speller(array.as_map().values())?);
+            let (map, keys, value) =
+                (array.as_map(), spell(array.as_map().keys())?, json_speller(array.as_map().values())?);
             let member = move |n: usize, out: &mut Vec<u8>| {
                 json::push_string(out, keys.as_string::<i32>().value(n).as_bytes());
                 out.push(b':');
@@ -86,11 +92,13 @@ pub fn speller(array: &dyn Array) -> Result<Speller<'_>> {
             Box::new(move |row, out| joined(b"{}", between(map.offsets(), row), &member, out))
         }
         _ => {
-            const OPTIONS: FormatOptions = FormatOptions::new().with_display_error(false).with_datetime_format(Some("%Y-%m-%d"));
+            const OPTIONS: FormatOptions =
+                FormatOptions::new().with_display_error(false).with_datetime_format(Some("%Y-%m-%d"));
             let formatter = ArrayFormatter::try_new(array, &OPTIONS)?;
             Box::new(move |row, out| {
                 let text = formatter.value(row).try_to_string().map_err(|e| {
-                    Code::BadValue.because(format!("A value has no spelling as text: {e}. Ask for Parquet or Arrow instead."))
+                    Code::BadValue
+                        .because(format!("A value has no spelling as text: {e}. Ask for Parquet or Arrow instead."))
                 })?;
                 Ok(out.write_all(text.as_bytes())?)
             })

@@ -72,12 +72,19 @@ impl Records {
         let json = match &spec.avro_schema {
             Some(Value::String(text)) => serde_json::from_str(text).unwrap_or_default(),
             Some(given) => given.clone(),
-            None => record(columns.iter().map(|column| (column.name.as_str(), &column.ty.data, column.ty.uuid)), &mut 0),
+            None => {
+                record(columns.iter().map(|column| (column.name.as_str(), &column.ty.data, column.ty.uuid)), &mut 0)
+            }
         };
         let header = avro_frame::header(json.to_string().as_bytes(), codec_name, &SYNC);
-        let unusable = |e: &dyn std::fmt::Display| invalid(format!("avro_schema is no record schema that can be written: {e:.300}."));
+        let unusable = |e: &dyn std::fmt::Display| {
+            invalid(format!("avro_schema is no record schema that can be written: {e:.300}."))
+        };
         let fields = ReaderBuilder::new().build(&header[..]).map_err(|e| unusable(&e))?.schema().fields().clone();
-        let schema = SchemaRef::new(Schema::new_with_metadata(fields, HashMap::from([(SCHEMA_METADATA_KEY.into(), json.to_string())])));
+        let schema = SchemaRef::new(Schema::new_with_metadata(
+            fields,
+            HashMap::from([(SCHEMA_METADATA_KEY.into(), json.to_string())]),
+        ));
         let sources = match spec.avro_schema {
             Some(_) => sources(&schema, &json, columns)?,
             None => (0..columns.len()).map(Source::Column).collect(),
@@ -94,21 +101,37 @@ impl Records {
             let array = match source {
                 Source::Column(n) => conform(values.column(*n), field)?,
                 Source::Default(json) if json == "null" => new_null_array(field.data_type(), rows),
-                Source::Default(json) if field.data_type().is_nested() => json_text::parse(&vec![Some(json.as_str()); rows], field.data_type())?,
-                Source::Default(json) => conform(&parse::parse(vec![json_text::cell(json).ok().flatten().as_deref(); rows].into_iter(), &DataType::Utf8)?, field)?,
+                Source::Default(json) if field.data_type().is_nested() => {
+                    json_text::parse(&vec![Some(json.as_str()); rows], field.data_type())?
+                }
+                Source::Default(json) => conform(
+                    &parse::parse(
+                        vec![json_text::cell(json).ok().flatten().as_deref(); rows].into_iter(),
+                        &DataType::Utf8,
+                    )?,
+                    field,
+                )?,
             };
             if array.null_count() > 0 && !field.is_nullable() {
-                return Err(Code::BadValue.because("It has a null, and the schema allows none. Add \"null\" to its type, or use coalesce."));
+                return Err(Code::BadValue
+                    .because("It has a null, and the schema allows none. Add \"null\" to its type, or use coalesce."));
             }
             Ok(array)
         };
         let fields = self.schema.fields().iter().zip(&self.sources);
-        let arrays = fields.map(|(field, source)| array(field, source).map_err(|e| e.within(quoted(field.name())))).collect::<Result<_>>()?;
-        Ok(RecordBatch::try_new_with_options(self.schema.clone(), arrays, &RecordBatchOptions::new().with_row_count(Some(rows)))?)
+        let arrays = fields
+            .map(|(field, source)| array(field, source).map_err(|e| e.within(quoted(field.name()))))
+            .collect::<Result<_>>()?;
+        Ok(RecordBatch::try_new_with_options(
+            self.schema.clone(),
+            arrays,
+            &RecordBatchOptions::new().with_row_count(Some(rows)),
+        )?)
     }
 
     fn encode(&self, group: &RecordBatch) -> Result<Vec<u8>, AvroError> {
-        let mut writer = WriterBuilder::new((*self.schema).clone()).with_compression(self.codec).build::<_, Blocks>(Vec::new())?;
+        let mut writer =
+            WriterBuilder::new((*self.schema).clone()).with_compression(self.codec).build::<_, Blocks>(Vec::new())?;
         writer.write(group)?;
         Ok(writer.into_inner())
     }
@@ -120,20 +143,29 @@ fn sources(schema: &Schema, json: &Value, columns: &[Column]) -> Result<Vec<Sour
     let mut sources = Vec::new();
     for (n, field) in schema.fields().iter().enumerate() {
         if matches!(field.data_type(), DataType::Union(..)) {
-            return Err(invalid(format!("The field {} is a union. Give it one type, with or without null.", quoted(field.name()))));
+            return Err(invalid(format!(
+                "The field {} is a union. Give it one type, with or without null.",
+                quoted(field.name())
+            )));
         }
         sources.push(match (names::find(field.name(), known())?, json["fields"][n].get("default")) {
             (Some(column), _) => Source::Column(column),
             (None, Some(default)) => Source::Default(default.to_string()),
             (None, None) => {
                 let hint = names::suggest(field.name(), known());
-                return Err(invalid(format!("The field {} has no output column and no default. {hint}", quoted(field.name()))));
+                return Err(invalid(format!(
+                    "The field {} has no output column and no default. {hint}",
+                    quoted(field.name())
+                )));
             }
         });
     }
-    let used: HashSet<_> = sources.iter().filter_map(|source| if let Source::Column(n) = source { Some(*n) } else { None }).collect();
+    let used: HashSet<_> =
+        sources.iter().filter_map(|source| if let Source::Column(n) = source { Some(*n) } else { None }).collect();
     match known().enumerate().find(|(n, _)| !used.contains(n)) {
-        Some((_, name)) => Err(invalid(format!("The column {} has no field. Add one, or leave it out with select.", quoted(name)))),
+        Some((_, name)) => {
+            Err(invalid(format!("The column {} has no field. Add one, or leave it out with select.", quoted(name))))
+        }
         None => Ok(sources),
     }
 }
@@ -148,7 +180,9 @@ fn record<'a>(fields: impl Iterator<Item = (&'a str, &'a DataType, bool)> + Clon
     *named += 1;
     let mut taken: HashSet<_> = fields.clone().map(|(name, ..)| name.to_owned()).collect();
     let field = |(name, data, uuid): (&str, &DataType, bool)| {
-        let name = Some(legal(name)).filter(|legal| legal == name || taken.insert(legal.clone())).unwrap_or_else(|| names::numbered(&legal(name), 2, &mut taken));
+        let name = Some(legal(name))
+            .filter(|legal| legal == name || taken.insert(legal.clone()))
+            .unwrap_or_else(|| names::numbered(&legal(name), 2, &mut taken));
         let ty = if uuid { json!(["null", {"type": "string", "logicalType": "uuid"}]) } else { nullable(data, named) };
         json!({"name": name, "type": ty, "default": null})
     };
@@ -202,7 +236,9 @@ struct Avro<'a> {
 pub fn writer<'a>(mut out: Out<'a>, records: Arc<Records>, means: &Means) -> Result<Box<dyn Writer + 'a>> {
     out.write_all(&records.header)?;
     let encode = move |group| {
-        records.encode(&group).map_err(|e| Code::BadValue.because(format!("Avro cannot hold a value: {e}. Change the schema or the value.")))
+        records.encode(&group).map_err(|e| {
+            Code::BadValue.because(format!("Avro cannot hold a value: {e}. Change the schema or the value."))
+        })
     };
     Ok(Box::new(Avro { out, groups: Groups::new(512 << 10, means.threads, encode) }))
 }

@@ -52,14 +52,19 @@ impl Style {
                 lines::needs_quotes(text, b'"') || overlaps || text.windows(long.len()).any(|part| part == long)
             }
         };
-        if needed || self.quote_all || text == self.null { lines::push_quoted(out, text) } else { out.extend_from_slice(text) }
+        if needed || self.quote_all || text == self.null {
+            lines::push_quoted(out, text)
+        } else {
+            out.extend_from_slice(text)
+        }
     }
 
     pub fn rows(&self, grid: &Grid) -> Vec<u8> {
         let mut out = Vec::with_capacity(grid.bytes.len() * 9 / 8);
         for row in 0..grid.rows {
             let start = out.len();
-            let nulls_at_end = (0..grid.width).rev().take_while(|column| self.ragged && grid.cell(row, *column).is_empty());
+            let nulls_at_end =
+                (0..grid.width).rev().take_while(|column| self.ragged && grid.cell(row, *column).is_empty());
             for column in 0..grid.width - nulls_at_end.count() {
                 if column > 0 {
                     out.extend_from_slice(&self.delimiter);

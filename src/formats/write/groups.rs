@@ -31,8 +31,20 @@ fn encode_all<T>(encode: &Encode<T>, batches: Vec<RecordBatch>) -> Result<T> {
 }
 
 impl<T: Send + 'static> Groups<T> {
-    pub fn new(group_bytes: usize, threads: usize, encode: impl Fn(RecordBatch) -> Result<T> + Send + Sync + 'static) -> Self {
-        Self { encode: Arc::new(encode), group_bytes, threads, held: Vec::new(), rows: 0, bytes: 0, running: VecDeque::new() }
+    pub fn new(
+        group_bytes: usize,
+        threads: usize,
+        encode: impl Fn(RecordBatch) -> Result<T> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            encode: Arc::new(encode),
+            group_bytes,
+            threads,
+            held: Vec::new(),
+            rows: 0,
+            bytes: 0,
+            running: VecDeque::new(),
+        }
     }
 
     /// Takes more rows, and hands on any groups that are due.

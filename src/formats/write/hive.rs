@@ -78,7 +78,8 @@ impl<'a> Files<'a> {
     /// `id` makes the names of the parts unlike those of any other result.
     pub fn new(encoder: &'a Encoder, out: Out<'a>, means: Means, id: uuid::Uuid) -> Result<Self> {
         let (name, written) = (format!("part-00000-{id}.{}", encoder.spec.file_type().0), Arc::<AtomicU64>::default());
-        let mut files = Self { encoder, means, name, written: Arc::clone(&written), open: None, zip: None, files: Vec::new() };
+        let mut files =
+            Self { encoder, means, name, written: Arc::clone(&written), open: None, zip: None, files: Vec::new() };
         if encoder.spec.partition_by.is_empty() {
             files.open = Some((String::new(), encoder.writer(Box::new(Counted(out, written)), &files.means)?));
             files.files.push(ResultFile { path: files.name.clone(), rows: 0, bytes: 0, offset: 0 });
@@ -108,10 +109,12 @@ impl<'a> Files<'a> {
         if let Some(zip) = self.zip.clone().filter(|_| self.open.as_ref().is_none_or(|(open, _)| open != folder)) {
             self.close()?;
             if self.files.len() / 2 == limits::PARTITIONS {
-                return Err(Code::TooLarge.because("The result has more than 10,000 partitions. Partition by a coarser column."));
+                return Err(Code::TooLarge
+                    .because("The result has more than 10,000 partitions. Partition by a coarser column."));
             }
             if folder.split('/').any(|step| step.len() > 255) || folder.len() > 3000 {
-                return Err(Code::BadValue.because("A partition's value is too long for a folder's name. Partition by a shorter one."));
+                return Err(Code::BadValue
+                    .because("A partition's value is too long for a folder's name. Partition by a shorter one."));
             }
             self.start(&zip, format!("{folder}{}", self.name), true)?;
             self.open = Some((folder.into(), self.encoder.writer(Box::new(Entry(zip)), &self.means)?));

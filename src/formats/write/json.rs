@@ -57,7 +57,8 @@ pub fn quote_numbers(json: &str) -> String {
         if number != in_number {
             out.push('"');
         }
-        (in_number, in_string, escaped) = (number, in_string != (c == '"' && !escaped), in_string && !escaped && c == '\\');
+        (in_number, in_string, escaped) =
+            (number, in_string != (c == '"' && !escaped), in_string && !escaped && c == '\\');
         out.push(c);
     }
     out

@@ -95,7 +95,9 @@ impl Encoder {
         let style = match spec.format {
             Format::Csv | Format::Tsv | Format::None => Style::Delimited(delimited::Style::new(&columns, spec)?),
             Format::Json | Format::Jsonl => Style::Json(json::Objects::new(&columns, spec.format == Format::Json)),
-            Format::Avro => Style::Avro(avro::Records::new(&columns, spec).map_err(|e| e.at("/output/avro_schema"))?.into()),
+            Format::Avro => {
+                Style::Avro(avro::Records::new(&columns, spec).map_err(|e| e.at("/output/avro_schema"))?.into())
+            }
             Format::Xlsx => Style::Sheet,
             Format::Parquet | Format::Arrow => Style::Values,
         };
@@ -105,7 +107,9 @@ impl Encoder {
     pub fn encode(&self, batch: &Batch) -> Result<Piece> {
         let lines = || output::to_lines(batch);
         let body = match &self.style {
-            Style::Delimited(style) if !style.is_canonical() => Body::Bytes(style.rows(&Grid::new(&lines()?, batch.rows)?)),
+            Style::Delimited(style) if !style.is_canonical() => {
+                Body::Bytes(style.rows(&Grid::new(&lines()?, batch.rows)?))
+            }
             Style::Delimited(_) | Style::Sheet => Body::Bytes(lines()?),
             Style::Json(objects) => Body::Bytes(objects.rows(&Grid::new(&lines()?, batch.rows)?)),
             Style::Avro(records) => Body::Values(records.conform(&output::to_values(batch, &self.columns)?)?),

@@ -20,7 +20,8 @@ use crate::model::{Code, Error, Result};
 
 fn refused(error: ParquetError) -> Error {
     Error::inside(&error).unwrap_or_else(|| {
-        Code::BadValue.because(format!("Parquet cannot hold these values: {error}. Convert the column, or ask for Arrow."))
+        Code::BadValue
+            .because(format!("Parquet cannot hold these values: {error}. Convert the column, or ask for Arrow."))
     })
 }
 
@@ -58,14 +59,17 @@ pub fn parquet<'a>(out: Out<'a>, schema: SchemaRef, spec: &OutputSpec, means: &M
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_dictionary_page_size_limit(128 << 10)
         .set_write_batch_size(4096);
-    let schema = SchemaRef::new(Schema::new(schema.fields().iter().map(|field| for_parquet(field)).collect::<Vec<_>>()));
+    let schema =
+        SchemaRef::new(Schema::new(schema.fields().iter().map(|field| for_parquet(field)).collect::<Vec<_>>()));
     let writer = ArrowWriter::try_new(out, schema.clone(), Some(properties.build())).map_err(refused)?;
     let (file, factory) = writer.into_serialized_writer().map_err(refused)?;
     let encode = move |group: RecordBatch| {
         // The group's number matters only to encryption.
         let (writers, mut chunks) = (&mut factory.create_column_writers(0).map_err(refused)?.into_iter(), Vec::new());
         for (field, array) in schema.fields().iter().zip(group.columns()) {
-            for (leaf, mut writer) in compute_leaves(field, &conform(array, field)?).map_err(refused)?.iter().zip(&mut *writers) {
+            for (leaf, mut writer) in
+                compute_leaves(field, &conform(array, field)?).map_err(refused)?.iter().zip(&mut *writers)
+            {
                 chunks.push(writer.write(leaf).and_then(|()| writer.close()).map_err(refused)?);
             }
         }

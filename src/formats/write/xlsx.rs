@@ -28,13 +28,20 @@ fn refused(error: XlsxError) -> Error {
         XlsxError::RowColumnLimitError => {
             Code::TooLarge.because("A sheet holds 1,048,576 rows, and the result has more. Ask for CSV, or use limit.")
         }
-        XlsxError::MaxStringLengthExceeded => Code::BadValue.because("A cell holds 32,767 characters, and a value has more. Ask for CSV."),
+        XlsxError::MaxStringLengthExceeded => {
+            Code::BadValue.because("A cell holds 32,767 characters, and a value has more. Ask for CSV.")
+        }
         XlsxError::IoError(error) => error.into(),
         other => Error::unexpected(other),
     }
 }
 
-pub fn writer<'a>(out: Out<'a>, columns: &'a [Column], spec: &OutputSpec, means: &Means) -> Result<Box<dyn Writer + 'a>> {
+pub fn writer<'a>(
+    out: Out<'a>,
+    columns: &'a [Column],
+    spec: &OutputSpec,
+    means: &Means,
+) -> Result<Box<dyn Writer + 'a>> {
     let mut book = Workbook::new();
     book.set_tempdir(&means.temp).map_err(refused)?;
     book.use_zip_large_file(columns.len() > 50);
@@ -64,7 +71,10 @@ fn serial(text: &str, kind: Kind) -> Option<f64> {
     if kind.is_number() {
         let number = Number::read(text.as_bytes())?;
         let short = number.significant().0.count() <= 15 && (number.whole.len() <= 15 || kind == Kind::Float);
-        return text.parse().ok().filter(|value: &f64| short && (value.is_normal() || number.significant().0.next().is_none()));
+        return text
+            .parse()
+            .ok()
+            .filter(|value: &f64| short && (value.is_normal() || number.significant().0.next().is_none()));
     }
     let moment = Moment::read(text.as_bytes()).filter(|_| matches!(kind, Kind::Date | Kind::Time | Kind::Timestamp))?;
     let (day, nanos) = (moment.days.map(|days| days + EPOCH_DAY), moment.nanos.unwrap_or(0));
@@ -72,7 +82,13 @@ fn serial(text: &str, kind: Kind) -> Option<f64> {
     exact.then(|| f64::from(day.unwrap_or(0)) + nanos as f64 / plain::DAY_NANOS as f64)
 }
 
-fn put(sheet: &mut Worksheet, (row, column): (u32, u16), text: &str, kind: Kind, format: &Format) -> Result<(), XlsxError> {
+fn put(
+    sheet: &mut Worksheet,
+    (row, column): (u32, u16),
+    text: &str,
+    kind: Kind,
+    format: &Format,
+) -> Result<(), XlsxError> {
     match (serial(text, kind), plain::boolean(text.as_bytes())) {
         (Some(number), _) => sheet.write_number_with_format(row, column, number, format),
         (_, Some(value)) if kind == Kind::Boolean => sheet.write_boolean(row, column, value),
@@ -86,7 +102,8 @@ impl Writer for Sheet<'_> {
         if self.row as usize + piece.rows > 1 << 20 {
             return Err(refused(XlsxError::RowColumnLimitError));
         }
-        let (grid, sheet) = (Grid::new(piece.bytes(), piece.rows)?, self.book.worksheet_from_index(0).map_err(refused)?);
+        let (grid, sheet) =
+            (Grid::new(piece.bytes(), piece.rows)?, self.book.worksheet_from_index(0).map_err(refused)?);
         for row in 0..grid.rows {
             for (n, (column, format)) in self.columns.iter().zip(&self.formats).enumerate() {
                 let Some(text) = lines::text(grid.cell(row, n)) else { continue };

@@ -85,7 +85,9 @@ impl<'a> Lines<'a> {
             if lines.is_empty() {
                 break;
             }
-            let end = std::iter::successors(Some(0), |at| (*at < lines.len()).then(|| next_line(lines, *at))).take(left.min(1 << 30) as usize + 1).last();
+            let end = std::iter::successors(Some(0), |at| (*at < lines.len()).then(|| next_line(lines, *at)))
+                .take(left.min(1 << 30) as usize + 1)
+                .last();
             self.take(end.unwrap_or(0));
         }
         Ok(())

@@ -40,14 +40,17 @@ pub struct Record<'a> {
 
 impl Record<'_> {
     pub fn is_blank(&self, width: usize) -> bool {
-        let blank = |(text, quoted): &(Cow<[u8]>, bool)| if *quoted { width > 1 && text.is_empty() } else { text.trim_ascii().is_empty() };
+        let blank = |(text, quoted): &(Cow<[u8]>, bool)| {
+            if *quoted { width > 1 && text.is_empty() } else { text.trim_ascii().is_empty() }
+        };
         self.extra == 0 && self.cells.iter().all(blank)
     }
 }
 
 /// The position after the line end that follows `at`.
 pub fn next_line(bytes: &[u8], at: usize) -> usize {
-    memchr2(b'\n', b'\r', &bytes[at..]).map_or(bytes.len(), |n| at + n + 1 + usize::from(bytes[at + n..].starts_with(b"\r\n")))
+    memchr2(b'\n', b'\r', &bytes[at..])
+        .map_or(bytes.len(), |n| at + n + 1 + usize::from(bytes[at + n..].starts_with(b"\r\n")))
 }
 
 pub fn count_lines(bytes: &[u8]) -> u64 {
@@ -57,7 +60,8 @@ pub fn count_lines(bytes: &[u8]) -> u64 {
 
 impl Dialect {
     fn ends_cell(&self, rest: &[u8]) -> bool {
-        matches!(rest.first(), None | Some(b'\n' | b'\r')) || rest[0] == self.delimiter[0] && rest.starts_with(&self.delimiter)
+        matches!(rest.first(), None | Some(b'\n' | b'\r'))
+            || rest[0] == self.delimiter[0] && rest.starts_with(&self.delimiter)
     }
 
     fn after_spaces(&self, bytes: &[u8], mut at: usize) -> usize {
@@ -95,7 +99,9 @@ impl Dialect {
             let (end, inside) = (self.after_spaces(bytes, close + width), &bytes[start..close]);
             return match () {
                 () if self.ends_cell(&bytes[end..]) => Quoted::Cell(start..close, end),
-                () if memchr2(b'\n', b'\r', inside).or(memmem::find(inside, &self.delimiter)).is_some() => Quoted::Broken,
+                () if memchr2(b'\n', b'\r', inside).or(memmem::find(inside, &self.delimiter)).is_some() => {
+                    Quoted::Broken
+                }
                 () => Quoted::Literal,
             };
         }
@@ -114,12 +120,20 @@ impl Dialect {
 
     /// Reads the record at `at`, keeping at most `most` cells, and returns where the next one starts. After a
     /// quote that goes wrong, that is the next line.
-    pub fn record<'a>(&self, bytes: &'a [u8], mut at: usize, most: usize, record: &mut Record<'a>) -> (usize, Option<Error>) {
+    pub fn record<'a>(
+        &self,
+        bytes: &'a [u8],
+        mut at: usize,
+        most: usize,
+        record: &mut Record<'a>,
+    ) -> (usize, Option<Error>) {
         record.cells.clear();
         record.extra = 0;
         loop {
             let start = self.after_spaces(bytes, at);
-            let opens = !self.quote.is_empty() && bytes.get(start) == self.quote.first() && bytes[start..].starts_with(&self.quote);
+            let opens = !self.quote.is_empty()
+                && bytes.get(start) == self.quote.first()
+                && bytes[start..].starts_with(&self.quote);
             let (cell, end) = match if opens { self.quoted(bytes, start) } else { Quoted::Literal } {
                 Quoted::Cell(inside, end) => ((lines::undouble(&bytes[inside], &self.quote), true), end),
                 Quoted::Literal => {
@@ -150,16 +164,24 @@ impl Dialect {
         let (mut at, mut record, mut rows) = (0, Record { cells: Vec::new(), extra: 0 }, Vec::new());
         while at < sample.len() && rows.len() < head::SAMPLE_ROWS {
             let (next, error) = self.record(sample, at, 1000, &mut record);
-            let stray = |(text, quoted): &(Cow<[u8]>, bool)| !quoted && !self.quote.is_empty() && text.ends_with(&self.quote);
+            let stray =
+                |(text, quoted): &(Cow<[u8]>, bool)| !quoted && !self.quote.is_empty() && text.ends_with(&self.quote);
             if !sample[at..next].trim_ascii().is_empty() {
-                rows.push((if error.is_some() { 0 } else { record.cells.len() + record.extra }, record.cells.iter().any(stray)));
+                rows.push((
+                    if error.is_some() { 0 } else { record.cells.len() + record.extra },
+                    record.cells.iter().any(stray),
+                ));
             }
             at = next;
         }
         let width = head::usual(rows.iter().map(|row| row.0).filter(|cells| *cells > 1))?;
         let even = rows.iter().filter(|row| row.0 == width).count();
-        let is_table = rows[0].0 > 1 || even * 2 >= rows.len() || even > 1 && rows.iter().rev().take(even).all(|row| row.0 == width);
-        let points = |(cells, stray): &(usize, bool)| if *cells < 2 { 0 } else { 15 + 5 * u32::from(*cells == width) - 2 * u32::from(*stray) };
+        let is_table = rows[0].0 > 1
+            || even * 2 >= rows.len()
+            || even > 1 && rows.iter().rev().take(even).all(|row| row.0 == width);
+        let points = |(cells, stray): &(usize, bool)| {
+            if *cells < 2 { 0 } else { 15 + 5 * u32::from(*cells == width) - 2 * u32::from(*stray) }
+        };
         is_table.then(|| rows.iter().map(points).sum::<u32>() * 1000 / rows.len() as u32)
     }
 }

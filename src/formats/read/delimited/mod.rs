@@ -41,7 +41,16 @@ impl Reader<'_> {
 
         let rules = std::mem::take(&mut self.lines.rules);
         let (options, decoded) = (self.options, text.decoded);
-        let tidier = Tidier { dialect: &dialect, options, decoded, rules: &rules, width, least: form.least, spare: form.spare, suffix };
+        let tidier = Tidier {
+            dialect: &dialect,
+            options,
+            decoded,
+            rules: &rules,
+            width,
+            least: form.least,
+            spare: form.spare,
+            suffix,
+        };
         // Each block costs something for each column, so a wide table gets larger ones.
         let size = self.limits.block_bytes * (1 + width / 100).min(4);
         let (mut short, threads) = (None::<(u64, u64)>, if lines.is_whole() { 1 } else { self.limits.threads });
@@ -64,9 +73,11 @@ impl Reader<'_> {
     fn dialect(&mut self, lines: &mut Lines, decoded: Option<&'static encoding_rs::Encoding>) -> Result<Dialect> {
         let line = lines.line;
         let sample = lines.fill(SAMPLE_BYTES)?;
-        let nul = memchr::memchr(0, &sample[..sample.len().min(8)]).filter(|_| self.options.delimiter.as_deref() != Some("\0"));
+        let nul = memchr::memchr(0, &sample[..sample.len().min(8)])
+            .filter(|_| self.options.delimiter.as_deref() != Some("\0"));
         if nul.is_some() {
-            let detail = "The file is not text, or is UTF-16 without a byte-order mark. For that, pass encoding=utf-16le.";
+            let detail =
+                "The file is not text, or is UTF-16 without a byte-order mark. For that, pass encoding=utf-16le.";
             return Err(Code::BadEncoding.because(detail).on_line(line));
         }
         if let Some((at, error)) = find_bad_text(sample, decoded) {
@@ -89,7 +100,10 @@ impl Reader<'_> {
         };
         let detect = || {
             let present = DELIMITERS.into_iter().rev().filter(|d| memchr::memmem::find(sample, d.as_bytes()).is_some());
-            present.filter_map(|d| Some((d, with(d).evenness(sample)?))).max_by_key(|(_, score)| *score).map_or(",", |(d, _)| d)
+            present
+                .filter_map(|d| Some((d, with(d).evenness(sample)?)))
+                .max_by_key(|(_, score)| *score)
+                .map_or(",", |(d, _)| d)
         };
         let known = self.options.delimiter.clone().or(stated).or(self.used.delimiter.take());
         Ok(with(self.used.delimiter.insert(known.unwrap_or_else(|| detect().into()))))
@@ -103,7 +117,8 @@ impl Reader<'_> {
             let whole = lines.fill(size).map(drop).map(|()| lines.is_whole())?;
             let bytes = lines.fill(size)?;
             let end = if whole { bytes.len() } else { chunks::whole_records(dialect, bytes).0 };
-            let (mut at, mut after_blank, mut cells, mut record) = (0, false, 0, Record { cells: Vec::new(), extra: 0 });
+            let (mut at, mut after_blank, mut cells, mut record) =
+                (0, false, 0, Record { cells: Vec::new(), extra: 0 });
             while at < end && rows.len() < head::SAMPLE_ROWS && cells < 200_000 {
                 let (next, error) = dialect.record(bytes, at, limits::COLUMNS + 1, &mut record);
                 match error {
@@ -113,8 +128,14 @@ impl Reader<'_> {
                     None if record.is_blank(record.cells.len()) => after_blank = true,
                     None => {
                         cells += record.cells.len();
-                        let cell = |(text, _): &(std::borrow::Cow<[u8]>, bool)| Cell::new(String::from_utf8_lossy(text).into(), false, self.options);
-                        rows.push(Row { line, after_blank: std::mem::take(&mut after_blank), cells: record.cells.iter().map(cell).collect() });
+                        let cell = |(text, _): &(std::borrow::Cow<[u8]>, bool)| {
+                            Cell::new(String::from_utf8_lossy(text).into(), false, self.options)
+                        };
+                        rows.push(Row {
+                            line,
+                            after_blank: std::mem::take(&mut after_blank),
+                            cells: record.cells.iter().map(cell).collect(),
+                        });
                         places.extend([at, next]);
                     }
                 }
@@ -137,7 +158,11 @@ impl Reader<'_> {
         if rows.is_empty() {
             let names = self.options.columns.as_ref().map(|given| names::unique(given));
             let form = names.map(|names| Form { named: names.len(), least: 0, spare: 0, names });
-            return if form.is_some() || self.used.compression.as_deref() == Some("zip") { Ok(form) } else { Err(empty_file()) };
+            return if form.is_some() || self.used.compression.as_deref() == Some("zip") {
+                Ok(form)
+            } else {
+                Err(empty_file())
+            };
         }
         let head = head::find(&rows, self.options, self.options.header.or(self.used.header));
         head.warnings.into_iter().for_each(|warning| self.warn(warning));
@@ -156,7 +181,12 @@ impl Reader<'_> {
         let named = raw.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         let least = if named > 0 { named } else { data.iter().map(Row::extent).max().unwrap_or(0).min(width) };
         let trailing = data.iter().filter(|row| row.cells.len() == usual).all(|row| row.extent() <= width);
-        Ok(Some(Form { names: names::unique(&raw), named, least, spare: if trailing { usual.saturating_sub(width) } else { 0 } }))
+        Ok(Some(Form {
+            names: names::unique(&raw),
+            named,
+            least,
+            spare: if trailing { usual.saturating_sub(width) } else { 0 },
+        }))
     }
 
     /// Makes these the table's columns, with the part's partition columns after them. Returns the latter's cells.

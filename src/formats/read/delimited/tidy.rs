@@ -81,7 +81,9 @@ impl Tidier<'_> {
                 let cell = &grid.bytes[span.clone()];
                 match cell.strip_suffix(b"\r").unwrap_or(cell) {
                     [] | b"\"\"" => {}
-                    cell @ [b'"', inside @ .., b'"'] => out.extend_from_slice(if lines::needs_quotes(inside, b',') { cell } else { inside }),
+                    cell @ [b'"', inside @ .., b'"'] => {
+                        out.extend_from_slice(if lines::needs_quotes(inside, b',') { cell } else { inside })
+                    }
                     cell @ ([b' ', ..] | [.., b' ']) => {
                         let start = cell.iter().position(|b| *b != b' ').unwrap_or(cell.len());
                         let end = cell.iter().rposition(|b| *b != b' ').map_or(start, |last| last + 1);
@@ -167,7 +169,9 @@ impl Tidier<'_> {
             )));
         }
         let mut cells = self.rules.iter().zip(&record.cells).filter(|_| self.options.skip_bad_rows);
-        cells.find(|(rule, (text, _))| !rule.fits(text)).map(|(rule, (text, _))| Code::BadValue.because(rule.misfit(text)))
+        cells
+            .find(|(rule, (text, _))| !rule.fits(text))
+            .map(|(rule, (text, _))| Code::BadValue.because(rule.misfit(text)))
     }
 
     fn profile(&self, grid: &Grid, line_of: &dyn Fn(usize) -> u64) -> Vec<Profile> {
@@ -180,7 +184,9 @@ fn line_numbers(grid: &Grid, first: u64) -> impl Fn(usize) -> u64 + use<> {
     let mut lines = Vec::new();
     if memchr::memchr(b'"', grid.bytes).is_some() && count_lines(grid.bytes) != grid.rows as u64 {
         let length = |row: std::ops::Range<usize>| count_lines(&grid.bytes[row.start..=row.end]);
-        lines.extend(grid.spans(0, grid.width).scan(first, |line, row| Some(std::mem::replace(line, *line + length(row)))));
+        lines.extend(
+            grid.spans(0, grid.width).scan(first, |line, row| Some(std::mem::replace(line, *line + length(row)))),
+        );
     }
     move |row| lines.get(row).copied().unwrap_or(first + row as u64)
 }

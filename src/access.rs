@@ -1,0 +1,110 @@
+//! Who may do what: API keys, signed links, and the secrets that both and webhooks rest on.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use chrono::{DateTime, TimeDelta, Utc};
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::{Digest, Sha256};
+
+use crate::catalog::Catalog;
+use crate::model::dataset::now;
+use crate::model::{Code, Error, Result, names};
+
+/// The workspace of a server without keys.
+pub const OPEN_WORKSPACE: &str = "default";
+const LINK_LIFE: TimeDelta = TimeDelta::hours(1);
+
+#[derive(Clone)]
+pub struct Caller {
+    pub workspace: String,
+    pub read_only: bool,
+    /// Empty on a server without keys.
+    pub key_id: String,
+}
+
+pub struct Access {
+    catalog: Arc<Catalog>,
+    secret: String,
+    has_keys: AtomicBool,
+}
+
+fn random<const BYTES: usize>() -> Result<[u8; BYTES]> {
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes).map(|()| bytes).map_err(Error::internal)
+}
+
+pub fn digest(bytes: &[u8]) -> String {
+    BASE64_STANDARD.encode(Sha256::digest(bytes))
+}
+
+pub fn mac(key: &[u8], message: &str) -> Hmac<Sha256> {
+    Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length").chain_update(message)
+}
+
+impl Access {
+    pub async fn new(catalog: Arc<Catalog>) -> Result<Self> {
+        let secret = catalog.setting("secret", &BASE64_STANDARD.encode(random::<32>()?)).await?;
+        Ok(Self { catalog, secret, has_keys: AtomicBool::new(false) })
+    }
+
+    /// Returns the new key's id, and the key.
+    pub async fn create_key(&self, workspace: &str, read_only: bool) -> Result<(String, String)> {
+        names::check(workspace, Code::InvalidRequest)?;
+        let id = format!("{:012x}", u64::from_le_bytes(random()?) >> 16);
+        let key = format!("jk_{id}_{}", BASE64_URL_SAFE_NO_PAD.encode(random::<32>()?));
+        self.catalog.add_key(&id, &digest(key.as_bytes()), workspace, read_only).await?;
+        Ok((id, key))
+    }
+
+    /// Whether no key was ever made. Another process may make the first at any time.
+    pub async fn is_open(&self) -> Result<bool> {
+        let has_keys = self.has_keys.load(Relaxed) || self.catalog.has_keys().await?;
+        Ok(!(self.has_keys.fetch_or(has_keys, Relaxed) || has_keys))
+    }
+
+    pub async fn by_key(&self, key: Option<&str>) -> Result<Caller> {
+        if self.is_open().await? {
+            return Ok(Caller { workspace: OPEN_WORKSPACE.into(), read_only: false, key_id: String::new() });
+        }
+        let refused = |why: &str| {
+            Code::Unauthorized.because(format!("{why} Send Authorization: Bearer KEY; joind keys create makes one."))
+        };
+        let hash = digest(key.ok_or_else(|| refused("This server needs a key."))?.as_bytes());
+        let key = self.catalog.key_by_hash(&hash).await?.ok_or_else(|| refused("The key is unknown or revoked."))?;
+        Ok(Caller { workspace: key.workspace, read_only: key.read_only, key_id: key.id })
+    }
+
+    fn link_mac(&self, path: &str, key_id: &str, expiry: &str) -> Hmac<Sha256> {
+        mac(self.secret.as_bytes(), &format!("link\n{path}\n{key_id}\n{expiry}"))
+    }
+
+    /// A token that lets anyone read `path`, for an hour or until the caller's key is revoked.
+    pub fn sign(&self, caller: &Caller, path: &str) -> (String, DateTime<Utc>) {
+        let expires_at = now() + LINK_LIFE;
+        let expiry = expires_at.timestamp_millis().to_string();
+        let signature =
+            BASE64_URL_SAFE_NO_PAD.encode(self.link_mac(path, &caller.key_id, &expiry).finalize().into_bytes());
+        (format!("{}.{expiry}.{signature}", caller.key_id), expires_at)
+    }
+
+    pub async fn by_token(&self, token: &str, path: &str) -> Result<Caller> {
+        let refused = || Code::Unauthorized.because("The link is altered, expired or revoked. Ask for a new one.");
+        let [key_id, expiry, signature] = token.split('.').collect::<Vec<_>>()[..] else { return Err(refused()) };
+        let signature = BASE64_URL_SAFE_NO_PAD.decode(signature).map_err(|_| refused())?;
+        self.link_mac(path, key_id, expiry).verify_slice(&signature).map_err(|_| refused())?;
+        expiry.parse().ok().filter(|expiry: &i64| *expiry > now().timestamp_millis()).ok_or_else(refused)?;
+        match self.catalog.key_by_id(key_id).await? {
+            Some(key) => Ok(Caller { workspace: key.workspace, read_only: true, key_id: key.id }),
+            None if key_id.is_empty() => self.by_key(None).await,
+            None => Err(refused()),
+        }
+    }
+
+    /// The key that signs a workspace's webhooks.
+    pub fn webhook_secret(&self, workspace: &str) -> Vec<u8> {
+        mac(self.secret.as_bytes(), &format!("webhook\n{workspace}")).finalize().into_bytes().to_vec()
+    }
+}

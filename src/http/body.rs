@@ -1,0 +1,203 @@
+//! Request bodies: watched for stalls and digests, read as JSON, or handed to a reader as a file.
+
+use std::io::{self, Read};
+use std::time::Duration;
+
+use axum::body::{Body, BodyDataStream, HttpBody};
+use axum::extract::Request;
+use axum::http::HeaderMap;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, EXPECT};
+use axum::middleware::Next;
+use axum::response::Response;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::{Buf, Bytes};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use sha2::digest::DynDigest;
+use tokio::runtime::Handle;
+
+use super::App;
+use crate::model::{Code, Error, Result, limits, request};
+
+/// How long the rest of a refused request is read, so that its client gets to see the answer.
+const LINGER: Duration = Duration::from_secs(10);
+
+struct Watched {
+    chunks: Option<BodyDataStream>,
+    /// The client waits for `100 Continue`, which the first read sends.
+    waits: bool,
+    patience: Duration,
+    digest: Option<(Box<dyn DynDigest + Send>, Vec<u8>)>,
+    /// Where there is a digest, the last chunk is handed on only once that has been checked.
+    held: Bytes,
+}
+
+impl Watched {
+    async fn next(&mut self) -> Result<Option<Bytes>> {
+        let Some(mut chunks) = self.chunks.take() else { return Ok(None) };
+        self.waits = false;
+        let stalled = |_| {
+            Code::RequestTimeout.because("The client stopped sending, so nothing was kept. Send the request again.")
+        };
+        let cut =
+            |_| Code::InvalidRequest.because("The body ended before it was whole, so nothing was kept. Send it again.");
+        let Some(chunk) =
+            tokio::time::timeout(self.patience, chunks.try_next()).await.map_err(stalled)?.map_err(cut)?
+        else {
+            return match self.digest.take().map(|(hasher, expected)| *hasher.finalize() == expected) {
+                Some(false) => {
+                    Err(Code::BadFile
+                        .because("The body does not have the Content-Digest that was sent. Send it again."))
+                }
+                verified => Ok(verified.map(|_| std::mem::take(&mut self.held))),
+            };
+        };
+        self.chunks = Some(chunks);
+        let Some((hasher, _)) = &mut self.digest else { return Ok(Some(chunk)) };
+        hasher.update(&chunk);
+        Ok(Some(std::mem::replace(&mut self.held, chunk)))
+    }
+}
+
+impl Drop for Watched {
+    fn drop(&mut self) {
+        if let (Some(chunks), Ok(runtime)) = (self.chunks.take().filter(|_| !self.waits), Handle::try_current()) {
+            runtime.spawn(async { tokio::time::timeout(LINGER, chunks.try_for_each(async |_| Ok(()))).await });
+        }
+    }
+}
+
+fn digest(headers: &HeaderMap) -> Result<Option<(Box<dyn DynDigest + Send>, Vec<u8>)>> {
+    let Some(header) = headers.get("content-digest") else { return Ok(None) };
+    let known = |member: &str| {
+        let (name, value) = member.trim().split_once('=')?;
+        let hasher: Box<dyn DynDigest + Send> = match name.to_ascii_lowercase().as_str() {
+            "sha-256" => Box::<sha2::Sha256>::default(),
+            "sha-512" => Box::<sha2::Sha512>::default(),
+            _ => return None,
+        };
+        Some((hasher, BASE64_STANDARD.decode(value.trim_matches(':')).ok()?))
+    };
+    let found = header.to_str().unwrap_or_default().split(',').find_map(known);
+    found.map(Some).ok_or_else(|| {
+        Code::InvalidRequest.because("Content-Digest cannot be checked. Send sha-256=:BASE64: or sha-512=:BASE64:.")
+    })
+}
+
+pub async fn watch(app: App, request: Request, next: Next) -> Result<Response> {
+    if request.body().is_end_stream() {
+        return Ok(next.run(request).await);
+    }
+    let (parts, body) = request.into_parts();
+    let waits = parts.headers.contains_key(EXPECT);
+    let mut watched = Watched {
+        chunks: Some(body.into_data_stream()),
+        waits,
+        patience: app.patience,
+        digest: None,
+        held: Bytes::new(),
+    };
+    watched.digest = digest(&parts.headers)?;
+    let chunks = futures::stream::try_unfold(watched, async |mut watched| {
+        Ok::<_, Error>(watched.next().await?.map(|chunk| (chunk, watched)))
+    });
+    Ok(next.run(Request::from_parts(parts, Body::from_stream(chunks))).await)
+}
+
+pub type Chunks = BoxStream<'static, Result<Bytes>>;
+
+pub fn chunks(body: Body) -> Chunks {
+    body.into_data_stream().map_err(Error::unexpected).boxed()
+}
+
+pub fn stated_length(headers: &HeaderMap) -> Option<u64> {
+    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+/// All of a body or a form field that is not a file.
+pub async fn small(mut chunks: Chunks) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = chunks.try_next().await? {
+        bytes.extend_from_slice(&chunk);
+        if bytes.len() > limits::REQUEST_BYTES {
+            return Err(Code::TooLarge
+                .because("The request is larger than 1 MiB. Upload long lists as datasets, and join them."));
+        }
+    }
+    Ok(bytes)
+}
+
+pub async fn json(body: Body) -> Result<serde_json::Value> {
+    request::json(&small(chunks(body)).await?)
+}
+
+pub fn form_error(error: multer::Error) -> Error {
+    match error {
+        multer::Error::StreamReadFailed(cause) => Error::inside(&*cause).unwrap_or_else(|| Error::internal(cause)),
+        other => Code::InvalidRequest
+            .because(format!("The multipart form cannot be read: {other}. Send it as curl -F does.")),
+    }
+}
+
+/// The body as a form, or as it was where it is none.
+pub fn form(headers: &HeaderMap, body: Body) -> Result<multer::Multipart<'static>, Body> {
+    let Some(boundary) = headers.get(CONTENT_TYPE).and_then(|media| multer::parse_boundary(media.to_str().ok()?).ok())
+    else {
+        return Err(body);
+    };
+    // The parser takes all that is ready before it looks at any, so it is made to look after each chunk.
+    let paced = chunks(body).then(async |chunk| {
+        let mut waited = false;
+        std::future::poll_fn(|cx| {
+            if std::mem::replace(&mut waited, true) {
+                ().into()
+            } else {
+                (cx.waker().wake_by_ref(), std::task::Poll::Pending).1
+            }
+        })
+        .await;
+        chunk
+    });
+    Ok(multer::Multipart::new(paced, boundary))
+}
+
+/// The body itself, or the one part of a form.
+pub fn file(headers: &HeaderMap, body: Body) -> Chunks {
+    let parts = match form(headers, body) {
+        Ok(form) => {
+            futures::stream::try_unfold(form, async |mut form| Ok(form.next_field().await?.map(|part| (part, form))))
+        }
+        Err(body) => return chunks(body),
+    };
+    let only = |(n, part): (usize, multer::Result<multer::Field<'static>>)| match part.map_err(form_error)? {
+        part if n == 0 => Ok(part.map_err(form_error)),
+        _ => Err(Code::InvalidRequest
+            .because("The form has more than one part. Send one file, with its options in the query.")),
+    };
+    parts.enumerate().map(only).try_flatten().boxed()
+}
+
+/// Chunks, for a thread that may block.
+pub struct Blocking {
+    chunks: futures::stream::Fuse<Chunks>,
+    chunk: Bytes,
+    runtime: Handle,
+}
+
+impl Blocking {
+    pub fn new(chunks: Chunks) -> Box<Self> {
+        Box::new(Self { chunks: chunks.fuse(), chunk: Bytes::new(), runtime: Handle::current() })
+    }
+}
+
+impl Read for Blocking {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.chunk.is_empty() {
+            let Some(chunk) = self.runtime.block_on(self.chunks.try_next())? else { return Ok(0) };
+            self.chunk = chunk;
+        }
+        let count = buffer.len().min(self.chunk.len());
+        self.chunk.copy_to_slice(&mut buffer[..count]);
+        Ok(count)
+    }
+}

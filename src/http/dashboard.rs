@@ -1,0 +1,7 @@
+//! The dashboard's files, built into the binary.
+
+use axum::Router;
+
+pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
+    Router::new()
+}

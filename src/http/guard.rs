@@ -1,0 +1,62 @@
+//! Decides whether a request may be served, and for which workspace.
+
+use std::net::IpAddr;
+
+use axum::extract::Request;
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, Method};
+use axum::middleware::Next;
+use axum::response::Response;
+
+use super::{App, Service};
+use crate::model::{Code, Result};
+
+/// The query parameter of a signed link.
+pub const TOKEN: &str = "token";
+
+fn is_local(host: &str) -> bool {
+    host.parse().is_ok_and(|authority: Authority| {
+        let name = authority.host().trim_matches(['[', ']']).to_ascii_lowercase();
+        name == "localhost" || name.ends_with(".localhost") || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    })
+}
+
+/// Keeps a web page from using a server that has no keys, directly or by pointing its own name at it.
+fn check_browser(app: &Service, headers: &HeaderMap) -> Result<()> {
+    let host = headers.get(HOST).map(|host| host.to_str().unwrap_or_default());
+    if !app.any_host && !host.is_none_or(is_local) {
+        return Err(Code::Forbidden.because(
+            "A server without keys answers only to localhost. Make a key with joind keys create, or pass --no-auth.",
+        ));
+    }
+    let is_own = |origin: &str| origin.split_once("://").map(|(_, authority)| authority) == host;
+    if headers.get(ORIGIN).is_some_and(|origin| !app.origins.contains(origin) && !origin.to_str().is_ok_and(is_own)) {
+        return Err(Code::Forbidden
+            .because("A server without keys refuses pages from other origins. Allow this one with --cors-origin."));
+    }
+    Ok(())
+}
+
+pub async fn admit(app: App, mut request: Request, next: Next) -> Result<Response> {
+    let (path, reads) = (request.uri().path(), matches!(*request.method(), Method::GET | Method::HEAD));
+    if !matches!(path, "/healthz" | "/readyz") && app.access.is_open().await? {
+        check_browser(&app, request.headers())?;
+    }
+    if path == "/metrics" || path == "/v1" || path.starts_with("/v1/") {
+        let token = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes())
+            .find(|(name, _)| name == TOKEN && reads);
+        let credentials = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let key = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, key)| key.trim());
+        let caller = match token {
+            Some((_, token)) => app.access.by_token(&token, path).await?,
+            None => app.access.by_key(key).await?,
+        };
+        let harmless = matches!(path.split('/').collect::<Vec<_>>()[..], [_, _, "plans"] | [_, _, _, _, "links"]);
+        if caller.read_only && !reads && !harmless {
+            return Err(Code::Forbidden.because("This key is read-only. Use one that was made without --read-only."));
+        }
+        request.extensions_mut().insert(caller);
+    }
+    Ok(next.run(request).await)
+}

@@ -1,0 +1,123 @@
+//! The HTTP surface. The only user of axum. A handler parses, calls one use case, and answers.
+
+mod answers;
+mod body;
+mod dashboard;
+mod datasets;
+mod guard;
+mod jobs;
+mod join;
+mod monitoring;
+mod params;
+mod problem;
+mod results;
+pub mod server;
+
+use std::sync::Arc;
+
+use axum::http::{HeaderName, HeaderValue, Method};
+use axum::routing::get;
+use axum::{Router, middleware};
+use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{Content, Ref, RefOr, ResponseBuilder};
+use utoipa::{OpenApi, openapi};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+use utoipa_swagger_ui::{Config, SwaggerUi};
+
+pub use self::monitoring::Metrics;
+use crate::access::Access;
+use crate::datasets::Datasets;
+use crate::jobs::Jobs;
+use crate::model::Error;
+use crate::model::error::Problem;
+
+pub struct Service {
+    pub datasets: Arc<Datasets>,
+    pub jobs: Arc<Jobs>,
+    pub access: Arc<Access>,
+    pub metrics: Metrics,
+    /// Any `Host` is served, even without keys.
+    pub any_host: bool,
+    pub origins: Vec<HeaderValue>,
+    /// How long a client may send nothing in the middle of a request.
+    pub patience: std::time::Duration,
+}
+
+type App = axum::extract::State<Arc<Service>>;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "joind",
+        description = "Joins as an HTTP service: upload tables, submit a join, poll it and download the result."
+    ),
+    components(schemas(Problem))
+)]
+struct Api;
+
+fn routes() -> (Router<Arc<Service>>, openapi::OpenApi) {
+    let (router, mut api) = OpenApiRouter::with_openapi(Api::openapi())
+        .routes(routes!(datasets::create_dataset, datasets::list_datasets))
+        .routes(routes!(datasets::put_dataset, datasets::get_dataset, datasets::delete_dataset))
+        .routes(routes!(datasets::append_rows, datasets::get_dataset_rows))
+        .routes(routes!(datasets::get_dataset_content))
+        .routes(routes!(datasets::list_rejects))
+        .routes(routes!(datasets::list_likely_keys))
+        .routes(routes!(datasets::create_dataset_link))
+        .routes(routes!(jobs::create_job, jobs::list_jobs))
+        .routes(routes!(jobs::get_job, jobs::delete_job))
+        .routes(routes!(jobs::cancel_job))
+        .routes(routes!(jobs::create_plan))
+        .routes(routes!(results::get_result))
+        .routes(routes!(results::list_result_files))
+        .routes(routes!(results::get_result_rows))
+        .routes(routes!(results::get_report))
+        .routes(routes!(results::create_result_link))
+        .routes(routes!(join::join_files))
+        .routes(routes!(monitoring::get_health))
+        .routes(routes!(monitoring::get_readiness))
+        .routes(routes!(monitoring::get_metrics))
+        .split_for_parts();
+    // OpenAPI cannot say that a parameter may hold slashes, so this route is described and served apart.
+    api.merge(OpenApiRouter::<Arc<Service>>::default().routes(routes!(results::get_result_file)).into_openapi());
+    let problem = ResponseBuilder::new()
+        .description("An error")
+        .content("application/problem+json", Content::new(Some(Ref::from_schema_name("Problem"))));
+    let problem: RefOr<openapi::Response> = problem.build().into();
+    for item in api.paths.paths.values_mut() {
+        for operation in [&mut item.get, &mut item.put, &mut item.post, &mut item.delete].into_iter().flatten() {
+            operation.responses.responses.extend(["4XX", "5XX"].map(|status| (status.into(), problem.clone())));
+        }
+    }
+    api.components
+        .iter_mut()
+        .for_each(|parts| parts.add_security_scheme("key", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer))));
+    api.security = Some(vec![SecurityRequirement::default(), SecurityRequirement::new("key", Vec::<String>::new())]);
+    (router.route("/v1/jobs/{id}/files/{*path}", get(results::get_result_file)), api)
+}
+
+pub fn router(service: Arc<Service>) -> Router {
+    let (router, api) = routes();
+    let yaml = api.to_yaml().expect("the description is plain data");
+    let exposed = "location retry-after content-disposition content-length content-range accept-ranges etag joind-warnings x-request-id www-authenticate";
+    let cors = CorsLayer::new()
+        .allow_origin(AllowOrigin::list(service.origins.clone()))
+        .allow_methods([Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::DELETE])
+        .allow_headers(AllowHeaders::mirror_request())
+        .expose_headers(exposed.split(' ').map(HeaderName::from_static).collect::<Vec<_>>());
+    let router = router
+        .route("/openapi.yaml", get(async move || ([("content-type", "application/yaml")], yaml)))
+        .merge(SwaggerUi::new("/docs").config(Config::from("/openapi.yaml").validator_url("none")))
+        .merge(dashboard::routes())
+        .layer(CatchPanicLayer::custom(|_| axum::response::IntoResponse::into_response(Error::internal("a panic"))))
+        .layer(middleware::from_fn_with_state(service.clone(), guard::admit))
+        .layer(middleware::from_fn_with_state(service.clone(), body::watch));
+    let router = if service.origins.is_empty() { router } else { router.layer(cors) };
+    router
+        .layer(middleware::from_fn(problem::explain))
+        .layer(middleware::from_fn_with_state(service.clone(), monitoring::observe))
+        .with_state(service)
+}

@@ -1,0 +1,98 @@
+//! Logs, metrics and health.
+
+use std::time::Instant;
+
+use axum::extract::{MatchedPath, Request};
+use axum::http::HeaderValue;
+use axum::http::header::X_CONTENT_TYPE_OPTIONS;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+use tracing::Instrument;
+
+use super::App;
+use crate::model::{Code, Error, Result};
+
+type Labels = Vec<(&'static str, String)>;
+
+pub struct Metrics {
+    requests: Family<Labels, Counter>,
+    seconds: Family<Labels, Histogram, fn() -> Histogram>,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self {
+            requests: Family::default(),
+            seconds: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9))),
+        }
+    }
+}
+
+/// Gives each request an id, and logs and counts it. The query is never logged, since it may hold a signature.
+pub async fn observe(app: App, request: Request, next: Next) -> Response {
+    let is_plain = |id: &&str| {
+        (1..=128).contains(&id.len()) && id.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b))
+    };
+    let given = request.headers().get("x-request-id").and_then(|id| id.to_str().ok()).filter(is_plain);
+    let id = given.map_or_else(|| uuid::Uuid::new_v4().to_string(), String::from);
+    let route = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).to_owned();
+    let (method, path, start) = (request.method().to_string(), request.uri().path().to_owned(), Instant::now());
+    let span = tracing::info_span!("request", request_id = id);
+    let mut response = next.run(request).instrument(span.clone()).await;
+    let (status, seconds) = (response.status().as_u16(), start.elapsed().as_secs_f64());
+    if status >= 400 || !matches!(&path[..], "/healthz" | "/readyz") {
+        span.in_scope(|| tracing::info!(method, path, status, seconds, "request answered"));
+    }
+    app.metrics.seconds.get_or_create(&vec![("route", route.clone())]).observe(seconds);
+    app.metrics.requests.get_or_create(&vec![("route", route), ("status", status.to_string())]).inc();
+    response
+        .headers_mut()
+        .extend(HeaderValue::from_str(&id).ok().map(|id| (axum::http::HeaderName::from_static("x-request-id"), id)));
+    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}
+
+/// Whether the process is alive
+#[utoipa::path(get, path = "/healthz", tag = "monitoring", responses((status = 200, description = "Alive", body = String)))]
+pub async fn get_health() -> &'static str {
+    "ok\n"
+}
+
+/// Whether the server takes work
+#[utoipa::path(get, path = "/readyz", tag = "monitoring", responses((status = 200, description = "Ready", body = String)))]
+pub async fn get_readiness(app: App) -> Result<&'static str> {
+    if app.jobs.closing.is_cancelled() {
+        return Err(Code::Unavailable.because("The server is stopping. Try again once it has started."));
+    }
+    app.datasets.catalog.has_keys().await.map(|_| "ok\n")
+}
+
+/// Metrics for Prometheus
+#[utoipa::path(get, path = "/metrics", tag = "monitoring", responses((status = 200, description = "The metrics", body = String)))]
+pub async fn get_metrics(app: App) -> Result<Response> {
+    let (mut registry, engine, uploads) = (Registry::with_prefix("joind"), &app.datasets.engine, &app.datasets.uploads);
+    registry.register("http_requests", "Requests answered", app.metrics.requests.clone());
+    registry.register("http_request_duration_seconds", "Time until the answer starts", app.metrics.seconds.clone());
+    registry.register("jobs_finished", "Jobs that have ended", app.jobs.outcomes.clone());
+    for (name, help, value) in [
+        ("jobs_queued", "Jobs that wait", app.datasets.catalog.count_queued().await?),
+        ("jobs_running", "Jobs that run", app.jobs.running() as i64),
+        (
+            "memory_reserved_bytes",
+            "Memory that jobs and uploads have been given",
+            (engine.pool.used() + uploads.used()) as i64,
+        ),
+        ("memory_limit_bytes", "Memory that they can be given", (engine.pool.size + uploads.size) as i64),
+        ("storage_bytes", "Datasets, results and spill files", engine.store.quota.used() as i64),
+    ] {
+        registry.register(name, help, ConstGauge::new(value));
+    }
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry).map_err(Error::internal)?;
+    Ok(([("content-type", "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
+}

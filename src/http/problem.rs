@@ -1,0 +1,52 @@
+//! Every error as a problem document.
+
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+
+use crate::model::error::quoted;
+use crate::model::{Code, Error};
+
+const PROBLEM: &str = "application/problem+json";
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        if self.code() == Code::Internal {
+            tracing::error!(error = %self, "request failed");
+        }
+        let advice = match self.code() {
+            Code::QueueFull | Code::JobNotFinished | Code::Unavailable => Some([(RETRY_AFTER, "1")]),
+            Code::Unauthorized => Some([(WWW_AUTHENTICATE, "Bearer")]),
+            _ => None,
+        };
+        let status = StatusCode::from_u16(self.0.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        (status, advice, [(CONTENT_TYPE, PROBLEM)], axum::Json(self.0)).into_response()
+    }
+}
+
+/// Gives the router's own errors the same form.
+pub async fn explain(request: Request, next: Next) -> Response {
+    let (method, uri) = (request.method().clone(), request.uri().clone());
+    let response = next.run(request).await;
+    if response.status().as_u16() < 400 || response.headers().get(CONTENT_TYPE).is_some_and(|media| media == PROBLEM) {
+        return response;
+    }
+    let path = quoted(uri.path());
+    let error = match response.status() {
+        StatusCode::NOT_FOUND => Code::NotFound.because(format!("There is nothing at {path}. /docs lists the routes.")),
+        StatusCode::METHOD_NOT_ALLOWED => Code::MethodNotAllowed
+            .because(format!("{path} does not take {method}. The Allow header says what it takes.")),
+        status if status.is_client_error() => {
+            Code::InvalidRequest.because(format!("{path} cannot be read. Escape it as UTF-8."))
+        }
+        status => Error::internal(status),
+    };
+    let (mut parts, _) = response.into_parts();
+    parts.status = StatusCode::from_u16(error.0.status).unwrap_or(parts.status);
+    parts.headers.remove(CONTENT_LENGTH);
+    parts.headers.insert(CONTENT_TYPE, HeaderValue::from_static(PROBLEM));
+    Response::from_parts(parts, Body::from(serde_json::to_vec(&error.0).unwrap_or_default()))
+}

@@ -1,0 +1,108 @@
+//! Posts finished jobs to allowed addresses, signed as Standard Webhooks describes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hmac::Mac;
+use tokio::sync::{Notify, Semaphore};
+use url::Url;
+
+use super::Jobs;
+use crate::access::{self, Access};
+use crate::catalog::Delivery;
+use crate::model::error::quoted;
+use crate::model::{Code, Error, Result};
+
+const TIMEOUT: Duration = Duration::from_secs(15);
+/// Seconds to wait after each failed attempt.
+const DELAYS: [u64; 9] = [1, 2, 5, 30, 300, 1800, 7200, 18_000, 36_000];
+const AT_ONCE: usize = 32;
+
+pub struct Webhooks {
+    allowed: Vec<Url>,
+    access: Arc<Access>,
+    pub(super) due: Notify,
+}
+
+/// Whether `url` has the prefix's scheme, host and port, and a path at or below the prefix's.
+fn is_under(url: &Url, prefix: &Url) -> bool {
+    let below = url
+        .path()
+        .strip_prefix(prefix.path().trim_end_matches('/'))
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+    // A receiver that unescapes these before it routes would see another path.
+    let disguised = ["%2f", "%5c", "..;"].iter().any(|escape| url.path().to_lowercase().contains(escape));
+    url.origin() == prefix.origin() && url.username().is_empty() && url.password().is_none() && below && !disguised
+}
+
+impl Webhooks {
+    pub fn new(allowed: Vec<Url>, access: Arc<Access>) -> Self {
+        Self { allowed, access, due: Notify::new() }
+    }
+
+    pub fn check(&self, url: &str) -> Result<Url> {
+        Url::parse(url).ok().filter(|url| self.allowed.iter().any(|prefix| is_under(url, prefix))).ok_or_else(|| {
+            Code::InvalidJob.because(format!(
+                "{} is not under any --webhook-allow prefix. Use one that is, or have it added.",
+                quoted(url)
+            ))
+        })
+    }
+
+    async fn post(&self, client: &reqwest::Client, delivery: &Delivery) -> Result<reqwest::StatusCode> {
+        let time = chrono::Utc::now().timestamp();
+        let signed = access::mac(
+            &self.access.webhook_secret(&delivery.workspace),
+            &format!("{}.{time}.{}", delivery.job, delivery.body),
+        );
+        let request = client
+            .post(self.check(&delivery.url).map_err(|_| Error::internal("the address is no longer allowed"))?)
+            .header("content-type", "application/json")
+            .header("webhook-id", &delivery.job)
+            .header("webhook-timestamp", time)
+            .header("webhook-signature", format!("v1,{}", BASE64_STANDARD.encode(signed.finalize().into_bytes())));
+        request
+            .body(delivery.body.clone())
+            .send()
+            .await
+            .map(|answer| answer.status())
+            .map_err(|e| Error::internal(e.without_url()))
+    }
+}
+
+impl Jobs {
+    /// Posts what is due, until the server closes.
+    pub async fn deliver_webhooks(self: Arc<Self>) -> Result<()> {
+        if self.webhooks.allowed.is_empty() {
+            return Ok(());
+        }
+        let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).no_proxy().timeout(TIMEOUT);
+        let (client, slots) = (client.build().map_err(Error::internal)?, Arc::new(Semaphore::new(AT_ONCE)));
+        while !self.closing.is_cancelled() {
+            for delivery in self
+                .catalog
+                .claim_deliveries(TIMEOUT + Duration::from_secs(1), slots.available_permits() as u32)
+                .await
+                .unwrap_or_default()
+            {
+                let (this, client, slot) = (self.clone(), client.clone(), slots.clone().acquire_owned().await);
+                tokio::spawn(async move {
+                    let answer = this.webhooks.post(&client, &delivery).await;
+                    let done =
+                        answer.as_ref().is_ok_and(|status| status.is_success() || *status == reqwest::StatusCode::GONE);
+                    let answer = answer.map_or_else(|error| error.to_string(), |status| status.to_string());
+                    tracing::info!(job = delivery.job, attempt = delivery.attempts, answer, "webhook posted");
+                    let delay = DELAYS
+                        .get(delivery.attempts as usize - 1)
+                        .filter(|_| !done)
+                        .map(|seconds| Duration::from_secs(*seconds));
+                    _ = this.catalog.settle_delivery(&delivery.job, delay).await;
+                    drop(slot);
+                });
+            }
+            _ = tokio::time::timeout(Duration::from_millis(500), self.webhooks.due.notified()).await;
+        }
+        Ok(())
+    }
+}
