@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::body::{Body, BodyDataStream, HttpBody};
 use axum::extract::Request;
 use axum::http::HeaderMap;
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, EXPECT};
+use axum::http::header::{CONTENT_LENGTH, EXPECT};
 use axum::middleware::Next;
 use axum::response::Response;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -129,52 +129,6 @@ pub async fn small(mut chunks: Chunks) -> Result<Vec<u8>> {
 
 pub async fn json(body: Body) -> Result<serde_json::Value> {
     request::json(&small(chunks(body)).await?)
-}
-
-pub fn form_error(error: multer::Error) -> Error {
-    match error {
-        multer::Error::StreamReadFailed(cause) => Error::inside(&*cause).unwrap_or_else(|| Error::internal(cause)),
-        other => Code::InvalidRequest
-            .because(format!("The multipart form cannot be read: {other}. Send it as curl -F does.")),
-    }
-}
-
-/// The body as a form, or as it was where it is none.
-pub fn form(headers: &HeaderMap, body: Body) -> Result<multer::Multipart<'static>, Body> {
-    let Some(boundary) = headers.get(CONTENT_TYPE).and_then(|media| multer::parse_boundary(media.to_str().ok()?).ok())
-    else {
-        return Err(body);
-    };
-    // The parser takes all that is ready before it looks at any, so it is made to look after each chunk.
-    let paced = chunks(body).then(async |chunk| {
-        let mut waited = false;
-        std::future::poll_fn(|cx| {
-            if std::mem::replace(&mut waited, true) {
-                ().into()
-            } else {
-                (cx.waker().wake_by_ref(), std::task::Poll::Pending).1
-            }
-        })
-        .await;
-        chunk
-    });
-    Ok(multer::Multipart::new(paced, boundary))
-}
-
-/// The body itself, or the one part of a form.
-pub fn file(headers: &HeaderMap, body: Body) -> Chunks {
-    let parts = match form(headers, body) {
-        Ok(form) => {
-            futures::stream::try_unfold(form, async |mut form| Ok(form.next_field().await?.map(|part| (part, form))))
-        }
-        Err(body) => return chunks(body),
-    };
-    let only = |(n, part): (usize, multer::Result<multer::Field<'static>>)| match part.map_err(form_error)? {
-        part if n == 0 => Ok(part.map_err(form_error)),
-        _ => Err(Code::InvalidRequest
-            .because("The form has more than one part. Send one file, with its options in the query.")),
-    };
-    parts.enumerate().map(only).try_flatten().boxed()
 }
 
 /// Chunks, for a thread that may block.

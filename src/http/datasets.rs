@@ -15,7 +15,7 @@ use uuid::Uuid;
 
 use super::answers::{self, FileBytes, Link, List, PageRequest, RowPage};
 use super::params::{Listing, Paging, Params, Reading, Writing};
-use super::{App, Service, body};
+use super::{App, Service, body, form};
 use crate::access::Caller;
 use crate::catalog::Expect;
 use crate::datasets::Upload;
@@ -93,7 +93,7 @@ fn upload(
     if length.is_some_and(|length| length > app.datasets.max_upload.saturating_add(frame)) {
         return Err(Error::upload_too_large(app.datasets.max_upload));
     }
-    Ok((ttl, Upload { source: body::Blocking::new(body::file(headers, body)), length, options }))
+    Ok((ttl, Upload { source: body::Blocking::new(form::file(headers, body)), length, options }))
 }
 
 fn stored((dataset, replaced): (dataset::Dataset, bool)) -> Response {

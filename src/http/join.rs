@@ -7,10 +7,10 @@ use axum::Extension;
 use axum::body::Body;
 use axum::http::HeaderMap;
 use axum::response::Response;
-use futures::{StreamExt, TryStreamExt};
 use utoipa::ToSchema;
 
 use super::answers::{self, FileBytes};
+use super::form::{Part, Parts};
 use super::params::Params;
 use super::{App, body};
 use crate::access::Caller;
@@ -157,11 +157,9 @@ pub async fn join_files(
     let (mut form, length, mut text_bytes) = (Form::default(), body::stated_length(&headers), 0);
     params.pairs.iter().try_for_each(|(name, value)| form.set(name, value))?;
     let mut parts =
-        body::form(&headers, body).map_err(|_| invalid("The body must be a multipart form, as curl -F sends."))?;
-    while let Some(part) = parts.next_field().await.map_err(body::form_error)? {
-        let name = part.name().unwrap_or_default().to_owned();
-        let is_file = part.file_name().is_some() && !FIELDS.contains(&name.as_str()) && !name.starts_with("output.");
-        let chunks = part.map_err(body::form_error).boxed();
+        Parts::new(&headers, body).map_err(|_| invalid("The body must be a multipart form, as curl -F sends."))?;
+    while let Some(Part { name, has_file_name, chunks }) = parts.next().await? {
+ let is_file = has_file_name && !FIELDS.contains(&name.as_str()) && !name.starts_with("output.");
         if !is_file {
             let value = String::from_utf8(body::small(chunks).await?)
                 .map_err(|_| invalid(format!("The field {} is not UTF-8.", quoted(&name))))?;
