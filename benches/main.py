@@ -1,0 +1,32 @@
+"""Runs the benchmarks that are named, or all of them, and prints Markdown tables."""
+
+import argparse
+from pathlib import Path
+
+import load
+import memory
+import speed
+import tables
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("suites", nargs="*", default=["speed", "memory", "load"], help="speed, memory or load")
+    parser.add_argument("--work", type=Path, required=True, help="where the tables and results go")
+    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--only", default="", help="a regular expression that picks lines of the tables")
+    parser.add_argument("--peers", default="polars,duckdb,chdb,datafusion")
+    parser.add_argument("--chart", type=Path, help="where to draw the cold times")
+    options = parser.parse_args()
+    folder = tables.make(options.work, options.rows)
+    if "speed" in options.suites:
+        speed.run(folder, options.runs, options.only, [p for p in options.peers.split(",") if p], options.chart)
+    if "memory" in options.suites:
+        memory.run(folder, options.rows, options.only)
+    if "load" in options.suites:
+        load.run(folder)
+
+
+if __name__ == "__main__":
+    main()

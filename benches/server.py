@@ -1,0 +1,73 @@
+"""A joind process on loopback, and a small client for it."""
+
+import http.client
+import json
+import os
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+
+def timed(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def status(pid: int, field: str) -> int:
+    """A size from /proc, in MiB."""
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) // 1024
+
+
+def curl(*arguments: object) -> str:
+    command = ["curl", "-sSf", "--noproxy", "*", *map(str, arguments)]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+class Server:
+    def __init__(self, folder: Path, *flags: str) -> None:
+        self.folder, self.data, self.flags = folder, folder / "data", flags
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port = probe.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def __enter__(self) -> Self:
+        shutil.rmtree(self.data, ignore_errors=True)
+        command = [os.environ["JOIND_BIN"], "--listen", f"127.0.0.1:{self.port}", "--data-dir", str(self.data)]
+        self.process = subprocess.Popen([*command, *self.flags], stderr=subprocess.DEVNULL)
+        curl("--retry", 20, "--retry-connrefused", "--retry-delay", 1, "--no-show-error", f"{self.url}/readyz")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.kill()
+        self.process.wait()
+        shutil.rmtree(self.data)
+
+    def connect(self) -> http.client.HTTPConnection:
+        return http.client.HTTPConnection("127.0.0.1", self.port)
+
+    def call(self, method: str, path: str, body: object = None, link: http.client.HTTPConnection | None = None) -> Any:
+        link = link or self.connect()
+        link.request(method, path, body if isinstance(body, bytes | None) else json.dumps(body))
+        answer = link.getresponse()
+        content = answer.read()
+        assert answer.status < 300, content
+        return json.loads(content) if answer.getheader("content-type") == "application/json" else content
+
+    def upload(self, name: str, suffix: str = "csv") -> None:
+        curl("-T", self.folder / f"{name}.{suffix}", f"{self.url}/v1/datasets/{name}")
+
+    def run(self, spec: object) -> dict[str, Any]:
+        job: dict[str, Any] = self.call("POST", "/v1/jobs?wait=60", spec)
+        while job["status"] in ("queued", "running"):
+            job = self.call("GET", f"/v1/jobs/{job['id']}?wait=60")
+        assert job["status"] == "succeeded", job["error"]
+        return job
+
+    def peak(self) -> int:
+        return status(self.process.pid, "VmHWM")
