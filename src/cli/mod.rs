@@ -1,17 +1,23 @@
 //! The command line: flags, wiring and shutdown.
 
+#[cfg(feature = "cluster")]
+mod cluster;
 mod keys;
 mod serve;
 
+use std::fs::{DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
+use url::Url;
 
 use crate::catalog::Catalog;
-use crate::model::{Code, Result};
+use crate::model::{Code, Result, request};
 use crate::parallel;
 
 /// Joins as an HTTP service. Without a command, it serves.
@@ -30,6 +36,12 @@ enum Command {
     Serve(Box<serve::Flags>),
     /// Make, list and revoke API keys; this works beside a running server
     Keys(keys::Flags),
+    /// Hand the tasks of a cluster's jobs to its executors
+    #[cfg(feature = "cluster")]
+    Scheduler(cluster::SchedulerFlags),
+    /// Do the work of a cluster's jobs
+    #[cfg(feature = "cluster")]
+    Executor(cluster::ExecutorFlags),
 }
 
 #[derive(Args)]
@@ -39,16 +51,24 @@ struct DataDir {
     data_dir: PathBuf,
 }
 
+/// Makes a directory, for its owner alone, where it is missing.
+fn create_private<'a>(path: &'a Path, flag: &str) -> Result<&'a Path> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    let refused =
+        |e| Code::Unavailable.because(format!("{} cannot be made: {e}. Choose another {flag}.", path.display()));
+    made.map(|()| path).map_err(refused)
+}
+
+/// Keeps other processes out of a directory, for as long as the file is open.
+fn lock(directory: &Path, flag: &str) -> Result<File> {
+    let file = File::create(directory.join("lock"))?;
+    let taken = format!("Another joind is using {}. Stop it, or choose another {flag}.", directory.display());
+    file.try_lock().map(|()| file).map_err(|_| Code::Unavailable.because(taken))
+}
+
 impl DataDir {
-    /// Makes the directory, for its owner alone, where it is missing.
     fn create(&self) -> Result<&Path> {
-        let made = std::os::unix::fs::DirBuilderExt::mode(std::fs::DirBuilder::new().recursive(true), 0o700)
-            .create(&self.data_dir);
-        made.map_err(|e| {
-            Code::Unavailable
-                .because(format!("{} cannot be made: {e}. Choose another --data-dir.", self.data_dir.display()))
-        })?;
-        Ok(&self.data_dir)
+        create_private(&self.data_dir, "--data-dir")
     }
 
     async fn catalog(&self) -> Result<Arc<Catalog>> {
@@ -62,6 +82,17 @@ fn size(text: &str) -> Result<u64, String> {
         .map(|size| size.0)
         .filter(|size| *size > 0)
         .ok_or("give a size such as 512MiB".into())
+}
+
+fn time(text: &str) -> Result<Duration> {
+    request::duration("It", text)
+}
+
+fn web_address(text: &str) -> Result<Url, &'static str> {
+    Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or("give an address such as https://app.example.com")
 }
 
 /// Half of the machine's or the container's memory.
@@ -96,6 +127,10 @@ fn run(cli: Cli) -> Result<()> {
             None => serve::run(cli.serve).await,
             Some(Command::Serve(flags)) => serve::run(*flags).await,
             Some(Command::Keys(flags)) => keys::run(flags).await,
+            #[cfg(feature = "cluster")]
+            Some(Command::Scheduler(flags)) => cluster::run_scheduler(flags).await,
+            #[cfg(feature = "cluster")]
+            Some(Command::Executor(flags)) => cluster::run_executor(flags).await,
         }
     });
     runtime.shutdown_background();

@@ -1,6 +1,5 @@
 //! `joind serve`.
 
-use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,15 +9,16 @@ use clap::builder::BoolishValueParser;
 use tokio::net::TcpListener;
 use url::Url;
 
-use super::{DataDir, size};
+use super::{DataDir, size, time, web_address};
 use crate::access::Access;
 use crate::catalog::Catalog;
 use crate::datasets::Datasets;
+use crate::engine::cluster::Cluster;
 use crate::engine::{Engine, Pool};
 use crate::http::{self, Service};
 use crate::jobs::webhooks::Webhooks;
 use crate::jobs::{Jobs, Settings};
-use crate::model::{Code, Error, Result, request};
+use crate::model::{Code, Error, Result};
 use crate::parallel::off_thread;
 use crate::storage::Store;
 
@@ -62,6 +62,12 @@ pub struct Flags {
     /// A directory or s3://bucket/prefix for datasets and results [default: the data directory]
     #[arg(long, env = "JOIND_STORAGE", value_name = "URL")]
     storage: Option<String>,
+    /// The scheduler of a cluster, whose executors must reach --storage too
+    #[arg(long, env = "JOIND_CLUSTER", value_name = "URL", requires = "storage", value_parser = web_address)]
+    cluster: Option<Url>,
+    /// A job goes to the cluster unasked where its inputs are larger than this
+    #[arg(long, env = "JOIND_CLUSTER_ABOVE", value_name = "SIZE", default_value = "8GiB", value_parser = size)]
+    cluster_above: u64,
     /// Serve any address and host name, although no key has been made
     #[arg(long, env = "JOIND_NO_AUTH", value_parser = BoolishValueParser::new())]
     no_auth: bool,
@@ -73,49 +79,43 @@ pub struct Flags {
     webhook_allow: Vec<Url>,
 }
 
-fn time(text: &str) -> Result<Duration> {
-    request::duration("It", text)
-}
-
-fn web_address(text: &str) -> Result<Url, &'static str> {
-    Url::parse(text)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or("give an address such as https://app.example.com")
-}
-
 fn refuse(detail: String) -> Error {
     Code::Unavailable.because(detail)
 }
 
+/// Each data directory has a folder of its own in shared storage, so that none sweeps another's files.
+fn shared_folder(storage: &str, instance: &str) -> Result<String> {
+    match storage.trim_end_matches('/') {
+        url if url.starts_with("s3://") => Ok(format!("{url}/{instance}")),
+        url if url.contains("://") && !url.starts_with("file://") => {
+            Err(refuse("--storage is a directory or s3://bucket/prefix.".into()))
+        }
+        path => Ok(std::path::absolute(path.trim_start_matches("file://"))?.join(instance).to_string_lossy().into()),
+    }
+}
+
 /// Opens the files' place, and clears it of what no row names.
-async fn open_store(flags: &Flags, catalog: &Catalog) -> Result<Arc<Store>> {
-    // Each data directory has a folder of its own in shared storage, so that none sweeps another's files.
-    let own = catalog.setting("instance", &uuid::Uuid::new_v4().to_string()).await?;
-    let shared = match flags.storage.as_deref().map(|url| url.trim_end_matches('/')) {
-        None => None,
-        Some(url) if url.starts_with("s3://") => Some(format!("{url}/{own}")),
-        Some(url) if url.contains("://") && !url.starts_with("file://") => {
-            return Err(refuse("--storage is a directory or s3://bucket/prefix.".into()));
+async fn open_engine(flags: &Flags, catalog: &Catalog, memory: usize) -> Result<Arc<Engine>> {
+    let instance = catalog.setting("instance", &uuid::Uuid::new_v4().to_string()).await?;
+    let shared = flags.storage.as_deref().map(|storage| shared_folder(storage, &instance)).transpose()?;
+    let store = Store::open(&flags.data.data_dir, shared.as_deref(), flags.max_storage)?;
+    let (named, scheduler, above) = (catalog.named_files().await?, flags.cluster.clone(), flags.cluster_above);
+    off_thread(move || {
+        let cluster = scheduler.zip(shared).map(|(scheduler, shared)| Cluster::new(&scheduler, shared, above));
+        let cluster = cluster.transpose()?;
+        if store.sweep(&named)? == 0 && !named.is_empty() {
+            return Err(refuse(format!(
+                "None of the catalog's files is in the storage. Start with the --storage used before, \
+                 or move them to STORAGE/{instance}/."
+            )));
         }
-        Some(path) => {
-            Some(std::path::absolute(path.trim_start_matches("file://"))?.join(&own).to_string_lossy().into_owned())
-        }
-    };
-    let (store, named) = (Store::open(&flags.data.data_dir, shared, flags.max_storage)?, catalog.named_files().await?);
-    off_thread(move || match store.sweep(&named)? {
-        0 if !named.is_empty() => Err(refuse(format!("None of the catalog's files is in the storage. Start with the --storage used before, or move them to STORAGE/{own}/."))),
-        _ => Ok(store),
+        Ok(Arc::new(Engine { store, pool: Pool::new(memory), cluster }))
     })
     .await
 }
 
 pub async fn run(flags: Flags) -> Result<()> {
-    let directory = flags.data.create()?;
-    let lock = File::create(directory.join("lock"))?;
-    lock.try_lock().map_err(|_| {
-        refuse(format!("Another joind is using {}. Stop it, or choose another --data-dir.", directory.display()))
-    })?;
+    let _lock = super::lock(flags.data.create()?, "--data-dir")?;
     let catalog = flags.data.catalog().await?;
     let access = Arc::new(Access::new(catalog.clone()).await?);
     let unusable = |e| refuse(format!("{} cannot be listened on: {e}. Choose another --listen.", flags.listen));
@@ -127,7 +127,7 @@ pub async fn run(flags: Flags) -> Result<()> {
         )));
     }
     let memory = flags.memory_limit.map_or_else(super::default_memory, Ok)? as usize;
-    let engine = Arc::new(Engine::new(open_store(&flags, &catalog).await?, Pool::new(memory / 4 * 3)));
+    let engine = open_engine(&flags, &catalog, memory / 4 * 3).await?;
     let datasets = Arc::new(Datasets {
         catalog: catalog.clone(),
         engine,

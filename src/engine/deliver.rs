@@ -96,6 +96,15 @@ pub fn check_rows(plan: &Plan, rows: u64) -> Result<()> {
     }
 }
 
+pub fn check_bytes(bytes: u64, most: u64) -> Result<()> {
+    if bytes <= most {
+        return Ok(());
+    }
+    let most = bytesize::ByteSize(most);
+    Err(Code::TooLarge
+        .because(format!("The result is larger than {most}. Check the keys, select less, or raise --max-result.")))
+}
+
 /// Encodes a batch, apart for each of its folders.
 fn pieces(plan: &Plan, projection: &Projection, encoder: &Encoder, batch: &Batch) -> Result<Vec<(String, Piece)>> {
     if plan.partition_by.is_empty() {
@@ -114,15 +123,9 @@ fn pieces(plan: &Plan, projection: &Projection, encoder: &Encoder, batch: &Batch
     starts.windows(2).map(piece).collect()
 }
 
-pub fn deliver(
-    cx: Context,
-    plan: &Plan,
-    projection: &Projection,
-    rows: Rows,
-    targets: Targets,
-    means: Means,
-) -> Result<Delivered> {
+pub fn deliver(cx: Context, plan: &Plan, rows: Rows, targets: Targets, means: Means) -> Result<Delivered> {
     let (columns, encoder) = (plan.columns(), encoder(plan)?);
+    let projection = &Projection::new(&plan.select, &plan.partition_by)?;
     let Targets { file, id, preview, save, most_bytes } = targets;
     let mut files = file.map(|out| Files::new(&encoder, out, means, id)).transpose()?;
     let table = |wanted: bool| wanted.then(|| TableWriter::new(cx, &columns)).transpose();
@@ -144,12 +147,7 @@ pub fn deliver(
         check_rows(plan, count)?;
         sizes[0] += encoded.pieces.iter().map(|(_, piece)| piece.size() as u64).sum::<u64>();
         sizes[1] += encoded.block.as_ref().map_or(0, |(block, _)| block.len() as u64);
-        if sizes[0].max(sizes[1]) > most_bytes {
-            let most = bytesize::ByteSize(most_bytes);
-            return Err(Code::TooLarge.because(format!(
-                "The result is larger than {most}. Check the keys, select less, or raise --max-result."
-            )));
-        }
+        check_bytes(sizes[0].max(sizes[1]), most_bytes)?;
         if let Some(preview) = preview.as_mut().filter(|_| shown > 0) {
             preview.push(&output::to_block(&encoded.batch.slice(0, shown), &columns)?, shown)?;
         }

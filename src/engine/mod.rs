@@ -1,5 +1,8 @@
 //! Runs plans: a checked plan in, rows and counts out. The only user of DataFusion and Ballista.
 
+mod budget;
+#[cfg_attr(not(feature = "cluster"), path = "no_cluster.rs")]
+pub mod cluster;
 mod context;
 mod deliver;
 mod expression;
@@ -24,24 +27,23 @@ use self::context::Context;
 pub use self::context::Control;
 pub use self::deliver::Delivered;
 use self::flow::Rows;
-use self::join::{Chain, strategy};
+use self::join::Chain;
 pub use self::memory::{Pool, THREAD_BYTES};
-use self::shape::Projection;
+use self::scan::Supply;
 pub use self::tables::PageOfRows;
 use crate::formats::write::{Means, Out};
 use crate::model::dataset::Dataset;
 use crate::model::job::JoinRun;
-use crate::model::output::Format;
 use crate::model::plan::Plan;
 use crate::model::report::Report;
-use crate::model::spec::{EngineChoice, JobSpec, JoinKind, Strategy};
+use crate::model::spec::{EngineChoice, JobSpec, JoinKind};
 use crate::model::{Result, Warning, WarningCode};
-use crate::parallel;
 use crate::storage::Store;
 
 pub struct Engine {
     pub store: Arc<Store>,
     pub pool: Pool,
+    pub cluster: Option<cluster::Cluster>,
 }
 
 /// Where a run's rows go.
@@ -71,116 +73,66 @@ pub fn bind(spec: &JobSpec, datasets: &[Dataset]) -> Result<Plan> {
     deliver::encoder(&plan).map(|_| plan)
 }
 
-/// The memory that each join of a plan would like, then its sorts together, then its counting.
-fn needs(plan: &Plan) -> Vec<usize> {
-    let whole: usize = plan.inputs.iter().map(|input| (input.table.bytes() + input.table.rows() * 48) as usize).sum();
-    let ample = whole * 6 + (4 << 20);
-    let joins = (0..plan.joins.len()).map(|n| strategy::wanted(plan, n));
-    joins.chain([ample * shape::sorts(plan), if report::is_needed(plan) { ample } else { 0 }]).collect()
+impl Targets<'_> {
+    /// Whether the report's counts say all that is wanted, so that no row has to be made.
+    fn need_only_counts(&self, plan: &Plan) -> bool {
+        let counted = plan.report && !plan.joins.is_empty() && plan.filter.is_none() && !plan.distinct;
+        counted && self.file.is_none() && !self.save
+    }
 }
 
-/// What the threads and the writer need, beside the operators.
-fn working(plan: &Plan, group_bytes: usize) -> usize {
-    let bytes = plan.inputs.iter().map(|input| input.table.bytes() as usize).sum::<usize>();
-    let groups = if plan.output.format == Format::Parquet { group_bytes * 3 } else { 0 };
-    (bytes * 8 + (1 << 20)).min((2 * THREAD_BYTES + groups) * parallel::cores())
+impl Outcome {
+    fn new(plan: &Plan, delivered: Delivered, joins: Vec<JoinRun>, report: Report) -> Self {
+        Self {
+            warnings: plan.warnings.iter().cloned().chain(multiplied(plan, delivered.rows)).collect(),
+            delivered,
+            joins,
+            report: plan.report.then_some(report),
+            engine: EngineChoice::Embedded,
+            engine_reason: "the server has no cluster".into(),
+        }
+    }
 }
 
 impl Engine {
-    pub fn new(store: Arc<Store>, pool: Pool) -> Self {
-        Self { store, pool }
-    }
-
-    fn group_bytes(&self) -> usize {
-        (self.pool.size / 32 / parallel::cores()).clamp(1 << 20, 32 << 20)
-    }
-
-    /// The memory of each operator, out of `granted`.
-    fn shares(&self, plan: &Plan, granted: usize) -> Vec<usize> {
-        let mut needs = needs(plan);
-        let counting = needs.pop().unwrap_or(0);
-        let total = granted - working(plan, self.group_bytes()).min(granted / 3);
-        // The counting is done before the joins are run, and runs only the joins before the one that it counts.
-        let alone =
-            plan.joins.len() == 1 && plan.joins.iter().all(|join| join.condition.is_none() && join.asof.is_none());
-        let mut shares = memory::shares(&[&needs[..], &[if alone { 0 } else { counting }]].concat(), total);
-        if alone {
-            shares[needs.len()] = total;
-        }
-        shares
-    }
-
-    /// The strategies that a plan would start with on an idle server.
-    pub fn explain(&self, plan: &Plan) -> Vec<JoinRun> {
-        strategy::planned(plan, &self.shares(plan, self.pool.most()))
-    }
-
-    /// Runs a plan, once there is memory for it.
+    /// Runs a plan in this process.
     pub fn run(&self, plan: &Plan, control: &Control, targets: Targets) -> Result<Outcome> {
-        let can_spill = plan.joins.iter().all(|join| join.strategy != Strategy::Broadcast);
-        let grant = self.pool.take(
-            needs(plan).iter().sum::<usize>() + working(plan, self.group_bytes()),
-            can_spill,
-            control,
-        )?;
-        let (shares, joins) = (self.shares(plan, grant.bytes), plan.joins.len());
-        let ample = grant.bytes < self.pool.size / 8 * 3;
-        let threads = if ample { parallel::cores() } else { grant.threads() };
-        let cx = Context { store: &self.store, control, threads, memory: shares[joins] / shape::sorts(plan).max(1) };
-        let chain = Chain::new(cx, plan, &shares);
-
-        let only_counts = targets.file.is_none()
-            && !targets.save
-            && plan.report
-            && plan.filter.is_none()
-            && !plan.distinct
-            && joins > 0;
-        control.expect(plan.inputs.iter().map(|input| input.table.bytes()).filter(|_| !only_counts).sum());
-        let report = report::count(Context { memory: shares[joins + 1], ..cx }, &chain)?;
-        let delivered = match report.joins.last().filter(|_| only_counts) {
-            Some(last) => {
-                let rows = last.output_rows.min(plan.limit.unwrap_or(u64::MAX));
-                deliver::check_rows(plan, rows).map(|()| Delivered { rows, ..Delivered::default() })?
-            }
-            None => {
-                let projection = Projection::new(&plan.select, &plan.partition_by)?;
-                let rows: Rows = &|drive| {
-                    shape::shape(
-                        cx,
-                        plan,
-                        &projection,
-                        &|slots, drive| chain.rows(joins, slots, plan.keep_order, drive),
-                        drive,
-                    )
-                };
-                let means = Means { threads, group_bytes: self.group_bytes(), temp: self.store.temp.clone() };
-                deliver::deliver(cx, plan, &projection, rows, targets, means)?
-            }
-        };
-        let warnings = plan.warnings.iter().cloned().chain(multiplied(plan, delivered.rows)).collect();
-        Ok(Outcome {
-            delivered,
-            joins: chain.ran.into_inner(),
-            report: plan.report.then_some(report),
-            warnings,
-            engine: EngineChoice::Embedded,
-            engine_reason: "the server has no cluster".into(),
+        self.with_budget(plan, control, |budget| {
+            let (chain, only_counts) = (Chain::new(budget.sorting, plan, budget.joins), targets.need_only_counts(plan));
+            control.expect(if only_counts { 0 } else { plan.input_bytes() });
+            let report = report::count(budget.counting, &chain)?;
+            let delivered = match report.joins.last().filter(|_| only_counts) {
+                Some(last) => {
+                    let rows = last.output_rows.min(plan.limit.unwrap_or(u64::MAX));
+                    deliver::check_rows(plan, rows).map(|()| Delivered { rows, ..Delivered::default() })?
+                }
+                None => {
+                    let joined: Supply = &|slots, drive| chain.rows(plan.joins.len(), slots, plan.keep_order, drive);
+                    self.finish(budget.sorting, plan, &|drive| shape::project(plan, joined, drive), targets)?
+                }
+            };
+            Ok(Outcome::new(plan, delivered, chain.ran.into_inner(), report))
         })
     }
 
-    pub fn has_cluster(&self) -> bool {
-        false
-    }
-
+    /// Runs a job here or on the cluster. `plan` is what [`bind`] makes of `job`.
     pub fn run_job(
         &self,
-        _spec: &JobSpec,
-        _inputs: &[Dataset],
+        job: (&JobSpec, &[Dataset]),
         plan: &Plan,
         control: &Control,
         targets: Targets,
     ) -> Result<Outcome> {
-        self.run(plan, control, targets)
+        match &self.cluster {
+            Some(cluster) => cluster.run_job(self, job, plan, control, targets),
+            None => self.run(plan, control, targets),
+        }
+    }
+
+    /// Puts projected rows in their final order, and delivers them.
+    fn finish(&self, cx: Context, plan: &Plan, projected: Rows, targets: Targets) -> Result<Delivered> {
+        let means = Means { threads: cx.threads, group_bytes: self.group_bytes(), temp: self.store.temp.clone() };
+        deliver::deliver(cx, plan, &|drive| shape::arrange(cx, plan, projected, drive), targets, means)
     }
 
     /// Runs short work on one table.

@@ -130,8 +130,14 @@ pub fn scan_table(
 
 /// Reads the rows of a job's input that pass its filter.
 pub fn scan(cx: Context, input: &Input, slots: &Slots, drive: Drive) -> Result<()> {
+    scan_slice(cx, input, 0..u64::MAX, slots, drive)
+}
+
+/// As [`scan`], for the blocks whose first row is in `slice`.
+pub fn scan_slice(cx: Context, input: &Input, slice: Range<u64>, slots: &Slots, drive: Drive) -> Result<()> {
+    let wanted = |rows: Range<u64>| slice.contains(&rows.start);
     let filter = input.filter.as_ref().map(Getter::value).transpose()?;
-    filtered(&|slots, drive| scan_table(cx, &input.table, slots, &|_| true, drive), filter.as_ref(), slots, drive)
+    filtered(&|slots, drive| scan_table(cx, &input.table, slots, &wanted, drive), filter.as_ref(), slots, drive)
 }
 
 /// A source that makes batches with whichever slots it is asked for.

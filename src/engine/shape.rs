@@ -109,9 +109,9 @@ fn folders(names: &[&str], values: &[ArrayRef], rows: usize) -> ArrayRef {
     Arc::new(folders.finish())
 }
 
-/// Hands on the plan's output rows. Where it has partitions, they come one after another, and a last part
-/// holds each row's folder.
-pub fn shape(cx: Context, plan: &Plan, projection: &Projection, joined: Supply, drive: Drive) -> Result<()> {
+/// Applies `where` and `select`, and adds the keys by which [`arrange`] sorts.
+pub fn project(plan: &Plan, joined: Supply, drive: Drive) -> Result<()> {
+    let projection = Projection::new(&plan.select, &plan.partition_by)?;
     let term = |n: &usize| &plan.select[*n].term;
     let folder_texts = plan.partition_by.iter().map(|n| Getter::text(term(n))).collect::<Result<Vec<_>>>()?;
     let folder_names: Vec<_> = plan.partition_by.iter().map(|n| plan.select[*n].name.as_str()).collect();
@@ -146,13 +146,17 @@ pub fn shape(cx: Context, plan: &Plan, projection: &Projection, joined: Supply, 
         Ok(out)
     };
     let filter = plan.filter.as_ref().map(Getter::value).transpose()?;
-    let projected: Rows =
-        &|drive| flow::map(&|drive| scan::filtered(joined, filter.as_ref(), &slots, drive), &project, drive);
+    flow::map(&|drive| scan::filtered(joined, filter.as_ref(), &slots, drive), &project, drive)
+}
+
+/// Hands on the plan's output rows. Where it has partitions, they come one after another, and a last part
+/// holds each row's folder.
+pub fn arrange(cx: Context, plan: &Plan, projected: Rows, drive: Drive) -> Result<()> {
     let unique: Rows = &|drive| sort::sort(cx, projected, Keep { distinct: true, limit: None }, drive);
     let renumbered: Rows = &|drive| flow::map(unique, &|batch| Ok(break_ties(batch.clone(), plan)), drive);
     let distinct = if plan.distinct { renumbered } else { projected };
     let sorted: Rows = &|drive| sort::sort(cx, distinct, Keep { distinct: false, limit: plan.limit }, drive);
-    let ordered = if !order.is_empty() || plan.distinct && plan.keep_order { sorted } else { distinct };
+    let ordered = if !plan.order_by.is_empty() || plan.distinct && plan.keep_order { sorted } else { distinct };
     let limited: Rows = &|drive| match plan.limit {
         Some(limit) => flow::first(cx, ordered, limit, drive),
         None => ordered(drive),

@@ -123,20 +123,29 @@ pub fn partitions_of(keys: &dyn Array, count: usize, depth: u64) -> Vec<u32> {
     }
 }
 
+/// Copies the rows of each of `count` partitions into one batch, in their order, and gives that to `keep`.
+pub fn scatter<T>(
+    lump: &[Batch],
+    count: usize,
+    partitions: impl Fn(&Batch) -> Vec<u32>,
+    keep: impl Fn(Batch) -> Result<T>,
+) -> Result<Vec<(usize, T)>> {
+    let expected = lump.iter().map(|batch| batch.rows).sum::<usize>() / count * 9 / 8;
+    let mut places: Vec<_> = (0..count).map(|_| Vec::with_capacity(expected)).collect();
+    for (n, batch) in lump.iter().enumerate() {
+        partitions(batch)
+            .into_iter()
+            .enumerate()
+            .for_each(|(row, partition)| places[partition as usize].push((n, row)));
+    }
+    let filled = places.iter().enumerate().filter(|(_, rows)| !rows.is_empty());
+    filled.map(|(partition, rows)| Ok((partition, keep(Batch::gather(lump, rows)?)?))).collect()
+}
+
 /// Splits rows so that equal keys are in one partition, in the order that they had.
 pub fn shuffle(cx: Context, rows: Rows, split: Split, spool: &Spool) -> Result<Vec<Vec<Piece>>> {
-    let scatter = |lump: Vec<Batch>| {
-        let expected = lump.iter().map(|batch| batch.rows).sum::<usize>() / split.count * 9 / 8;
-        let mut places: Vec<_> = (0..split.count).map(|_| Vec::with_capacity(expected)).collect();
-        for (n, batch) in lump.iter().enumerate() {
-            let partitions = partitions_of(batch.parts[split.by].array(), split.count, split.depth);
-            partitions.into_iter().enumerate().for_each(|(row, partition)| places[partition as usize].push((n, row)));
-        }
-        let filled = places.iter().enumerate().filter(|(_, rows)| !rows.is_empty());
-        filled
-            .map(|(partition, rows)| Ok((partition, spool.put(Batch::gather(&lump, rows)?)?)))
-            .collect::<Result<Vec<_>>>()
-    };
+    let by_key = |batch: &Batch| partitions_of(batch.parts[split.by].array(), split.count, split.depth);
+    let scatter = |lump: Vec<Batch>| scatter(&lump, split.count, by_key, |batch| spool.put(batch));
     let mut partitions: Vec<Vec<Piece>> = (0..split.count).map(|_| Vec::new()).collect();
     let lump = (cx.memory / (cx.threads * 6)).clamp(4096, (split.count << 16).clamp(2 << 20, 12 << 20));
     flow::run_in_lumps(cx, rows, (lump, split.numbered), scatter, |pieces| {

@@ -159,7 +159,7 @@ pub async fn join_files(
     let mut parts =
         Parts::new(&headers, body).map_err(|_| invalid("The body must be a multipart form, as curl -F sends."))?;
     while let Some(Part { name, has_file_name, chunks }) = parts.next().await? {
- let is_file = has_file_name && !FIELDS.contains(&name.as_str()) && !name.starts_with("output.");
+        let is_file = has_file_name && !FIELDS.contains(&name.as_str()) && !name.starts_with("output.");
         if !is_file {
             let value = String::from_utf8(body::small(chunks).await?)
                 .map_err(|_| invalid(format!("The field {} is not UTF-8.", quoted(&name))))?;

@@ -79,7 +79,7 @@ impl Jobs {
                 .because("A job has at most 32 inputs. Join some first, with save_as.")
                 .at("/joins"));
         }
-        if spec.engine == EngineChoice::Cluster && !self.datasets.engine.has_cluster() {
+        if spec.engine == EngineChoice::Cluster && self.datasets.engine.cluster.is_none() {
             return Err(Code::InvalidJob
                 .because("This server has no cluster. Leave engine out, or start joind with --cluster.")
                 .at("/engine"));

@@ -128,8 +128,7 @@ impl Jobs {
             let mut staged = (format != Format::None).then(|| engine.store.stage(true)).transpose()?;
             let file = staged.as_mut().map(|staged| Box::new(staged) as Box<dyn Write + Send>);
             let outcome = engine.run_job(
-                &spec,
-                &inputs,
+                (&spec, &inputs),
                 &plan,
                 &own,
                 Targets { preview: file.is_some(), file, id, save: saves, most_bytes },

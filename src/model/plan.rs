@@ -31,6 +31,10 @@ pub struct Plan {
 }
 
 impl Plan {
+    pub fn input_bytes(&self) -> u64 {
+        self.inputs.iter().map(|input| input.table.bytes()).sum()
+    }
+
     pub fn columns(&self) -> Vec<Column> {
         self.select.iter().map(|named| Column { name: named.name.clone(), ty: named.term.ty.clone() }).collect()
     }

@@ -82,6 +82,13 @@ impl Bucket {
         })
     }
 
+    /// Removes everything under the prefix.
+    #[cfg(feature = "cluster")]
+    pub fn erase(&self) -> Result<()> {
+        let paths = self.store.list(Some(&self.prefix)).map_ok(|object| object.location);
+        wait(self.store.delete_stream(Box::pin(paths)).try_for_each(|_| std::future::ready(Ok(()))))
+    }
+
     pub fn list(&self) -> Result<Vec<(Uuid, u64)>> {
         let found: Vec<_> = wait(self.store.list(Some(&self.prefix)).try_collect())?;
         Ok(found.iter().filter_map(|object| Some((object.location.filename()?.parse().ok()?, object.size))).collect())

@@ -5,6 +5,8 @@
 
 mod bucket;
 mod holds;
+#[cfg(feature = "cluster")]
+pub mod parts;
 mod quota;
 pub mod segment;
 mod staged;
@@ -30,8 +32,6 @@ pub struct Store {
     /// Spill files and uploads on their way. Emptied at start.
     pub temp: PathBuf,
     bucket: Option<Bucket>,
-    /// The directory or bucket that other processes reach the files by, where there is one.
-    pub shared: Option<String>,
     pub quota: Arc<Quota>,
     pub holds: Arc<Holds>,
 }
@@ -73,8 +73,8 @@ pub fn read_at(file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
 
 impl Store {
     /// `shared` is a directory or an `s3://` address that takes the place of `data_dir` for published files.
-    pub fn open(data_dir: &Path, shared: Option<String>, limit: Option<u64>) -> Result<Arc<Self>> {
-        let (bucket, files) = match shared.as_deref() {
+    pub fn open(data_dir: &Path, shared: Option<&str>, limit: Option<u64>) -> Result<Arc<Self>> {
+        let (bucket, files) = match shared {
             Some(url) if url.starts_with("s3://") => (Some(Bucket::open(url)?), data_dir.join("files")),
             Some(path) => (None, path.into()),
             None => (None, data_dir.join("files")),
@@ -84,7 +84,7 @@ impl Store {
             fs::create_dir_all(folder)?;
             folder.parent().map_or(Ok(()), |parent| File::open(parent)?.sync_all())?;
         }
-        Ok(Arc::new(Self { files, temp, bucket, shared, quota: Quota::new(limit), holds: Arc::default() }))
+        Ok(Arc::new(Self { files, temp, bucket, quota: Quota::new(limit), holds: Arc::default() }))
     }
 
     /// A new file. One that is not `durable` is never synced, and lasts only while it is held.

@@ -40,7 +40,13 @@ impl SegmentWriter {
         Ok(SegmentReader { blob: Blob::File(self.staged.file.try_clone()?), blocks: self.blocks.clone() })
     }
 
-    pub fn publish(mut self, layout: Layout, columns: Vec<Column>, nulls: Vec<u64>) -> Result<(Segment, Hold)> {
+    pub fn publish(self, layout: Layout, columns: Vec<Column>, nulls: Vec<u64>) -> Result<(Segment, Hold)> {
+        let rows = self.blocks.iter().map(|block| u64::from(block.rows)).sum();
+        self.seal().map(|(file, bytes, hold)| (Segment { file, layout, rows, bytes, columns, nulls }, hold))
+    }
+
+    /// Publishes the file. Returns its id and the size of its blocks.
+    pub fn seal(mut self) -> Result<(Uuid, u64, Hold)> {
         let (file, bytes, mut footer) = (self.staged.id, self.staged.length, Vec::new());
         for block in &self.blocks {
             footer.put_u32_le(block.length);
@@ -49,8 +55,7 @@ impl SegmentWriter {
         footer.put_u64_le(self.blocks.len() as u64);
         footer.put_slice(MAGIC);
         self.staged.write_all(&footer)?;
-        let rows = self.blocks.iter().map(|block| u64::from(block.rows)).sum();
-        Ok((Segment { file, layout, rows, bytes, columns, nulls }, self.staged.publish()?))
+        Ok((file, bytes, self.staged.publish()?))
     }
 }
 

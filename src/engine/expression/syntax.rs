@@ -13,10 +13,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use crate::model::error::quoted;
 use crate::model::{Code, Error, Result, limits, names};
 
-const FUNCTIONS: &str = "abs array_has array_length array_to_string ascii btrim cardinality ceil char_length chr coalesce \
-    concat concat_ws date_part date_trunc ends_with exp floor greatest initcap isnan least left length levenshtein ln log10 lower \
-    lpad ltrim make_date nullif octet_length power regexp_like regexp_match regexp_replace repeat replace reverse right round \
-    rpad rtrim split_part sqrt starts_with string_to_array strpos substr to_char to_date to_timestamp translate trim trunc upper";
+const FUNCTIONS: &str = include_str!("functions.txt");
 
 pub fn invalid(detail: impl std::fmt::Display) -> Error {
     Code::InvalidExpression.because(format!("{:.500}", detail.to_string()))
@@ -155,8 +152,8 @@ fn screen_function(function: &Function) -> Result<()> {
     let FunctionArguments::List(list) = &function.args else {
         return Err(invalid(format_args!("{name} is a word of SQL. If it is a column, put it in double quotes.")));
     };
-    if !FUNCTIONS.split(' ').any(|known| known == name) {
-        let hint = names::suggest(&name, FUNCTIONS.split(' '));
+    if !FUNCTIONS.lines().any(|known| known == name) {
+        let hint = names::suggest(&name, FUNCTIONS.lines());
         return Err(invalid(format_args!(
             "There is no function {}; an expression works on one row. {hint}",
             quoted(&name)

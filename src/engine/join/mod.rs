@@ -16,6 +16,7 @@ use self::partitioned::Parts;
 use self::recipe::{LEFT, RIGHT, Recipe};
 use self::strategy::{Choice, index_bytes};
 use super::flow::{self, Drive, Pace, Phase, Rows};
+use super::scan::Supply;
 use super::sort::{self, Keep};
 use super::terms::Slots;
 use super::{Context, scan};
@@ -32,15 +33,31 @@ pub struct Chain<'a> {
     /// The memory of each join.
     pub shares: &'a [usize],
     pub ran: Mutex<Vec<JoinRun>>,
+    pub start: Option<Start<'a>>,
+}
+
+/// Where a task on the cluster takes a chain up, with its share of the rows.
+#[derive(Clone, Copy)]
+pub struct Start<'a> {
+    /// How many joins `left` has been through.
+    pub joins: usize,
+    pub left: Supply<'a>,
+    /// The next join's right rows, unless it reads all of them.
+    pub right: Option<Supply<'a>>,
+    /// How many such tasks there are.
+    pub tasks: usize,
 }
 
 impl<'a> Chain<'a> {
     pub fn new(cx: Context<'a>, plan: &'a Plan, shares: &'a [usize]) -> Self {
-        Self { cx, plan, shares, ran: Mutex::new(strategy::planned(plan, shares)) }
+        Self { cx, plan, shares, ran: Mutex::new(strategy::planned(plan, shares)), start: None }
     }
 
     /// The rows after the first `joins` joins. Unless `ordered`, they may come in any order.
     pub fn rows(&self, joins: usize, slots: &Slots, ordered: bool, drive: Drive) -> Result<()> {
+        if let Some(start) = self.start.filter(|start| start.joins == joins) {
+            return (start.left)(slots, drive);
+        }
         match joins.checked_sub(1) {
             None => scan::scan(self.cx, &self.plan.inputs[0], slots, drive),
             Some(last) => self.join(last, &self.plan.joins[last], slots, ordered, drive),
@@ -54,9 +71,13 @@ impl<'a> Chain<'a> {
         let left_in_order = ordered || join.multiple == Multiple::Pair;
         let left =
             |drive: Drive| recipe.sides[LEFT].feed(&|slots, drive| self.rows(n, slots, left_in_order, drive), drive);
-        let right = |drive: Drive| recipe.sides[RIGHT].feed(&|slots, drive| scan::scan(cx, input, slots, drive), drive);
+        let whole: Supply = &|slots, drive| scan::scan(cx, input, slots, drive);
+        let share = self.start.filter(|start| start.joins == n).and_then(|start| Some((start.right?, start.tasks)));
+        let (supply, tasks) = share.unwrap_or((whole, 1));
+        let right = |drive: Drive| recipe.sides[RIGHT].feed(supply, drive);
         let blanks = [recipe.sides[LEFT].blank(&self.plan.inputs)?, recipe.sides[RIGHT].blank(&self.plan.inputs)?];
-        let (sides, choice): ([Rows; 2], _) = ([&left, &right], strategy::choose(self.plan, n, cx.memory, ordered));
+        let (sides, choice): ([Rows; 2], _) =
+            ([&left, &right], strategy::choose(self.plan, n, tasks, cx.memory, ordered));
         let Choice { held, mut run, sizes } = choice;
         if let Some(held) = held {
             // Putting the output back in order needs memory too.

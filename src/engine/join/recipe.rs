@@ -31,7 +31,7 @@ impl Side {
     }
 
     /// The slots that its batches are made from.
-    fn slots(&self) -> Slots {
+    pub fn slots(&self) -> Slots {
         let mut slots = self.carried.clone();
         self.keys.needs(&mut slots);
         self.axis.iter().for_each(|(getter, _)| getter.needs(&mut slots));

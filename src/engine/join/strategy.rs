@@ -46,8 +46,10 @@ pub struct Choice {
     pub sizes: [usize; 2],
 }
 
-pub fn choose(plan: &Plan, n: usize, memory: usize, ordered: bool) -> Choice {
-    let (join, sizes, input) = (&plan.joins[n], sizes(plan, n), |side: usize| &plan.inputs[n + side]);
+/// Both sides are divided among `tasks`.
+pub fn choose(plan: &Plan, n: usize, tasks: usize, memory: usize, ordered: bool) -> Choice {
+    let (join, sizes, input) =
+        (&plan.joins[n], sizes(plan, n).map(|size| size / tasks), |side: usize| &plan.inputs[n + side]);
     // Only the size of the first join's left side is known.
     let can_flip = n == 0 && Recipe::is_symmetric(join) && sizes[LEFT] < sizes[RIGHT] / 2;
     // Holding the left side means sorting the output, which pays where the right side is far larger.
@@ -66,5 +68,5 @@ pub fn choose(plan: &Plan, n: usize, memory: usize, ordered: bool) -> Choice {
 }
 
 pub fn planned(plan: &Plan, shares: &[usize]) -> Vec<JoinRun> {
-    (0..plan.joins.len()).map(|n| choose(plan, n, shares[n], plan.keep_order).run).collect()
+    (0..plan.joins.len()).map(|n| choose(plan, n, 1, shares[n], plan.keep_order).run).collect()
 }

@@ -1,0 +1,86 @@
+//! `joind scheduler` and `joind executor`.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use url::Url;
+
+use super::{size, time, web_address};
+use crate::engine::cluster::roles::{self, Address};
+use crate::model::{Code, Result};
+
+#[derive(Args)]
+pub struct SchedulerFlags {
+    /// The address to serve on; it has no authentication
+    #[arg(long, env = "JOIND_SCHEDULER_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:50050")]
+    listen: SocketAddr,
+    #[command(flatten)]
+    advertise: Advertise,
+    /// How long an executor may be silent before its tasks go to others
+    #[arg(long, env = "JOIND_EXECUTOR_TIMEOUT", value_name = "TIME", default_value = "15s", value_parser = time)]
+    executor_timeout: Duration,
+}
+
+#[derive(Args)]
+pub struct ExecutorFlags {
+    /// The scheduler to work for
+    #[arg(long, env = "JOIND_SCHEDULER", value_name = "URL", value_parser = web_address)]
+    scheduler: Url,
+    /// The address to serve shuffled rows on; it has no authentication
+    #[arg(long, env = "JOIND_EXECUTOR_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:50051")]
+    listen: SocketAddr,
+    /// The port on which it takes tasks [default: the one after --listen's]
+    #[arg(long, env = "JOIND_TASK_PORT", value_name = "PORT")]
+    task_port: Option<u16>,
+    #[command(flatten)]
+    advertise: Advertise,
+    /// Where shuffled rows and spill files are kept, by this executor alone
+    #[arg(long, env = "JOIND_WORK_DIR", value_name = "DIR", default_value = "./joind-work")]
+    work_dir: PathBuf,
+    /// Tasks that run at once [default: one for each core]
+    #[arg(long, env = "JOIND_SLOTS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    slots: Option<u16>,
+    /// Shared by all tasks [default: half of the machine's or container's memory]
+    #[arg(long, env = "JOIND_MEMORY_LIMIT", value_name = "SIZE", value_parser = size)]
+    memory_limit: Option<u64>,
+}
+
+#[derive(Args)]
+struct Advertise {
+    /// The host name by which the others reach this process [default: --listen's address]
+    #[arg(long, env = "JOIND_ADVERTISE", value_name = "HOST")]
+    advertise: Option<String>,
+}
+
+impl Advertise {
+    fn address(self, listen: SocketAddr) -> Result<Address> {
+        let own = (!listen.ip().is_unspecified()).then(|| roles::host_of(listen));
+        let missing = || {
+            Code::Unavailable
+                .because(format!("The others cannot reach {listen} by that address. Add --advertise HOST."))
+        };
+        Ok(Address { listen, host: self.advertise.or(own).ok_or_else(missing)? })
+    }
+}
+
+pub async fn run_scheduler(flags: SchedulerFlags) -> Result<()> {
+    tokio::select! {
+        served = roles::schedule(flags.advertise.address(flags.listen)?, flags.executor_timeout) => served,
+        stopped = super::stop_signal() => stopped,
+    }
+}
+
+pub async fn run_executor(flags: ExecutorFlags) -> Result<()> {
+    let _lock = super::lock(super::create_private(&flags.work_dir, "--work-dir")?, "--work-dir")?;
+    roles::execute(roles::Executor {
+        scheduler: flags.scheduler,
+        address: flags.advertise.address(flags.listen)?,
+        task_port: flags.task_port.unwrap_or(flags.listen.port().saturating_add(1)),
+        work_dir: flags.work_dir,
+        slots: flags.slots.map_or_else(crate::parallel::cores, usize::from),
+        memory: flags.memory_limit.map_or_else(super::default_memory, Ok)? as usize,
+    })
+    .await
+}

@@ -1,0 +1,83 @@
+//! Ballista's scheduler and executor, set up to run our stages.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
+use ballista_scheduler::cluster::BallistaCluster;
+use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
+use ballista_scheduler::scheduler_process::start_server;
+use url::Url;
+
+use super::node;
+use super::task::Bench;
+use crate::model::{Code, Result};
+
+pub struct Address {
+    pub listen: SocketAddr,
+    /// The name by which the other processes reach it.
+    pub host: String,
+}
+
+pub struct Executor {
+    pub scheduler: Url,
+    pub address: Address,
+    pub task_port: u16,
+    pub work_dir: PathBuf,
+    pub slots: usize,
+    pub memory: usize,
+}
+
+/// The host as it stands in a URL.
+pub fn host_of(address: SocketAddr) -> String {
+    match address.ip() {
+        IpAddr::V4(ip) => ip.to_string(),
+        IpAddr::V6(ip) => format!("[{ip}]"),
+    }
+}
+
+pub async fn schedule(Address { listen, host }: Address, executor_timeout: Duration) -> Result<()> {
+    let config = SchedulerConfig {
+        bind_host: host_of(listen),
+        bind_port: listen.port(),
+        external_host: host,
+        task_distribution: TaskDistributionPolicy::RoundRobin,
+        executor_timeout_seconds: executor_timeout.as_secs().max(2),
+        expire_dead_executor_interval_seconds: 1,
+        override_physical_codec: Some(node::codec(None)),
+        ..SchedulerConfig::default()
+    };
+    tracing::info!(url = format!("http://{listen}"), "scheduling");
+    let served =
+        async { start_server(BallistaCluster::new_from_config(&config).await?, listen, Arc::new(config)).await };
+    served.await.map_err(|e| Code::Unavailable.because(format!("The scheduler stopped: {e}. Check --listen.")))
+}
+
+/// Works until SIGTERM, and then finishes the tasks that it has.
+pub async fn execute(Executor { scheduler, address, task_port, work_dir, slots, memory }: Executor) -> Result<()> {
+    let shuffle = work_dir.join("shuffle");
+    for stale in [&shuffle, &work_dir.join("temp")] {
+        std::fs::create_dir_all(stale).and_then(|()| std::fs::remove_dir_all(stale))?;
+    }
+    let config = ExecutorProcessConfig {
+        bind_host: host_of(address.listen),
+        external_host: Some(address.host),
+        port: address.listen.port(),
+        grpc_port: task_port,
+        scheduler_host: scheduler.host_str().unwrap_or_default().into(),
+        scheduler_port: scheduler.port_or_known_default().unwrap_or_default(),
+        scheduler_connect_timeout_seconds: u16::MAX,
+        vcores: slots,
+        work_dir: Some(shuffle.to_string_lossy().into()),
+        executor_heartbeat_interval_seconds: 1,
+        // Ballista's shuffle buffers get a quarter, and our operators the rest.
+        memory_pool_size: Some(memory as u64 / 4),
+        override_physical_codec: Some(node::codec(Some(Bench { work_dir, memory: memory / 4 * 3 / slots }))),
+        ..ExecutorProcessConfig::default()
+    };
+    tracing::info!(%scheduler, slots, memory_limit = memory, "executing");
+    let served = start_executor_process(Arc::new(config)).await;
+    served.map_err(|e| Code::Unavailable.because(format!("The executor stopped: {e}. Check --listen and --scheduler.")))
+}

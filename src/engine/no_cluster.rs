@@ -1,0 +1,20 @@
+//! Takes the place of `cluster` in a build without that feature, where no [`Cluster`] can be made.
+
+use super::{Control, Engine, Outcome, Targets};
+use crate::model::dataset::Dataset;
+use crate::model::plan::Plan;
+use crate::model::spec::JobSpec;
+use crate::model::{Code, Result};
+
+pub enum Cluster {}
+
+impl Cluster {
+    pub fn new(_scheduler: &url::Url, _storage: String, _above: u64) -> Result<Self> {
+        Err(Code::Unavailable
+            .because("This joind was built without --features cluster. Add that, or leave --cluster out."))
+    }
+
+    pub fn run_job(&self, _: &Engine, _: (&JobSpec, &[Dataset]), _: &Plan, _: &Control, _: Targets) -> Result<Outcome> {
+        match *self {}
+    }
+}
