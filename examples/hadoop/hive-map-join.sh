@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Hive's automatic map join: with no hint, the plan broadcasts the small table.
+# shellcheck source=examples/local.sh
+source "$(dirname "$0")/../local.sh"
+serve
+
+upload employees.tsv 'employees?columns=id,name,dept_id'
+upload departments.csv departments
+api plans --data '{"from": "employees", "joins": [{"dataset": "departments", "on": "dept_id"}]}' |
+  grep -o '"joins":[^]]*]'
