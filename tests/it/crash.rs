@@ -1,0 +1,150 @@
+//! What was answered 2xx survives `kill -9`. `JOIND_TEST_SCALE=20` makes the first test kill 200 times.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::app::{App, Client, endless, job_path, joind, numbered};
+
+/// What one client was told, and the one request to which it got no answer.
+#[derive(Default)]
+struct Ledger {
+    name: String,
+    /// The contents that each dataset may have; nothing for one that is gone.
+    datasets: BTreeMap<String, Vec<Option<String>>>,
+    jobs: Vec<(Value, String)>,
+    /// The marks of the jobs that were accepted, each of which appends one row to the client's log.
+    marks: BTreeSet<u64>,
+    sent: u64,
+    answered: u64,
+}
+
+impl Ledger {
+    /// Sends one random request. Nothing where the server has died.
+    fn step(&mut self, client: &Client, rng: &mut Rng) -> Option<()> {
+        let name = format!("{}{}", self.name, rng.u8(..3));
+        let (path, first) = (format!("/v1/datasets/{name}"), rng.usize(..1000));
+        let rows = numbered("name", first..first + rng.usize(1..6000));
+        let known = self.datasets.entry(name.clone()).or_insert(vec![None]);
+        self.sent += 1;
+        let (method, path, body, after) = match (known[0].clone(), rng.u8(..6)) {
+            (None, _) | (_, 0) => ("PUT", path, &*rows, Some(rows.clone())),
+            (Some(old), 1) => ("POST", path + "/rows", &*rows, Some(old + &rows["id,name\n".len()..])),
+            (_, 2) => ("DELETE", path, "", None),
+            (Some(content), kind) => {
+                let save = json!({"name": format!("{}-log", self.name), "mode": "append"});
+                let spec = match kind {
+                    3 => {
+                        json!({"from": name, "select": [{"expr": self.sent.to_string(), "as": "mark"}], "limit": 1, "save_as": save})
+                    }
+                    _ => {
+                        json!({"from": name, "joins": [{"dataset": name, "as": "b", "type": "semi", "on": "id", "strategy": "partitioned"}]})
+                    }
+                };
+                let job = client.try_call("POST", "/v1/jobs", spec.to_string().as_bytes()).ok()?.ok().json();
+                self.marks.extend((kind == 3).then_some(self.sent));
+                self.jobs.push((job, if kind == 3 { format!("mark\n{}\n", self.sent) } else { content }));
+                self.answered += 1;
+                return Some(());
+            }
+        };
+        known.push(after);
+        client.try_call(method, &path, body.as_bytes()).ok()?.ok();
+        known.remove(0);
+        self.answered += 1;
+        Some(())
+    }
+
+    fn check(&mut self, client: &Client) {
+        for (name, possible) in &mut self.datasets {
+            let answer = client.get(&format!("/v1/datasets/{name}/content"));
+            let found = (answer.status != 404).then(|| answer.ok().text());
+            assert!(possible.contains(&found), "{name} is neither as it was nor as it was sent");
+            *possible = vec![found];
+        }
+        for (job, expected) in self.jobs.drain(..) {
+            assert!(client.result(&client.ended(&job)).text() == expected, "{job}");
+            client.call("DELETE", &job_path(&job, ""), "").ok();
+        }
+        if !self.marks.is_empty() {
+            let marks: Vec<u64> = client
+                .content(&format!("{}-log", self.name))
+                .lines()
+                .skip(1)
+                .map(|mark| mark.parse().unwrap())
+                .collect();
+            let unique = BTreeSet::from_iter(marks.iter().copied());
+            assert!(
+                unique.len() == marks.len() && unique.is_superset(&self.marks),
+                "{marks:?} should hold {:?} once each",
+                self.marks
+            );
+        }
+    }
+}
+
+fn listed(client: &Client, what: &str) -> Vec<Value> {
+    client.get(&format!("/v1/{what}?limit=10000")).json()["items"].as_array().unwrap().clone()
+}
+
+#[test]
+fn kills_at_random_moments_lose_nothing_that_was_accepted() {
+    let (mut app, mut rng, kills) = (App::start(&[]), Rng::with_seed(4), 10 * crate::random_joins::scale());
+    let mut ledgers = ["a", "b", "c"].map(|name| Ledger { name: name.into(), ..Ledger::default() });
+    for _ in 0..kills {
+        std::thread::scope(|scope| {
+            for ledger in &mut ledgers {
+                let (client, mut rng) = (app.client.clone(), rng.fork());
+                scope.spawn(move || while ledger.step(&client, &mut rng).is_some() {});
+            }
+            // This is the moment of the kill, and no wait for anything.
+            std::thread::sleep(Duration::from_millis(rng.u64(..500)));
+            app.process.kill();
+        });
+        app.restart();
+        ledgers.iter_mut().for_each(|ledger| ledger.check(&app));
+        listed(&app, "jobs").iter().for_each(|job| assert_eq!(app.ended(job)["status"], "succeeded"));
+    }
+    println!("{kills} kills, {} requests answered", ledgers.iter().map(|ledger| ledger.answered).sum::<u64>());
+
+    for (what, item) in
+        ["jobs", "datasets"].into_iter().flat_map(|what| listed(&app, what).into_iter().map(move |item| (what, item)))
+    {
+        app.call("DELETE", &format!("/v1/{what}/{}", item["id"].as_str().unwrap()), "").ok();
+    }
+    app.restart();
+    assert_eq!((app.count_files("files"), app.count_files("temp")), (0, 0));
+}
+
+#[test]
+fn a_job_that_every_run_dies_on_fails_after_three() {
+    let mut app = App::start(&[]);
+    let job = app.submit(&endless(&app));
+    for _ in 0..3 {
+        app.process.wait_for("job started", 1);
+        app.restart();
+    }
+    let job = app.ended(&job);
+    assert_eq!((&job["status"], &job["attempts"]), (&json!("failed"), &json!(3)));
+}
+
+#[test]
+fn sigterm_queues_a_running_job_again_without_counting_the_attempt() {
+    let mut app = App::start(&["--drain-timeout", "100ms"]);
+    let job = app.submit(&endless(&app));
+    app.process.wait_for("job started", 1);
+    std::process::Command::new("sh").args(["-c", &format!("kill {}", app.process.child.id())]).status().unwrap();
+    assert!(app.process.child.wait().unwrap().success());
+    app.restart();
+    app.process.wait_for("job started", 1);
+    assert_eq!(app.get(&job_path(&job, "")).json()["attempts"], 1);
+}
+
+#[test]
+fn a_second_process_on_one_data_directory_is_refused() {
+    let app = App::start(&[]);
+    let second = joind().args(["--listen", "127.0.0.1:0", "--data-dir"]).arg(app.folder.path()).output().unwrap();
+    assert!(String::from_utf8_lossy(&second.stderr).contains("Another joind is using"), "{second:?}");
+}

@@ -1,0 +1,125 @@
+//! The documents say what the product does.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::app::{App, in_project};
+
+fn read(path: &str) -> String {
+    std::fs::read_to_string(in_project(path)).unwrap()
+}
+
+fn printed(command: &mut Command) -> String {
+    let output = command.env("no_proxy", "*").output().unwrap();
+    assert!(
+        output.status.success(),
+        "{command:?}\n{}{}",
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8_lossy(&output.stdout).into()
+}
+
+#[test]
+fn openapi_yaml_is_what_the_handlers_describe() {
+    let served = App::start(&[]).get("/openapi.yaml").ok().text();
+    if std::env::var_os("JOIND_TEST_REWRITE").is_some() {
+        std::fs::write(in_project("openapi.yaml"), &served).unwrap();
+    }
+    assert!(served == read("openapi.yaml"), "openapi.yaml has drifted: run JOIND_TEST_REWRITE=1 cargo test openapi");
+}
+
+#[test]
+fn every_option_flag_and_code_can_be_looked_up() {
+    let pages = std::fs::read_dir(in_project("docs"))
+        .unwrap()
+        .filter_map(|entry| std::fs::read_to_string(entry.unwrap().path()).ok());
+    let (manual, api): (String, Value) = (pages.collect(), serde_norway::from_str(&read("openapi.yaml")).unwrap());
+    let (schemas, mut names) = (&api["components"]["schemas"], Vec::new());
+    for list in ["Code", "WarningCode"] {
+        names.extend(schemas[list]["enum"].as_array().unwrap().iter().map(|name| name.as_str().unwrap().to_owned()));
+    }
+    for body in ["JobSpec", "JoinSpec", "OutputSpec"] {
+        names.extend(schemas[body]["properties"].as_object().unwrap().keys().cloned());
+    }
+    names.extend(joind::model::read_options::ReadOptions::KNOWN.map(|(name, _)| name.into()));
+    for command in ["serve", "scheduler", "executor"].into_iter().take(if cfg!(feature = "cluster") { 3 } else { 1 }) {
+        let help = printed(crate::app::joind().args([command, "--help"]));
+        names.extend(
+            help.lines()
+                .filter_map(|line| line.split_whitespace().next())
+                .filter(|word| word.starts_with("--"))
+                .map(String::from),
+        );
+    }
+    names.retain(|name| !manual.contains(&format!("`{name}`")) && !manual.contains(&format!("`{name} ")));
+    assert_eq!(names, [""; 0]);
+}
+
+#[test]
+fn every_function_has_an_example_and_every_example_holds() {
+    let (app, page) = (App::start(&[]), read("docs/expressions.md"));
+    app.upload("one", "n,m\n1,2\n");
+    let rows = page.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("` | `"));
+    let examples: Vec<_> = rows.map(|(sql, rest)| (sql.replace("\\|", "|"), rest.split('`').next().unwrap())).collect();
+    for function in read("src/engine/expression/functions.txt").lines() {
+        assert!(examples.iter().any(|(sql, _)| sql.starts_with(&format!("{function}("))), "{function} has no example");
+    }
+    let wrong = |(sql, expected): &(String, &str)| {
+        let spec = json!({"from": "one", "select": [{"expr": sql, "as": "value"}], "output": {"format": "jsonl"}});
+        let job = app.call("POST", "/v1/jobs?wait=60", spec.to_string()).json();
+        let found = if job["status"] == "succeeded" { app.result(&job).text() } else { job.to_string() };
+        (found != format!("{{\"value\":{expected}}}\n")).then(|| format!("{sql} gives {found}"))
+    };
+    assert_eq!(examples.iter().filter_map(wrong).collect::<String>(), "");
+}
+
+/// Runs each `sh` block that calls the server or a recipe, and compares what it prints with a `text` block after it.
+fn run_page(path: &str) {
+    let (app, folder, page) = (App::start(&[]), tempfile::tempdir().unwrap(), read(path));
+    std::os::unix::fs::symlink(in_project("examples"), folder.path().join("examples")).unwrap();
+    let (blocks, mut ran): (Vec<_>, _) = (page.split("```").skip(1).step_by(2).collect(), 0);
+    for (n, block) in blocks.iter().enumerate() {
+        let Some(script) = block
+            .strip_prefix("sh\n")
+            .filter(|script| ["localhost:8080", "examples/hadoop/", "run-job"].iter().any(|call| script.contains(call)))
+        else {
+            continue;
+        };
+        let mut shell = Command::new("bash");
+        shell.args(["-euo", "pipefail", "-c", &script.replace("localhost:8080", &app.url)]);
+        let output = printed(shell.current_dir(&folder).env("JOIND_URL", &app.url));
+        assert!(!output.contains("\"status\":4") && !output.contains("\"status\":5"), "{script}\n{output}");
+        if let Some(expected) = blocks.get(n + 1).and_then(|block| block.strip_prefix("text\n")) {
+            assert_eq!(output.trim_end(), expected.trim_end(), "{path}:\n{script}");
+        }
+        ran += 1;
+    }
+    assert!(ran > 0, "{path} has no commands");
+}
+
+#[test]
+fn the_commands_in_the_documents_print_what_they_show() {
+    ["README.md", "docs/datasets.md", "docs/jobs.md", "docs/matching.md", "docs/from-hadoop.md"]
+        .into_iter()
+        .for_each(run_page);
+}
+
+#[test]
+fn the_quickstart_prints_a_join() {
+    let mut script = Command::new(in_project("examples/quickstart.sh"));
+    assert!(printed(script.env("JOIND_BIN", env!("CARGO_BIN_EXE_joind"))).contains("id,name,city\n1,Ines,Graz\n"));
+}
+
+#[test]
+fn the_dashboard_and_the_api_browser_are_built_in() {
+    let app = App::start(&[]);
+    let page = app.get("/").ok();
+    assert!(page.headers["content-security-policy"].to_str().unwrap().starts_with("default-src 'none'"));
+    for entry in std::fs::read_dir(in_project("src/http/dashboard")).unwrap().map(Result::unwrap) {
+        let served = app.get(&format!("/dashboard/{}", entry.file_name().display())).ok();
+        assert!(served.body == std::fs::read(entry.path()).unwrap());
+    }
+    assert!(app.get("/docs/swagger-ui-bundle.js").ok().body.len() > 100_000);
+}

@@ -1,0 +1,254 @@
+//! Random jobs, and what a nested loop makes of them. It shares no code with the engine.
+
+use std::collections::HashMap;
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+const ALIASES: [&str; 3] = ["a", "b", "c"];
+const MOST_ROWS: usize = 30_000;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Spelling {
+    Integer,
+    Decimal,
+    Float,
+    Text,
+    /// Text in any letter case and with stray zeros, for `normalize`.
+    Untidy,
+}
+
+pub struct Row {
+    number: usize,
+    keys: [Option<u32>; 2],
+    time: Option<i64>,
+}
+
+struct Join {
+    kind: &'static str,
+    keys: usize,
+    nulls_match: bool,
+    condition: usize,
+    multiple: &'static str,
+    asof: Option<(&'static str, Option<i64>)>,
+    filtered: bool,
+}
+
+/// A row of each input so far.
+type Joined<'a> = Vec<Option<&'a Row>>;
+
+pub struct Trial {
+    pub files: Vec<(&'static str, String)>,
+    pub spec: Value,
+    pub keyed: Vec<bool>,
+    pub lines: Vec<String>,
+    /// What the match report must hold.
+    pub report: Value,
+}
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+fn rows(rng: &mut Rng, count: usize, keys: u32) -> Vec<Row> {
+    let (hot, nulls) = (pick(rng, &[0.0, 0.0, 0.5]), pick(rng, &[0.0, 0.1, 0.1]));
+    let row = |number| {
+        let key = if rng.f64() < hot { 1 } else { rng.u32(..keys) };
+        let keys = [key, rng.u32(..2)].map(|key| (rng.f64() >= nulls).then_some(key));
+        Row { number, keys, time: (rng.f64() >= nulls).then(|| rng.i64(0..40)) }
+    };
+    (1..=count).map(row).collect()
+}
+
+fn padding(row: &Row) -> String {
+    format!("{} {}", "pad".repeat(row.number % 40), row.number)
+}
+
+fn file(rng: &mut Rng, rows: &[Row], spelling: Spelling) -> String {
+    let mut line = |row: &Row| {
+        let key = row.keys[0].map(|key| match spelling {
+            Spelling::Integer => format!("{key}"),
+            Spelling::Decimal => format!("{key}{}", pick(rng, &["", ".0", ".00"])),
+            Spelling::Float => format!("{key}.0e+0"),
+            Spelling::Text => format!("k{key}"),
+            Spelling::Untidy => format!("{}{}{key}", pick(rng, &["", "00"]), pick(rng, &["k", "K", "k-"])),
+        });
+        let (second, time) = (cell(row.keys[1]), cell(row.time));
+        format!("{},{},{second},{time},x{}\n", row.number, cell(key), padding(row))
+    };
+    rows.iter().fold("n,k,j,t,pad\n".into(), |file, row| file + &line(row))
+}
+
+fn cell(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+impl Join {
+    fn random(rng: &mut Rng, may_lack_keys: bool) -> Self {
+        let asof =
+            (rng.u8(..5) == 0).then(|| (pick(rng, &["backward", "forward", "nearest"]), pick(rng, &[None, Some(3)])));
+        let kinds = ["inner", "left", "right", "full", "semi", "anti"];
+        let (keys, condition) = (pick(rng, &[1, 1, 1, 2, usize::from(!may_lack_keys)]), pick(rng, &[0, 0, 0, 1, 2, 3]));
+        let cross = keys == 0 && condition == 0 && asof.is_none();
+        Self {
+            kind: if cross { "cross" } else { pick(rng, &kinds[..if asof.is_some() { 2 } else { 6 }]) },
+            nulls_match: keys > 0 && rng.u8(..4) == 0,
+            multiple: if cross || asof.is_some() {
+                "all"
+            } else {
+                pick(rng, &["all", "all", "all", "first", "last", "pair"])
+            },
+            filtered: rng.u8(..5) == 0,
+            keys,
+            condition,
+            asof,
+        }
+    }
+
+    fn spec(&self, alias: &str, normalized: bool) -> Value {
+        let on: Vec<_> =
+            ["k", "j"][..self.keys].iter().map(|key| json!({"left": format!("a.{key}"), "right": key})).collect();
+        let conditions = ["a.t < R.t", "a.t BETWEEN R.t - 2 AND R.t + 1", "(a.t + R.t) % 3 = 0"];
+        json!({
+            "dataset": alias, "type": self.kind, "on": (self.keys > 0).then_some(on), "nulls_match": self.nulls_match,
+            "multiple": self.multiple, "where": self.filtered.then_some("n % 3 <> 0"),
+            "condition": self.condition.checked_sub(1).map(|n| conditions[n].replace("R.", &format!("{alias}."))),
+            "normalize": if normalized && self.keys > 0 { &["case", "zeros", "punctuation"][..] } else { &[] },
+            "asof": self.asof.map(|(direction, most)| json!({"left": "a.t", "right": "t", "direction": direction, "tolerance": most})),
+        })
+    }
+
+    fn key(&self, row: Option<&Row>) -> [Option<u32>; 2] {
+        [0, 1].map(|n| if n < self.keys { row.and_then(|row| row.keys[n]) } else { Some(0) })
+    }
+
+    fn matches(&self, left: Option<&Row>, right: &Row) -> bool {
+        let (key, times) = (self.key(left), left.and_then(|row| row.time).zip(right.time));
+        let holds = |(a, b): (i64, i64)| [true, a < b, b - 2 <= a && a <= b + 1, (a + b) % 3 == 0][self.condition];
+        key == self.key(Some(right))
+            && (self.nulls_match || !key.contains(&None))
+            && (self.condition == 0 || times.is_some_and(holds))
+    }
+
+    fn partners<'a>(&self, left: Option<&Row>, right: &[&'a Row], used: &[bool]) -> Vec<&'a Row> {
+        let mut all = right.iter().copied().filter(|row| self.matches(left, row));
+        let Some((direction, most)) = self.asof else {
+            return match self.multiple {
+                "first" => all.next().into_iter().collect(),
+                "last" => all.next_back().into_iter().collect(),
+                "pair" => all.find(|row| !used[row.number]).into_iter().collect(),
+                _ => all.collect(),
+            };
+        };
+        let ahead = |row: &'a Row| Some((row.time? - left?.time?, row));
+        let allowed = |(ahead, _): &(i64, &Row)| {
+            (direction != "backward" || *ahead <= 0)
+                && (direction != "forward" || *ahead >= 0)
+                && most.is_none_or(|most| ahead.abs() <= most)
+        };
+        let best = all.rev().filter_map(ahead).filter(allowed).min_by_key(|(ahead, _)| (ahead.abs(), *ahead > 0));
+        best.map(|(_, row)| row).into_iter().collect()
+    }
+
+    fn side(&self, rows: impl Iterator<Item = [Option<u32>; 2]> + Clone, matched: usize) -> Value {
+        let (mut counts, total) = (HashMap::new(), rows.clone().count());
+        rows.filter(|key| !key.contains(&None)).for_each(|key| *counts.entry(key).or_insert(0) += 1);
+        let mut side = json!({"rows": total, "matched_rows": matched, "unmatched_rows": total - matched});
+        if self.keys > 0 {
+            side["null_key_rows"] = json!(total - counts.values().sum::<usize>());
+            side["distinct_keys"] = json!(counts.len());
+            side["duplicate_keys"] = json!(counts.values().filter(|count| **count > 1).count());
+        }
+        side
+    }
+
+    /// The joined rows and their report, or nothing where there are too many.
+    fn apply<'a>(&self, left: &[Joined<'a>], table: &'a [Row], position: usize) -> Option<(Vec<Joined<'a>>, Value)> {
+        let right: Vec<_> = table.iter().filter(|row| !self.filtered || row.number % 3 != 0).collect();
+        let (mut out, mut used, mut matched) = (Vec::new(), vec![false; table.len() + 1], 0);
+        let with = |row: &Joined<'a>, partner| [&row[..], &[partner]].concat();
+        for row in left {
+            let partners = self.partners(row[0], &right, &used);
+            partners.iter().for_each(|partner| used[partner.number] = true);
+            matched += usize::from(!partners.is_empty());
+            match (self.kind, partners.is_empty()) {
+                ("left" | "full" | "anti", true) | ("semi", false) => out.push(with(row, None)),
+                ("anti", false) => {}
+                _ => out.extend(partners.into_iter().map(|partner| with(row, Some(partner)))),
+            }
+            (out.len() <= MOST_ROWS).then_some(())?;
+        }
+        let lone = right.iter().filter(|row| matches!(self.kind, "right" | "full") && !used[row.number]);
+        let nobody = vec![None; position];
+        out.extend(lone.map(|row| with(&nobody, Some(row))));
+        let report = json!({
+            "output_rows": out.len(),
+            "left": self.side(left.iter().map(|row| self.key(row[0])), matched),
+            "right": self.side(right.iter().map(|row| self.key(Some(row))), used.iter().filter(|used| **used).count()),
+        });
+        Some((out, report))
+    }
+}
+
+/// A job over tables of up to `size` rows, or nothing where its result would be too large.
+pub fn trial(seed: u64, size: usize) -> Option<Trial> {
+    let rng = &mut Rng::with_seed(seed);
+    let (inputs, keys) = (pick(rng, &[2, 2, 3]), rng.u32(size as u32 / 8 + 1..size as u32 + 2));
+    let mut table = |_| {
+        let count = if size < 100 { rng.usize(..=size) } else { pick(rng, &[size, size, size / 40]) };
+        rows(rng, count, keys)
+    };
+    let tables: Vec<_> = (0..inputs).map(&mut table).collect();
+    let numbers = [Spelling::Integer, Spelling::Decimal, Spelling::Float];
+    let family = pick(rng, &[&numbers[..1], &numbers, &[Spelling::Text], &[Spelling::Untidy]]);
+    let mut written = |(alias, rows): (&'static str, &Vec<Row>)| {
+        let spelling = pick(rng, family);
+        (alias, file(rng, rows, spelling))
+    };
+    let files = ALIASES.into_iter().zip(&tables).map(&mut written).collect();
+    let joins: Vec<_> = (1..inputs).map(|_| Join::random(rng, size < 100)).collect();
+
+    let (mut joined, mut reports): (Vec<Joined>, _) =
+        (tables[0].iter().map(|row| vec![Some(row)]).collect(), Vec::new());
+    for (n, join) in joins.iter().enumerate() {
+        (joined.len() * tables[n + 1].len() <= 4 * size * size).then_some(())?;
+        let (rows, report) = join.apply(&joined, &tables[n + 1], n + 1)?;
+        joined = rows;
+        reports.push(report);
+    }
+
+    let shown: Vec<_> = (0..inputs).filter(|n| *n == 0 || !matches!(joins[n - 1].kind, "semi" | "anti")).collect();
+    let (distinct, sorted, limit) =
+        (rng.u8(..6) == 0, rng.u8(..5) == 0, (rng.u8(..8) == 0).then(|| rng.usize(..=size)));
+    let (columns, time): (&[_], _) =
+        (if distinct { &["t", "j"] } else { &["t", "n", "pad"] }, |row: &Joined| row[0].and_then(|row| row.time));
+    if sorted {
+        joined.sort_by_key(|row| std::cmp::Reverse(time(row)));
+    }
+    let text = |row: Option<&Row>, column| match column {
+        "t" => cell(row.and_then(|row| row.time)),
+        "j" => cell(row.and_then(|row| row.keys[1])),
+        "n" => cell(row.map(|row| row.number)),
+        _ => cell(row.map(|row| format!("x{}", padding(row)))),
+    };
+    let line = |row: &Joined| {
+        shown.iter().flat_map(|n| columns.iter().map(|column| text(row[*n], column))).collect::<Vec<_>>().join(",")
+    };
+    let mut seen = std::collections::HashSet::new();
+    let lines = joined.iter().map(line).filter(|line| !distinct || seen.insert(line.clone()));
+    let named = |n: &usize| {
+        columns
+            .iter()
+            .map(|column| json!({"column": format!("{}.{column}", ALIASES[*n]), "as": format!("{column}{n}")}))
+            .collect::<Vec<_>>()
+    };
+    let spec = json!({
+        "from": "a",
+        "joins": joins.iter().zip(&ALIASES[1..]).map(|(join, alias)| join.spec(alias, family[0] == Spelling::Untidy)).collect::<Vec<_>>(),
+        "select": shown.iter().flat_map(named).collect::<Vec<_>>(),
+        "distinct": distinct, "limit": limit, "output": {"header": false},
+        "order_by": if sorted { json!([{"column": "t0", "desc": true}]) } else { json!([]) },
+    });
+    let (keyed, report) = (joins.iter().map(|join| join.keys > 0).collect(), json!({"joins": reports}));
+    Some(Trial { files, spec, keyed, lines: lines.take(limit.unwrap_or(usize::MAX)).collect(), report })
+}

@@ -1,0 +1,72 @@
+//! Seeded random joins against the nested loop: every type, strategy and option, and the match report.
+//! `JOIND_TEST_SCALE=20` runs twenty times as many.
+
+use serde_json::{Value, json};
+
+use crate::app::{App, Client, job_path};
+use crate::cases::holds;
+use crate::naive::{self, Trial};
+
+pub fn scale() -> u64 {
+    std::env::var("JOIND_TEST_SCALE").map_or(1, |scale| scale.parse().unwrap())
+}
+
+/// Uploads in two pieces, so that the rows are in more than one segment.
+fn upload(client: &Client, name: &str, file: &str) {
+    let (lines, query) =
+        (Vec::from_iter(file.split_inclusive('\n')), "header=true&type.n=integer&type.j=integer&type.t=integer");
+    let (first, second) = lines.split_at(lines.len() / 2 + 1);
+    client.upload(&format!("{name}?{query}"), first.concat());
+    client.call("POST", &format!("/v1/datasets/{name}/rows?{query}"), [&lines[..1], second].concat().concat()).ok();
+}
+
+/// Runs a trial under each strategy. Returns the jobs.
+fn check(client: &Client, seed: u64, trial: &Trial, strategies: &[&str], engine: &str) -> Vec<Value> {
+    trial.files.iter().for_each(|(name, file)| upload(client, name, file));
+    let run = |(n, strategy): (u64, &&str)| {
+        let mut spec = trial.spec.clone();
+        for (join, _) in spec["joins"].as_array_mut().unwrap().iter_mut().zip(&trial.keyed).filter(|(_, keyed)| **keyed)
+        {
+            join["strategy"] = json!(strategy);
+        }
+        let (ordered, report) = ((seed + n) % 3 > 0 || !spec["limit"].is_null(), (seed + n).is_multiple_of(2));
+        (spec["keep_order"], spec["report"], spec["engine"]) = (json!(ordered), json!(report), json!(engine));
+        let job = client.run(&spec);
+        assert_eq!((&job["status"], &job["engine"]), (&json!("succeeded"), &json!(engine)), "seed {seed}: {job}");
+        let (mut lines, mut expected) =
+            (Vec::from_iter(client.result(&job).text().lines().map(String::from)), trial.lines.clone());
+        if !ordered {
+            lines.sort();
+            expected.sort();
+        }
+        let first = lines.iter().zip(&expected).find(|(line, expected)| line != expected);
+        assert_eq!((first, lines.len()), (None, expected.len()), "seed {seed}: {spec}");
+        if report {
+            let report = client.get(&job_path(&job, "/report")).ok().json();
+            assert!(holds(&report, &trial.report), "seed {seed}: {spec}\n{report}\nshould hold {}", trial.report);
+        }
+        job
+    };
+    (0..).zip(strategies).map(run).collect()
+}
+
+pub fn run_trials(client: &Client, count: u64, size: usize, strategies: &[&str], engine: &str) -> Vec<Value> {
+    let trials = (0..).filter_map(|seed| Some((seed, naive::trial(seed, size)?))).take((count * scale()) as usize);
+    trials.flat_map(|(seed, trial)| check(client, seed, &trial, strategies, engine)).collect()
+}
+
+#[test]
+fn small_joins_give_the_rows_and_counts_of_a_nested_loop() {
+    run_trials(&App::start(&[]), 150, 14, &["auto", "broadcast", "partitioned", "sort_merge"], "embedded");
+}
+
+#[test]
+fn joins_that_must_spill_give_them_too() {
+    let app = App::start(&["--memory-limit", "256KiB"]);
+    let jobs = run_trials(&app, 25, 1200, &["auto", "partitioned", "sort_merge"], "embedded");
+    for job in jobs.iter().filter(|job| job["inputs"].as_array().unwrap().iter().all(|input| input["rows"] == 1200)) {
+        assert!(job["spilled_bytes"].as_u64() > Some(0) || job["spec"]["limit"] == 0, "{job}");
+    }
+    assert!(jobs.iter().filter(|job| job["spilled_bytes"] != 0).count() * 2 > jobs.len());
+    assert_eq!(app.count_files("temp"), 0);
+}
