@@ -75,7 +75,7 @@ pub async fn run(
 fn submission(order: &Order, tree: Tree, session_id: &str) -> Result<tonic::Request<wire::ExecuteQueryParams>> {
     let mut bytes = Vec::new();
     node::plan(order, tree)
-        .and_then(|plan| PhysicalPlanNode::try_from_physical_plan(plan, &*node::codec(None))?.try_encode(&mut bytes))
+        .and_then(|plan| PhysicalPlanNode::try_from_physical_plan(plan, &*node::codec())?.try_encode(&mut bytes))
         .map_err(Error::internal)?;
     let mut request = tonic::Request::new(wire::ExecuteQueryParams {
         query: Some(wire::execute_query_params::Query::PhysicalPlan(bytes)),

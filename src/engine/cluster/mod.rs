@@ -3,6 +3,7 @@
 //! puts together.
 
 mod client;
+mod launcher;
 mod node;
 pub mod roles;
 mod stages;

@@ -7,7 +7,7 @@ use arrow::array::{AsArray, BinaryArray, RecordBatch, UInt32Array, UInt64Array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt32Type, UInt64Type};
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DataFusionError, Result as Planned, internal_datafusion_err};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -33,6 +33,8 @@ use crate::model::{Code, Error, Result};
 use crate::parallel::{self, Emit};
 
 type Node = Arc<dyn ExecutionPlan>;
+/// What a node needs to run, which it has only on an executor.
+type Equipment = (Arc<Bench>, Arc<Control>);
 
 pub const NAME: &str = "JoindStage";
 /// Ballista passes a task's error on as text, so ours travels in that, between these marks.
@@ -84,22 +86,31 @@ pub fn plan(order: &Order, Tree(stage, feeders): Tree) -> Planned<Node> {
     Ok(StageNode::over(brief.into(), None, children))
 }
 
+/// The plan of one task, ready to run.
+pub fn equip(plan: Node, equipment: Equipment) -> Planned<Node> {
+    let equipped = plan.transform_up(|node| {
+        let Some(stage) = node.downcast_ref::<StageNode>() else { return Ok(Transformed::no(node)) };
+        Ok(Transformed::yes(StageNode::over(stage.brief.clone(), Some(equipment.clone()), stage.children.clone())))
+    });
+    Ok(equipped?.data)
+}
+
 struct StageNode {
     /// The order and the stage, as JSON. Only executors read it.
     brief: Arc<[u8]>,
-    bench: Option<Arc<Bench>>,
+    equipment: Option<Equipment>,
     children: Vec<Node>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl StageNode {
-    fn over(brief: Arc<[u8]>, bench: Option<Arc<Bench>>, children: Vec<Node>) -> Node {
+    fn over(brief: Arc<[u8]>, equipment: Option<Equipment>, children: Vec<Node>) -> Node {
         let tasks = children.first().map_or(0, |child| child.properties().output_partitioning().partition_count());
         let (rows, partitioning) =
             (EquivalenceProperties::new(SCHEMA.clone()), Partitioning::UnknownPartitioning(tasks));
         let properties = PlanProperties::new(rows, partitioning, EmissionType::Incremental, Boundedness::Bounded);
-        Arc::new(Self { brief, bench, children, properties: properties.into(), metrics: Default::default() })
+        Arc::new(Self { brief, equipment, children, properties: properties.into(), metrics: Default::default() })
     }
 }
 
@@ -115,17 +126,8 @@ impl DisplayAs for StageNode {
     }
 }
 
-/// Ballista cancels a task by dropping its stream, and this with it.
-struct Running(mpsc::Receiver<Planned<RecordBatch>>, Arc<Control>);
-
-fn cancelled() -> Error {
+pub fn cancelled() -> Error {
     Code::Unavailable.because("The task was cancelled.")
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.1.stop(cancelled());
-    }
 }
 
 impl ExecutionPlan for StageNode {
@@ -149,7 +151,7 @@ impl ExecutionPlan for StageNode {
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Node>) -> Planned<Node> {
-        Ok(Self::over(self.brief.clone(), self.bench.clone(), children))
+        Ok(Self::over(self.brief.clone(), self.equipment.clone(), children))
     }
 
     /// Otherwise Ballista's planner would put a shuffle of its own choosing under the node.
@@ -162,12 +164,12 @@ impl ExecutionPlan for StageNode {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Planned<SendableRecordBatchStream> {
-        let bench = self.bench.clone().ok_or_else(|| internal_datafusion_err!("only an executor runs tasks"))?;
+        let (bench, control) =
+            self.equipment.clone().ok_or_else(|| internal_datafusion_err!("only an executor runs tasks"))?;
         let (brief, children, runtime) = (self.brief.clone(), self.children.clone(), Handle::current());
         let metric = || MetricBuilder::new(&self.metrics);
         let (sent, spilled) = (metric().output_bytes(partition), metric().spilled_bytes(partition));
-        let ((sender, receiver), control) = (mpsc::channel(2), Arc::<Control>::default());
-        let running = Running(receiver, control.clone());
+        let (sender, mut receiver) = mpsc::channel(2);
         tokio::task::spawn_blocking(move || {
             // Ballista must see a failed fetch as it is, to run the lost executor's tasks again.
             let upstream = Mutex::new(None);
@@ -194,13 +196,13 @@ impl ExecutionPlan for StageNode {
                 _ = sender.blocking_send(Err(upstream.into_inner().unwrap_or_else(|| to_text(&error))));
             }
         });
-        let batches = futures::stream::unfold(running, async |mut running| Some((running.0.recv().await?, running)));
+        let batches = futures::stream::poll_fn(move |cx| receiver.poll_recv(cx));
         Ok(Box::pin(RecordBatchStreamAdapter::new(SCHEMA.clone(), batches)))
     }
 }
 
 #[derive(Debug)]
-struct Codec(Option<Arc<Bench>>);
+struct Codec;
 
 impl PhysicalExtensionCodec for Codec {
     fn try_decode(
@@ -210,7 +212,7 @@ impl PhysicalExtensionCodec for Codec {
         _: &TaskContext,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Planned<Node> {
-        Ok(StageNode::over(brief.into(), self.0.clone(), children.into()))
+        Ok(StageNode::over(brief.into(), None, children.into()))
     }
 
     fn try_encode(&self, node: Node, out: &mut Vec<u8>, _: &dyn PhysicalProtoConverterExtension) -> Planned<()> {
@@ -220,8 +222,10 @@ impl PhysicalExtensionCodec for Codec {
     }
 }
 
-/// Sends Ballista's nodes and ours. An executor passes its `bench`.
-pub fn codec(bench: Option<Bench>) -> Arc<dyn PhysicalExtensionCodec> {
-    let ours = Arc::new(Codec(bench.map(Arc::new)));
-    Arc::new(ComposedPhysicalExtensionCodec::new(vec![ours, Arc::new(BallistaPhysicalExtensionCodec::default())]))
+/// Sends Ballista's nodes and ours.
+pub fn codec() -> Arc<dyn PhysicalExtensionCodec> {
+    Arc::new(ComposedPhysicalExtensionCodec::new(vec![
+        Arc::new(Codec),
+        Arc::new(BallistaPhysicalExtensionCodec::default()),
+    ]))
 }

@@ -11,6 +11,7 @@ use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
 use ballista_scheduler::scheduler_process::start_server;
 use url::Url;
 
+use super::launcher::Launcher;
 use super::node;
 use super::task::Bench;
 use crate::model::{Code, Result};
@@ -46,7 +47,7 @@ pub async fn schedule(Address { listen, host }: Address, executor_timeout: Durat
         task_distribution: TaskDistributionPolicy::RoundRobin,
         executor_timeout_seconds: executor_timeout.as_secs().max(2),
         expire_dead_executor_interval_seconds: 1,
-        override_physical_codec: Some(node::codec(None)),
+        override_physical_codec: Some(node::codec()),
         ..SchedulerConfig::default()
     };
     tracing::info!(url = format!("http://{listen}"), "scheduling");
@@ -74,7 +75,8 @@ pub async fn execute(Executor { scheduler, address, task_port, work_dir, slots, 
         executor_heartbeat_interval_seconds: 1,
         // Ballista's shuffle buffers get a quarter, and our operators the rest.
         memory_pool_size: Some(memory as u64 / 4),
-        override_physical_codec: Some(node::codec(Some(Bench { work_dir, memory: memory / 4 * 3 / slots }))),
+        override_execution_engine: Some(Arc::new(Launcher(Bench { work_dir, memory: memory / 4 * 3 / slots }.into()))),
+        override_physical_codec: Some(node::codec()),
         ..ExecutorProcessConfig::default()
     };
     tracing::info!(%scheduler, slots, memory_limit = memory, "executing");
