@@ -24,7 +24,12 @@ pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
             Some("svg") => "image/svg+xml",
             _ => "text/javascript; charset=utf-8",
         };
-        let headers = [(CONTENT_TYPE, media), (CONTENT_SECURITY_POLICY, POLICY), (CACHE_CONTROL, "no-cache"), (REFERRER_POLICY, "no-referrer")];
+        let headers = [
+            (CONTENT_TYPE, media),
+            (CONTENT_SECURITY_POLICY, POLICY),
+            (CACHE_CONTROL, "no-cache"),
+            (REFERRER_POLICY, "no-referrer"),
+        ];
         let file = get(async move || (headers, text));
         let router = if name == "index.html" { router.route("/", file.clone()) } else { router };
         router.route(&format!("/dashboard/{name}"), file)

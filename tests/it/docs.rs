@@ -81,10 +81,9 @@ fn run_page(path: &str) {
     std::os::unix::fs::symlink(in_project("examples"), folder.path().join("examples")).unwrap();
     let (blocks, mut ran): (Vec<_>, _) = (page.split("```").skip(1).step_by(2).collect(), 0);
     for (n, block) in blocks.iter().enumerate() {
-        let Some(script) = block
-            .strip_prefix("sh\n")
-            .filter(|script| ["localhost:8080", "examples/hadoop/", "run-job"].iter().any(|call| script.contains(call)))
-        else {
+        let Some(script) = block.strip_prefix("sh\n").filter(|script| {
+            ["localhost:8080", "examples/hadoop/", "run-job"].iter().any(|call| script.contains(call))
+        }) else {
             continue;
         };
         let mut shell = Command::new("bash");

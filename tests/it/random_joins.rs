@@ -65,7 +65,10 @@ fn joins_that_must_spill_give_them_too() {
     let app = App::start(&["--memory-limit", "256KiB"]);
     let jobs = run_trials(&app, 25, 1200, &["auto", "partitioned", "sort_merge"], "embedded");
     for job in jobs.iter().filter(|job| job["inputs"].as_array().unwrap().iter().all(|input| input["rows"] == 1200)) {
-        assert!(job["spilled_bytes"].as_u64() > Some(0) || job["spec"]["limit"] == 0, "{job}");
+        // These hold nothing of the right side but its keys, which fit.
+        let filters = |join: &Value| join["type"] == "semi" || join["type"] == "anti";
+        let light = job["spec"]["limit"] == 0 || job["spec"]["joins"].as_array().unwrap().iter().all(filters);
+        assert!(light || job["spilled_bytes"].as_u64() > Some(0), "{job}");
     }
     assert!(jobs.iter().filter(|job| job["spilled_bytes"] != 0).count() * 2 > jobs.len());
     assert_eq!(app.count_files("temp"), 0);

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::{DataType, Field, Float64Type, Int64Type};
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, DataFusionError, Result, exec_err};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
+use datafusion::common::{DFSchema, DataFusionError, Result, ScalarValue, exec_err};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{
     BinaryExpr, Cast, ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, TryCast, Volatility, cast,
     create_udf,
 };
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use crate::formats::arrays;
 use crate::model::{Code, Type};
@@ -79,7 +80,7 @@ fn coalesce(arguments: &[ColumnarValue]) -> Result<ColumnarValue> {
     if arguments.iter().any(|value| matches!(value, ColumnarValue::Array(_))) {
         return Ok(ColumnarValue::Array(filled));
     }
-    datafusion::common::ScalarValue::try_from_array(&filled, 0).map(ColumnarValue::Scalar)
+    ScalarValue::try_from_array(&filled, 0).map(ColumnarValue::Scalar)
 }
 
 fn nonzero(arguments: &[ColumnarValue]) -> Result<ColumnarValue> {
@@ -97,8 +98,36 @@ fn call(name: &str, arguments: Vec<Expr>, gives: DataType, schema: &DFSchema, bo
     Ok(create_udf(name, types, gives, Volatility::Immutable, body).call(arguments))
 }
 
+/// Types each step and then guards it, since a guard may change the type that the next step sees.
 pub fn guard(expr: Expr, schema: &DFSchema) -> Result<Expr> {
-    expr.transform_up(|expr| guard_step(expr, schema).map(Transformed::yes)).map(|guarded| guarded.data)
+    let mut typing = TypeCoercionRewriter::new(schema);
+    let step = |mut expr| {
+        let places = decimal_places(&expr);
+        if let (Some(_), Expr::ScalarFunction(ScalarFunction { args, .. })) = (places, &mut expr)
+            && let DataType::Decimal128(_, scale) = args[0].get_type(schema)?
+        {
+            // Rounding 9.5 up needs one more digit.
+            args[0] = cast(std::mem::take(&mut args[0]), DataType::Decimal128(38, scale));
+        }
+        let guarded = guard_step(typing.f_up(expr)?.data, schema)?;
+        Ok(Transformed::yes(match places {
+            Some(places) if guarded.get_type(schema)?.is_decimal() => cast(guarded, DataType::Decimal128(38, places)),
+            _ => guarded,
+        }))
+    };
+    Ok(expr.transform_up(step)?.data)
+}
+
+/// The decimals that PostgreSQL shows of a rounded number. DataFusion keeps those that it had, as zeros.
+fn decimal_places(expr: &Expr) -> Option<i8> {
+    let Expr::ScalarFunction(function) = expr else { return None };
+    match (function.name(), &function.args[..]) {
+        ("round" | "trunc" | "ceil" | "floor", [_]) => Some(0),
+        ("round" | "trunc", [_, Expr::Literal(ScalarValue::Int64(Some(places @ ..=30)), _)]) => {
+            Some((*places).max(0) as i8)
+        }
+        _ => None,
+    }
 }
 
 fn guard_step(expr: Expr, schema: &DFSchema) -> Result<Expr> {

@@ -11,7 +11,6 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, DataFusionError};
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::Operator;
-use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion::physical_expr::expressions::BinaryExpr;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, split_conjunction};
@@ -69,8 +68,7 @@ fn plan(
     let planned = || {
         let named = DFSchema::try_from(schema.clone())?;
         let logical = SESSION.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, &named)?;
-        let typed = logical.rewrite(&mut TypeCoercionRewriter::new(&named))?.data;
-        let checked = SESSION.create_physical_expr(guards::guard(typed, &named)?, &named)?.transform_up(|step| {
+        let checked = SESSION.create_physical_expr(guards::guard(logical, &named)?, &named)?.transform_up(|step| {
             let checked = step.downcast_ref::<BinaryExpr>().map(|binary| binary.clone().with_fail_on_overflow(true));
             Ok(checked.map_or(Transformed::no(step), |checked| Transformed::yes(Arc::new(checked) as _)))
         })?;
