@@ -27,7 +27,9 @@ def polls(server: Server) -> None:
 
 def small_jobs(server: Server) -> None:
     for name in ("a", "b"):
-        server.call("PUT", f"/v1/datasets/{name}", (f"id,{name}\n" + "".join(f"{n},{name}{n}\n" for n in range(100))).encode())
+        server.call(
+            "PUT", f"/v1/datasets/{name}", (f"id,{name}\n" + "".join(f"{n},{name}{n}\n" for n in range(100))).encode()
+        )
 
     def join(_: int) -> None:
         job = server.run({"from": "a", "joins": [{"dataset": "b", "on": "id"}]})
@@ -37,7 +39,9 @@ def small_jobs(server: Server) -> None:
         for part in range(1, 5):
             seconds = timed(lambda: list(pool.map(join, range(JOBS // 4))))
             files, resident = len(os.listdir(f"/proc/{server.process.pid}/fd")), status(server.process.pid, "VmRSS")
-            print(f"After {part * JOBS // 4} small jobs, none failed: {JOBS / 4 / seconds:.0f} a second, {resident} MiB, {files} open files.")
+            print(
+                f"After {part * JOBS // 4} small jobs, none failed: {JOBS / 4 / seconds:.0f} a second, {resident} MiB, {files} open files."
+            )
 
 
 def long_list(server: Server) -> None:

@@ -1,8 +1,9 @@
-"""Runs the benchmarks that are named, or all of them, and prints Markdown tables."""
+"""Runs the benchmarks that are named, or all but the cluster's, and prints Markdown tables."""
 
 import argparse
 from pathlib import Path
 
+import cluster
 import load
 import memory
 import speed
@@ -11,7 +12,7 @@ import tables
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("suites", nargs="*", default=["speed", "memory", "load"], help="speed, memory or load")
+    parser.add_argument("suites", nargs="*", default=["speed", "memory", "load"], help="speed, memory, load or cluster")
     parser.add_argument("--work", type=Path, required=True, help="where the tables and results go")
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--runs", type=int, default=3)
@@ -26,6 +27,8 @@ def main() -> None:
         memory.run(folder, options.rows, options.only)
     if "load" in options.suites:
         load.run(folder)
+    if "cluster" in options.suites:
+        cluster.run(folder, options.runs)
 
 
 if __name__ == "__main__":

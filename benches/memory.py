@@ -4,6 +4,7 @@ import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import peers
 import tables
@@ -17,7 +18,7 @@ def case(title: str, folder: Path, left: str, right: str, jobs: int = 1) -> None
     spec = {"from": left, "joins": [{"dataset": right, "on": "id3"}]}
     with Server(folder, "--memory-limit", LIMIT) as server, ThreadPoolExecutor(jobs) as pool:
         uploads = sum(timed(lambda name=name: server.upload(name)) for name in (left, right))  # type: ignore[misc]
-        done = []
+        done: list[dict[str, Any]] = []
         seconds = timed(lambda: done.extend(pool.map(server.run, [spec] * jobs)))
         curl("-o", os.devnull, server.url + done[0]["result"]["url"])
         rows, spilled = done[0]["result"]["rows"], done[0]["spilled_bytes"] >> 20
@@ -26,7 +27,12 @@ def case(title: str, folder: Path, left: str, right: str, jobs: int = 1) -> None
 
 def run(folder: Path, rows: int, only: str) -> None:
     print(f"\n| at {LIMIT} | rows | uploads, s | job, s | peak, MiB | spilled, MiB |\n|" + " --- |" * 6)
-    cases = [("q5", "x", "big", 1), ("skew left", "skewed", "big", 1), ("skew right", "big", "skewed", 1), ("four at once", "x", "big", 4)]
+    cases = [
+        ("q5", "x", "big", 1),
+        ("skew left", "skewed", "big", 1),
+        ("skew right", "big", "skewed", 1),
+        ("four at once", "x", "big", 4),
+    ]
     for title, left, right, jobs in cases:
         if re.search(only, title):
             case(title, folder, left, right, jobs)

@@ -69,7 +69,9 @@ def chdb(query: Query, folder: Path, source: str, out: Path) -> Work:
     forms = {"csv": "CSVWithNames", "parquet": "Parquet", "own": "Native"}
     for name in query.tables:
         if source == "own" and not (folder / f"{name}.own").exists():
-            session.query(f"INSERT INTO FUNCTION file('{folder}/{name}.own', Native) SELECT * FROM file('{folder}/{name}.csv')")
+            session.query(
+                f"INSERT INTO FUNCTION file('{folder}/{name}.own', Native) SELECT * FROM file('{folder}/{name}.csv')"
+            )
     select = sql(query, folder, lambda name: f"file('{folder}/{name}.{source}', {forms[source]})")
     return lambda: session.query(f"INSERT INTO FUNCTION file('{out}', {forms[out.suffix[1:]]}) {select}")
 

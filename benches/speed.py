@@ -10,8 +10,9 @@ from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
 
-import peers
 import polars as pl
+
+import peers
 from server import Server, curl, timed
 from tables import QUERIES
 
@@ -24,7 +25,10 @@ def fingerprint(path: Path) -> tuple[int, int]:
     """The count of rows, and a hash of them all that ignores their order and how numbers are spelled."""
     frame = pl.scan_csv(path, null_values=["\\N", ""]) if path.suffix == ".csv" else pl.scan_parquet(path)
     schema = frame.collect_schema()
-    cells = [(pl.col(n).cast(pl.Float64) * 1e6).round().cast(pl.Int64) if t.is_numeric() else pl.col(n) for n, t in schema.items()]
+    cells = [
+        (pl.col(n).cast(pl.Float64) * 1e6).round().cast(pl.Int64) if t.is_numeric() else pl.col(n)
+        for n, t in schema.items()
+    ]
     row = pl.struct(cell.alias(str(n)) for n, cell in enumerate(cells))
     count, total = frame.select(pl.len(), (row.hash() % 2**32).sum().alias("sum")).collect(engine="streaming").row(0)
     return count, total
@@ -53,7 +57,9 @@ def joind(mode: str, name: str, folder: Path, out: Path, runs: int) -> tuple[flo
                 call = ["--form-string", f"spec={json.dumps(query.spec())}", *files, "-o", out, f"{server.url}/v1/join"]
                 times.append(timed(partial(curl, *call)))
             else:
-                times.append(job_seconds(server, query.spec(output={"format": out.suffix[1:]}), out if run == runs - 1 else None))
+                times.append(
+                    job_seconds(server, query.spec(output={"format": out.suffix[1:]}), out if run == runs - 1 else None)
+                )
         return median(times), server.peak()
 
 
@@ -109,12 +115,16 @@ def extras(folder: Path, runs: int) -> None:
             server.upload(table)
         for name in FIVE:
             options = [{}, {"keep_order": True}] + [{"report": True}] * (name in ("q2", "q5"))
-            plain, *others = (median(job_seconds(server, QUERIES[name].spec(**o)) for _ in range(runs)) for o in options)
+            plain, *others = (
+                median(job_seconds(server, QUERIES[name].spec(**o)) for _ in range(runs)) for o in options
+            )
             print(name, *(f"{next(iter(o))} {t / plain:.2f}×" for o, t in zip(options[1:], others, strict=True)))
         for table in ("a", "b"):
             (folder / f"{table}.csv").write_text(f"id,{table}\n" + "".join(f"{n},{table}{n}\n" for n in range(1000)))
         call = [f"-Fa=@{folder}/a.csv", f"-Fb=@{folder}/b.csv", "-Fon=id", "-o", os.devnull, "-w%{time_total}"]
-        print(f"Two files of 1,000 rows in one call: {median(float(curl(*call, f'{server.url}/v1/join')) for _ in range(50)) * 1e3:.1f} ms.")
+        print(
+            f"Two files of 1,000 rows in one call: {median(float(curl(*call, f'{server.url}/v1/join')) for _ in range(50)) * 1e3:.1f} ms."
+        )
 
 
 def draw(cold: dict[str, dict[str, float]], path: Path) -> None:
@@ -124,8 +134,19 @@ def draw(cold: dict[str, dict[str, float]], path: Path) -> None:
     axes = figure.subplots()
     colours = ["#0b6bcb", "#c9a227", "#7f8c8d", "#b5651d", "#a9b7c0"]
     for n, (who, colour) in enumerate(zip(next(iter(cold.values())), colours, strict=False)):
-        axes.bar([q + (n - 2) * 0.17 for q in range(len(cold))], [line[who] for line in cold.values()], 0.16, label=who, color=colour)
-    axes.set(xticks=range(len(cold)), xticklabels=list(cold), ylabel="seconds (less is better)", title="CSV files to a CSV file")
+        axes.bar(
+            [q + (n - 2) * 0.17 for q in range(len(cold))],
+            [line[who] for line in cold.values()],
+            0.16,
+            label=who,
+            color=colour,
+        )
+    axes.set(
+        xticks=range(len(cold)),
+        xticklabels=list(cold),
+        ylabel="seconds (less is better)",
+        title="CSV files to a CSV file",
+    )
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, ncols=2, loc="upper left")
     figure.savefig(path, dpi=110)
@@ -148,8 +169,16 @@ def run(folder: Path, runs: int, only: str, names: list[str], chart: Path | None
             assert fingerprint(out) == expected, f"{peer} and joind disagree on {mode} {name}"
             best = min(best, line[peer][0])
         out.unlink()
-        times[mode][name], leads[mode, name] = {who: seconds for who, (seconds, _) in line.items()}, best / line["joind"][0]
-        print(f"| {mode} {name} |", *(f"{s:.2f} ({m}) |" for s, m in line.values()), f"{leads[mode, name]:.2f}× | {least:.2f} |", flush=True)
+        times[mode][name], leads[mode, name] = (
+            {who: seconds for who, (seconds, _) in line.items()},
+            best / line["joind"][0],
+        )
+        print(
+            f"| {mode} {name} |",
+            *(f"{s:.2f} ({m}) |" for s, m in line.values()),
+            f"{leads[mode, name]:.2f}× | {least:.2f} |",
+            flush=True,
+        )
     for mode in (mode for mode in ("cold", "warm") if names and all((mode, q) in leads for q in FIVE)):
         print(f"\nGeometric mean of the {mode} leads, q1 to q5: {geometric_mean(leads[mode, q] for q in FIVE):.2f}×")
     if chart:

@@ -54,7 +54,9 @@ def write(path: Path, rng: np.random.Generator, rows: int, pools: list[np.ndarra
 
 def write_wide(folder: Path, rng: np.random.Generator, rows: int) -> None:
     """50 columns. A third of the text cells need quotes, and some are not ASCII."""
-    words = pl.Series(["Oslo", "Zürich", "Lund, Skåne", "Riga", "São Paulo", 'the "old" mill', "Graz", "Cork", "Rue 9, Lyon"])
+    words = pl.Series(
+        ["Oslo", "Zürich", "Lund, Skåne", "Riga", "São Paulo", 'the "old" mill', "Graz", "Cork", "Rue 9, Lyon"]
+    )
 
     def key(picks: np.ndarray) -> dict[str, pl.Series]:
         return {"region": "Süd-" + pl.Series(picks % 50).cast(str), "code": "C" + pl.Series(picks // 50).cast(str)}
@@ -66,7 +68,9 @@ def write_wide(folder: Path, rng: np.random.Generator, rows: int) -> None:
         columns[f"amount{n}"] = pl.Series((rng.random(rows) * 1000).round(2))
     pl.DataFrame(columns).write_csv(folder / "wide.csv", float_precision=2)
     known = rng.permutation(rows // 10)[: rows * 9 // 100]
-    pl.DataFrame(key(known) | {"label": words.gather(known % len(words)), "rank": known}).write_csv(folder / "lookup.csv")
+    pl.DataFrame(key(known) | {"label": words.gather(known % len(words)), "rank": known}).write_csv(
+        folder / "lookup.csv"
+    )
 
 
 def make(work: Path, rows: int, only_q5: bool = False) -> Path:
@@ -90,6 +94,8 @@ def make(work: Path, rows: int, only_q5: bool = False) -> Path:
         x = pl.read_csv(folder / "x.csv")
         hot = int(right[2][0])
         x = x.with_columns(id3=pl.when(pl.col("id3") != hot).then("id3").otherwise(0))
-        x.with_columns(id3=pl.when(pl.int_range(rows) % 2 == 0).then(hot).otherwise("id3")).write_csv(folder / "skewed.csv")
+        x.with_columns(id3=pl.when(pl.int_range(rows) % 2 == 0).then(hot).otherwise("id3")).write_csv(
+            folder / "skewed.csv"
+        )
     (folder / "done").touch()
     return folder

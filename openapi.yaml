@@ -1,0 +1,2814 @@
+openapi: 3.1.0
+info:
+  title: joind
+  description: 'Joins as an HTTP service: upload tables, submit a join, poll it and download the result.'
+  license:
+    name: Apache-2.0
+    identifier: Apache-2.0
+  version: 0.1.0
+paths:
+  /healthz:
+    get:
+      tags:
+      - monitoring
+      summary: Whether the process is alive
+      operationId: get_health
+      responses:
+        '200':
+          description: Alive
+          content:
+            text/plain:
+              schema:
+                type: string
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /metrics:
+    get:
+      tags:
+      - monitoring
+      summary: Metrics for Prometheus
+      operationId: get_metrics
+      responses:
+        '200':
+          description: The metrics
+          content:
+            text/plain:
+              schema:
+                type: string
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /readyz:
+    get:
+      tags:
+      - monitoring
+      summary: Whether the server takes work
+      operationId: get_readiness
+      responses:
+        '200':
+          description: Ready
+          content:
+            text/plain:
+              schema:
+                type: string
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/datasets:
+    get:
+      tags:
+      - datasets
+      summary: List datasets, newest first
+      operationId: list_datasets
+      parameters:
+      - name: limit
+        in: query
+        description: From 1 to 10,000.
+        required: false
+        schema:
+          type: integer
+      - name: cursor
+        in: query
+        description: The next of an earlier answer.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: A page
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/List_Dataset'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    post:
+      tags:
+      - datasets
+      summary: Upload a file as a new dataset
+      operationId: create_dataset
+      parameters:
+      - name: name
+        in: query
+        required: false
+        schema:
+          type: string
+      - name: ttl
+        in: query
+        description: Makes the dataset expire after this time, such as 7d.
+        required: false
+        schema:
+          type: string
+      - name: format
+        in: query
+        description: 'csv, json, parquet, avro, arrow or xlsx. Default: from the content.'
+        required: false
+        schema:
+          type: string
+      - name: delimiter
+        in: query
+        description: 'Any text, or tab or semicolon. Default: detected.'
+        required: false
+        schema:
+          type: string
+      - name: quote
+        in: query
+        description: 'One character, or none. Default: ".'
+        required: false
+        schema:
+          type: string
+      - name: header
+        in: query
+        description: 'true or false. Default: detected.'
+        required: false
+        schema:
+          type: string
+      - name: columns
+        in: query
+        description: Names, separated by commas. Implies header=false.
+        required: false
+        schema:
+          type: string
+      - name: skip_rows
+        in: query
+        description: 'Lines above the table. Default: detected.'
+        required: false
+        schema:
+          type: string
+      - name: skip_footer
+        in: query
+        description: Lines below the table.
+        required: false
+        schema:
+          type: string
+      - name: trim
+        in: query
+        description: false keeps the spaces around unquoted cells.
+        required: false
+        schema:
+          type: string
+      - name: 'null'
+        in: query
+        description: One more spelling of null. May repeat.
+        required: false
+        schema:
+          type: string
+      - name: type.COLUMN
+        in: query
+        description: The type of the column COLUMN, such as type.zip=text.
+        required: false
+        schema:
+          type: string
+      - name: infer
+        in: query
+        description: false makes every column without a type text.
+        required: false
+        schema:
+          type: string
+      - name: decimal
+        in: query
+        description: The decimal mark, . or ,. decimal.COLUMN sets one column.
+        required: false
+        schema:
+          type: string
+      - name: date_format
+        in: query
+        description: Such as %d/%m/%Y. date_format.COLUMN sets one column.
+        required: false
+        schema:
+          type: string
+      - name: encoding
+        in: query
+        description: 'A WHATWG label, such as windows-1252. Default: UTF-8, or the byte-order mark''s.'
+        required: false
+        schema:
+          type: string
+      - name: on_bad_row
+        in: query
+        description: fail, or skip to keep bad rows under /rejects.
+        required: false
+        schema:
+          type: string
+      - name: sheet
+        in: query
+        description: 'The name of an xlsx sheet. Default: the first with data.'
+        required: false
+        schema:
+          type: string
+      requestBody:
+        content:
+          application/octet-stream:
+            schema:
+              $ref: '#/components/schemas/FileBytes'
+        required: true
+      responses:
+        '201':
+          description: The dataset
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Dataset'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/datasets/{ref}:
+    get:
+      tags:
+      - datasets
+      summary: Get a dataset by its id or name
+      operationId: get_dataset
+      parameters:
+      - name: ref
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The dataset
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Dataset'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    put:
+      tags:
+      - datasets
+      summary: Upload a file under a name, in the place of any dataset that has it
+      operationId: put_dataset
+      parameters:
+      - name: ref
+        in: path
+        description: The name
+        required: true
+        schema:
+          type: string
+        example: users
+      - name: ttl
+        in: query
+        description: Makes the dataset expire after this time, such as 7d.
+        required: false
+        schema:
+          type: string
+      - name: format
+        in: query
+        description: 'csv, json, parquet, avro, arrow or xlsx. Default: from the content.'
+        required: false
+        schema:
+          type: string
+      - name: delimiter
+        in: query
+        description: 'Any text, or tab or semicolon. Default: detected.'
+        required: false
+        schema:
+          type: string
+      - name: quote
+        in: query
+        description: 'One character, or none. Default: ".'
+        required: false
+        schema:
+          type: string
+      - name: header
+        in: query
+        description: 'true or false. Default: detected.'
+        required: false
+        schema:
+          type: string
+      - name: columns
+        in: query
+        description: Names, separated by commas. Implies header=false.
+        required: false
+        schema:
+          type: string
+      - name: skip_rows
+        in: query
+        description: 'Lines above the table. Default: detected.'
+        required: false
+        schema:
+          type: string
+      - name: skip_footer
+        in: query
+        description: Lines below the table.
+        required: false
+        schema:
+          type: string
+      - name: trim
+        in: query
+        description: false keeps the spaces around unquoted cells.
+        required: false
+        schema:
+          type: string
+      - name: 'null'
+        in: query
+        description: One more spelling of null. May repeat.
+        required: false
+        schema:
+          type: string
+      - name: type.COLUMN
+        in: query
+        description: The type of the column COLUMN, such as type.zip=text.
+        required: false
+        schema:
+          type: string
+      - name: infer
+        in: query
+        description: false makes every column without a type text.
+        required: false
+        schema:
+          type: string
+      - name: decimal
+        in: query
+        description: The decimal mark, . or ,. decimal.COLUMN sets one column.
+        required: false
+        schema:
+          type: string
+      - name: date_format
+        in: query
+        description: Such as %d/%m/%Y. date_format.COLUMN sets one column.
+        required: false
+        schema:
+          type: string
+      - name: encoding
+        in: query
+        description: 'A WHATWG label, such as windows-1252. Default: UTF-8, or the byte-order mark''s.'
+        required: false
+        schema:
+          type: string
+      - name: on_bad_row
+        in: query
+        description: fail, or skip to keep bad rows under /rejects.
+        required: false
+        schema:
+          type: string
+      - name: sheet
+        in: query
+        description: 'The name of an xlsx sheet. Default: the first with data.'
+        required: false
+        schema:
+          type: string
+      requestBody:
+        content:
+          application/octet-stream:
+            schema:
+              $ref: '#/components/schemas/FileBytes'
+        required: true
+      responses:
+        '200':
+          description: Replaced, with a new id
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Dataset'
+        '201':
+          description: New
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Dataset'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    delete:
+      tags:
+      - datasets
+      summary: Delete a dataset
+      operationId: delete_dataset
+      parameters:
+      - name: ref
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        '204':
+          description: Deleted
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/datasets/{ref}/content:
+    get:
+      tags:
+      - datasets
+      summary: Download a dataset in any format
+      operationId: get_dataset_content
+      parameters:
+      - name: ref
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: format
+        in: query
+        description: csv, tsv, jsonl, json, parquet, avro, arrow or xlsx.
+        required: false
+        schema:
+          type: string
+      - name: header
+        in: query
+        description: true or false.
+        required: false
+        schema:
+          type: string
+      - name: delimiter
+        in: query
+        description: Any text, or tab or semicolon.
+        required: false
+        schema:
+          type: string
+      - name: 'null'
+        in: query
+        description: The text for null.
+        required: false
+        schema:
+          type: string
+      - name: quoting
+        in: query
+        description: needed or all.
+        required: false
+        schema:
+          type: string
+      - name: ragged
+        in: query
+        description: true leaves out the null cells at the end of a row.
+        required: false
+        schema:
+          type: string
+      - name: escape_formulas
+        in: query
+        description: true puts ' before text that a spreadsheet would run.
+        required: false
+        schema:
+          type: string
+      - name: compression
+        in: query
+        description: gzip or zstd for text; the format's own codecs for Parquet, Avro and Arrow.
+        required: false
+        schema:
+          type: string
+      - name: avro_schema
+        in: query
+        description: An Avro record schema, as JSON.
+        required: false
+        schema:
+          type: string
+      - name: partition_by
+        in: query
+        description: Column names, separated by commas.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The file
+          content:
+            application/octet-stream:
+              schema:
+                $ref: '#/components/schemas/FileBytes'
+            '*/*':
+              schema:
+                $ref: '#/components/schemas/FileBytes'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/datasets/{ref}/keys:
+    get:
+      tags:
+      - datasets
+      summary: Rank the likely keys of two datasets by their values
+      operationId: list_likely_keys
+      parameters:
+      - name: ref
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: with
+        in: query
+        description: The right dataset
+        required: true
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The best first
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/LikelyKeys'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/datasets/{ref}/links:
+    post:
+      tags:
+      - datasets
+      summary: Make a signed address from which a browser can download a dataset
+      operationId: create_dataset_link
+      parameters:
+      - name: ref
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: format
+        in: query
+        description: csv, tsv, jsonl, json, parquet, avro, arrow or xlsx.
+        required: false
+        schema:
+          type: string
+      - name: header
+        in: query
+        description: true or false.
+        required: false
+        schema:
+          type: string
+      - name: delimiter
+        in: query
+        description: Any text, or tab or semicolon.
+        required: false
+        schema:
+          type: string
+      - name: 'null'
+        in: query
+        description: The text for null.
+        required: false
+        schema:
+          type: string
+      - name: quoting
+        in: query
+        description: needed or all.
+        required: false
+        schema:
+          type: string
+      - name: ragged
+        in: query
+        description: true leaves out the null cells at the end of a row.
+        required: false
+        schema:
+          type: string
+      - name: escape_formulas
+        in: query
+        description: true puts ' before text that a spreadsheet would run.
+        required: false
+        schema:
+          type: string
+      - name: compression
+        in: query
+        description: gzip or zstd for text; the format's own codecs for Parquet, Avro and Arrow.
+        required: false
+        schema:
+          type: string
+      - name: avro_schema
+        in: query
+        description: An Avro record schema, as JSON.
+        required: false
+        schema:
+          type: string
+      - name: partition_by
+        in: query
+        description: Column names, separated by commas.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The link
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Link'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/datasets/{ref}/rejects:
+    get:
+      tags:
+      - datasets
+      summary: List the rows that `on_bad_row=skip` left out
+      operationId: list_rejects
+      parameters:
+      - name: ref
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: limit
+        in: query
+        description: From 1 to 10,000.
+        required: false
+        schema:
+          type: integer
+      - name: cursor
+        in: query
+        description: The next of an earlier answer.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: A page, in the order of the file
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/List_Reject'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/datasets/{ref}/rows:
+    get:
+      tags:
+      - datasets
+      summary: Page through a dataset's rows
+      operationId: get_dataset_rows
+      parameters:
+      - name: ref
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: offset
+        in: query
+        description: From 0.
+        required: false
+        schema:
+          type: integer
+      - name: limit
+        in: query
+        description: 'Up to 10,000. Default: 100.'
+        required: false
+        schema:
+          type: integer
+      - name: numbers
+        in: query
+        description: string makes every number a string, which keeps its digits in JavaScript.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: A page
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RowPage'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    post:
+      tags:
+      - datasets
+      summary: Append a file with the same columns, in any order
+      operationId: append_rows
+      parameters:
+      - name: ref
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: ttl
+        in: query
+        description: Makes the dataset expire after this time, such as 7d.
+        required: false
+        schema:
+          type: string
+      - name: format
+        in: query
+        description: 'csv, json, parquet, avro, arrow or xlsx. Default: from the content.'
+        required: false
+        schema:
+          type: string
+      - name: delimiter
+        in: query
+        description: 'Any text, or tab or semicolon. Default: detected.'
+        required: false
+        schema:
+          type: string
+      - name: quote
+        in: query
+        description: 'One character, or none. Default: ".'
+        required: false
+        schema:
+          type: string
+      - name: header
+        in: query
+        description: 'true or false. Default: detected.'
+        required: false
+        schema:
+          type: string
+      - name: columns
+        in: query
+        description: Names, separated by commas. Implies header=false.
+        required: false
+        schema:
+          type: string
+      - name: skip_rows
+        in: query
+        description: 'Lines above the table. Default: detected.'
+        required: false
+        schema:
+          type: string
+      - name: skip_footer
+        in: query
+        description: Lines below the table.
+        required: false
+        schema:
+          type: string
+      - name: trim
+        in: query
+        description: false keeps the spaces around unquoted cells.
+        required: false
+        schema:
+          type: string
+      - name: 'null'
+        in: query
+        description: One more spelling of null. May repeat.
+        required: false
+        schema:
+          type: string
+      - name: type.COLUMN
+        in: query
+        description: The type of the column COLUMN, such as type.zip=text.
+        required: false
+        schema:
+          type: string
+      - name: infer
+        in: query
+        description: false makes every column without a type text.
+        required: false
+        schema:
+          type: string
+      - name: decimal
+        in: query
+        description: The decimal mark, . or ,. decimal.COLUMN sets one column.
+        required: false
+        schema:
+          type: string
+      - name: date_format
+        in: query
+        description: Such as %d/%m/%Y. date_format.COLUMN sets one column.
+        required: false
+        schema:
+          type: string
+      - name: encoding
+        in: query
+        description: 'A WHATWG label, such as windows-1252. Default: UTF-8, or the byte-order mark''s.'
+        required: false
+        schema:
+          type: string
+      - name: on_bad_row
+        in: query
+        description: fail, or skip to keep bad rows under /rejects.
+        required: false
+        schema:
+          type: string
+      - name: sheet
+        in: query
+        description: 'The name of an xlsx sheet. Default: the first with data.'
+        required: false
+        schema:
+          type: string
+      requestBody:
+        content:
+          application/octet-stream:
+            schema:
+              $ref: '#/components/schemas/FileBytes'
+        required: true
+      responses:
+        '200':
+          description: The dataset
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Dataset'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/jobs:
+    get:
+      tags:
+      - jobs
+      summary: List jobs, newest first
+      operationId: list_jobs
+      parameters:
+      - name: status
+        in: query
+        required: false
+        schema:
+          $ref: '#/components/schemas/Status'
+      - name: limit
+        in: query
+        description: From 1 to 10,000.
+        required: false
+        schema:
+          type: integer
+      - name: cursor
+        in: query
+        description: The next of an earlier answer.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: A page
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/List_Job'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    post:
+      tags:
+      - jobs
+      summary: Submit a job
+      operationId: create_job
+      parameters:
+      - name: wait
+        in: query
+        description: Holds the answer until the job ends, for at most this many seconds, up to 60.
+        required: false
+        schema:
+          type: number
+      - name: Idempotency-Key
+        in: header
+        description: For 7 days, the same key and body give the same job.
+        required: false
+        schema:
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/JobSpec'
+        required: true
+      responses:
+        '202':
+          description: The job
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/jobs/{id}:
+    get:
+      tags:
+      - jobs
+      summary: Get a job
+      operationId: get_job
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: wait
+        in: query
+        description: Holds the answer until the job ends, for at most this many seconds, up to 60.
+        required: false
+        schema:
+          type: number
+      responses:
+        '200':
+          description: The job
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    delete:
+      tags:
+      - jobs
+      summary: Cancel a job, and remove it and its result
+      operationId: delete_job
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        '204':
+          description: Deleted
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/jobs/{id}/cancel:
+    post:
+      tags:
+      - jobs
+      summary: Cancel a job, unless it has ended
+      operationId: cancel_job
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The job
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/jobs/{id}/files:
+    get:
+      tags:
+      - results
+      summary: List the files of a result
+      operationId: list_result_files
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: limit
+        in: query
+        description: From 1 to 10,000.
+        required: false
+        schema:
+          type: integer
+      - name: cursor
+        in: query
+        description: The next of an earlier answer.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: A page
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/List_ResultFile'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/jobs/{id}/files/{path}:
+    get:
+      tags:
+      - results
+      summary: Download one file of a result
+      operationId: get_result_file
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: path
+        in: path
+        description: As the list gives it
+        required: true
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The file
+          content:
+            application/octet-stream:
+              schema:
+                $ref: '#/components/schemas/FileBytes'
+            '*/*':
+              schema:
+                $ref: '#/components/schemas/FileBytes'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/jobs/{id}/links:
+    post:
+      tags:
+      - results
+      summary: Make a signed address from which a browser can download a result
+      operationId: create_result_link
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      responses:
+        '200':
+          description: The link
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Link'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/jobs/{id}/report:
+    get:
+      tags:
+      - results
+      summary: Get a job's match report
+      operationId: get_report
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: wait
+        in: query
+        description: Holds the answer until the job ends, for at most this many seconds, up to 60.
+        required: false
+        schema:
+          type: number
+      responses:
+        '200':
+          description: One entry a join
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Report'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/jobs/{id}/result:
+    get:
+      tags:
+      - results
+      summary: Download a job's result
+      operationId: get_result
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: wait
+        in: query
+        description: Holds the answer until the job ends, for at most this many seconds, up to 60.
+        required: false
+        schema:
+          type: number
+      responses:
+        '200':
+          description: The file, or a zip where it is partitioned
+          content:
+            application/octet-stream:
+              schema:
+                $ref: '#/components/schemas/FileBytes'
+            '*/*':
+              schema:
+                $ref: '#/components/schemas/FileBytes'
+        '206':
+          description: The range that was asked for
+        '304':
+          description: The client has it already
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/jobs/{id}/rows:
+    get:
+      tags:
+      - results
+      summary: Page through the first 100,000 rows of a result
+      operationId: get_result_rows
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: offset
+        in: query
+        description: From 0.
+        required: false
+        schema:
+          type: integer
+      - name: limit
+        in: query
+        description: 'Up to 10,000. Default: 100.'
+        required: false
+        schema:
+          type: integer
+      - name: numbers
+        in: query
+        description: string makes every number a string, which keeps its digits in JavaScript.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: A page
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RowPage'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/join:
+    post:
+      tags:
+      - join
+      summary: Join files in one call
+      operationId: join_files
+      requestBody:
+        content:
+          multipart/form-data:
+            schema:
+              $ref: '#/components/schemas/JoinForm'
+        required: true
+      responses:
+        '200':
+          description: The result
+          headers:
+            Joind-Warnings:
+              schema:
+                type: string
+              description: The codes of any warnings
+          content:
+            application/octet-stream:
+              schema:
+                $ref: '#/components/schemas/FileBytes'
+            '*/*':
+              schema:
+                $ref: '#/components/schemas/FileBytes'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/plans:
+    post:
+      tags:
+      - jobs
+      summary: Check a job and show what it would do, without running it
+      operationId: create_plan
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/JobSpec'
+        required: true
+      responses:
+        '200':
+          description: The plan
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Plan'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+components:
+  schemas:
+    AsofSpec:
+      type: object
+      required:
+      - left
+      - right
+      properties:
+        left:
+          $ref: '#/components/schemas/KeySide'
+        right:
+          $ref: '#/components/schemas/KeySide'
+        direction:
+          $ref: '#/components/schemas/Direction'
+        tolerance:
+          description: 'The largest distance: a number, or a time such as "10m".'
+      additionalProperties: false
+    Code:
+      type: string
+      description: A stable name for what went wrong.
+      enum:
+      - invalid_request
+      - unauthorized
+      - forbidden
+      - not_found
+      - method_not_allowed
+      - request_timeout
+      - name_taken
+      - job_not_finished
+      - no_result
+      - result_expired
+      - too_large
+      - range_not_satisfiable
+      - empty_file
+      - bad_encoding
+      - bad_row
+      - bad_value
+      - bad_file
+      - schema_mismatch
+      - unknown_dataset
+      - unknown_column
+      - ambiguous_column
+      - incompatible_keys
+      - invalid_expression
+      - invalid_job
+      - idempotency_conflict
+      - expectation_failed
+      - too_many_rows
+      - out_of_memory
+      - timed_out
+      - queue_full
+      - internal
+      - unavailable
+      - storage_full
+    ColumnInfo:
+      type: object
+      required:
+      - name
+      - type
+      properties:
+        name:
+          type: string
+        type:
+          $ref: '#/components/schemas/Kind'
+        nulls:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: Known for datasets only.
+          minimum: 0
+    Compression:
+      type: string
+      enum:
+      - none
+      - gzip
+      - zstd
+      - snappy
+      - lz4
+      - brotli
+      - deflate
+      - bzip2
+      - xz
+    Computed:
+      type: object
+      required:
+      - expr
+      properties:
+        expr:
+          type: string
+      additionalProperties: false
+    Dataset:
+      type: object
+      required:
+      - id
+      - created_at
+      - rows
+      - bytes
+      - rejected_rows
+      - columns
+      - read
+      - warnings
+      properties:
+        id:
+          type: string
+          format: uuid
+        name:
+          type:
+          - string
+          - 'null'
+        created_at:
+          type: string
+          format: date-time
+        expires_at:
+          type:
+          - string
+          - 'null'
+          format: date-time
+        rows:
+          type: integer
+          format: int64
+          minimum: 0
+        bytes:
+          type: integer
+          format: int64
+          description: As stored.
+          minimum: 0
+        rejected_rows:
+          type: integer
+          format: int64
+          minimum: 0
+        columns:
+          type: array
+          items:
+            $ref: '#/components/schemas/ColumnInfo'
+        read:
+          $ref: '#/components/schemas/ReadUsed'
+        warnings:
+          type: array
+          items:
+            $ref: '#/components/schemas/Warning'
+      example:
+        id: 6f1c1e0e-8d0a-4a57-9a0e-3c5d1f2b7a10
+        name: users
+        created_at: 2026-01-31T09:30:00Z
+        expires_at: null
+        rows: 6
+        bytes: 96
+        rejected_rows: 0
+        columns:
+        - name: id
+          type: integer
+          nulls: 0
+        read:
+          format: csv
+          delimiter: ','
+          header: true
+        warnings: []
+    Direction:
+      type: string
+      enum:
+      - backward
+      - forward
+      - nearest
+    EngineChoice:
+      type: string
+      enum:
+      - auto
+      - embedded
+      - cluster
+    Example:
+      type: object
+      required:
+      - left
+      - right
+      properties:
+        left:
+          $ref: '#/components/schemas/KeyValues'
+        right:
+          $ref: '#/components/schemas/KeyValues'
+    FileBytes:
+      type: string
+      format: binary
+      description: The bytes of a file.
+    Format:
+      type: string
+      enum:
+      - csv
+      - tsv
+      - jsonl
+      - json
+      - parquet
+      - avro
+      - arrow
+      - xlsx
+      - none
+    FromSpec:
+      oneOf:
+      - type: string
+      - $ref: '#/components/schemas/InputSpec'
+      description: A dataset's name or id, or an input with an alias and a filter.
+    InputFormat:
+      type: string
+      enum:
+      - csv
+      - json
+      - parquet
+      - avro
+      - arrow
+      - xlsx
+    InputSpec:
+      type: object
+      required:
+      - dataset
+      properties:
+        dataset:
+          type: string
+        as:
+          type:
+          - string
+          - 'null'
+        where:
+          type:
+          - string
+          - 'null'
+          description: A SQL condition that applies before the join.
+      additionalProperties: false
+    Job:
+      type: object
+      required:
+      - id
+      - status
+      - progress
+      - attempts
+      - spec
+      - warnings
+      - created_at
+      - inputs
+      - joins
+      - spilled_bytes
+      properties:
+        id:
+          type: string
+          format: uuid
+        status:
+          $ref: '#/components/schemas/Status'
+        progress:
+          type: number
+          format: double
+          description: From 0 to 1.
+        attempts:
+          type: integer
+          format: int32
+          minimum: 0
+        spec:
+          type: object
+          description: The body that was submitted.
+          additionalProperties: {}
+          propertyNames:
+            type: string
+        error:
+          oneOf:
+          - $ref: '#/components/schemas/Problem'
+          - type: 'null'
+        warnings:
+          type: array
+          items:
+            $ref: '#/components/schemas/Warning'
+        created_at:
+          type: string
+          format: date-time
+        started_at:
+          type:
+          - string
+          - 'null'
+          format: date-time
+        finished_at:
+          type:
+          - string
+          - 'null'
+          format: date-time
+        expires_at:
+          type:
+          - string
+          - 'null'
+          format: date-time
+          description: When the result is removed.
+        inputs:
+          type: array
+          items:
+            $ref: '#/components/schemas/JobInput'
+        engine:
+          oneOf:
+          - $ref: '#/components/schemas/EngineChoice'
+            description: The engine that ran it.
+          - type: 'null'
+        engine_reason:
+          type:
+          - string
+          - 'null'
+          description: Why that engine ran it.
+        joins:
+          type: array
+          items:
+            $ref: '#/components/schemas/JoinRun'
+          description: What really ran; empty until then.
+        spilled_bytes:
+          type: integer
+          format: int64
+          description: Bytes written to disk because they did not fit in memory.
+          minimum: 0
+        result:
+          oneOf:
+          - $ref: '#/components/schemas/JobResult'
+          - type: 'null'
+    JobInput:
+      type: object
+      required:
+      - alias
+      - dataset_id
+      - rows
+      properties:
+        alias:
+          type: string
+        dataset_id:
+          type: string
+          format: uuid
+        rows:
+          type: integer
+          format: int64
+          minimum: 0
+    JobResult:
+      type: object
+      required:
+      - rows
+      - bytes
+      - format
+      - columns
+      properties:
+        rows:
+          type: integer
+          format: int64
+          minimum: 0
+        bytes:
+          type: integer
+          format: int64
+          minimum: 0
+        format:
+          $ref: '#/components/schemas/Format'
+        columns:
+          type: array
+          items:
+            $ref: '#/components/schemas/ColumnInfo'
+        url:
+          type:
+          - string
+          - 'null'
+          description: Null where no file was written.
+        dataset_id:
+          type:
+          - string
+          - 'null'
+          format: uuid
+          description: The dataset that `save_as` wrote.
+    JobSpec:
+      type: object
+      required:
+      - from
+      properties:
+        from:
+          $ref: '#/components/schemas/FromSpec'
+        joins:
+          type: array
+          items:
+            $ref: '#/components/schemas/JoinSpec'
+          description: Applied left to right.
+        where:
+          type:
+          - string
+          - 'null'
+          description: A SQL condition on the joined rows.
+        select:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/SelectSpec'
+          description: 'Default: every column.'
+        distinct:
+          type: boolean
+        order_by:
+          type: array
+          items:
+            $ref: '#/components/schemas/OrderSpec'
+        limit:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
+        keep_order:
+          type:
+          - boolean
+          - 'null'
+          description: 'Default: true. Rows follow the order of `from`, then of each joined input.'
+        naming:
+          $ref: '#/components/schemas/Naming'
+        max_rows:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: A larger result fails the job.
+          minimum: 0
+        report:
+          type: boolean
+          description: Computes the match report.
+        engine:
+          $ref: '#/components/schemas/EngineChoice'
+        output:
+          $ref: '#/components/schemas/OutputSpec'
+        save_as:
+          oneOf:
+          - $ref: '#/components/schemas/SaveSpec'
+          - type: 'null'
+        webhook:
+          type:
+          - string
+          - 'null'
+          description: Where to post the finished job.
+      additionalProperties: false
+      example:
+        from: users
+        joins:
+        - dataset: addresses
+          type: left
+          on:
+          - id
+    JoinForm:
+      type: object
+      description: |-
+        Each file part is an input, in order, and its name is its alias. `ALIAS.OPTION` sets a read option, before
+        that file, and `output.OPTION` an output option. Every field may be a query parameter instead.
+      required:
+      - left
+      - right
+      properties:
+        on:
+          type:
+          - string
+          - 'null'
+          description: '`id`, `k1,k2` or `dept_id=id`.'
+        type:
+          oneOf:
+          - $ref: '#/components/schemas/JoinKind'
+          - type: 'null'
+        format:
+          oneOf:
+          - $ref: '#/components/schemas/Format'
+          - type: 'null'
+        keep_order:
+          type:
+          - boolean
+          - 'null'
+        spec:
+          type:
+          - string
+          - 'null'
+          description: A whole job body, in the place of `on` and `type`.
+        left:
+          $ref: '#/components/schemas/FileBytes'
+        right:
+          $ref: '#/components/schemas/FileBytes'
+    JoinKind:
+      type: string
+      enum:
+      - inner
+      - left
+      - right
+      - full
+      - semi
+      - anti
+      - cross
+    JoinReport:
+      type: object
+      required:
+      - relationship
+      - output_rows
+      - left
+      - right
+      - largest_keys
+      - suggestions
+      properties:
+        relationship:
+          $ref: '#/components/schemas/Relationship'
+          description: Judged on the keys that match.
+        output_rows:
+          type: integer
+          format: int64
+          minimum: 0
+        left:
+          $ref: '#/components/schemas/SideReport'
+        right:
+          $ref: '#/components/schemas/SideReport'
+        largest_keys:
+          type: array
+          items:
+            $ref: '#/components/schemas/KeyCount'
+          description: Up to 10 keys on both sides, those that give the most rows first.
+        suggestions:
+          type: array
+          items:
+            $ref: '#/components/schemas/Suggestion'
+    JoinRun:
+      type: object
+      required:
+      - strategy
+      - reason
+      properties:
+        strategy:
+          $ref: '#/components/schemas/Strategy'
+        reason:
+          type: string
+    JoinSpec:
+      type: object
+      required:
+      - dataset
+      properties:
+        dataset:
+          type: string
+        as:
+          type:
+          - string
+          - 'null'
+        where:
+          type:
+          - string
+          - 'null'
+          description: A SQL condition that applies to this input before the join.
+        type:
+          $ref: '#/components/schemas/JoinKind'
+        on:
+          oneOf:
+          - $ref: '#/components/schemas/OnSpec'
+          - type: 'null'
+        condition:
+          type:
+          - string
+          - 'null'
+          description: A further SQL condition that a pair of rows must meet.
+        asof:
+          oneOf:
+          - $ref: '#/components/schemas/AsofSpec'
+          - type: 'null'
+        strategy:
+          $ref: '#/components/schemas/Strategy'
+        nulls_match:
+          type: boolean
+        normalize:
+          type: array
+          items:
+            $ref: '#/components/schemas/Normalize'
+        multiple:
+          $ref: '#/components/schemas/Multiple'
+        expect:
+          oneOf:
+          - $ref: '#/components/schemas/Relationship'
+          - type: 'null'
+        min_match:
+          oneOf:
+          - $ref: '#/components/schemas/MinMatch'
+          - type: 'null'
+        overlap:
+          $ref: '#/components/schemas/Overlap'
+        indicator:
+          type:
+          - string
+          - 'null'
+          description: 'The name of a new last column: both, left_only or right_only.'
+      additionalProperties: false
+    KeyCount:
+      type: object
+      required:
+      - key
+      - left_rows
+      - right_rows
+      properties:
+        key:
+          $ref: '#/components/schemas/KeyValues'
+        left_rows:
+          type: integer
+          format: int64
+          minimum: 0
+        right_rows:
+          type: integer
+          format: int64
+          minimum: 0
+    KeyPair:
+      type: object
+      required:
+      - left
+      - right
+      properties:
+        left:
+          $ref: '#/components/schemas/KeySide'
+        right:
+          $ref: '#/components/schemas/KeySide'
+      additionalProperties: false
+    KeySide:
+      oneOf:
+      - type: string
+      - $ref: '#/components/schemas/Computed'
+      description: A column, or an expression.
+    KeySpec:
+      oneOf:
+      - type: string
+      - $ref: '#/components/schemas/KeyPair'
+      description: A name on both sides, or one side each.
+    KeyValues:
+      type: array
+      items: {}
+      description: The values of a key, as a JSON array with all its digits.
+    Kind:
+      type: string
+      description: A column's type as clients see it.
+      enum:
+      - text
+      - integer
+      - decimal
+      - float
+      - boolean
+      - date
+      - time
+      - timestamp
+      - timestamptz
+      - binary
+      - list
+      - struct
+      - map
+    LikelyKey:
+      type: object
+      required:
+      - left
+      - right
+      - match_rate
+      - matched_values
+      - relationship
+      properties:
+        left:
+          type: string
+        right:
+          type: string
+        match_rate:
+          type: number
+          format: double
+          description: The share of left rows that find a match.
+        matched_values:
+          type: integer
+          format: int64
+          description: Distinct values on both sides.
+          minimum: 0
+        relationship:
+          $ref: '#/components/schemas/Relationship'
+    LikelyKeys:
+      type: object
+      required:
+      - items
+      - sampled
+      properties:
+        items:
+          type: array
+          items:
+            $ref: '#/components/schemas/LikelyKey'
+        sampled:
+          type: boolean
+          description: Only some rows or columns were read, so the figures are estimates.
+    Link:
+      type: object
+      required:
+      - url
+      - expires_at
+      properties:
+        url:
+          type: string
+          description: A path on this server that needs no key.
+        expires_at:
+          type: string
+          format: date-time
+    List_Dataset:
+      type: object
+      required:
+      - items
+      properties:
+        items:
+          type: array
+          items:
+            type: object
+            required:
+            - id
+            - created_at
+            - rows
+            - bytes
+            - rejected_rows
+            - columns
+            - read
+            - warnings
+            properties:
+              id:
+                type: string
+                format: uuid
+              name:
+                type:
+                - string
+                - 'null'
+              created_at:
+                type: string
+                format: date-time
+              expires_at:
+                type:
+                - string
+                - 'null'
+                format: date-time
+              rows:
+                type: integer
+                format: int64
+                minimum: 0
+              bytes:
+                type: integer
+                format: int64
+                description: As stored.
+                minimum: 0
+              rejected_rows:
+                type: integer
+                format: int64
+                minimum: 0
+              columns:
+                type: array
+                items:
+                  $ref: '#/components/schemas/ColumnInfo'
+              read:
+                $ref: '#/components/schemas/ReadUsed'
+              warnings:
+                type: array
+                items:
+                  $ref: '#/components/schemas/Warning'
+            example:
+              id: 6f1c1e0e-8d0a-4a57-9a0e-3c5d1f2b7a10
+              name: users
+              created_at: 2026-01-31T09:30:00Z
+              expires_at: null
+              rows: 6
+              bytes: 96
+              rejected_rows: 0
+              columns:
+              - name: id
+                type: integer
+                nulls: 0
+              read:
+                format: csv
+                delimiter: ','
+                header: true
+              warnings: []
+        next:
+          type:
+          - string
+          - 'null'
+          description: The cursor of the next page, or null.
+    List_Job:
+      type: object
+      required:
+      - items
+      properties:
+        items:
+          type: array
+          items:
+            type: object
+            required:
+            - id
+            - status
+            - progress
+            - attempts
+            - spec
+            - warnings
+            - created_at
+            - inputs
+            - joins
+            - spilled_bytes
+            properties:
+              id:
+                type: string
+                format: uuid
+              status:
+                $ref: '#/components/schemas/Status'
+              progress:
+                type: number
+                format: double
+                description: From 0 to 1.
+              attempts:
+                type: integer
+                format: int32
+                minimum: 0
+              spec:
+                type: object
+                description: The body that was submitted.
+                additionalProperties: {}
+                propertyNames:
+                  type: string
+              error:
+                oneOf:
+                - $ref: '#/components/schemas/Problem'
+                - type: 'null'
+              warnings:
+                type: array
+                items:
+                  $ref: '#/components/schemas/Warning'
+              created_at:
+                type: string
+                format: date-time
+              started_at:
+                type:
+                - string
+                - 'null'
+                format: date-time
+              finished_at:
+                type:
+                - string
+                - 'null'
+                format: date-time
+              expires_at:
+                type:
+                - string
+                - 'null'
+                format: date-time
+                description: When the result is removed.
+              inputs:
+                type: array
+                items:
+                  $ref: '#/components/schemas/JobInput'
+              engine:
+                oneOf:
+                - $ref: '#/components/schemas/EngineChoice'
+                  description: The engine that ran it.
+                - type: 'null'
+              engine_reason:
+                type:
+                - string
+                - 'null'
+                description: Why that engine ran it.
+              joins:
+                type: array
+                items:
+                  $ref: '#/components/schemas/JoinRun'
+                description: What really ran; empty until then.
+              spilled_bytes:
+                type: integer
+                format: int64
+                description: Bytes written to disk because they did not fit in memory.
+                minimum: 0
+              result:
+                oneOf:
+                - $ref: '#/components/schemas/JobResult'
+                - type: 'null'
+        next:
+          type:
+          - string
+          - 'null'
+          description: The cursor of the next page, or null.
+    List_Reject:
+      type: object
+      required:
+      - items
+      properties:
+        items:
+          type: array
+          items:
+            type: object
+            required:
+            - line
+            - reason
+            - text
+            properties:
+              line:
+                type: integer
+                format: int64
+                minimum: 0
+              reason:
+                type: string
+              text:
+                type: string
+        next:
+          type:
+          - string
+          - 'null'
+          description: The cursor of the next page, or null.
+    List_ResultFile:
+      type: object
+      required:
+      - items
+      properties:
+        items:
+          type: array
+          items:
+            type: object
+            required:
+            - path
+            - rows
+            - bytes
+            properties:
+              path:
+                type: string
+              rows:
+                type: integer
+                format: int64
+                minimum: 0
+              bytes:
+                type: integer
+                format: int64
+                minimum: 0
+        next:
+          type:
+          - string
+          - 'null'
+          description: The cursor of the next page, or null.
+    MinMatch:
+      type: object
+      description: The least share of each side's rows that must match, from 0 to 1.
+      properties:
+        left:
+          type:
+          - number
+          - 'null'
+          format: double
+        right:
+          type:
+          - number
+          - 'null'
+          format: double
+      additionalProperties: false
+    Multiple:
+      type: string
+      description: Which of several matching right rows a left row gets.
+      enum:
+      - all
+      - first
+      - last
+      - pair
+    Naming:
+      type: string
+      enum:
+      - suffix
+      - qualified
+    Normalize:
+      type: string
+      description: A way to make keys alike, for matching only.
+      enum:
+      - trim
+      - case
+      - accents
+      - zeros
+      - punctuation
+    OnSpec:
+      oneOf:
+      - type: string
+      - type: array
+        items:
+          $ref: '#/components/schemas/KeySpec'
+      description: One key, or a list of keys.
+    OrderSpec:
+      oneOf:
+      - type: string
+      - $ref: '#/components/schemas/Ordered'
+      description: An output column, or one with a direction.
+    Ordered:
+      type: object
+      required:
+      - column
+      properties:
+        column:
+          type: string
+        desc:
+          type: boolean
+      additionalProperties: false
+    OutputSpec:
+      type: object
+      properties:
+        format:
+          $ref: '#/components/schemas/Format'
+          default: csv
+        header:
+          type:
+          - boolean
+          - 'null'
+          description: 'Default: true.'
+          default: null
+        delimiter:
+          type:
+          - string
+          - 'null'
+          default: null
+        'null':
+          type:
+          - string
+          - 'null'
+          description: 'The text for null. Default: empty.'
+          default: null
+        quoting:
+          oneOf:
+          - $ref: '#/components/schemas/Quoting'
+          - type: 'null'
+          default: null
+        ragged:
+          type: boolean
+          description: Leaves out the null cells at the end of a row.
+          default: false
+        escape_formulas:
+          type: boolean
+          description: Puts ' before text that a spreadsheet would run.
+          default: false
+        compression:
+          oneOf:
+          - $ref: '#/components/schemas/Compression'
+          - type: 'null'
+          default: null
+        avro_schema:
+          description: An Avro record schema, matched to the output columns by name.
+        partition_by:
+          type: array
+          items:
+            type: string
+          description: Writes a zip in Hive's layout, with a folder for each value of these columns.
+          default: []
+      additionalProperties: false
+    Overlap:
+      type: string
+      description: What becomes of other columns that both sides have.
+      enum:
+      - keep_both
+      - prefer_left
+      - prefer_right
+    Plan:
+      type: object
+      required:
+      - columns
+      - joins
+      - warnings
+      properties:
+        columns:
+          type: array
+          items:
+            $ref: '#/components/schemas/ColumnInfo'
+        joins:
+          type: array
+          items:
+            $ref: '#/components/schemas/JoinRun'
+        warnings:
+          type: array
+          items:
+            $ref: '#/components/schemas/Warning'
+    Problem:
+      type: object
+      description: A problem document (RFC 9457).
+      required:
+      - status
+      - title
+      - detail
+      - code
+      properties:
+        status:
+          type: integer
+          format: int32
+          minimum: 0
+        title:
+          type: string
+        detail:
+          type: string
+          description: The cause and the way out.
+        code:
+          $ref: '#/components/schemas/Code'
+        pointer:
+          type:
+          - string
+          - 'null'
+          description: A JSON pointer into the request.
+        line:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: The line in the file, from 1.
+          minimum: 0
+      example:
+        status: 422
+        title: Unknown column
+        code: unknown_column
+        pointer: /joins/0/on/0
+        detail: There is no column "custmer_id" in orders. Did you mean "customer_id"?
+    Quoting:
+      type: string
+      enum:
+      - needed
+      - all
+    ReadUsed:
+      type: object
+      description: How a file was read, whether that was given or detected.
+      properties:
+        format:
+          oneOf:
+          - $ref: '#/components/schemas/InputFormat'
+          - type: 'null'
+          default: null
+        compression:
+          type:
+          - string
+          - 'null'
+          description: gzip, zstd or zip.
+          default: null
+        delimiter:
+          type:
+          - string
+          - 'null'
+          default: null
+        header:
+          type:
+          - boolean
+          - 'null'
+          default: null
+        skip_rows:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          default: null
+          minimum: 0
+        sheet:
+          type:
+          - string
+          - 'null'
+          default: null
+      additionalProperties:
+        description: The other options, under their own names.
+        default: {}
+    Reject:
+      type: object
+      required:
+      - line
+      - reason
+      - text
+      properties:
+        line:
+          type: integer
+          format: int64
+          minimum: 0
+        reason:
+          type: string
+        text:
+          type: string
+    Relationship:
+      type: string
+      description: How often a key repeats, left to right.
+      enum:
+      - many_to_many
+      - one_to_one
+      - one_to_many
+      - many_to_one
+    Report:
+      type: object
+      required:
+      - joins
+      properties:
+        joins:
+          type: array
+          items:
+            $ref: '#/components/schemas/JoinReport'
+    ResultFile:
+      type: object
+      required:
+      - path
+      - rows
+      - bytes
+      properties:
+        path:
+          type: string
+        rows:
+          type: integer
+          format: int64
+          minimum: 0
+        bytes:
+          type: integer
+          format: int64
+          minimum: 0
+    RowPage:
+      type: object
+      required:
+      - columns
+      - rows
+      - total
+      properties:
+        columns:
+          type: array
+          items:
+            $ref: '#/components/schemas/ColumnInfo'
+        rows:
+          type: array
+          items:
+            type: array
+            items: {}
+        total:
+          type: integer
+          format: int64
+          minimum: 0
+        available:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: 'For a job: how many of its rows can be paged through.'
+          minimum: 0
+        next:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: The offset of the next page, or null.
+          minimum: 0
+      example:
+        columns:
+        - name: id
+          type: integer
+        rows:
+        - - 1
+        - - 2
+        total: 2
+        next: null
+    SaveAs:
+      type: object
+      required:
+      - name
+      properties:
+        name:
+          type: string
+        mode:
+          $ref: '#/components/schemas/SaveMode'
+        by:
+          type: array
+          items:
+            type: string
+          description: 'For replace_matching: the columns whose values name the rows to replace.'
+      additionalProperties: false
+    SaveMode:
+      type: string
+      enum:
+      - create
+      - replace
+      - append
+      - replace_matching
+    SaveSpec:
+      oneOf:
+      - type: string
+      - $ref: '#/components/schemas/SaveAs'
+      description: The name of a new dataset, or a name and a mode.
+    SelectSpec:
+      oneOf:
+      - type: string
+      - $ref: '#/components/schemas/Selected'
+      description: A column, `*`, `alias.*`, or a renamed or computed column.
+    Selected:
+      type: object
+      properties:
+        column:
+          type:
+          - string
+          - 'null'
+        expr:
+          type:
+          - string
+          - 'null'
+        as:
+          type:
+          - string
+          - 'null'
+      additionalProperties: false
+    SideReport:
+      type: object
+      required:
+      - rows
+      - matched_rows
+      - unmatched_rows
+      - null_key_rows
+      - distinct_keys
+      - duplicate_keys
+      - unmatched_sample
+      properties:
+        rows:
+          type: integer
+          format: int64
+          minimum: 0
+        matched_rows:
+          type: integer
+          format: int64
+          minimum: 0
+        unmatched_rows:
+          type: integer
+          format: int64
+          minimum: 0
+        null_key_rows:
+          type: integer
+          format: int64
+          minimum: 0
+        distinct_keys:
+          type: integer
+          format: int64
+          minimum: 0
+        duplicate_keys:
+          type: integer
+          format: int64
+          description: Keys that more than one row has.
+          minimum: 0
+        unmatched_sample:
+          type: array
+          items:
+            $ref: '#/components/schemas/KeyValues'
+          description: The first 10 keys of unmatched rows.
+    Status:
+      type: string
+      enum:
+      - queued
+      - running
+      - succeeded
+      - failed
+      - cancelled
+    Strategy:
+      type: string
+      enum:
+      - auto
+      - broadcast
+      - partitioned
+      - sort_merge
+    Suggestion:
+      type: object
+      required:
+      - normalize
+      - rows_gained
+      - keys_merged
+      - example
+      properties:
+        normalize:
+          type: array
+          items:
+            $ref: '#/components/schemas/Normalize'
+        rows_gained:
+          type: integer
+          format: int64
+          description: Unmatched left rows that would match.
+          minimum: 0
+        keys_merged:
+          type: integer
+          format: int64
+          description: Distinct right keys that would be folded into others.
+          minimum: 0
+        example:
+          $ref: '#/components/schemas/Example'
+    Warning:
+      type: object
+      required:
+      - code
+      - message
+      properties:
+        code:
+          $ref: '#/components/schemas/WarningCode'
+        message:
+          type: string
+        column:
+          type:
+          - string
+          - 'null'
+        line:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
+    WarningCode:
+      type: string
+      enum:
+      - header_guessed
+      - rows_skipped
+      - rows_rejected
+      - short_rows
+      - no_rows
+      - other_sheets
+      - null_markers
+      - converted
+      - ambiguous_values
+      - mixed_type
+      - type_widened
+      - key_types_differ
+      - fractional_keys
+      - rows_multiplied
+  securitySchemes:
+    key:
+      type: http
+      scheme: bearer
+security:
+- {}
+- key: []
