@@ -65,3 +65,9 @@ uploads:
   - name: JSON that was cut
     file: '[{"id": 1}, {"id"'
     fails: {code: bad_file}
+  - name: JSON under a comment is not taken for delimited text
+    file: "// export\n[{\"id\": 1, \"n\": 2}]"
+    fails: {code: bad_file, detail: under a comment}
+  - name: JSON with Python's bare infinity
+    file: '[{"id": 1, "n": -Infinity}]'
+    fails: {code: bad_row, detail: no bare NaN}

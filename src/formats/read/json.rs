@@ -108,7 +108,15 @@ fn not_a_row(cause: impl std::fmt::Display) -> Error {
 }
 
 fn members(record: &str) -> Result<Vec<(std::borrow::Cow<'_, str>, Marked<'_>)>> {
-    let members = json::members(record).map_err(not_a_row)?;
+    let members = json::members(record).map_err(|error| {
+        let line = record.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+        match line.get(error.column().saturating_sub(1)..).unwrap_or_default() {
+            rest if rest.starts_with("NaN") || rest.starts_with("Infinity") => {
+                not_a_row("JSON has no bare NaN or Infinity, so write null or put it in quotes")
+            }
+            _ => not_a_row(error),
+        }
+    })?;
     let mut seen = foldhash::HashSet::default();
     if let Some((name, _)) = members.iter().find(|(name, _)| !seen.insert(name.as_ref())) {
         return Err(not_a_row(format_args!("it has {} twice", quoted(name.as_ref()))));

@@ -97,6 +97,9 @@ impl<'a> Sniffed<'a> {
             }
             ([0x1f, 0x8b, ..] | [b'P', b'K', 3, 4, ..], _) => return foreign("packed twice. Unpack the outer layer"),
             (start, _) if options.delimiter.is_none() && is_json(decode(start, options)) => InputFormat::Json,
+            (start, _) if options.delimiter.is_none() && is_json(below_remarks(start)) => {
+                return foreign("JSON under a comment or a code fence. Remove those lines, or pass format=csv");
+            }
             _ => InputFormat::Csv,
         })
     }
@@ -114,6 +117,11 @@ impl<'a> Sniffed<'a> {
 fn decode<R: Read>(bytes: R, options: &ReadOptions) -> impl Read + use<R> {
     let named = options.encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
     DecodeReaderBytesBuilder::new().encoding(named).utf8_passthru(true).strip_bom(true).bom_override(true).build(bytes)
+}
+
+fn below_remarks(start: &[u8]) -> &[u8] {
+    let is_remark = |line: &&[u8]| matches!(line.trim_ascii(), [] | [b'#' | b'`', ..] | [b'/', b'/' | b'*', ..]);
+    &start[start.split_inclusive(|b| *b == b'\n').take_while(is_remark).map(<[u8]>::len).sum()..]
 }
 
 /// `[id],[name]` and `{a1b2},5` start like JSON, and are not.
