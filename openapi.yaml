@@ -91,16 +91,19 @@ paths:
       parameters:
       - name: limit
         in: query
-        description: From 1 to 10,000.
-        required: false
+        description: The size of the page.
+        required: true
         schema:
           type: integer
+          maximum: 10000
+          minimum: 1
       - name: cursor
         in: query
         description: The next of an earlier answer.
-        required: false
+        required: true
         schema:
           type: string
+          pattern: ^[0-9]{1,18}$
       responses:
         '200':
           description: A page
@@ -134,105 +137,142 @@ paths:
       - name: ttl
         in: query
         description: Makes the dataset expire after this time, such as 7d.
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: format
         in: query
         description: 'csv, json, parquet, avro, arrow or xlsx. Default: from the content.'
-        required: false
+        required: true
         schema:
           type: string
+          enum:
+          - csv
+          - json
+          - parquet
+          - avro
+          - arrow
+          - xlsx
       - name: delimiter
         in: query
         description: 'Any text, or tab or semicolon. Default: detected.'
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: quote
         in: query
         description: 'One character, or none. Default: ".'
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: header
         in: query
         description: 'true or false. Default: detected.'
-        required: false
+        required: true
         schema:
-          type: string
+          type: boolean
       - name: columns
         in: query
         description: Names, separated by commas. Implies header=false.
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: skip_rows
         in: query
         description: 'Lines above the table. Default: detected.'
-        required: false
+        required: true
         schema:
-          type: string
+          type: integer
+          format: int64
+          minimum: 0
       - name: skip_footer
         in: query
         description: Lines below the table.
-        required: false
+        required: true
         schema:
-          type: string
+          type: integer
+          format: int64
+          minimum: 0
       - name: trim
         in: query
         description: false keeps the spaces around unquoted cells.
-        required: false
+        required: true
         schema:
-          type: string
+          type: boolean
       - name: 'null'
         in: query
         description: One more spelling of null. May repeat.
-        required: false
+        required: true
         schema:
           type: string
       - name: type.COLUMN
         in: query
         description: The type of the column COLUMN, such as type.zip=text.
-        required: false
+        required: true
         schema:
           type: string
+          description: A column's type as clients see it.
+          enum:
+          - text
+          - integer
+          - decimal
+          - float
+          - boolean
+          - date
+          - time
+          - timestamp
+          - timestamptz
+          - binary
+          - list
+          - struct
+          - map
       - name: infer
         in: query
         description: false makes every column without a type text.
-        required: false
+        required: true
         schema:
-          type: string
+          type: boolean
       - name: decimal
         in: query
         description: The decimal mark, . or ,. decimal.COLUMN sets one column.
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: date_format
         in: query
         description: Such as %d/%m/%Y. date_format.COLUMN sets one column.
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: encoding
         in: query
         description: 'A WHATWG label, such as windows-1252. Default: UTF-8, or the byte-order mark''s.'
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: on_bad_row
         in: query
         description: fail, or skip to keep bad rows under /rejects.
-        required: false
+        required: true
         schema:
           type: string
+          enum:
+          - fail
+          - skip
       - name: sheet
         in: query
         description: 'The name of an xlsx sheet. Default: the first with data.'
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       requestBody:
         content:
           application/octet-stream:
@@ -305,105 +345,142 @@ paths:
       - name: ttl
         in: query
         description: Makes the dataset expire after this time, such as 7d.
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: format
         in: query
         description: 'csv, json, parquet, avro, arrow or xlsx. Default: from the content.'
-        required: false
+        required: true
         schema:
           type: string
+          enum:
+          - csv
+          - json
+          - parquet
+          - avro
+          - arrow
+          - xlsx
       - name: delimiter
         in: query
         description: 'Any text, or tab or semicolon. Default: detected.'
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: quote
         in: query
         description: 'One character, or none. Default: ".'
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: header
         in: query
         description: 'true or false. Default: detected.'
-        required: false
+        required: true
         schema:
-          type: string
+          type: boolean
       - name: columns
         in: query
         description: Names, separated by commas. Implies header=false.
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: skip_rows
         in: query
         description: 'Lines above the table. Default: detected.'
-        required: false
+        required: true
         schema:
-          type: string
+          type: integer
+          format: int64
+          minimum: 0
       - name: skip_footer
         in: query
         description: Lines below the table.
-        required: false
+        required: true
         schema:
-          type: string
+          type: integer
+          format: int64
+          minimum: 0
       - name: trim
         in: query
         description: false keeps the spaces around unquoted cells.
-        required: false
+        required: true
         schema:
-          type: string
+          type: boolean
       - name: 'null'
         in: query
         description: One more spelling of null. May repeat.
-        required: false
+        required: true
         schema:
           type: string
       - name: type.COLUMN
         in: query
         description: The type of the column COLUMN, such as type.zip=text.
-        required: false
+        required: true
         schema:
           type: string
+          description: A column's type as clients see it.
+          enum:
+          - text
+          - integer
+          - decimal
+          - float
+          - boolean
+          - date
+          - time
+          - timestamp
+          - timestamptz
+          - binary
+          - list
+          - struct
+          - map
       - name: infer
         in: query
         description: false makes every column without a type text.
-        required: false
+        required: true
         schema:
-          type: string
+          type: boolean
       - name: decimal
         in: query
         description: The decimal mark, . or ,. decimal.COLUMN sets one column.
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: date_format
         in: query
         description: Such as %d/%m/%Y. date_format.COLUMN sets one column.
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: encoding
         in: query
         description: 'A WHATWG label, such as windows-1252. Default: UTF-8, or the byte-order mark''s.'
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: on_bad_row
         in: query
         description: fail, or skip to keep bad rows under /rejects.
-        required: false
+        required: true
         schema:
           type: string
+          enum:
+          - fail
+          - skip
       - name: sheet
         in: query
         description: 'The name of an xlsx sheet. Default: the first with data.'
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       requestBody:
         content:
           application/octet-stream:
@@ -476,63 +553,89 @@ paths:
       - name: format
         in: query
         description: csv, tsv, jsonl, json, parquet, avro, arrow or xlsx.
-        required: false
+        required: true
         schema:
           type: string
+          enum:
+          - csv
+          - tsv
+          - jsonl
+          - json
+          - parquet
+          - avro
+          - arrow
+          - xlsx
+          - none
       - name: header
         in: query
         description: true or false.
-        required: false
+        required: true
         schema:
-          type: string
+          type: boolean
       - name: delimiter
         in: query
         description: Any text, or tab or semicolon.
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: 'null'
         in: query
         description: The text for null.
-        required: false
+        required: true
         schema:
           type: string
       - name: quoting
         in: query
         description: needed or all.
-        required: false
+        required: true
         schema:
           type: string
+          enum:
+          - needed
+          - all
       - name: ragged
         in: query
         description: true leaves out the null cells at the end of a row.
-        required: false
+        required: true
         schema:
-          type: string
+          type: boolean
       - name: escape_formulas
         in: query
         description: true puts ' before text that a spreadsheet would run.
-        required: false
+        required: true
         schema:
-          type: string
+          type: boolean
       - name: compression
         in: query
         description: gzip or zstd for text; the format's own codecs for Parquet, Avro and Arrow.
-        required: false
+        required: true
         schema:
           type: string
+          enum:
+          - none
+          - gzip
+          - zstd
+          - snappy
+          - lz4
+          - brotli
+          - deflate
+          - bzip2
+          - xz
       - name: avro_schema
         in: query
         description: An Avro record schema, as JSON.
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: partition_by
         in: query
         description: Column names, separated by commas.
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       responses:
         '200':
           description: The file
@@ -607,63 +710,89 @@ paths:
       - name: format
         in: query
         description: csv, tsv, jsonl, json, parquet, avro, arrow or xlsx.
-        required: false
+        required: true
         schema:
           type: string
+          enum:
+          - csv
+          - tsv
+          - jsonl
+          - json
+          - parquet
+          - avro
+          - arrow
+          - xlsx
+          - none
       - name: header
         in: query
         description: true or false.
-        required: false
+        required: true
         schema:
-          type: string
+          type: boolean
       - name: delimiter
         in: query
         description: Any text, or tab or semicolon.
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: 'null'
         in: query
         description: The text for null.
-        required: false
+        required: true
         schema:
           type: string
       - name: quoting
         in: query
         description: needed or all.
-        required: false
+        required: true
         schema:
           type: string
+          enum:
+          - needed
+          - all
       - name: ragged
         in: query
         description: true leaves out the null cells at the end of a row.
-        required: false
+        required: true
         schema:
-          type: string
+          type: boolean
       - name: escape_formulas
         in: query
         description: true puts ' before text that a spreadsheet would run.
-        required: false
+        required: true
         schema:
-          type: string
+          type: boolean
       - name: compression
         in: query
         description: gzip or zstd for text; the format's own codecs for Parquet, Avro and Arrow.
-        required: false
+        required: true
         schema:
           type: string
+          enum:
+          - none
+          - gzip
+          - zstd
+          - snappy
+          - lz4
+          - brotli
+          - deflate
+          - bzip2
+          - xz
       - name: avro_schema
         in: query
         description: An Avro record schema, as JSON.
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: partition_by
         in: query
         description: Column names, separated by commas.
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       responses:
         '200':
           description: The link
@@ -697,16 +826,19 @@ paths:
           type: string
       - name: limit
         in: query
-        description: From 1 to 10,000.
-        required: false
+        description: The size of the page.
+        required: true
         schema:
           type: integer
+          maximum: 10000
+          minimum: 1
       - name: cursor
         in: query
         description: The next of an earlier answer.
-        required: false
+        required: true
         schema:
           type: string
+          pattern: ^[0-9]{1,18}$
       responses:
         '200':
           description: A page, in the order of the file
@@ -741,21 +873,28 @@ paths:
       - name: offset
         in: query
         description: From 0.
-        required: false
+        required: true
         schema:
           type: integer
+          format: int64
+          minimum: 0
       - name: limit
         in: query
-        description: 'Up to 10,000. Default: 100.'
-        required: false
+        description: 'Default: 100.'
+        required: true
         schema:
           type: integer
+          maximum: 10000
+          minimum: 0
       - name: numbers
         in: query
         description: string makes every number a string, which keeps its digits in JavaScript.
-        required: false
+        required: true
         schema:
           type: string
+          enum:
+          - number
+          - string
       responses:
         '200':
           description: A page
@@ -789,105 +928,142 @@ paths:
       - name: ttl
         in: query
         description: Makes the dataset expire after this time, such as 7d.
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: format
         in: query
         description: 'csv, json, parquet, avro, arrow or xlsx. Default: from the content.'
-        required: false
+        required: true
         schema:
           type: string
+          enum:
+          - csv
+          - json
+          - parquet
+          - avro
+          - arrow
+          - xlsx
       - name: delimiter
         in: query
         description: 'Any text, or tab or semicolon. Default: detected.'
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: quote
         in: query
         description: 'One character, or none. Default: ".'
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: header
         in: query
         description: 'true or false. Default: detected.'
-        required: false
+        required: true
         schema:
-          type: string
+          type: boolean
       - name: columns
         in: query
         description: Names, separated by commas. Implies header=false.
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: skip_rows
         in: query
         description: 'Lines above the table. Default: detected.'
-        required: false
+        required: true
         schema:
-          type: string
+          type: integer
+          format: int64
+          minimum: 0
       - name: skip_footer
         in: query
         description: Lines below the table.
-        required: false
+        required: true
         schema:
-          type: string
+          type: integer
+          format: int64
+          minimum: 0
       - name: trim
         in: query
         description: false keeps the spaces around unquoted cells.
-        required: false
+        required: true
         schema:
-          type: string
+          type: boolean
       - name: 'null'
         in: query
         description: One more spelling of null. May repeat.
-        required: false
+        required: true
         schema:
           type: string
       - name: type.COLUMN
         in: query
         description: The type of the column COLUMN, such as type.zip=text.
-        required: false
+        required: true
         schema:
           type: string
+          description: A column's type as clients see it.
+          enum:
+          - text
+          - integer
+          - decimal
+          - float
+          - boolean
+          - date
+          - time
+          - timestamp
+          - timestamptz
+          - binary
+          - list
+          - struct
+          - map
       - name: infer
         in: query
         description: false makes every column without a type text.
-        required: false
+        required: true
         schema:
-          type: string
+          type: boolean
       - name: decimal
         in: query
         description: The decimal mark, . or ,. decimal.COLUMN sets one column.
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: date_format
         in: query
         description: Such as %d/%m/%Y. date_format.COLUMN sets one column.
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: encoding
         in: query
         description: 'A WHATWG label, such as windows-1252. Default: UTF-8, or the byte-order mark''s.'
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       - name: on_bad_row
         in: query
         description: fail, or skip to keep bad rows under /rejects.
-        required: false
+        required: true
         schema:
           type: string
+          enum:
+          - fail
+          - skip
       - name: sheet
         in: query
         description: 'The name of an xlsx sheet. Default: the first with data.'
-        required: false
+        required: true
         schema:
           type: string
+          minLength: 1
       requestBody:
         content:
           application/octet-stream:
@@ -927,16 +1103,19 @@ paths:
           $ref: '#/components/schemas/Status'
       - name: limit
         in: query
-        description: From 1 to 10,000.
-        required: false
+        description: The size of the page.
+        required: true
         schema:
           type: integer
+          maximum: 10000
+          minimum: 1
       - name: cursor
         in: query
         description: The next of an earlier answer.
-        required: false
+        required: true
         schema:
           type: string
+          pattern: ^[0-9]{1,18}$
       responses:
         '200':
           description: A page
@@ -965,15 +1144,18 @@ paths:
       - name: wait
         in: query
         description: Holds the answer until the job ends, for at most this many seconds, up to 60.
-        required: false
+        required: true
         schema:
           type: number
+          minimum: 0
       - name: Idempotency-Key
         in: header
         description: For 7 days, the same key and body give the same job.
         required: false
         schema:
           type: string
+          maxLength: 255
+          minLength: 1
       requestBody:
         content:
           application/json:
@@ -1014,9 +1196,10 @@ paths:
       - name: wait
         in: query
         description: Holds the answer until the job ends, for at most this many seconds, up to 60.
-        required: false
+        required: true
         schema:
           type: number
+          minimum: 0
       responses:
         '200':
           description: The job
@@ -1107,16 +1290,19 @@ paths:
           type: string
       - name: limit
         in: query
-        description: From 1 to 10,000.
-        required: false
+        description: The size of the page.
+        required: true
         schema:
           type: integer
+          maximum: 10000
+          minimum: 1
       - name: cursor
         in: query
         description: The next of an earlier answer.
-        required: false
+        required: true
         schema:
           type: string
+          pattern: ^[0-9]{1,18}$
       responses:
         '200':
           description: A page
@@ -1222,9 +1408,10 @@ paths:
       - name: wait
         in: query
         description: Holds the answer until the job ends, for at most this many seconds, up to 60.
-        required: false
+        required: true
         schema:
           type: number
+          minimum: 0
       responses:
         '200':
           description: One entry a join
@@ -1259,9 +1446,10 @@ paths:
       - name: wait
         in: query
         description: Holds the answer until the job ends, for at most this many seconds, up to 60.
-        required: false
+        required: true
         schema:
           type: number
+          minimum: 0
       responses:
         '200':
           description: The file, or a zip where it is partitioned
@@ -1303,21 +1491,28 @@ paths:
       - name: offset
         in: query
         description: From 0.
-        required: false
+        required: true
         schema:
           type: integer
+          format: int64
+          minimum: 0
       - name: limit
         in: query
-        description: 'Up to 10,000. Default: 100.'
-        required: false
+        description: 'Default: 100.'
+        required: true
         schema:
           type: integer
+          maximum: 10000
+          minimum: 0
       - name: numbers
         in: query
         description: string makes every number a string, which keeps its digits in JavaScript.
-        required: false
+        required: true
         schema:
           type: string
+          enum:
+          - number
+          - string
       responses:
         '200':
           description: A page
@@ -1783,6 +1978,7 @@ components:
           items:
             $ref: '#/components/schemas/JoinSpec'
           description: Applied left to right.
+          maxItems: 31
         where:
           type:
           - string
@@ -1855,26 +2051,16 @@ components:
       - right
       properties:
         on:
-          type:
-          - string
-          - 'null'
+          type: string
           description: '`id`, `k1,k2` or `dept_id=id`.'
         type:
-          oneOf:
-          - $ref: '#/components/schemas/JoinKind'
-          - type: 'null'
+          $ref: '#/components/schemas/JoinKind'
         format:
-          oneOf:
-          - $ref: '#/components/schemas/Format'
-          - type: 'null'
+          $ref: '#/components/schemas/Format'
         keep_order:
-          type:
-          - boolean
-          - 'null'
+          type: boolean
         spec:
-          type:
-          - string
-          - 'null'
+          type: string
           description: A whole job body, in the place of `on` and `type`.
         left:
           $ref: '#/components/schemas/FileBytes'

@@ -14,7 +14,8 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::answers::{self, FileBytes, Link, List, PageRequest, RowPage};
-use super::params::{Listing, Paging, Params, Reading, Writing};
+use super::described::{Listing, Paging, Reading, Writing};
+use super::params::Params;
 use super::{App, Service, body, form};
 use crate::access::Caller;
 use crate::catalog::Expect;

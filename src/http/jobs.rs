@@ -10,7 +10,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::answers::List;
-use super::params::{Listing, Params, Waiting};
+use super::described::{Listing, Waiting};
+use super::params::Params;
 use super::{App, body};
 use crate::access::Caller;
 use crate::model::job::{ColumnInfo, Job, JoinRun, Status};
@@ -30,7 +31,7 @@ fn shown(job: Job) -> impl IntoResponse {
 
 /// Submit a job
 #[utoipa::path(post, path = "/v1/jobs", tag = "jobs", request_body = JobSpec,
-    params(Waiting, ("Idempotency-Key" = Option<String>, Header, nullable = false, description = "For 7 days, the same key and body give the same job.")),
+    params(Waiting, ("Idempotency-Key" = Option<String>, Header, nullable = false, min_length = 1, max_length = 255, description = "For 7 days, the same key and body give the same job.")),
     responses((status = 202, description = "The job", body = Job)))]
 pub async fn create_job(
     app: App,

@@ -29,11 +29,16 @@ const FIELDS: [&str; 5] = ["on", "type", "format", "spec", "keep_order"];
 #[expect(dead_code, reason = "it only describes a body")]
 pub struct JoinForm {
     /// `id`, `k1,k2` or `dept_id=id`.
+    #[schema(nullable = false)]
     on: Option<String>,
+    #[schema(nullable = false)]
     r#type: Option<JoinKind>,
+    #[schema(nullable = false)]
     format: Option<crate::model::output::Format>,
+    #[schema(nullable = false)]
     keep_order: Option<bool>,
     /// A whole job body, in the place of `on` and `type`.
+    #[schema(nullable = false)]
     spec: Option<String>,
     left: FileBytes,
     right: FileBytes,

@@ -4,6 +4,7 @@ mod answers;
 mod body;
 mod dashboard;
 mod datasets;
+mod described;
 mod form;
 mod guard;
 mod jobs;

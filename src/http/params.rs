@@ -4,9 +4,6 @@ use std::time::Duration;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use utoipa::IntoParams;
-use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
-use utoipa::openapi::{Object, Required, Type};
 
 use crate::model::output::OutputSpec;
 use crate::model::read_options::ReadOptions;
@@ -100,32 +97,3 @@ impl Params {
         Ok((cursor, self.limit(1, default)? as u32))
     }
 }
-
-fn described(known: &[(&str, &str)], ty: Type) -> Vec<Parameter> {
-    let parameter = |(name, meaning): &(&str, &str)| {
-        let parameter =
-            ParameterBuilder::new().name(*name).description(Some(*meaning)).parameter_in(ParameterIn::Query);
-        parameter.required(Required::False).schema(Some(Object::with_type(ty.clone()))).build()
-    };
-    known.iter().map(parameter).collect()
-}
-
-/// Defines a group of parameters for the API's description.
-macro_rules! group {
-    ($name:ident: $($known:expr => $ty:ident),+) => {
-        pub struct $name;
-
-        impl IntoParams for $name {
-            fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
-                [$(described(&$known, Type::$ty)),+].concat()
-            }
-        }
-    };
-}
-
-group!(Reading: [("ttl", "Makes the dataset expire after this time, such as 7d.")] => String, ReadOptions::KNOWN => String);
-group!(Writing: OutputSpec::KNOWN => String);
-group!(Waiting: [("wait", "Holds the answer until the job ends, for at most this many seconds, up to 60.")] => Number);
-group!(Listing: [("limit", "From 1 to 10,000.")] => Integer, [("cursor", "The next of an earlier answer.")] => String);
-group!(Paging: [("offset", "From 0."), ("limit", "Up to 10,000. Default: 100.")] => Integer,
-    [("numbers", "string makes every number a string, which keeps its digits in JavaScript.")] => String);

@@ -14,7 +14,8 @@ use utoipa::ToSchema;
 
 use super::App;
 use super::answers::{self, FileBytes, Link, List, PageRequest, RowPage};
-use super::params::{Listing, Paging, Params, Waiting};
+use super::described::{Listing, Paging, Waiting};
+use super::params::Params;
 use crate::access::Caller;
 use crate::jobs::Download;
 use crate::model::report::Report;

@@ -82,6 +82,7 @@ pub struct JobSpec {
     pub from: FromSpec,
     /// Applied left to right.
     #[serde(default)]
+    #[schema(max_items = 31)]
     pub joins: Vec<JoinSpec>,
     /// A SQL condition on the joined rows.
     #[serde(rename = "where")]

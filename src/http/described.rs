@@ -1,0 +1,55 @@
+//! The groups of query parameters that several routes take, as the API's description shows them.
+
+use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
+use utoipa::openapi::{ObjectBuilder, RefOr, Required, Schema, Type};
+use utoipa::{IntoParams, PartialSchema};
+
+use crate::model::output::{Compression, Format, OutputSpec, Quoting};
+use crate::model::read_options::{InputFormat, ReadOptions};
+use crate::model::{Kind, limits};
+
+fn schema(group: &str, name: &str) -> RefOr<Schema> {
+    let of = |ty| ObjectBuilder::new().schema_type(ty);
+    let words = |words: [&str; 2]| of(Type::String).enum_values(Some(words));
+    match name {
+        "format" if group == "Reading" => InputFormat::schema(),
+        "format" => Format::schema(),
+        "quoting" => Quoting::schema(),
+        "compression" => Compression::schema(),
+        "type.COLUMN" => Kind::schema(),
+        "header" | "trim" | "infer" | "ragged" | "escape_formulas" => bool::schema(),
+        "offset" | "skip_rows" | "skip_footer" => u64::schema(),
+        "limit" => {
+            of(Type::Integer).minimum(Some(u8::from(group == "Listing"))).maximum(Some(limits::PAGE_ROWS)).into()
+        }
+        "wait" => of(Type::Number).minimum(Some(0)).into(),
+        "cursor" => of(Type::String).pattern(Some("^[0-9]{1,18}$")).into(),
+        "numbers" => words(["number", "string"]).into(),
+        "on_bad_row" => words(["fail", "skip"]).into(),
+        "null" => String::schema(),
+        _ => of(Type::String).min_length(Some(1)).into(),
+    }
+}
+
+macro_rules! group {
+    ($name:ident: $($known:expr),+) => {
+        pub struct $name;
+
+        impl IntoParams for $name {
+            fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+                let parameter = |(name, meaning): (&str, &str)| {
+                    let parameter = ParameterBuilder::new().name(name).description(Some(meaning)).required(Required::False);
+                    parameter.parameter_in(ParameterIn::Query).schema(Some(schema(stringify!($name), name))).build()
+                };
+                [$(&$known[..]),+].concat().into_iter().map(parameter).collect()
+            }
+        }
+    };
+}
+
+group!(Reading: [("ttl", "Makes the dataset expire after this time, such as 7d.")], ReadOptions::KNOWN);
+group!(Writing: OutputSpec::KNOWN);
+group!(Waiting: [("wait", "Holds the answer until the job ends, for at most this many seconds, up to 60.")]);
+group!(Listing: [("limit", "The size of the page."), ("cursor", "The next of an earlier answer.")]);
+group!(Paging: [("offset", "From 0."), ("limit", "Default: 100.")],
+    [("numbers", "string makes every number a string, which keeps its digits in JavaScript.")]);
