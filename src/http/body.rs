@@ -22,12 +22,15 @@ use crate::model::{Code, Error, Result, limits, request};
 /// How long the rest of a refused request is read, so that its client gets to see the answer.
 const LINGER: Duration = Duration::from_secs(10);
 
+/// A hasher, and what it must come to.
+type Digest = (Box<dyn DynDigest + Send>, Vec<u8>);
+
 struct Watched {
     chunks: Option<BodyDataStream>,
     /// The client waits for `100 Continue`, which the first read sends.
     waits: bool,
     patience: Duration,
-    digest: Option<(Box<dyn DynDigest + Send>, Vec<u8>)>,
+    digest: Option<Digest>,
     /// Where there is a digest, the last chunk is handed on only once that has been checked.
     held: Bytes,
 }
@@ -67,7 +70,7 @@ impl Drop for Watched {
     }
 }
 
-fn digest(headers: &HeaderMap) -> Result<Option<(Box<dyn DynDigest + Send>, Vec<u8>)>> {
+fn digest(headers: &HeaderMap) -> Result<Option<Digest>> {
     let Some(header) = headers.get("content-digest") else { return Ok(None) };
     let known = |member: &str| {
         let (name, value) = member.trim().split_once('=')?;

@@ -23,11 +23,13 @@ pub fn joind() -> Command {
     command
 }
 
+/// The lines so far, and whether the last has come.
+type Log = (Vec<String>, bool);
+
 /// A child that is killed when this is dropped, and its log so far.
 pub struct Process {
     pub child: Child,
-    /// The lines, and whether the log has ended.
-    log: Arc<(Mutex<(Vec<String>, bool)>, Condvar)>,
+    log: Arc<(Mutex<Log>, Condvar)>,
 }
 
 impl Process {

@@ -29,7 +29,8 @@ fn check(client: &Client, seed: u64, trial: &Trial, strategies: &[&str], engine:
         {
             join["strategy"] = json!(strategy);
         }
-        let (ordered, report) = ((seed + n) % 3 > 0 || !spec["limit"].is_null(), (seed + n).is_multiple_of(2));
+        let (ordered, report) =
+            (!(seed + n).is_multiple_of(3) || !spec["limit"].is_null(), (seed + n).is_multiple_of(2));
         (spec["keep_order"], spec["report"], spec["engine"]) = (json!(ordered), json!(report), json!(engine));
         let job = client.run(&spec);
         assert_eq!((&job["status"], &job["engine"]), (&json!("succeeded"), &json!(engine)), "seed {seed}: {job}");

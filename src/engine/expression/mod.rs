@@ -46,12 +46,15 @@ pub struct Compiled {
     source: Arc<Expression>,
 }
 
-/// The plan of an expression, the schema that it reads, and the first reference to each field of that.
-fn plan(
-    expr: Expr,
-    references: &[Vec<String>],
-    types: &[Type],
-) -> Result<(Arc<dyn PhysicalExpr>, SchemaRef, Vec<usize>, Field)> {
+struct Planned {
+    expr: Arc<dyn PhysicalExpr>,
+    /// What it reads, and the first reference to each field of that.
+    schema: SchemaRef,
+    firsts: Vec<usize>,
+    gives: Field,
+}
+
+fn plan(expr: Expr, references: &[Vec<String>], types: &[Type]) -> Result<Planned> {
     let (mut fields, mut firsts) = (Vec::<Field>::new(), Vec::new());
     for (n, (name, ty)) in references.iter().map(|parts| parts.join(".")).zip(types).enumerate() {
         if fields.iter().all(|field| *field.name() != name) {
@@ -81,7 +84,7 @@ fn plan(
         ))
     })?;
     let gives = Field::new("", stored_type(&Field::new("", data, true), 0)?, true);
-    Ok((expr, schema, firsts, gives))
+    Ok(Planned { expr, schema, firsts, gives })
 }
 
 pub struct Sql;
@@ -90,7 +93,7 @@ impl Checker for Sql {
     fn check(&self, sql: &str, resolve: &mut dyn FnMut(&[String]) -> Result<Type>) -> Result<DataType> {
         let (expr, references) = syntax::parse(sql)?;
         let types = references.iter().map(|parts| resolve(parts)).collect::<Result<Vec<_>>>()?;
-        Ok(plan(expr, &references, &types)?.3.data_type().clone())
+        Ok(plan(expr, &references, &types)?.gives.data_type().clone())
     }
 }
 
@@ -104,7 +107,7 @@ impl Compiled {
     pub fn new(source: &Arc<Expression>) -> Result<Self> {
         let (expr, references) = syntax::parse(&source.sql)?;
         let types: Vec<_> = source.arguments.iter().map(|term| term.ty.clone()).collect();
-        let (expr, schema, firsts, gives) = plan(expr, &references, &types)?;
+        let Planned { expr, schema, firsts, gives } = plan(expr, &references, &types)?;
         let arguments = firsts.into_iter().map(|n| Some(source.arguments[n].clone())).collect();
         Ok(Self { expr, schema, arguments, gives, source: source.clone() })
     }

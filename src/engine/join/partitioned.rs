@@ -17,6 +17,9 @@ use crate::parallel::{self, Emit};
 
 const MOST_PARTITIONS: usize = 512;
 
+/// How good a row's best match is, and the slice that holds it.
+type Best = Option<(Rank, usize)>;
+
 pub struct Parts<'a> {
     pub cx: Context<'a>,
     pub recipe: &'a Recipe<'a>,
@@ -135,18 +138,13 @@ impl Parts<'_> {
     }
 
     /// For each left row of an as-of join, the slice that holds its best match. Of equals, the later wins.
-    fn best_slices(
-        &self,
-        spool: &Spool,
-        groups: &[&[Piece]],
-        slices: &[&[Piece]],
-    ) -> Result<Vec<Vec<Option<(Rank, usize)>>>> {
+    fn best_slices(&self, spool: &Spool, groups: &[&[Piece]], slices: &[&[Piece]]) -> Result<Vec<Vec<Best>>> {
         let mut best = vec![Vec::new(); groups.len()];
         for (slice, right) in slices.iter().enumerate() {
             let kernel = self.hold(spool, right)?;
             for (group, best) in groups.iter().zip(&mut best) {
                 let ranks = kernel.ranks(&spool.get_all(group)?)?;
-                best.resize(ranks.len(), None::<(Rank, usize)>);
+                best.resize(ranks.len(), Best::None);
                 for (best, rank) in best.iter_mut().zip(ranks) {
                     *best =
                         rank.filter(|rank| best.is_none_or(|best| *rank <= best.0)).map(|rank| (rank, slice)).or(*best);

@@ -93,6 +93,9 @@ fn count_keys(cx: Context, chain: &Chain, n: usize) -> Result<Summary> {
     Ok(summary)
 }
 
+/// How many rows of one side have no match, and their keys.
+type Lone = (usize, Vec<Vec<u8>>);
+
 /// Where more than the keys decides, runs the join as a full one, with nothing but the keys for columns.
 fn count_by_running(cx: Context, chain: &Chain, n: usize, summary: &mut Summary) -> Result<()> {
     let join = Join { kind: JoinKind::Full, strategy: Strategy::Auto, ..chain.plan.joins[n].clone() };
@@ -104,7 +107,7 @@ fn count_by_running(cx: Context, chain: &Chain, n: usize, summary: &mut Summary)
     };
     let shown = [texts(0)?, texts(1)?];
     shown.iter().flatten().chain([&indicator]).for_each(|getter| getter.needs(&mut slots));
-    let tally = |batch: Batch, emit: Emit<(usize, [(usize, Vec<Vec<u8>>); 2])>| {
+    let tally = |batch: Batch, emit: Emit<(usize, [Lone; 2])>| {
         let words = indicator.get(&slots, &batch)?;
         let lone = |side: usize| {
             let rows = (0..)

@@ -32,6 +32,9 @@ impl<R: Ord, T> Top<R, T> {
     }
 }
 
+/// Ranks keys by their rows, and then by where the first of those stands.
+type MostRows = (Reverse<u64>, i64);
+
 /// Keys are canonical lines.
 #[derive(Default)]
 pub struct SideSummary {
@@ -43,14 +46,14 @@ pub struct SideSummary {
     /// Whether a key that matches repeats.
     pub repeats: bool,
     pub unmatched: Top<i64, Vec<u8>>,
-    pub repeated: Top<(Reverse<u64>, i64), Vec<u8>>,
+    pub repeated: Top<MostRows, Vec<u8>>,
 }
 
 #[derive(Default)]
 pub struct Summary {
     pub sides: [SideSummary; 2],
     pub pairs: u64,
-    pub largest: Top<(Reverse<u64>, i64), (Vec<u8>, [u64; 2])>,
+    pub largest: Top<MostRows, (Vec<u8>, [u64; 2])>,
     pub gains: Gains,
 }
 
