@@ -10,7 +10,7 @@ use arrow::datatypes::DataType;
 
 use super::Context;
 use super::flow::{Drive, Pace, Phase};
-use super::terms::{Getter, Holds, Slots};
+use super::terms::{Getter, Holds, Slots, Stretch};
 use crate::formats::arrays;
 use crate::formats::batch::{Batch, Part};
 use crate::formats::lines::Grid;
@@ -46,7 +46,7 @@ impl<'a> Open<'a> {
     /// A column as the type `data`, or as its text.
     fn column(&self, cells: &Cells, column: usize, data: &DataType) -> Result<ArrayRef> {
         let array = match cells {
-            Cells::Lines(_, grid) => return parse::parse(grid.column(self.places[column]), data),
+            Cells::Lines(_, grid) => return parse::column(grid, self.places[column], data),
             Cells::Arrays(batch) => batch.column(self.places[column]),
         };
         match array.data_type() {
@@ -57,21 +57,18 @@ impl<'a> Open<'a> {
         }
     }
 
-    fn span(&self, cells: &Cells, columns: Range<usize>, rows: usize) -> Result<Spans> {
-        let places = &self.places[columns.clone()];
-        let single = |(column, place): (usize, &usize)| match cells {
-            Cells::Lines(block, grid) => Ok(Spans::of_grid(block, grid, *place, 1)),
-            Cells::Arrays(_) => Spans::of_array(&self.column(cells, column, &DataType::Utf8)?),
-        };
-        match cells {
-            Cells::Lines(block, grid) if places.windows(2).all(|pair| pair[0] + 1 == pair[1]) => {
-                Ok(Spans::of_grid(block, grid, places[0], places.len()))
+    fn span(&self, cells: &Cells, stretch: Stretch, rows: usize) -> Result<Spans> {
+        let mut pieces: Vec<_> = match cells {
+            Cells::Lines(block, grid) => {
+                let places: Vec<_> = stretch.columns().map(|column| self.places[column]).collect();
+                places.chunk_by(|a, b| a + 1 == *b).map(|run| Spans::of_grid(block, grid, run[0], run.len())).collect()
             }
-            _ => Ok(Spans::beside(
-                &columns.zip(places).map(single).collect::<Result<Vec<_>>>()?.iter().collect::<Vec<_>>(),
-                rows,
-            )),
-        }
+            Cells::Arrays(_) => {
+                let spelled = |column| Spans::of_array(&self.column(cells, column, &DataType::Utf8)?);
+                stretch.columns().map(spelled).collect::<Result<_>>()?
+            }
+        };
+        Ok(if pieces.len() == 1 { pieces.remove(0) } else { Spans::beside(&Vec::from_iter(&pieces), rows) })
     }
 
     fn batch(&self, block: Block, first_row: u64, slots: &Slots) -> Result<Batch> {
@@ -82,7 +79,7 @@ impl<'a> Open<'a> {
         };
         let part = |holds: Holds| {
             Ok(match holds {
-                Holds::Span { first, count } => Part::Spans(self.span(&cells, first..first + count, rows)?),
+                Holds::Span(stretch) => Part::Spans(self.span(&cells, stretch, rows)?),
                 Holds::Text(column) => Part::Array(self.column(&cells, column, &DataType::Utf8)?),
                 Holds::Value(column) => {
                     Part::Array(self.column(&cells, column, &self.table.columns[column].ty.data)?)

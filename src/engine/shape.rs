@@ -9,7 +9,7 @@ use super::Context;
 use super::flow::{self, Drive, Rows};
 use super::scan::{self, Supply};
 use super::sort::{self, Keep};
-use super::terms::{Getter, Holds, Slot, Slots};
+use super::terms::{Getter, Holds, Slot, Slots, Stretch};
 use crate::formats::batch::Batch;
 use crate::formats::write::hive;
 use crate::model::plan::{Named, Plan, Source};
@@ -34,15 +34,20 @@ impl Projection {
         for (n, Named { term, .. }) in select.iter().enumerate() {
             let joinable = n > 0 && !apart.contains(&n) && !apart.contains(&(n - 1));
             let output = match (&term.source, outputs.last_mut()) {
+                // Rows of a later input are fetched at random, so each is best in one piece, even without its keys.
                 (
                     Source::Field { input, column },
-                    Some(Output::Carried(Slot { input: same, holds: Holds::Span { first, count } })),
-                ) if term.ty.spelled && joinable && input == same && *column == *first + *count => {
-                    *count += 1;
+                    Some(Output::Carried(Slot { input: same, holds: Holds::Span(so_far) })),
+                ) if term.ty.spelled
+                    && joinable
+                    && input == same
+                    && let Some(longer) = so_far.to(*column, *input > 0) =>
+                {
+                    *so_far = longer;
                     continue;
                 }
                 (Source::Field { input, column }, _) if term.ty.spelled => {
-                    Output::Carried(Slot { input: *input, holds: Holds::Span { first: *column, count: 1 } })
+                    Output::Carried(Slot { input: *input, holds: Holds::Span(Stretch::of(*column)) })
                 }
                 _ if term.ty.spelled => Output::Computed(Getter::text(term)?),
                 _ => Output::Computed(Getter::value(term)?),

@@ -22,16 +22,39 @@ pub struct Slot {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Holds {
-    /// Adjacent columns that keep their spelling.
-    Span {
-        first: usize,
-        count: usize,
-    },
+    Span(Stretch),
     /// The text of a column that keeps its spelling.
     Text(usize),
     Value(usize),
     /// The row's position in its dataset, from 1.
     Row,
+}
+
+/// Columns that keep their spelling, from `first` on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stretch {
+    first: usize,
+    length: usize,
+    /// A bit for each of the first 64 that is left out.
+    gaps: u64,
+}
+
+impl Stretch {
+    pub fn of(first: usize) -> Self {
+        Self { first, length: 1, gaps: 0 }
+    }
+
+    /// The same with one more column at its end, where that can be.
+    pub fn to(self, column: usize, may_skip: bool) -> Option<Self> {
+        let (Self { first, length, gaps }, offset) = (self, column.checked_sub(self.first)?);
+        let skips = may_skip && (length..64).contains(&offset);
+        let skipped = if skips { (1 << offset) - (1 << length) } else { 0 };
+        (skips || offset == length).then_some(Self { first, length: offset + 1, gaps: gaps | skipped })
+    }
+
+    pub fn columns(self) -> impl Iterator<Item = usize> {
+        (0..self.length).filter(move |n| *n >= 64 || self.gaps >> n & 1 == 0).map(move |n| self.first + n)
+    }
 }
 
 /// The parts of some batches, in order.

@@ -73,8 +73,14 @@ pub fn bytes(array: &dyn Array, rows: Range<usize>) -> usize {
 pub fn add_row_bytes(array: &dyn Array, sizes: &mut [u32]) {
     let add = |size: &mut u32, more: usize| *size = size.saturating_add(more.try_into().unwrap_or(u32::MAX));
     match (array.data_type().primitive_width(), array.as_string_opt::<i32>()) {
-        (Some(width), _) => sizes.iter_mut().for_each(|size| add(size, width)),
-        (_, Some(text)) => sizes.iter_mut().zip(text.offsets().lengths()).for_each(|(size, more)| add(size, more + 4)),
+        (Some(width), _) => sizes.iter_mut().for_each(|size| *size = size.saturating_add(width as u32)),
+        (_, Some(text)) => {
+            let ends = text.value_offsets().iter().zip(&text.value_offsets()[1..]);
+            sizes
+                .iter_mut()
+                .zip(ends)
+                .for_each(|(size, (start, end))| *size = size.saturating_add((end - start) as u32 + 4))
+        }
         _ => sizes.iter_mut().enumerate().for_each(|(row, size)| add(size, bytes(array, row..row + 1))),
     }
 }

@@ -41,7 +41,7 @@ fn to_arrays(batch: &Batch, columns: &[Column], spelled: bool) -> Result<Vec<Arr
                 let lines = spans::write_rows(&[spans], batch.rows, drop);
                 let grid = Grid::new(&lines, batch.rows)?;
                 for cell in 0..spans.cells {
-                    arrays.push(parse::parse(grid.column(cell), &data(&columns[arrays.len()]))?);
+                    arrays.push(parse::column(&grid, cell, &data(&columns[arrays.len()]))?);
                 }
             }
         }

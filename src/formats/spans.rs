@@ -78,12 +78,10 @@ impl Spans {
         Self::within(bytes.into(), parts.iter().map(|part| part.cells).sum(), spans)
     }
 
-    fn text(&self, place: Place) -> &[u8] {
+    #[inline]
+    fn get(&self, row: usize) -> &[u8] {
+        let place = self.places[row];
         &self.buffers[place.buffer as usize][place.start as usize..][..place.length as usize]
-    }
-
-    pub fn get(&self, row: usize) -> &[u8] {
-        self.text(self.places[row])
     }
 
     pub fn lengths(&self) -> impl ExactSizeIterator<Item = usize> {
@@ -146,8 +144,11 @@ pub fn write_rows(parts: &[&Spans], rows: usize, mut ended: impl FnMut(usize)) -
     let size: usize = parts.iter().map(size).sum();
     for part in parts.iter().filter(|part| part.buffers.len() > 1) {
         // Rows from all over a large table: ask for them all at once, so that the waits for memory overlap.
-        let ends = |text: &[u8]| text.first().unwrap_or(&0) ^ text.last().unwrap_or(&0);
-        black_box(part.places.iter().fold(0, |touched, place| touched ^ ends(part.text(*place))));
+        let ends = |place: &Place| {
+            let (buffer, start) = (&part.buffers[place.buffer as usize], place.start as usize);
+            buffer.get(start).unwrap_or(&0) ^ buffer.get(start + STRIDE.max(place.length as usize) - 1).unwrap_or(&0)
+        };
+        black_box(part.places.iter().fold(0, |touched, place| touched ^ ends(place)));
     }
     let (mut out, mut at) = (vec![0; size + STRIDE], 0);
     for row in 0..rows {

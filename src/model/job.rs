@@ -34,7 +34,6 @@ pub struct Job {
     pub progress: f64,
     pub attempts: u32,
     /// The body that was submitted.
-    #[schema(value_type = HashMap<String, serde_json::Value>)]
     pub spec: serde_json::Value,
     pub error: Option<Problem>,
     pub warnings: Vec<Warning>,

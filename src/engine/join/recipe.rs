@@ -55,7 +55,7 @@ impl Side {
     pub fn blank(&self, inputs: &[Input]) -> Result<Batch> {
         let (slots, empty) = (self.slots(), |data: &DataType| Part::Array(new_empty_array(data)));
         let part = |slot: &Slot| match slot.holds {
-            Holds::Span { count, .. } => Part::Spans(Spans::of_binary(&BinaryArray::new_null(0), count)),
+            Holds::Span(stretch) => Part::Spans(Spans::of_binary(&BinaryArray::new_null(0), stretch.columns().count())),
             Holds::Text(_) => empty(&DataType::Utf8),
             Holds::Value(column) => empty(&inputs[slot.input].table.columns[column].ty.data),
             Holds::Row => empty(&DataType::Int64),

@@ -151,7 +151,10 @@ pub fn find_bad_text(bytes: &[u8], decoded: Option<&'static encoding_rs::Encodin
     let (at, encoding) = match decoded {
         // The decoder leaves this character where it met bytes that the encoding does not have.
         Some(encoding) => (memchr::memmem::find(bytes, "\u{fffd}".as_bytes())?, encoding.name()),
-        None => (simdutf8::basic::from_utf8(bytes).err().and(std::str::from_utf8(bytes).err())?.valid_up_to(), "UTF-8"),
+        None => (
+            simdutf8::basic::from_utf8(bytes).err().and_then(|_| std::str::from_utf8(bytes).err())?.valid_up_to(),
+            "UTF-8",
+        ),
     };
     let detail = format!(
         "The text is not valid {encoding}. Name its encoding, such as encoding=windows-1252, or save it as UTF-8."

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray, NullArray, NullBufferBuilder, PrimitiveArray,
-    StringArray,
+    ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray, Int64Array, NullArray, NullBufferBuilder,
+    PrimitiveArray, StringArray,
 };
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimeUnit,
@@ -15,6 +16,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::json;
 use super::plain::{self, Moment, Number};
+use crate::formats::lines::Grid;
 use crate::model::error::quoted;
 use crate::model::{Code, Error, Kind, Result};
 
@@ -28,6 +30,38 @@ pub fn cast(array: &ArrayRef, data: &DataType) -> Result<ArrayRef> {
 /// The values that an array of text spells.
 pub fn parse_text(text: &ArrayRef, data: &DataType) -> Result<ArrayRef> {
     if *data == DataType::Utf8 { Ok(text.clone()) } else { parse(text.as_string::<i32>().iter(), data) }
+}
+
+/// The values in one column of a block.
+pub fn column(grid: &Grid, column: usize, data: &DataType) -> Result<ArrayRef> {
+    let quick = (*data == DataType::Int64).then(|| integers(grid, column)).flatten();
+    quick.map_or_else(|| parse(grid.column(column), data), |values| Ok(Arc::new(values)))
+}
+
+/// Nothing where a cell is neither an integer nor empty.
+fn integers(grid: &Grid, column: usize) -> Option<Int64Array> {
+    let (mut values, mut has_nulls) = (vec![0; grid.rows], false);
+    for (value, span) in values.iter_mut().zip(grid.spans(column, 1)) {
+        match eight_digits(&grid.bytes[span.start..], span.len()) {
+            Some(short) => *value = short,
+            None if span.is_empty() => has_nulls = true,
+            None => *value = integer(&grid.bytes[span])?,
+        }
+    }
+    let present = || BooleanBuffer::collect_bool(grid.rows, |row| !grid.span(row, column, 1).is_empty());
+    Some(Int64Array::new(values.into(), has_nulls.then(|| NullBuffer::new(present()))))
+}
+
+/// The value of the first `count` bytes, where those are one to eight digits. All are converted at once.
+#[inline]
+fn eight_digits(bytes: &[u8], count: usize) -> Option<i64> {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    let word = u64::from_le_bytes(*bytes.first_chunk().filter(|_| (1..=8).contains(&count))?);
+    let digits = (word ^ (0x30 * EACH)) << (64 - 8 * count);
+    let twos = digits.wrapping_mul(10).wrapping_add(digits >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = twos.wrapping_mul(100).wrapping_add(twos >> 16) & 0x0000_ffff_0000_ffff;
+    let all = fours.wrapping_mul(10_000).wrapping_add(fours >> 32) as u32;
+    ((digits | digits.wrapping_add(6 * EACH)) & (0xf0 * EACH) == 0).then_some(all.into())
 }
 
 pub fn parse<C: AsRef<[u8]>>(cells: impl ExactSizeIterator<Item = Option<C>>, data: &DataType) -> Result<ArrayRef> {
@@ -131,4 +165,29 @@ fn decimal(cell: &[u8], scale: i8) -> Option<i128> {
         Some(i128::from(if cell[0] == b'-' { -value } else { value }) * i128::from(unit))
     };
     short().or_else(|| Number::read(cell)?.scaled(scale.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_column_of_integers_has_the_values_of_its_cells(
+            cells in prop::collection::vec("|-?[1-9][0-9]{0,17}|[1-9][0-9]{0,7}|0", 1..20),
+            stray in "[1-9]{0,4}[/:aé][0-9]{0,3}",
+        ) {
+            let read = |cells: &[String]| {
+                let lines = cells.join("\n") + "\n";
+                column(&Grid::new(lines.as_bytes(), cells.len()).unwrap(), 0, &DataType::Int64)
+            };
+            let (values, expected) = (read(&cells).unwrap(), Int64Array::from_iter(cells.iter().map(|cell| cell.parse().ok())));
+            prop_assert_eq!(values.as_primitive::<Int64Type>(), &expected);
+            prop_assert!(read(&[vec![stray], cells].concat()).is_err());
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{BufWriter, Write};
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use arrow::ipc::CompressionType;
 use arrow::ipc::writer::{FileWriter, IpcWriteOptions};
@@ -10,6 +10,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, compute_leaves};
 use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::statistics::Statistics;
 use parquet::file::writer::SerializedFileWriter;
 
 use super::groups::Groups;
@@ -39,6 +40,29 @@ fn for_parquet(field: &Field) -> Field {
     })
 }
 
+/// The least and the greatest text, by which readers skip row groups. The library compares every value whole,
+/// which takes a seventh of a job's time; this compares only those whose first eight bytes are in the running.
+fn text_statistics(text: &StringArray) -> Statistics {
+    const LONGEST: usize = 256;
+    let head = |ends: &[i32]| {
+        let (rest, length) = (&text.value_data()[ends[0] as usize..], (ends[1] - ends[0]).min(8) as u32);
+        let padded = || std::array::from_fn(|n| rest.get(n).copied().unwrap_or(0));
+        u64::from_be_bytes(rest.first_chunk().copied().unwrap_or_else(padded)) & !u64::MAX.unbounded_shr(8 * length)
+    };
+    let (mut least, mut most) = (None::<(u64, &str)>, None::<(u64, &str)>);
+    for (row, head) in text.value_offsets().windows(2).map(head).enumerate().filter(|(row, _)| text.is_valid(*row)) {
+        if least.is_none_or(|least| head <= least.0 && (head, text.value(row)) < least) {
+            least = Some((head, text.value(row)));
+        }
+        if most.is_none_or(|most| head >= most.0 && (head, text.value(row)) > most) {
+            most = Some((head, text.value(row)));
+        }
+    }
+    let short = least.zip(most).filter(|(least, most)| least.1.len().max(most.1.len()) <= LONGEST);
+    let (least, most) = short.map(|(least, most)| (least.1.into(), most.1.into())).unzip();
+    Statistics::byte_array(least, most, None, Some(text.null_count() as u64), false)
+}
+
 struct Parquet<'a> {
     file: SerializedFileWriter<Out<'a>>,
     groups: Groups<Vec<ArrowColumnChunk>>,
@@ -54,23 +78,35 @@ pub fn parquet<'a>(out: Out<'a>, schema: SchemaRef, spec: &OutputSpec, means: &M
         Some(Compression::Brotli) => Codec::BROTLI(Default::default()),
         _ => Codec::SNAPPY,
     };
-    let properties = WriterProperties::builder()
+    let mut properties = WriterProperties::builder()
         .set_compression(codec)
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_dictionary_page_size_limit(128 << 10)
         .set_write_batch_size(4096);
     let schema =
         SchemaRef::new(Schema::new(schema.fields().iter().map(|field| for_parquet(field)).collect::<Vec<_>>()));
+    for text in schema.fields().iter().filter(|field| *field.data_type() == DataType::Utf8) {
+        properties = properties.set_column_statistics_enabled(text.name().as_str().into(), EnabledStatistics::None);
+    }
     let writer = ArrowWriter::try_new(out, schema.clone(), Some(properties.build())).map_err(refused)?;
     let (file, factory) = writer.into_serialized_writer().map_err(refused)?;
     let encode = move |group: RecordBatch| {
         // The group's number matters only to encryption.
         let (writers, mut chunks) = (&mut factory.create_column_writers(0).map_err(refused)?.into_iter(), Vec::new());
         for (field, array) in schema.fields().iter().zip(group.columns()) {
-            for (leaf, mut writer) in
-                compute_leaves(field, &conform(array, field)?).map_err(refused)?.iter().zip(&mut *writers)
-            {
-                chunks.push(writer.write(leaf).and_then(|()| writer.close()).map_err(refused)?);
+            let array = conform(array, field)?;
+            for (leaf, mut writer) in compute_leaves(field, &array).map_err(refused)?.iter().zip(&mut *writers) {
+                let mut chunk = writer.write(leaf).and_then(|()| writer.close()).map_err(refused)?;
+                if let Some(text) = array.as_string_opt() {
+                    let metadata = &mut chunk.close_mut().metadata;
+                    *metadata = metadata
+                        .clone()
+                        .into_builder()
+                        .set_statistics(text_statistics(text))
+                        .build()
+                        .map_err(refused)?;
+                }
+                chunks.push(chunk);
             }
         }
         Ok(chunks)
@@ -118,5 +154,24 @@ impl Writer for Arrow<'_> {
     fn finish(mut self: Box<Self>) -> Result<()> {
         self.groups.finish(&mut |batch| Ok(self.file.write(&batch)?))?;
         Ok(self.file.into_inner()?.flush()?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn statistics_hold_the_least_and_the_greatest_text(
+            texts in prop::collection::vec(prop::option::of("(aaaaaaa)?[\0aé]{0,4}"), 0..12),
+        ) {
+            let (found, bytes) = (text_statistics(&texts.clone().into()), texts.iter().flatten().map(String::as_bytes));
+            prop_assert_eq!((found.min_bytes_opt(), found.max_bytes_opt()), (bytes.clone().min(), bytes.max()));
+        }
     }
 }
