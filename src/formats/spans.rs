@@ -13,6 +13,10 @@ use crate::model::Result;
 /// The row number that stands for no row.
 pub const NO_ROW: u32 = u32::MAX;
 
+/// Copying a fixed number of bytes, and then overwriting the surplus, is quicker than an exact copy.
+const STRIDE: usize = 64;
+const FETCHED_ROWS: usize = 128;
+
 #[derive(Clone, Copy, Default)]
 struct Place {
     buffer: u32,
@@ -84,6 +88,15 @@ impl Spans {
         &self.buffers[place.buffer as usize][place.start as usize..][..place.length as usize]
     }
 
+    /// Asks for the next rows from all over a large table at once, so that the waits for memory overlap.
+    fn fetch(&self, first: usize) {
+        let ends = |place: &Place| {
+            let (buffer, start) = (&self.buffers[place.buffer as usize], place.start as usize);
+            buffer.get(start).unwrap_or(&0) ^ buffer.get(start + STRIDE.max(place.length as usize) - 1).unwrap_or(&0)
+        };
+        black_box(self.places[first..].iter().take(FETCHED_ROWS).fold(0, |touched, place| touched ^ ends(place)));
+    }
+
     pub fn lengths(&self) -> impl ExactSizeIterator<Item = usize> {
         self.places.iter().map(|place| place.length as usize)
     }
@@ -138,20 +151,13 @@ impl Spans {
 
 /// Writes parts side by side as canonical lines, and tells `ended` where each line ends.
 pub fn write_rows(parts: &[&Spans], rows: usize, mut ended: impl FnMut(usize)) -> Vec<u8> {
-    // Copying a fixed number of bytes, and then overwriting the surplus, is quicker than an exact copy.
-    const STRIDE: usize = 64;
     let size = |part: &&Spans| part.lengths().map(|length| length.max(part.cells - 1) + 1).sum::<usize>();
     let size: usize = parts.iter().map(size).sum();
-    for part in parts.iter().filter(|part| part.buffers.len() > 1) {
-        // Rows from all over a large table: ask for them all at once, so that the waits for memory overlap.
-        let ends = |place: &Place| {
-            let (buffer, start) = (&part.buffers[place.buffer as usize], place.start as usize);
-            buffer.get(start).unwrap_or(&0) ^ buffer.get(start + STRIDE.max(place.length as usize) - 1).unwrap_or(&0)
-        };
-        black_box(part.places.iter().fold(0, |touched, place| touched ^ ends(place)));
-    }
     let (mut out, mut at) = (vec![0; size + STRIDE], 0);
     for row in 0..rows {
+        if row.is_multiple_of(FETCHED_ROWS) {
+            parts.iter().filter(|part| part.buffers.len() > 1).for_each(|part| part.fetch(row));
+        }
         for part in parts {
             let place = part.places[row];
             let (source, mut length) =
