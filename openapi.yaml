@@ -92,7 +92,7 @@ paths:
       - name: limit
         in: query
         description: The size of the page.
-        required: true
+        required: false
         schema:
           type: integer
           maximum: 10000
@@ -100,7 +100,7 @@ paths:
       - name: cursor
         in: query
         description: The next of an earlier answer.
-        required: true
+        required: false
         schema:
           type: string
           pattern: ^[0-9]{1,18}$
@@ -137,14 +137,14 @@ paths:
       - name: ttl
         in: query
         description: Makes the dataset expire after this time, such as 7d.
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: format
         in: query
         description: 'csv, json, parquet, avro, arrow or xlsx. Default: from the content.'
-        required: true
+        required: false
         schema:
           type: string
           enum:
@@ -157,34 +157,34 @@ paths:
       - name: delimiter
         in: query
         description: 'Any text, or tab or semicolon. Default: detected.'
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: quote
         in: query
         description: 'One character, or none. Default: ".'
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: header
         in: query
         description: 'true or false. Default: detected.'
-        required: true
+        required: false
         schema:
           type: boolean
       - name: columns
         in: query
         description: Names, separated by commas. Implies header=false.
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: skip_rows
         in: query
         description: 'Lines above the table. Default: detected.'
-        required: true
+        required: false
         schema:
           type: integer
           format: int64
@@ -192,7 +192,7 @@ paths:
       - name: skip_footer
         in: query
         description: Lines below the table.
-        required: true
+        required: false
         schema:
           type: integer
           format: int64
@@ -200,19 +200,19 @@ paths:
       - name: trim
         in: query
         description: false keeps the spaces around unquoted cells.
-        required: true
+        required: false
         schema:
           type: boolean
       - name: 'null'
         in: query
         description: One more spelling of null. May repeat.
-        required: true
+        required: false
         schema:
           type: string
       - name: type.COLUMN
         in: query
         description: The type of the column COLUMN, such as type.zip=text.
-        required: true
+        required: false
         schema:
           type: string
           description: A column's type as clients see it.
@@ -233,34 +233,34 @@ paths:
       - name: infer
         in: query
         description: false makes every column without a type text.
-        required: true
+        required: false
         schema:
           type: boolean
       - name: decimal
         in: query
         description: The decimal mark, . or ,. decimal.COLUMN sets one column.
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: date_format
         in: query
         description: Such as %d/%m/%Y. date_format.COLUMN sets one column.
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: encoding
         in: query
         description: 'A WHATWG label, such as windows-1252. Default: UTF-8, or the byte-order mark''s.'
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: on_bad_row
         in: query
         description: fail, or skip to keep bad rows under /rejects.
-        required: true
+        required: false
         schema:
           type: string
           enum:
@@ -269,7 +269,7 @@ paths:
       - name: sheet
         in: query
         description: 'The name of an xlsx sheet. Default: the first with data.'
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
@@ -345,14 +345,14 @@ paths:
       - name: ttl
         in: query
         description: Makes the dataset expire after this time, such as 7d.
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: format
         in: query
         description: 'csv, json, parquet, avro, arrow or xlsx. Default: from the content.'
-        required: true
+        required: false
         schema:
           type: string
           enum:
@@ -365,34 +365,34 @@ paths:
       - name: delimiter
         in: query
         description: 'Any text, or tab or semicolon. Default: detected.'
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: quote
         in: query
         description: 'One character, or none. Default: ".'
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: header
         in: query
         description: 'true or false. Default: detected.'
-        required: true
+        required: false
         schema:
           type: boolean
       - name: columns
         in: query
         description: Names, separated by commas. Implies header=false.
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: skip_rows
         in: query
         description: 'Lines above the table. Default: detected.'
-        required: true
+        required: false
         schema:
           type: integer
           format: int64
@@ -400,7 +400,7 @@ paths:
       - name: skip_footer
         in: query
         description: Lines below the table.
-        required: true
+        required: false
         schema:
           type: integer
           format: int64
@@ -408,19 +408,19 @@ paths:
       - name: trim
         in: query
         description: false keeps the spaces around unquoted cells.
-        required: true
+        required: false
         schema:
           type: boolean
       - name: 'null'
         in: query
         description: One more spelling of null. May repeat.
-        required: true
+        required: false
         schema:
           type: string
       - name: type.COLUMN
         in: query
         description: The type of the column COLUMN, such as type.zip=text.
-        required: true
+        required: false
         schema:
           type: string
           description: A column's type as clients see it.
@@ -441,34 +441,34 @@ paths:
       - name: infer
         in: query
         description: false makes every column without a type text.
-        required: true
+        required: false
         schema:
           type: boolean
       - name: decimal
         in: query
         description: The decimal mark, . or ,. decimal.COLUMN sets one column.
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: date_format
         in: query
         description: Such as %d/%m/%Y. date_format.COLUMN sets one column.
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: encoding
         in: query
         description: 'A WHATWG label, such as windows-1252. Default: UTF-8, or the byte-order mark''s.'
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: on_bad_row
         in: query
         description: fail, or skip to keep bad rows under /rejects.
-        required: true
+        required: false
         schema:
           type: string
           enum:
@@ -477,7 +477,7 @@ paths:
       - name: sheet
         in: query
         description: 'The name of an xlsx sheet. Default: the first with data.'
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
@@ -553,7 +553,7 @@ paths:
       - name: format
         in: query
         description: csv, tsv, jsonl, json, parquet, avro, arrow or xlsx.
-        required: true
+        required: false
         schema:
           type: string
           enum:
@@ -569,26 +569,26 @@ paths:
       - name: header
         in: query
         description: true or false.
-        required: true
+        required: false
         schema:
           type: boolean
       - name: delimiter
         in: query
         description: Any text, or tab or semicolon.
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: 'null'
         in: query
         description: The text for null.
-        required: true
+        required: false
         schema:
           type: string
       - name: quoting
         in: query
         description: needed or all.
-        required: true
+        required: false
         schema:
           type: string
           enum:
@@ -597,19 +597,19 @@ paths:
       - name: ragged
         in: query
         description: true leaves out the null cells at the end of a row.
-        required: true
+        required: false
         schema:
           type: boolean
       - name: escape_formulas
         in: query
         description: true puts ' before text that a spreadsheet would run.
-        required: true
+        required: false
         schema:
           type: boolean
       - name: compression
         in: query
         description: gzip or zstd for text; the format's own codecs for Parquet, Avro and Arrow.
-        required: true
+        required: false
         schema:
           type: string
           enum:
@@ -625,14 +625,14 @@ paths:
       - name: avro_schema
         in: query
         description: An Avro record schema, as JSON.
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: partition_by
         in: query
         description: Column names, separated by commas.
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
@@ -710,7 +710,7 @@ paths:
       - name: format
         in: query
         description: csv, tsv, jsonl, json, parquet, avro, arrow or xlsx.
-        required: true
+        required: false
         schema:
           type: string
           enum:
@@ -726,26 +726,26 @@ paths:
       - name: header
         in: query
         description: true or false.
-        required: true
+        required: false
         schema:
           type: boolean
       - name: delimiter
         in: query
         description: Any text, or tab or semicolon.
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: 'null'
         in: query
         description: The text for null.
-        required: true
+        required: false
         schema:
           type: string
       - name: quoting
         in: query
         description: needed or all.
-        required: true
+        required: false
         schema:
           type: string
           enum:
@@ -754,19 +754,19 @@ paths:
       - name: ragged
         in: query
         description: true leaves out the null cells at the end of a row.
-        required: true
+        required: false
         schema:
           type: boolean
       - name: escape_formulas
         in: query
         description: true puts ' before text that a spreadsheet would run.
-        required: true
+        required: false
         schema:
           type: boolean
       - name: compression
         in: query
         description: gzip or zstd for text; the format's own codecs for Parquet, Avro and Arrow.
-        required: true
+        required: false
         schema:
           type: string
           enum:
@@ -782,14 +782,14 @@ paths:
       - name: avro_schema
         in: query
         description: An Avro record schema, as JSON.
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: partition_by
         in: query
         description: Column names, separated by commas.
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
@@ -827,7 +827,7 @@ paths:
       - name: limit
         in: query
         description: The size of the page.
-        required: true
+        required: false
         schema:
           type: integer
           maximum: 10000
@@ -835,7 +835,7 @@ paths:
       - name: cursor
         in: query
         description: The next of an earlier answer.
-        required: true
+        required: false
         schema:
           type: string
           pattern: ^[0-9]{1,18}$
@@ -873,7 +873,7 @@ paths:
       - name: offset
         in: query
         description: From 0.
-        required: true
+        required: false
         schema:
           type: integer
           format: int64
@@ -881,7 +881,7 @@ paths:
       - name: limit
         in: query
         description: 'Default: 100.'
-        required: true
+        required: false
         schema:
           type: integer
           maximum: 10000
@@ -889,7 +889,7 @@ paths:
       - name: numbers
         in: query
         description: string makes every number a string, which keeps its digits in JavaScript.
-        required: true
+        required: false
         schema:
           type: string
           enum:
@@ -928,14 +928,14 @@ paths:
       - name: ttl
         in: query
         description: Makes the dataset expire after this time, such as 7d.
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: format
         in: query
         description: 'csv, json, parquet, avro, arrow or xlsx. Default: from the content.'
-        required: true
+        required: false
         schema:
           type: string
           enum:
@@ -948,34 +948,34 @@ paths:
       - name: delimiter
         in: query
         description: 'Any text, or tab or semicolon. Default: detected.'
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: quote
         in: query
         description: 'One character, or none. Default: ".'
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: header
         in: query
         description: 'true or false. Default: detected.'
-        required: true
+        required: false
         schema:
           type: boolean
       - name: columns
         in: query
         description: Names, separated by commas. Implies header=false.
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: skip_rows
         in: query
         description: 'Lines above the table. Default: detected.'
-        required: true
+        required: false
         schema:
           type: integer
           format: int64
@@ -983,7 +983,7 @@ paths:
       - name: skip_footer
         in: query
         description: Lines below the table.
-        required: true
+        required: false
         schema:
           type: integer
           format: int64
@@ -991,19 +991,19 @@ paths:
       - name: trim
         in: query
         description: false keeps the spaces around unquoted cells.
-        required: true
+        required: false
         schema:
           type: boolean
       - name: 'null'
         in: query
         description: One more spelling of null. May repeat.
-        required: true
+        required: false
         schema:
           type: string
       - name: type.COLUMN
         in: query
         description: The type of the column COLUMN, such as type.zip=text.
-        required: true
+        required: false
         schema:
           type: string
           description: A column's type as clients see it.
@@ -1024,34 +1024,34 @@ paths:
       - name: infer
         in: query
         description: false makes every column without a type text.
-        required: true
+        required: false
         schema:
           type: boolean
       - name: decimal
         in: query
         description: The decimal mark, . or ,. decimal.COLUMN sets one column.
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: date_format
         in: query
         description: Such as %d/%m/%Y. date_format.COLUMN sets one column.
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: encoding
         in: query
         description: 'A WHATWG label, such as windows-1252. Default: UTF-8, or the byte-order mark''s.'
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
       - name: on_bad_row
         in: query
         description: fail, or skip to keep bad rows under /rejects.
-        required: true
+        required: false
         schema:
           type: string
           enum:
@@ -1060,7 +1060,7 @@ paths:
       - name: sheet
         in: query
         description: 'The name of an xlsx sheet. Default: the first with data.'
-        required: true
+        required: false
         schema:
           type: string
           minLength: 1
@@ -1104,7 +1104,7 @@ paths:
       - name: limit
         in: query
         description: The size of the page.
-        required: true
+        required: false
         schema:
           type: integer
           maximum: 10000
@@ -1112,7 +1112,7 @@ paths:
       - name: cursor
         in: query
         description: The next of an earlier answer.
-        required: true
+        required: false
         schema:
           type: string
           pattern: ^[0-9]{1,18}$
@@ -1144,7 +1144,7 @@ paths:
       - name: wait
         in: query
         description: Holds the answer until the job ends, for at most this many seconds, up to 60.
-        required: true
+        required: false
         schema:
           type: number
           minimum: 0
@@ -1196,7 +1196,7 @@ paths:
       - name: wait
         in: query
         description: Holds the answer until the job ends, for at most this many seconds, up to 60.
-        required: true
+        required: false
         schema:
           type: number
           minimum: 0
@@ -1291,7 +1291,7 @@ paths:
       - name: limit
         in: query
         description: The size of the page.
-        required: true
+        required: false
         schema:
           type: integer
           maximum: 10000
@@ -1299,7 +1299,7 @@ paths:
       - name: cursor
         in: query
         description: The next of an earlier answer.
-        required: true
+        required: false
         schema:
           type: string
           pattern: ^[0-9]{1,18}$
@@ -1408,7 +1408,7 @@ paths:
       - name: wait
         in: query
         description: Holds the answer until the job ends, for at most this many seconds, up to 60.
-        required: true
+        required: false
         schema:
           type: number
           minimum: 0
@@ -1446,7 +1446,7 @@ paths:
       - name: wait
         in: query
         description: Holds the answer until the job ends, for at most this many seconds, up to 60.
-        required: true
+        required: false
         schema:
           type: number
           minimum: 0
@@ -1491,7 +1491,7 @@ paths:
       - name: offset
         in: query
         description: From 0.
-        required: true
+        required: false
         schema:
           type: integer
           format: int64
@@ -1499,7 +1499,7 @@ paths:
       - name: limit
         in: query
         description: 'Default: 100.'
-        required: true
+        required: false
         schema:
           type: integer
           maximum: 10000
@@ -1507,7 +1507,7 @@ paths:
       - name: numbers
         in: query
         description: string makes every number a string, which keeps its digits in JavaScript.
-        required: true
+        required: false
         schema:
           type: string
           enum:
@@ -1857,11 +1857,7 @@ components:
           format: int32
           minimum: 0
         spec:
-          type: object
           description: The body that was submitted.
-          additionalProperties: {}
-          propertyNames:
-            type: string
         error:
           oneOf:
           - $ref: '#/components/schemas/Problem'
@@ -2395,11 +2391,7 @@ components:
                 format: int32
                 minimum: 0
               spec:
-                type: object
                 description: The body that was submitted.
-                additionalProperties: {}
-                propertyNames:
-                  type: string
               error:
                 oneOf:
                 - $ref: '#/components/schemas/Problem'

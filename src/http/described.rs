@@ -38,8 +38,10 @@ macro_rules! group {
         impl IntoParams for $name {
             fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
                 let parameter = |(name, meaning): (&str, &str)| {
-                    let parameter = ParameterBuilder::new().name(name).description(Some(meaning)).required(Required::False);
-                    parameter.parameter_in(ParameterIn::Query).schema(Some(schema(stringify!($name), name))).build()
+                    let parameter = ParameterBuilder::new().name(name).description(Some(meaning));
+                    // `required` is ignored until the parameter is known not to be in the path.
+                    let parameter = parameter.parameter_in(ParameterIn::Query).required(Required::False);
+                    parameter.schema(Some(schema(stringify!($name), name))).build()
                 };
                 [$(&$known[..]),+].concat().into_iter().map(parameter).collect()
             }

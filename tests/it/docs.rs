@@ -31,6 +31,16 @@ fn openapi_yaml_is_what_the_handlers_describe() {
 }
 
 #[test]
+fn a_generated_client_may_leave_out_what_the_server_does_not_need() {
+    let api: Value = serde_norway::from_str(&read("openapi.yaml")).unwrap();
+    let operations = api["paths"].as_object().unwrap().values().flat_map(|path| path.as_object().unwrap().values());
+    let parameters = operations.filter_map(|operation| operation["parameters"].as_array()).flatten();
+    let needed: Vec<_> =
+        parameters.filter(|p| p["in"] != "path" && p["required"] == true).map(|p| &p["name"]).collect();
+    assert_eq!(needed, ["with"]);
+}
+
+#[test]
 fn every_option_flag_and_code_can_be_looked_up() {
     let pages = std::fs::read_dir(in_project("docs"))
         .unwrap()
