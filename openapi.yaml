@@ -2035,7 +2035,7 @@ components:
         joins:
         - dataset: addresses
           type: left
-          on:
+          'on':
           - id
     JoinForm:
       type: object
@@ -2046,7 +2046,7 @@ components:
       - left
       - right
       properties:
-        on:
+        'on':
           type: string
           description: '`id`, `k1,k2` or `dept_id=id`.'
         type:
@@ -2130,7 +2130,7 @@ components:
           description: A SQL condition that applies to this input before the join.
         type:
           $ref: '#/components/schemas/JoinKind'
-        on:
+        'on':
           oneOf:
           - $ref: '#/components/schemas/OnSpec'
           - type: 'null'

@@ -103,7 +103,8 @@ fn routes() -> (Router<Arc<Service>>, openapi::OpenApi) {
 
 pub fn router(service: Arc<Service>) -> Router {
     let (router, api) = routes();
-    let yaml = api.to_yaml().expect("the description is plain data");
+    // Readers of YAML 1.1, which many generators are, take a bare `on` for `true`.
+    let yaml = api.to_yaml().expect("the description is plain data").replace("  on:\n", "  'on':\n");
     let exposed = "location retry-after content-disposition content-length content-range accept-ranges etag joind-warnings x-request-id www-authenticate";
     let cors = CorsLayer::new()
         .allow_origin(AllowOrigin::list(service.origins.clone()))

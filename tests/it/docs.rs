@@ -41,6 +41,14 @@ fn a_generated_client_may_leave_out_what_the_server_does_not_need() {
 }
 
 #[test]
+fn openapi_yaml_has_no_bare_word_that_older_readers_take_for_a_boolean() {
+    for line in read("openapi.yaml").to_lowercase().lines() {
+        let mut scalars = line.trim_start_matches([' ', '-']).trim_end_matches(':').splitn(2, ": ");
+        assert!(!scalars.any(|word| ["on", "off", "yes", "no", "y", "n"].contains(&word)), "{line}");
+    }
+}
+
+#[test]
 fn every_option_flag_and_code_can_be_looked_up() {
     let pages = std::fs::read_dir(in_project("docs"))
         .unwrap()
