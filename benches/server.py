@@ -72,5 +72,10 @@ class Server:
         assert job["status"] == "succeeded", job["error"]
         return job
 
+    def busy(self) -> float:
+        """Seconds of processor time so far, in the program and in the kernel."""
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
     def peak(self) -> int:
         return status(self.process.pid, "VmHWM")
