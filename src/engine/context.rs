@@ -7,9 +7,20 @@ use std::sync::{Arc, OnceLock};
 use crate::model::{Error, Result};
 use crate::storage::Store;
 
+/// Tells work that it is to end, and why. Its clones tell the same.
+#[derive(Clone, Default)]
+pub struct Stop(Arc<OnceLock<Error>>);
+
+impl Stop {
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        self.0.get().cloned().map_or(Ok(()), Err)
+    }
+}
+
 #[derive(Default)]
 pub struct Control {
-    stop: OnceLock<Error>,
+    pub(super) stop: Stop,
     /// Bytes to read, from datasets and back from spill files, and bytes read.
     expected: AtomicU64,
     done: AtomicU64,
@@ -21,11 +32,11 @@ pub struct Control {
 impl Control {
     /// Makes the run end soon, with this error.
     pub fn stop(&self, reason: Error) {
-        self.stop.get_or_init(|| reason);
+        self.stop.0.get_or_init(|| reason);
     }
 
     pub fn check(&self) -> Result<()> {
-        self.stop.get().cloned().map_or(Ok(()), Err)
+        self.stop.check()
     }
 
     pub fn spilled(&self) -> u64 {

@@ -125,7 +125,7 @@ fn pieces(plan: &Plan, projection: &Projection, encoder: &Encoder, batch: &Batch
 
 pub fn deliver(cx: Context, plan: &Plan, rows: Rows, targets: Targets, means: Means) -> Result<Delivered> {
     let (columns, encoder) = (plan.columns(), encoder(plan)?);
-    let projection = &Projection::new(&plan.select, &plan.partition_by)?;
+    let projection = &Projection::new(&plan.select, &plan.partition_by, &cx.control.stop)?;
     let Targets { file, id, preview, save, most_bytes } = targets;
     let mut files = file.map(|out| Files::new(&encoder, out, means, id)).transpose()?;
     let table = |wanted: bool| wanted.then(|| TableWriter::new(cx, &columns)).transpose();

@@ -8,12 +8,13 @@ use arrow::datatypes::{DataType, Int64Type, TimeUnit};
 use unicode_normalization::char::is_combining_mark;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
+use super::context::Stop;
 use super::terms::{Getter, Slots};
 use crate::formats::batch::Batch;
 use crate::formats::value::parse::{cast, unit_nanos};
 use crate::formats::value::plain::{self, Number};
 use crate::model::Result;
-use crate::model::plan::{Compare, Term};
+use crate::model::plan::{Compare, Join, Key};
 use crate::model::spec::Normalize;
 
 /// Letters whose stroke or ligature no Unicode decomposition takes off.
@@ -122,51 +123,53 @@ fn writer<'a>(array: &'a ArrayRef, compare: Compare, steps: &'a [Normalize]) -> 
 
 /// One side of a join's keys.
 pub struct KeyMaker {
-    parts: Vec<(Getter, Compare)>,
-    normalize: Vec<Normalize>,
+    parts: Vec<KeyPart>,
     nulls_match: bool,
 }
 
+struct KeyPart {
+    getter: Getter,
+    compare: Compare,
+    normalize: Vec<Normalize>,
+}
+
 impl KeyMaker {
-    pub fn new<'a>(
-        keys: impl Iterator<Item = (&'a Term, Compare)>,
-        normalize: &[Normalize],
-        nulls_match: bool,
-    ) -> Result<Self> {
-        let part = |(term, compare)| {
-            Ok((
-                if matches!(compare, Compare::Text | Compare::Number) {
-                    Getter::text(term)?
-                } else {
-                    Getter::value(term)?
-                },
-                compare,
-            ))
+    /// For those of the join's keys that are `wanted`.
+    pub fn new(join: &Join, side: usize, wanted: fn(&Key) -> bool, stop: &Stop) -> Result<Self> {
+        let part = |key: &Key| {
+            let term = [&key.left, &key.right][side];
+            let getter = match key.compare {
+                Compare::Text | Compare::Number => Getter::text(term, stop)?,
+                _ => Getter::value(term, stop)?,
+            };
+            let normalize = if key.has_text() { join.normalize.clone() } else { Vec::new() };
+            Ok(KeyPart { getter, compare: key.compare, normalize })
         };
-        Ok(Self { parts: keys.map(part).collect::<Result<_>>()?, normalize: normalize.to_vec(), nulls_match })
+        let parts = join.keys.iter().filter(|key| wanted(key)).map(part).collect::<Result<_>>()?;
+        Ok(Self { parts, nulls_match: join.nulls_match })
     }
 
     pub fn needs(&self, slots: &mut Slots) {
-        self.parts.iter().for_each(|(getter, _)| getter.needs(slots));
+        self.parts.iter().for_each(|part| part.getter.needs(slots));
     }
 
     /// Whether the keys are plain integers.
     pub fn is_integer(&self) -> bool {
-        matches!(self.parts[..], [(_, Compare::Integer)]) && !self.nulls_match
+        matches!(self.parts[..], [KeyPart { compare: Compare::Integer, .. }]) && !self.nulls_match
     }
 
     /// A null matches nothing. Where nulls match, a key's first byte says whether it has one. A join without
     /// keys gets an array of the null type, in which every row matches every other.
     pub fn keys(&self, slots: &Slots, batch: &Batch) -> Result<ArrayRef> {
-        let arrays = self.parts.iter().map(|(getter, _)| getter.get(slots, batch)).collect::<Result<Vec<_>>>()?;
+        let arrays = self.parts.iter().map(|part| part.getter.get(slots, batch)).collect::<Result<Vec<_>>>()?;
         match (&arrays[..], &self.parts[..]) {
             ([], _) => return Ok(Arc::new(NullArray::new(batch.rows))),
             ([only], _) if self.is_integer() && only.logical_null_count() == batch.rows => {
                 return Ok(new_null_array(&DataType::Int64, batch.rows));
             }
             ([only], _) if self.is_integer() => return cast(only, &DataType::Int64),
-            ([only], [(_, Compare::Text)])
-                if !self.nulls_match && self.normalize.is_empty() && only.as_string::<i32>().values().is_ascii() =>
+            ([only], [KeyPart { compare: Compare::Text, normalize, .. }])
+                if !self.nulls_match && normalize.is_empty() && only.as_string::<i32>().values().is_ascii() =>
             {
                 return Ok(Arc::new(BinaryArray::from(only.as_string::<i32>().clone())));
             }
@@ -175,7 +178,7 @@ impl KeyMaker {
         let writers = arrays
             .iter()
             .zip(&self.parts)
-            .map(|(array, (_, compare))| writer(array, *compare, &self.normalize))
+            .map(|(array, part)| writer(array, part.compare, &part.normalize))
             .collect::<Result<Vec<_>>>()?;
         let (mut keys, mut key) = (BinaryBuilder::with_capacity(batch.rows, batch.rows * 16), Vec::new());
         for row in 0..batch.rows {

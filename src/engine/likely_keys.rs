@@ -35,7 +35,7 @@ fn sample(
 ) -> Result<u64> {
     let columns = &table.columns[..table.columns.len().min(COLUMNS)];
     let text = |(column, own): (usize, &crate::model::Column)| {
-        Getter::text(&Term { source: Source::Field { input: 0, column }, ty: own.ty.clone() })
+        Getter::text(&Term { source: Source::Field { input: 0, column }, ty: own.ty.clone() }, &cx.control.stop)
     };
     let (getters, mut slots) = (columns.iter().enumerate().map(text).collect::<Result<Vec<_>>>()?, Slots::default());
     getters.iter().for_each(|getter| getter.needs(&mut slots));
@@ -116,21 +116,46 @@ fn likely_keys(cx: Context, left: &Table, right: &Table) -> Result<LikelyKeys> {
             (overlap.rows as f64 / left_rows as f64 * unseen).min(1.0),
             Relationship::of(overlap.repeats[0], overlap.repeats[1]),
         );
-        Some(LikelyKey {
+        let key = LikelyKey {
             left: own.name.clone(),
             right: other.name.clone(),
             match_rate,
             matched_values: overlap.values,
             relationship,
-        })
+        };
+        Some((likelihood(&key, &overlap, own.ty.kind(), right_rows), key))
     };
     let mut items: Vec<_> = overlaps.into_iter().enumerate().filter_map(item).collect();
-    let rank = |item: &LikelyKey| {
-        (item.match_rate.to_bits(), item.matched_values, item.left.eq_ignore_ascii_case(&item.right))
-    };
-    items.sort_by_key(|item| std::cmp::Reverse(rank(item)));
-    items.truncate(ITEMS);
+    items.sort_by(|(a, _), (b, _)| b.total_cmp(a));
+    let items = items.into_iter().take(ITEMS).map(|(_, key)| key).collect();
     let sampled =
         left_rows < left.rows() || right_rows < right.rows() || left.columns.len().max(right.columns.len()) > COLUMNS;
     Ok(LikelyKeys { items, sampled })
+}
+
+/// How likely a person is to pick a pair. Only the order of these numbers means anything.
+///
+/// A few small numbers are found in any column of ids, so a match counts for more the more values take part in it.
+fn likelihood(key: &LikelyKey, overlap: &Overlap, kind: Kind, right_rows: u64) -> f64 {
+    let evidence = key.match_rate * (overlap.values as f64).ln_1p();
+    let uniqueness = match overlap.repeats {
+        [_, false] => 1.0,
+        [false, true] => 0.8,
+        [true, true] => 0.5,
+    };
+    let share_of_right = if overlap.repeats[1] { 1.0 } else { overlap.values as f64 / right_rows as f64 };
+    // Amounts, times and flags are seldom keys.
+    let kind = if matches!(kind, Kind::Text | Kind::Integer | Kind::Date | Kind::Binary) { 1.0 } else { 0.6 };
+    evidence * uniqueness * (1.0 + share_of_right.sqrt()) * kind * name_likeness(&key.left, &key.right)
+}
+
+fn name_likeness(left: &str, right: &str) -> f64 {
+    let letters = |name: &str| name.to_lowercase().replace(|character: char| !character.is_alphanumeric(), "");
+    match (letters(left), letters(right)) {
+        // Each table may have an id of its own.
+        (left, right) if left == "id" && right == "id" => 1.1,
+        (left, right) if left == right => 2.0,
+        (left, right) if left.len().min(right.len()) > 1 && (left.ends_with(&right) || right.ends_with(&left)) => 1.6,
+        _ => 1.0,
+    }
 }

@@ -1,4 +1,4 @@
-//! Runs plans: a checked plan in, rows and counts out. The only user of DataFusion and Ballista.
+//! Runs plans: a checked plan in, rows and counts out.
 
 mod budget;
 #[cfg_attr(not(feature = "cluster"), path = "no_cluster.rs")]
@@ -28,6 +28,7 @@ pub use self::context::Control;
 pub use self::deliver::Delivered;
 use self::flow::Rows;
 use self::join::Chain;
+use self::join::witness::Witness;
 pub use self::memory::{Pool, THREAD_BYTES};
 use self::scan::Supply;
 pub use self::tables::PageOfRows;
@@ -82,9 +83,10 @@ impl Targets<'_> {
 }
 
 impl Outcome {
-    fn new(plan: &Plan, delivered: Delivered, joins: Vec<JoinRun>, report: Report) -> Self {
+    fn new(plan: &Plan, delivered: Delivered, joins: Vec<JoinRun>, witnesses: &[Witness], report: Report) -> Self {
+        let found = no_matches(plan, witnesses, &report).chain(multiplied(plan, delivered.rows));
         Self {
-            warnings: plan.warnings.iter().cloned().chain(multiplied(plan, delivered.rows)).collect(),
+            warnings: plan.warnings.iter().cloned().chain(found).collect(),
             delivered,
             joins,
             report: plan.report.then_some(report),
@@ -108,10 +110,15 @@ impl Engine {
                 }
                 None => {
                     let joined: Supply = &|slots, drive| chain.rows(plan.joins.len(), slots, plan.keep_order, drive);
-                    self.finish(budget.sorting, plan, &|drive| shape::project(plan, joined, drive), targets)?
+                    self.finish(
+                        budget.sorting,
+                        plan,
+                        &|drive| shape::project(plan, &control.stop, joined, drive),
+                        targets,
+                    )?
                 }
             };
-            Ok(Outcome::new(plan, delivered, chain.ran.into_inner(), report))
+            Ok(Outcome::new(plan, delivered, chain.ran.into_inner(), &chain.witnesses, report))
         })
     }
 
@@ -139,6 +146,20 @@ impl Engine {
     fn with_context<T>(&self, work: impl FnOnce(Context) -> Result<T>) -> Result<T> {
         work(Context { store: &self.store, control: &Control::default(), threads: 1, memory: THREAD_BYTES })
     }
+}
+
+fn no_matches(plan: &Plan, witnesses: &[Witness], report: &Report) -> impl Iterator<Item = Warning> {
+    let is_fruitless = move |n: &usize| match report.joins.get(*n).filter(|_| plan.report) {
+        Some(counted) => counted.left.rows > 0 && counted.right.rows > 0 && counted.left.matched_rows == 0,
+        None => witnesses[*n].saw_rows_but_no_match(),
+    };
+    (0..plan.joins.len()).filter(|n| plan.joins[*n].kind != JoinKind::Anti).filter(is_fruitless).map(|n| {
+        let alias = &plan.inputs[n + 1].alias;
+        WarningCode::NoMatches.because(format!(
+            "No row of {alias} matched. Check the keys and the condition: \"report\": true shows the unmatched keys, \
+             and what normalize would gain."
+        ))
+    })
 }
 
 fn multiplied(plan: &Plan, rows: u64) -> Option<Warning> {

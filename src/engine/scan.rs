@@ -133,7 +133,7 @@ pub fn scan(cx: Context, input: &Input, slots: &Slots, drive: Drive) -> Result<(
 /// As [`scan`], for the blocks whose first row is in `slice`.
 pub fn scan_slice(cx: Context, input: &Input, slice: Range<u64>, slots: &Slots, drive: Drive) -> Result<()> {
     let wanted = |rows: Range<u64>| slice.contains(&rows.start);
-    let filter = input.filter.as_ref().map(Getter::value).transpose()?;
+    let filter = input.filter.as_ref().map(|term| Getter::value(term, &cx.control.stop)).transpose()?;
     filtered(&|slots, drive| scan_table(cx, &input.table, slots, &wanted, drive), filter.as_ref(), slots, drive)
 }
 

@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, AsArray, BinaryArray, BinaryBuilder};
 use arrow::datatypes::Int64Type;
 
 use super::Context;
+use super::context::Stop;
 use super::flow::{self, Drive, Rows};
 use super::scan::{self, Supply};
 use super::sort::{self, Keep};
@@ -29,7 +30,7 @@ pub struct Projection {
 
 impl Projection {
     /// The columns at the positions `apart` get a part of their own.
-    pub fn new(select: &[Named], apart: &[usize]) -> Result<Self> {
+    pub fn new(select: &[Named], apart: &[usize], stop: &Stop) -> Result<Self> {
         let (mut outputs, mut starts) = (Vec::new(), Vec::new());
         for (n, Named { term, .. }) in select.iter().enumerate() {
             let joinable = n > 0 && !apart.contains(&n) && !apart.contains(&(n - 1));
@@ -49,8 +50,8 @@ impl Projection {
                 (Source::Field { input, column }, _) if term.ty.spelled => {
                     Output::Carried(Slot { input: *input, holds: Holds::Span(Stretch::of(*column)) })
                 }
-                _ if term.ty.spelled => Output::Computed(Getter::text(term)?),
-                _ => Output::Computed(Getter::value(term)?),
+                _ if term.ty.spelled => Output::Computed(Getter::text(term, stop)?),
+                _ => Output::Computed(Getter::value(term, stop)?),
             };
             outputs.push(output);
             starts.push(n);
@@ -115,18 +116,18 @@ fn folders(names: &[&str], values: &[ArrayRef], rows: usize) -> ArrayRef {
 }
 
 /// Applies `where` and `select`, and adds the keys by which [`arrange`] sorts.
-pub fn project(plan: &Plan, joined: Supply, drive: Drive) -> Result<()> {
-    let projection = Projection::new(&plan.select, &plan.partition_by)?;
+pub fn project(plan: &Plan, stop: &Stop, joined: Supply, drive: Drive) -> Result<()> {
+    let projection = Projection::new(&plan.select, &plan.partition_by, stop)?;
     let term = |n: &usize| &plan.select[*n].term;
-    let folder_texts = plan.partition_by.iter().map(|n| Getter::text(term(n))).collect::<Result<Vec<_>>>()?;
+    let folder_texts = plan.partition_by.iter().map(|n| Getter::text(term(n), stop)).collect::<Result<Vec<_>>>()?;
     let folder_names: Vec<_> = plan.partition_by.iter().map(|n| plan.select[*n].name.as_str()).collect();
     let order =
-        plan.order_by.iter().map(|(n, down)| Ok((Getter::value(term(n))?, *down))).collect::<Result<Vec<_>>>()?;
+        plan.order_by.iter().map(|(n, down)| Ok((Getter::value(term(n), stop)?, *down))).collect::<Result<Vec<_>>>()?;
     let whole = plan
         .select
         .iter()
         .filter(|_| plan.distinct)
-        .map(|named| Ok((Getter::value(&named.term)?, false)))
+        .map(|named| Ok((Getter::value(&named.term, stop)?, false)))
         .collect::<Result<Vec<_>>>()?;
     let mut slots = Slots::default();
     projection.needs(&mut slots);
@@ -150,7 +151,7 @@ pub fn project(plan: &Plan, joined: Supply, drive: Drive) -> Result<()> {
         }
         Ok(out)
     };
-    let filter = plan.filter.as_ref().map(Getter::value).transpose()?;
+    let filter = plan.filter.as_ref().map(|term| Getter::value(term, stop)).transpose()?;
     flow::map(&|drive| scan::filtered(joined, filter.as_ref(), &slots, drive), &project, drive)
 }
 

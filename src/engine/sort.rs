@@ -5,13 +5,16 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
-use arrow::datatypes::{DataType, Float64Type, Int64Type};
+use arrow::datatypes::{
+    DataType, Decimal128Type, Float64Type, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType,
+};
 use arrow::row::{RowConverter, SortField};
 
 use super::Context;
 use super::flow::{self, BATCH_BYTES, Drive, Pace, Phase, Rows};
 use super::spool::{Piece, Spool};
 use crate::formats::batch::{self, Batch};
+use crate::formats::value::plain::DAY_NANOS;
 use crate::formats::value::{parse, spell};
 use crate::model::Result;
 use crate::parallel::Emit;
@@ -26,6 +29,13 @@ pub fn sort_key(columns: impl IntoIterator<Item = (ArrayRef, bool)>) -> Result<A
             array = Arc::new(
                 parse::cast(&array, &DataType::Float64)?.as_primitive::<Float64Type>().unary::<_, Float64Type>(plain),
             );
+        } else if let Some(intervals) = array.as_primitive_opt::<IntervalMonthDayNanoType>() {
+            // By length, as expressions compare them: a month is 30 days.
+            let length = |interval: IntervalMonthDayNano| {
+                (i128::from(interval.months) * 30 + i128::from(interval.days)) * DAY_NANOS
+                    + i128::from(interval.nanoseconds)
+            };
+            array = Arc::new(intervals.unary::<_, Decimal128Type>(length));
         } else if !RowConverter::supports_fields(&[SortField::new(array.data_type().clone())]) {
             array = spell::spell(&array)?;
         }

@@ -2,6 +2,7 @@
 
 use uuid::Uuid;
 
+use super::context::Stop;
 use super::flow::{self, Drive};
 use super::shape::Projection;
 use super::terms::{Holds, Slot, Slots};
@@ -27,7 +28,8 @@ impl Engine {
             name: String::new(),
             term: Term { source: Source::Field { input: 0, column }, ty: own.ty.clone() },
         };
-        let projection = Projection::new(&table.columns.iter().enumerate().map(field).collect::<Vec<_>>(), &[])?;
+        let projection =
+            Projection::new(&table.columns.iter().enumerate().map(field).collect::<Vec<_>>(), &[], &Stop::default())?;
         let mut slots = Slots::from_iter([Slot { input: 0, holds: Holds::Row }]);
         projection.needs(&mut slots);
         let (end, mut rows, mut bytes) = (offset.saturating_add(limit), Vec::new(), 0);

@@ -7,6 +7,7 @@ use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::DataType;
 use indexmap::IndexSet;
 
+use super::context::Stop;
 use super::expression::Compiled;
 use crate::formats::batch::Batch;
 use crate::formats::value::{parse, spell};
@@ -66,38 +67,63 @@ pub enum Getter {
     Parse(Box<Getter>, DataType),
     Either(Box<[Getter; 2]>),
     Indicator([Vec<Slot>; 2]),
-    Sql(Box<Compiled>, Vec<Option<Getter>>),
+    Sql(Box<Computed>),
+    /// The text of an expression whose values keep their own count of decimals.
+    SqlText(Box<Computed>),
+}
+
+/// An expression, and how its arguments are got.
+pub struct Computed {
+    pub compiled: Compiled,
+    arguments: Vec<Option<Getter>>,
+}
+
+impl Computed {
+    pub fn new(compiled: Compiled, stop: &Stop) -> Result<Self> {
+        let getter = |term: Option<&Term>| term.map(|term| Getter::value(term, stop)).transpose();
+        let arguments = compiled.arguments().into_iter().map(getter).collect::<Result<_>>()?;
+        Ok(Self { compiled, arguments })
+    }
+
+    pub fn columns(&self, slots: &Slots, batch: &Batch) -> Result<Vec<Option<ArrayRef>>> {
+        self.arguments.iter().map(|getter| getter.as_ref().map(|getter| getter.get(slots, batch)).transpose()).collect()
+    }
 }
 
 impl Getter {
-    pub fn value(term: &Term) -> Result<Self> {
+    pub fn value(term: &Term, stop: &Stop) -> Result<Self> {
         let row = |input: &usize| Slot { input: *input, holds: Holds::Row };
         Ok(match &term.source {
             Source::Field { input, column } => Self::Slot(Slot { input: *input, holds: Holds::Value(*column) }),
             Source::Row { input } => Self::Slot(row(input)),
-            Source::Either(_) if term.ty.spelled => Self::Parse(Box::new(Self::text(term)?), term.ty.data.clone()),
-            Source::Either(terms) => Self::Either(Box::new([Self::value(&terms[0])?, Self::value(&terms[1])?])),
+            Source::Either(_) if term.ty.spelled => {
+                Self::Parse(Box::new(Self::text(term, stop)?), term.ty.data.clone())
+            }
+            Source::Either(terms) => {
+                Self::Either(Box::new([Self::value(&terms[0], stop)?, Self::value(&terms[1], stop)?]))
+            }
             Source::Indicator { left, right } => {
                 Self::Indicator([left, right].map(|inputs| inputs.iter().map(row).collect()))
             }
-            Source::Expression(expression) => Self::sql(Compiled::new(expression)?)?,
+            Source::Expression(expression) => {
+                Self::Sql(Box::new(Computed::new(Compiled::new(expression, stop)?, stop)?))
+            }
         })
     }
 
-    pub fn sql(compiled: Compiled) -> Result<Self> {
-        let arguments =
-            compiled.arguments.iter().map(|term| term.as_ref().map(Self::value).transpose()).collect::<Result<_>>()?;
-        Ok(Self::Sql(Box::new(compiled), arguments))
-    }
-
     /// The text that CSV output would show.
-    pub fn text(term: &Term) -> Result<Self> {
+    pub fn text(term: &Term, stop: &Stop) -> Result<Self> {
         Ok(match &term.source {
             Source::Field { input, column } if term.ty.spelled && term.ty.data != DataType::Utf8 => {
                 Self::Slot(Slot { input: *input, holds: Holds::Text(*column) })
             }
-            Source::Either(terms) => Self::Either(Box::new([Self::text(&terms[0])?, Self::text(&terms[1])?])),
-            _ => Self::Spell(Box::new(Self::value(term)?)),
+            Source::Either(terms) => {
+                Self::Either(Box::new([Self::text(&terms[0], stop)?, Self::text(&terms[1], stop)?]))
+            }
+            Source::Expression(expression) if term.ty.spelled => {
+                Self::SqlText(Box::new(Computed::new(Compiled::new(expression, stop)?, stop)?))
+            }
+            _ => Self::Spell(Box::new(Self::value(term, stop)?)),
         })
     }
 
@@ -108,7 +134,7 @@ impl Getter {
             Self::Spell(inner) | Self::Parse(inner, _) => inner.needs(slots),
             Self::Either(both) => both.iter().for_each(|inner| inner.needs(slots)),
             Self::Indicator(sides) => slots.extend(sides.iter().flatten()),
-            Self::Sql(_, arguments) => arguments.iter().flatten().for_each(|inner| inner.needs(slots)),
+            Self::Sql(sql) | Self::SqlText(sql) => sql.arguments.iter().flatten().for_each(|inner| inner.needs(slots)),
         }
     }
 
@@ -133,11 +159,8 @@ impl Getter {
                 };
                 Ok(Arc::new((0..batch.rows).map(word).collect::<StringArray>()))
             }
-            Self::Sql(compiled, arguments) => {
-                let values =
-                    arguments.iter().map(|inner| inner.as_ref().map(|inner| inner.get(slots, batch)).transpose());
-                compiled.evaluate(values.collect::<Result<_>>()?, batch.rows)
-            }
+            Self::Sql(sql) => sql.compiled.values(&sql.columns(slots, batch)?, batch.rows),
+            Self::SqlText(sql) => sql.compiled.texts(&sql.columns(slots, batch)?, batch.rows),
         }
     }
 

@@ -131,13 +131,34 @@ fn describe(named: &Named) -> String {
     format!("{} ({})", quoted(&named.name), names::word(named.term.ty.kind()))
 }
 
+/// The expression that makes `side` comparable with `other`, where there is a usual one.
+fn conversion_hint(side: &Named, other: &Named) -> Option<String> {
+    let operand = match side.term.source {
+        Source::Expression(_) => format!("({})", side.name),
+        _ => format!("\"{}\"", side.name.replace('"', "\"\"")),
+    };
+    Some(match (side.term.ty.kind(), other.term.ty.kind()) {
+        (Kind::Timestamptz, Kind::Date) => format!("CAST({operand} AS date)"),
+        (Kind::Timestamptz, Kind::Timestamp) => format!("CAST({operand} AS timestamp)"),
+        (Kind::Timestamp | Kind::Timestamptz, Kind::Time) => format!("CAST({operand} AS time)"),
+        (Kind::Date, Kind::Integer) => format!("CAST(to_char({operand}, '%Y%m%d') AS bigint)"),
+        (Kind::Timestamp | Kind::Timestamptz, number) if number.is_number() => format!("EXTRACT(epoch FROM {operand})"),
+        (Kind::Boolean, number) if number.is_number() => format!("CAST({operand} AS integer)"),
+        (Kind::Text, Kind::Binary) => format!("CAST({operand} AS bytea)"),
+        _ => return None,
+    })
+}
+
 fn bind_key(left: Named, right: Named, normalized: bool, warnings: &mut Vec<Warning>) -> Result<Key> {
     let (a, b) = (&left.term.ty, &right.term.ty);
     let pair = format!("{} and {}", describe(&left), describe(&right));
-    let Some(compare) = (if normalized { Some(Compare::Text) } else { Compare::of(a, b) }) else {
-        return Err(Code::IncompatibleKeys.because(format!(
-            "{pair} cannot be compared. Convert one with an expression, such as {{\"expr\": \"CAST(… AS text)\"}}."
-        )));
+    let is_normalized_text = normalized && (a.kind() == Kind::Text || b.kind() == Kind::Text);
+    let Some(compare) = Compare::of(a, b).or(is_normalized_text.then_some(Compare::Text)) else {
+        let conversion = conversion_hint(&left, &right).or_else(|| conversion_hint(&right, &left));
+        let hint = conversion.map_or("Choose other keys, or convert one with an expression.".into(), |sql| {
+            format!("Convert one with an expression, such as {}.", serde_json::json!({ "expr": sql }))
+        });
+        return Err(Code::IncompatibleKeys.because(format!("{pair} cannot be compared. {hint}")));
     };
     if (a.kind() == Kind::Text) != (b.kind() == Kind::Text) && !a.empty && !b.empty {
         let message = format!("{pair} are compared as text, so 007 does not match 7 unless normalize has zeros.");
@@ -161,12 +182,10 @@ fn bind_asof(spec: &AsofSpec, pointer: &str, left: &Scope, right: &Scope, checke
     let right = right.side(&spec.right, format!("{pointer}/right"), checker)?;
     let (a, b) = (&left.term.ty, &right.term.ty);
     let scale = |ty: &Type| ty.exact_digits().map_or(0, |digits| digits.1);
-    let days_and_times = matches!((a.kind(), b.kind()), (Kind::Date, Kind::Timestamp) | (Kind::Timestamp, Kind::Date));
     let axis = match Compare::of(a, b) {
         Some(Compare::Number) if a.kind() == Kind::Float || b.kind() == Kind::Float => Axis::Float,
         Some(Compare::Integer | Compare::Number) => Axis::Exact(scale(a).max(scale(b))),
         Some(Compare::Moment) => Axis::Nanoseconds,
-        _ if days_and_times => Axis::Nanoseconds,
         _ if a.empty && b.empty => {
             return Ok(Asof {
                 left: left.term,

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
 use uuid::Uuid;
 
 use super::dataset::Table;
@@ -69,13 +68,20 @@ pub struct Key {
     pub compare: Compare,
 }
 
+impl Key {
+    /// Whether `normalize` applies to it. Numbers, dates and instants match by value whatever that says.
+    pub fn has_text(&self) -> bool {
+        self.compare == Compare::Text && [&self.left, &self.right].iter().any(|side| side.ty.kind() == Kind::Text)
+    }
+}
+
 /// What makes the two sides of a key equal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Compare {
     Integer,
     /// The value, across integers, decimals and floats.
     Number,
-    /// The day, time of day or instant, across units and zones.
+    /// The day, time of day or instant, across units and zones. A date is its midnight.
     Moment,
     Boolean,
     /// The text that CSV output would show, up to canonical equivalence.
@@ -95,6 +101,7 @@ impl Compare {
             (a, b) if a.is_number() && b.is_number() => Self::Number,
             (Boolean, Boolean) => Self::Boolean,
             (a @ (Date | Time | Timestamp | Timestamptz), b) if a == b => Self::Moment,
+            (Date, Timestamp) | (Timestamp, Date) => Self::Moment,
             (a, b) if a == b => Self::Text,
             (Text, other) | (other, Text) if other != Binary && !other.is_nested() => Self::Text,
             _ => return None,
@@ -158,13 +165,13 @@ pub enum Source {
 #[derive(Debug, PartialEq)]
 pub struct Expression {
     pub sql: String,
-    /// What each column reference in `sql` means, in the order in which they are written.
+    /// What each column reference in `sql` means, with each name once, in the order in which the checker resolved them.
     pub arguments: Vec<Term>,
     pub pointer: String,
 }
 
 /// Checks SQL expressions. The engine provides it, since it knows the functions.
 pub trait Checker {
-    /// The type of `sql`. `resolve` is called for each column reference, in order, with the parts of its name.
-    fn check(&self, sql: &str, resolve: &mut dyn FnMut(&[String]) -> Result<Type>) -> Result<DataType>;
+    /// The type of `sql`. `resolve` is called once for each column name, with its parts.
+    fn check(&self, sql: &str, resolve: &mut dyn FnMut(&[String]) -> Result<Type>) -> Result<Type>;
 }

@@ -96,12 +96,12 @@ impl Scope {
 
     pub fn expression(&self, sql: &str, pointer: String, checker: &dyn Checker) -> Result<Term> {
         let mut arguments = Vec::new();
-        let data = checker.check(sql, &mut |parts| {
+        let ty = checker.check(sql, &mut |parts| {
             let term = self.resolve(&parts.join("."))?.term;
             arguments.push(term.clone());
             Ok(term.ty)
         });
-        let ty = Type::native(data.map_err(|e| e.at(&pointer))?);
+        let ty = ty.map_err(|e| e.at(&pointer))?;
         // A bare column keeps its spelling.
         if let [only] = arguments.as_slice()
             && self.resolve(&sql.trim().replace('"', "")).is_ok_and(|named| named.term == *only)

@@ -20,6 +20,7 @@ pub enum WarningCode {
     KeyTypesDiffer,
     FractionalKeys,
     RowsMultiplied,
+    NoMatches,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -11,6 +11,7 @@ mod formats;
 mod jobs;
 mod limits;
 mod naive;
+mod postgres;
 mod random_joins;
 mod reader;
 mod stored;

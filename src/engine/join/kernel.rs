@@ -155,6 +155,9 @@ impl<'a> Kernel<'a> {
 
     /// Emits these pairs, and leaves the list empty.
     pub(super) fn output(&self, probe: &Probe, pairs: &mut Pairs, emit: Emit<Batch>) -> Result<()> {
+        let is_semi = self.recipe.join.kind == JoinKind::Semi;
+        let is_match = |(probe, build): (&u32, &u32)| is_semi || *probe != NO_ROW && *build != NO_ROW;
+        self.recipe.witness.has_match.set_if(|| pairs.probe.iter().zip(&pairs.build).any(is_match));
         self.assemble(probe, pairs, &self.recipe.outputs, &mut |(start, batch)| {
             let rows = start..start + batch.rows;
             emit(if self.numbered { batch.with(Arc::new(self.number(probe, pairs, rows))) } else { batch })

@@ -8,6 +8,7 @@ mod partitioned;
 mod range;
 pub mod recipe;
 pub mod strategy;
+pub mod witness;
 
 use parking_lot::Mutex;
 
@@ -15,6 +16,7 @@ use self::kernel::Kernel;
 use self::partitioned::Parts;
 use self::recipe::{LEFT, RIGHT, Recipe};
 use self::strategy::{Choice, index_bytes};
+use self::witness::Witness;
 use super::flow::{self, Drive, Pace, Phase, Rows};
 use super::scan::Supply;
 use super::sort::{self, Keep};
@@ -33,6 +35,7 @@ pub struct Chain<'a> {
     /// The memory of each join.
     pub shares: &'a [usize],
     pub ran: Mutex<Vec<JoinRun>>,
+    pub witnesses: Vec<Witness>,
     pub start: Option<Start<'a>>,
 }
 
@@ -50,7 +53,8 @@ pub struct Start<'a> {
 
 impl<'a> Chain<'a> {
     pub fn new(cx: Context<'a>, plan: &'a Plan, shares: &'a [usize]) -> Self {
-        Self { cx, plan, shares, ran: Mutex::new(strategy::planned(plan, shares)), start: None }
+        let witnesses = plan.joins.iter().map(|_| Witness::default()).collect();
+        Self { cx, plan, shares, ran: Mutex::new(strategy::planned(plan, shares)), witnesses, start: None }
     }
 
     /// The rows after the first `joins` joins. Unless `ordered`, they may come in any order.
@@ -66,15 +70,28 @@ impl<'a> Chain<'a> {
 
     /// The rows that `join` gives in the place of the plan's join `n`.
     pub fn join(&self, n: usize, join: &Join, slots: &Slots, ordered: bool, drive: Drive) -> Result<()> {
+        let recipe = Recipe::new(join, n + 1, slots, &self.cx.control.stop)?;
+        let joined = self.follow(n, &recipe, ordered, drive);
+        recipe.witness.was_cut_short.set_if(|| joined.is_err());
+        self.witnesses[n].add(&recipe.witness);
+        joined
+    }
+
+    fn follow(&self, n: usize, recipe: &Recipe, ordered: bool, drive: Drive) -> Result<()> {
         let (cx, input) = (Context { memory: self.shares[n], ..self.cx }, &self.plan.inputs[n + 1]);
-        let recipe = Recipe::new(join, n + 1, slots)?;
+        let Recipe { join, witness, .. } = recipe;
         let left_in_order = ordered || join.multiple == Multiple::Pair;
-        let left =
-            |drive: Drive| recipe.sides[LEFT].feed(&|slots, drive| self.rows(n, slots, left_in_order, drive), drive);
+        let left = |drive: Drive| {
+            recipe.sides[LEFT].feed(
+                &|slots, drive| self.rows(n, slots, left_in_order, drive),
+                &witness.has_rows[LEFT],
+                drive,
+            )
+        };
         let whole: Supply = &|slots, drive| scan::scan(cx, input, slots, drive);
         let share = self.start.filter(|start| start.joins == n).and_then(|start| Some((start.right?, start.tasks)));
         let (supply, tasks) = share.unwrap_or((whole, 1));
-        let right = |drive: Drive| recipe.sides[RIGHT].feed(supply, drive);
+        let right = |drive: Drive| recipe.sides[RIGHT].feed(supply, &witness.has_rows[RIGHT], drive);
         let blanks = [recipe.sides[LEFT].blank(&self.plan.inputs)?, recipe.sides[RIGHT].blank(&self.plan.inputs)?];
         let (sides, choice): ([Rows; 2], _) =
             ([&left, &right], strategy::choose(self.plan, n, tasks, cx.memory, ordered));
@@ -85,7 +102,7 @@ impl<'a> Chain<'a> {
             let cx = Context { memory: cx.memory >> u32::from(sorts), ..cx };
             if let Some(build) = collect(cx, sides[held], &blanks[held], index_bytes(join))? {
                 self.ran.lock()[n] = run;
-                let kernel = Kernel::new(&recipe, cx.control, held, build, sorts);
+                let kernel = Kernel::new(recipe, cx.control, held, build, sorts);
                 let joined = |drive: Drive| broadcast(&kernel, sides[1 - held], &blanks[1 - held], drive);
                 return if sorts { sort::sort(cx, &joined, Keep::default(), drive) } else { joined(drive) };
             }
@@ -102,7 +119,7 @@ impl<'a> Chain<'a> {
             };
         }
         self.ran.lock()[n] = run;
-        partitioned::join(Parts { cx, recipe: &recipe, blanks, ordered }, sides, sizes, drive)
+        partitioned::join(Parts { cx, recipe, blanks, ordered }, sides, sizes, drive)
     }
 }
 

@@ -6,15 +6,14 @@
 
 use std::ops::Range;
 
-use arrow::array::AsArray;
-
 use super::index::Index;
-use crate::engine::sort;
-use crate::engine::terms::{Getter, Slots};
+use crate::engine::terms::{Computed, Slots};
 use crate::formats::batch::Batch;
 
+const SLICE_ROWS: usize = 1 << 16;
+
 /// For each bound, what the left and the right side compute.
-pub type Bounds = [Option<[Getter; 2]>; 2];
+pub type Bounds = [Option<[Computed; 2]>; 2];
 
 /// For each row, its value for each bound, or nothing where one is null.
 pub type Values = Vec<Option<[u128; 2]>>;
@@ -23,15 +22,15 @@ pub type Values = Vec<Option<[u128; 2]>>;
 pub fn values(bounds: &Bounds, side: usize, slots: &Slots, batch: &Batch) -> Option<Values> {
     let mut values = vec![Some([0; 2]); batch.rows];
     for (n, bound) in bounds.iter().enumerate().filter_map(|(n, bound)| Some((n, bound.as_ref()?))) {
-        for start in (0..batch.rows).step_by(1 << 16) {
-            let array = bound[side].get(slots, &batch.slice(start, (batch.rows - start).min(1 << 16))).ok()?;
-            let (nulls, keys) = (array.logical_nulls(), sort::sort_key([(array, false)]).ok()?);
-            for (row, (value, key)) in values[start..].iter_mut().zip(keys.as_binary::<i32>()).enumerate() {
-                *value = value.filter(|_| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)));
-                // The first byte says only that the value is not null.
-                value
-                    .iter_mut()
-                    .for_each(|value| value[n] = sort::prefix(key.and_then(|key| key.get(1..)).unwrap_or_default()));
+        for start in (0..batch.rows).step_by(SLICE_ROWS) {
+            let slice = batch.slice(start, (batch.rows - start).min(SLICE_ROWS));
+            let columns = bound[side].columns(slots, &slice).ok()?;
+            for (value, rank) in values[start..].iter_mut().zip(bound[side].compiled.ranks(&columns, slice.rows).ok()?)
+            {
+                *value = value.zip(rank).map(|(mut ranks, rank)| {
+                    ranks[n] = rank;
+                    ranks
+                });
             }
         }
     }

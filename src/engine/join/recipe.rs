@@ -5,10 +5,12 @@ use arrow::datatypes::DataType;
 
 use super::asof;
 use super::range::Bounds;
+use super::witness::{Flag, Witness};
+use crate::engine::context::Stop;
 use crate::engine::flow::{self, Drive};
 use crate::engine::keys::KeyMaker;
 use crate::engine::scan::Supply;
-use crate::engine::terms::{Getter, Holds, Slot, Slots};
+use crate::engine::terms::{Computed, Getter, Holds, Slot, Slots};
 use crate::formats::batch::{Batch, Part};
 use crate::formats::spans::Spans;
 use crate::model::plan::{Axis, Input, Join, Source, Term};
@@ -46,9 +48,13 @@ impl Side {
         })
     }
 
-    pub fn feed(&self, supply: Supply, drive: Drive) -> Result<()> {
+    pub fn feed(&self, supply: Supply, has_rows: &Flag, drive: Drive) -> Result<()> {
         let slots = self.slots();
-        flow::map(&|drive| supply(&slots, drive), &|batch| self.keyed(&slots, batch), drive)
+        let keyed = |batch: &Batch| {
+            has_rows.set_if(|| batch.rows > 0);
+            self.keyed(&slots, batch)
+        };
+        flow::map(&|drive| supply(&slots, drive), &keyed, drive)
     }
 
     /// A batch of this side, without rows.
@@ -73,24 +79,21 @@ pub struct Condition {
 
 pub struct Recipe<'a> {
     pub join: &'a Join,
+    pub witness: Witness,
     pub sides: [Side; 2],
     /// The side and the part that each part of the output comes from.
     pub outputs: Vec<(usize, usize)>,
     pub condition: Option<Condition>,
 }
 
-pub fn key_maker(join: &Join, side: usize) -> Result<KeyMaker> {
-    KeyMaker::new(
-        join.keys.iter().map(|key| ([&key.left, &key.right][side], key.compare)),
-        &join.normalize,
-        join.nulls_match,
-    )
+pub fn key_maker(join: &Join, side: usize, stop: &Stop) -> Result<KeyMaker> {
+    KeyMaker::new(join, side, |_| true, stop)
 }
 
 impl<'a> Recipe<'a> {
     /// `right` is the position of the input that the join adds.
-    pub fn new(join: &'a Join, right: usize, wanted: &Slots) -> Result<Self> {
-        let test = join.condition.as_ref().map(Getter::value).transpose()?;
+    pub fn new(join: &'a Join, right: usize, wanted: &Slots, stop: &Stop) -> Result<Self> {
+        let test = join.condition.as_ref().map(|term| Getter::value(term, stop)).transpose()?;
         let mut tested = Slots::default();
         test.iter().for_each(|test| test.needs(&mut tested));
         let side_of = |slot: &Slot| usize::from(slot.input == right);
@@ -99,8 +102,8 @@ impl<'a> Recipe<'a> {
             let axis = join
                 .asof
                 .as_ref()
-                .map(|asof| Getter::value([&asof.left, &asof.right][side]).map(|getter| (getter, asof.axis)));
-            Ok::<_, Error>(Side { carried, keys: key_maker(join, side)?, axis: axis.transpose()? })
+                .map(|asof| Getter::value([&asof.left, &asof.right][side], stop).map(|getter| (getter, asof.axis)));
+            Ok::<_, Error>(Side { carried, keys: key_maker(join, side, stop)?, axis: axis.transpose()? })
         };
         let sides = [side(LEFT)?, side(RIGHT)?];
         let parts = |slots: &Slots| {
@@ -112,15 +115,15 @@ impl<'a> Recipe<'a> {
         let is_right =
             |term: &Term| matches!(term.source, Source::Field { input, .. } | Source::Row { input } if input == right);
         let mut bounds = [None, None];
-        if let (Some(Getter::Sql(compiled, _)), None) = (&test, &join.asof) {
-            for (slot, bound) in bounds.iter_mut().zip(compiled.bounds(&is_right)) {
+        if let (Some(Getter::Sql(sql)), None) = (&test, &join.asof) {
+            for (slot, bound) in bounds.iter_mut().zip(sql.compiled.bounds(&is_right)) {
                 *slot = bound
-                    .map(|bound| Ok::<_, Error>([Getter::sql(bound.left)?, Getter::sql(bound.right)?]))
+                    .map(|bound| Ok::<_, Error>([Computed::new(bound.left, stop)?, Computed::new(bound.right, stop)?]))
                     .transpose()?;
             }
         }
         let condition = test.map(|test| Condition { test, parts: parts(&tested), slots: tested.clone(), bounds });
-        Ok(Self { join, outputs: parts(wanted), sides, condition })
+        Ok(Self { join, witness: Witness::default(), outputs: parts(wanted), sides, condition })
     }
 
     /// Whether either side can be the one that is held in memory.

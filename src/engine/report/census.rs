@@ -4,12 +4,13 @@ use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BinaryBuilder, Int64Array};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryBuilder, Int64Array};
 use arrow::datatypes::Int64Type;
 use foldhash::{HashMap, HashMapExt};
 
 use crate::engine::flow::{self, Drive};
 use crate::engine::join::recipe::key_maker;
+use crate::engine::keys::KeyMaker;
 use crate::engine::scan::Supply;
 use crate::engine::spool::{self, Piece, Split, Spool};
 use crate::engine::terms::{Getter, Slots};
@@ -17,7 +18,7 @@ use crate::engine::{Context, keys};
 use crate::formats::batch::Batch;
 use crate::formats::lines;
 use crate::model::Result;
-use crate::model::plan::{Compare, Join};
+use crate::model::plan::Join;
 use crate::model::spec::Normalize;
 use crate::parallel::{self, Emit};
 
@@ -66,7 +67,7 @@ pub fn lines_of(texts: &[ArrayRef], rows: usize) -> ArrayRef {
     for row in 0..rows {
         line.clear();
         for texts in &texts {
-            if arrow::array::Array::is_valid(texts, row) {
+            if texts.is_valid(row) {
                 lines::push_cell(&mut line, texts.value(row).as_bytes());
             }
             line.push(b',');
@@ -77,20 +78,31 @@ pub fn lines_of(texts: &[ArrayRef], rows: usize) -> ArrayRef {
     Arc::new(lines.finish())
 }
 
-fn kin(join: &Join, texts: &[ArrayRef], rows: usize) -> ArrayRef {
-    let (hasher, mut hashes) = (foldhash::quality::FixedState::default(), vec![0_i64; rows]);
-    for (key, texts) in
-        join.keys.iter().zip(texts).filter(|(key, _)| matches!(key.compare, Compare::Text | Compare::Integer))
-    {
-        for (hash, text) in hashes.iter_mut().zip(texts.as_string::<i32>()) {
-            let bare = match text {
-                Some(text) if key.compare == Compare::Integer => Some(text.trim_start_matches('-').into()),
-                text => text.and_then(|text| keys::normalized(text, &ALL_STEPS)),
-            };
-            *hash = hasher.hash_one((*hash, bare.as_deref().unwrap_or("").trim_start_matches('0'))) as i64;
+/// Set in a kin whose keys have a text of which normalising may leave nothing.
+pub const MAY_VANISH: i64 = 1;
+
+/// A hash of each key's text parts in their barest form, and of `by_value`, which is the key of its other parts.
+fn kin(join: &Join, texts: &[ArrayRef], by_value: &ArrayRef) -> ArrayRef {
+    let hasher = foldhash::quality::FixedState::default();
+    let (integers, bytes) = (by_value.as_primitive_opt::<Int64Type>(), by_value.as_binary_opt::<i32>());
+    let text_parts: Vec<_> = join
+        .keys
+        .iter()
+        .zip(texts)
+        .filter(|(key, _)| key.has_text())
+        .map(|(_, texts)| texts.as_string::<i32>())
+        .collect();
+    let kin_of = |row: usize| {
+        let mut hash = hasher.hash_one((integers.map(|keys| keys.value(row)), bytes.map(|keys| keys.value(row))));
+        let mut may_vanish = false;
+        for texts in &text_parts {
+            let bare = texts.is_valid(row).then(|| keys::normalized(texts.value(row), &ALL_STEPS)).flatten();
+            may_vanish |= bare.is_none();
+            hash = hasher.hash_one((hash, bare.as_deref().map(|bare| bare.trim_start_matches('0'))));
         }
-    }
-    Arc::new(Int64Array::from(hashes))
+        hash.cast_signed() & !MAY_VANISH | if may_vanish { MAY_VANISH } else { 0 }
+    };
+    Arc::new(Int64Array::from_iter_values((0..by_value.len()).map(kin_of)))
 }
 
 pub struct Census<'a> {
@@ -103,13 +115,15 @@ pub struct Census<'a> {
 impl Census<'_> {
     /// A side's batches: the key, then unless it is a plain integer the key as shown, then any kin.
     fn feed(&self, side: usize, supply: Supply, drive: Drive) -> Result<()> {
-        let (maker, mut slots) = (key_maker(self.join, side)?, Slots::default());
+        let stop = &self.cx.control.stop;
+        let (maker, mut slots) = (key_maker(self.join, side, stop)?, Slots::default());
+        let by_value = KeyMaker::new(self.join, side, |key| !key.has_text(), stop)?;
         let shown = self
             .join
             .keys
             .iter()
             .filter(|_| !maker.is_integer())
-            .map(|key| Getter::text([&key.left, &key.right][side]));
+            .map(|key| Getter::text([&key.left, &key.right][side], stop));
         let shown = shown.collect::<Result<Vec<_>>>()?;
         maker.needs(&mut slots);
         shown.iter().for_each(|getter| getter.needs(&mut slots));
@@ -117,7 +131,10 @@ impl Census<'_> {
             let texts = shown.iter().map(|getter| getter.get(&slots, batch)).collect::<Result<Vec<_>>>()?;
             let extra = [
                 (!texts.is_empty()).then(|| lines_of(&texts, batch.rows)),
-                self.with_kin.then(|| kin(self.join, &texts, batch.rows)),
+                self.with_kin
+                    .then(|| by_value.keys(&slots, batch))
+                    .transpose()?
+                    .map(|keys| kin(self.join, &texts, &keys)),
             ];
             Ok(Batch::of_arrays(
                 [maker.keys(&slots, batch)?].into_iter().chain(extra.into_iter().flatten()),
@@ -154,7 +171,7 @@ impl Census<'_> {
 
     fn partition(&self, spool: &Spool, sides: [&[Piece]; 2], split: Split, emit: Emit<Counts>) -> Result<()> {
         let limit = if split.depth < 6 { self.cx.memory.max(4096) } else { usize::MAX };
-        let counts = match key_maker(self.join, 0)?.is_integer() {
+        let counts = match key_maker(self.join, 0, &self.cx.control.stop)?.is_integer() {
             true => self.count(
                 spool,
                 sides,

@@ -18,7 +18,7 @@ use super::terms::{Getter, Slots};
 use crate::formats::batch::Batch;
 use crate::formats::lines::{self, Grid};
 use crate::formats::write::json;
-use crate::model::plan::{Compare, Join, Plan, Source, Term};
+use crate::model::plan::{Join, Key, Plan, Source, Term};
 use crate::model::report::{Example, JoinReport, KeyCount, KeyValues, Report, SideReport, Suggestion};
 use crate::model::spec::{JoinKind, Relationship, Strategy};
 use crate::model::{Code, Error, Result, Type, names};
@@ -76,10 +76,8 @@ fn count_keys(cx: Context, chain: &Chain, n: usize) -> Result<Summary> {
             .for_each(|(side, matched)| (side.matched, side.repeats) = (matched, matched > 1));
         return Ok(summary);
     }
-    let suggests = plan.report
-        && join.condition.is_none()
-        && join.asof.is_none()
-        && join.keys.iter().any(|key| key.compare == Compare::Text);
+    let suggests =
+        plan.report && join.condition.is_none() && join.asof.is_none() && join.keys.iter().any(Key::has_text);
     let rows = plan.inputs[..n + 2].iter().map(|input| input.table.rows()).sum();
     Census { cx, join, with_kin: suggests }.take(
         sides,
@@ -100,10 +98,15 @@ type Lone = (usize, Vec<Vec<u8>>);
 fn count_by_running(cx: Context, chain: &Chain, n: usize, summary: &mut Summary) -> Result<()> {
     let join = Join { kind: JoinKind::Full, strategy: Strategy::Auto, ..chain.plan.joins[n].clone() };
     let source = Source::Indicator { left: (0..=n).collect(), right: vec![n + 1] };
-    let (indicator, mut slots) =
-        (Getter::value(&Term { source, ty: Type::native(arrow::datatypes::DataType::Utf8) })?, Slots::default());
+    let (indicator, mut slots) = (
+        Getter::value(&Term { source, ty: Type::native(arrow::datatypes::DataType::Utf8) }, &cx.control.stop)?,
+        Slots::default(),
+    );
     let texts = |side: usize| {
-        join.keys.iter().map(|key| Getter::text([&key.left, &key.right][side])).collect::<Result<Vec<_>>>()
+        join.keys
+            .iter()
+            .map(|key| Getter::text([&key.left, &key.right][side], &cx.control.stop))
+            .collect::<Result<Vec<_>>>()
     };
     let shown = [texts(0)?, texts(1)?];
     shown.iter().flatten().chain([&indicator]).for_each(|getter| getter.needs(&mut slots));
@@ -170,8 +173,8 @@ fn check_expect(plan: &Plan, n: usize, summary: &Summary) -> Result<()> {
             .iter()
             .map(|((rows, _), key)| format!("{:.200} ({} rows)", key_json(join, side, key), rows.0));
         let (name, keys) = (side_name(plan, n, side), keys.collect::<Vec<_>>().join(", "));
-        (unique[side] && own.duplicates > 0)
-            .then(|| format!("{name} has {} repeated keys, such as {keys}", own.duplicates))
+        let repeated = own.duplicates + own.duplicates_with_null;
+        (unique[side] && repeated > 0).then(|| format!("{name} has {repeated} repeated keys, such as {keys}"))
     };
     let faults: Vec<_> = summary.sides.iter().enumerate().filter_map(fault).collect();
     if faults.is_empty() {
@@ -232,7 +235,7 @@ fn describe(join: &Join, summary: Summary) -> Result<JoinReport> {
         .iter()
         .map(|(_, (line, rows))| Ok(KeyCount { key: key(0, line)?, left_rows: rows[0], right_rows: rows[1] }));
     let mut suggestions = Vec::new();
-    for (set, gain) in summary.gains.0.iter().enumerate().filter(|(_, gain)| gain.rows > 0) {
+    for (set, gain) in summary.gains.0.iter().enumerate().filter(|(_, gain)| gain.rows > 0 && !gain.loses_rows) {
         if let Some((_, [left, right])) = &gain.example {
             let example = Example { left: key(0, left)?, right: key(1, right)? };
             suggestions.push(Suggestion {

@@ -43,6 +43,8 @@ pub struct SideSummary {
     pub nulls: u64,
     pub distinct: u64,
     pub duplicates: u64,
+    /// Where nulls match, they repeat as other keys do. Only `expect` counts that.
+    pub duplicates_with_null: u64,
     /// Whether a key that matches repeats.
     pub repeats: bool,
     pub unmatched: Top<i64, Vec<u8>>,
@@ -83,15 +85,16 @@ impl Summary {
                 let rows = entry.rows[side];
                 (own.rows, own.matched) = (own.rows + rows, own.matched + matched[side]);
                 own.repeats |= pairs > 0 && rows > 1;
+                if rows > 1 {
+                    own.repeated.offer((Reverse(rows), entry.first[side]), || counts.shown(n, side));
+                }
                 if entry.has_null {
+                    own.duplicates_with_null += u64::from(rows > 1);
                     own.nulls += rows;
                     continue;
                 }
                 own.distinct += 1;
-                if rows > 1 {
-                    own.duplicates += 1;
-                    own.repeated.offer((Reverse(rows), entry.first[side]), || counts.shown(n, side));
-                }
+                own.duplicates += u64::from(rows > 1);
                 if matched[side] < rows {
                     own.unmatched.offer(entry.first[side], || counts.shown(n, side));
                 }
@@ -113,6 +116,7 @@ impl Summary {
             own.nulls += other.nulls;
             own.distinct += other.distinct;
             own.duplicates += other.duplicates;
+            own.duplicates_with_null += other.duplicates_with_null;
             own.repeats |= other.repeats;
             own.unmatched.merge(other.unmatched);
             own.repeated.merge(other.repeated);

@@ -1,0 +1,169 @@
+//! From the types in which columns are stored to the layouts in which expressions compute, and back.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, IntervalMonthDayNanoArray, ListArray};
+use arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, Field, IntervalMonthDayNano,
+    IntervalMonthDayNanoType, IntervalUnit, TimeUnit, i256,
+};
+
+use super::call::Call;
+use super::kernel::{Allowance, Argument};
+use super::tree::{Node, Operation};
+use super::types::{Clock, Digits, SqlType};
+use super::values::calendar::{DAY, MILLISECOND};
+use super::values::float::Width;
+use super::values::interval::Interval;
+use super::values::numeric::{Excess, MAX_DIGITS, Numeric};
+use super::values::{failure, out_of_range};
+use crate::formats::value::parse::{cast, unit_nanos};
+use crate::model::{Kind, Result, Type};
+
+/// The same lists, of other items. `change` sees only the items of these lists, also where they are a slice.
+pub fn with_items(lists: &ArrayRef, change: impl FnOnce(ArrayRef) -> Result<ArrayRef>) -> Result<ArrayRef> {
+    let lists = lists.as_list::<i32>();
+    let first = lists.offsets()[0] as usize;
+    let end = lists.offsets()[lists.len()] as usize;
+    let items = change(lists.values().slice(first, end - first))?;
+    let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+    let offsets = arrow::buffer::OffsetBuffer::from_lengths(lists.offsets().lengths());
+    Ok(Arc::new(ListArray::try_new(field, offsets, items, lists.nulls().cloned())?))
+}
+
+/// The nanoseconds in one step of a stored date, time or duration.
+fn tick_nanos(data: &DataType) -> Option<i128> {
+    match data {
+        DataType::Date32 => Some(DAY),
+        DataType::Date64 => Some(MILLISECOND),
+        DataType::Time32(unit) | DataType::Time64(unit) | DataType::Timestamp(unit, _) | DataType::Duration(unit) => {
+            Some(unit_nanos(*unit))
+        }
+        _ => None,
+    }
+}
+
+/// The integer type that has the same bits.
+fn tick_type(data: &DataType) -> DataType {
+    if data.primitive_width() == Some(4) { DataType::Int32 } else { DataType::Int64 }
+}
+
+/// The node that reads the argument at `position`.
+pub fn node(position: usize, column: &Type) -> Node {
+    let ty = SqlType::of_column(column);
+    if ty == SqlType::Null {
+        return Node::null(ty);
+    }
+    let stored = Node::new(Operation::Column(position), Vec::new(), SqlType::Stored(column.data.clone()));
+    Node::call(vec![stored], ty, |call| import(&call.arguments[0], call.allowance)).cheap()
+}
+
+pub fn import(stored: &ArrayRef, allowance: &Allowance) -> Result<ArrayRef> {
+    let data = stored.data_type();
+    if let Some(tick) = tick_nanos(data) {
+        let ticks = [cast(&cast(stored, &tick_type(data))?, &DataType::Int64)?];
+        let call = Call::new(&ticks, allowance);
+        return match data {
+            DataType::Duration(_) => call.map(|ticks: i64| Interval::elapsed(i128::from(ticks) * tick)),
+            _ => call.map(|ticks: i64| Ok(i128::from(ticks) * tick)),
+        };
+    }
+    let call = Call::new(std::slice::from_ref(stored), allowance);
+    match (data, Kind::of(data)) {
+        (&DataType::Decimal128(_, scale @ 0..), _) => {
+            call.map(|units: i128| Ok(Numeric { units, scale: scale.unsigned_abs().into() }))
+        }
+        (&DataType::Decimal128(_, scale), _) => {
+            call.map(|units: i128| Numeric::fit(i256::from_i128(units), scale.into(), Excess::Refuse))
+        }
+        (&DataType::Decimal256(_, scale), _) => {
+            let units = stored.as_primitive::<Decimal256Type>();
+            call.map(|row: usize| Numeric::fit(units.value(row), scale.into(), Excess::Refuse))
+        }
+        (DataType::UInt64, _) => import(&cast(stored, &DataType::Decimal128(20, 0))?, allowance),
+        (DataType::Interval(_), _) => {
+            let intervals = cast(stored, &DataType::Interval(IntervalUnit::MonthDayNano))?;
+            let intervals = intervals.as_primitive::<IntervalMonthDayNanoType>();
+            call.map(|row: usize| {
+                let IntervalMonthDayNano { months, days, nanoseconds } = intervals.value(row);
+                Ok(Interval { months, days, nanos: nanoseconds.into() })
+            })
+        }
+        (DataType::FixedSizeList(item, _), _) => import(&cast(stored, &DataType::List(item.clone()))?, allowance),
+        (DataType::List(_), _) => with_items(stored, |items| import(&items, allowance)),
+        (_, Kind::Integer) => cast(stored, &DataType::Int64),
+        (_, Kind::Float) => cast(stored, &DataType::Float64),
+        (_, Kind::Binary) => cast(stored, &DataType::Binary),
+        _ => Ok(stored.clone()),
+    }
+}
+
+/// The type in which a result is stored.
+pub fn stored_type(ty: &SqlType) -> DataType {
+    let unit = if ty.has_nanos() { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
+    match ty {
+        SqlType::Numeric(digits) => DataType::Decimal128(digits.precision() as u8, digits.scale as i8),
+        SqlType::Float(Width::Single) => DataType::Float32,
+        SqlType::Moment { clock: Clock::Date, .. } => DataType::Date32,
+        SqlType::Moment { clock: Clock::Time, .. } => DataType::Time64(unit),
+        SqlType::Moment { clock: Clock::Timestamp, .. } => DataType::Timestamp(unit, None),
+        SqlType::Moment { clock: Clock::Timestamptz, .. } => DataType::Timestamp(unit, Some("UTC".into())),
+        SqlType::Interval { .. } => DataType::Interval(IntervalUnit::MonthDayNano),
+        SqlType::List(item) => DataType::new_list(stored_type(item), true),
+        other => super::kernel::layout(other),
+    }
+}
+
+/// A number as the result's column holds it, with no more decimals than that has.
+pub fn within_column(value: Numeric, digits: Digits) -> Result<Numeric> {
+    let misfit = || {
+        failure(format!(
+            "{value} does not fit a column of {} digits, {} of them decimals; round it, or cast it to numeric(38, n)",
+            digits.precision(),
+            digits.scale
+        ))
+    };
+    let value = value.rescaled(value.scale.min(digits.scale).into(), digits.excess()).map_err(|_| misfit())?;
+    if value.whole_digits() + digits.scale > digits.precision() { Err(misfit()) } else { Ok(value) }
+}
+
+/// Values of `ty` as `data`, which is its [`stored_type`] or what its node is stored as.
+pub fn export(values: &ArrayRef, ty: &SqlType, data: &DataType, allowance: &Allowance) -> Result<ArrayRef> {
+    let call = Call::new(std::slice::from_ref(values), allowance);
+    if let Some(tick) = tick_nanos(data) {
+        let ticks = |nanos: i128| {
+            if nanos % tick != 0 {
+                return Err(failure("a time has digits past the microsecond; cast it to timestamp(6)"));
+            }
+            i64::try_from(nanos / tick)
+                .map_err(|_| failure("a time is too far off to be kept in nanoseconds; cast it to timestamp(6)"))
+        };
+        let ticks = match ty {
+            SqlType::Interval { .. } => call.map(|interval: Interval| ticks(interval.total_nanos()))?,
+            _ => call.map(ticks)?,
+        };
+        let ticks = cast(&ticks, &tick_type(data))?;
+        return Ok(arrow::array::make_array(ticks.to_data().into_builder().data_type(data.clone()).build()?));
+    }
+    match ty {
+        SqlType::Numeric(digits) => {
+            let units = call.map(|value: Numeric| {
+                within_column(value, *digits)?.units_in(MAX_DIGITS, digits.scale, Excess::Refuse)
+            })?;
+            debug_assert_eq!(units.data_type(), &Decimal128Type::DATA_TYPE);
+            let decimals = units.as_primitive::<Decimal128Type>().clone().with_data_type(stored_type(ty));
+            cast(&(Arc::new(decimals) as ArrayRef), data)
+        }
+        SqlType::Interval { .. } => {
+            let read = Interval::reader(values.as_ref());
+            let stored = |row| {
+                let Interval { months, days, nanos } = read(row);
+                let nanoseconds = nanos.try_into().map_err(|_| out_of_range("interval"))?;
+                Ok(values.is_valid(row).then_some(IntervalMonthDayNano { months, days, nanoseconds }))
+            };
+            Ok(Arc::new((0..values.len()).map(stored).collect::<Result<IntervalMonthDayNanoArray>>()?))
+        }
+        SqlType::List(item) => with_items(values, |items| export(&items, item, &stored_type(item), allowance)),
+        _ => cast(values, data),
+    }
+}

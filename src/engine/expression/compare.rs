@@ -1,0 +1,204 @@
+//! Comparisons, and the order of each type's values. Text is in the order of its code points.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Datum, Scalar, make_comparator};
+use arrow::compute::SortOptions;
+use arrow::compute::kernels::cmp;
+
+use super::call::{Call, Kernel, kernel};
+use super::kernel::Argument;
+use super::tree::{Comparison, Connective, Node, Operation};
+use super::types::{Clock, SqlType, invalid};
+use super::values::float;
+use super::values::interval::Interval;
+use super::values::numeric::{Numeric, power_of_ten};
+use crate::model::Result;
+
+impl Comparison {
+    /// The comparison that holds with its operands swapped.
+    pub fn mirrored(self) -> Self {
+        match self {
+            Self::Less => Self::Greater,
+            Self::LessOrEqual => Self::GreaterOrEqual,
+            Self::Greater => Self::Less,
+            Self::GreaterOrEqual => Self::LessOrEqual,
+            Self::Equal | Self::NotEqual => self,
+        }
+    }
+
+    pub fn holds(self, order: Ordering) -> bool {
+        match self {
+            Self::Equal => order.is_eq(),
+            Self::NotEqual => order.is_ne(),
+            Self::Less => order.is_lt(),
+            Self::LessOrEqual => order.is_le(),
+            Self::Greater => order.is_gt(),
+            Self::GreaterOrEqual => order.is_ge(),
+        }
+    }
+}
+
+/// Orders a position in one array against a position in another.
+pub type Comparator<'a> = Box<dyn Fn(usize, usize) -> Ordering + 'a>;
+
+/// Null equals null, and comes after every value, as it does within PostgreSQL's arrays.
+pub fn comparator<'a>(ty: &SqlType, left: &'a dyn Array, right: &'a dyn Array) -> Result<Comparator<'a>> {
+    fn by<'a, A: Argument<'a> + 'a>(
+        left: &'a dyn Array,
+        right: &'a dyn Array,
+        order: impl Fn(A, A) -> Ordering + 'a,
+    ) -> Comparator<'a> {
+        let read_left = A::reader(left);
+        let read_right = A::reader(right);
+        Box::new(move |l, r| match (left.is_null(l), right.is_null(r)) {
+            (false, false) => order(read_left(l), read_right(r)),
+            (left_is_null, right_is_null) => left_is_null.cmp(&right_is_null),
+        })
+    }
+    Ok(match ty {
+        SqlType::Null => Box::new(|_, _| Ordering::Equal),
+        SqlType::Numeric(_) => by(left, right, Numeric::compare),
+        SqlType::Float(_) => by(left, right, float::compare),
+        SqlType::Interval { .. } => by(left, right, |a: Interval, b: Interval| a.total_nanos().cmp(&b.total_nanos())),
+        SqlType::List(item) => {
+            let items = comparator(item, left.as_list::<i32>().values(), right.as_list::<i32>().values())?;
+            by(left, right, move |a: Range<usize>, b: Range<usize>| {
+                let differing = a.clone().zip(b.clone()).map(|(l, r)| items(l, r)).find(|order| order.is_ne());
+                differing.unwrap_or(a.len().cmp(&b.len()))
+            })
+        }
+        _ => make_comparator(left, right, SortOptions { descending: false, nulls_first: false })?,
+    })
+}
+
+fn comparison_kernel(comparison: Comparison, ty: SqlType) -> Kernel {
+    match ty {
+        SqlType::Numeric(_) => kernel(move |call| call.map2(|a: Numeric, b| Ok(comparison.holds(a.compare(b))))),
+        SqlType::Float(_) => kernel(move |call| call.map2(|a, b| Ok(comparison.holds(float::compare(a, b))))),
+        SqlType::Null | SqlType::Interval { .. } | SqlType::List(_) | SqlType::Stored(_) => kernel(move |call| {
+            let order = comparator(&ty, &call.arguments[0], &call.arguments[1])?;
+            call.map2(|l, r| Ok(comparison.holds(order(l, r))))
+        }),
+        _ => kernel(move |call| {
+            let datum = |array: &ArrayRef| -> Box<dyn Datum> {
+                if array.len() == call.rows() { Box::new(array.clone()) } else { Box::new(Scalar::new(array.clone())) }
+            };
+            let compare = match comparison {
+                Comparison::Equal => cmp::eq,
+                Comparison::NotEqual => cmp::neq,
+                Comparison::Less => cmp::lt,
+                Comparison::LessOrEqual => cmp::lt_eq,
+                Comparison::Greater => cmp::gt,
+                Comparison::GreaterOrEqual => cmp::gt_eq,
+            };
+            Ok(Arc::new(compare(&*datum(&call.arguments[0]), &*datum(&call.arguments[1]))?))
+        }),
+    }
+}
+
+pub fn common_type(left: &SqlType, right: &SqlType) -> Result<SqlType> {
+    left.compared_with(right).ok_or_else(|| {
+        invalid(format_args!("{left} cannot be compared with {right}. Cast one to the type of the other."))
+    })
+}
+
+/// Both operands in the type in which they are compared, and that type.
+fn comparable(left: Node, right: Node) -> Result<(Vec<Node>, SqlType)> {
+    let mut ty = common_type(&left.ty, &right.ty)?;
+    if ty.clock() == Some(Clock::Date) && (left.is_shifted_date() || right.is_shifted_date()) {
+        ty = SqlType::TIMESTAMP;
+    }
+    Ok((vec![left.cast(&ty)?, right.cast(&ty)?], ty))
+}
+
+pub fn compare(left: Node, comparison: Comparison, right: Node) -> Result<Node> {
+    let (operands, ty) = comparable(left, right)?;
+    Ok(Node::new(Operation::Compare(comparison, comparison_kernel(comparison, ty)), operands, SqlType::Boolean))
+}
+
+pub fn is_distinct(left: Node, right: Node) -> Result<Node> {
+    let (operands, ty) = comparable(left, right)?;
+    let body = move |call: &Call| {
+        let order = comparator(&ty, &call.arguments[0], &call.arguments[1])?;
+        let left = call.reader::<usize>(0);
+        let right = call.reader::<usize>(1);
+        call.each_row(|row| Ok(order(left(row), right(row)).is_ne()))
+    };
+    Ok(Node::call(operands, SqlType::Boolean, body).cheap())
+}
+
+/// `subject = ANY(list)` for [`Connective::Or`], and `subject = ALL(list)` for [`Connective::And`].
+pub fn quantified(subject: Node, comparison: Comparison, connective: Connective, list: Node) -> Result<Node> {
+    let ty = match &list.ty {
+        SqlType::List(item) => common_type(&subject.ty, item)?,
+        other if other.is_untyped() => subject.ty.clone().settled(),
+        other => return Err(invalid(format_args!("ANY and ALL need a list, not {other}. Write ARRAY[…]."))),
+    };
+    let operands = vec![subject.cast(&ty)?, list.cast(&SqlType::List(Box::new(ty.clone())))?];
+    // One item for which the comparison gives this settles the result.
+    let decisive = connective == Connective::Or;
+    let seeks_equal = comparison == if decisive { Comparison::Equal } else { Comparison::NotEqual };
+    Ok(Node::call(operands, SqlType::Boolean, move |call| {
+        let items = call.arguments[1].as_list::<i32>().values();
+        let item_nulls = items.logical_nulls();
+        let is_null = |item: usize| item_nulls.as_ref().is_some_and(|nulls| nulls.is_null(item));
+        let order = comparator(&ty, &call.arguments[0], items)?;
+        let subjects = call.nullable_reader::<usize>(0);
+        let lists = call.nullable_reader::<Range<usize>>(1);
+        // A list that all rows share, as that of IN, is sorted once and then searched by halves.
+        let mut sorted = None;
+        if let Some(list) = lists(0).filter(|_| seeks_equal && call.arguments[1].len() == 1) {
+            let among_items = comparator(&ty, items, items)?;
+            let mut positions: Vec<_> = list.collect();
+            positions.sort_unstable_by(|a, b| among_items(*a, *b));
+            sorted = Some(positions);
+        }
+        call.each_row(|row| {
+            let Some(mut list) = lists(row) else { return Ok(None) };
+            let Some(subject) = subjects(row) else { return Ok(list.is_empty().then_some(!decisive)) };
+            let (is_settled, has_null) = match &sorted {
+                Some(sorted) => (
+                    sorted.binary_search_by(|item| order(subject, *item).reverse()).is_ok(),
+                    sorted.last().is_some_and(|last| is_null(*last)),
+                ),
+                None => {
+                    call.allowance.check_stop()?;
+                    let settles = |item| !is_null(item) && comparison.holds(order(subject, item)) == decisive;
+                    (list.clone().any(settles), list.any(is_null))
+                }
+            };
+            Ok(if is_settled { Some(decisive) } else { (!has_null).then_some(!decisive) })
+        })
+    }))
+}
+
+/// A number for each value that never sorts against the order of the values. Different values may share one.
+pub fn ranks(values: &dyn Array, ty: &SqlType) -> Vec<Option<u128>> {
+    fn each<'a, A: Argument<'a>>(values: &'a dyn Array, rank: impl Fn(A) -> u128) -> Vec<Option<u128>> {
+        let read = A::reader(values);
+        (0..values.len()).map(|row| values.is_valid(row).then(|| rank(read(row)))).collect()
+    }
+    /// Decimals past these do not tell ranks apart. That leaves 20 digits before the point.
+    const RANK_SCALE: u32 = 18;
+    let signed = |value: i128| value.cast_unsigned() ^ (1 << 127);
+    match ty {
+        SqlType::Integer { .. } => each(values, |value: i64| signed(value.into())),
+        SqlType::Moment { .. } => each(values, signed),
+        SqlType::Interval { .. } => each(values, |value: Interval| signed(value.total_nanos())),
+        SqlType::Numeric(_) => each(values, |Numeric { units, scale }| match scale.checked_sub(RANK_SCALE) {
+            Some(surplus) => signed(units / power_of_ten(surplus)),
+            None => signed(units.saturating_mul(power_of_ten(RANK_SCALE - scale))),
+        }),
+        SqlType::Float(_) => each(values, |value: f64| {
+            // Adding zero makes -0 and 0 one. The bits of a negative float fall as it rises, so they are flipped.
+            let bits = if value.is_nan() { i64::MAX } else { (value + 0.0).to_bits().cast_signed() };
+            signed(if bits < 0 { bits ^ i64::MAX } else { bits }.into())
+        }),
+        SqlType::Text => each(values, |text: &str| crate::engine::sort::prefix(text.as_bytes())),
+        SqlType::Null => vec![None; values.len()],
+        _ => each(values, |_: usize| 0),
+    }
+}

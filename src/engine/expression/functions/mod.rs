@@ -1,0 +1,117 @@
+//! The functions that an expression can call, by family. Each checks its arguments' types and gives a node.
+
+mod choice;
+pub mod list;
+mod math;
+pub mod pattern;
+mod powers;
+pub mod text;
+pub mod time;
+
+use std::ops::RangeInclusive;
+
+use arrow::datatypes::DataType;
+
+use super::tree::Node;
+use super::types::{SqlType, invalid};
+use crate::model::error::quoted;
+use crate::model::{Result, names};
+
+pub struct Function {
+    name: &'static str,
+    arity: RangeInclusive<usize>,
+    /// It is given a count of arguments that is within `arity`.
+    bind: fn(Vec<Node>) -> Result<Node>,
+}
+
+const fn function(name: &'static str, arity: RangeInclusive<usize>, bind: fn(Vec<Node>) -> Result<Node>) -> Function {
+    Function { name, arity, bind }
+}
+
+const MANY: usize = usize::MAX;
+
+fn all() -> impl Iterator<Item = &'static Function> {
+    [choice::FUNCTIONS, text::FUNCTIONS, pattern::FUNCTIONS, math::FUNCTIONS, time::FUNCTIONS, list::FUNCTIONS]
+        .into_iter()
+        .flatten()
+}
+
+pub fn find(name: &str) -> Result<&'static Function> {
+    all().find(|function| function.name == name).ok_or_else(|| {
+        let hint = way_out(name).map_or_else(|| nearest(name), String::from);
+        invalid(format_args!("There is no function {}. {hint}", quoted(name)))
+    })
+}
+
+/// What to do in place of a function that other systems have.
+fn way_out(name: &str) -> Option<&'static str> {
+    Some(match name {
+        "count" | "sum" | "avg" | "string_agg" | "array_agg" | "row_number" | "rank" | "lag" | "lead" => {
+            "An expression works on one row, so it has no aggregates or windows."
+        }
+        "min" | "max" => "An expression works on one row. For the values of one row, use least or greatest.",
+        "now" | "today" | "random" | "rand" | "uuid" => {
+            "A job gives the same rows in every run, so write the value itself."
+        }
+        "ifnull" | "isnull" | "nvl" => "Use coalesce(a, b).",
+        "if" | "iif" => "Write CASE WHEN … THEN … ELSE … END.",
+        "year" | "month" | "day" | "hour" | "minute" => "Write EXTRACT(year FROM x), with the field that you need.",
+        "datediff" | "date_diff" | "age" => "Subtract one from the other: b - a.",
+        "dateadd" | "date_add" => "Write x + INTERVAL '1 day', with the interval that you need.",
+        "mod" => "Write a % b.",
+        "log" => "Use ln or log10.",
+        _ => return None,
+    })
+}
+
+/// A name is offered only if it is a slip of the hand away: one that merely looks alike does something else.
+fn nearest(name: &str) -> String {
+    const MAX_SLIPS: usize = 2;
+    let is_near = |known: &&str| {
+        name.len() <= known.len() + MAX_SLIPS
+            && strsim::osa_distance(name, known) <= (known.len() / 4).clamp(1, MAX_SLIPS)
+            || name.len() >= 3 && known.starts_with(name)
+    };
+    let near: Vec<_> = all().map(|function| function.name).filter(is_near).collect();
+    if near.is_empty() { "docs/expressions.md lists the functions.".into() } else { names::suggest(name, near) }
+}
+
+impl Function {
+    pub fn call(&self, arguments: Vec<Node>) -> Result<Node> {
+        if self.arity.contains(&arguments.len()) {
+            return (self.bind)(arguments).map_err(|error| error.within(self.name));
+        }
+        let wanted = match (*self.arity.start(), *self.arity.end()) {
+            (1, 1) => "1 argument".to_owned(),
+            (least, MANY) => format!("{least} or more arguments"),
+            (least, most) if least == most => format!("{least} arguments"),
+            (least, most) => format!("{least} to {most} arguments"),
+        };
+        Err(invalid(format_args!("{} takes {wanted}, not {}.", self.name, arguments.len())))
+    }
+}
+
+/// The arguments of a function that has a fixed count of them.
+fn exactly<const N: usize>(arguments: Vec<Node>) -> [Node; N] {
+    arguments.try_into().ok().expect("the count of arguments was checked")
+}
+
+/// Numbers and dates may stand for their text.
+fn as_texts(arguments: Vec<Node>) -> Result<Vec<Node>> {
+    arguments.into_iter().map(|argument| argument.cast(&SqlType::Text)).collect()
+}
+
+/// The type of lengths and positions.
+const COUNT: SqlType = SqlType::Integer { digits: 10 };
+const STORED_COUNT: DataType = DataType::Int32;
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_function_has_an_example_in_the_docs() {
+        let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/expressions.md")).unwrap();
+        let lacking: Vec<_> =
+            super::all().map(|f| f.name).filter(|name| !page.contains(&format!("| `{name}("))).collect();
+        assert_eq!(lacking, [""; 0]);
+    }
+}

@@ -1,0 +1,129 @@
+//! What each operator stands for, and the operators of logic.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use sqlparser::ast::BinaryOperator;
+
+use super::arithmetic::{self, Operator, on_bits};
+use super::cast::unify;
+use super::compare::{compare, is_distinct, quantified};
+use super::functions::{self, list, pattern, text};
+use super::tree::{Comparison, Connective, Node, Operation};
+use super::types::{SqlType, invalid};
+use crate::model::{Error, Result};
+
+pub fn unsupported(operator: impl Display) -> Error {
+    invalid(format_args!("The operator {operator} is not supported. docs/expressions.md lists those that are."))
+}
+
+pub fn comparison(operator: &BinaryOperator) -> Option<Comparison> {
+    Some(match operator {
+        BinaryOperator::Eq => Comparison::Equal,
+        BinaryOperator::NotEq => Comparison::NotEqual,
+        BinaryOperator::Lt => Comparison::Less,
+        BinaryOperator::LtEq => Comparison::LessOrEqual,
+        BinaryOperator::Gt => Comparison::Greater,
+        BinaryOperator::GtEq => Comparison::GreaterOrEqual,
+        _ => return None,
+    })
+}
+
+pub fn binary(left: Node, operator: &BinaryOperator, right: Node) -> Result<Node> {
+    use BinaryOperator as Op;
+    if let Some(comparison) = comparison(operator) {
+        return compare(left, comparison, right);
+    }
+    let is_list = |node: &Node| matches!(node.ty, SqlType::List(_));
+    match operator {
+        Op::And => connect(Connective::And, vec![left, right]),
+        Op::Or => connect(Connective::Or, vec![left, right]),
+        Op::Spaceship => not(is_distinct(left, right)?),
+        Op::Plus => arithmetic::apply(left, Operator::Add, right),
+        Op::Minus => arithmetic::apply(left, Operator::Subtract, right),
+        Op::Multiply => arithmetic::apply(left, Operator::Multiply, right),
+        Op::Divide => arithmetic::apply(left, Operator::Divide, right),
+        Op::Modulo => arithmetic::apply(left, Operator::Remainder, right),
+        Op::BitwiseAnd => on_bits(left, right, |a, b| a & b),
+        Op::BitwiseOr => on_bits(left, right, |a, b| a | b),
+        Op::PGBitwiseXor => on_bits(left, right, |a, b| a ^ b),
+        Op::PGBitwiseShiftLeft => on_bits(left, right, |bits, count| bits.wrapping_shl(count as u32)),
+        Op::PGBitwiseShiftRight => on_bits(left, right, |bits, count| bits.wrapping_shr(count as u32)),
+        Op::PGExp => Err(invalid("^ is not supported. Use power(a, b).")),
+        Op::StringConcat if is_list(&left) || is_list(&right) => list::concatenate(left, right),
+        Op::StringConcat => text::concatenate(left, right),
+        Op::PGStartsWith => functions::find("starts_with")?.call(vec![left, right]),
+        Op::PGRegexMatch => pattern::matches(left, right, false),
+        Op::PGRegexIMatch => pattern::matches(left, right, true),
+        Op::PGRegexNotMatch => not(pattern::matches(left, right, false)?),
+        Op::PGRegexNotIMatch => not(pattern::matches(left, right, true)?),
+        Op::PGLikeMatch => pattern::like(left, right, Some(pattern::LIKE_ESCAPE), false),
+        Op::PGILikeMatch => pattern::like(left, right, Some(pattern::LIKE_ESCAPE), true),
+        Op::PGNotLikeMatch => not(binary(left, &Op::PGLikeMatch, right)?),
+        Op::PGNotILikeMatch => not(binary(left, &Op::PGILikeMatch, right)?),
+        Op::AtArrow => list::holds(left, Connective::And, right),
+        Op::ArrowAt => list::holds(right, Connective::And, left),
+        Op::PGOverlap => list::holds(left, Connective::Or, right),
+        other => Err(unsupported(other)),
+    }
+}
+
+/// A chain such as `a AND b AND c` becomes one node.
+fn connect(connective: Connective, conditions: Vec<Node>) -> Result<Node> {
+    let mut operands = Vec::new();
+    for condition in conditions {
+        match condition.operation {
+            Operation::Connect(own) if own == connective && condition.ty == SqlType::Boolean => {
+                operands.extend(condition.operands.iter().cloned());
+            }
+            _ => operands.push(condition.condition()?),
+        }
+    }
+    Ok(Node::new(Operation::Connect(connective), operands, SqlType::Boolean))
+}
+
+pub fn not(condition: Node) -> Result<Node> {
+    let operands = vec![condition.condition()?];
+    Ok(Node::call(operands, SqlType::Boolean, |call| {
+        Ok(Arc::new(arrow::compute::not(call.arguments[0].as_boolean())?))
+    })
+    .cheap())
+}
+
+pub fn is_null(operand: Node) -> Node {
+    Node::call(vec![operand], SqlType::Boolean, |call| Ok(Arc::new(arrow::compute::is_null(&call.arguments[0])?)))
+        .cheap()
+}
+
+/// `IS TRUE` and `IS FALSE`.
+pub fn is(condition: Node, truth: bool) -> Result<Node> {
+    not(is_distinct(condition.condition()?, Node::constant(truth, SqlType::Boolean))?)
+}
+
+pub fn between(subject: Node, low: Node, high: Node) -> Result<Node> {
+    let from_low = compare(subject.clone(), Comparison::GreaterOrEqual, low)?;
+    connect(Connective::And, vec![from_low, compare(subject, Comparison::LessOrEqual, high)?])
+}
+
+/// As in PostgreSQL, the items that read no column are brought to one type with the subject and searched as a
+/// list. The subject is compared with each of the others.
+pub fn is_in(subject: Node, items: Vec<Node>) -> Result<Node> {
+    let (mut constants, mut others): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| item.columns().is_empty());
+    let mut tests = Vec::new();
+    let with_subject = std::iter::once(&subject).chain(&constants).cloned().collect();
+    // Where text meets numbers it is read as a number, which only a comparison does.
+    let turns_into_text =
+        |ty: &SqlType| *ty == SqlType::Text && constants.iter().chain([&subject]).any(|n| n.ty.is_number());
+    match unify(with_subject, "IN", SqlType::either) {
+        Ok((mut unified, ty)) if constants.len() > 1 && !turns_into_text(&ty) && !subject.is_shifted_date() => {
+            let list = list::of_items(unified.split_off(1))?;
+            tests.push(quantified(subject.clone(), Comparison::Equal, Connective::Or, list)?);
+        }
+        _ => others.append(&mut constants),
+    }
+    for item in others {
+        tests.push(compare(subject.clone(), Comparison::Equal, item)?);
+    }
+    connect(Connective::Or, tests)
+}

@@ -1,0 +1,290 @@
+//! A typed expression, and its evaluation on a batch.
+//!
+//! `CASE`, `coalesce`, `AND` and `OR` evaluate an operand only in the rows that are still undecided, so that
+//! one part can guard another: `z <> 0 AND 1 / z > 1`.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{and_kleene, interleave, or_kleene, take};
+use arrow::datatypes::DataType;
+
+use super::call::{Call, Kernel, kernel};
+use super::kernel::{Allowance, Argument, Output, constant, nulls};
+use super::types::SqlType;
+use crate::model::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Connective {
+    And,
+    Or,
+}
+
+#[derive(Clone)]
+pub enum Operation {
+    /// The argument at this position, as it is stored.
+    Column(usize),
+    Constant(ArrayRef),
+    Call(Kernel),
+    /// A call that is named, so that a join can search by it.
+    Compare(Comparison, Kernel),
+    Connect(Connective),
+    /// The operands are a condition and a result in turn, and last the result where no condition holds.
+    Case,
+    Coalesce,
+}
+
+#[derive(Clone)]
+pub struct Node {
+    pub operation: Operation,
+    pub operands: Arc<[Node]>,
+    pub ty: SqlType,
+    /// The type of the result's column if this is the whole expression, where `ty` does not tell it:
+    /// `x::smallint` is computed as a `bigint` and stored in 16 bits.
+    pub stored_as: Option<DataType>,
+    /// The count of nodes, with a shared one counted wherever it is evaluated.
+    pub size: usize,
+    /// It cannot fail and costs little, so it is not worth picking out rows for it.
+    pub is_cheap: bool,
+}
+
+impl Node {
+    pub fn new(operation: Operation, operands: Vec<Node>, ty: SqlType) -> Self {
+        let size = operands.iter().fold(1_usize, |size, operand| size.saturating_add(operand.size));
+        let is_cheap = !matches!(operation, Operation::Call(_)) && operands.iter().all(|operand| operand.is_cheap);
+        Self { operation, operands: operands.into(), ty, stored_as: None, size, is_cheap }
+    }
+
+    pub fn call(
+        operands: Vec<Node>,
+        ty: SqlType,
+        body: impl Fn(&Call) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(Operation::Call(kernel(body)), operands, ty)
+    }
+
+    pub fn constant(value: impl Output, ty: SqlType) -> Self {
+        Self::new(Operation::Constant(constant(value)), Vec::new(), ty)
+    }
+
+    pub fn null(ty: SqlType) -> Self {
+        Self::new(Operation::Constant(nulls(&ty, 1)), Vec::new(), ty)
+    }
+
+    /// Declares that this call cannot fail and costs little.
+    pub fn cheap(self) -> Self {
+        Self { is_cheap: self.operands.iter().all(|operand| operand.is_cheap), ..self }
+    }
+
+    pub fn stored_as(self, data: DataType) -> Self {
+        Self { stored_as: Some(data), ..self }
+    }
+
+    /// The value of a constant that is not null.
+    pub fn value<'a, A: Argument<'a>>(&'a self) -> Option<A> {
+        match &self.operation {
+            Operation::Constant(array) if array.logical_null_count() == 0 => Some(A::reader(array.as_ref())(0)),
+            _ => None,
+        }
+    }
+
+    /// The positions of the arguments that it reads.
+    pub fn columns(&self) -> BTreeSet<usize> {
+        let mut columns = BTreeSet::new();
+        let mut pending = vec![self];
+        while let Some(node) = pending.pop() {
+            if let Operation::Column(position) = node.operation {
+                columns.insert(position);
+            }
+            pending.extend(node.operands.iter());
+        }
+        columns
+    }
+
+    /// `day + INTERVAL '1 day'` is a date here and a timestamp in PostgreSQL, so a literal keeps its time against it.
+    pub fn is_shifted_date(&self) -> bool {
+        self.ty == SqlType::DATE && self.operands.iter().any(|operand| matches!(operand.ty, SqlType::Interval { .. }))
+    }
+
+    /// A value for each row, or one value for all.
+    #[recursive::recursive]
+    pub fn evaluate(&self, rows: &Rows) -> Result<ArrayRef> {
+        rows.allowance.check_stop()?;
+        rows.allowance.scope(|| match &self.operation {
+            Operation::Column(position) => rows.column(*position),
+            Operation::Constant(value) => Ok(value.clone()),
+            Operation::Call(kernel) | Operation::Compare(_, kernel) => {
+                let arguments = self.operands.iter().map(|operand| operand.held(rows)).collect::<Result<Vec<_>>>()?;
+                kernel(&Call::new(&arguments, rows.allowance))
+            }
+            Operation::Connect(connective) => self.connect(*connective, rows),
+            Operation::Case => self.case(rows),
+            Operation::Coalesce => self.coalesce(rows),
+        })
+    }
+
+    fn held(&self, rows: &Rows) -> Result<ArrayRef> {
+        let values = self.evaluate(rows)?;
+        rows.allowance.hold(&values)?;
+        Ok(values)
+    }
+
+    /// A value for each row.
+    pub fn evaluate_full(&self, rows: &Rows) -> Result<ArrayRef> {
+        rows.allowance.broadcast(&self.evaluate(rows)?, rows.count)
+    }
+
+    fn connect(&self, connective: Connective, rows: &Rows) -> Result<ArrayRef> {
+        let mut so_far = self.operands[0].evaluate_full(rows)?.as_boolean().clone();
+        for operand in &self.operands[1..] {
+            let decided = rows_with(&so_far, connective == Connective::Or);
+            let next = match decided.count_set_bits() {
+                count if count == rows.count => break,
+                count if count == 0 || operand.is_cheap => operand.evaluate_full(rows)?,
+                _ => {
+                    let open: Vec<u32> = (!&decided).set_indices_u32().collect();
+                    let mut pieces = Pieces::new(&SqlType::Boolean, rows.count);
+                    pieces.add(operand.held(&rows.only(&open))?, &open);
+                    pieces.assemble(rows.allowance)?
+                }
+            };
+            so_far = match connective {
+                Connective::And => and_kleene(&so_far, next.as_boolean())?,
+                Connective::Or => or_kleene(&so_far, next.as_boolean())?,
+            };
+        }
+        Ok(Arc::new(so_far))
+    }
+
+    fn case(&self, rows: &Rows) -> Result<ArrayRef> {
+        let mut pieces = Pieces::new(&self.ty, rows.count);
+        let mut open: Vec<u32> = (0..rows.count as u32).collect();
+        for branch in self.operands.chunks(2) {
+            let chosen = match branch {
+                _ if open.is_empty() => break,
+                [condition, _] => {
+                    let holds = rows_with(condition.evaluate_full(&rows.only(&open))?.as_boolean(), true);
+                    let chosen = holds.set_indices().map(|n| open[n]).collect();
+                    open = (!&holds).set_indices().map(|n| open[n]).collect();
+                    chosen
+                }
+                _ => std::mem::take(&mut open),
+            };
+            if let Some(result) = branch.last().filter(|_| !chosen.is_empty()) {
+                pieces.add(result.held(&rows.only(&chosen))?, &chosen);
+            }
+        }
+        pieces.assemble(rows.allowance)
+    }
+
+    fn coalesce(&self, rows: &Rows) -> Result<ArrayRef> {
+        let mut pieces = Pieces::new(&self.ty, rows.count);
+        let mut open: Vec<u32> = (0..rows.count as u32).collect();
+        for operand in self.operands.iter() {
+            let values = operand.held(&rows.only(&open))?;
+            let nulls = values.logical_nulls().filter(|nulls| nulls.null_count() > 0);
+            if nulls.is_none() && open.len() == rows.count {
+                return Ok(values);
+            }
+            pieces.add(values, &open);
+            match nulls {
+                None => break,
+                Some(nulls) if nulls.null_count() == nulls.len() => {}
+                Some(nulls) => open = (!nulls.inner()).set_indices().map(|n| open[n]).collect(),
+            }
+        }
+        pieces.assemble(rows.allowance)
+    }
+}
+
+/// The rows that have this value, which a null has not.
+pub fn rows_with(truth: &BooleanArray, value: bool) -> BooleanBuffer {
+    let equal = if value { truth.values().clone() } else { !truth.values() };
+    match truth.nulls() {
+        Some(nulls) => &equal & nulls.inner(),
+        None => equal,
+    }
+}
+
+/// The rows of a batch on which a node is evaluated. There is at least one.
+pub struct Rows<'a> {
+    /// The arguments that the expression reads.
+    columns: &'a [Option<ArrayRef>],
+    /// Positions in the columns, unless all are meant.
+    selection: Option<UInt32Array>,
+    count: usize,
+    allowance: &'a Allowance<'a>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn all(columns: &'a [Option<ArrayRef>], count: usize, allowance: &'a Allowance<'a>) -> Self {
+        debug_assert!(count > 0);
+        Self { columns, selection: None, count, allowance }
+    }
+
+    /// `positions` rise, and count among these rows.
+    fn only(&self, positions: &[u32]) -> Self {
+        let selection = match &self.selection {
+            _ if positions.len() == self.count => self.selection.clone(),
+            Some(outer) => Some(positions.iter().map(|n| outer.value(*n as usize)).collect()),
+            None => Some(positions.to_vec().into()),
+        };
+        Self { selection, count: positions.len(), ..*self }
+    }
+
+    fn column(&self, position: usize) -> Result<ArrayRef> {
+        let column = self.columns[position].as_ref().expect("an argument that is read is given");
+        match &self.selection {
+            Some(selection) => Ok(take(column, selection, None)?),
+            None => Ok(column.clone()),
+        }
+    }
+}
+
+/// A result whose rows come from several arrays. Rows that come from none are null.
+pub struct Pieces {
+    arrays: Vec<ArrayRef>,
+    /// For each row, its array and its position in that.
+    sources: Vec<(usize, usize)>,
+}
+
+impl Pieces {
+    pub fn new(ty: &SqlType, rows: usize) -> Self {
+        Self { arrays: vec![nulls(ty, 1)], sources: vec![(0, 0); rows] }
+    }
+
+    /// `values` has a value for each of `rows`, or one for all. It replaces what those rows had.
+    pub fn add(&mut self, values: ArrayRef, rows: &[u32]) {
+        let stride = usize::from(values.len() > 1);
+        for (position, row) in rows.iter().enumerate() {
+            self.sources[*row as usize] = (self.arrays.len(), position * stride);
+        }
+        self.arrays.push(values);
+    }
+
+    pub fn assemble(self, allowance: &Allowance) -> Result<ArrayRef> {
+        gather(&self.arrays, &self.sources, allowance)
+    }
+}
+
+/// The values at `sources`, each of which is an array's position and a position in that array.
+pub fn gather(arrays: &[ArrayRef], sources: &[(usize, usize)], allowance: &Allowance) -> Result<ArrayRef> {
+    if !arrays[0].data_type().is_primitive() {
+        // One large constant may be taken many times.
+        let bytes = |(array, row): &(usize, usize)| crate::formats::arrays::bytes(&arrays[*array], *row..row + 1);
+        allowance.afford(sources.iter().map(bytes).sum())?;
+    }
+    Ok(interleave(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>(), sources)?)
+}
