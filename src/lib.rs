@@ -7,11 +7,15 @@ mod catalog;
 pub mod cli;
 mod datasets;
 mod engine;
+mod files;
 #[doc(hidden)]
 pub mod formats;
 mod http;
 mod jobs;
+mod memory;
 #[doc(hidden)]
 pub mod model;
 mod parallel;
+mod stop;
 mod storage;
+mod transfer;

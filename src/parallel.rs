@@ -30,6 +30,11 @@ pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Se
     tokio::task::spawn_blocking(move || span.in_scope(|| guarded(work))).await.map_err(Error::internal)?
 }
 
+/// Runs `work` to its end, also where the caller is dropped, as a request is when its client hangs up.
+pub async fn detached<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    tokio::spawn(tracing::Instrument::in_current_span(work)).await.map_err(Error::internal)?
+}
+
 /// Where work hands on what it has made.
 pub type Emit<'a, T> = &'a mut dyn FnMut(T) -> Result<()>;
 

@@ -1,112 +1,179 @@
 //! Datasets. One that has expired is gone, whether or not its row has been removed yet.
+//!
+//! Every write names the version that it was worked out from, and is stored only if that is still there.
 
-use sqlx::types::Json;
+use sqlx::{SqliteExecutor, SqlitePool};
 
-use super::{Catalog, Page, Transaction, before, files, millis};
-use crate::model::dataset::Dataset;
-use crate::model::{Code, Result, names};
+use super::receipts::{self, IdempotencyKey, Receipt};
+use super::segments::{self, Part, SegmentChange};
+use super::stored::{self, DatasetWithSegments, StoredDataset};
+use super::{Catalog, Page, Transaction, before, now_millis};
+use crate::model::dataset::{Dataset, Table};
+use crate::model::{Result, names};
 
-/// What a dataset may take the place of.
-#[derive(Clone, Copy)]
-pub enum Expect {
-    Nothing,
-    /// Nothing, or else the change is to be worked out again.
-    StillNothing,
-    Anything,
-    /// This revision of itself.
-    Revision(i64),
+/// A dataset as one write left it.
+#[derive(Clone, PartialEq, sqlx::FromRow)]
+pub struct Version {
+    pub id: String,
+    pub etag: String,
 }
 
-/// A dataset to store.
-pub struct Saving {
-    pub dataset: Dataset,
-    pub expect: Expect,
+#[derive(sqlx::FromRow)]
+pub struct DatasetRow {
+    seq: i64,
+    #[sqlx(flatten)]
+    pub version: Version,
+    pub name: Option<String>,
+    body: Vec<u8>,
 }
 
-/// Returns whether it took another's place, or nothing where the expected revision is no longer there.
-pub(super) async fn save(
-    tx: &mut Transaction,
-    workspace: &str,
-    Saving { dataset, expect }: &Saving,
-) -> Result<Option<bool>> {
-    let (id, expires_at) = (dataset.id.to_string(), dataset.expires_at.map(|time| time.timestamp_millis()));
-    let mut replaced = true;
-    if let Expect::Revision(revision) = expect {
-        let update = sqlx::query(
-            "UPDATE datasets SET body = ?, expires_at = ?, revision = revision + 1 WHERE id = ? AND revision = ?",
-        );
-        if update
-            .bind(Json(dataset))
-            .bind(expires_at)
-            .bind(&id)
-            .bind(revision)
-            .execute(&mut **tx)
-            .await?
-            .rows_affected()
-            == 0
-        {
-            return Ok(None);
-        }
-    } else {
-        let delete = sqlx::query_scalar(
-            "DELETE FROM datasets WHERE workspace = ? AND name = ? RETURNING coalesce(expires_at > ?, 1)",
-        );
-        replaced =
-            delete.bind(workspace).bind(&dataset.name).bind(millis()).fetch_optional(&mut **tx).await?.unwrap_or(false);
-        if let (true, Expect::Nothing, Some(name)) = (replaced, expect, &dataset.name) {
-            return Err(Catalog::name_taken(name));
-        }
-        if replaced && matches!(expect, Expect::StillNothing) {
-            return Ok(None);
-        }
-        let insert = sqlx::query(
-            "INSERT INTO datasets (id, workspace, name, revision, expires_at, body) VALUES (?, ?, ?, 1, ?, ?)",
-        );
-        insert
-            .bind(&id)
-            .bind(workspace)
-            .bind(&dataset.name)
-            .bind(expires_at)
-            .bind(Json(dataset))
-            .execute(&mut **tx)
-            .await?;
+impl DatasetRow {
+    /// What messages call it.
+    pub fn label(&self) -> String {
+        format!("The dataset {}", self.name.as_ref().unwrap_or(&self.version.id))
     }
-    files::set_refs(tx, dataset.id, dataset.files()).await?;
-    Ok(Some(replaced))
+
+    pub fn decode(&self) -> Result<Dataset> {
+        stored::decode(&self.body).map(|StoredDataset(dataset)| dataset).map_err(|error| error.within(self.label()))
+    }
+}
+
+pub struct DatasetWrite {
+    pub dataset: Dataset,
+    /// An earlier version of the same dataset, or another dataset that goes.
+    pub replaces: Option<Version>,
+    pub segments: SegmentChange,
+}
+
+async fn find(executor: impl SqliteExecutor<'_>, workspace: &str, reference: &str) -> Result<Option<DatasetRow>> {
+    let query = match names::as_id(reference) {
+        Some(id) => {
+            sqlx::query_as("SELECT * FROM datasets WHERE id = ? AND workspace = ? AND coalesce(expires_at > ?, 1)")
+                .bind(id.to_string())
+        }
+        None => {
+            sqlx::query_as("SELECT * FROM datasets WHERE name = ? AND workspace = ? AND coalesce(expires_at > ?, 1)")
+                .bind(reference)
+        }
+    };
+    Ok(query.bind(workspace).bind(now_millis()).fetch_optional(executor).await?)
+}
+
+async fn remove(tx: &mut Transaction, id: &str) -> Result<()> {
+    sqlx::query("DELETE FROM datasets WHERE id = ?").bind(id).execute(&mut **tx).await?;
+    segments::delete_all(tx, id).await
+}
+
+async fn is_current(tx: &mut Transaction, version: &Version) -> Result<bool> {
+    let query = sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM datasets WHERE id = ? AND etag = ?)");
+    Ok(query.bind(&version.id).bind(&version.etag).fetch_one(&mut **tx).await?)
+}
+
+/// Returns false where another write came first. The transaction must then be dropped.
+pub(super) async fn write(tx: &mut Transaction, workspace: &str, write: &DatasetWrite) -> Result<bool> {
+    let DatasetWrite { dataset, replaces, segments } = write;
+    let id = dataset.id.to_string();
+    match replaces {
+        Some(version) if !is_current(tx, version).await? => return Ok(false),
+        Some(version) if version.id != id => remove(tx, &version.id).await?,
+        _ => {}
+    }
+    let namesake: Option<(String, bool)> = sqlx::query_as(
+        "SELECT id, coalesce(expires_at <= ?, 0) FROM datasets WHERE workspace = ? AND name = ? AND id != ?",
+    )
+    .bind(now_millis())
+    .bind(workspace)
+    .bind(&dataset.name)
+    .bind(&id)
+    .fetch_optional(&mut **tx)
+    .await?;
+    match namesake {
+        Some((expired, true)) => remove(tx, &expired).await?,
+        Some(_) => return Ok(false),
+        None => {}
+    }
+    sqlx::query(
+        "INSERT INTO datasets (id, workspace, name, etag, expires_at, body, body_version) VALUES (?1, ?2, ?3, ?4, ?5, ?6, 2)
+         ON CONFLICT (id) DO UPDATE SET name = ?3, etag = ?4, expires_at = ?5, body = ?6, body_version = 2",
+    )
+    .bind(&id)
+    .bind(workspace)
+    .bind(&dataset.name)
+    .bind(&dataset.etag)
+    .bind(dataset.expires_at.map(|time| time.timestamp_millis()))
+    .bind(stored::encode(&StoredDataset(dataset.clone()))?)
+    .execute(&mut **tx)
+    .await?;
+    segments::change(tx, &id, segments).await?;
+    Ok(true)
+}
+
+pub(super) async fn expire(tx: &mut Transaction) -> Result<()> {
+    let query = sqlx::query_scalar::<_, String>("SELECT id FROM datasets WHERE expires_at <= ?").bind(now_millis());
+    for id in query.fetch_all(&mut **tx).await? {
+        remove(tx, &id).await?;
+    }
+    Ok(())
+}
+
+/// Rewrites the bodies of version 1. One that cannot be decoded stays as it is, and keeps its files.
+pub(super) async fn upgrade_bodies(writer: &SqlitePool) -> Result<()> {
+    let outdated: Vec<i64> =
+        sqlx::query_scalar("SELECT seq FROM datasets WHERE body_version = 1").fetch_all(writer).await?;
+    if outdated.is_empty() {
+        return Ok(());
+    }
+    let mut tx = writer.begin_with("BEGIN IMMEDIATE").await?;
+    for seq in outdated {
+        let query = sqlx::query_as("SELECT workspace, etag, body FROM datasets WHERE seq = ?").bind(seq);
+        let (workspace, etag, body): (String, String, Vec<u8>) = query.fetch_one(&mut *tx).await?;
+        let Ok(old) = stored::decode::<DatasetWithSegments>(&body) else { continue };
+        let DatasetWithSegments { id, name, created_at, expires_at, table, rejects, read, warnings } = old;
+        let rejected_rows = rejects.rows();
+        let dataset =
+            Dataset { id, etag, created_at, expires_at, rejected_rows, read, warnings, ..Dataset::new(name, &table) };
+        let segments = SegmentChange { replaces_rows: false, rows: table.segments, rejects: rejects.segments };
+        write(&mut tx, &workspace, &DatasetWrite { dataset, replaces: None, segments }).await?;
+    }
+    Ok(tx.commit().await?)
 }
 
 impl Catalog {
-    pub fn name_taken(name: &str) -> crate::model::Error {
-        Code::NameTaken.because(format!(
-            "A dataset is called {name} already. Choose another name, or replace it: PUT, or the mode replace."
-        ))
+    /// The dataset with this id or name.
+    pub async fn dataset(&self, workspace: &str, reference: &str) -> Result<Option<DatasetRow>> {
+        find(&self.reader, workspace, reference).await
     }
 
-    /// The dataset with this id or name, and its revision.
-    pub async fn dataset(&self, workspace: &str, reference: &str) -> Result<Option<(Dataset, i64)>> {
-        let query = match names::as_id(reference) {
-            Some(id) => sqlx::query_as(
-                "SELECT body, revision FROM datasets WHERE id = ? AND workspace = ? AND coalesce(expires_at > ?, 1)",
-            )
-            .bind(id.to_string()),
-            None => sqlx::query_as(
-                "SELECT body, revision FROM datasets WHERE name = ? AND workspace = ? AND coalesce(expires_at > ?, 1)",
-            )
-            .bind(reference),
+    /// The same together with one of its tables, as they were at one moment.
+    pub async fn table(&self, workspace: &str, reference: &str, part: Part) -> Result<Option<(Dataset, Table)>> {
+        let mut tx = self.reader.begin().await?;
+        let Some(row) = find(&mut *tx, workspace, reference).await? else { return Ok(None) };
+        let dataset = row.decode()?;
+        let segments =
+            segments::read(&mut tx, &row.version.id, part).await.map_err(|error| error.within(row.label()))?;
+        let (columns, rows) = match part {
+            Part::Rows => (dataset.columns.clone(), dataset.rows),
+            Part::Rejects => (Table::columns_of_rejects(), dataset.rejected_rows),
         };
-        let row: Option<(Json<Dataset>, i64)> =
-            query.bind(workspace).bind(millis()).fetch_optional(&self.reader).await?;
-        Ok(row.map(|(dataset, revision)| (dataset.0, revision)))
+        let table = Table { label: row.label(), columns, segments };
+        if table.rows() != rows {
+            let detail = "Its entries in the catalog do not agree on its rows. Restore a backup, or delete it.";
+            return Err(crate::model::Code::StorageDamaged.because(detail).within(row.label()));
+        }
+        Ok(Some((dataset, table)))
     }
 
-    pub async fn datasets(&self, workspace: &str, cursor: Option<u64>, limit: u32) -> Result<Page<Dataset>> {
-        let query = sqlx::query_as(
-            "SELECT seq, body FROM datasets WHERE workspace = ? AND seq < ? AND coalesce(expires_at > ?, 1) ORDER BY seq DESC LIMIT ?",
-        );
-        Ok(Page::of(
-            query.bind(workspace).bind(before(cursor)).bind(millis()).bind(limit + 1).fetch_all(&self.reader).await?,
-            limit,
-        ))
+    pub async fn datasets(&self, workspace: &str, cursor: Option<u64>, limit: u32) -> Result<Page<DatasetRow>> {
+        let rows: Vec<DatasetRow> = sqlx::query_as(
+            "SELECT * FROM datasets WHERE workspace = ? AND seq < ? AND coalesce(expires_at > ?, 1) ORDER BY seq DESC LIMIT ?",
+        )
+        .bind(workspace)
+        .bind(before(cursor))
+        .bind(now_millis())
+        .bind(limit + 1)
+        .fetch_all(&self.reader)
+        .await?;
+        Ok(Page::of(rows.into_iter().map(|row| (row.seq, row)), limit))
     }
 
     /// The newest names, to offer in place of a misspelt one.
@@ -117,23 +184,38 @@ impl Catalog {
         Ok(query.bind(workspace).fetch_all(&self.reader).await?)
     }
 
-    /// Returns whether it took another's place, or nothing where the expected revision is no longer there.
-    pub async fn save_dataset(&self, workspace: &str, saving: &Saving) -> Result<Option<bool>> {
+    /// Returns nothing where another write came first. Where `key` was used before, it returns what that gave.
+    pub async fn write_dataset(
+        &self,
+        workspace: &str,
+        change: DatasetWrite,
+        key: Option<&IdempotencyKey>,
+    ) -> Result<Option<Receipt>> {
         let mut tx = self.begin().await?;
-        let saved = save(&mut tx, workspace, saving).await?;
-        if saved.is_some() {
-            tx.commit().await?;
+        if let Some(key) = key
+            && let Some(earlier) = receipts::find(&mut *tx, workspace, key).await?
+        {
+            return Ok(Some(earlier));
         }
-        Ok(saved)
+        if !write(&mut tx, workspace, &change).await? {
+            return Ok(None);
+        }
+        let receipt = Receipt { is_new: change.replaces.is_none(), dataset: change.dataset };
+        if let Some(key) = key {
+            receipts::insert(&mut tx, workspace, key, &receipt).await?;
+        }
+        tx.commit().await?;
+        Ok(Some(receipt))
     }
 
-    pub async fn delete_dataset(&self, id: uuid::Uuid) -> Result<()> {
-        sqlx::query("DELETE FROM datasets WHERE id = ?").bind(id.to_string()).execute(&self.writer).await?;
-        Ok(())
-    }
-
-    pub async fn expire_datasets(&self) -> Result<()> {
-        sqlx::query("DELETE FROM datasets WHERE expires_at <= ?").bind(millis()).execute(&self.writer).await?;
-        Ok(())
+    /// Returns false where another write came first.
+    pub async fn delete_dataset(&self, version: &Version) -> Result<bool> {
+        let mut tx = self.begin().await?;
+        if !is_current(&mut tx, version).await? {
+            return Ok(false);
+        }
+        remove(&mut tx, &version.id).await?;
+        tx.commit().await?;
+        Ok(true)
     }
 }

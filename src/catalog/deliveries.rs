@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Catalog, millis};
+use super::{Catalog, now_millis};
 use crate::model::Result;
 
 #[derive(sqlx::FromRow)]
@@ -22,15 +22,14 @@ impl Catalog {
             "UPDATE deliveries SET attempts = attempts + 1, due_at = ?1 + ?2
              WHERE job IN (SELECT job FROM deliveries WHERE due_at <= ?1 ORDER BY due_at LIMIT ?3) RETURNING *",
         );
-        Ok(update.bind(millis()).bind(lease.as_millis() as i64).bind(most).fetch_all(&self.writer).await?)
+        Ok(update.bind(now_millis()).bind(lease.as_millis() as i64).bind(most).fetch_all(&self.writer).await?)
     }
 
     /// Tries again after `delay`, or never.
     pub async fn settle_delivery(&self, job: &str, delay: Option<Duration>) -> Result<()> {
         let statement = match delay {
-            Some(delay) => {
-                sqlx::query("UPDATE deliveries SET due_at = ? WHERE job = ?").bind(millis() + delay.as_millis() as i64)
-            }
+            Some(delay) => sqlx::query("UPDATE deliveries SET due_at = ? WHERE job = ?")
+                .bind(now_millis() + delay.as_millis() as i64),
             None => sqlx::query("DELETE FROM deliveries WHERE job = ?"),
         };
         statement.bind(job).execute(&self.writer).await?;

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
-use super::{Catalog, millis};
+use super::{Catalog, now_millis};
 use crate::model::Result;
 
 #[derive(sqlx::FromRow)]
@@ -23,7 +23,7 @@ impl Key {
 impl Catalog {
     pub async fn add_key(&self, id: &str, hash: &str, workspace: &str, read_only: bool) -> Result<()> {
         let insert = sqlx::query("INSERT INTO keys VALUES (?, ?, ?, ?, ?, NULL)");
-        insert.bind(id).bind(hash).bind(workspace).bind(read_only).bind(millis()).execute(&self.writer).await?;
+        insert.bind(id).bind(hash).bind(workspace).bind(read_only).bind(now_millis()).execute(&self.writer).await?;
         Ok(())
     }
 
@@ -51,6 +51,6 @@ impl Catalog {
     /// Returns whether there is such a key.
     pub async fn revoke_key(&self, id: &str) -> Result<bool> {
         let update = sqlx::query("UPDATE keys SET revoked_at = coalesce(revoked_at, ?) WHERE id = ?");
-        Ok(update.bind(millis()).bind(id).execute(&self.writer).await?.rows_affected() > 0)
+        Ok(update.bind(now_millis()).bind(id).execute(&self.writer).await?.rows_affected() > 0)
     }
 }

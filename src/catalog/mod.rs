@@ -1,27 +1,35 @@
 //! What joind knows about its datasets, jobs and keys, in SQLite. The only user of sqlx.
 //!
 //! A change is synced before its call returns. All changes go through one connection, so they have one order,
-//! and reads never wait for them.
+//! and reads never wait for them. A row that cannot be decoded fails only what asks for that row.
 
 mod datasets;
 mod deliveries;
 mod files;
 mod jobs;
 mod keys;
+mod open;
+mod queue;
+mod receipts;
+mod reserve;
+mod segments;
+mod stored;
 
-use std::path::Path;
-use std::time::Duration;
-
-use sqlx::migrate::MigrateError;
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{Sqlite, SqlitePool};
 
-pub use self::datasets::{Expect, Saving};
+pub use self::datasets::{DatasetRow, DatasetWrite, Version};
 pub use self::deliveries::Delivery;
-pub use self::jobs::{Claim, Ending, Idempotency};
-use crate::model::{Code, Error, Result};
+pub use self::jobs::{Ending, Settled};
+pub use self::open::{FILE_NAME, Opening};
+pub use self::queue::{Claim, Queued};
+pub use self::receipts::{IdempotencyKey, Receipt};
+use self::reserve::Reserve;
+pub use self::segments::{Part, SegmentChange};
+use crate::model::{Error, Result};
 
 type Transaction = sqlx::Transaction<'static, Sqlite>;
+
+const DAY_MILLIS: i64 = 86_400_000;
 
 /// Some of a list, newest first, and the cursor after it.
 pub struct Page<T> {
@@ -30,31 +38,38 @@ pub struct Page<T> {
 }
 
 impl<T> Page<T> {
-    /// `rows` holds one more than `limit` where there is a next page.
-    fn of(mut rows: Vec<(i64, sqlx::types::Json<T>)>, limit: u32) -> Self {
-        let more = rows.len() > limit as usize;
-        rows.truncate(limit as usize);
-        Self {
-            next: rows.last().filter(|_| more).map(|(seq, _)| *seq as u64),
-            items: rows.into_iter().map(|(_, item)| item.0).collect(),
-        }
+    /// `rows` has the cursor of each, and holds one more than `limit` where there is a next page.
+    fn of(rows: impl IntoIterator<Item = (i64, T)>, limit: u32) -> Self {
+        let (cursors, mut items): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
+        let next = (items.len() > limit as usize).then(|| cursors[limit as usize - 1] as u64);
+        items.truncate(limit as usize);
+        Self { items, next }
     }
 }
 
 pub struct Catalog {
     reader: SqlitePool,
     writer: SqlitePool,
+    reserve: Reserve,
 }
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        // SQLITE_FULL, and SQLITE_IOERR_SHMSIZE for the index of the log.
-        let full = error.as_database_error().and_then(|e| e.code()).is_some_and(|code| code == "13" || code == "4874");
-        if full { Self::disk_full() } else { Self::unexpected(error) }
+        const SQLITE_FULL: &str = "13";
+        /// The index of the log could not grow.
+        const SQLITE_IOERR_SHMSIZE: &str = "4874";
+        const SQLITE_CORRUPT: &str = "11";
+        const SQLITE_NOTADB: &str = "26";
+        match error.as_database_error().and_then(|error| error.code()).as_deref() {
+            Some(SQLITE_FULL | SQLITE_IOERR_SHMSIZE) => Self::disk_full(),
+            Some(SQLITE_CORRUPT | SQLITE_NOTADB) => crate::model::Code::StorageDamaged
+                .because(format!("The catalog, {FILE_NAME}, is damaged. Restore the data directory from a backup.")),
+            _ => Self::unexpected(error),
+        }
     }
 }
 
-fn millis() -> i64 {
+fn now_millis() -> i64 {
     chrono::Utc::now().timestamp_millis()
 }
 
@@ -63,30 +78,6 @@ fn before(cursor: Option<u64>) -> i64 {
 }
 
 impl Catalog {
-    pub async fn open(data_dir: &Path) -> Result<Self> {
-        let options = SqliteConnectOptions::new()
-            .filename(data_dir.join("catalog.sqlite"))
-            .create_if_missing(true)
-            .journal_mode(SqliteJournalMode::Wal)
-            .synchronous(SqliteSynchronous::Full)
-            .busy_timeout(Duration::from_secs(30));
-        let pool = |size| {
-            SqlitePoolOptions::new()
-                .max_connections(size)
-                .idle_timeout(None)
-                .max_lifetime(None)
-                .test_before_acquire(false)
-        };
-        let writer = pool(1).acquire_timeout(Duration::from_secs(600)).connect_with(options.clone()).await?;
-        sqlx::migrate!().run(&writer).await.map_err(|error| match error {
-            MigrateError::VersionMissing(version) => Code::Unavailable.because(format!(
-                "The data directory has format version {version}, which a newer joind wrote. Upgrade joind, or restore a backup."
-            )),
-            other => Error::unexpected(other),
-        })?;
-        Ok(Self { reader: pool(4).connect_with(options.read_only(true)).await?, writer })
-    }
-
     async fn begin(&self) -> Result<Transaction> {
         Ok(self.writer.begin_with("BEGIN IMMEDIATE").await?)
     }
@@ -99,6 +90,15 @@ impl Catalog {
             .execute(&self.writer)
             .await?;
         Ok(sqlx::query_scalar("SELECT value FROM settings WHERE name = ?").bind(name).fetch_one(&self.writer).await?)
+    }
+
+    /// Removes what has expired.
+    pub async fn expire(&self) -> Result<()> {
+        let mut tx = self.begin().await?;
+        datasets::expire(&mut tx).await?;
+        jobs::expire(&mut tx).await?;
+        receipts::expire(&mut tx).await?;
+        Ok(tx.commit().await?)
     }
 
     pub async fn close(&self) {

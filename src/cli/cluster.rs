@@ -73,7 +73,8 @@ pub async fn run_scheduler(flags: SchedulerFlags) -> Result<()> {
 }
 
 pub async fn run_executor(flags: ExecutorFlags) -> Result<()> {
-    let _lock = super::lock(super::create_private(&flags.work_dir, "--work-dir")?, "--work-dir")?;
+    super::data_dir::create_private(&flags.work_dir, "--work-dir")?;
+    let _lock = super::data_dir::lock(&flags.work_dir, "--work-dir")?;
     roles::execute(roles::Executor {
         scheduler: flags.scheduler,
         address: flags.advertise.address(flags.listen)?,

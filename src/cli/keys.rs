@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::{Args, Subcommand};
 
-use super::DataDir;
+use super::data_dir::DataDir;
 use crate::access::{Access, OPEN_WORKSPACE};
 use crate::model::{Code, Result};
 

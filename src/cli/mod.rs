@@ -1,23 +1,21 @@
 //! The command line: flags, wiring and shutdown.
 
+mod check;
 #[cfg(feature = "cluster")]
 mod cluster;
+mod data_dir;
 mod keys;
 mod serve;
 
-use std::fs::{DirBuilder, File};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Parser, Subcommand};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing_subscriber::EnvFilter;
 use url::Url;
 
-use crate::catalog::Catalog;
-use crate::model::{Code, Result, request};
+use crate::model::{Error, Result, request};
 use crate::parallel;
 
 /// Joins as an HTTP service. Without a command, it serves.
@@ -36,44 +34,14 @@ enum Command {
     Serve(Box<serve::Flags>),
     /// Make, list and revoke API keys; this works beside a running server
     Keys(keys::Flags),
+    /// Read all that a data directory holds, and name what is damaged; this works beside a running server
+    Check(check::Flags),
     /// Hand the tasks of a cluster's jobs to its executors
     #[cfg(feature = "cluster")]
     Scheduler(cluster::SchedulerFlags),
     /// Do the work of a cluster's jobs
     #[cfg(feature = "cluster")]
     Executor(cluster::ExecutorFlags),
-}
-
-#[derive(Args)]
-struct DataDir {
-    /// Where the catalog, datasets and results are kept
-    #[arg(long, global = true, env = "JOIND_DATA_DIR", value_name = "DIR", default_value = "./joind-data")]
-    data_dir: PathBuf,
-}
-
-/// Makes a directory, for its owner alone, where it is missing.
-fn create_private<'a>(path: &'a Path, flag: &str) -> Result<&'a Path> {
-    let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
-    let refused =
-        |e| Code::Unavailable.because(format!("{} cannot be made: {e}. Choose another {flag}.", path.display()));
-    made.map(|()| path).map_err(refused)
-}
-
-/// Keeps other processes out of a directory, for as long as the file is open.
-fn lock(directory: &Path, flag: &str) -> Result<File> {
-    let file = File::create(directory.join("lock"))?;
-    let taken = format!("Another joind is using {}. Stop it, or choose another {flag}.", directory.display());
-    file.try_lock().map(|()| file).map_err(|_| Code::Unavailable.because(taken))
-}
-
-impl DataDir {
-    fn create(&self) -> Result<&Path> {
-        create_private(&self.data_dir, "--data-dir")
-    }
-
-    async fn catalog(&self) -> Result<Arc<Catalog>> {
-        Catalog::open(self.create()?).await.map(Arc::new)
-    }
 }
 
 fn size(text: &str) -> Result<u64, String> {
@@ -95,11 +63,22 @@ fn web_address(text: &str) -> Result<Url, &'static str> {
         .ok_or("give an address such as https://app.example.com")
 }
 
-/// Half of the machine's or the container's memory.
+/// Half of the machine's memory, or of what a container or a systemd unit allows this process.
 fn default_memory() -> Result<u64> {
-    let mut system = sysinfo::System::new().map_err(crate::model::Error::internal)?;
+    let own = sysinfo::get_current_pid().map_err(Error::internal)?;
+    let mut system = sysinfo::System::new().map_err(Error::internal)?;
     system.refresh_memory();
-    Ok(system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory()) / 2)
+    system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[own]), false);
+    let limits = [system.process(own).and_then(sysinfo::Process::cgroup_limits), system.cgroup_limits()];
+    Ok(limits.into_iter().flatten().map(|limits| limits.total_memory).fold(system.total_memory(), u64::min) / 2)
+}
+
+/// The usual soft limit of 1,024 is for programs that use `select`, which this does not.
+fn raise_open_file_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!(%error, "the limit on open files stays as it is");
+    }
 }
 
 async fn stop_signal() -> Result<()> {
@@ -120,6 +99,7 @@ fn run(cli: Cli) -> Result<()> {
         .with_writer(std::io::stderr)
         .init();
     std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "a panic was caught")));
+    raise_open_file_limit();
     let runtime =
         tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(parallel::STACK_BYTES).build()?;
     let done = runtime.block_on(async {
@@ -127,6 +107,7 @@ fn run(cli: Cli) -> Result<()> {
             None => serve::run(cli.serve).await,
             Some(Command::Serve(flags)) => serve::run(*flags).await,
             Some(Command::Keys(flags)) => keys::run(flags).await,
+            Some(Command::Check(flags)) => check::run(flags).await,
             #[cfg(feature = "cluster")]
             Some(Command::Scheduler(flags)) => cluster::run_scheduler(flags).await,
             #[cfg(feature = "cluster")]

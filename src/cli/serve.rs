@@ -7,20 +7,27 @@ use axum::http::HeaderValue;
 use clap::Args;
 use clap::builder::BoolishValueParser;
 use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::{DataDir, size, time, web_address};
+use super::data_dir::{self, DataDir, SharedStorage};
+use super::{size, time, web_address};
 use crate::access::Access;
 use crate::catalog::Catalog;
 use crate::datasets::Datasets;
+use crate::engine::Engine;
 use crate::engine::cluster::Cluster;
-use crate::engine::{Engine, Pool};
-use crate::http::{self, Service};
+use crate::files::Files;
+use crate::http::{self, Metrics, Service};
 use crate::jobs::webhooks::Webhooks;
-use crate::jobs::{Jobs, Settings};
+use crate::jobs::{Jobs, Resources, Settings};
+use crate::memory::Pool;
 use crate::model::{Code, Error, Result};
-use crate::parallel::off_thread;
 use crate::storage::Store;
+
+/// Uploads and pages get one part in this many of the memory, and jobs the rest.
+const REQUEST_SHARE: usize = 4;
+const HOUSEKEEPING_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub struct Flags {
@@ -53,15 +60,20 @@ pub struct Flags {
     /// How long a result is kept
     #[arg(long, env = "JOIND_RESULT_TTL", value_name = "TIME", default_value = "7d", value_parser = time)]
     result_ttl: Duration,
-    /// How long a client may send nothing in the middle of a request
+    /// How long a client may send nothing in the middle of a request, or take nothing of an answer
     #[arg(long, env = "JOIND_CLIENT_TIMEOUT", value_name = "TIME", default_value = "30s", value_parser = time)]
     client_timeout: Duration,
     /// How long running jobs and requests get to finish after SIGTERM
     #[arg(long, env = "JOIND_DRAIN_TIMEOUT", value_name = "TIME", default_value = "5s", value_parser = time)]
     drain_timeout: Duration,
-    /// A directory or s3://bucket/prefix for datasets and results [default: the data directory]
-    #[arg(long, env = "JOIND_STORAGE", value_name = "URL")]
-    storage: Option<String>,
+    /// How long a request waits for memory before it is answered with 429
+    #[arg(long, env = "JOIND_BUSY_TIMEOUT", value_name = "TIME", default_value = "30s", value_parser = time)]
+    busy_timeout: Duration,
+    /// How long a finished file that the catalog does not name is kept
+    #[arg(long, env = "JOIND_STRAY_TTL", value_name = "TIME", default_value = "7d", value_parser = time)]
+    stray_ttl: Duration,
+    #[command(flatten)]
+    shared: SharedStorage,
     /// The scheduler of a cluster, whose executors must reach --storage too
     #[arg(long, env = "JOIND_CLUSTER", value_name = "URL", requires = "storage", value_parser = web_address)]
     cluster: Option<Url>,
@@ -83,42 +95,21 @@ fn refuse(detail: String) -> Error {
     Code::Unavailable.because(detail)
 }
 
-/// Each data directory has a folder of its own in shared storage, so that none sweeps another's files.
-fn shared_folder(storage: &str, instance: &str) -> Result<String> {
-    match storage.trim_end_matches('/') {
-        url if url.starts_with("s3://") => Ok(format!("{url}/{instance}")),
-        url if url.contains("://") && !url.starts_with("file://") => {
-            Err(refuse("--storage is a directory or s3://bucket/prefix.".into()))
-        }
-        path => Ok(std::path::absolute(path.trim_start_matches("file://"))?.join(instance).to_string_lossy().into()),
+async fn open_files(flags: &Flags, catalog: &Arc<Catalog>, shared: Option<&str>, instance: &str) -> Result<Arc<Files>> {
+    let store = Store::open(flags.data.path(), shared, flags.max_storage)?;
+    let files = Files::open(catalog.clone(), store, flags.stray_ttl)?;
+    if files.are_all_missing().await? {
+        return Err(refuse(format!(
+            "None of the catalog's files is in the storage. Start with the --storage used before, \
+             or move them to STORAGE/{instance}/."
+        )));
     }
+    files.collect_now().await;
+    Ok(Arc::new(files))
 }
 
-/// Opens the files' place, and clears it of what no row names.
-async fn open_engine(flags: &Flags, catalog: &Catalog, memory: usize) -> Result<Arc<Engine>> {
-    let instance = catalog.setting("instance", &uuid::Uuid::new_v4().to_string()).await?;
-    let shared = flags.storage.as_deref().map(|storage| shared_folder(storage, &instance)).transpose()?;
-    let store = Store::open(&flags.data.data_dir, shared.as_deref(), flags.max_storage)?;
-    let (named, scheduler, above) = (catalog.named_files().await?, flags.cluster.clone(), flags.cluster_above);
-    off_thread(move || {
-        let cluster = scheduler.zip(shared).map(|(scheduler, shared)| Cluster::new(&scheduler, shared, above));
-        let cluster = cluster.transpose()?;
-        if store.sweep(&named)? == 0 && !named.is_empty() {
-            return Err(refuse(format!(
-                "None of the catalog's files is in the storage. Start with the --storage used before, \
-                 or move them to STORAGE/{instance}/."
-            )));
-        }
-        Ok(Arc::new(Engine { store, pool: Pool::new(memory), cluster }))
-    })
-    .await
-}
-
-pub async fn run(flags: Flags) -> Result<()> {
-    let _lock = super::lock(flags.data.create()?, "--data-dir")?;
-    let catalog = flags.data.catalog().await?;
-    let access = Arc::new(Access::new(catalog.clone()).await?);
-    let unusable = |e| refuse(format!("{} cannot be listened on: {e}. Choose another --listen.", flags.listen));
+async fn listen(flags: &Flags, access: &Access) -> Result<TcpListener> {
+    let unusable = |error| refuse(format!("{} cannot be listened on: {error}. Choose another --listen.", flags.listen));
     let addresses: Vec<_> = tokio::net::lookup_host(&flags.listen).await.map_err(unusable)?.collect();
     if !addresses.iter().all(|address| address.ip().is_loopback()) && !flags.no_auth && access.is_open().await? {
         return Err(refuse(format!(
@@ -126,50 +117,88 @@ pub async fn run(flags: Flags) -> Result<()> {
             flags.listen
         )));
     }
-    let memory = flags.memory_limit.map_or_else(super::default_memory, Ok)? as usize;
-    let engine = open_engine(&flags, &catalog, memory / 4 * 3).await?;
-    let datasets = Arc::new(Datasets {
-        catalog: catalog.clone(),
-        engine,
-        uploads: Pool::new(memory / 4),
-        max_upload: flags.max_upload,
-        gate: Default::default(),
-    });
-    let Flags { max_queued, max_result, job_timeout: timeout, result_ttl, .. } = flags;
-    let settings = Settings { workers: flags.workers.into(), max_queued, max_result, timeout, result_ttl };
-    let jobs = Jobs::new(datasets.clone(), Webhooks::new(flags.webhook_allow.clone(), access.clone()), settings);
-    jobs.recover().await?;
+    TcpListener::bind(&addresses[..]).await.map_err(unusable)
+}
 
-    let origins = flags
-        .cors_origin
-        .iter()
-        .filter_map(|url| HeaderValue::from_str(&url.origin().ascii_serialization()).ok())
-        .collect();
+/// Removes what has expired or is no longer needed, until it is dropped.
+async fn keep_house(catalog: &Catalog, files: &Files) {
+    loop {
+        if let Err(error) = catalog.even_if_full(|| catalog.expire()).await {
+            tracing::warn!(%error, "expiry failed");
+        }
+        files.collect().await;
+        tokio::time::sleep(HOUSEKEEPING_INTERVAL).await;
+    }
+}
+
+pub async fn run(flags: Flags) -> Result<()> {
+    let (catalog, _lock) = flags.data.take_over().await?;
+    let access = Arc::new(Access::new(catalog.clone()).await?);
+    let instance = data_dir::instance(&catalog).await?;
+    let shared = flags.shared.folder(&instance)?;
+    let files = open_files(&flags, &catalog, shared.as_deref(), &instance).await?;
+
+    let memory = flags.memory_limit.map_or_else(super::default_memory, Ok)? as usize;
+    let request_pool = Pool::new(memory / REQUEST_SHARE, flags.busy_timeout);
+    let job_pool = Pool::new(memory - memory / REQUEST_SHARE, flags.busy_timeout);
+    let metrics = Metrics::new(vec![request_pool.clone(), job_pool.clone()], files.store().clone());
+    let cluster = flags
+        .cluster
+        .as_ref()
+        .zip(shared)
+        .map(|(scheduler, shared)| Cluster::new(scheduler, shared, flags.cluster_above));
+    let engine = Arc::new(Engine::new(files.store().clone(), job_pool.largest_grant(), cluster.transpose()?));
+    let datasets = Datasets::new(catalog.clone(), files.clone(), engine.clone(), request_pool, flags.max_upload);
+    let webhooks = Webhooks::new(flags.webhook_allow.clone(), access.clone(), catalog.clone());
+    let closing = CancellationToken::new();
+    let resources = Resources {
+        catalog: catalog.clone(),
+        files: files.clone(),
+        datasets: datasets.clone(),
+        engine,
+        webhooks: webhooks.clone(),
+        pool: job_pool,
+        closing: closing.clone(),
+    };
+    let Flags { max_queued, max_result, job_timeout: timeout, result_ttl, .. } = flags;
+    let jobs =
+        Jobs::new(resources, Settings { workers: flags.workers.into(), max_queued, max_result, timeout, result_ttl });
+
+    let listener = listen(&flags, &access).await?;
+    jobs.recover().await?;
+    let origin = |url: &Url| HeaderValue::from_str(&url.origin().ascii_serialization()).ok();
     let service = Service {
-        datasets,
+        datasets: datasets.clone(),
         jobs: jobs.clone(),
         access,
-        metrics: http::Metrics::default(),
+        metrics,
         any_host: flags.no_auth,
-        origins,
-        patience: flags.client_timeout,
+        origins: flags.cors_origin.iter().filter_map(origin).collect(),
+        client_timeout: flags.client_timeout,
+        closing: closing.clone(),
     };
-    let listener = TcpListener::bind(&addresses[..]).await.map_err(unusable)?;
     let stop = async {
-        super::stop_signal().await.inspect(|()| tracing::info!("stopping"))?;
-        jobs.closing.cancel();
+        super::stop_signal().await?;
+        tracing::info!("stopping");
+        closing.cancel();
         Ok::<_, Error>(())
     };
     let serve = async {
         tracing::info!(url = format!("http://{}", listener.local_addr()?), memory_limit = memory, "listening");
         tokio::join!(
             http::server::serve(listener, Arc::new(service), flags.drain_timeout),
-            jobs.clone().work(flags.drain_timeout),
-            jobs.clone().keep_house()
+            jobs.work(flags.drain_timeout)
         );
         Ok(())
     };
-    tokio::try_join!(biased; stop, serve, jobs.clone().deliver_webhooks())?;
+    tokio::select! {
+        biased;
+        // The signal's handler is in place before the server says that it listens.
+        served = async { tokio::try_join!(biased; stop, serve) } => drop(served?),
+        failed = webhooks.deliver() => failed?,
+        () = keep_house(&catalog, &files) => {}
+        () = datasets.keep_compact() => {}
+    }
     catalog.close().await;
     Ok(())
 }

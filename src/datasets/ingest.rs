@@ -1,64 +1,101 @@
 //! Stores an upload as a segment, and its skipped rows as another.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::{self, Read};
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use sha2::{Digest, Sha256};
 
+use crate::files::Held;
 use crate::formats::lines;
 use crate::formats::read::{self, Limits, Reject, Revisit, Sink};
-use crate::model::dataset::{Dataset, Layout, Table};
-use crate::model::read_options::ReadOptions;
-use crate::model::{Column, Result, Type};
+use crate::model::dataset::{Layout, Table};
+use crate::model::read_options::{ReadOptions, ReadUsed};
+use crate::model::{Result, Warning};
 use crate::parallel::{self, Emit};
+use crate::stop::Stop;
 use crate::storage::segment::{Block, SegmentWriter};
-use crate::storage::{Charge, Hold, Store};
+use crate::storage::{Durability, Scratch, Store};
 
 /// How much of a skipped row is kept, so that its record stays within the limit.
 const REJECT_BYTES: usize = 1 << 20;
 
-struct Upload<'a> {
+/// An upload that has been read, and that no row of the catalog names yet.
+pub struct Ingested {
+    pub table: Table,
+    pub rejects: Table,
+    pub read: ReadUsed,
+    pub warnings: Vec<Warning>,
+}
+
+/// An upload's bytes. It ends once its client has gone, and can take their digest.
+pub struct Source {
+    pub bytes: Box<dyn Read + Send>,
+    pub hasher: Option<Sha256>,
+    pub stop: Stop,
+}
+
+impl Read for Source {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.stop.check()?;
+        let count = self.bytes.read(buffer)?;
+        if let Some(hasher) = &mut self.hasher {
+            hasher.update(&buffer[..count]);
+        }
+        Ok(count)
+    }
+}
+
+struct SegmentSink<'a> {
     store: &'a Arc<Store>,
-    durable: bool,
+    durability: Durability,
     threads: usize,
+    stop: &'a Stop,
     rows: SegmentWriter,
     rejects: Option<SegmentWriter>,
     /// Skipped rows that are not yet a block.
-    rejected: (Vec<u8>, usize),
-    spooled: Option<Charge>,
+    pending_rejects: Vec<u8>,
+    pending_reject_count: usize,
+    /// The copies of a zip and of the part of it that is being read. They count against the quota.
+    copies: Vec<Scratch>,
 }
 
-impl Upload<'_> {
+impl SegmentSink<'_> {
     fn revisit<T: Send>(&self, work: Revisit<T>, mut sink: impl FnMut(T, usize) -> Result<()> + Send) -> Result<()> {
-        let reader = self.rows.reader()?;
+        let reader = self.rows.reader();
         let work = |block: &Block, emit: Emit<(T, usize)>| {
-            emit((work(&reader.read(*block)?, block.rows as usize)?, block.rows as usize))
+            self.stop.check()?;
+            let rows = block.rows as usize;
+            emit((work(&reader.read(*block)?, rows)?, rows))
         };
-        parallel::in_order(self.threads, reader.blocks.iter().map(Ok), work, |(made, rows)| sink(made, rows))
+        parallel::in_order(self.threads, reader.blocks().iter().map(Ok), work, |(made, rows)| sink(made, rows))
     }
 
     fn flush_rejects(&mut self) -> Result<()> {
-        let (block, rows @ 1..) = std::mem::take(&mut self.rejected) else { return Ok(()) };
-        let writer = self.rejects.take().map_or_else(|| SegmentWriter::new(self.store, self.durable), Ok)?;
-        self.rejects.insert(writer).push(&block, rows)
+        if self.pending_reject_count > 0 {
+            let writer = self.rejects.take().map_or_else(|| SegmentWriter::new(self.store, self.durability), Ok)?;
+            self.rejects.insert(writer).push(&self.pending_rejects, self.pending_reject_count)?;
+            self.pending_rejects.clear();
+            self.pending_reject_count = 0;
+        }
+        Ok(())
     }
 }
 
-impl Sink for Upload<'_> {
+impl Sink for SegmentSink<'_> {
     fn push(&mut self, block: &[u8], rows: usize) -> Result<()> {
+        self.stop.check()?;
         self.rows.push(block, rows)
     }
 
     fn reject(&mut self, row: Reject) -> Result<()> {
-        let (block, rows) = &mut self.rejected;
         for cell in [&row.line.to_string(), &row.reason, &row.text[..row.text.floor_char_boundary(REJECT_BYTES)]] {
-            lines::push_cell(block, cell.as_bytes());
-            block.push(b',');
+            lines::push_cell(&mut self.pending_rejects, cell.as_bytes());
+            self.pending_rejects.push(b',');
         }
-        lines::end_row(block);
-        *rows += 1;
-        if block.len() < read::BLOCK_BYTES { Ok(()) } else { self.flush_rejects() }
+        lines::end_row(&mut self.pending_rejects);
+        self.pending_reject_count += 1;
+        if self.pending_rejects.len() < read::BLOCK_BYTES { self.stop.check() } else { self.flush_rejects() }
     }
 
     fn review(&mut self, look: Revisit<()>) -> Result<()> {
@@ -66,52 +103,59 @@ impl Sink for Upload<'_> {
     }
 
     fn rewrite(&mut self, change: Revisit<Vec<u8>>) -> Result<()> {
-        let mut changed = SegmentWriter::new(self.store, self.durable)?;
+        let mut changed = SegmentWriter::new(self.store, self.durability)?;
         self.revisit(change, |block, rows| changed.push(&block, rows))?;
         self.rows = changed;
         Ok(())
     }
 
     fn spool(&mut self, source: &mut dyn Read) -> Result<File> {
-        let ((mut file, charge), mut buffer) = (self.store.scratch()?, vec![0; read::BLOCK_BYTES]);
-        let charge = self.spooled.get_or_insert(charge);
+        self.copies.truncate(1);
+        let copy = self.store.scratch()?;
+        let mut buffer = vec![0; read::BLOCK_BYTES];
         while let count @ 1.. = source.read(&mut buffer)? {
-            charge.add(count as u64)?;
-            file.write_all(&buffer[..count])?;
+            self.stop.check()?;
+            copy.append(&buffer[..count])?;
         }
-        Ok(file)
+        let file = copy.reader();
+        self.copies.push(copy);
+        file
     }
 }
 
-/// A dataset that no row of the catalog names yet. Its files stay while the holds do.
 pub fn ingest(
     store: &Arc<Store>,
-    source: &mut (dyn Read + Send),
+    source: &mut Source,
     options: &ReadOptions,
     limits: Limits,
-    durable: bool,
-) -> Result<(Dataset, Vec<Hold>)> {
-    let rows = SegmentWriter::new(store, durable)?;
-    let mut upload = Upload {
+    durability: Durability,
+) -> Result<Held<Ingested>> {
+    let stop = &source.stop.clone();
+    let mut sink = SegmentSink {
         store,
-        durable,
+        durability,
         threads: limits.threads,
-        rows,
+        stop,
+        rows: SegmentWriter::new(store, durability)?,
         rejects: None,
-        rejected: Default::default(),
-        spooled: None,
+        pending_rejects: Vec::new(),
+        pending_reject_count: 0,
+        copies: Vec::new(),
     };
-    let contents = read::read(source, options, limits, &mut upload)?;
-    upload.flush_rejects()?;
-    let (segment, hold) = upload.rows.publish(contents.layout, contents.columns, contents.nulls)?;
-    let (mut dataset, mut holds) = (Dataset::new(None, Table::of(segment)), vec![hold]);
-    dataset.table.columns.retain(|column| !column.name.is_empty());
-    if let Some(rejects) = upload.rejects {
-        let columns = [("line", DataType::Int64), ("reason", DataType::Utf8), ("text", DataType::Utf8)];
-        let columns = columns.map(|(name, data)| Column { name: name.into(), ty: Type::spelled(data) });
-        let (segment, hold) = rejects.publish(Layout::Lines, columns.into(), vec![0; 3])?;
-        dataset.rejects = Table::of(segment);
+    let contents = read::read(source, options, limits, &mut sink)?;
+    // Digests cover the whole body, and are checked at its end, where a reader may stop short of that.
+    io::copy(&mut source.take(limits.upload), &mut io::sink())?;
+    sink.flush_rejects()?;
+    let (segment, hold) = sink.rows.publish(contents.layout, contents.columns, contents.nulls, stop)?;
+    let mut holds = vec![hold];
+    let mut table = Table::of(segment);
+    table.columns.retain(|column| !column.name.is_empty());
+    let mut rejects = Table::without_rows(Table::columns_of_rejects());
+    if let Some(writer) = sink.rejects {
+        let (segment, hold) =
+            writer.publish(Layout::Lines, rejects.columns.clone(), vec![0; rejects.columns.len()], stop)?;
+        rejects.segments.push(segment);
         holds.push(hold);
     }
-    Ok((Dataset { read: contents.used, warnings: contents.warnings, ..dataset }, holds))
+    Ok(Held::new(Ingested { table, rejects, read: contents.used, warnings: contents.warnings }, holds))
 }

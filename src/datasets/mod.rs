@@ -1,200 +1,137 @@
-//! What can be done with datasets, free of HTTP.
+//! What can be done with datasets, free of HTTP. This file finds and reads them.
 
+mod compaction;
 mod ingest;
+mod upload;
+mod widening;
+mod writes;
 
-use std::io::Read;
+use std::io::Write;
+use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
-use tokio::sync::RwLock;
+use tokio::sync::Notify;
 
-use crate::catalog::{Catalog, Expect, Page, Saving};
-use crate::engine::{Control, Engine, PageOfRows, Pool, THREAD_BYTES};
-use crate::formats::read::{BLOCK_BYTES, Limits};
-use crate::model::dataset::{Dataset, Table, now};
+pub use self::upload::Upload;
+pub use self::writes::{Changes, Terms, name_taken};
+use crate::catalog::{Catalog, DatasetRow, Page, Part};
+use crate::engine::Engine;
+use crate::files::{Files, Held};
+use crate::memory::Pool;
+use crate::model::dataset::{Dataset, Snapshot, Table};
 use crate::model::error::quoted;
-use crate::model::read_options::ReadOptions;
 use crate::model::report::LikelyKeys;
 use crate::model::{Code, Error, Result, names};
-use crate::parallel::{self, off_thread};
-use crate::storage::Hold;
+use crate::parallel::{Emit, off_thread};
+use crate::stop::Stop;
+use crate::transfer::outbox::{self, Outgoing};
 
 pub struct Datasets {
-    pub catalog: Arc<Catalog>,
-    pub engine: Arc<Engine>,
-    pub uploads: Pool,
-    pub max_upload: u64,
-    /// Held for reading from looking a row up until its files are held, and for writing while unwanted files are picked.
-    pub gate: RwLock<()>,
+    catalog: Arc<Catalog>,
+    files: Arc<Files>,
+    engine: Arc<Engine>,
+    /// For uploads, pages and other work on single datasets.
+    pool: Pool,
+    max_upload: u64,
+    /// Signalled when a dataset gains a segment.
+    appended: Notify,
 }
 
-/// A dataset whose files stay for as long as this does.
-pub struct Held {
-    pub dataset: Dataset,
-    pub revision: i64,
-    _holds: Vec<Hold>,
-}
-
-/// A file on its way in.
-pub struct Upload {
-    pub source: Box<dyn Read + Send>,
-    /// As the client stated it.
-    pub length: Option<u64>,
-    pub options: ReadOptions,
-}
+/// Gives each row of a page, as a JSON array, to the function that it is called with.
+pub type PageRows<'a> = &'a dyn Fn(Emit<String>) -> Result<()>;
 
 impl Datasets {
-    pub async fn find(&self, workspace: &str, reference: &str) -> Result<Option<Held>> {
-        let _gate = self.gate.read().await;
-        let found = self.catalog.dataset(workspace, reference).await?;
-        Ok(found.map(|(dataset, revision)| Held {
-            _holds: vec![self.engine.store.holds.hold(dataset.files())],
-            dataset,
-            revision,
-        }))
+    pub fn new(
+        catalog: Arc<Catalog>,
+        files: Arc<Files>,
+        engine: Arc<Engine>,
+        pool: Pool,
+        max_upload: u64,
+    ) -> Arc<Self> {
+        Arc::new(Self { catalog, files, engine, pool, max_upload, appended: Notify::new() })
     }
 
-    /// As [`Datasets::find`], where it is an error with this code that there is none.
-    pub async fn require(&self, workspace: &str, reference: &str, code: Code) -> Result<Held> {
-        if let Some(held) = self.find(workspace, reference).await? {
-            return Ok(held);
-        }
-        let known = self.catalog.dataset_names(workspace).await?;
+    pub fn max_upload(&self) -> u64 {
+        self.max_upload
+    }
+
+    async fn missing(&self, workspace: &str, reference: &str, code: Code) -> Error {
+        let known = self.catalog.dataset_names(workspace).await.unwrap_or_default();
         let hint = if known.is_empty() {
             "Upload it first.".into()
         } else {
             names::suggest(reference, known.iter().map(String::as_str))
         };
-        Err(code.because(format!("There is no dataset {}. {hint}", quoted(reference))))
+        code.because(format!("There is no dataset {}. {hint}", quoted(reference)))
     }
 
-    pub async fn get(&self, workspace: &str, reference: &str) -> Result<Held> {
-        self.require(workspace, reference, Code::NotFound).await
+    async fn row(&self, workspace: &str, reference: &str) -> Result<DatasetRow> {
+        match self.catalog.dataset(workspace, reference).await? {
+            Some(row) => Ok(row),
+            None => Err(self.missing(workspace, reference, Code::NotFound).await),
+        }
     }
 
-    pub async fn list(&self, workspace: &str, cursor: Option<u64>, limit: u32) -> Result<Page<Dataset>> {
+    pub async fn get(&self, workspace: &str, reference: &str) -> Result<Dataset> {
+        self.row(workspace, reference).await?.decode()
+    }
+
+    pub async fn list(&self, workspace: &str, cursor: Option<u64>, limit: u32) -> Result<Page<DatasetRow>> {
         self.catalog.datasets(workspace, cursor, limit).await
     }
 
-    /// Reads an upload into files that are not yet any dataset's. Unless `durable`, they never can be.
-    pub async fn ingest(self: &Arc<Self>, mut upload: Upload, durable: bool) -> Result<Held> {
-        let this = self.clone();
-        off_thread(move || {
-            let most = (THREAD_BYTES * parallel::cores()).min(this.uploads.size / 4);
-            let grant = this.uploads.take(
-                upload.length.map_or(most, |length| most.min((length as usize).saturating_mul(16))),
-                false,
-                &Control::default(),
-            )?;
-            let memory = (this.uploads.size as u64).max(32 << 20);
-            let limits = Limits {
-                upload: this.max_upload,
-                memory,
-                threads: (most / (THREAD_BYTES / 2)).clamp(1, parallel::cores()),
-                block_bytes: BLOCK_BYTES,
-            };
-            let (dataset, holds) =
-                ingest::ingest(&this.engine.store, &mut upload.source, &upload.options, limits, durable)?;
-            drop(grant);
-            Ok(Held { dataset, revision: 0, _holds: holds })
-        })
-        .await
-    }
-
-    /// Returns the dataset, and whether it took another's place.
-    pub async fn create(
-        self: &Arc<Self>,
-        workspace: &str,
-        name: Option<String>,
-        expect: Expect,
-        ttl: Option<Duration>,
-        upload: Upload,
-    ) -> Result<(Dataset, bool)> {
-        if let Some(name) = &name {
-            names::check(name, Code::InvalidRequest)?;
-            if matches!(expect, Expect::Nothing) && self.find(workspace, name).await?.is_some() {
-                return Err(Catalog::name_taken(name));
-            }
-        }
-        let held = self.ingest(upload, true).await?;
-        let saving = Saving {
-            dataset: Dataset { name, expires_at: ttl.map(|ttl| now() + ttl), ..held.dataset.clone() },
-            expect,
-        };
-        let replaced = self.catalog.save_dataset(workspace, &saving).await? == Some(true);
-        if replaced {
-            self.collect().await;
-        }
-        Ok((saving.dataset, replaced))
-    }
-
-    pub async fn append(
-        self: &Arc<Self>,
+    pub async fn find_table(
+        &self,
         workspace: &str,
         reference: &str,
-        ttl: Option<Duration>,
-        mut upload: Upload,
-    ) -> Result<Dataset> {
-        let before = self.get(workspace, reference).await?.dataset.table;
-        let known = before.columns.iter().filter(|column| !column.ty.empty || column.ty.declared);
-        upload.options.inherited = known.map(|column| (column.name.clone(), column.ty.kind())).collect();
-        let added = self.ingest(upload, true).await?;
-        loop {
-            let Held { mut dataset, revision, _holds } = self.get(workspace, reference).await?;
-            let (more, widened) = (&added.dataset, dataset.table.append(added.dataset.table.clone())?);
-            dataset.warnings = [more.warnings.clone(), widened].concat();
-            dataset.expires_at = ttl.map(|ttl| now() + ttl).or(dataset.expires_at);
-            dataset.read = more.read.clone();
-            if more.rejects.rows() > 0 {
-                dataset.rejects.columns.clone_from(&more.rejects.columns);
-                dataset.rejects.segments.extend_from_slice(&more.rejects.segments);
-            }
-            let saving = Saving { dataset, expect: Expect::Revision(revision) };
-            if self.catalog.save_dataset(workspace, &saving).await?.is_some() {
-                return Ok(saving.dataset);
-            }
+        part: Part,
+    ) -> Result<Option<Held<(Dataset, Table)>>> {
+        self.files.look_up(self.catalog.table(workspace, reference, part), |(_, table)| table.files().collect()).await
+    }
+
+    pub async fn table(&self, workspace: &str, reference: &str, part: Part) -> Result<Held<Table>> {
+        match self.find_table(workspace, reference, part).await? {
+            Some(held) => Ok(held.map(|(_, table)| table)),
+            None => Err(self.missing(workspace, reference, Code::NotFound).await),
         }
     }
 
-    pub async fn delete(&self, workspace: &str, reference: &str) -> Result<()> {
-        let id = self.get(workspace, reference).await?.dataset.id;
-        self.catalog.delete_dataset(id).await?;
-        self.collect().await;
-        Ok(())
+    /// It is an error with this code that there is none.
+    pub async fn snapshot(&self, workspace: &str, reference: &str, code: Code) -> Result<Held<Snapshot>> {
+        match self.find_table(workspace, reference, Part::Rows).await? {
+            Some(held) => Ok(held.map(|(dataset, table)| Snapshot::of(dataset, table))),
+            None => Err(self.missing(workspace, reference, code).await),
+        }
     }
 
-    /// Some rows of a table whose files are held.
-    pub async fn page(&self, table: Table, offset: u64, limit: u64) -> Result<PageOfRows> {
+    /// Sends what `render` writes of some rows of a table. They are fewer where they would pass the size of a page.
+    pub async fn page(
+        &self,
+        table: Held<Table>,
+        rows: Range<u64>,
+        render: impl FnOnce(PageRows, &mut dyn Write) -> Result<()> + Send + 'static,
+    ) -> Result<Outgoing> {
+        let grant = self.pool.grant_in_time(Engine::need_to_read(&table)).await?;
         let engine = self.engine.clone();
-        off_thread(move || engine.page(&table, offset, limit)).await
+        let stop = Stop::default();
+        let work = outbox::send(self.files.store().clone(), grant, stop.clone(), move |out| {
+            render(&|emit| engine.page(&table, rows.clone(), &stop, emit), out)?;
+            Ok(Vec::new())
+        });
+        work.await
     }
 
     pub async fn likely_keys(&self, workspace: &str, left: &str, right: &str) -> Result<LikelyKeys> {
-        let (left, right, engine) =
-            (self.get(workspace, left).await?, self.get(workspace, right).await?, self.engine.clone());
+        let left = self.table(workspace, left, Part::Rows).await?;
+        let right = self.table(workspace, right, Part::Rows).await?;
+        let grant = self.pool.grant_in_time(Engine::need_for_likely_keys(&left, &right)).await?;
+        let engine = self.engine.clone();
+        let stop = Stop::default();
+        let _stop_on_drop = stop.on_drop();
         off_thread(move || {
-            let held = (left, right);
-            engine.likely_keys(&held.0.dataset.table, &held.1.dataset.table)
+            let grant = grant;
+            engine.likely_keys(&left, &right, grant.bytes(), &stop)
         })
         .await
-    }
-
-    /// Removes the files that nothing needs. What it cannot remove now, it tries again later.
-    pub async fn collect(&self) {
-        let store = self.engine.store.clone();
-        let mut suspects = Vec::new();
-        let removed = async {
-            let gate = self.gate.write().await;
-            // On a full disk this fails, and removing what is known already makes the room for it.
-            store.holds.suspect(self.catalog.take_released().await.unwrap_or_default());
-            suspects = store.holds.take_free();
-            drop(gate);
-            let (unwanted, store) = (self.catalog.unnamed(&suspects).await?, store.clone());
-            off_thread(move || unwanted.into_iter().try_for_each(|file| store.remove(file))).await
-        };
-        if let Err::<(), Error>(error) = removed.await {
-            tracing::warn!(%error, "unwanted files could not be removed");
-            store.holds.suspect(suspects);
-        }
     }
 }

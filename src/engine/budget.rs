@@ -35,7 +35,7 @@ fn working(plan: &Plan, group_bytes: usize) -> usize {
 
 impl Engine {
     pub(super) fn group_bytes(&self) -> usize {
-        (self.pool.size / 32 / parallel::cores()).clamp(1 << 20, 32 << 20)
+        (self.largest_grant / 28 / parallel::cores()).clamp(1 << 20, 32 << 20)
     }
 
     /// The memory of each operator, out of `granted`.
@@ -54,23 +54,29 @@ impl Engine {
     }
 
     /// The strategies that a plan would start with on an idle server.
-    pub fn explain(&self, plan: &Plan) -> Vec<JoinRun> {
-        strategy::planned(plan, &self.shares(plan, self.pool.most()))
+    pub fn explain(&self, plan: &Plan) -> Result<Vec<JoinRun>> {
+        Ok(strategy::planned(plan, &self.shares(plan, self.largest_grant)))
     }
 
-    /// Does `work` on a plan, once there is memory for it.
+    pub fn need(&self, plan: &Plan) -> Result<crate::memory::Need> {
+        let can_spill = plan.joins.iter().all(|join| join.strategy != Strategy::Broadcast);
+        let wanted = (needs(plan).iter().sum::<usize>() + working(plan, self.group_bytes())).min(self.largest_grant);
+        Ok(crate::memory::Need {
+            least: if can_spill { wanted.min(self.largest_grant / 7 * 3) } else { wanted },
+            wanted,
+        })
+    }
+
     pub(super) fn with_budget<T>(
         &self,
         plan: &Plan,
+        memory: usize,
         control: &Control,
         work: impl FnOnce(Budget) -> Result<T>,
     ) -> Result<T> {
-        let can_spill = plan.joins.iter().all(|join| join.strategy != Strategy::Broadcast);
-        let wanted = needs(plan).iter().sum::<usize>() + working(plan, self.group_bytes());
-        let grant = self.pool.take(wanted, can_spill, control)?;
-        let (shares, joins) = (self.shares(plan, grant.bytes), plan.joins.len());
-        let ample = grant.bytes < self.pool.size / 8 * 3;
-        let threads = if ample { parallel::cores() } else { grant.threads() };
+        let (shares, joins) = (self.shares(plan, memory), plan.joins.len());
+        let ample = memory < self.largest_grant / 7 * 3;
+        let threads = if ample { parallel::cores() } else { (memory / (2 * THREAD_BYTES)).clamp(1, parallel::cores()) };
         let with = |memory| Context { store: &self.store, control, threads, memory };
         let sorting = with(shares[joins] / shape::sorts(plan).max(1));
         work(Budget { joins: &shares[..joins], sorting, counting: with(shares[joins + 1]) })

@@ -1,22 +1,12 @@
 //! What one run of the engine works with, and how it is watched and stopped from outside.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
 
-use crate::model::{Error, Result};
+use crate::model::Result;
+pub use crate::stop::Stop;
 use crate::storage::Store;
-
-/// Tells work that it is to end, and why. Its clones tell the same.
-#[derive(Clone, Default)]
-pub struct Stop(Arc<OnceLock<Error>>);
-
-impl Stop {
-    #[inline]
-    pub fn check(&self) -> Result<()> {
-        self.0.get().cloned().map_or(Ok(()), Err)
-    }
-}
 
 #[derive(Default)]
 pub struct Control {
@@ -30,16 +20,19 @@ pub struct Control {
 }
 
 impl Control {
-    /// Makes the run end soon, with this error.
-    pub fn stop(&self, reason: Error) {
-        self.stop.0.get_or_init(|| reason);
+    pub fn with_stop(stop: &Stop) -> Self {
+        Self { stop: stop.clone(), ..Self::default() }
+    }
+
+    pub fn stop(&self) -> &Stop {
+        &self.stop
     }
 
     pub fn check(&self) -> Result<()> {
         self.stop.check()
     }
 
-    pub fn spilled(&self) -> u64 {
+    pub fn spilled_bytes(&self) -> u64 {
         self.spilled.load(Relaxed)
     }
 

@@ -30,7 +30,7 @@ impl<'a> TableWriter<'a> {
     pub fn new(cx: Context, columns: &'a [Column]) -> Result<Self> {
         Ok(Self {
             columns,
-            segment: SegmentWriter::new(cx.store, true)?,
+            segment: SegmentWriter::new(cx.store, crate::storage::Durability::Durable)?,
             nulls: vec![0; columns.len()],
             pending: Default::default(),
         })
@@ -49,10 +49,10 @@ impl<'a> TableWriter<'a> {
         if rows == 0 { Ok(()) } else { self.segment.push(&block, rows) }
     }
 
-    pub fn finish(mut self) -> Result<(Table, Hold)> {
+    pub fn finish(mut self, stop: &crate::stop::Stop) -> Result<(Table, Hold)> {
         self.flush()?;
         let (mut segment, hold) =
-            self.segment.publish(output::layout(self.columns), self.columns.to_vec(), self.nulls)?;
+            self.segment.publish(output::layout(self.columns), self.columns.to_vec(), self.nulls, stop)?;
         segment
             .columns
             .iter_mut()
@@ -126,7 +126,7 @@ fn pieces(plan: &Plan, projection: &Projection, encoder: &Encoder, batch: &Batch
 pub fn deliver(cx: Context, plan: &Plan, rows: Rows, targets: Targets, means: Means) -> Result<Delivered> {
     let (columns, encoder) = (plan.columns(), encoder(plan)?);
     let projection = &Projection::new(&plan.select, &plan.partition_by, &cx.control.stop)?;
-    let Targets { file, id, preview, save, most_bytes } = targets;
+    let Targets { file, id, preview, save, max_bytes } = targets;
     let mut files = file.map(|out| Files::new(&encoder, out, means, id)).transpose()?;
     let table = |wanted: bool| wanted.then(|| TableWriter::new(cx, &columns)).transpose();
     let (mut preview, mut saved) = (table(preview && !save)?, table(save)?);
@@ -147,7 +147,7 @@ pub fn deliver(cx: Context, plan: &Plan, rows: Rows, targets: Targets, means: Me
         check_rows(plan, count)?;
         sizes[0] += encoded.pieces.iter().map(|(_, piece)| piece.size() as u64).sum::<u64>();
         sizes[1] += encoded.block.as_ref().map_or(0, |(block, _)| block.len() as u64);
-        check_bytes(sizes[0].max(sizes[1]), most_bytes)?;
+        check_bytes(sizes[0].max(sizes[1]), max_bytes)?;
         if let Some(preview) = preview.as_mut().filter(|_| shown > 0) {
             preview.push(&output::to_block(&encoded.batch.slice(0, shown), &columns)?, shown)?;
         }
@@ -160,7 +160,10 @@ pub fn deliver(cx: Context, plan: &Plan, rows: Rows, targets: Targets, means: Me
     let (files, bytes) = files.map(Files::finish).transpose()?.unwrap_or_default();
     let mut holds = Vec::new();
     let mut publish = |table: Option<TableWriter>| {
-        table.map(TableWriter::finish).transpose().map(|done| done.map(|(table, hold)| (table, holds.push(hold)).0))
+        table
+            .map(|table| table.finish(cx.control.stop()))
+            .transpose()
+            .map(|done| done.map(|(table, hold)| (table, holds.push(hold)).0))
     };
     let saved = publish(saved)?;
     let preview = publish(preview)?.or(saved.clone());

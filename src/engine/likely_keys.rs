@@ -78,11 +78,12 @@ struct Overlap {
 }
 
 impl Engine {
-    pub fn likely_keys(&self, left: &Table, right: &Table) -> Result<LikelyKeys> {
-        self.with_context(|cx| {
-            let _grant = self.pool.take((left.bytes() as usize * 16).min(48 << 20), true, cx.control)?;
-            likely_keys(Context { threads: parallel::cores(), ..cx }, left, right)
-        })
+    pub fn need_for_likely_keys(left: &Table, _: &Table) -> crate::memory::Need {
+        crate::memory::Need::exactly((left.bytes() as usize * 16).min(48 << 20))
+    }
+
+    pub fn likely_keys(&self, left: &Table, right: &Table, _: usize, stop: &crate::stop::Stop) -> Result<LikelyKeys> {
+        self.with_context(stop, |cx| likely_keys(Context { threads: parallel::cores(), ..cx }, left, right))
     }
 }
 

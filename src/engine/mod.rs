@@ -29,11 +29,10 @@ pub use self::deliver::Delivered;
 use self::flow::Rows;
 use self::join::Chain;
 use self::join::witness::Witness;
-pub use self::memory::{Pool, THREAD_BYTES};
+use self::memory::THREAD_BYTES;
 use self::scan::Supply;
-pub use self::tables::PageOfRows;
 use crate::formats::write::{Means, Out};
-use crate::model::dataset::Dataset;
+use crate::model::dataset::Snapshot;
 use crate::model::job::JoinRun;
 use crate::model::plan::Plan;
 use crate::model::report::Report;
@@ -42,9 +41,9 @@ use crate::model::{Result, Warning, WarningCode};
 use crate::storage::Store;
 
 pub struct Engine {
-    pub store: Arc<Store>,
-    pub pool: Pool,
-    pub cluster: Option<cluster::Cluster>,
+    store: Arc<Store>,
+    largest_grant: usize,
+    cluster: Option<cluster::Cluster>,
 }
 
 /// Where a run's rows go.
@@ -56,7 +55,7 @@ pub struct Targets<'a> {
     pub preview: bool,
     /// Keep all rows, as a table.
     pub save: bool,
-    pub most_bytes: u64,
+    pub max_bytes: u64,
 }
 
 pub struct Outcome {
@@ -69,7 +68,7 @@ pub struct Outcome {
 }
 
 /// Checks a job against its datasets, as far as that can be done without reading rows.
-pub fn bind(spec: &JobSpec, datasets: &[Dataset]) -> Result<Plan> {
+pub fn bind(spec: &JobSpec, datasets: &[Snapshot]) -> Result<Plan> {
     let plan = crate::model::bind(spec, datasets, &expression::Sql)?;
     deliver::encoder(&plan).map(|_| plan)
 }
@@ -97,9 +96,17 @@ impl Outcome {
 }
 
 impl Engine {
+    pub fn new(store: Arc<Store>, largest_grant: usize, cluster: Option<cluster::Cluster>) -> Self {
+        Self { store, largest_grant, cluster }
+    }
+
+    pub fn has_cluster(&self) -> bool {
+        self.cluster.is_some()
+    }
+
     /// Runs a plan in this process.
-    pub fn run(&self, plan: &Plan, control: &Control, targets: Targets) -> Result<Outcome> {
-        self.with_budget(plan, control, |budget| {
+    pub fn run(&self, plan: &Plan, memory: usize, control: &Control, targets: Targets) -> Result<Outcome> {
+        self.with_budget(plan, memory, control, |budget| {
             let (chain, only_counts) = (Chain::new(budget.sorting, plan, budget.joins), targets.need_only_counts(plan));
             control.expect(if only_counts { 0 } else { plan.input_bytes() });
             let report = report::count(budget.counting, &chain)?;
@@ -125,26 +132,28 @@ impl Engine {
     /// Runs a job here or on the cluster. `plan` is what [`bind`] makes of `job`.
     pub fn run_job(
         &self,
-        job: (&JobSpec, &[Dataset]),
+        job: (&JobSpec, &[Snapshot]),
         plan: &Plan,
+        memory: usize,
         control: &Control,
         targets: Targets,
     ) -> Result<Outcome> {
         match &self.cluster {
-            Some(cluster) => cluster.run_job(self, job, plan, control, targets),
-            None => self.run(plan, control, targets),
+            Some(cluster) => cluster.run_job(self, job, plan, memory, control, targets),
+            None => self.run(plan, memory, control, targets),
         }
     }
 
     /// Puts projected rows in their final order, and delivers them.
     fn finish(&self, cx: Context, plan: &Plan, projected: Rows, targets: Targets) -> Result<Delivered> {
-        let means = Means { threads: cx.threads, group_bytes: self.group_bytes(), temp: self.store.temp.clone() };
+        let means =
+            Means { threads: cx.threads, group_bytes: self.group_bytes(), temp: self.store.temp_folder().into() };
         deliver::deliver(cx, plan, &|drive| shape::arrange(cx, plan, projected, drive), targets, means)
     }
 
     /// Runs short work on one table.
-    fn with_context<T>(&self, work: impl FnOnce(Context) -> Result<T>) -> Result<T> {
-        work(Context { store: &self.store, control: &Control::default(), threads: 1, memory: THREAD_BYTES })
+    fn with_context<T>(&self, stop: &context::Stop, work: impl FnOnce(Context) -> Result<T>) -> Result<T> {
+        work(Context { store: &self.store, control: &Control::with_stop(stop), threads: 1, memory: THREAD_BYTES })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Takes the place of `cluster` in a build without that feature, where no [`Cluster`] can be made.
 
 use super::{Control, Engine, Outcome, Targets};
-use crate::model::dataset::Dataset;
+use crate::model::dataset::Snapshot;
 use crate::model::plan::Plan;
 use crate::model::spec::JobSpec;
 use crate::model::{Code, Result};
@@ -14,7 +14,15 @@ impl Cluster {
             .because("This joind was built without --features cluster. Add that, or leave --cluster out."))
     }
 
-    pub fn run_job(&self, _: &Engine, _: (&JobSpec, &[Dataset]), _: &Plan, _: &Control, _: Targets) -> Result<Outcome> {
+    pub fn run_job(
+        &self,
+        _: &Engine,
+        _: (&JobSpec, &[Snapshot]),
+        _: &Plan,
+        _: usize,
+        _: &Control,
+        _: Targets,
+    ) -> Result<Outcome> {
         match *self {}
     }
 }

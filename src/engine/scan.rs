@@ -40,7 +40,7 @@ impl<'a> Open<'a> {
     fn new(cx: Context, table: &'a Table, segment: &'a Segment) -> Result<Self> {
         let by_name: HashMap<_, _> = segment.columns.iter().map(|column| column.name.as_str()).zip(0..).collect();
         let places = table.names().map(|name| by_name[name]).collect();
-        Ok(Self { table, segment, reader: SegmentReader::open(cx.store, segment.file, segment.bytes)?, places })
+        Ok(Self { table, segment, reader: SegmentReader::open(cx.store, segment).map_err(|e| table.blame(e))?, places })
     }
 
     /// A column as the type `data`, or as its text.
@@ -72,7 +72,8 @@ impl<'a> Open<'a> {
     }
 
     fn batch(&self, block: Block, first_row: u64, slots: &Slots) -> Result<Batch> {
-        let (bytes, rows) = (Buffer::from(self.reader.read(block)?), block.rows as usize);
+        let (bytes, rows) =
+            (Buffer::from(self.reader.read(block).map_err(|e| self.table.blame(e))?), block.rows as usize);
         let cells = match self.segment.layout {
             Layout::Lines => Cells::Lines(&bytes, Grid::new(&bytes, rows)?),
             Layout::Arrays => Cells::Arrays(arrays::decode(bytes.clone())?),
@@ -107,8 +108,8 @@ pub fn scan_table(
         match Open::new(cx, table, segment).map(Arc::new) {
             Err(error) => vec![Err(error)],
             Ok(open) => {
-                let ranges = starts(open.reader.blocks.iter().map(|block| block.rows.into()), rows.start);
-                let blocks = open.reader.blocks.iter().zip(ranges).filter(|(_, rows)| wanted(rows.clone()));
+                let ranges = starts(open.reader.blocks().iter().map(|block| block.rows.into()), rows.start);
+                let blocks = open.reader.blocks().iter().zip(ranges).filter(|(_, rows)| wanted(rows.clone()));
                 blocks.map(|(block, rows)| Ok((open.clone(), *block, rows.start))).collect()
             }
         }
@@ -118,7 +119,7 @@ pub fn scan_table(
         cx.control.advance(block.length.into());
         Ok(())
     };
-    let small = table.bytes() <= super::flow::BATCH_BYTES as u64;
+    let small = table.segments.len() < 16 && table.bytes() <= super::flow::BATCH_BYTES as u64;
     // Starting a thread costs more than it saves on one block.
     let blocks: Box<dyn Iterator<Item = _> + Send> =
         if small { Box::new(blocks.collect::<Vec<_>>().into_iter()) } else { Box::new(blocks) };

@@ -1,8 +1,6 @@
 //! Batches put aside for later: in memory while there is room, and then in a file that has no name.
 
-use std::fs::File;
 use std::hash::BuildHasher;
-use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,12 +12,12 @@ use super::Context;
 use super::flow::{self, BATCH_BYTES, Drive, Pace, Phase, Rows};
 use crate::formats::batch::Batch;
 use crate::model::Result;
-use crate::storage::{self, Charge};
+use crate::storage::Scratch;
 
 pub struct Spool<'a> {
     cx: Context<'a>,
     room: AtomicUsize,
-    file: OnceLock<Result<(File, Charge)>>,
+    file: OnceLock<Result<Scratch>>,
 }
 
 pub struct Piece {
@@ -38,7 +36,7 @@ impl<'a> Spool<'a> {
         Self { cx, room: AtomicUsize::new(room), file: OnceLock::new() }
     }
 
-    fn file(&self) -> Result<&(File, Charge)> {
+    fn file(&self) -> Result<&Scratch> {
         self.file.get_or_init(|| self.cx.store.scratch()).as_ref().map_err(Clone::clone)
     }
 
@@ -53,9 +51,8 @@ impl<'a> Spool<'a> {
                 return Ok(Piece { rows, bytes: bytes as u32, place: Place::Memory(Box::new(batch)) });
             }
         }
-        let (bytes, (file, charge)) = (batch.encode()?, self.file()?);
-        let offset = charge.add(bytes.len() as u64)?;
-        file.write_all_at(&bytes, offset)?;
+        let bytes = batch.encode()?;
+        let offset = self.file()?.append(&bytes)?;
         self.cx.control.spilled.fetch_add(bytes.len() as u64, Relaxed);
         self.cx.control.expect(bytes.len() as u64);
         Ok(Piece { rows, bytes: bytes.len() as u32, place: Place::Disk(offset) })
@@ -66,9 +63,7 @@ impl<'a> Spool<'a> {
         self.cx.control.advance(piece.bytes.into());
         match &piece.place {
             Place::Memory(batch) => Ok((**batch).clone()),
-            Place::Disk(offset) => {
-                Batch::decode(storage::read_at(&self.file()?.0, *offset, piece.bytes as usize)?.into())
-            }
+            Place::Disk(offset) => Batch::decode(self.file()?.read(*offset, piece.bytes as usize)?.into()),
         }
     }
 

@@ -11,19 +11,38 @@ use crate::formats::batch::Batch;
 use crate::formats::lines::{self, Grid};
 use crate::formats::output;
 use crate::formats::write::json;
-use crate::model::dataset::{Dataset, Table};
+use crate::model::dataset::{Segment, Snapshot, Table};
 use crate::model::plan::{Named, Source, Term};
 use crate::model::spec::JobSpec;
 use crate::model::{Error, Result, limits};
 use crate::parallel::Emit;
 use crate::storage::Hold;
 
-/// Rows as JSON arrays.
-pub type PageOfRows = Vec<String>;
-
 impl Engine {
+    pub fn need_to_read(_: &Table) -> crate::memory::Need {
+        crate::memory::Need::exactly(1 << 20)
+    }
+
+    pub fn can_read(&self, table: &Table, column: usize, stop: &Stop) -> Result<bool> {
+        let slots = Slots::from_iter([Slot { input: 0, holds: Holds::Value(column) }]);
+        match self.with_context(stop, |cx| {
+            flow::run(cx, &|drive| scan::scan_table(cx, table, &slots, &|_| true, drive), |_, _: Emit<()>| Ok(()), Ok)
+        }) {
+            Err(error) if error.code() == crate::model::Code::BadValue => Ok(false),
+            read => read.map(|()| true),
+        }
+    }
+
+    pub fn copy(&self, table: &Table, stop: &Stop) -> Result<(Segment, Vec<Hold>)> {
+        let plan = super::bind(&JobSpec::reading("table"), &[Snapshot::of_table(None, table.clone())])?;
+        let targets = Targets { file: None, id: Uuid::nil(), preview: false, save: true, max_bytes: u64::MAX };
+        let delivered = self.run(&plan, 1 << 20, &Control::with_stop(stop), targets)?.delivered;
+        Ok((delivered.saved.unwrap_or_default().segments.remove(0), delivered.holds))
+    }
+
     /// Up to `limit` rows from `offset` on, and fewer where they would pass the size of a page.
-    pub fn page(&self, table: &Table, offset: u64, limit: u64) -> Result<PageOfRows> {
+    pub fn page(&self, table: &Table, rows: std::ops::Range<u64>, stop: &Stop, out: Emit<String>) -> Result<()> {
+        let (offset, limit) = (rows.start, rows.end - rows.start);
         let field = |(column, own): (usize, &crate::model::Column)| Named {
             name: String::new(),
             term: Term { source: Source::Field { input: 0, column }, ty: own.ty.clone() },
@@ -51,7 +70,7 @@ impl Engine {
             };
             (0..grid.rows).try_for_each(|row| emit(json::array(cells(row).into_iter())))
         };
-        self.with_context(|cx| {
+        self.with_context(stop, |cx| {
             let blocks = |drive: Drive| {
                 scan::scan_table(cx, table, &slots, &|rows| rows.start < end && offset < rows.end && limit > 0, drive)
             };
@@ -62,7 +81,7 @@ impl Engine {
                 Ok(fits)
             })
         })?;
-        Ok(rows)
+        rows.into_iter().try_for_each(out)
     }
 
     /// `old` without the rows whose `by` columns hold values that a row of `new` has. Segments that have no
@@ -72,23 +91,21 @@ impl Engine {
         old: &Table,
         new: &Table,
         by: &[String],
+        memory: usize,
         control: &Control,
     ) -> Result<(Table, Vec<Hold>)> {
         let run = |spec: serde_json::Value, tables: &[&Table], save: bool| {
             let spec: JobSpec = serde_json::from_value(spec).map_err(Error::internal)?;
-            let datasets: Vec<_> = tables.iter().map(|table| Dataset::new(None, (*table).clone())).collect();
-            let targets = Targets { file: None, id: Uuid::nil(), preview: false, save, most_bytes: u64::MAX };
-            self.run(&super::bind(&spec, &datasets)?, control, targets).map(|outcome| outcome.delivered)
+            let datasets: Vec<_> = tables.iter().map(|table| Snapshot::of_table(None, (*table).clone())).collect();
+            let targets = Targets { file: None, id: Uuid::nil(), preview: false, save, max_bytes: u64::MAX };
+            self.run(&super::bind(&spec, &datasets)?, memory, control, targets).map(|outcome| outcome.delivered)
         };
         let values =
             run(serde_json::json!({"from": "new", "select": by, "distinct": true, "keep_order": false}), &[new], true)?;
         let join = |kind: &str| serde_json::json!([{"dataset": "new", "type": kind, "on": by, "nulls_match": true}]);
-        let (mut kept, mut holds) = (Table { columns: old.columns.clone(), segments: Vec::new() }, Vec::new());
+        let (mut kept, mut holds) = (old.with_segments(Vec::new()), Vec::new());
         for segment in &old.segments {
-            let tables = [
-                &Table { columns: old.columns.clone(), segments: vec![segment.clone()] },
-                values.saved.as_ref().unwrap_or(new),
-            ];
+            let tables = [&old.with_segments(vec![segment.clone()]), values.saved.as_ref().unwrap_or(new)];
             match run(serde_json::json!({"from": "old", "joins": join("semi"), "select": by}), &tables, false)?.rows {
                 0 => kept.segments.push(segment.clone()),
                 all if all == segment.rows => {}

@@ -1,23 +1,22 @@
-//! Request bodies: watched for stalls and digests, read as JSON, or handed to a reader as a file.
+//! Request bodies: watched for stalls and digests, and read as JSON or as chunks.
 
-use std::io::{self, Read};
 use std::time::Duration;
 
 use axum::body::{Body, BodyDataStream, HttpBody};
 use axum::extract::Request;
 use axum::http::HeaderMap;
-use axum::http::header::{CONTENT_LENGTH, EXPECT};
+use axum::http::header::EXPECT;
 use axum::middleware::Next;
 use axum::response::Response;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use bytes::{Buf, Bytes};
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
+use bytes::Bytes;
+use futures::{Stream, StreamExt, TryStreamExt};
 use sha2::digest::DynDigest;
 use tokio::runtime::Handle;
 
 use super::App;
 use crate::model::{Code, Error, Result, limits, request};
+use crate::transfer::Chunks;
 
 /// How long the rest of a refused request is read, so that its client gets to see the answer.
 const LINGER: Duration = Duration::from_secs(10);
@@ -29,7 +28,7 @@ struct Watched {
     chunks: Option<BodyDataStream>,
     /// The client waits for `100 Continue`, which the first read sends.
     waits: bool,
-    patience: Duration,
+    timeout: Duration,
     digest: Option<Digest>,
     /// Where there is a digest, the last chunk is handed on only once that has been checked.
     held: Bytes,
@@ -44,8 +43,7 @@ impl Watched {
         };
         let cut =
             |_| Code::InvalidRequest.because("The body ended before it was whole, so nothing was kept. Send it again.");
-        let Some(chunk) =
-            tokio::time::timeout(self.patience, chunks.try_next()).await.map_err(stalled)?.map_err(cut)?
+        let Some(chunk) = tokio::time::timeout(self.timeout, chunks.try_next()).await.map_err(stalled)?.map_err(cut)?
         else {
             return match self.digest.take().map(|(hasher, expected)| *hasher.finalize() == expected) {
                 Some(false) => {
@@ -96,7 +94,7 @@ pub async fn watch(app: App, request: Request, next: Next) -> Result<Response> {
     let mut watched = Watched {
         chunks: Some(body.into_data_stream()),
         waits,
-        patience: app.patience,
+        timeout: app.client_timeout,
         digest: None,
         held: Bytes::new(),
     };
@@ -107,18 +105,12 @@ pub async fn watch(app: App, request: Request, next: Next) -> Result<Response> {
     Ok(next.run(Request::from_parts(parts, Body::from_stream(chunks))).await)
 }
 
-pub type Chunks = BoxStream<'static, Result<Bytes>>;
-
 pub fn chunks(body: Body) -> Chunks {
     body.into_data_stream().map_err(Error::unexpected).boxed()
 }
 
-pub fn stated_length(headers: &HeaderMap) -> Option<u64> {
-    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
-}
-
 /// All of a body or a form field that is not a file.
-pub async fn small(mut chunks: Chunks) -> Result<Vec<u8>> {
+pub async fn small(mut chunks: impl Stream<Item = Result<Bytes>> + Unpin) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     while let Some(chunk) = chunks.try_next().await? {
         bytes.extend_from_slice(&chunk);
@@ -132,29 +124,4 @@ pub async fn small(mut chunks: Chunks) -> Result<Vec<u8>> {
 
 pub async fn json(body: Body) -> Result<serde_json::Value> {
     request::json(&small(chunks(body)).await?)
-}
-
-/// Chunks, for a thread that may block.
-pub struct Blocking {
-    chunks: futures::stream::Fuse<Chunks>,
-    chunk: Bytes,
-    runtime: Handle,
-}
-
-impl Blocking {
-    pub fn new(chunks: Chunks) -> Box<Self> {
-        Box::new(Self { chunks: chunks.fuse(), chunk: Bytes::new(), runtime: Handle::current() })
-    }
-}
-
-impl Read for Blocking {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.chunk.is_empty() {
-            let Some(chunk) = self.runtime.block_on(self.chunks.try_next())? else { return Ok(0) };
-            self.chunk = chunk;
-        }
-        let count = buffer.len().min(self.chunk.len());
-        self.chunk.copy_to_slice(&mut buffer[..count]);
-        Ok(count)
-    }
 }

@@ -1,39 +1,42 @@
-//! `/v1/datasets`.
-
-use std::sync::Arc;
+//! `/v1/datasets`, but for uploads.
 
 use axum::body::Body;
 use axum::extract::Path;
-use axum::http::header::LOCATION;
+use axum::http::header::ETAG;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::answers::{self, FileBytes, Link, List, PageRequest, RowPage};
-use super::described::{Listing, Paging, Reading, Writing};
+use super::answers::{self, FileBytes, Link, List};
+use super::described::{Listing, Paging, Writing};
+use super::headers::{self, Conditions};
+use super::pages::{self, PageRequest, Reject, RowPage};
 use super::params::Params;
-use super::{App, Service, body, form};
+use super::{App, body};
 use crate::access::Caller;
-use crate::catalog::Expect;
-use crate::datasets::Upload;
-use crate::model::dataset;
+use crate::catalog::{DatasetRow, Part};
+use crate::datasets::Changes;
+use crate::model::dataset::{Dataset, Table};
+use crate::model::error::Problem;
 use crate::model::job::ColumnInfo;
 use crate::model::read_options::ReadUsed;
 use crate::model::report::LikelyKeys;
-use crate::model::spec::JobSpec;
-use crate::model::{Code, Error, Result, Warning, request};
+use crate::model::{Code, Result, Warning, request};
 
 #[derive(Serialize, ToSchema)]
-#[schema(example = json!({"id": "6f1c1e0e-8d0a-4a57-9a0e-3c5d1f2b7a10", "name": "users", "created_at": "2026-01-31T09:30:00Z",
-    "expires_at": null, "rows": 6, "bytes": 96, "rejected_rows": 0, "columns": [{"name": "id", "type": "integer", "nulls": 0}],
+#[schema(as = Dataset, example = json!({"id": "6f1c1e0e-8d0a-4a57-9a0e-3c5d1f2b7a10", "name": "users",
+    "etag": "0b6f3a1d5c2e4f7a8b9c0d1e2f3a4b5c", "created_at": "2026-01-31T09:30:00Z", "expires_at": null, "rows": 6,
+    "bytes": 96, "rejected_rows": 0, "columns": [{"name": "id", "type": "integer", "nulls": 0}],
     "read": {"format": "csv", "delimiter": ",", "header": true}, "warnings": []}))]
-pub struct Dataset {
+pub struct DatasetView {
     id: Uuid,
     name: Option<String>,
+    /// Every write changes it.
+    etag: String,
     created_at: DateTime<Utc>,
     expires_at: Option<DateTime<Utc>>,
     rows: u64,
@@ -43,142 +46,134 @@ pub struct Dataset {
     columns: Vec<ColumnInfo>,
     read: ReadUsed,
     warnings: Vec<Warning>,
+    /// In a list, for a dataset that cannot be read. Only its id, name and etag then mean anything.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Problem>,
 }
 
-impl From<dataset::Dataset> for Dataset {
-    fn from(
-        dataset::Dataset { id, name, created_at, expires_at, table, rejects, read, warnings }: dataset::Dataset,
-    ) -> Self {
-        let columns = ColumnInfo::list(&table.columns)
-            .into_iter()
-            .zip(table.nulls())
-            .map(|(column, nulls)| ColumnInfo { nulls: Some(nulls), ..column });
+impl From<Dataset> for DatasetView {
+    fn from(dataset: Dataset) -> Self {
+        let Dataset {
+            id,
+            name,
+            etag,
+            created_at,
+            expires_at,
+            columns,
+            nulls,
+            rows,
+            bytes,
+            rejected_rows,
+            read,
+            warnings,
+        } = dataset;
+        let with_nulls = |(column, nulls)| ColumnInfo { nulls: Some(nulls), ..column };
+        let columns = ColumnInfo::list(&columns).into_iter().zip(nulls).map(with_nulls).collect();
         Self {
             id,
             name,
+            etag,
             created_at,
             expires_at,
-            rows: table.rows(),
-            bytes: table.bytes(),
-            rejected_rows: rejects.rows(),
-            columns: columns.collect(),
+            rows,
+            bytes,
+            rejected_rows,
+            columns,
             read,
             warnings,
+            error: None,
         }
     }
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct Reject {
-    line: u64,
-    reason: String,
-    text: String,
-}
-
-/// Checks all that can be checked before the body is asked for.
-fn upload(
-    app: &Service,
-    mut params: Params,
-    headers: &HeaderMap,
-    body: Body,
-) -> Result<(Option<std::time::Duration>, Upload)> {
-    let (ttl, length) = (params.take("ttl", request::duration)?, body::stated_length(headers));
-    let options = params.read_options()?;
-    options.format.map_or(Ok(()), |format| options.check_for(format))?;
-    // A form's frame is no part of its file.
-    let frame = if headers.get("content-type").is_some_and(|media| media.as_bytes().starts_with(b"multipart/")) {
-        4096
-    } else {
-        0
-    };
-    if length.is_some_and(|length| length > app.datasets.max_upload.saturating_add(frame)) {
-        return Err(Error::upload_too_large(app.datasets.max_upload));
+impl From<DatasetRow> for DatasetView {
+    fn from(row: DatasetRow) -> Self {
+        row.decode().map(Self::from).unwrap_or_else(|error| Self {
+            id: row.version.id.parse().unwrap_or_default(),
+            etag: row.version.etag,
+            created_at: DateTime::UNIX_EPOCH,
+            error: Some(*error.0),
+            ..Dataset::new(row.name, &Table::default()).into()
+        })
     }
-    Ok((ttl, Upload { source: body::Blocking::new(form::file(headers, body)), length, options }))
 }
 
-fn stored((dataset, replaced): (dataset::Dataset, bool)) -> Response {
-    let status = if replaced { StatusCode::OK } else { StatusCode::CREATED };
-    (status, [(LOCATION, format!("/v1/datasets/{}", dataset.id))], Json(Dataset::from(dataset))).into_response()
+pub fn shown(dataset: Dataset) -> Response {
+    ([(ETAG, format!("\"{}\"", dataset.etag))], Json(DatasetView::from(dataset))).into_response()
 }
 
-/// Upload a file as a new dataset
-#[utoipa::path(post, path = "/v1/datasets", tag = "datasets", params(("name" = Option<String>, Query), Reading),
-    request_body(content = FileBytes, content_type = "application/octet-stream"), responses((status = 201, description = "The dataset", body = Dataset)))]
-pub async fn create_dataset(
-    app: App,
-    caller: Extension<Caller>,
-    mut params: Params,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<Response> {
-    let name = params.text("name")?;
-    let (ttl, upload) = upload(&app, params, &headers, body)?;
-    app.datasets.create(&caller.workspace, name, Expect::Nothing, ttl, upload).await.map(stored)
+/// A field that is left out stays as it is.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DatasetChanges {
+    /// null leaves it without a name.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<String>)]
+    name: Option<Option<String>>,
+    /// It expires after this time from now, such as 7d. null keeps it for good.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<String>)]
+    ttl: Option<Option<String>>,
 }
 
-/// Upload a file under a name, in the place of any dataset that has it
-#[utoipa::path(put, path = "/v1/datasets/{ref}", tag = "datasets", params(("ref" = String, Path, description = "The name", example = "users"), Reading),
-    request_body(content = FileBytes, content_type = "application/octet-stream"),
-    responses((status = 201, description = "New", body = Dataset), (status = 200, description = "Replaced, with a new id", body = Dataset)))]
-pub async fn put_dataset(
-    app: App,
-    caller: Extension<Caller>,
-    Path(name): Path<String>,
-    params: Params,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<Response> {
-    let (ttl, upload) = upload(&app, params, &headers, body)?;
-    app.datasets.create(&caller.workspace, Some(name), Expect::Anything, ttl, upload).await.map(stored)
-}
-
-/// Append a file with the same columns, in any order
-#[utoipa::path(post, path = "/v1/datasets/{ref}/rows", tag = "datasets", params(("ref" = String, Path), Reading),
-    request_body(content = FileBytes, content_type = "application/octet-stream"), responses((status = 200, description = "The dataset", body = Dataset)))]
-pub async fn append_rows(
-    app: App,
-    caller: Extension<Caller>,
-    Path(name): Path<String>,
-    params: Params,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<Json<Dataset>> {
-    let (ttl, upload) = upload(&app, params, &headers, body)?;
-    Ok(Json(app.datasets.append(&caller.workspace, &name, ttl, upload).await?.into()))
+/// Tells a field that is null from one that is left out.
+fn present<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Option<String>>, D::Error> {
+    Option::deserialize(source).map(Some)
 }
 
 /// List datasets, newest first
-#[utoipa::path(get, path = "/v1/datasets", tag = "datasets", params(Listing), responses((status = 200, description = "A page", body = List<Dataset>)))]
-pub async fn list_datasets(app: App, caller: Extension<Caller>, mut params: Params) -> Result<Json<List<Dataset>>> {
+#[utoipa::path(get, path = "/v1/datasets", tag = "datasets", params(Listing), responses((status = 200, description = "A page", body = List<DatasetView>)))]
+pub async fn list_datasets(app: App, caller: Extension<Caller>, mut params: Params) -> Result<Json<List<DatasetView>>> {
     let (cursor, limit) = params.list(100)?;
     params.finish()?;
     let page = app.datasets.list(&caller.workspace, cursor, limit).await?;
-    Ok(List::of(page.items.into_iter().map(Dataset::from), page.next))
+    Ok(List::of(page.items.into_iter().map(DatasetView::from), page.next))
 }
 
 /// Get a dataset by its id or name
-#[utoipa::path(get, path = "/v1/datasets/{ref}", tag = "datasets", params(("ref" = String, Path)), responses((status = 200, description = "The dataset", body = Dataset)))]
+#[utoipa::path(get, path = "/v1/datasets/{ref}", tag = "datasets", params(("ref" = String, Path)), responses((status = 200, description = "The dataset", body = DatasetView)))]
 pub async fn get_dataset(
     app: App,
     caller: Extension<Caller>,
     Path(name): Path<String>,
     params: Params,
-) -> Result<Json<Dataset>> {
+) -> Result<Response> {
     params.finish()?;
-    Ok(Json(app.datasets.get(&caller.workspace, &name).await?.dataset.into()))
+    app.datasets.get(&caller.workspace, &name).await.map(shown)
+}
+
+/// Rename a dataset, or change when it expires
+#[utoipa::path(patch, path = "/v1/datasets/{ref}", tag = "datasets", params(("ref" = String, Path), Conditions),
+    request_body = DatasetChanges, responses((status = 200, description = "The dataset", body = DatasetView)))]
+pub async fn change_dataset(
+    app: App,
+    caller: Extension<Caller>,
+    Path(reference): Path<String>,
+    params: Params,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response> {
+    params.finish()?;
+    let DatasetChanges { name, ttl } = request::typed(body::json(body).await?)?;
+    let duration = |ttl: Option<String>| {
+        ttl.map(|ttl| request::duration("ttl", &ttl).map_err(|error| error.at("/ttl"))).transpose()
+    };
+    let changes = Changes { name, ttl: ttl.map(duration).transpose()? };
+    app.datasets.change(&caller.workspace, &reference, &headers::precondition(&headers), &changes).await.map(shown)
 }
 
 /// Delete a dataset
-#[utoipa::path(delete, path = "/v1/datasets/{ref}", tag = "datasets", params(("ref" = String, Path)), responses((status = 204, description = "Deleted")))]
+#[utoipa::path(delete, path = "/v1/datasets/{ref}", tag = "datasets", params(("ref" = String, Path), Conditions), responses((status = 204, description = "Deleted")))]
 pub async fn delete_dataset(
     app: App,
     caller: Extension<Caller>,
     Path(name): Path<String>,
     params: Params,
+    headers: HeaderMap,
 ) -> Result<StatusCode> {
     params.finish()?;
-    app.datasets.delete(&caller.workspace, &name).await.map(|()| StatusCode::NO_CONTENT)
+    app.datasets.delete(&caller.workspace, &name, &headers::precondition(&headers)).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// Page through a dataset's rows
@@ -188,9 +183,9 @@ pub async fn get_dataset_rows(
     caller: Extension<Caller>,
     Path(name): Path<String>,
     params: Params,
-) -> Result<Json<RowPage>> {
-    let (page, held) = (PageRequest::new(params)?, app.datasets.get(&caller.workspace, &name).await?);
-    page.of(&app, &held.dataset.table, held.dataset.table.rows()).await.map(Json)
+) -> Result<Response> {
+    let request = PageRequest::new(params)?;
+    request.send(&app, app.datasets.table(&caller.workspace, &name, Part::Rows).await?, None).await
 }
 
 /// Download a dataset in any format
@@ -202,11 +197,7 @@ pub async fn get_dataset_content(
     Path(name): Path<String>,
     params: Params,
 ) -> Result<Response> {
-    let (output, mut held) = (params.output()?, app.datasets.get(&caller.workspace, &name).await?);
-    let stem = held.dataset.name.replace("dataset".into()).unwrap_or_else(|| held.dataset.id.to_string());
-    let spec = JobSpec { output, ..JobSpec::reading("dataset") };
-    let prepared = app.jobs.prepare(&caller.workspace, &spec, &[Arc::new(held)]).await?;
-    Ok(answers::streamed(app.jobs.stream(prepared, false).await?, &stem, &spec.output, &[]))
+    app.jobs.export(&caller.workspace, &name, params.output()?).await.map(answers::streamed)
 }
 
 /// List the rows that `on_bad_row=skip` left out
@@ -217,16 +208,11 @@ pub async fn list_rejects(
     caller: Extension<Caller>,
     Path(name): Path<String>,
     mut params: Params,
-) -> Result<Json<List<Reject>>> {
+) -> Result<Response> {
     let (cursor, limit) = params.list(100)?;
     params.finish()?;
-    let (held, offset) = (app.datasets.get(&caller.workspace, &name).await?, cursor.unwrap_or(0));
-    let rows = app.datasets.page(held.dataset.rejects.clone(), offset, limit.into()).await?;
-    let next = Some(offset.saturating_add(rows.len() as u64)).filter(|next| *next < held.dataset.rejects.rows());
-    Ok(List::of(
-        rows.iter().map(|row| serde_json::from_str(row).map_err(Error::internal)).collect::<Result<Vec<_>>>()?,
-        next,
-    ))
+    let rejects = app.datasets.table(&caller.workspace, &name, Part::Rejects).await?;
+    pages::send_rejects(&app, rejects, cursor.unwrap_or(0), limit.into()).await
 }
 
 /// Rank the likely keys of two datasets by their values
@@ -254,6 +240,6 @@ pub async fn create_dataset_link(
 ) -> Result<Json<Link>> {
     let query = params.pairs.clone();
     params.output()?.check()?;
-    let id = app.datasets.get(&caller.workspace, &name).await?.dataset.id;
+    let id = app.datasets.get(&caller.workspace, &name).await?.id;
     Ok(Link::to(&app, &caller, &format!("/v1/datasets/{id}/content"), &query))
 }

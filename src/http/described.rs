@@ -18,7 +18,7 @@ fn schema(group: &str, name: &str) -> RefOr<Schema> {
         "compression" => Compression::schema(),
         "type.COLUMN" => Kind::schema(),
         "header" | "trim" | "infer" | "ragged" | "escape_formulas" => bool::schema(),
-        "offset" | "skip_rows" | "skip_footer" => u64::schema(),
+        "offset" | "skip_rows" | "skip_footer" | "expect_rows" => u64::schema(),
         "limit" => {
             of(Type::Integer).minimum(Some(u8::from(group == "Listing"))).maximum(Some(limits::PAGE_ROWS)).into()
         }

@@ -8,10 +8,13 @@ use std::task::Poll;
 use axum::body::Body;
 use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
+use futures::stream::Fuse;
 use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
 
-use super::body::{self, Chunks};
+use super::body;
 use crate::model::{Code, Error, Result};
+use crate::transfer::Chunks;
 
 /// The most that the parser may hold while it looks for the start of a part.
 const FRAME_BYTES: usize = 4 << 20;
@@ -19,9 +22,11 @@ const FRAME_BYTES: usize = 4 << 20;
 pub struct Parts {
     parser: multer::Multipart<'static>,
     unparsed: Arc<AtomicUsize>,
+    /// The parser stops at the last boundary. The rest is read from here, since a digest is checked at the end.
+    body: Arc<Mutex<Fuse<Chunks>>>,
 }
 
-pub struct Part {
+pub struct FormPart {
     pub name: String,
     pub has_file_name: bool,
     pub chunks: Chunks,
@@ -43,7 +48,10 @@ impl Parts {
     pub fn new(headers: &HeaderMap, body: Body) -> Result<Self, Body> {
         let boundary = headers.get(CONTENT_TYPE).and_then(|media| multer::parse_boundary(media.to_str().ok()?).ok());
         let Some(boundary) = boundary else { return Err(body) };
-        let (mut chunks, mut paused, unparsed) = (body::chunks(body), false, Arc::<AtomicUsize>::default());
+        let body = Arc::new(Mutex::new(body::chunks(body).fuse()));
+        let chunks = body.clone();
+        let mut paused = false;
+        let unparsed = Arc::<AtomicUsize>::default();
         let count = unparsed.clone();
         // The parser takes all that is ready before it looks at any, and refuses a form whose first bytes and
         // end arrive together. A pause after each chunk makes it look.
@@ -52,21 +60,24 @@ impl Parts {
                 cx.waker().wake_by_ref();
                 return Poll::Pending;
             }
-            let chunk = std::task::ready!(chunks.poll_next_unpin(cx));
+            let chunk = std::task::ready!(chunks.lock().poll_next_unpin(cx));
             paused = true;
             let held = count.fetch_add(chunk.iter().flatten().map(bytes::Bytes::len).sum(), Relaxed);
             Poll::Ready(if held > FRAME_BYTES { Some(Err(unreadable("it has no boundary"))) } else { chunk })
         });
-        Ok(Self { parser: multer::Multipart::new(paced, boundary), unparsed })
+        Ok(Self { parser: multer::Multipart::new(paced, boundary), unparsed, body })
     }
 
-    pub async fn next(&mut self) -> Result<Option<Part>> {
-        let (Some(field), unparsed) = (self.parser.next_field().await.map_err(explain)?, self.unparsed.clone()) else {
+    pub async fn next(&mut self) -> Result<Option<FormPart>> {
+        let Some(field) = self.parser.next_field().await.map_err(explain)? else {
+            body::small(futures::stream::poll_fn(|cx| self.body.lock().poll_next_unpin(cx))).await?;
             return Ok(None);
         };
-        let (name, has_file_name) = (field.name().unwrap_or_default().into(), field.file_name().is_some());
+        let unparsed = self.unparsed.clone();
+        let name = field.name().unwrap_or_default().into();
+        let has_file_name = field.file_name().is_some();
         let chunks = field.map_err(explain).inspect(move |_| unparsed.store(0, Relaxed)).boxed();
-        Ok(Some(Part { name, has_file_name, chunks }))
+        Ok(Some(FormPart { name, has_file_name, chunks }))
     }
 }
 

@@ -11,15 +11,17 @@ use utoipa::ToSchema;
 
 use super::answers::List;
 use super::described::{Listing, Waiting};
+use super::headers::{self, Repeatable};
 use super::params::Params;
 use super::{App, body};
 use crate::access::Caller;
 use crate::model::job::{ColumnInfo, Job, JoinRun, Status};
 use crate::model::spec::JobSpec;
-use crate::model::{Code, Result, Warning, request};
+use crate::model::{Result, Warning, request};
 
 #[derive(Serialize, ToSchema)]
-pub struct Plan {
+#[schema(as = Plan)]
+pub struct PlanView {
     columns: Vec<ColumnInfo>,
     joins: Vec<JoinRun>,
     warnings: Vec<Warning>,
@@ -31,7 +33,7 @@ fn shown(job: Job) -> impl IntoResponse {
 
 /// Submit a job
 #[utoipa::path(post, path = "/v1/jobs", tag = "jobs", request_body = JobSpec,
-    params(Waiting, ("Idempotency-Key" = Option<String>, Header, nullable = false, min_length = 1, max_length = 255, description = "For 7 days, the same key and body give the same job.")),
+    params(Waiting, Repeatable),
     responses((status = 202, description = "The job", body = Job)))]
 pub async fn create_job(
     app: App,
@@ -42,18 +44,8 @@ pub async fn create_job(
 ) -> Result<Response> {
     let wait = params.wait()?;
     params.finish()?;
-    let key = headers
-        .get("idempotency-key")
-        .map(|key| key.to_str().ok().filter(|key| (1..=255).contains(&key.len())).map(String::from));
-    let key = key
-        .map(|key| {
-            key.ok_or_else(|| Code::InvalidRequest.because("Give an Idempotency-Key of 1 to 255 ASCII characters."))
-        })
-        .transpose()?;
-    let (body, jobs, workspace) = (body::json(body).await?, app.jobs.clone(), caller.workspace.clone());
-    // On a task of its own, so that a client that hangs up cannot leave a queued job unannounced.
-    let submit = tracing::Instrument::in_current_span(async move { jobs.submit(&workspace, body, key).await });
-    let mut job = tokio::spawn(submit).await.map_err(crate::model::Error::internal)??;
+    let key = headers::idempotency_key(&headers)?;
+    let mut job = app.jobs.submit(caller.workspace.clone(), body::json(body).await?, key).await?;
     if !wait.is_zero() {
         job = app.jobs.get(&caller.workspace, &job.id.to_string(), wait).await?;
     }
@@ -61,11 +53,11 @@ pub async fn create_job(
 }
 
 /// Check a job and show what it would do, without running it
-#[utoipa::path(post, path = "/v1/plans", tag = "jobs", request_body = JobSpec, responses((status = 200, description = "The plan", body = Plan)))]
-pub async fn create_plan(app: App, caller: Extension<Caller>, params: Params, body: Body) -> Result<Json<Plan>> {
+#[utoipa::path(post, path = "/v1/plans", tag = "jobs", request_body = JobSpec, responses((status = 200, description = "The plan", body = PlanView)))]
+pub async fn create_plan(app: App, caller: Extension<Caller>, params: Params, body: Body) -> Result<Json<PlanView>> {
     params.finish()?;
     let (plan, joins) = app.jobs.plan(&caller.workspace, body::json(body).await?).await?;
-    Ok(Json(Plan { columns: ColumnInfo::list(&plan.columns()), joins, warnings: plan.warnings }))
+    Ok(Json(PlanView { columns: ColumnInfo::list(&plan.columns()), joins, warnings: plan.warnings }))
 }
 
 /// List jobs, newest first
@@ -99,7 +91,7 @@ pub async fn cancel_job(
     params: Params,
 ) -> Result<Json<Job>> {
     params.finish()?;
-    app.jobs.cancel(&caller.workspace, &id).await.map(Json)
+    app.jobs.cancel(caller.workspace.clone(), id).await.map(Json)
 }
 
 /// Cancel a job, and remove it and its result
@@ -111,5 +103,5 @@ pub async fn delete_job(
     params: Params,
 ) -> Result<StatusCode> {
     params.finish()?;
-    app.jobs.delete(&caller.workspace, &id).await.map(|()| StatusCode::NO_CONTENT)
+    app.jobs.delete(caller.workspace.clone(), id).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -7,13 +7,16 @@ mod datasets;
 mod described;
 mod form;
 mod guard;
+mod headers;
 mod jobs;
 mod join;
 mod monitoring;
+mod pages;
 mod params;
 mod problem;
 mod results;
 pub mod server;
+mod uploads;
 
 use std::sync::Arc;
 
@@ -44,8 +47,10 @@ pub struct Service {
     /// Any `Host` is served, even without keys.
     pub any_host: bool,
     pub origins: Vec<HeaderValue>,
-    /// How long a client may send nothing in the middle of a request.
-    pub patience: std::time::Duration,
+    /// How long a client may send nothing in the middle of a request, or take nothing of an answer.
+    pub client_timeout: std::time::Duration,
+    /// Cancelled when the server begins to stop.
+    pub closing: tokio_util::sync::CancellationToken,
 }
 
 type App = axum::extract::State<Arc<Service>>;
@@ -62,9 +67,14 @@ struct Api;
 
 fn routes() -> (Router<Arc<Service>>, openapi::OpenApi) {
     let (router, mut api) = OpenApiRouter::with_openapi(Api::openapi())
-        .routes(routes!(datasets::create_dataset, datasets::list_datasets))
-        .routes(routes!(datasets::put_dataset, datasets::get_dataset, datasets::delete_dataset))
-        .routes(routes!(datasets::append_rows, datasets::get_dataset_rows))
+        .routes(routes!(uploads::create_dataset, datasets::list_datasets))
+        .routes(routes!(
+            uploads::put_dataset,
+            datasets::get_dataset,
+            datasets::change_dataset,
+            datasets::delete_dataset
+        ))
+        .routes(routes!(uploads::append_rows, datasets::get_dataset_rows))
         .routes(routes!(datasets::get_dataset_content))
         .routes(routes!(datasets::list_rejects))
         .routes(routes!(datasets::list_likely_keys))
@@ -90,7 +100,9 @@ fn routes() -> (Router<Arc<Service>>, openapi::OpenApi) {
         .content("application/problem+json", Content::new(Some(Ref::from_schema_name("Problem"))));
     let problem: RefOr<openapi::Response> = problem.build().into();
     for item in api.paths.paths.values_mut() {
-        for operation in [&mut item.get, &mut item.put, &mut item.post, &mut item.delete].into_iter().flatten() {
+        for operation in
+            [&mut item.get, &mut item.put, &mut item.post, &mut item.patch, &mut item.delete].into_iter().flatten()
+        {
             operation.responses.responses.extend(["4XX", "5XX"].map(|status| (status.into(), problem.clone())));
         }
     }
@@ -108,7 +120,7 @@ pub fn router(service: Arc<Service>) -> Router {
     let exposed = "location retry-after content-disposition content-length content-range accept-ranges etag joind-warnings x-request-id www-authenticate";
     let cors = CorsLayer::new()
         .allow_origin(AllowOrigin::list(service.origins.clone()))
-        .allow_methods([Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::DELETE])
+        .allow_methods([Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE])
         .allow_headers(AllowHeaders::mirror_request())
         .expose_headers(exposed.split(' ').map(HeaderName::from_static).collect::<Vec<_>>());
     let router = router

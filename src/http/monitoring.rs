@@ -1,5 +1,6 @@
 //! Logs, metrics and health.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use axum::extract::{MatchedPath, Request};
@@ -15,20 +16,26 @@ use prometheus_client::registry::Registry;
 use tracing::Instrument;
 
 use super::App;
+use crate::memory::Pool;
 use crate::model::{Code, Error, Result};
+use crate::storage::Store;
 
 type Labels = Vec<(&'static str, String)>;
 
 pub struct Metrics {
     requests: Family<Labels, Counter>,
     seconds: Family<Labels, Histogram, fn() -> Histogram>,
+    pools: Vec<Pool>,
+    store: Arc<Store>,
 }
 
-impl Default for Metrics {
-    fn default() -> Self {
+impl Metrics {
+    pub fn new(pools: Vec<Pool>, store: Arc<Store>) -> Self {
         Self {
             requests: Family::default(),
             seconds: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9))),
+            pools,
+            store,
         }
     }
 }
@@ -66,33 +73,31 @@ pub async fn get_health() -> &'static str {
 /// Whether the server takes work
 #[utoipa::path(get, path = "/readyz", tag = "monitoring", responses((status = 200, description = "Ready", body = String)))]
 pub async fn get_readiness(app: App) -> Result<&'static str> {
-    if app.jobs.closing.is_cancelled() {
+    if app.closing.is_cancelled() {
         return Err(Code::Unavailable.because("The server is stopping. Try again once it has started."));
     }
-    app.datasets.catalog.has_keys().await.map(|_| "ok\n")
+    // This asks the catalog.
+    app.access.is_open().await.map(|_| "ok\n")
 }
 
 /// Metrics for Prometheus
 #[utoipa::path(get, path = "/metrics", tag = "monitoring", responses((status = 200, description = "The metrics", body = String)))]
 pub async fn get_metrics(app: App) -> Result<Response> {
-    let (mut registry, engine, uploads) = (Registry::with_prefix("joind"), &app.datasets.engine, &app.datasets.uploads);
+    let mut registry = Registry::with_prefix("joind");
+    let in_all_pools = |bytes: fn(&Pool) -> usize| app.metrics.pools.iter().map(bytes).sum::<usize>() as i64;
     registry.register("http_requests", "Requests answered", app.metrics.requests.clone());
     registry.register("http_request_duration_seconds", "Time until the answer starts", app.metrics.seconds.clone());
-    registry.register("jobs_finished", "Jobs that have ended", app.jobs.outcomes.clone());
+    registry.register("jobs_finished", "Jobs that have ended", app.jobs.outcomes());
     for (name, help, value) in [
-        ("jobs_queued", "Jobs that wait", app.datasets.catalog.count_queued().await?),
-        ("jobs_running", "Jobs that run", app.jobs.running() as i64),
-        (
-            "memory_reserved_bytes",
-            "Memory that jobs and uploads have been given",
-            (engine.pool.used() + uploads.used()) as i64,
-        ),
-        ("memory_limit_bytes", "Memory that they can be given", (engine.pool.size + uploads.size) as i64),
-        ("storage_bytes", "Datasets, results and spill files", engine.store.quota.used() as i64),
+        ("jobs_queued", "Jobs that wait", app.jobs.count_queued().await?),
+        ("jobs_running", "Jobs that run", app.jobs.count_running() as i64),
+        ("memory_reserved_bytes", "Memory that jobs and uploads have been given", in_all_pools(Pool::used)),
+        ("memory_limit_bytes", "Memory that they can be given", in_all_pools(Pool::size)),
+        ("storage_bytes", "Datasets, results and spill files", app.metrics.store.quota().used() as i64),
     ] {
         registry.register(name, help, ConstGauge::new(value));
     }
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry).map_err(Error::internal)?;
-    Ok(([("content-type", "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
+    Ok(([("content-type", "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response())
 }

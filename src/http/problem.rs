@@ -14,11 +14,11 @@ const PROBLEM: &str = "application/problem+json";
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        if self.code() == Code::Internal {
+        if matches!(self.code(), Code::Internal | Code::StorageDamaged) {
             tracing::error!(error = %self, "request failed");
         }
         let advice = match self.code() {
-            Code::QueueFull | Code::JobNotFinished | Code::Unavailable => Some([(RETRY_AFTER, "1")]),
+            Code::QueueFull | Code::Busy | Code::JobNotFinished | Code::Unavailable => Some([(RETRY_AFTER, "1")]),
             Code::Unauthorized => Some([(WWW_AUTHENTICATE, "Bearer")]),
             _ => None,
         };

@@ -1,74 +1,80 @@
 //! What a job made: `/v1/jobs/{id}/result`, `/files`, `/rows`, `/report` and `/links`.
 
-use std::ops::Range;
+use std::ops::{Bound, Range};
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::Path;
-use axum::http::header::{ACCEPT_RANGES, CONTENT_LENGTH, CONTENT_RANGE, ETAG, IF_NONE_MATCH, IF_RANGE, RANGE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
+use axum_extra::TypedHeader;
+use axum_extra::headers::{
+    AcceptRanges, ContentLength, ContentRange, ETag, HeaderMapExt, IfNoneMatch, IfRange, Range as RangeHeader,
+};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::App;
-use super::answers::{self, FileBytes, Link, List, PageRequest, RowPage};
+use super::answers::{self, FileBytes, Link, List};
 use super::described::{Listing, Paging, Waiting};
+use super::pages::{PageRequest, RowPage};
 use super::params::Params;
 use crate::access::Caller;
 use crate::jobs::Download;
 use crate::model::report::Report;
-use crate::model::{Code, Result, limits};
+use crate::model::{Code, Error, Result, limits};
 
 #[derive(Serialize, ToSchema)]
-pub struct ResultFile {
+#[schema(as = ResultFile)]
+pub struct ResultFileView {
     path: String,
     rows: u64,
     bytes: u64,
 }
 
-/// The one range that a header asks for. Any other form of it is ignored, as RFC 9110 allows.
-fn range(header: &str, length: u64) -> Option<Range<u64>> {
-    match header.strip_prefix("bytes=")?.trim().split_once('-')? {
-        ("", last) => Some(length.saturating_sub(last.parse().ok()?)..length),
-        (start, "") => Some(start.parse().ok()?..length),
-        (start, end) => start
-            .parse()
-            .ok()
-            .zip(end.parse::<u64>().ok())
-            .filter(|(start, end)| start <= end)
-            .map(|(start, end)| start..length.min(end.saturating_add(1))),
+/// The one range that the headers ask for. Any other form of them is ignored, as RFC 9110 allows.
+fn asked_range(headers: &HeaderMap, etag: &ETag, length: u64) -> Option<Range<u64>> {
+    if headers.typed_get::<IfRange>().is_some_and(|known| known.is_modified(Some(etag), None)) {
+        return None;
+    }
+    // Given the true length, the library would drop a suffix that is longer than the file, which means all of it.
+    let ranges: Vec<_> = headers.typed_get::<RangeHeader>()?.satisfiable_ranges(u64::MAX).collect();
+    match ranges[..] {
+        [(Bound::Included(start), Bound::Included(last))] if start <= last => {
+            Some(start..length.min(last.saturating_add(1)))
+        }
+        [(Bound::Included(start), Bound::Unbounded)] if start > u64::MAX / 2 => {
+            Some(length.saturating_sub(u64::MAX - start)..length)
+        }
+        [(Bound::Included(start), Bound::Unbounded)] => Some(start..length),
+        _ => None,
     }
 }
 
-fn send(download: &Download, headers: &HeaderMap) -> Response {
-    let (tag, length, text) = (format!("\"{}\"", download.tag), download.length, |name| {
-        headers.get(name).and_then(|value| value.to_str().ok())
-    });
-    if text(IF_NONE_MATCH).is_some_and(|tags| tags == "*" || tags.contains(&tag)) {
-        return (StatusCode::NOT_MODIFIED, [(ETAG, tag)]).into_response();
+async fn send(download: Download, headers: &HeaderMap) -> Result<Response> {
+    let etag: ETag = format!("\"{}\"", download.etag).parse().map_err(Error::internal)?;
+    if headers.typed_get::<IfNoneMatch>().is_some_and(|known| !known.precondition_passes(&etag)) {
+        return Ok((StatusCode::NOT_MODIFIED, TypedHeader(etag)).into_response());
     }
-    let asked = text(RANGE)
-        .filter(|_| text(IF_RANGE).is_none_or(|known| known == tag))
-        .and_then(|header| range(header, length));
-    if asked.as_ref().is_some_and(Range::is_empty) {
-        let error =
-            Code::RangeNotSatisfiable.because(format!("The file has {length} bytes. Ask for a range within them."));
-        return ([(CONTENT_RANGE, format!("bytes */{length}"))], error).into_response();
-    }
-    let partial =
-        asked.as_ref().map(|range| [(CONTENT_RANGE, format!("bytes {}-{}/{length}", range.start, range.end - 1))]);
-    let (status, range) = asked.map_or((StatusCode::OK, 0..length), |range| (StatusCode::PARTIAL_CONTENT, range));
-    let own = [(ETAG, tag), (ACCEPT_RANGES, "bytes".into()), (CONTENT_LENGTH, (range.end - range.start).to_string())];
-    (
-        status,
+    let length = download.length;
+    let (status, range, content_range) = match asked_range(headers, &etag, length) {
+        None => (StatusCode::OK, 0..length, None),
+        Some(range) if range.is_empty() => {
+            let error =
+                Code::RangeNotSatisfiable.because(format!("The file has {length} bytes. Ask for a range within them."));
+            return Ok((TypedHeader(ContentRange::unsatisfied_bytes(length)), error).into_response());
+        }
+        Some(range) => (StatusCode::PARTIAL_CONTENT, range.clone(), ContentRange::bytes(range, length).ok()),
+    };
+    let described = (
         answers::attachment(&download.name, download.media_type),
-        own,
-        partial,
-        Body::from_stream(download.bytes(range)),
-    )
-        .into_response()
+        TypedHeader(etag),
+        TypedHeader(AcceptRanges::bytes()),
+        TypedHeader(ContentLength(range.end - range.start)),
+        content_range.map(TypedHeader),
+    );
+    Ok((status, described, Body::from_stream(download.chunks(range).await?)).into_response())
 }
 
 /// Download a job's result
@@ -85,24 +91,25 @@ pub async fn get_result(
     let wait = params.wait()?;
     params.finish()?;
     let job = app.jobs.get(&caller.workspace, &id, wait).await?;
-    Ok(send(&app.jobs.download(&job, None).await?, &headers))
+    send(app.jobs.download(&job, None).await?, &headers).await
 }
 
 /// List the files of a result
-#[utoipa::path(get, path = "/v1/jobs/{id}/files", tag = "results", params(("id" = String, Path), Listing), responses((status = 200, description = "A page", body = List<ResultFile>)))]
+#[utoipa::path(get, path = "/v1/jobs/{id}/files", tag = "results", params(("id" = String, Path), Listing), responses((status = 200, description = "A page", body = List<ResultFileView>)))]
 pub async fn list_result_files(
     app: App,
     caller: Extension<Caller>,
     Path(id): Path<String>,
     mut params: Params,
-) -> Result<Json<List<ResultFile>>> {
+) -> Result<Json<List<ResultFileView>>> {
     let (cursor, limit) = params.list(limits::PAGE_ROWS)?;
     params.finish()?;
-    let (products, _) = app.jobs.products(&app.jobs.get(&caller.workspace, &id, Duration::ZERO).await?).await?;
-    let (start, count) = (cursor.unwrap_or(0), products.files.len() as u64);
-    let files = products.files.into_iter().skip(start as usize).take(limit as usize);
+    let files = app.jobs.result_files(&app.jobs.get(&caller.workspace, &id, Duration::ZERO).await?).await?;
+    let start = cursor.unwrap_or(0);
+    let count = files.len() as u64;
+    let files = files.into_iter().skip(start as usize).take(limit as usize);
     let next = Some(start.saturating_add(limit.into())).filter(|next| *next < count);
-    Ok(List::of(files.map(|file| ResultFile { path: file.path, rows: file.rows, bytes: file.bytes }), next))
+    Ok(List::of(files.map(|file| ResultFileView { path: file.path, rows: file.rows, bytes: file.bytes }), next))
 }
 
 /// Download one file of a result
@@ -124,7 +131,7 @@ pub async fn get_result_file(
         Err(error) if error.code() == Code::NotFound => app.jobs.download(&job, as_listed).await?,
         found => found?,
     };
-    Ok(send(&download, &headers))
+    send(download, &headers).await
 }
 
 /// Page through the first 100,000 rows of a result
@@ -134,13 +141,10 @@ pub async fn get_result_rows(
     caller: Extension<Caller>,
     Path(id): Path<String>,
     params: Params,
-) -> Result<Json<RowPage>> {
-    let (page, job) = (PageRequest::new(params)?, app.jobs.get(&caller.workspace, &id, Duration::ZERO).await?);
-    let (products, _hold) = app.jobs.products(&job).await?;
-    let table = products.preview.unwrap_or_default();
-    let mut page = page.of(&app, &table, table.rows()).await?;
-    (page.total, page.available) = (job.result.map_or(0, |result| result.rows), Some(table.rows()));
-    Ok(Json(page))
+) -> Result<Response> {
+    let request = PageRequest::new(params)?;
+    let job = app.jobs.get(&caller.workspace, &id, Duration::ZERO).await?;
+    request.send(&app, app.jobs.preview(&job).await?, Some(job.result.map_or(0, |result| result.rows))).await
 }
 
 /// Get a job's match report

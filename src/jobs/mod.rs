@@ -1,9 +1,11 @@
-//! What can be done with jobs, free of HTTP: submitting, following and ending them, and getting at their results.
+//! What can be done with jobs, free of HTTP. This file submits, follows and cancels them.
 
-mod direct;
-mod pool;
+mod dispatch;
+pub mod one_call;
 mod results;
+mod run;
 mod saving;
+mod streaming;
 pub mod webhooks;
 
 use std::collections::HashMap;
@@ -17,20 +19,23 @@ use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-pub use self::direct::Streamed;
 pub use self::results::Download;
+pub use self::streaming::Streamed;
 use self::webhooks::Webhooks;
 use crate::access;
-use crate::catalog::{Catalog, Ending, Idempotency, Page};
-use crate::datasets::{Datasets, Held};
-use crate::engine::{self, Control};
-use crate::model::dataset::now;
+use crate::catalog::{Catalog, Ending, IdempotencyKey, Page, Settled};
+use crate::datasets::Datasets;
+use crate::engine::{self, Control, Engine};
+use crate::files::{Files, Held};
+use crate::memory::Pool;
+use crate::model::dataset::{Snapshot, now};
 use crate::model::error::quoted;
 use crate::model::job::{Job, JobInput, JoinRun, Status};
 use crate::model::plan::Plan;
+use crate::model::precondition::Precondition;
 use crate::model::spec::{EngineChoice, JobSpec};
 use crate::model::{Code, Result, limits, names, request};
-use crate::parallel::off_thread;
+use crate::parallel::{detached, off_thread};
 
 pub struct Settings {
     pub workers: usize,
@@ -40,108 +45,176 @@ pub struct Settings {
     pub result_ttl: Duration,
 }
 
-pub struct Jobs {
+/// What jobs work with.
+pub struct Resources {
+    pub catalog: Arc<Catalog>,
+    pub files: Arc<Files>,
     pub datasets: Arc<Datasets>,
+    pub engine: Arc<Engine>,
+    pub webhooks: Arc<Webhooks>,
+    pub pool: Pool,
+    /// Cancelled when the server begins to stop.
+    pub closing: CancellationToken,
+}
+
+/// Jobs that have ended, by status.
+pub type Outcomes = Family<[(&'static str, String); 1], Counter>;
+
+pub struct Jobs {
     catalog: Arc<Catalog>,
-    pub webhooks: Webhooks,
+    files: Arc<Files>,
+    datasets: Arc<Datasets>,
+    engine: Arc<Engine>,
+    webhooks: Arc<Webhooks>,
+    pool: Pool,
+    closing: CancellationToken,
     settings: Settings,
     running: parking_lot::Mutex<HashMap<Uuid, Arc<Control>>>,
     /// Held from claiming a job until it is in `running`, so that a cancel cannot fall between the two.
     claiming: tokio::sync::Mutex<()>,
-    queued: Notify,
+    /// Signalled when a job joins or leaves the queue.
+    queue_changed: Notify,
     ended: broadcast::Sender<Uuid>,
-    pub closing: CancellationToken,
-    /// Jobs that have ended, by status.
-    pub outcomes: Family<[(&'static str, String); 1], Counter>,
+    outcomes: Outcomes,
 }
 
 /// A checked job, whose inputs stay while this does.
-pub struct Prepared {
-    pub plan: Plan,
-    pub inputs: Vec<Arc<Held>>,
+struct Prepared {
+    plan: Plan,
+    inputs: Vec<Arc<Held<Snapshot>>>,
+}
+
+fn snapshots(inputs: &[Arc<Held<Snapshot>>]) -> Vec<Snapshot> {
+    inputs.iter().map(|held| Snapshot::clone(held)).collect()
 }
 
 impl Jobs {
-    pub fn new(datasets: Arc<Datasets>, webhooks: Webhooks, settings: Settings) -> Arc<Self> {
-        let (catalog, ended) = (datasets.catalog.clone(), broadcast::Sender::new(1024));
-        let (running, claiming, queued, closing, outcomes) = Default::default();
-        Arc::new(Self { datasets, catalog, webhooks, settings, running, claiming, queued, ended, closing, outcomes })
+    pub fn new(resources: Resources, settings: Settings) -> Arc<Self> {
+        /// A waiter that falls this far behind looks its job up again, which is harmless.
+        const ENDINGS_KEPT: usize = 1024;
+        let Resources { catalog, files, datasets, engine, webhooks, pool, closing } = resources;
+        Arc::new(Self {
+            catalog,
+            files,
+            datasets,
+            engine,
+            webhooks,
+            pool,
+            closing,
+            settings,
+            running: Default::default(),
+            claiming: Default::default(),
+            queue_changed: Notify::new(),
+            ended: broadcast::Sender::new(ENDINGS_KEPT),
+            outcomes: Outcomes::default(),
+        })
     }
 
-    pub fn running(&self) -> usize {
+    pub fn count_running(&self) -> usize {
         self.running.lock().len()
     }
 
-    /// Checks all that can be checked without reading rows. `given` are datasets that go before stored ones.
-    pub async fn prepare(&self, workspace: &str, spec: &JobSpec, given: &[Arc<Held>]) -> Result<Prepared> {
+    pub async fn count_queued(&self) -> Result<i64> {
+        self.catalog.count_queued().await
+    }
+
+    pub fn outcomes(&self) -> Outcomes {
+        self.outcomes.clone()
+    }
+
+    /// Checks all that can be checked without reading rows. `given` are tables that go before stored ones.
+    async fn prepare(&self, workspace: &str, spec: &JobSpec, given: &[Arc<Held<Snapshot>>]) -> Result<Prepared> {
         if spec.joins.len() >= limits::INPUTS {
             return Err(Code::TooLarge
                 .because("A job has at most 32 inputs. Join some first, with save_as.")
                 .at("/joins"));
         }
-        if spec.engine == EngineChoice::Cluster && self.datasets.engine.cluster.is_none() {
+        if spec.engine == EngineChoice::Cluster && !self.engine.has_cluster() {
             return Err(Code::InvalidJob
                 .because("This server has no cluster. Leave engine out, or start joind with --cluster.")
                 .at("/engine"));
         }
-        spec.webhook.iter().try_for_each(|url| self.webhooks.check(url).map(drop).map_err(|e| e.at("/webhook")))?;
-        let mut inputs: Vec<Arc<Held>> = Vec::new();
-        for (input, pointer) in spec.inputs() {
-            let known =
-                given.iter().chain(&inputs).find(|held| held.dataset.name.as_ref() == Some(&input.dataset)).cloned();
-            inputs.push(match known {
-                Some(held) => held,
-                None => self
-                    .datasets
-                    .require(workspace, &input.dataset, Code::UnknownDataset)
-                    .await
-                    .map_err(|e| e.at(pointer))?
-                    .into(),
-            });
+        if let Some(url) = &spec.webhook {
+            self.webhooks.check(url).map_err(|error| error.at("/webhook"))?;
         }
-        let (own, datasets) = (spec.clone(), inputs.iter().map(|held| held.dataset.clone()).collect::<Vec<_>>());
-        let plan = off_thread(move || engine::bind(&own, &datasets)).await?;
+        let mut inputs: Vec<Arc<Held<Snapshot>>> = Vec::new();
+        for (input, pointer) in spec.inputs() {
+            // A dataset that is named twice is read as it was at one moment.
+            let is_named = |held: &&Arc<Held<Snapshot>>| {
+                held.name.as_ref() == Some(&input.dataset) || names::as_id(&input.dataset) == Some(held.id)
+            };
+            let held = match given.iter().chain(&inputs).find(is_named) {
+                Some(held) => held.clone(),
+                None => {
+                    let found = self.datasets.snapshot(workspace, &input.dataset, Code::UnknownDataset).await;
+                    Arc::new(found.map_err(|error| error.at(&pointer))?)
+                }
+            };
+            let expected = Precondition::if_match(input.if_match).check(&input.dataset, held.etag.as_deref());
+            expected.map_err(|error| error.at(pointer + "/if_match"))?;
+            inputs.push(held);
+        }
+        let own_spec = spec.clone();
+        let own_inputs = snapshots(&inputs);
+        let plan = off_thread(move || engine::bind(&own_spec, &own_inputs)).await?;
         if let Some(save) = spec.save() {
-            self.check_saving(workspace, &save, &plan).await.map_err(|e| e.at("/save_as"))?;
+            self.check_saving(workspace, &save, &plan).await.map_err(|error| error.at("/save_as"))?;
         }
         Ok(Prepared { plan, inputs })
     }
 
     pub async fn plan(&self, workspace: &str, body: Value) -> Result<(Plan, Vec<JoinRun>)> {
         let plan = self.prepare(workspace, &request::typed(body)?, &[]).await?.plan;
-        let joins = self.datasets.engine.explain(&plan);
+        let joins = self.engine.explain(&plan)?;
         Ok((plan, joins))
     }
 
-    pub async fn submit(&self, workspace: &str, body: Value, idempotency_key: Option<String>) -> Result<Job> {
-        let sent = idempotency_key.map(|key| {
+    pub async fn submit(
+        self: &Arc<Self>,
+        workspace: String,
+        body: Value,
+        idempotency_key: Option<String>,
+    ) -> Result<Job> {
+        let key = idempotency_key.map(|key| {
             let mut sorted = body.clone();
             sorted.sort_all_objects();
-            Idempotency { key, digest: access::digest(sorted.to_string().as_bytes()) }
+            IdempotencyKey { key, digest: access::digest(sorted.to_string().as_bytes()) }
         });
-        if let Some(sent) = &sent
-            && let Some(job) = self.catalog.earlier_job(workspace, sent).await?
+        let prepared = async { self.prepare(&workspace, &request::typed(&body)?, &[]).await }.await;
+        // A repeat gets the first job, although that may have made its own conditions fail.
+        if let Some(key) = &key
+            && let Some(job) = self.catalog.earlier_job(&workspace, key).await?
         {
-            return Ok(self.live(job));
+            return Ok(self.with_live_figures(job));
         }
-        let Prepared { plan, inputs } = self.prepare(workspace, &request::typed(&body)?, &[]).await?;
+        let Prepared { plan, inputs } = prepared?;
+        let need = self.engine.need(&plan)?;
         let listed = plan.inputs.iter().map(|input| JobInput {
             alias: input.alias.clone(),
             dataset_id: input.dataset_id,
             rows: input.table.rows(),
         });
         let job = Job::queued(body, listed.collect(), plan.warnings);
-        let datasets: Vec<_> = inputs.iter().map(|held| held.dataset.clone()).collect();
-        let job = self.catalog.enqueue(workspace, job, &datasets, sent.as_ref(), self.settings.max_queued).await?;
-        tracing::info!(job = %job.id, "job accepted");
-        self.queued.notify_one();
-        Ok(job)
+        let this = self.clone();
+        // The inputs must stay held until the job names them, whatever the client does.
+        detached(async move {
+            let max_queued = this.settings.max_queued;
+            let job =
+                this.catalog.enqueue(&workspace, job, &snapshots(&inputs), need, key.as_ref(), max_queued).await?;
+            tracing::info!(job = %job.id, "job accepted");
+            this.queue_changed.notify_one();
+            Ok(job)
+        })
+        .await
     }
 
-    /// A job with the figures that only the running process has.
-    fn live(&self, mut job: Job) -> Job {
-        if let Some(control) = self.running.lock().get(&job.id).filter(|_| job.status == Status::Running) {
-            (job.progress, job.spilled_bytes) = (control.progress(), control.spilled());
+    /// Adds the figures that only the running process has.
+    fn with_live_figures(&self, mut job: Job) -> Job {
+        if job.status == Status::Running
+            && let Some(control) = self.running.lock().get(&job.id)
+        {
+            job.progress = control.progress();
+            job.spilled_bytes = control.spilled_bytes();
         }
         job
     }
@@ -149,12 +222,13 @@ impl Jobs {
     /// The job, once it has ended or `wait` has passed.
     pub async fn get(&self, workspace: &str, id: &str, wait: Duration) -> Result<Job> {
         let missing = || Code::NotFound.because(format!("There is no job {}. GET /v1/jobs lists them.", quoted(id)));
-        let (id, deadline) = (names::as_id(id).ok_or_else(missing)?, tokio::time::Instant::now() + wait);
+        let id = names::as_id(id).ok_or_else(missing)?;
+        let deadline = tokio::time::Instant::now() + wait;
         loop {
             let mut ended = self.ended.subscribe();
             let job = self.catalog.job(workspace, id).await?.ok_or_else(missing)?;
             if job.status.is_final() || tokio::time::Instant::now() >= deadline || self.closing.is_cancelled() {
-                return Ok(self.live(job));
+                return Ok(self.with_live_figures(job));
             }
             let its_end = async { while ended.recv().await.is_ok_and(|other| other != id) {} };
             _ = tokio::time::timeout_at(deadline, self.closing.run_until_cancelled(its_end)).await;
@@ -169,44 +243,55 @@ impl Jobs {
         limit: u32,
     ) -> Result<Page<Job>> {
         let page = self.catalog.jobs(workspace, status, cursor, limit).await?;
-        Ok(Page { items: page.items.into_iter().map(|job| self.live(job)).collect(), ..page })
+        Ok(Page { items: page.items.into_iter().map(|job| self.with_live_figures(job)).collect(), ..page })
     }
 
     fn finished(&self, job: Job, status: Status) -> Job {
         Job { status, finished_at: Some(now()), expires_at: Some(now() + self.settings.result_ttl), ..job }
     }
 
+    /// Stores a status other than success, which must work on a full disk too.
+    async fn settle_without_result(&self, workspace: &str, job: &Job) -> Result<()> {
+        let nothing = Ending::default();
+        let settled = self.catalog.even_if_full(|| self.catalog.settle(workspace, job, &nothing)).await?;
+        if settled == Settled::Stored && job.status.is_final() {
+            self.announce(job);
+        }
+        self.queue_changed.notify_one();
+        Ok(())
+    }
+
     fn announce(&self, job: &Job) {
         self.outcomes.get_or_create(&[("status", names::word(job.status))]).inc();
-        tracing::info!(job = %job.id, status = names::word(job.status), code = job.error.as_ref().map(|e| names::word(e.code)), "job ended");
+        let code = job.error.as_ref().map(|error| names::word(error.code));
+        tracing::info!(job = %job.id, status = names::word(job.status), code, "job ended");
         _ = self.ended.send(job.id);
-        if job.spec["webhook"].is_string() {
-            self.webhooks.due.notify_one();
+        if job.webhook().is_some() {
+            self.webhooks.note_due();
         }
     }
 
-    pub async fn cancel(&self, workspace: &str, id: &str) -> Result<Job> {
-        let _claiming = self.claiming.lock().await;
-        let job = self.get(workspace, id, Duration::ZERO).await?;
-        if job.status.is_final() {
-            return Ok(job);
-        }
-        let job = self.finished(job, Status::Cancelled);
-        self.catalog.settle(workspace, &job, &Ending::default()).await?;
-        self.running
-            .lock()
-            .get(&job.id)
-            .inspect(|control| control.stop(Code::NoResult.because("The job was cancelled.")));
-        let job = self.get(workspace, id, Duration::ZERO).await?;
-        if job.status == Status::Cancelled {
-            self.announce(&job);
-        }
-        Ok(job)
+    /// It takes effect also where its client hangs up.
+    pub async fn cancel(self: &Arc<Self>, workspace: String, id: String) -> Result<Job> {
+        let this = self.clone();
+        detached(async move {
+            let _claiming = this.claiming.lock().await;
+            let job = this.get(&workspace, &id, Duration::ZERO).await?;
+            if !job.status.is_final() {
+                this.settle_without_result(&workspace, &this.finished(job.clone(), Status::Cancelled)).await?;
+            }
+            if let Some(control) = this.running.lock().get(&job.id) {
+                control.stop().request(Code::NoResult.because("The job was cancelled."));
+            }
+            this.get(&workspace, &id, Duration::ZERO).await
+        })
+        .await
     }
 
-    pub async fn delete(&self, workspace: &str, id: &str) -> Result<()> {
-        self.catalog.delete_job(self.cancel(workspace, id).await?.id).await?;
-        self.datasets.collect().await;
+    pub async fn delete(self: &Arc<Self>, workspace: String, id: String) -> Result<()> {
+        let job = self.cancel(workspace, id).await?;
+        self.catalog.even_if_full(|| self.catalog.delete_job(job.id)).await?;
+        self.files.collect_now().await;
         Ok(())
     }
 }

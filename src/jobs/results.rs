@@ -1,40 +1,73 @@
 //! What a job that succeeded left behind.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use futures::Stream;
+use futures::StreamExt;
 
 use super::Jobs;
-use crate::model::dataset::now;
-use crate::model::job::{Job, Products, Status};
+use crate::files::Held;
+use crate::model::dataset::{Table, now};
+use crate::model::error::quoted;
+use crate::model::job::{Job, Products, ResultFile, Status};
 use crate::model::output::OutputSpec;
 use crate::model::report::Report;
-use crate::model::{Code, Error, Result, error::quoted, names, request};
+use crate::model::{Code, Error, Result, names, request};
 use crate::parallel::off_thread;
-use crate::storage::{Blob, Hold};
-
-const CHUNK_BYTES: u64 = 512 << 10;
+use crate::storage::result::ResultReader;
+use crate::transfer::Chunks;
+use crate::transfer::pacing::Pacer;
 
 /// A stored file, or a stretch of one.
 pub struct Download {
     pub name: String,
     pub media_type: &'static str,
     /// The same only for the same bytes.
-    pub tag: String,
+    pub etag: String,
     pub length: u64,
+    /// Where it starts in the stored file.
     offset: u64,
-    source: Arc<(Blob, Hold)>,
+    reader: Arc<Held<ResultReader>>,
+    job_label: String,
+}
+
+/// What is left of a download.
+struct Rest {
+    download: Download,
+    range: Range<u64>,
+    pacer: Pacer,
+}
+
+impl Rest {
+    async fn next(&mut self) -> Result<Option<bytes::Bytes>> {
+        if self.range.is_empty() {
+            return Ok(None);
+        }
+        let turn = self.pacer.next_turn().await;
+        let chunk =
+            self.range.start..self.range.end.min((self.range.start + 1).next_multiple_of(turn.max_bytes as u64));
+        self.range.start = chunk.end;
+        let reader = self.download.reader.clone();
+        match off_thread(move || reader.read(chunk)).await {
+            Ok(bytes) => Ok(Some(self.pacer.send(turn, bytes))),
+            Err(error) => {
+                let error = error.within(&self.download.job_label);
+                tracing::error!(%error, "a download failed");
+                Err(error)
+            }
+        }
+    }
 }
 
 impl Download {
-    pub fn bytes(&self, range: std::ops::Range<u64>) -> impl Stream<Item = Result<Bytes>> + use<> {
-        let (source, offset, end) = (self.source.clone(), self.offset, range.end);
-        let read = move |at: u64| {
-            let source = source.clone();
-            off_thread(move || source.0.read(offset + at, CHUNK_BYTES.min(end - at) as usize))
-        };
-        futures::StreamExt::buffered(futures::stream::iter(range.step_by(CHUNK_BYTES as usize).map(read)), 2)
+    /// The first chunk is read at once, so that a fault there is still an answer of its own.
+    pub async fn chunks(self, range: Range<u64>) -> Result<Chunks> {
+        let range = self.offset + range.start..self.offset + range.end;
+        let mut rest = Rest { download: self, range, pacer: Pacer::default() };
+        let first = rest.next().await?;
+        let others =
+            futures::stream::try_unfold(rest, async |mut rest| Ok(rest.next().await?.map(|chunk| (chunk, rest))));
+        Ok(futures::stream::iter(first.map(Ok)).chain(others).boxed())
     }
 }
 
@@ -59,54 +92,58 @@ fn no_file() -> Error {
 }
 
 impl Jobs {
-    pub async fn products(&self, job: &Job) -> Result<(Products, Hold)> {
+    async fn products(&self, job: &Job) -> Result<Held<Products>> {
         check_succeeded(job)?;
-        let _gate = self.datasets.gate.read().await;
-        let products = self.catalog.products(job.id).await?.ok_or_else(expired)?;
-        let hold = self.datasets.engine.store.holds.hold(products.stored_files());
-        if products.file.is_none() && products.preview.is_none() { Err(no_file()) } else { Ok((products, hold)) }
+        let found =
+            self.files.look_up(self.catalog.products(job), |products| products.stored_files().collect()).await?;
+        let products = found.ok_or_else(expired)?;
+        if products.result.is_none() && products.preview.is_none() { Err(no_file()) } else { Ok(products) }
+    }
+
+    pub async fn result_files(&self, job: &Job) -> Result<Vec<ResultFile>> {
+        Ok(self.products(job).await?.into_parts().0.files)
+    }
+
+    /// The rows that can be paged through.
+    pub async fn preview(&self, job: &Job) -> Result<Held<Table>> {
+        Ok(self.products(job).await?.map(|products| products.preview.unwrap_or_default()))
     }
 
     /// The whole result, or the file with this path in it.
     pub async fn download(&self, job: &Job, path: Option<&str>) -> Result<Download> {
-        let ((products, hold), store) = (self.products(job).await?, self.datasets.engine.store.clone());
-        let (file, output) = (
-            products.file.ok_or_else(no_file)?,
-            request::typed::<Option<OutputSpec>>(&job.spec["output"])?.unwrap_or_default(),
-        );
-        let source = Arc::new((off_thread(move || store.read(file)).await?, hold));
-        let Some(path) = path else {
-            let ((extension, media_type), length) =
-                (output.download_type(), job.result.as_ref().map_or(0, |result| result.bytes));
-            return Ok(Download {
-                name: format!("{}.{extension}", job.id),
-                media_type,
-                tag: file.to_string(),
-                length,
-                offset: 0,
-                source,
-            });
+        let (products, holds) = self.products(job).await?.into_parts();
+        let stored = products.result.ok_or_else(no_file)?;
+        let output = request::typed::<Option<OutputSpec>>(&job.spec["output"])?.unwrap_or_default();
+        let store = self.files.store().clone();
+        let reader =
+            off_thread(move || ResultReader::open(&store, stored)).await.map_err(|error| error.within(job.label()))?;
+        let (extension, media_type) = output.download_type();
+        let whole = Download {
+            name: format!("{}.{extension}", job.id),
+            media_type,
+            etag: stored.file.to_string(),
+            length: stored.bytes,
+            offset: 0,
+            reader: Arc::new(Held::new(reader, holds)),
+            job_label: job.label(),
         };
-        let part = products.files.iter().find(|part| part.path == path);
-        let part = part.ok_or_else(|| {
+        let Some(path) = path else { return Ok(whole) };
+        let part = products.files.iter().find(|part| part.path == path).ok_or_else(|| {
             Code::NotFound.because(format!("The result has no file {}. Its /files lists them.", quoted(path)))
         })?;
-        let name = path.rsplit('/').next().unwrap_or(path).into();
         Ok(Download {
-            name,
+            name: path.rsplit('/').next().unwrap_or(path).into(),
             media_type: output.file_type().1,
-            tag: format!("{file}-{}", part.offset),
+            etag: format!("{}-{}", stored.file, part.offset),
             length: part.bytes,
             offset: part.offset,
-            source,
+            ..whole
         })
     }
 
     pub async fn report(&self, job: &Job) -> Result<Report> {
         check_succeeded(job)?;
-        self.catalog
-            .report(job.id)
-            .await?
-            .ok_or_else(|| Code::NoResult.because("The job has no report. Submit it with \"report\": true."))
+        let none = || Code::NoResult.because("The job has no report. Submit it with \"report\": true.");
+        self.catalog.report(job).await?.ok_or_else(none)
     }
 }

@@ -3,55 +3,112 @@
 use std::sync::Arc;
 
 use super::Jobs;
-use crate::catalog::{Catalog, Expect, Saving};
-use crate::datasets::Held;
+use crate::catalog::{DatasetRow, DatasetWrite, Part, SegmentChange, Version};
+use crate::datasets::name_taken;
 use crate::engine::Control;
-use crate::model::Result;
-use crate::model::dataset::{Dataset, Table};
+use crate::files::Held;
+use crate::memory::Grant;
+use crate::model::dataset::{Dataset, Snapshot, Table};
 use crate::model::plan::Plan;
+use crate::model::precondition::Precondition;
 use crate::model::spec::{SaveAs, SaveMode};
+use crate::model::{Code, Result};
 use crate::parallel::off_thread;
-use crate::storage::Hold;
+
+/// A result that is to be saved.
+pub struct Saving {
+    pub save: SaveAs,
+    pub table: Table,
+    /// What the job read.
+    pub inputs: Vec<Snapshot>,
+    pub grant: Grant,
+    pub control: Arc<Control>,
+}
+
+impl Saving {
+    /// A job that replaces what it read would undo every write that came between.
+    fn check_inputs_unchanged(&self, current: Option<&Version>) -> Result<()> {
+        let name = &self.save.name;
+        let is_target = |input: &&Snapshot| {
+            input.name.as_ref() == Some(name) || current.is_some_and(|version| version.id == input.id.to_string())
+        };
+        let mut etags_read = self.inputs.iter().filter(is_target).filter_map(|input| input.etag.as_ref());
+        if etags_read.all(|etag| current.is_some_and(|version| version.etag == *etag)) {
+            return Ok(());
+        }
+        Err(Code::PreconditionFailed.because(format!(
+            "The dataset {name} was written after the job read it, and replacing it would undo that. Submit the job again."
+        )))
+    }
+}
 
 impl Jobs {
-    /// Refuses a job whose result could not be saved as things stand.
-    pub(super) async fn check_saving(&self, workspace: &str, save: &SaveAs, plan: &Plan) -> Result<()> {
-        match (self.datasets.find(workspace, &save.name).await?, save.mode) {
-            (None, _) | (_, SaveMode::Replace) => Ok(()),
-            (Some(_), SaveMode::Create) => Err(Catalog::name_taken(&save.name)),
-            (Some(mut held), _) => {
-                held.dataset.table.append(Table { columns: plan.columns(), segments: Vec::new() }).map(drop)
-            }
-        }
+    /// The dataset that has the name now, if the result may be saved there.
+    async fn save_target(&self, workspace: &str, save: &SaveAs) -> Result<Option<DatasetRow>> {
+        let current = self.catalog.dataset(workspace, &save.name).await?;
+        let etag = current.as_ref().map(|row| row.version.etag.as_str());
+        Precondition::if_match(save.if_match.clone())
+            .check(&save.name, etag)
+            .map_err(|error| error.at("/save_as/if_match"))?;
+        if save.mode == SaveMode::Create && current.is_some() { Err(name_taken(&save.name)) } else { Ok(current) }
     }
 
-    /// The dataset to store, and what keeps its files until it is.
-    pub(super) async fn saving(
-        &self,
-        workspace: &str,
-        save: &SaveAs,
-        result: &Table,
-        control: &Arc<Control>,
-    ) -> Result<(Saving, (Option<Held>, Vec<Hold>))> {
-        let grows = matches!(save.mode, SaveMode::Append | SaveMode::ReplaceMatching);
-        let Some(held) = self.datasets.find(workspace, &save.name).await?.filter(|_| grows) else {
-            let expect = match save.mode {
-                SaveMode::Create => Expect::Nothing,
-                SaveMode::Replace => Expect::Anything,
-                SaveMode::Append | SaveMode::ReplaceMatching => Expect::StillNothing,
-            };
-            return Ok((
-                Saving { dataset: Dataset::new(Some(save.name.clone()), result.clone()), expect },
-                (None, Vec::new()),
-            ));
-        };
-        let (mut dataset, mut holds) = (held.dataset.clone(), Vec::new());
-        if save.mode == SaveMode::ReplaceMatching {
-            let (engine, old, new, by, control) =
-                (self.datasets.engine.clone(), dataset.table, result.clone(), save.by.clone(), control.clone());
-            (dataset.table, holds) = off_thread(move || engine.without_matching(&old, &new, &by, &control)).await?;
+    /// Refuses a job whose result could not be saved as things stand.
+    pub(super) async fn check_saving(&self, workspace: &str, save: &SaveAs, plan: &Plan) -> Result<()> {
+        if let Some(row) = self.save_target(workspace, save).await?
+            && save.mode != SaveMode::Replace
+        {
+            Table::without_rows(row.decode()?.columns).append(Table::without_rows(plan.columns()))?;
         }
-        dataset.warnings = dataset.table.append(result.clone())?;
-        Ok((Saving { dataset, expect: Expect::Revision(held.revision) }, (Some(held), holds)))
+        Ok(())
+    }
+
+    pub(super) async fn work_out_saving(&self, workspace: &str, saving: &Saving) -> Result<Held<DatasetWrite>> {
+        let Saving { save, table, .. } = saving;
+        let current = self.save_target(workspace, save).await?;
+        let replaces = current.as_ref().map(|row| row.version.clone());
+        if save.mode == SaveMode::Replace {
+            saving.check_inputs_unchanged(replaces.as_ref())?;
+        }
+        let Some(row) = current.filter(|_| matches!(save.mode, SaveMode::Append | SaveMode::ReplaceMatching)) else {
+            let segments = SegmentChange { rows: table.segments.clone(), ..SegmentChange::default() };
+            let dataset = Dataset::new(Some(save.name.clone()), table);
+            return Ok(Held::new(DatasetWrite { dataset, replaces, segments }, Vec::new()));
+        };
+        let before = row.decode()?;
+        let (added, warnings) = self.datasets.fit_to(workspace, &before, table).await?;
+        let before = Dataset { warnings, ..before };
+        if save.mode == SaveMode::Append {
+            let dataset = before.followed_by(&added);
+            let segments = SegmentChange { rows: added.segments, ..SegmentChange::default() };
+            return Ok(Held::new(DatasetWrite { dataset, replaces, segments }, Vec::new()));
+        }
+        let kept = self.rows_to_keep(workspace, &row.version, saving).await?;
+        Ok(kept.map(|kept| {
+            let all = added.with_segments([kept.segments, added.segments.clone()].concat());
+            let dataset = before.refilled(&all);
+            DatasetWrite {
+                dataset,
+                replaces,
+                segments: SegmentChange { replaces_rows: true, rows: all.segments, rejects: Vec::new() },
+            }
+        }))
+    }
+
+    /// For `replace_matching`: the dataset's rows that the result does not replace.
+    async fn rows_to_keep(&self, workspace: &str, version: &Version, saving: &Saving) -> Result<Held<Table>> {
+        let Some(stored) = self.datasets.find_table(workspace, &version.id, Part::Rows).await? else {
+            // The version is gone, so the write will not be stored.
+            return Ok(Held::new(Table::default(), Vec::new()));
+        };
+        let ((_, old), mut holds) = stored.into_parts();
+        let engine = self.engine.clone();
+        let new = saving.table.clone();
+        let by = saving.save.by.clone();
+        let memory = saving.grant.bytes();
+        let control = saving.control.clone();
+        let (kept, new_holds) = off_thread(move || engine.without_matching(&old, &new, &by, memory, &control)).await?;
+        holds.extend(new_holds);
+        Ok(Held::new(kept, holds))
     }
 }

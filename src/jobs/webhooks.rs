@@ -8,9 +8,8 @@ use hmac::Mac;
 use tokio::sync::{Notify, Semaphore};
 use url::Url;
 
-use super::Jobs;
 use crate::access::{self, Access};
-use crate::catalog::Delivery;
+use crate::catalog::{Catalog, Delivery};
 use crate::model::error::quoted;
 use crate::model::{Code, Error, Result};
 
@@ -18,11 +17,14 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 /// Seconds to wait after each failed attempt.
 const DELAYS: [u64; 9] = [1, 2, 5, 30, 300, 1800, 7200, 18_000, 36_000];
 const AT_ONCE: usize = 32;
+/// How often deliveries that were put off are looked for.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct Webhooks {
     allowed: Vec<Url>,
     access: Arc<Access>,
-    pub(super) due: Notify,
+    catalog: Arc<Catalog>,
+    due: Notify,
 }
 
 /// Whether `url` has the prefix's scheme, host and port, and a path at or below the prefix's.
@@ -37,8 +39,12 @@ fn is_under(url: &Url, prefix: &Url) -> bool {
 }
 
 impl Webhooks {
-    pub fn new(allowed: Vec<Url>, access: Arc<Access>) -> Self {
-        Self { allowed, access, due: Notify::new() }
+    pub fn new(allowed: Vec<Url>, access: Arc<Access>, catalog: Arc<Catalog>) -> Arc<Self> {
+        Arc::new(Self { allowed, access, catalog, due: Notify::new() })
+    }
+
+    pub fn note_due(&self) {
+        self.due.notify_one();
     }
 
     pub fn check(&self, url: &str) -> Result<Url> {
@@ -69,40 +75,40 @@ impl Webhooks {
             .map(|answer| answer.status())
             .map_err(|e| Error::internal(e.without_url()))
     }
-}
 
-impl Jobs {
-    /// Posts what is due, until the server closes.
-    pub async fn deliver_webhooks(self: Arc<Self>) -> Result<()> {
-        if self.webhooks.allowed.is_empty() {
-            return Ok(());
+    /// Posts once, and notes when to post again, if at all.
+    async fn attempt(&self, client: &reqwest::Client, delivery: &Delivery) {
+        let answer = self.post(client, delivery).await;
+        let is_done = answer.as_ref().is_ok_and(|status| status.is_success() || *status == reqwest::StatusCode::GONE);
+        let answer = answer.map_or_else(|error| error.to_string(), |status| status.to_string());
+        tracing::info!(job = delivery.job, attempt = delivery.attempts, answer, "webhook posted");
+        let seconds = if is_done { None } else { DELAYS.get(delivery.attempts as usize - 1) };
+        // If this is not stored, the delivery's lease runs out and it is posted again.
+        _ = self.catalog.settle_delivery(&delivery.job, seconds.copied().map(Duration::from_secs)).await;
+    }
+
+    /// Posts what is due, until it is dropped.
+    pub async fn deliver(self: Arc<Self>) -> Result<()> {
+        if self.allowed.is_empty() {
+            return std::future::pending().await;
         }
         let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).no_proxy().timeout(TIMEOUT);
-        let (client, slots) = (client.build().map_err(Error::internal)?, Arc::new(Semaphore::new(AT_ONCE)));
-        while !self.closing.is_cancelled() {
-            for delivery in self
-                .catalog
-                .claim_deliveries(TIMEOUT + Duration::from_secs(1), slots.available_permits() as u32)
-                .await
-                .unwrap_or_default()
+        let client = client.build().map_err(Error::internal)?;
+        let slots = Arc::new(Semaphore::new(AT_ONCE));
+        let lease = TIMEOUT + Duration::from_secs(1);
+        loop {
+            for delivery in
+                self.catalog.claim_deliveries(lease, slots.available_permits() as u32).await.unwrap_or_default()
             {
-                let (this, client, slot) = (self.clone(), client.clone(), slots.clone().acquire_owned().await);
+                let this = self.clone();
+                let client = client.clone();
+                let slot = slots.clone().acquire_owned().await;
                 tokio::spawn(async move {
-                    let answer = this.webhooks.post(&client, &delivery).await;
-                    let done =
-                        answer.as_ref().is_ok_and(|status| status.is_success() || *status == reqwest::StatusCode::GONE);
-                    let answer = answer.map_or_else(|error| error.to_string(), |status| status.to_string());
-                    tracing::info!(job = delivery.job, attempt = delivery.attempts, answer, "webhook posted");
-                    let delay = DELAYS
-                        .get(delivery.attempts as usize - 1)
-                        .filter(|_| !done)
-                        .map(|seconds| Duration::from_secs(*seconds));
-                    _ = this.catalog.settle_delivery(&delivery.job, delay).await;
+                    this.attempt(&client, &delivery).await;
                     drop(slot);
                 });
             }
-            _ = tokio::time::timeout(Duration::from_millis(500), self.webhooks.due.notified()).await;
+            _ = tokio::time::timeout(POLL_INTERVAL, self.due.notified()).await;
         }
-        Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::bind_join::bind_join;
-use super::dataset::Dataset;
+use super::dataset::Snapshot;
 use super::error::quoted;
 use super::plan::{Checker, Input, Named, Plan, Source};
 use super::scope::Scope;
@@ -12,7 +12,7 @@ use super::spec::{JobSpec, Naming, OrderSpec, SaveMode, SelectSpec};
 use super::{Code, Error, Result, limits, names};
 
 /// `datasets` holds the dataset of each of the job's inputs, in order.
-pub fn bind(spec: &JobSpec, datasets: &[Dataset], checker: &dyn Checker) -> Result<Plan> {
+pub fn bind(spec: &JobSpec, datasets: &[Snapshot], checker: &dyn Checker) -> Result<Plan> {
     spec.output.check()?;
     let inputs = bind_inputs(spec, datasets, checker)?;
     let mut scope = Scope::of(0, &inputs[0]);
@@ -79,7 +79,7 @@ fn invalid(detail: impl Into<String>) -> Error {
     Code::InvalidJob.because(detail)
 }
 
-fn bind_inputs(spec: &JobSpec, datasets: &[Dataset], checker: &dyn Checker) -> Result<Vec<Input>> {
+fn bind_inputs(spec: &JobSpec, datasets: &[Snapshot], checker: &dyn Checker) -> Result<Vec<Input>> {
     let mut inputs: Vec<Input> = Vec::new();
     for (position, ((input, pointer), dataset)) in spec.inputs().into_iter().zip(datasets).enumerate() {
         let alias = input.alias.or_else(|| dataset.name.clone()).unwrap_or_else(|| format!("t{}", position + 1));

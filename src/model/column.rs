@@ -171,6 +171,18 @@ fn wider_fields(a: &Fields, b: &Fields) -> Option<Fields> {
     .collect()
 }
 
+/// The same type with microseconds wherever it has timestamps in nanoseconds.
+pub fn without_nanoseconds(data: &DataType) -> DataType {
+    let field =
+        |field: &Arc<Field>| Arc::new(Field::clone(field).with_data_type(without_nanoseconds(field.data_type())));
+    match data {
+        DataType::Timestamp(TimeUnit::Nanosecond, zone) => DataType::Timestamp(TimeUnit::Microsecond, zone.clone()),
+        DataType::List(item) => DataType::List(field(item)),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(field).collect()),
+        other => other.clone(),
+    }
+}
+
 /// The decimal type with these digits before and after the point, if it is within the limit.
 pub fn decimal(whole: usize, scale: usize) -> Option<DataType> {
     let precision = u8::try_from(whole + scale).ok().filter(|digits| *digits <= DECIMAL_DIGITS)?;

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::error::quoted;
 use super::read_options::ReadUsed;
-use super::{Code, Column, Kind, Result, Type, Warning, WarningCode, names};
+use super::{Code, Column, Error, Kind, Result, Type, Warning, WarningCode, names};
 
 /// The time as it is stored and shown.
 pub fn now() -> DateTime<Utc> {
@@ -31,44 +31,143 @@ pub struct Segment {
     pub file: Uuid,
     pub layout: Layout,
     pub rows: u64,
+    /// Of its blocks together.
     pub bytes: u64,
+    /// The bytes of the largest. Format 1 did not note it, and has 0.
+    #[serde(default)]
+    pub largest_block: u32,
     pub columns: Vec<Column>,
     pub nulls: Vec<u64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Table {
+    /// What a message about its files calls it, such as "The dataset orders".
+    #[serde(skip)]
+    pub label: String,
     pub columns: Vec<Column>,
     pub segments: Vec<Segment>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// What is known of a dataset without a look at its segments.
+#[derive(Clone, Debug)]
 pub struct Dataset {
     pub id: Uuid,
     pub name: Option<String>,
+    /// Every write makes a new one.
+    pub etag: String,
     pub created_at: DateTime<Utc>,
     pub expires_at: Option<DateTime<Utc>>,
-    pub table: Table,
-    /// Skipped rows, as a table of line, reason and text.
-    pub rejects: Table,
+    pub columns: Vec<Column>,
+    /// For each column.
+    pub nulls: Vec<u64>,
+    pub rows: u64,
+    pub bytes: u64,
+    pub rejected_rows: u64,
     pub read: ReadUsed,
     pub warnings: Vec<Warning>,
 }
 
+fn new_etag() -> String {
+    Uuid::new_v4().simple().to_string()
+}
+
 impl Dataset {
-    pub fn new(name: Option<String>, table: Table) -> Self {
-        let (rejects, read, warnings) = Default::default();
-        Self { id: Uuid::new_v4(), name, created_at: now(), expires_at: None, table, rejects, read, warnings }
+    pub fn new(name: Option<String>, table: &Table) -> Self {
+        Self {
+            id: Uuid::new_v4(),
+            name,
+            etag: new_etag(),
+            created_at: now(),
+            expires_at: None,
+            columns: table.columns.clone(),
+            nulls: table.nulls(),
+            rows: table.rows(),
+            bytes: table.bytes(),
+            rejected_rows: 0,
+            read: ReadUsed::default(),
+            warnings: Vec::new(),
+        }
     }
 
-    pub fn files(&self) -> impl Iterator<Item = Uuid> {
-        self.table.files().chain(self.rejects.files())
+    /// The start of its next version.
+    pub fn rewritten(self) -> Self {
+        Self { etag: new_etag(), ..self }
+    }
+
+    /// Its next version, in which `table` follows its rows. That has its columns, which may have become wider.
+    pub fn followed_by(self, table: &Table) -> Self {
+        Self {
+            columns: table.columns.clone(),
+            nulls: self.nulls.iter().zip(table.nulls()).map(|(before, more)| before + more).collect(),
+            rows: self.rows + table.rows(),
+            bytes: self.bytes + table.bytes(),
+            ..self.rewritten()
+        }
+    }
+
+    /// Its next version, in which `table` takes the place of its rows.
+    pub fn refilled(self, table: &Table) -> Self {
+        Self { nulls: vec![0; self.columns.len()], rows: 0, bytes: 0, ..self }.followed_by(table)
+    }
+}
+
+/// A dataset's rows as they were at one moment, which is what a job reads.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub id: Uuid,
+    pub name: Option<String>,
+    /// A file of a one-call join has none, nor has the input of a job that format 1 stored.
+    #[serde(default)]
+    pub etag: Option<String>,
+    pub table: Table,
+}
+
+impl Snapshot {
+    pub fn of(dataset: Dataset, table: Table) -> Self {
+        Self { id: dataset.id, name: dataset.name, etag: Some(dataset.etag), table }
+    }
+
+    /// Of a table that is no dataset's.
+    pub fn of_table(name: Option<String>, table: Table) -> Self {
+        Self { id: Uuid::new_v4(), name, etag: None, table }
+    }
+
+    /// Gives the tables their labels again, which are not stored.
+    pub fn labelled(mut snapshots: Vec<Self>) -> Vec<Self> {
+        for Self { id, name, table, .. } in &mut snapshots {
+            table.label = format!("The dataset {}", name.clone().unwrap_or_else(|| id.to_string()));
+        }
+        snapshots
     }
 }
 
 impl Table {
     pub fn of(segment: Segment) -> Self {
-        Self { columns: segment.columns.clone(), segments: vec![segment] }
+        Self { label: "The table".into(), columns: segment.columns.clone(), segments: vec![segment] }
+    }
+
+    pub fn without_rows(columns: Vec<Column>) -> Self {
+        Self { label: "The table".into(), columns, segments: Vec::new() }
+    }
+
+    pub fn with_segments(&self, segments: Vec<Segment>) -> Self {
+        Self { label: self.label.clone(), columns: self.columns.clone(), segments }
+    }
+
+    /// Those of the table of the rows that `on_bad_row=skip` left out.
+    pub fn columns_of_rejects() -> Vec<Column> {
+        let columns = [("line", DataType::Int64), ("reason", DataType::Utf8), ("text", DataType::Utf8)];
+        columns.map(|(name, data)| Column { name: name.into(), ty: Type::spelled(data) }).into()
+    }
+
+    /// Names the table in an error that is about its files.
+    pub fn blame(&self, error: Error) -> Error {
+        if error.code() == Code::StorageDamaged { error.within(&self.label) } else { error }
+    }
+
+    pub fn largest_block(&self) -> usize {
+        self.segments.iter().map(|segment| segment.largest_block as usize).max().unwrap_or(0)
     }
 
     pub fn rows(&self) -> u64 {

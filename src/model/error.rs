@@ -33,6 +33,7 @@ codes! {
     JobNotFinished 409 "The job has not finished",
     NoResult 409 "The job has no result",
     ResultExpired 410 "The result has expired",
+    PreconditionFailed 412 "The dataset is not as expected",
     TooLarge 413 "Too large",
     RangeNotSatisfiable 416 "The range is outside the file",
     EmptyFile 422 "The file is empty",
@@ -47,13 +48,15 @@ codes! {
     IncompatibleKeys 422 "The keys cannot be compared",
     InvalidExpression 422 "Invalid expression",
     InvalidJob 422 "Invalid job",
-    IdempotencyConflict 422 "The idempotency key was used for another job",
+    IdempotencyConflict 422 "The idempotency key was used for another request",
     ExpectationFailed 422 "An expectation failed",
     TooManyRows 422 "Too many rows",
     OutOfMemory 422 "Not enough memory",
     TimedOut 422 "The job took too long",
     QueueFull 429 "The queue is full",
+    Busy 429 "The server is busy",
     Internal 500 "Internal error",
+    StorageDamaged 500 "Stored data is damaged",
     Unavailable 503 "Not available now",
     StorageFull 507 "The storage is full",
 }
@@ -147,6 +150,14 @@ impl Error {
             .because(format!("The upload is larger than {limit}, uncompressed. Split it, or raise --max-upload."))
     }
 
+    /// `fault` goes on from "the stored file".
+    pub fn damaged_file(file: uuid::Uuid, fault: impl fmt::Display) -> Self {
+        Code::StorageDamaged.because(format!(
+            "The stored file {file} {fault}. Restore it from a backup, or delete this and make it again. \
+             joind check names all that is damaged."
+        ))
+    }
+
     pub fn disk_full() -> Self {
         Code::StorageFull.because("The server's disk is full. Delete datasets or jobs, or make room, and try again.")
     }
@@ -159,6 +170,12 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        Self(Box::new(problem))
+    }
+}
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::error::Problem;
 use super::output::Format;
 use super::spec::{EngineChoice, Strategy};
-use super::{Column, Kind, Warning};
+use super::{Column, Error, Kind, Warning};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -26,7 +26,7 @@ impl Status {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Job {
     pub id: Uuid,
     pub status: Status,
@@ -75,6 +75,23 @@ impl Job {
             spilled_bytes: 0,
             result: None,
         }
+    }
+
+    /// What stands for a job whose stored form cannot be read.
+    pub fn unreadable(id: Uuid, cause: Error) -> Self {
+        let blank = Self { id, ..Self::queued(serde_json::Value::Null, Vec::new(), Vec::new()) };
+        let error = Some(*cause.within(blank.label()).0);
+        let unknown_time = DateTime::UNIX_EPOCH;
+        Self { status: Status::Failed, error, created_at: unknown_time, finished_at: Some(unknown_time), ..blank }
+    }
+
+    /// What messages call it.
+    pub fn label(&self) -> String {
+        format!("The job {}", self.id)
+    }
+
+    pub fn webhook(&self) -> Option<&str> {
+        self.spec["webhook"].as_str()
     }
 }
 
@@ -128,10 +145,18 @@ pub struct ResultFile {
     pub offset: u64,
 }
 
+/// The stored file that is downloaded as a job's result.
+#[derive(Clone, Copy, Debug)]
+pub struct StoredResult {
+    pub file: Uuid,
+    pub bytes: u64,
+    pub has_checksums: bool,
+}
+
 /// What a job that succeeded left in storage.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Products {
-    pub file: Option<Uuid>,
+    pub result: Option<StoredResult>,
     pub files: Vec<ResultFile>,
     /// The first rows, for paging.
     pub preview: Option<super::dataset::Table>,
@@ -139,6 +164,6 @@ pub struct Products {
 
 impl Products {
     pub fn stored_files(&self) -> impl Iterator<Item = Uuid> {
-        self.file.into_iter().chain(self.preview.iter().flat_map(|table| table.files()))
+        self.result.map(|result| result.file).into_iter().chain(self.preview.iter().flat_map(|table| table.files()))
     }
 }

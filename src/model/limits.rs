@@ -9,6 +9,8 @@ pub const EXPRESSION_TERMS: usize = 1_000;
 pub const INPUTS: usize = 32;
 pub const PARTITIONS: usize = 10_000;
 pub const REQUEST_BYTES: usize = 1 << 20;
+/// A job is stored and listed inside a few more levels, and readers of JSON stop at 128.
+pub const REQUEST_NESTING: usize = 100;
 pub const PAGE_ROWS: u64 = 10_000;
 /// Rows of a result that can be paged through.
 pub const PREVIEW_ROWS: u64 = 100_000;

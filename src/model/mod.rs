@@ -11,6 +11,7 @@ pub mod limits;
 pub mod names;
 pub mod output;
 pub mod plan;
+pub mod precondition;
 pub mod read_options;
 pub mod report;
 pub mod request;

@@ -58,6 +58,8 @@ pub struct ReadOptions {
     pub encoding: Option<&'static encoding_rs::Encoding>,
     pub skip_bad_rows: bool,
     pub sheet: Option<String>,
+    /// Any other count of rows is refused.
+    pub expect_rows: Option<u64>,
     /// The options as they were given.
     pub given: Vec<(String, String)>,
 }
@@ -67,7 +69,7 @@ const FOOTER_LINES: u64 = 10_000;
 
 impl ReadOptions {
     /// Each option's name and meaning.
-    pub const KNOWN: [(&str, &str); 16] = [
+    pub const KNOWN: [(&str, &str); 17] = [
         ("format", "csv, json, parquet, avro, arrow or xlsx. Default: from the content."),
         ("delimiter", "Any text, or tab or semicolon. Default: detected."),
         ("quote", "One character, or none. Default: \"."),
@@ -84,6 +86,7 @@ impl ReadOptions {
         ("encoding", "A WHATWG label, such as windows-1252. Default: UTF-8, or the byte-order mark's."),
         ("on_bad_row", "fail, or skip to keep bad rows under /rejects."),
         ("sheet", "The name of an xlsx sheet. Default: the first with data."),
+        ("expect_rows", "The count of rows. A file with any other count is refused."),
     ];
 
     /// Sets one option. Returns false where `name` is not a read option.
@@ -133,6 +136,7 @@ impl ReadOptions {
             ("on_bad_row", None) if value == "skip" || value == "fail" => self.skip_bad_rows = value == "skip",
             ("on_bad_row", None) => return Err(wrong("fail or skip")),
             ("sheet", None) => self.sheet = Some(value.into()),
+            ("expect_rows", None) => self.expect_rows = Some(count(name, value)?),
             _ => return Ok(false),
         }
         if self.delimiter.as_ref().zip(self.quote_char()).is_some_and(|(d, q)| self.quote.is_some() && d.contains(q)) {
@@ -150,7 +154,7 @@ impl ReadOptions {
     pub fn check_for(&self, format: InputFormat) -> Result<()> {
         use InputFormat::*;
         let applies = |name: &str| match name.split('.').next().unwrap_or(name) {
-            "format" | "on_bad_row" => true,
+            "format" | "on_bad_row" | "expect_rows" => true,
             "delimiter" | "quote" => format == Csv,
             "sheet" => format == Xlsx,
             "encoding" => matches!(format, Csv | Json),
@@ -199,6 +203,7 @@ impl ReadUsed {
                 "null" => options.nulls.clone().into(),
                 "columns" => options.columns.clone().into(),
                 "skip_footer" => options.skip_footer.into(),
+                "expect_rows" => options.expect_rows.into(),
                 "trim" => (!options.keep_spaces).into(),
                 "infer" => (!options.all_text).into(),
                 _ => value.as_str().into(),

@@ -4,13 +4,31 @@ use std::time::Duration;
 
 use serde::de::value::StrDeserializer;
 use serde::de::{DeserializeOwned, Deserializer};
+use serde_json::Value;
 use serde_path_to_error::Segment;
 
 use super::error::quoted;
-use super::{Code, Error, Result, names};
+use super::{Code, Error, Result, limits, names};
 
-pub fn json(body: &[u8]) -> Result<serde_json::Value> {
-    serde_json::from_slice(body).map_err(|e| Code::InvalidRequest.because(format!("The body is not valid JSON: {e}.")))
+pub fn json(body: &[u8]) -> Result<Value> {
+    let too_deep = || {
+        let limit = limits::REQUEST_NESTING;
+        Code::TooLarge.because(format!("The body is nested more than {limit} levels deep. Flatten it."))
+    };
+    match serde_json::from_slice(body) {
+        Ok(value) if depth(&value) > limits::REQUEST_NESTING => Err(too_deep()),
+        Ok(value) => Ok(value),
+        Err(error) if error.to_string().starts_with("recursion limit") => Err(too_deep()),
+        Err(error) => Err(Code::InvalidRequest.because(format!("The body is not valid JSON: {error}."))),
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
 }
 
 pub fn typed<'de, T: DeserializeOwned>(source: impl Deserializer<'de>) -> Result<T> {

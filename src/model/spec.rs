@@ -121,12 +121,18 @@ impl JobSpec {
     /// Every input, with the pointer to it.
     pub fn inputs(&self) -> Vec<(InputSpec, String)> {
         let first = match &self.from {
-            FromSpec::Name(dataset) => InputSpec { dataset: dataset.clone(), alias: None, filter: None },
+            FromSpec::Name(dataset) => {
+                InputSpec { dataset: dataset.clone(), alias: None, filter: None, if_match: None }
+            }
             FromSpec::Full(input) => input.clone(),
         };
         let joined = self.joins.iter().enumerate().map(|(n, join)| {
-            let input =
-                InputSpec { dataset: join.dataset.clone(), alias: join.alias.clone(), filter: join.filter.clone() };
+            let input = InputSpec {
+                dataset: join.dataset.clone(),
+                alias: join.alias.clone(),
+                filter: join.filter.clone(),
+                if_match: join.if_match.clone(),
+            };
             (input, format!("/joins/{n}"))
         });
         std::iter::once((first, "/from".into())).chain(joined).collect()
@@ -134,7 +140,7 @@ impl JobSpec {
 
     pub fn save(&self) -> Option<SaveAs> {
         self.save_as.clone().map(|save| match save {
-            SaveSpec::Name(name) => SaveAs { name, mode: SaveMode::Create, by: Vec::new() },
+            SaveSpec::Name(name) => SaveAs { name, mode: SaveMode::Create, by: Vec::new(), if_match: None },
             SaveSpec::Full(save) => save,
         })
     }
@@ -149,6 +155,8 @@ pub struct InputSpec {
     /// A SQL condition that applies before the join.
     #[serde(rename = "where")]
     pub filter: Option<String>,
+    /// The job is refused unless the dataset has this etag.
+    pub if_match: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -160,6 +168,8 @@ pub struct JoinSpec {
     /// A SQL condition that applies to this input before the join.
     #[serde(rename = "where")]
     pub filter: Option<String>,
+    /// The job is refused unless the dataset has this etag.
+    pub if_match: Option<String>,
     #[serde(default, rename = "type")]
     pub kind: JoinKind,
     pub on: Option<OnSpec>,
@@ -240,6 +250,8 @@ pub struct SaveAs {
     /// For replace_matching: the columns whose values name the rows to replace.
     #[serde(default)]
     pub by: Vec<String>,
+    /// The job fails unless the dataset has this etag, both now and when the result is saved.
+    pub if_match: Option<String>,
 }
 
 /// Defines enums of plain words, whose first is the default.

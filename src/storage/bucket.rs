@@ -3,33 +3,57 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
-use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::buffered::BufWriter;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{BackoffConfig, ClientConfigKey, ObjectStore, ObjectStoreExt, RetryConfig};
 use parking_lot::Mutex;
+use tokio::io::AsyncWriteExt;
 use tokio::runtime::Runtime;
 use uuid::Uuid;
 
-use super::read_at;
-use crate::model::{Code, Error, Result};
+use super::Listed;
+use super::blob::read_at;
+use crate::model::{Code, Error, Result, names};
+use crate::stop::Stop;
 
 /// A request is slow, so a reader that goes on from where it was gets this much at once.
 const WINDOW_BYTES: u64 = 4 << 20;
-/// Large enough that a file of a terabyte stays under S3's 10,000 parts.
-const PARTS: u64 = 9_000;
+/// S3 takes 10,000 parts, of at least 5 MiB each.
+const MAX_PARTS: u64 = 9_000;
+const MIN_PART_BYTES: u64 = 5 << 20;
+/// A request that stalls is given up after this, unless `AWS_TIMEOUT` says otherwise.
+const REQUEST_TIMEOUT: &str = "20s";
+/// Requests are tried again for this long. It must be longer than their timeout, or a stalled one never is.
+const RETRY_TIMEOUT: Duration = Duration::from_secs(60);
+const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+
+static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(Runtime::new);
+
+fn unavailable(cause: impl std::fmt::Display) -> Error {
+    Code::Unavailable
+        .because(format!("The bucket did not answer as it should: {cause}. Check --storage and the AWS variables."))
+}
 
 /// Waits for a request, from any thread.
-fn wait<T: Send + 'static>(request: impl Future<Output = object_store::Result<T>> + Send + 'static) -> Result<T> {
-    static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(Runtime::new);
-    let answer = futures::executor::block_on(RUNTIME.as_ref().map_err(Error::internal)?.spawn(request))
-        .map_err(Error::internal)?;
-    answer.map_err(|e| {
-        Code::Unavailable
-            .because(format!("The bucket did not answer as it should: {e}. Check --storage and the AWS variables."))
-    })
+fn wait<T: Send + 'static>(request: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    let task = RUNTIME.as_ref().map_err(Error::internal)?.spawn(request);
+    futures::executor::block_on(task).map_err(Error::internal)?
+}
+
+/// Gives `work` up once a stop is requested.
+async fn until_stopped<T>(stop: &Stop, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let mut work = std::pin::pin!(work);
+    loop {
+        stop.check()?;
+        if let Ok(done) = tokio::time::timeout(STOP_CHECK_INTERVAL, &mut work).await {
+            return done;
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -40,45 +64,65 @@ pub struct Bucket {
 
 impl Bucket {
     pub fn open(url: &str) -> Result<Self> {
-        let (name, prefix) = url["s3://".len()..].split_once('/').unwrap_or((&url["s3://".len()..], ""));
-        let retry = RetryConfig { retry_timeout: std::time::Duration::from_secs(30), ..RetryConfig::default() };
-        let store =
-            AmazonS3Builder::from_env().with_bucket_name(name).with_retry(retry).build().map_err(Error::internal)?;
-        Ok(Self { store: Arc::new(store), prefix: prefix.into() })
+        let address = url.trim_start_matches("s3://");
+        let (name, prefix) = address.split_once('/').unwrap_or((address, ""));
+        let backoff = BackoffConfig { max_backoff: Duration::from_secs(3), ..BackoffConfig::default() };
+        let retry = RetryConfig { backoff, max_retries: usize::MAX, retry_timeout: RETRY_TIMEOUT };
+        let timeout = std::env::var("AWS_TIMEOUT").unwrap_or(REQUEST_TIMEOUT.into());
+        let builder = AmazonS3Builder::from_env()
+            .with_bucket_name(name)
+            .with_retry(retry)
+            .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), timeout);
+        Ok(Self { store: Arc::new(builder.build().map_err(unavailable)?), prefix: prefix.into() })
     }
 
-    fn place(&self, file: Uuid) -> (Arc<AmazonS3>, Path) {
-        (self.store.clone(), self.prefix.clone().join(file.to_string()))
+    fn path(&self, file: Uuid) -> Path {
+        self.prefix.clone().join(file.to_string())
     }
 
     pub fn object(&self, file: Uuid) -> Object {
-        let (store, path) = self.place(file);
-        Object { store, path, windows: Mutex::default() }
+        Object { file, store: self.store.clone(), path: self.path(file), windows: Mutex::default() }
     }
 
-    pub fn upload(&self, id: Uuid, file: &File) -> Result<()> {
-        let ((store, path), length) = (self.place(id), file.metadata()?.len());
-        let size = (length / PARTS).max(8 << 20);
-        if length <= size {
-            let bytes = read_at(file, 0, length as usize)?;
-            return wait(async move { store.put(&path, bytes.into()).await.map(drop) });
-        }
-        let mut upload = wait(async move { store.put_multipart(&path).await })?;
-        let mut send =
-            |offset| wait(upload.put_part(read_at(file, offset, size.min(length - offset) as usize)?.into()));
-        let sent = (0..length).step_by(size as usize).try_for_each(&mut send);
-        let whole = sent.is_ok();
-        sent.and(wait(async move { if whole { upload.complete().await.map(drop) } else { upload.abort().await } }))
+    pub fn upload(&self, id: Uuid, file: &Arc<File>, stop: &Stop) -> Result<()> {
+        let length = file.metadata()?.len();
+        let part_bytes = (length / MAX_PARTS).max(MIN_PART_BYTES);
+        let mut writer =
+            BufWriter::with_capacity(self.store.clone(), self.path(id), part_bytes as usize).with_max_concurrency(1);
+        let file = file.clone();
+        let stop = stop.clone();
+        wait(async move {
+            let send = async {
+                for offset in (0..length).step_by(part_bytes as usize) {
+                    let part = tokio::task::block_in_place(|| {
+                        read_at(&file, offset, part_bytes.min(length - offset) as usize)
+                    })?;
+                    writer.put(part.into()).await.map_err(unavailable)?;
+                }
+                Ok(())
+            };
+            if let Err(error) = until_stopped(&stop, send).await {
+                // Parts that are not taken back stay in the bucket, unseen. No one has to wait for that.
+                tokio::spawn(async move { writer.abort().await });
+                return Err(error);
+            }
+            // The last step cannot be taken back. If it is not waited for, the next start finds the file a stray.
+            let finish = tokio::spawn(async move { writer.shutdown().await.map_err(unavailable) });
+            until_stopped(&stop, async { finish.await.map_err(Error::internal)? }).await
+        })
     }
 
     /// Returns the size that the file had.
     pub fn remove(&self, file: Uuid) -> Result<u64> {
-        let (store, path) = self.place(file);
+        let store = self.store.clone();
+        let path = self.path(file);
         wait(async move {
-            match store.head(&path).await {
-                Err(object_store::Error::NotFound { .. }) => Ok(0),
-                found => store.delete(&path).await.and(found).map(|found| found.size),
-            }
+            let size = match store.head(&path).await {
+                Err(object_store::Error::NotFound { .. }) => return Ok(0),
+                found => found.map_err(unavailable)?.size,
+            };
+            store.delete(&path).await.map_err(unavailable)?;
+            Ok(size)
         })
     }
 
@@ -86,44 +130,76 @@ impl Bucket {
     #[cfg(feature = "cluster")]
     pub fn erase(&self) -> Result<()> {
         let paths = self.store.list(Some(&self.prefix)).map_ok(|object| object.location);
-        wait(self.store.delete_stream(Box::pin(paths)).try_for_each(|_| std::future::ready(Ok(()))))
+        let deleted = self.store.delete_stream(Box::pin(paths));
+        wait(deleted.map_err(unavailable).try_for_each(|_| std::future::ready(Ok(()))))
     }
 
-    pub fn list(&self) -> Result<Vec<(Uuid, u64)>> {
-        let found: Vec<_> = wait(self.store.list(Some(&self.prefix)).try_collect())?;
-        Ok(found.iter().filter_map(|object| Some((object.location.filename()?.parse().ok()?, object.size))).collect())
+    pub fn list(&self) -> Result<Vec<Listed>> {
+        let listed = |object: object_store::ObjectMeta| {
+            let file = object.location.filename().and_then(names::as_id);
+            std::future::ready(Ok(file.map(|file| Listed { file, bytes: object.size })))
+        };
+        wait(self.store.list(Some(&self.prefix)).map_err(unavailable).try_filter_map(listed).try_collect())
+    }
+}
+
+/// A stretch of an object that was fetched.
+struct Window {
+    start: u64,
+    bytes: Bytes,
+}
+
+impl Window {
+    fn end(&self) -> u64 {
+        self.start + self.bytes.len() as u64
     }
 }
 
 pub struct Object {
+    file: Uuid,
     store: Arc<AmazonS3>,
     path: Path,
-    /// The last few stretches that were fetched, each with its offset.
-    windows: Mutex<VecDeque<(u64, Bytes)>>,
+    /// The last two, newest first: threads read a little out of order.
+    windows: Mutex<VecDeque<Window>>,
+}
+
+fn explain(file: Uuid, error: object_store::Error) -> Error {
+    match error {
+        object_store::Error::NotFound { .. } => Error::damaged_file(file, "is missing"),
+        other => unavailable(other),
+    }
 }
 
 impl Object {
     pub fn len(&self) -> Result<u64> {
-        let (store, path) = (self.store.clone(), self.path.clone());
-        wait(async move { Ok(store.head(&path).await?.size) })
+        let Self { file, .. } = *self;
+        let store = self.store.clone();
+        let path = self.path.clone();
+        wait(async move { Ok(store.head(&path).await.map_err(|error| explain(file, error))?.size) })
+    }
+
+    fn fetch(&self, start: u64, end: u64) -> Result<Window> {
+        let Self { file, .. } = *self;
+        let store = self.store.clone();
+        let path = self.path.clone();
+        let bytes =
+            wait(async move { store.get_range(&path, start..end).await.map_err(|error| explain(file, error)) })?;
+        Ok(Window { start, bytes })
     }
 
     pub fn read(&self, offset: u64, length: usize) -> Result<Bytes> {
-        let (mut windows, end) = (self.windows.lock(), offset + length as u64);
-        if !windows.iter().any(|(start, bytes)| *start <= offset && end <= start + bytes.len() as u64) {
-            let goes_on = windows
-                .iter()
-                .any(|(start, bytes)| (*start..=start + bytes.len() as u64 + WINDOW_BYTES / 4).contains(&offset));
-            let (store, path) = (self.store.clone(), self.path.clone());
-            let range = offset..if goes_on { end.max(offset + WINDOW_BYTES) } else { end.max(offset + 1) };
-            windows.push_front((offset, wait(async move { store.get_range(&path, range).await })?));
+        let end = offset + length as u64;
+        let covers = |window: &&Window| window.start <= offset && end <= window.end();
+        let mut windows = self.windows.lock();
+        if !windows.iter().any(|window| covers(&window)) {
+            let goes_on =
+                windows.iter().any(|window| (window.start..=window.end() + WINDOW_BYTES / 4).contains(&offset));
+            let least_length = if goes_on { WINDOW_BYTES } else { 1 };
+            windows.push_front(self.fetch(offset, end.max(offset + least_length))?);
             windows.truncate(2);
         }
-        let found = windows
-            .iter()
-            .find_map(|(start, bytes)| bytes.get(offset.checked_sub(*start)? as usize..(end - start) as usize));
-        found
-            .map(Bytes::copy_from_slice)
-            .ok_or_else(|| Error::internal(format_args!("the stored file {} is cut short", self.path)))
+        let window = windows.iter().find(covers).ok_or_else(|| Error::damaged_file(self.file, "is cut short"))?;
+        // A copy, so that a few rows do not keep the whole window alive.
+        Ok(Bytes::copy_from_slice(&window.bytes[(offset - window.start) as usize..][..length]))
     }
 }

@@ -1,26 +1,29 @@
-//! Keeps files from being removed while this process uses them.
+//! Which files this process is using.
 
 use std::collections::{HashMap, HashSet};
+use std::fs::File;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
 use uuid::Uuid;
+
+use super::quota::Charge;
 
 #[derive(Default)]
 pub struct Holds {
     state: Mutex<State>,
-    /// Signalled when a file that may be unwanted is let go.
-    pub released: Notify,
 }
 
 #[derive(Default)]
 struct State {
     held: HashMap<Uuid, usize>,
-    /// Files that perhaps no row names.
-    suspects: HashSet<Uuid>,
+    /// Files that this process published, and of which it is not yet known whether the catalog names them.
+    fresh: HashSet<Uuid>,
+    /// Files without a name, each of which ends with its last hold.
+    transient: HashMap<Uuid, (Arc<File>, Charge)>,
 }
 
+/// Keeps some files for as long as it lives.
 pub struct Hold {
     holds: Arc<Holds>,
     files: Vec<Uuid>,
@@ -28,33 +31,62 @@ pub struct Hold {
 
 impl Holds {
     pub fn hold(self: &Arc<Self>, files: impl IntoIterator<Item = Uuid>) -> Hold {
-        let (files, mut state) = (Vec::from_iter(files), self.state.lock());
-        files.iter().for_each(|file| *state.held.entry(*file).or_default() += 1);
+        let files = Vec::from_iter(files);
+        let mut state = self.state.lock();
+        for file in &files {
+            *state.held.entry(*file).or_default() += 1;
+        }
         Hold { holds: self.clone(), files }
     }
 
-    /// Notes files that perhaps no row names: new ones, and those whose row has gone.
-    pub fn suspect(&self, files: impl IntoIterator<Item = Uuid>) {
-        self.state.lock().suspects.extend(files);
+    pub fn is_held(&self, file: Uuid) -> bool {
+        self.state.lock().held.contains_key(&file)
     }
 
-    /// Takes the suspects that no one holds.
-    pub fn take_free(&self) -> Vec<Uuid> {
-        let State { held, suspects } = &mut *self.state.lock();
-        suspects.extract_if(|file| !held.contains_key(file)).collect()
+    pub(super) fn hold_fresh(self: &Arc<Self>, file: Uuid) -> Hold {
+        let hold = self.hold([file]);
+        self.state.lock().fresh.insert(file);
+        hold
+    }
+
+    pub fn fresh_files(&self) -> Vec<Uuid> {
+        self.state.lock().fresh.iter().copied().collect()
+    }
+
+    /// These are now named by the catalog, or removed.
+    pub fn forget_fresh(&self, files: &[Uuid]) {
+        let mut state = self.state.lock();
+        for file in files {
+            state.fresh.remove(file);
+        }
+    }
+
+    pub(super) fn hold_transient(self: &Arc<Self>, id: Uuid, file: Arc<File>, charge: Charge) -> Hold {
+        let hold = self.hold([id]);
+        self.state.lock().transient.insert(id, (file, charge));
+        hold
+    }
+
+    pub(super) fn transient_file(&self, id: Uuid) -> Option<Arc<File>> {
+        self.state.lock().transient.get(&id).map(|(file, _)| file.clone())
     }
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
+        let mut ended = Vec::new();
         let mut state = self.holds.state.lock();
         for file in &self.files {
-            let count = state.held.remove(file).unwrap_or(1) - 1;
-            if count > 0 {
-                state.held.insert(*file, count);
-            } else if state.suspects.contains(file) {
-                self.holds.released.notify_one();
+            match state.held.get_mut(file) {
+                Some(count @ 2..) => *count -= 1,
+                _ => {
+                    state.held.remove(file);
+                    ended.extend(state.transient.remove(file));
+                }
             }
         }
+        // Closing a large file takes a while, so the lock goes first.
+        drop(state);
+        drop(ended);
     }
 }

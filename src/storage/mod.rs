@@ -1,144 +1,170 @@
 //! Files that never change once they are published: the segments of datasets, and results.
 //!
-//! A file is staged, synced and published, and only then does a row in the catalog name it. A file that no
-//! row names and no one holds is removed.
+//! This module writes, reads and removes files. When a file is to be removed is for `files` to say.
 
+mod blob;
 mod bucket;
 mod holds;
 #[cfg(feature = "cluster")]
 pub mod parts;
 mod quota;
+pub mod result;
+mod scratch;
 pub mod segment;
 mod staged;
 
-use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bytes::Bytes;
 use uuid::Uuid;
 
-use self::bucket::{Bucket, Object};
+use self::blob::Blob;
+use self::bucket::Bucket;
 pub use self::holds::{Hold, Holds};
-pub use self::quota::{Charge, Quota};
-pub use self::staged::Staged;
+pub use self::quota::Quota;
+pub use self::scratch::Scratch;
+pub use self::staged::Durability;
+use self::staged::{STAGED_EXTENSION, Staged};
 use crate::model::{Error, Result};
+
+/// The folder of the data directory that holds published files, unless other storage does.
+const FILES_FOLDER: &str = "files";
+/// The folder of files without a name, which are gone once they are closed, however the process ends.
+const TEMP_FOLDER: &str = "temp";
 
 pub struct Store {
     /// Where published files are, unless they are in the bucket.
-    files: PathBuf,
-    /// Spill files and uploads on their way. Emptied at start.
-    pub temp: PathBuf,
+    folder: PathBuf,
+    temp: PathBuf,
     bucket: Option<Bucket>,
-    pub quota: Arc<Quota>,
-    pub holds: Arc<Holds>,
+    quota: Arc<Quota>,
+    holds: Arc<Holds>,
 }
 
-/// A published file, open for reading.
-pub enum Blob {
-    File(File),
-    Object(Object),
+/// A published file, as a listing shows it.
+pub struct Listed {
+    pub file: Uuid,
+    pub bytes: u64,
 }
 
-impl Blob {
-    pub fn len(&self) -> Result<u64> {
-        match self {
-            Self::File(file) => Ok(file.metadata()?.len()),
-            Self::Object(object) => object.len(),
-        }
-    }
-
-    pub fn read(&self, offset: u64, length: usize) -> Result<Bytes> {
-        match self {
-            Self::File(file) => Ok(read_at(file, offset, length)?.into()),
-            Self::Object(object) => object.read(offset, length),
-        }
-    }
+/// The checksum of some stored bytes. `seed` ties it to their place, so that bytes from elsewhere do not pass.
+pub fn checksum(seed: u64, bytes: &[u8]) -> u64 {
+    twox_hash::XxHash3_64::oneshot_with_seed(seed, bytes)
 }
 
-/// Reads into fresh memory without clearing it first.
-pub fn read_at(file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(length);
-    while bytes.len() < length {
-        let at = offset + bytes.len() as u64;
-        if rustix::io::retry_on_intr(|| rustix::io::pread(file, rustix::buffer::spare_capacity(&mut bytes), at))? == 0 {
-            return Err(io::ErrorKind::UnexpectedEof.into());
+fn seed_of(file: Uuid) -> u64 {
+    let (high, low) = file.as_u64_pair();
+    high ^ low
+}
+
+fn published_in(folder: &Path) -> Result<Vec<Listed>> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if let Some(file) = entry.file_name().to_str().and_then(crate::model::names::as_id) {
+            found.push(Listed { file, bytes: entry.metadata()?.len() });
         }
     }
-    bytes.truncate(length);
-    Ok(bytes)
+    Ok(found)
+}
+
+/// Whether a data directory holds any dataset's or result's file.
+pub fn has_published_files(data_dir: &Path) -> bool {
+    published_in(&data_dir.join(FILES_FOLDER)).is_ok_and(|files| !files.is_empty())
 }
 
 impl Store {
     /// `shared` is a directory or an `s3://` address that takes the place of `data_dir` for published files.
     pub fn open(data_dir: &Path, shared: Option<&str>, limit: Option<u64>) -> Result<Arc<Self>> {
-        let (bucket, files) = match shared {
-            Some(url) if url.starts_with("s3://") => (Some(Bucket::open(url)?), data_dir.join("files")),
+        let (bucket, folder) = match shared {
+            Some(url) if url.starts_with("s3://") => (Some(Bucket::open(url)?), data_dir.join(FILES_FOLDER)),
             Some(path) => (None, path.into()),
-            None => (None, data_dir.join("files")),
+            None => (None, data_dir.join(FILES_FOLDER)),
         };
-        let temp = data_dir.join("temp");
-        for folder in [&files, &temp] {
-            fs::create_dir_all(folder)?;
-            folder.parent().map_or(Ok(()), |parent| File::open(parent)?.sync_all())?;
-        }
-        Ok(Arc::new(Self { files, temp, bucket, quota: Quota::new(limit), holds: Arc::default() }))
-    }
-
-    /// A new file. One that is not `durable` is never synced, and lasts only while it is held.
-    pub fn stage(self: &Arc<Self>, durable: bool) -> Result<Staged> {
-        Staged::new(self.clone(), durable)
-    }
-
-    /// A file without a name, which is gone once it is closed, however the process ends.
-    pub fn scratch(&self) -> Result<(File, Charge)> {
-        Ok((tempfile::tempfile_in(&self.temp)?, self.quota.charge()))
-    }
-
-    pub fn read(&self, file: Uuid) -> Result<Blob> {
-        match (
-            File::open(self.files.join(file.to_string())).or_else(|_| File::open(self.temp.join(file.to_string()))),
-            &self.bucket,
-        ) {
-            (Ok(file), _) => Ok(Blob::File(file)),
-            (Err(_), Some(bucket)) => Ok(Blob::Object(bucket.object(file))),
-            (Err(error), None) => {
-                Err(Error::internal(format_args!("the stored file {file} cannot be opened ({error})")))
+        let temp = data_dir.join(TEMP_FOLDER);
+        for missing in [&folder, &temp].into_iter().filter(|path| !path.exists()) {
+            fs::create_dir_all(missing)?;
+            if let Some(parent) = missing.parent() {
+                File::open(parent)?.sync_all()?;
             }
         }
+        Ok(Arc::new(Self { folder, temp, bucket, quota: Quota::new(limit), holds: Arc::default() }))
     }
 
-    pub fn remove(&self, file: Uuid) -> Result<()> {
-        for path in [&self.files, &self.temp].map(|folder| folder.join(file.to_string())) {
-            if let Ok(metadata) = fs::metadata(&path) {
+    pub fn temp_folder(&self) -> &Path {
+        &self.temp
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.bucket.is_some()
+    }
+
+    pub fn quota(&self) -> &Quota {
+        &self.quota
+    }
+
+    pub fn holds(&self) -> &Arc<Holds> {
+        &self.holds
+    }
+
+    pub fn scratch(&self) -> Result<Scratch> {
+        Ok(Scratch::new(tempfile::tempfile_in(&self.temp)?, self.quota.charge()))
+    }
+
+    fn path(&self, file: Uuid) -> PathBuf {
+        self.folder.join(file.to_string())
+    }
+
+    fn blob(&self, file: Uuid) -> Result<Blob> {
+        if let Some(transient) = self.holds.transient_file(file) {
+            return Ok(Blob::of_file(file, transient));
+        }
+        match (File::open(self.path(file)), &self.bucket) {
+            (Ok(opened), _) => Ok(Blob::of_file(file, Arc::new(opened))),
+            (Err(error), _) if error.kind() != ErrorKind::NotFound => Err(error.into()),
+            (Err(_), Some(bucket)) => Ok(Blob::of_object(file, bucket.object(file))),
+            (Err(_), None) => Err(Error::damaged_file(file, "is missing")),
+        }
+    }
+
+    pub fn exists(&self, file: Uuid) -> Result<bool> {
+        match self.blob(file).and_then(|blob| blob.len()) {
+            Err(error) if error.code() == crate::model::Code::StorageDamaged => Ok(false),
+            found => found.map(|_| true),
+        }
+    }
+
+    /// Returns the size that the file had, which is 0 if it was gone already.
+    pub fn remove(&self, file: Uuid) -> Result<u64> {
+        match fs::metadata(self.path(file)) {
+            Ok(metadata) => {
+                fs::remove_file(self.path(file))?;
+                Ok(metadata.len())
+            }
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
+            Err(_) => self.bucket.as_ref().map_or(Ok(0), |bucket| bucket.remove(file)),
+        }
+    }
+
+    pub fn list(&self) -> Result<Vec<Listed>> {
+        let mut found = published_in(&self.folder)?;
+        if let Some(bucket) = &self.bucket {
+            found.extend(bucket.list()?);
+        }
+        Ok(found)
+    }
+
+    /// Removes the files that an earlier process was still writing. Nothing may be staged meanwhile.
+    pub fn remove_staged(&self) -> Result<()> {
+        for entry in fs::read_dir(&self.folder)? {
+            let path = entry?.path();
+            let has_id = path.file_stem().and_then(|stem| crate::model::names::as_id(stem.to_str()?)).is_some();
+            if has_id && path.extension().is_some_and(|extension| extension == STAGED_EXTENSION) {
                 fs::remove_file(path)?;
-                self.quota.refund(metadata.len());
-                return Ok(());
             }
         }
-        self.bucket.as_ref().map_or(Ok(()), |bucket| bucket.remove(file).map(|size| self.quota.refund(size)))
-    }
-
-    /// Removes all files but those `named`, and counts the rest against the quota. Returns how many are left.
-    pub fn sweep(&self, named: &HashSet<Uuid>) -> Result<usize> {
-        fs::remove_dir_all(&self.temp)?;
-        fs::create_dir(&self.temp)?;
-        let mut found = self.bucket.as_ref().map_or(Ok(Vec::new()), Bucket::list)?;
-        for entry in fs::read_dir(&self.files)? {
-            let entry = entry?;
-            found.extend(
-                entry
-                    .file_name()
-                    .to_str()
-                    .and_then(|name| name.parse::<Uuid>().ok())
-                    .zip(Some(entry.metadata()?.len())),
-            );
-        }
-        self.quota.count(found.iter().map(|(_, size)| size).sum());
-        let (kept, stray): (Vec<_>, Vec<_>) = found.into_iter().partition(|(file, _)| named.contains(file));
-        stray.into_iter().try_for_each(|(file, _)| self.remove(file))?;
-        Ok(kept.len())
+        Ok(())
     }
 }

@@ -9,61 +9,82 @@ use std::thread::JoinHandle;
 use tempfile::TempPath;
 use uuid::Uuid;
 
-use super::{Charge, Hold, Store};
+use super::quota::Charge;
+use super::{Hold, Store};
 use crate::model::{Error, Result};
+use crate::stop::Stop;
 
+/// A staged file has this after its id, so that one that a crash left is never taken for a finished one.
+pub const STAGED_EXTENSION: &str = "staged";
 /// The disk is put to work after each this many bytes, so that little is left to wait for at the end.
 const SYNC_BYTES: u64 = 8 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Durability {
+    /// It is synced, and stays once the catalog names it.
+    Durable,
+    /// It is never synced, and lasts only while it is held.
+    Transient,
+}
 
 pub struct Staged {
     pub id: Uuid,
     pub length: u64,
-    pub(super) file: File,
+    pub file: Arc<File>,
     store: Arc<Store>,
-    path: TempPath,
+    durability: Durability,
+    /// It has a name only if it is to be published in a directory.
+    path: Option<TempPath>,
     charge: Charge,
-    durable: bool,
-    syncer: Option<(SyncSender<()>, JoinHandle<io::Result<()>>)>,
+    syncer: Option<Syncer>,
+}
+
+/// A thread that syncs a file while more is written to it.
+struct Syncer {
+    requests: SyncSender<()>,
+    thread: JoinHandle<io::Result<()>>,
+}
+
+impl Syncer {
+    fn start(file: Arc<File>) -> io::Result<Self> {
+        let (requests, received) = mpsc::sync_channel(1);
+        let thread = std::thread::Builder::new().spawn(move || received.iter().try_for_each(|()| file.sync_data()))?;
+        Ok(Self { requests, thread })
+    }
+
+    fn finish(self) -> Result<()> {
+        drop(self.requests);
+        Ok(self.thread.join().map_err(|_| Error::internal("a sync stopped"))??)
+    }
 }
 
 impl Staged {
-    pub(super) fn new(store: Arc<Store>, durable: bool) -> Result<Self> {
+    pub fn new(store: &Arc<Store>, durability: Durability) -> Result<Self> {
         let id = Uuid::new_v4();
-        let path = if durable && store.bucket.is_none() { &store.files } else { &store.temp }.join(id.to_string());
-        let (file, path) = (File::create_new(&path)?, TempPath::try_from_path(path)?);
-        Ok(Self { id, length: 0, file, path, charge: store.quota.charge(), store, durable, syncer: None })
+        let (file, path) = if durability == Durability::Durable && store.bucket.is_none() {
+            let path = store.path(id).with_extension(STAGED_EXTENSION);
+            (File::create_new(&path)?, Some(TempPath::try_from_path(path)?))
+        } else {
+            (tempfile::tempfile_in(&store.temp)?, None)
+        };
+        let charge = store.quota.charge();
+        Ok(Self { id, length: 0, file: Arc::new(file), store: store.clone(), durability, path, charge, syncer: None })
     }
 
-    fn sync_meanwhile(&mut self) -> io::Result<()> {
-        if self.syncer.is_none() {
-            let ((ask, asked), file) = (mpsc::sync_channel(1), self.file.try_clone()?);
-            self.syncer = Some((
-                ask,
-                std::thread::Builder::new().spawn(move || asked.iter().try_for_each(|()| file.sync_data()))?,
-            ));
+    /// Makes the file readable by its id, and if it is durable, safe.
+    pub fn publish(self, stop: &Stop) -> Result<Hold> {
+        if self.durability == Durability::Transient {
+            return Ok(self.store.holds.hold_transient(self.id, self.file, self.charge));
         }
-        // If a sync is waiting already, it covers these bytes too.
-        self.syncer.iter().for_each(|(ask, _)| _ = ask.try_send(()));
-        Ok(())
-    }
-
-    /// Makes the file safe and readable. It stays while it is held, or once a row of the catalog names it.
-    pub fn publish(mut self) -> Result<Hold> {
-        let hold = self.store.holds.hold([self.id]);
-        self.store.holds.suspect([self.id]);
-        match &self.store.bucket {
-            Some(bucket) if self.durable => bucket.upload(self.id, &self.file)?,
-            _ => {
-                if let Some((ask, syncer)) = self.syncer.take() {
-                    drop(ask);
-                    syncer.join().map_err(|_| Error::internal("a sync stopped"))??;
-                }
-                if self.durable {
-                    self.file.sync_all()?;
-                    File::open(&self.store.files)?.sync_all()?;
-                }
-                self.path.keep().map_err(|e| e.error)?;
-            }
+        let hold = self.store.holds.hold_fresh(self.id);
+        if let Some(bucket) = &self.store.bucket {
+            bucket.upload(self.id, &self.file, stop)?;
+        }
+        if let Some(path) = self.path {
+            self.syncer.map_or(Ok(()), Syncer::finish)?;
+            self.file.sync_all()?;
+            path.persist(self.store.path(self.id)).map_err(|failure| failure.error)?;
+            File::open(&self.store.folder)?.sync_all()?;
         }
         self.charge.keep();
         Ok(hold)
@@ -73,10 +94,12 @@ impl Staged {
 impl Write for Staged {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let before = self.charge.add(bytes.len() as u64)?;
-        self.file.write_all(bytes)?;
+        (&*self.file).write_all(bytes)?;
         self.length += bytes.len() as u64;
-        if self.durable && self.store.bucket.is_none() && before / SYNC_BYTES < self.length / SYNC_BYTES {
-            self.sync_meanwhile()?;
+        if self.path.is_some() && before / SYNC_BYTES < self.length / SYNC_BYTES {
+            let syncer = self.syncer.take().map_or_else(|| Syncer::start(self.file.clone()), Ok)?;
+            // If a sync is waiting already, it covers these bytes too.
+            _ = self.syncer.insert(syncer).requests.try_send(());
         }
         Ok(bytes.len())
     }

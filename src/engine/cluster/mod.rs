@@ -61,7 +61,7 @@ impl Cluster {
     pub fn run_job(
         &self,
         engine: &Engine,
-        (spec, inputs): (&JobSpec, &[Dataset]),
+        (spec, inputs): (&JobSpec, &[Snapshot]),
         plan: &Plan,
         control: &Control,
         targets: Targets,
@@ -84,7 +84,7 @@ impl Cluster {
             inputs: inputs.iter().map(|dataset| Dataset::new(dataset.name.clone(), dataset.table.clone())).collect(),
             storage: self.storage.clone(),
             parts_folder: parts::new_folder(&self.storage),
-            most_bytes: targets.most_bytes,
+            max_bytes: targets.max_bytes,
         };
         let done = self.make_parts(&order, plan, control).and_then(|(parts, figures)| {
             let store = engine.store.elsewhere(&order.parts_folder)?;

@@ -43,7 +43,7 @@ pub struct Order {
     pub inputs: Vec<Dataset>,
     pub storage: String,
     pub parts_folder: String,
-    pub most_bytes: u64,
+    pub max_bytes: u64,
 }
 
 /// What an executor gives each task.
@@ -221,7 +221,7 @@ impl Task<'_> {
             return Ok(());
         }
         // Rows on their way carry offsets and sort keys beside their text.
-        deliver::check_rows(self.plan, rows).and(deliver::check_bytes(bytes / 16, self.order.most_bytes))
+        deliver::check_rows(self.plan, rows).and(deliver::check_bytes(bytes / 16, self.order.max_bytes))
     }
 
     fn scatter(

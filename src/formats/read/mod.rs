@@ -155,7 +155,7 @@ impl Reader<'_> {
     /// A file on disk is measured by what it unpacks to, and not by its own size as well.
     fn spool(&mut self, source: &mut Sniffed) -> Result<File> {
         let mut file = self.sink.spool(source)?;
-        self.meter.refund(file.stream_position()?);
+        self.meter.refund(file.metadata()?.len());
         file.rewind()?;
         Ok(file)
     }
@@ -181,6 +181,14 @@ impl Reader<'_> {
         if let Some((count, line)) = self.rejected {
             let message = format!("{count} rows were skipped. The dataset's /rejects lists them, with the reasons.");
             self.warn(WarningCode::RowsRejected.because(message).on_line(line));
+        }
+        if let Some(expected) = self.options.expect_rows.filter(|expected| *expected != self.rows) {
+            let skipped = self.rejected.map_or(String::new(), |(count, _)| format!(" and {count} that were skipped"));
+            return Err(Code::BadFile.because(format!(
+                "The file has {} rows{skipped}, and expect_rows says {expected}. The header is no row. \
+                 Check that the export is whole, or correct expect_rows.",
+                self.rows
+            )));
         }
         if self.rows == 0 {
             self.warn(WarningCode::NoRows.because("The file has columns but no rows."));

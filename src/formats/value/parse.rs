@@ -79,7 +79,10 @@ pub fn parse<C: AsRef<[u8]>>(cells: impl ExactSizeIterator<Item = Option<C>>, da
         }
         Date32 => primitive::<Date32Type, C>(cells, data, |cell| Moment::read(cell)?.days),
         Time64(unit) | Timestamp(unit, _) => {
-            let ticks = |cell: &[u8]| (Moment::read(cell)?.total_nanos() / unit_nanos(*unit)).try_into().ok();
+            let ticks = |cell: &[u8]| {
+                let nanos = Moment::read(cell)?.total_nanos();
+                (nanos % unit_nanos(*unit) == 0).then(|| (nanos / unit_nanos(*unit)).try_into().ok())?
+            };
             cast(&primitive::<Int64Type, C>(cells, &Int64, ticks)?, data)
         }
         Boolean => Ok(Arc::new(each(cells, data, plain::boolean).collect::<Result<BooleanArray>>()?)),

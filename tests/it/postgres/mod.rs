@@ -84,8 +84,7 @@ struct Found {
 fn ask_joind(client: &Client, expressions: &mut [(&str, Found)], ids: &[usize]) {
     let filter = format!("id IN ({})", ids.iter().map(usize::to_string).collect::<Vec<_>>().join(", "));
     let select = expressions.iter().enumerate().map(|(n, (sql, _))| json!({"expr": sql, "as": n.to_string()}));
-    let spec =
-        json!({"from": {"dataset": "edges", "where": filter}, "select": Vec::from_iter(select), "output": {"format": "json"}});
+    let spec = json!({"from": {"dataset": "edges", "where": filter}, "select": Vec::from_iter(select), "output": {"format": "json"}});
     let job = client.call("POST", "/v1/jobs?wait=60", spec.to_string()).json();
     if job["status"] == "succeeded" {
         let rows: Vec<BTreeMap<usize, Box<RawValue>>> = serde_json::from_slice(&client.result(&job).body).unwrap();
@@ -124,7 +123,9 @@ fn is_same(expression: &str, theirs: &Row, own: &str) -> bool {
         _ if their_text == own_text => true,
         "double precision" => their_text.parse::<f64>().is_ok_and(|number| own_text.parse() == Ok(number)),
         "real" => their_text.parse::<f32>().is_ok_and(|number| own_text.parse() == Ok(number)),
-        "numeric" if their_text.len() > 38 && their_text.trim_end_matches('0') == own_text.trim_end_matches('0') => true,
+        "numeric" if their_text.len() > 38 && their_text.trim_end_matches('0') == own_text.trim_end_matches('0') => {
+            true
+        }
         "numeric"
             if is_inexact(expression)
                 && their_text.split_once('.').is_some_and(|(_, decimals)| decimals.len() > 16) =>

@@ -1,0 +1,115 @@
+//! The JSON that the catalog's rows hold. It is apart from what the API sends, so that each can change alone.
+//! A field that is added needs a default, since the rows of every released version must still decode.
+
+use chrono::{DateTime, Utc};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::model::dataset::{Dataset, Table};
+use crate::model::error::Problem;
+use crate::model::job::{Job, JobInput, JobResult, JoinRun, Products, ResultFile, Status, StoredResult};
+use crate::model::read_options::ReadUsed;
+use crate::model::spec::EngineChoice;
+use crate::model::{Code, Column, Error, Result, Warning};
+
+pub fn encode(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(Error::internal)
+}
+
+/// Bodies are fetched as bytes, since damage may have left them no text.
+pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    serde_json::from_slice(body).map_err(|cause| {
+        Code::StorageDamaged
+            .because(format!("Its entry in the catalog cannot be read ({cause}). Restore a backup, or delete it."))
+    })
+}
+
+/// Version 2 of `datasets.body`.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Dataset")]
+struct DatasetBody {
+    id: Uuid,
+    name: Option<String>,
+    etag: String,
+    created_at: DateTime<Utc>,
+    expires_at: Option<DateTime<Utc>>,
+    columns: Vec<Column>,
+    nulls: Vec<u64>,
+    rows: u64,
+    bytes: u64,
+    rejected_rows: u64,
+    read: ReadUsed,
+    warnings: Vec<Warning>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StoredDataset(#[serde(with = "DatasetBody")] pub Dataset);
+
+/// Version 1 of `datasets.body`.
+#[derive(Deserialize)]
+pub struct DatasetWithSegments {
+    pub id: Uuid,
+    pub name: Option<String>,
+    pub created_at: DateTime<Utc>,
+    pub expires_at: Option<DateTime<Utc>>,
+    pub table: Table,
+    pub rejects: Table,
+    pub read: ReadUsed,
+    pub warnings: Vec<Warning>,
+}
+
+/// `jobs.body`.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Job")]
+struct JobBody {
+    id: Uuid,
+    status: Status,
+    progress: f64,
+    attempts: u32,
+    spec: serde_json::Value,
+    error: Option<Problem>,
+    warnings: Vec<Warning>,
+    created_at: DateTime<Utc>,
+    started_at: Option<DateTime<Utc>>,
+    finished_at: Option<DateTime<Utc>>,
+    expires_at: Option<DateTime<Utc>>,
+    inputs: Vec<JobInput>,
+    engine: Option<EngineChoice>,
+    engine_reason: Option<String>,
+    joins: Vec<JoinRun>,
+    spilled_bytes: u64,
+    result: Option<JobResult>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StoredJob(#[serde(with = "JobBody")] pub Job);
+
+/// `jobs.products`.
+#[derive(Serialize, Deserialize)]
+pub struct StoredProducts {
+    file: Option<Uuid>,
+    /// The bytes of the file before its checksums. Version 1 has neither.
+    #[serde(default)]
+    checksummed_bytes: Option<u64>,
+    files: Vec<ResultFile>,
+    preview: Option<Table>,
+}
+
+impl StoredProducts {
+    pub fn of(products: &Products) -> Self {
+        Self {
+            file: products.result.map(|result| result.file),
+            checksummed_bytes: products.result.filter(|result| result.has_checksums).map(|result| result.bytes),
+            files: products.files.clone(),
+            preview: products.preview.clone(),
+        }
+    }
+
+    pub fn into_products(self, job: &Job) -> Products {
+        let bytes = self.checksummed_bytes.or(job.result.as_ref().map(|result| result.bytes)).unwrap_or(0);
+        let has_checksums = self.checksummed_bytes.is_some();
+        let result = self.file.map(|file| StoredResult { file, bytes, has_checksums });
+        Products { result, files: self.files, preview: self.preview }
+    }
+}

@@ -1,0 +1,95 @@
+//! Receives an upload and reads it, within the memory that uploads share.
+
+use std::io;
+
+use sha2::{Digest, Sha256};
+
+use super::Datasets;
+use super::ingest::{self, Ingested, Source};
+use crate::files::Held;
+use crate::formats::read::{BLOCK_BYTES, Limits};
+use crate::memory::{Grant, Need};
+use crate::model::Result;
+use crate::model::read_options::ReadOptions;
+use crate::parallel::{self, off_thread};
+use crate::stop::Stop;
+use crate::storage::Durability;
+use crate::transfer::Chunks;
+use crate::transfer::inbox::{Inbox, Received};
+
+/// A thread that reads has a few blocks in hand, each with an index of its cells.
+const THREAD_BYTES: usize = 16 * BLOCK_BYTES;
+/// A small file takes memory in proportion: its text, that index, and its rewritten form.
+const BYTES_PER_BYTE: u64 = 16;
+/// The least that any upload is counted as.
+const MIN_BYTES: usize = 64 << 10;
+/// One upload takes at most one part in this many of the pool, so that several run at once.
+const POOL_SHARE: usize = 4;
+
+/// A file on its way in.
+pub struct Upload {
+    pub chunks: Chunks,
+    pub options: ReadOptions,
+}
+
+impl Datasets {
+    fn upload_bytes(&self) -> usize {
+        (2 * THREAD_BYTES * parallel::cores()).min(self.pool.size() / POOL_SHARE)
+    }
+
+    /// Runs `work` on the file's bytes. They go into `hasher` too, which is returned with the result.
+    async fn with_source<T: Send + 'static>(
+        &self,
+        chunks: Chunks,
+        hasher: Option<Sha256>,
+        work: impl FnOnce(&mut Source, &Grant) -> Result<T> + Send + 'static,
+    ) -> Result<(T, Option<String>)> {
+        let most = self.upload_bytes();
+        let need = |length: Option<u64>| {
+            let in_proportion = length.map_or(u64::MAX, |length| length.saturating_mul(BYTES_PER_BYTE));
+            Need::exactly((in_proportion.min(most as u64) as usize).max(MIN_BYTES))
+        };
+        let inbox = Inbox { pool: &self.pool, store: self.files.store(), max_bytes: self.max_upload };
+        let Received { source, grant } = inbox.receive(chunks, need).await?;
+        let stop = Stop::default();
+        let _stop_on_drop = stop.on_drop();
+        off_thread(move || {
+            let mut source = Source { bytes: source, hasher, stop };
+            let made = work(&mut source, &grant)?;
+            Ok((made, source.hasher.map(|hasher| crate::access::digest(&hasher.finalize()))))
+        })
+        .await
+    }
+
+    /// Reads an upload into files that are not yet any dataset's.
+    pub(super) async fn ingest(
+        &self,
+        Upload { chunks, options }: Upload,
+        durability: Durability,
+        hasher: Option<Sha256>,
+    ) -> Result<(Held<Ingested>, Option<String>)> {
+        let store = self.files.store().clone();
+        let limits = Limits {
+            upload: self.max_upload,
+            memory: (self.pool.size() as u64).max(32 << 20),
+            threads: (self.upload_bytes() / THREAD_BYTES).clamp(1, parallel::cores()),
+            block_bytes: BLOCK_BYTES,
+        };
+        self.with_source(chunks, hasher, move |source, _| ingest::ingest(&store, source, &options, limits, durability))
+            .await
+    }
+
+    /// Reads an upload into files that last only while they are held.
+    pub async fn ingest_transient(&self, upload: Upload) -> Result<Held<Ingested>> {
+        Ok(self.ingest(upload, Durability::Transient, None).await?.0)
+    }
+
+    /// The digest that [`Self::ingest`] would give. Nothing is stored.
+    pub(super) async fn digest(&self, upload: Upload, hasher: Sha256) -> Result<String> {
+        let max_bytes = self.max_upload;
+        let read_all = move |source: &mut Source, _: &Grant| {
+            Ok(io::copy(&mut io::Read::take(source, max_bytes), &mut io::sink())?)
+        };
+        Ok(self.with_source(upload.chunks, Some(hasher), read_all).await?.1.unwrap_or_default())
+    }
+}

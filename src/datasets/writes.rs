@@ -1,0 +1,194 @@
+//! Making, changing and deleting datasets.
+//!
+//! A write is worked out from the dataset as it is, and worked out again if another write comes first. Its
+//! conditions are checked before its file is asked for, and once more each time that it is worked out.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+
+use super::ingest::Ingested;
+use super::{Datasets, Upload};
+use crate::catalog::{DatasetRow, DatasetWrite, IdempotencyKey, Receipt, SegmentChange};
+use crate::model::dataset::{Dataset, now};
+use crate::model::precondition::Precondition;
+use crate::model::{Code, Error, Result, names};
+use crate::parallel::detached;
+use crate::storage::Durability;
+
+/// What comes with an upload, beside its file.
+pub struct Terms {
+    pub workspace: String,
+    pub ttl: Option<Duration>,
+    pub precondition: Precondition,
+    pub idempotency_key: Option<String>,
+}
+
+/// For each, nothing leaves it as it is, and an inner nothing removes it.
+pub struct Changes {
+    pub name: Option<Option<String>>,
+    pub ttl: Option<Option<Duration>>,
+}
+
+#[derive(serde::Serialize)]
+enum Target {
+    New(Option<String>),
+    Replace(String),
+    Append(String),
+}
+
+pub fn name_taken(name: &str) -> Error {
+    Code::NameTaken.because(format!(
+        "A dataset is called {name} already. Choose another name, or replace it: PUT, or the mode replace."
+    ))
+}
+
+fn etag_of(row: Option<&DatasetRow>) -> Option<&str> {
+    row.map(|row| row.version.etag.as_str())
+}
+
+impl Datasets {
+    pub async fn create(self: &Arc<Self>, name: Option<String>, terms: Terms, upload: Upload) -> Result<Receipt> {
+        name.iter().try_for_each(|name| names::check(name, Code::InvalidRequest))?;
+        self.upload(Target::New(name), terms, upload).await
+    }
+
+    pub async fn replace(self: &Arc<Self>, name: String, terms: Terms, upload: Upload) -> Result<Receipt> {
+        names::check(&name, Code::InvalidRequest)?;
+        self.upload(Target::Replace(name), terms, upload).await
+    }
+
+    pub async fn append(self: &Arc<Self>, reference: String, terms: Terms, upload: Upload) -> Result<Receipt> {
+        self.upload(Target::Append(reference), terms, upload).await
+    }
+
+    /// The dataset that an upload would change, if the upload is allowed as things stand.
+    async fn current(&self, target: &Target, terms: &Terms) -> Result<Option<DatasetRow>> {
+        let (reference, row) = match target {
+            Target::New(None) => return terms.precondition.check("", None).map(|()| None),
+            Target::New(Some(name)) | Target::Replace(name) => {
+                (name, self.catalog.dataset(&terms.workspace, name).await?)
+            }
+            Target::Append(reference) => (reference, Some(self.row(&terms.workspace, reference).await?)),
+        };
+        terms.precondition.check(reference, etag_of(row.as_ref()))?;
+        if matches!(target, Target::New(_)) && row.is_some() { Err(name_taken(reference)) } else { Ok(row) }
+    }
+
+    async fn upload(self: &Arc<Self>, target: Target, terms: Terms, mut upload: Upload) -> Result<Receipt> {
+        let current = self.current(&target, &terms).await;
+        let mut hasher = None;
+        if let Some(key) = &terms.idempotency_key {
+            let mut options = upload.options.given.clone();
+            options.sort_by(|(a, _), (b, _)| a.cmp(b));
+            let request =
+                Sha256::new_with_prefix(serde_json::to_vec(&(&target, terms.ttl, options)).map_err(Error::internal)?);
+            // A repeat gets the first answer, although the first request has made its own conditions fail.
+            if self.catalog.has_receipt(&terms.workspace, key).await? {
+                let sent = IdempotencyKey { key: key.clone(), digest: self.digest(upload, request).await? };
+                let expired =
+                    || Code::IdempotencyConflict.because("This Idempotency-Key has just expired. Send it again.");
+                return self.catalog.receipt(&terms.workspace, &sent).await?.ok_or_else(expired);
+            }
+            hasher = Some(request);
+        }
+        if let (Some(row), Target::Append(_)) = (current?, &target) {
+            let known = row.decode()?.columns.into_iter().filter(|column| !column.ty.empty || column.ty.declared);
+            upload.options.inherited = known.map(|column| (column.name, column.ty.kind())).collect();
+        }
+        let (ingested, digest) = self.ingest(upload, Durability::Durable, hasher).await?;
+        let key = terms.idempotency_key.clone().zip(digest).map(|(key, digest)| IdempotencyKey { key, digest });
+        let this = self.clone();
+        // The files must stay held until the commit has ended, whatever the client does.
+        detached(async move { this.commit(&target, &terms, &ingested, key.as_ref()).await }).await
+    }
+
+    async fn commit(
+        &self,
+        target: &Target,
+        terms: &Terms,
+        ingested: &Ingested,
+        key: Option<&IdempotencyKey>,
+    ) -> Result<Receipt> {
+        loop {
+            let write = match (self.work_out(target, terms, ingested).await, key) {
+                (Ok(write), _) => write,
+                // The same request may have been sent twice at once.
+                (Err(error), Some(key)) => return self.catalog.receipt(&terms.workspace, key).await?.ok_or(error),
+                (Err(error), None) => return Err(error),
+            };
+            let Some(receipt) = self.catalog.write_dataset(&terms.workspace, write, key).await? else { continue };
+            match target {
+                Target::Append(_) => self.note_append(),
+                Target::Replace(_) if !receipt.is_new => self.files.collect_now().await,
+                _ => {}
+            }
+            return Ok(receipt);
+        }
+    }
+
+    async fn work_out(&self, target: &Target, terms: &Terms, ingested: &Ingested) -> Result<DatasetWrite> {
+        let current = self.current(target, terms).await?;
+        let (mut dataset, rows) = match (target, &current) {
+            (Target::Append(_), Some(row)) => {
+                let before = row.decode()?;
+                let (added, warnings) = self.fit_to(&terms.workspace, &before, &ingested.table).await?;
+                (Dataset { warnings, ..before.followed_by(&added) }, added.segments)
+            }
+            (Target::New(name), _) => (Dataset::new(name.clone(), &ingested.table), ingested.table.segments.clone()),
+            (Target::Replace(name) | Target::Append(name), _) => {
+                (Dataset::new(Some(name.clone()), &ingested.table), ingested.table.segments.clone())
+            }
+        };
+        dataset.warnings.splice(..0, ingested.warnings.iter().cloned());
+        dataset.read = ingested.read.clone();
+        dataset.rejected_rows += ingested.rejects.rows();
+        dataset.expires_at = terms.ttl.map(|ttl| now() + ttl).or(dataset.expires_at);
+        let segments = SegmentChange { replaces_rows: false, rows, rejects: ingested.rejects.segments.clone() };
+        Ok(DatasetWrite { dataset, replaces: current.map(|row| row.version), segments })
+    }
+
+    pub async fn change(
+        &self,
+        workspace: &str,
+        reference: &str,
+        precondition: &Precondition,
+        changes: &Changes,
+    ) -> Result<Dataset> {
+        loop {
+            let row = self.row(workspace, reference).await?;
+            precondition.check(reference, etag_of(Some(&row)))?;
+            let mut dataset = row.decode()?.rewritten();
+            if let Some(Some(name)) = &changes.name {
+                names::check(name, Code::InvalidRequest).map_err(|error| error.at("/name"))?;
+                if self.catalog.dataset(workspace, name).await?.is_some_and(|other| other.version.id != row.version.id)
+                {
+                    return Err(name_taken(name).at("/name"));
+                }
+            }
+            if let Some(name) = &changes.name {
+                dataset.name.clone_from(name);
+            }
+            if let Some(ttl) = changes.ttl {
+                dataset.expires_at = ttl.map(|ttl| now() + ttl);
+            }
+            let write = DatasetWrite { dataset, replaces: Some(row.version), segments: SegmentChange::default() };
+            if let Some(receipt) = self.catalog.write_dataset(workspace, write, None).await? {
+                return Ok(receipt.dataset);
+            }
+        }
+    }
+
+    /// It works on a full disk, and on a dataset that cannot be read.
+    pub async fn delete(&self, workspace: &str, reference: &str, precondition: &Precondition) -> Result<()> {
+        loop {
+            let row = self.row(workspace, reference).await?;
+            precondition.check(reference, etag_of(Some(&row)))?;
+            if self.catalog.even_if_full(|| self.catalog.delete_dataset(&row.version)).await? {
+                self.files.collect_now().await;
+                return Ok(());
+            }
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! The life of a stored file. Nothing else removes a published one.
+//!
+//! 1. It is **staged** under a name that marks it as unfinished. A crash leaves it to be removed at the next start.
+//! 2. It is **published**, and held by the work that made it until that has stored the row that names it.
+//! 3. It is **named** by datasets and jobs. Whoever reads it holds it, from the moment of looking it up.
+//! 4. It is **released** when the last of those goes, and removed once it is neither named nor held.
+//!
+//! A finished file that the catalog never knew is a **stray**. It may be all that is left of a commit whose log was
+//! lost, so it is set aside: it stays where it is for a stated time, and the log says so.
+
+use std::collections::HashSet;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Mutex, RwLock};
+use uuid::Uuid;
+
+use crate::catalog::Catalog;
+use crate::model::Result;
+use crate::parallel::off_thread;
+use crate::storage::{Hold, Store};
+
+/// So many missing files, and none that is there, mean that the storage is the wrong one.
+const SAMPLED_FILES: u32 = 100;
+
+pub struct Files {
+    catalog: Arc<Catalog>,
+    store: Arc<Store>,
+    stray_ttl: Duration,
+    /// Shared from looking a row up until its files are held. Exclusive while files are picked for removal, so
+    /// that "neither named nor held" is true of one moment.
+    gate: RwLock<()>,
+    /// Whether the storage has been listed. Locked while files are removed.
+    is_surveyed: Mutex<bool>,
+}
+
+/// Something whose files stay for as long as it does.
+pub struct Held<T> {
+    value: T,
+    holds: Vec<Hold>,
+}
+
+impl<T> Held<T> {
+    pub fn new(value: T, holds: Vec<Hold>) -> Self {
+        Self { value, holds }
+    }
+
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Held<U> {
+        Held { value: change(self.value), holds: self.holds }
+    }
+
+    pub fn into_parts(self) -> (T, Vec<Hold>) {
+        (self.value, self.holds)
+    }
+}
+
+impl<T> Deref for Held<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl Files {
+    /// Only the process that has locked the data directory may call this.
+    pub fn open(catalog: Arc<Catalog>, store: Arc<Store>, stray_ttl: Duration) -> Result<Self> {
+        store.remove_staged()?;
+        Ok(Self { catalog, store, stray_ttl, gate: RwLock::default(), is_surveyed: Mutex::default() })
+    }
+
+    pub fn store(&self) -> &Arc<Store> {
+        &self.store
+    }
+
+    /// Runs a lookup in the catalog, and holds the files that `files_of` finds in its answer.
+    pub async fn look_up<T>(
+        &self,
+        lookup: impl Future<Output = Result<Option<T>>>,
+        files_of: impl FnOnce(&T) -> Vec<Uuid>,
+    ) -> Result<Option<Held<T>>> {
+        let _gate = self.gate.read().await;
+        let Some(value) = lookup.await? else { return Ok(None) };
+        let hold = self.store.holds().hold(files_of(&value));
+        Ok(Some(Held::new(value, vec![hold])))
+    }
+
+    /// Whether the catalog names files, of which the storage has none.
+    pub async fn are_all_missing(&self) -> Result<bool> {
+        let named = self.catalog.some_named_files(SAMPLED_FILES).await?;
+        let store = self.store.clone();
+        off_thread(move || {
+            for file in &named {
+                if store.exists(*file)? {
+                    return Ok(false);
+                }
+            }
+            Ok(!named.is_empty())
+        })
+        .await
+    }
+
+    /// Counts the stored files against the quota, and sets strays aside. Nothing is removed until this is done.
+    async fn survey(&self) -> Result<()> {
+        let store = self.store.clone();
+        let mut listed = off_thread(move || store.list()).await?;
+        // What this process has published is counted already.
+        let fresh: HashSet<_> = self.store.holds().fresh_files().into_iter().collect();
+        listed.retain(|listed| !fresh.contains(&listed.file));
+        let known = self.catalog.known_files().await?;
+        let (kept, strays): (Vec<_>, Vec<_>) = listed.into_iter().partition(|listed| known.contains(&listed.file));
+        let stray_files: Vec<_> = strays.iter().map(|stray| stray.file).collect();
+        self.catalog.even_if_full(|| self.catalog.set_strays(&stray_files)).await?;
+        let kept_for = humantime::format_duration(self.stray_ttl).to_string();
+        for stray in strays {
+            tracing::warn!(file = %stray.file, bytes = stray.bytes, kept_for, "a file that the catalog does not name is set aside");
+        }
+        self.store.quota().count(kept.iter().map(|listed| listed.bytes).sum());
+        Ok(())
+    }
+
+    /// Removes the files that nothing needs. What it cannot remove now, a later call does.
+    pub async fn collect(&self) {
+        let mut is_surveyed = self.is_surveyed.lock().await;
+        let collected = async {
+            if !*is_surveyed {
+                self.survey().await?;
+                *is_surveyed = true;
+            }
+            self.remove_unneeded().await
+        };
+        if let Err(error) = collected.await {
+            tracing::warn!(%error, "unneeded files could not be removed");
+        }
+        self.catalog.refill_reserve().await;
+    }
+
+    /// For a request that has just let go of files. It waits for a disk, and not for a bucket.
+    pub async fn collect_now(&self) {
+        if !self.store.is_remote() {
+            self.collect().await;
+        }
+    }
+
+    async fn remove_unneeded(&self) -> Result<()> {
+        let holds = self.store.holds();
+        let released = self.catalog.released_files().await?;
+        let strays = self.catalog.strays_older_than(self.stray_ttl).await?;
+        let mut candidates = [released.as_slice(), &strays, &holds.fresh_files()].concat();
+        candidates.retain(|file| !holds.is_held(*file));
+        if candidates.is_empty() {
+            return Ok(());
+        }
+        let unneeded = {
+            let _gate = self.gate.write().await;
+            // Only work that holds a file can name it, so one that is not held stays unnamed if it is so now.
+            candidates.retain(|file| !holds.is_held(*file));
+            self.catalog.unnamed(&candidates).await?
+        };
+        let store = self.store.clone();
+        let strays = HashSet::<Uuid>::from_iter(strays);
+        let removed = off_thread(move || {
+            for file in &unneeded {
+                let bytes = store.remove(*file)?;
+                if strays.contains(file) {
+                    tracing::warn!(%file, bytes, "a file that was set aside is removed");
+                } else {
+                    store.quota().refund(bytes);
+                }
+            }
+            Ok(unneeded)
+        })
+        .await?;
+        holds.forget_fresh(&candidates);
+        self.catalog.even_if_full(|| self.catalog.forget_files(&removed)).await
+    }
+}

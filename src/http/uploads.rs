@@ -1,0 +1,103 @@
+//! The routes that take a file for a dataset.
+
+use axum::Extension;
+use axum::body::Body;
+use axum::extract::Path;
+use axum::http::header::{CONTENT_RANGE, CONTENT_TYPE, LOCATION};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum_extra::headers::{ContentLength, HeaderMapExt};
+
+use super::answers::FileBytes;
+use super::datasets::{DatasetView, shown};
+use super::described::Reading;
+use super::headers::{self, Conditions, Repeatable};
+use super::params::Params;
+use super::{App, Service, form};
+use crate::access::Caller;
+use crate::catalog::Receipt;
+use crate::datasets::{Terms, Upload};
+use crate::model::{Code, Error, Result, request};
+
+/// What the boundaries and headers of a form may add to its file.
+const FORM_FRAME_BYTES: u64 = 4096;
+
+/// Checks all that can be checked before the body is asked for.
+fn upload(
+    app: &Service,
+    caller: &Caller,
+    mut params: Params,
+    headers: &HeaderMap,
+    body: Body,
+) -> Result<(Terms, Upload)> {
+    if headers.contains_key(CONTENT_RANGE) {
+        return Err(Code::InvalidRequest.because(
+            "An upload cannot be resumed, so Content-Range is refused. Send the whole file, without curl's -C.",
+        ));
+    }
+    let terms = Terms {
+        workspace: caller.workspace.clone(),
+        ttl: params.take("ttl", request::duration)?,
+        precondition: headers::precondition(headers),
+        idempotency_key: headers::idempotency_key(headers)?,
+    };
+    let options = params.read_options()?;
+    options.format.map_or(Ok(()), |format| options.check_for(format))?;
+    let is_form = headers.get(CONTENT_TYPE).is_some_and(|media| media.as_bytes().starts_with(b"multipart/"));
+    let max_length = app.datasets.max_upload().saturating_add(if is_form { FORM_FRAME_BYTES } else { 0 });
+    if headers.typed_get().is_some_and(|ContentLength(length)| length > max_length) {
+        return Err(Error::upload_too_large(app.datasets.max_upload()));
+    }
+    Ok((terms, Upload { chunks: form::file(headers, body), options }))
+}
+
+fn stored(Receipt { dataset, is_new }: Receipt) -> Response {
+    let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
+    (status, [(LOCATION, format!("/v1/datasets/{}", dataset.id))], shown(dataset)).into_response()
+}
+
+/// Upload a file as a new dataset
+#[utoipa::path(post, path = "/v1/datasets", tag = "datasets", params(("name" = Option<String>, Query), Reading, Conditions, Repeatable),
+    request_body(content = FileBytes, content_type = "application/octet-stream"), responses((status = 201, description = "The dataset", body = DatasetView)))]
+pub async fn create_dataset(
+    app: App,
+    caller: Extension<Caller>,
+    mut params: Params,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response> {
+    let name = params.text("name")?;
+    let (terms, upload) = upload(&app, &caller, params, &headers, body)?;
+    app.datasets.create(name, terms, upload).await.map(stored)
+}
+
+/// Upload a file under a name, in the place of any dataset that has it
+#[utoipa::path(put, path = "/v1/datasets/{ref}", tag = "datasets", params(("ref" = String, Path, description = "The name", example = "users"), Reading, Conditions, Repeatable),
+    request_body(content = FileBytes, content_type = "application/octet-stream"),
+    responses((status = 201, description = "New", body = DatasetView), (status = 200, description = "Replaced, with a new id", body = DatasetView)))]
+pub async fn put_dataset(
+    app: App,
+    caller: Extension<Caller>,
+    Path(name): Path<String>,
+    params: Params,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response> {
+    let (terms, upload) = upload(&app, &caller, params, &headers, body)?;
+    app.datasets.replace(name, terms, upload).await.map(stored)
+}
+
+/// Append a file with the same columns, in any order
+#[utoipa::path(post, path = "/v1/datasets/{ref}/rows", tag = "datasets", params(("ref" = String, Path), Reading, Conditions, Repeatable),
+    request_body(content = FileBytes, content_type = "application/octet-stream"), responses((status = 200, description = "The dataset", body = DatasetView)))]
+pub async fn append_rows(
+    app: App,
+    caller: Extension<Caller>,
+    Path(name): Path<String>,
+    params: Params,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response> {
+    let (terms, upload) = upload(&app, &caller, params, &headers, body)?;
+    Ok(shown(app.datasets.append(name, terms, upload).await?.dataset))
+}

@@ -1,0 +1,169 @@
+//! A join of files that are given with it: fields and files come in any order, and nothing is kept.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Jobs, Streamed};
+use crate::datasets::Upload;
+use crate::files::Held;
+use crate::model::dataset::{Snapshot, Table};
+use crate::model::error::quoted;
+use crate::model::output::OutputSpec;
+use crate::model::read_options::ReadOptions;
+use crate::model::spec::{EngineChoice, JobSpec, JoinKind, JoinSpec, KeyPair, KeySide, KeySpec, OnSpec};
+use crate::model::{Code, Error, Result, Warning, limits, names, request};
+use crate::transfer::Chunks;
+
+const FIELDS: [&str; 5] = ["on", "type", "format", "spec", "keep_order"];
+
+#[derive(Default)]
+pub struct OneCall {
+    on: Vec<KeySpec>,
+    kind: Option<JoinKind>,
+    keep_order: Option<bool>,
+    spec: Option<JobSpec>,
+    output: Vec<(String, String)>,
+    /// For files that have not come yet.
+    options: BTreeMap<String, ReadOptions>,
+    files: Vec<Arc<Held<Snapshot>>>,
+    /// From reading the files.
+    warnings: Vec<Warning>,
+}
+
+fn invalid(detail: impl Into<String>) -> Error {
+    Code::InvalidRequest.because(detail)
+}
+
+/// `id`, or `dept_id=id`.
+fn key(text: &str) -> KeySpec {
+    let side = |name: &str| KeySide::Name(name.trim().into());
+    match text.split_once('=') {
+        Some((left, right)) => KeySpec::Full(KeyPair { left: side(left), right: side(right) }),
+        None => KeySpec::Name(text.trim().into()),
+    }
+}
+
+impl OneCall {
+    /// Whether the name is that of a field, and so no file's alias.
+    pub fn is_field(name: &str) -> bool {
+        FIELDS.contains(&name) || name.starts_with("output.")
+    }
+
+    fn aliases(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().filter_map(|held| held.name.as_deref())
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let unknown = |option: &str, known: &[(&str, &str)]| {
+            request::unknown_parameter(option, known.iter().map(|(name, _)| *name)).within(quoted(name))
+        };
+        match (name, name.split_once('.')) {
+            ("on", _) => self.on.extend(value.split(',').map(key)),
+            ("type", _) => self.kind = Some(request::choice(name, value)?),
+            ("keep_order", _) => self.keep_order = Some(request::flag(name, value)?),
+            ("spec", _) => self.spec = Some(request::typed(request::json(value.as_bytes())?)?),
+            (option @ "format", _) | (_, Some(("output", option))) => {
+                if !OutputSpec::default().set(option, value)? {
+                    return Err(unknown(option, &OutputSpec::KNOWN));
+                }
+                self.output.push((option.into(), value.into()));
+            }
+            (_, Some((alias, _))) if self.aliases().any(|known| known == alias) => {
+                return Err(invalid(format!("{} comes after its file. Put it before, or in the query.", quoted(name))));
+            }
+            (_, Some((alias, option))) => {
+                if !self.options.entry(alias.into()).or_default().set(option, value)? {
+                    return Err(unknown(option, &ReadOptions::KNOWN));
+                }
+            }
+            (_, None) => {
+                let unknown = request::unknown_parameter(name, FIELDS);
+                return Err(invalid(format!("{unknown} A file is sent as -F NAME=@FILE.")));
+            }
+        }
+        Ok(())
+    }
+
+    /// The job that `on` and `type` describe, or `spec`.
+    fn described_job(&self) -> Result<JobSpec> {
+        let on = (!self.on.is_empty()).then(|| OnSpec::Full(self.on.clone()));
+        let join = |alias: &str| JoinSpec {
+            dataset: alias.into(),
+            kind: self.kind.unwrap_or_default(),
+            on: on.clone(),
+            ..JoinSpec::default()
+        };
+        let describes_join = on.is_some() || self.kind.is_some();
+        match (&self.spec, self.aliases().next()) {
+            (Some(_), _) if describes_join => {
+                Err(invalid("spec holds the whole job. Put on and type in it, or leave it out."))
+            }
+            (Some(spec), _) => Ok(spec.clone()),
+            (None, Some(_)) if describes_join && self.files.len() == 1 => {
+                Err(invalid("A join needs two files. Send each as -F NAME=@FILE."))
+            }
+            (None, Some(first)) => {
+                Ok(JobSpec { joins: self.aliases().skip(1).map(join).collect(), ..JobSpec::reading(first) })
+            }
+            (None, None) => Err(invalid("The form has no file. Send each as -F NAME=@FILE.")),
+        }
+    }
+
+    fn job(&self) -> Result<JobSpec> {
+        if let Some(alias) = self.options.keys().next() {
+            let hint = names::suggest(alias, self.aliases());
+            return Err(invalid(format!("There are options for {}, but no such file. {hint}", quoted(alias))));
+        }
+        let mut spec = self.described_job()?;
+        let inputs = spec.inputs();
+        if let Some(unused) = self.aliases().find(|alias| inputs.iter().all(|(input, _)| input.dataset != *alias)) {
+            return Err(Code::InvalidJob.because(format!(
+                "spec does not use the file {unused}. Name it as a dataset there, or leave it out."
+            )));
+        }
+        if spec.save_as.is_some() || spec.webhook.is_some() || spec.report || spec.engine == EngineChoice::Cluster {
+            return Err(Code::InvalidJob
+                .because("This call keeps nothing, so save_as, webhook, report and the cluster need POST /v1/jobs."));
+        }
+        spec.keep_order = self.keep_order.or(spec.keep_order);
+        for (option, value) in &self.output {
+            spec.output.set(option, value)?;
+        }
+        Ok(spec)
+    }
+}
+
+impl Jobs {
+    /// Reads the next input of a call.
+    pub async fn add_file(&self, call: &mut OneCall, alias: String, chunks: Chunks) -> Result<()> {
+        names::check(&alias, Code::InvalidRequest)?;
+        if call.aliases().any(|known| known == alias) {
+            return Err(
+                Code::InvalidJob.because(format!("Two files are called {alias}. Give each part a name of its own."))
+            );
+        }
+        if call.files.len() == limits::INPUTS {
+            return Err(Code::TooLarge.because("A job has at most 32 inputs. Join some first."));
+        }
+        let upload = Upload { chunks, options: call.options.remove(&alias).unwrap_or_default() };
+        let ingested = self.datasets.ingest_transient(upload).await.map_err(|error| error.within(&alias))?;
+        call.warnings.extend_from_slice(&ingested.warnings);
+        let label = format!("The file {alias}");
+        call.files.push(Arc::new(ingested.map(|file| Snapshot::of_table(Some(alias), Table { label, ..file.table }))));
+        Ok(())
+    }
+
+    pub async fn join_files(self: &Arc<Self>, workspace: &str, call: OneCall) -> Result<Streamed> {
+        let prepared = self.prepare(workspace, &call.job()?, &call.files).await?;
+        let mut streamed =
+            self.stream(prepared, "joined".into(), self.settings.max_result).await.map_err(|mut error| {
+                // What is found while running is a fault of the job, and not of the request's size.
+                if error.code() == Code::TooLarge {
+                    error.0.status = 422;
+                }
+                error
+            })?;
+        streamed.warnings.splice(..0, call.warnings);
+        Ok(streamed)
+    }
+}

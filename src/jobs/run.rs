@@ -1,0 +1,219 @@
+//! One attempt at a job, from its claim to its stored end, and what follows an attempt that was cut short.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Jobs;
+use super::saving::Saving;
+use crate::catalog::{Claim, Ending, Settled};
+use crate::engine::{self, Control, Engine, Outcome, Targets};
+use crate::files::Held;
+use crate::memory::Grant;
+use crate::model::dataset::Snapshot;
+use crate::model::job::{ColumnInfo, Job, JobResult, Products, Status, StoredResult};
+use crate::model::output::Format;
+use crate::model::spec::JobSpec;
+use crate::model::{Code, Column, Error, Result, limits, request};
+use crate::parallel::off_thread;
+use crate::stop::Stop;
+use crate::storage::Store;
+use crate::storage::result::ResultWriter;
+
+pub const RETRY_PAUSE: Duration = Duration::from_millis(500);
+
+/// What a run made, in files that nothing names yet.
+struct Made {
+    columns: Vec<Column>,
+    outcome: Outcome,
+    result: Option<Held<StoredResult>>,
+}
+
+struct Attempt {
+    engine: Arc<Engine>,
+    store: Arc<Store>,
+    id: uuid::Uuid,
+    spec: JobSpec,
+    inputs: Vec<Snapshot>,
+    memory: usize,
+    max_bytes: u64,
+    control: Arc<Control>,
+}
+
+impl Attempt {
+    fn run(self) -> Result<Made> {
+        let plan = engine::bind(&self.spec, &self.inputs)?;
+        let mut writer =
+            (self.spec.output.format != Format::None).then(|| ResultWriter::new(&self.store)).transpose()?;
+        let targets = Targets {
+            preview: writer.is_some(),
+            file: writer.as_mut().map(|writer| Box::new(writer) as Box<dyn Write + Send>),
+            id: self.id,
+            save: self.spec.save_as.is_some(),
+            max_bytes: self.max_bytes,
+        };
+        let outcome = self.engine.run_job((&self.spec, &self.inputs), &plan, self.memory, &self.control, targets)?;
+        let published = writer.map(|writer| writer.publish(self.control.stop())).transpose()?;
+        Ok(Made {
+            columns: plan.columns(),
+            outcome,
+            result: published.map(|(stored, hold)| Held::new(stored, vec![hold])),
+        })
+    }
+}
+
+fn queued_again(job: Job) -> Job {
+    Job { status: Status::Queued, started_at: None, ..job }
+}
+
+impl Jobs {
+    /// Queues again the jobs that were running when the process died.
+    pub async fn recover(&self) -> Result<()> {
+        for (workspace, job) in self.catalog.running_jobs().await? {
+            let job = match job.error.clone() {
+                Some(unreadable) => self.failed(job, unreadable.into()),
+                None if job.attempts < limits::ATTEMPTS => queued_again(job),
+                None => {
+                    let detail = "The server stopped three times while it ran this job. Check its log and its memory, \
+                                  and submit it again.";
+                    self.failed(job, Code::Internal.because(detail))
+                }
+            };
+            self.settle_without_result(&workspace, &job).await?;
+        }
+        Ok(())
+    }
+
+    fn failed(&self, job: Job, error: Error) -> Job {
+        Job { error: Some(*error.0), ..self.finished(job, Status::Failed) }
+    }
+
+    /// Requests a stop once a job has run for longer than it may. It never returns.
+    pub(super) async fn stop_when_overdue(&self, stop: &Stop) -> std::convert::Infallible {
+        tokio::time::sleep(self.settings.timeout).await;
+        let limit = humantime::format_duration(self.settings.timeout);
+        stop.request(Code::TimedOut.because(format!(
+            "The job ran longer than {limit}. Check its keys with \"report\": true, or raise --job-timeout."
+        )));
+        std::future::pending().await
+    }
+
+    pub(super) async fn attend(&self, Claim { workspace, job, inputs }: Claim, grant: Grant, control: &Arc<Control>) {
+        tracing::info!(attempt = job.attempts, "job started");
+        let done = tokio::select! {
+            done = self.attempt(&workspace, job.clone(), inputs, grant, control) => done,
+            never = self.stop_when_overdue(control.stop()) => match never {},
+        };
+        let Err(error) = done else { return };
+        let job = match error.code() {
+            Code::Unavailable if self.closing.is_cancelled() => Job { attempts: job.attempts - 1, ..queued_again(job) },
+            // The bucket or the cluster may come back.
+            Code::Unavailable if job.attempts < limits::ATTEMPTS => {
+                tracing::warn!(%error, "the job is queued again");
+                tokio::time::sleep(RETRY_PAUSE).await;
+                queued_again(job)
+            }
+            code => {
+                if matches!(code, Code::Internal | Code::StorageDamaged) {
+                    tracing::error!(%error, "job failed");
+                }
+                Job { progress: control.progress(), spilled_bytes: control.spilled_bytes(), ..self.failed(job, error) }
+            }
+        };
+        while let Err(error) = self.settle_without_result(&workspace, &job).await {
+            tracing::error!(%error, "the job's end could not be stored");
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    async fn attempt(
+        &self,
+        workspace: &str,
+        job: Job,
+        inputs: Result<Vec<Snapshot>>,
+        grant: Grant,
+        control: &Arc<Control>,
+    ) -> Result<()> {
+        let inputs = inputs?;
+        let store = self.files.store();
+        // A cancel lets go of the inputs a moment before the run has ended.
+        let _inputs = store.holds().hold(inputs.iter().flat_map(|input| input.table.files()));
+        let spec: JobSpec = request::typed(&job.spec)?;
+        let attempt = Attempt {
+            engine: self.engine.clone(),
+            store: store.clone(),
+            id: job.id,
+            spec: spec.clone(),
+            inputs: inputs.clone(),
+            memory: grant.bytes(),
+            max_bytes: self.settings.max_result,
+            control: control.clone(),
+        };
+        let Made { columns, outcome, result } = off_thread(move || attempt.run()).await?;
+        let Outcome { delivered, joins, report, warnings, engine, engine_reason } = outcome;
+        let shown = JobResult {
+            rows: delivered.rows,
+            bytes: delivered.bytes,
+            format: spec.output.format,
+            columns: ColumnInfo::list(&columns),
+            url: result.is_some().then(|| format!("/v1/jobs/{}/result", job.id)),
+            dataset_id: None,
+        };
+        let job = Job {
+            progress: 1.0,
+            joins,
+            warnings,
+            spilled_bytes: control.spilled_bytes(),
+            engine: Some(engine),
+            engine_reason: Some(engine_reason),
+            result: Some(shown),
+            ..job
+        };
+        let products =
+            Products { result: result.as_deref().copied(), files: delivered.files, preview: delivered.preview };
+        let saving = spec.save().zip(delivered.saved).map(|(save, table)| Saving {
+            save,
+            table,
+            inputs,
+            grant,
+            control: control.clone(),
+        });
+        self.succeed(workspace, job, Ending { products, report, saved: None }, saving, control.stop()).await
+    }
+
+    /// Stores the job's success and the dataset that it saves, in one step.
+    async fn succeed(
+        &self,
+        workspace: &str,
+        job: Job,
+        mut ending: Ending,
+        saving: Option<Saving>,
+        stop: &Stop,
+    ) -> Result<()> {
+        loop {
+            let mut job = job.clone();
+            let mut _holds = Vec::new();
+            if let Some(saving) = &saving {
+                let (write, holds) =
+                    self.work_out_saving(workspace, saving).await.map_err(|error| error.at("/save_as"))?.into_parts();
+                job.warnings.extend_from_slice(&write.dataset.warnings);
+                job.result = job.result.map(|result| JobResult { dataset_id: Some(write.dataset.id), ..result });
+                ending.saved = Some(write);
+                _holds = holds;
+            }
+            stop.check()?;
+            let job = self.finished(job, Status::Succeeded);
+            match self.catalog.settle(workspace, &job, &ending).await? {
+                Settled::DatasetChanged => {}
+                Settled::TooLate => return Ok(()),
+                Settled::Stored => {
+                    if saving.is_some() {
+                        self.datasets.note_append();
+                    }
+                    self.announce(&job);
+                    return Ok(());
+                }
+            }
+        }
+    }
+}

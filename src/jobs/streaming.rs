@@ -1,0 +1,66 @@
+//! A job whose result goes straight to its client, and of which nothing is kept.
+
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::{Jobs, Prepared};
+use crate::engine::{Control, Targets};
+use crate::model::dataset::Snapshot;
+use crate::model::output::{Format, OutputSpec};
+use crate::model::spec::JobSpec;
+use crate::model::{Code, Result, Warning};
+use crate::transfer::Chunks;
+use crate::transfer::outbox::{self, Outgoing};
+
+pub struct Streamed {
+    /// The name for a download, without an extension.
+    pub stem: String,
+    pub output: OutputSpec,
+    /// Those that are known when the answer starts.
+    pub warnings: Vec<Warning>,
+    /// Known where the result is small.
+    pub length: Option<u64>,
+    /// Ends with an error where the job fails on the way. Dropping it stops the job.
+    pub chunks: Chunks,
+}
+
+impl Jobs {
+    /// A dataset as a file.
+    pub async fn export(self: &Arc<Self>, workspace: &str, reference: &str, output: OutputSpec) -> Result<Streamed> {
+        const ALIAS: &str = "dataset";
+        let held = self.datasets.snapshot(workspace, reference, Code::NotFound).await?;
+        let stem = held.name.clone().unwrap_or_else(|| held.id.to_string());
+        let input = Arc::new(held.map(|snapshot| Snapshot { name: Some(ALIAS.into()), ..snapshot }));
+        let prepared = self.prepare(workspace, &JobSpec { output, ..JobSpec::reading(ALIAS) }, &[input]).await?;
+        self.stream(prepared, stem, u64::MAX).await
+    }
+
+    pub(super) async fn stream(self: &Arc<Self>, prepared: Prepared, stem: String, max_bytes: u64) -> Result<Streamed> {
+        let output = prepared.plan.output.clone();
+        if output.format == Format::None {
+            return Err(Code::InvalidRequest
+                .because("The answer is the file itself, so format cannot be none. Submit a job for that."));
+        }
+        let planned_warnings = prepared.plan.warnings.clone();
+        let grant = self.pool.grant_in_time(self.engine.need(&prepared.plan)?).await?;
+        let memory = grant.bytes();
+        let control = Control::default();
+        let stop = control.stop().clone();
+        let this = self.clone();
+        let overdue = stop.clone();
+        let timer = tokio::spawn(async move { this.stop_when_overdue(&overdue).await });
+        let engine = self.engine.clone();
+        let work = outbox::send(self.files.store().clone(), grant, stop, move |out| {
+            let prepared = prepared;
+            let targets =
+                Targets { file: Some(Box::new(out)), id: Uuid::new_v4(), preview: false, save: false, max_bytes };
+            let outcome = engine.run(&prepared.plan, memory, &control, targets);
+            timer.abort();
+            Ok(outcome?.warnings)
+        });
+        let Outgoing { whole, chunks } = work.await?;
+        let (warnings, length) = whole.map_or((planned_warnings, None), |(warnings, length)| (warnings, Some(length)));
+        Ok(Streamed { stem, output, warnings, length, chunks })
+    }
+}
