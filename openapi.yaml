@@ -273,6 +273,34 @@ paths:
         schema:
           type: string
           minLength: 1
+      - name: expect_rows
+        in: query
+        description: The count of rows. A file with any other count is refused.
+        required: false
+        schema:
+          type: integer
+          format: int64
+          minimum: 0
+      - name: If-Match
+        in: header
+        description: The write happens only if the dataset has this etag.
+        required: false
+        schema:
+          type: string
+      - name: If-None-Match
+        in: header
+        description: With *, the write happens only if there is no such dataset.
+        required: false
+        schema:
+          type: string
+      - name: Idempotency-Key
+        in: header
+        description: For 7 days, the same key and request give the first answer again.
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          minLength: 1
       requestBody:
         content:
           application/octet-stream:
@@ -481,6 +509,34 @@ paths:
         schema:
           type: string
           minLength: 1
+      - name: expect_rows
+        in: query
+        description: The count of rows. A file with any other count is refused.
+        required: false
+        schema:
+          type: integer
+          format: int64
+          minimum: 0
+      - name: If-Match
+        in: header
+        description: The write happens only if the dataset has this etag.
+        required: false
+        schema:
+          type: string
+      - name: If-None-Match
+        in: header
+        description: With *, the write happens only if there is no such dataset.
+        required: false
+        schema:
+          type: string
+      - name: Idempotency-Key
+        in: header
+        description: For 7 days, the same key and request give the first answer again.
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          minLength: 1
       requestBody:
         content:
           application/octet-stream:
@@ -523,9 +579,69 @@ paths:
         required: true
         schema:
           type: string
+      - name: If-Match
+        in: header
+        description: The write happens only if the dataset has this etag.
+        required: false
+        schema:
+          type: string
+      - name: If-None-Match
+        in: header
+        description: With *, the write happens only if there is no such dataset.
+        required: false
+        schema:
+          type: string
       responses:
         '204':
           description: Deleted
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    patch:
+      tags:
+      - datasets
+      summary: Rename a dataset, or change when it expires
+      operationId: change_dataset
+      parameters:
+      - name: ref
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: If-Match
+        in: header
+        description: The write happens only if the dataset has this etag.
+        required: false
+        schema:
+          type: string
+      - name: If-None-Match
+        in: header
+        description: With *, the write happens only if there is no such dataset.
+        required: false
+        schema:
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/DatasetChanges'
+        required: true
+      responses:
+        '200':
+          description: The dataset
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Dataset'
         4XX:
           description: An error
           content:
@@ -1064,6 +1180,34 @@ paths:
         schema:
           type: string
           minLength: 1
+      - name: expect_rows
+        in: query
+        description: The count of rows. A file with any other count is refused.
+        required: false
+        schema:
+          type: integer
+          format: int64
+          minimum: 0
+      - name: If-Match
+        in: header
+        description: The write happens only if the dataset has this etag.
+        required: false
+        schema:
+          type: string
+      - name: If-None-Match
+        in: header
+        description: With *, the write happens only if there is no such dataset.
+        required: false
+        schema:
+          type: string
+      - name: Idempotency-Key
+        in: header
+        description: For 7 days, the same key and request give the first answer again.
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          minLength: 1
       requestBody:
         content:
           application/octet-stream:
@@ -1150,7 +1294,7 @@ paths:
           minimum: 0
       - name: Idempotency-Key
         in: header
-        description: For 7 days, the same key and body give the same job.
+        description: For 7 days, the same key and request give the first answer again.
         required: false
         schema:
           type: string
@@ -1633,6 +1777,7 @@ components:
       - job_not_finished
       - no_result
       - result_expired
+      - precondition_failed
       - too_large
       - range_not_satisfiable
       - empty_file
@@ -1653,7 +1798,9 @@ components:
       - out_of_memory
       - timed_out
       - queue_full
+      - busy
       - internal
+      - storage_damaged
       - unavailable
       - storage_full
     ColumnInfo:
@@ -1697,6 +1844,7 @@ components:
       type: object
       required:
       - id
+      - etag
       - created_at
       - rows
       - bytes
@@ -1712,6 +1860,9 @@ components:
           type:
           - string
           - 'null'
+        etag:
+          type: string
+          description: Every write changes it.
         created_at:
           type: string
           format: date-time
@@ -1743,9 +1894,15 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/Warning'
+        error:
+          oneOf:
+          - $ref: '#/components/schemas/Problem'
+            description: In a list, for a dataset that cannot be read. Only its id, name and etag then mean anything.
+          - type: 'null'
       example:
         id: 6f1c1e0e-8d0a-4a57-9a0e-3c5d1f2b7a10
         name: users
+        etag: 0b6f3a1d5c2e4f7a8b9c0d1e2f3a4b5c
         created_at: 2026-01-31T09:30:00Z
         expires_at: null
         rows: 6
@@ -1760,6 +1917,21 @@ components:
           delimiter: ','
           header: true
         warnings: []
+    DatasetChanges:
+      type: object
+      description: A field that is left out stays as it is.
+      properties:
+        name:
+          type:
+          - string
+          - 'null'
+          description: null leaves it without a name.
+        ttl:
+          type:
+          - string
+          - 'null'
+          description: It expires after this time from now, such as 7d. null keeps it for good.
+      additionalProperties: false
     Direction:
       type: string
       enum:
@@ -1828,6 +2000,11 @@ components:
           - string
           - 'null'
           description: A SQL condition that applies before the join.
+        if_match:
+          type:
+          - string
+          - 'null'
+          description: The job is refused unless the dataset has this etag.
       additionalProperties: false
     Job:
       type: object
@@ -2128,6 +2305,11 @@ components:
           - string
           - 'null'
           description: A SQL condition that applies to this input before the join.
+        if_match:
+          type:
+          - string
+          - 'null'
+          description: The job is refused unless the dataset has this etag.
         type:
           $ref: '#/components/schemas/JoinKind'
         'on':
@@ -2288,6 +2470,7 @@ components:
             type: object
             required:
             - id
+            - etag
             - created_at
             - rows
             - bytes
@@ -2303,6 +2486,9 @@ components:
                 type:
                 - string
                 - 'null'
+              etag:
+                type: string
+                description: Every write changes it.
               created_at:
                 type: string
                 format: date-time
@@ -2334,9 +2520,15 @@ components:
                 type: array
                 items:
                   $ref: '#/components/schemas/Warning'
+              error:
+                oneOf:
+                - $ref: '#/components/schemas/Problem'
+                  description: In a list, for a dataset that cannot be read. Only its id, name and etag then mean anything.
+                - type: 'null'
             example:
               id: 6f1c1e0e-8d0a-4a57-9a0e-3c5d1f2b7a10
               name: users
+              etag: 0b6f3a1d5c2e4f7a8b9c0d1e2f3a4b5c
               created_at: 2026-01-31T09:30:00Z
               expires_at: null
               rows: 6
@@ -2832,6 +3024,11 @@ components:
           items:
             type: string
           description: 'For replace_matching: the columns whose values name the rows to replace.'
+        if_match:
+          type:
+          - string
+          - 'null'
+          description: The job fails unless the dataset has this etag, both now and when the result is saved.
       additionalProperties: false
     SaveMode:
       type: string
@@ -2983,6 +3180,7 @@ components:
       - key_types_differ
       - fractional_keys
       - rows_multiplied
+      - no_matches
   securitySchemes:
     key:
       type: http

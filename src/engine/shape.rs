@@ -11,7 +11,7 @@ use super::flow::{self, Drive, Rows};
 use super::scan::{self, Supply};
 use super::sort::{self, Keep};
 use super::terms::{Getter, Holds, Slot, Slots, Stretch};
-use crate::formats::batch::Batch;
+use crate::formats::batch::{Batch, Part};
 use crate::formats::write::hive;
 use crate::model::plan::{Named, Plan, Source};
 use crate::model::{Code, Result, limits};
@@ -26,6 +26,8 @@ pub struct Projection {
     outputs: Vec<Output>,
     /// The first column of each part.
     starts: Vec<usize>,
+    /// Its rows are parts of stored ones, which are within the limit on a record.
+    is_stored: bool,
 }
 
 impl Projection {
@@ -56,7 +58,11 @@ impl Projection {
             outputs.push(output);
             starts.push(n);
         }
-        Ok(Self { outputs, starts })
+        let mut seen = std::collections::HashSet::new();
+        let is_stored = select
+            .iter()
+            .all(|named| matches!(named.term.source, Source::Field { input: 0, column } if seen.insert(column)));
+        Ok(Self { outputs, starts, is_stored })
     }
 
     pub fn needs(&self, slots: &mut Slots) {
@@ -79,11 +85,17 @@ impl Projection {
                     computed += crate::formats::arrays::bytes(out.last(), 0..out.rows);
                 }
             }
-            if computed > limits::RECORD_BYTES + 4 * self.outputs.len() {
+            if !self.is_stored && computed > limits::RECORD_BYTES + 4 * self.outputs.len() {
                 return Err(record_too_large());
             }
         }
-        if out.bytes() > limits::RECORD_BYTES + 4 * self.outputs.len() { Err(record_too_large()) } else { Ok(out) }
+        let most = limits::RECORD_BYTES + 4 * self.outputs.len();
+        let text_bytes = |part: &Part| match part {
+            Part::Spans(spans) => spans.text_bytes(),
+            Part::Array(array) => crate::formats::arrays::bytes(array, 0..out.rows),
+        };
+        let fits = self.is_stored || out.bytes() <= most || out.parts.iter().map(text_bytes).sum::<usize>() <= most;
+        if fits { Ok(out) } else { Err(record_too_large()) }
     }
 
     /// An output batch without the columns that have parts of their own.

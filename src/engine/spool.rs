@@ -11,8 +11,8 @@ use arrow::datatypes::Int64Type;
 use super::Context;
 use super::flow::{self, BATCH_BYTES, Drive, Pace, Phase, Rows};
 use crate::formats::batch::Batch;
-use crate::model::Result;
-use crate::storage::Scratch;
+use crate::model::{Code, Result};
+use crate::storage::{Scratch, checksum};
 
 pub struct Spool<'a> {
     cx: Context<'a>,
@@ -28,7 +28,7 @@ pub struct Piece {
 
 enum Place {
     Memory(Box<Batch>),
-    Disk(u64),
+    Disk { offset: u64, checksum: u64 },
 }
 
 impl<'a> Spool<'a> {
@@ -55,7 +55,7 @@ impl<'a> Spool<'a> {
         let offset = self.file()?.append(&bytes)?;
         self.cx.control.spilled.fetch_add(bytes.len() as u64, Relaxed);
         self.cx.control.expect(bytes.len() as u64);
-        Ok(Piece { rows, bytes: bytes.len() as u32, place: Place::Disk(offset) })
+        Ok(Piece { rows, bytes: bytes.len() as u32, place: Place::Disk { offset, checksum: checksum(offset, &bytes) } })
     }
 
     pub fn get(&self, piece: &Piece) -> Result<Batch> {
@@ -63,7 +63,15 @@ impl<'a> Spool<'a> {
         self.cx.control.advance(piece.bytes.into());
         match &piece.place {
             Place::Memory(batch) => Ok((**batch).clone()),
-            Place::Disk(offset) => Batch::decode(self.file()?.read(*offset, piece.bytes as usize)?.into()),
+            Place::Disk { offset, checksum: written } => {
+                let bytes = self.file()?.read(*offset, piece.bytes as usize)?;
+                if checksum(*offset, &bytes) != *written {
+                    return Err(Code::StorageDamaged.because(
+                        "Rows that were spilled to disk came back changed. Check the disk, and submit the job again.",
+                    ));
+                }
+                Batch::decode(bytes.into())
+            }
         }
     }
 

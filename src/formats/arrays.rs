@@ -1,15 +1,18 @@
 //! The sizes of Arrow arrays, and their stored form: one self-contained IPC stream a block.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array, downcast_dictionary_array};
 use arrow::buffer::Buffer;
 use arrow::datatypes::{DataType, Field, Schema};
-use arrow::ipc::reader::StreamDecoder;
+use arrow::ipc::convert::fb_to_schema;
+use arrow::ipc::reader::read_record_batch;
+use arrow::ipc::root_as_message_with_opts;
 use arrow::ipc::writer::StreamWriter;
 
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, column};
 
 pub fn record_batch(columns: impl Iterator<Item = (String, ArrayRef)>, rows: usize) -> Result<RecordBatch> {
     let (fields, arrays): (Vec<_>, Vec<_>) =
@@ -25,8 +28,27 @@ pub fn encode(batch: &RecordBatch) -> Result<Vec<u8>> {
     Ok(writer.into_inner()?)
 }
 
+/// Reads what [`encode`] wrote: a schema and one batch. Arrow's own reader of streams refuses deep schemas.
 pub fn decode(mut bytes: Buffer) -> Result<RecordBatch> {
-    StreamDecoder::new().decode(&mut bytes)?.ok_or_else(|| Error::internal("a stored block is damaged"))
+    let damaged = || Error::internal("a stored block is damaged");
+    let limits = column::ipc_limits();
+    let first = next_message(&mut bytes).ok_or_else(damaged)?;
+    let schema = root_as_message_with_opts(&limits, &first).ok().and_then(|message| message.header_as_schema());
+    let schema = Arc::new(fb_to_schema(schema.ok_or_else(damaged)?));
+    let second = next_message(&mut bytes).ok_or_else(damaged)?;
+    let message = root_as_message_with_opts(&limits, &second).map_err(|_| damaged())?;
+    let batch = message.header_as_record_batch().ok_or_else(damaged)?;
+    Ok(read_record_batch(&bytes, batch, schema, &HashMap::new(), None, &message.version())?)
+}
+
+/// Takes a message off the start of a stream, without its body. It follows a marker and its length, of 32 bits each.
+fn next_message(stream: &mut Buffer) -> Option<Buffer> {
+    const PREFIX_BYTES: usize = 8;
+    let length = u32::from_le_bytes(*stream.first_chunk::<PREFIX_BYTES>()?.last_chunk()?) as usize;
+    stream.get(..PREFIX_BYTES + length)?;
+    let message = stream.slice_with_length(PREFIX_BYTES, length);
+    stream.advance(PREFIX_BYTES + length);
+    Some(message)
 }
 
 /// The same values, holding on to little memory but their own.

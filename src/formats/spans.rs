@@ -101,6 +101,12 @@ impl Spans {
         self.places.iter().map(|place| place.length as usize)
     }
 
+    /// The size of the cells' text, in which a doubled quote counts once.
+    pub fn text_bytes(&self) -> usize {
+        let rows = (0..self.places.len()).map(|row| self.get(row));
+        rows.map(|span| span.len() - memchr::memchr_iter(b'"', span).count() / 2).sum()
+    }
+
     pub fn take(&self, rows: &[u32]) -> Self {
         let places = rows.iter().map(|row| self.places.get(*row as usize).copied().unwrap_or_default());
         Self { cells: self.cells, buffers: self.buffers.clone(), places: places.collect() }

@@ -189,6 +189,12 @@ pub fn decimal(whole: usize, scale: usize) -> Option<DataType> {
     Some(DataType::Decimal128(precision.max(1), scale as i8))
 }
 
+/// Lets an Arrow IPC schema be as deep as data may be. The library's default ends a few levels short of that.
+pub fn ipc_limits() -> flatbuffers::VerifierOptions {
+    // A map takes two levels of the schema, and the message adds a few of its own.
+    flatbuffers::VerifierOptions { max_depth: 3 * super::limits::NESTING, ..Default::default() }
+}
+
 /// A type is stored as an Arrow IPC schema, whose encoding does not change with the library's version.
 mod ipc {
     use arrow::datatypes::{DataType, Field, Schema};
@@ -204,7 +210,8 @@ mod ipc {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(source: D) -> Result<DataType, D::Error> {
         let bytes = BASE64_STANDARD.decode(String::deserialize(source)?).map_err(D::Error::custom)?;
-        let schema = fb_to_schema(arrow::ipc::root_as_schema(&bytes).map_err(D::Error::custom)?);
+        let schema =
+            fb_to_schema(arrow::ipc::root_as_schema_with_opts(&super::ipc_limits(), &bytes).map_err(D::Error::custom)?);
         schema.fields().first().map(|field| field.data_type().clone()).ok_or_else(|| D::Error::custom("no type"))
     }
 }

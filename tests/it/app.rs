@@ -61,6 +61,19 @@ impl Process {
         find(&log.0).unwrap_or_else(|| panic!("no {text:?} in the log:\n{}", log.0.join("\n")))
     }
 
+    /// A client of this server, once it listens.
+    pub fn client(&self) -> Client {
+        let line: Value = serde_json::from_str(&self.wait_for("\"listening\"", 1)).unwrap();
+        Client::new(line["url"].as_str().unwrap())
+    }
+
+    /// Sends SIGTERM, and waits for a clean end.
+    pub fn terminate(&mut self) {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), rustix::process::Signal::TERM)
+            .unwrap();
+        assert!(self.child.wait().unwrap().success());
+    }
+
     pub fn kill(&mut self) {
         _ = self.child.kill();
         self.child.wait().unwrap();
@@ -192,8 +205,8 @@ fn serve(folder: &Path, flags: &[String], variables: &[(String, String)]) -> (Pr
     let mut command = joind();
     command.args(["--listen", "127.0.0.1:0", "--data-dir"]).arg(folder).args(flags).envs(variables.iter().cloned());
     let process = Process::start(&mut command);
-    let line: Value = serde_json::from_str(&process.wait_for("\"listening\"", 1)).unwrap();
-    (process, Client::new(line["url"].as_str().unwrap()))
+    let client = process.client();
+    (process, client)
 }
 
 impl App {

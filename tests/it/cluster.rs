@@ -23,7 +23,7 @@ fn until(mut ready: impl FnMut() -> bool) {
     let start = Instant::now();
     while !ready() {
         assert!(start.elapsed() < PATIENCE);
-        std::thread::sleep(Duration::from_millis(50));
+        std::thread::sleep(Duration::from_millis(5));
     }
 }
 
@@ -32,27 +32,60 @@ struct Cluster {
     executors: Vec<Process>,
     scheduler: Process,
     folder: TempDir,
+    url: String,
+    memory: String,
+    variables: Vec<(String, String)>,
+    started: usize,
 }
 
 impl Cluster {
     fn start(storage: Option<&str>, variables: &[(String, String)], memory: &str) -> Self {
         let (folder, address) = (TempDir::new().unwrap(), format!("127.0.0.1:{}", port()));
         let (url, mut command) = (format!("http://{address}"), joind());
-        command.args(["scheduler", "--listen", &address, "--executor-timeout", "6s"]);
+        command.args(["scheduler", "--listen", &address, "--executor-timeout", "4s"]);
         let scheduler = Process::start(command.env("JOIND_LOG", "warn,joind=info,ballista_scheduler=info"));
         until(|| TcpStream::connect(&address).is_ok());
-        let executor = |name: &str| {
-            let (listen, tasks, mut command) = (format!("127.0.0.1:{}", port()), port().to_string(), joind());
-            command.args(["executor", "--scheduler", &url, "--listen", &listen, "--task-port", &tasks, "--slots", "1"]);
-            command.args(["--memory-limit", memory, "--work-dir"]).arg(folder.path().join(name));
-            Process::start(command.envs(variables.iter().cloned()))
-        };
-        let executors = vec![executor("first"), executor("second")];
-        scheduler.wait_for("register executor request", 2);
         let shared = folder.path().join("shared");
         let flags =
             ["--cluster", &url, "--storage", storage.unwrap_or(shared.to_str().unwrap()), "--cluster-above", "1MiB"];
-        Self { app: App::start_in(TempDir::new().unwrap(), &flags, variables), executors, scheduler, folder }
+        let app = App::start_in(TempDir::new().unwrap(), &flags, variables);
+        let (memory, variables) = (memory.into(), variables.into());
+        let mut cluster = Self { app, executors: Vec::new(), scheduler, folder, url, memory, variables, started: 0 };
+        cluster.add_executor();
+        cluster.add_executor();
+        cluster
+    }
+
+    fn add_executor(&mut self) {
+        let (listen, tasks, mut command) = (format!("127.0.0.1:{}", port()), port().to_string(), joind());
+        command.args([
+            "executor",
+            "--scheduler",
+            &self.url,
+            "--listen",
+            &listen,
+            "--task-port",
+            &tasks,
+            "--slots",
+            "1",
+        ]);
+        command.args(["--memory-limit", &self.memory, "--work-dir"]).arg(self.folder.path().join(tasks));
+        self.executors.push(Process::start(command.envs(self.variables.iter().cloned())));
+        self.started += 1;
+        self.scheduler.wait_for("register executor request", self.started);
+    }
+
+    /// The first executor to log `text` from now on, once `start` has been called.
+    fn first_to_log<T>(&self, text: &str, start: impl FnOnce() -> T) -> (usize, T) {
+        let counts = || self.executors.iter().map(|executor| executor.lines_with(text).len());
+        let before: Vec<_> = counts().collect();
+        let started = start();
+        let mut first = None;
+        until(|| {
+            first = counts().zip(&before).position(|(now, before)| now > *before);
+            first.is_some()
+        });
+        (first.unwrap(), started)
     }
 
     fn local() -> Self {
@@ -88,17 +121,43 @@ fn executors_spill_within_their_memory() {
     assert!(jobs.iter().filter(|job| job["spilled_bytes"] != 0).count() * 2 > jobs.len());
 }
 
+/// Kills an executor as a task of each stage starts on it, and as one ends.
+fn kill_in_every_stage(replace: bool) {
+    let mut cluster = Cluster::local();
+    cluster.app.upload("a", numbered("a", (0..60_000).map(|n| n % 300)));
+    cluster.app.upload("b", numbered("b", (0..900).map(|n| n % 310)));
+    let join = json!({"dataset": "b", "type": "full", "on": "id", "strategy": "partitioned"});
+    let spec = |engine| json!({"from": "a", "joins": [join], "engine": engine});
+    let expected = cluster.app.result(&cluster.app.run(&spec("embedded"))).body;
+    let mut attempts = Vec::new();
+    for stage in ["scan 0", "scan 1", "join 0", "merge"].repeat(crate::random_joins::scale() as usize) {
+        for moment in ["started", "ended"] {
+            let line = format!(r#""task {moment}","stage":"{stage}""#);
+            let (victim, job) = cluster.first_to_log(&line, || cluster.app.submit(&spec("cluster")));
+            cluster.executors.remove(victim).kill();
+            if replace {
+                cluster.add_executor();
+            }
+            let job = cluster.app.ended(&job);
+            assert_eq!(job["status"], "succeeded", "{line}: {job}");
+            assert!(cluster.app.result(&job).body == expected, "{line}: {job}");
+            attempts.push(job["attempts"].to_string());
+            if !replace {
+                cluster.add_executor();
+            }
+        }
+    }
+    println!("{} kills; the jobs took these attempts: {}", attempts.len(), attempts.join(" "));
+}
+
 #[test]
 fn a_killed_executor_costs_no_row_and_doubles_none() {
-    let mut cluster = Cluster::local();
-    let (spec, expected) = large_join(&cluster.app);
-    let job = cluster.app.submit(&spec);
-    // By its second task, it holds shuffled rows that the other needs.
-    cluster.executors[0].wait_for("task started", 2);
-    cluster.executors[0].kill();
-    let job = cluster.app.ended(&job);
-    assert_eq!(job["engine"], "cluster", "{job}");
-    assert!(cluster.app.result(&job).body == expected);
+    kill_in_every_stage(false);
+}
+
+#[test]
+fn nor_does_one_that_is_replaced() {
+    kill_in_every_stage(true);
 }
 
 #[test]
@@ -106,10 +165,11 @@ fn a_cancel_reaches_the_executors() {
     let cluster = Cluster::local();
     let mut spec = endless(&cluster.app);
     spec["engine"] = json!("cluster");
-    let job = cluster.app.submit(&spec);
-    cluster.executors.iter().for_each(|executor| _ = executor.wait_for("task started", 1));
+    let (_, job) = cluster.first_to_log("task started", || cluster.app.submit(&spec));
     cluster.app.call("POST", &job_path(&job, "/cancel"), "").ok();
-    cluster.executors.iter().for_each(|executor| assert!(executor.wait_for("task ended", 1).contains("cancelled")));
+    // Any executor may have got a task, and a task whose slice has no rows ends by itself.
+    let count = |text| cluster.executors.iter().map(|executor| executor.lines_with(text).len()).sum::<usize>();
+    until(|| count("task ended") == count("task started") && count("The task was cancelled") > 0);
 }
 
 #[test]
@@ -117,8 +177,7 @@ fn without_its_scheduler_a_job_fails_clearly_and_small_ones_still_run() {
     let mut cluster = Cluster::local();
     let mut spec = endless(&cluster.app);
     spec["engine"] = json!("cluster");
-    let running = cluster.app.submit(&spec);
-    cluster.executors[0].wait_for("task started", 1);
+    let (_, running) = cluster.first_to_log("task started", || cluster.app.submit(&spec));
     cluster.scheduler.kill();
     for job in [cluster.app.ended(&running), cluster.app.run(&spec)] {
         assert!(
@@ -174,6 +233,5 @@ fn datasets_results_and_parts_can_be_in_a_bucket() {
         cluster.app.call("DELETE", &path, "").ok();
     }
     ["a", "b"].iter().for_each(|name| _ = cluster.app.call("DELETE", &format!("/v1/datasets/{name}"), "").ok());
-    cluster.app.restart();
-    assert!(cluster.app.get("/metrics").text().contains("joind_storage_bytes 0\n"));
+    until(|| cluster.app.get("/metrics").text().contains("joind_storage_bytes 0\n"));
 }

@@ -91,7 +91,8 @@ fn listed(client: &Client, what: &str) -> Vec<Value> {
 
 #[test]
 fn kills_at_random_moments_lose_nothing_that_was_accepted() {
-    let (mut app, mut rng, kills) = (App::start(&[]), Rng::with_seed(4), 10 * crate::random_joins::scale());
+    let (mut app, mut rng, kills) =
+        (App::start(&["--stray-ttl", "0s"]), Rng::with_seed(4), 10 * crate::random_joins::scale());
     let mut ledgers = ["a", "b", "c"].map(|name| Ledger { name: name.into(), ..Ledger::default() });
     for _ in 0..kills {
         std::thread::scope(|scope| {
@@ -118,6 +119,72 @@ fn kills_at_random_moments_lose_nothing_that_was_accepted() {
     assert_eq!((app.count_files("files"), app.count_files("temp")), (0, 0));
 }
 
+/// Adds a row to the dataset that all clients share, in one of three ways. Nothing where the server has died.
+/// Returns whether it was added. Sent again with the same mark, it adds no second row.
+fn add_shared_row(client: &Client, mark: u64) -> Option<bool> {
+    const PATH: &str = "/v1/datasets/shared";
+    let keyed = client.with("idempotency-key", &mark.to_string());
+    let row = format!("mark,n\n{mark},1\n");
+    if mark.is_multiple_of(3) {
+        return Some(keyed.try_call("POST", &format!("{PATH}/rows"), row.as_bytes()).ok()?.ok().status == 200);
+    }
+    if mark % 3 == 1 {
+        // A job that rewrites all rows must keep those that the others add meanwhile, or fail.
+        let rewrite = json!({"from": "shared", "save_as": {"name": "shared", "mode": "replace"}});
+        client.try_call("POST", "/v1/jobs", rewrite.to_string().as_bytes()).ok()?.ok();
+        let select = json!([{"expr": mark.to_string(), "as": "mark"}, "n"]);
+        let append = json!({"from": "one", "select": select, "save_as": {"name": "shared", "mode": "append"}});
+        let job = keyed.try_call("POST", "/v1/jobs?wait=60", append.to_string().as_bytes()).ok()?.ok().json();
+        return Some(job["status"] == "succeeded");
+    }
+    let etag = client.try_call("GET", PATH, b"").ok()?.headers["etag"].to_str().unwrap().to_owned();
+    let content = client.try_call("GET", &format!("{PATH}/content"), b"").ok()?.ok().text();
+    if content.contains(&format!("\n{mark},")) {
+        return Some(true);
+    }
+    let answer =
+        client.with("if-match", &etag).try_call("PUT", PATH, format!("{content}{mark},1\n").as_bytes()).ok()?;
+    assert!(answer.status == 200 || answer.code() == "precondition_failed");
+    Some(answer.status == 200)
+}
+
+#[test]
+fn clients_that_contend_for_one_name_and_retry_add_each_row_once() {
+    let (mut app, mut rng, kills) = (App::start(&[]), Rng::with_seed(5), 10 * crate::random_joins::scale());
+    app.upload("one", "mark,n\n0,1\n");
+    app.upload("shared", "mark,n\n0,1\n");
+    // For each client, the mark that it is about to send, and those that were added.
+    let mut clients = [1, 2, 3, 4].map(|client| (client * 1_000_000, vec![]));
+    for _ in 0..kills {
+        std::thread::scope(|scope| {
+            for (mark, added) in &mut clients {
+                let client = app.client.clone();
+                scope.spawn(move || {
+                    while let Some(is_added) = add_shared_row(&client, *mark) {
+                        added.extend(is_added.then_some(*mark));
+                        *mark += 1;
+                    }
+                });
+            }
+            // This is the moment of the kill, and no wait for anything.
+            std::thread::sleep(Duration::from_millis(rng.u64(..500)));
+            app.process.kill();
+        });
+        app.restart();
+    }
+    let mut expected = vec![0];
+    for (mark, added) in clients {
+        expected.extend(added);
+        expected.extend(add_shared_row(&app, mark).unwrap().then_some(mark));
+    }
+    let content = app.content("shared");
+    let mut found: Vec<u64> =
+        content.lines().skip(1).map(|line| line.trim_end_matches(",1").parse().unwrap()).collect();
+    found.sort();
+    assert_eq!(found, expected);
+    println!("{kills} kills, {} rows added", found.len());
+}
+
 #[test]
 fn a_job_that_every_run_dies_on_fails_after_three() {
     let mut app = App::start(&[]);
@@ -135,8 +202,7 @@ fn sigterm_queues_a_running_job_again_without_counting_the_attempt() {
     let mut app = App::start(&["--drain-timeout", "100ms"]);
     let job = app.submit(&endless(&app));
     app.process.wait_for("job started", 1);
-    std::process::Command::new("sh").args(["-c", &format!("kill {}", app.process.child.id())]).status().unwrap();
-    assert!(app.process.child.wait().unwrap().success());
+    app.process.terminate();
     app.restart();
     app.process.wait_for("job started", 1);
     assert_eq!(app.get(&job_path(&job, "")).json()["attempts"], 1);

@@ -98,3 +98,45 @@ fn an_upload_that_swells_is_measured_unpacked() {
     packed.write_all("1,2\n".repeat(500_000).as_bytes()).unwrap();
     assert_eq!(app.call("PUT", "/v1/datasets/big", packed.finish().unwrap()).code(), "too_large");
 }
+
+#[test]
+fn a_job_gives_the_same_bytes_under_every_strategy_and_limit() {
+    let right = (0..3000).map(|n| json!({"id": n * 2, "ok": n % 3 == 0, "tags": [n, null], "at": {"x": n, "y": "y"}}));
+    let right = right.map(|row| row.to_string()).collect::<Vec<_>>().join("\n");
+    let apps = ["1GiB", "1MiB"].map(|limit| App::start(&["--memory-limit", limit]));
+    for app in &apps {
+        app.upload("left", numbered("name", (0..4000).rev()));
+        app.upload("text", &right);
+        app.upload("right", as_format(app, "text", "arrow"));
+    }
+    for format in ["csv", "json", "arrow", "avro", "xlsx", "parquet"] {
+        let run = |app: &App, strategy| {
+            let join = json!({"dataset": "right", "type": "full", "on": "id", "strategy": strategy});
+            app.result(&app.run(&json!({"from": "left", "joins": [join], "output": {"format": format}}))).body
+        };
+        let first = run(&apps[0], "broadcast");
+        // The size of Parquet's row groups follows the memory limit.
+        for app in &apps[..if format == "parquet" { 1 } else { 2 }] {
+            assert!(["partitioned", "sort_merge"].iter().all(|strategy| run(app, strategy) == first), "{format}");
+        }
+    }
+}
+
+#[test]
+fn uuids_in_parquet_are_text_and_join_with_it() {
+    use arrow::datatypes::{DataType, Field, Schema};
+    let uuid = uuid::Uuid::from_u128(0xabcdef << 64);
+    let marker = [("ARROW:extension:name".to_owned(), "arrow.uuid".to_owned())];
+    let schema = Schema::new(vec![Field::new("id", DataType::FixedSizeBinary(16), true).with_metadata(marker.into())]);
+    let values = arrow::array::FixedSizeBinaryArray::try_from_iter([uuid].iter()).unwrap();
+    let batch = arrow::array::RecordBatch::try_new(schema.into(), vec![std::sync::Arc::new(values)]).unwrap();
+    // Without Arrow's own schema in it, as other programs write it.
+    let options = parquet::arrow::arrow_writer::ArrowWriterOptions::new().with_skip_arrow_metadata(true);
+    let mut file = parquet::arrow::ArrowWriter::try_new_with_options(Vec::new(), batch.schema(), options).unwrap();
+    file.write(&batch).unwrap();
+    let app = App::start(&[]);
+    app.upload("typed", file.into_inner().unwrap());
+    app.upload("text", format!("id,n\n{uuid},1\n"));
+    let job = app.run(&json!({"from": "typed", "joins": [{"dataset": "text", "on": "id"}]}));
+    assert_eq!(app.result(&job).text(), format!("id,n\n{uuid},1\n"));
+}

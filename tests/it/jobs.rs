@@ -85,10 +85,20 @@ fn likely_keys_are_found_by_their_values() {
 }
 
 #[test]
+fn quantities_that_happen_to_be_ids_rank_below_the_real_key() {
+    let app = App::start(&[]);
+    let orders = (0..200).fold("quantity,buyer\n".to_owned(), |file, n| file + &format!("{},{}\n", n % 5 + 1, n % 110));
+    app.upload("orders", orders);
+    app.upload("people", numbered("name", 0..100));
+    assert_eq!(app.get("/v1/datasets/orders/keys?with=people").json()["items"][0]["left"], "buyer");
+}
+
+#[test]
 fn metrics_count_jobs_and_the_log_names_them() {
     let app = App::start(&[]);
     app.upload("table", "id,n\n1,1\n");
     let job = app.run(&json!({"from": "table"}));
     assert!(app.process.wait_for("job ended", 1).contains(job["id"].as_str().unwrap()));
+    assert!(app.get("/metrics").headers["content-type"].to_str().unwrap().starts_with("application/openmetrics-text"));
     assert!(app.get("/metrics").text().contains("joind_jobs_finished_total{status=\"succeeded\"} 1"));
 }

@@ -8,21 +8,6 @@ use serde_json::json;
 use crate::app::{App, endless, job_path, numbered};
 
 #[test]
-fn fixed_limits_on_files_and_requests() {
-    let app = App::start(&[]);
-    let files = [
-        Vec::from_iter((0..10_001).map(|n| format!("c{n}"))).join(","),
-        format!("a,b\n1,{}\n", "x".repeat(17 << 20)),
-        format!("{{\"a\": {}{}}}", "[".repeat(70), "]".repeat(70)),
-    ];
-    files.iter().for_each(|file| assert_eq!(app.call("PUT", "/v1/datasets/big", file).code(), "too_large"));
-    assert_eq!(app.call("POST", "/v1/jobs", " ".repeat(2 << 20)).code(), "too_large");
-    app.upload("table", "id,n\n1,1\n");
-    let deep = json!({"from": "table", "where": format!("{}true{}", "(".repeat(70), ")".repeat(70))});
-    assert_eq!(app.call("POST", "/v1/plans", deep.to_string()).code(), "invalid_expression");
-}
-
-#[test]
 fn the_queue_and_the_time_of_a_job() {
     let app = App::start(&["--workers", "1", "--max-queued", "1"]);
     let spec = endless(&app);

@@ -6,7 +6,9 @@ mod cases;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod crash;
+mod damage;
 mod docs;
+mod fixed_limits;
 mod formats;
 mod jobs;
 mod limits;
@@ -14,5 +16,7 @@ mod naive;
 mod postgres;
 mod random_joins;
 mod reader;
+mod safe_writes;
 mod stored;
+mod suggestions;
 mod webhooks;

@@ -14,7 +14,18 @@ fn copy_of(version: &str) -> TempDir {
 
 #[test]
 fn version_1_opens_whole() {
-    let app = App::start_in(copy_of("v1"), &[], &[]);
+    opens_whole("v1");
+}
+
+#[test]
+fn version_2_opens_whole() {
+    opens_whole("v2");
+}
+
+fn opens_whole(version: &str) {
+    let folder = copy_of(version);
+    assert!(joind().arg("check").arg("--data-dir").arg(folder.path()).output().unwrap().status.success());
+    let app = App::start_in(folder, &[], &[]);
     assert_eq!(app.content("orders"), "id,item,price\n1,\"nut, M4\",1.50\n2,bolt,2\n3,washer,0.125\n");
     assert_eq!(app.get("/v1/datasets/orders/rejects").json()["items"][0]["line"], 4);
     assert_eq!(app.content("typed"), "id,tags\n1,\"[\"\"a\"\",\"\"b\"\"]\"\n3,[]\n");

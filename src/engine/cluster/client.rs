@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use ballista_core::client::BallistaClient;
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
 use ballista_core::serde::protobuf::{self as wire, execute_query_result, job_status, operator_metric::Metric};
+use bytes::Bytes;
 use datafusion_proto::physical_plan::AsExecutionPlan;
 use datafusion_proto::protobuf::PhysicalPlanNode;
 use futures::TryStreamExt;
@@ -12,7 +13,7 @@ use tonic::transport::{Channel, Endpoint};
 
 use super::node;
 use super::stages::Tree;
-use super::task::{Order, Parcel};
+use super::task::Order;
 use crate::engine::Control;
 use crate::model::{Code, Error, Result};
 
@@ -57,7 +58,7 @@ pub async fn run(
     tree: Tree,
     control: &Control,
     weight: u64,
-) -> Result<(Vec<Parcel>, Figures)> {
+) -> Result<(Vec<Bytes>, Figures)> {
     let endpoint = Endpoint::from_shared(url.to_owned()).map_err(lost)?.connect_timeout(PATIENCE).timeout(PATIENCE);
     let (session_id, step) = (uuid::Uuid::new_v4().to_string(), weight / tree.size().0 as u64);
     let mut scheduler = SchedulerGrpcClient::new(endpoint.connect_lazy()).max_decoding_message_size(MESSAGE_BYTES);
@@ -88,7 +89,7 @@ fn submission(order: &Order, tree: Tree, session_id: &str) -> Result<tonic::Requ
 }
 
 impl Run {
-    async fn follow(&mut self, control: &Control, step: u64) -> Result<(Vec<Parcel>, Figures)> {
+    async fn follow(&mut self, control: &Control, step: u64) -> Result<(Vec<Bytes>, Figures)> {
         let (mut known, mut figures, mut pause) = (Instant::now(), Figures::default(), Duration::from_millis(5));
         loop {
             control.check()?;
@@ -143,7 +144,7 @@ impl Run {
     }
 }
 
-async fn fetch(locations: Vec<wire::PartitionLocation>) -> Result<Vec<Parcel>> {
+async fn fetch(locations: Vec<wire::PartitionLocation>) -> Result<Vec<Bytes>> {
     let mut parcels = Vec::new();
     for location in locations {
         let layout = location.layout();
@@ -156,7 +157,7 @@ async fn fetch(locations: Vec<wire::PartitionLocation>) -> Result<Vec<Parcel>> {
             let batches = client.fetch_partition(&executor.id, &id.into(), location.file_id, layout, true).await;
             batches.map_err(lost)?.try_collect::<Vec<_>>().await.map_err(lost)
         };
-        parcels.extend(tokio::time::timeout(PATIENCE, batches).await.map_err(lost)??.iter().flat_map(node::parcels));
+        parcels.extend(tokio::time::timeout(PATIENCE, batches).await.map_err(lost)??.iter().flat_map(node::messages));
     }
     Ok(parcels)
 }

@@ -46,7 +46,7 @@ struct Stoppable {
 
 impl Drop for Stoppable {
     fn drop(&mut self) {
-        self.control.stop(node::cancelled());
+        self.control.stop().request(node::cancelled());
     }
 }
 

@@ -6,6 +6,7 @@ mod client;
 mod launcher;
 mod node;
 pub mod roles;
+mod shuffle;
 mod stages;
 mod task;
 
@@ -13,16 +14,18 @@ use bytesize::ByteSize;
 use tokio::runtime::Handle;
 
 use self::client::Figures;
-use self::task::{Order, Part};
+use self::shuffle::Inbox;
+use self::task::Order;
 use super::flow::{Drive, Pace, Phase};
 use super::join::Chain;
+use super::join::witness::Witness;
 use super::{Context, Control, Engine, Outcome, Targets, report};
 use crate::formats::batch::Batch;
-use crate::model::dataset::Dataset;
+use crate::model::dataset::{Segment, Snapshot};
 use crate::model::plan::Plan;
 use crate::model::report::Report;
 use crate::model::spec::{EngineChoice, JobSpec};
-use crate::model::{Code, Error, Result, limits};
+use crate::model::{Error, Result};
 use crate::parallel::Emit;
 use crate::storage::parts;
 use crate::storage::segment::{Block, SegmentReader};
@@ -63,17 +66,18 @@ impl Cluster {
         engine: &Engine,
         (spec, inputs): (&JobSpec, &[Snapshot]),
         plan: &Plan,
+        memory: usize,
         control: &Control,
         targets: Targets,
     ) -> Result<Outcome> {
         let (taken, reason) = self.takes(spec.engine, plan, &targets);
         if !taken {
-            return Ok(Outcome { engine_reason: reason, ..engine.run(plan, control, targets)? });
+            return Ok(Outcome { engine_reason: reason, ..engine.run(plan, memory, control, targets)? });
         }
         // The stages count for three quarters of the progress, and putting the parts together for the rest.
         control.expect(plan.input_bytes() * 4);
         let report = match report::is_needed(plan) {
-            true => engine.with_budget(plan, control, |budget| {
+            true => engine.with_budget(plan, memory, control, |budget| {
                 report::count(budget.counting, &Chain::new(budget.sorting, plan, budget.joins))
             })?,
             false => Report::default(),
@@ -81,14 +85,15 @@ impl Cluster {
         let order = Order {
             build: task::build_name(),
             spec: spec.clone(),
-            inputs: inputs.iter().map(|dataset| Dataset::new(dataset.name.clone(), dataset.table.clone())).collect(),
+            inputs: inputs.to_vec(),
             storage: self.storage.clone(),
             parts_folder: parts::new_folder(&self.storage),
             max_bytes: targets.max_bytes,
         };
-        let done = self.make_parts(&order, plan, control).and_then(|(parts, figures)| {
+        let witnesses: Vec<_> = plan.joins.iter().map(|_| Witness::default()).collect();
+        let done = self.make_parts(&order, plan, control, &witnesses).and_then(|(parts, figures)| {
             let store = engine.store.elsewhere(&order.parts_folder)?;
-            let delivered = engine.with_budget(plan, control, |budget| {
+            let delivered = engine.with_budget(plan, memory, control, |budget| {
                 let cx = budget.sorting;
                 engine.finish(
                     cx,
@@ -108,41 +113,37 @@ impl Cluster {
         Ok(Outcome {
             engine: EngineChoice::Cluster,
             engine_reason,
-            ..Outcome::new(plan, delivered, stages::describe(plan), report)
+            ..Outcome::new(plan, delivered, stages::describe(plan), &witnesses, report)
         })
     }
 
-    /// The parts of the result, in order. A run that the cluster loses is tried again.
-    fn make_parts(&self, order: &Order, plan: &Plan, control: &Control) -> Result<(Vec<Part>, Figures)> {
-        let run = || {
-            Handle::current().block_on(client::run(
-                &self.scheduler,
-                order,
-                stages::cut(plan),
-                control,
-                plan.input_bytes() * 3,
-            ))
-        };
-        let mut done = run();
-        for _ in 1..limits::ATTEMPTS {
-            let Some(error) = done.as_ref().err().filter(|error| error.code() == Code::Unavailable) else { break };
-            control.check()?;
-            tracing::warn!(%error, "the cluster is tried again");
-            std::thread::sleep(std::time::Duration::from_secs(1));
-            done = run();
+    /// The parts of the result, in order.
+    fn make_parts(
+        &self,
+        order: &Order,
+        plan: &Plan,
+        control: &Control,
+        witnesses: &[Witness],
+    ) -> Result<(Vec<Segment>, Figures)> {
+        let tree = stages::cut(plan);
+        let senders = tree.0.tasks;
+        let run = client::run(&self.scheduler, order, tree, control, plan.input_bytes() * 3);
+        let (messages, figures) = Handle::current().block_on(run)?;
+        let mut inbox = Inbox::default();
+        for message in &messages {
+            inbox.accept(message, |part| serde_json::from_slice(&part).map_err(Error::internal))?;
         }
-        let (mut parcels, figures) = done?;
-        parcels.sort_by_key(|parcel| parcel.bucket);
-        let parts = parcels.iter().map(|parcel| serde_json::from_slice(&parcel.bytes).map_err(Error::internal));
-        Ok((parts.collect::<Result<_>>()?, figures))
+        let delivery = inbox.finish(senders)?.remove(&0).ok_or_else(shuffle::incomplete)?;
+        task::add_summaries(witnesses, &delivery.summaries)?;
+        Ok((delivery.payloads, figures))
     }
 }
 
-fn read_parts(cx: Context, plan: &Plan, parts: &[Part], drive: Drive) -> Result<()> {
+fn read_parts(cx: Context, plan: &Plan, parts: &[Segment], drive: Drive) -> Result<()> {
     for part in parts {
-        let reader = SegmentReader::open(cx.store, part.file, part.bytes)?;
+        let reader = SegmentReader::open(cx.store, part)?;
         let read = |block: &Block, emit: Emit<Batch>| emit(Batch::decode(reader.read(*block)?.into())?);
-        drive(Phase::of(reader.blocks.iter().map(Ok), Pace::Ordered, &read))?;
+        drive(Phase::of(reader.blocks().iter().map(Ok), Pace::Ordered, &read))?;
         cx.control.advance(plan.input_bytes() / parts.len() as u64);
     }
     Ok(())

@@ -1,12 +1,14 @@
-//! A stage as a node of a plan that Ballista can cut up, send and run. To Ballista, a row is one [`Parcel`].
+//! A stage as a node of a plan that Ballista can cut up, send and run. To Ballista, a row is one [`Message`].
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{AsArray, BinaryArray, RecordBatch, UInt32Array, UInt64Array};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt32Type, UInt64Type};
+use arrow::array::{AsArray, BinaryArray, RecordBatch, UInt32Array};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt32Type};
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DataFusionError, Result as Planned, internal_datafusion_err};
 use datafusion::datasource::memory::MemorySourceConfig;
@@ -14,8 +16,8 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
-use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
-use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet, Time};
+use datafusion::physical_plan::repartition::{BatchPartitioner, RepartitionExec};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use datafusion_proto::physical_plan::{
@@ -26,8 +28,9 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
+use super::shuffle::Message;
 use super::stages::{Stage, Tree};
-use super::task::{self, Bench, Order, Parcel};
+use super::task::{self, Bench, Order};
 use crate::engine::Control;
 use crate::model::{Code, Error, Result};
 use crate::parallel::{self, Emit};
@@ -41,23 +44,42 @@ pub const NAME: &str = "JoindStage";
 const MARKS: (&str, char) = ("joind-problem<", '>');
 
 static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
-    let fields = [("bucket", DataType::UInt32), ("origin", DataType::UInt64), ("bytes", DataType::Binary)];
-    Schema::new(fields.map(|(name, data)| Field::new(name, data, false)).to_vec()).into()
+    Schema::new(vec![Field::new("route", DataType::UInt32, false), Field::new("bytes", DataType::Binary, false)]).into()
 });
 
-fn wrap(parcel: Parcel) -> Planned<RecordBatch> {
-    let (bucket, origin) = (UInt32Array::from(vec![parcel.bucket]), UInt64Array::from(vec![parcel.origin]));
-    let bytes =
-        BinaryArray::new(arrow::buffer::OffsetBuffer::from_lengths([parcel.bytes.len()]), parcel.bytes.into(), None);
-    Ok(RecordBatch::try_new(SCHEMA.clone(), vec![Arc::new(bucket), Arc::new(origin), Arc::new(bytes)])?)
+fn to_rows(routes: Vec<u32>, bytes: BinaryArray) -> Planned<RecordBatch> {
+    Ok(RecordBatch::try_new(SCHEMA.clone(), vec![Arc::new(UInt32Array::from(routes)), Arc::new(bytes)])?)
 }
 
-pub fn parcels(batch: &RecordBatch) -> impl Iterator<Item = Parcel> {
-    (0..batch.num_rows()).map(|row| Parcel {
-        bucket: batch.column(0).as_primitive::<UInt32Type>().value(row),
-        origin: batch.column(1).as_primitive::<UInt64Type>().value(row),
-        bytes: batch.column(2).as_binary::<i32>().value(row).into(),
-    })
+fn to_row(route: u32, bytes: Bytes) -> Planned<RecordBatch> {
+    to_rows(vec![route], BinaryArray::new(OffsetBuffer::from_lengths([bytes.len()]), bytes.into(), None))
+}
+
+pub fn messages(batch: &RecordBatch) -> impl Iterator<Item = Bytes> {
+    batch.column(1).as_binary::<i32>().iter().flatten().map(Bytes::copy_from_slice)
+}
+
+fn by_route(receivers: usize) -> Partitioning {
+    Partitioning::Hash(vec![Arc::new(Column::new("route", 0))], receivers)
+}
+
+/// For each receiver, a route that Ballista hashes to a task of its own.
+fn routes(receivers: usize) -> Planned<Vec<u32>> {
+    let mut partitioner = BatchPartitioner::try_new(by_route(receivers), Time::default(), 0, 1)?;
+    let mut found = vec![None; receivers];
+    let mut tried = 0;
+    while found.contains(&None) {
+        let candidates = (tried..tried + receivers as u32).collect();
+        tried += receivers as u32;
+        partitioner.partition(
+            to_rows(candidates, BinaryArray::from_iter_values(vec![b""; receivers]))?,
+            |task, rows| {
+                found[task].get_or_insert(rows.column(0).as_primitive::<UInt32Type>().value(0));
+                Ok(())
+            },
+        )?;
+    }
+    Ok(found.into_iter().flatten().collect())
 }
 
 fn to_text(error: &Error) -> DataFusionError {
@@ -73,12 +95,12 @@ pub fn from_text(failure: &str) -> Option<Error> {
 
 /// The plan that runs a tree of stages.
 pub fn plan(order: &Order, Tree(stage, feeders): Tree) -> Planned<Node> {
-    let by_bucket = Partitioning::Hash(vec![Arc::new(Column::new("bucket", 0))], stage.tasks);
-    let shuffled = |feeder| Ok(Arc::new(RepartitionExec::try_new(plan(order, feeder)?, by_bucket.clone())?) as Node);
+    let shuffled =
+        |feeder| Ok(Arc::new(RepartitionExec::try_new(plan(order, feeder)?, by_route(stage.tasks))?) as Node);
     let mut children = feeders.into_iter().map(shuffled).collect::<Planned<Vec<_>>>()?;
     if children.is_empty() {
         // Ballista gives each task its own partition of this, which tells the task what slice to read.
-        let slice = |n| Ok(vec![wrap(Parcel { bucket: n as u32, origin: 0, bytes: Vec::new() })?]);
+        let slice = |n| Ok(vec![to_row(0, (n as u32).to_le_bytes().to_vec().into())?]);
         let slices = (0..stage.tasks).map(slice).collect::<Planned<Vec<_>>>()?;
         children.push(MemorySourceConfig::try_new_exec(&slices, SCHEMA.clone(), None)?);
     }
@@ -174,24 +196,33 @@ impl ExecutionPlan for StageNode {
             // Ballista must see a failed fetch as it is, to run the lost executor's tasks again.
             let upstream = Mutex::new(None);
             let failed = |error| (Error::internal(&error), upstream.lock().replace(error)).0;
-            let receive = |from: usize, emit: Emit<Parcel>| {
+            let receive = |from: usize, emit: Emit<Bytes>| {
                 let mut batches = children[from].execute(partition, context.clone()).map_err(failed)?;
                 while let Some(batch) = runtime.block_on(batches.try_next()).map_err(failed)? {
-                    parcels(&batch).try_for_each(&mut *emit)?;
+                    messages(&batch).try_for_each(&mut *emit)?;
                 }
                 Ok(())
             };
-            let post = |parcel: Parcel| {
-                sent.add(parcel.bytes.len());
-                sender.blocking_send(wrap(parcel)).map_err(|_| cancelled())
-            };
+            let mut place = None;
             let done: Result<()> = parallel::guarded(|| {
                 let (order, stage): (Order, Stage) = serde_json::from_slice(&brief).map_err(Error::internal)?;
-                tracing::info!("task started");
-                task::run(&order, &stage, &bench, &control, &receive, &post)
+                let routes = routes(stage.sink.receivers()).map_err(Error::internal)?;
+                let transport = |message: Message| {
+                    sent.add(message.bytes.len());
+                    sender
+                        .blocking_send(to_row(routes[message.receiver as usize], message.bytes))
+                        .map_err(|_| cancelled())
+                };
+                tracing::info!(stage = place.insert(stage.name()).as_str(), "task started");
+                task::run(&order, &stage, &bench, &control, &receive, &transport)
             });
-            spilled.add(control.spilled() as usize);
-            tracing::info!(sent_bytes = sent.value(), error = done.as_ref().err().map(Error::to_string), "task ended");
+            spilled.add(control.spilled_bytes() as usize);
+            tracing::info!(
+                stage = place,
+                sent_bytes = sent.value(),
+                error = done.as_ref().err().map(Error::to_string),
+                "task ended"
+            );
             if let Err(error) = done {
                 _ = sender.blocking_send(Err(upstream.into_inner().unwrap_or_else(|| to_text(&error))));
             }

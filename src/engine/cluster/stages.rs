@@ -25,6 +25,27 @@ pub struct Stage {
     pub joins: Range<usize>,
     pub sink: Sink,
     pub tasks: usize,
+    /// The count of tasks of each stage that feeds it.
+    pub senders: Vec<usize>,
+}
+
+impl Stage {
+    pub fn name(&self) -> String {
+        match self.source {
+            Source::Input(input) => format!("scan {input}"),
+            Source::Sides => format!("join {}", self.joins.start),
+            Source::Ranges => "merge".into(),
+        }
+    }
+}
+
+impl Sink {
+    pub fn receivers(self) -> usize {
+        match self {
+            Self::Side { buckets, .. } | Self::Ranges { buckets } => buckets,
+            Self::Parts => 1,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -81,22 +102,18 @@ fn partitions(plan: &Plan) -> usize {
     tasks(plan.input_bytes(), PARTITION_BYTES)
 }
 
-/// Ballista hashes buckets to partitions, so it takes several for each to fill them evenly.
-fn buckets(plan: &Plan) -> usize {
-    partitions(plan) * 8
-}
-
 fn reading(plan: &Plan, input: usize, joins: Range<usize>, sink: Sink) -> Tree {
     let tasks = tasks(plan.inputs[input].table.bytes(), SLICE_BYTES);
-    Tree(Stage { source: Source::Input(input), joins, sink, tasks }, Vec::new())
+    Tree(Stage { source: Source::Input(input), joins, sink, tasks, senders: Vec::new() }, Vec::new())
 }
 
 /// The stages that make the rows after the first `joins` joins.
 fn joining(plan: &Plan, joins: usize, sink: Sink) -> Tree {
     let Some(join) = (0..joins).rfind(|n| is_shuffled(plan, *n)) else { return reading(plan, 0, 0..joins, sink) };
-    let side = |side| Sink::Side { join, side, buckets: buckets(plan) };
+    let side = |side| Sink::Side { join, side, buckets: partitions(plan) };
     let sides = vec![joining(plan, join, side(LEFT)), reading(plan, join + 1, 0..0, side(RIGHT))];
-    Tree(Stage { source: Source::Sides, joins: join..joins, sink, tasks: partitions(plan) }, sides)
+    let senders = sides.iter().map(|side| side.0.tasks).collect();
+    Tree(Stage { source: Source::Sides, joins: join..joins, sink, tasks: partitions(plan), senders }, sides)
 }
 
 pub fn cut(plan: &Plan) -> Tree {
@@ -104,9 +121,10 @@ pub fn cut(plan: &Plan) -> Tree {
     if !plan.keep_order || !(0..joins).any(|n| is_shuffled(plan, n)) {
         return joining(plan, joins, Sink::Parts);
     }
-    let joined = joining(plan, joins, Sink::Ranges { buckets: buckets(plan) });
+    let tasks = partitions(plan) + 1;
+    let joined = joining(plan, joins, Sink::Ranges { buckets: tasks });
     Tree(
-        Stage { source: Source::Ranges, joins: joins..joins, sink: Sink::Parts, tasks: partitions(plan) },
+        Stage { source: Source::Ranges, joins: joins..joins, sink: Sink::Parts, tasks, senders: vec![joined.0.tasks] },
         vec![joined],
     )
 }

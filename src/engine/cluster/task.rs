@@ -1,17 +1,20 @@
 //! One task of a stage, on an executor. It binds the job again and runs the embedded engine's own operators
 //! over its share of the rows, so both engines give the same result.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, UInt32Array};
 use arrow::datatypes::{Int64Type, UInt32Type};
+use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
+use super::shuffle::{self, Inbox, Sender, Transport};
 use super::stages::{Sink, Source, Stage};
 use crate::engine::flow::{self, Drive, Rows};
 use crate::engine::join::recipe::{LEFT, RIGHT, Recipe, key_maker};
+use crate::engine::join::witness::Witness;
 use crate::engine::join::{Chain, Start};
 use crate::engine::scan::{self, Supply};
 use crate::engine::sort::{self, Keep};
@@ -19,13 +22,14 @@ use crate::engine::spool::{self, Piece, Spool};
 use crate::engine::terms::{Holds, Slot, Slots};
 use crate::engine::{Context, Control, deliver, shape};
 use crate::formats::batch::Batch;
-use crate::model::dataset::Dataset;
+use crate::model::dataset::{Layout, Snapshot};
 use crate::model::plan::Plan;
 use crate::model::spec::{JobSpec, Multiple};
 use crate::model::{Code, Error, Result};
 use crate::parallel::Emit;
-use crate::storage::Store;
+use crate::stop::Stop;
 use crate::storage::segment::SegmentWriter;
+use crate::storage::{Durability, Store};
 
 /// Not one of the seeds with which a task splits its own rows again.
 const SEED: u64 = 1 << 32;
@@ -40,7 +44,7 @@ pub fn build_name() -> String {
 pub struct Order {
     pub build: String,
     pub spec: JobSpec,
-    pub inputs: Vec<Dataset>,
+    pub inputs: Vec<Snapshot>,
     pub storage: String,
     pub parts_folder: String,
     pub max_bytes: u64,
@@ -53,24 +57,8 @@ pub struct Bench {
     pub memory: usize,
 }
 
-/// What one stage hands to the next: a batch of rows, or from the last stage a [`Part`].
-pub struct Parcel {
-    pub bucket: u32,
-    /// Rises with the position of the rows in their input.
-    pub origin: u64,
-    pub bytes: Vec<u8>,
-}
-
-/// A stored stretch of projected rows.
-#[derive(Serialize, Deserialize)]
-pub struct Part {
-    pub file: Uuid,
-    pub bytes: u64,
-}
-
-/// Gives a task the parcels from the stage that feeds it in this position.
-pub type Receive<'a> = &'a dyn Fn(usize, Emit<Parcel>) -> Result<()>;
-type Post<'a> = &'a (dyn Fn(Parcel) -> Result<()> + Sync);
+/// Gives a task the messages from the stage that feeds it in this position.
+pub type Receive<'a> = &'a dyn Fn(usize, Emit<Bytes>) -> Result<()>;
 
 /// The numbers of a row in the inputs so far. Sorted with nulls last, they give the order that `keep_order` keeps.
 fn row_numbers(plan: &Plan, joins: usize) -> impl Iterator<Item = Slot> {
@@ -79,19 +67,19 @@ fn row_numbers(plan: &Plan, joins: usize) -> impl Iterator<Item = Slot> {
 }
 
 /// What the rows must carry on each side of each join, and then after the last.
-fn carried(plan: &Plan) -> Result<Vec<[Slots; 2]>> {
+fn carried(plan: &Plan, stop: &Stop) -> Result<Vec<[Slots; 2]>> {
     let last = parking_lot::Mutex::new(Slots::default());
     let note: Supply = &|slots, _| {
         last.lock().clone_from(slots);
         Ok(())
     };
-    shape::project(plan, note, &mut |_| Ok(()))?;
+    shape::project(plan, stop, note, &mut |_| Ok(()))?;
     let mut carried = vec![[last.into_inner(), Slots::default()]];
     if plan.keep_order || plan.joins.iter().any(|join| join.multiple == Multiple::Pair) {
         carried[0][LEFT].extend(row_numbers(plan, plan.joins.len()));
     }
     for (n, join) in plan.joins.iter().enumerate().rev() {
-        let recipe = Recipe::new(join, n + 1, &carried[0][LEFT])?;
+        let recipe = Recipe::new(join, n + 1, &carried[0][LEFT], stop)?;
         carried.insert(0, recipe.sides.each_ref().map(|side| side.slots()));
     }
     Ok(carried)
@@ -113,37 +101,68 @@ struct Task<'a> {
     stage: &'a Stage,
     carried: Vec<[Slots; 2]>,
     spool: Spool<'a>,
-    post: Post<'a>,
+    transport: Transport<'a>,
+    witnesses: Vec<Witness>,
 }
 
-pub fn run(order: &Order, stage: &Stage, bench: &Bench, control: &Control, receive: Receive, post: Post) -> Result<()> {
+/// Adds what earlier tasks saw of each join.
+pub fn add_summaries(witnesses: &[Witness], summaries: &[Bytes]) -> Result<()> {
+    for summary in summaries {
+        let seen: Vec<Witness> = serde_json::from_slice(summary).map_err(Error::internal)?;
+        witnesses.iter().zip(&seen).for_each(|(own, seen)| own.add(seen));
+    }
+    Ok(())
+}
+
+pub fn run(
+    order: &Order,
+    stage: &Stage,
+    bench: &Bench,
+    control: &Control,
+    receive: Receive,
+    transport: Transport,
+) -> Result<()> {
     if order.build != build_name() {
         let detail =
             format!("An executor is joind {}, and the service {}. Run one build on all.", build_name(), order.build);
         return Err(Code::Unavailable.because(detail));
     }
-    let (plan, store) =
-        (crate::engine::bind(&order.spec, &order.inputs)?, Store::open(&bench.work_dir, Some(&order.storage), None)?);
-    // A share for each join, and one each for the parcels that come in, a sort, and those that go out.
+    let plan = crate::engine::bind(&order.spec, &Snapshot::labelled(order.inputs.clone()))?;
+    let store = Store::open(&bench.work_dir, Some(&order.storage), None)?;
+    // A share for each join, and one each for the rows that come in, a sort, and those that go out.
     let cx = Context { store: &store, control, threads: 1, memory: bench.memory / (stage.joins.len() + 3) };
-    let task = Task { cx, plan: &plan, order, stage, carried: carried(&plan)?, spool: Spool::new(cx, cx.memory), post };
+    let witnesses = plan.joins.iter().map(|_| Witness::default()).collect();
+    let carried = carried(&plan, control.stop())?;
+    let task = Task { cx, plan: &plan, order, stage, carried, spool: Spool::new(cx, cx.memory), transport, witnesses };
     match stage.source {
-        Source::Input(input) => receive(0, &mut |slice| task.read_slice(input, slice.bucket)),
-        Source::Sides => task.join_sides([task.take(receive, LEFT)?.1, task.take(receive, RIGHT)?.1]),
-        Source::Ranges => task.sort_ranges(task.take(receive, 0)?),
+        Source::Input(input) => receive(0, &mut |mut slice| task.read_slice(input, slice.get_u32_le())),
+        Source::Sides => {
+            let left = task.take(receive, LEFT)?;
+            let mut right = task.take(receive, RIGHT)?;
+            left.into_iter().try_for_each(|(number, left)| {
+                task.join_sides(number, [left, right.remove(&number).ok_or_else(shuffle::incomplete)?])
+            })
+        }
+        Source::Ranges => task.take(receive, 0)?.into_iter().try_for_each(|(number, pieces)| {
+            let mut sender = Sender::new(number, 1, transport);
+            task.write_part(&mut sender, &|slots, drive| task.in_order(&pieces, plan.joins.len(), slots, drive))?;
+            task.finish(sender)
+        }),
     }
 }
 
 impl Task<'_> {
-    /// All parcels from one stage, and the bucket of each. Within a bucket they are in the order of their rows.
-    fn take(&self, receive: Receive, from: usize) -> Result<(Vec<u32>, Vec<Piece>)> {
-        let mut pieces = Vec::new();
-        receive(from, &mut |parcel| {
-            pieces.push((parcel.bucket, parcel.origin, self.spool.put(Batch::decode(parcel.bytes.into())?)?));
-            Ok(())
-        })?;
-        pieces.sort_by_key(|(bucket, origin, _)| (*bucket, *origin));
-        Ok(pieces.into_iter().map(|(bucket, _, piece)| (bucket, piece)).unzip())
+    /// The rows from one stage, in their order, by the number of the task that they are for.
+    fn take(&self, receive: Receive, from: usize) -> Result<BTreeMap<u32, Vec<Piece>>> {
+        let mut inbox = Inbox::default();
+        receive(from, &mut |message| inbox.accept(&message, |rows| self.spool.put(Batch::decode(rows.into())?)))?;
+        let deliveries = inbox.finish(self.stage.senders[from])?;
+        deliveries.values().try_for_each(|delivery| add_summaries(&self.witnesses, &delivery.summaries))?;
+        Ok(deliveries.into_iter().map(|(number, delivery)| (number, delivery.payloads)).collect())
+    }
+
+    fn finish(&self, sender: Sender) -> Result<()> {
+        sender.finish(&serde_json::to_vec(&self.witnesses).map_err(Error::internal)?)
     }
 
     /// Hands on left rows that have been through `joins` joins, in the order of their row numbers.
@@ -167,7 +186,7 @@ impl Task<'_> {
         )
     }
 
-    fn join_sides(&self, sides: [Vec<Piece>; 2]) -> Result<()> {
+    fn join_sides(&self, number: u32, sides: [Vec<Piece>; 2]) -> Result<()> {
         let n = self.stage.joins.start;
         let side = |side: usize, slots: &Slots, drive: Drive| {
             pick(&|drive| self.spool.feed(&sides[side], drive), &self.carried[n][side], slots, drive)
@@ -176,15 +195,7 @@ impl Task<'_> {
             Multiple::Pair if n > 0 => self.in_order(&sides[LEFT], n, slots, drive),
             _ => side(LEFT, slots, drive),
         };
-        self.join(0, left, Some(&|slots, drive| side(RIGHT, slots, drive)))
-    }
-
-    fn sort_ranges(&self, (buckets, pieces): (Vec<u32>, Vec<Piece>)) -> Result<()> {
-        let mut rest = &pieces[..];
-        buckets.chunk_by(PartialEq::eq).try_for_each(|same| {
-            let pieces = rest.split_off(..same.len()).unwrap_or_default();
-            self.write_part(same[0], &|slots, drive| self.in_order(pieces, self.plan.joins.len(), slots, drive))
-        })
+        self.join(number, left, Some(&|slots, drive| side(RIGHT, slots, drive)))
     }
 
     /// Takes rows through the stage's joins to its sink. `number` places them among those of the other tasks.
@@ -194,12 +205,22 @@ impl Task<'_> {
         let chain = Chain { start, ..Chain::new(self.cx, plan, &shares) };
         let ordered = plan.keep_order && matches!(self.stage.sink, Sink::Parts);
         let joined: Supply = &|slots, drive| chain.rows(joins.end, slots, ordered, drive);
+        let mut sender = Sender::new(number, self.stage.sink.receivers(), self.transport);
         match self.stage.sink {
-            Sink::Parts => self.write_part(number, joined),
+            Sink::Parts => self.write_part(&mut sender, joined),
             Sink::Side { join, side, buckets } => {
-                let (maker, slots) = (key_maker(&plan.joins[join], side)?, &self.carried[join][side]);
-                let bucket = |batch: &Batch| Ok(spool::partitions_of(&maker.keys(slots, batch)?, buckets, SEED));
-                self.scatter(number, &|drive| joined(slots, drive), buckets, &bucket)
+                let (maker, slots) =
+                    (key_maker(&plan.joins[join], side, self.cx.control.stop())?, &self.carried[join][side]);
+                let bucket = |batch: &Batch| {
+                    let keys = maker.keys(slots, batch)?;
+                    let mut receivers = spool::partitions_of(&keys, buckets, SEED);
+                    // Every attempt must send a row to the same task, however its batches were cut.
+                    (0..batch.rows)
+                        .filter(|row| keys.is_null(*row))
+                        .for_each(|row| receivers[row] = number % buckets as u32);
+                    Ok(receivers)
+                };
+                self.scatter(&mut sender, &|drive| joined(slots, drive), buckets, &bucket)
             }
             Sink::Ranges { buckets } => {
                 let slots = &self.carried[plan.joins.len()][LEFT];
@@ -210,9 +231,11 @@ impl Task<'_> {
                     let rows = batch.parts[first].array().as_primitive::<Int64Type>().iter();
                     Ok(rows.map(|row| row.map_or(last, |row| row as u64 / size) as u32).collect())
                 };
-                self.scatter(number, &|drive| joined(slots, drive), buckets, &bucket)
+                self.scatter(&mut sender, &|drive| joined(slots, drive), buckets, &bucket)
             }
-        }
+        }?;
+        self.witnesses.iter().zip(&chain.witnesses).for_each(|(own, seen)| own.add(seen));
+        self.finish(sender)
     }
 
     /// Stops a task whose own rows pass a limit on the result, where no later step could drop any.
@@ -226,7 +249,7 @@ impl Task<'_> {
 
     fn scatter(
         &self,
-        number: u32,
+        sender: &mut Sender,
         rows: Rows,
         count: usize,
         bucket: &(dyn Fn(&Batch) -> Result<Vec<u32>> + Sync),
@@ -237,30 +260,33 @@ impl Task<'_> {
             spool::scatter(&lump, count, buckets, |batch| Ok((batch.rows as u64, batch.without_last().encode()?)))
         };
         let is_result = matches!(self.stage.sink, Sink::Ranges { .. }) && self.plan.filter.is_none();
-        let (mut origin, mut size) = (u64::from(number) << 40, (0, 0));
+        let mut size = (0, 0);
         let lump = (self.cx.memory / 3).clamp(4096, (count << 16).max(4 << 20));
         flow::run_in_lumps(self.cx, &|drive| flow::map(rows, &marked, drive), (lump, false), split, |parcels| {
-            origin += 1;
             for (bucket, (rows, bytes)) in parcels {
                 size = (size.0 + rows, size.1 + bytes.len() as u64);
-                (self.post)(Parcel { bucket: bucket as u32, origin, bytes })?;
+                sender.send(bucket, bytes)?;
             }
             if is_result { self.check_size(size.0, size.1) } else { Ok(()) }
         })
     }
 
-    fn write_part(&self, number: u32, joined: Supply) -> Result<()> {
+    fn write_part(&self, sender: &mut Sender, joined: Supply) -> Result<()> {
         let store = self.cx.store.elsewhere(&self.order.parts_folder)?;
-        let (mut part, mut size) = (SegmentWriter::new(&store, true)?, (0, 0));
+        let (mut part, mut size) = (SegmentWriter::new(&store, Durability::Durable)?, (0, 0));
         let enough = self.plan.limit.filter(|_| !self.plan.distinct && self.plan.order_by.is_empty());
         let encode = |batch: Batch, emit: Emit<(usize, Vec<u8>)>| emit((batch.rows, batch.encode()?));
-        flow::run_while(self.cx, &|drive| shape::project(self.plan, joined, drive), encode, |(rows, block)| {
-            size = (size.0 + rows as u64, size.1 + block.len() as u64);
-            self.check_size(size.0, size.1)?;
-            part.push(&block, rows).map(|()| enough.is_none_or(|enough| size.0 < enough))
-        })?;
-        let (file, bytes, _) = part.seal()?;
-        let bytes = serde_json::to_vec(&Part { file, bytes }).map_err(Error::internal)?;
-        (self.post)(Parcel { bucket: number, origin: 0, bytes })
+        flow::run_while(
+            self.cx,
+            &|drive| shape::project(self.plan, self.cx.control.stop(), joined, drive),
+            encode,
+            |(rows, block)| {
+                size = (size.0 + rows as u64, size.1 + block.len() as u64);
+                self.check_size(size.0, size.1)?;
+                part.push(&block, rows).map(|()| enough.is_none_or(|enough| size.0 < enough))
+            },
+        )?;
+        let (part, _) = part.publish(Layout::Arrays, Vec::new(), Vec::new(), self.cx.control.stop())?;
+        sender.send(0, serde_json::to_vec(&part).map_err(Error::internal)?)
     }
 }

@@ -2,6 +2,7 @@
 //! are then written in order. The bytes of a file do not depend on where one batch ended and the next began.
 
 mod avro;
+mod canonical;
 mod delimited;
 mod groups;
 pub mod hive;

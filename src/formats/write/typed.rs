@@ -13,6 +13,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::statistics::Statistics;
 use parquet::file::writer::SerializedFileWriter;
 
+use super::canonical::canonical;
 use super::groups::Groups;
 use super::{Means, Out, Piece, Writer};
 use crate::formats::value::conform::conform;
@@ -143,7 +144,10 @@ pub fn arrow<'a>(out: Out<'a>, schema: SchemaRef, spec: &OutputSpec) -> Result<B
         _ => None,
     })?;
     let file = FileWriter::try_new_with_options(BufWriter::new(out), &schema, options)?;
-    Ok(Box::new(Arrow { file, groups: Groups::new(2 << 20, 1, Ok) }))
+    let encode = |group: RecordBatch| {
+        Ok(RecordBatch::try_new(group.schema(), group.columns().iter().map(canonical).collect::<Result<_>>()?)?)
+    };
+    Ok(Box::new(Arrow { file, groups: Groups::new(2 << 20, 1, encode) }))
 }
 
 impl Writer for Arrow<'_> {

@@ -2,7 +2,7 @@
 
 use std::io::{BufWriter, Write};
 
-use rust_xlsxwriter::{Format, Workbook, Worksheet, XlsxError};
+use rust_xlsxwriter::{DocProperties, ExcelDateTime, Format, Workbook, Worksheet, XlsxError};
 
 use super::{Means, Out, Piece, Writer};
 use crate::formats::lines::{self, Grid};
@@ -43,6 +43,9 @@ pub fn writer<'a>(
     means: &Means,
 ) -> Result<Box<dyn Writer + 'a>> {
     let mut book = Workbook::new();
+    // The library would store the present time, and no two runs would give the same bytes.
+    let created = ExcelDateTime::from_ymd(2000, 1, 1).map_err(refused)?;
+    book.set_properties(&DocProperties::new().set_creation_datetime(&created));
     book.set_tempdir(&means.temp).map_err(refused)?;
     book.use_zip_large_file(columns.len() > 50);
     let (sheet, header) = (book.add_worksheet_with_constant_memory().map_err(refused)?, spec.header != Some(false));
