@@ -165,11 +165,14 @@ fn a_cancel_reaches_the_executors() {
     let cluster = Cluster::local();
     let mut spec = endless(&cluster.app);
     spec["engine"] = json!("cluster");
-    let (_, job) = cluster.first_to_log("task started", || cluster.app.submit(&spec));
-    cluster.app.call("POST", &job_path(&job, "/cancel"), "").ok();
-    // Any executor may have got a task, and a task whose slice has no rows ends by itself.
-    let count = |text| cluster.executors.iter().map(|executor| executor.lines_with(text).len()).sum::<usize>();
-    until(|| count("task ended") == count("task started") && count("The task was cancelled") > 0);
+    // There are more rounds than slots, so each cancel must also give its slots back.
+    for _ in 0..4 {
+        let (_, job) = cluster.first_to_log("task started", || cluster.app.submit(&spec));
+        cluster.app.call("POST", &job_path(&job, "/cancel"), "").ok();
+        // Any executor may have got a task, and only one whose slice has no rows ends by itself.
+        let count = |text| cluster.executors.iter().map(|executor| executor.lines_with(text).len()).sum::<usize>();
+        until(|| count("task ended") == count("task started"));
+    }
 }
 
 #[test]

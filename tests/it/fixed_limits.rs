@@ -63,7 +63,7 @@ fn sweep_jobs(limit: usize, code: &str, body: impl Fn(usize) -> String) {
 
 #[test]
 fn the_size_and_the_nesting_of_a_request() {
-    sweep_jobs(1 << 20, "too_large", |size| format!("{:1$}", "", size - 16) + r#"{"from":"table"}"#);
+    sweep_jobs(1 << 20, "too_large", |size| " ".repeat(size - 16) + r#"{"from":"table"}"#);
     sweep_jobs(100, "too_large", |depth| {
         let nested = (3..depth).fold(json!(1), |inner, _| json!([inner]));
         let fields = ["id", "n"].map(|name| json!({"name": name, "type": "long"}));

@@ -3,6 +3,7 @@
 //! puts together.
 
 mod client;
+mod free_slots;
 mod launcher;
 mod node;
 pub mod roles;

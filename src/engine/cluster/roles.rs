@@ -12,8 +12,8 @@ use ballista_scheduler::scheduler_process::start_server;
 use url::Url;
 
 use super::launcher::Launcher;
-use super::node;
 use super::task::Bench;
+use super::{free_slots, node};
 use crate::model::{Code, Result};
 
 pub struct Address {
@@ -51,8 +51,10 @@ pub async fn schedule(Address { listen, host }: Address, executor_timeout: Durat
         ..SchedulerConfig::default()
     };
     tracing::info!(url = format!("http://{listen}"), "scheduling");
-    let served =
-        async { start_server(BallistaCluster::new_from_config(&config).await?, listen, Arc::new(config)).await };
+    let served = async {
+        start_server(free_slots::recounted(&BallistaCluster::new_from_config(&config).await?), listen, Arc::new(config))
+            .await
+    };
     served.await.map_err(|e| Code::Unavailable.because(format!("The scheduler stopped: {e}. Check --listen.")))
 }
 
