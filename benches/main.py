@@ -6,18 +6,22 @@ from pathlib import Path
 import cluster
 import load
 import memory
+import peaks
 import speed
 import tables
+import turns
+
+SUITES = ["speed", "memory", "peaks", "load", "turns"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("suites", nargs="*", default=["speed", "memory", "load"], help="speed, memory, load or cluster")
+    parser.add_argument("suites", nargs="*", default=SUITES, help=f"{', '.join(SUITES)} or cluster")
     parser.add_argument("--work", type=Path, required=True, help="where the tables and results go")
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--only", default="", help="a regular expression that picks lines of the tables")
-    parser.add_argument("--peers", default="polars,duckdb,chdb,datafusion")
+    parser.add_argument("--peers", default="polars,duckdb,chdb,datafusion", help="a path names another joind")
     parser.add_argument("--chart", type=Path, help="where to draw the cold times")
     options = parser.parse_args()
     folder = tables.make(options.work, options.rows)
@@ -25,8 +29,12 @@ def main() -> None:
         speed.run(folder, options.runs, options.only, [p for p in options.peers.split(",") if p], options.chart)
     if "memory" in options.suites:
         memory.run(folder, options.rows, options.only)
+    if "peaks" in options.suites:
+        peaks.run(folder, options.only)
     if "load" in options.suites:
         load.run(folder)
+    if "turns" in options.suites:
+        turns.run(folder)
     if "cluster" in options.suites:
         cluster.run(folder, options.runs)
 

@@ -34,14 +34,15 @@ def free_port() -> int:
 
 
 class Server:
-    def __init__(self, folder: Path, *flags: str) -> None:
+    def __init__(self, folder: Path, *flags: str, binary: str | None = None) -> None:
+        self.binary = binary or os.environ["JOIND_BIN"]
         self.folder, self.data, self.flags = folder, folder / "data", flags
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
 
     def __enter__(self) -> Self:
         shutil.rmtree(self.data, ignore_errors=True)
-        command = [os.environ["JOIND_BIN"], "--listen", f"127.0.0.1:{self.port}", "--data-dir", str(self.data)]
+        command = [self.binary, "--listen", f"127.0.0.1:{self.port}", "--data-dir", str(self.data)]
         self.process = subprocess.Popen([*command, *self.flags], stderr=subprocess.DEVNULL)
         curl("--retry", 20, "--retry-connrefused", "--retry-delay", 1, "--no-show-error", f"{self.url}/readyz")
         return self
@@ -65,10 +66,15 @@ class Server:
     def upload(self, name: str, suffix: str = "csv") -> None:
         curl("-T", self.folder / f"{name}.{suffix}", f"{self.url}/v1/datasets/{name}")
 
-    def run(self, spec: object) -> dict[str, Any]:
+    def wait_for(self, spec: object) -> dict[str, Any]:
+        """Submits a job, and returns it once it has ended."""
         job: dict[str, Any] = self.call("POST", "/v1/jobs?wait=60", spec)
         while job["status"] in ("queued", "running"):
             job = self.call("GET", f"/v1/jobs/{job['id']}?wait=60")
+        return job
+
+    def run(self, spec: object) -> dict[str, Any]:
+        job = self.wait_for(spec)
         assert job["status"] == "succeeded", job["error"]
         return job
 

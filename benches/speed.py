@@ -44,9 +44,9 @@ def job_seconds(server: Server, spec: object, out: Path | None = None) -> float:
     return seconds
 
 
-def joind(mode: str, name: str, folder: Path, out: Path, runs: int) -> tuple[float, int]:
+def joind(mode: str, name: str, folder: Path, out: Path, runs: int, binary: str | None = None) -> tuple[float, int]:
     query, times = QUERIES[name], []
-    with Server(folder) as server:
+    with Server(folder, binary=binary) as server:
         for table in query.tables if mode != "cold" else []:
             server.upload(table, "parquet" if mode == "parquet" else "csv")
         for run in range(runs):
@@ -97,6 +97,8 @@ def floor(inputs: list[Path], result: Path, synced: bool) -> float:
 
 def peer_line(peer: str, mode: str, name: str, folder: Path, out: Path, runs: int, best: float) -> tuple[float, int]:
     """A peer whose first run takes half as long again as the best peer so far is not run again."""
+    if "/" in peer:
+        return joind(mode, name, folder, out, runs, binary=peer)
     results: list[tuple[float, int]] = []
     while len(results) < runs and not (results and results[0][0] > best * 1.5):
         out.unlink(missing_ok=True)

@@ -41,13 +41,21 @@ pub fn digest(bytes: &[u8]) -> String {
 }
 
 pub fn mac(key: &[u8], message: &str) -> Hmac<Sha256> {
-    Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length").chain_update(message)
+    Hmac::<Sha256>::new_from_slice(key)
+        .expect("HMAC takes a key of any length")
+        .chain_update(message)
 }
 
 impl Access {
     pub async fn new(catalog: Arc<Catalog>) -> Result<Self> {
-        let secret = catalog.setting("secret", &BASE64_STANDARD.encode(random::<32>()?)).await?;
-        Ok(Self { catalog, secret, has_keys: AtomicBool::new(false) })
+        let secret = catalog
+            .setting("secret", &BASE64_STANDARD.encode(random::<32>()?))
+            .await?;
+        Ok(Self {
+            catalog,
+            secret,
+            has_keys: AtomicBool::new(false),
+        })
     }
 
     /// Returns the new key's id, and the key.
@@ -55,7 +63,9 @@ impl Access {
         names::check(workspace, Code::InvalidRequest)?;
         let id = format!("{:012x}", u64::from_le_bytes(random()?) >> 16);
         let key = format!("jk_{id}_{}", BASE64_URL_SAFE_NO_PAD.encode(random::<32>()?));
-        self.catalog.add_key(&id, &digest(key.as_bytes()), workspace, read_only).await?;
+        self.catalog
+            .add_key(&id, &digest(key.as_bytes()), workspace, read_only)
+            .await?;
         Ok((id, key))
     }
 
@@ -67,14 +77,28 @@ impl Access {
 
     pub async fn by_key(&self, key: Option<&str>) -> Result<Caller> {
         if self.is_open().await? {
-            return Ok(Caller { workspace: OPEN_WORKSPACE.into(), read_only: false, key_id: String::new() });
+            return Ok(Caller {
+                workspace: OPEN_WORKSPACE.into(),
+                read_only: false,
+                key_id: String::new(),
+            });
         }
         let refused = |why: &str| {
-            Code::Unauthorized.because(format!("{why} Send Authorization: Bearer KEY; joind keys create makes one."))
+            Code::Unauthorized.because(format!(
+                "{why} Send Authorization: Bearer KEY; joind keys create makes one."
+            ))
         };
         let hash = digest(key.ok_or_else(|| refused("This server needs a key."))?.as_bytes());
-        let key = self.catalog.key_by_hash(&hash).await?.ok_or_else(|| refused("The key is unknown or revoked."))?;
-        Ok(Caller { workspace: key.workspace, read_only: key.read_only, key_id: key.id })
+        let key = self
+            .catalog
+            .key_by_hash(&hash)
+            .await?
+            .ok_or_else(|| refused("The key is unknown or revoked."))?;
+        Ok(Caller {
+            workspace: key.workspace,
+            read_only: key.read_only,
+            key_id: key.id,
+        })
     }
 
     fn link_mac(&self, path: &str, key_id: &str, expiry: &str) -> Hmac<Sha256> {
@@ -92,12 +116,24 @@ impl Access {
 
     pub async fn by_token(&self, token: &str, path: &str) -> Result<Caller> {
         let refused = || Code::Unauthorized.because("The link is altered, expired or revoked. Ask for a new one.");
-        let [key_id, expiry, signature] = token.split('.').collect::<Vec<_>>()[..] else { return Err(refused()) };
+        let [key_id, expiry, signature] = token.split('.').collect::<Vec<_>>()[..] else {
+            return Err(refused());
+        };
         let signature = BASE64_URL_SAFE_NO_PAD.decode(signature).map_err(|_| refused())?;
-        self.link_mac(path, key_id, expiry).verify_slice(&signature).map_err(|_| refused())?;
-        expiry.parse().ok().filter(|expiry: &i64| *expiry > now().timestamp_millis()).ok_or_else(refused)?;
+        self.link_mac(path, key_id, expiry)
+            .verify_slice(&signature)
+            .map_err(|_| refused())?;
+        expiry
+            .parse()
+            .ok()
+            .filter(|expiry: &i64| *expiry > now().timestamp_millis())
+            .ok_or_else(refused)?;
         match self.catalog.key_by_id(key_id).await? {
-            Some(key) => Ok(Caller { workspace: key.workspace, read_only: true, key_id: key.id }),
+            Some(key) => Ok(Caller {
+                workspace: key.workspace,
+                read_only: true,
+                key_id: key.id,
+            }),
             None if key_id.is_empty() => self.by_key(None).await,
             None => Err(refused()),
         }
@@ -105,6 +141,9 @@ impl Access {
 
     /// The key that signs a workspace's webhooks.
     pub fn webhook_secret(&self, workspace: &str) -> Vec<u8> {
-        mac(self.secret.as_bytes(), &format!("webhook\n{workspace}")).finalize().into_bytes().to_vec()
+        mac(self.secret.as_bytes(), &format!("webhook\n{workspace}"))
+            .finalize()
+            .into_bytes()
+            .to_vec()
     }
 }

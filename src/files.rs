@@ -19,10 +19,12 @@ use uuid::Uuid;
 use crate::catalog::Catalog;
 use crate::model::Result;
 use crate::parallel::off_thread;
+use crate::stop::Stop;
 use crate::storage::{Hold, Store};
 
 /// So many missing files, and none that is there, mean that the storage is the wrong one.
 const SAMPLED_FILES: u32 = 100;
+const SAMPLING_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Files {
     catalog: Arc<Catalog>,
@@ -47,7 +49,10 @@ impl<T> Held<T> {
     }
 
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Held<U> {
-        Held { value: change(self.value), holds: self.holds }
+        Held {
+            value: change(self.value),
+            holds: self.holds,
+        }
     }
 
     pub fn into_parts(self) -> (T, Vec<Hold>) {
@@ -67,7 +72,13 @@ impl Files {
     /// Only the process that has locked the data directory may call this.
     pub fn open(catalog: Arc<Catalog>, store: Arc<Store>, stray_ttl: Duration) -> Result<Self> {
         store.remove_staged()?;
-        Ok(Self { catalog, store, stray_ttl, gate: RwLock::default(), is_surveyed: Mutex::default() })
+        Ok(Self {
+            catalog,
+            store,
+            stray_ttl,
+            gate: RwLock::default(),
+            is_surveyed: Mutex::default(),
+        })
     }
 
     pub fn store(&self) -> &Arc<Store> {
@@ -86,19 +97,22 @@ impl Files {
         Ok(Some(Held::new(value, vec![hold])))
     }
 
-    /// Whether the catalog names files, of which the storage has none.
+    /// Whether the catalog names files, of which the storage has none. A storage that is slow to say so is given the
+    /// benefit of the doubt, so that it does not hold up the start.
     pub async fn are_all_missing(&self) -> Result<bool> {
         let named = self.catalog.some_named_files(SAMPLED_FILES).await?;
         let store = self.store.clone();
-        off_thread(move || {
+        let stop = Stop::default();
+        let _stop_on_drop = stop.on_drop();
+        let check = off_thread(move || {
             for file in &named {
-                if store.exists(*file)? {
+                if store.exists(*file, &stop)? {
                     return Ok(false);
                 }
             }
             Ok(!named.is_empty())
-        })
-        .await
+        });
+        tokio::time::timeout(SAMPLING_TIMEOUT, check).await.unwrap_or(Ok(false))
     }
 
     /// Counts the stored files against the quota, and sets strays aside. Nothing is removed until this is done.
@@ -111,7 +125,9 @@ impl Files {
         let known = self.catalog.known_files().await?;
         let (kept, strays): (Vec<_>, Vec<_>) = listed.into_iter().partition(|listed| known.contains(&listed.file));
         let stray_files: Vec<_> = strays.iter().map(|stray| stray.file).collect();
-        self.catalog.even_if_full(|| self.catalog.set_strays(&stray_files)).await?;
+        self.catalog
+            .even_if_full(|| self.catalog.set_strays(&stray_files))
+            .await?;
         let kept_for = humantime::format_duration(self.stray_ttl).to_string();
         for stray in strays {
             tracing::warn!(file = %stray.file, bytes = stray.bytes, kept_for, "a file that the catalog does not name is set aside");

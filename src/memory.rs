@@ -28,7 +28,10 @@ pub struct Need {
 
 impl Need {
     pub fn exactly(bytes: usize) -> Self {
-        Self { least: bytes, wanted: bytes }
+        Self {
+            least: bytes,
+            wanted: bytes,
+        }
     }
 }
 
@@ -45,7 +48,10 @@ fn permits(bytes: usize) -> u32 {
 impl Lane {
     fn new(size: usize) -> Self {
         let size = size - size % PERMIT_BYTES;
-        Self { size, free: Arc::new(Semaphore::new(permits(size) as usize)) }
+        Self {
+            size,
+            free: Arc::new(Semaphore::new(permits(size) as usize)),
+        }
     }
 
     fn free_bytes(&self) -> usize {
@@ -57,7 +63,11 @@ impl Lane {
     }
 
     async fn take(&self, bytes: usize) -> OwnedSemaphorePermit {
-        self.free.clone().acquire_many_owned(permits(bytes)).await.expect("a lane is never closed")
+        self.free
+            .clone()
+            .acquire_many_owned(permits(bytes))
+            .await
+            .expect("a lane is never closed")
     }
 
     /// Nothing is free while anything waits, so this overtakes no one.
@@ -88,7 +98,12 @@ impl Pool {
     pub fn new(size: usize, timeout: Duration) -> Self {
         let express = Lane::new(size / EXPRESS_SHARE);
         let main = Lane::new(size - express.size);
-        Self { for_clients: Lane::new(main.size / CLIENT_SHARE), main, express, timeout }
+        Self {
+            for_clients: Lane::new(main.size / CLIENT_SHARE),
+            main,
+            express,
+            timeout,
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -141,7 +156,11 @@ impl Pool {
         if let Some(more) = self.main.try_take(lacking.min(self.main.free_bytes())) {
             memory.merge(more);
         }
-        Grant { memory, lanes: Some((self.main.clone(), self.for_clients.clone())), waits_for_client: None }
+        Grant {
+            memory,
+            lanes: Some((self.main.clone(), self.for_clients.clone())),
+            waits_for_client: None,
+        }
     }
 }
 
@@ -181,7 +200,10 @@ mod tests {
         let mut waiting = Box::pin(pool.grant(Need::exactly(60 * MIB)));
         assert!((&mut waiting).now_or_never().is_none());
         assert!(pool.grant(Need::exactly(MIB)).now_or_never().is_some());
-        assert_eq!(pool.grant_in_time(Need::exactly(20 * MIB)).await.err().unwrap().code(), Code::Busy);
+        assert_eq!(
+            pool.grant_in_time(Need::exactly(20 * MIB)).await.err().unwrap().code(),
+            Code::Busy
+        );
         drop(running);
         assert_eq!(waiting.await.bytes(), 60 * MIB);
         assert_eq!(pool.used(), 0);
@@ -191,7 +213,15 @@ mod tests {
     async fn work_takes_what_is_free_between_its_least_and_what_it_wants() {
         let pool = pool();
         let _running = pool.grant(Need::exactly(50 * MIB)).await;
-        assert_eq!(pool.grant(Need { least: 10 * MIB, wanted: usize::MAX }).await.bytes(), 34 * MIB);
+        assert_eq!(
+            pool.grant(Need {
+                least: 10 * MIB,
+                wanted: usize::MAX
+            })
+            .await
+            .bytes(),
+            34 * MIB
+        );
     }
 
     #[tokio::test]

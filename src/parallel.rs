@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use tokio::sync::Semaphore;
 
 use crate::model::{Error, Result};
 
@@ -17,54 +18,93 @@ pub fn cores() -> usize {
 }
 
 /// Runs `work`, and turns its panic into an error.
-pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn guarded<T, E: From<Error>>(work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(Error::internal(message.unwrap_or("a panic")))
+        let message = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(panic.downcast_ref::<&str>().copied());
+        Err(Error::internal(message.unwrap_or("a panic")).into())
     })
 }
 
 /// Runs blocking `work` on a thread of its own, away from the threads that serve HTTP.
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let span = tracing::Span::current();
-    tokio::task::spawn_blocking(move || span.in_scope(|| guarded(work))).await.map_err(Error::internal)?
+    let work = move || {
+        let done = span.in_scope(|| guarded(work));
+        // The allocator keeps freed memory for the thread that took it, and this one may now be idle for long.
+        mimalloc::collect(false);
+        done
+    };
+    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+}
+
+/// As [`off_thread`], for one read or write of a local file. Only a few run at once, so that a thousand transfers
+/// do not take a thousand threads, each with memory of its own.
+pub async fn disk_io<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    const AT_ONCE: usize = 8;
+    static TURNS: Semaphore = Semaphore::const_new(AT_ONCE);
+    let _turn = TURNS.acquire().await.map_err(Error::internal)?;
+    tokio::task::spawn_blocking(move || guarded(work))
+        .await
+        .map_err(Error::internal)?
 }
 
 /// Runs `work` to its end, also where the caller is dropped, as a request is when its client hangs up.
 pub async fn detached<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-    tokio::spawn(tracing::Instrument::in_current_span(work)).await.map_err(Error::internal)?
+    tokio::spawn(tracing::Instrument::in_current_span(work))
+        .await
+        .map_err(Error::internal)?
 }
 
 /// Where work hands on what it has made.
-pub type Emit<'a, T> = &'a mut dyn FnMut(T) -> Result<()>;
+pub type Emit<'a, T, E = Error> = &'a mut dyn FnMut(T) -> Result<(), E>;
+
+/// What a worker is told once the work has ended elsewhere. It only unwinds that worker: the caller gets the cause.
+fn ended_elsewhere<E: From<Error>>() -> E {
+    Error::internal("the work has ended").into()
+}
 
 /// Gives each of `items` to `work` on one of `threads` threads, and all that `work` emits to `sink`, in the
 /// order of the items. The first error in that order ends it.
-pub fn in_order<I, T: Send>(
+pub fn in_order<I, T: Send, E: From<Error> + Send>(
     threads: usize,
     items: impl Iterator<Item = Result<I>> + Send,
-    work: impl Fn(I, Emit<T>) -> Result<()> + Sync,
-    sink: impl FnMut(T) -> Result<()> + Send,
-) -> Result<()> {
+    work: impl Fn(I, Emit<T, E>) -> Result<(), E> + Sync,
+    sink: impl FnMut(T) -> Result<(), E> + Send,
+) -> Result<(), E> {
     let threads = threads.min(items.size_hint().1.unwrap_or(usize::MAX)).max(1);
     let items = Mutex::new(Some(items.enumerate()));
-    let state = State { head: 0, waiting: BTreeMap::new(), held: 0, draining: false, outcome: None };
-    let queue = Queue { state: Mutex::new(state), moved: Condvar::new(), sink: Mutex::new(sink), room: threads };
+    let state = QueueState {
+        due: 0,
+        waiting: BTreeMap::new(),
+        held: 0,
+        is_draining: false,
+        failure: None,
+    };
+    let queue = Queue {
+        state: Mutex::new(state),
+        moved: Condvar::new(),
+        sink: Mutex::new(sink),
+        room: threads,
+    };
     let next = || {
         let mut items = items.lock();
-        let next = guarded(|| Ok(items.as_mut().and_then(Iterator::next)));
+        let next = guarded(|| Ok::<_, Error>(items.as_mut().and_then(Iterator::next)));
+        // After its end, an error or a panic, the iterator is not asked again.
         if !matches!(next, Ok(Some((_, Ok(_))))) {
             *items = None;
         }
         next.unwrap_or_else(|panic| {
-            queue.end(&mut queue.state.lock(), Err(panic));
+            queue.fail(&mut queue.state.lock(), panic.into());
             None
         })
     };
     let worker = || {
         while let Some((position, item)) = next() {
-            let done = guarded(|| work(item?, &mut |made| queue.push(position, Entry::Made(made))));
-            if queue.push(position, Entry::Done(done)).is_err() {
+            let done = guarded(|| work(item?, &mut |made| queue.push(position, Event::Made(made))));
+            if queue.push(position, Event::Done(done)).is_err() {
                 return;
             }
         }
@@ -72,97 +112,121 @@ pub fn in_order<I, T: Send>(
     std::thread::scope(|scope| {
         for _ in 1..threads {
             // Where no thread can be had, the others do its share.
-            let _ = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, worker);
+            _ = std::thread::Builder::new()
+                .stack_size(STACK_BYTES)
+                .spawn_scoped(scope, worker);
         }
         worker();
     });
-    queue.state.into_inner().outcome.unwrap_or(Ok(()))
+    queue.state.into_inner().failure.map_or(Ok(()), Err)
 }
 
-/// As [`in_order`], but `sink` takes each result as soon as it is made.
-pub fn in_any_order<I, T: Send>(
+/// As [`in_order`], but `sink` takes each result as soon as it is made, and the first error in time ends it.
+pub fn in_any_order<I, T: Send, E: From<Error> + Send>(
     threads: usize,
     items: impl Iterator<Item = Result<I>> + Send,
-    work: impl Fn(I, Emit<T>) -> Result<()> + Sync,
-    sink: impl FnMut(T) -> Result<()> + Send,
-) -> Result<()> {
-    let shared = Mutex::new((sink, None::<Error>));
-    let take = |made: Result<T>| {
-        let (sink, failure) = &mut *shared.lock();
-        let taken = failure.clone().map_or_else(|| sink(made?), Err);
-        taken.inspect_err(|error| *failure = Some(error.clone()))
+    work: impl Fn(I, Emit<T, E>) -> Result<(), E> + Sync,
+    sink: impl FnMut(T) -> Result<(), E> + Send,
+) -> Result<(), E> {
+    let sink_or_failure = Mutex::new(Ok(sink));
+    let take = |made: Result<T, E>| {
+        let mut state = sink_or_failure.lock();
+        let Ok(sink) = &mut *state else {
+            return Err(ended_elsewhere());
+        };
+        made.and_then(sink).map_err(|failure| {
+            *state = Err(failure);
+            ended_elsewhere()
+        })
     };
-    let work = |item, _: Emit<()>| work(item, &mut |made| take(Ok(made))).or_else(|error| take(Err(error)));
-    in_order(threads, items, work, Ok)
+    let work =
+        |item, _: Emit<(), E>| guarded(|| work(item, &mut |made| take(Ok(made)))).or_else(|failure| take(Err(failure)));
+    let ran = in_order(threads, items, work, Ok);
+    sink_or_failure.into_inner().and(ran)
 }
 
-enum Entry<T> {
+/// As [`in_order`], for work that hands nothing on.
+pub fn for_each<I>(
+    threads: usize,
+    items: impl Iterator<Item = I> + Send,
+    work: impl Fn(I) -> Result<()> + Sync,
+) -> Result<()> {
+    in_order(threads, items.map(Ok), |item, _: Emit<()>| work(item), Ok)
+}
+
+enum Event<T, E> {
     Made(T),
-    Done(Result<()>),
+    Done(Result<(), E>),
 }
 
-struct State<T> {
+struct QueueState<T, E> {
     /// The item whose results the sink takes next.
-    head: usize,
-    waiting: BTreeMap<usize, VecDeque<Entry<T>>>,
-    /// Results in `waiting`.
+    due: usize,
+    waiting: BTreeMap<usize, VecDeque<Event<T, E>>>,
+    /// The count of results in `waiting`, with the one that the sink is taking.
     held: usize,
-    draining: bool,
-    outcome: Option<Result<()>>,
+    /// Some thread is feeding the sink.
+    is_draining: bool,
+    failure: Option<E>,
 }
 
-struct Queue<T, S> {
-    state: Mutex<State<T>>,
+struct Queue<T, E, S> {
+    state: Mutex<QueueState<T, E>>,
     moved: Condvar,
     sink: Mutex<S>,
+    /// How many results may be held before the threads wait.
     room: usize,
 }
 
-impl<T, S: FnMut(T) -> Result<()>> Queue<T, S> {
-    /// Queues an entry and, unless another thread is at it, feeds the sink all that is due.
-    fn push(&self, position: usize, entry: Entry<T>) -> Result<()> {
+impl<T, E: From<Error>, S: FnMut(T) -> Result<(), E>> Queue<T, E, S> {
+    /// Queues an event and, unless another thread is at it, feeds the sink all that is due.
+    fn push(&self, position: usize, event: Event<T, E>) -> Result<(), E> {
         let mut state = self.state.lock();
-        if let Entry::Made(_) = entry {
-            while state.outcome.is_none() && state.held >= self.room && (position != state.head || state.draining) {
+        if let Event::Made(_) = event {
+            // The item that is due does not wait for room, since only it can make any.
+            while state.failure.is_none() && state.held >= self.room && (position != state.due || state.is_draining) {
                 self.moved.wait(&mut state);
             }
             state.held += 1;
         }
-        state.waiting.entry(position).or_default().push_back(entry);
-        if !state.draining {
-            state.draining = true;
+        state.waiting.entry(position).or_default().push_back(event);
+        if !state.is_draining {
+            state.is_draining = true;
             self.drain(&mut state);
-            state.draining = false;
+            state.is_draining = false;
             self.moved.notify_all();
         }
-        // The caller of `in_order` gets the outcome; this error only unwinds the worker.
-        if state.outcome.is_some() { Err(Error::internal("stopped")) } else { Ok(()) }
+        if state.failure.is_some() {
+            Err(ended_elsewhere())
+        } else {
+            Ok(())
+        }
     }
 
-    fn drain(&self, state: &mut MutexGuard<State<T>>) {
-        while state.outcome.is_none() {
-            let head = state.head;
-            match state.waiting.get_mut(&head).and_then(VecDeque::pop_front) {
+    fn drain(&self, state: &mut MutexGuard<QueueState<T, E>>) {
+        while state.failure.is_none() {
+            let due = state.due;
+            match state.waiting.get_mut(&due).and_then(VecDeque::pop_front) {
                 None => return,
-                Some(Entry::Done(Err(error))) => self.end(state, Err(error)),
-                Some(Entry::Done(Ok(()))) => {
-                    state.waiting.remove(&head);
-                    state.head += 1;
+                Some(Event::Done(Err(failure))) => self.fail(state, failure),
+                Some(Event::Done(Ok(()))) => {
+                    state.waiting.remove(&due);
+                    state.due += 1;
                 }
-                Some(Entry::Made(made)) => {
+                Some(Event::Made(made)) => {
                     let taken = MutexGuard::unlocked(state, || guarded(|| (self.sink.lock())(made)));
                     state.held -= 1;
                     self.moved.notify_all();
-                    if taken.is_err() {
-                        self.end(state, taken);
+                    if let Err(failure) = taken {
+                        self.fail(state, failure);
                     }
                 }
             }
         }
     }
 
-    fn end(&self, state: &mut State<T>, outcome: Result<()>) {
-        state.outcome.get_or_insert(outcome);
+    fn fail(&self, state: &mut QueueState<T, E>, failure: E) {
+        state.failure.get_or_insert(failure);
         self.moved.notify_all();
     }
 }
@@ -180,7 +244,12 @@ mod tests {
             Ok(())
         });
         finished.unwrap();
-        assert_eq!(seen, (0..2000).flat_map(|n| (0..n % 7).map(move |k| (n, k))).collect::<Vec<_>>());
+        assert_eq!(
+            seen,
+            (0..2000)
+                .flat_map(|n| (0..n % 7).map(move |k| (n, k)))
+                .collect::<Vec<_>>()
+        );
     }
 
     #[test]

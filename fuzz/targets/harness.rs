@@ -14,7 +14,7 @@ use std::io::Read;
 
 use formats::lines::Grid;
 use formats::read::{Limits, Reject, Revisit, Sink};
-use model::dataset::Layout;
+use model::dataset::BlockFormat;
 use model::read_options::ReadOptions;
 use model::{Code, Result};
 
@@ -36,7 +36,9 @@ impl Sink for Blocks {
     }
 
     fn rewrite(&mut self, change: Revisit<Vec<u8>>) -> Result<()> {
-        self.0.iter_mut().try_for_each(|(block, rows)| change(block, *rows).map(|changed| *block = changed))
+        self.0
+            .iter_mut()
+            .try_for_each(|(block, rows)| change(block, *rows).map(|changed| *block = changed))
     }
 
     fn spool(&mut self, source: &mut dyn Read) -> Result<File> {
@@ -50,13 +52,22 @@ impl Sink for Blocks {
 /// accepted one has its column's type.
 pub fn read(mut file: &[u8], given: &[(&str, &str)], block_bytes: usize) -> Option<Vec<u8>> {
     let (mut options, mut blocks) = (ReadOptions::default(), Blocks::default());
-    given.iter().for_each(|(name, value)| assert!(options.set(name, value).unwrap()));
-    let limits = Limits { upload: 8 << 20, memory: 8 << 20, threads: 1, block_bytes };
+    given
+        .iter()
+        .for_each(|(name, value)| assert!(options.set(name, value).unwrap()));
+    let limits = Limits {
+        upload: 8 << 20,
+        memory: 8 << 20,
+        threads: 1,
+        block_bytes,
+    };
     let contents = formats::read::read(&mut file, &options, limits, &mut blocks);
-    let contents = contents.inspect_err(|error| assert!(error.code() != Code::Internal, "{error}")).ok()?;
-    for (block, rows) in blocks.0.iter().filter(|_| contents.layout == Layout::Lines) {
+    let contents = contents
+        .inspect_err(|error| assert!(error.code() != Code::Internal, "{error}"))
+        .ok()?;
+    for (block, rows) in blocks.0.iter().filter(|_| contents.format == BlockFormat::Lines) {
         let grid = Grid::new(block, *rows).unwrap();
-        assert_eq!(grid.width, contents.columns.len());
+        assert_eq!(grid.width(), contents.columns.len());
         for (n, column) in contents.columns.iter().enumerate() {
             formats::value::parse::parse(grid.column(n), &column.ty.data).unwrap();
         }

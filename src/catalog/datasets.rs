@@ -34,7 +34,9 @@ impl DatasetRow {
     }
 
     pub fn decode(&self) -> Result<Dataset> {
-        stored::decode(&self.body).map(|StoredDataset(dataset)| dataset).map_err(|error| error.within(self.label()))
+        stored::decode(&self.body)
+            .map(|StoredDataset(dataset)| dataset)
+            .map_err(|error| error.within(self.label()))
     }
 }
 
@@ -56,11 +58,18 @@ async fn find(executor: impl SqliteExecutor<'_>, workspace: &str, reference: &st
                 .bind(reference)
         }
     };
-    Ok(query.bind(workspace).bind(now_millis()).fetch_optional(executor).await?)
+    Ok(query
+        .bind(workspace)
+        .bind(now_millis())
+        .fetch_optional(executor)
+        .await?)
 }
 
 async fn remove(tx: &mut Transaction, id: &str) -> Result<()> {
-    sqlx::query("DELETE FROM datasets WHERE id = ?").bind(id).execute(&mut **tx).await?;
+    sqlx::query("DELETE FROM datasets WHERE id = ?")
+        .bind(id)
+        .execute(&mut **tx)
+        .await?;
     segments::delete_all(tx, id).await
 }
 
@@ -71,7 +80,11 @@ async fn is_current(tx: &mut Transaction, version: &Version) -> Result<bool> {
 
 /// Returns false where another write came first. The transaction must then be dropped.
 pub(super) async fn write(tx: &mut Transaction, workspace: &str, write: &DatasetWrite) -> Result<bool> {
-    let DatasetWrite { dataset, replaces, segments } = write;
+    let DatasetWrite {
+        dataset,
+        replaces,
+        segments,
+    } = write;
     let id = dataset.id.to_string();
     match replaces {
         Some(version) if !is_current(tx, version).await? => return Ok(false),
@@ -118,8 +131,9 @@ pub(super) async fn expire(tx: &mut Transaction) -> Result<()> {
 
 /// Rewrites the bodies of version 1. One that cannot be decoded stays as it is, and keeps its files.
 pub(super) async fn upgrade_bodies(writer: &SqlitePool) -> Result<()> {
-    let outdated: Vec<i64> =
-        sqlx::query_scalar("SELECT seq FROM datasets WHERE body_version = 1").fetch_all(writer).await?;
+    let outdated: Vec<i64> = sqlx::query_scalar("SELECT seq FROM datasets WHERE body_version = 1")
+        .fetch_all(writer)
+        .await?;
     if outdated.is_empty() {
         return Ok(());
     }
@@ -127,13 +141,45 @@ pub(super) async fn upgrade_bodies(writer: &SqlitePool) -> Result<()> {
     for seq in outdated {
         let query = sqlx::query_as("SELECT workspace, etag, body FROM datasets WHERE seq = ?").bind(seq);
         let (workspace, etag, body): (String, String, Vec<u8>) = query.fetch_one(&mut *tx).await?;
-        let Ok(old) = stored::decode::<DatasetWithSegments>(&body) else { continue };
-        let DatasetWithSegments { id, name, created_at, expires_at, table, rejects, read, warnings } = old;
+        let Ok(old) = stored::decode::<DatasetWithSegments>(&body) else {
+            continue;
+        };
+        let DatasetWithSegments {
+            id,
+            name,
+            created_at,
+            expires_at,
+            table,
+            rejects,
+            read,
+            warnings,
+        } = old;
         let rejected_rows = rejects.rows();
-        let dataset =
-            Dataset { id, etag, created_at, expires_at, rejected_rows, read, warnings, ..Dataset::new(name, &table) };
-        let segments = SegmentChange { replaces_rows: false, rows: table.segments, rejects: rejects.segments };
-        write(&mut tx, &workspace, &DatasetWrite { dataset, replaces: None, segments }).await?;
+        let dataset = Dataset {
+            id,
+            etag,
+            created_at,
+            expires_at,
+            rejected_rows,
+            read,
+            warnings,
+            ..Dataset::new(name, &table)
+        };
+        let segments = SegmentChange {
+            replaces_rows: false,
+            rows: table.segments,
+            rejects: rejects.segments,
+        };
+        write(
+            &mut tx,
+            &workspace,
+            &DatasetWrite {
+                dataset,
+                replaces: None,
+                segments,
+            },
+        )
+        .await?;
     }
     Ok(tx.commit().await?)
 }
@@ -147,15 +193,22 @@ impl Catalog {
     /// The same together with one of its tables, as they were at one moment.
     pub async fn table(&self, workspace: &str, reference: &str, part: Part) -> Result<Option<(Dataset, Table)>> {
         let mut tx = self.reader.begin().await?;
-        let Some(row) = find(&mut *tx, workspace, reference).await? else { return Ok(None) };
+        let Some(row) = find(&mut *tx, workspace, reference).await? else {
+            return Ok(None);
+        };
         let dataset = row.decode()?;
-        let segments =
-            segments::read(&mut tx, &row.version.id, part).await.map_err(|error| error.within(row.label()))?;
+        let segments = segments::read(&mut tx, &row.version.id, part)
+            .await
+            .map_err(|error| error.within(row.label()))?;
         let (columns, rows) = match part {
             Part::Rows => (dataset.columns.clone(), dataset.rows),
             Part::Rejects => (Table::columns_of_rejects(), dataset.rejected_rows),
         };
-        let table = Table { label: row.label(), columns, segments };
+        let table = Table {
+            label: row.label(),
+            columns,
+            segments,
+        };
         if table.rows() != rows {
             let detail = "Its entries in the catalog do not agree on its rows. Restore a backup, or delete it.";
             return Err(crate::model::Code::StorageDamaged.because(detail).within(row.label()));
@@ -200,7 +253,10 @@ impl Catalog {
         if !write(&mut tx, workspace, &change).await? {
             return Ok(None);
         }
-        let receipt = Receipt { is_new: change.replaces.is_none(), dataset: change.dataset };
+        let receipt = Receipt {
+            is_new: change.replaces.is_none(),
+            dataset: change.dataset,
+        };
         if let Some(key) = key {
             receipts::insert(&mut tx, workspace, key, &receipt).await?;
         }

@@ -6,7 +6,7 @@ use super::{Catalog, now_millis};
 use crate::model::Result;
 
 #[derive(sqlx::FromRow)]
-pub struct Delivery {
+pub struct PendingWebhook {
     pub job: String,
     pub workspace: String,
     pub url: String,
@@ -17,12 +17,17 @@ pub struct Delivery {
 
 impl Catalog {
     /// Takes some deliveries that are due, and puts each off by `lease` in case the process dies over it.
-    pub async fn claim_deliveries(&self, lease: Duration, most: u32) -> Result<Vec<Delivery>> {
+    pub async fn claim_deliveries(&self, lease: Duration, most: u32) -> Result<Vec<PendingWebhook>> {
         let update = sqlx::query_as(
             "UPDATE deliveries SET attempts = attempts + 1, due_at = ?1 + ?2
              WHERE job IN (SELECT job FROM deliveries WHERE due_at <= ?1 ORDER BY due_at LIMIT ?3) RETURNING *",
         );
-        Ok(update.bind(now_millis()).bind(lease.as_millis() as i64).bind(most).fetch_all(&self.writer).await?)
+        Ok(update
+            .bind(now_millis())
+            .bind(lease.as_millis() as i64)
+            .bind(most)
+            .fetch_all(&self.writer)
+            .await?)
     }
 
     /// Tries again after `delay`, or never.

@@ -24,7 +24,11 @@ pub(super) async fn release(tx: &mut Transaction, owner: &str, kept: &[Uuid]) ->
          AND NOT EXISTS (SELECT 1 FROM refs other WHERE other.file = refs.file AND other.owner != ?1)",
         "DELETE FROM refs WHERE owner = ?1 AND file NOT IN (SELECT value FROM json_each(?2))",
     ] {
-        sqlx::query(statement).bind(owner).bind(Json(kept)).execute(&mut **tx).await?;
+        sqlx::query(statement)
+            .bind(owner)
+            .bind(Json(kept))
+            .execute(&mut **tx)
+            .await?;
     }
     Ok(())
 }
@@ -48,7 +52,9 @@ impl Catalog {
     }
 
     pub async fn released_files(&self) -> Result<Vec<Uuid>> {
-        Ok(ids(sqlx::query_scalar("SELECT file FROM released").fetch_all(&self.reader).await?))
+        Ok(ids(sqlx::query_scalar("SELECT file FROM released")
+            .fetch_all(&self.reader)
+            .await?))
     }
 
     /// Those of `files` that nothing needs.
@@ -84,6 +90,9 @@ impl Catalog {
 
     pub async fn strays_older_than(&self, age: Duration) -> Result<Vec<Uuid>> {
         let query = sqlx::query_scalar("SELECT file FROM strays WHERE found_at <= ?");
-        Ok(ids(query.bind(now_millis() - age.as_millis() as i64).fetch_all(&self.reader).await?))
+        Ok(ids(query
+            .bind(now_millis() - age.as_millis() as i64)
+            .fetch_all(&self.reader)
+            .await?))
     }
 }

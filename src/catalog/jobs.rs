@@ -29,14 +29,6 @@ pub enum Settled {
     DatasetChanged,
 }
 
-/// A job whose row cannot be read is shown as one that failed for that.
-pub(super) fn decode(id: &str, body: &[u8]) -> Job {
-    match stored::decode(body) {
-        Ok(StoredJob(job)) => job,
-        Err(error) => Job::unreadable(id.parse().unwrap_or_default(), error),
-    }
-}
-
 /// Stores a job's status. One that has ended needs no files but those of its `ending`.
 pub(super) async fn update(tx: &mut Transaction, workspace: &str, job: &Job, ending: &Ending) -> Result<()> {
     let id = job.id.to_string();
@@ -61,7 +53,13 @@ pub(super) async fn update(tx: &mut Transaction, workspace: &str, job: &Job, end
     files::release(tx, &id, &needed).await?;
     if let Some(url) = job.webhook() {
         let insert = sqlx::query("INSERT INTO deliveries VALUES (?, ?, ?, 0, 0, ?)");
-        insert.bind(&id).bind(workspace).bind(url).bind(stored::encode(job)?).execute(&mut **tx).await?;
+        insert
+            .bind(&id)
+            .bind(workspace)
+            .bind(url)
+            .bind(stored::encode(job)?)
+            .execute(&mut **tx)
+            .await?;
     }
     Ok(())
 }
@@ -73,7 +71,10 @@ pub(super) async fn expire(tx: &mut Transaction) -> Result<()> {
     for id in due.fetch_all(&mut **tx).await? {
         files::release(tx, &id, &[]).await?;
     }
-    sqlx::query("DELETE FROM jobs WHERE due_at <= ? AND products IS NULL").bind(now).execute(&mut **tx).await?;
+    sqlx::query("DELETE FROM jobs WHERE due_at <= ? AND products IS NULL")
+        .bind(now)
+        .execute(&mut **tx)
+        .await?;
     let update = sqlx::query("UPDATE jobs SET products = NULL, report = NULL, due_at = ? WHERE due_at <= ?");
     update.bind(now + KEPT_MILLIS).bind(now).execute(&mut **tx).await?;
     Ok(())
@@ -100,13 +101,20 @@ impl Catalog {
     pub async fn job(&self, workspace: &str, id: Uuid) -> Result<Option<Job>> {
         let id = id.to_string();
         let query = sqlx::query_scalar::<_, Vec<u8>>("SELECT body FROM jobs WHERE id = ? AND workspace = ?");
-        Ok(query.bind(&id).bind(workspace).fetch_optional(&self.reader).await?.map(|body| decode(&id, &body)))
+        Ok(query
+            .bind(&id)
+            .bind(workspace)
+            .fetch_optional(&self.reader)
+            .await?
+            .map(|body| stored::decode_job(&id, &body)))
     }
 
     /// Nothing once they have expired.
     pub async fn products(&self, job: &Job) -> Result<Option<Products>> {
         let query = sqlx::query_scalar::<_, Vec<u8>>("SELECT products FROM jobs WHERE id = ? AND products IS NOT NULL");
-        let Some(body) = query.bind(job.id.to_string()).fetch_optional(&self.reader).await? else { return Ok(None) };
+        let Some(body) = query.bind(job.id.to_string()).fetch_optional(&self.reader).await? else {
+            return Ok(None);
+        };
         let stored: StoredProducts = stored::decode(&body).map_err(|error| error.within(job.label()))?;
         let mut products = stored.into_products(job);
         if let Some(preview) = &mut products.preview {
@@ -118,7 +126,8 @@ impl Catalog {
     pub async fn report(&self, job: &Job) -> Result<Option<Report>> {
         let query = sqlx::query_scalar::<_, Vec<u8>>("SELECT report FROM jobs WHERE id = ? AND report IS NOT NULL");
         let body = query.bind(job.id.to_string()).fetch_optional(&self.reader).await?;
-        body.map(|body| stored::decode(&body).map_err(|error| error.within(job.label()))).transpose()
+        body.map(|body| stored::decode(&body).map_err(|error| error.within(job.label())))
+            .transpose()
     }
 
     pub async fn jobs(
@@ -135,22 +144,35 @@ impl Catalog {
             )
             .bind(names::word(status)),
         };
-        let rows: Vec<(i64, String, Vec<u8>)> =
-            query.bind(workspace).bind(before(cursor)).bind(limit + 1).fetch_all(&self.reader).await?;
-        Ok(Page::of(rows.iter().map(|(seq, id, body)| (*seq, decode(id, body))), limit))
+        let rows: Vec<(i64, String, Vec<u8>)> = query
+            .bind(workspace)
+            .bind(before(cursor))
+            .bind(limit + 1)
+            .fetch_all(&self.reader)
+            .await?;
+        Ok(Page::of(
+            rows.iter().map(|(seq, id, body)| (*seq, stored::decode_job(id, body))),
+            limit,
+        ))
     }
 
     /// The jobs that are marked as running, each with its workspace.
     pub async fn running_jobs(&self) -> Result<Vec<(String, Job)>> {
         let query = sqlx::query_as("SELECT workspace, id, body FROM jobs WHERE status = 'running'");
         let rows: Vec<(String, String, Vec<u8>)> = query.fetch_all(&self.reader).await?;
-        Ok(rows.into_iter().map(|(workspace, id, body)| (workspace, decode(&id, &body))).collect())
+        Ok(rows
+            .into_iter()
+            .map(|(workspace, id, body)| (workspace, stored::decode_job(&id, &body)))
+            .collect())
     }
 
     pub async fn delete_job(&self, id: Uuid) -> Result<()> {
         let id = id.to_string();
         let mut tx = self.begin().await?;
-        sqlx::query("DELETE FROM jobs WHERE id = ?").bind(&id).execute(&mut *tx).await?;
+        sqlx::query("DELETE FROM jobs WHERE id = ?")
+            .bind(&id)
+            .execute(&mut *tx)
+            .await?;
         files::release(&mut tx, &id, &[]).await?;
         Ok(tx.commit().await?)
     }

@@ -6,7 +6,7 @@ use super::{Catalog, now_millis};
 use crate::model::Result;
 
 #[derive(sqlx::FromRow)]
-pub struct Key {
+pub struct ApiKey {
     pub id: String,
     pub workspace: String,
     pub read_only: bool,
@@ -14,7 +14,7 @@ pub struct Key {
     pub revoked: bool,
 }
 
-impl Key {
+impl ApiKey {
     pub fn created_at(&self) -> DateTime<Utc> {
         DateTime::from_timestamp_millis(self.created_at).unwrap_or_default()
     }
@@ -23,27 +23,38 @@ impl Key {
 impl Catalog {
     pub async fn add_key(&self, id: &str, hash: &str, workspace: &str, read_only: bool) -> Result<()> {
         let insert = sqlx::query("INSERT INTO keys VALUES (?, ?, ?, ?, ?, NULL)");
-        insert.bind(id).bind(hash).bind(workspace).bind(read_only).bind(now_millis()).execute(&self.writer).await?;
+        insert
+            .bind(id)
+            .bind(hash)
+            .bind(workspace)
+            .bind(read_only)
+            .bind(now_millis())
+            .execute(&self.writer)
+            .await?;
         Ok(())
     }
 
-    pub async fn keys(&self) -> Result<Vec<Key>> {
-        Ok(sqlx::query_as("SELECT *, revoked_at IS NOT NULL AS revoked FROM keys ORDER BY created_at")
-            .fetch_all(&self.reader)
-            .await?)
+    pub async fn keys(&self) -> Result<Vec<ApiKey>> {
+        Ok(
+            sqlx::query_as("SELECT *, revoked_at IS NOT NULL AS revoked FROM keys ORDER BY created_at")
+                .fetch_all(&self.reader)
+                .await?,
+        )
     }
 
     /// Whether a key was ever made. Revoking the last one does not open the server.
     pub async fn has_keys(&self) -> Result<bool> {
-        Ok(sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM keys)").fetch_one(&self.reader).await?)
+        Ok(sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM keys)")
+            .fetch_one(&self.reader)
+            .await?)
     }
 
-    pub async fn key_by_hash(&self, hash: &str) -> Result<Option<Key>> {
+    pub async fn key_by_hash(&self, hash: &str) -> Result<Option<ApiKey>> {
         let query = sqlx::query_as("SELECT *, 0 AS revoked FROM keys WHERE hash = ? AND revoked_at IS NULL");
         Ok(query.bind(hash).fetch_optional(&self.reader).await?)
     }
 
-    pub async fn key_by_id(&self, id: &str) -> Result<Option<Key>> {
+    pub async fn key_by_id(&self, id: &str) -> Result<Option<ApiKey>> {
         let query = sqlx::query_as("SELECT *, 0 AS revoked FROM keys WHERE id = ? AND revoked_at IS NULL");
         Ok(query.bind(id).fetch_optional(&self.reader).await?)
     }
@@ -51,6 +62,12 @@ impl Catalog {
     /// Returns whether there is such a key.
     pub async fn revoke_key(&self, id: &str) -> Result<bool> {
         let update = sqlx::query("UPDATE keys SET revoked_at = coalesce(revoked_at, ?) WHERE id = ?");
-        Ok(update.bind(now_millis()).bind(id).execute(&self.writer).await?.rows_affected() > 0)
+        Ok(update
+            .bind(now_millis())
+            .bind(id)
+            .execute(&self.writer)
+            .await?
+            .rows_affected()
+            > 0)
     }
 }

@@ -18,7 +18,7 @@ mod stored;
 use sqlx::{Sqlite, SqlitePool};
 
 pub use self::datasets::{DatasetRow, DatasetWrite, Version};
-pub use self::deliveries::Delivery;
+pub use self::deliveries::PendingWebhook;
 pub use self::jobs::{Ending, Settled};
 pub use self::open::{FILE_NAME, Opening};
 pub use self::queue::{Claim, Queued};
@@ -62,8 +62,9 @@ impl From<sqlx::Error> for Error {
         const SQLITE_NOTADB: &str = "26";
         match error.as_database_error().and_then(|error| error.code()).as_deref() {
             Some(SQLITE_FULL | SQLITE_IOERR_SHMSIZE) => Self::disk_full(),
-            Some(SQLITE_CORRUPT | SQLITE_NOTADB) => crate::model::Code::StorageDamaged
-                .because(format!("The catalog, {FILE_NAME}, is damaged. Restore the data directory from a backup.")),
+            Some(SQLITE_CORRUPT | SQLITE_NOTADB) => crate::model::Code::StorageDamaged.because(format!(
+                "The catalog, {FILE_NAME}, is damaged. Restore the data directory from a backup."
+            )),
             _ => Self::unexpected(error),
         }
     }
@@ -89,7 +90,10 @@ impl Catalog {
             .bind(fresh)
             .execute(&self.writer)
             .await?;
-        Ok(sqlx::query_scalar("SELECT value FROM settings WHERE name = ?").bind(name).fetch_one(&self.writer).await?)
+        Ok(sqlx::query_scalar("SELECT value FROM settings WHERE name = ?")
+            .bind(name)
+            .fetch_one(&self.writer)
+            .await?)
     }
 
     /// Removes what has expired.

@@ -33,7 +33,11 @@ fn lost(data_dir: &Path) -> Error {
 }
 
 fn pool(size: u32) -> SqlitePoolOptions {
-    SqlitePoolOptions::new().max_connections(size).idle_timeout(None).max_lifetime(None).test_before_acquire(false)
+    SqlitePoolOptions::new()
+        .max_connections(size)
+        .idle_timeout(None)
+        .max_lifetime(None)
+        .test_before_acquire(false)
 }
 
 /// 0 for a catalog without tables.
@@ -42,7 +46,11 @@ async fn format_version(catalog: &SqlitePool) -> Result<i64> {
     if !has_tables.fetch_one(catalog).await? {
         return Ok(0);
     }
-    Ok(sqlx::query_scalar("SELECT coalesce(max(version), 0) FROM _sqlx_migrations").fetch_one(catalog).await?)
+    Ok(
+        sqlx::query_scalar("SELECT coalesce(max(version), 0) FROM _sqlx_migrations")
+            .fetch_one(catalog)
+            .await?,
+    )
 }
 
 fn explain(error: MigrateError) -> Error {
@@ -62,7 +70,10 @@ async fn connect(data_dir: &Path, opening: Opening) -> Result<(SqlitePool, Sqlit
         .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Full)
         .busy_timeout(Duration::from_secs(30));
-    let writer = pool(1).acquire_timeout(Duration::from_secs(600)).connect_with(options.clone()).await?;
+    let writer = pool(1)
+        .acquire_timeout(Duration::from_secs(600))
+        .connect_with(options.clone())
+        .await?;
     let version = format_version(&writer).await?;
     let is_outdated = MIGRATOR.iter().any(|migration| migration.version > version);
     if version == 0 && !opening.may_create {
@@ -98,20 +109,41 @@ impl Catalog {
         }
         let reserve = Reserve::in_directory(data_dir);
         let (reader, writer) = reserve.spend_on(|| connect(data_dir, opening)).await?;
-        Ok(Self { reader, writer, reserve })
+        Ok(Self {
+            reader,
+            writer,
+            reserve,
+        })
     }
 
     /// Opens a copy that it makes in `folder`, and changes nothing in the catalog itself. Returns also the faults
     /// that SQLite finds in that.
     pub async fn open_copy(data_dir: &Path, folder: &Path) -> Result<(Self, Vec<String>)> {
         check_present(data_dir)?;
-        let options = SqliteConnectOptions::new().filename(data_dir.join(FILE_NAME)).read_only(true);
+        let options = SqliteConnectOptions::new()
+            .filename(data_dir.join(FILE_NAME))
+            .read_only(true);
         let original = pool(1).connect_with(options).await?;
-        let mut faults: Vec<String> = sqlx::query_scalar("PRAGMA integrity_check").fetch_all(&original).await?;
+        let mut faults: Vec<String> = sqlx::query_scalar("PRAGMA integrity_check")
+            .fetch_all(&original)
+            .await?;
         faults.retain(|fault| fault != "ok");
-        sqlx::query("VACUUM INTO ?").bind(folder.join(FILE_NAME).to_string_lossy()).execute(&original).await?;
+        sqlx::query("VACUUM INTO ?")
+            .bind(folder.join(FILE_NAME).to_string_lossy())
+            .execute(&original)
+            .await?;
         original.close().await;
-        Ok((Self::open(folder, Opening { may_create: false, may_upgrade: true }).await?, faults))
+        Ok((
+            Self::open(
+                folder,
+                Opening {
+                    may_create: false,
+                    may_upgrade: true,
+                },
+            )
+            .await?,
+            faults,
+        ))
     }
 
     /// The workspaces that have a dataset or a job.

@@ -24,7 +24,10 @@ impl Queued {
     /// Format 1 did not note it, so such a job asks for all that there is.
     pub fn need(&self) -> Need {
         let bytes = |noted: Option<i64>| noted.map_or(usize::MAX, |bytes| bytes as usize);
-        Need { least: bytes(self.least_memory), wanted: bytes(self.wanted_memory) }
+        Need {
+            least: bytes(self.least_memory),
+            wanted: bytes(self.wanted_memory),
+        }
     }
 }
 
@@ -60,8 +63,9 @@ impl Catalog {
         }
         let count = sqlx::query_scalar::<_, u32>("SELECT count(*) FROM jobs WHERE status = 'queued' AND workspace = ?");
         if count.bind(workspace).fetch_one(&mut *tx).await? >= max_queued {
-            return Err(Code::QueueFull
-                .because(format!("{max_queued} jobs are waiting already. Try again shortly, or raise --max-queued.")));
+            return Err(Code::QueueFull.because(format!(
+                "{max_queued} jobs are waiting already. Try again shortly, or raise --max-queued."
+            )));
         }
         let id = job.id.to_string();
         sqlx::query(
@@ -90,7 +94,11 @@ impl Catalog {
                  (SELECT count(*) FROM jobs WHERE status = 'running' AND workspace = waiting.workspace) AS running
              FROM jobs waiting WHERE status = 'queued' AND coalesce(wanted_memory, ?1) <= ?2 GROUP BY workspace",
         );
-        Ok(query.bind(i64::MAX).bind(as_stored(memory)).fetch_all(&self.reader).await?)
+        Ok(query
+            .bind(i64::MAX)
+            .bind(as_stored(memory))
+            .fetch_all(&self.reader)
+            .await?)
     }
 
     pub async fn is_queued(&self, job: &Queued) -> Result<bool> {
@@ -106,7 +114,9 @@ impl Catalog {
     }
 
     pub async fn count_queued(&self) -> Result<i64> {
-        Ok(sqlx::query_scalar("SELECT count(*) FROM jobs WHERE status = 'queued'").fetch_one(&self.reader).await?)
+        Ok(sqlx::query_scalar("SELECT count(*) FROM jobs WHERE status = 'queued'")
+            .fetch_one(&self.reader)
+            .await?)
     }
 
     /// Marks a job as running, unless it no longer waits.
@@ -115,8 +125,10 @@ impl Catalog {
         let query =
             sqlx::query_as("SELECT id, body, coalesce(inputs, '') FROM jobs WHERE seq = ? AND status = 'queued'");
         let found: Option<(String, Vec<u8>, Vec<u8>)> = query.bind(queued.seq).fetch_optional(&mut *tx).await?;
-        let Some((id, body, inputs)) = found else { return Ok(None) };
-        let mut job = jobs::decode(&id, &body);
+        let Some((id, body, inputs)) = found else {
+            return Ok(None);
+        };
+        let mut job = stored::decode_job(&id, &body);
         let inputs = match job.error.take() {
             Some(unreadable) => Err(unreadable.into()),
             None => stored::decode(&inputs).map(Snapshot::labelled),
@@ -130,6 +142,10 @@ impl Catalog {
         };
         jobs::update(&mut tx, &queued.workspace, &job, &Ending::default()).await?;
         tx.commit().await?;
-        Ok(Some(Claim { workspace: queued.workspace.clone(), job, inputs }))
+        Ok(Some(Claim {
+            workspace: queued.workspace.clone(),
+            job,
+            inputs,
+        }))
     }
 }

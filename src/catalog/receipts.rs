@@ -3,7 +3,7 @@
 use sqlx::SqliteExecutor;
 
 use super::stored::{self, StoredDataset};
-use super::{Catalog, DAY_MILLIS, Transaction, jobs, now_millis};
+use super::{Catalog, DAY_MILLIS, Transaction, now_millis};
 use crate::model::dataset::Dataset;
 use crate::model::job::Job;
 use crate::model::{Code, Error, Result};
@@ -24,7 +24,9 @@ pub struct Receipt {
 }
 
 fn conflict(earlier_use: &str) -> Error {
-    Code::IdempotencyConflict.because(format!("This Idempotency-Key was used for {earlier_use}. Send a new key."))
+    Code::IdempotencyConflict.because(format!(
+        "This Idempotency-Key was used for {earlier_use}. Send a new key."
+    ))
 }
 
 pub(super) async fn find(
@@ -34,8 +36,12 @@ pub(super) async fn find(
 ) -> Result<Option<Receipt>> {
     let query =
         sqlx::query_as("SELECT digest, body FROM upload_receipts WHERE workspace = ? AND key = ? AND expires_at > ?");
-    let found: Option<(String, Vec<u8>)> =
-        query.bind(workspace).bind(&sent.key).bind(now_millis()).fetch_optional(executor).await?;
+    let found: Option<(String, Vec<u8>)> = query
+        .bind(workspace)
+        .bind(&sent.key)
+        .bind(now_millis())
+        .fetch_optional(executor)
+        .await?;
     let Some((digest, body)) = found else { return Ok(None) };
     if digest != sent.digest {
         return Err(conflict("another file, dataset or option"));
@@ -55,7 +61,10 @@ pub(super) async fn insert(
         .bind(&sent.key)
         .bind(&sent.digest)
         .bind(now_millis() + KEPT_MILLIS)
-        .bind(stored::encode(&(StoredDataset(receipt.dataset.clone()), receipt.is_new))?)
+        .bind(stored::encode(&(
+            StoredDataset(receipt.dataset.clone()),
+            receipt.is_new,
+        ))?)
         .execute(&mut **tx)
         .await?;
     Ok(())
@@ -70,13 +79,17 @@ pub(super) async fn find_job(
         "SELECT digest, job, body FROM idempotency LEFT JOIN jobs ON jobs.id = job
          WHERE idempotency.workspace = ? AND key = ? AND expires_at > ?",
     );
-    let found: Option<(String, String, Option<Vec<u8>>)> =
-        query.bind(workspace).bind(&sent.key).bind(now_millis()).fetch_optional(executor).await?;
+    let found: Option<(String, String, Option<Vec<u8>>)> = query
+        .bind(workspace)
+        .bind(&sent.key)
+        .bind(now_millis())
+        .fetch_optional(executor)
+        .await?;
     match found {
         None => Ok(None),
         Some((digest, ..)) if digest != sent.digest => Err(conflict("another body")),
         Some((_, _, None)) => Err(conflict("a job that has since been deleted")),
-        Some((_, id, Some(body))) => Ok(Some(jobs::decode(&id, &body))),
+        Some((_, id, Some(body))) => Ok(Some(stored::decode_job(&id, &body))),
     }
 }
 
@@ -93,9 +106,10 @@ pub(super) async fn insert_job(tx: &mut Transaction, workspace: &str, sent: &Ide
 }
 
 pub(super) async fn expire(tx: &mut Transaction) -> Result<()> {
-    for statement in
-        ["DELETE FROM idempotency WHERE expires_at <= ?", "DELETE FROM upload_receipts WHERE expires_at <= ?"]
-    {
+    for statement in [
+        "DELETE FROM idempotency WHERE expires_at <= ?",
+        "DELETE FROM upload_receipts WHERE expires_at <= ?",
+    ] {
         sqlx::query(statement).bind(now_millis()).execute(&mut **tx).await?;
     }
     Ok(())
@@ -106,7 +120,12 @@ impl Catalog {
         let query = sqlx::query_scalar(
             "SELECT EXISTS (SELECT 1 FROM upload_receipts WHERE workspace = ? AND key = ? AND expires_at > ?)",
         );
-        Ok(query.bind(workspace).bind(key).bind(now_millis()).fetch_one(&self.reader).await?)
+        Ok(query
+            .bind(workspace)
+            .bind(key)
+            .bind(now_millis())
+            .fetch_one(&self.reader)
+            .await?)
     }
 
     pub async fn receipt(&self, workspace: &str, sent: &IdempotencyKey) -> Result<Option<Receipt>> {

@@ -20,7 +20,10 @@ pub(super) struct Reserve {
 
 impl Reserve {
     pub fn in_directory(data_dir: &Path) -> Self {
-        Self { path: data_dir.join("catalog.reserve"), in_use: Default::default() }
+        Self {
+            path: data_dir.join("catalog.reserve"),
+            in_use: Default::default(),
+        }
     }
 
     /// Returns whether there was any left.
@@ -29,7 +32,11 @@ impl Reserve {
             0 => Ok(false),
             length => file.set_len(length.saturating_sub(STEP_BYTES)).map(|()| true),
         };
-        File::options().write(true).open(&self.path).and_then(shrink).unwrap_or(false)
+        File::options()
+            .write(true)
+            .open(&self.path)
+            .and_then(shrink)
+            .unwrap_or(false)
     }
 
     /// Tries `work` again with more room, for as long as it finds the disk full and there is any.
@@ -46,7 +53,11 @@ impl Reserve {
     }
 
     fn grow(&self) -> std::io::Result<()> {
-        let file = File::options().write(true).create(true).truncate(false).open(&self.path)?;
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&self.path)?;
         for offset in (file.metadata()?.len()..RESERVE_BYTES).step_by(STEP_BYTES as usize) {
             fallocate(&file, FallocateFlags::empty(), offset, STEP_BYTES)?;
         }

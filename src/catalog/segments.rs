@@ -39,7 +39,12 @@ async fn insert(tx: &mut Transaction, dataset: &str, part: Part, position: i64, 
 
 async fn release_unlisted(tx: &mut Transaction, dataset: &str) -> Result<()> {
     let query = sqlx::query_scalar::<_, String>("SELECT file FROM segments WHERE dataset = ?").bind(dataset);
-    let listed: Vec<Uuid> = query.fetch_all(&mut **tx).await?.iter().filter_map(|file| file.parse().ok()).collect();
+    let listed: Vec<Uuid> = query
+        .fetch_all(&mut **tx)
+        .await?
+        .iter()
+        .filter_map(|file| file.parse().ok())
+        .collect();
     files::release(tx, dataset, &listed).await
 }
 
@@ -59,11 +64,18 @@ pub(super) async fn change(tx: &mut Transaction, dataset: &str, change: &Segment
             insert(tx, dataset, part, position, segment).await?;
         }
     }
-    if change.replaces_rows { release_unlisted(tx, dataset).await } else { Ok(()) }
+    if change.replaces_rows {
+        release_unlisted(tx, dataset).await
+    } else {
+        Ok(())
+    }
 }
 
 pub(super) async fn delete_all(tx: &mut Transaction, dataset: &str) -> Result<()> {
-    sqlx::query("DELETE FROM segments WHERE dataset = ?").bind(dataset).execute(&mut **tx).await?;
+    sqlx::query("DELETE FROM segments WHERE dataset = ?")
+        .bind(dataset)
+        .execute(&mut **tx)
+        .await?;
     files::release(tx, dataset, &[]).await
 }
 
@@ -80,7 +92,11 @@ impl Catalog {
             "SELECT workspace, id, part FROM segments JOIN datasets ON id = dataset WHERE bytes < ?
              GROUP BY dataset, part HAVING count(*) >= ?",
         );
-        Ok(query.bind(bytes as i64).bind(count as i64).fetch_all(&self.reader).await?)
+        Ok(query
+            .bind(bytes as i64)
+            .bind(count as i64)
+            .fetch_all(&self.reader)
+            .await?)
     }
 
     /// Puts one segment in the place of adjacent ones that hold the same rows. It changes nothing, and returns
@@ -99,7 +115,11 @@ impl Catalog {
         .bind(old.len() as i64)
         .fetch_all(&mut *tx)
         .await?;
-        if !found.iter().map(|(_, file)| file.clone()).eq(old.iter().map(Uuid::to_string)) {
+        if !found
+            .iter()
+            .map(|(_, file)| file.clone())
+            .eq(old.iter().map(Uuid::to_string))
+        {
             return Ok(false);
         }
         let delete = sqlx::query("DELETE FROM segments WHERE dataset = ? AND file IN (SELECT value FROM json_each(?))");

@@ -20,8 +20,9 @@ pub fn encode(value: &impl Serialize) -> Result<String> {
 /// Bodies are fetched as bytes, since damage may have left them no text.
 pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     serde_json::from_slice(body).map_err(|cause| {
-        Code::StorageDamaged
-            .because(format!("Its entry in the catalog cannot be read ({cause}). Restore a backup, or delete it."))
+        Code::StorageDamaged.because(format!(
+            "Its entry in the catalog cannot be read ({cause}). Restore a backup, or delete it."
+        ))
     })
 }
 
@@ -100,16 +101,38 @@ impl StoredProducts {
     pub fn of(products: &Products) -> Self {
         Self {
             file: products.result.map(|result| result.file),
-            checksummed_bytes: products.result.filter(|result| result.has_checksums).map(|result| result.bytes),
+            checksummed_bytes: products
+                .result
+                .filter(|result| result.has_checksums)
+                .map(|result| result.bytes),
             files: products.files.clone(),
             preview: products.preview.clone(),
         }
     }
 
     pub fn into_products(self, job: &Job) -> Products {
-        let bytes = self.checksummed_bytes.or(job.result.as_ref().map(|result| result.bytes)).unwrap_or(0);
+        let bytes = self
+            .checksummed_bytes
+            .or(job.result.as_ref().map(|result| result.bytes))
+            .unwrap_or(0);
         let has_checksums = self.checksummed_bytes.is_some();
-        let result = self.file.map(|file| StoredResult { file, bytes, has_checksums });
-        Products { result, files: self.files, preview: self.preview }
+        let result = self.file.map(|file| StoredResult {
+            file,
+            bytes,
+            has_checksums,
+        });
+        Products {
+            result,
+            files: self.files,
+            preview: self.preview,
+        }
+    }
+}
+
+/// A job whose row cannot be read is shown as one that failed for that.
+pub fn decode_job(id: &str, body: &[u8]) -> Job {
+    match decode(body) {
+        Ok(StoredJob(job)) => job,
+        Err(error) => Job::unreadable(id.parse().unwrap_or_default(), error),
     }
 }

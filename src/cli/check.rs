@@ -10,6 +10,7 @@ use crate::model::dataset::Table;
 use crate::model::job::{Job, StoredResult};
 use crate::model::{Code, Result};
 use crate::parallel::off_thread;
+use crate::stop::Stop;
 use crate::storage::Store;
 use crate::storage::result::ResultReader;
 use crate::storage::segment::SegmentReader;
@@ -18,7 +19,7 @@ const PAGE_ROWS: u32 = 500;
 const READ_BYTES: u64 = 4 << 20;
 
 #[derive(Args)]
-pub struct Flags {
+pub struct CheckFlags {
     #[command(flatten)]
     data: DataDir,
     #[command(flatten)]
@@ -58,7 +59,9 @@ impl Checker {
         read: impl FnOnce(&Store) -> Result<bool> + Send + 'static,
     ) -> Result<()> {
         let store = self.store.clone();
-        let checked = off_thread(move || read(&store)).await.map_err(|error| error.within(owner));
+        let checked = off_thread(move || read(&store))
+            .await
+            .map_err(|error| error.within(owner));
         self.tally.files += 1;
         self.tally.bytes += bytes;
         self.tally.without_checksums += usize::from(self.note(checked)? == Some(false));
@@ -68,8 +71,11 @@ impl Checker {
     async fn table(&mut self, table: Table) -> Result<()> {
         for segment in table.segments {
             self.file(&table.label, segment.bytes, move |store| {
-                let reader = SegmentReader::open(store, &segment)?;
-                reader.blocks().iter().try_for_each(|block| reader.read(*block).map(drop))?;
+                let reader = SegmentReader::open(store, &segment, &Stop::default())?;
+                reader
+                    .blocks()
+                    .iter()
+                    .try_for_each(|block| reader.read(*block).map(drop))?;
                 Ok(reader.has_checksums())
             })
             .await?;
@@ -91,14 +97,18 @@ impl Checker {
     async fn dataset(&mut self, workspace: &str, id: &str) -> Result<()> {
         for part in [Part::Rows, Part::Rejects] {
             let found = self.catalog.table(workspace, id, part).await;
-            let Some((_, table)) = self.note(found)?.flatten() else { break };
+            let Some((_, table)) = self.note(found)?.flatten() else {
+                break;
+            };
             self.table(table).await?;
         }
         Ok(())
     }
 
     async fn job(&mut self, job: &Job) -> Result<()> {
-        if let Some(error) = job.error.as_ref().filter(|_| job.spec.is_null()) {
+        if job.spec.is_null()
+            && let Some(error) = &job.error
+        {
             self.tally.faults.push(error.detail.clone());
             return Ok(());
         }
@@ -106,10 +116,16 @@ impl Checker {
         self.note(report)?;
         let inputs = self.catalog.inputs(job).await;
         for input in self.note(inputs)?.unwrap_or_default() {
-            self.table(Table { label: format!("An input of the job {}", job.id), ..input.table }).await?;
+            self.table(Table {
+                label: format!("An input of the job {}", job.id),
+                ..input.table
+            })
+            .await?;
         }
         let products = self.catalog.products(job).await;
-        let Some(products) = self.note(products)?.flatten() else { return Ok(()) };
+        let Some(products) = self.note(products)?.flatten() else {
+            return Ok(());
+        };
         if let Some(stored) = products.result {
             self.result(job, stored).await?;
         }
@@ -137,12 +153,16 @@ impl Checker {
     }
 }
 
-pub async fn run(flags: Flags) -> Result<()> {
+pub async fn run(flags: CheckFlags) -> Result<()> {
     let copy = tempfile::tempdir()?;
     let (catalog, catalog_faults) = Catalog::open_copy(flags.data.path(), copy.path()).await?;
     let shared = flags.shared.folder(&data_dir::instance(&catalog).await?)?;
     let store = Store::open(flags.data.path(), shared.as_deref(), None)?;
-    let mut checker = Checker { catalog, store, tally: Tally::default() };
+    let mut checker = Checker {
+        catalog,
+        store,
+        tally: Tally::default(),
+    };
     let mut damaged = catalog_faults.len();
     for fault in catalog_faults {
         println!("The catalog: {fault}");
@@ -154,7 +174,12 @@ pub async fn run(flags: Flags) -> Result<()> {
             damaged += 1;
         }
     }
-    let Tally { files, bytes, without_checksums, .. } = checker.tally;
+    let Tally {
+        files,
+        bytes,
+        without_checksums,
+        ..
+    } = checker.tally;
     println!("Read {files} files of {} together.", bytesize::ByteSize(bytes));
     if without_checksums > 0 {
         println!("{without_checksums} of them have format 1, without checksums, so only their form was checked.");

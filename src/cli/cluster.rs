@@ -14,7 +14,12 @@ use crate::model::{Code, Result};
 #[derive(Args)]
 pub struct SchedulerFlags {
     /// The address to serve on; it has no authentication
-    #[arg(long, env = "JOIND_SCHEDULER_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:50050")]
+    #[arg(
+        long,
+        env = "JOIND_SCHEDULER_LISTEN",
+        value_name = "ADDR",
+        default_value = "127.0.0.1:50050"
+    )]
     listen: SocketAddr,
     #[command(flatten)]
     advertise: Advertise,
@@ -29,7 +34,12 @@ pub struct ExecutorFlags {
     #[arg(long, env = "JOIND_SCHEDULER", value_name = "URL", value_parser = web_address)]
     scheduler: Url,
     /// The address to serve shuffled rows on; it has no authentication
-    #[arg(long, env = "JOIND_EXECUTOR_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:50051")]
+    #[arg(
+        long,
+        env = "JOIND_EXECUTOR_LISTEN",
+        value_name = "ADDR",
+        default_value = "127.0.0.1:50051"
+    )]
     listen: SocketAddr,
     /// The port on which it takes tasks [default: the one after --listen's]
     #[arg(long, env = "JOIND_TASK_PORT", value_name = "PORT")]
@@ -58,10 +68,14 @@ impl Advertise {
     fn address(self, listen: SocketAddr) -> Result<Address> {
         let own = (!listen.ip().is_unspecified()).then(|| roles::host_of(listen));
         let missing = || {
-            Code::Unavailable
-                .because(format!("The others cannot reach {listen} by that address. Add --advertise HOST."))
+            Code::Unavailable.because(format!(
+                "The others cannot reach {listen} by that address. Add --advertise HOST."
+            ))
         };
-        Ok(Address { listen, host: self.advertise.or(own).ok_or_else(missing)? })
+        Ok(Address {
+            listen,
+            host: self.advertise.or(own).ok_or_else(missing)?,
+        })
     }
 }
 
@@ -81,7 +95,7 @@ pub async fn run_executor(flags: ExecutorFlags) -> Result<()> {
         task_port: flags.task_port.unwrap_or(flags.listen.port().saturating_add(1)),
         work_dir: flags.work_dir,
         slots: flags.slots.map_or_else(crate::parallel::cores, usize::from),
-        memory: flags.memory_limit.map_or_else(super::default_memory, Ok)? as usize,
+        memory: super::apply_memory_limit(flags.memory_limit)?,
     })
     .await
 }

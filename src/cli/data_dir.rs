@@ -18,7 +18,13 @@ const LOCK: &str = "lock";
 #[derive(Args)]
 pub struct DataDir {
     /// Where the catalog, datasets and results are kept
-    #[arg(long, global = true, env = "JOIND_DATA_DIR", value_name = "DIR", default_value = "./joind-data")]
+    #[arg(
+        long,
+        global = true,
+        env = "JOIND_DATA_DIR",
+        value_name = "DIR",
+        default_value = "./joind-data"
+    )]
     data_dir: PathBuf,
 }
 
@@ -31,18 +37,31 @@ pub struct SharedStorage {
 
 /// Makes a directory, for its owner alone, where it is missing.
 pub fn create_private(path: &Path, flag: &str) -> Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(|error| {
-        Code::Unavailable.because(format!("{} cannot be made: {error}. Choose another {flag}.", path.display()))
-    })
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .map_err(|error| {
+            Code::Unavailable.because(format!(
+                "{} cannot be made: {error}. Choose another {flag}.",
+                path.display()
+            ))
+        })
 }
 
 /// Keeps other processes out of a directory, for as long as the file is open.
 pub fn lock(directory: &Path, flag: &str) -> Result<File> {
-    let file = File::options().write(true).create(true).truncate(false).open(directory.join(LOCK))?;
+    let file = File::options()
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(directory.join(LOCK))?;
     match file.try_lock() {
         Ok(()) => Ok(file),
-        Err(_) => Err(Code::Unavailable
-            .because(format!("Another joind is using {}. Stop it, or choose another {flag}.", directory.display()))),
+        Err(_) => Err(Code::Unavailable.because(format!(
+            "Another joind is using {}. Stop it, or choose another {flag}.",
+            directory.display()
+        ))),
     }
 }
 
@@ -62,11 +81,21 @@ impl DataDir {
     async fn open_catalog(&self, directory: &File, may_upgrade: bool) -> Result<Arc<Catalog>> {
         let marker = self.path().join(MARKER);
         let may_create = !marker.exists() && !storage::has_published_files(self.path());
-        let catalog = Catalog::open(self.path(), Opening { may_create, may_upgrade }).await?;
+        let catalog = Catalog::open(
+            self.path(),
+            Opening {
+                may_create,
+                may_upgrade,
+            },
+        )
+        .await?;
         if !marker.exists() {
             std::fs::write(
                 marker,
-                format!("joind keeps its data here. Without {} it does not start.\n", catalog::FILE_NAME),
+                format!(
+                    "joind keeps its data here. Without {} it does not start.\n",
+                    catalog::FILE_NAME
+                ),
             )?;
             directory.sync_all()?;
         }
@@ -102,7 +131,10 @@ impl SharedStorage {
             url if url.contains("://") && !url.starts_with("file://") => {
                 return Err(Code::Unavailable.because("--storage is a directory or s3://bucket/prefix."));
             }
-            path => std::path::absolute(path.trim_start_matches("file://"))?.join(instance).to_string_lossy().into(),
+            path => std::path::absolute(path.trim_start_matches("file://"))?
+                .join(instance)
+                .to_string_lossy()
+                .into(),
         }))
     }
 }

@@ -8,7 +8,7 @@ use crate::access::{Access, OPEN_WORKSPACE};
 use crate::model::{Code, Result};
 
 #[derive(Args)]
-pub struct Flags {
+pub struct KeysFlags {
     #[command(subcommand)]
     action: Action,
     #[command(flatten)]
@@ -40,7 +40,7 @@ enum Action {
     },
 }
 
-pub async fn run(flags: Flags) -> Result<()> {
+pub async fn run(flags: KeysFlags) -> Result<()> {
     let catalog = flags.data.catalog().await?;
     let access = Access::new(catalog.clone()).await?;
     match flags.action {
@@ -51,11 +51,14 @@ pub async fn run(flags: Flags) -> Result<()> {
         }
         Action::List => {
             for key in catalog.keys().await? {
-                let (rights, state) = (
-                    if key.read_only { "read-only" } else { "read-write" },
-                    if key.revoked { "revoked" } else { "active" },
+                let rights = if key.read_only { "read-only" } else { "read-write" };
+                let state = if key.revoked { "revoked" } else { "active" };
+                println!(
+                    "{}\t{}\t{rights}\t{:?}\t{state}",
+                    key.id,
+                    key.workspace,
+                    key.created_at()
                 );
-                println!("{}\t{}\t{rights}\t{:?}\t{state}", key.id, key.workspace, key.created_at());
             }
         }
         Action::Revoke { id } => {

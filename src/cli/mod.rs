@@ -25,17 +25,17 @@ struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    serve: serve::Flags,
+    serve: serve::ServeFlags,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Serve the API and the dashboard
-    Serve(Box<serve::Flags>),
+    Serve(Box<serve::ServeFlags>),
     /// Make, list and revoke API keys; this works beside a running server
-    Keys(keys::Flags),
+    Keys(keys::KeysFlags),
     /// Read all that a data directory holds, and name what is damaged; this works beside a running server
-    Check(check::Flags),
+    Check(check::CheckFlags),
     /// Hand the tasks of a cluster's jobs to its executors
     #[cfg(feature = "cluster")]
     Scheduler(cluster::SchedulerFlags),
@@ -63,20 +63,46 @@ fn web_address(text: &str) -> Result<Url, &'static str> {
         .ok_or("give an address such as https://app.example.com")
 }
 
+/// The limit that was given, or else the default. It also sets the allocator up for that.
+fn apply_memory_limit(given: Option<u64>) -> Result<usize> {
+    /// The allocator keeps freed memory for some seconds, to use it again. That can be a few hundred MiB, which a
+    /// smaller limit has no room for.
+    const ROOM_FOR_FREED_MEMORY: u64 = 1 << 30;
+    let limit = given.map_or_else(default_memory, Ok)?;
+    if limit < ROOM_FOR_FREED_MEMORY {
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+    }
+    Ok(limit as usize)
+}
+
 /// Half of the machine's memory, or of what a container or a systemd unit allows this process.
 fn default_memory() -> Result<u64> {
     let own = sysinfo::get_current_pid().map_err(Error::internal)?;
     let mut system = sysinfo::System::new().map_err(Error::internal)?;
     system.refresh_memory();
     system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[own]), false);
-    let limits = [system.process(own).and_then(sysinfo::Process::cgroup_limits), system.cgroup_limits()];
-    Ok(limits.into_iter().flatten().map(|limits| limits.total_memory).fold(system.total_memory(), u64::min) / 2)
+    let limits = [
+        system.process(own).and_then(sysinfo::Process::cgroup_limits),
+        system.cgroup_limits(),
+    ];
+    Ok(limits
+        .into_iter()
+        .flatten()
+        .map(|limits| limits.total_memory)
+        .fold(system.total_memory(), u64::min)
+        / 2)
 }
 
 /// The usual soft limit of 1,024 is for programs that use `select`, which this does not.
 fn raise_open_file_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+    if let Err(error) = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    ) {
         tracing::warn!(%error, "the limit on open files stays as it is");
     }
 }
@@ -100,8 +126,10 @@ fn run(cli: Cli) -> Result<()> {
         .init();
     std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "a panic was caught")));
     raise_open_file_limit();
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(parallel::STACK_BYTES).build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(parallel::STACK_BYTES)
+        .build()?;
     let done = runtime.block_on(async {
         match cli.command {
             None => serve::run(cli.serve).await,
@@ -119,7 +147,9 @@ fn run(cli: Cli) -> Result<()> {
 }
 
 pub fn main() -> ExitCode {
-    let Err(error) = run(Cli::parse()) else { return ExitCode::SUCCESS };
+    let Err(error) = run(Cli::parse()) else {
+        return ExitCode::SUCCESS;
+    };
     eprintln!("joind: {error}");
     ExitCode::FAILURE
 }

@@ -30,7 +30,7 @@ const REQUEST_SHARE: usize = 4;
 const HOUSEKEEPING_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
-pub struct Flags {
+pub struct ServeFlags {
     /// The address to serve on; any but loopback needs a key or --no-auth
     #[arg(long, env = "JOIND_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080")]
     listen: String,
@@ -95,7 +95,12 @@ fn refuse(detail: String) -> Error {
     Code::Unavailable.because(detail)
 }
 
-async fn open_files(flags: &Flags, catalog: &Arc<Catalog>, shared: Option<&str>, instance: &str) -> Result<Arc<Files>> {
+async fn open_files(
+    flags: &ServeFlags,
+    catalog: &Arc<Catalog>,
+    shared: Option<&str>,
+    instance: &str,
+) -> Result<Arc<Files>> {
     let store = Store::open(flags.data.path(), shared, flags.max_storage)?;
     let files = Files::open(catalog.clone(), store, flags.stray_ttl)?;
     if files.are_all_missing().await? {
@@ -108,9 +113,17 @@ async fn open_files(flags: &Flags, catalog: &Arc<Catalog>, shared: Option<&str>,
     Ok(Arc::new(files))
 }
 
-async fn listen(flags: &Flags, access: &Access) -> Result<TcpListener> {
-    let unusable = |error| refuse(format!("{} cannot be listened on: {error}. Choose another --listen.", flags.listen));
-    let addresses: Vec<_> = tokio::net::lookup_host(&flags.listen).await.map_err(unusable)?.collect();
+async fn listen(flags: &ServeFlags, access: &Access) -> Result<TcpListener> {
+    let unusable = |error| {
+        refuse(format!(
+            "{} cannot be listened on: {error}. Choose another --listen.",
+            flags.listen
+        ))
+    };
+    let addresses: Vec<_> = tokio::net::lookup_host(&flags.listen)
+        .await
+        .map_err(unusable)?
+        .collect();
     if !addresses.iter().all(|address| address.ip().is_loopback()) && !flags.no_auth && access.is_open().await? {
         return Err(refuse(format!(
             "Without a key, anyone who reaches {} could read all data. Run joind keys create, or pass --no-auth.",
@@ -131,14 +144,14 @@ async fn keep_house(catalog: &Catalog, files: &Files) {
     }
 }
 
-pub async fn run(flags: Flags) -> Result<()> {
+pub async fn run(flags: ServeFlags) -> Result<()> {
     let (catalog, _lock) = flags.data.take_over().await?;
     let access = Arc::new(Access::new(catalog.clone()).await?);
     let instance = data_dir::instance(&catalog).await?;
     let shared = flags.shared.folder(&instance)?;
     let files = open_files(&flags, &catalog, shared.as_deref(), &instance).await?;
 
-    let memory = flags.memory_limit.map_or_else(super::default_memory, Ok)? as usize;
+    let memory = super::apply_memory_limit(flags.memory_limit)?;
     let request_pool = Pool::new(memory / REQUEST_SHARE, flags.busy_timeout);
     let job_pool = Pool::new(memory - memory / REQUEST_SHARE, flags.busy_timeout);
     let metrics = Metrics::new(vec![request_pool.clone(), job_pool.clone()], files.store().clone());
@@ -147,8 +160,18 @@ pub async fn run(flags: Flags) -> Result<()> {
         .as_ref()
         .zip(shared)
         .map(|(scheduler, shared)| Cluster::new(scheduler, shared, flags.cluster_above));
-    let engine = Arc::new(Engine::new(files.store().clone(), job_pool.largest_grant(), cluster.transpose()?));
-    let datasets = Datasets::new(catalog.clone(), files.clone(), engine.clone(), request_pool, flags.max_upload);
+    let engine = Arc::new(Engine::new(
+        files.store().clone(),
+        job_pool.clone(),
+        cluster.transpose()?,
+    ));
+    let datasets = Datasets::new(
+        catalog.clone(),
+        files.clone(),
+        engine.clone(),
+        request_pool,
+        flags.max_upload,
+    );
     let webhooks = Webhooks::new(flags.webhook_allow.clone(), access.clone(), catalog.clone());
     let closing = CancellationToken::new();
     let resources = Resources {
@@ -160,9 +183,23 @@ pub async fn run(flags: Flags) -> Result<()> {
         pool: job_pool,
         closing: closing.clone(),
     };
-    let Flags { max_queued, max_result, job_timeout: timeout, result_ttl, .. } = flags;
-    let jobs =
-        Jobs::new(resources, Settings { workers: flags.workers.into(), max_queued, max_result, timeout, result_ttl });
+    let ServeFlags {
+        max_queued,
+        max_result,
+        job_timeout: timeout,
+        result_ttl,
+        ..
+    } = flags;
+    let jobs = Jobs::new(
+        resources,
+        Settings {
+            workers: flags.workers.into(),
+            max_queued,
+            max_result,
+            timeout,
+            result_ttl,
+        },
+    );
 
     let listener = listen(&flags, &access).await?;
     jobs.recover().await?;
@@ -184,7 +221,11 @@ pub async fn run(flags: Flags) -> Result<()> {
         Ok::<_, Error>(())
     };
     let serve = async {
-        tracing::info!(url = format!("http://{}", listener.local_addr()?), memory_limit = memory, "listening");
+        tracing::info!(
+            url = format!("http://{}", listener.local_addr()?),
+            memory_limit = memory,
+            "listening"
+        );
         tokio::join!(
             http::server::serve(listener, Arc::new(service), flags.drain_timeout),
             jobs.work(flags.drain_timeout)

@@ -71,7 +71,9 @@ impl Datasets {
     }
 
     async fn compact(&self, workspace: &str, id: &str, part: Part) -> Result<()> {
-        let Some(held) = self.find_table(workspace, id, part).await? else { return Ok(()) };
+        let Some(held) = self.find_table(workspace, id, part).await? else {
+            return Ok(());
+        };
         let (dataset, table) = &*held;
         let sizes: Vec<_> = table.segments.iter().map(|segment| segment.bytes).collect();
         for run in runs_to_merge(&sizes) {
@@ -113,7 +115,10 @@ mod tests {
                     sizes.splice(run, [merged]);
                 }
             }
-            assert!(sizes.iter().filter(|size| **size < SMALL_BYTES).count() <= 12, "{size}: {sizes:?}");
+            assert!(
+                sizes.iter().filter(|size| **size < SMALL_BYTES).count() <= 12,
+                "{size}: {sizes:?}"
+            );
             assert!(rewritten / 5_000 < 20 * size + 4096, "{size}: {rewritten}");
         }
     }

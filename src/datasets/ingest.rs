@@ -5,11 +5,13 @@ use std::io::{self, Read};
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
+use tokio::runtime::Handle;
 
 use crate::files::Held;
 use crate::formats::lines;
 use crate::formats::read::{self, Limits, Reject, Revisit, Sink};
-use crate::model::dataset::{Layout, Table};
+use crate::memory::{Grant, Need, Pool};
+use crate::model::dataset::{BlockFormat, Table};
 use crate::model::read_options::{ReadOptions, ReadUsed};
 use crate::model::{Result, Warning};
 use crate::parallel::{self, Emit};
@@ -29,13 +31,13 @@ pub struct Ingested {
 }
 
 /// An upload's bytes. It ends once its client has gone, and can take their digest.
-pub struct Source {
+pub struct UploadBytes {
     pub bytes: Box<dyn Read + Send>,
     pub hasher: Option<Sha256>,
     pub stop: Stop,
 }
 
-impl Read for Source {
+impl Read for UploadBytes {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.stop.check()?;
         let count = self.bytes.read(buffer)?;
@@ -58,6 +60,8 @@ struct SegmentSink<'a> {
     pending_reject_count: usize,
     /// The copies of a zip and of the part of it that is being read. They count against the quota.
     copies: Vec<Scratch>,
+    large_pool: &'a Pool,
+    reserved: Option<Grant>,
 }
 
 impl SegmentSink<'_> {
@@ -68,13 +72,20 @@ impl SegmentSink<'_> {
             let rows = block.rows as usize;
             emit((work(&reader.read(*block)?, rows)?, rows))
         };
-        parallel::in_order(self.threads, reader.blocks().iter().map(Ok), work, |(made, rows)| sink(made, rows))
+        parallel::in_order(self.threads, reader.blocks().iter().map(Ok), work, |(made, rows)| {
+            sink(made, rows)
+        })
     }
 
     fn flush_rejects(&mut self) -> Result<()> {
         if self.pending_reject_count > 0 {
-            let writer = self.rejects.take().map_or_else(|| SegmentWriter::new(self.store, self.durability), Ok)?;
-            self.rejects.insert(writer).push(&self.pending_rejects, self.pending_reject_count)?;
+            let writer = self
+                .rejects
+                .take()
+                .map_or_else(|| SegmentWriter::new(self.store, self.durability), Ok)?;
+            self.rejects
+                .insert(writer)
+                .push(&self.pending_rejects, self.pending_reject_count)?;
             self.pending_rejects.clear();
             self.pending_reject_count = 0;
         }
@@ -89,13 +100,21 @@ impl Sink for SegmentSink<'_> {
     }
 
     fn reject(&mut self, row: Reject) -> Result<()> {
-        for cell in [&row.line.to_string(), &row.reason, &row.text[..row.text.floor_char_boundary(REJECT_BYTES)]] {
+        for cell in [
+            &row.line.to_string(),
+            &row.reason,
+            &row.text[..row.text.floor_char_boundary(REJECT_BYTES)],
+        ] {
             lines::push_cell(&mut self.pending_rejects, cell.as_bytes());
             self.pending_rejects.push(b',');
         }
         lines::end_row(&mut self.pending_rejects);
         self.pending_reject_count += 1;
-        if self.pending_rejects.len() < read::BLOCK_BYTES { self.stop.check() } else { self.flush_rejects() }
+        if self.pending_rejects.len() < read::BLOCK_BYTES {
+            self.stop.check()
+        } else {
+            self.flush_rejects()
+        }
     }
 
     fn review(&mut self, look: Revisit<()>) -> Result<()> {
@@ -121,11 +140,28 @@ impl Sink for SegmentSink<'_> {
         self.copies.push(copy);
         file
     }
+
+    fn reserve(&mut self, least: u64, wanted: u64) -> Result<u64> {
+        // What it had goes back first, so that two uploads never wait for each other.
+        self.reserved = None;
+        if wanted == 0 {
+            return Ok(0);
+        }
+        let need = Need {
+            least: least as usize,
+            wanted: wanted as usize,
+        };
+        let grant = Handle::current().block_on(self.large_pool.grant_in_time(need))?;
+        // A pool that is smaller than the need gives all that it has, so this is the one large piece of work.
+        Ok(least.max(self.reserved.insert(grant).bytes() as u64))
+    }
 }
 
+/// A reader that needs more than its threads' usual memory waits for it in `large_pool`.
 pub fn ingest(
     store: &Arc<Store>,
-    source: &mut Source,
+    large_pool: &Pool,
+    source: &mut UploadBytes,
     options: &ReadOptions,
     limits: Limits,
     durability: Durability,
@@ -141,21 +177,37 @@ pub fn ingest(
         pending_rejects: Vec::new(),
         pending_reject_count: 0,
         copies: Vec::new(),
+        large_pool,
+        reserved: None,
     };
     let contents = read::read(source, options, limits, &mut sink)?;
     // Digests cover the whole body, and are checked at its end, where a reader may stop short of that.
     io::copy(&mut source.take(limits.upload), &mut io::sink())?;
     sink.flush_rejects()?;
-    let (segment, hold) = sink.rows.publish(contents.layout, contents.columns, contents.nulls, stop)?;
+    let (segment, hold) = sink
+        .rows
+        .publish(contents.format, contents.columns, contents.nulls, stop)?;
     let mut holds = vec![hold];
     let mut table = Table::of(segment);
     table.columns.retain(|column| !column.name.is_empty());
     let mut rejects = Table::without_rows(Table::columns_of_rejects());
     if let Some(writer) = sink.rejects {
-        let (segment, hold) =
-            writer.publish(Layout::Lines, rejects.columns.clone(), vec![0; rejects.columns.len()], stop)?;
+        let (segment, hold) = writer.publish(
+            BlockFormat::Lines,
+            rejects.columns.clone(),
+            vec![0; rejects.columns.len()],
+            stop,
+        )?;
         rejects.segments.push(segment);
         holds.push(hold);
     }
-    Ok(Held::new(Ingested { table, rejects, read: contents.used, warnings: contents.warnings }, holds))
+    Ok(Held::new(
+        Ingested {
+            table,
+            rejects,
+            read: contents.used,
+            warnings: contents.warnings,
+        },
+        holds,
+    ))
 }

@@ -22,7 +22,7 @@ use crate::model::dataset::{Dataset, Snapshot, Table};
 use crate::model::error::quoted;
 use crate::model::report::LikelyKeys;
 use crate::model::{Code, Error, Result, names};
-use crate::parallel::{Emit, off_thread};
+use crate::parallel::off_thread;
 use crate::stop::Stop;
 use crate::transfer::outbox::{self, Outgoing};
 
@@ -38,7 +38,7 @@ pub struct Datasets {
 }
 
 /// Gives each row of a page, as a JSON array, to the function that it is called with.
-pub type PageRows<'a> = &'a dyn Fn(Emit<String>) -> Result<()>;
+pub type PageRows<'a> = &'a dyn Fn(&mut (dyn FnMut(String) -> Result<()> + Send)) -> Result<()>;
 
 impl Datasets {
     pub fn new(
@@ -48,7 +48,14 @@ impl Datasets {
         pool: Pool,
         max_upload: u64,
     ) -> Arc<Self> {
-        Arc::new(Self { catalog, files, engine, pool, max_upload, appended: Notify::new() })
+        Arc::new(Self {
+            catalog,
+            files,
+            engine,
+            pool,
+            max_upload,
+            appended: Notify::new(),
+        })
     }
 
     pub fn max_upload(&self) -> u64 {
@@ -86,7 +93,11 @@ impl Datasets {
         reference: &str,
         part: Part,
     ) -> Result<Option<Held<(Dataset, Table)>>> {
-        self.files.look_up(self.catalog.table(workspace, reference, part), |(_, table)| table.files().collect()).await
+        self.files
+            .look_up(self.catalog.table(workspace, reference, part), |(_, table)| {
+                table.files().collect()
+            })
+            .await
     }
 
     pub async fn table(&self, workspace: &str, reference: &str, part: Part) -> Result<Held<Table>> {
@@ -109,7 +120,7 @@ impl Datasets {
         &self,
         table: Held<Table>,
         rows: Range<u64>,
-        render: impl FnOnce(PageRows, &mut dyn Write) -> Result<()> + Send + 'static,
+        render: impl FnOnce(PageRows, &mut (dyn Write + Send)) -> Result<()> + Send + 'static,
     ) -> Result<Outgoing> {
         let grant = self.pool.grant_in_time(Engine::need_to_read(&table)).await?;
         let engine = self.engine.clone();
@@ -124,7 +135,10 @@ impl Datasets {
     pub async fn likely_keys(&self, workspace: &str, left: &str, right: &str) -> Result<LikelyKeys> {
         let left = self.table(workspace, left, Part::Rows).await?;
         let right = self.table(workspace, right, Part::Rows).await?;
-        let grant = self.pool.grant_in_time(Engine::need_for_likely_keys(&left, &right)).await?;
+        let grant = self
+            .pool
+            .grant_in_time(Engine::need_for_likely_keys(&left, &right))
+            .await?;
         let engine = self.engine.clone();
         let stop = Stop::default();
         let _stop_on_drop = stop.on_drop();

@@ -5,10 +5,10 @@ use std::io;
 use sha2::{Digest, Sha256};
 
 use super::Datasets;
-use super::ingest::{self, Ingested, Source};
+use super::ingest::{self, Ingested, UploadBytes};
 use crate::files::Held;
-use crate::formats::read::{BLOCK_BYTES, Limits};
-use crate::memory::{Grant, Need};
+use crate::formats::read::{BLOCK_BYTES, Limits, THREAD_BYTES};
+use crate::memory::Need;
 use crate::model::Result;
 use crate::model::read_options::ReadOptions;
 use crate::parallel::{self, off_thread};
@@ -17,8 +17,9 @@ use crate::storage::Durability;
 use crate::transfer::Chunks;
 use crate::transfer::inbox::{Inbox, Received};
 
-/// A thread that reads has a few blocks in hand, each with an index of its cells.
-const THREAD_BYTES: usize = 16 * BLOCK_BYTES;
+/// An upload may reserve this much under any limit. It is the least by which the process may pass its limit, and
+/// enough for the largest record, or for a page of DuckDB's Parquet.
+const MIN_RESERVABLE_BYTES: usize = 128 << 20;
 /// A small file takes memory in proportion: its text, that index, and its rewritten form.
 const BYTES_PER_BYTE: u64 = 16;
 /// The least that any upload is counted as.
@@ -42,21 +43,33 @@ impl Datasets {
         &self,
         chunks: Chunks,
         hasher: Option<Sha256>,
-        work: impl FnOnce(&mut Source, &Grant) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&mut UploadBytes) -> Result<T> + Send + 'static,
     ) -> Result<(T, Option<String>)> {
         let most = self.upload_bytes();
         let need = |length: Option<u64>| {
             let in_proportion = length.map_or(u64::MAX, |length| length.saturating_mul(BYTES_PER_BYTE));
             Need::exactly((in_proportion.min(most as u64) as usize).max(MIN_BYTES))
         };
-        let inbox = Inbox { pool: &self.pool, store: self.files.store(), max_bytes: self.max_upload };
+        let inbox = Inbox {
+            pool: &self.pool,
+            store: self.files.store(),
+            max_bytes: self.max_upload,
+        };
         let Received { source, grant } = inbox.receive(chunks, need).await?;
         let stop = Stop::default();
         let _stop_on_drop = stop.on_drop();
         off_thread(move || {
-            let mut source = Source { bytes: source, hasher, stop };
-            let made = work(&mut source, &grant)?;
-            Ok((made, source.hasher.map(|hasher| crate::access::digest(&hasher.finalize()))))
+            let mut source = UploadBytes {
+                bytes: source,
+                hasher,
+                stop,
+            };
+            let made = work(&mut source)?;
+            drop(grant);
+            Ok((
+                made,
+                source.hasher.map(|hasher| crate::access::digest(&hasher.finalize())),
+            ))
         })
         .await
     }
@@ -69,14 +82,17 @@ impl Datasets {
         hasher: Option<Sha256>,
     ) -> Result<(Held<Ingested>, Option<String>)> {
         let store = self.files.store().clone();
+        let large_pool = self.engine.pool().clone();
         let limits = Limits {
             upload: self.max_upload,
-            memory: (self.pool.size() as u64).max(32 << 20),
+            memory: large_pool.largest_grant().max(MIN_RESERVABLE_BYTES) as u64,
             threads: (self.upload_bytes() / THREAD_BYTES).clamp(1, parallel::cores()),
             block_bytes: BLOCK_BYTES,
         };
-        self.with_source(chunks, hasher, move |source, _| ingest::ingest(&store, source, &options, limits, durability))
-            .await
+        self.with_source(chunks, hasher, move |source| {
+            ingest::ingest(&store, &large_pool, source, &options, limits, durability)
+        })
+        .await
     }
 
     /// Reads an upload into files that last only while they are held.
@@ -87,9 +103,12 @@ impl Datasets {
     /// The digest that [`Self::ingest`] would give. Nothing is stored.
     pub(super) async fn digest(&self, upload: Upload, hasher: Sha256) -> Result<String> {
         let max_bytes = self.max_upload;
-        let read_all = move |source: &mut Source, _: &Grant| {
-            Ok(io::copy(&mut io::Read::take(source, max_bytes), &mut io::sink())?)
-        };
-        Ok(self.with_source(upload.chunks, Some(hasher), read_all).await?.1.unwrap_or_default())
+        let read_all =
+            move |source: &mut UploadBytes| Ok(io::copy(&mut io::Read::take(source, max_bytes), &mut io::sink())?);
+        Ok(self
+            .with_source(upload.chunks, Some(hasher), read_all)
+            .await?
+            .1
+            .unwrap_or_default())
     }
 }

@@ -28,7 +28,10 @@ impl Datasets {
             if !may_hold_times(&widest) {
                 continue;
             }
-            let in_microseconds = Type { data: column::without_nanoseconds(&widest.data), ..widest.clone() };
+            let in_microseconds = Type {
+                data: column::without_nanoseconds(&widest.data),
+                ..widest.clone()
+            };
             let mut fits = false;
             for ty in [widest, in_microseconds] {
                 fitted.columns[position].ty = ty;
@@ -57,7 +60,10 @@ impl Datasets {
             _stored = Some(stored);
         }
         segments.retain(|segment| {
-            segment.columns.iter().any(|own| own.name == *name && own.ty.data != ty.data && !own.ty.empty)
+            segment
+                .columns
+                .iter()
+                .any(|own| own.name == *name && own.ty.data != ty.data && !own.ty.empty)
         });
         if segments.is_empty() {
             return Ok(true);
@@ -78,6 +84,7 @@ fn fall_back_on_text(column: &Column) -> Result<Warning> {
             .because(format!("{name} {cause}, so it is now text."))
             .in_column(&column.name));
     }
-    Err(Code::SchemaMismatch
-        .because(format!("{name} {cause}. Round the times to microseconds, or replace the dataset.")))
+    Err(Code::SchemaMismatch.because(format!(
+        "{name} {cause}. Round the times to microseconds, or replace the dataset."
+    )))
 }

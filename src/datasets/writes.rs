@@ -50,7 +50,8 @@ fn etag_of(row: Option<&DatasetRow>) -> Option<&str> {
 
 impl Datasets {
     pub async fn create(self: &Arc<Self>, name: Option<String>, terms: Terms, upload: Upload) -> Result<Receipt> {
-        name.iter().try_for_each(|name| names::check(name, Code::InvalidRequest))?;
+        name.iter()
+            .try_for_each(|name| names::check(name, Code::InvalidRequest))?;
         self.upload(Target::New(name), terms, upload).await
     }
 
@@ -73,7 +74,11 @@ impl Datasets {
             Target::Append(reference) => (reference, Some(self.row(&terms.workspace, reference).await?)),
         };
         terms.precondition.check(reference, etag_of(row.as_ref()))?;
-        if matches!(target, Target::New(_)) && row.is_some() { Err(name_taken(reference)) } else { Ok(row) }
+        if matches!(target, Target::New(_)) && row.is_some() {
+            Err(name_taken(reference))
+        } else {
+            Ok(row)
+        }
     }
 
     async fn upload(self: &Arc<Self>, target: Target, terms: Terms, mut upload: Upload) -> Result<Receipt> {
@@ -86,7 +91,10 @@ impl Datasets {
                 Sha256::new_with_prefix(serde_json::to_vec(&(&target, terms.ttl, options)).map_err(Error::internal)?);
             // A repeat gets the first answer, although the first request has made its own conditions fail.
             if self.catalog.has_receipt(&terms.workspace, key).await? {
-                let sent = IdempotencyKey { key: key.clone(), digest: self.digest(upload, request).await? };
+                let sent = IdempotencyKey {
+                    key: key.clone(),
+                    digest: self.digest(upload, request).await?,
+                };
                 let expired =
                     || Code::IdempotencyConflict.because("This Idempotency-Key has just expired. Send it again.");
                 return self.catalog.receipt(&terms.workspace, &sent).await?.ok_or_else(expired);
@@ -94,11 +102,19 @@ impl Datasets {
             hasher = Some(request);
         }
         if let (Some(row), Target::Append(_)) = (current?, &target) {
-            let known = row.decode()?.columns.into_iter().filter(|column| !column.ty.empty || column.ty.declared);
+            let known = row
+                .decode()?
+                .columns
+                .into_iter()
+                .filter(|column| !column.ty.empty || column.ty.declared);
             upload.options.inherited = known.map(|column| (column.name, column.ty.kind())).collect();
         }
         let (ingested, digest) = self.ingest(upload, Durability::Durable, hasher).await?;
-        let key = terms.idempotency_key.clone().zip(digest).map(|(key, digest)| IdempotencyKey { key, digest });
+        let key = terms
+            .idempotency_key
+            .clone()
+            .zip(digest)
+            .map(|(key, digest)| IdempotencyKey { key, digest });
         let this = self.clone();
         // The files must stay held until the commit has ended, whatever the client does.
         detached(async move { this.commit(&target, &terms, &ingested, key.as_ref()).await }).await
@@ -118,7 +134,9 @@ impl Datasets {
                 (Err(error), Some(key)) => return self.catalog.receipt(&terms.workspace, key).await?.ok_or(error),
                 (Err(error), None) => return Err(error),
             };
-            let Some(receipt) = self.catalog.write_dataset(&terms.workspace, write, key).await? else { continue };
+            let Some(receipt) = self.catalog.write_dataset(&terms.workspace, write, key).await? else {
+                continue;
+            };
             match target {
                 Target::Append(_) => self.note_append(),
                 Target::Replace(_) if !receipt.is_new => self.files.collect_now().await,
@@ -134,19 +152,37 @@ impl Datasets {
             (Target::Append(_), Some(row)) => {
                 let before = row.decode()?;
                 let (added, warnings) = self.fit_to(&terms.workspace, &before, &ingested.table).await?;
-                (Dataset { warnings, ..before.followed_by(&added) }, added.segments)
+                (
+                    Dataset {
+                        warnings,
+                        ..before.followed_by(&added)
+                    },
+                    added.segments,
+                )
             }
-            (Target::New(name), _) => (Dataset::new(name.clone(), &ingested.table), ingested.table.segments.clone()),
-            (Target::Replace(name) | Target::Append(name), _) => {
-                (Dataset::new(Some(name.clone()), &ingested.table), ingested.table.segments.clone())
-            }
+            (Target::New(name), _) => (
+                Dataset::new(name.clone(), &ingested.table),
+                ingested.table.segments.clone(),
+            ),
+            (Target::Replace(name) | Target::Append(name), _) => (
+                Dataset::new(Some(name.clone()), &ingested.table),
+                ingested.table.segments.clone(),
+            ),
         };
         dataset.warnings.splice(..0, ingested.warnings.iter().cloned());
         dataset.read = ingested.read.clone();
         dataset.rejected_rows += ingested.rejects.rows();
         dataset.expires_at = terms.ttl.map(|ttl| now() + ttl).or(dataset.expires_at);
-        let segments = SegmentChange { replaces_rows: false, rows, rejects: ingested.rejects.segments.clone() };
-        Ok(DatasetWrite { dataset, replaces: current.map(|row| row.version), segments })
+        let segments = SegmentChange {
+            replaces_rows: false,
+            rows,
+            rejects: ingested.rejects.segments.clone(),
+        };
+        Ok(DatasetWrite {
+            dataset,
+            replaces: current.map(|row| row.version),
+            segments,
+        })
     }
 
     pub async fn change(
@@ -162,7 +198,11 @@ impl Datasets {
             let mut dataset = row.decode()?.rewritten();
             if let Some(Some(name)) = &changes.name {
                 names::check(name, Code::InvalidRequest).map_err(|error| error.at("/name"))?;
-                if self.catalog.dataset(workspace, name).await?.is_some_and(|other| other.version.id != row.version.id)
+                if self
+                    .catalog
+                    .dataset(workspace, name)
+                    .await?
+                    .is_some_and(|other| other.version.id != row.version.id)
                 {
                     return Err(name_taken(name).at("/name"));
                 }
@@ -173,7 +213,11 @@ impl Datasets {
             if let Some(ttl) = changes.ttl {
                 dataset.expires_at = ttl.map(|ttl| now() + ttl);
             }
-            let write = DatasetWrite { dataset, replaces: Some(row.version), segments: SegmentChange::default() };
+            let write = DatasetWrite {
+                dataset,
+                replaces: Some(row.version),
+                segments: SegmentChange::default(),
+            };
             if let Some(receipt) = self.catalog.write_dataset(workspace, write, None).await? {
                 return Ok(receipt.dataset);
             }
@@ -185,7 +229,11 @@ impl Datasets {
         loop {
             let row = self.row(workspace, reference).await?;
             precondition.check(reference, etag_of(Some(&row)))?;
-            if self.catalog.even_if_full(|| self.catalog.delete_dataset(&row.version)).await? {
+            if self
+                .catalog
+                .even_if_full(|| self.catalog.delete_dataset(&row.version))
+                .await?
+            {
                 self.files.collect_now().await;
                 return Ok(());
             }

@@ -4,59 +4,86 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::memory::Pool;
 use crate::model::Result;
-pub use crate::stop::Stop;
+use crate::stop::Stop;
 use crate::storage::Store;
+
+/// Progress is kept in millionths.
+const WHOLE: f64 = 1e6;
+/// What is shown until the result is stored.
+const MAX_PROGRESS: f64 = 0.99;
 
 #[derive(Default)]
 pub struct Control {
-    pub(super) stop: Stop,
-    /// Bytes to read, from datasets and back from spill files, and bytes read.
-    expected: AtomicU64,
-    done: AtomicU64,
-    /// The most that was ever shown, in millionths.
-    shown: AtomicU64,
-    pub(super) spilled: AtomicU64,
+    stop: Stop,
+    /// Bytes to read, from datasets and back from spill files.
+    expected_bytes: AtomicU64,
+    read_bytes: AtomicU64,
+    shown_progress: AtomicU64,
+    spilled_bytes: AtomicU64,
 }
 
 impl Control {
     pub fn with_stop(stop: &Stop) -> Self {
-        Self { stop: stop.clone(), ..Self::default() }
+        Self {
+            stop: stop.clone(),
+            ..Self::default()
+        }
     }
 
     pub fn stop(&self) -> &Stop {
         &self.stop
     }
 
-    pub fn check(&self) -> Result<()> {
-        self.stop.check()
-    }
-
     pub fn spilled_bytes(&self) -> u64 {
-        self.spilled.load(Relaxed)
-    }
-
-    pub fn expect(&self, bytes: u64) {
-        self.expected.fetch_add(bytes, Relaxed);
-    }
-
-    pub fn advance(&self, bytes: u64) {
-        self.done.fetch_add(bytes, Relaxed);
+        self.spilled_bytes.load(Relaxed)
     }
 
     /// From 0 to just under 1. It never goes back, though spilling adds work.
     pub fn progress(&self) -> f64 {
-        let share = (self.done.load(Relaxed) as f64 / self.expected.load(Relaxed).max(1) as f64).min(1.0);
-        let now = (share * 990_000.0) as u64;
-        self.shown.fetch_max(now, Relaxed).max(now) as f64 / 1e6
+        let share = self.read_bytes.load(Relaxed) as f64 / self.expected_bytes.load(Relaxed).max(1) as f64;
+        let now = (share.min(1.0) * MAX_PROGRESS * WHOLE) as u64;
+        self.shown_progress.fetch_max(now, Relaxed).max(now) as f64 / WHOLE
+    }
+
+    pub(super) fn expect(&self, bytes: u64) {
+        self.expected_bytes.fetch_add(bytes, Relaxed);
+    }
+
+    pub(super) fn advance(&self, bytes: u64) {
+        self.read_bytes.fetch_add(bytes, Relaxed);
+    }
+
+    pub(super) fn count_spilled(&self, bytes: u64) {
+        self.spilled_bytes.fetch_add(bytes, Relaxed);
     }
 }
 
+/// What an operator is given to run.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub store: &'a Arc<Store>,
     pub control: &'a Control,
     pub threads: usize,
-    /// What the operator at hand may hold.
+    /// The bytes that the operator may hold, beside the batches that its threads have in hand.
     pub memory: usize,
+    /// Where it may find more, for as long as nothing else wants that.
+    pub spare: Option<&'a Pool>,
+}
+
+impl Context<'_> {
+    pub fn check_stop(&self) -> Result<()> {
+        self.control.stop.check()
+    }
+
+    /// For work that is one of several on all threads.
+    pub fn for_one_thread(self, memory: usize) -> Self {
+        Self {
+            threads: 1,
+            memory,
+            spare: None,
+            ..self
+        }
+    }
 }

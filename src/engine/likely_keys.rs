@@ -1,157 +1,238 @@
-//! Finds the columns by which two tables would join, from their values.
+//! Finds the columns by which two tables would join, from a sample of their values.
 
 use std::hash::BuildHasher;
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow::array::AsArray;
-use foldhash::{HashMap, HashMapExt};
+use foldhash::{HashMap, HashSet};
 
-use super::flow::{self, Drive};
-use super::terms::{Getter, Slots};
-use super::{Context, Engine, keys, scan};
+use super::context::{Context, Control};
+use super::formula::Formula;
+use super::layout::{Layout, Slot};
+use super::operators::Scan;
+use super::pipeline::{self, Flow, Interrupt, Push};
+use super::{Engine, keys, plan};
 use crate::formats::batch::Batch;
 use crate::formats::value::plain::Number;
+use crate::memory::Need;
 use crate::model::dataset::Table;
-use crate::model::plan::{Compare, Source, Term};
+use crate::model::join::Equality;
 use crate::model::report::{LikelyKey, LikelyKeys};
+use crate::model::side::Sides;
 use crate::model::spec::Relationship;
+use crate::model::term::Named;
 use crate::model::{Kind, Result};
-use crate::parallel::{self, Emit};
+use crate::stop::Stop;
 
-/// Only so many columns of each table are looked at: one bit each.
-const COLUMNS: usize = 128;
+/// A set of columns, with a bit for each. So only so many of each table are looked at.
+type ColumnSet = u128;
+const COLUMNS: usize = ColumnSet::BITS as usize;
+/// The left values are held, and the right ones only looked up, so far more of those can be read.
 const LEFT_CELLS: u64 = 400_000;
 const RIGHT_CELLS: u64 = 80_000_000;
+/// A held value is in three hash tables.
+const HELD_CELL_BYTES: u64 = 120;
+/// A longer cell counts as several, so that the time is bounded too.
+const USUAL_CELL_BYTES: u64 = 32;
 const ITEMS: usize = 20;
 
-/// Calls `each` with a hash of every value and its column, for about `cells` of a table's cells, evenly spread.
+/// A hash of a value, and the position of its column.
+type HashedCell = (u64, usize);
+
+/// What a left and a right column have in common.
+#[derive(Clone, Default)]
+struct Intersection {
+    left_rows: u64,
+    values: u64,
+    /// Whether any of those values is in several rows.
+    repeats: Sides<bool>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct RightColumns {
+    once: ColumnSet,
+    twice: ColumnSet,
+}
+
+impl Engine {
+    pub fn need_for_likely_keys(left: &Table, right: &Table) -> Need {
+        let cells = (left.rows() * left.columns.len() as u64).min(LEFT_CELLS);
+        let reading = Self::need_to_read(left).wanted.max(Self::need_to_read(right).wanted);
+        Need::exactly((cells * HELD_CELL_BYTES) as usize + reading)
+    }
+
+    pub fn likely_keys(&self, left: &Table, right: &Table, memory: usize, stop: &Stop) -> Result<LikelyKeys> {
+        let control = Control::with_stop(stop);
+        let cx = self.context(memory, &control);
+        let threads =
+            (memory / plan::thread_bytes(left.largest_block().max(right.largest_block()))).clamp(1, cx.threads);
+        likely_keys(Context { threads, ..cx }, left, right).map_err(Interrupt::into_error)
+    }
+}
+
+/// Calls `visit` for each wanted value among about `cells` of a table's cells, which are evenly spread.
 /// Returns how many rows that was.
 fn sample(
     cx: Context,
     table: &Table,
     cells: u64,
-    wanted: &(dyn Fn(u64) -> bool + Sync),
-    mut each: impl FnMut(u64, usize) + Send,
-) -> Result<u64> {
-    let columns = &table.columns[..table.columns.len().min(COLUMNS)];
-    let text = |(column, own): (usize, &crate::model::Column)| {
-        Getter::text(&Term { source: Source::Field { input: 0, column }, ty: own.ty.clone() }, &cx.control.stop)
-    };
-    let (getters, mut slots) = (columns.iter().enumerate().map(text).collect::<Result<Vec<_>>>()?, Slots::default());
-    getters.iter().for_each(|getter| getter.needs(&mut slots));
-    let share = (cells as f64 / (table.rows() * columns.len() as u64).max(1) as f64)
-        .min((8 * cells) as f64 / table.bytes().max(1) as f64 * 4.0);
-    let picked = |rows: Range<u64>| {
+    is_wanted: &(dyn Fn(u64) -> bool + Sync),
+    mut visit: impl FnMut(HashedCell) + Send,
+) -> Flow<u64> {
+    let columns = Named::all_of(0, &table.columns[..table.columns.len().min(COLUMNS)]);
+    let formulas = columns
+        .iter()
+        .map(|column| Formula::of(&Slot::text(&column.term), cx.control.stop()));
+    let formulas = formulas.collect::<Result<Vec<_>>>()?;
+    let layout: Layout = formulas.iter().flat_map(Formula::leaves).collect();
+    let evaluators: Vec<_> = formulas.iter().map(|formula| formula.over(&layout)).collect();
+    let all_cells = (table.rows() * columns.len() as u64).max(table.bytes() / USUAL_CELL_BYTES);
+    let share = cells as f64 / all_cells.max(1) as f64;
+    // A block is read if it holds a multiple of the step at which blocks of its size make up that share.
+    let is_picked = |rows: Range<u64>| {
         let step = (rows.end - rows.start) as f64 / share;
         share >= 1.0 || rows.start == 0 || (rows.start as f64 / step).floor() < (rows.end as f64 / step).floor()
     };
-    let hasher = foldhash::quality::FixedState::default();
-    let hash = |batch: Batch, emit: Emit<(usize, Vec<(u64, usize)>)>| {
-        let mut hashes = Vec::new();
-        for (n, (getter, column)) in getters.iter().zip(columns).enumerate() {
-            let fractional = matches!(column.ty.kind(), Kind::Decimal | Kind::Float);
-            for text in getter.get(&slots, &batch)?.as_string::<i32>().iter().flatten() {
-                let plain = fractional
-                    && text.contains('.')
-                    && Number::read(text.as_bytes()).is_some_and(|number| number.exponent.is_none());
-                let text = if plain { text.trim_end_matches('0').trim_end_matches('.') } else { text };
-                hashes
-                    .extend(Some((hasher.hash_one(keys::normalized(text, &[])), n)).filter(|(hash, _)| wanted(*hash)));
-            }
+    let hash_cells = |batch: Batch, push: Push<(usize, Vec<HashedCell>)>| {
+        let mut hashed = Vec::new();
+        for (position, (evaluator, column)) in evaluators.iter().zip(&columns).enumerate() {
+            let texts = evaluator.vector(&batch)?;
+            let hashes = texts
+                .array()
+                .as_string::<i32>()
+                .iter()
+                .flatten()
+                .map(|text| hash(text, column.term.ty.kind()));
+            hashed.extend(hashes.filter(|hash| is_wanted(*hash)).map(|hash| (hash, position)));
         }
-        emit((batch.rows, hashes))
+        push((batch.rows(), hashed))
     };
-    let mut rows = 0;
-    flow::run(cx, &|drive: Drive| scan::scan_table(cx, table, &slots, &picked, drive), hash, |(count, hashes)| {
-        rows += count as u64;
-        hashes.into_iter().for_each(|(hash, column)| each(hash, column));
-        Ok(())
+    let mut row_count = 0;
+    let scan = Scan::new(Arc::new(table.clone()), layout);
+    pipeline::run(
+        cx,
+        &|consumer| scan.run(cx, &is_picked, consumer),
+        hash_cells,
+        |(rows, hashed)| {
+            row_count += rows as u64;
+            hashed.into_iter().for_each(&mut visit);
+            Ok(())
+        },
+    )?;
+    Ok(row_count)
+}
+
+/// `12.50` has the hash of `12.5`, and `12.00` that of `12`.
+fn hash(text: &str, kind: Kind) -> u64 {
+    let has_plain_fraction = kind.is_number()
+        && text.contains('.')
+        && Number::read(text.as_bytes()).is_some_and(|number| number.exponent.is_none());
+    let text = if has_plain_fraction {
+        text.trim_end_matches('0').trim_end_matches('.')
+    } else {
+        text
+    };
+    foldhash::quality::FixedState::default().hash_one(keys::normalized(text, &[]))
+}
+
+fn likely_keys(cx: Context, left: &Table, right: &Table) -> Flow<LikelyKeys> {
+    let mut left_counts = HashMap::<HashedCell, u64>::default();
+    let left_cells = (cx.memory as u64 / HELD_CELL_BYTES).min(LEFT_CELLS);
+    let left_rows = sample(cx, left, left_cells, &|_| true, |cell| {
+        *left_counts.entry(cell).or_default() += 1
     })?;
-    Ok(rows)
-}
+    let left_values: HashSet<_> = left_counts.keys().map(|(hash, _)| *hash).collect();
+    let mut right_columns = HashMap::<u64, RightColumns>::default();
+    let right_rows = sample(
+        cx,
+        right,
+        RIGHT_CELLS,
+        &|hash| left_values.contains(&hash),
+        |(hash, column)| {
+            let columns = right_columns.entry(hash).or_default();
+            columns.twice |= columns.once & 1 << column;
+            columns.once |= 1 << column;
+        },
+    )?;
 
-#[derive(Clone, Default)]
-struct Overlap {
-    rows: u64,
-    values: u64,
-    repeats: [bool; 2],
-}
-
-impl Engine {
-    pub fn need_for_likely_keys(left: &Table, _: &Table) -> crate::memory::Need {
-        crate::memory::Need::exactly((left.bytes() as usize * 16).min(48 << 20))
-    }
-
-    pub fn likely_keys(&self, left: &Table, right: &Table, _: usize, stop: &crate::stop::Stop) -> Result<LikelyKeys> {
-        self.with_context(stop, |cx| likely_keys(Context { threads: parallel::cores(), ..cx }, left, right))
-    }
-}
-
-fn likely_keys(cx: Context, left: &Table, right: &Table) -> Result<LikelyKeys> {
-    let mut counts = HashMap::<(u64, usize), u64>::new();
-    let left_rows =
-        sample(cx, left, LEFT_CELLS, &|_| true, |hash, column| *counts.entry((hash, column)).or_default() += 1)?;
-    let known: foldhash::HashSet<_> = counts.keys().map(|(hash, _)| *hash).collect();
-    // For each value, the right columns that have it, and those that have it more than once.
-    let mut found = HashMap::<u64, [u128; 2]>::new();
-    let right_rows = sample(cx, right, RIGHT_CELLS, &|hash| known.contains(&hash), |hash, column| {
-        let [once, twice] = found.entry(hash).or_default();
-        *twice |= *once & 1 << column;
-        *once |= 1 << column;
-    })?;
-    let mut overlaps = vec![Overlap::default(); COLUMNS * COLUMNS];
-    for ((hash, own), rows) in counts {
-        let [once, twice] = found.get(&hash).copied().unwrap_or_default();
-        for other in (0..right.columns.len().min(COLUMNS)).filter(|other| once >> other & 1 == 1) {
-            let overlap = &mut overlaps[own * COLUMNS + other];
-            (overlap.rows, overlap.values) = (overlap.rows + rows, overlap.values + 1);
-            overlap.repeats = [overlap.repeats[0] || rows > 1, overlap.repeats[1] || twice >> other & 1 == 1];
+    let mut intersections = std::collections::BTreeMap::<(usize, usize), Intersection>::new();
+    for ((hash, left_column), rows) in left_counts {
+        let RightColumns { once, twice } = right_columns.get(&hash).copied().unwrap_or_default();
+        for right_column in (0..right.columns.len().min(COLUMNS)).filter(|column| once >> column & 1 == 1) {
+            let overlap = intersections.entry((left_column, right_column)).or_default();
+            overlap.left_rows += rows;
+            overlap.values += 1;
+            overlap.repeats.left |= rows > 1;
+            overlap.repeats.right |= twice >> right_column & 1 == 1;
         }
     }
-    let item = |(n, overlap): (usize, Overlap)| {
-        let (own, other) = (left.columns.get(n / COLUMNS)?, right.columns.get(n % COLUMNS)?);
-        Compare::of(&own.ty, &other.ty).filter(|_| overlap.rows > 0)?;
+    let mut ranked = Vec::new();
+    for ((left_column, right_column), overlap) in intersections {
+        let own = &left.columns[left_column];
+        let other = &right.columns[right_column];
+        if Equality::of(&own.ty, &other.ty).is_none() {
+            continue;
+        }
         // A sample of a column without repeats holds only its share of the values.
-        let unseen = if overlap.repeats[1] { 1.0 } else { right.rows() as f64 / right_rows as f64 };
-        let (match_rate, relationship) = (
-            (overlap.rows as f64 / left_rows as f64 * unseen).min(1.0),
-            Relationship::of(overlap.repeats[0], overlap.repeats[1]),
-        );
+        let unseen = if overlap.repeats.right {
+            1.0
+        } else {
+            right.rows() as f64 / right_rows as f64
+        };
         let key = LikelyKey {
             left: own.name.clone(),
             right: other.name.clone(),
-            match_rate,
+            match_rate: (overlap.left_rows as f64 / left_rows as f64 * unseen).min(1.0),
             matched_values: overlap.values,
-            relationship,
+            relationship: Relationship::of(overlap.repeats.left, overlap.repeats.right),
         };
-        Some((likelihood(&key, &overlap, own.ty.kind(), right_rows), key))
-    };
-    let mut items: Vec<_> = overlaps.into_iter().enumerate().filter_map(item).collect();
-    items.sort_by(|(a, _), (b, _)| b.total_cmp(a));
-    let items = items.into_iter().take(ITEMS).map(|(_, key)| key).collect();
+        ranked.push((likelihood(&key, &overlap, own.ty.kind(), right_rows), key));
+    }
+    ranked.sort_by(|(likelihood, _), (other, _)| other.total_cmp(likelihood));
     let sampled =
         left_rows < left.rows() || right_rows < right.rows() || left.columns.len().max(right.columns.len()) > COLUMNS;
-    Ok(LikelyKeys { items, sampled })
+    Ok(LikelyKeys {
+        items: ranked.into_iter().take(ITEMS).map(|(_, key)| key).collect(),
+        sampled,
+    })
 }
 
 /// How likely a person is to pick a pair. Only the order of these numbers means anything.
 ///
 /// A few small numbers are found in any column of ids, so a match counts for more the more values take part in it.
-fn likelihood(key: &LikelyKey, overlap: &Overlap, kind: Kind, right_rows: u64) -> f64 {
+fn likelihood(key: &LikelyKey, overlap: &Intersection, kind: Kind, right_rows: u64) -> f64 {
     let evidence = key.match_rate * (overlap.values as f64).ln_1p();
     let uniqueness = match overlap.repeats {
-        [_, false] => 1.0,
-        [false, true] => 0.8,
-        [true, true] => 0.5,
+        Sides { right: false, .. } => 1.0,
+        Sides {
+            left: false,
+            right: true,
+        } => 0.8,
+        Sides {
+            left: true,
+            right: true,
+        } => 0.5,
     };
-    let share_of_right = if overlap.repeats[1] { 1.0 } else { overlap.values as f64 / right_rows as f64 };
+    let share_of_right = if overlap.repeats.right {
+        1.0
+    } else {
+        overlap.values as f64 / right_rows as f64
+    };
     // Amounts, times and flags are seldom keys.
-    let kind = if matches!(kind, Kind::Text | Kind::Integer | Kind::Date | Kind::Binary) { 1.0 } else { 0.6 };
+    let kind = if matches!(kind, Kind::Text | Kind::Integer | Kind::Date | Kind::Binary) {
+        1.0
+    } else {
+        0.6
+    };
     evidence * uniqueness * (1.0 + share_of_right.sqrt()) * kind * name_likeness(&key.left, &key.right)
 }
 
 fn name_likeness(left: &str, right: &str) -> f64 {
-    let letters = |name: &str| name.to_lowercase().replace(|character: char| !character.is_alphanumeric(), "");
+    let letters = |name: &str| {
+        name.to_lowercase()
+            .replace(|character: char| !character.is_alphanumeric(), "")
+    };
     match (letters(left), letters(right)) {
         // Each table may have an id of its own.
         (left, right) if left == "id" && right == "id" => 1.1,

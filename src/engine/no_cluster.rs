@@ -1,6 +1,8 @@
 //! Takes the place of `cluster` in a build without that feature, where no [`Cluster`] can be made.
 
-use super::{Control, Engine, Outcome, Targets};
+use super::context::Context;
+use super::job::{Outcome, PhysicalPlan};
+use super::result::Targets;
 use crate::model::dataset::Snapshot;
 use crate::model::plan::Plan;
 use crate::model::spec::JobSpec;
@@ -14,13 +16,12 @@ impl Cluster {
             .because("This joind was built without --features cluster. Add that, or leave --cluster out."))
     }
 
-    pub fn run_job(
+    pub(super) fn run_job(
         &self,
-        _: &Engine,
         _: (&JobSpec, &[Snapshot]),
         _: &Plan,
-        _: usize,
-        _: &Control,
+        _: &PhysicalPlan,
+        _: Context,
         _: Targets,
     ) -> Result<Outcome> {
         match *self {}

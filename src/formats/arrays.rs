@@ -14,15 +14,28 @@ use arrow::ipc::writer::StreamWriter;
 
 use crate::model::{Error, Result, column};
 
+/// What a value of varying size takes beside its own bytes.
+pub const OFFSET_BYTES: usize = size_of::<i32>();
+
 pub fn record_batch(columns: impl Iterator<Item = (String, ArrayRef)>, rows: usize) -> Result<RecordBatch> {
-    let (fields, arrays): (Vec<_>, Vec<_>) =
-        columns.map(|(name, a)| (Field::new(name, a.data_type().clone(), true), a)).unzip();
+    let (fields, arrays): (Vec<_>, Vec<_>) = columns
+        .map(|(name, a)| (Field::new(name, a.data_type().clone(), true), a))
+        .unzip();
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)?)
+    Ok(RecordBatch::try_new_with_options(
+        Arc::new(Schema::new(fields)),
+        arrays,
+        &options,
+    )?)
 }
 
 pub fn encode(batch: &RecordBatch) -> Result<Vec<u8>> {
-    let size: usize = batch.columns().iter().map(|array| bytes(array, 0..array.len()) + array.len() / 8 + 512).sum();
+    // Each array also has its bits for nulls, its padding, and its entries in the two messages.
+    let size: usize = batch
+        .columns()
+        .iter()
+        .map(|array| bytes(array, 0..array.len()) + array.len() / 8 + 512)
+        .sum();
     let mut writer = StreamWriter::try_new(Vec::with_capacity(size + 1024), batch.schema_ref())?;
     writer.write(batch)?;
     Ok(writer.into_inner()?)
@@ -33,12 +46,21 @@ pub fn decode(mut bytes: Buffer) -> Result<RecordBatch> {
     let damaged = || Error::internal("a stored block is damaged");
     let limits = column::ipc_limits();
     let first = next_message(&mut bytes).ok_or_else(damaged)?;
-    let schema = root_as_message_with_opts(&limits, &first).ok().and_then(|message| message.header_as_schema());
+    let schema = root_as_message_with_opts(&limits, &first)
+        .ok()
+        .and_then(|message| message.header_as_schema());
     let schema = Arc::new(fb_to_schema(schema.ok_or_else(damaged)?));
     let second = next_message(&mut bytes).ok_or_else(damaged)?;
     let message = root_as_message_with_opts(&limits, &second).map_err(|_| damaged())?;
     let batch = message.header_as_record_batch().ok_or_else(damaged)?;
-    Ok(read_record_batch(&bytes, batch, schema, &HashMap::new(), None, &message.version())?)
+    Ok(read_record_batch(
+        &bytes,
+        batch,
+        schema,
+        &HashMap::new(),
+        None,
+        &message.version(),
+    )?)
 }
 
 /// Takes a message off the start of a stream, without its body. It follows a marker and its length, of 32 bits each.
@@ -51,12 +73,26 @@ fn next_message(stream: &mut Buffer) -> Option<Buffer> {
     Some(message)
 }
 
+/// Whether so little of some memory is unused that a copy would not pay.
+pub fn is_tight(held_bytes: usize, used_bytes: usize) -> bool {
+    held_bytes <= used_bytes + used_bytes / 4 + 256
+}
+
 /// The same values, holding on to little memory but their own.
 pub fn compact(array: ArrayRef) -> Result<ArrayRef> {
-    if array.get_buffer_memory_size() <= bytes(&array, 0..array.len()) * 5 / 4 + 256 {
+    if is_tight(array.get_buffer_memory_size(), bytes(&array, 0..array.len())) {
         return Ok(array);
     }
-    Ok(arrow::compute::take(&array, &UInt32Array::from_iter_values(0..array.len() as u32), None)?)
+    copy(&array)
+}
+
+/// The same values. Unlike a slice, a copy of a list has no items but its own.
+pub fn copy(array: &dyn Array) -> Result<ArrayRef> {
+    Ok(arrow::compute::take(
+        array,
+        &UInt32Array::from_iter_values(0..array.len() as u32),
+        None,
+    )?)
 }
 
 /// The size that some rows have, once any dictionary or view is unpacked.
@@ -64,8 +100,14 @@ pub fn bytes(array: &dyn Array, rows: Range<usize>) -> usize {
     fn between<O: arrow::array::OffsetSizeTrait>(offsets: &[O], rows: &Range<usize>) -> Range<usize> {
         offsets[rows.start].as_usize()..offsets[rows.end].as_usize()
     }
-    let views = |views: &[u128]| views[rows.clone()].iter().map(|view| *view as u32 as usize).sum::<usize>();
-    let own = rows.len() * 4;
+    // A view's low 32 bits are its length.
+    let views = |views: &[u128]| {
+        views[rows.clone()]
+            .iter()
+            .map(|view| *view as u32 as usize)
+            .sum::<usize>()
+    };
+    let own = rows.len() * OFFSET_BYTES;
     match array.data_type() {
         DataType::Utf8 => own + between(array.as_string::<i32>().offsets(), &rows).len(),
         DataType::Binary => own + between(array.as_binary::<i32>().offsets(), &rows).len(),
@@ -74,16 +116,28 @@ pub fn bytes(array: &dyn Array, rows: Range<usize>) -> usize {
         DataType::Utf8View => own + views(array.as_string_view().views()),
         DataType::BinaryView => own + views(array.as_binary_view().views()),
         DataType::List(_) => {
-            own + bytes(array.as_list::<i32>().values(), between(array.as_list::<i32>().offsets(), &rows))
+            own + bytes(
+                array.as_list::<i32>().values(),
+                between(array.as_list::<i32>().offsets(), &rows),
+            )
         }
         DataType::LargeList(_) => {
-            own + bytes(array.as_list::<i64>().values(), between(array.as_list::<i64>().offsets(), &rows))
+            own + bytes(
+                array.as_list::<i64>().values(),
+                between(array.as_list::<i64>().offsets(), &rows),
+            )
         }
         DataType::Map(..) => own + bytes(array.as_map().entries(), between(array.as_map().offsets(), &rows)),
-        &DataType::FixedSizeList(_, size) => {
-            bytes(array.as_fixed_size_list().values(), rows.start * size as usize..rows.end * size as usize)
-        }
-        DataType::Struct(_) => array.as_struct().columns().iter().map(|child| bytes(child, rows.clone())).sum(),
+        &DataType::FixedSizeList(_, size) => bytes(
+            array.as_fixed_size_list().values(),
+            rows.start * size as usize..rows.end * size as usize,
+        ),
+        DataType::Struct(_) => array
+            .as_struct()
+            .columns()
+            .iter()
+            .map(|child| bytes(child, rows.clone()))
+            .sum(),
         DataType::FixedSizeBinary(size) => rows.len() * *size as usize,
         data => downcast_dictionary_array!(
             array => rows.filter_map(|row| array.key(row)).map(|key| bytes(array.values(), key..key + 1)).sum(),
@@ -92,17 +146,20 @@ pub fn bytes(array: &dyn Array, rows: Range<usize>) -> usize {
     }
 }
 
+/// Adds the size of each row's value.
 pub fn add_row_bytes(array: &dyn Array, sizes: &mut [u32]) {
-    let add = |size: &mut u32, more: usize| *size = size.saturating_add(more.try_into().unwrap_or(u32::MAX));
-    match (array.data_type().primitive_width(), array.as_string_opt::<i32>()) {
-        (Some(width), _) => sizes.iter_mut().for_each(|size| *size = size.saturating_add(width as u32)),
-        (_, Some(text)) => {
-            let ends = text.value_offsets().iter().zip(&text.value_offsets()[1..]);
-            sizes
-                .iter_mut()
-                .zip(ends)
-                .for_each(|(size, (start, end))| *size = size.saturating_add((end - start) as u32 + 4))
+    fn add(sizes: &mut [u32], more: impl Iterator<Item = usize>) {
+        for (size, more) in sizes.iter_mut().zip(more) {
+            *size = size.saturating_add(more.try_into().unwrap_or(u32::MAX));
         }
-        _ => sizes.iter_mut().enumerate().for_each(|(row, size)| add(size, bytes(array, row..row + 1))),
+    }
+    let lengths = |offsets: &'_ arrow::buffer::OffsetBuffer<i32>, sizes: &mut [u32]| {
+        add(sizes, offsets.lengths().map(|length| length + OFFSET_BYTES))
+    };
+    match (array.data_type(), array.data_type().primitive_width()) {
+        (_, Some(width)) => add(sizes, std::iter::repeat(width)),
+        (DataType::Utf8, _) => lengths(array.as_string::<i32>().offsets(), sizes),
+        (DataType::Binary, _) => lengths(array.as_binary::<i32>().offsets(), sizes),
+        _ => add(sizes, (0..array.len()).map(|row| bytes(array, row..row + 1))),
     }
 }

@@ -1,23 +1,27 @@
-//! Rows on their way through a job: a few thousand at a time, by column.
+//! Rows on their way through a job: a few thousand at a time, in vectors.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, UInt32Array, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, new_null_array};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::{concat, interleave, take};
 
 use super::arrays;
 use super::spans::{NO_ROW, Spans};
-use crate::model::Result;
+use crate::model::{Result, limits};
+
+/// What a vector takes, however few rows it has.
+const VECTOR_OVERHEAD: usize = 100;
 
 /// One column of values, or several of text.
 #[derive(Clone)]
-pub enum Part {
+pub enum Vector {
     Spans(Spans),
     Array(ArrayRef),
 }
 
-impl Part {
+impl Vector {
     pub fn array(&self) -> &ArrayRef {
         match self {
             Self::Array(array) => array,
@@ -28,7 +32,22 @@ impl Part {
     fn spans(&self) -> &Spans {
         match self {
             Self::Spans(spans) => spans,
-            Self::Array(_) => unreachable!("batches that are combined have the same parts"),
+            Self::Array(_) => unreachable!("batches that are combined have one layout"),
+        }
+    }
+
+    fn rows(&self) -> usize {
+        match self {
+            Self::Spans(spans) => spans.lengths().len(),
+            Self::Array(array) => array.len(),
+        }
+    }
+
+    /// The size of its values.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Spans(spans) => spans.lengths().sum(),
+            Self::Array(array) => arrays::bytes(array, 0..array.len()),
         }
     }
 
@@ -41,162 +60,237 @@ impl Part {
     }
 }
 
-pub fn take_array(array: &ArrayRef, rows: &[u32]) -> Result<ArrayRef> {
+fn take_array(array: &ArrayRef, rows: &[u32]) -> Result<ArrayRef> {
     if array.is_empty() {
         return Ok(new_null_array(array.data_type(), rows.len()));
     }
-    let present = || NullBuffer::new(BooleanBuffer::collect_bool(rows.len(), |n| rows[n] != NO_ROW));
+    let present = || NullBuffer::new(BooleanBuffer::collect_bool(rows.len(), |row| rows[row] != NO_ROW));
+    // Even a null position must be within the array.
     let positions = rows.iter().map(|row| if *row == NO_ROW { 0 } else { *row }).collect();
-    Ok(take(array, &UInt32Array::new(positions, rows.contains(&NO_ROW).then(present)), None)?)
+    Ok(take(
+        array,
+        &UInt32Array::new(positions, rows.contains(&NO_ROW).then(present)),
+        None,
+    )?)
 }
 
 #[derive(Clone, Default)]
 pub struct Batch {
-    pub parts: Vec<Part>,
-    pub rows: usize,
+    vectors: Vec<Vector>,
+    /// A batch may have rows and no vector.
+    rows: usize,
 }
 
 impl Batch {
-    pub fn of_arrays(arrays: impl IntoIterator<Item = ArrayRef>, rows: usize) -> Self {
-        Self { parts: arrays.into_iter().map(Part::Array).collect(), rows }
+    pub fn new(vectors: Vec<Vector>, rows: usize) -> Self {
+        debug_assert!(vectors.iter().all(|vector| vector.rows() == rows));
+        Self { vectors, rows }
     }
 
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn vectors(&self) -> &[Vector] {
+        &self.vectors
+    }
+
+    pub fn array(&self, position: usize) -> &ArrayRef {
+        self.vectors[position].array()
+    }
+
+    /// With one more vector at its end.
     pub fn with(mut self, array: ArrayRef) -> Self {
-        self.parts.push(Part::Array(array));
+        debug_assert_eq!(array.len(), self.rows);
+        self.vectors.push(Vector::Array(array));
         self
     }
 
-    /// The array that was added last.
-    pub fn last(&self) -> &ArrayRef {
-        self.parts[self.parts.len() - 1].array()
+    pub fn without(mut self, position: usize) -> Self {
+        self.vectors.remove(position);
+        self
     }
 
-    pub fn without_last(mut self) -> Self {
-        self.parts.pop();
-        self
+    /// The vectors at these positions.
+    pub fn select(&self, positions: &[usize]) -> Self {
+        Self {
+            vectors: positions
+                .iter()
+                .map(|position| self.vectors[*position].clone())
+                .collect(),
+            rows: self.rows,
+        }
     }
 
     pub fn take(&self, rows: &[u32]) -> Result<Self> {
-        Ok(Self { parts: self.parts.iter().map(|part| part.take(rows)).collect::<Result<_>>()?, rows: rows.len() })
+        Ok(Self {
+            vectors: self
+                .vectors
+                .iter()
+                .map(|vector| vector.take(rows))
+                .collect::<Result<_>>()?,
+            rows: rows.len(),
+        })
     }
 
     pub fn slice(&self, start: usize, rows: usize) -> Self {
-        let slice = |part: &Part| match part {
-            Part::Spans(spans) => Part::Spans(spans.slice(start, rows)),
-            Part::Array(array) => Part::Array(array.slice(start, rows)),
+        let slice = |vector: &Vector| match vector {
+            Vector::Spans(spans) => Vector::Spans(spans.slice(start, rows)),
+            Vector::Array(array) => Vector::Array(array.slice(start, rows)),
         };
-        Self { parts: self.parts.iter().map(slice).collect(), rows }
+        Self {
+            vectors: self.vectors.iter().map(slice).collect(),
+            rows,
+        }
     }
 
     /// The same rows, holding on to little memory but their own.
     pub fn compact(self) -> Result<Self> {
-        let compact = |part| match part {
-            Part::Spans(spans) => Ok(Part::Spans(spans.compact())),
-            Part::Array(array) => arrays::compact(array).map(Part::Array),
+        let compact = |vector| match vector {
+            Vector::Spans(spans) => Ok(Vector::Spans(spans.compact())),
+            Vector::Array(array) => arrays::compact(array).map(Vector::Array),
         };
-        Ok(Self { parts: self.parts.into_iter().map(compact).collect::<Result<_>>()?, rows: self.rows })
+        Ok(Self {
+            vectors: self.vectors.into_iter().map(compact).collect::<Result<_>>()?,
+            rows: self.rows,
+        })
     }
 
     /// The memory that a compact batch holds.
     pub fn memory(&self) -> usize {
-        let memory = |part: &Part| match part {
-            Part::Spans(spans) => spans.memory(),
-            Part::Array(array) => array.get_array_memory_size(),
+        let memory = |vector: &Vector| match vector {
+            Vector::Spans(spans) => spans.memory(),
+            Vector::Array(array) => array.get_array_memory_size(),
         };
-        self.parts.iter().map(|part| memory(part) + 100).sum()
+        self.vectors.iter().map(|vector| memory(vector) + VECTOR_OVERHEAD).sum()
     }
 
     /// The size of its values.
     pub fn bytes(&self) -> usize {
-        let bytes = |part: &Part| match part {
-            Part::Spans(spans) => spans.lengths().sum(),
-            Part::Array(array) => arrays::bytes(array, 0..self.rows),
+        self.vectors.iter().map(Vector::bytes).sum()
+    }
+
+    /// Whether all its rows together are no larger than one may be. Offsets and doubled quotes do not count.
+    pub fn fits_in_a_record(&self) -> bool {
+        let most = limits::RECORD_BYTES + arrays::OFFSET_BYTES * self.vectors.len();
+        let own_bytes = |vector: &Vector| match vector {
+            Vector::Spans(spans) => spans.text_bytes(),
+            Vector::Array(_) => vector.bytes(),
         };
-        self.parts.iter().map(bytes).sum()
+        self.bytes() <= most || self.vectors.iter().map(own_bytes).sum::<usize>() <= most
     }
 
     /// The size of each row's values.
     pub fn row_bytes(&self) -> Vec<u32> {
         let mut sizes = vec![0_u32; self.rows];
-        for part in &self.parts {
-            match part {
-                Part::Spans(spans) => {
-                    sizes.iter_mut().zip(spans.lengths()).for_each(|(size, more)| *size += more as u32)
+        for vector in &self.vectors {
+            match vector {
+                Vector::Spans(spans) => {
+                    for (size, length) in sizes.iter_mut().zip(spans.lengths()) {
+                        *size = size.saturating_add(length as u32);
+                    }
                 }
-                Part::Array(array) => arrays::add_row_bytes(array, &mut sizes),
+                Vector::Array(array) => arrays::add_row_bytes(array, &mut sizes),
             }
         }
         sizes
     }
 
     /// One batch of the rows of several, whose arrays it frees as it goes. `batches` is not empty.
-    pub fn concat(batches: Vec<Self>) -> Result<Self> {
-        let (rows, width) = (batches.iter().map(|batch| batch.rows).sum(), batches[0].parts.len());
-        let mut sources: Vec<_> = batches.into_iter().map(|batch| batch.parts.into_iter()).collect();
-        let mut parts = Vec::new();
+    pub fn concat(mut batches: Vec<Self>) -> Result<Self> {
+        if batches.len() == 1 {
+            return Ok(batches.remove(0));
+        }
+        let rows = batches.iter().map(Self::rows).sum();
+        let width = batches[0].vectors.len();
+        let mut sources: Vec<_> = batches.into_iter().map(|batch| batch.vectors.into_iter()).collect();
+        let mut vectors = Vec::with_capacity(width);
         for _ in 0..width {
-            let column: Vec<_> = sources.iter_mut().filter_map(Iterator::next).collect();
-            parts.push(if let Part::Array(_) = column[0] {
-                Part::Array(concat(&column.iter().map(|part| part.array().as_ref()).collect::<Vec<_>>())?)
-            } else {
-                let spans = column
-                    .into_iter()
-                    .filter_map(|part| if let Part::Spans(spans) = part { Some(spans) } else { None });
-                Part::Spans(Spans::chain(spans.collect()))
+            let parts: Vec<_> = sources.iter_mut().filter_map(Iterator::next).collect();
+            vectors.push(match parts[0] {
+                Vector::Array(_) => {
+                    Vector::Array(concat(&Vec::from_iter(parts.iter().map(|part| part.array().as_ref())))?)
+                }
+                Vector::Spans(_) => {
+                    let spans = parts.into_iter().filter_map(|part| {
+                        if let Vector::Spans(spans) = part {
+                            Some(spans)
+                        } else {
+                            None
+                        }
+                    });
+                    Vector::Spans(Spans::chain(spans.collect()))
+                }
             });
         }
-        Ok(Self { parts, rows })
+        Ok(Self { vectors, rows })
     }
 
     /// Copies rows, each given as a position in `batches` and a row there, into a compact batch.
     pub fn gather(batches: &[Self], rows: &[(usize, usize)]) -> Result<Self> {
-        let part = |n: usize| {
-            let column = batches.iter().map(|batch| &batch.parts[n]);
-            Ok(match &batches[0].parts[n] {
-                Part::Array(_) => {
-                    Part::Array(interleave(&column.map(|part| part.array().as_ref()).collect::<Vec<_>>(), rows)?)
-                }
-                Part::Spans(first) => {
-                    let text = Spans::gather(&column.map(Part::spans).collect::<Vec<_>>(), rows.iter().copied());
-                    Part::Spans(Spans::of_binary(&text, first.cells))
+        let gathered = |(position, first): (usize, &Vector)| {
+            let parts = batches.iter().map(|batch| &batch.vectors[position]);
+            Ok(match first {
+                Vector::Array(_) => Vector::Array(interleave(
+                    &Vec::from_iter(parts.map(|part| part.array().as_ref())),
+                    rows,
+                )?),
+                Vector::Spans(first) => {
+                    let text = Spans::gather(&Vec::from_iter(parts.map(Vector::spans)), rows.iter().copied());
+                    Vector::Spans(Spans::of_binary(&text, first.cells()))
                 }
             })
         };
-        Ok(Self { parts: (0..batches[0].parts.len()).map(part).collect::<Result<_>>()?, rows: rows.len() })
+        Ok(Self {
+            vectors: batches[0]
+                .vectors
+                .iter()
+                .enumerate()
+                .map(gathered)
+                .collect::<Result<_>>()?,
+            rows: rows.len(),
+        })
     }
 
-    /// Bytes that [`Batch::decode`] reads back.
-    pub fn encode(&self) -> Result<Vec<u8>> {
-        let named = |part: &Part| match part {
-            Part::Spans(spans) => (spans.cells.to_string(), Arc::new(spans.to_binary()) as ArrayRef),
-            Part::Array(array) => (String::new(), array.clone()),
+    /// Bytes for [`Batch::from_bytes`]: an Arrow stream, in which spans are binary and named by their count of cells.
+    pub fn into_bytes(self) -> Result<Vec<u8>> {
+        let named = |vector| match vector {
+            Vector::Spans(spans) => (spans.cells().to_string(), Arc::new(spans.to_binary()) as ArrayRef),
+            Vector::Array(array) => (String::new(), array),
         };
-        arrays::encode(&arrays::record_batch(self.parts.iter().map(named), self.rows)?)
+        arrays::encode(&arrays::record_batch(self.vectors.into_iter().map(named), self.rows)?)
     }
 
-    pub fn decode(bytes: Buffer) -> Result<Self> {
+    pub fn from_bytes(bytes: Buffer) -> Result<Self> {
         let stored = arrays::decode(bytes)?;
-        let part = |(field, array): (&Arc<arrow::datatypes::Field>, &ArrayRef)| match field.name().parse() {
-            Ok(cells) => Part::Spans(Spans::of_binary(array.as_binary::<i32>() as &BinaryArray, cells)),
-            Err(_) => Part::Array(array.clone()),
+        let vector = |(field, array): (&arrow::datatypes::FieldRef, &ArrayRef)| match field.name().parse() {
+            Ok(cells) => Vector::Spans(Spans::of_binary(array.as_binary(), cells)),
+            Err(_) => Vector::Array(array.clone()),
         };
         Ok(Self {
-            parts: stored.schema().fields().iter().zip(stored.columns()).map(part).collect(),
+            vectors: stored
+                .schema()
+                .fields()
+                .iter()
+                .zip(stored.columns())
+                .map(vector)
+                .collect(),
             rows: stored.num_rows(),
         })
     }
 }
 
-/// Cuts rows with these sizes into runs of at most `limit` bytes, or of one row.
-pub fn runs(sizes: impl Iterator<Item = u32>, limit: usize) -> Vec<std::ops::Range<usize>> {
-    let (mut runs, mut bytes) = (Vec::<std::ops::Range<usize>>::new(), 0);
-    for (row, size) in sizes.enumerate() {
-        bytes += size as usize;
+/// Cuts items with these sizes into runs of at most `limit` bytes, or of one item.
+pub fn runs(sizes: impl Iterator<Item = usize>, limit: usize) -> Vec<Range<usize>> {
+    let mut runs = Vec::<Range<usize>>::new();
+    let mut run_bytes = 0;
+    for (item, size) in sizes.enumerate() {
+        run_bytes += size;
         match runs.last_mut() {
-            Some(run) if bytes <= limit => run.end += 1,
+            Some(run) if run_bytes <= limit => run.end += 1,
             _ => {
-                runs.push(row..row + 1);
-                bytes = size as usize;
+                runs.push(item..item + 1);
+                run_bytes = size;
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Runs of adjacent cells, carried as the text that they are and never parsed.
 
 use std::hint::black_box;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
@@ -13,30 +14,43 @@ use crate::model::Result;
 /// The row number that stands for no row.
 pub const NO_ROW: u32 = u32::MAX;
 
-/// Copying a fixed number of bytes, and then overwriting the surplus, is quicker than an exact copy.
-const STRIDE: usize = 64;
+/// Copying this fixed number of bytes, and then overwriting the surplus, is quicker than an exact copy.
+const COPY_BYTES: usize = 64;
+/// So many rows of a large table are asked for at once, so that the waits for memory overlap.
 const FETCHED_ROWS: usize = 128;
 
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct Span {
     buffer: u32,
     start: u32,
     length: u32,
 }
 
-/// For each row, `cells` cells of a canonical line. An empty span is that many nulls.
+/// For each row, the same count of cells of a canonical line. An empty span is that many nulls.
 #[derive(Clone)]
 pub struct Spans {
-    pub cells: usize,
+    cells: usize,
     /// Never empty, so that an empty span has a place too.
     buffers: Arc<[Buffer]>,
-    places: Vec<Place>,
+    rows: Vec<Span>,
 }
 
 impl Spans {
-    fn within(buffer: Buffer, cells: usize, spans: impl Iterator<Item = std::ops::Range<usize>>) -> Self {
-        let places = spans.map(|span| Place { buffer: 0, start: span.start as u32, length: span.len() as u32 });
-        Self { cells, buffers: Arc::new([buffer]), places: places.collect() }
+    fn within(buffer: Buffer, cells: usize, ranges: impl Iterator<Item = Range<usize>>) -> Self {
+        let rows = ranges.map(|range| Span {
+            buffer: 0,
+            start: range.start as u32,
+            length: range.len() as u32,
+        });
+        Self {
+            cells,
+            buffers: Arc::new([buffer]),
+            rows: rows.collect(),
+        }
+    }
+
+    pub fn empty(cells: usize) -> Self {
+        Self::within(Buffer::default(), cells, std::iter::empty())
     }
 
     /// Cells of the block that `grid` indexes, without a copy.
@@ -48,139 +62,199 @@ impl Spans {
         Self::within(
             array.values().clone(),
             cells,
-            array.offsets().windows(2).map(|ends| ends[0] as usize..ends[1] as usize),
+            array
+                .offsets()
+                .windows(2)
+                .map(|ends| ends[0] as usize..ends[1] as usize),
         )
     }
 
     /// One cell a row, as CSV output shows it.
     pub fn of_array(array: &ArrayRef) -> Result<Self> {
-        let (speller, nulls) = (spell::speller(array)?, array.logical_nulls());
-        let never_quoted = array.data_type().is_primitive();
-        let (mut bytes, mut spans, mut text) = (Vec::new(), Vec::with_capacity(array.len()), Vec::new());
+        let speller = spell::speller(array)?;
+        let nulls = array.logical_nulls();
+        let texts = array.as_string_opt::<i32>();
+        let is_never_quoted = array.data_type().is_primitive();
+        let mut bytes = Vec::new();
+        let mut ranges = Vec::with_capacity(array.len());
+        let mut spelled = Vec::new();
         for row in 0..array.len() {
             let start = bytes.len();
-            match array.as_string_opt::<i32>() {
+            match texts {
                 _ if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => {}
-                Some(strings) => lines::push_cell(&mut bytes, strings.value(row).as_bytes()),
-                None if never_quoted => speller(row, &mut bytes)?,
+                Some(texts) => lines::push_cell(&mut bytes, texts.value(row).as_bytes()),
+                None if is_never_quoted => speller(row, &mut bytes)?,
                 None => {
-                    text.clear();
-                    speller(row, &mut text)?;
-                    lines::push_cell(&mut bytes, &text);
+                    spelled.clear();
+                    speller(row, &mut spelled)?;
+                    lines::push_cell(&mut bytes, &spelled);
                 }
             }
-            spans.push(start..bytes.len());
+            ranges.push(start..bytes.len());
         }
-        Ok(Self::within(bytes.into(), 1, spans.into_iter()))
+        Ok(Self::within(bytes.into(), 1, ranges.into_iter()))
     }
 
     /// The cells of several, side by side.
     pub fn beside(parts: &[&Self], rows: usize) -> Self {
-        let mut ends = Vec::with_capacity(rows);
-        let bytes = write_rows(parts, rows, |end| ends.push(end));
-        let spans = ends.iter().scan(0, |start, end| Some(std::mem::replace(start, *end)..end - 1));
-        Self::within(bytes.into(), parts.iter().map(|part| part.cells).sum(), spans)
+        let mut ranges = Vec::with_capacity(rows);
+        let bytes = write_rows(parts, rows, |line| ranges.push(line));
+        Self::within(
+            bytes.into(),
+            parts.iter().map(|part| part.cells).sum(),
+            ranges.into_iter(),
+        )
+    }
+
+    pub fn cells(&self) -> usize {
+        self.cells
+    }
+
+    /// A row's bytes, and all that follow them in their buffer.
+    #[inline]
+    fn bytes_from(&self, span: Span) -> &[u8] {
+        &self.buffers[span.buffer as usize][span.start as usize..]
     }
 
     #[inline]
     fn get(&self, row: usize) -> &[u8] {
-        let place = self.places[row];
-        &self.buffers[place.buffer as usize][place.start as usize..][..place.length as usize]
+        let span = self.rows[row];
+        &self.bytes_from(span)[..span.length as usize]
     }
 
-    /// Asks for the next rows from all over a large table at once, so that the waits for memory overlap.
-    fn fetch(&self, first: usize) {
-        let ends = |place: &Place| {
-            let (buffer, start) = (&self.buffers[place.buffer as usize], place.start as usize);
-            buffer.get(start).unwrap_or(&0) ^ buffer.get(start + STRIDE.max(place.length as usize) - 1).unwrap_or(&0)
+    /// Reads both ends of what will be copied of the next rows, which brings them into the processor's cache.
+    fn fetch(&self, first_row: usize) {
+        let ends = |span: &Span| {
+            let bytes = self.bytes_from(*span);
+            bytes.first().unwrap_or(&0) ^ bytes.get(COPY_BYTES.max(span.length as usize) - 1).unwrap_or(&0)
         };
-        black_box(self.places[first..].iter().take(FETCHED_ROWS).fold(0, |touched, place| touched ^ ends(place)));
+        black_box(
+            self.rows[first_row..]
+                .iter()
+                .take(FETCHED_ROWS)
+                .fold(0, |touched, span| touched ^ ends(span)),
+        );
     }
 
     pub fn lengths(&self) -> impl ExactSizeIterator<Item = usize> {
-        self.places.iter().map(|place| place.length as usize)
+        self.rows.iter().map(|span| span.length as usize)
     }
 
     /// The size of the cells' text, in which a doubled quote counts once.
     pub fn text_bytes(&self) -> usize {
-        let rows = (0..self.places.len()).map(|row| self.get(row));
-        rows.map(|span| span.len() - memchr::memchr_iter(b'"', span).count() / 2).sum()
+        let rows = (0..self.rows.len()).map(|row| self.get(row));
+        rows.map(|bytes| bytes.len() - memchr::memchr_iter(b'"', bytes).count() / 2)
+            .sum()
     }
 
+    /// The rows at these positions, without a copy of their text. [`NO_ROW`] gives nulls.
     pub fn take(&self, rows: &[u32]) -> Self {
-        let places = rows.iter().map(|row| self.places.get(*row as usize).copied().unwrap_or_default());
-        Self { cells: self.cells, buffers: self.buffers.clone(), places: places.collect() }
+        let rows = rows
+            .iter()
+            .map(|row| self.rows.get(*row as usize).copied().unwrap_or_default());
+        Self {
+            cells: self.cells,
+            buffers: self.buffers.clone(),
+            rows: rows.collect(),
+        }
     }
 
     pub fn slice(&self, start: usize, rows: usize) -> Self {
-        Self { cells: self.cells, buffers: self.buffers.clone(), places: self.places[start..start + rows].to_vec() }
+        Self {
+            cells: self.cells,
+            buffers: self.buffers.clone(),
+            rows: self.rows[start..start + rows].to_vec(),
+        }
     }
 
     /// The rows of several, one after another, without a copy of their text. `parts` is not empty.
     pub fn chain(parts: Vec<Self>) -> Self {
-        let (cells, rows) = (parts[0].cells, parts.iter().map(|part| part.places.len()).sum());
-        let (mut buffers, mut places) = (Vec::new(), Vec::with_capacity(rows));
+        let cells = parts[0].cells;
+        let mut buffers = Vec::new();
+        let mut rows = Vec::with_capacity(parts.iter().map(|part| part.rows.len()).sum());
         for part in parts {
-            places.extend(
-                part.places.iter().map(|place| Place { buffer: place.buffer + buffers.len() as u32, ..*place }),
-            );
+            rows.extend(part.rows.iter().map(|span| Span {
+                buffer: span.buffer + buffers.len() as u32,
+                ..*span
+            }));
             buffers.extend_from_slice(&part.buffers);
         }
-        Self { cells, buffers: buffers.into(), places }
+        Self {
+            cells,
+            buffers: buffers.into(),
+            rows,
+        }
     }
 
     /// Copies rows, each given as a position in `parts` and a row there, into one array.
     pub fn gather(parts: &[&Self], rows: impl ExactSizeIterator<Item = (usize, usize)>) -> BinaryArray {
         let texts: Vec<_> = rows.map(|(part, row)| parts[part].get(row)).collect();
-        black_box(
-            texts.iter().fold(0, |touched, text| touched ^ text.first().unwrap_or(&0) ^ text.last().unwrap_or(&0)),
-        );
+        // As in `fetch`.
+        black_box(texts.iter().fold(0, |touched, text| {
+            touched ^ text.first().unwrap_or(&0) ^ text.last().unwrap_or(&0)
+        }));
         let offsets = OffsetBuffer::from_lengths(texts.iter().map(|text| text.len()));
         BinaryArray::new(offsets, texts.concat().into(), None)
     }
 
     pub fn to_binary(&self) -> BinaryArray {
-        Self::gather(&[self], (0..self.places.len()).map(|row| (0, row)))
+        Self::gather(&[self], (0..self.rows.len()).map(|row| (0, row)))
     }
 
     /// The same rows, holding on to little memory but their own.
     pub fn compact(self) -> Self {
-        let tight = matches!(&*self.buffers, [only] if only.capacity() <= self.lengths().sum::<usize>() * 5 / 4 + 64);
-        if tight { self } else { Self::of_binary(&self.to_binary(), self.cells) }
+        let is_tight =
+            matches!(&*self.buffers, [only] if super::arrays::is_tight(only.capacity(), self.lengths().sum()));
+        if is_tight {
+            self
+        } else {
+            Self::of_binary(&self.to_binary(), self.cells)
+        }
     }
 
     /// The memory that it holds, once compact.
     pub fn memory(&self) -> usize {
-        self.buffers.iter().map(Buffer::capacity).sum::<usize>() + self.places.len() * size_of::<Place>()
+        self.buffers.iter().map(Buffer::capacity).sum::<usize>() + size_of_val(self.rows.as_slice())
     }
 }
 
-/// Writes parts side by side as canonical lines, and tells `ended` where each line ends.
-pub fn write_rows(parts: &[&Spans], rows: usize, mut ended: impl FnMut(usize)) -> Vec<u8> {
-    let size = |part: &&Spans| part.lengths().map(|length| length.max(part.cells - 1) + 1).sum::<usize>();
-    let size: usize = parts.iter().map(size).sum();
-    let (mut out, mut at) = (vec![0; size + STRIDE], 0);
+/// Writes parts side by side as canonical lines. `written` is told where each line is, without its line feed.
+pub fn write_rows(parts: &[&Spans], rows: usize, mut written: impl FnMut(Range<usize>)) -> Vec<u8> {
+    // An empty span is written as the commas between its cells, and one more comma follows each span.
+    let written_bytes = |part: &&Spans| {
+        part.lengths()
+            .map(|length| length.max(part.cells - 1) + 1)
+            .sum::<usize>()
+    };
+    let size: usize = parts.iter().map(written_bytes).sum();
+    let mut out = vec![0; size + COPY_BYTES];
+    let mut end = 0;
     for row in 0..rows {
         if row.is_multiple_of(FETCHED_ROWS) {
-            parts.iter().filter(|part| part.buffers.len() > 1).for_each(|part| part.fetch(row));
+            // A part with one buffer is of the block at hand, and so in the cache already.
+            parts
+                .iter()
+                .filter(|part| part.buffers.len() > 1)
+                .for_each(|part| part.fetch(row));
         }
+        let line_start = end;
         for part in parts {
-            let place = part.places[row];
-            let (source, mut length) =
-                (&part.buffers[place.buffer as usize][place.start as usize..], place.length as usize);
-            match source.first_chunk::<STRIDE>() {
+            let span = part.rows[row];
+            let source = part.bytes_from(span);
+            let mut length = span.length as usize;
+            match source.first_chunk::<COPY_BYTES>() {
                 _ if length == 0 => {
                     length = part.cells - 1;
-                    out[at..at + length].fill(b',');
+                    out[end..end + length].fill(b',');
                 }
-                Some(chunk) if length <= STRIDE => out[at..at + STRIDE].copy_from_slice(chunk),
-                _ => out[at..at + length].copy_from_slice(&source[..length]),
+                Some(chunk) if length <= COPY_BYTES => out[end..end + COPY_BYTES].copy_from_slice(chunk),
+                _ => out[end..end + length].copy_from_slice(&source[..length]),
             }
-            out[at + length] = b',';
-            at += length + 1;
+            out[end + length] = b',';
+            end += length + 1;
         }
-        out[at - 1] = b'\n';
-        ended(at);
+        out[end - 1] = b'\n';
+        written(line_start..end - 1);
     }
     out.truncate(size);
     out

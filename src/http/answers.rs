@@ -26,7 +26,10 @@ pub struct List<T> {
 
 impl<T> List<T> {
     pub fn of(items: impl IntoIterator<Item = T>, next: Option<u64>) -> axum::Json<Self> {
-        axum::Json(Self { items: items.into_iter().collect(), next: next.map(|next| next.to_string()) })
+        axum::Json(Self {
+            items: items.into_iter().collect(),
+            next: next.map(|next| next.to_string()),
+        })
     }
 }
 
@@ -44,21 +47,40 @@ impl Link {
             .extend_pairs(query)
             .append_pair(super::guard::TOKEN, &token)
             .finish();
-        axum::Json(Self { url: format!("{path}?{query}"), expires_at })
+        axum::Json(Self {
+            url: format!("{path}?{query}"),
+            expires_at,
+        })
     }
 }
 
 /// `name` is made of ids, dataset names and extensions, none of which needs escaping.
 pub fn attachment(name: &str, media_type: &str) -> [(axum::http::HeaderName, String); 2] {
-    [(CONTENT_TYPE, media_type.into()), (CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\""))]
+    [
+        (CONTENT_TYPE, media_type.into()),
+        (CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\"")),
+    ]
 }
 
 /// A result that is sent as it is made.
-pub fn streamed(Streamed { stem, output, warnings, length, chunks }: Streamed) -> Response {
+pub fn streamed(
+    Streamed {
+        stem,
+        output,
+        warnings,
+        length,
+        chunks,
+    }: Streamed,
+) -> Response {
     let codes: indexmap::IndexSet<_> = warnings.iter().map(|warning| names::word(warning.code)).collect();
     let warnings = (!codes.is_empty()).then(|| [("joind-warnings", Vec::from_iter(codes).join(", "))]);
     let (extension, media_type) = output.download_type();
     let length = length.map(|length| [(CONTENT_LENGTH, length)]);
-    (attachment(&format!("{stem}.{extension}"), media_type), warnings, length, Body::from_stream(chunks))
+    (
+        attachment(&format!("{stem}.{extension}"), media_type),
+        warnings,
+        length,
+        Body::from_stream(chunks),
+    )
         .into_response()
 }

@@ -36,16 +36,25 @@ struct Watched {
 
 impl Watched {
     async fn next(&mut self) -> Result<Option<Bytes>> {
-        let Some(mut chunks) = self.chunks.take() else { return Ok(None) };
+        let Some(mut chunks) = self.chunks.take() else {
+            return Ok(None);
+        };
         self.waits = false;
         let stalled = |_| {
             Code::RequestTimeout.because("The client stopped sending, so nothing was kept. Send the request again.")
         };
         let cut =
             |_| Code::InvalidRequest.because("The body ended before it was whole, so nothing was kept. Send it again.");
-        let Some(chunk) = tokio::time::timeout(self.timeout, chunks.try_next()).await.map_err(stalled)?.map_err(cut)?
+        let Some(chunk) = tokio::time::timeout(self.timeout, chunks.try_next())
+            .await
+            .map_err(stalled)?
+            .map_err(cut)?
         else {
-            return match self.digest.take().map(|(hasher, expected)| *hasher.finalize() == expected) {
+            return match self
+                .digest
+                .take()
+                .map(|(hasher, expected)| *hasher.finalize() == expected)
+            {
                 Some(false) => {
                     Err(Code::BadFile
                         .because("The body does not have the Content-Digest that was sent. Send it again."))
@@ -54,7 +63,9 @@ impl Watched {
             };
         };
         self.chunks = Some(chunks);
-        let Some((hasher, _)) = &mut self.digest else { return Ok(Some(chunk)) };
+        let Some((hasher, _)) = &mut self.digest else {
+            return Ok(Some(chunk));
+        };
         hasher.update(&chunk);
         Ok(Some(std::mem::replace(&mut self.held, chunk)))
     }
@@ -62,14 +73,19 @@ impl Watched {
 
 impl Drop for Watched {
     fn drop(&mut self) {
-        if let (Some(chunks), Ok(runtime)) = (self.chunks.take().filter(|_| !self.waits), Handle::try_current()) {
+        if !self.waits
+            && let Some(chunks) = self.chunks.take()
+            && let Ok(runtime) = Handle::try_current()
+        {
             runtime.spawn(async { tokio::time::timeout(LINGER, chunks.try_for_each(async |_| Ok(()))).await });
         }
     }
 }
 
 fn digest(headers: &HeaderMap) -> Result<Option<Digest>> {
-    let Some(header) = headers.get("content-digest") else { return Ok(None) };
+    let Some(header) = headers.get("content-digest") else {
+        return Ok(None);
+    };
     let known = |member: &str| {
         let (name, value) = member.trim().split_once('=')?;
         let hasher: Box<dyn DynDigest + Send> = match name.to_ascii_lowercase().as_str() {

@@ -31,7 +31,11 @@ pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
             (REFERRER_POLICY, "no-referrer"),
         ];
         let file = get(async move || (headers, text));
-        let router = if name == "index.html" { router.route("/", file.clone()) } else { router };
+        let router = if name == "index.html" {
+            router.route("/", file.clone())
+        } else {
+            router
+        };
         router.route(&format!("/dashboard/{name}"), file)
     })
 }

@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::answers::{self, FileBytes, Link, List};
 use super::described::{Listing, Paging, Writing};
 use super::headers::{self, Conditions};
-use super::pages::{self, PageRequest, Reject, RowPage};
+use super::pages::{self, PageRequest, RejectedRow, RowPage};
 use super::params::Params;
 use super::{App, body};
 use crate::access::Caller;
@@ -67,8 +67,15 @@ impl From<Dataset> for DatasetView {
             read,
             warnings,
         } = dataset;
-        let with_nulls = |(column, nulls)| ColumnInfo { nulls: Some(nulls), ..column };
-        let columns = ColumnInfo::list(&columns).into_iter().zip(nulls).map(with_nulls).collect();
+        let with_nulls = |(column, nulls)| ColumnInfo {
+            nulls: Some(nulls),
+            ..column
+        };
+        let columns = ColumnInfo::list(&columns)
+            .into_iter()
+            .zip(nulls)
+            .map(with_nulls)
+            .collect();
         Self {
             id,
             name,
@@ -99,7 +106,11 @@ impl From<DatasetRow> for DatasetView {
 }
 
 pub fn shown(dataset: Dataset) -> Response {
-    ([(ETAG, format!("\"{}\"", dataset.etag))], Json(DatasetView::from(dataset))).into_response()
+    (
+        [(ETAG, format!("\"{}\"", dataset.etag))],
+        Json(DatasetView::from(dataset)),
+    )
+        .into_response()
 }
 
 /// A field that is left out stays as it is.
@@ -156,10 +167,22 @@ pub async fn change_dataset(
     params.finish()?;
     let DatasetChanges { name, ttl } = request::typed(body::json(body).await?)?;
     let duration = |ttl: Option<String>| {
-        ttl.map(|ttl| request::duration("ttl", &ttl).map_err(|error| error.at("/ttl"))).transpose()
+        ttl.map(|ttl| request::duration("ttl", &ttl).map_err(|error| error.at("/ttl")))
+            .transpose()
     };
-    let changes = Changes { name, ttl: ttl.map(duration).transpose()? };
-    app.datasets.change(&caller.workspace, &reference, &headers::precondition(&headers), &changes).await.map(shown)
+    let changes = Changes {
+        name,
+        ttl: ttl.map(duration).transpose()?,
+    };
+    app.datasets
+        .change(
+            &caller.workspace,
+            &reference,
+            &headers::precondition(&headers),
+            &changes,
+        )
+        .await
+        .map(shown)
 }
 
 /// Delete a dataset
@@ -172,7 +195,9 @@ pub async fn delete_dataset(
     headers: HeaderMap,
 ) -> Result<StatusCode> {
     params.finish()?;
-    app.datasets.delete(&caller.workspace, &name, &headers::precondition(&headers)).await?;
+    app.datasets
+        .delete(&caller.workspace, &name, &headers::precondition(&headers))
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -185,7 +210,13 @@ pub async fn get_dataset_rows(
     params: Params,
 ) -> Result<Response> {
     let request = PageRequest::new(params)?;
-    request.send(&app, app.datasets.table(&caller.workspace, &name, Part::Rows).await?, None).await
+    request
+        .send(
+            &app,
+            app.datasets.table(&caller.workspace, &name, Part::Rows).await?,
+            None,
+        )
+        .await
 }
 
 /// Download a dataset in any format
@@ -197,12 +228,15 @@ pub async fn get_dataset_content(
     Path(name): Path<String>,
     params: Params,
 ) -> Result<Response> {
-    app.jobs.export(&caller.workspace, &name, params.output()?).await.map(answers::streamed)
+    app.jobs
+        .export(&caller.workspace, &name, params.output()?)
+        .await
+        .map(answers::streamed)
 }
 
 /// List the rows that `on_bad_row=skip` left out
 #[utoipa::path(get, path = "/v1/datasets/{ref}/rejects", tag = "datasets", params(("ref" = String, Path), Listing),
-    responses((status = 200, description = "A page, in the order of the file", body = List<Reject>)))]
+    responses((status = 200, description = "A page, in the order of the file", body = List<RejectedRow>)))]
 pub async fn list_rejects(
     app: App,
     caller: Extension<Caller>,
@@ -227,7 +261,10 @@ pub async fn list_likely_keys(
     let other = params.text("with")?;
     params.finish()?;
     let other = other.ok_or_else(|| Code::InvalidRequest.because("Name the other dataset, as in ?with=customers."))?;
-    app.datasets.likely_keys(&caller.workspace, &name, &other).await.map(Json)
+    app.datasets
+        .likely_keys(&caller.workspace, &name, &other)
+        .await
+        .map(Json)
 }
 
 /// Make a signed address from which a browser can download a dataset

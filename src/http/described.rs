@@ -19,9 +19,10 @@ fn schema(group: &str, name: &str) -> RefOr<Schema> {
         "type.COLUMN" => Kind::schema(),
         "header" | "trim" | "infer" | "ragged" | "escape_formulas" => bool::schema(),
         "offset" | "skip_rows" | "skip_footer" | "expect_rows" => u64::schema(),
-        "limit" => {
-            of(Type::Integer).minimum(Some(u8::from(group == "Listing"))).maximum(Some(limits::PAGE_ROWS)).into()
-        }
+        "limit" => of(Type::Integer)
+            .minimum(Some(u8::from(group == "Listing")))
+            .maximum(Some(limits::PAGE_ROWS))
+            .into(),
         "wait" => of(Type::Number).minimum(Some(0)).into(),
         "cursor" => of(Type::String).pattern(Some("^[0-9]{1,18}$")).into(),
         "numbers" => words(["number", "string"]).into(),

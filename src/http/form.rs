@@ -33,7 +33,9 @@ pub struct FormPart {
 }
 
 fn unreadable(cause: impl std::fmt::Display) -> Error {
-    Code::InvalidRequest.because(format!("The multipart form cannot be read: {cause}. Send it as curl -F does."))
+    Code::InvalidRequest.because(format!(
+        "The multipart form cannot be read: {cause}. Send it as curl -F does."
+    ))
 }
 
 fn explain(error: multer::Error) -> Error {
@@ -46,7 +48,9 @@ fn explain(error: multer::Error) -> Error {
 impl Parts {
     /// Gives the body back where it is no form.
     pub fn new(headers: &HeaderMap, body: Body) -> Result<Self, Body> {
-        let boundary = headers.get(CONTENT_TYPE).and_then(|media| multer::parse_boundary(media.to_str().ok()?).ok());
+        let boundary = headers
+            .get(CONTENT_TYPE)
+            .and_then(|media| multer::parse_boundary(media.to_str().ok()?).ok());
         let Some(boundary) = boundary else { return Err(body) };
         let body = Arc::new(Mutex::new(body::chunks(body).fuse()));
         let chunks = body.clone();
@@ -63,9 +67,17 @@ impl Parts {
             let chunk = std::task::ready!(chunks.lock().poll_next_unpin(cx));
             paused = true;
             let held = count.fetch_add(chunk.iter().flatten().map(bytes::Bytes::len).sum(), Relaxed);
-            Poll::Ready(if held > FRAME_BYTES { Some(Err(unreadable("it has no boundary"))) } else { chunk })
+            Poll::Ready(if held > FRAME_BYTES {
+                Some(Err(unreadable("it has no boundary")))
+            } else {
+                chunk
+            })
         });
-        Ok(Self { parser: multer::Multipart::new(paced, boundary), unparsed, body })
+        Ok(Self {
+            parser: multer::Multipart::new(paced, boundary),
+            unparsed,
+            body,
+        })
     }
 
     pub async fn next(&mut self) -> Result<Option<FormPart>> {
@@ -76,8 +88,15 @@ impl Parts {
         let unparsed = self.unparsed.clone();
         let name = field.name().unwrap_or_default().into();
         let has_file_name = field.file_name().is_some();
-        let chunks = field.map_err(explain).inspect(move |_| unparsed.store(0, Relaxed)).boxed();
-        Ok(Some(FormPart { name, has_file_name, chunks }))
+        let chunks = field
+            .map_err(explain)
+            .inspect(move |_| unparsed.store(0, Relaxed))
+            .boxed();
+        Ok(Some(FormPart {
+            name,
+            has_file_name,
+            chunks,
+        }))
     }
 }
 

@@ -31,7 +31,10 @@ fn check_browser(app: &Service, headers: &HeaderMap) -> Result<()> {
         ));
     }
     let is_own = |origin: &str| origin.split_once("://").map(|(_, authority)| authority) == host;
-    if headers.get(ORIGIN).is_some_and(|origin| !app.origins.contains(origin) && !origin.to_str().is_ok_and(is_own)) {
+    if headers
+        .get(ORIGIN)
+        .is_some_and(|origin| !app.origins.contains(origin) && !origin.to_str().is_ok_and(is_own))
+    {
         return Err(Code::Forbidden
             .because("A server without keys refuses pages from other origins. Allow this one with --cors-origin."));
     }
@@ -39,20 +42,29 @@ fn check_browser(app: &Service, headers: &HeaderMap) -> Result<()> {
 }
 
 pub async fn admit(app: App, mut request: Request, next: Next) -> Result<Response> {
-    let (path, reads) = (request.uri().path(), matches!(*request.method(), Method::GET | Method::HEAD));
+    let path = request.uri().path();
+    let reads = matches!(*request.method(), Method::GET | Method::HEAD);
     if !matches!(path, "/healthz" | "/readyz") && app.access.is_open().await? {
         check_browser(&app, request.headers())?;
     }
     if path == "/metrics" || path == "/v1" || path.starts_with("/v1/") {
         let token = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes())
             .find(|(name, _)| name == TOKEN && reads);
-        let credentials = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let key = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, key)| key.trim());
+        let credentials = request
+            .headers()
+            .get(AUTHORIZATION)
+            .and_then(|value| value.to_str().ok()?.split_once(' '));
+        let key = credentials
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map(|(_, key)| key.trim());
         let caller = match token {
             Some((_, token)) => app.access.by_token(&token, path).await?,
             None => app.access.by_key(key).await?,
         };
-        let harmless = matches!(path.split('/').collect::<Vec<_>>()[..], [_, _, "plans"] | [_, _, _, _, "links"]);
+        let harmless = matches!(
+            path.split('/').collect::<Vec<_>>()[..],
+            [_, _, "plans"] | [_, _, _, _, "links"]
+        );
         if caller.read_only && !reads && !harmless {
             return Err(Code::Forbidden.because("This key is read-only. Use one that was made without --read-only."));
         }

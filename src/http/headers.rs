@@ -30,10 +30,17 @@ pub struct Repeatable {
 
 pub fn precondition(headers: &HeaderMap) -> Precondition {
     let tags = |name: HeaderName| {
-        let lines: Vec<_> = headers.get_all(name).iter().map(|line| String::from_utf8_lossy(line.as_bytes())).collect();
+        let lines: Vec<_> = headers
+            .get_all(name)
+            .iter()
+            .map(|line| String::from_utf8_lossy(line.as_bytes()))
+            .collect();
         (!lines.is_empty()).then(|| lines.join(","))
     };
-    Precondition { if_match: tags(IF_MATCH), if_none_match: tags(IF_NONE_MATCH) }
+    Precondition {
+        if_match: tags(IF_MATCH),
+        if_none_match: tags(IF_NONE_MATCH),
+    }
 }
 
 pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>> {

@@ -45,11 +45,19 @@ pub async fn create_job(
     let wait = params.wait()?;
     params.finish()?;
     let key = headers::idempotency_key(&headers)?;
-    let mut job = app.jobs.submit(caller.workspace.clone(), body::json(body).await?, key).await?;
+    let mut job = app
+        .jobs
+        .submit(caller.workspace.clone(), body::json(body).await?, key)
+        .await?;
     if !wait.is_zero() {
         job = app.jobs.get(&caller.workspace, &job.id.to_string(), wait).await?;
     }
-    Ok((StatusCode::ACCEPTED, [(LOCATION, format!("/v1/jobs/{}", job.id))], shown(job)).into_response())
+    Ok((
+        StatusCode::ACCEPTED,
+        [(LOCATION, format!("/v1/jobs/{}", job.id))],
+        shown(job),
+    )
+        .into_response())
 }
 
 /// Check a job and show what it would do, without running it
@@ -57,16 +65,24 @@ pub async fn create_job(
 pub async fn create_plan(app: App, caller: Extension<Caller>, params: Params, body: Body) -> Result<Json<PlanView>> {
     params.finish()?;
     let (plan, joins) = app.jobs.plan(&caller.workspace, body::json(body).await?).await?;
-    Ok(Json(PlanView { columns: ColumnInfo::list(&plan.columns()), joins, warnings: plan.warnings }))
+    Ok(Json(PlanView {
+        columns: ColumnInfo::list(&plan.columns()),
+        joins,
+        warnings: plan.warnings,
+    }))
 }
 
 /// List jobs, newest first
 #[utoipa::path(get, path = "/v1/jobs", tag = "jobs", params(("status" = Option<Status>, Query, nullable = false), Listing),
     responses((status = 200, description = "A page", body = List<Job>)))]
 pub async fn list_jobs(app: App, caller: Extension<Caller>, mut params: Params) -> Result<Json<List<Job>>> {
-    let (status, (cursor, limit)) = (params.take("status", request::choice)?, params.list(100)?);
+    let status = params.take("status", request::choice)?;
+    let (cursor, limit) = params.list(100)?;
     params.finish()?;
-    app.jobs.list(&caller.workspace, status, cursor, limit).await.map(|page| List::of(page.items, page.next))
+    app.jobs
+        .list(&caller.workspace, status, cursor, limit)
+        .await
+        .map(|page| List::of(page.items, page.next))
 }
 
 /// Get a job
@@ -103,5 +119,8 @@ pub async fn delete_job(
     params: Params,
 ) -> Result<StatusCode> {
     params.finish()?;
-    app.jobs.delete(caller.workspace.clone(), id).await.map(|()| StatusCode::NO_CONTENT)
+    app.jobs
+        .delete(caller.workspace.clone(), id)
+        .await
+        .map(|()| StatusCode::NO_CONTENT)
 }

@@ -59,7 +59,12 @@ pub async fn join_files(
     let no_form = |_| Code::InvalidRequest.because("The body must be a multipart form, as curl -F sends.");
     let mut parts = Parts::new(&headers, body).map_err(no_form)?;
     let mut field_bytes = 0;
-    while let Some(FormPart { name, has_file_name, chunks }) = parts.next().await? {
+    while let Some(FormPart {
+        name,
+        has_file_name,
+        chunks,
+    }) = parts.next().await?
+    {
         if has_file_name && !OneCall::is_field(&name) {
             app.jobs.add_file(&mut call, name, chunks).await?;
             continue;
@@ -72,5 +77,8 @@ pub async fn join_files(
         }
         call.set(&name, &value)?;
     }
-    app.jobs.join_files(&caller.workspace, call).await.map(answers::streamed)
+    app.jobs
+        .join_files(&caller.workspace, call)
+        .await
+        .map(answers::streamed)
 }

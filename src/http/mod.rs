@@ -94,43 +94,83 @@ fn routes() -> (Router<Arc<Service>>, openapi::OpenApi) {
         .routes(routes!(monitoring::get_metrics))
         .split_for_parts();
     // OpenAPI cannot say that a parameter may hold slashes, so this route is described and served apart.
-    api.merge(OpenApiRouter::<Arc<Service>>::default().routes(routes!(results::get_result_file)).into_openapi());
-    let problem = ResponseBuilder::new()
-        .description("An error")
-        .content("application/problem+json", Content::new(Some(Ref::from_schema_name("Problem"))));
+    api.merge(
+        OpenApiRouter::<Arc<Service>>::default()
+            .routes(routes!(results::get_result_file))
+            .into_openapi(),
+    );
+    let problem = ResponseBuilder::new().description("An error").content(
+        "application/problem+json",
+        Content::new(Some(Ref::from_schema_name("Problem"))),
+    );
     let problem: RefOr<openapi::Response> = problem.build().into();
     for item in api.paths.paths.values_mut() {
-        for operation in
-            [&mut item.get, &mut item.put, &mut item.post, &mut item.patch, &mut item.delete].into_iter().flatten()
+        for operation in [
+            &mut item.get,
+            &mut item.put,
+            &mut item.post,
+            &mut item.patch,
+            &mut item.delete,
+        ]
+        .into_iter()
+        .flatten()
         {
-            operation.responses.responses.extend(["4XX", "5XX"].map(|status| (status.into(), problem.clone())));
+            operation
+                .responses
+                .responses
+                .extend(["4XX", "5XX"].map(|status| (status.into(), problem.clone())));
         }
     }
     api.components
         .iter_mut()
         .for_each(|parts| parts.add_security_scheme("key", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer))));
-    api.security = Some(vec![SecurityRequirement::default(), SecurityRequirement::new("key", Vec::<String>::new())]);
-    (router.route("/v1/jobs/{id}/files/{*path}", get(results::get_result_file)), api)
+    api.security = Some(vec![
+        SecurityRequirement::default(),
+        SecurityRequirement::new("key", Vec::<String>::new()),
+    ]);
+    (
+        router.route("/v1/jobs/{id}/files/{*path}", get(results::get_result_file)),
+        api,
+    )
 }
 
 pub fn router(service: Arc<Service>) -> Router {
     let (router, api) = routes();
     // Readers of YAML 1.1, which many generators are, take a bare `on` for `true`.
-    let yaml = api.to_yaml().expect("the description is plain data").replace("  on:\n", "  'on':\n");
+    let yaml = api
+        .to_yaml()
+        .expect("the description is plain data")
+        .replace("  on:\n", "  'on':\n");
     let exposed = "location retry-after content-disposition content-length content-range accept-ranges etag joind-warnings x-request-id www-authenticate";
     let cors = CorsLayer::new()
         .allow_origin(AllowOrigin::list(service.origins.clone()))
-        .allow_methods([Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE])
+        .allow_methods([
+            Method::GET,
+            Method::HEAD,
+            Method::POST,
+            Method::PUT,
+            Method::PATCH,
+            Method::DELETE,
+        ])
         .allow_headers(AllowHeaders::mirror_request())
         .expose_headers(exposed.split(' ').map(HeaderName::from_static).collect::<Vec<_>>());
     let router = router
-        .route("/openapi.yaml", get(async move || ([("content-type", "application/yaml")], yaml)))
+        .route(
+            "/openapi.yaml",
+            get(async move || ([("content-type", "application/yaml")], yaml)),
+        )
         .merge(SwaggerUi::new("/docs").config(Config::from("/openapi.yaml").validator_url("none")))
         .merge(dashboard::routes())
-        .layer(CatchPanicLayer::custom(|_| axum::response::IntoResponse::into_response(Error::internal("a panic"))))
+        .layer(CatchPanicLayer::custom(|_| {
+            axum::response::IntoResponse::into_response(Error::internal("a panic"))
+        }))
         .layer(middleware::from_fn_with_state(service.clone(), guard::admit))
         .layer(middleware::from_fn_with_state(service.clone(), body::watch));
-    let router = if service.origins.is_empty() { router } else { router.layer(cors) };
+    let router = if service.origins.is_empty() {
+        router
+    } else {
+        router.layer(cors)
+    };
     router
         .layer(middleware::from_fn(problem::explain))
         .layer(middleware::from_fn_with_state(service.clone(), monitoring::observe))

@@ -45,22 +45,43 @@ pub async fn observe(app: App, request: Request, next: Next) -> Response {
     let is_plain = |id: &&str| {
         (1..=128).contains(&id.len()) && id.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b))
     };
-    let given = request.headers().get("x-request-id").and_then(|id| id.to_str().ok()).filter(is_plain);
+    let given = request
+        .headers()
+        .get("x-request-id")
+        .and_then(|id| id.to_str().ok())
+        .filter(is_plain);
     let id = given.map_or_else(|| uuid::Uuid::new_v4().to_string(), String::from);
-    let route = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).to_owned();
-    let (method, path, start) = (request.method().to_string(), request.uri().path().to_owned(), Instant::now());
+    let route = request
+        .extensions()
+        .get::<MatchedPath>()
+        .map_or("other", MatchedPath::as_str)
+        .to_owned();
+    let method = request.method().to_string();
+    let path = request.uri().path().to_owned();
+    let start = Instant::now();
     let span = tracing::info_span!("request", request_id = id);
     let mut response = next.run(request).instrument(span.clone()).await;
-    let (status, seconds) = (response.status().as_u16(), start.elapsed().as_secs_f64());
+    let status = response.status().as_u16();
+    let seconds = start.elapsed().as_secs_f64();
     if status >= 400 || !matches!(&path[..], "/healthz" | "/readyz") {
         span.in_scope(|| tracing::info!(method, path, status, seconds, "request answered"));
     }
-    app.metrics.seconds.get_or_create(&vec![("route", route.clone())]).observe(seconds);
-    app.metrics.requests.get_or_create(&vec![("route", route), ("status", status.to_string())]).inc();
+    app.metrics
+        .seconds
+        .get_or_create(&vec![("route", route.clone())])
+        .observe(seconds);
+    app.metrics
+        .requests
+        .get_or_create(&vec![("route", route), ("status", status.to_string())])
+        .inc();
+    response.headers_mut().extend(
+        HeaderValue::from_str(&id)
+            .ok()
+            .map(|id| (axum::http::HeaderName::from_static("x-request-id"), id)),
+    );
     response
         .headers_mut()
-        .extend(HeaderValue::from_str(&id).ok().map(|id| (axum::http::HeaderName::from_static("x-request-id"), id)));
-    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        .insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response
 }
 
@@ -86,18 +107,41 @@ pub async fn get_metrics(app: App) -> Result<Response> {
     let mut registry = Registry::with_prefix("joind");
     let in_all_pools = |bytes: fn(&Pool) -> usize| app.metrics.pools.iter().map(bytes).sum::<usize>() as i64;
     registry.register("http_requests", "Requests answered", app.metrics.requests.clone());
-    registry.register("http_request_duration_seconds", "Time until the answer starts", app.metrics.seconds.clone());
+    registry.register(
+        "http_request_duration_seconds",
+        "Time until the answer starts",
+        app.metrics.seconds.clone(),
+    );
     registry.register("jobs_finished", "Jobs that have ended", app.jobs.outcomes());
     for (name, help, value) in [
         ("jobs_queued", "Jobs that wait", app.jobs.count_queued().await?),
         ("jobs_running", "Jobs that run", app.jobs.count_running() as i64),
-        ("memory_reserved_bytes", "Memory that jobs and uploads have been given", in_all_pools(Pool::used)),
-        ("memory_limit_bytes", "Memory that they can be given", in_all_pools(Pool::size)),
-        ("storage_bytes", "Datasets, results and spill files", app.metrics.store.quota().used() as i64),
+        (
+            "memory_reserved_bytes",
+            "Memory that jobs and uploads have been given",
+            in_all_pools(Pool::used),
+        ),
+        (
+            "memory_limit_bytes",
+            "Memory that they can be given",
+            in_all_pools(Pool::size),
+        ),
+        (
+            "storage_bytes",
+            "Datasets, results and spill files",
+            app.metrics.store.quota().used() as i64,
+        ),
     ] {
         registry.register(name, help, ConstGauge::new(value));
     }
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry).map_err(Error::internal)?;
-    Ok(([("content-type", "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response())
+    Ok((
+        [(
+            "content-type",
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        )],
+        text,
+    )
+        .into_response())
 }

@@ -33,7 +33,8 @@ pub struct RowPage {
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct Reject {
+#[schema(as = Reject)]
+pub struct RejectedRow {
     line: u64,
     reason: String,
     text: String,
@@ -46,7 +47,11 @@ pub struct PageRequest {
 }
 
 /// Writes what `spell` makes of each row, as a JSON array, and returns the count of rows.
-fn write_array(rows: PageRows, out: &mut dyn Write, spell: impl Fn(String) -> Result<String>) -> Result<u64> {
+fn write_array(
+    rows: PageRows,
+    out: &mut (dyn Write + Send),
+    spell: impl Fn(String) -> Result<String> + Sync,
+) -> Result<u64> {
     let mut count = 0;
     out.write_all(b"[")?;
     rows(&mut |row| {
@@ -84,18 +89,30 @@ impl PageRequest {
 
     /// `result_rows` is the count of a job's rows, of which `table` holds the first.
     pub async fn send(self, app: &Service, table: Held<Table>, result_rows: Option<u64>) -> Result<Response> {
-        let Self { offset, limit, quotes_numbers } = self;
+        let Self {
+            offset,
+            limit,
+            quotes_numbers,
+        } = self;
         let columns = json!(ColumnInfo::list(&table.columns));
         let available = table.rows();
-        let page = app.datasets.page(table, offset..offset.saturating_add(limit), move |rows, out| {
-            write!(out, r#"{{"columns":{columns},"rows":"#)?;
-            let count = write_array(rows, out, |row| Ok(if quotes_numbers { quote_numbers(&row) } else { row }))?;
-            write!(out, r#","total":{}"#, result_rows.unwrap_or(available))?;
-            if result_rows.is_some() {
-                write!(out, r#","available":{available}"#)?;
-            }
-            Ok(write!(out, r#","next":{}}}"#, json!(next_offset(offset, count, available)))?)
-        });
+        let page = app
+            .datasets
+            .page(table, offset..offset.saturating_add(limit), move |rows, out| {
+                write!(out, r#"{{"columns":{columns},"rows":"#)?;
+                let count = write_array(rows, out, |row| {
+                    Ok(if quotes_numbers { quote_numbers(&row) } else { row })
+                })?;
+                write!(out, r#","total":{}"#, result_rows.unwrap_or(available))?;
+                if result_rows.is_some() {
+                    write!(out, r#","available":{available}"#)?;
+                }
+                Ok(write!(
+                    out,
+                    r#","next":{}}}"#,
+                    json!(next_offset(offset, count, available))
+                )?)
+            });
         page.await.map(as_json)
     }
 }
@@ -103,13 +120,17 @@ impl PageRequest {
 pub async fn send_rejects(app: &Service, rejects: Held<Table>, offset: u64, limit: u64) -> Result<Response> {
     let available = rejects.rows();
     let as_object = |row: String| {
-        serde_json::from_str::<Reject>(&row).and_then(|reject| serde_json::to_string(&reject)).map_err(Error::internal)
+        serde_json::from_str::<RejectedRow>(&row)
+            .and_then(|reject| serde_json::to_string(&reject))
+            .map_err(Error::internal)
     };
-    let page = app.datasets.page(rejects, offset..offset.saturating_add(limit), move |rows, out| {
-        write!(out, r#"{{"items":"#)?;
-        let count = write_array(rows, out, as_object)?;
-        let cursor = next_offset(offset, count, available).map(|next| next.to_string());
-        Ok(write!(out, r#","next":{}}}"#, json!(cursor))?)
-    });
+    let page = app
+        .datasets
+        .page(rejects, offset..offset.saturating_add(limit), move |rows, out| {
+            write!(out, r#"{{"items":"#)?;
+            let count = write_array(rows, out, as_object)?;
+            let cursor = next_offset(offset, count, available).map(|next| next.to_string());
+            Ok(write!(out, r#","next":{}}}"#, json!(cursor))?)
+        });
     page.await.map(as_json)
 }

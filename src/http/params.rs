@@ -23,9 +23,13 @@ impl<S: Sync> FromRequestParts<S> for Params {
         if percent_encoding::percent_decode_str(query).decode_utf8().is_err() {
             return Err(Code::InvalidRequest.because("The query is not UTF-8. Write each % in a value as %25."));
         }
-        let pairs =
-            url::form_urlencoded::parse(query.as_bytes()).into_owned().filter(|(name, _)| name != super::guard::TOKEN);
-        Ok(Self { pairs: pairs.collect(), known: Vec::new() })
+        let pairs = url::form_urlencoded::parse(query.as_bytes())
+            .into_owned()
+            .filter(|(name, _)| name != super::guard::TOKEN);
+        Ok(Self {
+            pairs: pairs.collect(),
+            known: Vec::new(),
+        })
     }
 }
 
@@ -62,12 +66,14 @@ impl Params {
 
     pub fn read_options(self) -> Result<ReadOptions> {
         let mut options = ReadOptions::default();
-        self.rest(&ReadOptions::KNOWN, |name, value| options.set(name, value)).map(|()| options)
+        self.rest(&ReadOptions::KNOWN, |name, value| options.set(name, value))
+            .map(|()| options)
     }
 
     pub fn output(self) -> Result<OutputSpec> {
         let mut output = OutputSpec::default();
-        self.rest(&OutputSpec::KNOWN, |name, value| output.set(name, value)).map(|()| output)
+        self.rest(&OutputSpec::KNOWN, |name, value| output.set(name, value))
+            .map(|()| output)
     }
 
     pub fn wait(&mut self) -> Result<Duration> {
@@ -78,12 +84,16 @@ impl Params {
                 .filter(|s: &f64| *s >= 0.0)
                 .ok_or_else(|| request::wrong_value(name, value, "seconds, from 0"))
         };
-        Ok(Duration::from_secs_f64(self.take("wait", seconds)?.unwrap_or(0.0).min(60.0)))
+        Ok(Duration::from_secs_f64(
+            self.take("wait", seconds)?.unwrap_or(0.0).min(60.0),
+        ))
     }
 
     pub fn limit(&mut self, least: u64, default: u64) -> Result<u64> {
         let within = |name: &str, value: &str| {
-            let count = request::count(name, value).ok().filter(|count| (least..=limits::PAGE_ROWS).contains(count));
+            let count = request::count(name, value)
+                .ok()
+                .filter(|count| (least..=limits::PAGE_ROWS).contains(count));
             count.ok_or_else(|| request::wrong_value(name, value, &format!("a whole number from {least} to 10000")))
         };
         Ok(self.take("limit", within)?.unwrap_or(default))
@@ -92,7 +102,9 @@ impl Params {
     /// The cursor and the limit of a list.
     pub fn list(&mut self, default: u64) -> Result<(Option<u64>, u32)> {
         let cursor = self.take("cursor", |name, value| {
-            value.parse().map_err(|_| request::wrong_value(name, value, "the next of an earlier answer"))
+            value
+                .parse()
+                .map_err(|_| request::wrong_value(name, value, "the next of an earlier answer"))
         })?;
         Ok((cursor, self.limit(1, default)? as u32))
     }

@@ -29,16 +29,23 @@ impl IntoResponse for Error {
 
 /// Gives the router's own errors the same form.
 pub async fn explain(request: Request, next: Next) -> Response {
-    let (method, uri) = (request.method().clone(), request.uri().clone());
+    let method = request.method().clone();
+    let uri = request.uri().clone();
     let response = next.run(request).await;
-    if response.status().as_u16() < 400 || response.headers().get(CONTENT_TYPE).is_some_and(|media| media == PROBLEM) {
+    if response.status().as_u16() < 400
+        || response
+            .headers()
+            .get(CONTENT_TYPE)
+            .is_some_and(|media| media == PROBLEM)
+    {
         return response;
     }
     let path = quoted(uri.path());
     let error = match response.status() {
         StatusCode::NOT_FOUND => Code::NotFound.because(format!("There is nothing at {path}. /docs lists the routes.")),
-        StatusCode::METHOD_NOT_ALLOWED => Code::MethodNotAllowed
-            .because(format!("{path} does not take {method}. The Allow header says what it takes.")),
+        StatusCode::METHOD_NOT_ALLOWED => Code::MethodNotAllowed.because(format!(
+            "{path} does not take {method}. The Allow header says what it takes."
+        )),
         status if status.is_client_error() => {
             Code::InvalidRequest.because(format!("{path} cannot be read. Escape it as UTF-8."))
         }

@@ -35,11 +35,17 @@ pub struct ResultFileView {
 
 /// The one range that the headers ask for. Any other form of them is ignored, as RFC 9110 allows.
 fn asked_range(headers: &HeaderMap, etag: &ETag, length: u64) -> Option<Range<u64>> {
-    if headers.typed_get::<IfRange>().is_some_and(|known| known.is_modified(Some(etag), None)) {
+    if headers
+        .typed_get::<IfRange>()
+        .is_some_and(|known| known.is_modified(Some(etag), None))
+    {
         return None;
     }
     // Given the true length, the library would drop a suffix that is longer than the file, which means all of it.
-    let ranges: Vec<_> = headers.typed_get::<RangeHeader>()?.satisfiable_ranges(u64::MAX).collect();
+    let ranges: Vec<_> = headers
+        .typed_get::<RangeHeader>()?
+        .satisfiable_ranges(u64::MAX)
+        .collect();
     match ranges[..] {
         [(Bound::Included(start), Bound::Included(last))] if start <= last => {
             Some(start..length.min(last.saturating_add(1)))
@@ -54,7 +60,10 @@ fn asked_range(headers: &HeaderMap, etag: &ETag, length: u64) -> Option<Range<u6
 
 async fn send(download: Download, headers: &HeaderMap) -> Result<Response> {
     let etag: ETag = format!("\"{}\"", download.etag).parse().map_err(Error::internal)?;
-    if headers.typed_get::<IfNoneMatch>().is_some_and(|known| !known.precondition_passes(&etag)) {
+    if headers
+        .typed_get::<IfNoneMatch>()
+        .is_some_and(|known| !known.precondition_passes(&etag))
+    {
         return Ok((StatusCode::NOT_MODIFIED, TypedHeader(etag)).into_response());
     }
     let length = download.length;
@@ -65,7 +74,11 @@ async fn send(download: Download, headers: &HeaderMap) -> Result<Response> {
                 Code::RangeNotSatisfiable.because(format!("The file has {length} bytes. Ask for a range within them."));
             return Ok((TypedHeader(ContentRange::unsatisfied_bytes(length)), error).into_response());
         }
-        Some(range) => (StatusCode::PARTIAL_CONTENT, range.clone(), ContentRange::bytes(range, length).ok()),
+        Some(range) => (
+            StatusCode::PARTIAL_CONTENT,
+            range.clone(),
+            ContentRange::bytes(range, length).ok(),
+        ),
     };
     let described = (
         answers::attachment(&download.name, download.media_type),
@@ -104,12 +117,22 @@ pub async fn list_result_files(
 ) -> Result<Json<List<ResultFileView>>> {
     let (cursor, limit) = params.list(limits::PAGE_ROWS)?;
     params.finish()?;
-    let files = app.jobs.result_files(&app.jobs.get(&caller.workspace, &id, Duration::ZERO).await?).await?;
+    let files = app
+        .jobs
+        .result_files(&app.jobs.get(&caller.workspace, &id, Duration::ZERO).await?)
+        .await?;
     let start = cursor.unwrap_or(0);
     let count = files.len() as u64;
     let files = files.into_iter().skip(start as usize).take(limit as usize);
     let next = Some(start.saturating_add(limit.into())).filter(|next| *next < count);
-    Ok(List::of(files.map(|file| ResultFileView { path: file.path, rows: file.rows, bytes: file.bytes }), next))
+    Ok(List::of(
+        files.map(|file| ResultFileView {
+            path: file.path,
+            rows: file.rows,
+            bytes: file.bytes,
+        }),
+        next,
+    ))
 }
 
 /// Download one file of a result
@@ -144,7 +167,13 @@ pub async fn get_result_rows(
 ) -> Result<Response> {
     let request = PageRequest::new(params)?;
     let job = app.jobs.get(&caller.workspace, &id, Duration::ZERO).await?;
-    request.send(&app, app.jobs.preview(&job).await?, Some(job.result.map_or(0, |result| result.rows))).await
+    request
+        .send(
+            &app,
+            app.jobs.preview(&job).await?,
+            Some(job.result.map_or(0, |result| result.rows)),
+        )
+        .await
 }
 
 /// Get a job's match report
@@ -157,7 +186,10 @@ pub async fn get_report(
 ) -> Result<Json<Report>> {
     let wait = params.wait()?;
     params.finish()?;
-    app.jobs.report(&app.jobs.get(&caller.workspace, &id, wait).await?).await.map(Json)
+    app.jobs
+        .report(&app.jobs.get(&caller.workspace, &id, wait).await?)
+        .await
+        .map(Json)
 }
 
 /// Make a signed address from which a browser can download a result

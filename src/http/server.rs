@@ -43,16 +43,21 @@ fn configure(stream: &TcpStream, client_timeout: Duration) -> io::Result<()> {
 pub async fn serve(listener: TcpListener, service: Arc<Service>, grace: Duration) {
     let router = super::router(service.clone());
     let limit = max_connections();
-    let busy =
-        Code::Busy.because(format!("The server has {limit} connections open. Try again shortly, or raise ulimit -n."));
+    let busy = Code::Busy.because(format!(
+        "The server has {limit} connections open. Try again shortly, or raise ulimit -n."
+    ));
     let refusing = Router::new().fallback(async move || ([(CONNECTION, "close")], busy));
     let connections = Arc::new(Semaphore::new(limit + MAX_REFUSALS));
     let open = GracefulShutdown::new();
     let mut http = hyper::server::conn::http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(service.client_timeout).max_buf_size(BUFFER_BYTES);
+    http.timer(TokioTimer::new())
+        .header_read_timeout(service.client_timeout)
+        .max_buf_size(BUFFER_BYTES);
     loop {
         let next = async { (connections.clone().acquire_owned().await, listener.accept().await) };
-        let Some((place, accepted)) = service.closing.run_until_cancelled(next).await else { break };
+        let Some((place, accepted)) = service.closing.run_until_cancelled(next).await else {
+            break;
+        };
         let stream = match accepted.and_then(|(stream, _)| configure(&stream, service.client_timeout).map(|()| stream))
         {
             Ok(stream) => TokioIo::new(stream),
@@ -63,7 +68,11 @@ pub async fn serve(listener: TcpListener, service: Arc<Service>, grace: Duration
             }
         };
         let is_refused = connections.available_permits() < MAX_REFUSALS;
-        let (routes, lifetime) = if is_refused { (&refusing, REFUSAL_TIME) } else { (&router, Duration::MAX) };
+        let (routes, lifetime) = if is_refused {
+            (&refusing, REFUSAL_TIME)
+        } else {
+            (&router, Duration::MAX)
+        };
         let connection = open.watch(http.serve_connection(stream, TowerToHyperService::new(routes.clone())));
         tokio::spawn(async move {
             _ = tokio::time::timeout(lifetime, connection).await;

@@ -43,17 +43,36 @@ fn upload(
     };
     let options = params.read_options()?;
     options.format.map_or(Ok(()), |format| options.check_for(format))?;
-    let is_form = headers.get(CONTENT_TYPE).is_some_and(|media| media.as_bytes().starts_with(b"multipart/"));
-    let max_length = app.datasets.max_upload().saturating_add(if is_form { FORM_FRAME_BYTES } else { 0 });
-    if headers.typed_get().is_some_and(|ContentLength(length)| length > max_length) {
+    let is_form = headers
+        .get(CONTENT_TYPE)
+        .is_some_and(|media| media.as_bytes().starts_with(b"multipart/"));
+    let max_length = app
+        .datasets
+        .max_upload()
+        .saturating_add(if is_form { FORM_FRAME_BYTES } else { 0 });
+    if headers
+        .typed_get()
+        .is_some_and(|ContentLength(length)| length > max_length)
+    {
         return Err(Error::upload_too_large(app.datasets.max_upload()));
     }
-    Ok((terms, Upload { chunks: form::file(headers, body), options }))
+    Ok((
+        terms,
+        Upload {
+            chunks: form::file(headers, body),
+            options,
+        },
+    ))
 }
 
 fn stored(Receipt { dataset, is_new }: Receipt) -> Response {
     let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
-    (status, [(LOCATION, format!("/v1/datasets/{}", dataset.id))], shown(dataset)).into_response()
+    (
+        status,
+        [(LOCATION, format!("/v1/datasets/{}", dataset.id))],
+        shown(dataset),
+    )
+        .into_response()
 }
 
 /// Upload a file as a new dataset

@@ -33,7 +33,9 @@ impl Dispatcher<'_> {
     /// has waited longest for a turn.
     async fn fairest(&self, memory: usize) -> Result<Option<Queued>> {
         let firsts = self.jobs.catalog.first_queued(memory).await?;
-        Ok(firsts.into_iter().min_by_key(|job| (job.running, self.last_turns.get(&job.workspace).copied(), job.seq)))
+        Ok(firsts
+            .into_iter()
+            .min_by_key(|job| (job.running, self.last_turns.get(&job.workspace).copied(), job.seq)))
     }
 
     async fn admit(&mut self) -> Result<(Queued, Grant)> {
@@ -53,7 +55,10 @@ impl Dispatcher<'_> {
             if let Some(grant) = (&mut memory).now_or_never() {
                 return Ok((job, grant));
             }
-            let small = self.fairest(jobs.pool.largest_express_grant()).await?.filter(|small| small.seq != job.seq);
+            let small = self
+                .fairest(jobs.pool.largest_express_grant())
+                .await?
+                .filter(|small| small.seq != job.seq);
             let small_admitted = async {
                 match small {
                     Some(small) => (jobs.pool.grant(small.need()).await, small),
@@ -76,7 +81,9 @@ impl Dispatcher<'_> {
     async fn start(&mut self, queued: Queued, grant: Grant, worker: OwnedSemaphorePermit) -> Result<()> {
         let jobs = self.jobs.clone();
         let _claiming = self.jobs.claiming.lock().await;
-        let Some(claim) = jobs.catalog.claim(&queued).await? else { return Ok(()) };
+        let Some(claim) = jobs.catalog.claim(&queued).await? else {
+            return Ok(());
+        };
         self.turn += 1;
         self.last_turns.insert(queued.workspace, self.turn);
         let control = Arc::<Control>::default();
@@ -97,10 +104,17 @@ impl Jobs {
     /// Runs jobs until the server closes. Those that do not end within `grace` after that are queued again.
     pub async fn work(self: Arc<Self>, grace: Duration) {
         let workers = Arc::new(Semaphore::new(self.settings.workers));
-        let mut dispatcher = Dispatcher { jobs: &self, last_turns: HashMap::new(), turn: 0, next: None };
+        let mut dispatcher = Dispatcher {
+            jobs: &self,
+            last_turns: HashMap::new(),
+            turn: 0,
+            next: None,
+        };
         loop {
             let ready = async { (workers.clone().acquire_owned().await, dispatcher.admit().await) };
-            let Some((Ok(worker), admitted)) = self.closing.run_until_cancelled(ready).await else { break };
+            let Some((Ok(worker), admitted)) = self.closing.run_until_cancelled(ready).await else {
+                break;
+            };
             let started = match admitted {
                 Ok((queued, grant)) => dispatcher.start(queued, grant, worker).await,
                 Err(error) => Err(error),
@@ -114,7 +128,9 @@ impl Jobs {
         let all_idle = || workers.acquire_many(self.settings.workers as u32);
         if tokio::time::timeout(grace, all_idle()).await.is_err() {
             for control in self.running.lock().values() {
-                control.stop().request(Code::Unavailable.because("The server is stopping."));
+                control
+                    .stop()
+                    .request(Code::Unavailable.because("The server is stopping."));
             }
             _ = tokio::time::timeout(STOPPING_TIME, all_idle()).await;
         }

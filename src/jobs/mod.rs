@@ -25,7 +25,7 @@ use self::webhooks::Webhooks;
 use crate::access;
 use crate::catalog::{Catalog, Ending, IdempotencyKey, Page, Settled};
 use crate::datasets::Datasets;
-use crate::engine::{self, Control, Engine};
+use crate::engine::{Checked, Control, Engine};
 use crate::files::{Files, Held};
 use crate::memory::Pool;
 use crate::model::dataset::{Snapshot, now};
@@ -80,7 +80,7 @@ pub struct Jobs {
 
 /// A checked job, whose inputs stay while this does.
 struct Prepared {
-    plan: Plan,
+    checked: Checked,
     inputs: Vec<Arc<Held<Snapshot>>>,
 }
 
@@ -92,7 +92,15 @@ impl Jobs {
     pub fn new(resources: Resources, settings: Settings) -> Arc<Self> {
         /// A waiter that falls this far behind looks its job up again, which is harmless.
         const ENDINGS_KEPT: usize = 1024;
-        let Resources { catalog, files, datasets, engine, webhooks, pool, closing } = resources;
+        let Resources {
+            catalog,
+            files,
+            datasets,
+            engine,
+            webhooks,
+            pool,
+            closing,
+        } = resources;
         Arc::new(Self {
             catalog,
             files,
@@ -146,7 +154,10 @@ impl Jobs {
             let held = match given.iter().chain(&inputs).find(is_named) {
                 Some(held) => held.clone(),
                 None => {
-                    let found = self.datasets.snapshot(workspace, &input.dataset, Code::UnknownDataset).await;
+                    let found = self
+                        .datasets
+                        .snapshot(workspace, &input.dataset, Code::UnknownDataset)
+                        .await;
                     Arc::new(found.map_err(|error| error.at(&pointer))?)
                 }
             };
@@ -156,16 +167,18 @@ impl Jobs {
         }
         let own_spec = spec.clone();
         let own_inputs = snapshots(&inputs);
-        let plan = off_thread(move || engine::bind(&own_spec, &own_inputs)).await?;
+        let engine = self.engine.clone();
+        let checked = off_thread(move || engine.check(&own_spec, &own_inputs)).await?;
         if let Some(save) = spec.save() {
-            self.check_saving(workspace, &save, &plan).await.map_err(|error| error.at("/save_as"))?;
+            self.check_saving(workspace, &save, &checked.plan)
+                .await
+                .map_err(|error| error.at("/save_as"))?;
         }
-        Ok(Prepared { plan, inputs })
+        Ok(Prepared { checked, inputs })
     }
 
     pub async fn plan(&self, workspace: &str, body: Value) -> Result<(Plan, Vec<JoinRun>)> {
-        let plan = self.prepare(workspace, &request::typed(body)?, &[]).await?.plan;
-        let joins = self.engine.explain(&plan)?;
+        let Checked { plan, joins, .. } = self.prepare(workspace, &request::typed(body)?, &[]).await?.checked;
         Ok((plan, joins))
     }
 
@@ -178,7 +191,10 @@ impl Jobs {
         let key = idempotency_key.map(|key| {
             let mut sorted = body.clone();
             sorted.sort_all_objects();
-            IdempotencyKey { key, digest: access::digest(sorted.to_string().as_bytes()) }
+            IdempotencyKey {
+                key,
+                digest: access::digest(sorted.to_string().as_bytes()),
+            }
         });
         let prepared = async { self.prepare(&workspace, &request::typed(&body)?, &[]).await }.await;
         // A repeat gets the first job, although that may have made its own conditions fail.
@@ -187,8 +203,10 @@ impl Jobs {
         {
             return Ok(self.with_live_figures(job));
         }
-        let Prepared { plan, inputs } = prepared?;
-        let need = self.engine.need(&plan)?;
+        let Prepared {
+            checked: Checked { plan, need, .. },
+            inputs,
+        } = prepared?;
         let listed = plan.inputs.iter().map(|input| JobInput {
             alias: input.alias.clone(),
             dataset_id: input.dataset_id,
@@ -199,8 +217,10 @@ impl Jobs {
         // The inputs must stay held until the job names them, whatever the client does.
         detached(async move {
             let max_queued = this.settings.max_queued;
-            let job =
-                this.catalog.enqueue(&workspace, job, &snapshots(&inputs), need, key.as_ref(), max_queued).await?;
+            let job = this
+                .catalog
+                .enqueue(&workspace, job, &snapshots(&inputs), need, key.as_ref(), max_queued)
+                .await?;
             tracing::info!(job = %job.id, "job accepted");
             this.queue_changed.notify_one();
             Ok(job)
@@ -243,17 +263,28 @@ impl Jobs {
         limit: u32,
     ) -> Result<Page<Job>> {
         let page = self.catalog.jobs(workspace, status, cursor, limit).await?;
-        Ok(Page { items: page.items.into_iter().map(|job| self.with_live_figures(job)).collect(), ..page })
+        Ok(Page {
+            items: page.items.into_iter().map(|job| self.with_live_figures(job)).collect(),
+            ..page
+        })
     }
 
     fn finished(&self, job: Job, status: Status) -> Job {
-        Job { status, finished_at: Some(now()), expires_at: Some(now() + self.settings.result_ttl), ..job }
+        Job {
+            status,
+            finished_at: Some(now()),
+            expires_at: Some(now() + self.settings.result_ttl),
+            ..job
+        }
     }
 
     /// Stores a status other than success, which must work on a full disk too.
     async fn settle_without_result(&self, workspace: &str, job: &Job) -> Result<()> {
         let nothing = Ending::default();
-        let settled = self.catalog.even_if_full(|| self.catalog.settle(workspace, job, &nothing)).await?;
+        let settled = self
+            .catalog
+            .even_if_full(|| self.catalog.settle(workspace, job, &nothing))
+            .await?;
         if settled == Settled::Stored && job.status.is_final() {
             self.announce(job);
         }
@@ -262,7 +293,9 @@ impl Jobs {
     }
 
     fn announce(&self, job: &Job) {
-        self.outcomes.get_or_create(&[("status", names::word(job.status))]).inc();
+        self.outcomes
+            .get_or_create(&[("status", names::word(job.status))])
+            .inc();
         let code = job.error.as_ref().map(|error| names::word(error.code));
         tracing::info!(job = %job.id, status = names::word(job.status), code, "job ended");
         _ = self.ended.send(job.id);
@@ -278,7 +311,8 @@ impl Jobs {
             let _claiming = this.claiming.lock().await;
             let job = this.get(&workspace, &id, Duration::ZERO).await?;
             if !job.status.is_final() {
-                this.settle_without_result(&workspace, &this.finished(job.clone(), Status::Cancelled)).await?;
+                this.settle_without_result(&workspace, &this.finished(job.clone(), Status::Cancelled))
+                    .await?;
             }
             if let Some(control) = this.running.lock().get(&job.id) {
                 control.stop().request(Code::NoResult.because("The job was cancelled."));

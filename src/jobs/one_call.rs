@@ -38,7 +38,10 @@ fn invalid(detail: impl Into<String>) -> Error {
 fn key(text: &str) -> KeySpec {
     let side = |name: &str| KeySide::Name(name.trim().into());
     match text.split_once('=') {
-        Some((left, right)) => KeySpec::Full(KeyPair { left: side(left), right: side(right) }),
+        Some((left, right)) => KeySpec::Full(KeyPair {
+            left: side(left),
+            right: side(right),
+        }),
         None => KeySpec::Name(text.trim().into()),
     }
 }
@@ -69,7 +72,10 @@ impl OneCall {
                 self.output.push((option.into(), value.into()));
             }
             (_, Some((alias, _))) if self.aliases().any(|known| known == alias) => {
-                return Err(invalid(format!("{} comes after its file. Put it before, or in the query.", quoted(name))));
+                return Err(invalid(format!(
+                    "{} comes after its file. Put it before, or in the query.",
+                    quoted(name)
+                )));
             }
             (_, Some((alias, option))) => {
                 if !self.options.entry(alias.into()).or_default().set(option, value)? {
@@ -95,16 +101,17 @@ impl OneCall {
         };
         let describes_join = on.is_some() || self.kind.is_some();
         match (&self.spec, self.aliases().next()) {
-            (Some(_), _) if describes_join => {
-                Err(invalid("spec holds the whole job. Put on and type in it, or leave it out."))
-            }
+            (Some(_), _) if describes_join => Err(invalid(
+                "spec holds the whole job. Put on and type in it, or leave it out.",
+            )),
             (Some(spec), _) => Ok(spec.clone()),
             (None, Some(_)) if describes_join && self.files.len() == 1 => {
                 Err(invalid("A join needs two files. Send each as -F NAME=@FILE."))
             }
-            (None, Some(first)) => {
-                Ok(JobSpec { joins: self.aliases().skip(1).map(join).collect(), ..JobSpec::reading(first) })
-            }
+            (None, Some(first)) => Ok(JobSpec {
+                joins: self.aliases().skip(1).map(join).collect(),
+                ..JobSpec::reading(first)
+            }),
             (None, None) => Err(invalid("The form has no file. Send each as -F NAME=@FILE.")),
         }
     }
@@ -112,11 +119,17 @@ impl OneCall {
     fn job(&self) -> Result<JobSpec> {
         if let Some(alias) = self.options.keys().next() {
             let hint = names::suggest(alias, self.aliases());
-            return Err(invalid(format!("There are options for {}, but no such file. {hint}", quoted(alias))));
+            return Err(invalid(format!(
+                "There are options for {}, but no such file. {hint}",
+                quoted(alias)
+            )));
         }
         let mut spec = self.described_job()?;
         let inputs = spec.inputs();
-        if let Some(unused) = self.aliases().find(|alias| inputs.iter().all(|(input, _)| input.dataset != *alias)) {
+        if let Some(unused) = self
+            .aliases()
+            .find(|alias| inputs.iter().all(|(input, _)| input.dataset != *alias))
+        {
             return Err(Code::InvalidJob.because(format!(
                 "spec does not use the file {unused}. Name it as a dataset there, or leave it out."
             )));
@@ -138,25 +151,36 @@ impl Jobs {
     pub async fn add_file(&self, call: &mut OneCall, alias: String, chunks: Chunks) -> Result<()> {
         names::check(&alias, Code::InvalidRequest)?;
         if call.aliases().any(|known| known == alias) {
-            return Err(
-                Code::InvalidJob.because(format!("Two files are called {alias}. Give each part a name of its own."))
-            );
+            return Err(Code::InvalidJob.because(format!(
+                "Two files are called {alias}. Give each part a name of its own."
+            )));
         }
         if call.files.len() == limits::INPUTS {
             return Err(Code::TooLarge.because("A job has at most 32 inputs. Join some first."));
         }
-        let upload = Upload { chunks, options: call.options.remove(&alias).unwrap_or_default() };
-        let ingested = self.datasets.ingest_transient(upload).await.map_err(|error| error.within(&alias))?;
+        let upload = Upload {
+            chunks,
+            options: call.options.remove(&alias).unwrap_or_default(),
+        };
+        let ingested = self
+            .datasets
+            .ingest_transient(upload)
+            .await
+            .map_err(|error| error.within(&alias))?;
         call.warnings.extend_from_slice(&ingested.warnings);
         let label = format!("The file {alias}");
-        call.files.push(Arc::new(ingested.map(|file| Snapshot::of_table(Some(alias), Table { label, ..file.table }))));
+        call.files.push(Arc::new(
+            ingested.map(|file| Snapshot::of_table(Some(alias), Table { label, ..file.table })),
+        ));
         Ok(())
     }
 
     pub async fn join_files(self: &Arc<Self>, workspace: &str, call: OneCall) -> Result<Streamed> {
         let prepared = self.prepare(workspace, &call.job()?, &call.files).await?;
-        let mut streamed =
-            self.stream(prepared, "joined".into(), self.settings.max_result).await.map_err(|mut error| {
+        let mut streamed = self
+            .stream(prepared, "joined".into(), self.settings.max_result)
+            .await
+            .map_err(|mut error| {
                 // What is found while running is a fault of the job, and not of the request's size.
                 if error.code() == Code::TooLarge {
                     error.0.status = 422;

@@ -13,7 +13,7 @@ use crate::model::job::{Job, Products, ResultFile, Status};
 use crate::model::output::OutputSpec;
 use crate::model::report::Report;
 use crate::model::{Code, Error, Result, names, request};
-use crate::parallel::off_thread;
+use crate::parallel::{disk_io, off_thread};
 use crate::storage::result::ResultReader;
 use crate::transfer::Chunks;
 use crate::transfer::pacing::Pacer;
@@ -44,11 +44,21 @@ impl Rest {
             return Ok(None);
         }
         let turn = self.pacer.next_turn().await;
-        let chunk =
-            self.range.start..self.range.end.min((self.range.start + 1).next_multiple_of(turn.max_bytes as u64));
+        let chunk = self.range.start
+            ..self
+                .range
+                .end
+                .min((self.range.start + 1).next_multiple_of(turn.max_bytes as u64));
         self.range.start = chunk.end;
         let reader = self.download.reader.clone();
-        match off_thread(move || reader.read(chunk)).await {
+        let is_local = reader.is_local();
+        let read = move || reader.read(chunk);
+        let read = if is_local {
+            disk_io(read).await
+        } else {
+            off_thread(read).await
+        };
+        match read {
             Ok(bytes) => Ok(Some(self.pacer.send(turn, bytes))),
             Err(error) => {
                 let error = error.within(&self.download.job_label);
@@ -63,7 +73,11 @@ impl Download {
     /// The first chunk is read at once, so that a fault there is still an answer of its own.
     pub async fn chunks(self, range: Range<u64>) -> Result<Chunks> {
         let range = self.offset + range.start..self.offset + range.end;
-        let mut rest = Rest { download: self, range, pacer: Pacer::default() };
+        let mut rest = Rest {
+            download: self,
+            range,
+            pacer: Pacer::default(),
+        };
         let first = rest.next().await?;
         let others =
             futures::stream::try_unfold(rest, async |mut rest| Ok(rest.next().await?.map(|chunk| (chunk, rest))));
@@ -80,8 +94,10 @@ fn check_succeeded(job: &Job) -> Result<()> {
     match (job.status, &job.error) {
         (Status::Succeeded, _) if job.expires_at.is_some_and(|time| time <= now()) => Err(expired()),
         (Status::Succeeded, _) => Ok(()),
-        (Status::Queued | Status::Running, _) => Err(Code::JobNotFinished
-            .because(format!("The job is {}. Add ?wait=60, or ask again later.", names::word(job.status)))),
+        (Status::Queued | Status::Running, _) => Err(Code::JobNotFinished.because(format!(
+            "The job is {}. Add ?wait=60, or ask again later.",
+            names::word(job.status)
+        ))),
         (_, Some(error)) => Err(Code::NoResult.because(format!("The job failed. {}", error.detail))),
         (_, None) => Err(Code::NoResult.because("The job was cancelled. Submit it again.")),
     }
@@ -94,10 +110,16 @@ fn no_file() -> Error {
 impl Jobs {
     async fn products(&self, job: &Job) -> Result<Held<Products>> {
         check_succeeded(job)?;
-        let found =
-            self.files.look_up(self.catalog.products(job), |products| products.stored_files().collect()).await?;
+        let found = self
+            .files
+            .look_up(self.catalog.products(job), |products| products.stored_files().collect())
+            .await?;
         let products = found.ok_or_else(expired)?;
-        if products.result.is_none() && products.preview.is_none() { Err(no_file()) } else { Ok(products) }
+        if products.result.is_none() && products.preview.is_none() {
+            Err(no_file())
+        } else {
+            Ok(products)
+        }
     }
 
     pub async fn result_files(&self, job: &Job) -> Result<Vec<ResultFile>> {
@@ -106,7 +128,10 @@ impl Jobs {
 
     /// The rows that can be paged through.
     pub async fn preview(&self, job: &Job) -> Result<Held<Table>> {
-        Ok(self.products(job).await?.map(|products| products.preview.unwrap_or_default()))
+        Ok(self
+            .products(job)
+            .await?
+            .map(|products| products.preview.unwrap_or_default()))
     }
 
     /// The whole result, or the file with this path in it.
@@ -115,8 +140,9 @@ impl Jobs {
         let stored = products.result.ok_or_else(no_file)?;
         let output = request::typed::<Option<OutputSpec>>(&job.spec["output"])?.unwrap_or_default();
         let store = self.files.store().clone();
-        let reader =
-            off_thread(move || ResultReader::open(&store, stored)).await.map_err(|error| error.within(job.label()))?;
+        let reader = off_thread(move || ResultReader::open(&store, stored))
+            .await
+            .map_err(|error| error.within(job.label()))?;
         let (extension, media_type) = output.download_type();
         let whole = Download {
             name: format!("{}.{extension}", job.id),
@@ -129,7 +155,10 @@ impl Jobs {
         };
         let Some(path) = path else { return Ok(whole) };
         let part = products.files.iter().find(|part| part.path == path).ok_or_else(|| {
-            Code::NotFound.because(format!("The result has no file {}. Its /files lists them.", quoted(path)))
+            Code::NotFound.because(format!(
+                "The result has no file {}. Its /files lists them.",
+                quoted(path)
+            ))
         })?;
         Ok(Download {
             name: path.rsplit('/').next().unwrap_or(path).into(),

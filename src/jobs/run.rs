@@ -43,8 +43,9 @@ struct Attempt {
 impl Attempt {
     fn run(self) -> Result<Made> {
         let plan = engine::bind(&self.spec, &self.inputs)?;
-        let mut writer =
-            (self.spec.output.format != Format::None).then(|| ResultWriter::new(&self.store)).transpose()?;
+        let mut writer = (self.spec.output.format != Format::None)
+            .then(|| ResultWriter::new(&self.store))
+            .transpose()?;
         let targets = Targets {
             preview: writer.is_some(),
             file: writer.as_mut().map(|writer| Box::new(writer) as Box<dyn Write + Send>),
@@ -52,7 +53,9 @@ impl Attempt {
             save: self.spec.save_as.is_some(),
             max_bytes: self.max_bytes,
         };
-        let outcome = self.engine.run_job((&self.spec, &self.inputs), &plan, self.memory, &self.control, targets)?;
+        let outcome = self
+            .engine
+            .run_job((&self.spec, &self.inputs), &plan, self.memory, &self.control, targets)?;
         let published = writer.map(|writer| writer.publish(self.control.stop())).transpose()?;
         Ok(Made {
             columns: plan.columns(),
@@ -63,7 +66,11 @@ impl Attempt {
 }
 
 fn queued_again(job: Job) -> Job {
-    Job { status: Status::Queued, started_at: None, ..job }
+    Job {
+        status: Status::Queued,
+        started_at: None,
+        ..job
+    }
 }
 
 impl Jobs {
@@ -85,7 +92,10 @@ impl Jobs {
     }
 
     fn failed(&self, job: Job, error: Error) -> Job {
-        Job { error: Some(*error.0), ..self.finished(job, Status::Failed) }
+        Job {
+            error: Some(*error.0),
+            ..self.finished(job, Status::Failed)
+        }
     }
 
     /// Requests a stop once a job has run for longer than it may. It never returns.
@@ -106,7 +116,10 @@ impl Jobs {
         };
         let Err(error) = done else { return };
         let job = match error.code() {
-            Code::Unavailable if self.closing.is_cancelled() => Job { attempts: job.attempts - 1, ..queued_again(job) },
+            Code::Unavailable if self.closing.is_cancelled() => Job {
+                attempts: job.attempts - 1,
+                ..queued_again(job)
+            },
             // The bucket or the cluster may come back.
             Code::Unavailable if job.attempts < limits::ATTEMPTS => {
                 tracing::warn!(%error, "the job is queued again");
@@ -117,7 +130,11 @@ impl Jobs {
                 if matches!(code, Code::Internal | Code::StorageDamaged) {
                     tracing::error!(%error, "job failed");
                 }
-                Job { progress: control.progress(), spilled_bytes: control.spilled_bytes(), ..self.failed(job, error) }
+                Job {
+                    progress: control.progress(),
+                    spilled_bytes: control.spilled_bytes(),
+                    ..self.failed(job, error)
+                }
             }
         };
         while let Err(error) = self.settle_without_result(&workspace, &job).await {
@@ -149,8 +166,19 @@ impl Jobs {
             max_bytes: self.settings.max_result,
             control: control.clone(),
         };
-        let Made { columns, outcome, result } = off_thread(move || attempt.run()).await?;
-        let Outcome { delivered, joins, report, warnings, engine, engine_reason } = outcome;
+        let Made {
+            columns,
+            outcome,
+            result,
+        } = off_thread(move || attempt.run()).await?;
+        let Outcome {
+            delivered,
+            joins,
+            report,
+            warnings,
+            engine,
+            engine_reason,
+        } = outcome;
         let shown = JobResult {
             rows: delivered.rows,
             bytes: delivered.bytes,
@@ -169,8 +197,11 @@ impl Jobs {
             result: Some(shown),
             ..job
         };
-        let products =
-            Products { result: result.as_deref().copied(), files: delivered.files, preview: delivered.preview };
+        let products = Products {
+            result: result.as_deref().copied(),
+            files: delivered.files,
+            preview: delivered.preview,
+        };
         let saving = spec.save().zip(delivered.saved).map(|(save, table)| Saving {
             save,
             table,
@@ -178,7 +209,18 @@ impl Jobs {
             grant,
             control: control.clone(),
         });
-        self.succeed(workspace, job, Ending { products, report, saved: None }, saving, control.stop()).await
+        self.succeed(
+            workspace,
+            job,
+            Ending {
+                products,
+                report,
+                saved: None,
+            },
+            saving,
+            control.stop(),
+        )
+        .await
     }
 
     /// Stores the job's success and the dataset that it saves, in one step.
@@ -194,10 +236,16 @@ impl Jobs {
             let mut job = job.clone();
             let mut _holds = Vec::new();
             if let Some(saving) = &saving {
-                let (write, holds) =
-                    self.work_out_saving(workspace, saving).await.map_err(|error| error.at("/save_as"))?.into_parts();
+                let (write, holds) = self
+                    .work_out_saving(workspace, saving)
+                    .await
+                    .map_err(|error| error.at("/save_as"))?
+                    .into_parts();
                 job.warnings.extend_from_slice(&write.dataset.warnings);
-                job.result = job.result.map(|result| JobResult { dataset_id: Some(write.dataset.id), ..result });
+                job.result = job.result.map(|result| JobResult {
+                    dataset_id: Some(write.dataset.id),
+                    ..result
+                });
                 ending.saved = Some(write);
                 _holds = holds;
             }

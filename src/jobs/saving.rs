@@ -32,7 +32,11 @@ impl Saving {
         let is_target = |input: &&Snapshot| {
             input.name.as_ref() == Some(name) || current.is_some_and(|version| version.id == input.id.to_string())
         };
-        let mut etags_read = self.inputs.iter().filter(is_target).filter_map(|input| input.etag.as_ref());
+        let mut etags_read = self
+            .inputs
+            .iter()
+            .filter(is_target)
+            .filter_map(|input| input.etag.as_ref());
         if etags_read.all(|etag| current.is_some_and(|version| version.etag == *etag)) {
             return Ok(());
         }
@@ -50,7 +54,11 @@ impl Jobs {
         Precondition::if_match(save.if_match.clone())
             .check(&save.name, etag)
             .map_err(|error| error.at("/save_as/if_match"))?;
-        if save.mode == SaveMode::Create && current.is_some() { Err(name_taken(&save.name)) } else { Ok(current) }
+        if save.mode == SaveMode::Create && current.is_some() {
+            Err(name_taken(&save.name))
+        } else {
+            Ok(current)
+        }
     }
 
     /// Refuses a job whose result could not be saved as things stand.
@@ -70,18 +78,38 @@ impl Jobs {
         if save.mode == SaveMode::Replace {
             saving.check_inputs_unchanged(replaces.as_ref())?;
         }
-        let Some(row) = current.filter(|_| matches!(save.mode, SaveMode::Append | SaveMode::ReplaceMatching)) else {
-            let segments = SegmentChange { rows: table.segments.clone(), ..SegmentChange::default() };
+        let (Some(row), SaveMode::Append | SaveMode::ReplaceMatching) = (current, &save.mode) else {
+            let segments = SegmentChange {
+                rows: table.segments.clone(),
+                ..SegmentChange::default()
+            };
             let dataset = Dataset::new(Some(save.name.clone()), table);
-            return Ok(Held::new(DatasetWrite { dataset, replaces, segments }, Vec::new()));
+            return Ok(Held::new(
+                DatasetWrite {
+                    dataset,
+                    replaces,
+                    segments,
+                },
+                Vec::new(),
+            ));
         };
         let before = row.decode()?;
         let (added, warnings) = self.datasets.fit_to(workspace, &before, table).await?;
         let before = Dataset { warnings, ..before };
         if save.mode == SaveMode::Append {
             let dataset = before.followed_by(&added);
-            let segments = SegmentChange { rows: added.segments, ..SegmentChange::default() };
-            return Ok(Held::new(DatasetWrite { dataset, replaces, segments }, Vec::new()));
+            let segments = SegmentChange {
+                rows: added.segments,
+                ..SegmentChange::default()
+            };
+            return Ok(Held::new(
+                DatasetWrite {
+                    dataset,
+                    replaces,
+                    segments,
+                },
+                Vec::new(),
+            ));
         }
         let kept = self.rows_to_keep(workspace, &row.version, saving).await?;
         Ok(kept.map(|kept| {
@@ -90,7 +118,11 @@ impl Jobs {
             DatasetWrite {
                 dataset,
                 replaces,
-                segments: SegmentChange { replaces_rows: true, rows: all.segments, rejects: Vec::new() },
+                segments: SegmentChange {
+                    replaces_rows: true,
+                    rows: all.segments,
+                    rejects: Vec::new(),
+                },
             }
         }))
     }

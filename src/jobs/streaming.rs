@@ -31,19 +31,31 @@ impl Jobs {
         const ALIAS: &str = "dataset";
         let held = self.datasets.snapshot(workspace, reference, Code::NotFound).await?;
         let stem = held.name.clone().unwrap_or_else(|| held.id.to_string());
-        let input = Arc::new(held.map(|snapshot| Snapshot { name: Some(ALIAS.into()), ..snapshot }));
-        let prepared = self.prepare(workspace, &JobSpec { output, ..JobSpec::reading(ALIAS) }, &[input]).await?;
+        let input = Arc::new(held.map(|snapshot| Snapshot {
+            name: Some(ALIAS.into()),
+            ..snapshot
+        }));
+        let prepared = self
+            .prepare(
+                workspace,
+                &JobSpec {
+                    output,
+                    ..JobSpec::reading(ALIAS)
+                },
+                &[input],
+            )
+            .await?;
         self.stream(prepared, stem, u64::MAX).await
     }
 
     pub(super) async fn stream(self: &Arc<Self>, prepared: Prepared, stem: String, max_bytes: u64) -> Result<Streamed> {
-        let output = prepared.plan.output.clone();
+        let output = prepared.checked.plan.output.clone();
         if output.format == Format::None {
             return Err(Code::InvalidRequest
                 .because("The answer is the file itself, so format cannot be none. Submit a job for that."));
         }
-        let planned_warnings = prepared.plan.warnings.clone();
-        let grant = self.pool.grant_in_time(self.engine.need(&prepared.plan)?).await?;
+        let planned_warnings = prepared.checked.plan.warnings.clone();
+        let grant = self.pool.grant_in_time(prepared.checked.need).await?;
         let memory = grant.bytes();
         let control = Control::default();
         let stop = control.stop().clone();
@@ -53,14 +65,25 @@ impl Jobs {
         let engine = self.engine.clone();
         let work = outbox::send(self.files.store().clone(), grant, stop, move |out| {
             let prepared = prepared;
-            let targets =
-                Targets { file: Some(Box::new(out)), id: Uuid::new_v4(), preview: false, save: false, max_bytes };
-            let outcome = engine.run(&prepared.plan, memory, &control, targets);
+            let targets = Targets {
+                file: Some(Box::new(out)),
+                id: Uuid::new_v4(),
+                preview: false,
+                save: false,
+                max_bytes,
+            };
+            let outcome = engine.run(&prepared.checked.plan, memory, &control, targets);
             timer.abort();
             Ok(outcome?.warnings)
         });
         let Outgoing { whole, chunks } = work.await?;
         let (warnings, length) = whole.map_or((planned_warnings, None), |(warnings, length)| (warnings, Some(length)));
-        Ok(Streamed { stem, output, warnings, length, chunks })
+        Ok(Streamed {
+            stem,
+            output,
+            warnings,
+            length,
+            chunks,
+        })
     }
 }

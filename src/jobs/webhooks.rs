@@ -9,7 +9,7 @@ use tokio::sync::{Notify, Semaphore};
 use url::Url;
 
 use crate::access::{self, Access};
-use crate::catalog::{Catalog, Delivery};
+use crate::catalog::{Catalog, PendingWebhook};
 use crate::model::error::quoted;
 use crate::model::{Code, Error, Result};
 
@@ -34,13 +34,20 @@ fn is_under(url: &Url, prefix: &Url) -> bool {
         .strip_prefix(prefix.path().trim_end_matches('/'))
         .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
     // A receiver that unescapes these before it routes would see another path.
-    let disguised = ["%2f", "%5c", "..;"].iter().any(|escape| url.path().to_lowercase().contains(escape));
+    let disguised = ["%2f", "%5c", "..;"]
+        .iter()
+        .any(|escape| url.path().to_lowercase().contains(escape));
     url.origin() == prefix.origin() && url.username().is_empty() && url.password().is_none() && below && !disguised
 }
 
 impl Webhooks {
     pub fn new(allowed: Vec<Url>, access: Arc<Access>, catalog: Arc<Catalog>) -> Arc<Self> {
-        Arc::new(Self { allowed, access, catalog, due: Notify::new() })
+        Arc::new(Self {
+            allowed,
+            access,
+            catalog,
+            due: Notify::new(),
+        })
     }
 
     pub fn note_due(&self) {
@@ -48,26 +55,35 @@ impl Webhooks {
     }
 
     pub fn check(&self, url: &str) -> Result<Url> {
-        Url::parse(url).ok().filter(|url| self.allowed.iter().any(|prefix| is_under(url, prefix))).ok_or_else(|| {
-            Code::InvalidJob.because(format!(
-                "{} is not under any --webhook-allow prefix. Use one that is, or have it added.",
-                quoted(url)
-            ))
-        })
+        Url::parse(url)
+            .ok()
+            .filter(|url| self.allowed.iter().any(|prefix| is_under(url, prefix)))
+            .ok_or_else(|| {
+                Code::InvalidJob.because(format!(
+                    "{} is not under any --webhook-allow prefix. Use one that is, or have it added.",
+                    quoted(url)
+                ))
+            })
     }
 
-    async fn post(&self, client: &reqwest::Client, delivery: &Delivery) -> Result<reqwest::StatusCode> {
+    async fn post(&self, client: &reqwest::Client, delivery: &PendingWebhook) -> Result<reqwest::StatusCode> {
         let time = chrono::Utc::now().timestamp();
         let signed = access::mac(
             &self.access.webhook_secret(&delivery.workspace),
             &format!("{}.{time}.{}", delivery.job, delivery.body),
         );
         let request = client
-            .post(self.check(&delivery.url).map_err(|_| Error::internal("the address is no longer allowed"))?)
+            .post(
+                self.check(&delivery.url)
+                    .map_err(|_| Error::internal("the address is no longer allowed"))?,
+            )
             .header("content-type", "application/json")
             .header("webhook-id", &delivery.job)
             .header("webhook-timestamp", time)
-            .header("webhook-signature", format!("v1,{}", BASE64_STANDARD.encode(signed.finalize().into_bytes())));
+            .header(
+                "webhook-signature",
+                format!("v1,{}", BASE64_STANDARD.encode(signed.finalize().into_bytes())),
+            );
         request
             .body(delivery.body.clone())
             .send()
@@ -77,14 +93,28 @@ impl Webhooks {
     }
 
     /// Posts once, and notes when to post again, if at all.
-    async fn attempt(&self, client: &reqwest::Client, delivery: &Delivery) {
+    async fn attempt(&self, client: &reqwest::Client, delivery: &PendingWebhook) {
         let answer = self.post(client, delivery).await;
-        let is_done = answer.as_ref().is_ok_and(|status| status.is_success() || *status == reqwest::StatusCode::GONE);
+        let is_done = answer
+            .as_ref()
+            .is_ok_and(|status| status.is_success() || *status == reqwest::StatusCode::GONE);
         let answer = answer.map_or_else(|error| error.to_string(), |status| status.to_string());
-        tracing::info!(job = delivery.job, attempt = delivery.attempts, answer, "webhook posted");
-        let seconds = if is_done { None } else { DELAYS.get(delivery.attempts as usize - 1) };
+        tracing::info!(
+            job = delivery.job,
+            attempt = delivery.attempts,
+            answer,
+            "webhook posted"
+        );
+        let seconds = if is_done {
+            None
+        } else {
+            DELAYS.get(delivery.attempts as usize - 1)
+        };
         // If this is not stored, the delivery's lease runs out and it is posted again.
-        _ = self.catalog.settle_delivery(&delivery.job, seconds.copied().map(Duration::from_secs)).await;
+        _ = self
+            .catalog
+            .settle_delivery(&delivery.job, seconds.copied().map(Duration::from_secs))
+            .await;
     }
 
     /// Posts what is due, until it is dropped.
@@ -92,13 +122,19 @@ impl Webhooks {
         if self.allowed.is_empty() {
             return std::future::pending().await;
         }
-        let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).no_proxy().timeout(TIMEOUT);
+        let client = reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .no_proxy()
+            .timeout(TIMEOUT);
         let client = client.build().map_err(Error::internal)?;
         let slots = Arc::new(Semaphore::new(AT_ONCE));
         let lease = TIMEOUT + Duration::from_secs(1);
         loop {
-            for delivery in
-                self.catalog.claim_deliveries(lease, slots.available_permits() as u32).await.unwrap_or_default()
+            for delivery in self
+                .catalog
+                .claim_deliveries(lease, slots.available_permits() as u32)
+                .await
+                .unwrap_or_default()
             {
                 let this = self.clone();
                 let client = client.clone();

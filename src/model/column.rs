@@ -57,7 +57,7 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Type {
     /// The type of the values.
     #[serde(with = "ipc")]
@@ -83,69 +83,88 @@ pub struct Column {
 
 impl Type {
     pub fn native(data: DataType) -> Self {
-        Self { empty: data == DataType::Null, data, spelled: false, declared: false, uuid: false, digits: None }
+        Self {
+            empty: data == DataType::Null,
+            data,
+            spelled: false,
+            declared: false,
+            uuid: false,
+            digits: None,
+        }
     }
 
     pub fn spelled(data: DataType) -> Self {
-        Self { spelled: true, ..Self::native(data) }
+        Self {
+            spelled: true,
+            ..Self::native(data)
+        }
     }
 
     pub fn kind(&self) -> Kind {
         Kind::of(&self.data)
     }
 
-    /// Digits before and after the point, of an exact number.
-    pub fn exact_digits(&self) -> Option<(u8, u8)> {
+    /// Nothing unless it is an integer or a decimal.
+    pub fn exact_digits(&self) -> Option<Precision> {
         use DataType::*;
+        let integer = |whole| Precision { whole, scale: 0 };
         Some(match self.data {
-            Int8 | UInt8 => (3, 0),
-            Int16 | UInt16 => (5, 0),
-            Int32 | UInt32 => (10, 0),
-            Int64 => (self.digits.unwrap_or(19), 0),
-            UInt64 => (20, 0),
-            Decimal32(p, s) | Decimal64(p, s) | Decimal128(p, s) | Decimal256(p, s) => {
-                (p.saturating_add_signed(s.saturating_neg()), s.max(0).unsigned_abs())
+            Int8 | UInt8 => integer(3),
+            Int16 | UInt16 => integer(5),
+            Int32 | UInt32 => integer(10),
+            Int64 => integer(self.digits.unwrap_or(19)),
+            UInt64 => integer(20),
+            Decimal32(digits, scale)
+            | Decimal64(digits, scale)
+            | Decimal128(digits, scale)
+            | Decimal256(digits, scale) => {
+                // A negative scale stands for zeros before the point.
+                Precision {
+                    whole: digits.saturating_add_signed(scale.saturating_neg()),
+                    scale: scale.max(0).unsigned_abs(),
+                }
             }
             _ => return None,
         })
     }
 
-    /// A type other than text that holds the values of both without loss. It is stored as `self` is.
+    fn fits_a_double(&self) -> bool {
+        self.data.is_floating()
+            || self
+                .exact_digits()
+                .is_some_and(|digits| u32::from(digits.whole + digits.scale) <= f64::DIGITS)
+    }
+
+    /// A type that holds the values of both without loss, and is text only if both are. It is stored as `self` is.
     pub fn widen(&self, other: &Self) -> Option<Self> {
         if other.empty {
             return Some(self.clone());
         }
+        // A column of empty cells is text only for want of anything better.
         if self.empty && !self.declared && self.kind() == Kind::Text {
             return Some(other.clone());
         }
-        let digits = self.exact_digits().zip(other.exact_digits()).map(|(a, b)| a.0.max(b.0));
         Some(Self {
             data: self.wider_data(other)?,
             empty: false,
             uuid: self.uuid && other.uuid,
-            digits,
+            digits: self
+                .exact_digits()
+                .zip(other.exact_digits())
+                .map(|(own, others)| own.whole.max(others.whole)),
             ..self.clone()
         })
     }
 
     fn wider_data(&self, other: &Self) -> Option<DataType> {
         use DataType::*;
-        let fits_float = |ty: &Self| ty.data.is_floating() || ty.exact_digits().is_some_and(|(i, s)| i + s <= 15);
         Some(match (&self.data, &other.data) {
             (a, b) if a == b => a.clone(),
-            (a, b) if a.is_floating() || b.is_floating() => {
-                (fits_float(self) && fits_float(other)).then_some(Float64)?
-            }
-            (a, b) if a.is_numeric() && b.is_numeric() => {
-                let (mine, theirs) = (self.exact_digits()?, other.exact_digits()?);
-                if self.kind() == Kind::Integer && other.kind() == Kind::Integer {
-                    return Some(if a.is_signed_integer() && theirs.0 < mine.0 { a.clone() } else { Int64 });
-                }
-                decimal(mine.0.max(theirs.0).into(), mine.1.max(theirs.1).into())?
-            }
+            (a, b) if a.is_numeric() && b.is_numeric() => self.wider_number(other)?,
             (Date32 | Date64, Date32 | Date64) => Date32,
+            // Only a date that keeps its spelling is still shown as a date among timestamps.
             (Date32, Timestamp(unit, None)) | (Timestamp(unit, None), Date32) if self.spelled => Timestamp(*unit, None),
-            (Timestamp(a, zone), Timestamp(b, other)) if zone.is_some() == other.is_some() => {
+            (Timestamp(a, zone), Timestamp(b, other_zone)) if zone.is_some() == other_zone.is_some() => {
                 Timestamp(*a.max(b), zone.clone())
             }
             (Time32(a) | Time64(a), Time32(b) | Time64(b)) => Time64(*a.max(b).max(&TimeUnit::Microsecond)),
@@ -156,12 +175,39 @@ impl Type {
             _ => return None,
         })
     }
+
+    fn wider_number(&self, other: &Self) -> Option<DataType> {
+        let (Some(own), Some(others)) = (self.exact_digits(), other.exact_digits()) else {
+            return (self.fits_a_double() && other.fits_a_double()).then_some(DataType::Float64);
+        };
+        if self.kind() != Kind::Integer || other.kind() != Kind::Integer {
+            return decimal(own.whole.max(others.whole).into(), own.scale.max(others.scale).into());
+        }
+        let holds_other = self.data.is_signed_integer() && others.whole < own.whole;
+        Some(if holds_other {
+            self.data.clone()
+        } else {
+            DataType::Int64
+        })
+    }
+}
+
+/// The most digits that an exact number has before its point, and after it.
+#[derive(Clone, Copy)]
+pub struct Precision {
+    pub whole: u8,
+    pub scale: u8,
 }
 
 fn wider_child(a: &Field, b: &Field) -> Option<DataType> {
-    Some(Type::native(a.data_type().clone()).widen(&Type::native(b.data_type().clone()))?.data)
+    Some(
+        Type::native(a.data_type().clone())
+            .widen(&Type::native(b.data_type().clone()))?
+            .data,
+    )
 }
 
+/// The fields of both, by name.
 fn wider_fields(a: &Fields, b: &Fields) -> Option<Fields> {
     let both = a.iter().chain(b.iter().filter(|field| a.find(field.name()).is_none()));
     both.map(|field| {
@@ -185,14 +231,19 @@ pub fn without_nanoseconds(data: &DataType) -> DataType {
 
 /// The decimal type with these digits before and after the point, if it is within the limit.
 pub fn decimal(whole: usize, scale: usize) -> Option<DataType> {
-    let precision = u8::try_from(whole + scale).ok().filter(|digits| *digits <= DECIMAL_DIGITS)?;
+    let precision = u8::try_from(whole + scale)
+        .ok()
+        .filter(|digits| *digits <= DECIMAL_DIGITS)?;
     Some(DataType::Decimal128(precision.max(1), scale as i8))
 }
 
 /// Lets an Arrow IPC schema be as deep as data may be. The library's default ends a few levels short of that.
 pub fn ipc_limits() -> flatbuffers::VerifierOptions {
     // A map takes two levels of the schema, and the message adds a few of its own.
-    flatbuffers::VerifierOptions { max_depth: 3 * super::limits::NESTING, ..Default::default() }
+    flatbuffers::VerifierOptions {
+        max_depth: 3 * super::limits::NESTING,
+        ..Default::default()
+    }
 }
 
 /// A type is stored as an Arrow IPC schema, whose encoding does not change with the library's version.
@@ -209,9 +260,69 @@ mod ipc {
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(source: D) -> Result<DataType, D::Error> {
-        let bytes = BASE64_STANDARD.decode(String::deserialize(source)?).map_err(D::Error::custom)?;
+        let bytes = BASE64_STANDARD
+            .decode(String::deserialize(source)?)
+            .map_err(D::Error::custom)?;
         let schema =
             fb_to_schema(arrow::ipc::root_as_schema_with_opts(&super::ipc_limits(), &bytes).map_err(D::Error::custom)?);
-        schema.fields().first().map(|field| field.data_type().clone()).ok_or_else(|| D::Error::custom("no type"))
+        schema
+            .fields()
+            .first()
+            .map(|field| field.data_type().clone())
+            .ok_or_else(|| D::Error::custom("no type"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use DataType::*;
+
+    use super::*;
+
+    fn widened(a: &DataType, b: &DataType) -> Option<DataType> {
+        Some(Type::native(a.clone()).widen(&Type::native(b.clone()))?.data)
+    }
+
+    #[test]
+    fn a_wider_type_loses_no_digit_in_either_order() {
+        let list = |item| DataType::new_list(item, true);
+        let cases = [
+            (Int32, Int64, Some(Int64)),
+            (Int32, UInt32, Some(Int64)),
+            (Int64, UInt64, Some(Decimal128(20, 0))),
+            (Int32, Decimal128(5, 2), Some(Decimal128(12, 2))),
+            (Decimal128(38, 0), Decimal128(5, 2), None),
+            (Decimal128(15, 2), Float32, Some(Float64)),
+            (Decimal128(16, 2), Float64, None),
+            (Int64, Float64, None),
+            (Null, Boolean, Some(Boolean)),
+            (Utf8, Int64, None),
+            (
+                Timestamp(TimeUnit::Second, None),
+                Timestamp(TimeUnit::Second, Some("UTC".into())),
+                None,
+            ),
+            (list(Int8), list(Int64), Some(list(Int64))),
+        ];
+        for (a, b, wider) in cases {
+            assert_eq!(
+                (widened(&a, &b), widened(&b, &a)),
+                (wider.clone(), wider),
+                "{a} and {b}"
+            );
+        }
+    }
+
+    #[test]
+    fn integers_that_were_measured_fit_where_their_type_would_not() {
+        let short = Type {
+            digits: Some(4),
+            ..Type::spelled(Int64)
+        };
+        assert_eq!(short.widen(&Type::spelled(Float64)).unwrap().data, Float64);
+        assert_eq!(
+            short.widen(&Type::spelled(Decimal128(3, 2))).unwrap().data,
+            Decimal128(6, 2)
+        );
     }
 }

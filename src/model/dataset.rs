@@ -18,7 +18,7 @@ pub fn now() -> DateTime<Utc> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Layout {
+pub enum BlockFormat {
     /// Blocks of canonical CSV lines.
     Lines,
     /// Blocks of Arrow arrays, one a column.
@@ -29,7 +29,8 @@ pub enum Layout {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Segment {
     pub file: Uuid,
-    pub layout: Layout,
+    #[serde(rename = "layout")]
+    pub format: BlockFormat,
     pub rows: u64,
     /// Of its blocks together.
     pub bytes: u64,
@@ -92,14 +93,22 @@ impl Dataset {
 
     /// The start of its next version.
     pub fn rewritten(self) -> Self {
-        Self { etag: new_etag(), ..self }
+        Self {
+            etag: new_etag(),
+            ..self
+        }
     }
 
     /// Its next version, in which `table` follows its rows. That has its columns, which may have become wider.
     pub fn followed_by(self, table: &Table) -> Self {
         Self {
             columns: table.columns.clone(),
-            nulls: self.nulls.iter().zip(table.nulls()).map(|(before, more)| before + more).collect(),
+            nulls: self
+                .nulls
+                .iter()
+                .zip(table.nulls())
+                .map(|(before, more)| before + more)
+                .collect(),
             rows: self.rows + table.rows(),
             bytes: self.bytes + table.bytes(),
             ..self.rewritten()
@@ -108,7 +117,13 @@ impl Dataset {
 
     /// Its next version, in which `table` takes the place of its rows.
     pub fn refilled(self, table: &Table) -> Self {
-        Self { nulls: vec![0; self.columns.len()], rows: 0, bytes: 0, ..self }.followed_by(table)
+        Self {
+            nulls: vec![0; self.columns.len()],
+            rows: 0,
+            bytes: 0,
+            ..self
+        }
+        .followed_by(table)
     }
 }
 
@@ -125,12 +140,22 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn of(dataset: Dataset, table: Table) -> Self {
-        Self { id: dataset.id, name: dataset.name, etag: Some(dataset.etag), table }
+        Self {
+            id: dataset.id,
+            name: dataset.name,
+            etag: Some(dataset.etag),
+            table,
+        }
     }
 
     /// Of a table that is no dataset's.
     pub fn of_table(name: Option<String>, table: Table) -> Self {
-        Self { id: Uuid::new_v4(), name, etag: None, table }
+        Self {
+            id: Uuid::new_v4(),
+            name,
+            etag: None,
+            table,
+        }
     }
 
     /// Gives the tables their labels again, which are not stored.
@@ -144,30 +169,59 @@ impl Snapshot {
 
 impl Table {
     pub fn of(segment: Segment) -> Self {
-        Self { label: "The table".into(), columns: segment.columns.clone(), segments: vec![segment] }
+        Self {
+            label: "The table".into(),
+            columns: segment.columns.clone(),
+            segments: vec![segment],
+        }
     }
 
     pub fn without_rows(columns: Vec<Column>) -> Self {
-        Self { label: "The table".into(), columns, segments: Vec::new() }
+        Self {
+            label: "The table".into(),
+            columns,
+            segments: Vec::new(),
+        }
     }
 
     pub fn with_segments(&self, segments: Vec<Segment>) -> Self {
-        Self { label: self.label.clone(), columns: self.columns.clone(), segments }
+        Self {
+            label: self.label.clone(),
+            columns: self.columns.clone(),
+            segments,
+        }
     }
 
     /// Those of the table of the rows that `on_bad_row=skip` left out.
     pub fn columns_of_rejects() -> Vec<Column> {
-        let columns = [("line", DataType::Int64), ("reason", DataType::Utf8), ("text", DataType::Utf8)];
-        columns.map(|(name, data)| Column { name: name.into(), ty: Type::spelled(data) }).into()
+        let columns = [
+            ("line", DataType::Int64),
+            ("reason", DataType::Utf8),
+            ("text", DataType::Utf8),
+        ];
+        columns
+            .map(|(name, data)| Column {
+                name: name.into(),
+                ty: Type::spelled(data),
+            })
+            .into()
     }
 
     /// Names the table in an error that is about its files.
     pub fn blame(&self, error: Error) -> Error {
-        if error.code() == Code::StorageDamaged { error.within(&self.label) } else { error }
+        if error.code() == Code::StorageDamaged {
+            error.within(&self.label)
+        } else {
+            error
+        }
     }
 
     pub fn largest_block(&self) -> usize {
-        self.segments.iter().map(|segment| segment.largest_block as usize).max().unwrap_or(0)
+        self.segments
+            .iter()
+            .map(|segment| segment.largest_block as usize)
+            .max()
+            .unwrap_or(0)
     }
 
     pub fn rows(&self) -> u64 {
@@ -192,7 +246,9 @@ impl Table {
         for (column, nulls) in self.segments.iter().flat_map(|s| s.columns.iter().zip(&s.nulls)) {
             *counts.entry(&column.name).or_default() += nulls;
         }
-        self.names().map(|name| counts.get(name).copied().unwrap_or(0)).collect()
+        self.names()
+            .map(|name| counts.get(name).copied().unwrap_or(0))
+            .collect()
     }
 
     /// Adds the rows of a table with the same columns, in any order, widening types where nothing is lost.
@@ -203,8 +259,12 @@ impl Table {
             let added = &more.columns[position];
             let wider = appended_type(column, &added.ty)?;
             if wider.kind() != column.ty.kind() && !column.ty.empty {
-                let (from, to) = (names::word(column.ty.kind()), names::word(wider.kind()));
-                let message = format!("{} was {from} and is now {to}, to hold the new rows.", quoted(&column.name));
+                let from = names::word(column.ty.kind());
+                let to = names::word(wider.kind());
+                let message = format!(
+                    "{} was {from} and is now {to}, to hold the new rows.",
+                    quoted(&column.name)
+                );
                 warnings.push(WarningCode::TypeWidened.because(message).in_column(&column.name));
             }
             column.ty = wider;
@@ -215,12 +275,16 @@ impl Table {
                     .for_each(|stored| stored.name.clone_from(&column.name));
             }
         }
-        self.segments.extend(more.segments.into_iter().filter(|segment| segment.rows > 0));
+        self.segments
+            .extend(more.segments.into_iter().filter(|segment| segment.rows > 0));
         Ok(warnings)
     }
 
     fn positions_in(&self, other: &Self) -> Result<Vec<usize>> {
-        let found: Vec<_> = self.names().filter_map(|name| names::find(name, other.names()).ok().flatten()).collect();
+        let found: Vec<_> = self
+            .names()
+            .filter_map(|name| names::find(name, other.names()).ok().flatten())
+            .collect();
         let distinct = found.iter().collect::<HashSet<_>>().len();
         if distinct == self.columns.len() && distinct == other.columns.len() {
             return Ok(found);
@@ -235,14 +299,22 @@ impl Table {
 
 fn appended_type(column: &Column, added: &Type) -> Result<Type> {
     let inferred = |ty: &Type| ty.spelled && !ty.declared;
-    let becomes_text = if column.ty.kind() == Kind::Text { inferred(added) } else { inferred(&column.ty) };
-    column.ty.widen(added).or_else(|| becomes_text.then(|| Type::spelled(DataType::Utf8))).ok_or_else(|| {
-        Code::SchemaMismatch.because(format!(
-            "{} is {} in the dataset and {} in the new rows, and no type holds both without loss. \
+    let becomes_text = if column.ty.kind() == Kind::Text {
+        inferred(added)
+    } else {
+        inferred(&column.ty)
+    };
+    column
+        .ty
+        .widen(added)
+        .or_else(|| becomes_text.then(|| Type::spelled(DataType::Utf8)))
+        .ok_or_else(|| {
+            Code::SchemaMismatch.because(format!(
+                "{} is {} in the dataset and {} in the new rows, and no type holds both without loss. \
              Convert the new rows first, or replace the dataset.",
-            quoted(&column.name),
-            names::word(column.ty.kind()),
-            names::word(added.kind())
-        ))
-    })
+                quoted(&column.name),
+                names::word(column.ty.kind()),
+                names::word(added.kind())
+            ))
+        })
 }

@@ -99,7 +99,9 @@ pub struct Error(pub Box<Problem>);
 
 impl Error {
     pub fn internal(cause: impl fmt::Display) -> Self {
-        Code::Internal.because(format!("joind failed: {cause}. Try again, and report it if it repeats."))
+        Code::Internal.because(format!(
+            "joind failed: {cause}. Try again, and report it if it repeats."
+        ))
     }
 
     pub fn code(&self) -> Code {
@@ -146,8 +148,9 @@ impl Error {
 
     pub fn upload_too_large(limit: u64) -> Self {
         let limit = bytesize::ByteSize(limit);
-        Code::TooLarge
-            .because(format!("The upload is larger than {limit}, uncompressed. Split it, or raise --max-upload."))
+        Code::TooLarge.because(format!(
+            "The upload is larger than {limit}, uncompressed. Split it, or raise --max-upload."
+        ))
     }
 
     /// `fault` goes on from "the stored file".

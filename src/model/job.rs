@@ -79,10 +79,19 @@ impl Job {
 
     /// What stands for a job whose stored form cannot be read.
     pub fn unreadable(id: Uuid, cause: Error) -> Self {
-        let blank = Self { id, ..Self::queued(serde_json::Value::Null, Vec::new(), Vec::new()) };
+        let blank = Self {
+            id,
+            ..Self::queued(serde_json::Value::Null, Vec::new(), Vec::new())
+        };
         let error = Some(*cause.within(blank.label()).0);
         let unknown_time = DateTime::UNIX_EPOCH;
-        Self { status: Status::Failed, error, created_at: unknown_time, finished_at: Some(unknown_time), ..blank }
+        Self {
+            status: Status::Failed,
+            error,
+            created_at: unknown_time,
+            finished_at: Some(unknown_time),
+            ..blank
+        }
     }
 
     /// What messages call it.
@@ -132,7 +141,14 @@ pub struct ColumnInfo {
 
 impl ColumnInfo {
     pub fn list(columns: &[Column]) -> Vec<Self> {
-        columns.iter().map(|column| Self { name: column.name.clone(), kind: column.ty.kind(), nulls: None }).collect()
+        columns
+            .iter()
+            .map(|column| Self {
+                name: column.name.clone(),
+                kind: column.ty.kind(),
+                nulls: None,
+            })
+            .collect()
     }
 }
 
@@ -164,6 +180,9 @@ pub struct Products {
 
 impl Products {
     pub fn stored_files(&self) -> impl Iterator<Item = Uuid> {
-        self.result.map(|result| result.file).into_iter().chain(self.preview.iter().flat_map(|table| table.files()))
+        self.result
+            .map(|result| result.file)
+            .into_iter()
+            .chain(self.preview.iter().flat_map(|table| table.files()))
     }
 }

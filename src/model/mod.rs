@@ -2,11 +2,11 @@
 //! Nothing here does I/O.
 
 mod bind;
-mod bind_join;
 pub mod column;
 pub mod dataset;
 pub mod error;
 pub mod job;
+pub mod join;
 pub mod limits;
 pub mod names;
 pub mod output;
@@ -15,8 +15,9 @@ pub mod precondition;
 pub mod read_options;
 pub mod report;
 pub mod request;
-mod scope;
+pub mod side;
 pub mod spec;
+pub mod term;
 pub mod warning;
 
 pub use bind::bind;

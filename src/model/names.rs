@@ -8,10 +8,20 @@ use uuid::Uuid;
 use super::error::quoted;
 use super::{Code, Result};
 
+const MAX_NAME_BYTES: usize = 128;
+/// A message lists no more names than this.
+const LISTED_NAMES: usize = 20;
+/// Names are compared by so many of their first characters, since that takes time with the square of the length.
+const COMPARED_CHARS: usize = 64;
+/// Above this Jaro-Winkler similarity, one name is likely a misspelling of another.
+const LIKELY_MISSPELLING: f64 = 0.75;
+
 /// Checks the name of a dataset, an alias or a workspace.
 pub fn check(name: &str, code: Code) -> Result<()> {
-    let legal = name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_' || b == b'-');
-    if legal && (1..=128).contains(&name.len()) && !name.starts_with('-') && as_id(name).is_none() {
+    let legal = name
+        .bytes()
+        .all(|b| b.is_ascii_alphanumeric() || b == b'_' || b == b'-');
+    if legal && (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.starts_with('-') && as_id(name).is_none() {
         return Ok(());
     }
     Err(code.because(format!(
@@ -22,25 +32,39 @@ pub fn check(name: &str, code: Code) -> Result<()> {
 
 /// The id that `reference` spells. 32 bare hex digits, such as a checksum, are a name.
 pub fn as_id(reference: &str) -> Option<Uuid> {
-    Uuid::try_parse(reference).ok().filter(|_| reference.len() == 36)
+    if reference.len() == uuid::fmt::Hyphenated::LENGTH {
+        Uuid::try_parse(reference).ok()
+    } else {
+        None
+    }
 }
 
 /// A sentence that offers the known name nearest to `wrong`.
 pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let folded = |name: &str| name.chars().take(64).flat_map(char::to_lowercase).collect::<String>();
+    let folded = |name: &str| {
+        name.chars()
+            .take(COMPARED_CHARS)
+            .flat_map(char::to_lowercase)
+            .collect::<String>()
+    };
     let wrong = folded(wrong);
-    let scored: Vec<_> = known.into_iter().map(|name| (strsim::jaro_winkler(&wrong, &folded(name)), name)).collect();
+    let scored: Vec<_> = known
+        .into_iter()
+        .map(|name| (strsim::jaro_winkler(&wrong, &folded(name)), name))
+        .collect();
     match scored.iter().rev().max_by(|a, b| a.0.total_cmp(&b.0)) {
         None => "There are none to choose from.".into(),
-        Some((score, name)) if *score > 0.75 || scored.len() > 20 => format!("Did you mean {}?", quoted(name)),
+        Some((score, name)) if *score > LIKELY_MISSPELLING || scored.len() > LISTED_NAMES => {
+            format!("Did you mean {}?", quoted(name))
+        }
         Some(_) => format!("Use one of {}.", list(scored.iter().map(|(_, name)| *name))),
     }
 }
 
-/// Up to 20 names, for a message.
+/// The first few names, for a message.
 pub fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    let mut shown: Vec<_> = names.into_iter().take(21).map(quoted).collect();
-    if let Some(last) = shown.get_mut(20) {
+    let mut shown: Vec<_> = names.into_iter().take(LISTED_NAMES + 1).map(quoted).collect();
+    if let Some(last) = shown.get_mut(LISTED_NAMES) {
         *last = "…".into();
     }
     shown.join(", ")
@@ -48,32 +72,46 @@ pub fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
 
 /// The word that stands for an enum's variant in JSON.
 pub fn word(variant: impl Serialize) -> String {
-    serde_json::to_value(variant).ok().and_then(|v| v.as_str().map(String::from)).unwrap_or_default()
+    serde_json::to_value(variant)
+        .ok()
+        .and_then(|v| v.as_str().map(String::from))
+        .unwrap_or_default()
 }
 
 /// Names for a file's columns: trimmed, `column_N` where empty and `name_2` where repeated.
 /// A name that is made up never takes one that the file has.
 pub fn unique(raw: &[impl AsRef<str>]) -> Vec<String> {
     let mut taken: HashSet<String> = raw.iter().map(|name| name.as_ref().trim().to_owned()).collect();
-    let mut repeats = HashMap::new();
-    let mut named = |(position, name): (usize, &str)| {
-        let base = if name.is_empty() { format!("column_{}", position + 1) } else { name.to_owned() };
-        if name.is_empty() && taken.insert(base.clone()) {
-            return base;
+    let mut counts = HashMap::new();
+    let mut names = Vec::new();
+    for (position, name) in raw.iter().map(|name| name.as_ref().trim()).enumerate() {
+        if name.is_empty() {
+            let made_up = format!("column_{}", position + 1);
+            let is_free = taken.insert(made_up.clone());
+            names.push(if is_free {
+                made_up
+            } else {
+                numbered(&made_up, 2, &mut taken)
+            });
+        } else {
+            let count = counts.entry(name).or_insert(0);
+            *count += 1;
+            names.push(if *count == 1 {
+                name.to_owned()
+            } else {
+                numbered(name, *count, &mut taken)
+            });
         }
-        let count = repeats.entry(name.to_owned()).or_insert(0);
-        *count += 1;
-        if *count == 1 && !name.is_empty() {
-            return base;
-        }
-        numbered(&base, if name.is_empty() { 2 } else { *count }, &mut taken)
-    };
-    raw.iter().map(|name| name.as_ref().trim()).enumerate().map(&mut named).collect()
+    }
+    names
 }
 
 /// Takes the first free name of `base_N`, from N = `from`.
 pub fn numbered(base: &str, from: usize, taken: &mut HashSet<String>) -> String {
-    (from..).map(|n| format!("{base}_{n}")).find(|name| taken.insert(name.clone())).expect("numbers do not run out")
+    (from..)
+        .map(|n| format!("{base}_{n}"))
+        .find(|name| taken.insert(name.clone()))
+        .expect("numbers do not run out")
 }
 
 /// The position of `name`: an exact match, or else the only one that differs in letter case.
@@ -82,7 +120,10 @@ pub fn find<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone) -> Res
         return Ok(Some(exact));
     }
     let lower = name.to_lowercase();
-    let close: Vec<_> = known.enumerate().filter(|(_, other)| other.to_lowercase() == lower).collect();
+    let close: Vec<_> = known
+        .enumerate()
+        .filter(|(_, other)| other.to_lowercase() == lower)
+        .collect();
     if close.len() > 1 {
         let names = list(close.iter().map(|(_, name)| *name));
         return Err(
@@ -95,6 +136,10 @@ pub fn find<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone) -> Res
 /// As [`find`], where the column must exist in `place`.
 pub fn require<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone, place: &str) -> Result<usize> {
     find(name, known.clone())?.ok_or_else(|| {
-        Code::UnknownColumn.because(format!("There is no column {} in {place}. {}", quoted(name), suggest(name, known)))
+        Code::UnknownColumn.because(format!(
+            "There is no column {} in {place}. {}",
+            quoted(name),
+            suggest(name, known)
+        ))
     })
 }

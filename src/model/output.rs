@@ -65,37 +65,131 @@ pub struct OutputSpec {
     pub partition_by: Vec<String>,
 }
 
+/// All that is known of one option.
+struct OutputOption {
+    name: &'static str,
+    meaning: &'static str,
+    /// Takes the option's name and its text in a query or a form.
+    set: fn(&mut OutputSpec, &str, &str) -> Result<()>,
+    /// Whether it is given, and would do nothing to the format.
+    is_idle: fn(&OutputSpec) -> bool,
+}
+
+const OPTIONS: [OutputOption; 10] = [
+    OutputOption {
+        name: "format",
+        meaning: "csv, tsv, jsonl, json, parquet, avro, arrow or xlsx.",
+        set: |output, name, value| {
+            output.format = request::choice(name, value)?;
+            Ok(())
+        },
+        is_idle: |_| false,
+    },
+    OutputOption {
+        name: "header",
+        meaning: "true or false.",
+        set: |output, name, value| {
+            output.header = Some(request::flag(name, value)?);
+            Ok(())
+        },
+        is_idle: |output| output.header.is_some() && !output.is_grid(),
+    },
+    OutputOption {
+        name: "delimiter",
+        meaning: "Any text, or tab or semicolon.",
+        set: |output, _, value| {
+            output.delimiter = Some(value.into());
+            Ok(())
+        },
+        is_idle: |output| output.delimiter.is_some() && !output.is_delimited(),
+    },
+    OutputOption {
+        name: "null",
+        meaning: "The text for null.",
+        set: |output, _, value| {
+            output.null = Some(value.into());
+            Ok(())
+        },
+        is_idle: |output| output.null.is_some() && !output.is_delimited(),
+    },
+    OutputOption {
+        name: "quoting",
+        meaning: "needed or all.",
+        set: |output, name, value| {
+            output.quoting = Some(request::choice(name, value)?);
+            Ok(())
+        },
+        is_idle: |output| output.quoting.is_some() && !output.is_delimited(),
+    },
+    OutputOption {
+        name: "ragged",
+        meaning: "true leaves out the null cells at the end of a row.",
+        set: |output, name, value| {
+            output.ragged = request::flag(name, value)?;
+            Ok(())
+        },
+        is_idle: |output| output.ragged && !output.is_delimited(),
+    },
+    OutputOption {
+        name: "escape_formulas",
+        meaning: "true puts ' before text that a spreadsheet would run.",
+        set: |output, name, value| {
+            output.escape_formulas = request::flag(name, value)?;
+            Ok(())
+        },
+        is_idle: |output| output.escape_formulas && !output.is_grid(),
+    },
+    OutputOption {
+        name: "compression",
+        meaning: "gzip or zstd for text; the format's own codecs for Parquet, Avro and Arrow.",
+        set: |output, name, value| {
+            output.compression = Some(request::choice(name, value)?);
+            Ok(())
+        },
+        is_idle: |_| false,
+    },
+    OutputOption {
+        name: "avro_schema",
+        meaning: "An Avro record schema, as JSON.",
+        set: |output, name, value| {
+            output.avro_schema = Some(request::json(value.as_bytes()).map_err(|error| error.within(name))?);
+            Ok(())
+        },
+        is_idle: |output| output.avro_schema.is_some() && output.format != Format::Avro,
+    },
+    OutputOption {
+        name: "partition_by",
+        meaning: "Column names, separated by commas.",
+        set: |output, _, value| {
+            output
+                .partition_by
+                .extend(value.split(',').map(|column| column.trim().to_owned()));
+            Ok(())
+        },
+        is_idle: |output| !output.partition_by.is_empty() && output.format == Format::None,
+    },
+];
+
 impl OutputSpec {
     /// Each option's name and meaning.
-    pub const KNOWN: [(&str, &str); 10] = [
-        ("format", "csv, tsv, jsonl, json, parquet, avro, arrow or xlsx."),
-        ("header", "true or false."),
-        ("delimiter", "Any text, or tab or semicolon."),
-        ("null", "The text for null."),
-        ("quoting", "needed or all."),
-        ("ragged", "true leaves out the null cells at the end of a row."),
-        ("escape_formulas", "true puts ' before text that a spreadsheet would run."),
-        ("compression", "gzip or zstd for text; the format's own codecs for Parquet, Avro and Arrow."),
-        ("avro_schema", "An Avro record schema, as JSON."),
-        ("partition_by", "Column names, separated by commas."),
-    ];
+    pub const KNOWN: [(&str, &str); OPTIONS.len()] = request::names_and_meanings!(OPTIONS);
 
     /// Sets one option from its text in a query or a form. Returns false where there is no such option.
     pub fn set(&mut self, name: &str, value: &str) -> Result<bool> {
-        match name {
-            "format" => self.format = request::choice(name, value)?,
-            "header" => self.header = Some(request::flag(name, value)?),
-            "delimiter" => self.delimiter = Some(value.into()),
-            "null" => self.null = Some(value.into()),
-            "quoting" => self.quoting = Some(request::choice(name, value)?),
-            "ragged" => self.ragged = request::flag(name, value)?,
-            "escape_formulas" => self.escape_formulas = request::flag(name, value)?,
-            "compression" => self.compression = Some(request::choice(name, value)?),
-            "avro_schema" => self.avro_schema = Some(request::json(value.as_bytes()).map_err(|e| e.within(name))?),
-            "partition_by" => self.partition_by.extend(value.split(',').map(|name| name.trim().to_owned())),
-            _ => return Ok(false),
-        }
+        let Some(option) = OPTIONS.iter().find(|option| option.name == name) else {
+            return Ok(false);
+        };
+        (option.set)(self, name, value)?;
         Ok(true)
+    }
+
+    fn is_delimited(&self) -> bool {
+        matches!(self.format, Format::Csv | Format::Tsv)
+    }
+
+    /// Whether a spreadsheet opens it.
+    fn is_grid(&self) -> bool {
+        self.is_delimited() || self.format == Format::Xlsx
     }
 
     pub fn delimiter(&self) -> Result<String> {
@@ -111,8 +205,6 @@ impl OutputSpec {
     pub fn check(&self) -> Result<()> {
         use Compression::*;
         let delimiter = self.delimiter().map_err(|e| e.at("/output/delimiter"))?;
-        let delimited = matches!(self.format, Format::Csv | Format::Tsv);
-        let sheet = self.format == Format::Xlsx;
         let codecs: &[Compression] = match self.format {
             Format::Parquet => &[None, Snappy, Gzip, Zstd, Lz4, Brotli],
             Format::Avro => &[None, Deflate, Snappy, Zstd, Bzip2, Xz],
@@ -124,28 +216,29 @@ impl OutputSpec {
         let refuse = |option: &str, why: String| Err(Code::InvalidJob.because(why).at(format!("/output/{option}")));
         if self.compression.is_some_and(|codec| !codecs.contains(&codec)) {
             let known = codecs.iter().map(names::word).collect::<Vec<_>>().join(", ");
-            return refuse("compression", format!("The compression of {format} is one of: {known}."));
+            return refuse(
+                "compression",
+                format!("The compression of {format} is one of: {known}."),
+            );
         }
         if delimiter.contains('"') {
             return refuse("delimiter", "The delimiter cannot hold a quote. Choose another.".into());
         }
-        if self.null.as_ref().is_some_and(|null| null.contains(&delimiter) || null.contains(['"', '\n', '\r'])) {
-            return refuse("null", "null cannot hold the delimiter, a quote or a line end. Choose another.".into());
+        if self
+            .null
+            .as_ref()
+            .is_some_and(|null| null.contains(&delimiter) || null.contains(['"', '\n', '\r']))
+        {
+            return refuse(
+                "null",
+                "null cannot hold the delimiter, a quote or a line end. Choose another.".into(),
+            );
         }
-        let idle = [
-            ("header", self.header.is_some() && !delimited && !sheet),
-            ("delimiter", self.delimiter.is_some() && !delimited),
-            ("null", self.null.is_some() && !delimited),
-            ("quoting", self.quoting.is_some() && !delimited),
-            ("ragged", self.ragged && !delimited),
-            ("escape_formulas", self.escape_formulas && !delimited && !sheet),
-            ("avro_schema", self.avro_schema.is_some() && self.format != Format::Avro),
-            ("partition_by", !self.partition_by.is_empty() && self.format == Format::None),
-        ];
-        match idle.into_iter().find(|(_, idle)| *idle) {
-            Some((option, _)) => {
-                refuse(option, format!("{option} does not apply to the format {format}. Leave it out."))
-            }
+        match OPTIONS.iter().find(|option| (option.is_idle)(self)) {
+            Some(OutputOption { name, .. }) => refuse(
+                name,
+                format!("{name} does not apply to the format {format}. Leave it out."),
+            ),
             Option::None => Ok(()),
         }
     }
@@ -171,6 +264,10 @@ impl OutputSpec {
 
     /// The extension and media type of the whole download.
     pub fn download_type(&self) -> (String, &'static str) {
-        if self.partition_by.is_empty() { self.file_type() } else { ("zip".into(), "application/zip") }
+        if self.partition_by.is_empty() {
+            self.file_type()
+        } else {
+            ("zip".into(), "application/zip")
+        }
     }
 }

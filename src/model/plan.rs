@@ -1,32 +1,101 @@
-//! A job with every name resolved and every option checked.
+//! The logical plan: a job with every name resolved and every option checked. It says which rows a job gives, and
+//! in which order, and nothing of how they are made.
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use uuid::Uuid;
 
 use super::dataset::Table;
+use super::join::Join;
 use super::output::OutputSpec;
-use super::spec::{Direction, JoinKind, MinMatch, Multiple, Normalize, Relationship, Strategy};
-use super::{Column, Kind, Result, Type, Warning};
+use super::side::Sides;
+use super::term::{Named, SortTerm, Source, Term};
+use super::{Column, Type, Warning};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
-    /// `joins[n]` adds `inputs[n + 1]`.
     pub inputs: Vec<Input>,
-    pub joins: Vec<Join>,
-    pub filter: Option<Term>,
+    pub root: Arc<Relation>,
+    /// The result's columns, for each row of `root`.
     pub select: Vec<Named>,
-    pub distinct: bool,
-    /// Positions in `select`, and whether each sorts downwards.
-    pub order_by: Vec<(usize, bool)>,
-    pub limit: Option<u64>,
+    /// Positions in `select`. The rows of `root` are sorted by their [folder](Self::folder).
+    pub partition_by: Vec<usize>,
     pub keep_order: bool,
     pub max_rows: Option<u64>,
     pub report: bool,
     pub output: OutputSpec,
-    /// Positions in `select`.
-    pub partition_by: Vec<usize>,
     pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub alias: String,
+    pub dataset_id: Uuid,
+    pub table: Arc<Table>,
+}
+
+/// Rows in a defined order.
+#[derive(Debug)]
+pub enum Relation {
+    /// The rows of one of the plan's inputs.
+    Scan(usize),
+    Filter {
+        rows: Arc<Relation>,
+        predicate: Term,
+    },
+    Join(JoinedRelations),
+    /// The first row for each value of `keys`.
+    Distinct {
+        rows: Arc<Relation>,
+        keys: Vec<Term>,
+    },
+    /// Rows that tie keep their order.
+    Sort {
+        rows: Arc<Relation>,
+        order: Vec<SortTerm>,
+    },
+    Limit {
+        rows: Arc<Relation>,
+        count: u64,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct JoinedRelations {
+    pub sides: Sides<Arc<Relation>>,
+    pub join: Arc<Join>,
+}
+
+impl Relation {
+    pub fn filtered(self: Arc<Self>, predicate: Option<Term>) -> Arc<Self> {
+        match predicate {
+            Some(predicate) => Arc::new(Self::Filter { rows: self, predicate }),
+            None => self,
+        }
+    }
+
+    /// The joins that lead to its rows, in the order in which they apply.
+    pub fn joins(&self) -> Vec<&JoinedRelations> {
+        match self {
+            Self::Scan(_) => Vec::new(),
+            Self::Join(joined) => [joined.sides.left.joins(), vec![joined]].concat(),
+            Self::Filter { rows, .. }
+            | Self::Distinct { rows, .. }
+            | Self::Sort { rows, .. }
+            | Self::Limit { rows, .. } => rows.joins(),
+        }
+    }
+
+    /// How many rows it has, given how many its last join makes. Nothing where that does not settle it.
+    pub fn rows_after_joins(&self, joined_rows: u64) -> Option<u64> {
+        match self {
+            Self::Join(_) => Some(joined_rows),
+            Self::Sort { rows, .. } => rows.rows_after_joins(joined_rows),
+            Self::Limit { rows, count } => Some(rows.rows_after_joins(joined_rows)?.min(*count)),
+            Self::Scan(_) | Self::Filter { .. } | Self::Distinct { .. } => None,
+        }
+    }
 }
 
 impl Plan {
@@ -35,143 +104,29 @@ impl Plan {
     }
 
     pub fn columns(&self) -> Vec<Column> {
-        self.select.iter().map(|named| Column { name: named.name.clone(), ty: named.term.ty.clone() }).collect()
+        self.select.iter().map(Named::to_column).collect()
     }
-}
 
-#[derive(Clone, Debug)]
-pub struct Input {
-    pub alias: String,
-    pub dataset_id: Uuid,
-    pub table: Arc<Table>,
-    pub filter: Option<Term>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Join {
-    pub kind: JoinKind,
-    pub keys: Vec<Key>,
-    pub nulls_match: bool,
-    pub normalize: Vec<Normalize>,
-    pub condition: Option<Term>,
-    pub asof: Option<Asof>,
-    pub multiple: Multiple,
-    pub strategy: Strategy,
-    pub expect: Option<Relationship>,
-    pub min_match: Option<MinMatch>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Key {
-    pub left: Term,
-    pub right: Term,
-    pub compare: Compare,
-}
-
-impl Key {
-    /// Whether `normalize` applies to it. Numbers, dates and instants match by value whatever that says.
-    pub fn has_text(&self) -> bool {
-        self.compare == Compare::Text && [&self.left, &self.right].iter().any(|side| side.ty.kind() == Kind::Text)
+    /// The columns of the result's files. Those of `partition_by` are in the names of the folders instead.
+    pub fn file_columns(&self) -> Vec<Named> {
+        let kept = self
+            .select
+            .iter()
+            .enumerate()
+            .filter(|(position, _)| !self.partition_by.contains(position));
+        kept.map(|(_, named)| named.clone()).collect()
     }
-}
 
-/// What makes the two sides of a key equal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Compare {
-    Integer,
-    /// The value, across integers, decimals and floats.
-    Number,
-    /// The day, time of day or instant, across units and zones. A date is its midnight.
-    Moment,
-    Boolean,
-    /// The text that CSV output would show, up to canonical equivalence.
-    Text,
-}
-
-impl Compare {
-    /// How two types compare, if they can.
-    pub fn of(left: &Type, right: &Type) -> Option<Self> {
-        use Kind::*;
-        let kind = |ty: &Type, other: &Type| if ty.empty { other.kind() } else { ty.kind() };
-        if left.empty && right.empty {
-            return Some(Self::Text);
-        }
-        Some(match (kind(left, right), kind(right, left)) {
-            (Integer, Integer) => Self::Integer,
-            (a, b) if a.is_number() && b.is_number() => Self::Number,
-            (Boolean, Boolean) => Self::Boolean,
-            (a @ (Date | Time | Timestamp | Timestamptz), b) if a == b => Self::Moment,
-            (Date, Timestamp) | (Timestamp, Date) => Self::Moment,
-            (a, b) if a == b => Self::Text,
-            (Text, other) | (other, Text) if other != Binary && !other.is_nested() => Self::Text,
-            _ => return None,
+    /// The folder of each row, where the result has partitions.
+    pub fn folder(&self) -> Option<Term> {
+        let columns: Arc<[Named]> = self
+            .partition_by
+            .iter()
+            .map(|position| self.select[*position].clone())
+            .collect();
+        (!columns.is_empty()).then(|| Term {
+            source: Source::Folder(columns),
+            ty: Type::native(DataType::Utf8),
         })
     }
-}
-
-#[derive(Clone, Debug)]
-pub struct Asof {
-    pub left: Term,
-    pub right: Term,
-    pub direction: Direction,
-    pub axis: Axis,
-    /// The largest distance: in the axis's units, or the bits of a float.
-    pub tolerance: Option<i128>,
-}
-
-/// The line on which an as-of join measures distance.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Axis {
-    /// Exact numbers, in units of this many decimals.
-    Exact(u8),
-    Float,
-    Nanoseconds,
-}
-
-#[derive(Clone, Debug)]
-pub struct Named {
-    pub name: String,
-    pub term: Term,
-}
-
-/// Something that has a value in each joined row.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Term {
-    pub source: Source,
-    pub ty: Type,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Source {
-    Field {
-        input: usize,
-        column: usize,
-    },
-    /// The row's position in its dataset, from 1.
-    Row {
-        input: usize,
-    },
-    /// The first of two terms that is not null.
-    Either(Arc<[Term; 2]>),
-    /// Which sides of a join a row came from: it has a left row where one of the inputs `left` has a row,
-    /// and likewise for `right`.
-    Indicator {
-        left: Vec<usize>,
-        right: Vec<usize>,
-    },
-    Expression(Arc<Expression>),
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Expression {
-    pub sql: String,
-    /// What each column reference in `sql` means, with each name once, in the order in which the checker resolved them.
-    pub arguments: Vec<Term>,
-    pub pointer: String,
-}
-
-/// Checks SQL expressions. The engine provides it, since it knows the functions.
-pub trait Checker {
-    /// The type of `sql`. `resolve` is called once for each column name, with its parts.
-    fn check(&self, sql: &str, resolve: &mut dyn FnMut(&[String]) -> Result<Type>) -> Result<Type>;
 }

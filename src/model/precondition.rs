@@ -11,12 +11,17 @@ pub struct Precondition {
 }
 
 fn lists(tags: &str, etag: &str) -> bool {
-    tags.split(',').map(str::trim).any(|tag| tag == "*" || tag.trim_matches('"') == etag)
+    tags.split(',')
+        .map(str::trim)
+        .any(|tag| tag == "*" || tag.trim_matches('"') == etag)
 }
 
 impl Precondition {
     pub fn if_match(tags: Option<String>) -> Self {
-        Self { if_match: tags, if_none_match: None }
+        Self {
+            if_match: tags,
+            if_none_match: None,
+        }
     }
 
     /// `etag` is that of the dataset that `name` now stands for, if there is one.
@@ -50,13 +55,21 @@ mod tests {
     #[test]
     fn tags_are_compared_as_http_has_it() {
         let holds = |if_match: Option<&str>, if_none_match: Option<&str>, etag| {
-            let condition =
-                Precondition { if_match: if_match.map(String::from), if_none_match: if_none_match.map(String::from) };
+            let condition = Precondition {
+                if_match: if_match.map(String::from),
+                if_none_match: if_none_match.map(String::from),
+            };
             condition.check("t", etag).is_ok()
         };
         for tags in ["*", "ab", "\"ab\"", "\"x\", \"ab\""] {
-            assert!(holds(Some(tags), None, Some("ab")) && !holds(Some(tags), None, None), "{tags}");
-            assert!(!holds(None, Some(tags), Some("ab")) && holds(None, Some(tags), None), "{tags}");
+            assert!(
+                holds(Some(tags), None, Some("ab")) && !holds(Some(tags), None, None),
+                "{tags}"
+            );
+            assert!(
+                !holds(None, Some(tags), Some("ab")) && holds(None, Some(tags), None),
+                "{tags}"
+            );
         }
         for tags in ["", "a", "\"abc\"", "W/\"ab\""] {
             assert!(!holds(Some(tags), None, Some("ab")), "{tags}");

@@ -68,20 +68,33 @@ pub fn wrong_value(name: &str, value: &str, wanted: &str) -> Error {
 }
 
 pub fn unknown_parameter<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
-    Code::InvalidRequest.because(format!("Unknown parameter {}. {}", quoted(name), names::suggest(name, known)))
+    Code::InvalidRequest.because(format!(
+        "Unknown parameter {}. {}",
+        quoted(name),
+        names::suggest(name, known)
+    ))
 }
 
 pub fn flag(name: &str, value: &str) -> Result<bool> {
-    value.to_ascii_lowercase().parse().map_err(|_| wrong_value(name, value, "true or false"))
+    value
+        .to_ascii_lowercase()
+        .parse()
+        .map_err(|_| wrong_value(name, value, "true or false"))
 }
 
 pub fn count(name: &str, value: &str) -> Result<u64> {
-    value.parse().map_err(|_| wrong_value(name, value, "a whole number from 0"))
+    value
+        .parse()
+        .map_err(|_| wrong_value(name, value, "a whole number from 0"))
 }
 
-/// A time such as `7d`, of at most 1,000 years so that it can be added to a date.
+/// A time such as `7d`.
 pub fn duration(name: &str, value: &str) -> Result<Duration> {
-    let time = humantime::parse_duration(value).ok().filter(|time| time.as_secs() <= 1000 * 366 * 86_400);
+    /// A thousand years can still be added to any date.
+    const MAX_SECONDS: u64 = 1000 * 366 * 24 * 3600;
+    let time = humantime::parse_duration(value)
+        .ok()
+        .filter(|time| time.as_secs() <= MAX_SECONDS);
     time.ok_or_else(|| wrong_value(name, value, "a time such as 90s, 10m, 6h or 7d"))
 }
 
@@ -90,9 +103,25 @@ pub fn delimiter(value: &str) -> Result<String> {
     match value {
         "tab" | "\\t" => Ok("\t".into()),
         "semicolon" => Ok(";".into()),
-        _ if value.is_empty() || value.contains(['\n', '\r']) => {
-            Err(wrong_value("delimiter", value, "one or more characters without a line end, or tab or semicolon"))
-        }
+        _ if value.is_empty() || value.contains(['\n', '\r']) => Err(wrong_value(
+            "delimiter",
+            value,
+            "one or more characters without a line end, or tab or semicolon",
+        )),
         _ => Ok(value.into()),
     }
 }
+
+/// The name and the meaning of each option in a table of them, as a constant.
+macro_rules! names_and_meanings {
+    ($options:expr) => {{
+        let mut known = [("", ""); $options.len()];
+        let mut position = 0;
+        while position < known.len() {
+            known[position] = ($options[position].name, $options[position].meaning);
+            position += 1;
+        }
+        known
+    }};
+}
+pub(super) use names_and_meanings;

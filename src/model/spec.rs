@@ -121,9 +121,12 @@ impl JobSpec {
     /// Every input, with the pointer to it.
     pub fn inputs(&self) -> Vec<(InputSpec, String)> {
         let first = match &self.from {
-            FromSpec::Name(dataset) => {
-                InputSpec { dataset: dataset.clone(), alias: None, filter: None, if_match: None }
-            }
+            FromSpec::Name(dataset) => InputSpec {
+                dataset: dataset.clone(),
+                alias: None,
+                filter: None,
+                if_match: None,
+            },
             FromSpec::Full(input) => input.clone(),
         };
         let joined = self.joins.iter().enumerate().map(|(n, join)| {
@@ -140,7 +143,12 @@ impl JobSpec {
 
     pub fn save(&self) -> Option<SaveAs> {
         self.save_as.clone().map(|save| match save {
-            SaveSpec::Name(name) => SaveAs { name, mode: SaveMode::Create, by: Vec::new(), if_match: None },
+            SaveSpec::Name(name) => SaveAs {
+                name,
+                mode: SaveMode::Create,
+                by: Vec::new(),
+                if_match: None,
+            },
             SaveSpec::Full(save) => save,
         })
     }
@@ -190,6 +198,16 @@ pub struct JoinSpec {
     pub overlap: Overlap,
     /// The name of a new last column: both, left_only or right_only.
     pub indicator: Option<String>,
+}
+
+impl JoinSpec {
+    pub fn keys(&self) -> Vec<KeySpec> {
+        match &self.on {
+            None => Vec::new(),
+            Some(OnSpec::Name(name)) => vec![KeySpec::Name(name.clone())],
+            Some(OnSpec::Full(keys)) => keys.clone(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -282,16 +300,8 @@ words! {
 }
 
 impl JoinKind {
-    pub fn keeps_lone_left(self) -> bool {
-        matches!(self, Self::Left | Self::Full | Self::Anti)
-    }
-
-    pub fn keeps_lone_right(self) -> bool {
-        matches!(self, Self::Right | Self::Full)
-    }
-
     /// Whether it only picks left rows, and adds no columns.
-    pub fn filters(self) -> bool {
+    pub fn only_filters(self) -> bool {
         matches!(self, Self::Semi | Self::Anti)
     }
 }

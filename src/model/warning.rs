@@ -35,16 +35,27 @@ pub struct Warning {
 
 impl WarningCode {
     pub fn because(self, message: impl Into<String>) -> Warning {
-        Warning { code: self, message: message.into(), column: None, line: None }
+        Warning {
+            code: self,
+            message: message.into(),
+            column: None,
+            line: None,
+        }
     }
 }
 
 impl Warning {
     pub fn in_column(self, name: &str) -> Self {
-        Self { column: Some(name.into()), ..self }
+        Self {
+            column: Some(name.into()),
+            ..self
+        }
     }
 
     pub fn on_line(self, line: u64) -> Self {
-        Self { line: Some(line), ..self }
+        Self {
+            line: Some(line),
+            ..self
+        }
     }
 }

@@ -17,7 +17,7 @@ use tokio::runtime::Runtime;
 use uuid::Uuid;
 
 use super::Listed;
-use super::blob::read_at;
+use super::read_at;
 use crate::model::{Code, Error, Result, names};
 use crate::stop::Stop;
 
@@ -35,8 +35,9 @@ const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(Runtime::new);
 
 fn unavailable(cause: impl std::fmt::Display) -> Error {
-    Code::Unavailable
-        .because(format!("The bucket did not answer as it should: {cause}. Check --storage and the AWS variables."))
+    Code::Unavailable.because(format!(
+        "The bucket did not answer as it should: {cause}. Check --storage and the AWS variables."
+    ))
 }
 
 /// Waits for a request, from any thread.
@@ -66,22 +67,38 @@ impl Bucket {
     pub fn open(url: &str) -> Result<Self> {
         let address = url.trim_start_matches("s3://");
         let (name, prefix) = address.split_once('/').unwrap_or((address, ""));
-        let backoff = BackoffConfig { max_backoff: Duration::from_secs(3), ..BackoffConfig::default() };
-        let retry = RetryConfig { backoff, max_retries: usize::MAX, retry_timeout: RETRY_TIMEOUT };
+        let backoff = BackoffConfig {
+            max_backoff: Duration::from_secs(3),
+            ..BackoffConfig::default()
+        };
+        let retry = RetryConfig {
+            backoff,
+            max_retries: usize::MAX,
+            retry_timeout: RETRY_TIMEOUT,
+        };
         let timeout = std::env::var("AWS_TIMEOUT").unwrap_or(REQUEST_TIMEOUT.into());
         let builder = AmazonS3Builder::from_env()
             .with_bucket_name(name)
             .with_retry(retry)
             .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), timeout);
-        Ok(Self { store: Arc::new(builder.build().map_err(unavailable)?), prefix: prefix.into() })
+        Ok(Self {
+            store: Arc::new(builder.build().map_err(unavailable)?),
+            prefix: prefix.into(),
+        })
     }
 
     fn path(&self, file: Uuid) -> Path {
         self.prefix.clone().join(file.to_string())
     }
 
-    pub fn object(&self, file: Uuid) -> Object {
-        Object { file, store: self.store.clone(), path: self.path(file), windows: Mutex::default() }
+    pub fn object(&self, file: Uuid, stop: &Stop) -> Object {
+        Object {
+            stop: stop.clone(),
+            file,
+            store: self.store.clone(),
+            path: self.path(file),
+            windows: Mutex::default(),
+        }
     }
 
     pub fn upload(&self, id: Uuid, file: &Arc<File>, stop: &Stop) -> Result<()> {
@@ -131,15 +148,28 @@ impl Bucket {
     pub fn erase(&self) -> Result<()> {
         let paths = self.store.list(Some(&self.prefix)).map_ok(|object| object.location);
         let deleted = self.store.delete_stream(Box::pin(paths));
-        wait(deleted.map_err(unavailable).try_for_each(|_| std::future::ready(Ok(()))))
+        wait(
+            deleted
+                .map_err(unavailable)
+                .try_for_each(|_| std::future::ready(Ok(()))),
+        )
     }
 
     pub fn list(&self) -> Result<Vec<Listed>> {
         let listed = |object: object_store::ObjectMeta| {
             let file = object.location.filename().and_then(names::as_id);
-            std::future::ready(Ok(file.map(|file| Listed { file, bytes: object.size })))
+            std::future::ready(Ok(file.map(|file| Listed {
+                file,
+                bytes: object.size,
+            })))
         };
-        wait(self.store.list(Some(&self.prefix)).map_err(unavailable).try_filter_map(listed).try_collect())
+        wait(
+            self.store
+                .list(Some(&self.prefix))
+                .map_err(unavailable)
+                .try_filter_map(listed)
+                .try_collect(),
+        )
     }
 }
 
@@ -159,6 +189,7 @@ pub struct Object {
     file: Uuid,
     store: Arc<AmazonS3>,
     path: Path,
+    stop: Stop,
     /// The last two, newest first: threads read a little out of order.
     windows: Mutex<VecDeque<Window>>,
 }
@@ -171,19 +202,25 @@ fn explain(file: Uuid, error: object_store::Error) -> Error {
 }
 
 impl Object {
+    fn request<T: Send + 'static>(
+        &self,
+        request: impl Future<Output = object_store::Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let file = self.file;
+        let stop = self.stop.clone();
+        wait(async move { until_stopped(&stop, async { request.await.map_err(|error| explain(file, error)) }).await })
+    }
+
     pub fn len(&self) -> Result<u64> {
-        let Self { file, .. } = *self;
         let store = self.store.clone();
         let path = self.path.clone();
-        wait(async move { Ok(store.head(&path).await.map_err(|error| explain(file, error))?.size) })
+        Ok(self.request(async move { store.head(&path).await })?.size)
     }
 
     fn fetch(&self, start: u64, end: u64) -> Result<Window> {
-        let Self { file, .. } = *self;
         let store = self.store.clone();
         let path = self.path.clone();
-        let bytes =
-            wait(async move { store.get_range(&path, start..end).await.map_err(|error| explain(file, error)) })?;
+        let bytes = self.request(async move { store.get_range(&path, start..end).await })?;
         Ok(Window { start, bytes })
     }
 
@@ -192,14 +229,20 @@ impl Object {
         let covers = |window: &&Window| window.start <= offset && end <= window.end();
         let mut windows = self.windows.lock();
         if !windows.iter().any(|window| covers(&window)) {
-            let goes_on =
-                windows.iter().any(|window| (window.start..=window.end() + WINDOW_BYTES / 4).contains(&offset));
+            let goes_on = windows
+                .iter()
+                .any(|window| (window.start..=window.end() + WINDOW_BYTES / 4).contains(&offset));
             let least_length = if goes_on { WINDOW_BYTES } else { 1 };
             windows.push_front(self.fetch(offset, end.max(offset + least_length))?);
             windows.truncate(2);
         }
-        let window = windows.iter().find(covers).ok_or_else(|| Error::damaged_file(self.file, "is cut short"))?;
+        let window = windows
+            .iter()
+            .find(covers)
+            .ok_or_else(|| Error::damaged_file(self.file, "is cut short"))?;
         // A copy, so that a few rows do not keep the whole window alive.
-        Ok(Bytes::copy_from_slice(&window.bytes[(offset - window.start) as usize..][..length]))
+        Ok(Bytes::copy_from_slice(
+            &window.bytes[(offset - window.start) as usize..][..length],
+        ))
     }
 }

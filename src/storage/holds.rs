@@ -11,11 +11,11 @@ use super::quota::Charge;
 
 #[derive(Default)]
 pub struct Holds {
-    state: Mutex<State>,
+    state: Mutex<HoldCounts>,
 }
 
 #[derive(Default)]
-struct State {
+struct HoldCounts {
     held: HashMap<Uuid, usize>,
     /// Files that this process published, and of which it is not yet known whether the catalog names them.
     fresh: HashSet<Uuid>,
@@ -36,7 +36,10 @@ impl Holds {
         for file in &files {
             *state.held.entry(*file).or_default() += 1;
         }
-        Hold { holds: self.clone(), files }
+        Hold {
+            holds: self.clone(),
+            files,
+        }
     }
 
     pub fn is_held(&self, file: Uuid) -> bool {

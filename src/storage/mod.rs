@@ -28,6 +28,7 @@ pub use self::scratch::Scratch;
 pub use self::staged::Durability;
 use self::staged::{STAGED_EXTENSION, Staged};
 use crate::model::{Error, Result};
+use crate::stop::Stop;
 
 /// The folder of the data directory that holds published files, unless other storage does.
 const FILES_FOLDER: &str = "files";
@@ -64,7 +65,10 @@ fn published_in(folder: &Path) -> Result<Vec<Listed>> {
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         if let Some(file) = entry.file_name().to_str().and_then(crate::model::names::as_id) {
-            found.push(Listed { file, bytes: entry.metadata()?.len() });
+            found.push(Listed {
+                file,
+                bytes: entry.metadata()?.len(),
+            });
         }
     }
     Ok(found)
@@ -90,7 +94,13 @@ impl Store {
                 File::open(parent)?.sync_all()?;
             }
         }
-        Ok(Arc::new(Self { folder, temp, bucket, quota: Quota::new(limit), holds: Arc::default() }))
+        Ok(Arc::new(Self {
+            folder,
+            temp,
+            bucket,
+            quota: Quota::new(limit),
+            holds: Arc::default(),
+        }))
     }
 
     pub fn temp_folder(&self) -> &Path {
@@ -117,20 +127,21 @@ impl Store {
         self.folder.join(file.to_string())
     }
 
-    fn blob(&self, file: Uuid) -> Result<Blob> {
+    /// A read that waits for the bucket ends once `stop` is requested.
+    fn blob(&self, file: Uuid, stop: &Stop) -> Result<Blob> {
         if let Some(transient) = self.holds.transient_file(file) {
             return Ok(Blob::of_file(file, transient));
         }
         match (File::open(self.path(file)), &self.bucket) {
             (Ok(opened), _) => Ok(Blob::of_file(file, Arc::new(opened))),
             (Err(error), _) if error.kind() != ErrorKind::NotFound => Err(error.into()),
-            (Err(_), Some(bucket)) => Ok(Blob::of_object(file, bucket.object(file))),
+            (Err(_), Some(bucket)) => Ok(Blob::of_object(file, bucket.object(file, stop))),
             (Err(_), None) => Err(Error::damaged_file(file, "is missing")),
         }
     }
 
-    pub fn exists(&self, file: Uuid) -> Result<bool> {
-        match self.blob(file).and_then(|blob| blob.len()) {
+    pub fn exists(&self, file: Uuid, stop: &Stop) -> Result<bool> {
+        match self.blob(file, stop).and_then(|blob| blob.len()) {
             Err(error) if error.code() == crate::model::Code::StorageDamaged => Ok(false),
             found => found.map(|_| true),
         }
@@ -160,11 +171,27 @@ impl Store {
     pub fn remove_staged(&self) -> Result<()> {
         for entry in fs::read_dir(&self.folder)? {
             let path = entry?.path();
-            let has_id = path.file_stem().and_then(|stem| crate::model::names::as_id(stem.to_str()?)).is_some();
+            let has_id = path
+                .file_stem()
+                .and_then(|stem| crate::model::names::as_id(stem.to_str()?))
+                .is_some();
             if has_id && path.extension().is_some_and(|extension| extension == STAGED_EXTENSION) {
                 fs::remove_file(path)?;
             }
         }
         Ok(())
     }
+}
+
+/// Reads into fresh memory without clearing it first.
+fn read_at(file: &File, offset: u64, length: usize) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(length);
+    while bytes.len() < length {
+        let at = offset + bytes.len() as u64;
+        if rustix::io::retry_on_intr(|| rustix::io::pread(file, rustix::buffer::spare_capacity(&mut bytes), at))? == 0 {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+    }
+    bytes.truncate(length);
+    Ok(bytes)
 }

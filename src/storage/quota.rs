@@ -19,7 +19,10 @@ pub struct Charge {
 
 impl Quota {
     pub fn new(limit: Option<u64>) -> Arc<Self> {
-        Arc::new(Self { used: AtomicU64::new(0), limit })
+        Arc::new(Self {
+            used: AtomicU64::new(0),
+            limit,
+        })
     }
 
     pub fn used(&self) -> u64 {
@@ -27,7 +30,10 @@ impl Quota {
     }
 
     pub fn charge(self: &Arc<Self>) -> Charge {
-        Charge { quota: self.clone(), bytes: AtomicU64::new(0) }
+        Charge {
+            quota: self.clone(),
+            bytes: AtomicU64::new(0),
+        }
     }
 
     /// Counts bytes that are stored already.
@@ -43,7 +49,8 @@ impl Quota {
 impl Charge {
     /// Charges for more bytes, and returns how many were charged before.
     pub fn add(&self, bytes: u64) -> Result<u64> {
-        let (before, used) = (self.bytes.fetch_add(bytes, Relaxed), self.quota.used.fetch_add(bytes, Relaxed) + bytes);
+        let before = self.bytes.fetch_add(bytes, Relaxed);
+        let used = self.quota.used.fetch_add(bytes, Relaxed) + bytes;
         match self.quota.limit.filter(|limit| used > *limit) {
             None => Ok(before),
             Some(limit) => Err(Code::StorageFull.because(format!(

@@ -33,7 +33,11 @@ pub struct ResultWriter {
 
 impl ResultWriter {
     pub fn new(store: &Arc<Store>) -> Result<Self> {
-        Ok(Self { staged: Staged::new(store, Durability::Durable)?, checksums: Vec::new(), open_block: Vec::new() })
+        Ok(Self {
+            staged: Staged::new(store, Durability::Durable)?,
+            checksums: Vec::new(),
+            open_block: Vec::new(),
+        })
     }
 
     fn add_checksum(&mut self, block: &[u8]) {
@@ -52,7 +56,11 @@ impl ResultWriter {
         if !self.open_block.is_empty() {
             self.close_block();
         }
-        let stored = StoredResult { file: self.staged.id, bytes: self.staged.length, has_checksums: true };
+        let stored = StoredResult {
+            file: self.staged.id,
+            bytes: self.staged.length,
+            has_checksums: true,
+        };
         self.staged.write_all(&self.checksums)?;
         Ok((stored, self.staged.publish(stop)?))
     }
@@ -90,7 +98,15 @@ pub struct ResultReader {
 
 impl ResultReader {
     pub fn open(store: &Store, stored: StoredResult) -> Result<Self> {
-        Ok(Self { blob: store.blob(stored.file)?, stored, checksums: Mutex::default() })
+        Ok(Self {
+            blob: store.blob(stored.file, &Stop::default())?,
+            stored,
+            checksums: Mutex::default(),
+        })
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.blob.is_local()
     }
 
     fn stored_checksum(&self, number: u64) -> Result<u64> {
@@ -100,7 +116,10 @@ impl ResultReader {
             Some((cached_first, checksums)) if cached_first == first => checksums,
             _ => {
                 let count = CHECKSUMS_AT_ONCE.min(self.stored.bytes.div_ceil(BLOCK_BYTES as u64) - first);
-                self.blob.read(self.stored.bytes + first * CHECKSUM_BYTES as u64, count as usize * CHECKSUM_BYTES)?
+                self.blob.read(
+                    self.stored.bytes + first * CHECKSUM_BYTES as u64,
+                    count as usize * CHECKSUM_BYTES,
+                )?
             }
         };
         let (_, checksums) = cached.insert((first, checksums));

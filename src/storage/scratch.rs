@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use super::blob::read_at;
 use super::quota::Charge;
+use super::read_at;
 use crate::model::Result;
 
 pub struct Scratch {

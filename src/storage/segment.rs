@@ -12,7 +12,7 @@ use bytes::{Buf, BufMut, Bytes};
 use uuid::Uuid;
 
 use super::{Blob, Durability, Hold, Staged, Store, checksum, seed_of};
-use crate::model::dataset::{Layout, Segment};
+use crate::model::dataset::{BlockFormat, Segment};
 use crate::model::{Column, Error, Result};
 use crate::stop::Stop;
 
@@ -35,7 +35,10 @@ pub struct SegmentWriter {
 
 impl SegmentWriter {
     pub fn new(store: &Arc<Store>, durability: Durability) -> Result<Self> {
-        Ok(Self { staged: Staged::new(store, durability)?, blocks: Vec::new() })
+        Ok(Self {
+            staged: Staged::new(store, durability)?,
+            blocks: Vec::new(),
+        })
     }
 
     pub fn push(&mut self, block: &[u8], rows: usize) -> Result<()> {
@@ -50,19 +53,22 @@ impl SegmentWriter {
 
     /// The blocks so far.
     pub fn reader(&self) -> SegmentReader {
-        SegmentReader { blob: Blob::of_file(self.staged.id, self.staged.file.clone()), blocks: self.blocks.clone() }
+        SegmentReader {
+            blob: Blob::of_file(self.staged.id, self.staged.file.clone()),
+            blocks: self.blocks.clone(),
+        }
     }
 
     pub fn publish(
         mut self,
-        layout: Layout,
+        format: BlockFormat,
         columns: Vec<Column>,
         nulls: Vec<u64>,
         stop: &Stop,
     ) -> Result<(Segment, Hold)> {
         let segment = Segment {
             file: self.staged.id,
-            layout,
+            format,
             rows: self.blocks.iter().map(|block| u64::from(block.rows)).sum(),
             bytes: self.staged.length,
             largest_block: self.blocks.iter().map(|block| block.length).max().unwrap_or(0),
@@ -104,18 +110,29 @@ fn read_footer(file: Uuid, footer: &[u8]) -> Option<Vec<Block>> {
     while entries.has_remaining() {
         let length = entries.try_get_u32_le().ok()?;
         let rows = entries.try_get_u32_le().ok()?;
-        let checksum = if magic == MAGIC_2 { Some(entries.try_get_u64_le().ok()?) } else { None };
-        blocks.push(Block { offset, length, rows, checksum });
+        let checksum = if magic == MAGIC_2 {
+            Some(entries.try_get_u64_le().ok()?)
+        } else {
+            None
+        };
+        blocks.push(Block {
+            offset,
+            length,
+            rows,
+            checksum,
+        });
         offset += u64::from(length);
     }
     Some(blocks)
 }
 
 impl SegmentReader {
-    pub fn open(store: &Store, segment: &Segment) -> Result<Self> {
-        let blob = store.blob(segment.file)?;
-        let footer_bytes =
-            blob.len()?.checked_sub(segment.bytes).ok_or_else(|| Error::damaged_file(segment.file, "is cut short"))?;
+    pub fn open(store: &Store, segment: &Segment, stop: &Stop) -> Result<Self> {
+        let blob = store.blob(segment.file, stop)?;
+        let footer_bytes = blob
+            .len()?
+            .checked_sub(segment.bytes)
+            .ok_or_else(|| Error::damaged_file(segment.file, "is cut short"))?;
         let is_as_named = |blocks: &Vec<Block>| {
             blocks.iter().map(|block| u64::from(block.length)).sum::<u64>() == segment.bytes
                 && blocks.iter().map(|block| u64::from(block.rows)).sum::<u64>() == segment.rows
@@ -137,7 +154,10 @@ impl SegmentReader {
     pub fn read(&self, block: Block) -> Result<Bytes> {
         let bytes = self.blob.read(block.offset, block.length as usize)?;
         if block.checksum.is_some_and(|stored| stored != checksum(0, &bytes)) {
-            return Err(Error::damaged_file(self.blob.id, format_args!("fails its checksum at byte {}", block.offset)));
+            return Err(Error::damaged_file(
+                self.blob.id,
+                format_args!("fails its checksum at byte {}", block.offset),
+            ));
         }
         Ok(bytes)
     }

@@ -68,7 +68,16 @@ impl Staged {
             (tempfile::tempfile_in(&store.temp)?, None)
         };
         let charge = store.quota.charge();
-        Ok(Self { id, length: 0, file: Arc::new(file), store: store.clone(), durability, path, charge, syncer: None })
+        Ok(Self {
+            id,
+            length: 0,
+            file: Arc::new(file),
+            store: store.clone(),
+            durability,
+            path,
+            charge,
+            syncer: None,
+        })
     }
 
     /// Makes the file readable by its id, and if it is durable, safe.
@@ -83,7 +92,8 @@ impl Staged {
         if let Some(path) = self.path {
             self.syncer.map_or(Ok(()), Syncer::finish)?;
             self.file.sync_all()?;
-            path.persist(self.store.path(self.id)).map_err(|failure| failure.error)?;
+            path.persist(self.store.path(self.id))
+                .map_err(|failure| failure.error)?;
             File::open(&self.store.folder)?.sync_all()?;
         }
         self.charge.keep();
@@ -97,7 +107,10 @@ impl Write for Staged {
         (&*self.file).write_all(bytes)?;
         self.length += bytes.len() as u64;
         if self.path.is_some() && before / SYNC_BYTES < self.length / SYNC_BYTES {
-            let syncer = self.syncer.take().map_or_else(|| Syncer::start(self.file.clone()), Ok)?;
+            let syncer = self
+                .syncer
+                .take()
+                .map_or_else(|| Syncer::start(self.file.clone()), Ok)?;
             // If a sync is waiting already, it covers these bytes too.
             _ = self.syncer.insert(syncer).requests.try_send(());
         }

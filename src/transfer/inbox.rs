@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 use super::Chunks;
 use crate::memory::{Grant, Need, Pool};
 use crate::model::{Error, Result};
-use crate::parallel::off_thread;
+use crate::parallel::disk_io;
 use crate::storage::{Scratch, Store};
 
 /// A client is quick if it sends this much in [`HEAD_TIME`], which is about 2.5 MB a second.
@@ -43,18 +43,34 @@ impl Inbox<'_> {
         };
         if chunks.is_done() {
             let grant = self.pool.grant_in_time(need(Some(head.len() as u64))).await?;
-            return Ok(Received { source: Box::new(io::Cursor::new(head)), grant });
+            return Ok(Received {
+                source: Box::new(io::Cursor::new(head)),
+                grant,
+            });
         }
         if is_quick
             && let Some(mut grant) = self.pool.try_grant(need(None))
             && grant.may_wait_for_client()
         {
-            let source = Arriving { chunk: head.into(), chunks, runtime: Handle::current() };
-            return Ok(Received { source: Box::new(source), grant });
+            let source = Arriving {
+                chunk: head.into(),
+                chunks,
+                runtime: Handle::current(),
+            };
+            return Ok(Received {
+                source: Box::new(source),
+                grant,
+            });
         }
         let (scratch, length) = self.write_to_disk(head.into(), chunks).await?;
         let grant = self.pool.grant_in_time(need(Some(length))).await?;
-        Ok(Received { source: Box::new(Arrived { file: scratch.reader()?, _scratch: scratch }), grant })
+        Ok(Received {
+            source: Box::new(Arrived {
+                file: scratch.reader()?,
+                _scratch: scratch,
+            }),
+            grant,
+        })
     }
 
     async fn write_to_disk(&self, head: Bytes, mut chunks: Fuse<Chunks>) -> Result<(Arc<Scratch>, u64)> {
@@ -67,7 +83,7 @@ impl Inbox<'_> {
                 return Err(Error::upload_too_large(self.max_bytes));
             }
             let scratch = scratch.clone();
-            off_thread(move || scratch.append(&chunk)).await?;
+            disk_io(move || scratch.append(&chunk)).await?;
             next = chunks.try_next().await?;
         }
         Ok((scratch, length))
@@ -92,7 +108,9 @@ struct Arriving {
 impl Read for Arriving {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.chunk.is_empty() {
-            let Some(chunk) = self.runtime.block_on(self.chunks.try_next())? else { return Ok(0) };
+            let Some(chunk) = self.runtime.block_on(self.chunks.try_next())? else {
+                return Ok(0);
+            };
             self.chunk = chunk;
         }
         let count = buffer.len().min(self.chunk.len());

@@ -13,7 +13,7 @@ use super::Chunks;
 use super::pacing::Pacer;
 use crate::memory::Grant;
 use crate::model::{Result, Warning};
-use crate::parallel::{guarded, off_thread};
+use crate::parallel::{disk_io, guarded, off_thread};
 use crate::stop::{Stop, StopOnDrop};
 use crate::storage::{Scratch, Store};
 
@@ -36,13 +36,13 @@ pub struct Outgoing {
 
 #[derive(Default)]
 struct Shared {
-    state: Mutex<State>,
+    state: Mutex<OutboxState>,
     has_room: Condvar,
     has_news: Notify,
 }
 
 #[derive(Default)]
-struct State {
+struct OutboxState {
     /// What is not yet sent is all in `queue`, or once there is an `overflow`, all in that.
     queue: std::collections::VecDeque<Bytes>,
     queued_bytes: usize,
@@ -68,7 +68,7 @@ struct Writer {
 
 impl Writer {
     /// Waits until at most `bytes` are in memory, by the client's reading or by a move to the disk.
-    fn make_room(&mut self, state: &mut MutexGuard<State>, bytes: usize) -> Result<()> {
+    fn make_room(&mut self, state: &mut MutexGuard<OutboxState>, bytes: usize) -> Result<()> {
         while state.queued_bytes > bytes {
             let before = Instant::now();
             let has_stalled = self.shared.has_room.wait_for(state, SLOW_WAIT).timed_out();
@@ -78,7 +78,10 @@ impl Writer {
             if (has_stalled || self.waited > worked + SLOW_WAIT) && !self.grant.may_wait_for_client() {
                 let file = Arc::new(self.store.scratch()?);
                 state.queue.iter().try_for_each(|chunk| file.append(chunk).map(drop))?;
-                state.overflow = Some(Overflow { file, unsent: 0..state.queued_bytes as u64 });
+                state.overflow = Some(Overflow {
+                    file,
+                    unsent: 0..state.queued_bytes as u64,
+                });
                 state.queue = Default::default();
                 state.queued_bytes = 0;
             }
@@ -142,9 +145,19 @@ pub async fn send(
     work: impl FnOnce(&mut (dyn Write + Send)) -> Result<Vec<Warning>> + Send + 'static,
 ) -> Result<Outgoing> {
     let shared = Arc::<Shared>::default();
-    let reader = Reader { shared: shared.clone(), pacer: Pacer::default(), _stop: stop.on_drop() };
-    let mut writer =
-        Writer { shared: shared.clone(), store, grant, stop, started: Instant::now(), waited: Duration::ZERO };
+    let reader = Reader {
+        shared: shared.clone(),
+        pacer: Pacer::default(),
+        _stop: stop.on_drop(),
+    };
+    let mut writer = Writer {
+        shared: shared.clone(),
+        store,
+        grant,
+        stop,
+        started: Instant::now(),
+        waited: Duration::ZERO,
+    };
     tokio::spawn(off_thread(move || {
         let end = guarded(|| {
             let mut buffered = io::BufWriter::with_capacity(LEFTOVER_BYTES, &mut writer);
@@ -165,7 +178,10 @@ pub async fn send(
         }
     };
     let next = async |mut reader: Reader| Ok(reader.next().await?.map(|chunk| (chunk, reader)));
-    Ok(Outgoing { whole, chunks: futures::stream::try_unfold(reader, next).boxed() })
+    Ok(Outgoing {
+        whole,
+        chunks: futures::stream::try_unfold(reader, next).boxed(),
+    })
 }
 
 struct Reader {
@@ -181,7 +197,7 @@ enum Next {
     End,
 }
 
-impl State {
+impl OutboxState {
     fn take(&mut self, max_bytes: usize) -> Result<Next> {
         if let Some(Err(error)) = &self.end {
             return Err(error.clone());
@@ -215,7 +231,7 @@ impl Reader {
             match next {
                 Next::InMemory(chunk) => break chunk,
                 Next::OnDisk(file, offset, length) => {
-                    break off_thread(move || file.read(offset, length)).await?.into();
+                    break disk_io(move || file.read(offset, length)).await?.into();
                 }
                 Next::NotYet => self.shared.has_news.notified().await,
                 Next::End => return Ok(None),

@@ -42,24 +42,38 @@ impl AsRef<[u8]> for InFlight {
 
 impl Default for Pacer {
     fn default() -> Self {
-        Self { slots: Arc::new(Semaphore::new(CHUNKS_IN_FLIGHT)), bytes_since_pause: 0 }
+        Self {
+            slots: Arc::new(Semaphore::new(CHUNKS_IN_FLIGHT)),
+            bytes_since_pause: 0,
+        }
     }
 }
 
 impl Pacer {
     pub async fn next_turn(&mut self) -> Turn {
         let asked = Instant::now();
-        let slot = self.slots.clone().acquire_owned().await.expect("the semaphore is never closed");
+        let slot = self
+            .slots
+            .clone()
+            .acquire_owned()
+            .await
+            .expect("the semaphore is never closed");
         if asked.elapsed() > PAUSE {
             self.bytes_since_pause = 0;
         }
         let earned = (self.bytes_since_pause / GROWTH_DIVISOR).clamp(MIN_CHUNK_BYTES, MAX_CHUNK_BYTES);
-        Turn { max_bytes: 1 << earned.ilog2(), slot }
+        Turn {
+            max_bytes: 1 << earned.ilog2(),
+            slot,
+        }
     }
 
     /// The chunk to hand to the server. The turn ends when that drops it.
     pub fn send(&mut self, turn: Turn, bytes: Bytes) -> Bytes {
         self.bytes_since_pause += bytes.len();
-        Bytes::from_owner(InFlight { bytes, _slot: turn.slot })
+        Bytes::from_owner(InFlight {
+            bytes,
+            _slot: turn.slot,
+        })
     }
 }

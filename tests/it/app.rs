@@ -1,10 +1,12 @@
 //! A joind process with a data directory of its own, and a client for it.
 
 use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{Arc, Condvar, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -35,8 +37,10 @@ pub struct Process {
 impl Process {
     pub fn start(command: &mut Command) -> Self {
         let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-        let (lines, log) =
-            (BufReader::new(child.stderr.take().unwrap()).lines(), Arc::<(Mutex<(Vec<_>, _)>, Condvar)>::default());
+        let (lines, log) = (
+            BufReader::new(child.stderr.take().unwrap()).lines(),
+            Arc::<(Mutex<(Vec<_>, _)>, Condvar)>::default(),
+        );
         let own = log.clone();
         std::thread::spawn(move || {
             for line in lines.map_while(Result::ok) {
@@ -50,14 +54,26 @@ impl Process {
     }
 
     pub fn lines_with(&self, text: &str) -> Vec<String> {
-        self.log.0.lock().unwrap().0.iter().filter(|line| line.contains(text)).cloned().collect()
+        self.log
+            .0
+            .lock()
+            .unwrap()
+            .0
+            .iter()
+            .filter(|line| line.contains(text))
+            .cloned()
+            .collect()
     }
 
     /// Waits until `count` lines of the log hold `text`, and returns the last of them.
     pub fn wait_for(&self, text: &str, count: usize) -> String {
         let find = |lines: &[String]| lines.iter().filter(|line| line.contains(text)).nth(count - 1).cloned();
         let pending = |(lines, ended): &mut (Vec<String>, bool)| !*ended && find(lines).is_none();
-        let (log, _) = self.log.1.wait_timeout_while(self.log.0.lock().unwrap(), PATIENCE, pending).unwrap();
+        let (log, _) = self
+            .log
+            .1
+            .wait_timeout_while(self.log.0.lock().unwrap(), PATIENCE, pending)
+            .unwrap();
         find(&log.0).unwrap_or_else(|| panic!("no {text:?} in the log:\n{}", log.0.join("\n")))
     }
 
@@ -69,8 +85,11 @@ impl Process {
 
     /// Sends SIGTERM, and waits for a clean end.
     pub fn terminate(&mut self) {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), rustix::process::Signal::TERM)
-            .unwrap();
+        rustix::process::kill_process(
+            rustix::process::Pid::from_child(&self.child),
+            rustix::process::Signal::TERM,
+        )
+        .unwrap();
         assert!(self.child.wait().unwrap().success());
     }
 
@@ -110,7 +129,12 @@ impl Answer {
     /// The code of a problem document.
     #[track_caller]
     pub fn code(&self) -> String {
-        assert_eq!(self.headers["content-type"], "application/problem+json", "{:.300}", self.text());
+        assert_eq!(
+            self.headers["content-type"],
+            "application/problem+json",
+            "{:.300}",
+            self.text()
+        );
         self.json()["code"].as_str().unwrap().into()
     }
 }
@@ -124,20 +148,36 @@ pub struct Client {
 
 impl Client {
     pub fn new(url: &str) -> Self {
-        let config =
-            ureq::Agent::config_builder().http_status_as_error(false).proxy(None).timeout_global(Some(PATIENCE));
-        Self { url: url.into(), agent: config.max_idle_connections(0).build().new_agent(), headers: Vec::new() }
+        let config = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .proxy(None)
+            .timeout_global(Some(PATIENCE));
+        Self {
+            url: url.into(),
+            agent: config.max_idle_connections(0).build().new_agent(),
+            headers: Vec::new(),
+        }
     }
 
     pub fn with(&self, name: &str, value: &str) -> Self {
-        Self { headers: [self.headers.clone(), vec![(name.into(), value.into())]].concat(), ..self.clone() }
+        Self {
+            headers: [self.headers.clone(), vec![(name.into(), value.into())]].concat(),
+            ..self.clone()
+        }
     }
 
     pub fn try_call(&self, method: &str, path: &str, body: &[u8]) -> Result<Answer, ureq::Error> {
         let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
-        let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let request = self
+            .headers
+            .iter()
+            .fold(request, |request, (name, value)| request.header(name, value));
         let (parts, mut body) = self.agent.run(request.body(body)?)?.into_parts();
-        Ok(Answer { status: parts.status.as_u16(), headers: parts.headers, body: body.with_config().read_to_vec()? })
+        Ok(Answer {
+            status: parts.status.as_u16(),
+            headers: parts.headers,
+            body: body.with_config().read_to_vec()?,
+        })
     }
 
     pub fn call(&self, method: &str, path: &str, body: impl AsRef<[u8]>) -> Answer {
@@ -164,10 +204,22 @@ impl Client {
         self.call("POST", "/v1/jobs", spec.to_string()).ok().json()
     }
 
+    /// A one-call join of files, each with its alias.
+    pub fn join_files(&self, query: &str, files: &[(&str, &str)]) -> Answer {
+        let part = |(name, file): &(&str, &str)| {
+            format!("--B\r\nContent-Disposition: form-data; name={name}; filename=f\r\n\r\n{file}\r\n")
+        };
+        let form = files.iter().map(part).collect::<String>() + "--B--\r\n";
+        self.with("content-type", "multipart/form-data; boundary=B")
+            .call("POST", &format!("/v1/join?{query}"), form)
+    }
+
     /// The job, once it has ended.
     pub fn ended(&self, job: &Value) -> Value {
         let mut polls = (0..PATIENCE.as_secs() / 60).map(|_| self.get(&job_path(job, "?wait=60")).ok().json());
-        polls.find(|job| !job["finished_at"].is_null()).expect("the job does not end")
+        polls
+            .find(|job| !job["finished_at"].is_null())
+            .expect("the job does not end")
     }
 
     #[track_caller]
@@ -203,7 +255,11 @@ impl std::ops::Deref for App {
 
 fn serve(folder: &Path, flags: &[String], variables: &[(String, String)]) -> (Process, Client) {
     let mut command = joind();
-    command.args(["--listen", "127.0.0.1:0", "--data-dir"]).arg(folder).args(flags).envs(variables.iter().cloned());
+    command
+        .args(["--listen", "127.0.0.1:0", "--data-dir"])
+        .arg(folder)
+        .args(flags)
+        .envs(variables.iter().cloned());
     let process = Process::start(&mut command);
     let client = process.client();
     (process, client)
@@ -217,7 +273,13 @@ impl App {
     pub fn start_in(folder: TempDir, flags: &[&str], variables: &[(String, String)]) -> Self {
         let flags: Vec<_> = flags.iter().map(|flag| flag.to_string()).collect();
         let (process, client) = serve(folder.path(), &flags, variables);
-        Self { process, client, folder, flags, variables: variables.into() }
+        Self {
+            process,
+            client,
+            folder,
+            flags,
+            variables: variables.into(),
+        }
     }
 
     /// As after `kill -9`.
@@ -228,7 +290,13 @@ impl App {
 
     /// Runs `joind keys`, and returns what it printed.
     pub fn keys(&self, arguments: &[&str]) -> String {
-        let output = joind().arg("keys").args(arguments).arg("--data-dir").arg(self.folder.path()).output().unwrap();
+        let output = joind()
+            .arg("keys")
+            .args(arguments)
+            .arg("--data-dir")
+            .arg(self.folder.path())
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap().trim().into()
     }
@@ -240,7 +308,9 @@ impl App {
 
 /// A table of `id` and one column of text.
 pub fn numbered(column: &str, ids: impl Iterator<Item = usize>) -> String {
-    ids.fold(format!("id,{column}\n"), |table, id| table + &format!("{id},{column} number {id}\n"))
+    ids.fold(format!("id,{column}\n"), |table, id| {
+        table + &format!("{id},{column} number {id}\n")
+    })
 }
 
 /// A job that runs until it is stopped, on a table that this uploads.
@@ -248,4 +318,24 @@ pub fn endless(client: &Client) -> Value {
     client.upload("many", numbered("name", 0..20_000));
     let side = |alias| serde_json::json!({"dataset": "many", "as": alias, "type": "cross"});
     serde_json::json!({"from": "many", "joins": [side("b"), side("c")], "where": "many.id + b.id + c.id < 0"})
+}
+
+/// A free port below those that the system hands out, so that no connection takes it meanwhile.
+pub fn free_port() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(0);
+    let first = 10_000 + std::process::id() as u16 % 100 * 200;
+    let mut ports = std::iter::repeat_with(|| first + NEXT.fetch_add(1, Ordering::Relaxed));
+    ports
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
+}
+
+/// Waits for something of which no program gives notice.
+#[track_caller]
+pub fn until(mut ready: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !ready() {
+        assert!(start.elapsed() < PATIENCE);
+        std::thread::sleep(Duration::from_millis(5));
+    }
 }

@@ -50,7 +50,12 @@ pub fn holds(whole: &Value, part: &Value) -> bool {
 }
 
 fn words(list: &Value, field: &str) -> String {
-    list.as_array().into_iter().flatten().filter_map(|item| item[field].as_str()).collect::<Vec<_>>().join(" ")
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|item| item[field].as_str())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 impl Case {
@@ -65,15 +70,24 @@ impl Case {
             (&self.types, words(columns, "type")),
             (&self.warns, words(&seen["warnings"], "code")),
         ];
-        let wrong =
-            checks.into_iter().filter(|(expected, found)| expected.as_ref().is_some_and(|expected| expected != found));
-        wrong.map(|(expected, found)| format!("{}: {found:?} should be {expected:?}", self.name)).collect()
+        let wrong = checks
+            .into_iter()
+            .filter(|(expected, found)| expected.as_ref().is_some_and(|expected| expected != found));
+        wrong
+            .map(|(expected, found)| format!("{}: {found:?} should be {expected:?}", self.name))
+            .collect()
     }
 
     fn run_job(&self, client: &Client, spec: &Value) -> Vec<String> {
         let answer = client.call("POST", "/v1/jobs", spec.to_string());
-        let job = if answer.status == 202 { client.ended(&answer.json()) } else { json!({"error": answer.json()}) };
-        let mut faults = self.faults(&job, &job["error"], &job["result"]["columns"], || client.result(&job).text());
+        let job = if answer.status == 202 {
+            client.ended(&answer.json())
+        } else {
+            json!({"error": answer.json()})
+        };
+        let mut faults = self.faults(&job, &job["error"], &job["result"]["columns"], || {
+            client.result(&job).text()
+        });
         if let Some(part) = self.report.as_ref().filter(|_| faults.is_empty()) {
             let report = client.get(&job_path(&job, "/report")).json();
             faults
@@ -84,9 +98,11 @@ impl Case {
 
     /// The job, and the same with each other strategy where all its joins have keys.
     fn specs(&self, engine: &str) -> Vec<Value> {
-        let joins = self.job["joins"]
-            .as_array()
-            .filter(|joins| joins.iter().all(|join| !join["on"].is_null() && join["strategy"].is_null()));
+        let joins = self.job["joins"].as_array().filter(|joins| {
+            joins
+                .iter()
+                .all(|join| !join["on"].is_null() && join["strategy"].is_null())
+        });
         let forced = |strategy: Option<&str>| {
             let mut spec = self.job.clone();
             (0..joins.map_or(0, Vec::len))
@@ -108,18 +124,23 @@ fn files() -> Vec<File> {
         let path = entry.unwrap().path();
         serde_norway::from_slice(&std::fs::read(&path).unwrap()).unwrap_or_else(|e| panic!("{}: {e}", path.display()))
     };
-    std::fs::read_dir(in_project("tests/cases")).unwrap().map(read).collect()
+    std::fs::read_dir(in_project("tests/cases"))
+        .unwrap()
+        .map(read)
+        .collect()
 }
 
 pub fn run_jobs(client: &Client, engine: &str) {
     let mut faults = Vec::new();
     for file in files() {
-        file.tables.iter().for_each(|(name, table)| _ = client.upload(name, table));
-        faults.extend(
-            file.jobs
-                .iter()
-                .flat_map(|case| case.specs(engine).into_iter().flat_map(|spec| case.run_job(client, &spec))),
-        );
+        file.tables
+            .iter()
+            .for_each(|(name, table)| _ = client.upload(name, table));
+        faults.extend(file.jobs.iter().flat_map(|case| {
+            case.specs(engine)
+                .into_iter()
+                .flat_map(|spec| case.run_job(client, &spec))
+        }));
     }
     faults.dedup();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
@@ -136,8 +157,17 @@ fn upload_cases() {
     let run = |case: Case| {
         let answer = app.call("PUT", &format!("/v1/datasets/case?{}", case.query), &case.file);
         let (seen, failed) = (answer.json(), answer.status >= 400);
-        case.faults(&seen, if failed { &seen } else { &Value::Null }, &seen["columns"], || app.content("case"))
+        case.faults(
+            &seen,
+            if failed { &seen } else { &Value::Null },
+            &seen["columns"],
+            || app.content("case"),
+        )
     };
-    let faults: Vec<_> = files().into_iter().flat_map(|file| file.uploads).flat_map(run).collect();
+    let faults: Vec<_> = files()
+        .into_iter()
+        .flat_map(|file| file.uploads)
+        .flat_map(run)
+        .collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }

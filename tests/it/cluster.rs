@@ -1,31 +1,13 @@
 //! Real schedulers and executors, and a real S3 server: SeaweedFS's `weed`, which must be on the PATH.
 
-use std::net::{TcpListener, TcpStream};
-use std::process::Command;
-use std::sync::atomic::{AtomicU16, Ordering};
-use std::time::{Duration, Instant};
+use std::net::TcpStream;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::app::{App, Client, PATIENCE, Process, endless, job_path, joind, numbered};
-
-/// A free port below those that the system hands out, so that no connection takes it meanwhile.
-fn port() -> u16 {
-    static NEXT: AtomicU16 = AtomicU16::new(0);
-    let first = 10_000 + std::process::id() as u16 % 100 * 200;
-    let mut ports = std::iter::repeat_with(|| first + NEXT.fetch_add(1, Ordering::Relaxed));
-    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
-}
-
-/// Waits for a program that says nothing when it is ready.
-fn until(mut ready: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !ready() {
-        assert!(start.elapsed() < PATIENCE);
-        std::thread::sleep(Duration::from_millis(5));
-    }
-}
+use crate::app::{App, Client, Process, endless, free_port, job_path, joind, numbered, until};
+use crate::bucket::{S3Server, s3_variables};
+use crate::random_joins::{LARGE, SMALL, run_trials};
 
 struct Cluster {
     app: App,
@@ -40,24 +22,39 @@ struct Cluster {
 
 impl Cluster {
     fn start(storage: Option<&str>, variables: &[(String, String)], memory: &str) -> Self {
-        let (folder, address) = (TempDir::new().unwrap(), format!("127.0.0.1:{}", port()));
+        let (folder, address) = (TempDir::new().unwrap(), format!("127.0.0.1:{}", free_port()));
         let (url, mut command) = (format!("http://{address}"), joind());
         command.args(["scheduler", "--listen", &address, "--executor-timeout", "4s"]);
         let scheduler = Process::start(command.env("JOIND_LOG", "warn,joind=info,ballista_scheduler=info"));
         until(|| TcpStream::connect(&address).is_ok());
         let shared = folder.path().join("shared");
-        let flags =
-            ["--cluster", &url, "--storage", storage.unwrap_or(shared.to_str().unwrap()), "--cluster-above", "1MiB"];
+        let flags = [
+            "--cluster",
+            &url,
+            "--storage",
+            storage.unwrap_or(shared.to_str().unwrap()),
+            "--cluster-above",
+            "1MiB",
+        ];
         let app = App::start_in(TempDir::new().unwrap(), &flags, variables);
         let (memory, variables) = (memory.into(), variables.into());
-        let mut cluster = Self { app, executors: Vec::new(), scheduler, folder, url, memory, variables, started: 0 };
+        let mut cluster = Self {
+            app,
+            executors: Vec::new(),
+            scheduler,
+            folder,
+            url,
+            memory,
+            variables,
+            started: 0,
+        };
         cluster.add_executor();
         cluster.add_executor();
         cluster
     }
 
     fn add_executor(&mut self) {
-        let (listen, tasks, mut command) = (format!("127.0.0.1:{}", port()), port().to_string(), joind());
+        let (listen, tasks, mut command) = (format!("127.0.0.1:{}", free_port()), free_port().to_string(), joind());
         command.args([
             "executor",
             "--scheduler",
@@ -69,8 +66,11 @@ impl Cluster {
             "--slots",
             "1",
         ]);
-        command.args(["--memory-limit", &self.memory, "--work-dir"]).arg(self.folder.path().join(tasks));
-        self.executors.push(Process::start(command.envs(self.variables.iter().cloned())));
+        command
+            .args(["--memory-limit", &self.memory, "--work-dir"])
+            .arg(self.folder.path().join(tasks));
+        self.executors
+            .push(Process::start(command.envs(self.variables.iter().cloned())));
         self.started += 1;
         self.scheduler.wait_for("register executor request", self.started);
     }
@@ -106,9 +106,22 @@ fn large_join(client: &Client) -> (Value, Vec<u8>) {
 fn the_job_cases_and_random_joins_give_the_same_rows_in_the_same_order() {
     let cluster = Cluster::local();
     crate::cases::run_jobs(&cluster.app, "cluster");
-    crate::random_joins::run_trials(&cluster.app, 50, 14, &["auto", "partitioned", "sort_merge"], "cluster");
-    assert!(cluster.executors.iter().all(|executor| !executor.lines_with("task ended").is_empty()));
-    let parts = std::fs::read_dir(cluster.folder.path().join("shared")).unwrap().map(|entry| entry.unwrap().path());
+    run_trials(
+        &cluster.app,
+        50,
+        SMALL,
+        &["auto", "partitioned", "sort_merge"],
+        "cluster",
+    );
+    assert!(
+        cluster
+            .executors
+            .iter()
+            .all(|executor| !executor.lines_with("task ended").is_empty())
+    );
+    let parts = std::fs::read_dir(cluster.folder.path().join("shared"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let parts: Vec<_> = parts.filter(|path| path.extension().is_some()).collect();
     // A task of a job that has failed may still make its folder.
     assert!(std::fs::read_dir(&parts[0]).unwrap().count() < 10);
@@ -117,7 +130,7 @@ fn the_job_cases_and_random_joins_give_the_same_rows_in_the_same_order() {
 #[test]
 fn executors_spill_within_their_memory() {
     let cluster = Cluster::start(None, &[], "256KiB");
-    let jobs = crate::random_joins::run_trials(&cluster.app, 10, 1200, &["auto", "partitioned"], "cluster");
+    let jobs = run_trials(&cluster.app, 10, LARGE, &["auto", "partitioned"], "cluster");
     assert!(jobs.iter().filter(|job| job["spilled_bytes"] != 0).count() * 2 > jobs.len());
 }
 
@@ -129,8 +142,21 @@ fn kill_in_every_stage(replace: bool) {
     let join = json!({"dataset": "b", "type": "full", "on": "id", "strategy": "partitioned"});
     let spec = |engine| json!({"from": "a", "joins": [join], "engine": engine});
     let expected = cluster.app.result(&cluster.app.run(&spec("embedded"))).body;
+    assert!(cluster.app.result(&cluster.app.run(&spec("cluster"))).body == expected);
+    let started = cluster
+        .executors
+        .iter()
+        .flat_map(|executor| executor.lines_with("task started"));
+    let stage_of = |line: String| {
+        serde_json::from_str::<Value>(&line).unwrap()["stage"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    };
+    let stages: std::collections::BTreeSet<_> = started.map(stage_of).collect();
+    assert_eq!(stages.len(), 4, "two scans, the join and the merge: {stages:?}");
     let mut attempts = Vec::new();
-    for stage in ["scan 0", "scan 1", "join 0", "merge"].repeat(crate::random_joins::scale() as usize) {
+    for stage in (0..crate::random_joins::scale()).flat_map(|_| &stages) {
         for moment in ["started", "ended"] {
             let line = format!(r#""task {moment}","stage":"{stage}""#);
             let (victim, job) = cluster.first_to_log(&line, || cluster.app.submit(&spec("cluster")));
@@ -147,7 +173,11 @@ fn kill_in_every_stage(replace: bool) {
             }
         }
     }
-    println!("{} kills; the jobs took these attempts: {}", attempts.len(), attempts.join(" "));
+    println!(
+        "{} kills; the jobs took these attempts: {}",
+        attempts.len(),
+        attempts.join(" ")
+    );
 }
 
 #[test]
@@ -170,7 +200,13 @@ fn a_cancel_reaches_the_executors() {
         let (_, job) = cluster.first_to_log("task started", || cluster.app.submit(&spec));
         cluster.app.call("POST", &job_path(&job, "/cancel"), "").ok();
         // Any executor may have got a task, and only one whose slice has no rows ends by itself.
-        let count = |text| cluster.executors.iter().map(|executor| executor.lines_with(text).len()).sum::<usize>();
+        let count = |text| {
+            cluster
+                .executors
+                .iter()
+                .map(|executor| executor.lines_with(text).len())
+                .sum::<usize>()
+        };
         until(|| count("task ended") == count("task started"));
     }
 }
@@ -184,46 +220,24 @@ fn without_its_scheduler_a_job_fails_clearly_and_small_ones_still_run() {
     cluster.scheduler.kill();
     for job in [cluster.app.ended(&running), cluster.app.run(&spec)] {
         assert!(
-            crate::cases::holds(&job["error"], &json!({"code": "unavailable", "detail": "scheduler does not answer"})),
+            crate::cases::holds(
+                &job["error"],
+                &json!({"code": "unavailable", "detail": "scheduler does not answer"})
+            ),
             "{job}"
         );
     }
     let small = cluster.app.run(&json!({"from": "many"}));
-    assert_eq!((&small["status"], &small["engine"]), (&json!("succeeded"), &json!("embedded")));
-}
-
-/// An S3 server with the bucket `tables`, and the variables that reach it and nothing else.
-fn s3_server(folder: &TempDir) -> (Process, Vec<(String, String)>) {
-    let config = json!({"identities": [{"name": "test", "credentials": [{"accessKey": "test", "secretKey": "secret"}], "actions": ["Admin", "Read", "Write", "List"]}]});
-    std::fs::write(folder.path().join("s3.json"), config.to_string()).unwrap();
-    let (mut command, s3, filer) = (Command::new("weed"), port(), port());
-    command.current_dir(folder).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
-    command.args([
-        "server",
-        "-dir=.",
-        "-ip=127.0.0.1",
-        "-ip.bind=127.0.0.1",
-        "-s3",
-        "-s3.config=s3.json",
-        "-master.volumeSizeLimitMB=64",
-        "-volume.max=50",
-    ]);
-    for (role, own) in [("s3", s3), ("filer", filer), ("master", port()), ("volume", port())] {
-        command.args([format!("-{role}.port={own}"), format!("-{role}.port.grpc={}", port())]);
-    }
-    let (server, filer) = (Process::start(&mut command), Client::new(&format!("http://127.0.0.1:{filer}")));
-    until(|| filer.try_call("PUT", "/buckets/tables/ready", b"x").is_ok_and(|answer| answer.status < 300));
-    until(|| TcpStream::connect(("127.0.0.1", s3)).is_ok());
-    let endpoint = format!("http://127.0.0.1:{s3}");
-    let variables =
-        [("ENDPOINT", &*endpoint), ("ALLOW_HTTP", "true"), ("ACCESS_KEY_ID", "test"), ("SECRET_ACCESS_KEY", "secret")];
-    (server, variables.map(|(name, value)| (format!("AWS_{name}"), value.into())).into())
+    assert_eq!(
+        (&small["status"], &small["engine"]),
+        (&json!("succeeded"), &json!("embedded"))
+    );
 }
 
 #[test]
 fn datasets_results_and_parts_can_be_in_a_bucket() {
-    let folder = TempDir::new().unwrap();
-    let (_server, variables) = s3_server(&folder);
+    let server = S3Server::start();
+    let variables = s3_variables(server.port);
     let mut cluster = Cluster::start(Some("s3://tables/joind"), &variables, "1GiB");
     let (spec, expected) = large_join(&cluster.app);
     let job = cluster.app.run(&spec);
@@ -232,9 +246,16 @@ fn datasets_results_and_parts_can_be_in_a_bucket() {
     assert!(cluster.app.result(&job).body == expected);
     assert_eq!(cluster.app.count_files("files"), 0);
 
-    for path in cluster.app.get("/v1/jobs").json()["items"].as_array().unwrap().iter().map(|job| job_path(job, "")) {
+    for path in cluster.app.get("/v1/jobs").json()["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|job| job_path(job, ""))
+    {
         cluster.app.call("DELETE", &path, "").ok();
     }
-    ["a", "b"].iter().for_each(|name| _ = cluster.app.call("DELETE", &format!("/v1/datasets/{name}"), "").ok());
+    ["a", "b"]
+        .iter()
+        .for_each(|name| _ = cluster.app.call("DELETE", &format!("/v1/datasets/{name}"), "").ok());
     until(|| cluster.app.get("/metrics").text().contains("joind_storage_bytes 0\n"));
 }

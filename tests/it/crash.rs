@@ -43,9 +43,20 @@ impl Ledger {
                         json!({"from": name, "joins": [{"dataset": name, "as": "b", "type": "semi", "on": "id", "strategy": "partitioned"}]})
                     }
                 };
-                let job = client.try_call("POST", "/v1/jobs", spec.to_string().as_bytes()).ok()?.ok().json();
+                let job = client
+                    .try_call("POST", "/v1/jobs", spec.to_string().as_bytes())
+                    .ok()?
+                    .ok()
+                    .json();
                 self.marks.extend((kind == 3).then_some(self.sent));
-                self.jobs.push((job, if kind == 3 { format!("mark\n{}\n", self.sent) } else { content }));
+                self.jobs.push((
+                    job,
+                    if kind == 3 {
+                        format!("mark\n{}\n", self.sent)
+                    } else {
+                        content
+                    },
+                ));
                 self.answered += 1;
                 return Some(());
             }
@@ -61,7 +72,10 @@ impl Ledger {
         for (name, possible) in &mut self.datasets {
             let answer = client.get(&format!("/v1/datasets/{name}/content"));
             let found = (answer.status != 404).then(|| answer.ok().text());
-            assert!(possible.contains(&found), "{name} is neither as it was nor as it was sent");
+            assert!(
+                possible.contains(&found),
+                "{name} is neither as it was nor as it was sent"
+            );
             *possible = vec![found];
         }
         for (job, expected) in self.jobs.drain(..) {
@@ -86,14 +100,23 @@ impl Ledger {
 }
 
 fn listed(client: &Client, what: &str) -> Vec<Value> {
-    client.get(&format!("/v1/{what}?limit=10000")).json()["items"].as_array().unwrap().clone()
+    client.get(&format!("/v1/{what}?limit=10000")).json()["items"]
+        .as_array()
+        .unwrap()
+        .clone()
 }
 
 #[test]
 fn kills_at_random_moments_lose_nothing_that_was_accepted() {
-    let (mut app, mut rng, kills) =
-        (App::start(&["--stray-ttl", "0s"]), Rng::with_seed(4), 10 * crate::random_joins::scale());
-    let mut ledgers = ["a", "b", "c"].map(|name| Ledger { name: name.into(), ..Ledger::default() });
+    let (mut app, mut rng, kills) = (
+        App::start(&["--stray-ttl", "0s"]),
+        Rng::with_seed(4),
+        10 * crate::random_joins::scale(),
+    );
+    let mut ledgers = ["a", "b", "c"].map(|name| Ledger {
+        name: name.into(),
+        ..Ledger::default()
+    });
     for _ in 0..kills {
         std::thread::scope(|scope| {
             for ledger in &mut ledgers {
@@ -106,14 +129,21 @@ fn kills_at_random_moments_lose_nothing_that_was_accepted() {
         });
         app.restart();
         ledgers.iter_mut().for_each(|ledger| ledger.check(&app));
-        listed(&app, "jobs").iter().for_each(|job| assert_eq!(app.ended(job)["status"], "succeeded"));
+        listed(&app, "jobs")
+            .iter()
+            .for_each(|job| assert_eq!(app.ended(job)["status"], "succeeded"));
     }
-    println!("{kills} kills, {} requests answered", ledgers.iter().map(|ledger| ledger.answered).sum::<u64>());
+    println!(
+        "{kills} kills, {} requests answered",
+        ledgers.iter().map(|ledger| ledger.answered).sum::<u64>()
+    );
 
-    for (what, item) in
-        ["jobs", "datasets"].into_iter().flat_map(|what| listed(&app, what).into_iter().map(move |item| (what, item)))
+    for (what, item) in ["jobs", "datasets"]
+        .into_iter()
+        .flat_map(|what| listed(&app, what).into_iter().map(move |item| (what, item)))
     {
-        app.call("DELETE", &format!("/v1/{what}/{}", item["id"].as_str().unwrap()), "").ok();
+        app.call("DELETE", &format!("/v1/{what}/{}", item["id"].as_str().unwrap()), "")
+            .ok();
     }
     app.restart();
     assert_eq!((app.count_files("files"), app.count_files("temp")), (0, 0));
@@ -126,24 +156,47 @@ fn add_shared_row(client: &Client, mark: u64) -> Option<bool> {
     let keyed = client.with("idempotency-key", &mark.to_string());
     let row = format!("mark,n\n{mark},1\n");
     if mark.is_multiple_of(3) {
-        return Some(keyed.try_call("POST", &format!("{PATH}/rows"), row.as_bytes()).ok()?.ok().status == 200);
+        return Some(
+            keyed
+                .try_call("POST", &format!("{PATH}/rows"), row.as_bytes())
+                .ok()?
+                .ok()
+                .status
+                == 200,
+        );
     }
     if mark % 3 == 1 {
         // A job that rewrites all rows must keep those that the others add meanwhile, or fail.
         let rewrite = json!({"from": "shared", "save_as": {"name": "shared", "mode": "replace"}});
-        client.try_call("POST", "/v1/jobs", rewrite.to_string().as_bytes()).ok()?.ok();
+        client
+            .try_call("POST", "/v1/jobs", rewrite.to_string().as_bytes())
+            .ok()?
+            .ok();
         let select = json!([{"expr": mark.to_string(), "as": "mark"}, "n"]);
         let append = json!({"from": "one", "select": select, "save_as": {"name": "shared", "mode": "append"}});
-        let job = keyed.try_call("POST", "/v1/jobs?wait=60", append.to_string().as_bytes()).ok()?.ok().json();
+        let job = keyed
+            .try_call("POST", "/v1/jobs?wait=60", append.to_string().as_bytes())
+            .ok()?
+            .ok()
+            .json();
         return Some(job["status"] == "succeeded");
     }
-    let etag = client.try_call("GET", PATH, b"").ok()?.headers["etag"].to_str().unwrap().to_owned();
-    let content = client.try_call("GET", &format!("{PATH}/content"), b"").ok()?.ok().text();
+    let etag = client.try_call("GET", PATH, b"").ok()?.headers["etag"]
+        .to_str()
+        .unwrap()
+        .to_owned();
+    let content = client
+        .try_call("GET", &format!("{PATH}/content"), b"")
+        .ok()?
+        .ok()
+        .text();
     if content.contains(&format!("\n{mark},")) {
         return Some(true);
     }
-    let answer =
-        client.with("if-match", &etag).try_call("PUT", PATH, format!("{content}{mark},1\n").as_bytes()).ok()?;
+    let answer = client
+        .with("if-match", &etag)
+        .try_call("PUT", PATH, format!("{content}{mark},1\n").as_bytes())
+        .ok()?;
     assert!(answer.status == 200 || answer.code() == "precondition_failed");
     Some(answer.status == 200)
 }
@@ -178,8 +231,11 @@ fn clients_that_contend_for_one_name_and_retry_add_each_row_once() {
         expected.extend(add_shared_row(&app, mark).unwrap().then_some(mark));
     }
     let content = app.content("shared");
-    let mut found: Vec<u64> =
-        content.lines().skip(1).map(|line| line.trim_end_matches(",1").parse().unwrap()).collect();
+    let mut found: Vec<u64> = content
+        .lines()
+        .skip(1)
+        .map(|line| line.trim_end_matches(",1").parse().unwrap())
+        .collect();
     found.sort();
     assert_eq!(found, expected);
     println!("{kills} kills, {} rows added", found.len());
@@ -211,6 +267,13 @@ fn sigterm_queues_a_running_job_again_without_counting_the_attempt() {
 #[test]
 fn a_second_process_on_one_data_directory_is_refused() {
     let app = App::start(&[]);
-    let second = joind().args(["--listen", "127.0.0.1:0", "--data-dir"]).arg(app.folder.path()).output().unwrap();
-    assert!(String::from_utf8_lossy(&second.stderr).contains("Another joind is using"), "{second:?}");
+    let second = joind()
+        .args(["--listen", "127.0.0.1:0", "--data-dir"])
+        .arg(app.folder.path())
+        .output()
+        .unwrap();
+    assert!(
+        String::from_utf8_lossy(&second.stderr).contains("Another joind is using"),
+        "{second:?}"
+    );
 }

@@ -10,7 +10,10 @@ use tempfile::TempDir;
 use crate::app::{App, Process, job_path, joind, numbered};
 
 fn stored_files(app: &App) -> Vec<PathBuf> {
-    fs::read_dir(app.folder.path().join("files")).unwrap().map(|entry| entry.unwrap().path()).collect()
+    fs::read_dir(app.folder.path().join("files"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect()
 }
 
 fn check(folder: &Path) -> Output {
@@ -18,7 +21,9 @@ fn check(folder: &Path) -> Output {
 }
 
 async fn change_catalog(folder: &Path, statement: &'static str) {
-    let catalog = sqlx::SqlitePool::connect(folder.join("catalog.sqlite").to_str().unwrap()).await.unwrap();
+    let catalog = sqlx::SqlitePool::connect(folder.join("catalog.sqlite").to_str().unwrap())
+        .await
+        .unwrap();
     sqlx::query(statement).execute(&catalog).await.unwrap();
     catalog.close().await;
 }
@@ -43,13 +48,22 @@ fn every_changed_byte_of_every_stored_file_is_noticed() {
             fs::write(&file, damaged).unwrap();
             let answers = paths.iter().map(|path| app.get(path)).zip(&whole);
             let changed: Vec<_> = answers.filter(|(answer, whole)| answer.body != **whole).collect();
-            let [(answer, _)] = &changed[..] else { panic!("{} answers changed", changed.len()) };
+            let [(answer, _)] = &changed[..] else {
+                panic!("{} answers changed", changed.len())
+            };
             assert_eq!(answer.code(), "storage_damaged");
-            assert!(["dataset pay", "dataset typed", "The job"].iter().any(|owner| answer.text().contains(owner)));
+            assert!(
+                ["dataset pay", "dataset typed", "The job"]
+                    .iter()
+                    .any(|owner| answer.text().contains(owner))
+            );
         }
         let checked = check(app.folder.path());
         let name = file.file_name().unwrap().to_str().unwrap();
-        assert!(!checked.status.success() && String::from_utf8_lossy(&checked.stdout).contains(name), "{checked:?}");
+        assert!(
+            !checked.status.success() && String::from_utf8_lossy(&checked.stdout).contains(name),
+            "{checked:?}"
+        );
         fs::write(&file, original).unwrap();
     }
 }
@@ -76,8 +90,15 @@ fn without_its_catalog_the_server_does_not_start_and_removes_nothing() {
         if is_empty {
             fs::write(&catalog, "").unwrap();
         }
-        let refused = joind().args(["--listen", "127.0.0.1:0", "--data-dir"]).arg(app.folder.path()).output().unwrap();
-        assert!(String::from_utf8_lossy(&refused.stderr).contains("Restore catalog.sqlite"), "{refused:?}");
+        let refused = joind()
+            .args(["--listen", "127.0.0.1:0", "--data-dir"])
+            .arg(app.folder.path())
+            .output()
+            .unwrap();
+        assert!(
+            String::from_utf8_lossy(&refused.stderr).contains("Restore catalog.sqlite"),
+            "{refused:?}"
+        );
         assert_eq!(app.count_files("files"), 1);
     }
 }
@@ -92,7 +113,10 @@ fn the_files_of_lost_commits_are_set_aside_for_the_stated_time() {
     fs::remove_file(app.folder.path().join("catalog.sqlite-wal")).unwrap();
     app.restart();
     assert!(app.process.wait_for("is set aside", 1).contains("7days"));
-    assert_eq!((app.get("/v1/datasets/table").status, app.count_files("files")), (404, 1));
+    assert_eq!(
+        (app.get("/v1/datasets/table").status, app.count_files("files")),
+        (404, 1)
+    );
 
     app.process.kill();
     let app = App::start_in(app.folder, &["--stray-ttl", "0s"], &[]);
@@ -118,7 +142,11 @@ fn the_server_and_keys_create_can_start_together_on_a_new_directory() {
         let folder = TempDir::new().unwrap();
         let data = folder.path().join("data");
         let server = Process::start(joind().args(["--listen", "127.0.0.1:0", "--data-dir"]).arg(&data));
-        let made = joind().args(["keys", "create", "--workspace", "w", "--data-dir"]).arg(&data).output().unwrap();
+        let made = joind()
+            .args(["keys", "create", "--workspace", "w", "--data-dir"])
+            .arg(&data)
+            .output()
+            .unwrap();
         assert!(made.status.success(), "{made:?}");
         server.wait_for("\"listening\"", 1);
     }
@@ -138,7 +166,10 @@ async fn a_row_that_cannot_be_decoded_fails_alone_and_can_be_deleted() {
     assert_eq!(app.get("/v1/datasets/bad").code(), "storage_damaged");
     assert!(app.get("/v1/datasets").ok().text().contains("good"));
     assert_eq!(app.run(&json!({"from": "good"}))["status"], "succeeded");
-    assert_eq!(app.get("/v1/jobs").json()["items"][1]["error"]["code"], "storage_damaged");
+    assert_eq!(
+        app.get("/v1/jobs").json()["items"][1]["error"]["code"],
+        "storage_damaged"
+    );
     app.call("DELETE", "/v1/datasets/bad", "").ok();
     app.call("DELETE", &job_path(&job, ""), "").ok();
     assert!(check(app.folder.path()).status.success());
@@ -168,6 +199,9 @@ fn deleting_works_on_a_full_disk() {
         }
         assert!(!names.is_empty());
         // The smallest go first, since they free the least.
-        names.iter().rev().for_each(|name| _ = client.call("DELETE", name, "").ok());
+        names
+            .iter()
+            .rev()
+            .for_each(|name| _ = client.call("DELETE", name, "").ok());
     }
 }

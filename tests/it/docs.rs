@@ -27,24 +27,41 @@ fn openapi_yaml_is_what_the_handlers_describe() {
     if std::env::var_os("JOIND_TEST_REWRITE").is_some() {
         std::fs::write(in_project("openapi.yaml"), &served).unwrap();
     }
-    assert!(served == read("openapi.yaml"), "openapi.yaml has drifted: run JOIND_TEST_REWRITE=1 cargo test openapi");
+    assert!(
+        served == read("openapi.yaml"),
+        "openapi.yaml has drifted: run JOIND_TEST_REWRITE=1 cargo test openapi"
+    );
 }
 
 #[test]
 fn a_generated_client_may_leave_out_what_the_server_does_not_need() {
     let api: Value = serde_norway::from_str(&read("openapi.yaml")).unwrap();
-    let operations = api["paths"].as_object().unwrap().values().flat_map(|path| path.as_object().unwrap().values());
-    let parameters = operations.filter_map(|operation| operation["parameters"].as_array()).flatten();
-    let needed: Vec<_> =
-        parameters.filter(|p| p["in"] != "path" && p["required"] == true).map(|p| &p["name"]).collect();
+    let operations = api["paths"]
+        .as_object()
+        .unwrap()
+        .values()
+        .flat_map(|path| path.as_object().unwrap().values());
+    let parameters = operations
+        .filter_map(|operation| operation["parameters"].as_array())
+        .flatten();
+    let needed: Vec<_> = parameters
+        .filter(|p| p["in"] != "path" && p["required"] == true)
+        .map(|p| &p["name"])
+        .collect();
     assert_eq!(needed, ["with"]);
 }
 
 #[test]
 fn openapi_yaml_has_no_bare_word_that_older_readers_take_for_a_boolean() {
     for line in read("openapi.yaml").to_lowercase().lines() {
-        let mut scalars = line.trim_start_matches([' ', '-']).trim_end_matches(':').splitn(2, ": ");
-        assert!(!scalars.any(|word| ["on", "off", "yes", "no", "y", "n"].contains(&word)), "{line}");
+        let mut scalars = line
+            .trim_start_matches([' ', '-'])
+            .trim_end_matches(':')
+            .splitn(2, ": ");
+        assert!(
+            !scalars.any(|word| ["on", "off", "yes", "no", "y", "n"].contains(&word)),
+            "{line}"
+        );
     }
 }
 
@@ -56,13 +73,22 @@ fn every_option_flag_and_code_can_be_looked_up() {
     let (manual, api): (String, Value) = (pages.collect(), serde_norway::from_str(&read("openapi.yaml")).unwrap());
     let (schemas, mut names) = (&api["components"]["schemas"], Vec::new());
     for list in ["Code", "WarningCode"] {
-        names.extend(schemas[list]["enum"].as_array().unwrap().iter().map(|name| name.as_str().unwrap().to_owned()));
+        names.extend(
+            schemas[list]["enum"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|name| name.as_str().unwrap().to_owned()),
+        );
     }
     for body in ["JobSpec", "JoinSpec", "OutputSpec"] {
         names.extend(schemas[body]["properties"].as_object().unwrap().keys().cloned());
     }
     names.extend(joind::model::read_options::ReadOptions::KNOWN.map(|(name, _)| name.into()));
-    for command in ["serve", "scheduler", "executor"].into_iter().take(if cfg!(feature = "cluster") { 3 } else { 1 }) {
+    for command in ["serve", "scheduler", "executor"]
+        .into_iter()
+        .take(if cfg!(feature = "cluster") { 3 } else { 1 })
+    {
         let help = printed(crate::app::joind().args([command, "--help"]));
         names.extend(
             help.lines()
@@ -79,12 +105,20 @@ fn every_option_flag_and_code_can_be_looked_up() {
 fn every_function_has_an_example_and_every_example_holds() {
     let (app, page) = (App::start(&[]), read("docs/expressions.md"));
     app.upload("one", "n,m\n1,2\n");
-    let rows = page.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("` | `"));
-    let examples: Vec<_> = rows.map(|(sql, rest)| (sql.replace("\\|", "|"), rest.split('`').next().unwrap())).collect();
+    let rows = page
+        .lines()
+        .filter_map(|line| line.strip_prefix("| `")?.split_once("` | `"));
+    let examples: Vec<_> = rows
+        .map(|(sql, rest)| (sql.replace("\\|", "|"), rest.split('`').next().unwrap()))
+        .collect();
     let wrong = |(sql, expected): &(String, &str)| {
         let spec = json!({"from": "one", "select": [{"expr": sql, "as": "value"}], "output": {"format": "jsonl"}});
         let job = app.call("POST", "/v1/jobs?wait=60", spec.to_string()).json();
-        let found = if job["status"] == "succeeded" { app.result(&job).text() } else { job.to_string() };
+        let found = if job["status"] == "succeeded" {
+            app.result(&job).text()
+        } else {
+            job.to_string()
+        };
         (found != format!("{{\"value\":{expected}}}\n")).then(|| format!("{sql} gives {found}"))
     };
     assert_eq!(examples.iter().filter_map(wrong).collect::<String>(), "");
@@ -97,14 +131,19 @@ fn run_page(path: &str) {
     let (blocks, mut ran): (Vec<_>, _) = (page.split("```").skip(1).step_by(2).collect(), 0);
     for (n, block) in blocks.iter().enumerate() {
         let Some(script) = block.strip_prefix("sh\n").filter(|script| {
-            ["localhost:8080", "examples/hadoop/", "run-job"].iter().any(|call| script.contains(call))
+            ["localhost:8080", "examples/hadoop/", "run-job"]
+                .iter()
+                .any(|call| script.contains(call))
         }) else {
             continue;
         };
         let mut shell = Command::new("bash");
         shell.args(["-euo", "pipefail", "-c", &script.replace("localhost:8080", &app.url)]);
         let output = printed(shell.current_dir(&folder).env("JOIND_URL", &app.url));
-        assert!(!output.contains("\"status\":4") && !output.contains("\"status\":5"), "{script}\n{output}");
+        assert!(
+            !output.contains("\"status\":4") && !output.contains("\"status\":5"),
+            "{script}\n{output}"
+        );
         if let Some(expected) = blocks.get(n + 1).and_then(|block| block.strip_prefix("text\n")) {
             assert_eq!(output.trim_end(), expected.trim_end(), "{path}:\n{script}");
         }
@@ -115,9 +154,15 @@ fn run_page(path: &str) {
 
 #[test]
 fn the_commands_in_the_documents_print_what_they_show() {
-    ["README.md", "docs/datasets.md", "docs/jobs.md", "docs/matching.md", "docs/from-hadoop.md"]
-        .into_iter()
-        .for_each(run_page);
+    [
+        "README.md",
+        "docs/datasets.md",
+        "docs/jobs.md",
+        "docs/matching.md",
+        "docs/from-hadoop.md",
+    ]
+    .into_iter()
+    .for_each(run_page);
 }
 
 #[test]
@@ -130,8 +175,16 @@ fn the_quickstart_prints_a_join() {
 fn the_dashboard_and_the_api_browser_are_built_in() {
     let app = App::start(&[]);
     let page = app.get("/").ok();
-    assert!(page.headers["content-security-policy"].to_str().unwrap().starts_with("default-src 'none'"));
-    for entry in std::fs::read_dir(in_project("src/http/dashboard")).unwrap().map(Result::unwrap) {
+    assert!(
+        page.headers["content-security-policy"]
+            .to_str()
+            .unwrap()
+            .starts_with("default-src 'none'")
+    );
+    for entry in std::fs::read_dir(in_project("src/http/dashboard"))
+        .unwrap()
+        .map(Result::unwrap)
+    {
         let served = app.get(&format!("/dashboard/{}", entry.file_name().display())).ok();
         assert!(served.body == std::fs::read(entry.path()).unwrap());
     }

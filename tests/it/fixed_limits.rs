@@ -9,14 +9,27 @@ const RECORD: usize = 16 << 20;
 /// Uploads the files of three sizes around `limit`, and reads back those that are within it.
 fn sweep(limit: usize, formats: &[&str], file: impl Fn(usize) -> String) {
     let app = App::start(&[]);
-    assert_eq!(app.call("PUT", "/v1/datasets/table", file(limit + 1)).code(), "too_large");
+    assert_eq!(
+        app.call("PUT", "/v1/datasets/table", file(limit + 1)).code(),
+        "too_large"
+    );
     for size in [limit - 1, limit] {
         app.upload("table", file(size));
         app.get("/v1/datasets").ok();
-        assert_eq!(app.get("/v1/datasets/table/rows").ok().text().matches("\"total\":1,").count(), 1);
+        assert_eq!(
+            app.get("/v1/datasets/table/rows")
+                .ok()
+                .text()
+                .matches("\"total\":1,")
+                .count(),
+            1
+        );
         let content = app.content("table");
         let job = app.run(&json!({"from": "table", "save_as": {"name": "saved", "mode": "replace"}}));
-        assert!(app.result(&job).text() == content && app.content("saved") == content, "{size}");
+        assert!(
+            app.result(&job).text() == content && app.content("saved") == content,
+            "{size}"
+        );
         app.get(&job_path(&job, "/rows")).ok();
         for format in formats {
             app.get(&format!("/v1/datasets/table/content?format={format}")).ok();
@@ -29,7 +42,9 @@ const FORMATS: [&str; 4] = ["jsonl", "arrow", "parquet", "tsv"];
 #[test]
 fn columns() {
     let line = |count, cell: fn(usize) -> String| Vec::from_iter((0..count).map(cell)).join(",") + "\n";
-    sweep(10_000, &FORMATS, |count| line(count, |n| format!("c{n}")) + &line(count, |n| n.to_string()));
+    sweep(10_000, &FORMATS, |count| {
+        line(count, |n| format!("c{n}")) + &line(count, |n| n.to_string())
+    });
 }
 
 #[test]
@@ -39,13 +54,19 @@ fn a_record() {
 
 #[test]
 fn a_record_of_quotes_that_are_stored_doubled() {
-    sweep(RECORD, &["arrow"], |size| format!("a,b\n1,x{}\n", "\"".repeat(size - 3)));
+    sweep(RECORD, &["arrow"], |size| {
+        format!("a,b\n1,x{}\n", "\"".repeat(size - 3))
+    });
 }
 
 #[test]
 fn nested_lists_and_objects() {
-    sweep(64, &FORMATS, |depth| format!("{{\"a\": {}1{}}}", "[".repeat(depth), "]".repeat(depth)));
-    sweep(64, &FORMATS, |depth| format!("{{\"a\": {}1{}}}", "{\"a\":".repeat(depth), "}".repeat(depth)));
+    sweep(64, &FORMATS, |depth| {
+        format!("{{\"a\": {}1{}}}", "[".repeat(depth), "]".repeat(depth))
+    });
+    sweep(64, &FORMATS, |depth| {
+        format!("{{\"a\": {}1{}}}", "{\"a\":".repeat(depth), "}".repeat(depth))
+    });
 }
 
 /// Submits the jobs of three sizes around `limit`, and runs those that are within it.
@@ -63,7 +84,9 @@ fn sweep_jobs(limit: usize, code: &str, body: impl Fn(usize) -> String) {
 
 #[test]
 fn the_size_and_the_nesting_of_a_request() {
-    sweep_jobs(1 << 20, "too_large", |size| " ".repeat(size - 16) + r#"{"from":"table"}"#);
+    sweep_jobs(1 << 20, "too_large", |size| {
+        " ".repeat(size - 16) + r#"{"from":"table"}"#
+    });
     sweep_jobs(100, "too_large", |depth| {
         let nested = (3..depth).fold(json!(1), |inner, _| json!([inner]));
         let fields = ["id", "n"].map(|name| json!({"name": name, "type": "long"}));
@@ -75,15 +98,20 @@ fn the_size_and_the_nesting_of_a_request() {
 #[test]
 fn the_terms_and_the_nesting_of_an_expression() {
     let selecting = |sql: String| json!({"from": "table", "select": [{"expr": sql, "as": "value"}]}).to_string();
-    sweep_jobs(1000, "invalid_expression", |terms| selecting(vec!["n"; terms].join(" + ")));
-    sweep_jobs(64, "invalid_expression", |depth| selecting(format!("{}n{}", "abs(".repeat(depth), ")".repeat(depth))));
+    sweep_jobs(1000, "invalid_expression", |terms| {
+        selecting(vec!["n"; terms].join(" + "))
+    });
+    sweep_jobs(64, "invalid_expression", |depth| {
+        selecting(format!("{}n{}", "abs(".repeat(depth), ")".repeat(depth)))
+    });
 }
 
 #[test]
 fn the_inputs_of_a_job() {
     sweep_jobs(32, "too_large", |inputs| {
-        let joins: Value =
-            (1..inputs).map(|n| json!({"dataset": "table", "as": format!("t{n}"), "on": "id"})).collect();
+        let joins: Value = (1..inputs)
+            .map(|n| json!({"dataset": "table", "as": format!("t{n}"), "on": "id"}))
+            .collect();
         json!({"from": "table", "joins": joins}).to_string()
     });
 }
@@ -92,7 +120,11 @@ fn the_inputs_of_a_job() {
 fn the_partitions_of_a_result() {
     let app = App::start(&[]);
     app.upload("table", crate::app::numbered("name", 0..10_001));
-    for (count, code) in [(9_999, Value::Null), (10_000, Value::Null), (10_001, json!("too_large"))] {
+    for (count, code) in [
+        (9_999, Value::Null),
+        (10_000, Value::Null),
+        (10_001, json!("too_large")),
+    ] {
         let job = app.run(&json!({"from": "table", "limit": count, "output": {"partition_by": ["id"]}}));
         assert_eq!(job["error"]["code"], code);
     }
@@ -115,12 +147,19 @@ fn an_append_never_makes_earlier_rows_unreadable() {
         app.upload("one", format!("id,v\n1,{value}\n"));
         app.get(&format!("/v1/datasets/one/content?format={format}")).ok().body
     };
-    let files: Vec<_> = values.iter().flat_map(|value| [file(value, "csv"), file(value, "parquet")]).collect();
+    let files: Vec<_> = values
+        .iter()
+        .flat_map(|value| [file(value, "csv"), file(value, "parquet")])
+        .collect();
     for first in &files {
         for second in &files {
             app.upload("table", first);
             let answer = app.call("POST", "/v1/datasets/table/rows", second);
-            assert!(answer.status == 200 || answer.code() == "schema_mismatch", "{}", answer.text());
+            assert!(
+                answer.status == 200 || answer.code() == "schema_mismatch",
+                "{}",
+                answer.text()
+            );
             app.get("/v1/datasets/table/content?format=arrow").ok();
         }
     }

@@ -25,7 +25,9 @@ const BINARY: [&str; 13] = [
 ];
 
 fn as_format(app: &App, name: &str, format: &str) -> Vec<u8> {
-    app.get(&format!("/v1/datasets/{name}/content?format={format}")).ok().body
+    app.get(&format!("/v1/datasets/{name}/content?format={format}"))
+        .ok()
+        .body
 }
 
 #[test]
@@ -36,7 +38,11 @@ fn every_format_comes_back_with_the_same_values_and_joins_with_text() {
         app.upload("again", as_format(&app, "table", format));
         assert_eq!(app.content("again"), TABLE, "{format}");
         let join = json!({"dataset": "table", "type": "semi", "on": ["id", "price", "day"], "nulls_match": true});
-        assert_eq!(app.run(&json!({"from": "again", "joins": [join]}))["result"]["rows"], 3, "{format}");
+        assert_eq!(
+            app.run(&json!({"from": "again", "joins": [join]}))["result"]["rows"],
+            3,
+            "{format}"
+        );
     }
 }
 
@@ -47,7 +53,11 @@ fn a_cut_file_is_refused_whole() {
     for format in BINARY {
         let file = as_format(&app, "table", format);
         for length in [file.len() / 2, file.len() * 9 / 10, file.len() - 5] {
-            assert_eq!(app.call("PUT", "/v1/datasets/cut", &file[..length]).code(), "bad_file", "{format} at {length}");
+            assert_eq!(
+                app.call("PUT", "/v1/datasets/cut", &file[..length]).code(),
+                "bad_file",
+                "{format} at {length}"
+            );
         }
     }
     assert_eq!(app.get("/v1/datasets/cut").status, 404);
@@ -63,8 +73,17 @@ fn a_damaged_file_is_never_an_internal_error() {
             let (mut damaged, at) = (file.clone(), rng.usize(..file.len()));
             damaged[at] = rng.u8(..);
             let answer = app.call("PUT", "/v1/datasets/damaged", &damaged);
-            let answer = if answer.status < 300 { app.get("/v1/datasets/damaged/content") } else { answer };
-            assert!(answer.status < 500, "{format} with {} at {at}: {}", damaged[at], answer.text());
+            let answer = if answer.status < 300 {
+                app.get("/v1/datasets/damaged/content")
+            } else {
+                answer
+            };
+            assert!(
+                answer.status < 500,
+                "{format} with {} at {at}: {}",
+                damaged[at],
+                answer.text()
+            );
         }
     }
 }
@@ -82,9 +101,17 @@ fn a_partitioned_result_is_a_zip_that_can_be_uploaded_again() {
     let app = App::start(&[]);
     app.upload("table", "n,k\n1,a/b\n2,\n3,a/b\n");
     let job = app.run(&json!({"from": "table", "output": {"partition_by": ["k"]}}));
-    let (zip, part) = (app.result(&job).body, format!("k=a%2Fb/part-00000-{}.csv", job["id"].as_str().unwrap()));
+    let (zip, part) = (
+        app.result(&job).body,
+        format!("k=a%2Fb/part-00000-{}.csv", job["id"].as_str().unwrap()),
+    );
     let mut text = String::new();
-    zip::ZipArchive::new(Cursor::new(&zip)).unwrap().by_name(&part).unwrap().read_to_string(&mut text).unwrap();
+    zip::ZipArchive::new(Cursor::new(&zip))
+        .unwrap()
+        .by_name(&part)
+        .unwrap()
+        .read_to_string(&mut text)
+        .unwrap();
     assert_eq!(text, "n\n1\n3\n");
     assert_eq!(app.get(&job_path(&job, &format!("/files/{part}"))).text(), text);
     app.upload("again", zip);
@@ -96,7 +123,10 @@ fn an_upload_that_swells_is_measured_unpacked() {
     let app = App::start(&["--max-upload", "100KiB"]);
     let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     packed.write_all("1,2\n".repeat(500_000).as_bytes()).unwrap();
-    assert_eq!(app.call("PUT", "/v1/datasets/big", packed.finish().unwrap()).code(), "too_large");
+    assert_eq!(
+        app.call("PUT", "/v1/datasets/big", packed.finish().unwrap()).code(),
+        "too_large"
+    );
 }
 
 #[test]
@@ -112,12 +142,18 @@ fn a_job_gives_the_same_bytes_under_every_strategy_and_limit() {
     for format in ["csv", "json", "arrow", "avro", "xlsx", "parquet"] {
         let run = |app: &App, strategy| {
             let join = json!({"dataset": "right", "type": "full", "on": "id", "strategy": strategy});
-            app.result(&app.run(&json!({"from": "left", "joins": [join], "output": {"format": format}}))).body
+            app.result(&app.run(&json!({"from": "left", "joins": [join], "output": {"format": format}})))
+                .body
         };
         let first = run(&apps[0], "broadcast");
         // The size of Parquet's row groups follows the memory limit.
         for app in &apps[..if format == "parquet" { 1 } else { 2 }] {
-            assert!(["partitioned", "sort_merge"].iter().all(|strategy| run(app, strategy) == first), "{format}");
+            assert!(
+                ["partitioned", "sort_merge"]
+                    .iter()
+                    .all(|strategy| run(app, strategy) == first),
+                "{format}"
+            );
         }
     }
 }
@@ -127,7 +163,9 @@ fn uuids_in_parquet_are_text_and_join_with_it() {
     use arrow::datatypes::{DataType, Field, Schema};
     let uuid = uuid::Uuid::from_u128(0xabcdef << 64);
     let marker = [("ARROW:extension:name".to_owned(), "arrow.uuid".to_owned())];
-    let schema = Schema::new(vec![Field::new("id", DataType::FixedSizeBinary(16), true).with_metadata(marker.into())]);
+    let schema = Schema::new(vec![
+        Field::new("id", DataType::FixedSizeBinary(16), true).with_metadata(marker.into()),
+    ]);
     let values = arrow::array::FixedSizeBinaryArray::try_from_iter([uuid].iter()).unwrap();
     let batch = arrow::array::RecordBatch::try_new(schema.into(), vec![std::sync::Arc::new(values)]).unwrap();
     // Without Arrow's own schema in it, as other programs write it.

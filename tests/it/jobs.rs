@@ -10,7 +10,10 @@ fn a_result_can_be_paged_and_fetched_in_ranges() {
     app.upload("long", "id,n\n12345678901234567890,1\n2,2\n");
     let job = app.run(&json!({"from": "long"}));
     let page = app.get(&job_path(&job, "/rows?limit=1&numbers=string")).json();
-    assert_eq!((&page["rows"], &page["next"]), (&json!([["12345678901234567890", "1"]]), &json!(1)));
+    assert_eq!(
+        (&page["rows"], &page["next"]),
+        (&json!([["12345678901234567890", "1"]]), &json!(1))
+    );
     let stretch = app.with("range", "bytes=3-6").get(&job_path(&job, "/result"));
     assert_eq!((stretch.status, stretch.text().as_str()), (206, "n\n12"));
 }
@@ -18,12 +21,8 @@ fn a_result_can_be_paged_and_fetched_in_ranges() {
 #[test]
 fn one_call_joins_files_and_keeps_nothing() {
     let app = App::start(&[]);
-    let part = |name: &str, file: &str| {
-        format!("--B\r\nContent-Disposition: form-data; name={name}; filename=f\r\n\r\n{file}\r\n")
-    };
-    let form = part("u", "1;Ines\n2;Omar") + &part("t", "user,town\n2,Graz\n") + "--B--\r\n";
-    let client = app.with("content-type", "multipart/form-data; boundary=B");
-    let answer = client.call("POST", "/v1/join?on=id=user&type=left&u.columns=id,name", form).ok();
+    let files = [("u", "1;Ines\n2;Omar"), ("t", "user,town\n2,Graz\n")];
+    let answer = app.join_files("on=id=user&type=left&u.columns=id,name", &files).ok();
     assert_eq!(answer.text(), "id,name,user,town\n1,Ines,,\n2,Omar,2,Graz\n");
     assert_eq!(app.count_files("files"), 0);
 }
@@ -36,7 +35,10 @@ fn a_job_reads_its_inputs_as_they_were_and_a_cancel_frees_its_worker() {
     let waiting = app.submit(&json!({"from": "table"}));
     app.upload("table", "id,n\n2,2\n");
     assert_eq!(app.get(&job_path(&waiting, "/result")).code(), "job_not_finished");
-    assert_eq!(app.call("POST", &job_path(&blocker, "/cancel"), "").json()["status"], "cancelled");
+    assert_eq!(
+        app.call("POST", &job_path(&blocker, "/cancel"), "").json()["status"],
+        "cancelled"
+    );
     assert_eq!(app.result(&app.ended(&waiting)).text(), "id,n\n1,1\n");
 }
 
@@ -59,7 +61,12 @@ fn an_idempotency_key_gives_one_job_even_after_a_restart() {
     app.restart();
     let client = app.with("idempotency-key", "k");
     assert_eq!(client.submit(&json!({"from": "table"}))["id"], first["id"]);
-    assert_eq!(client.call("POST", "/v1/jobs", r#"{"from": "table", "limit": 1}"#).code(), "idempotency_conflict");
+    assert_eq!(
+        client
+            .call("POST", "/v1/jobs", r#"{"from": "table", "limit": 1}"#)
+            .code(),
+        "idempotency_conflict"
+    );
 }
 
 #[test]
@@ -87,10 +94,15 @@ fn likely_keys_are_found_by_their_values() {
 #[test]
 fn quantities_that_happen_to_be_ids_rank_below_the_real_key() {
     let app = App::start(&[]);
-    let orders = (0..200).fold("quantity,buyer\n".to_owned(), |file, n| file + &format!("{},{}\n", n % 5 + 1, n % 110));
+    let orders = (0..200).fold("quantity,buyer\n".to_owned(), |file, n| {
+        file + &format!("{},{}\n", n % 5 + 1, n % 110)
+    });
     app.upload("orders", orders);
     app.upload("people", numbered("name", 0..100));
-    assert_eq!(app.get("/v1/datasets/orders/keys?with=people").json()["items"][0]["left"], "buyer");
+    assert_eq!(
+        app.get("/v1/datasets/orders/keys?with=people").json()["items"][0]["left"],
+        "buyer"
+    );
 }
 
 #[test]
@@ -98,7 +110,20 @@ fn metrics_count_jobs_and_the_log_names_them() {
     let app = App::start(&[]);
     app.upload("table", "id,n\n1,1\n");
     let job = app.run(&json!({"from": "table"}));
-    assert!(app.process.wait_for("job ended", 1).contains(job["id"].as_str().unwrap()));
-    assert!(app.get("/metrics").headers["content-type"].to_str().unwrap().starts_with("application/openmetrics-text"));
-    assert!(app.get("/metrics").text().contains("joind_jobs_finished_total{status=\"succeeded\"} 1"));
+    assert!(
+        app.process
+            .wait_for("job ended", 1)
+            .contains(job["id"].as_str().unwrap())
+    );
+    assert!(
+        app.get("/metrics").headers["content-type"]
+            .to_str()
+            .unwrap()
+            .starts_with("application/openmetrics-text")
+    );
+    assert!(
+        app.get("/metrics")
+            .text()
+            .contains("joind_jobs_finished_total{status=\"succeeded\"} 1")
+    );
 }

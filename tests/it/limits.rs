@@ -26,7 +26,10 @@ fn a_result_that_is_too_large_leaves_nothing() {
     let mut spec = endless(&app);
     (spec["where"], spec["save_as"]) = (json!(null), json!("saved"));
     assert_eq!(app.run(&spec)["error"]["code"], "too_large");
-    assert_eq!((app.get("/v1/datasets/saved").status, app.count_files("files")), (404, 1));
+    assert_eq!(
+        (app.get("/v1/datasets/saved").status, app.count_files("files")),
+        (404, 1)
+    );
 }
 
 #[test]
@@ -55,14 +58,24 @@ fn datasets_and_results_expire() {
     app.upload("brief?ttl=0s", "id,n\n1,1\n");
     assert_eq!(app.get("/v1/datasets/brief").status, 404);
     app.upload("table", "id,n\n1,1\n");
-    assert_eq!(app.get(&job_path(&app.run(&json!({"from": "table"})), "/result")).code(), "result_expired");
+    assert_eq!(
+        app.get(&job_path(&app.run(&json!({"from": "table"})), "/result"))
+            .code(),
+        "result_expired"
+    );
 }
 
 #[test]
 fn a_wrong_digest_or_a_stalled_client_stores_nothing() {
     let app = App::start(&["--client-timeout", "1s"]);
-    let wrong = app.with("content-digest", "sha-256=:47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU=:");
-    assert_eq!(wrong.call("PUT", "/v1/datasets/table", "id,n\n1,1\n").code(), "bad_file");
+    let wrong = app.with(
+        "content-digest",
+        "sha-256=:47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU=:",
+    );
+    assert_eq!(
+        wrong.call("PUT", "/v1/datasets/table", "id,n\n1,1\n").code(),
+        "bad_file"
+    );
     let (mut link, mut answer) = (TcpStream::connect(&app.url["http://".len()..]).unwrap(), [0; 12]);
     link.write_all(b"PUT /v1/datasets/table HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\nid,n\n1,1\n")
         .unwrap();

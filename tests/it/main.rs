@@ -2,6 +2,7 @@
 
 mod access;
 mod app;
+mod bucket;
 mod cases;
 #[cfg(feature = "cluster")]
 mod cluster;
@@ -10,8 +11,10 @@ mod damage;
 mod docs;
 mod fixed_limits;
 mod formats;
+mod imports;
 mod jobs;
 mod limits;
+mod memory;
 mod naive;
 mod postgres;
 mod random_joins;
@@ -19,4 +22,5 @@ mod reader;
 mod safe_writes;
 mod stored;
 mod suggestions;
+mod turns;
 mod webhooks;

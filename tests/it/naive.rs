@@ -7,6 +7,40 @@ use serde_json::{Value, json};
 
 const ALIASES: [&str; 3] = ["a", "b", "c"];
 const MOST_ROWS: usize = 30_000;
+const MOST_BYTES: usize = 16 << 20;
+
+/// A condition in SQL, with `R` for the right side, and whether it is true. Nothing stands for SQL's null.
+type Condition = (&'static str, fn(&Row, &Row) -> Option<bool>);
+
+const CONDITIONS: [Condition; 9] = [
+    ("a.t < R.t", |a, b| Some(a.time? < b.time?)),
+    ("a.t BETWEEN R.t - 2 AND R.t + 1", |a, b| {
+        Some((-2..=1).contains(&(a.time? - b.time?)))
+    }),
+    ("(a.t + R.t) % 3 = 0", |a, b| Some((a.time? + b.time?) % 3 == 0)),
+    ("abs(a.t - R.t) <= 2", |a, b| Some((a.time? - b.time?).abs() <= 2)),
+    ("R.t - a.t BETWEEN 1 AND 3", |a, b| {
+        Some((1..=3).contains(&(b.time? - a.time?)))
+    }),
+    ("a.t = R.t OR a.n = R.n", |a, b| {
+        Some(a.number == b.number || a.time? == b.time?)
+    }),
+    ("a.t BETWEEN R.t AND R.n", |a, b| {
+        Some((b.time?..=b.number as i64).contains(&a.time?))
+    }),
+    ("R.t BETWEEN a.t AND a.n", |a, b| {
+        Some((a.time?..=a.number as i64).contains(&b.time?))
+    }),
+    ("a.pad >= R.pad", |a, b| Some(a.pad >= b.pad)),
+];
+
+#[derive(Clone, Copy)]
+pub struct Size {
+    /// The most rows of a table.
+    pub rows: usize,
+    /// The mean length of a row.
+    pub row_bytes: usize,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Spelling {
@@ -22,13 +56,14 @@ pub struct Row {
     number: usize,
     keys: [Option<u32>; 2],
     time: Option<i64>,
+    pad: String,
 }
 
 struct Join {
     kind: &'static str,
     keys: usize,
     nulls_match: bool,
-    condition: usize,
+    condition: Option<Condition>,
     multiple: &'static str,
     asof: Option<(&'static str, Option<i64>)>,
     filtered: bool,
@@ -50,18 +85,19 @@ fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
-fn rows(rng: &mut Rng, count: usize, keys: u32) -> Vec<Row> {
+fn rows(rng: &mut Rng, count: usize, keys: u32, row_bytes: usize) -> Vec<Row> {
     let (hot, nulls) = (pick(rng, &[0.0, 0.0, 0.5]), pick(rng, &[0.0, 0.1, 0.1]));
     let row = |number| {
         let key = if rng.f64() < hot { 1 } else { rng.u32(..keys) };
         let keys = [key, rng.u32(..2)].map(|key| (rng.f64() >= nulls).then_some(key));
-        Row { number, keys, time: (rng.f64() >= nulls).then(|| rng.i64(0..40)) }
+        Row {
+            number,
+            keys,
+            pad: format!("{} {number}", "x".repeat(1 + number % 40 * row_bytes / 20)),
+            time: (rng.f64() >= nulls).then(|| rng.i64(0..40)),
+        }
     };
     (1..=count).map(row).collect()
-}
-
-fn padding(row: &Row) -> String {
-    format!("{} {}", "pad".repeat(row.number % 40), row.number)
 }
 
 fn file(rng: &mut Rng, rows: &[Row], spelling: Spelling) -> String {
@@ -74,7 +110,7 @@ fn file(rng: &mut Rng, rows: &[Row], spelling: Spelling) -> String {
             Spelling::Untidy => format!("{}{}{key}", pick(rng, &["", "00"]), pick(rng, &["k", "K", "k-"])),
         });
         let (second, time) = (cell(row.keys[1]), cell(row.time));
-        format!("{},{},{second},{time},x{}\n", row.number, cell(key), padding(row))
+        format!("{},{},{second},{time},{}\n", row.number, cell(key), row.pad)
     };
     rows.iter().fold("n,k,j,t,pad\n".into(), |file, row| file + &line(row))
 }
@@ -85,13 +121,23 @@ fn cell(value: Option<impl ToString>) -> String {
 
 impl Join {
     fn random(rng: &mut Rng, may_lack_keys: bool) -> Self {
-        let asof =
-            (rng.u8(..5) == 0).then(|| (pick(rng, &["backward", "forward", "nearest"]), pick(rng, &[None, Some(3)])));
+        let asof = (rng.u8(..5) == 0).then(|| {
+            (
+                pick(rng, &["backward", "forward", "nearest"]),
+                pick(rng, &[None, Some(3)]),
+            )
+        });
         let kinds = ["inner", "left", "right", "full", "semi", "anti"];
-        let (keys, condition) = (pick(rng, &[1, 1, 1, 2, usize::from(!may_lack_keys)]), pick(rng, &[0, 0, 0, 1, 2, 3]));
-        let cross = keys == 0 && condition == 0 && asof.is_none();
+        let condition = rng.bool().then(|| pick(rng, &CONDITIONS));
+        let has_no_keys = may_lack_keys && rng.u8(..if condition.is_some() { 2 } else { 5 }) == 0;
+        let keys = if has_no_keys { 0 } else { pick(rng, &[1, 1, 1, 2]) };
+        let cross = keys == 0 && condition.is_none() && asof.is_none();
         Self {
-            kind: if cross { "cross" } else { pick(rng, &kinds[..if asof.is_some() { 2 } else { 6 }]) },
+            kind: if cross {
+                "cross"
+            } else {
+                pick(rng, &kinds[..if asof.is_some() { 2 } else { 6 }])
+            },
             nulls_match: keys > 0 && rng.u8(..4) == 0,
             multiple: if cross || asof.is_some() {
                 "all"
@@ -106,28 +152,33 @@ impl Join {
     }
 
     fn spec(&self, alias: &str, normalized: bool) -> Value {
-        let on: Vec<_> =
-            ["k", "j"][..self.keys].iter().map(|key| json!({"left": format!("a.{key}"), "right": key})).collect();
-        let conditions = ["a.t < R.t", "a.t BETWEEN R.t - 2 AND R.t + 1", "(a.t + R.t) % 3 = 0"];
+        let on: Vec<_> = ["k", "j"][..self.keys]
+            .iter()
+            .map(|key| json!({"left": format!("a.{key}"), "right": key}))
+            .collect();
         json!({
             "dataset": alias, "type": self.kind, "on": (self.keys > 0).then_some(on), "nulls_match": self.nulls_match,
             "multiple": self.multiple, "where": self.filtered.then_some("n % 3 <> 0"),
-            "condition": self.condition.checked_sub(1).map(|n| conditions[n].replace("R.", &format!("{alias}."))),
+            "condition": self.condition.map(|(sql, _)| sql.replace("R.", &format!("{alias}."))),
             "normalize": if normalized && self.keys > 0 { &["case", "zeros", "punctuation"][..] } else { &[] },
             "asof": self.asof.map(|(direction, most)| json!({"left": "a.t", "right": "t", "direction": direction, "tolerance": most})),
         })
     }
 
     fn key(&self, row: Option<&Row>) -> [Option<u32>; 2] {
-        [0, 1].map(|n| if n < self.keys { row.and_then(|row| row.keys[n]) } else { Some(0) })
+        [0, 1].map(|n| {
+            if n < self.keys {
+                row.and_then(|row| row.keys[n])
+            } else {
+                Some(0)
+            }
+        })
     }
 
     fn matches(&self, left: Option<&Row>, right: &Row) -> bool {
-        let (key, times) = (self.key(left), left.and_then(|row| row.time).zip(right.time));
-        let holds = |(a, b): (i64, i64)| [true, a < b, b - 2 <= a && a <= b + 1, (a + b) % 3 == 0][self.condition];
-        key == self.key(Some(right))
-            && (self.nulls_match || !key.contains(&None))
-            && (self.condition == 0 || times.is_some_and(holds))
+        let key = self.key(left);
+        let holds = |(_, test): Condition| left.and_then(|left| test(left, right)) == Some(true);
+        key == self.key(Some(right)) && (self.nulls_match || !key.contains(&None)) && self.condition.is_none_or(holds)
     }
 
     fn partners<'a>(&self, left: Option<&Row>, right: &[&'a Row], used: &[bool]) -> Vec<&'a Row> {
@@ -146,13 +197,18 @@ impl Join {
                 && (direction != "forward" || *ahead >= 0)
                 && most.is_none_or(|most| ahead.abs() <= most)
         };
-        let best = all.rev().filter_map(ahead).filter(allowed).min_by_key(|(ahead, _)| (ahead.abs(), *ahead > 0));
+        let best = all
+            .rev()
+            .filter_map(ahead)
+            .filter(allowed)
+            .min_by_key(|(ahead, _)| (ahead.abs(), *ahead > 0));
         best.map(|(_, row)| row).into_iter().collect()
     }
 
     fn side(&self, rows: impl Iterator<Item = [Option<u32>; 2]> + Clone, matched: usize) -> Value {
         let (mut counts, total) = (HashMap::new(), rows.clone().count());
-        rows.filter(|key| !key.contains(&None)).for_each(|key| *counts.entry(key).or_insert(0) += 1);
+        rows.filter(|key| !key.contains(&None))
+            .for_each(|key| *counts.entry(key).or_insert(0) += 1);
         let mut side = json!({"rows": total, "matched_rows": matched, "unmatched_rows": total - matched});
         if self.keys > 0 {
             side["null_key_rows"] = json!(total - counts.values().sum::<usize>());
@@ -164,7 +220,10 @@ impl Join {
 
     /// The joined rows and their report, or nothing where there are too many.
     fn apply<'a>(&self, left: &[Joined<'a>], table: &'a [Row], position: usize) -> Option<(Vec<Joined<'a>>, Value)> {
-        let right: Vec<_> = table.iter().filter(|row| !self.filtered || row.number % 3 != 0).collect();
+        let right: Vec<_> = table
+            .iter()
+            .filter(|row| !self.filtered || row.number % 3 != 0)
+            .collect();
         let (mut out, mut used, mut matched) = (Vec::new(), vec![false; table.len() + 1], 0);
         let with = |row: &Joined<'a>, partner| [&row[..], &[partner]].concat();
         for row in left {
@@ -178,7 +237,9 @@ impl Join {
             }
             (out.len() <= MOST_ROWS).then_some(())?;
         }
-        let lone = right.iter().filter(|row| matches!(self.kind, "right" | "full") && !used[row.number]);
+        let lone = right
+            .iter()
+            .filter(|row| matches!(self.kind, "right" | "full") && !used[row.number]);
         let nobody = vec![None; position];
         out.extend(lone.map(|row| with(&nobody, Some(row))));
         let report = json!({
@@ -190,13 +251,17 @@ impl Join {
     }
 }
 
-/// A job over tables of up to `size` rows, or nothing where its result would be too large.
-pub fn trial(seed: u64, size: usize) -> Option<Trial> {
+/// A job over random tables, or nothing where its result would be too large.
+pub fn trial(seed: u64, Size { rows: size, row_bytes }: Size) -> Option<Trial> {
     let rng = &mut Rng::with_seed(seed);
     let (inputs, keys) = (pick(rng, &[2, 2, 3]), rng.u32(size as u32 / 8 + 1..size as u32 + 2));
     let mut table = |_| {
-        let count = if size < 100 { rng.usize(..=size) } else { pick(rng, &[size, size, size / 40]) };
-        rows(rng, count, keys)
+        let count = if size < 100 {
+            rng.usize(..=size)
+        } else {
+            pick(rng, &[size, size, size / 40])
+        };
+        rows(rng, count, keys, row_bytes)
     };
     let tables: Vec<_> = (0..inputs).map(&mut table).collect();
     let numbers = [Spelling::Integer, Spelling::Decimal, Spelling::Float];
@@ -213,15 +278,23 @@ pub fn trial(seed: u64, size: usize) -> Option<Trial> {
     for (n, join) in joins.iter().enumerate() {
         (joined.len() * tables[n + 1].len() <= 4 * size * size).then_some(())?;
         let (rows, report) = join.apply(&joined, &tables[n + 1], n + 1)?;
+        (rows.len() * (n + 2) * row_bytes <= MOST_BYTES).then_some(())?;
         joined = rows;
         reports.push(report);
     }
 
-    let shown: Vec<_> = (0..inputs).filter(|n| *n == 0 || !matches!(joins[n - 1].kind, "semi" | "anti")).collect();
-    let (distinct, sorted, limit) =
-        (rng.u8(..6) == 0, rng.u8(..5) == 0, (rng.u8(..8) == 0).then(|| rng.usize(..=size)));
-    let (columns, time): (&[_], _) =
-        (if distinct { &["t", "j"] } else { &["t", "n", "pad"] }, |row: &Joined| row[0].and_then(|row| row.time));
+    let shown: Vec<_> = (0..inputs)
+        .filter(|n| *n == 0 || !matches!(joins[n - 1].kind, "semi" | "anti"))
+        .collect();
+    let (distinct, sorted, limit) = (
+        rng.u8(..6) == 0,
+        rng.u8(..5) == 0,
+        (rng.u8(..8) == 0).then(|| rng.usize(..=size)),
+    );
+    let (columns, time): (&[_], _) = (
+        if distinct { &["t", "j"] } else { &["t", "n", "pad"] },
+        |row: &Joined| row[0].and_then(|row| row.time),
+    );
     if sorted {
         joined.sort_by_key(|row| std::cmp::Reverse(time(row)));
     }
@@ -229,13 +302,20 @@ pub fn trial(seed: u64, size: usize) -> Option<Trial> {
         "t" => cell(row.and_then(|row| row.time)),
         "j" => cell(row.and_then(|row| row.keys[1])),
         "n" => cell(row.map(|row| row.number)),
-        _ => cell(row.map(|row| format!("x{}", padding(row)))),
+        _ => cell(row.map(|row| &row.pad)),
     };
     let line = |row: &Joined| {
-        shown.iter().flat_map(|n| columns.iter().map(|column| text(row[*n], column))).collect::<Vec<_>>().join(",")
+        shown
+            .iter()
+            .flat_map(|n| columns.iter().map(|column| text(row[*n], column)))
+            .collect::<Vec<_>>()
+            .join(",")
     };
     let mut seen = std::collections::HashSet::new();
-    let lines = joined.iter().map(line).filter(|line| !distinct || seen.insert(line.clone()));
+    let lines = joined
+        .iter()
+        .map(line)
+        .filter(|line| !distinct || seen.insert(line.clone()));
     let named = |n: &usize| {
         columns
             .iter()
@@ -249,6 +329,15 @@ pub fn trial(seed: u64, size: usize) -> Option<Trial> {
         "distinct": distinct, "limit": limit, "output": {"header": false},
         "order_by": if sorted { json!([{"column": "t0", "desc": true}]) } else { json!([]) },
     });
-    let (keyed, report) = (joins.iter().map(|join| join.keys > 0).collect(), json!({"joins": reports}));
-    Some(Trial { files, spec, keyed, lines: lines.take(limit.unwrap_or(usize::MAX)).collect(), report })
+    let (keyed, report) = (
+        joins.iter().map(|join| join.keys > 0).collect(),
+        json!({"joins": reports}),
+    );
+    Some(Trial {
+        files,
+        spec,
+        keyed,
+        lines: lines.take(limit.unwrap_or(usize::MAX)).collect(),
+        report,
+    })
 }

@@ -36,7 +36,10 @@ impl Sink for Lines {
 }
 
 fn parse(bytes: &[u8], delimiter: u8) -> Vec<csv::StringRecord> {
-    let reader = csv::ReaderBuilder::new().has_headers(false).delimiter(delimiter).from_reader(bytes);
+    let reader = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .delimiter(delimiter)
+        .from_reader(bytes);
     reader.into_records().map(|record| record.unwrap()).collect()
 }
 

@@ -24,13 +24,25 @@ fn etag(app: &App) -> String {
 #[test]
 fn every_write_heeds_its_condition_and_changes_the_etag() {
     let app = App::start(&[]);
-    assert_eq!(app.with("if-match", "*").call("PUT", PATH, FILE).code(), "precondition_failed");
+    assert_eq!(
+        app.with("if-match", "*").call("PUT", PATH, FILE).code(),
+        "precondition_failed"
+    );
     app.with("if-none-match", "*").call("PUT", PATH, FILE).ok();
-    let writes = [("PUT", PATH, FILE), ("POST", ROWS, FILE), ("PATCH", PATH, r#"{"ttl": "1d"}"#), ("DELETE", PATH, "")];
+    let writes = [
+        ("PUT", PATH, FILE),
+        ("POST", ROWS, FILE),
+        ("PATCH", PATH, r#"{"ttl": "1d"}"#),
+        ("DELETE", PATH, ""),
+    ];
     for (method, path, body) in writes {
         let before = etag(&app);
         for (header, value) in [("if-match", "\"other\""), ("if-none-match", "*")] {
-            assert_eq!(app.with(header, value).call(method, path, body).code(), "precondition_failed", "{method}");
+            assert_eq!(
+                app.with(header, value).call(method, path, body).code(),
+                "precondition_failed",
+                "{method}"
+            );
         }
         assert_eq!(etag(&app), before);
         app.with("if-match", &before).call(method, path, body).ok();
@@ -60,7 +72,9 @@ fn a_repeated_upload_gets_its_first_answer_at_once_and_after_a_restart() {
     app.upload("table", FILE);
     let append = |app: &App, file: &str| app.with("idempotency-key", "k").call("POST", ROWS, file);
     let answers = std::thread::scope(|scope| {
-        [(); 4].map(|()| scope.spawn(|| append(&app, FILE).ok().json())).map(|writer| writer.join().unwrap())
+        [(); 4]
+            .map(|()| scope.spawn(|| append(&app, FILE).ok().json()))
+            .map(|writer| writer.join().unwrap())
     });
     app.restart();
     assert!(answers.iter().all(|answer| *answer == append(&app, FILE).json()));
@@ -71,8 +85,16 @@ fn a_repeated_upload_gets_its_first_answer_at_once_and_after_a_restart() {
 #[test]
 fn a_part_of_a_file_is_never_taken_for_the_whole() {
     let app = App::start(&[]);
-    assert_eq!(app.with("content-range", "bytes 5-8/9").call("PUT", PATH, "1,1\n").code(), "invalid_request");
-    assert_eq!(app.call("PUT", &format!("{PATH}?expect_rows=2"), FILE).code(), "bad_file");
+    assert_eq!(
+        app.with("content-range", "bytes 5-8/9")
+            .call("PUT", PATH, "1,1\n")
+            .code(),
+        "invalid_request"
+    );
+    assert_eq!(
+        app.call("PUT", &format!("{PATH}?expect_rows=2"), FILE).code(),
+        "bad_file"
+    );
     assert_eq!(app.get(PATH).status, 404);
     app.upload("table?expect_rows=1", FILE);
 }
@@ -114,7 +136,10 @@ fn a_job_that_rewrites_a_dataset_drops_no_append() {
     for job in [rewrite, conditional] {
         assert_eq!(app.ended(&job)["error"]["code"], "precondition_failed");
     }
-    assert_eq!(app.call("POST", "/v1/jobs", stale.to_string()).code(), "precondition_failed");
+    assert_eq!(
+        app.call("POST", "/v1/jobs", stale.to_string()).code(),
+        "precondition_failed"
+    );
     assert_eq!(app.content("table"), "id,n\n1,1\n2,2\n");
 }
 
@@ -125,7 +150,10 @@ fn a_dataset_can_be_renamed_but_not_onto_another() {
     app.upload("other", FILE);
     assert_eq!(app.call("PATCH", PATH, r#"{"name": "other"}"#).code(), "name_taken");
     let changed = app.call("PATCH", PATH, r#"{"name": "new", "ttl": null}"#).ok().json();
-    assert_eq!((&changed["expires_at"], app.content("new").as_str()), (&Value::Null, FILE));
+    assert_eq!(
+        (&changed["expires_at"], app.content("new").as_str()),
+        (&Value::Null, FILE)
+    );
 }
 
 #[test]

@@ -8,7 +8,15 @@ use crate::app::{App, in_project, job_path, joind};
 fn copy_of(version: &str) -> TempDir {
     let folder = TempDir::new().unwrap();
     let source = in_project(&format!("tests/stored/{version}/."));
-    assert!(std::process::Command::new("cp").arg("-R").arg(source).arg(folder.path()).status().unwrap().success());
+    assert!(
+        std::process::Command::new("cp")
+            .arg("-R")
+            .arg(source)
+            .arg(folder.path())
+            .status()
+            .unwrap()
+            .success()
+    );
     folder
 }
 
@@ -24,30 +32,56 @@ fn version_2_opens_whole() {
 
 fn opens_whole(version: &str) {
     let folder = copy_of(version);
-    assert!(joind().arg("check").arg("--data-dir").arg(folder.path()).output().unwrap().status.success());
+    assert!(
+        joind()
+            .arg("check")
+            .arg("--data-dir")
+            .arg(folder.path())
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
     let app = App::start_in(folder, &[], &[]);
-    assert_eq!(app.content("orders"), "id,item,price\n1,\"nut, M4\",1.50\n2,bolt,2\n3,washer,0.125\n");
+    assert_eq!(
+        app.content("orders"),
+        "id,item,price\n1,\"nut, M4\",1.50\n2,bolt,2\n3,washer,0.125\n"
+    );
     assert_eq!(app.get("/v1/datasets/orders/rejects").json()["items"][0]["line"], 4);
     assert_eq!(app.content("typed"), "id,tags\n1,\"[\"\"a\"\",\"\"b\"\"]\"\n3,[]\n");
     assert_eq!(app.content("saved").lines().count(), 4);
 
     let jobs = app.get("/v1/jobs").json()["items"].clone();
-    let [queued, running, failed, joined] = &jobs.as_array().unwrap()[..] else { panic!("{jobs}") };
+    let [queued, running, failed, joined] = &jobs.as_array().unwrap()[..] else {
+        panic!("{jobs}")
+    };
     assert_eq!(app.result(joined).text(), app.content("saved"));
-    assert_eq!(app.get(&job_path(joined, "/report")).json()["joins"][0]["left"]["unmatched_sample"], json!([[2]]));
+    assert_eq!(
+        app.get(&job_path(joined, "/report")).json()["joins"][0]["left"]["unmatched_sample"],
+        json!([[2]])
+    );
     assert_eq!(failed["error"]["code"], "too_many_rows");
-    assert_eq!(app.call("POST", &job_path(running, "/cancel"), "").json()["status"], "cancelled");
+    assert_eq!(
+        app.call("POST", &job_path(running, "/cancel"), "").json()["status"],
+        "cancelled"
+    );
     assert_eq!(app.result(&app.ended(queued)).text(), app.content("typed"));
 }
 
 #[tokio::test]
 async fn a_newer_format_is_refused() {
     let folder = copy_of("v1");
-    let catalog = sqlx::SqlitePool::connect(folder.path().join("catalog.sqlite").to_str().unwrap()).await.unwrap();
+    let catalog = sqlx::SqlitePool::connect(folder.path().join("catalog.sqlite").to_str().unwrap())
+        .await
+        .unwrap();
     let insert = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) VALUES (999, '', 1, x'', 0)";
     sqlx::query(insert).execute(&catalog).await.unwrap();
     catalog.close().await;
-    let refused = joind().args(["--listen", "127.0.0.1:0", "--data-dir"]).arg(folder.path()).output().unwrap();
+    let refused = joind()
+        .args(["--listen", "127.0.0.1:0", "--data-dir"])
+        .arg(folder.path())
+        .output()
+        .unwrap();
     assert!(
         String::from_utf8_lossy(&refused.stderr).contains("format version 999, which a newer joind wrote"),
         "{refused:?}"

@@ -5,9 +5,17 @@ use serde_json::{Value, json};
 
 use crate::app::{App, job_path};
 
-const NAMES: [&str; 14] = ["ab", "Ab", " ab", "a-b", "A.B ", "áb", "0ab", "00AB", "7", "007", "0", "--", " ", "c"];
+const NAMES: [&str; 14] = [
+    "ab", "Ab", " ab", "a-b", "A.B ", "áb", "0ab", "00AB", "7", "007", "0", "--", " ", "c",
+];
 /// Each with its value in cents. As text without punctuation, some would be equal that are not.
-const AMOUNTS: [(&str, i32); 5] = [("80.00", 8000), ("80", 8000), ("-80.00", -8000), ("8.000", 800), ("800.0", 80000)];
+const AMOUNTS: [(&str, i32); 5] = [
+    ("80.00", 8000),
+    ("80", 8000),
+    ("-80.00", -8000),
+    ("8.000", 800),
+    ("800.0", 80000),
+];
 
 type Row = (&'static str, (&'static str, i32));
 
@@ -50,8 +58,13 @@ fn a_suggestion_gains_exactly_its_rows_and_loses_none() {
     for seed in 0..100 * crate::random_joins::scale() {
         let mut rng = Rng::with_seed(seed);
         let [left, right] = ["a", "b"].map(|name| {
-            let rows: Vec<Row> = (0..12).map(|_| (rng.choice(NAMES).unwrap(), rng.choice(AMOUNTS).unwrap())).collect();
-            let lines: String = rows.iter().map(|(name, (amount, _))| format!("\"{name}\",{amount}\n")).collect();
+            let rows: Vec<Row> = (0..12)
+                .map(|_| (rng.choice(NAMES).unwrap(), rng.choice(AMOUNTS).unwrap()))
+                .collect();
+            let lines: String = rows
+                .iter()
+                .map(|(name, (amount, _))| format!("\"{name}\",{amount}\n"))
+                .collect();
             app.upload(&format!("{name}?columns=name,amount&type.name=text"), lines);
             rows
         });
@@ -64,11 +77,30 @@ fn a_suggestion_gains_exactly_its_rows_and_loses_none() {
         };
         let before = matched(&left, &right, &[], is_pair);
         for suggestion in report(&[])["suggestions"].as_array().unwrap() {
-            let steps: Vec<_> = suggestion["normalize"].as_array().unwrap().iter().filter_map(Value::as_str).collect();
+            let steps: Vec<_> = suggestion["normalize"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter_map(Value::as_str)
+                .collect();
             let after = matched(&left, &right, &steps, is_pair);
-            let changes = |from, to| before.iter().zip(&after).filter(|change| *change == (&from, &to)).count();
-            assert_eq!((changes(true, false), &json!(changes(false, true))), (0, &suggestion["rows_gained"]), "{seed}");
-            assert_eq!(report(&steps)["left"]["matched_rows"], after.iter().filter(|has| **has).count(), "{seed}");
+            let changes = |from, to| {
+                before
+                    .iter()
+                    .zip(&after)
+                    .filter(|change| *change == (&from, &to))
+                    .count()
+            };
+            assert_eq!(
+                (changes(true, false), &json!(changes(false, true))),
+                (0, &suggestion["rows_gained"]),
+                "{seed}"
+            );
+            assert_eq!(
+                report(&steps)["left"]["matched_rows"],
+                after.iter().filter(|has| **has).count(),
+                "{seed}"
+            );
             checked += 1;
         }
     }

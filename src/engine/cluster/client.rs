@@ -12,15 +12,17 @@ use futures::TryStreamExt;
 use tonic::transport::{Channel, Endpoint};
 
 use super::node;
-use super::stages::Tree;
-use super::task::Order;
-use crate::engine::Control;
+use super::stages::Stage;
+use super::submitted::SubmittedJob;
+use crate::engine::context::Control;
 use crate::model::{Code, Error, Result};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 const MESSAGE_BYTES: usize = 16 << 20;
 const SETTINGS: [(&str, &str); 3] = [
-    // Ballista counts its batches in rows, and ours are whole parcels.
+    // Ballista counts its batches in rows, and ours are whole messages.
     ("ballista.shuffle.sort_based.batch_size", "4"),
     ("datafusion.execution.batch_size", "4"),
     ("ballista.scheduler.max_partitions_per_task", "1"),
@@ -46,25 +48,35 @@ fn silent(status: tonic::Status) -> Error {
     lost(format_args!("its scheduler does not answer ({})", status.message()))
 }
 
-struct Run {
+struct Submission {
     scheduler: SchedulerGrpcClient<Channel>,
     job_id: String,
 }
 
-/// Returns the parcels of the last stage. Each stage that ends advances `control` by an equal share of `weight`.
+/// Returns the messages of the last stage. Each stage that ends advances `control` by an equal share of `weight`.
 pub async fn run(
     url: &str,
-    order: &Order,
-    tree: Tree,
+    job: &SubmittedJob,
+    stage: &Stage,
     control: &Control,
     weight: u64,
 ) -> Result<(Vec<Bytes>, Figures)> {
-    let endpoint = Endpoint::from_shared(url.to_owned()).map_err(lost)?.connect_timeout(PATIENCE).timeout(PATIENCE);
-    let (session_id, step) = (uuid::Uuid::new_v4().to_string(), weight / tree.size().0 as u64);
+    let endpoint = Endpoint::from_shared(url.to_owned())
+        .map_err(lost)?
+        .connect_timeout(TIMEOUT)
+        .timeout(TIMEOUT);
+    let session_id = uuid::Uuid::new_v4().to_string();
+    let step = weight / stage.stage_count() as u64;
     let mut scheduler = SchedulerGrpcClient::new(endpoint.connect_lazy()).max_decoding_message_size(MESSAGE_BYTES);
-    let answer = scheduler.execute_query(submission(order, tree, &session_id)?).await.map_err(silent)?;
+    let answer = scheduler
+        .execute_query(submission(job, stage, &session_id)?)
+        .await
+        .map_err(silent)?;
     let mut run = match answer.into_inner().result {
-        Some(execute_query_result::Result::Success(accepted)) => Run { scheduler, job_id: accepted.job_id },
+        Some(execute_query_result::Result::Success(accepted)) => Submission {
+            scheduler,
+            job_id: accepted.job_id,
+        },
         refusal => return Err(lost(format_args!("{refusal:?}"))),
     };
     let done = run.follow(control, step).await;
@@ -73,14 +85,19 @@ pub async fn run(
     done
 }
 
-fn submission(order: &Order, tree: Tree, session_id: &str) -> Result<tonic::Request<wire::ExecuteQueryParams>> {
+fn submission(job: &SubmittedJob, stage: &Stage, session_id: &str) -> Result<tonic::Request<wire::ExecuteQueryParams>> {
     let mut bytes = Vec::new();
-    node::plan(order, tree)
+    node::plan(job, stage)
         .and_then(|plan| PhysicalPlanNode::try_from_physical_plan(plan, &*node::codec())?.try_encode(&mut bytes))
         .map_err(Error::internal)?;
     let mut request = tonic::Request::new(wire::ExecuteQueryParams {
         query: Some(wire::execute_query_params::Query::PhysicalPlan(bytes)),
-        settings: SETTINGS.map(|(key, value)| wire::KeyValuePair { key: key.into(), value: Some(value.into()) }).into(),
+        settings: SETTINGS
+            .map(|(key, value)| wire::KeyValuePair {
+                key: key.into(),
+                value: Some(value.into()),
+            })
+            .into(),
         session_id: session_id.into(),
         operation_id: session_id.into(),
     });
@@ -88,13 +105,25 @@ fn submission(order: &Order, tree: Tree, session_id: &str) -> Result<tonic::Requ
     Ok(request)
 }
 
-impl Run {
+impl Submission {
     async fn follow(&mut self, control: &Control, step: u64) -> Result<(Vec<Bytes>, Figures)> {
-        let (mut known, mut figures, mut pause) = (Instant::now(), Figures::default(), Duration::from_millis(5));
+        let mut known = Instant::now();
+        let mut figures = Figures::default();
+        // A short job is noticed soon, and a long one is not asked about too often.
+        let mut pause = FIRST_PAUSE;
         loop {
-            control.check()?;
-            let status = self.scheduler.get_job_status(wire::GetJobStatusParams { job_id: self.job_id.clone() }).await;
-            let status = status.map_err(silent)?.into_inner().status.and_then(|status| status.status);
+            control.stop().check()?;
+            let status = self
+                .scheduler
+                .get_job_status(wire::GetJobStatusParams {
+                    job_id: self.job_id.clone(),
+                })
+                .await;
+            let status = status
+                .map_err(silent)?
+                .into_inner()
+                .status
+                .and_then(|status| status.status);
             if let Some(now) = self.figures().await.filter(|now| now.stages > figures.stages) {
                 control.advance((now.stages - figures.stages) * step);
                 figures = now;
@@ -107,21 +136,31 @@ impl Run {
                     return Err(node::from_text(&job.error).unwrap_or_else(|| lost(job.error)));
                 }
                 Some(_) => known = Instant::now(),
-                None if known.elapsed() > PATIENCE => return Err(lost("its scheduler has forgotten it")),
+                None if known.elapsed() > TIMEOUT => return Err(lost("its scheduler has forgotten it")),
                 None => {}
             }
             tokio::time::sleep(pause).await;
-            pause = (pause * 5 / 4).min(Duration::from_millis(200));
+            pause = (pause * 5 / 4).min(LONGEST_PAUSE);
         }
     }
 
     /// Nothing while the job is still queued.
     async fn figures(&mut self) -> Option<Figures> {
-        let answer = self.scheduler.get_job_metrics(wire::GetJobMetricsParams { job_id: self.job_id.clone() }).await;
+        let answer = self
+            .scheduler
+            .get_job_metrics(wire::GetJobMetricsParams {
+                job_id: self.job_id.clone(),
+            })
+            .await;
         let stages = answer.ok()?.into_inner().stages;
-        let mut figures = Figures { stages: stages.len() as u64, ..Figures::default() };
-        let ours =
-            stages.iter().flat_map(|stage| &stage.operators).filter(|operator| operator.operator_type == node::NAME);
+        let mut figures = Figures {
+            stages: stages.len() as u64,
+            ..Figures::default()
+        };
+        let ours = stages
+            .iter()
+            .flat_map(|stage| &stage.operators)
+            .filter(|operator| operator.operator_type == node::NAME);
         for metric in ours.flat_map(|operator| &operator.metrics) {
             match metric.metric {
                 Some(Metric::OutputBytes(bytes)) => figures.shuffled += bytes,
@@ -135,29 +174,51 @@ impl Run {
     /// Stops the job where it is `unfinished`, and has its shuffle files removed.
     async fn release(mut self, session_id: String, unfinished: bool) -> Result<(), tonic::Status> {
         if unfinished {
-            self.scheduler.cancel_job(wire::CancelJobParams { job_id: self.job_id.clone() }).await?;
+            self.scheduler
+                .cancel_job(wire::CancelJobParams {
+                    job_id: self.job_id.clone(),
+                })
+                .await?;
         }
         self.scheduler
-            .clean_job_data(wire::CleanJobDataParams { job_id: self.job_id, remove_stage_ids: Vec::new() })
+            .clean_job_data(wire::CleanJobDataParams {
+                job_id: self.job_id,
+                remove_stage_ids: Vec::new(),
+            })
             .await?;
-        self.scheduler.remove_session(wire::RemoveSessionParams { session_id }).await.map(drop)
+        self.scheduler
+            .remove_session(wire::RemoveSessionParams { session_id })
+            .await
+            .map(drop)
     }
 }
 
 async fn fetch(locations: Vec<wire::PartitionLocation>) -> Result<Vec<Bytes>> {
-    let mut parcels = Vec::new();
+    let mut messages = Vec::new();
     for location in locations {
         let layout = location.layout();
-        let (executor, id) =
-            location.executor_meta.zip(location.partition_id).ok_or_else(|| lost("a part has no place"))?;
+        let (executor, id) = location
+            .executor_meta
+            .zip(location.partition_id)
+            .ok_or_else(|| lost("a part has no place"))?;
         let batches = async {
-            let (host, port) = (&executor.host, executor.port as u16);
-            let mut client =
-                BallistaClient::try_new(host, port, MESSAGE_BYTES, false, None, 1, 100, 0, 0).await.map_err(lost)?;
-            let batches = client.fetch_partition(&executor.id, &id.into(), location.file_id, layout, true).await;
+            let host = &executor.host;
+            let port = executor.port as u16;
+            let mut client = BallistaClient::try_new(host, port, MESSAGE_BYTES, false, None, 1, 100, 0, 0)
+                .await
+                .map_err(lost)?;
+            let batches = client
+                .fetch_partition(&executor.id, &id.into(), location.file_id, layout, true)
+                .await;
             batches.map_err(lost)?.try_collect::<Vec<_>>().await.map_err(lost)
         };
-        parcels.extend(tokio::time::timeout(PATIENCE, batches).await.map_err(lost)??.iter().flat_map(node::messages));
+        messages.extend(
+            tokio::time::timeout(TIMEOUT, batches)
+                .await
+                .map_err(lost)??
+                .iter()
+                .flat_map(node::messages),
+        );
     }
-    Ok(parcels)
+    Ok(messages)
 }

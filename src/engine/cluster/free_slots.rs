@@ -23,7 +23,10 @@ struct Recounting {
 }
 
 pub fn recounted(cluster: &BallistaCluster) -> BallistaCluster {
-    let state = Recounting { inner: cluster.cluster_state(), taken: Mutex::default() };
+    let state = Recounting {
+        inner: cluster.cluster_state(),
+        taken: Mutex::default(),
+    };
     BallistaCluster::new(Arc::new(state), cluster.job_state())
 }
 

@@ -1,4 +1,4 @@
-//! Readies each task on an executor: its node gets the executor's bench, and a way to be stopped.
+//! Readies each task on an executor: its node gets the executor's resources, and a way to be stopped.
 //!
 //! Ballista cancels a task by dropping it, but the Tokio tasks that read its node's stream run on.
 
@@ -15,10 +15,10 @@ use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::prelude::SessionConfig;
 
 use super::node;
-use super::task::Bench;
-use crate::engine::Control;
+use super::task::TaskResources;
+use crate::engine::context::Control;
 
-pub struct Launcher(pub Arc<Bench>);
+pub struct Launcher(pub Arc<TaskResources>);
 
 impl ExecutionEngine for Launcher {
     fn create_query_stage_exec(

@@ -29,34 +29,50 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
 use super::shuffle::Message;
-use super::stages::{Stage, Tree};
-use super::task::{self, Bench, Order};
-use crate::engine::Control;
+use super::stages::Stage;
+use super::submitted::SubmittedJob;
+use super::task::{self, TaskResources};
+use crate::engine::context::Control;
 use crate::model::{Code, Error, Result};
 use crate::parallel::{self, Emit};
 
-type Node = Arc<dyn ExecutionPlan>;
+type BallistaPlan = Arc<dyn ExecutionPlan>;
 /// What a node needs to run, which it has only on an executor.
-type Equipment = (Arc<Bench>, Arc<Control>);
+type Equipment = (Arc<TaskResources>, Arc<Control>);
 
 pub const NAME: &str = "JoindStage";
 /// Ballista passes a task's error on as text, so ours travels in that, between these marks.
 const MARKS: (&str, char) = ("joind-problem<", '>');
 
 static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
-    Schema::new(vec![Field::new("route", DataType::UInt32, false), Field::new("bytes", DataType::Binary, false)]).into()
+    Schema::new(vec![
+        Field::new("route", DataType::UInt32, false),
+        Field::new("bytes", DataType::Binary, false),
+    ])
+    .into()
 });
 
 fn to_rows(routes: Vec<u32>, bytes: BinaryArray) -> Planned<RecordBatch> {
-    Ok(RecordBatch::try_new(SCHEMA.clone(), vec![Arc::new(UInt32Array::from(routes)), Arc::new(bytes)])?)
+    Ok(RecordBatch::try_new(
+        SCHEMA.clone(),
+        vec![Arc::new(UInt32Array::from(routes)), Arc::new(bytes)],
+    )?)
 }
 
 fn to_row(route: u32, bytes: Bytes) -> Planned<RecordBatch> {
-    to_rows(vec![route], BinaryArray::new(OffsetBuffer::from_lengths([bytes.len()]), bytes.into(), None))
+    to_rows(
+        vec![route],
+        BinaryArray::new(OffsetBuffer::from_lengths([bytes.len()]), bytes.into(), None),
+    )
 }
 
 pub fn messages(batch: &RecordBatch) -> impl Iterator<Item = Bytes> {
-    batch.column(1).as_binary::<i32>().iter().flatten().map(Bytes::copy_from_slice)
+    batch
+        .column(1)
+        .as_binary::<i32>()
+        .iter()
+        .flatten()
+        .map(Bytes::copy_from_slice)
 }
 
 fn by_route(receivers: usize) -> Partitioning {
@@ -90,49 +106,65 @@ fn to_text(error: &Error) -> DataFusionError {
 /// Our own error, where the text of a failure holds one.
 pub fn from_text(failure: &str) -> Option<Error> {
     let (packed, _) = failure.rsplit_once(MARKS.0)?.1.split_once(MARKS.1)?;
-    serde_json::from_slice(&BASE64_STANDARD.decode(packed).ok()?).ok().map(Error)
+    serde_json::from_slice(&BASE64_STANDARD.decode(packed).ok()?)
+        .ok()
+        .map(Error)
 }
 
-/// The plan that runs a tree of stages.
-pub fn plan(order: &Order, Tree(stage, feeders): Tree) -> Planned<Node> {
+/// The plan that runs a stage, and those before it.
+pub fn plan(job: &SubmittedJob, stage: &Stage) -> Planned<BallistaPlan> {
     let shuffled =
-        |feeder| Ok(Arc::new(RepartitionExec::try_new(plan(order, feeder)?, by_route(stage.tasks))?) as Node);
-    let mut children = feeders.into_iter().map(shuffled).collect::<Planned<Vec<_>>>()?;
+        |sender| Ok(Arc::new(RepartitionExec::try_new(plan(job, sender)?, by_route(stage.tasks))?) as BallistaPlan);
+    let mut children = stage.senders.iter().map(shuffled).collect::<Planned<Vec<_>>>()?;
     if children.is_empty() {
-        // Ballista gives each task its own partition of this, which tells the task what slice to read.
-        let slice = |n| Ok(vec![to_row(0, (n as u32).to_le_bytes().to_vec().into())?]);
-        let slices = (0..stage.tasks).map(slice).collect::<Planned<Vec<_>>>()?;
-        children.push(MemorySourceConfig::try_new_exec(&slices, SCHEMA.clone(), None)?);
+        // Ballista gives each task its own partition of this, which tells the task its number.
+        let number = |task: u32| Ok(vec![to_row(0, task.to_le_bytes().to_vec().into())?]);
+        let numbers = (0..stage.tasks as u32).map(number).collect::<Planned<Vec<_>>>()?;
+        children.push(MemorySourceConfig::try_new_exec(&numbers, SCHEMA.clone(), None)?);
     }
-    let brief = serde_json::to_vec(&(order, stage)).map_err(|e| internal_datafusion_err!("{e}"))?;
-    Ok(StageNode::over(brief.into(), None, children))
+    let description = serde_json::to_vec(&(job, stage)).map_err(|error| internal_datafusion_err!("{error}"))?;
+    Ok(StageNode::over(description.into(), None, children))
 }
 
 /// The plan of one task, ready to run.
-pub fn equip(plan: Node, equipment: Equipment) -> Planned<Node> {
+pub fn equip(plan: BallistaPlan, equipment: Equipment) -> Planned<BallistaPlan> {
     let equipped = plan.transform_up(|node| {
-        let Some(stage) = node.downcast_ref::<StageNode>() else { return Ok(Transformed::no(node)) };
-        Ok(Transformed::yes(StageNode::over(stage.brief.clone(), Some(equipment.clone()), stage.children.clone())))
+        let Some(stage) = node.downcast_ref::<StageNode>() else {
+            return Ok(Transformed::no(node));
+        };
+        Ok(Transformed::yes(StageNode::over(
+            stage.description.clone(),
+            Some(equipment.clone()),
+            stage.children.clone(),
+        )))
     });
     Ok(equipped?.data)
 }
 
 struct StageNode {
-    /// The order and the stage, as JSON. Only executors read it.
-    brief: Arc<[u8]>,
+    /// The job and the stage, as JSON. Only executors read it.
+    description: Arc<[u8]>,
     equipment: Option<Equipment>,
-    children: Vec<Node>,
+    children: Vec<BallistaPlan>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl StageNode {
-    fn over(brief: Arc<[u8]>, equipment: Option<Equipment>, children: Vec<Node>) -> Node {
-        let tasks = children.first().map_or(0, |child| child.properties().output_partitioning().partition_count());
-        let (rows, partitioning) =
-            (EquivalenceProperties::new(SCHEMA.clone()), Partitioning::UnknownPartitioning(tasks));
+    fn over(description: Arc<[u8]>, equipment: Option<Equipment>, children: Vec<BallistaPlan>) -> BallistaPlan {
+        let tasks = children
+            .first()
+            .map_or(0, |child| child.properties().output_partitioning().partition_count());
+        let rows = EquivalenceProperties::new(SCHEMA.clone());
+        let partitioning = Partitioning::UnknownPartitioning(tasks);
         let properties = PlanProperties::new(rows, partitioning, EmissionType::Incremental, Boundedness::Bounded);
-        Arc::new(Self { brief, equipment, children, properties: properties.into(), metrics: Default::default() })
+        Arc::new(Self {
+            description,
+            equipment,
+            children,
+            properties: properties.into(),
+            metrics: Default::default(),
+        })
     }
 }
 
@@ -161,7 +193,7 @@ impl ExecutionPlan for StageNode {
         &self.properties
     }
 
-    fn children(&self) -> Vec<&Node> {
+    fn children(&self) -> Vec<&BallistaPlan> {
         self.children.iter().collect()
     }
 
@@ -172,8 +204,8 @@ impl ExecutionPlan for StageNode {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, children: Vec<Node>) -> Planned<Node> {
-        Ok(Self::over(self.brief.clone(), self.equipment.clone(), children))
+    fn with_new_children(self: Arc<Self>, children: Vec<BallistaPlan>) -> Planned<BallistaPlan> {
+        Ok(Self::over(self.description.clone(), self.equipment.clone(), children))
     }
 
     /// Otherwise Ballista's planner would put a shuffle of its own choosing under the node.
@@ -186,16 +218,25 @@ impl ExecutionPlan for StageNode {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Planned<SendableRecordBatchStream> {
-        let (bench, control) =
-            self.equipment.clone().ok_or_else(|| internal_datafusion_err!("only an executor runs tasks"))?;
-        let (brief, children, runtime) = (self.brief.clone(), self.children.clone(), Handle::current());
+        let (resources, control) = self
+            .equipment
+            .clone()
+            .ok_or_else(|| internal_datafusion_err!("only an executor runs tasks"))?;
+        let description = self.description.clone();
+        let children = self.children.clone();
+        let runtime = Handle::current();
         let metric = || MetricBuilder::new(&self.metrics);
-        let (sent, spilled) = (metric().output_bytes(partition), metric().spilled_bytes(partition));
+        let sent = metric().output_bytes(partition);
+        let spilled = metric().spilled_bytes(partition);
         let (sender, mut receiver) = mpsc::channel(2);
         tokio::task::spawn_blocking(move || {
             // Ballista must see a failed fetch as it is, to run the lost executor's tasks again.
             let upstream = Mutex::new(None);
-            let failed = |error| (Error::internal(&error), upstream.lock().replace(error)).0;
+            let failed = |error: DataFusionError| {
+                let own = Error::internal(&error);
+                *upstream.lock() = Some(error);
+                own
+            };
             let receive = |from: usize, emit: Emit<Bytes>| {
                 let mut batches = children[from].execute(partition, context.clone()).map_err(failed)?;
                 while let Some(batch) = runtime.block_on(batches.try_next()).map_err(failed)? {
@@ -205,16 +246,17 @@ impl ExecutionPlan for StageNode {
             };
             let mut place = None;
             let done: Result<()> = parallel::guarded(|| {
-                let (order, stage): (Order, Stage) = serde_json::from_slice(&brief).map_err(Error::internal)?;
-                let routes = routes(stage.sink.receivers()).map_err(Error::internal)?;
+                let (job, stage): (SubmittedJob, Stage) =
+                    serde_json::from_slice(&description).map_err(Error::internal)?;
+                let routes = routes(stage.receivers).map_err(Error::internal)?;
                 let transport = |message: Message| {
                     sent.add(message.bytes.len());
                     sender
                         .blocking_send(to_row(routes[message.receiver as usize], message.bytes))
                         .map_err(|_| cancelled())
                 };
-                tracing::info!(stage = place.insert(stage.name()).as_str(), "task started");
-                task::run(&order, &stage, &bench, &control, &receive, &transport)
+                tracing::info!(stage = place.insert(stage.name.clone()).as_str(), "task started");
+                task::run(&job, &stage, &resources, &control, &receive, &transport)
             });
             spilled.add(control.spilled_bytes() as usize);
             tracing::info!(
@@ -238,17 +280,24 @@ struct Codec;
 impl PhysicalExtensionCodec for Codec {
     fn try_decode(
         &self,
-        brief: &[u8],
-        children: &[Node],
+        description: &[u8],
+        children: &[BallistaPlan],
         _: &TaskContext,
         _: &dyn PhysicalProtoConverterExtension,
-    ) -> Planned<Node> {
-        Ok(StageNode::over(brief.into(), None, children.into()))
+    ) -> Planned<BallistaPlan> {
+        Ok(StageNode::over(description.into(), None, children.into()))
     }
 
-    fn try_encode(&self, node: Node, out: &mut Vec<u8>, _: &dyn PhysicalProtoConverterExtension) -> Planned<()> {
-        let stage = node.downcast_ref::<StageNode>().ok_or_else(|| internal_datafusion_err!("not a stage"))?;
-        out.extend_from_slice(&stage.brief);
+    fn try_encode(
+        &self,
+        node: BallistaPlan,
+        out: &mut Vec<u8>,
+        _: &dyn PhysicalProtoConverterExtension,
+    ) -> Planned<()> {
+        let stage = node
+            .downcast_ref::<StageNode>()
+            .ok_or_else(|| internal_datafusion_err!("not a stage"))?;
+        out.extend_from_slice(&stage.description);
         Ok(())
     }
 }

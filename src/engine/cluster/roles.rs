@@ -12,7 +12,7 @@ use ballista_scheduler::scheduler_process::start_server;
 use url::Url;
 
 use super::launcher::Launcher;
-use super::task::Bench;
+use super::task::TaskResources;
 use super::{free_slots, node};
 use crate::model::{Code, Result};
 
@@ -52,14 +52,29 @@ pub async fn schedule(Address { listen, host }: Address, executor_timeout: Durat
     };
     tracing::info!(url = format!("http://{listen}"), "scheduling");
     let served = async {
-        start_server(free_slots::recounted(&BallistaCluster::new_from_config(&config).await?), listen, Arc::new(config))
-            .await
+        start_server(
+            free_slots::recounted(&BallistaCluster::new_from_config(&config).await?),
+            listen,
+            Arc::new(config),
+        )
+        .await
     };
-    served.await.map_err(|e| Code::Unavailable.because(format!("The scheduler stopped: {e}. Check --listen.")))
+    served
+        .await
+        .map_err(|e| Code::Unavailable.because(format!("The scheduler stopped: {e}. Check --listen.")))
 }
 
 /// Works until SIGTERM, and then finishes the tasks that it has.
-pub async fn execute(Executor { scheduler, address, task_port, work_dir, slots, memory }: Executor) -> Result<()> {
+pub async fn execute(
+    Executor {
+        scheduler,
+        address,
+        task_port,
+        work_dir,
+        slots,
+        memory,
+    }: Executor,
+) -> Result<()> {
     let shuffle = work_dir.join("shuffle");
     for stale in [&shuffle, &work_dir.join("temp")] {
         std::fs::create_dir_all(stale).and_then(|()| std::fs::remove_dir_all(stale))?;
@@ -77,7 +92,13 @@ pub async fn execute(Executor { scheduler, address, task_port, work_dir, slots, 
         executor_heartbeat_interval_seconds: 1,
         // Ballista's shuffle buffers get a quarter, and our operators the rest.
         memory_pool_size: Some(memory as u64 / 4),
-        override_execution_engine: Some(Arc::new(Launcher(Bench { work_dir, memory: memory / 4 * 3 / slots }.into()))),
+        override_execution_engine: Some(Arc::new(Launcher(
+            TaskResources {
+                work_dir,
+                memory: memory / 4 * 3 / slots,
+            }
+            .into(),
+        ))),
         override_physical_codec: Some(node::codec()),
         ..ExecutorProcessConfig::default()
     };

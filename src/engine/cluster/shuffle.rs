@@ -39,7 +39,10 @@ impl Header {
         payload.put_u32_le(self.sequence);
         payload.put_u8(self.is_trailer.into());
         payload.put_u64_le(checksum(0, &payload));
-        Message { receiver: self.receiver, bytes: payload.into() }
+        Message {
+            receiver: self.receiver,
+            bytes: payload.into(),
+        }
     }
 
     fn split_from(message: &Bytes) -> Option<(Self, Bytes)> {
@@ -69,8 +72,17 @@ pub struct Sender<'a> {
 impl<'a> Sender<'a> {
     pub fn new(sender: u32, receivers: usize, transport: Transport<'a>) -> Self {
         let (attempt, _) = uuid::Uuid::new_v4().as_u64_pair();
-        let header = |receiver| Header { receiver, sender, attempt, sequence: 0, is_trailer: false };
-        Self { transport, headers: (0..receivers as u32).map(header).collect() }
+        let header = |receiver| Header {
+            receiver,
+            sender,
+            attempt,
+            sequence: 0,
+            is_trailer: false,
+        };
+        Self {
+            transport,
+            headers: (0..receivers as u32).map(header).collect(),
+        }
     }
 
     pub fn send(&mut self, receiver: usize, payload: Vec<u8>) -> Result<()> {
@@ -82,7 +94,13 @@ impl<'a> Sender<'a> {
     /// Every receiver gets `summary`.
     pub fn finish(self, summary: &[u8]) -> Result<()> {
         for header in self.headers {
-            (self.transport)(Header { is_trailer: true, ..header }.append_to(summary.to_vec()))?;
+            (self.transport)(
+                Header {
+                    is_trailer: true,
+                    ..header
+                }
+                .append_to(summary.to_vec()),
+            )?;
         }
         Ok(())
     }
@@ -98,12 +116,16 @@ struct Arrivals<T> {
 impl<T> Arrivals<T> {
     fn into_whole(self) -> Option<(impl Iterator<Item = T>, Bytes)> {
         let (count, summary) = self.trailer?;
-        self.payloads.keys().copied().eq(0..count).then(|| (self.payloads.into_values(), summary))
+        self.payloads
+            .keys()
+            .copied()
+            .eq(0..count)
+            .then(|| (self.payloads.into_values(), summary))
     }
 }
 
 /// All that a stage sent to one receiver: sender by sender, and in the order in which each sent it.
-pub struct Delivery<T> {
+pub struct StageMessages<T> {
     pub payloads: Vec<T>,
     pub summaries: Vec<Bytes>,
 }
@@ -111,14 +133,16 @@ pub struct Delivery<T> {
 type Attempts<T> = BTreeMap<u64, Arrivals<T>>;
 
 /// Collects the messages of one stage.
-pub struct Inbox<T> {
+pub struct StageCollector<T> {
     /// By receiver, and then by sender.
     arrived: BTreeMap<u32, BTreeMap<u32, Attempts<T>>>,
 }
 
-impl<T> Default for Inbox<T> {
+impl<T> Default for StageCollector<T> {
     fn default() -> Self {
-        Self { arrived: BTreeMap::new() }
+        Self {
+            arrived: BTreeMap::new(),
+        }
     }
 }
 
@@ -128,12 +152,20 @@ pub fn incomplete() -> Error {
     )
 }
 
-impl<T> Inbox<T> {
+impl<T> StageCollector<T> {
     /// `store` is called for a payload that has not come before.
     pub fn accept(&mut self, message: &Bytes, store: impl FnOnce(Bytes) -> Result<T>) -> Result<()> {
         let (header, payload) = Header::split_from(message).ok_or_else(incomplete)?;
-        let attempts = self.arrived.entry(header.receiver).or_default().entry(header.sender).or_default();
-        let arrivals = attempts.entry(header.attempt).or_insert(Arrivals { payloads: BTreeMap::new(), trailer: None });
+        let attempts = self
+            .arrived
+            .entry(header.receiver)
+            .or_default()
+            .entry(header.sender)
+            .or_default();
+        let arrivals = attempts.entry(header.attempt).or_insert(Arrivals {
+            payloads: BTreeMap::new(),
+            trailer: None,
+        });
         if header.is_trailer {
             arrivals.trailer = Some((header.sequence, Bytes::copy_from_slice(&payload)));
         } else if let std::collections::btree_map::Entry::Vacant(place) = arrivals.payloads.entry(header.sequence) {
@@ -144,16 +176,21 @@ impl<T> Inbox<T> {
 
     /// The delivery of each receiver for which anything came. One for which nothing came sends nothing in turn,
     /// and is missed by the stage after it.
-    pub fn finish(self, senders: usize) -> Result<BTreeMap<u32, Delivery<T>>> {
+    pub fn finish(self, senders: usize) -> Result<BTreeMap<u32, StageMessages<T>>> {
         let mut deliveries = BTreeMap::new();
         for (receiver, by_sender) in self.arrived {
             if !by_sender.keys().copied().eq(0..senders as u32) {
                 return Err(incomplete());
             }
-            let mut delivery = Delivery { payloads: Vec::new(), summaries: Vec::new() };
+            let mut delivery = StageMessages {
+                payloads: Vec::new(),
+                summaries: Vec::new(),
+            };
             for attempts in by_sender.into_values() {
-                let (payloads, summary) =
-                    attempts.into_values().find_map(Arrivals::into_whole).ok_or_else(incomplete)?;
+                let (payloads, summary) = attempts
+                    .into_values()
+                    .find_map(Arrivals::into_whole)
+                    .ok_or_else(incomplete)?;
                 delivery.payloads.extend(payloads);
                 delivery.summaries.push(summary);
             }
@@ -183,15 +220,24 @@ mod tests {
     }
 
     fn receive(messages: &[Bytes]) -> Result<String> {
-        let mut inbox = Inbox::default();
-        messages.iter().try_for_each(|message| inbox.accept(message, |payload| Ok(char::from(payload[0]))))?;
+        let mut inbox = StageCollector::default();
+        messages
+            .iter()
+            .try_for_each(|message| inbox.accept(message, |payload| Ok(char::from(payload[0]))))?;
         Ok(inbox.finish(2)?[&0].payloads.iter().collect())
     }
 
     #[test]
     fn repeats_and_cut_attempts_change_nothing_in_any_order() {
         let first = attempt(0, "abc");
-        let mut messages = [&first, &first, &attempt(0, "abc"), &attempt(1, "de")[..1], &attempt(1, "de")].concat();
+        let mut messages = [
+            &first,
+            &first,
+            &attempt(0, "abc"),
+            &attempt(1, "de")[..1],
+            &attempt(1, "de"),
+        ]
+        .concat();
         for seed in 0..100 {
             fastrand::Rng::with_seed(seed).shuffle(&mut messages);
             assert_eq!(receive(&messages).unwrap(), "abcde");

@@ -3,7 +3,7 @@
 use arrow::datatypes::{DataType, TimeUnit};
 
 use super::call::kernel;
-use super::tree::Node;
+use super::tree::ExpressionNode;
 use super::types::{Clock, Digits, SqlType, invalid};
 use super::values::calendar::{self, DAY};
 use super::values::float::Width;
@@ -13,7 +13,7 @@ use super::values::{division_by_zero, out_of_range};
 use crate::model::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Operator {
+pub enum Arithmetic {
     Add,
     Subtract,
     Multiply,
@@ -21,7 +21,7 @@ pub enum Operator {
     Remainder,
 }
 
-impl Operator {
+impl Arithmetic {
     fn digits(self, left: Digits, right: Digits) -> Digits {
         match self {
             Self::Add | Self::Subtract | Self::Remainder => left.sum(right),
@@ -48,22 +48,22 @@ impl Operator {
 }
 
 /// The type that `NULL` or a literal takes beside `other`.
-fn assumed_type(operator: Operator, untyped: &Node, other: &SqlType) -> SqlType {
+fn assumed_type(operator: Arithmetic, untyped: &ExpressionNode, other: &SqlType) -> SqlType {
     match (other, operator) {
         (SqlType::Null | SqlType::Literal, _) => SqlType::BIGINT,
-        (SqlType::Interval { .. }, Operator::Multiply | Operator::Divide) => SqlType::DOUBLE,
-        (SqlType::Moment { clock: Clock::Date, .. }, Operator::Add) if untyped.ty == SqlType::Null => SqlType::BIGINT,
-        (SqlType::Moment { .. }, Operator::Add) => SqlType::INTERVAL,
+        (SqlType::Interval { .. }, Arithmetic::Multiply | Arithmetic::Divide) => SqlType::DOUBLE,
+        (SqlType::Moment { clock: Clock::Date, .. }, Arithmetic::Add) if untyped.ty == SqlType::Null => SqlType::BIGINT,
+        (SqlType::Moment { .. }, Arithmetic::Add) => SqlType::INTERVAL,
         _ => other.clone(),
     }
 }
 
-pub fn apply(mut left: Node, operator: Operator, mut right: Node) -> Result<Node> {
-    use Operator::*;
+pub fn apply(mut left: ExpressionNode, operator: Arithmetic, mut right: ExpressionNode) -> Result<ExpressionNode> {
+    use Arithmetic::*;
     use SqlType as T;
     if left.ty == T::Null && matches!(right.ty, T::Null | T::Interval { .. }) {
         // A column without values could be of several types here, and the result is null whichever it is.
-        return Ok(Node::null(T::Null));
+        return Ok(ExpressionNode::null(T::Null));
     }
     if left.ty.is_untyped() {
         let assumed = assumed_type(operator, &left, &right.ty);
@@ -84,21 +84,30 @@ pub fn apply(mut left: Node, operator: Operator, mut right: Node) -> Result<Node
         (T::Moment { clock: Clock::Date, .. }, Add | Subtract, days) if is_count(days) => {
             let sign = if operator == Add { 1 } else { -1 };
             let shift = move |date: i128, days: i64| calendar::checked(date + sign * i128::from(days) * DAY);
-            Ok(Node::call(vec![left, right.whole_number()?], T::DATE, move |call| call.map2(shift)))
+            Ok(ExpressionNode::call(
+                vec![left, right.whole_number()?],
+                T::DATE,
+                move |call| call.map2(shift),
+            ))
         }
         (T::Moment { .. } | T::Interval { .. }, Subtract, T::Interval { .. }) => apply(left, Add, negate(right)?),
         (T::Moment { .. }, Add, T::Interval { .. }) => Ok(shifted(left, right)),
         (T::Moment { clock, .. }, Add | Subtract, T::Moment { clock: Clock::Time, .. }) if *clock != Clock::Time => {
             let has_nanos = left.ty.has_nanos() || right.ty.has_nanos();
-            let timestamp = left.clone().cast(&T::Moment { clock: Clock::Timestamp.max(*clock), has_nanos })?;
+            let timestamp = left.clone().cast(&T::Moment {
+                clock: Clock::Timestamp.max(*clock),
+                has_nanos,
+            })?;
             apply(timestamp, operator, right.cast(&T::INTERVAL)?)
         }
         (T::Moment { .. }, Subtract, T::Moment { .. }) if left.ty.either(&right.ty).is_some() => {
             Ok(elapsed(left, right))
         }
-        (&T::Interval { is_whole_days: a }, Add, &T::Interval { is_whole_days: b }) => {
-            Ok(Node::call(vec![left, right], T::Interval { is_whole_days: a && b }, |call| call.map2(Interval::plus)))
-        }
+        (&T::Interval { is_whole_days: a }, Add, &T::Interval { is_whole_days: b }) => Ok(ExpressionNode::call(
+            vec![left, right],
+            T::Interval { is_whole_days: a && b },
+            |call| call.map2(Interval::plus),
+        )),
         (T::Interval { .. }, Multiply | Divide, factor) if factor.is_number() => scaled(left, operator, right),
         (factor, Multiply, T::Interval { .. }) if factor.is_number() => scaled(right, operator, left),
         (T::Interval { .. }, Add, T::Moment { .. }) => apply(right, Add, left),
@@ -112,55 +121,70 @@ pub fn apply(mut left: Node, operator: Operator, mut right: Node) -> Result<Node
     }
 }
 
-fn integers(left: Node, operator: Operator, right: Node) -> Node {
-    let digits = operator.digits(left.ty.digits(), right.ty.digits()).whole.min(SqlType::BIGINT.digits().whole);
+fn integers(left: ExpressionNode, operator: Arithmetic, right: ExpressionNode) -> ExpressionNode {
+    let digits = operator
+        .digits(left.ty.digits(), right.ty.digits())
+        .whole
+        .min(SqlType::BIGINT.digits().whole);
     let fitted = |value: Option<i64>| value.ok_or_else(|| out_of_range("bigint"));
     let divisor = |value: i64| if value == 0 { Err(division_by_zero()) } else { Ok(value) };
-    Node::call(vec![left, right], SqlType::Integer { digits }, move |call| match operator {
-        Operator::Add => call.map2(|a: i64, b| fitted(a.checked_add(b))),
-        Operator::Subtract => call.map2(|a: i64, b| fitted(a.checked_sub(b))),
-        Operator::Multiply => call.map2(|a: i64, b| fitted(a.checked_mul(b))),
-        Operator::Divide => call.map2(|a: i64, b| fitted(a.checked_div(divisor(b)?))),
-        Operator::Remainder => call.map2(|a: i64, b| Ok(a.wrapping_rem(divisor(b)?))),
-    })
+    ExpressionNode::call(
+        vec![left, right],
+        SqlType::Integer { digits },
+        move |call| match operator {
+            Arithmetic::Add => call.map2(|a: i64, b| fitted(a.checked_add(b))),
+            Arithmetic::Subtract => call.map2(|a: i64, b| fitted(a.checked_sub(b))),
+            Arithmetic::Multiply => call.map2(|a: i64, b| fitted(a.checked_mul(b))),
+            Arithmetic::Divide => call.map2(|a: i64, b| fitted(a.checked_div(divisor(b)?))),
+            Arithmetic::Remainder => call.map2(|a: i64, b| Ok(a.wrapping_rem(divisor(b)?))),
+        },
+    )
 }
 
-fn numerics(left: Node, operator: Operator, right: Node) -> Result<Node> {
+fn numerics(left: ExpressionNode, operator: Arithmetic, right: ExpressionNode) -> Result<ExpressionNode> {
     let digits = operator.digits(left.ty.digits(), right.ty.digits());
     let ty = SqlType::Numeric(digits);
     let excess = digits.excess();
-    Ok(Node::call(vec![left.cast(&ty)?, right.cast(&ty)?], ty, move |call| match operator {
-        Operator::Add => call.map2(|a: Numeric, b| a.plus(b, excess)),
-        Operator::Subtract => call.map2(|a: Numeric, b: Numeric| a.plus(b.negated(), excess)),
-        Operator::Multiply => call.map2(|a: Numeric, b| a.times(b, excess)),
-        Operator::Divide => call.map2(Numeric::divided_by),
-        Operator::Remainder => call.map2(Numeric::remainder),
-    }))
+    Ok(ExpressionNode::call(
+        vec![left.cast(&ty)?, right.cast(&ty)?],
+        ty,
+        move |call| match operator {
+            Arithmetic::Add => call.map2(|a: Numeric, b| a.plus(b, excess)),
+            Arithmetic::Subtract => call.map2(|a: Numeric, b: Numeric| a.plus(b.negated(), excess)),
+            Arithmetic::Multiply => call.map2(|a: Numeric, b| a.times(b, excess)),
+            Arithmetic::Divide => call.map2(Numeric::divided_by),
+            Arithmetic::Remainder => call.map2(Numeric::remainder),
+        },
+    ))
 }
 
-fn floats(left: Node, operator: Operator, right: Node, width: Width) -> Result<Node> {
+fn floats(left: ExpressionNode, operator: Arithmetic, right: ExpressionNode, width: Width) -> Result<ExpressionNode> {
     let ty = SqlType::Float(width);
     let compute = move |a: f64, b: f64| {
         let has_infinity = a.is_infinite() || b.is_infinite();
         match operator {
-            Operator::Add => width.checked(a + b, has_infinity, true),
-            Operator::Subtract => width.checked(a - b, has_infinity, true),
-            Operator::Multiply => width.checked(a * b, has_infinity, a == 0.0 || b == 0.0),
+            Arithmetic::Add => width.checked(a + b, has_infinity, true),
+            Arithmetic::Subtract => width.checked(a - b, has_infinity, true),
+            Arithmetic::Multiply => width.checked(a * b, has_infinity, a == 0.0 || b == 0.0),
             _ if b == 0.0 && !a.is_nan() => Err(division_by_zero()),
-            Operator::Divide => width.checked(a / b, a.is_infinite(), a == 0.0 || b.is_infinite()),
-            Operator::Remainder => Ok(a % b),
+            Arithmetic::Divide => width.checked(a / b, a.is_infinite(), a == 0.0 || b.is_infinite()),
+            Arithmetic::Remainder => Ok(a % b),
         }
     };
-    Ok(Node::call(vec![left.cast(&ty)?, right.cast(&ty)?], ty, move |call| call.map2(compute)))
+    Ok(ExpressionNode::call(
+        vec![left.cast(&ty)?, right.cast(&ty)?],
+        ty,
+        move |call| call.map2(compute),
+    ))
 }
 
-fn shifted(moment: Node, interval: Node) -> Node {
+fn shifted(moment: ExpressionNode, interval: ExpressionNode) -> ExpressionNode {
     let ty = match (&moment.ty, &interval.ty) {
         (&SqlType::DATE, &SqlType::INTERVAL) => SqlType::TIMESTAMP,
         (same, _) => same.clone(),
     };
     let is_time = ty.clock() == Some(Clock::Time);
-    Node::call(vec![moment, interval], ty, move |call| {
+    ExpressionNode::call(vec![moment, interval], ty, move |call| {
         if is_time {
             return call.map2(|time: i128, interval: Interval| Ok((time + interval.nanos).rem_euclid(DAY)));
         }
@@ -168,31 +192,40 @@ fn shifted(moment: Node, interval: Node) -> Node {
     })
 }
 
-fn elapsed(later: Node, earlier: Node) -> Node {
+fn elapsed(later: ExpressionNode, earlier: ExpressionNode) -> ExpressionNode {
     if later.ty == SqlType::DATE && earlier.ty == SqlType::DATE {
         let days = |later: i128, earlier: i128| Ok(((later - earlier) / DAY) as i64);
-        return Node::call(vec![later, earlier], SqlType::Integer { digits: 10 }, move |call| call.map2(days));
+        return ExpressionNode::call(vec![later, earlier], SqlType::Integer { digits: 10 }, move |call| {
+            call.map2(days)
+        });
     }
-    let unit =
-        if later.ty.has_nanos() || earlier.ty.has_nanos() { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
+    let unit = if later.ty.has_nanos() || earlier.ty.has_nanos() {
+        TimeUnit::Nanosecond
+    } else {
+        TimeUnit::Microsecond
+    };
     let between = |later: i128, earlier: i128| Interval::elapsed(later - earlier);
-    Node::call(vec![later, earlier], SqlType::INTERVAL, move |call| call.map2(between))
+    ExpressionNode::call(vec![later, earlier], SqlType::INTERVAL, move |call| call.map2(between))
         .stored_as(DataType::Duration(unit))
 }
 
-fn scaled(interval: Node, operator: Operator, factor: Node) -> Result<Node> {
+fn scaled(interval: ExpressionNode, operator: Arithmetic, factor: ExpressionNode) -> Result<ExpressionNode> {
     let is_whole_days =
-        interval.ty != SqlType::INTERVAL && operator == Operator::Multiply && factor.ty.digits().scale == 0;
+        interval.ty != SqlType::INTERVAL && operator == Arithmetic::Multiply && factor.ty.digits().scale == 0;
     let scale = move |interval: Interval, factor: f64| match operator {
-        Operator::Divide if factor == 0.0 => Err(division_by_zero()),
-        Operator::Divide => interval.scaled(|part| part / factor),
+        Arithmetic::Divide if factor == 0.0 => Err(division_by_zero()),
+        Arithmetic::Divide => interval.scaled(|part| part / factor),
         _ => interval.scaled(|part| part * factor),
     };
     let operands = vec![interval, factor.cast(&SqlType::DOUBLE)?];
-    Ok(Node::call(operands, SqlType::Interval { is_whole_days }, move |call| call.map2(scale)))
+    Ok(ExpressionNode::call(
+        operands,
+        SqlType::Interval { is_whole_days },
+        move |call| call.map2(scale),
+    ))
 }
 
-pub fn negate(operand: Node) -> Result<Node> {
+pub fn negate(operand: ExpressionNode) -> Result<ExpressionNode> {
     let negation = match &operand.ty {
         SqlType::Null => return Ok(operand),
         SqlType::Integer { .. } => {
@@ -201,13 +234,19 @@ pub fn negate(operand: Node) -> Result<Node> {
         SqlType::Numeric(_) => kernel(|call| call.map(|value: Numeric| Ok(value.negated()))),
         SqlType::Float(_) => kernel(|call| call.map(|value: f64| Ok(-value))),
         SqlType::Interval { .. } => kernel(|call| call.map(Interval::negated)),
-        other => return Err(invalid(format_args!("A value of type {other} has no sign. Cast it to a number."))),
+        other => {
+            return Err(invalid(format_args!(
+                "A value of type {other} has no sign. Cast it to a number."
+            )));
+        }
     };
     let ty = operand.ty.clone();
     operand.converted(negation, ty)
 }
 
-pub fn on_bits(left: Node, right: Node, operation: fn(i64, i64) -> i64) -> Result<Node> {
+pub fn on_bits(left: ExpressionNode, right: ExpressionNode, operation: fn(i64, i64) -> i64) -> Result<ExpressionNode> {
     let operands = vec![left.whole_number()?, right.whole_number()?];
-    Ok(Node::call(operands, SqlType::BIGINT, move |call| call.map2(|a, b| Ok(operation(a, b)))))
+    Ok(ExpressionNode::call(operands, SqlType::BIGINT, move |call| {
+        call.map2(|a, b| Ok(operation(a, b)))
+    }))
 }

@@ -9,7 +9,7 @@ use sqlparser::ast::{
 use super::cast::unify;
 use super::functions::{self, list, pattern, time};
 use super::parse::too_long;
-use super::tree::{Comparison, Connective, Node, Operation};
+use super::tree::{Comparison, Connective, ExpressionNode, Operation};
 use super::types::{SqlType, invalid};
 use super::{arithmetic, columns, compare, declared, literal, operators};
 use crate::model::error::quoted;
@@ -24,13 +24,19 @@ const MAX_NODES: usize = 100 * limits::EXPRESSION_TERMS;
 pub type Resolve<'a> = &'a mut dyn FnMut(&[String]) -> Result<Type>;
 
 /// `resolve` is called once for each name, in the order of the positions that [`Operation::Column`] holds.
-pub fn bind(expr: &Expr, resolve: Resolve) -> Result<Node> {
-    Binder { resolve, columns: IndexMap::new(), terms: 0, depth: 0 }.node(expr)
+pub fn bind(expr: &Expr, resolve: Resolve) -> Result<ExpressionNode> {
+    Binder {
+        resolve,
+        columns: IndexMap::new(),
+        terms: 0,
+        depth: 0,
+    }
+    .node(expr)
 }
 
 struct Binder<'a> {
     resolve: Resolve<'a>,
-    columns: IndexMap<Vec<String>, Node>,
+    columns: IndexMap<Vec<String>, ExpressionNode>,
     terms: usize,
     depth: usize,
 }
@@ -44,26 +50,30 @@ fn not_allowed(expr: &Expr) -> Error {
 
 impl Binder<'_> {
     #[recursive::recursive]
-    fn node(&mut self, expr: &Expr) -> Result<Node> {
+    fn node(&mut self, expr: &Expr) -> Result<ExpressionNode> {
         self.depth += 1;
         if self.depth > MAX_DEPTH {
             return Err(too_long());
         }
         let node = self.form(expr)?;
         self.depth -= 1;
-        if self.terms > limits::EXPRESSION_TERMS || node.size > MAX_NODES { Err(too_long()) } else { Ok(node) }
+        if self.terms > limits::EXPRESSION_TERMS || node.size > MAX_NODES {
+            Err(too_long())
+        } else {
+            Ok(node)
+        }
     }
 
-    fn nodes<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>) -> Result<Vec<Node>> {
+    fn nodes<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>) -> Result<Vec<ExpressionNode>> {
         exprs.into_iter().map(|expr| self.node(expr)).collect()
     }
 
-    fn term(&mut self, node: Result<Node>) -> Result<Node> {
+    fn term(&mut self, node: Result<ExpressionNode>) -> Result<ExpressionNode> {
         self.terms += 1;
         node
     }
 
-    fn form(&mut self, expr: &Expr) -> Result<Node> {
+    fn form(&mut self, expr: &Expr) -> Result<ExpressionNode> {
         if let Some(number) = literal::signed_number(expr) {
             return self.term(literal::number(&number));
         }
@@ -72,9 +82,11 @@ impl Binder<'_> {
             Expr::CompoundIdentifier(parts) => self.column(parts),
             Expr::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
             Expr::Value(value) => self.term(literal::value(&value.value)),
-            Expr::TypedString(typed) => {
-                self.term(declared::cast(literal::value(&typed.value.value)?, &typed.data_type, false))
-            }
+            Expr::TypedString(typed) => self.term(declared::cast(
+                literal::value(&typed.value.value)?,
+                &typed.data_type,
+                false,
+            )),
             Expr::Interval(interval) => self.term(literal::interval(interval)),
             Expr::Array(array) => list::of_items(self.nodes(&array.elem)?),
             Expr::Nested(inner) => self.node(inner),
@@ -85,87 +97,153 @@ impl Binder<'_> {
                 other => Err(operators::unsupported(other)),
             },
             Expr::BinaryOp { left, op, right } => operators::binary(self.node(left)?, op, self.node(right)?),
-            Expr::Cast { kind, expr: operand, data_type, array: false, format: None } => {
+            Expr::Cast {
+                kind,
+                expr: operand,
+                data_type,
+                array: false,
+                format: None,
+            } => {
                 let operand = match literal::signed_number(operand) {
                     // 1e300 has too many digits for a `numeric`, but it can be read as a float.
                     Some(number) => self.term(literal::number(&number).or_else(|_| Ok(literal::text(&number))))?,
                     None => self.node(operand)?,
                 };
-                declared::cast(operand, data_type, matches!(kind, CastKind::TryCast | CastKind::SafeCast))
+                declared::cast(
+                    operand,
+                    data_type,
+                    matches!(kind, CastKind::TryCast | CastKind::SafeCast),
+                )
             }
-            Expr::Case { operand, conditions, else_result, .. } => {
-                self.case(operand.as_deref(), conditions, else_result.as_deref())
-            }
+            Expr::Case {
+                operand,
+                conditions,
+                else_result,
+                ..
+            } => self.case(operand.as_deref(), conditions, else_result.as_deref()),
             Expr::Function(function) => self.function(function),
             Expr::AtTimeZone { .. } => Err(invalid("AT TIME ZONE is not supported. Add or subtract an interval.")),
             _ => self.predicate(expr),
         }
     }
 
-    fn predicate(&mut self, expr: &Expr) -> Result<Node> {
+    fn predicate(&mut self, expr: &Expr) -> Result<ExpressionNode> {
         let (test, is_negated) = match expr {
-            Expr::IsNull(operand) | Expr::IsNotNull(operand) => {
-                (operators::is_null(self.node(operand)?), matches!(expr, Expr::IsNotNull(_)))
-            }
-            Expr::IsUnknown(operand) | Expr::IsNotUnknown(operand) => {
-                (operators::is_null(self.node(operand)?.condition()?), matches!(expr, Expr::IsNotUnknown(_)))
-            }
-            Expr::IsTrue(operand) | Expr::IsNotTrue(operand) => {
-                (operators::is(self.node(operand)?, true)?, matches!(expr, Expr::IsNotTrue(_)))
-            }
-            Expr::IsFalse(operand) | Expr::IsNotFalse(operand) => {
-                (operators::is(self.node(operand)?, false)?, matches!(expr, Expr::IsNotFalse(_)))
-            }
+            Expr::IsNull(operand) | Expr::IsNotNull(operand) => (
+                operators::is_null(self.node(operand)?),
+                matches!(expr, Expr::IsNotNull(_)),
+            ),
+            Expr::IsUnknown(operand) | Expr::IsNotUnknown(operand) => (
+                operators::is_null(self.node(operand)?.condition()?),
+                matches!(expr, Expr::IsNotUnknown(_)),
+            ),
+            Expr::IsTrue(operand) | Expr::IsNotTrue(operand) => (
+                operators::is(self.node(operand)?, true)?,
+                matches!(expr, Expr::IsNotTrue(_)),
+            ),
+            Expr::IsFalse(operand) | Expr::IsNotFalse(operand) => (
+                operators::is(self.node(operand)?, false)?,
+                matches!(expr, Expr::IsNotFalse(_)),
+            ),
             Expr::IsDistinctFrom(left, right) | Expr::IsNotDistinctFrom(left, right) => (
                 compare::is_distinct(self.node(left)?, self.node(right)?)?,
                 matches!(expr, Expr::IsNotDistinctFrom(..)),
             ),
-            Expr::Between { expr: subject, negated, low, high } => {
-                (operators::between(self.node(subject)?, self.node(low)?, self.node(high)?)?, *negated)
+            Expr::Between {
+                expr: subject,
+                negated,
+                low,
+                high,
+            } => (
+                operators::between(self.node(subject)?, self.node(low)?, self.node(high)?)?,
+                *negated,
+            ),
+            Expr::InList {
+                expr: subject,
+                list,
+                negated,
+            } => (operators::is_in(self.node(subject)?, self.nodes(list)?)?, *negated),
+            Expr::Like {
+                negated,
+                any: false,
+                expr: subject,
+                pattern,
+                escape_char,
             }
-            Expr::InList { expr: subject, list, negated } => {
-                (operators::is_in(self.node(subject)?, self.nodes(list)?)?, *negated)
-            }
-            Expr::Like { negated, any: false, expr: subject, pattern, escape_char }
-            | Expr::ILike { negated, any: false, expr: subject, pattern, escape_char } => {
+            | Expr::ILike {
+                negated,
+                any: false,
+                expr: subject,
+                pattern,
+                escape_char,
+            } => {
                 let ignores_case = matches!(expr, Expr::ILike { .. });
                 let escape = escape_character(escape_char.as_ref())?;
-                (pattern::like(self.node(subject)?, self.node(pattern)?, escape, ignores_case)?, *negated)
+                (
+                    pattern::like(self.node(subject)?, self.node(pattern)?, escape, ignores_case)?,
+                    *negated,
+                )
             }
-            Expr::AnyOp { left, compare_op, right, .. } => {
-                (self.quantified(left, compare_op, Connective::Or, right)?, false)
-            }
-            Expr::AllOp { left, compare_op, right } => {
-                (self.quantified(left, compare_op, Connective::And, right)?, false)
-            }
+            Expr::AnyOp {
+                left,
+                compare_op,
+                right,
+                ..
+            } => (self.quantified(left, compare_op, Connective::Or, right)?, false),
+            Expr::AllOp {
+                left,
+                compare_op,
+                right,
+            } => (self.quantified(left, compare_op, Connective::And, right)?, false),
             _ => return self.function_with_keywords(expr),
         };
         if is_negated { operators::not(test) } else { Ok(test) }
     }
 
     /// The functions to which SQL gives a syntax of their own.
-    fn function_with_keywords(&mut self, expr: &Expr) -> Result<Node> {
+    fn function_with_keywords(&mut self, expr: &Expr) -> Result<ExpressionNode> {
         let (name, arguments) = match expr {
-            Expr::Extract { field, expr: moment, .. } => {
+            Expr::Extract {
+                field, expr: moment, ..
+            } => {
                 return time::extract(field.to_string().trim_matches('\''), self.node(moment)?);
             }
-            Expr::Ceil { expr: number, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
-                ("ceil", vec![self.node(number)?])
-            }
-            Expr::Floor { expr: number, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
-                ("floor", vec![self.node(number)?])
-            }
+            Expr::Ceil {
+                expr: number,
+                field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime),
+            } => ("ceil", vec![self.node(number)?]),
+            Expr::Floor {
+                expr: number,
+                field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime),
+            } => ("floor", vec![self.node(number)?]),
             Expr::Position { expr: part, r#in: text } => ("strpos", vec![self.node(text)?, self.node(part)?]),
-            Expr::Substring { expr: text, substring_from, substring_for, shorthand, .. } => {
+            Expr::Substring {
+                expr: text,
+                substring_from,
+                substring_for,
+                shorthand,
+                ..
+            } => {
                 let mut arguments = vec![self.node(text)?];
-                arguments.push(substring_from.as_ref().map_or_else(|| literal::number("1"), |from| self.node(from))?);
+                arguments.push(
+                    substring_from
+                        .as_ref()
+                        .map_or_else(|| literal::number("1"), |from| self.node(from))?,
+                );
                 arguments.extend(self.nodes(substring_for.as_deref())?);
                 if !shorthand && matches!(arguments[1].ty, SqlType::Literal | SqlType::Text) {
-                    return Err(invalid("substring takes a position. For a pattern, write regexp_match(x, '(…)')[1]."));
+                    return Err(invalid(
+                        "substring takes a position. For a pattern, write regexp_match(x, '(…)')[1].",
+                    ));
                 }
                 ("substr", arguments)
             }
-            Expr::Trim { expr: text, trim_where, trim_what, trim_characters } => {
+            Expr::Trim {
+                expr: text,
+                trim_where,
+                trim_what,
+                trim_characters,
+            } => {
                 let name = match trim_where {
                     Some(TrimWhereField::Leading) => "ltrim",
                     Some(TrimWhereField::Trailing) => "rtrim",
@@ -179,7 +257,7 @@ impl Binder<'_> {
         functions::find(name)?.call(arguments)
     }
 
-    fn column(&mut self, parts: &[Ident]) -> Result<Node> {
+    fn column(&mut self, parts: &[Ident]) -> Result<ExpressionNode> {
         self.terms += 1;
         let name: Vec<_> = parts.iter().map(|part| part.value.clone()).collect();
         if let Some(known) = self.columns.get(&name) {
@@ -191,7 +269,7 @@ impl Binder<'_> {
     }
 
     /// In `a.tags[1].name` the first dot is part of a column's name, and the last picks a field.
-    fn access(&mut self, root: &Expr, chain: &[AccessExpr]) -> Result<Node> {
+    fn access(&mut self, root: &Expr, chain: &[AccessExpr]) -> Result<ExpressionNode> {
         let (mut node, chain) = match (root, chain) {
             (Expr::Identifier(alias), [AccessExpr::Dot(Expr::Identifier(name)), rest @ ..]) => {
                 (self.column(&[alias.clone(), name.clone()])?, rest)
@@ -205,28 +283,45 @@ impl Binder<'_> {
             node = match access {
                 AccessExpr::Dot(Expr::Identifier(name)) => list::subscript(node, literal::text(&name.value))?,
                 AccessExpr::Subscript(Subscript::Index { index }) => list::subscript(node, self.node(index)?)?,
-                AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride: None }) => {
+                AccessExpr::Subscript(Subscript::Slice {
+                    lower_bound,
+                    upper_bound,
+                    stride: None,
+                }) => {
                     let mut bound = |given: &Option<Expr>, otherwise: i64| match given {
                         Some(position) => self.node(position),
-                        None => Ok(Node::constant(otherwise, SqlType::BIGINT)),
+                        None => Ok(ExpressionNode::constant(otherwise, SqlType::BIGINT)),
                     };
                     list::slice(node, bound(lower_bound, 1)?, bound(upper_bound, i64::MAX)?)?
                 }
                 other => {
                     let shown = quoted(other.to_string());
-                    return Err(invalid(format_args!("{shown} picks no field or item. Write x['field'] or x[1].")));
+                    return Err(invalid(format_args!(
+                        "{shown} picks no field or item. Write x['field'] or x[1]."
+                    )));
                 }
             };
         }
         Ok(node)
     }
 
-    fn quantified(&mut self, subject: &Expr, op: &BinaryOperator, connective: Connective, list: &Expr) -> Result<Node> {
+    fn quantified(
+        &mut self,
+        subject: &Expr,
+        op: &BinaryOperator,
+        connective: Connective,
+        list: &Expr,
+    ) -> Result<ExpressionNode> {
         let comparison = operators::comparison(op).ok_or_else(|| operators::unsupported(op))?;
         compare::quantified(self.node(subject)?, comparison, connective, self.node(list)?)
     }
 
-    fn case(&mut self, subject: Option<&Expr>, branches: &[CaseWhen], otherwise: Option<&Expr>) -> Result<Node> {
+    fn case(
+        &mut self,
+        subject: Option<&Expr>,
+        branches: &[CaseWhen],
+        otherwise: Option<&Expr>,
+    ) -> Result<ExpressionNode> {
         let subject = subject.map(|subject| self.node(subject)).transpose()?;
         let mut conditions = Vec::new();
         let mut results = Vec::new();
@@ -241,11 +336,14 @@ impl Binder<'_> {
         results.extend(self.nodes(otherwise)?);
         let (results, ty) = unify(results, "CASE", SqlType::either)?;
         let mut conditions = conditions.into_iter();
-        let operands = results.into_iter().flat_map(|result| conditions.next().into_iter().chain([result])).collect();
-        Ok(Node::new(Operation::Case, operands, ty))
+        let operands = results
+            .into_iter()
+            .flat_map(|result| conditions.next().into_iter().chain([result]))
+            .collect();
+        Ok(ExpressionNode::new(Operation::Case, operands, ty))
     }
 
-    fn function(&mut self, call: &Function) -> Result<Node> {
+    fn function(&mut self, call: &Function) -> Result<ExpressionNode> {
         let name = call.name.to_string().to_lowercase();
         let list = match &call.args {
             FunctionArguments::List(list) => list,
@@ -270,7 +368,9 @@ impl Binder<'_> {
             || list.duplicate_treatment.is_some();
         match list.args.iter().map(plain).collect::<Option<Vec<_>>>() {
             Some(arguments) if !has_clause => function.call(self.nodes(arguments)?),
-            _ => Err(invalid(format_args!("{name} takes plain arguments, and no OVER, FILTER, DISTINCT or ORDER BY."))),
+            _ => Err(invalid(format_args!(
+                "{name} takes plain arguments, and no OVER, FILTER, DISTINCT or ORDER BY."
+            ))),
         }
     }
 }

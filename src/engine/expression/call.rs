@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef};
 use arrow::buffer::NullBuffer;
 
-use super::kernel::{Allowance, Argument, Output};
+use super::kernel::{Allowance, Argument, RowResult};
 use crate::model::{Code, Result};
 
 pub type Kernel = Arc<dyn Fn(&Call) -> Result<ArrayRef> + Send + Sync>;
@@ -25,7 +25,11 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub fn new(arguments: &'a [ArrayRef], allowance: &'a Allowance<'a>) -> Self {
-        Self { arguments, allowance, is_lenient: false }
+        Self {
+            arguments,
+            allowance,
+            is_lenient: false,
+        }
     }
 
     /// Calls another kernel under the same terms.
@@ -34,7 +38,11 @@ impl<'a> Call<'a> {
     }
 
     pub fn rows(&self) -> usize {
-        self.arguments.iter().map(|argument| argument.len()).find(|length| *length != 1).unwrap_or(1)
+        self.arguments
+            .iter()
+            .map(|argument| argument.len())
+            .find(|length| *length != 1)
+            .unwrap_or(1)
     }
 
     /// An argument with a value for every row.
@@ -55,7 +63,12 @@ impl<'a> Call<'a> {
         let stride = usize::from(array.len() > 1);
         let nulls = array.logical_nulls();
         let read = A::reader(array);
-        move |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row * stride)).then(|| read(row * stride))
+        move |row| {
+            nulls
+                .as_ref()
+                .is_none_or(|nulls| nulls.is_valid(row * stride))
+                .then(|| read(row * stride))
+        }
     }
 
     /// The rows in which any argument is null.
@@ -71,7 +84,7 @@ impl<'a> Call<'a> {
         any
     }
 
-    fn build<R: Output>(
+    fn build<R: RowResult>(
         &self,
         skip: Option<NullBuffer>,
         mut value: impl FnMut(usize) -> Result<R>,
@@ -93,21 +106,21 @@ impl<'a> Call<'a> {
     }
 
     /// For a function that gives nulls a meaning of its own.
-    pub fn each_row<R: Output>(&self, value: impl FnMut(usize) -> Result<R>) -> Result<ArrayRef> {
+    pub fn each_row<R: RowResult>(&self, value: impl FnMut(usize) -> Result<R>) -> Result<ArrayRef> {
         self.build(None, value)
     }
 
     /// The result is null where any argument is, here and in the `map` methods.
-    pub fn each_whole_row<R: Output>(&self, value: impl FnMut(usize) -> Result<R>) -> Result<ArrayRef> {
+    pub fn each_whole_row<R: RowResult>(&self, value: impl FnMut(usize) -> Result<R>) -> Result<ArrayRef> {
         self.build(self.nulls(), value)
     }
 
-    pub fn map<A: Argument<'a>, R: Output>(&self, mut function: impl FnMut(A) -> Result<R>) -> Result<ArrayRef> {
+    pub fn map<A: Argument<'a>, R: RowResult>(&self, mut function: impl FnMut(A) -> Result<R>) -> Result<ArrayRef> {
         let first = self.reader(0);
         self.each_whole_row(|row| function(first(row)))
     }
 
-    pub fn map2<A: Argument<'a>, B: Argument<'a>, R: Output>(
+    pub fn map2<A: Argument<'a>, B: Argument<'a>, R: RowResult>(
         &self,
         mut function: impl FnMut(A, B) -> Result<R>,
     ) -> Result<ArrayRef> {
@@ -116,7 +129,7 @@ impl<'a> Call<'a> {
         self.each_whole_row(|row| function(first(row), second(row)))
     }
 
-    pub fn map3<A: Argument<'a>, B: Argument<'a>, C: Argument<'a>, R: Output>(
+    pub fn map3<A: Argument<'a>, B: Argument<'a>, C: Argument<'a>, R: RowResult>(
         &self,
         mut function: impl FnMut(A, B, C) -> Result<R>,
     ) -> Result<ArrayRef> {

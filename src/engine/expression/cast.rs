@@ -5,16 +5,16 @@ use arrow::array::{ArrayRef, AsArray};
 use super::call::{Call, Kernel, kernel};
 use super::columns::{self, with_items};
 use super::kernel::{Allowance, nulls};
-use super::tree::{Node, Operation};
+use super::tree::{ExpressionNode, Operation};
 use super::types::{Clock, Digits, SqlType, invalid};
 use super::values::calendar::{DAY, Written};
 use super::values::float::{self, Width};
 use super::values::interval::Interval;
 use super::values::numeric::{Excess, Numeric};
 use super::values::{failure, list, out_of_range, unreadable};
-use crate::engine::context::Stop;
 use crate::formats::value::spell;
 use crate::model::{Result, limits};
+use crate::stop::Stop;
 
 /// Whether the two differ only in what is known of their values.
 fn is_same_layout(from: &SqlType, to: &SqlType) -> bool {
@@ -54,13 +54,24 @@ pub fn conversion(from: &SqlType, to: &SqlType) -> Option<Kernel> {
         (T::Float(_), T::Float(_)) => {
             kernel(|call| call.map(|value: f64| Width::Single.checked(value, value.is_infinite(), value == 0.0)))
         }
-        (T::Moment { clock: Clock::Timestamp | Clock::Timestamptz, .. }, T::Moment { clock, .. }) => match clock {
+        (
+            T::Moment {
+                clock: Clock::Timestamp | Clock::Timestamptz,
+                ..
+            },
+            T::Moment { clock, .. },
+        ) => match clock {
             Clock::Time => kernel(|call| call.map(|nanos: i128| Ok(nanos.rem_euclid(DAY)))),
             _ => kernel(|call| call.map(|nanos: i128| Ok(nanos - nanos.rem_euclid(DAY)))),
         },
-        (T::Moment { clock: Clock::Time, .. }, T::Interval { .. }) => {
-            kernel(|call| call.map(|nanos: i128| Ok(Interval { nanos, ..Interval::default() })))
-        }
+        (T::Moment { clock: Clock::Time, .. }, T::Interval { .. }) => kernel(|call| {
+            call.map(|nanos: i128| {
+                Ok(Interval {
+                    nanos,
+                    ..Interval::default()
+                })
+            })
+        }),
         (T::Interval { .. }, T::Moment { clock: Clock::Time, .. }) => {
             kernel(|call| call.map(|interval: Interval| Ok(interval.nanos.rem_euclid(DAY))))
         }
@@ -73,7 +84,9 @@ pub fn conversion(from: &SqlType, to: &SqlType) -> Option<Kernel> {
 }
 
 fn numeric_to_integer(value: Numeric, excess: Excess) -> Result<i64> {
-    let whole = value.rescaled(0, excess).map_err(|_| failure(format!("{value} is not a whole number")))?;
+    let whole = value
+        .rescaled(0, excess)
+        .map_err(|_| failure(format!("{value} is not a whole number")))?;
     whole.units.try_into().map_err(|_| out_of_range("bigint"))
 }
 
@@ -144,7 +157,11 @@ fn to_text(from: &SqlType) -> Option<Kernel> {
         &SqlType::Float(width) => kernel(move |call| call.map(|value| Ok(width.spell(value)))),
         SqlType::Interval { .. } => kernel(|call| call.map(|value: Interval| Ok(value.to_string()))),
         SqlType::Binary => kernel(|call| {
-            call.map(|bytes: &[u8]| Ok(bytes.iter().fold(r"\x".to_owned(), |hex, byte| hex + &format!("{byte:02x}"))))
+            call.map(|bytes: &[u8]| {
+                Ok(bytes
+                    .iter()
+                    .fold(r"\x".to_owned(), |hex, byte| hex + &format!("{byte:02x}")))
+            })
         }),
         SqlType::Moment { .. } | SqlType::Stored(_) => {
             let from = from.clone();
@@ -185,7 +202,7 @@ pub fn no_conversion(from: &SqlType, to: &SqlType) -> crate::model::Error {
     invalid(format_args!("A value of type {from} cannot become {to}.{hint}"))
 }
 
-impl Node {
+impl ExpressionNode {
     /// Applies a kernel of one argument. A constant is converted at once, so that its value is known, and a
     /// literal that cannot be read is refused before the job starts.
     pub fn converted(self, kernel: Kernel, ty: SqlType) -> Result<Self> {
@@ -206,13 +223,13 @@ impl Node {
     pub fn of_value(value: ArrayRef, ty: SqlType) -> Self {
         let mut node = Self::new(Operation::Constant(value), Vec::new(), ty);
         let known = match node.ty {
-            SqlType::Integer { .. } => {
-                node.value().map(|value: i64| SqlType::Integer { digits: Numeric::from(value).digits() })
-            }
+            SqlType::Integer { .. } => node.value().map(|value: i64| SqlType::Integer {
+                digits: Numeric::from(value).digits(),
+            }),
             SqlType::Numeric(_) => node.value().map(|value| SqlType::Numeric(Digits::of(value))),
-            SqlType::Interval { .. } => {
-                node.value().map(|value: Interval| SqlType::Interval { is_whole_days: value.nanos % DAY == 0 })
-            }
+            SqlType::Interval { .. } => node.value().map(|value: Interval| SqlType::Interval {
+                is_whole_days: value.nanos % DAY == 0,
+            }),
             _ => None,
         };
         node.ty = known.unwrap_or(node.ty);
@@ -224,9 +241,16 @@ impl Node {
         let kernel = conversion(&self.ty, to).ok_or_else(|| no_conversion(&self.ty, to))?;
         let ty = cast_type(&self.ty, to);
         if is_same_layout(&self.ty, to) {
-            return Ok(Self { ty, stored_as: None, ..self });
+            return Ok(Self {
+                ty,
+                stored_as: None,
+                ..self
+            });
         }
-        let cannot_fail = matches!((&self.ty, to), (SqlType::Integer { .. }, SqlType::Numeric(_) | SqlType::Float(_)));
+        let cannot_fail = matches!(
+            (&self.ty, to),
+            (SqlType::Integer { .. }, SqlType::Numeric(_) | SqlType::Float(_))
+        );
         let converted = self.converted(kernel, ty)?;
         Ok(if cannot_fail { converted.cheap() } else { converted })
     }
@@ -236,9 +260,12 @@ impl Node {
         match self.ty {
             SqlType::Numeric(_) | SqlType::Float(_) => {
                 let exact = kernel(|call| call.map(|value| numeric_to_integer(value, Excess::Refuse)));
-                self.cast(&SqlType::Numeric(Digits::UNKNOWN))?.converted(exact, SqlType::BIGINT)
+                self.cast(&SqlType::Numeric(Digits::UNKNOWN))?
+                    .converted(exact, SqlType::BIGINT)
             }
-            SqlType::Boolean => Err(invalid("A boolean stands where a number is needed. Cast it to integer.")),
+            SqlType::Boolean => Err(invalid(
+                "A boolean stands where a number is needed. Cast it to integer.",
+            )),
             _ => self.cast(&SqlType::BIGINT),
         }
     }
@@ -246,7 +273,9 @@ impl Node {
     pub fn condition(self) -> Result<Self> {
         if !self.ty.is_untyped() && self.ty != SqlType::Boolean {
             let ty = &self.ty;
-            return Err(invalid(format_args!("A value of type {ty} is not true or false. Compare it with something.")));
+            return Err(invalid(format_args!(
+                "A value of type {ty} is not true or false. Compare it with something."
+            )));
         }
         self.cast(&SqlType::Boolean)
     }
@@ -261,9 +290,10 @@ pub fn cast_type(from: &SqlType, to: &SqlType) -> SqlType {
         (_, SqlType::Integer { .. }) => SqlType::BIGINT,
         (_, SqlType::Numeric(_)) => SqlType::Numeric(from.digits()),
         (_, SqlType::Interval { .. }) => SqlType::INTERVAL,
-        (_, &SqlType::Moment { clock, has_nanos }) => {
-            SqlType::Moment { clock, has_nanos: clock != Clock::Date && (has_nanos || from.has_nanos()) }
-        }
+        (_, &SqlType::Moment { clock, has_nanos }) => SqlType::Moment {
+            clock,
+            has_nanos: clock != Clock::Date && (has_nanos || from.has_nanos()),
+        },
         (SqlType::List(from), SqlType::List(to)) => SqlType::List(Box::new(cast_type(from, to))),
         (_, SqlType::List(to)) => SqlType::List(Box::new(cast_type(&SqlType::Text, to))),
         _ => to.clone(),
@@ -272,26 +302,36 @@ pub fn cast_type(from: &SqlType, to: &SqlType) -> SqlType {
 
 /// Brings nodes to one type, which is returned with them. `meet` gives the type in which two meet.
 pub fn unify(
-    nodes: Vec<Node>,
+    nodes: Vec<ExpressionNode>,
     place: &str,
     meet: fn(&SqlType, &SqlType) -> Option<SqlType>,
-) -> Result<(Vec<Node>, SqlType)> {
-    let common = |nodes: &[Node]| {
+) -> Result<(Vec<ExpressionNode>, SqlType)> {
+    let common = |nodes: &[ExpressionNode]| {
         let mut typed = nodes.iter().map(|node| &node.ty).filter(|ty| !ty.is_untyped());
-        let first = typed.next().or_else(|| nodes.iter().map(|node| &node.ty).find(|ty| **ty != SqlType::Null));
+        let first = typed
+            .next()
+            .or_else(|| nodes.iter().map(|node| &node.ty).find(|ty| **ty != SqlType::Null));
         typed.try_fold(first.cloned().unwrap_or(SqlType::Null).settled(), |so_far, next| {
             meet(&so_far, next).ok_or_else(|| {
-                invalid(format_args!("{place} cannot mix {so_far} and {next}. Cast one to the type of the other."))
+                invalid(format_args!(
+                    "{place} cannot mix {so_far} and {next}. Cast one to the type of the other."
+                ))
             })
         })
     };
     let target = common(&nodes)?;
-    let nodes = nodes.into_iter().map(|node| node.cast(&target)).collect::<Result<Vec<_>>>()?;
+    let nodes = nodes
+        .into_iter()
+        .map(|node| node.cast(&target))
+        .collect::<Result<Vec<_>>>()?;
     // The literals now have their own digits.
     let mut ty = common(&nodes)?;
     if let SqlType::Moment { has_nanos, .. } = &mut ty {
         // 64 bits of nanoseconds end in 2262, so `coalesce(ends, '9999-12-31')` is stored in microseconds.
-        *has_nanos &= nodes.iter().filter_map(Node::value::<i128>).all(|nanos| i64::try_from(nanos).is_ok());
+        *has_nanos &= nodes
+            .iter()
+            .filter_map(ExpressionNode::value::<i128>)
+            .all(|nanos| i64::try_from(nanos).is_ok());
     }
     Ok((nodes, ty))
 }

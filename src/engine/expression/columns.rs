@@ -10,7 +10,7 @@ use arrow::datatypes::{
 
 use super::call::Call;
 use super::kernel::{Allowance, Argument};
-use super::tree::{Node, Operation};
+use super::tree::{ExpressionNode, Operation};
 use super::types::{Clock, Digits, SqlType};
 use super::values::calendar::{DAY, MILLISECOND};
 use super::values::float::Width;
@@ -28,7 +28,12 @@ pub fn with_items(lists: &ArrayRef, change: impl FnOnce(ArrayRef) -> Result<Arra
     let items = change(lists.values().slice(first, end - first))?;
     let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
     let offsets = arrow::buffer::OffsetBuffer::from_lengths(lists.offsets().lengths());
-    Ok(Arc::new(ListArray::try_new(field, offsets, items, lists.nulls().cloned())?))
+    Ok(Arc::new(ListArray::try_new(
+        field,
+        offsets,
+        items,
+        lists.nulls().cloned(),
+    )?))
 }
 
 /// The nanoseconds in one step of a stored date, time or duration.
@@ -45,17 +50,25 @@ fn tick_nanos(data: &DataType) -> Option<i128> {
 
 /// The integer type that has the same bits.
 fn tick_type(data: &DataType) -> DataType {
-    if data.primitive_width() == Some(4) { DataType::Int32 } else { DataType::Int64 }
+    if data.primitive_width() == Some(4) {
+        DataType::Int32
+    } else {
+        DataType::Int64
+    }
 }
 
 /// The node that reads the argument at `position`.
-pub fn node(position: usize, column: &Type) -> Node {
+pub fn node(position: usize, column: &Type) -> ExpressionNode {
     let ty = SqlType::of_column(column);
     if ty == SqlType::Null {
-        return Node::null(ty);
+        return ExpressionNode::null(ty);
     }
-    let stored = Node::new(Operation::Column(position), Vec::new(), SqlType::Stored(column.data.clone()));
-    Node::call(vec![stored], ty, |call| import(&call.arguments[0], call.allowance)).cheap()
+    let stored = ExpressionNode::new(
+        Operation::Column(position),
+        Vec::new(),
+        SqlType::Stored(column.data.clone()),
+    );
+    ExpressionNode::call(vec![stored], ty, |call| import(&call.arguments[0], call.allowance)).cheap()
 }
 
 pub fn import(stored: &ArrayRef, allowance: &Allowance) -> Result<ArrayRef> {
@@ -70,9 +83,12 @@ pub fn import(stored: &ArrayRef, allowance: &Allowance) -> Result<ArrayRef> {
     }
     let call = Call::new(std::slice::from_ref(stored), allowance);
     match (data, Kind::of(data)) {
-        (&DataType::Decimal128(_, scale @ 0..), _) => {
-            call.map(|units: i128| Ok(Numeric { units, scale: scale.unsigned_abs().into() }))
-        }
+        (&DataType::Decimal128(_, scale @ 0..), _) => call.map(|units: i128| {
+            Ok(Numeric {
+                units,
+                scale: scale.unsigned_abs().into(),
+            })
+        }),
         (&DataType::Decimal128(_, scale), _) => {
             call.map(|units: i128| Numeric::fit(i256::from_i128(units), scale.into(), Excess::Refuse))
         }
@@ -85,8 +101,16 @@ pub fn import(stored: &ArrayRef, allowance: &Allowance) -> Result<ArrayRef> {
             let intervals = cast(stored, &DataType::Interval(IntervalUnit::MonthDayNano))?;
             let intervals = intervals.as_primitive::<IntervalMonthDayNanoType>();
             call.map(|row: usize| {
-                let IntervalMonthDayNano { months, days, nanoseconds } = intervals.value(row);
-                Ok(Interval { months, days, nanos: nanoseconds.into() })
+                let IntervalMonthDayNano {
+                    months,
+                    days,
+                    nanoseconds,
+                } = intervals.value(row);
+                Ok(Interval {
+                    months,
+                    days,
+                    nanos: nanoseconds.into(),
+                })
             })
         }
         (DataType::FixedSizeList(item, _), _) => import(&cast(stored, &DataType::List(item.clone()))?, allowance),
@@ -100,14 +124,24 @@ pub fn import(stored: &ArrayRef, allowance: &Allowance) -> Result<ArrayRef> {
 
 /// The type in which a result is stored.
 pub fn stored_type(ty: &SqlType) -> DataType {
-    let unit = if ty.has_nanos() { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
+    let unit = if ty.has_nanos() {
+        TimeUnit::Nanosecond
+    } else {
+        TimeUnit::Microsecond
+    };
     match ty {
         SqlType::Numeric(digits) => DataType::Decimal128(digits.precision() as u8, digits.scale as i8),
         SqlType::Float(Width::Single) => DataType::Float32,
         SqlType::Moment { clock: Clock::Date, .. } => DataType::Date32,
         SqlType::Moment { clock: Clock::Time, .. } => DataType::Time64(unit),
-        SqlType::Moment { clock: Clock::Timestamp, .. } => DataType::Timestamp(unit, None),
-        SqlType::Moment { clock: Clock::Timestamptz, .. } => DataType::Timestamp(unit, Some("UTC".into())),
+        SqlType::Moment {
+            clock: Clock::Timestamp,
+            ..
+        } => DataType::Timestamp(unit, None),
+        SqlType::Moment {
+            clock: Clock::Timestamptz,
+            ..
+        } => DataType::Timestamp(unit, Some("UTC".into())),
         SqlType::Interval { .. } => DataType::Interval(IntervalUnit::MonthDayNano),
         SqlType::List(item) => DataType::new_list(stored_type(item), true),
         other => super::kernel::layout(other),
@@ -123,8 +157,14 @@ pub fn within_column(value: Numeric, digits: Digits) -> Result<Numeric> {
             digits.scale
         ))
     };
-    let value = value.rescaled(value.scale.min(digits.scale).into(), digits.excess()).map_err(|_| misfit())?;
-    if value.whole_digits() + digits.scale > digits.precision() { Err(misfit()) } else { Ok(value) }
+    let value = value
+        .rescaled(value.scale.min(digits.scale).into(), digits.excess())
+        .map_err(|_| misfit())?;
+    if value.whole_digits() + digits.scale > digits.precision() {
+        Err(misfit())
+    } else {
+        Ok(value)
+    }
 }
 
 /// Values of `ty` as `data`, which is its [`stored_type`] or what its node is stored as.
@@ -133,7 +173,9 @@ pub fn export(values: &ArrayRef, ty: &SqlType, data: &DataType, allowance: &Allo
     if let Some(tick) = tick_nanos(data) {
         let ticks = |nanos: i128| {
             if nanos % tick != 0 {
-                return Err(failure("a time has digits past the microsecond; cast it to timestamp(6)"));
+                return Err(failure(
+                    "a time has digits past the microsecond; cast it to timestamp(6)",
+                ));
             }
             i64::try_from(nanos / tick)
                 .map_err(|_| failure("a time is too far off to be kept in nanoseconds; cast it to timestamp(6)"))
@@ -143,7 +185,9 @@ pub fn export(values: &ArrayRef, ty: &SqlType, data: &DataType, allowance: &Allo
             _ => call.map(ticks)?,
         };
         let ticks = cast(&ticks, &tick_type(data))?;
-        return Ok(arrow::array::make_array(ticks.to_data().into_builder().data_type(data.clone()).build()?));
+        return Ok(arrow::array::make_array(
+            ticks.to_data().into_builder().data_type(data.clone()).build()?,
+        ));
     }
     match ty {
         SqlType::Numeric(digits) => {
@@ -151,7 +195,10 @@ pub fn export(values: &ArrayRef, ty: &SqlType, data: &DataType, allowance: &Allo
                 within_column(value, *digits)?.units_in(MAX_DIGITS, digits.scale, Excess::Refuse)
             })?;
             debug_assert_eq!(units.data_type(), &Decimal128Type::DATA_TYPE);
-            let decimals = units.as_primitive::<Decimal128Type>().clone().with_data_type(stored_type(ty));
+            let decimals = units
+                .as_primitive::<Decimal128Type>()
+                .clone()
+                .with_data_type(stored_type(ty));
             cast(&(Arc::new(decimals) as ArrayRef), data)
         }
         SqlType::Interval { .. } => {
@@ -159,9 +206,17 @@ pub fn export(values: &ArrayRef, ty: &SqlType, data: &DataType, allowance: &Allo
             let stored = |row| {
                 let Interval { months, days, nanos } = read(row);
                 let nanoseconds = nanos.try_into().map_err(|_| out_of_range("interval"))?;
-                Ok(values.is_valid(row).then_some(IntervalMonthDayNano { months, days, nanoseconds }))
+                Ok(values.is_valid(row).then_some(IntervalMonthDayNano {
+                    months,
+                    days,
+                    nanoseconds,
+                }))
             };
-            Ok(Arc::new((0..values.len()).map(stored).collect::<Result<IntervalMonthDayNanoArray>>()?))
+            Ok(Arc::new(
+                (0..values.len())
+                    .map(stored)
+                    .collect::<Result<IntervalMonthDayNanoArray>>()?,
+            ))
         }
         SqlType::List(item) => with_items(values, |items| export(&items, item, &stored_type(item), allowance)),
         _ => cast(values, data),

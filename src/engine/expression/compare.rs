@@ -10,7 +10,7 @@ use arrow::compute::kernels::cmp;
 
 use super::call::{Call, Kernel, kernel};
 use super::kernel::Argument;
-use super::tree::{Comparison, Connective, Node, Operation};
+use super::tree::{Comparison, Connective, ExpressionNode, Operation};
 use super::types::{Clock, SqlType, invalid};
 use super::values::float;
 use super::values::interval::Interval;
@@ -62,15 +62,28 @@ pub fn comparator<'a>(ty: &SqlType, left: &'a dyn Array, right: &'a dyn Array) -
         SqlType::Null => Box::new(|_, _| Ordering::Equal),
         SqlType::Numeric(_) => by(left, right, Numeric::compare),
         SqlType::Float(_) => by(left, right, float::compare),
-        SqlType::Interval { .. } => by(left, right, |a: Interval, b: Interval| a.total_nanos().cmp(&b.total_nanos())),
+        SqlType::Interval { .. } => by(left, right, |a: Interval, b: Interval| {
+            a.total_nanos().cmp(&b.total_nanos())
+        }),
         SqlType::List(item) => {
             let items = comparator(item, left.as_list::<i32>().values(), right.as_list::<i32>().values())?;
             by(left, right, move |a: Range<usize>, b: Range<usize>| {
-                let differing = a.clone().zip(b.clone()).map(|(l, r)| items(l, r)).find(|order| order.is_ne());
+                let differing = a
+                    .clone()
+                    .zip(b.clone())
+                    .map(|(l, r)| items(l, r))
+                    .find(|order| order.is_ne());
                 differing.unwrap_or(a.len().cmp(&b.len()))
             })
         }
-        _ => make_comparator(left, right, SortOptions { descending: false, nulls_first: false })?,
+        _ => make_comparator(
+            left,
+            right,
+            SortOptions {
+                descending: false,
+                nulls_first: false,
+            },
+        )?,
     })
 }
 
@@ -84,7 +97,11 @@ fn comparison_kernel(comparison: Comparison, ty: SqlType) -> Kernel {
         }),
         _ => kernel(move |call| {
             let datum = |array: &ArrayRef| -> Box<dyn Datum> {
-                if array.len() == call.rows() { Box::new(array.clone()) } else { Box::new(Scalar::new(array.clone())) }
+                if array.len() == call.rows() {
+                    Box::new(array.clone())
+                } else {
+                    Box::new(Scalar::new(array.clone()))
+                }
             };
             let compare = match comparison {
                 Comparison::Equal => cmp::eq,
@@ -94,32 +111,48 @@ fn comparison_kernel(comparison: Comparison, ty: SqlType) -> Kernel {
                 Comparison::Greater => cmp::gt,
                 Comparison::GreaterOrEqual => cmp::gt_eq,
             };
-            Ok(Arc::new(compare(&*datum(&call.arguments[0]), &*datum(&call.arguments[1]))?))
+            Ok(Arc::new(compare(
+                &*datum(&call.arguments[0]),
+                &*datum(&call.arguments[1]),
+            )?))
         }),
     }
 }
 
 pub fn common_type(left: &SqlType, right: &SqlType) -> Result<SqlType> {
     left.compared_with(right).ok_or_else(|| {
-        invalid(format_args!("{left} cannot be compared with {right}. Cast one to the type of the other."))
+        invalid(format_args!(
+            "{left} cannot be compared with {right}. Cast one to the type of the other."
+        ))
     })
 }
 
 /// Both operands in the type in which they are compared, and that type.
-fn comparable(left: Node, right: Node) -> Result<(Vec<Node>, SqlType)> {
+fn comparable(left: ExpressionNode, right: ExpressionNode) -> Result<(Vec<ExpressionNode>, SqlType)> {
     let mut ty = common_type(&left.ty, &right.ty)?;
     if ty.clock() == Some(Clock::Date) && (left.is_shifted_date() || right.is_shifted_date()) {
         ty = SqlType::TIMESTAMP;
     }
-    Ok((vec![left.cast(&ty)?, right.cast(&ty)?], ty))
+    // These casts only widen, so a difference stays one.
+    let cast = |node: ExpressionNode| -> Result<ExpressionNode> {
+        Ok(ExpressionNode {
+            difference: node.difference.clone(),
+            ..node.cast(&ty)?
+        })
+    };
+    Ok((vec![cast(left)?, cast(right)?], ty))
 }
 
-pub fn compare(left: Node, comparison: Comparison, right: Node) -> Result<Node> {
+pub fn compare(left: ExpressionNode, comparison: Comparison, right: ExpressionNode) -> Result<ExpressionNode> {
     let (operands, ty) = comparable(left, right)?;
-    Ok(Node::new(Operation::Compare(comparison, comparison_kernel(comparison, ty)), operands, SqlType::Boolean))
+    Ok(ExpressionNode::new(
+        Operation::Compare(comparison, comparison_kernel(comparison, ty)),
+        operands,
+        SqlType::Boolean,
+    ))
 }
 
-pub fn is_distinct(left: Node, right: Node) -> Result<Node> {
+pub fn is_distinct(left: ExpressionNode, right: ExpressionNode) -> Result<ExpressionNode> {
     let (operands, ty) = comparable(left, right)?;
     let body = move |call: &Call| {
         let order = comparator(&ty, &call.arguments[0], &call.arguments[1])?;
@@ -127,21 +160,35 @@ pub fn is_distinct(left: Node, right: Node) -> Result<Node> {
         let right = call.reader::<usize>(1);
         call.each_row(|row| Ok(order(left(row), right(row)).is_ne()))
     };
-    Ok(Node::call(operands, SqlType::Boolean, body).cheap())
+    Ok(ExpressionNode::call(operands, SqlType::Boolean, body).cheap())
 }
 
 /// `subject = ANY(list)` for [`Connective::Or`], and `subject = ALL(list)` for [`Connective::And`].
-pub fn quantified(subject: Node, comparison: Comparison, connective: Connective, list: Node) -> Result<Node> {
+pub fn quantified(
+    subject: ExpressionNode,
+    comparison: Comparison,
+    connective: Connective,
+    list: ExpressionNode,
+) -> Result<ExpressionNode> {
     let ty = match &list.ty {
         SqlType::List(item) => common_type(&subject.ty, item)?,
         other if other.is_untyped() => subject.ty.clone().settled(),
-        other => return Err(invalid(format_args!("ANY and ALL need a list, not {other}. Write ARRAY[…]."))),
+        other => {
+            return Err(invalid(format_args!(
+                "ANY and ALL need a list, not {other}. Write ARRAY[…]."
+            )));
+        }
     };
     let operands = vec![subject.cast(&ty)?, list.cast(&SqlType::List(Box::new(ty.clone())))?];
     // One item for which the comparison gives this settles the result.
     let decisive = connective == Connective::Or;
-    let seeks_equal = comparison == if decisive { Comparison::Equal } else { Comparison::NotEqual };
-    Ok(Node::call(operands, SqlType::Boolean, move |call| {
+    let seeks_equal = comparison
+        == if decisive {
+            Comparison::Equal
+        } else {
+            Comparison::NotEqual
+        };
+    Ok(ExpressionNode::call(operands, SqlType::Boolean, move |call| {
         let items = call.arguments[1].as_list::<i32>().values();
         let item_nulls = items.logical_nulls();
         let is_null = |item: usize| item_nulls.as_ref().is_some_and(|nulls| nulls.is_null(item));
@@ -150,7 +197,10 @@ pub fn quantified(subject: Node, comparison: Comparison, connective: Connective,
         let lists = call.nullable_reader::<Range<usize>>(1);
         // A list that all rows share, as that of IN, is sorted once and then searched by halves.
         let mut sorted = None;
-        if let Some(list) = lists(0).filter(|_| seeks_equal && call.arguments[1].len() == 1) {
+        if seeks_equal
+            && call.arguments[1].len() == 1
+            && let Some(list) = lists(0)
+        {
             let among_items = comparator(&ty, items, items)?;
             let mut positions: Vec<_> = list.collect();
             positions.sort_unstable_by(|a, b| among_items(*a, *b));
@@ -158,7 +208,9 @@ pub fn quantified(subject: Node, comparison: Comparison, connective: Connective,
         }
         call.each_row(|row| {
             let Some(mut list) = lists(row) else { return Ok(None) };
-            let Some(subject) = subjects(row) else { return Ok(list.is_empty().then_some(!decisive)) };
+            let Some(subject) = subjects(row) else {
+                return Ok(list.is_empty().then_some(!decisive));
+            };
             let (is_settled, has_null) = match &sorted {
                 Some(sorted) => (
                     sorted.binary_search_by(|item| order(subject, *item).reverse()).is_ok(),
@@ -170,35 +222,48 @@ pub fn quantified(subject: Node, comparison: Comparison, connective: Connective,
                     (list.clone().any(settles), list.any(is_null))
                 }
             };
-            Ok(if is_settled { Some(decisive) } else { (!has_null).then_some(!decisive) })
+            Ok(if is_settled {
+                Some(decisive)
+            } else {
+                (!has_null).then_some(!decisive)
+            })
         })
     }))
 }
 
+/// What `map` makes of each value that is not null.
+pub fn each_value<'a, A: Argument<'a>, T>(values: &'a dyn Array, map: impl Fn(A) -> T) -> Vec<Option<T>> {
+    let read = A::reader(values);
+    (0..values.len())
+        .map(|row| values.is_valid(row).then(|| map(read(row))))
+        .collect()
+}
+
+pub fn float_rank(value: f64) -> i128 {
+    // Adding zero makes -0 and 0 one. The bits of a negative float fall as it rises, so they are flipped.
+    let bits = if value.is_nan() {
+        i64::MAX
+    } else {
+        (value + 0.0).to_bits().cast_signed()
+    };
+    i128::from(if bits < 0 { bits ^ i64::MAX } else { bits })
+}
+
 /// A number for each value that never sorts against the order of the values. Different values may share one.
-pub fn ranks(values: &dyn Array, ty: &SqlType) -> Vec<Option<u128>> {
-    fn each<'a, A: Argument<'a>>(values: &'a dyn Array, rank: impl Fn(A) -> u128) -> Vec<Option<u128>> {
-        let read = A::reader(values);
-        (0..values.len()).map(|row| values.is_valid(row).then(|| rank(read(row)))).collect()
-    }
+pub fn ranks(values: &dyn Array, ty: &SqlType) -> Vec<Option<i128>> {
     /// Decimals past these do not tell ranks apart. That leaves 20 digits before the point.
     const RANK_SCALE: u32 = 18;
-    let signed = |value: i128| value.cast_unsigned() ^ (1 << 127);
     match ty {
-        SqlType::Integer { .. } => each(values, |value: i64| signed(value.into())),
-        SqlType::Moment { .. } => each(values, signed),
-        SqlType::Interval { .. } => each(values, |value: Interval| signed(value.total_nanos())),
-        SqlType::Numeric(_) => each(values, |Numeric { units, scale }| match scale.checked_sub(RANK_SCALE) {
-            Some(surplus) => signed(units / power_of_ten(surplus)),
-            None => signed(units.saturating_mul(power_of_ten(RANK_SCALE - scale))),
+        SqlType::Integer { .. } => each_value(values, |value: i64| value.into()),
+        SqlType::Boolean => each_value(values, |value: bool| value.into()),
+        SqlType::Moment { .. } => each_value(values, |nanos: i128| nanos),
+        SqlType::Interval { .. } => each_value(values, Interval::total_nanos),
+        SqlType::Numeric(_) => each_value(values, |Numeric { units, scale }| match scale.checked_sub(RANK_SCALE) {
+            Some(surplus) => units / power_of_ten(surplus),
+            None => units.saturating_mul(power_of_ten(RANK_SCALE - scale)),
         }),
-        SqlType::Float(_) => each(values, |value: f64| {
-            // Adding zero makes -0 and 0 one. The bits of a negative float fall as it rises, so they are flipped.
-            let bits = if value.is_nan() { i64::MAX } else { (value + 0.0).to_bits().cast_signed() };
-            signed(if bits < 0 { bits ^ i64::MAX } else { bits }.into())
-        }),
-        SqlType::Text => each(values, |text: &str| crate::engine::sort::prefix(text.as_bytes())),
+        SqlType::Float(_) => each_value(values, float_rank),
         SqlType::Null => vec![None; values.len()],
-        _ => each(values, |_: usize| 0),
+        _ => each_value(values, |_: usize| 0),
     }
 }

@@ -6,7 +6,7 @@ use sqlparser::ast::{self, ArrayElemTypeDef, CharacterLength, ExactNumberInfo, T
 use super::call::{Call, Kernel, kernel};
 use super::cast::{conversion, no_conversion};
 use super::columns::with_items;
-use super::tree::Node;
+use super::tree::ExpressionNode;
 use super::types::{Clock, Digits, SqlType, invalid};
 use super::values::calendar::{self, DAY, SECOND};
 use super::values::float::Width;
@@ -29,11 +29,19 @@ struct Declared {
 
 impl Declared {
     fn plain(ty: SqlType) -> Self {
-        Self { ty, limit: None, stored_as: None }
+        Self {
+            ty,
+            limit: None,
+            stored_as: None,
+        }
     }
 
     fn limited(ty: SqlType, limit: Kernel) -> Self {
-        Self { ty, limit: Some(limit), stored_as: None }
+        Self {
+            ty,
+            limit: Some(limit),
+            stored_as: None,
+        }
     }
 
     fn integer<T: TryFrom<i64>>(name: &'static str, digits: u32, data: DataType) -> Self {
@@ -47,32 +55,45 @@ impl Declared {
     fn numeric(precision: u64, scale: i64) -> Result<Self> {
         let scale = u32::try_from(scale).ok().filter(|scale| u64::from(*scale) <= precision);
         let (Some(scale), true) = (scale, (1..=MAX_DIGITS.into()).contains(&precision)) else {
-            return Err(invalid("numeric(p, s) needs 1 to 38 digits, of which 0 to all are decimals. Change them."));
+            return Err(invalid(
+                "numeric(p, s) needs 1 to 38 digits, of which 0 to all are decimals. Change them.",
+            ));
         };
         let precision = precision as u32;
-        let round =
-            move |value: Numeric| Ok(Numeric { units: value.units_in(precision, scale, Excess::Round)?, scale });
+        let round = move |value: Numeric| {
+            Ok(Numeric {
+                units: value.units_in(precision, scale, Excess::Round)?,
+                scale,
+            })
+        };
         let ty = SqlType::Numeric(Digits::uniform(precision - scale, scale));
         Ok(Self::limited(ty, kernel(move |call| call.map(round))))
     }
 
     fn varchar(length: u64) -> Self {
         let cut = move |call: &Call| {
-            call.map(|text: &str| Ok(text.char_indices().nth(length as usize).map_or(text, |(end, _)| &text[..end])))
+            call.map(|text: &str| {
+                Ok(text
+                    .char_indices()
+                    .nth(length as usize)
+                    .map_or(text, |(end, _)| &text[..end]))
+            })
         };
         Self::limited(SqlType::Text, kernel(cut))
     }
 
     fn moment(clock: Clock, decimals: Option<u64>) -> Self {
-        let Some(decimals) = decimals else { return Self::plain(SqlType::moment(clock)) };
+        let Some(decimals) = decimals else {
+            return Self::plain(SqlType::moment(clock));
+        };
         if decimals > SECOND_DECIMALS {
             return Self::plain(SqlType::Moment { clock, has_nanos: true });
         }
         let step = SECOND / 10_i128.pow(decimals as u32);
         let round = move |nanos: i128| match clock {
-            Clock::Time => {
-                Some(calendar::round(nanos, step, 0)).filter(|t| *t < DAY).ok_or_else(|| out_of_range("time"))
-            }
+            Clock::Time => Some(calendar::round(nanos, step, 0))
+                .filter(|t| *t < DAY)
+                .ok_or_else(|| out_of_range("time")),
             _ => Ok(calendar::round(nanos, step, YEAR_2000)),
         };
         Self::limited(SqlType::moment(clock), kernel(move |call| call.map(round)))
@@ -109,13 +130,20 @@ impl Declared {
                 Self::moment(Clock::Timestamp, *decimals)
             }
             Name::Timestamp(decimals, _) => Self::moment(Clock::Timestamptz, *decimals),
-            Name::Interval { fields: None, precision: None } => Self::plain(SqlType::INTERVAL),
+            Name::Interval {
+                fields: None,
+                precision: None,
+            } => Self::plain(SqlType::INTERVAL),
             Name::Array(ArrayElemTypeDef::SquareBracket(item, _) | ArrayElemTypeDef::AngleBracket(item)) => {
                 let item = Self::named(item)?;
                 let each = |limit: Kernel| {
                     kernel(move |call| with_items(&call.arguments[0], |items| call.apply(&limit, &[items])))
                 };
-                Self { ty: SqlType::List(Box::new(item.ty)), limit: item.limit.map(each), stored_as: None }
+                Self {
+                    ty: SqlType::List(Box::new(item.ty)),
+                    limit: item.limit.map(each),
+                    stored_as: None,
+                }
             }
             other => {
                 return Err(invalid(format_args!(
@@ -128,9 +156,9 @@ impl Declared {
     }
 }
 
-pub fn cast(node: Node, name: &ast::DataType, is_lenient: bool) -> Result<Node> {
+pub fn cast(node: ExpressionNode, name: &ast::DataType, is_lenient: bool) -> Result<ExpressionNode> {
     let Declared { ty, limit, stored_as } = Declared::named(name)?;
-    let apply = |node: Node, step: Kernel, ty: SqlType| {
+    let apply = |node: ExpressionNode, step: Kernel, ty: SqlType| {
         node.converted(kernel(move |call| step(&Call { is_lenient, ..*call })), ty)
     };
     let mut converted = if is_lenient {
@@ -141,7 +169,10 @@ pub fn cast(node: Node, name: &ast::DataType, is_lenient: bool) -> Result<Node> 
         node.cast(&ty)?
     };
     if let Some(limit) = limit {
-        converted = Node { ty: ty.clone(), ..apply(converted, limit, ty)? };
+        converted = ExpressionNode {
+            ty: ty.clone(),
+            ..apply(converted, limit, ty)?
+        };
     }
-    Ok(Node { stored_as, ..converted })
+    Ok(ExpressionNode { stored_as, ..converted })
 }

@@ -17,9 +17,9 @@ use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Decimal256T
 use super::types::SqlType;
 use super::values::interval::Interval;
 use super::values::numeric::Numeric;
-use crate::engine::context::Stop;
 use crate::formats::arrays;
 use crate::model::{Code, Result};
+use crate::stop::Stop;
 
 /// The decimal layouts serve as plain 128 and 256 bits. Their precision and scale mean nothing.
 pub fn layout(ty: &SqlType) -> DataType {
@@ -45,7 +45,10 @@ pub struct Allowance<'a> {
 
 impl<'a> Allowance<'a> {
     pub fn new(bytes: usize, stop: &'a Stop) -> Self {
-        Self { free_bytes: Cell::new(bytes), stop }
+        Self {
+            free_bytes: Cell::new(bytes),
+            stop,
+        }
     }
 
     /// Fails with `too_large`, upon which a batch is tried again in halves.
@@ -92,7 +95,7 @@ pub trait Argument<'a>: Sized {
 }
 
 /// A Rust type in which a function gives its result.
-pub trait Output: Sized {
+pub trait RowResult: Sized {
     type Builder;
 
     fn builder(rows: usize) -> Self::Builder;
@@ -113,7 +116,7 @@ macro_rules! fixed_size {
             }
         }
 
-        impl Output for $rust {
+        impl RowResult for $rust {
             type Builder = PrimitiveBuilder<$arrow>;
 
             fn builder(rows: usize) -> Self::Builder {
@@ -140,7 +143,10 @@ fixed_size!(
     Decimal256Type,
     |packed: i256| {
         let (units, scale) = packed.to_parts();
-        Numeric { units: units as i128, scale: scale as u32 }
+        Numeric {
+            units: units as i128,
+            scale: scale as u32,
+        }
     },
     |value: Numeric| i256::from_parts(value.units as u128, value.scale.into())
 );
@@ -149,10 +155,17 @@ fixed_size!(
     Decimal256Type,
     |packed: i256| {
         let (nanos, calendar) = packed.to_parts();
-        Interval { months: (calendar >> 32) as i32, days: calendar as i32, nanos: nanos as i128 }
+        Interval {
+            months: (calendar >> 32) as i32,
+            days: calendar as i32,
+            nanos: nanos as i128,
+        }
     },
     |value: Interval| {
-        i256::from_parts(value.nanos as u128, i128::from(value.months) << 32 | i128::from(value.days as u32))
+        i256::from_parts(
+            value.nanos as u128,
+            i128::from(value.months) << 32 | i128::from(value.days as u32),
+        )
     }
 );
 
@@ -194,7 +207,7 @@ impl<'a> Argument<'a> for usize {
 
 macro_rules! built_by {
     ($rust:ty, $builder:ty, $new:expr, $held:expr) => {
-        impl Output for $rust {
+        impl RowResult for $rust {
             type Builder = $builder;
 
             fn builder(rows: usize) -> Self::Builder {
@@ -237,14 +250,22 @@ built_by!(bool, BooleanBuilder, BooleanBuilder::with_capacity, |_| 0);
 built_by!(&str, StringBuilder, text_builder, text_bytes);
 built_by!(String, StringBuilder, text_builder, text_bytes);
 built_by!(Cow<'_, str>, StringBuilder, text_builder, text_bytes);
-built_by!(Vec<u8>, BinaryBuilder, |rows| BinaryBuilder::with_capacity(rows, 0), |builder: &BinaryBuilder| {
-    builder.values_slice().len()
-});
+built_by!(
+    Vec<u8>,
+    BinaryBuilder,
+    |rows| BinaryBuilder::with_capacity(rows, 0),
+    |builder: &BinaryBuilder| { builder.values_slice().len() }
+);
 built_by!(Vec<Option<&str>>, ListBuilder<StringBuilder>, list_builder, list_bytes);
-built_by!(Vec<Option<String>>, ListBuilder<StringBuilder>, list_builder, list_bytes);
+built_by!(
+    Vec<Option<String>>,
+    ListBuilder<StringBuilder>,
+    list_builder,
+    list_bytes
+);
 
 /// A result that may be null.
-impl<T: Output> Output for Option<T> {
+impl<T: RowResult> RowResult for Option<T> {
     type Builder = T::Builder;
 
     fn builder(rows: usize) -> Self::Builder {
@@ -264,7 +285,7 @@ impl<T: Output> Output for Option<T> {
     }
 }
 
-pub fn constant<T: Output>(value: T) -> ArrayRef {
+pub fn constant<T: RowResult>(value: T) -> ArrayRef {
     let mut builder = T::builder(1);
     T::push(&mut builder, Some(value));
     T::finish(builder)

@@ -3,7 +3,7 @@
 use sqlparser::ast::{self, DateTimeField, Expr, UnaryOperator, Value};
 
 use super::kernel::constant;
-use super::tree::Node;
+use super::tree::ExpressionNode;
 use super::types::{Digits, SqlType, invalid};
 use super::values::numeric::{Excess, Numeric};
 use crate::model::Result;
@@ -12,34 +12,41 @@ use crate::model::error::quoted;
 /// The text of a number, with the minus before it. PostgreSQL reads the two as one, so -2^63 is a `bigint`.
 pub fn signed_number(expr: &Expr) -> Option<String> {
     let (sign, unsigned) = match expr {
-        Expr::UnaryOp { op: UnaryOperator::Minus, expr } => ("-", &**expr),
+        Expr::UnaryOp {
+            op: UnaryOperator::Minus,
+            expr,
+        } => ("-", &**expr),
         _ => ("", expr),
     };
     match unsigned {
-        Expr::Value(ast::ValueWithSpan { value: Value::Number(digits, false), .. }) => {
-            Some(format!("{sign}{}", digits.replace('_', "")))
-        }
+        Expr::Value(ast::ValueWithSpan {
+            value: Value::Number(digits, false),
+            ..
+        }) => Some(format!("{sign}{}", digits.replace('_', ""))),
         _ => None,
     }
 }
 
-pub fn number(text: &str) -> Result<Node> {
+pub fn number(text: &str) -> Result<ExpressionNode> {
     if let Ok(integer) = text.parse::<i64>() {
-        return Ok(Node::of_value(constant(integer), SqlType::BIGINT));
+        return Ok(ExpressionNode::of_value(constant(integer), SqlType::BIGINT));
     }
-    let numeric = Numeric::parse(text, Excess::Refuse)
-        .map_err(|_| invalid(format_args!("{text:.50} has more than 38 digits. Write ::float after it.")))?;
-    Ok(Node::constant(numeric, SqlType::Numeric(Digits::of(numeric))))
+    let numeric = Numeric::parse(text, Excess::Refuse).map_err(|_| {
+        invalid(format_args!(
+            "{text:.50} has more than 38 digits. Write ::float after it."
+        ))
+    })?;
+    Ok(ExpressionNode::constant(numeric, SqlType::Numeric(Digits::of(numeric))))
 }
 
-pub fn text(text: &str) -> Node {
-    Node::constant(text, SqlType::Literal)
+pub fn text(text: &str) -> ExpressionNode {
+    ExpressionNode::constant(text, SqlType::Literal)
 }
 
-pub fn value(value: &Value) -> Result<Node> {
+pub fn value(value: &Value) -> Result<ExpressionNode> {
     match value {
-        Value::Null => Ok(Node::null(SqlType::Null)),
-        Value::Boolean(truth) => Ok(Node::constant(*truth, SqlType::Boolean)),
+        Value::Null => Ok(ExpressionNode::null(SqlType::Null)),
+        Value::Boolean(truth) => Ok(ExpressionNode::constant(*truth, SqlType::Boolean)),
         Value::SingleQuotedString(string)
         | Value::EscapedStringLiteral(string)
         | Value::UnicodeStringLiteral(string) => Ok(text(string)),
@@ -52,10 +59,13 @@ pub fn value(value: &Value) -> Result<Node> {
 }
 
 /// `INTERVAL '2 days'`, `INTERVAL '2' day` or `INTERVAL 2 day`.
-pub fn interval(interval: &ast::Interval) -> Result<Node> {
+pub fn interval(interval: &ast::Interval) -> Result<ExpressionNode> {
     let refusal = || invalid("Write an interval as INTERVAL '2 days 3 hours', or as n * INTERVAL '1 day'.");
     let amount = match &*interval.value {
-        Expr::Value(ast::ValueWithSpan { value: Value::SingleQuotedString(amount), .. }) => amount.clone(),
+        Expr::Value(ast::ValueWithSpan {
+            value: Value::SingleQuotedString(amount),
+            ..
+        }) => amount.clone(),
         other => signed_number(other).ok_or_else(refusal)?,
     };
     let has_options = interval.last_field.is_some()

@@ -6,16 +6,18 @@ use std::sync::Arc;
 use arrow::array::AsArray;
 use sqlparser::ast::BinaryOperator;
 
-use super::arithmetic::{self, Operator, on_bits};
+use super::arithmetic::{self, Arithmetic, on_bits};
 use super::cast::unify;
 use super::compare::{compare, is_distinct, quantified};
 use super::functions::{self, list, pattern, text};
-use super::tree::{Comparison, Connective, Node, Operation};
+use super::tree::{Comparison, Connective, Difference, ExpressionNode, Operation};
 use super::types::{SqlType, invalid};
 use crate::model::{Error, Result};
 
 pub fn unsupported(operator: impl Display) -> Error {
-    invalid(format_args!("The operator {operator} is not supported. docs/expressions.md lists those that are."))
+    invalid(format_args!(
+        "The operator {operator} is not supported. docs/expressions.md lists those that are."
+    ))
 }
 
 pub fn comparison(operator: &BinaryOperator) -> Option<Comparison> {
@@ -30,21 +32,21 @@ pub fn comparison(operator: &BinaryOperator) -> Option<Comparison> {
     })
 }
 
-pub fn binary(left: Node, operator: &BinaryOperator, right: Node) -> Result<Node> {
+pub fn binary(left: ExpressionNode, operator: &BinaryOperator, right: ExpressionNode) -> Result<ExpressionNode> {
     use BinaryOperator as Op;
     if let Some(comparison) = comparison(operator) {
         return compare(left, comparison, right);
     }
-    let is_list = |node: &Node| matches!(node.ty, SqlType::List(_));
+    let is_list = |node: &ExpressionNode| matches!(node.ty, SqlType::List(_));
     match operator {
         Op::And => connect(Connective::And, vec![left, right]),
         Op::Or => connect(Connective::Or, vec![left, right]),
         Op::Spaceship => not(is_distinct(left, right)?),
-        Op::Plus => arithmetic::apply(left, Operator::Add, right),
-        Op::Minus => arithmetic::apply(left, Operator::Subtract, right),
-        Op::Multiply => arithmetic::apply(left, Operator::Multiply, right),
-        Op::Divide => arithmetic::apply(left, Operator::Divide, right),
-        Op::Modulo => arithmetic::apply(left, Operator::Remainder, right),
+        Op::Plus => arithmetic::apply(left, Arithmetic::Add, right),
+        Op::Minus => subtract(left, right),
+        Op::Multiply => arithmetic::apply(left, Arithmetic::Multiply, right),
+        Op::Divide => arithmetic::apply(left, Arithmetic::Divide, right),
+        Op::Modulo => arithmetic::apply(left, Arithmetic::Remainder, right),
         Op::BitwiseAnd => on_bits(left, right, |a, b| a & b),
         Op::BitwiseOr => on_bits(left, right, |a, b| a | b),
         Op::PGBitwiseXor => on_bits(left, right, |a, b| a ^ b),
@@ -69,8 +71,22 @@ pub fn binary(left: Node, operator: &BinaryOperator, right: Node) -> Result<Node
     }
 }
 
+fn subtract(minuend: ExpressionNode, subtrahend: ExpressionNode) -> Result<ExpressionNode> {
+    let node = arithmetic::apply(minuend.clone(), Arithmetic::Subtract, subtrahend.clone())?;
+    let are_numbers = minuend.ty.is_number() && subtrahend.ty.is_number();
+    let are_moments = minuend.ty.clock().is_some() && subtrahend.ty.clock().is_some() && node.ty.clock().is_none();
+    let difference = (are_numbers || are_moments).then(|| {
+        Arc::new(Difference {
+            minuend,
+            subtrahend,
+            is_absolute: false,
+        })
+    });
+    Ok(ExpressionNode { difference, ..node })
+}
+
 /// A chain such as `a AND b AND c` becomes one node.
-fn connect(connective: Connective, conditions: Vec<Node>) -> Result<Node> {
+fn connect(connective: Connective, conditions: Vec<ExpressionNode>) -> Result<ExpressionNode> {
     let mut operands = Vec::new();
     for condition in conditions {
         match condition.operation {
@@ -80,35 +96,47 @@ fn connect(connective: Connective, conditions: Vec<Node>) -> Result<Node> {
             _ => operands.push(condition.condition()?),
         }
     }
-    Ok(Node::new(Operation::Connect(connective), operands, SqlType::Boolean))
+    Ok(ExpressionNode::new(
+        Operation::Connect(connective),
+        operands,
+        SqlType::Boolean,
+    ))
 }
 
-pub fn not(condition: Node) -> Result<Node> {
+pub fn not(condition: ExpressionNode) -> Result<ExpressionNode> {
     let operands = vec![condition.condition()?];
-    Ok(Node::call(operands, SqlType::Boolean, |call| {
+    Ok(ExpressionNode::call(operands, SqlType::Boolean, |call| {
         Ok(Arc::new(arrow::compute::not(call.arguments[0].as_boolean())?))
     })
     .cheap())
 }
 
-pub fn is_null(operand: Node) -> Node {
-    Node::call(vec![operand], SqlType::Boolean, |call| Ok(Arc::new(arrow::compute::is_null(&call.arguments[0])?)))
-        .cheap()
+pub fn is_null(operand: ExpressionNode) -> ExpressionNode {
+    ExpressionNode::call(vec![operand], SqlType::Boolean, |call| {
+        Ok(Arc::new(arrow::compute::is_null(&call.arguments[0])?))
+    })
+    .cheap()
 }
 
 /// `IS TRUE` and `IS FALSE`.
-pub fn is(condition: Node, truth: bool) -> Result<Node> {
-    not(is_distinct(condition.condition()?, Node::constant(truth, SqlType::Boolean))?)
+pub fn is(condition: ExpressionNode, truth: bool) -> Result<ExpressionNode> {
+    not(is_distinct(
+        condition.condition()?,
+        ExpressionNode::constant(truth, SqlType::Boolean),
+    )?)
 }
 
-pub fn between(subject: Node, low: Node, high: Node) -> Result<Node> {
+pub fn between(subject: ExpressionNode, low: ExpressionNode, high: ExpressionNode) -> Result<ExpressionNode> {
     let from_low = compare(subject.clone(), Comparison::GreaterOrEqual, low)?;
-    connect(Connective::And, vec![from_low, compare(subject, Comparison::LessOrEqual, high)?])
+    connect(
+        Connective::And,
+        vec![from_low, compare(subject, Comparison::LessOrEqual, high)?],
+    )
 }
 
 /// As in PostgreSQL, the items that read no column are brought to one type with the subject and searched as a
 /// list. The subject is compared with each of the others.
-pub fn is_in(subject: Node, items: Vec<Node>) -> Result<Node> {
+pub fn is_in(subject: ExpressionNode, items: Vec<ExpressionNode>) -> Result<ExpressionNode> {
     let (mut constants, mut others): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| item.columns().is_empty());
     let mut tests = Vec::new();
     let with_subject = std::iter::once(&subject).chain(&constants).cloned().collect();

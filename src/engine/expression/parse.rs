@@ -27,13 +27,19 @@ pub fn parse(sql: &str) -> Result<Expr> {
     let unreadable =
         |cause: &dyn std::fmt::Display| invalid(format_args!("{} is not one SQL expression: {cause}.", quoted(sql)));
     let dialect = Postgres::default();
-    let mut tokens = Tokenizer::new(&dialect, sql).tokenize_with_location().map_err(|error| unreadable(&error))?;
+    let mut tokens = Tokenizer::new(&dialect, sql)
+        .tokenize_with_location()
+        .map_err(|error| unreadable(&error))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     if tokens.len() > MAX_TOKENS || nesting(tokens.iter().map(|token| &token.token)) > limits::NESTING {
         return Err(too_long());
     }
-    let mut parser = Parser::new(&dialect).with_recursion_limit(4 * limits::NESTING).with_tokens_with_locations(tokens);
-    let parsed = parser.parse_expr().and_then(|expr| parser.expect_token(&Token::EOF).map(|_| expr));
+    let mut parser = Parser::new(&dialect)
+        .with_recursion_limit(4 * limits::NESTING)
+        .with_tokens_with_locations(tokens);
+    let parsed = parser
+        .parse_expr()
+        .and_then(|expr| parser.expect_token(&Token::EOF).map(|_| expr));
     match parsed {
         _ if dialect.operand_attempts.get() > MAX_OPERAND_ATTEMPTS => Err(too_long()),
         Err(ParserError::RecursionLimitExceeded) => Err(too_long()),
@@ -132,6 +138,10 @@ impl Dialect for Postgres {
         } else {
             return None;
         };
-        Some(parser.parse_subexpr(precedence).map(|right| form(Box::new(left.clone()), Box::new(right))))
+        Some(
+            parser
+                .parse_subexpr(precedence)
+                .map(|right| form(Box::new(left.clone()), Box::new(right))),
+        )
     }
 }

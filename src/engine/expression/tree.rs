@@ -12,7 +12,7 @@ use arrow::compute::{and_kleene, interleave, or_kleene, take};
 use arrow::datatypes::DataType;
 
 use super::call::{Call, Kernel, kernel};
-use super::kernel::{Allowance, Argument, Output, constant, nulls};
+use super::kernel::{Allowance, Argument, RowResult, constant, nulls};
 use super::types::SqlType;
 use crate::model::Result;
 
@@ -47,9 +47,9 @@ pub enum Operation {
 }
 
 #[derive(Clone)]
-pub struct Node {
+pub struct ExpressionNode {
     pub operation: Operation,
-    pub operands: Arc<[Node]>,
+    pub operands: Arc<[ExpressionNode]>,
     pub ty: SqlType,
     /// The type of the result's column if this is the whole expression, where `ty` does not tell it:
     /// `x::smallint` is computed as a `bigint` and stored in 16 bits.
@@ -58,24 +58,44 @@ pub struct Node {
     pub size: usize,
     /// It cannot fail and costs little, so it is not worth picking out rows for it.
     pub is_cheap: bool,
+    /// Set where it subtracts one number or moment from another, so that a join can search by those.
+    pub difference: Option<Arc<Difference>>,
 }
 
-impl Node {
-    pub fn new(operation: Operation, operands: Vec<Node>, ty: SqlType) -> Self {
-        let size = operands.iter().fold(1_usize, |size, operand| size.saturating_add(operand.size));
+#[derive(Clone)]
+pub struct Difference {
+    pub minuend: ExpressionNode,
+    pub subtrahend: ExpressionNode,
+    /// `abs` is applied to it.
+    pub is_absolute: bool,
+}
+
+impl ExpressionNode {
+    pub fn new(operation: Operation, operands: Vec<ExpressionNode>, ty: SqlType) -> Self {
+        let size = operands
+            .iter()
+            .fold(1_usize, |size, operand| size.saturating_add(operand.size));
         let is_cheap = !matches!(operation, Operation::Call(_)) && operands.iter().all(|operand| operand.is_cheap);
-        Self { operation, operands: operands.into(), ty, stored_as: None, size, is_cheap }
+        Self {
+            operation,
+            operands: operands.into(),
+            ty,
+            stored_as: None,
+            size,
+            is_cheap,
+            difference: None,
+        }
     }
 
     pub fn call(
-        operands: Vec<Node>,
+        operands: Vec<ExpressionNode>,
         ty: SqlType,
         body: impl Fn(&Call) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Self {
         Self::new(Operation::Call(kernel(body)), operands, ty)
     }
 
-    pub fn constant(value: impl Output, ty: SqlType) -> Self {
+    pub fn constant(value: impl RowResult, ty: SqlType) -> Self {
         Self::new(Operation::Constant(constant(value)), Vec::new(), ty)
     }
 
@@ -85,11 +105,17 @@ impl Node {
 
     /// Declares that this call cannot fail and costs little.
     pub fn cheap(self) -> Self {
-        Self { is_cheap: self.operands.iter().all(|operand| operand.is_cheap), ..self }
+        Self {
+            is_cheap: self.operands.iter().all(|operand| operand.is_cheap),
+            ..self
+        }
     }
 
     pub fn stored_as(self, data: DataType) -> Self {
-        Self { stored_as: Some(data), ..self }
+        Self {
+            stored_as: Some(data),
+            ..self
+        }
     }
 
     /// The value of a constant that is not null.
@@ -115,7 +141,11 @@ impl Node {
 
     /// `day + INTERVAL '1 day'` is a date here and a timestamp in PostgreSQL, so a literal keeps its time against it.
     pub fn is_shifted_date(&self) -> bool {
-        self.ty == SqlType::DATE && self.operands.iter().any(|operand| matches!(operand.ty, SqlType::Interval { .. }))
+        self.ty == SqlType::DATE
+            && self
+                .operands
+                .iter()
+                .any(|operand| matches!(operand.ty, SqlType::Interval { .. }))
     }
 
     /// A value for each row, or one value for all.
@@ -126,7 +156,11 @@ impl Node {
             Operation::Column(position) => rows.column(*position),
             Operation::Constant(value) => Ok(value.clone()),
             Operation::Call(kernel) | Operation::Compare(_, kernel) => {
-                let arguments = self.operands.iter().map(|operand| operand.held(rows)).collect::<Result<Vec<_>>>()?;
+                let arguments = self
+                    .operands
+                    .iter()
+                    .map(|operand| operand.held(rows))
+                    .collect::<Result<Vec<_>>>()?;
                 kernel(&Call::new(&arguments, rows.allowance))
             }
             Operation::Connect(connective) => self.connect(*connective, rows),
@@ -182,7 +216,9 @@ impl Node {
                 }
                 _ => std::mem::take(&mut open),
             };
-            if let Some(result) = branch.last().filter(|_| !chosen.is_empty()) {
+            if !chosen.is_empty()
+                && let Some(result) = branch.last()
+            {
                 pieces.add(result.held(&rows.only(&chosen))?, &chosen);
             }
         }
@@ -231,7 +267,12 @@ pub struct Rows<'a> {
 impl<'a> Rows<'a> {
     pub fn all(columns: &'a [Option<ArrayRef>], count: usize, allowance: &'a Allowance<'a>) -> Self {
         debug_assert!(count > 0);
-        Self { columns, selection: None, count, allowance }
+        Self {
+            columns,
+            selection: None,
+            count,
+            allowance,
+        }
     }
 
     /// `positions` rise, and count among these rows.
@@ -241,11 +282,17 @@ impl<'a> Rows<'a> {
             Some(outer) => Some(positions.iter().map(|n| outer.value(*n as usize)).collect()),
             None => Some(positions.to_vec().into()),
         };
-        Self { selection, count: positions.len(), ..*self }
+        Self {
+            selection,
+            count: positions.len(),
+            ..*self
+        }
     }
 
     fn column(&self, position: usize) -> Result<ArrayRef> {
-        let column = self.columns[position].as_ref().expect("an argument that is read is given");
+        let column = self.columns[position]
+            .as_ref()
+            .expect("an argument that is read is given");
         match &self.selection {
             Some(selection) => Ok(take(column, selection, None)?),
             None => Ok(column.clone()),
@@ -262,7 +309,10 @@ pub struct Pieces {
 
 impl Pieces {
     pub fn new(ty: &SqlType, rows: usize) -> Self {
-        Self { arrays: vec![nulls(ty, 1)], sources: vec![(0, 0); rows] }
+        Self {
+            arrays: vec![nulls(ty, 1)],
+            sources: vec![(0, 0); rows],
+        }
     }
 
     /// `values` has a value for each of `rows`, or one for all. It replaces what those rows had.
@@ -286,5 +336,8 @@ pub fn gather(arrays: &[ArrayRef], sources: &[(usize, usize)], allowance: &Allow
         let bytes = |(array, row): &(usize, usize)| crate::formats::arrays::bytes(&arrays[*array], *row..row + 1);
         allowance.afford(sources.iter().map(bytes).sum())?;
     }
-    Ok(interleave(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>(), sources)?)
+    Ok(interleave(
+        &arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
+        sources,
+    )?)
 }

@@ -28,10 +28,20 @@ pub struct Digits {
 
 impl Digits {
     /// For numbers of which nothing is known, as from text. Spark's default decimal has the same digits.
-    pub const UNKNOWN: Self = Self { whole: 20, scale: 18, is_uniform: false, is_rounded: false };
+    pub const UNKNOWN: Self = Self {
+        whole: 20,
+        scale: 18,
+        is_uniform: false,
+        is_rounded: false,
+    };
 
     pub fn uniform(whole: u32, scale: u32) -> Self {
-        Self { whole: whole.min(MAX_DIGITS), scale, is_uniform: true, is_rounded: false }
+        Self {
+            whole: whole.min(MAX_DIGITS),
+            scale,
+            is_uniform: true,
+            is_rounded: false,
+        }
     }
 
     pub fn of(value: Numeric) -> Self {
@@ -41,7 +51,12 @@ impl Digits {
     /// Every digit that is not needed before the point is a decimal, and at least 16 are.
     pub fn rounded(whole: u32) -> Self {
         let whole = whole.clamp(1, MAX_DIGITS);
-        Self { whole, scale: (MAX_DIGITS - whole).max(SIGNIFICANT_DIGITS as u32), is_uniform: false, is_rounded: true }
+        Self {
+            whole,
+            scale: (MAX_DIGITS - whole).max(SIGNIFICANT_DIGITS as u32),
+            is_uniform: false,
+            is_rounded: true,
+        }
     }
 
     pub fn precision(self) -> u32 {
@@ -59,13 +74,25 @@ impl Digits {
             return Self::rounded(whole);
         }
         let is_uniform = self.is_uniform && other.is_uniform && self.scale == other.scale;
-        Self { is_uniform, ..Self::uniform(whole, self.scale.max(other.scale)) }
+        Self {
+            is_uniform,
+            ..Self::uniform(whole, self.scale.max(other.scale))
+        }
     }
 
     pub fn sum(self, other: Self) -> Self {
-        let wider = Self { whole: (self.whole + 1).min(MAX_DIGITS), ..self };
-        let either = wider.either(Self { whole: (other.whole + 1).min(MAX_DIGITS), ..other });
-        Self { is_uniform: self.is_uniform && other.is_uniform, ..either }
+        let wider = Self {
+            whole: (self.whole + 1).min(MAX_DIGITS),
+            ..self
+        };
+        let either = wider.either(Self {
+            whole: (other.whole + 1).min(MAX_DIGITS),
+            ..other
+        });
+        Self {
+            is_uniform: self.is_uniform && other.is_uniform,
+            ..either
+        }
     }
 
     pub fn product(self, other: Self) -> Self {
@@ -74,9 +101,15 @@ impl Digits {
             return Self::rounded(whole);
         }
         // Where not all digits fit, as with two of Spark's default decimals, the last decimals are likely zeros.
-        let room = (MAX_DIGITS - whole).max(self.scale).max(other.scale).max(Self::UNKNOWN.scale);
+        let room = (MAX_DIGITS - whole)
+            .max(self.scale)
+            .max(other.scale)
+            .max(Self::UNKNOWN.scale);
         let scale = self.scale + other.scale;
-        Self { is_uniform: self.is_uniform && other.is_uniform, ..Self::uniform(whole, scale.min(room)) }
+        Self {
+            is_uniform: self.is_uniform && other.is_uniform,
+            ..Self::uniform(whole, scale.min(room))
+        }
     }
 
     pub fn quotient(self, divisor: Self) -> Self {
@@ -130,16 +163,21 @@ impl SqlType {
     pub const INTERVAL: Self = Self::Interval { is_whole_days: false };
 
     pub const fn moment(clock: Clock) -> Self {
-        Self::Moment { clock, has_nanos: false }
+        Self::Moment {
+            clock,
+            has_nanos: false,
+        }
     }
 
     pub fn of_column(ty: &Type) -> Self {
         if ty.empty && !ty.declared && ty.data == DataType::Utf8 {
             return Self::Null;
         }
-        let has_nanos =
-            matches!(ty.data, DataType::Timestamp(TimeUnit::Nanosecond, _) | DataType::Time64(TimeUnit::Nanosecond));
-        let (whole, scale) = ty.exact_digits().unwrap_or_default();
+        let has_nanos = matches!(
+            ty.data,
+            DataType::Timestamp(TimeUnit::Nanosecond, _) | DataType::Time64(TimeUnit::Nanosecond)
+        );
+        let (whole, scale) = ty.exact_digits().map_or((0, 0), |digits| (digits.whole, digits.scale));
         match (&ty.data, ty.kind()) {
             (DataType::Null, _) => Self::Null,
             (DataType::Utf8, _) => Self::Text,
@@ -155,9 +193,18 @@ impl SqlType {
             (_, Kind::Decimal) => Self::Numeric(Digits::uniform(whole.into(), scale.into())),
             (_, Kind::Binary) => Self::Binary,
             (_, Kind::Date) => Self::DATE,
-            (_, Kind::Time) => Self::Moment { clock: Clock::Time, has_nanos },
-            (_, Kind::Timestamp) => Self::Moment { clock: Clock::Timestamp, has_nanos },
-            (_, Kind::Timestamptz) => Self::Moment { clock: Clock::Timestamptz, has_nanos },
+            (_, Kind::Time) => Self::Moment {
+                clock: Clock::Time,
+                has_nanos,
+            },
+            (_, Kind::Timestamp) => Self::Moment {
+                clock: Clock::Timestamp,
+                has_nanos,
+            },
+            (_, Kind::Timestamptz) => Self::Moment {
+                clock: Clock::Timestamptz,
+                has_nanos,
+            },
             (other, _) => Self::Stored(other.clone()),
         }
     }
@@ -175,11 +222,19 @@ impl SqlType {
     }
 
     pub fn list_depth(&self) -> usize {
-        if let Self::List(item) = self { 1 + item.list_depth() } else { 0 }
+        if let Self::List(item) = self {
+            1 + item.list_depth()
+        } else {
+            0
+        }
     }
 
     pub fn clock(&self) -> Option<Clock> {
-        if let Self::Moment { clock, .. } = self { Some(*clock) } else { None }
+        if let Self::Moment { clock, .. } = self {
+            Some(*clock)
+        } else {
+            None
+        }
     }
 
     pub fn has_nanos(&self) -> bool {
@@ -206,9 +261,14 @@ impl SqlType {
             (Float(width), number) | (number, Float(width)) if number.is_number() => Float(*width),
             (a, b) if a.is_number() && b.is_number() => Numeric(a.digits().either(b.digits())),
             (Moment { clock: a, .. }, Moment { clock: b, .. }) if (*a == Clock::Time) == (*b == Clock::Time) => {
-                Moment { clock: *a.max(b), has_nanos: self.has_nanos() || other.has_nanos() }
+                Moment {
+                    clock: *a.max(b),
+                    has_nanos: self.has_nanos() || other.has_nanos(),
+                }
             }
-            (Interval { is_whole_days: a }, Interval { is_whole_days: b }) => Interval { is_whole_days: *a && *b },
+            (Interval { is_whole_days: a }, Interval { is_whole_days: b }) => Interval {
+                is_whole_days: *a && *b,
+            },
             (List(a), List(b)) => List(Box::new(a.either(b)?)),
             (a, b) if a == b => a.clone(),
             (Text, moment @ Moment { .. }) | (moment @ Moment { .. }, Text) => moment.clone(),
@@ -247,8 +307,14 @@ impl fmt::Display for SqlType {
             Self::Binary => "bytea",
             Self::Moment { clock: Clock::Time, .. } => "time",
             Self::Moment { clock: Clock::Date, .. } => "date",
-            Self::Moment { clock: Clock::Timestamp, .. } => "timestamp",
-            Self::Moment { clock: Clock::Timestamptz, .. } => "timestamptz",
+            Self::Moment {
+                clock: Clock::Timestamp,
+                ..
+            } => "timestamp",
+            Self::Moment {
+                clock: Clock::Timestamptz,
+                ..
+            } => "timestamptz",
             Self::Interval { .. } => "interval",
             Self::List(item) => return write!(f, "{item}[]"),
             Self::Stored(DataType::Map(..)) => "map",

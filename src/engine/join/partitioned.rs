@@ -1,155 +1,212 @@
-//! Splits both sides by key, and joins the parts one to a thread. A part that is still too large is split
-//! again, or where one key makes it so, joined a slice of its right rows at a time.
+//! Splits both sides by key, and joins each partition on one thread. Where one key makes a partition too large, its
+//! right rows are built a slice at a time, and its left rows meet every slice.
 
 use arrow::buffer::BooleanBuffer;
 
-use super::asof::Rank;
-use super::kernel::Kernel;
-use super::recipe::{LEFT, RIGHT, Recipe};
-use crate::engine::Context;
-use crate::engine::flow::{BATCH_BYTES, Drive, Pace, Phase, Rows};
-use crate::engine::sort::{Keep, Runs};
-use crate::engine::spool::{self, Piece, Split, Spool};
-use crate::formats::batch::Batch;
-use crate::model::Result;
-use crate::model::spec::Multiple;
-use crate::parallel::{self, Emit};
+use super::assemble::{Numbering, Setting};
+use super::matcher::Rank;
+use super::observed::Observed;
+use super::probe::{Extent, Probe};
+use super::table::{self, BuildTable};
+use super::wiring::Wiring;
+use crate::engine::context::Context;
+use crate::engine::partition::{Keyed, Partition, PartitionOutcome, Partitioner};
+use crate::engine::pipeline::{BATCH_BYTES, Consumer, Flow, Producer, Push};
+use crate::engine::spill::{self, Spill, Spilled};
+use crate::model::join::Selection;
+use crate::model::side::{Side, Sides};
 
-const MOST_PARTITIONS: usize = 512;
+/// The positions of the sides among a partition's inputs.
+const LEFT: usize = 0;
+const RIGHT: usize = 1;
+/// Splitting reads both sides, writes them, and reads them again.
+const PASSES_OF_A_SPLIT: usize = 3;
 
-/// How good a row's best match is, and the slice that holds it.
+/// How good a left row's best match is, and the slice that holds it.
 type Best = Option<(Rank, usize)>;
 
-pub struct Parts<'a> {
-    pub cx: Context<'a>,
-    pub recipe: &'a Recipe<'a>,
-    /// A batch of each side, without rows.
-    pub blanks: [Batch; 2],
-    /// Whether the rows are numbered, so that the output can be put in order.
-    pub ordered: bool,
+/// `sizes` is what each side would take as a build side.
+pub fn run(
+    cx: Context,
+    wiring: &Wiring,
+    inputs: Sides<Producer>,
+    sizes: Sides<usize>,
+    keeps_order: bool,
+    observed: &Observed,
+    consumer: Consumer,
+) -> Flow {
+    let partitioner = Partitioner::new(cx, sizes.left + sizes.right);
+    let count = if wiring.join().key.parts.is_empty() {
+        1
+    } else {
+        partitioner.count_for(sizes.right)
+    };
+    let keyed = Sides::from_fn(|side| Keyed {
+        rows: inputs[side],
+        key: wiring.key(side),
+    });
+    let partitions = partitioner.split(&keyed.into_array(), count, keeps_order)?;
+    let numbering = if keeps_order {
+        Numbering::ByOrdinals
+    } else {
+        Numbering::None
+    };
+    let worker = Worker {
+        cx: partitioner.worker(),
+        wiring,
+        numbering,
+        observed,
+    };
+    let ordinal = keeps_order.then(|| wiring.output_ordinal());
+    partitioner.produce(
+        partitions,
+        ordinal,
+        &|partition, push| worker.join(partition, push),
+        consumer,
+    )
 }
 
-/// `sizes` is what each side is expected to take in memory.
-pub fn join(parts: Parts, sides: [Rows; 2], sizes: [usize; 2], drive: Drive) -> Result<()> {
-    let (cx, recipe, ordered) = (parts.cx, parts.recipe, parts.ordered);
-    let room = if sizes[LEFT].saturating_add(sizes[RIGHT]) < cx.memory / 2 { cx.memory / 3 } else { 0 };
-    let parts = Parts {
-        cx: Context { threads: 1, memory: ((cx.memory - 2 * room) / (cx.threads + 1)).min(1 << 30), ..cx },
-        ..parts
-    };
-    let count = (sizes[RIGHT] / parts.cx.memory.clamp(1, 32 << 20) + 1).clamp(2 * cx.threads, MOST_PARTITIONS);
-    let count = if recipe.join.keys.is_empty() { 1 } else { count };
-    let spool = Spool::new(cx, room);
-    let shuffle = |side: usize| {
-        spool::shuffle(
+struct Worker<'a> {
+    cx: Context<'a>,
+    wiring: &'a Wiring,
+    numbering: Numbering,
+    observed: &'a Observed,
+}
+
+impl Worker<'_> {
+    /// Builds some right rows, and gives `work` a probe of them.
+    fn with_probe<T>(&self, spill: &Spill, right: &[Spilled], work: impl FnOnce(&Probe) -> Flow<T>) -> Flow<T> {
+        let Self {
             cx,
-            sides[side],
-            Split { by: recipe.sides[side].key_part(), count, depth: 0, numbered: ordered },
-            &spool,
-        )
-    };
-    let (right, left) = (shuffle(RIGHT)?, shuffle(LEFT)?);
-    let pairs = left.into_iter().zip(right).map(Ok);
-    if !ordered {
-        return drive(Phase::of(pairs, Pace::Free, &|(left, right), emit| {
-            parts.join(&spool, [&left, &right], 1, emit)
-        }));
-    }
-    let (results, mut all) = (Spool::new(cx, room), Runs::default());
-    let piece_bytes = (cx.memory / (4 * count)).clamp(1024, BATCH_BYTES);
-    let join = |(left, right): (Vec<Piece>, Vec<Piece>), emit: Emit<Runs>| {
-        let mut runs = Runs::default();
-        parts.join(&spool, [&left, &right], 1, &mut |batch| runs.push(&batch, &results, piece_bytes))?;
-        emit(runs)
-    };
-    parallel::in_any_order(cx.threads, pairs, join, |runs| {
-        all.append(runs);
-        Ok(())
-    })?;
-    drop(spool);
-    all.merge(cx, &results, Keep::default(), drive)
-}
-
-impl Parts<'_> {
-    fn hold(&self, spool: &Spool, right: &[Piece]) -> Result<Kernel<'_>> {
-        let build = if right.is_empty() { self.blanks[RIGHT].clone() } else { spool.get_all(right)? };
-        Ok(Kernel::new(self.recipe, self.cx.control, RIGHT, build, self.ordered))
-    }
-
-    fn finish(&self, kernel: &Kernel, emit: Emit<Batch>) -> Result<()> {
-        kernel.held_runs().try_for_each(|start| kernel.finish_held(start, &self.blanks[LEFT], emit))
-    }
-
-    pub fn join(&self, spool: &Spool, [left, right]: [&[Piece]; 2], depth: u64, emit: Emit<Batch>) -> Result<()> {
-        let per_row = super::index_bytes(self.recipe.join);
-        let mut slices = spool::groups(right, self.cx.memory, per_row as u32);
-        if slices.len() <= 1 {
-            let kernel = self.hold(spool, right)?;
-            spool::groups(left, BATCH_BYTES, 0)
-                .into_iter()
-                .try_for_each(|group| kernel.probe(&spool.get_all(group)?, None, emit))?;
-            return self.finish(&kernel, emit);
-        }
-        let (left_size, right_size) = (spool::size(left, 0), spool::size(right, 0));
-        if depth > 3 || self.recipe.join.keys.is_empty() || slices.len() * left_size <= 3 * (left_size + right_size) {
-            if self.recipe.join.multiple == Multiple::Last {
-                slices.reverse();
-            }
-            // An as-of join remembers a rank for each left row, so it takes only so many at a time.
-            let ranks = self.recipe.join.asof.is_some() && !self.recipe.keeps_lone(RIGHT);
-            let slabs = if ranks { spool::groups(left, self.cx.memory, 32) } else { vec![left] };
-            return slabs.into_iter().try_for_each(|left| self.join_in_slices(spool, left, &slices, emit));
-        }
-        let (again, count) = (Spool::new(self.cx, 0), (slices.len() * 2).min(MOST_PARTITIONS));
-        let shuffle = |side: usize, pieces| {
-            let split = Split { by: self.recipe.sides[side].key_part(), count, depth, numbered: false };
-            spool::shuffle(self.cx, &|drive| spool.feed(pieces, drive), split, &again)
+            wiring,
+            numbering,
+            observed,
+        } = *self;
+        let rows = if right.is_empty() {
+            wiring.layout(Side::Right).empty_batch()
+        } else {
+            spill.get_together(right)?
         };
-        for (left, right) in shuffle(LEFT, left)?.iter().zip(&shuffle(RIGHT, right)?) {
-            // What a split hardly shrinks is one key, and another would not help.
-            let depth = if spool::size(right, 0) > right_size * 3 / 4 { u64::MAX } else { depth + 1 };
-            self.join(&again, [left, right], depth, emit)?;
-        }
-        Ok(())
+        let table = BuildTable::new(wiring, Side::Right, rows, cx.threads)?;
+        work(&Probe::new(Setting {
+            wiring,
+            table: &table,
+            numbering,
+            observed,
+            stop: cx.control.stop(),
+        }))
     }
 
-    fn join_in_slices(&self, spool: &Spool, left: &[Piece], slices: &[&[Piece]], emit: Emit<Batch>) -> Result<()> {
-        let groups = spool::groups(left, BATCH_BYTES, 0);
-        let rows = |group: &[Piece]| group.iter().map(|piece| piece.rows as usize).sum();
-        let best = if self.recipe.join.asof.is_some() { Some(self.best_slices(spool, &groups, slices)?) } else { None };
-        let mut matched: Vec<_> = groups.iter().map(|group| BooleanBuffer::new_unset(rows(group))).collect();
-        for (slice, right) in slices.iter().enumerate() {
-            let kernel = self.hold(spool, right)?;
-            for (n, group) in groups.iter().enumerate() {
-                let mut so_far: Vec<_> = match &best {
-                    Some(best) => best[n].iter().map(|best| best.is_none_or(|(_, best)| best != slice)).collect(),
-                    None => matched[n].iter().collect(),
-                };
-                kernel.probe(&spool.get_all(group)?, Some(&mut so_far), emit)?;
-                matched[n] =
-                    best.as_ref().map_or_else(|| so_far.into(), |best| best[n].iter().map(Option::is_some).collect());
-            }
-            self.finish(&kernel, emit)?;
+    fn join(&self, partition: &Partition, push: Push) -> Flow<PartitionOutcome> {
+        let spill = partition.spill();
+        let left = partition.input(LEFT);
+        let right = partition.input(RIGHT);
+        let mut slices = spill::slices(right, self.cx.memory, table::index_bytes_per_row(self.wiring));
+        if slices.len() <= 1 {
+            self.with_probe(spill, right, |probe| {
+                for batches in spill::slices(left, BATCH_BYTES, 0) {
+                    probe.join_batch(&spill.get_together(batches)?, Extent::Whole, push)?;
+                }
+                probe
+                    .build_morsels()
+                    .try_for_each(|start| probe.finish_build_rows(start, push))
+            })?;
+            return Ok(PartitionOutcome::Done);
         }
-        let kernel = self.hold(spool, &[])?;
-        groups.iter().zip(matched).try_for_each(|(group, matched)| {
-            kernel.finish_batch(&spool.get_all(group)?, &Vec::from_iter(&matched), emit)
+        let join = self.wiring.join();
+        let left_bytes = spill::total_bytes(left);
+        let split_is_cheaper = PASSES_OF_A_SPLIT * (left_bytes + spill::total_bytes(right)) < slices.len() * left_bytes;
+        if split_is_cheaper
+            && partition.can_be_split()
+            && !join.key.parts.is_empty()
+            && !partition.has_one_hot_key(RIGHT)
+        {
+            // Twice as many as needed, since they are never quite even.
+            return Ok(PartitionOutcome::TooLarge {
+                parts: 2 * slices.len(),
+                keys: None,
+            });
+        }
+        if matches!(join.selection, Selection::Last) {
+            slices.reverse();
+        }
+        // A rank is kept for each left row, so only so many are taken at a time. Where the right rows without a match
+        // are wanted, all left rows must meet a slice at once.
+        if self.wiring.matcher().ranks() && !join.outputs_alone(Side::Right, false) {
+            for left in spill::slices(left, self.cx.memory, size_of::<Best>()) {
+                self.join_in_slices(spill, left, &slices, push)?;
+            }
+        } else {
+            self.join_in_slices(spill, left, &slices, push)?;
+        }
+        Ok(PartitionOutcome::Done)
+    }
+
+    fn join_in_slices(&self, spill: &Spill, left: &[Spilled], slices: &[&[Spilled]], push: Push) -> Flow {
+        let batches = spill::slices(left, BATCH_BYTES, 0);
+        let best = self
+            .wiring
+            .matcher()
+            .ranks()
+            .then(|| self.best_slices(spill, &batches, slices))
+            .transpose()?;
+        // One bit for each left row.
+        let mut has_match: Vec<_> = match &best {
+            Some(best) => best
+                .iter()
+                .map(|best| best.iter().map(Option::is_some).collect())
+                .collect(),
+            None => batches
+                .iter()
+                .map(|batch| BooleanBuffer::new_unset(spill::total_rows(batch)))
+                .collect(),
+        };
+        for (slice, right) in slices.iter().enumerate() {
+            self.with_probe(spill, right, |probe| {
+                for (position, batch) in batches.iter().enumerate() {
+                    let mut is_done: Vec<_> = match &best {
+                        // A row meets only the slice that has its best match.
+                        Some(best) => best[position]
+                            .iter()
+                            .map(|best| best.is_none_or(|(_, own)| own != slice))
+                            .collect(),
+                        None => has_match[position].iter().collect(),
+                    };
+                    probe.join_batch(&spill.get_together(batch)?, Extent::Slice(&mut is_done), push)?;
+                    if best.is_none() {
+                        has_match[position] = is_done.into();
+                    }
+                }
+                probe
+                    .build_morsels()
+                    .try_for_each(|start| probe.finish_build_rows(start, push))
+            })?;
+        }
+        self.with_probe(spill, &[], |probe| {
+            for (batch, has_match) in batches.iter().zip(&has_match) {
+                probe.finish_batch(&spill.get_together(batch)?, has_match.iter(), push)?;
+            }
+            Ok(())
         })
     }
 
-    /// For each left row of an as-of join, the slice that holds its best match. Of equals, the later wins.
-    fn best_slices(&self, spool: &Spool, groups: &[&[Piece]], slices: &[&[Piece]]) -> Result<Vec<Vec<Best>>> {
-        let mut best = vec![Vec::new(); groups.len()];
+    /// For each row of each left batch, the slice that holds its best match. Of equals, the later wins.
+    fn best_slices(&self, spill: &Spill, batches: &[&[Spilled]], slices: &[&[Spilled]]) -> Flow<Vec<Vec<Best>>> {
+        let mut best: Vec<_> = batches
+            .iter()
+            .map(|batch| vec![Best::None; spill::total_rows(batch)])
+            .collect();
         for (slice, right) in slices.iter().enumerate() {
-            let kernel = self.hold(spool, right)?;
-            for (group, best) in groups.iter().zip(&mut best) {
-                let ranks = kernel.ranks(&spool.get_all(group)?)?;
-                best.resize(ranks.len(), Best::None);
-                for (best, rank) in best.iter_mut().zip(ranks) {
-                    *best =
-                        rank.filter(|rank| best.is_none_or(|best| *rank <= best.0)).map(|rank| (rank, slice)).or(*best);
+            self.with_probe(spill, right, |probe| {
+                for (batch, best) in batches.iter().zip(&mut best) {
+                    for (best, rank) in best.iter_mut().zip(probe.ranks(&spill.get_together(batch)?)?) {
+                        if let Some(rank) = rank.filter(|rank| best.is_none_or(|(so_far, _)| *rank <= so_far)) {
+                            *best = Some((rank, slice));
+                        }
+                    }
                 }
-            }
+                Ok(())
+            })?;
         }
         Ok(best)
     }

@@ -1,72 +1,75 @@
-//! Picks each join's strategy, and says how much memory it would like, from the sizes in the catalog.
+//! Picks a join's strategy, and says how much memory it would like.
 
 use bytesize::ByteSize;
 
-use super::recipe::{LEFT, RIGHT, Recipe};
+use super::table;
+use super::wiring::Wiring;
+use crate::engine::estimate::{Certainty, Estimate};
 use crate::model::job::JoinRun;
-use crate::model::plan::{Compare, Input, Join, Plan};
+use crate::model::join::{Join, Selection};
+use crate::model::side::{Side, Sides};
 use crate::model::spec::Strategy;
 
-/// What finding a held row takes, beside the row itself.
-pub fn index_bytes(join: &Join) -> usize {
-    let searched = join.condition.is_some() || join.asof.is_some();
-    32 + if searched { 96 } else { 0 } + if join.strategy == Strategy::SortMerge { 24 } else { 0 }
-}
-
-/// What an input would take in memory, were all of it held for this join.
-fn held_bytes(input: &Input, join: &Join) -> usize {
-    let (bytes, rows) = (input.table.bytes() as usize, input.table.rows() as usize);
-    let key = |compare| if compare == Compare::Integer { 16 } else { 48 };
-    bytes + bytes / 8 + rows * (index_bytes(join) + 12 + join.keys.iter().map(|k| key(k.compare)).sum::<usize>())
-}
-
-fn sizes(plan: &Plan, n: usize) -> [usize; 2] {
-    let join = &plan.joins[n];
-    [plan.inputs[..=n].iter().map(|input| held_bytes(input, join)).sum(), held_bytes(&plan.inputs[n + 1], join)]
-}
-
-/// The memory with which join `n` would surely not spill.
-pub fn wanted(plan: &Plan, n: usize) -> usize {
-    let [left, right] = sizes(plan, n);
-    // An expression can make keys far larger than their columns, and a small table costs little to be generous with.
-    let slack = (right * 8 + (1 << 20)).min(16 << 20);
-    slack
-        + if matches!(plan.joins[n].strategy, Strategy::Auto | Strategy::Broadcast) {
-            right * 5 / 4
-        } else {
-            (left + right) * 4
-        }
-}
+/// An expression can make keys far larger than their columns, and with a small table it costs little to allow for
+/// that. This is the least and the most that is added.
+const SLACK_BYTES: (usize, usize) = (1 << 20, 16 << 20);
+/// Partitioned rows stay in memory only while they take less than a quarter: see `Partitioner`.
+const PARTITIONED_COPIES: usize = 4;
+/// Building the left side means sorting the output. That pays where the right side is so many times as large.
+const SORT_PAYS_FROM: usize = 16;
 
 pub struct Choice {
-    /// The side to hold in memory, if any.
-    pub held: Option<usize>,
+    /// The side to build whole. None for a partitioned join.
+    pub build_side: Option<Side>,
     pub run: JoinRun,
-    /// What each side is expected to take in memory.
-    pub sizes: [usize; 2],
 }
 
-/// Both sides are divided among `tasks`.
-pub fn choose(plan: &Plan, n: usize, tasks: usize, memory: usize, ordered: bool) -> Choice {
-    let (join, sizes, input) =
-        (&plan.joins[n], sizes(plan, n).map(|size| size / tasks), |side: usize| &plan.inputs[n + side]);
-    // Only the size of the first join's left side is known.
-    let can_flip = n == 0 && Recipe::is_symmetric(join) && sizes[LEFT] < sizes[RIGHT] / 2;
-    // Holding the left side means sorting the output, which pays where the right side is far larger.
-    let pays = !ordered || join.kind.filters() || sizes[RIGHT] > memory || sizes[LEFT] < sizes[RIGHT] / 16;
-    let side = if can_flip && pays && sizes[LEFT] <= memory / 2 { LEFT } else { RIGHT };
-    // A filter or a narrow select may well make it fit, and a wrong guess costs one short read.
-    let may_fit = sizes[side] <= memory * 2 || input(side).filter.is_some();
-    let size = format!("{} is {}", input(side).alias, ByteSize(input(side).table.bytes()));
+/// What an input would take as a build side.
+pub fn held_bytes(wiring: &Wiring, input: &Estimate) -> usize {
+    input.bytes_with(table::index_bytes_per_row(wiring))
+}
+
+pub fn wanted_memory(wiring: &Wiring, inputs: &Sides<Estimate>) -> usize {
+    let Sides { left, right } = Sides::from_fn(|side| held_bytes(wiring, &inputs[side]));
+    let slack = (SLACK_BYTES.0 + 8 * right).min(SLACK_BYTES.1);
+    match wiring.join().strategy {
+        // The batches of a build side are put together one vector at a time, which takes up to a quarter more.
+        Strategy::Auto | Strategy::Broadcast => slack + right + right / 4,
+        Strategy::Partitioned | Strategy::SortMerge => slack + PARTITIONED_COPIES * (left + right),
+    }
+}
+
+/// Whether the same rows match if the left side is built and the right one probes.
+fn is_symmetric(join: &Join) -> bool {
+    matches!(join.selection, Selection::Every) && join.condition.is_none()
+}
+
+pub fn choose(wiring: &Wiring, inputs: &Sides<Estimate>, memory: usize, keeps_order: bool) -> Choice {
+    let join = wiring.join();
+    let sizes = Sides::from_fn(|side| held_bytes(wiring, &inputs[side]));
+    // The left side gets half the memory, and the sort of the output the other half.
+    let left_is_small =
+        inputs.left.certainty != Certainty::Guess && sizes.left < sizes.right / 2 && sizes.left <= memory / 2;
+    let needs_sort = keeps_order && !join.kind.only_filters();
+    let left_pays = !needs_sort || sizes.right > memory || sizes.left < sizes.right / SORT_PAYS_FROM;
+    let side = if is_symmetric(join) && left_is_small && left_pays {
+        Side::Left
+    } else {
+        Side::Right
+    };
+    // A filter or a narrow select may well make it fit, and a wrong guess costs only one short read.
+    let may_fit = sizes[side] <= 2 * memory || inputs[side].certainty != Certainty::Exact;
+    let size = format!("{} is {}", join.names[side], ByteSize(inputs[side].stored_bytes));
     let (strategy, reason) = match join.strategy {
         Strategy::Auto if may_fit => (Strategy::Broadcast, size),
-        Strategy::Auto => (Strategy::Partitioned, format!("{size}, too large to hold in {}", ByteSize(memory as u64))),
+        Strategy::Auto => (
+            Strategy::Partitioned,
+            format!("{size}, too large to hold in {}", ByteSize(memory as u64)),
+        ),
         asked => (asked, format!("the job asked for it; {size}")),
     };
-    let held = (strategy == Strategy::Broadcast).then_some(side);
-    Choice { held, run: JoinRun { strategy, reason }, sizes }
-}
-
-pub fn planned(plan: &Plan, shares: &[usize]) -> Vec<JoinRun> {
-    (0..plan.joins.len()).map(|n| choose(plan, n, 1, shares[n], plan.keep_order).run).collect()
+    Choice {
+        build_side: (strategy == Strategy::Broadcast).then_some(side),
+        run: JoinRun { strategy, reason },
+    }
 }

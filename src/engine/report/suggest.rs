@@ -1,105 +1,263 @@
-//! What each set of `normalize` steps would gain and risk, found among keys that are kin.
+//! What each set of `normalize` steps would gain and risk.
+//!
+//! Only keys of one *family* can ever become equal: those that are so with all steps at once. So each family is
+//! tried by itself, with every set.
 
 use std::borrow::Cow;
+use std::hash::BuildHasher;
+use std::sync::Arc;
 
-use foldhash::{HashMap, HashMapExt};
+use arrow::array::{Array, AsArray, Int64Array};
+use arrow::datatypes::{DataType, Int64Type};
+use foldhash::HashMap;
 
-use super::census::{ALL_STEPS, Counts, MAY_VANISH};
-use super::summary::matches;
+use super::counts::{Counts, KeyTally, Matches};
+use super::shown;
 use crate::engine::keys;
-use crate::formats::lines::{self, Grid};
-use crate::model::plan::Join;
-use crate::model::spec::{Multiple, Normalize};
+use crate::engine::layout::Slot;
+use crate::model::Result;
+use crate::model::join::{Join, Key};
+use crate::model::side::{Side, Sides};
+use crate::model::spec::Normalize;
+use crate::stop::Stop;
 
-/// A set of steps has a bit for each of [`ALL_STEPS`].
-const SETS: usize = 1 << ALL_STEPS.len();
+const ALL_STEPS: [Normalize; 5] = [
+    Normalize::Trim,
+    Normalize::Case,
+    Normalize::Accents,
+    Normalize::Zeros,
+    Normalize::Punctuation,
+];
+/// A set of steps is a number with a bit for each of [`ALL_STEPS`].
+const SET_COUNT: usize = 1 << ALL_STEPS.len();
+/// This bit is set in a family whose keys have a text of which the steps may leave nothing.
+const MAY_VANISH: i64 = 1;
 
-pub fn steps(set: usize) -> Vec<Normalize> {
-    ALL_STEPS.into_iter().enumerate().filter(|(bit, _)| set >> bit & 1 == 1).map(|(_, step)| step).collect()
+fn steps_of(set: usize) -> Vec<Normalize> {
+    ALL_STEPS
+        .into_iter()
+        .enumerate()
+        .filter(|(bit, _)| set >> bit & 1 == 1)
+        .map(|(_, step)| step)
+        .collect()
+}
+
+/// Each row's family: a hash of its key's texts in their barest form, and of the key's other parts as they are.
+pub fn family_slot(key: &Key, side: Side) -> Slot {
+    let (text_parts, other_parts): (Vec<_>, Vec<_>) = key.parts.iter().cloned().partition(|part| part.has_text());
+    let by_value = keys::join_key(
+        &Key {
+            parts: other_parts,
+            ..key.clone()
+        },
+        side,
+    );
+    let arguments = [by_value]
+        .into_iter()
+        .chain(text_parts.iter().map(|part| Slot::text(&part.terms[side])))
+        .collect();
+    Slot::hidden("family", DataType::Int64, arguments, |arguments, rows| {
+        let hasher = foldhash::quality::FixedState::default();
+        let integers = arguments[0].as_primitive_opt::<Int64Type>();
+        let bytes = arguments[0].as_binary_opt::<i32>();
+        let text_parts: Vec<_> = arguments[1..].iter().map(|texts| texts.as_string::<i32>()).collect();
+        let family = |row: usize| {
+            let mut hash = hasher.hash_one((integers.map(|keys| keys.value(row)), bytes.map(|keys| keys.value(row))));
+            let mut may_vanish = false;
+            for texts in &text_parts {
+                let bare = if texts.is_valid(row) {
+                    keys::normalized(texts.value(row), &ALL_STEPS)
+                } else {
+                    None
+                };
+                may_vanish |= bare.is_none();
+                // Without `punctuation`, the step `zeros` makes `0-` into `-`, so here a last zero goes too.
+                hash = hasher.hash_one((hash, bare.as_deref().map(|bare| bare.trim_start_matches('0'))));
+            }
+            (hash.cast_signed() & !MAY_VANISH) | if may_vanish { MAY_VANISH } else { 0 }
+        };
+        Ok(Arc::new(Int64Array::from_iter_values((0..rows).map(family))))
+    })
+}
+
+pub fn is_mostly_one_family(counts: &Counts) -> bool {
+    let mut sizes = HashMap::<i64, usize>::default();
+    for tally in counts.tallies() {
+        *sizes.entry(tally.family).or_default() += 1;
+    }
+    sizes.into_values().any(|size| size > counts.tallies().len() / 2)
 }
 
 #[derive(Default)]
 pub struct Gain {
     pub rows: u64,
-    pub merged: u64,
-    /// A row that has a match could be left without one. Such a set is never suggested.
-    pub loses_rows: bool,
-    /// The first left key for which no smaller set will do, and the right key that it would meet.
-    pub example: Option<(i64, [Vec<u8>; 2])>,
+    pub merged_keys: u64,
+    /// A row that has a match could be left without one.
+    loses_rows: bool,
+    /// The first left key for which no smaller set will do, with its ordinal, and the right key that it would meet.
+    example: Option<(i64, Sides<Vec<u8>>)>,
 }
 
 /// By set.
 #[derive(Default)]
-pub struct Gains(pub [Gain; SETS]);
+pub struct Gains([Gain; SET_COUNT]);
 
-fn cells(line: &[u8]) -> Vec<Option<String>> {
-    let cell =
-        |grid: &Grid, column| lines::text(grid.cell(0, column)).map(|text| String::from_utf8_lossy(&text).into_owned());
-    Grid::new(line, 1).map(|grid| (0..grid.width).map(|column| cell(&grid, column)).collect()).unwrap_or_default()
+/// One key of a family.
+struct FamilyKey<'a> {
+    id: usize,
+    tally: &'a KeyTally,
+    texts: Vec<Option<String>>,
+    /// A smaller set gives it a match already.
+    is_explained: bool,
 }
 
 impl Gains {
-    pub fn of(counts: &Counts, join: &Join) -> Self {
-        let mut order: Vec<_> = counts.entries.iter().enumerate().map(|(n, entry)| (entry.kin, n)).collect();
-        order.sort_unstable();
+    /// Nothing where a family has a key that is too long to have been kept whole.
+    pub fn of(counts: &Counts, join: &Join, stop: &Stop) -> Result<Option<Self>> {
         // A suggestion keeps the steps that the join has already.
-        let own = (0..SETS).find(|set| steps(*set) == join.normalize).unwrap_or(0);
-        let mut sets: Vec<_> = (0..SETS).filter(|set| set & own == own && *set != own).collect();
+        let own = (0..SET_COUNT)
+            .find(|set| steps_of(*set) == join.key.normalize)
+            .unwrap_or(0);
+        let mut sets: Vec<_> = (0..SET_COUNT).filter(|set| set & own == own && *set != own).collect();
         sets.sort_by_key(|set| set.count_ones());
+        let mut by_family: Vec<_> = counts
+            .tallies()
+            .iter()
+            .enumerate()
+            .map(|(id, tally)| (tally.family, id))
+            .collect();
+        by_family.sort_unstable();
         let mut gains = Self::default();
-        for kin in order.chunk_by(|a, b| a.0 == b.0).filter(|kin| kin.len() > 1 || kin[0].0 & MAY_VANISH != 0) {
-            gains.add(counts, &kin.iter().map(|(_, n)| *n).collect::<Vec<_>>(), &sets, join);
-        }
-        gains
-    }
-
-    fn add(&mut self, counts: &Counts, kin: &[usize], sets: &[usize], join: &Join) {
-        let entry = |n: usize| &counts.entries[kin[n]];
-        let texts: Vec<_> =
-            (0..kin.len()).map(|n| cells(&counts.shown(kin[n], usize::from(entry(n).rows[0] == 0)))).collect();
-        let matched = |rows| matches(join.multiple, rows).1[0];
-        let mut explained = vec![false; kin.len()];
-        for &set in sets {
-            let (steps, mut classes) = (steps(set), HashMap::<Vec<Option<Cow<str>>>, Vec<usize>>::new());
-            for (n, cells) in texts.iter().enumerate() {
-                // Kin agree in their other parts.
-                let text_cells = cells.iter().zip(&join.keys).filter(|(_, key)| key.has_text());
-                let key: Vec<_> = text_cells.map(|(cell, _)| keys::normalized(cell.as_ref()?, &steps)).collect();
-                if join.nulls_match || key.iter().all(Option::is_some) {
-                    classes.entry(key).or_default().push(n);
-                } else {
-                    self.0[set].loses_rows |= matched(entry(n).rows) > 0;
-                }
+        for family in by_family.chunk_by(|(family, _), (next, _)| family == next) {
+            if family.len() == 1 && family[0].0 & MAY_VANISH == 0 {
+                continue;
             }
-            for class in classes.values().filter(|class| class.len() > 1) {
-                let rights = || class.iter().copied().filter(|n| entry(*n).rows[1] > 0);
-                let Some(right) = rights().min_by_key(|n| entry(*n).first[1]) else { continue };
-                let rows = [0, 1].map(|side| class.iter().map(|n| entry(*n).rows[side]).sum());
-                let gain = &mut self.0[set];
-                gain.merged += rights().count() as u64 - 1;
-                let matched_before: u64 = class.iter().map(|n| matched(entry(*n).rows)).sum();
-                gain.rows += matched(rows) - matched_before;
-                // Where partners are too few, the rows of one left key may take those that another had.
-                let left_keys = class.iter().filter(|n| entry(**n).rows[0] > 0).count();
-                gain.loses_rows |=
-                    join.multiple == Multiple::Pair && rows[0] > rows[1] && left_keys > 1 && matched_before > 0;
-                for &n in class.iter().filter(|n| entry(**n).rows[1] == 0) {
-                    if !std::mem::replace(&mut explained[n], true)
-                        && gain.example.as_ref().is_none_or(|(first, _)| entry(n).first[0] < *first)
-                    {
-                        gain.example =
-                            Some((entry(n).first[0], [counts.shown(kin[n], 0), counts.shown(kin[right], 1)]));
-                    }
-                }
+            let mut members: Vec<_> = family
+                .iter()
+                .map(|(_, id)| FamilyKey::new(counts, *id, &join.key))
+                .collect();
+            if members
+                .iter()
+                .flat_map(|member| member.texts.iter().flatten())
+                .any(|text| shown::is_cut(text))
+            {
+                return Ok(None);
+            }
+            for &set in &sets {
+                gains.0[set].add_family(&mut members, &steps_of(set), counts, join, stop)?;
             }
         }
+        Ok(Some(gains))
     }
 
     pub fn merge(&mut self, other: Self) {
         for (own, other) in self.0.iter_mut().zip(other.0) {
-            (own.rows, own.merged) = (own.rows + other.rows, own.merged + other.merged);
+            own.rows += other.rows;
+            own.merged_keys += other.merged_keys;
             own.loses_rows |= other.loses_rows;
-            own.example = own.example.take().into_iter().chain(other.example).min_by_key(|(first, _)| *first);
+            own.example = own
+                .example
+                .take()
+                .into_iter()
+                .chain(other.example)
+                .min_by_key(|(ordinal, _)| *ordinal);
+        }
+    }
+
+    /// The sets that gain rows which no smaller one does, and lose none, each with an example.
+    pub fn worth_suggesting(&self) -> impl Iterator<Item = (Vec<Normalize>, &Gain, &Sides<Vec<u8>>)> {
+        let safe = self
+            .0
+            .iter()
+            .enumerate()
+            .filter(|(_, gain)| gain.rows > 0 && !gain.loses_rows);
+        safe.filter_map(|(set, gain)| Some((steps_of(set), gain, &gain.example.as_ref()?.1)))
+    }
+}
+
+impl<'a> FamilyKey<'a> {
+    fn new(counts: &'a Counts, id: usize, key: &Key) -> Self {
+        let tally = &counts.tallies()[id];
+        let parts = shown::parts(&counts.shown(id, if tally.rows.left > 0 { Side::Left } else { Side::Right }));
+        // The members of a family agree in their other parts.
+        let texts = parts
+            .into_iter()
+            .zip(&key.parts)
+            .filter(|(_, part)| part.has_text())
+            .map(|(text, _)| text);
+        Self {
+            id,
+            tally,
+            texts: texts.collect(),
+            is_explained: false,
+        }
+    }
+}
+
+impl Gain {
+    fn add_family(
+        &mut self,
+        members: &mut [FamilyKey],
+        steps: &[Normalize],
+        counts: &Counts,
+        join: &Join,
+        stop: &Stop,
+    ) -> Result<()> {
+        let mut classes = HashMap::<Vec<Option<Cow<str>>>, Vec<usize>>::default();
+        for (position, member) in members.iter().enumerate() {
+            stop.check()?;
+            let key: Vec<_> = member
+                .texts
+                .iter()
+                .map(|text| keys::normalized(text.as_ref()?, steps))
+                .collect();
+            if join.key.nulls_match || key.iter().all(Option::is_some) {
+                classes.entry(key).or_default().push(position);
+            } else {
+                self.loses_rows |= Matches::of(&join.selection, member.tally.rows).pairs > 0;
+            }
+        }
+        let merged_classes: Vec<_> = classes.into_values().filter(|class| class.len() > 1).collect();
+        for class in merged_classes {
+            self.add_class(members, &class, counts, join);
+        }
+        Ok(())
+    }
+
+    /// `class` has the positions of members that become one key.
+    fn add_class(&mut self, members: &mut [FamilyKey], class: &[usize], counts: &Counts, join: &Join) {
+        let on_side = |side| {
+            class
+                .iter()
+                .map(|position| &members[*position])
+                .filter(move |member| member.tally.rows[side] > 0)
+        };
+        let Some(first_right) = on_side(Side::Right).min_by_key(|member| member.tally.first_ordinal.right) else {
+            return;
+        };
+        let first_right = first_right.id;
+        let matched_left = |rows| Matches::of(&join.selection, rows).rows.left;
+        let rows = Sides::from_fn(|side| on_side(side).map(|member| member.tally.rows[side]).sum());
+        let matched_before: u64 = on_side(Side::Left).map(|member| matched_left(member.tally.rows)).sum();
+        self.rows += matched_left(rows) - matched_before;
+        self.merged_keys += on_side(Side::Right).count() as u64 - 1;
+        // Where partners are too few, the rows of one left key may take those that another had.
+        self.loses_rows |=
+            join.is_pairing() && rows.left > rows.right && on_side(Side::Left).count() > 1 && matched_before > 0;
+        for position in class {
+            let member = &mut members[*position];
+            if member.tally.rows.right > 0 || member.is_explained {
+                continue;
+            }
+            member.is_explained = true;
+            let ordinal = member.tally.first_ordinal.left;
+            if self.example.as_ref().is_none_or(|(earliest, _)| ordinal < *earliest) {
+                let keys = Sides {
+                    left: counts.shown(member.id, Side::Left),
+                    right: counts.shown(first_right, Side::Right),
+                };
+                self.example = Some((ordinal, keys));
+            }
         }
     }
 }

@@ -1,125 +1,135 @@
-//! What a join's key counts say. Summaries of partitions add up to that of the whole.
+//! What a join's key counts say. The summaries of partitions add up to that of the whole.
 
 use std::cmp::Reverse;
 
-use super::census::Counts;
+use super::counts::{Counts, KeyTally, Matches};
 use super::suggest::Gains;
-use crate::model::plan::Join;
-use crate::model::spec::Multiple;
+use super::top::Top;
+use crate::model::join::Join;
+use crate::model::side::{Side, Sides};
 
-const SHOWN: usize = 10;
+/// Ranks keys by a count, and then by where their first row stands.
+type MostFirst = (Reverse<u64>, i64);
 
-/// The few items with the least ranks.
-pub struct Top<R, T>(pub Vec<(R, T)>);
-
-impl<R, T> Default for Top<R, T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
-
-impl<R: Ord, T> Top<R, T> {
-    #[inline]
-    pub fn offer(&mut self, rank: R, item: impl FnOnce() -> T) {
-        if self.0.get(SHOWN - 1).is_none_or(|(worst, _)| rank < *worst) {
-            self.0.insert(self.0.partition_point(|(other, _)| *other <= rank), (rank, item()));
-            self.0.truncate(SHOWN);
-        }
-    }
-
-    fn merge(&mut self, other: Self) {
-        other.0.into_iter().for_each(|(rank, item)| self.offer(rank, || item));
-    }
-}
-
-/// Ranks keys by their rows, and then by where the first of those stands.
-type MostRows = (Reverse<u64>, i64);
-
-/// Keys are canonical lines.
 #[derive(Default)]
 pub struct SideSummary {
     pub rows: u64,
-    pub matched: u64,
-    pub nulls: u64,
-    pub distinct: u64,
-    pub duplicates: u64,
+    pub matched_rows: u64,
+    pub null_key_rows: u64,
+    pub distinct_keys: u64,
+    pub duplicate_keys: u64,
     /// Where nulls match, they repeat as other keys do. Only `expect` counts that.
-    pub duplicates_with_null: u64,
-    /// Whether a key that matches repeats.
-    pub repeats: bool,
+    pub duplicate_null_keys: u64,
+    pub repeats_a_matching_key: bool,
     pub unmatched: Top<i64, Vec<u8>>,
-    pub repeated: Top<MostRows, Vec<u8>>,
+    /// Each with its rows.
+    pub repeated: Top<MostFirst, (Vec<u8>, u64)>,
 }
 
 #[derive(Default)]
 pub struct Summary {
-    pub sides: [SideSummary; 2],
+    pub sides: Sides<SideSummary>,
     pub pairs: u64,
-    pub largest: Top<MostRows, (Vec<u8>, [u64; 2])>,
-    pub gains: Gains,
-}
-
-/// The pairs that a key with these rows on each side gives, and the rows of each side in them.
-pub fn matches(multiple: Multiple, [left, right]: [u64; 2]) -> (u64, [u64; 2]) {
-    match multiple {
-        _ if left == 0 || right == 0 => (0, [0, 0]),
-        Multiple::All => (left.saturating_mul(right), [left, right]),
-        Multiple::First | Multiple::Last => (left, [left, 1]),
-        Multiple::Pair => (left.min(right), [left.min(right); 2]),
-    }
+    /// The keys that give the most pairs, each with its rows.
+    pub largest: Top<MostFirst, (Vec<u8>, Sides<u64>)>,
+    gains: Gains,
+    /// The gains of some partition are not known, so no suggestion would be exact.
+    lacks_gains: bool,
 }
 
 impl Summary {
-    pub fn of(counts: &Counts, join: &Join, suggests: bool) -> Self {
-        let mut summary =
-            Self { gains: if suggests { Gains::of(counts, join) } else { Gains::default() }, ..Self::default() };
-        for (n, entry) in counts.entries.iter().enumerate() {
-            let (pairs, matched) = matches(join.multiple, entry.rows);
-            summary.pairs = summary.pairs.saturating_add(pairs);
-            if pairs > 0 {
-                summary.largest.offer((Reverse(entry.rows[0].saturating_mul(entry.rows[1])), entry.first[0]), || {
-                    (counts.shown(n, 0), entry.rows)
-                });
+    pub fn of(counts: &Counts, join: &Join, gains: Option<Gains>) -> Self {
+        let mut summary = Self {
+            lacks_gains: gains.is_none(),
+            gains: gains.unwrap_or_default(),
+            ..Self::default()
+        };
+        for (id, tally) in counts.tallies().iter().enumerate() {
+            let matches = Matches::of(&join.selection, tally.rows);
+            summary.pairs = summary.pairs.saturating_add(matches.pairs);
+            if matches.pairs > 0 {
+                let rank = (
+                    Reverse(tally.rows.left.saturating_mul(tally.rows.right)),
+                    tally.first_ordinal.left,
+                );
+                summary
+                    .largest
+                    .offer(rank, || (counts.shown(id, Side::Left), tally.rows));
             }
-            for (side, own) in summary.sides.iter_mut().enumerate().filter(|(side, _)| entry.rows[*side] > 0) {
-                let rows = entry.rows[side];
-                (own.rows, own.matched) = (own.rows + rows, own.matched + matched[side]);
-                own.repeats |= pairs > 0 && rows > 1;
-                if rows > 1 {
-                    own.repeated.offer((Reverse(rows), entry.first[side]), || counts.shown(n, side));
-                }
-                if entry.has_null {
-                    own.duplicates_with_null += u64::from(rows > 1);
-                    own.nulls += rows;
-                    continue;
-                }
-                own.distinct += 1;
-                own.duplicates += u64::from(rows > 1);
-                if matched[side] < rows {
-                    own.unmatched.offer(entry.first[side], || counts.shown(n, side));
-                }
+            for side in Side::BOTH.into_iter().filter(|side| tally.rows[*side] > 0) {
+                summary.sides[side].add_key(side, tally, &matches, || counts.shown(id, side));
             }
         }
-        for (own, nulls) in summary.sides.iter_mut().zip(counts.nulls) {
-            (own.rows, own.nulls) = (own.rows + nulls, own.nulls + nulls);
+        for side in Side::BOTH {
+            summary.sides[side].rows += counts.null_rows()[side];
+            summary.sides[side].null_key_rows += counts.null_rows()[side];
         }
         summary
+    }
+
+    /// All rows of a join without a key are as those of one key.
+    pub fn without_key(join: &Join, rows: Sides<u64>) -> Self {
+        let matches = Matches::of(&join.selection, rows);
+        let side = |side| SideSummary {
+            rows: rows[side],
+            matched_rows: matches.rows[side],
+            repeats_a_matching_key: matches.rows[side] > 1,
+            ..SideSummary::default()
+        };
+        Self {
+            sides: Sides::from_fn(side),
+            pairs: matches.pairs,
+            ..Self::default()
+        }
+    }
+
+    pub fn gains(&self) -> Option<&Gains> {
+        (!self.lacks_gains).then_some(&self.gains)
     }
 
     pub fn merge(&mut self, other: Self) {
         self.pairs = self.pairs.saturating_add(other.pairs);
         self.largest.merge(other.largest);
         self.gains.merge(other.gains);
-        for (own, other) in self.sides.iter_mut().zip(other.sides) {
-            own.rows += other.rows;
-            own.matched += other.matched;
-            own.nulls += other.nulls;
-            own.distinct += other.distinct;
-            own.duplicates += other.duplicates;
-            own.duplicates_with_null += other.duplicates_with_null;
-            own.repeats |= other.repeats;
-            own.unmatched.merge(other.unmatched);
-            own.repeated.merge(other.repeated);
+        self.lacks_gains |= other.lacks_gains;
+        self.sides.left.merge(other.sides.left);
+        self.sides.right.merge(other.sides.right);
+    }
+}
+
+impl SideSummary {
+    #[inline]
+    fn add_key(&mut self, side: Side, tally: &KeyTally, matches: &Matches, shown: impl Fn() -> Vec<u8>) {
+        let rows = tally.rows[side];
+        let is_repeated = rows > 1;
+        self.rows += rows;
+        self.matched_rows += matches.rows[side];
+        self.repeats_a_matching_key |= is_repeated && matches.pairs > 0;
+        if is_repeated {
+            self.repeated
+                .offer((Reverse(rows), tally.first_ordinal[side]), || (shown(), rows));
         }
+        if tally.has_null {
+            self.null_key_rows += rows;
+            self.duplicate_null_keys += u64::from(is_repeated);
+            return;
+        }
+        self.distinct_keys += 1;
+        self.duplicate_keys += u64::from(is_repeated);
+        if matches.rows[side] < rows {
+            self.unmatched.offer(tally.first_ordinal[side], shown);
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.matched_rows += other.matched_rows;
+        self.null_key_rows += other.null_key_rows;
+        self.distinct_keys += other.distinct_keys;
+        self.duplicate_keys += other.duplicate_keys;
+        self.duplicate_null_keys += other.duplicate_null_keys;
+        self.repeats_a_matching_key |= other.repeats_a_matching_key;
+        self.unmatched.merge(other.unmatched);
+        self.repeated.merge(other.repeated);
     }
 }

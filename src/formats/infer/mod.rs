@@ -1,16 +1,17 @@
 //! The type of a column of text, from every one of its cells.
 //!
 //! A column has several possible *readings*: plain, with a decimal comma, day first, and so on. A [`Profile`]
-//! notes which of them every cell fits, and [`judge`] picks the one that is left, if just one is.
+//! notes which of them every cell fits, and [`infer_type`] picks the one that is left, if just one is.
 
-mod nested;
+mod choose;
+mod inferred;
+mod json_type;
 mod profile;
 mod rule;
-mod shape;
-mod verdict;
+mod stats;
 
-pub use nested::Nest;
+pub use inferred::{Inferred, infer_type};
+pub use json_type::JsonType;
 pub use profile::Profile;
-pub use rule::{Origin, Rule, check_names};
-pub use shape::Family;
-pub use verdict::{Verdict, judge};
+pub use rule::{ColumnRule, FileKind, check_names};
+pub use stats::Family;

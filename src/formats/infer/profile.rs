@@ -1,120 +1,197 @@
 //! The tally of one column's cells. Blocks are tallied apart, on any thread, and merged in order.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use wide::u8x16;
 
-use super::rule::{Origin, Reading, Rule};
-use super::shape::{Family, Shape};
+use super::rule::{ColumnRule, FileKind, Reading};
+use super::stats::{CellStats, Family};
 use crate::formats::lines::{self, Grid};
-use crate::formats::value::local::Doubts;
+use crate::formats::value::local::Ambiguity;
+use crate::model::Kind;
+
+/// After this many cells of text, and more of them than of all others, a column is text and needs no warning.
+const PLAINLY_TEXT_CELLS: u64 = 64;
+/// How much of a cell is kept to show it.
+const EXAMPLE_BYTES: usize = 256;
+/// The bytes that one vector instruction looks at.
+const LANES: u32 = 16;
 
 /// A cell that a message can point to.
 #[derive(Clone)]
-pub struct Witness {
+pub struct ExampleCell {
     pub line: u64,
     pub cell: Box<[u8]>,
 }
 
-fn witness(line: u64, cell: &[u8]) -> Witness {
-    Witness { line, cell: cell[..cell.len().min(256)].into() }
+impl ExampleCell {
+    fn new(line: u64, cell: &[u8]) -> Self {
+        Self {
+            line,
+            cell: cell[..cell.len().min(EXAMPLE_BYTES)].into(),
+        }
+    }
+}
+
+/// A count of some cells, and the first of them.
+#[derive(Clone, Default)]
+pub struct CellCount {
+    pub count: u64,
+    pub first: Option<ExampleCell>,
+}
+
+impl CellCount {
+    fn add(&mut self, line: u64, cell: &[u8]) {
+        self.count += 1;
+        self.first.get_or_insert_with(|| ExampleCell::new(line, cell));
+    }
+
+    fn merge(&mut self, later: Self) {
+        self.count += later.count;
+        self.first = self.first.take().or(later.first);
+    }
 }
 
 /// How the cells fare under one reading.
 #[derive(Clone, Default)]
-pub struct Tally {
-    pub shape: Shape,
-    pub doubts: Doubts,
-    pub first_misfit: Option<Witness>,
-    pub first_change: Option<Witness>,
+pub struct ReadingTally {
+    stats: CellStats,
+    pub ambiguity: Ambiguity,
+    pub first_misfit: Option<ExampleCell>,
+    /// The first cell whose plain form differs from its text.
+    pub first_change: Option<ExampleCell>,
+}
+
+impl ReadingTally {
+    fn merge(&mut self, later: Self) {
+        self.stats.merge(&later.stats);
+        self.ambiguity.order |= later.ambiguity.order;
+        self.ambiguity.century |= later.ambiguity.century;
+        self.first_misfit = self.first_misfit.take().or(later.first_misfit);
+        self.first_change = self.first_change.take().or(later.first_change);
+    }
 }
 
 #[derive(Clone, Default)]
 pub struct Profile {
     /// Cells that are empty, or that the `null` option names.
-    pub nulls: u64,
-    pub named_nulls: bool,
-    pub markers: u64,
-    pub first_marker: Option<Witness>,
+    pub(super) nulls: u64,
+    pub(super) has_named_nulls: bool,
+    pub(super) null_markers: CellCount,
     /// The cells that read the same under every reading which still fits.
-    pub shared: Shape,
+    common: CellStats,
     /// By [`Reading`], for the other cells.
-    pub tallies: [Tally; 6],
-    /// By [`Family`]: how many cells, and the first.
-    pub families: [(u64, Option<Witness>); 6],
+    tallies: [ReadingTally; Reading::COUNT],
+    /// By [`Family`].
+    families: [CellCount; Family::ALL.len()],
 }
 
-/// After this many cells of text, and more of them than of all others, a column is plainly text.
-const PLAINLY_TEXT: u64 = 64;
-
 impl Profile {
-    fn is_open(&self, rule: &Rule, reading: Reading) -> bool {
-        rule.readings.contains(&reading) && self.tallies[reading as usize].first_misfit.is_none()
+    pub(super) fn tally(&self, reading: Reading) -> &ReadingTally {
+        &self.tallies[reading as usize]
     }
 
-    /// Whether a plain number with a point can only mean what it says.
-    fn points_are_plain(&self, rule: &Rule) -> bool {
-        rule.mark != Some(',') && !self.is_open(rule, Reading::Comma)
+    pub(super) fn family(&self, family: Family) -> &CellCount {
+        &self.families[family as usize]
     }
 
-    /// Tallies a cell that is not empty. `marked_text` is set where the file says that the cell is text.
-    pub fn see(&mut self, rule: &Rule, cell: &[u8], marked_text: bool, line: u64) {
-        if rule.is_null(cell) {
+    /// The count of cells that are not null.
+    pub(super) fn values(&self) -> u64 {
+        self.families.iter().map(|family| family.count).sum()
+    }
+
+    /// What all the cells have in common under a reading.
+    pub(super) fn stats(&self, reading: Reading) -> CellStats {
+        let mut stats = self.common;
+        stats.merge(&self.tally(reading).stats);
+        stats
+    }
+
+    /// Whether a reading is offered, and every cell so far fits it.
+    pub(super) fn is_open(&self, rule: &ColumnRule, reading: Reading) -> bool {
+        rule.readings.contains(&reading) && self.tally(reading).first_misfit.is_none()
+    }
+
+    /// Whether a plain number with a point can only mean what it says. `1.234` may be a thousand and more.
+    fn points_are_plain(&self, rule: &ColumnRule) -> bool {
+        !rule.has_decimal_comma() && !self.is_open(rule, Reading::Comma)
+    }
+
+    pub fn add_nulls(&mut self, count: u64) {
+        self.nulls += count;
+    }
+
+    /// Tallies a cell that is not empty. `is_tagged_text` is set where the file says that the cell is text.
+    pub fn see(&mut self, rule: &ColumnRule, cell: &[u8], is_tagged_text: bool, line: u64) {
+        if rule.is_named_null(cell) {
             self.nulls += 1;
-            self.named_nulls = true;
-        } else if Rule::is_marker(cell) {
-            self.markers += 1;
-            self.first_marker.get_or_insert_with(|| witness(line, cell));
-        } else if !rule.settled.load(Relaxed) {
-            let family = self.read(rule, cell, marked_text && !rule.strict, line);
-            let (count, first) = &mut self.families[family as usize];
-            *count += 1;
-            first.get_or_insert_with(|| witness(line, cell));
-            let count = *count;
-            if family == Family::Text && count > PLAINLY_TEXT && !rule.strict && count * 2 > self.values() {
-                rule.settled.store(true, Relaxed);
+            self.has_named_nulls = true;
+        } else if ColumnRule::is_null_marker(cell) {
+            self.null_markers.add(line, cell);
+        } else if !rule.is_known_text() {
+            let family = self.read(rule, cell, is_tagged_text && !rule.is_strict(), line);
+            self.families[family as usize].add(line, cell);
+            if family == Family::Text && !rule.is_strict() && self.is_plainly_text() {
+                rule.settle_as_text();
             }
         }
     }
 
-    pub fn values(&self) -> u64 {
-        self.families.iter().map(|(count, _)| count).sum()
+    fn is_plainly_text(&self) -> bool {
+        let texts = self.family(Family::Text).count;
+        texts > PLAINLY_TEXT_CELLS && texts * 2 > self.values()
     }
 
-    fn read(&mut self, rule: &Rule, cell: &[u8], marked_text: bool, line: u64) -> Family {
-        let shape = Shape::of(cell);
-        let one_meaning = (shape.scale == 0 || self.points_are_plain(rule)) && !self.is_open(rule, Reading::Pattern);
-        if !marked_text && one_meaning && rule.admits(&shape) {
-            self.shared.merge(&shape);
-            return shape.family();
+    /// Tries each reading on a cell, and returns its family under the first that fits.
+    fn read(&mut self, rule: &ColumnRule, cell: &[u8], is_tagged_text: bool, line: u64) -> Family {
+        let as_typed = CellStats::of(cell);
+        let is_clear_number = !as_typed.has_decimals() || self.points_are_plain(rule);
+        if !is_tagged_text && is_clear_number && !self.is_open(rule, Reading::Pattern) && rule.admits(&as_typed) {
+            self.common.merge(&as_typed);
+            return as_typed.family();
         }
-        let (mut family, mut plain) = (Family::Text, Vec::new());
+        let mut family = Family::Text;
+        let mut plain = Vec::new();
         for &reading in &rule.readings {
-            let barred = match reading {
+            let is_barred = match reading {
                 Reading::Pattern => false,
                 // Among commas, a plain number shows that the decimal mark is a point.
-                Reading::Comma if rule.mark.is_none() => rule.origin == Origin::Commas && shape.scale > 0,
-                Reading::Point | Reading::Comma => marked_text && shape.kind() == crate::model::Kind::Integer,
-                _ => marked_text,
+                Reading::Comma if rule.decimal_mark.is_none() => {
+                    rule.file_kind == FileKind::Commas && as_typed.has_decimals()
+                }
+                // `decimal=,` is for the text `"1,5"`. It leaves a code such as `"12345"` alone.
+                Reading::Point | Reading::Comma => is_tagged_text && as_typed.kind() == Kind::Integer,
+                Reading::Plain | Reading::DayFirst | Reading::MonthFirst => is_tagged_text,
+            };
+            let read = if is_barred {
+                None
+            } else {
+                rule.read(reading, cell, &mut plain)
             };
             let tally = &mut self.tallies[reading as usize];
-            let Some((shape, doubts)) = (!barred).then(|| rule.read(reading, cell, &mut plain)).flatten() else {
-                tally.first_misfit.get_or_insert_with(|| witness(line, cell));
+            let Some((stats, ambiguity)) = read else {
+                tally.first_misfit.get_or_insert_with(|| ExampleCell::new(line, cell));
                 continue;
             };
-            family = if family == Family::Text { shape.family() } else { family };
-            let first_change = (tally.first_change.is_none() && plain != cell).then(|| witness(line, cell));
-            tally.merge(Tally { shape, doubts, first_misfit: None, first_change });
+            if family == Family::Text {
+                family = stats.family();
+            }
+            let first_change = (tally.first_change.is_none() && plain != cell).then(|| ExampleCell::new(line, cell));
+            tally.merge(ReadingTally {
+                stats,
+                ambiguity,
+                first_misfit: None,
+                first_change,
+            });
         }
         family
     }
 
     /// Tallies one column of a block.
-    pub fn of_column(rule: &Rule, grid: &Grid, column: usize, line_of: &dyn Fn(usize) -> u64) -> Self {
+    pub fn of_column(rule: &ColumnRule, grid: &Grid, column: usize, line_of: &dyn Fn(usize) -> u64) -> Self {
         let mut profile = Self::default();
+        let has_shortcuts = !rule.has_named_nulls();
         let mut row = 0;
-        while row < grid.rows {
-            if rule.nulls.is_empty() && rule.settled.load(Relaxed) {
+        while row < grid.rows() {
+            if has_shortcuts && rule.is_known_text() {
                 profile.nulls += grid.spans(column, 1).skip(row).filter(|span| span.is_empty()).count() as u64;
                 break;
             }
@@ -123,71 +200,94 @@ impl Profile {
                 Some(cell) => profile.see(rule, &cell, false, line_of(row)),
             }
             row += 1;
-            if profile.shared.family() == Family::Number
-                && rule.nulls.is_empty()
-                && !profile.is_open(rule, Reading::Pattern)
-            {
-                row = profile.short_numbers(rule, grid, column, row);
+            if has_shortcuts && profile.common.family() == Family::Number && !profile.is_open(rule, Reading::Pattern) {
+                row = profile.see_short_numbers(rule, grid, column, row);
             }
         }
         profile
     }
 
-    /// Tallies the run of empty cells and short plain numbers that starts at `row`. Returns where it ends.
-    fn short_numbers(&mut self, rule: &Rule, grid: &Grid, column: usize, first: usize) -> usize {
-        let points = self.points_are_plain(rule) && rule.admits(&Shape::number(1, 1));
-        let (mut whole, mut scale, mut nulls, mut row) = (0, 0, 0, first);
-        while row < grid.rows {
+    /// Tallies the run of empty cells and short plain numbers that starts at `first_row`. Returns where it ends.
+    fn see_short_numbers(&mut self, rule: &ColumnRule, grid: &Grid, column: usize, first_row: usize) -> usize {
+        let allows_point = self.points_are_plain(rule) && rule.admits(&CellStats::number(1, 1));
+        let mut most = DigitCounts::default();
+        let mut nulls = 0;
+        let mut row = first_row;
+        while row < grid.rows() {
             let span = grid.span(row, column, 1);
-            let start = span.start + usize::from(grid.bytes[span.start] == b'-');
-            let (length, Some(word)) = ((span.end - start) as u32, grid.bytes[start..].first_chunk::<16>()) else {
-                break;
-            };
-            if length.wrapping_sub(1) >= 16 {
-                if !span.is_empty() {
-                    break;
-                }
+            if span.is_empty() {
                 nulls += 1;
+            } else if let Some(digits) = short_number(&grid.bytes()[span.start..], span.len(), allows_point) {
+                most.whole = most.whole.max(digits.whole);
+                most.scale = most.scale.max(digits.scale);
             } else {
-                let values = u8x16::from_array(*word) - u8x16::splat(b'0');
-                let others = !values.min(u8x16::splat(9)).simd_eq(values).to_bitmask() & ((1 << length) - 1);
-                let point = (others | 1 << length).trailing_zeros();
-                let pointed = points && others & others.wrapping_sub(1) == 0 && word[point as usize % 16] == b'.';
-                if others != 0 && !(pointed && point > 0 && point + 1 < length) || word[0] == b'0' && point > 1 {
-                    break;
-                }
-                whole = whole.max(point);
-                scale = scale.max(length.saturating_sub(point + 1));
+                break;
             }
             row += 1;
         }
-        self.shared.merge(&Shape::number(whole, scale));
+        self.common.merge(&CellStats::number(most.whole, most.scale));
         self.nulls += nulls;
-        self.families[Family::Number as usize].0 += (row - first) as u64 - nulls;
+        self.families[Family::Number as usize].count += (row - first_row) as u64 - nulls;
         row
     }
 
     /// Adds the tally of later rows.
     pub fn merge(&mut self, later: Self) {
         self.nulls += later.nulls;
-        self.named_nulls |= later.named_nulls;
-        self.markers += later.markers;
-        self.first_marker = self.first_marker.take().or(later.first_marker);
-        self.shared.merge(&later.shared);
-        self.tallies.iter_mut().zip(later.tallies).for_each(|(tally, later)| tally.merge(later));
-        for ((count, first), later) in self.families.iter_mut().zip(later.families) {
-            *count += later.0;
-            *first = first.take().or(later.1);
+        self.has_named_nulls |= later.has_named_nulls;
+        self.null_markers.merge(later.null_markers);
+        self.common.merge(&later.common);
+        for (tally, later) in self.tallies.iter_mut().zip(later.tallies) {
+            tally.merge(later);
+        }
+        for (family, later) in self.families.iter_mut().zip(later.families) {
+            family.merge(later);
         }
     }
 }
 
-impl Tally {
-    fn merge(&mut self, later: Self) {
-        self.shape.merge(&later.shape);
-        self.doubts.order |= later.doubts.order;
-        self.doubts.century |= later.doubts.century;
-        self.first_misfit = self.first_misfit.take().or(later.first_misfit);
-        self.first_change = self.first_change.take().or(later.first_change);
+#[derive(Debug, Default, PartialEq)]
+struct DigitCounts {
+    whole: u32,
+    scale: u32,
+}
+
+/// The digits of the first `length` bytes of `text`, if those are a plain number that one vector holds.
+#[inline(always)]
+fn short_number(text: &[u8], length: usize, allows_point: bool) -> Option<DigitCounts> {
+    let sign = usize::from(text[0] == b'-');
+    let length = (length - sign) as u32;
+    let lanes = text[sign..].first_chunk::<{ LANES as usize }>()?;
+    if !(1..=LANES).contains(&length) {
+        return None;
+    }
+    let values = u8x16::from_array(*lanes) - u8x16::splat(b'0');
+    let digits = values.min(u8x16::splat(9)).simd_eq(values).to_bitmask();
+    // A bit for each of the cell's bytes that is no digit.
+    let others = !digits & ((1 << length) - 1);
+    let whole = (others | 1 << length).trailing_zeros();
+    let is_plain = others == 0 || {
+        let is_one_point = others & (others - 1) == 0 && lanes[(whole % LANES) as usize] == b'.';
+        allows_point && is_one_point && whole > 0 && whole + 1 < length
+    };
+    let has_leading_zero = lanes[0] == b'0' && whole > 1;
+    (is_plain && !has_leading_zero).then(|| DigitCounts {
+        whole,
+        scale: length.saturating_sub(whole + 1),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_plain_numbers_take_the_short_way() {
+        let digits = |cell: &str| short_number(format!("{cell},1111111111111111").as_bytes(), cell.len(), true);
+        assert_eq!(digits("-120.50"), Some(DigitCounts { whole: 3, scale: 2 }));
+        assert_eq!(digits("1234567890123456"), Some(DigitCounts { whole: 16, scale: 0 }));
+        for other in ["-", "007", "1.", ".5", "1.2.3", "1e5", "1:2", "12345678901234567"] {
+            assert_eq!(digits(other), None, "{other}");
+        }
     }
 }

@@ -2,191 +2,281 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::format::{Item, StrftimeItems};
 
-use super::shape::{Family, Shape};
-use crate::formats::value::local::{self, Doubts, Leeway};
+use super::stats::{CellStats, Family};
+use crate::formats::value::local::{self, Ambiguity, DateOrder, Leniency};
+use crate::model::error::quoted;
 use crate::model::read_options::ReadOptions;
-use crate::model::{Kind, Result, names};
+use crate::model::{Code, Error, Kind, Result, names};
 
-/// The kind of file that a column is in.
+/// The kind of file that a column is in. Where the decimal mark is a comma, files are saved with semicolons.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Origin {
+pub enum FileKind {
     Commas,
     Semicolons,
     OtherDelimiter,
     /// JSON or a spreadsheet, which say of each cell whether it is text.
-    Marked,
+    Tagged,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reading {
+    /// By the user's `date_format`.
     Pattern,
     Plain,
+    /// `1,234.5`
     Point,
+    /// `1.234,5`
     Comma,
     DayFirst,
     MonthFirst,
 }
 
-pub struct Rule {
-    pub name: String,
-    pub origin: Origin,
-    pub declared: Option<Kind>,
-    /// The column is text whatever its cells are.
-    pub text: bool,
-    /// An option names this column, so a cell that does not fit is an error.
-    pub strict: bool,
+impl Reading {
+    pub const COUNT: usize = 6;
+}
+
+pub struct ColumnRule {
+    name: String,
+    pub(super) file_kind: FileKind,
+    pub(super) declared: Option<Kind>,
+    is_text: bool,
+    is_strict: bool,
     /// The column is appended to one that is not text.
-    pub typed_before: bool,
-    pub mark: Option<char>,
-    pub readings: Vec<Reading>,
-    pub nulls: Vec<String>,
+    pub(super) extends_typed_column: bool,
+    pub(super) decimal_mark: Option<char>,
+    pub(super) readings: Vec<Reading>,
+    nulls: Vec<String>,
     pattern: Vec<Item<'static>>,
-    /// Set once some block has shown that the column is plainly text, to spare the others the work.
-    pub settled: AtomicBool,
+    /// Set once some block has shown that the column is text, to spare the others the work.
+    is_known_text: AtomicBool,
 }
 
 /// The setting for the column `name`. A setting for another of `all` is never taken for a misspelling of it.
 fn setting<'a, T>(settings: &'a BTreeMap<String, T>, name: &str, all: &[String]) -> Option<&'a T> {
-    let close = |key: &String| key.to_lowercase() == name.to_lowercase() && !all.contains(key);
-    settings.get(name).or_else(|| settings.iter().find(|(key, _)| close(key)).map(|(_, value)| value))
+    let is_misspelling = |key: &String| key.to_lowercase() == name.to_lowercase() && !all.contains(key);
+    settings.get(name).or_else(|| {
+        settings
+            .iter()
+            .find(|(key, _)| is_misspelling(key))
+            .map(|(_, value)| value)
+    })
 }
 
 /// Checks that the columns which options name exist.
 pub fn check_names(options: &ReadOptions, all: &[String]) -> Result<()> {
-    let mut named = options.types.keys().chain(options.decimal.named.keys()).chain(options.date_format.named.keys());
-    named.try_for_each(|name| names::require(name, all.iter().map(String::as_str), "the file").map(drop))
+    for name in options
+        .types
+        .keys()
+        .chain(options.decimal.named.keys())
+        .chain(options.date_format.named.keys())
+    {
+        names::require(name, all.iter().map(String::as_str), "the file")?;
+    }
+    Ok(())
 }
 
-impl Rule {
-    pub fn new(name: &str, all: &[String], options: &ReadOptions, origin: Origin) -> Self {
-        use Reading::*;
+impl ColumnRule {
+    pub fn new(name: &str, all: &[String], options: &ReadOptions, file_kind: FileKind) -> Self {
         let declared = setting(&options.types, name, all).copied();
-        let (own_mark, own_pattern) =
-            (setting(&options.decimal.named, name, all), setting(&options.date_format.named, name, all));
-        let (mark, pattern) =
-            (own_mark.copied().or(options.decimal.all), own_pattern.or(options.date_format.all.as_ref()));
-        let strict = declared.is_some() || own_mark.is_some() || own_pattern.is_some();
-        let before = setting(&options.inherited, name, all).copied();
-        let text = declared == Some(Kind::Text) || !strict && (options.all_text || before == Some(Kind::Text));
-        let numbers = declared.map_or(own_pattern.is_none(), Kind::is_number);
-        let dates = declared.map_or(own_mark.is_none(), |kind| !kind.is_number());
-        let guesses = origin != Origin::Marked || strict;
-        let offered = [
-            (Pattern, dates && pattern.is_some()),
-            (Plain, true),
-            (Point, numbers && mark.map_or(guesses, |mark| mark == '.')),
-            (Comma, numbers && mark.map_or(origin != Origin::Marked, |mark| mark == ',')),
-            (DayFirst, dates && guesses && (pattern.is_none() || !strict)),
-            (MonthFirst, dates && guesses && (pattern.is_none() || !strict)),
+        let inherited = setting(&options.inherited, name, all).copied();
+        let own_mark = setting(&options.decimal.named, name, all).copied();
+        let own_pattern = setting(&options.date_format.named, name, all);
+        let decimal_mark = own_mark.or(options.decimal.all);
+        let pattern = own_pattern.or(options.date_format.all.as_ref());
+
+        let is_named = declared.is_some() || own_mark.is_some() || own_pattern.is_some();
+        let is_text = declared == Some(Kind::Text) || !is_named && (options.all_text || inherited == Some(Kind::Text));
+        let may_be_numbers = declared.map_or(own_pattern.is_none(), Kind::is_number);
+        let may_be_dates = declared.map_or(own_mark.is_none(), |kind| !kind.is_number());
+        // What JSON or a spreadsheet calls text stays text, unless an option says otherwise.
+        let is_tagged = file_kind == FileKind::Tagged;
+        let may_guess = !is_tagged || is_named;
+        let may_guess_date_order = may_be_dates && may_guess && (pattern.is_none() || !is_named);
+        let offers = [
+            (Reading::Pattern, may_be_dates && pattern.is_some()),
+            (Reading::Plain, true),
+            (
+                Reading::Point,
+                may_be_numbers && decimal_mark.map_or(may_guess, |mark| mark == '.'),
+            ),
+            (
+                Reading::Comma,
+                may_be_numbers && decimal_mark.map_or(!is_tagged, |mark| mark == ','),
+            ),
+            (Reading::DayFirst, may_guess_date_order),
+            (Reading::MonthFirst, may_guess_date_order),
         ];
         Self {
             name: name.into(),
-            origin,
+            file_kind,
             declared,
-            text,
-            strict: strict && !text,
-            typed_before: before.is_some_and(|kind| kind != Kind::Text),
-            mark,
-            readings: offered.into_iter().filter(|(_, offered)| *offered).map(|(reading, _)| reading).collect(),
+            is_text,
+            is_strict: is_named && !is_text,
+            extends_typed_column: inherited.is_some_and(|kind| kind != Kind::Text),
+            decimal_mark,
+            readings: offers
+                .into_iter()
+                .filter(|(_, is_offered)| *is_offered)
+                .map(|(reading, _)| reading)
+                .collect(),
             nulls: options.nulls.clone(),
-            pattern: pattern.and_then(|pattern| StrftimeItems::new(pattern).parse_to_owned().ok()).unwrap_or_default(),
-            settled: AtomicBool::new(text),
+            pattern: pattern
+                .and_then(|pattern| StrftimeItems::new(pattern).parse_to_owned().ok())
+                .unwrap_or_default(),
+            is_known_text: AtomicBool::new(is_text),
         }
     }
 
-    pub fn is_null(&self, cell: &[u8]) -> bool {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn is_declared(&self) -> bool {
+        self.declared.is_some()
+    }
+
+    /// Whether the column is text whatever its cells are.
+    pub fn is_text(&self) -> bool {
+        self.is_text
+    }
+
+    /// Whether an option names this column, so that a cell which does not fit is an error.
+    pub fn is_strict(&self) -> bool {
+        self.is_strict
+    }
+
+    pub fn has_decimal_comma(&self) -> bool {
+        self.decimal_mark == Some(',')
+    }
+
+    pub(super) fn is_known_text(&self) -> bool {
+        self.is_known_text.load(Relaxed)
+    }
+
+    pub(super) fn settle_as_text(&self) {
+        self.is_known_text.store(true, Relaxed);
+    }
+
+    pub(super) fn has_named_nulls(&self) -> bool {
+        !self.nulls.is_empty()
+    }
+
+    /// Whether the option `null` names this cell.
+    pub(super) fn is_named_null(&self, cell: &[u8]) -> bool {
         self.nulls.iter().any(|null| null.as_bytes() == cell)
     }
 
-    /// Whether a cell is null among numbers, dates or booleans, and text among text.
-    pub fn is_marker(cell: &[u8]) -> bool {
-        matches!(cell, b"NA" | b"N/A" | b"n/a" | b"null" | b"NULL" | b"\\N" | b"#N/A" | b"")
+    /// Whether a cell is null among numbers, dates or booleans. Among text it is text: `NA` is Namibia.
+    pub fn is_null_marker(cell: &[u8]) -> bool {
+        matches!(
+            cell,
+            b"NA" | b"N/A" | b"n/a" | b"null" | b"NULL" | b"\\N" | b"#N/A" | b""
+        )
     }
 
-    /// Whether cells of this shape can stand in the column.
-    pub fn admits(&self, shape: &Shape) -> bool {
+    fn has_pattern(&self) -> bool {
+        self.readings.contains(&Reading::Pattern)
+    }
+
+    /// Whether such cells can stand in the column.
+    pub(super) fn admits(&self, cells: &CellStats) -> bool {
         match self.declared {
-            Some(kind) => shape.typed(kind).is_some(),
-            None if !self.strict => shape.family() != Family::Text,
-            None if self.readings[0] == Reading::Pattern => {
-                matches!(shape.family(), Family::Day | Family::Instant | Family::Time)
-            }
-            None => shape.family() == Family::Number,
+            Some(kind) => cells.type_of_kind(kind).is_some(),
+            None if !self.is_strict => cells.family() != Family::Text,
+            None if self.has_pattern() => matches!(cells.family(), Family::Day | Family::Instant | Family::Time),
+            None => cells.family() == Family::Number,
         }
     }
 
-    /// Writes the plain form of a cell under one reading into `out`, if it has one that the column admits.
-    pub fn read(&self, reading: Reading, cell: &[u8], out: &mut Vec<u8>) -> Option<(Shape, Doubts)> {
+    /// Writes the plain form of a cell under one reading into `plain`, if it has one that the column admits.
+    pub(super) fn read(&self, reading: Reading, cell: &[u8], plain: &mut Vec<u8>) -> Option<(CellStats, Ambiguity)> {
         let text = std::str::from_utf8(cell).ok()?;
-        out.clear();
+        plain.clear();
         if self.declared == Some(Kind::Binary) {
-            out.extend_from_slice(cell);
-            return BASE64_STANDARD.decode(cell).ok().map(|_| Default::default());
+            BASE64_STANDARD.decode(cell).ok()?;
+            plain.extend_from_slice(cell);
+            return Some(Default::default());
         }
-        let own = Shape::of(cell);
+        let as_typed = CellStats::of(cell);
         // Where the decimal mark is a comma, `1.5` is no number.
-        let plain = self.admits(&own) && !(own.scale > 0 && (reading == Reading::Comma || self.mark == Some(',')));
-        if reading == Reading::Pattern || !plain {
-            let doubts = self.convert(reading, text, out);
-            let converted = doubts.map(|doubts| (Shape::of(out), doubts)).filter(|(shape, _)| self.admits(shape));
-            if converted.is_some() || !plain || !matches!(own.family(), Family::Day | Family::Instant) {
-                return converted;
-            }
-            out.clear();
-        }
-        out.extend_from_slice(cell);
-        Some((own, Doubts::default()))
-    }
-
-    fn convert(&self, reading: Reading, text: &str, out: &mut Vec<u8>) -> Option<Doubts> {
-        let leeway = match self.declared {
-            Some(Kind::Decimal) => Leeway::Money,
-            Some(_) => Leeway::Zeros,
-            None => Leeway::None,
-        };
-        match (reading, self.declared) {
-            (Reading::Pattern, _) => local::patterned(text, &self.pattern, out)?,
-            (Reading::Plain, Some(Kind::Boolean)) => local::boolean(text, out)?,
-            (Reading::Plain, Some(Kind::Time)) => local::time(text, out)?,
-            (Reading::Plain, _) => return None,
-            (Reading::Point | Reading::Comma, _) => {
-                local::number(text, if reading == Reading::Point { '.' } else { ',' }, leeway, out)?;
-                // `12.0` is a whole number, but `12.000` may be twelve thousand.
-                let zeros = out.iter().rev().take_while(|b| **b == b'0').count();
-                if self.declared == Some(Kind::Integer) && zeros != 3 && out[..out.len() - zeros].ends_with(b".") {
-                    out.truncate(out.len() - zeros - 1);
+        let has_wrong_mark = as_typed.has_decimals() && (reading == Reading::Comma || self.has_decimal_comma());
+        let is_plain = self.admits(&as_typed) && !has_wrong_mark;
+        // The user's pattern comes before the plain form: `20240131` is a date under `%Y%m%d`.
+        if reading == Reading::Pattern || !is_plain {
+            if let Some(ambiguity) = self.convert(reading, text, plain) {
+                let converted = CellStats::of(plain);
+                if self.admits(&converted) {
+                    return Some((converted, ambiguity));
                 }
             }
-            (Reading::DayFirst | Reading::MonthFirst, _) => {
-                return local::date(text, reading == Reading::DayFirst, out);
+            // An ISO date may stand among those of a pattern.
+            if !is_plain || !matches!(as_typed.family(), Family::Day | Family::Instant) {
+                return None;
             }
+            plain.clear();
         }
-        Some(Doubts::default())
+        plain.extend_from_slice(cell);
+        Some((as_typed, Ambiguity::default()))
+    }
+
+    fn convert(&self, reading: Reading, text: &str, plain: &mut Vec<u8>) -> Option<Ambiguity> {
+        match (reading, self.declared) {
+            (Reading::Pattern, _) => local::patterned(text, &self.pattern, plain)?,
+            (Reading::Plain, Some(Kind::Boolean)) => local::boolean(text, plain)?,
+            (Reading::Plain, Some(Kind::Time)) => local::time(text, plain)?,
+            (Reading::Plain, _) => return None,
+            (Reading::Point, _) => self.convert_number(text, '.', plain)?,
+            (Reading::Comma, _) => self.convert_number(text, ',', plain)?,
+            (Reading::DayFirst, _) => return local::date(text, DateOrder::DayFirst, plain),
+            (Reading::MonthFirst, _) => return local::date(text, DateOrder::MonthFirst, plain),
+        }
+        Some(Ambiguity::default())
+    }
+
+    fn convert_number(&self, text: &str, mark: char, plain: &mut Vec<u8>) -> Option<()> {
+        let leniency = match self.declared {
+            Some(Kind::Decimal) => Leniency::Money,
+            Some(_) => Leniency::Zeros,
+            None => Leniency::None,
+        };
+        local::number(text, mark, leniency, plain)?;
+        // `12.0` is a whole number, but `12.000` may be twelve thousand.
+        let zeros = plain.iter().rev().take_while(|byte| **byte == b'0').count();
+        if self.declared == Some(Kind::Integer)
+            && zeros != local::GROUP_DIGITS
+            && let Some(whole) = plain[..plain.len() - zeros].strip_suffix(b".")
+        {
+            plain.truncate(whole.len());
+        }
+        Some(())
     }
 
     /// Whether a cell can stand in the column under some reading.
     pub fn fits(&self, cell: &[u8]) -> bool {
-        let readable = || self.readings.iter().any(|reading| self.read(*reading, cell, &mut Vec::new()).is_some());
-        !self.strict || Self::is_marker(cell) || self.is_null(cell) || readable()
+        let is_readable = |reading: &Reading| self.read(*reading, cell, &mut Vec::new()).is_some();
+        !self.is_strict
+            || Self::is_null_marker(cell)
+            || self.is_named_null(cell)
+            || self.readings.iter().any(is_readable)
     }
 
     /// Why a cell cannot stand in the column, and the way out.
-    pub fn misfit(&self, cell: &[u8]) -> String {
-        use crate::model::error::quoted;
+    pub fn misfit(&self, cell: &[u8]) -> Error {
         let wanted = match self.declared {
             Some(kind) => format!("the type {}", names::word(kind)),
-            None if self.readings[0] == Reading::Pattern => "its date_format".into(),
+            None if self.has_pattern() => "its date_format".into(),
             None => "a number with its decimal mark".into(),
         };
-        format!(
+        Code::BadValue.because(format!(
             "{} in the column {} does not fit {wanted}. Correct the cell, name it with null, change the column's \
              type, decimal or date_format, or pass on_bad_row=skip.",
             quoted(cell),
             quoted(&self.name)
-        )
+        ))
     }
 }

@@ -3,17 +3,17 @@
 
 use wide::u8x16;
 
-/// What was learned of text that may not be canonical.
+/// The cells of text that may not be canonical.
 #[derive(Debug, Default, PartialEq)]
-pub struct Survey {
+pub struct CellIndex {
     /// 0, then the position after each delimiter and line feed outside quotes.
     pub starts: Vec<u32>,
     /// Line feeds outside quotes.
     pub rows: usize,
     /// A quote or a carriage return stands where `starts` cannot be trusted.
-    pub irregular: bool,
+    pub is_unreliable: bool,
     /// There are carriage returns, spaces at the edge of a cell, or quotes that may not be needed.
-    pub untidy: bool,
+    pub needs_rewriting: bool,
 }
 
 /// Where the cells of canonical lines start. `cells` is a guess at their number.
@@ -21,13 +21,15 @@ pub fn cell_starts(bytes: &[u8], cells: usize) -> Vec<u32> {
     fastest::<false>(bytes, b',', cells.min(bytes.len())).starts
 }
 
-/// Surveys whole lines, quoted with `"`. `delimiter` is ASCII.
-pub fn survey(bytes: &[u8], delimiter: u8) -> Survey {
-    fastest::<true>(bytes, delimiter, bytes.len() / 5)
+/// Indexes whole lines, quoted with `"`. `delimiter` is ASCII.
+pub fn index_lines(bytes: &[u8], delimiter: u8) -> CellIndex {
+    /// A guess, which only sizes the first allocation.
+    const CELL_BYTES: usize = 5;
+    fastest::<true>(bytes, delimiter, bytes.len() / CELL_BYTES)
 }
 
 #[allow(unsafe_code)]
-fn fastest<const CHECK: bool>(bytes: &[u8], delimiter: u8, cells: usize) -> Survey {
+fn fastest<const CHECK: bool>(bytes: &[u8], delimiter: u8, cells: usize) -> CellIndex {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("popcnt") {
         // SAFETY: `avx2` is safe code, whose one demand is a processor with the features just detected.
@@ -38,7 +40,7 @@ fn fastest<const CHECK: bool>(bytes: &[u8], delimiter: u8, cells: usize) -> Surv
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,bmi1,popcnt")]
-fn avx2<const CHECK: bool>(bytes: &[u8], delimiter: u8, cells: usize) -> Survey {
+fn avx2<const CHECK: bool>(bytes: &[u8], delimiter: u8, cells: usize) -> CellIndex {
     use std::arch::x86_64::{__m256i, _mm256_cmpeq_epi8, _mm256_movemask_epi8, _mm256_set1_epi8};
     scan::<CHECK>(bytes, delimiter, cells, |word, byte| {
         let [low, high]: [__m256i; 2] = bytemuck::cast(*word);
@@ -47,7 +49,7 @@ fn avx2<const CHECK: bool>(bytes: &[u8], delimiter: u8, cells: usize) -> Survey 
     })
 }
 
-fn portable<const CHECK: bool>(bytes: &[u8], delimiter: u8, cells: usize) -> Survey {
+fn portable<const CHECK: bool>(bytes: &[u8], delimiter: u8, cells: usize) -> CellIndex {
     scan::<CHECK>(bytes, delimiter, cells, |word, byte| {
         let quarters: [u8x16; 4] = bytemuck::cast(*word);
         let bits = |n: usize| u64::from(quarters[n].simd_eq(u8x16::splat(byte)).to_bitmask()) << (16 * n);
@@ -55,68 +57,159 @@ fn portable<const CHECK: bool>(bytes: &[u8], delimiter: u8, cells: usize) -> Sur
     })
 }
 
-/// Moves a mask one byte on, across words.
-struct Follower(u64);
+/// The bytes that one mask covers, with a bit for each.
+const WORD_BYTES: usize = 64;
 
-impl Follower {
+/// Moves a mask one byte on, across words.
+#[derive(Default)]
+struct Shifter {
+    last_bit: u64,
+}
+
+impl Shifter {
+    /// The bytes that follow those of `mask`.
     #[inline(always)]
     fn after(&mut self, mask: u64) -> u64 {
-        mask << 1 | std::mem::replace(&mut self.0, mask >> 63)
+        mask << 1 | std::mem::replace(&mut self.last_bit, mask >> 63)
+    }
+}
+
+/// Sets each bit to the parity of those up to it.
+#[inline(always)]
+fn prefix_xor(mask: u64) -> u64 {
+    [1, 2, 4, 8, 16, 32]
+        .iter()
+        .fold(mask, |parity, shift| parity ^ parity << shift)
+}
+
+/// The bytes of one word that have each meaning.
+struct Masks {
+    quotes: u64,
+    delimiters: u64,
+    feeds: u64,
+    /// From an opening quote up to, but not at, its closing one.
+    quoted: u64,
+    cell_ends: u64,
+}
+
+/// Looks for what makes text unreliable to index, or other than canonical.
+#[derive(Default)]
+struct LineChecker {
+    cell_ends: Shifter,
+    opens: Shifter,
+    closes: Shifter,
+    needless_closes: Shifter,
+    returns: Shifter,
+    spaces: Shifter,
+    carry: bool,
+    unreliable: u64,
+    not_canonical: u64,
+}
+
+impl LineChecker {
+    #[inline(always)]
+    fn check(&mut self, word: &Masks, returns: u64, spaces: u64) {
+        let opens = word.quotes & word.quoted;
+        let closes = word.quotes & !word.quoted;
+        let cell_starts = self.cell_ends.after(word.cell_ends);
+        let after_close = self.closes.after(closes);
+        let bare_returns = returns & !word.quoted;
+
+        // A doubled quote looks like a close and then an open.
+        self.unreliable |= opens & !(cell_starts | after_close);
+        self.unreliable |= after_close & !(word.cell_ends | opens | returns);
+        self.unreliable |= self.returns.after(bare_returns) & !word.feeds;
+
+        // Adding an opening quote's bit carries it to the closing quote, unless something that needs
+        // the quotes stands between.
+        let needs_quotes = word.delimiters | word.feeds | returns | spaces & self.opens.after(opens);
+        let (sum, carry) = (word.quoted & !needs_quotes).carrying_add(opens & cell_starts, self.carry);
+        self.carry = carry;
+        self.not_canonical |= self.needless_closes.after(sum & closes) & !opens;
+        self.not_canonical |= bare_returns | spaces & cell_starts | self.spaces.after(spaces) & word.cell_ends;
     }
 }
 
 /// `find` gives a bit for each byte of a word that equals its second argument.
 #[inline(always)]
-fn scan<const CHECK: bool>(bytes: &[u8], delimiter: u8, cells: usize, find: impl Fn(&[u8; 64], u8) -> u64) -> Survey {
-    let (words, rest) = bytes.as_chunks::<64>();
-    let mut last = [0xff; 64];
-    last[..rest.len()].copy_from_slice(rest);
-    let (mut starts, mut count, mut rows) = (vec![0_u32; cells + 66], 1, 0);
-    let (mut in_quotes, mut irregular, mut untidy, mut carry) = (0_u64, 0, 0, false);
-    let [mut ends, mut closes, mut returns, mut spaces, mut opens, mut plain_closes] = [1, 0, 0, 0, 0, 0].map(Follower);
-    for n in 0..=words.len() {
-        let word = words.get(n).unwrap_or(&last);
-        let (quote, feed, split) = (find(word, b'"'), find(word, b'\n'), find(word, delimiter));
-        // Set from an opening quote up to, but not at, its closing one.
-        let mut inside = in_quotes;
-        if quote != 0 {
-            inside ^= [1, 2, 4, 8, 16, 32].iter().fold(quote, |parity, shift| parity ^ parity << shift);
-            in_quotes = ((inside as i64) >> 63) as u64;
+fn scan<const CHECK: bool>(
+    bytes: &[u8],
+    delimiter: u8,
+    cells: usize,
+    find: impl Fn(&[u8; WORD_BYTES], u8) -> u64,
+) -> CellIndex {
+    let (words, rest) = bytes.as_chunks::<WORD_BYTES>();
+    // The last word is filled up with a byte that UTF-8 does not have.
+    let mut last_word = [0xff; WORD_BYTES];
+    last_word[..rest.len()].copy_from_slice(rest);
+    let mut starts = vec![0_u32; cells + 2 + WORD_BYTES];
+    let mut start_count = 1;
+    let mut rows = 0;
+    // All ones where the word before ended inside quotes.
+    let mut in_quotes = 0_u64;
+    let mut checker = LineChecker {
+        cell_ends: Shifter { last_bit: 1 },
+        ..LineChecker::default()
+    };
+
+    for position in 0..=words.len() {
+        let word = words.get(position).unwrap_or(&last_word);
+        let quotes = find(word, b'"');
+        let feeds = find(word, b'\n');
+        let delimiters = find(word, delimiter);
+        let mut quoted = in_quotes;
+        if quotes != 0 {
+            quoted ^= prefix_xor(quotes);
+            in_quotes = ((quoted as i64) >> 63) as u64;
         }
-        let mut end = (split | feed) & !inside;
+        let cell_ends = (delimiters | feeds) & !quoted;
         if CHECK {
-            let (cr, space) = (find(word, b'\r'), find(word, b' '));
-            let (open, close) = (quote & inside, quote & !inside);
-            let (after_end, after_close) = (ends.after(end), closes.after(close));
-            irregular |= open & !(after_end | after_close) | after_close & !(end | open | cr);
-            irregular |= returns.after(cr & !inside) & !feed;
-            // Adding an opening quote's bit carries it to the closing quote, unless something that needs
-            // the quotes stands between.
-            let needy = split | feed | cr | space & opens.after(open);
-            let (sum, carried) = (inside & !needy).carrying_add(open & after_end, carry);
-            carry = carried;
-            untidy |=
-                cr & !inside | space & after_end | spaces.after(space) & end | plain_closes.after(sum & close) & !open;
-            rows += (feed & !inside).count_ones() as usize;
+            checker.check(
+                &Masks {
+                    quotes,
+                    delimiters,
+                    feeds,
+                    quoted,
+                    cell_ends,
+                },
+                find(word, b'\r'),
+                find(word, b' '),
+            );
+            rows += (feeds & !quoted).count_ones() as usize;
         }
-        if starts.len() < count + 64 {
-            starts.resize(count * 2 + 64, 0);
+        if starts.len() < start_count + WORD_BYTES {
+            starts.resize(start_count * 2 + WORD_BYTES, 0);
         }
-        let (found, base) = (end.count_ones() as usize, (n * 64 + 1) as u32);
-        // Writing past the last cell, to be overwritten later, is cheaper than a branch for each.
-        for group in starts[count..count + 64].as_chunks_mut::<4>().0 {
-            for start in group {
-                *start = base + end.trailing_zeros();
-                end &= end.wrapping_sub(1);
-            }
-            if end == 0 {
-                break;
-            }
-        }
-        count += found;
+        write_positions(
+            cell_ends,
+            (position * WORD_BYTES + 1) as u32,
+            &mut starts[start_count..start_count + WORD_BYTES],
+        );
+        start_count += cell_ends.count_ones() as usize;
     }
-    starts.truncate(count);
-    Survey { starts, rows, irregular: irregular | in_quotes != 0, untidy: untidy != 0 }
+    starts.truncate(start_count);
+    let is_unreliable = checker.unreliable != 0 || in_quotes != 0;
+    CellIndex {
+        starts,
+        rows,
+        is_unreliable,
+        needs_rewriting: checker.not_canonical != 0,
+    }
+}
+
+/// Writes `base` plus the position of each bit. It writes in fours, since writing past the last, to be overwritten
+/// later, is cheaper than a branch for each.
+#[inline(always)]
+fn write_positions(mut mask: u64, base: u32, out: &mut [u32]) {
+    for group in out.as_chunks_mut::<4>().0 {
+        for position in group {
+            *position = base + mask.trailing_zeros();
+            mask &= mask.wrapping_sub(1);
+        }
+        if mask == 0 {
+            break;
+        }
+    }
 }
 
 #[cfg(test)]
@@ -126,19 +219,20 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+            #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
-        #[test]
-        fn every_instruction_set_finds_what_a_plain_loop_finds(text in "[a,\"\n\r é]{0,300}") {
-            let (mut expected, mut inside) = (vec![0], false);
-            for (at, byte) in text.bytes().enumerate() {
-                inside ^= byte == b'"';
-                if !inside && matches!(byte, b',' | b'\n') {
-                    expected.push(at as u32 + 1);
+            #[test]
+            fn every_instruction_set_finds_what_a_plain_loop_finds(text in "[a,\"\n\r é]{0,300}") {
+                let mut expected = vec![0];
+    let mut inside = false;
+                for (at, byte) in text.bytes().enumerate() {
+                    inside ^= byte == b'"';
+                    if !inside && matches!(byte, b',' | b'\n') {
+                        expected.push(at as u32 + 1);
+                    }
                 }
+                prop_assert_eq!(&cell_starts(text.as_bytes(), 0), &expected);
+                prop_assert_eq!(index_lines(text.as_bytes(), b','), portable::<true>(text.as_bytes(), b',', 0));
             }
-            prop_assert_eq!(&cell_starts(text.as_bytes(), 0), &expected);
-            prop_assert_eq!(survey(text.as_bytes(), b','), portable::<true>(text.as_bytes(), b',', 0));
         }
-    }
 }

@@ -10,9 +10,9 @@ use crate::model::{Error, Result};
 
 /// A block of lines, with the place of every cell.
 pub struct Grid<'a> {
-    pub bytes: &'a [u8],
-    pub width: usize,
-    pub rows: usize,
+    bytes: &'a [u8],
+    width: usize,
+    rows: usize,
     /// Where each cell starts, row by row, and then where the block ends.
     starts: Vec<u32>,
 }
@@ -27,7 +27,27 @@ impl<'a> Grid<'a> {
 
     /// The grid of an index, if that has `width` cells a row.
     pub fn indexed(bytes: &'a [u8], starts: Vec<u32>, width: usize, rows: usize) -> Option<Self> {
-        (starts.len() == rows * width + 1).then_some(Self { bytes, width, rows, starts })
+        (starts.len() == rows * width + 1).then_some(Self {
+            bytes,
+            width,
+            rows,
+            starts,
+        })
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    #[inline]
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    #[inline]
+    pub fn rows(&self) -> usize {
+        self.rows
     }
 
     /// The place of `count` adjacent cells.
@@ -89,7 +109,11 @@ pub fn needs_quotes(text: &[u8], delimiter: u8) -> bool {
 
 #[inline]
 pub fn push_cell(out: &mut Vec<u8>, text: &[u8]) {
-    if needs_quotes(text, b',') { push_quoted(out, text) } else { out.extend_from_slice(text) }
+    if needs_quotes(text, b',') {
+        push_quoted(out, text)
+    } else {
+        out.extend_from_slice(text)
+    }
 }
 
 pub fn push_quoted(out: &mut Vec<u8>, text: &[u8]) {

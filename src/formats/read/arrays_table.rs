@@ -1,13 +1,15 @@
 //! The columns of a table that is stored as arrays, and the way from a typed file's batches to its blocks.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::array::{RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema};
 
+use super::errors::{record_too_large, too_many_columns};
 use super::source::Meter;
-use super::{Reader, hive, record_too_large, too_many_columns};
-use crate::formats::infer::{self, Origin, Profile, Rule};
+use super::{FolderColumn, TableReader, zip};
+use crate::formats::infer::{self, ColumnRule, FileKind, Profile};
 use crate::formats::value::conform;
 use crate::formats::{arrays, batch};
 use crate::model::error::quoted;
@@ -20,120 +22,179 @@ pub struct ArraysTable {
     columns: Vec<Column>,
     nulls: Vec<u64>,
     /// The last columns, which come from folder names and are typed as text is.
-    folders: Vec<(Rule, Profile)>,
+    folders: Vec<(ColumnRule, Profile)>,
 }
 
 impl ArraysTable {
+    /// Takes the columns of the first part, and checks those of a later one against them.
+    fn use_columns(&mut self, columns: Vec<Column>, folders: &[FolderColumn]) -> Result<()> {
+        if self.columns.is_empty() {
+            let rule = |name| ColumnRule::new(name, &[], &ReadOptions::default(), FileKind::Commas);
+            self.folders = folders
+                .iter()
+                .map(|folder| (rule(&folder.name), Profile::default()))
+                .collect();
+            self.nulls = vec![0; columns.len()];
+            self.columns = columns;
+        } else {
+            self.check_same(&columns, folders.len())?;
+        }
+        for ((rule, profile), folder) in self.folders.iter_mut().zip(folders) {
+            if let Some(value) = &folder.value {
+                profile.see(rule, value.as_bytes(), false, 1);
+            }
+        }
+        Ok(())
+    }
+
+    fn check_same(&self, columns: &[Column], folder_count: usize) -> Result<()> {
+        let names = |columns: &[Column]| columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>();
+        if names(&self.columns) != names(columns) || folder_count != self.folders.len() {
+            return Err(zip::other_columns(&names(&self.columns), &names(columns)));
+        }
+        for (known, new) in self.columns.iter().zip(columns) {
+            if known.ty.data != new.ty.data && new.ty.data != DataType::Null {
+                return Err(Code::SchemaMismatch.because(format!(
+                    "{} is {} in this part and {} in the ones before it. Upload the parts one by one, as appends.",
+                    quoted(&known.name),
+                    new.ty.data,
+                    known.ty.data
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The columns, and the count of nulls in each.
     pub fn finish(mut self) -> (Vec<Column>, Vec<u64>) {
-        let first = self.columns.len() - self.folders.len();
-        for (column, (rule, profile)) in self.columns[first..].iter_mut().zip(&self.folders) {
-            let plain = infer::judge(rule, profile).ok().filter(|verdict| !verdict.rewrites() && !verdict.unproven);
-            column.ty = plain.map_or(Type::spelled(DataType::Utf8), |verdict| verdict.ty);
+        let first_folder = self.columns.len() - self.folders.len();
+        for (column, (rule, profile)) in self.columns[first_folder..].iter_mut().zip(&self.folders) {
+            // Its values are stored already, so it gets a type only where they can stand as they are.
+            if let Ok(inferred) = infer::infer_type(rule, profile)
+                && !inferred.rewrites()
+                && !inferred.is_unproven_float
+            {
+                column.ty = inferred.ty;
+            }
         }
         (self.columns, self.nulls)
     }
 }
 
-struct Block {
+struct EncodedBlock {
     bytes: Vec<u8>,
     rows: usize,
     nulls: Vec<u64>,
 }
 
 /// Makes blocks of one file's batches.
-struct Blocker<'a> {
+struct BlockEncoder<'a> {
     fields: Vec<Field>,
-    folders: Vec<Option<String>>,
+    folders: Vec<FolderColumn>,
     meter: &'a Meter,
     block_bytes: usize,
 }
 
-impl Blocker<'_> {
-    fn blocks(&self, batch: &RecordBatch, emit: Emit<Block>) -> Result<()> {
-        let mut sizes = vec![0; batch.num_rows()];
-        batch.columns().iter().for_each(|array| arrays::add_row_bytes(array, &mut sizes));
-        self.meter.charge(sizes.iter().map(|size| u64::from(*size)).sum())?;
-        if sizes.iter().any(|size| *size as usize > limits::RECORD_BYTES + 4 * self.fields.len()) {
+/// Each block repeats the schema, so a wide table gets larger blocks: one `base` more for every 50 columns.
+fn block_bytes(base: usize, columns: usize) -> usize {
+    const COLUMNS_PER_STEP: usize = 50;
+    const MIN_FACTOR: usize = 2;
+    const MAX_FACTOR: usize = 16;
+    base * (MIN_FACTOR + columns / COLUMNS_PER_STEP).min(MAX_FACTOR)
+}
+
+impl BlockEncoder<'_> {
+    fn encode_batch(&self, batch: &RecordBatch, emit: Emit<EncodedBlock>) -> Result<()> {
+        let mut row_bytes = vec![0; batch.num_rows()];
+        for array in batch.columns() {
+            arrays::add_row_bytes(array, &mut row_bytes);
+        }
+        self.meter
+            .charge(row_bytes.iter().map(|bytes| u64::from(*bytes)).sum())?;
+        let most = limits::RECORD_BYTES + arrays::OFFSET_BYTES * self.fields.len();
+        if row_bytes.iter().any(|bytes| *bytes as usize > most) {
             return Err(record_too_large());
         }
-        for run in batch::runs(sizes.into_iter(), self.block_bytes * (2 + self.fields.len() / 50).min(16)) {
-            let column = |(array, field): (&ArrayRef, &Field)| {
-                let own = array.slice(run.start, run.len());
-                let own = if own.data_type().is_nested() { arrays::compact(own)? } else { own };
-                conform::conform(&own, field).map_err(|e| e.within(quoted(field.name())))
-            };
-            let mut columns = batch.columns().iter().zip(&self.fields).map(column).collect::<Result<Vec<_>>>()?;
-            columns.extend(
-                self.folders
-                    .iter()
-                    .map(|value| Arc::new(StringArray::from(vec![value.as_deref(); run.len()])) as ArrayRef),
-            );
-            let nulls = columns.iter().map(|array| array.logical_null_count() as u64).collect();
-            let stored = arrays::record_batch(columns.into_iter().map(|array| (String::new(), array)), run.len())?;
-            emit(Block { bytes: arrays::encode(&stored)?, rows: run.len(), nulls })?;
+        for rows in batch::runs(row_bytes.into_iter().map(|bytes| bytes as usize), self.block_bytes) {
+            emit(self.encode_rows(batch, rows)?)?;
         }
         Ok(())
     }
+
+    fn encode_rows(&self, batch: &RecordBatch, rows: Range<usize>) -> Result<EncodedBlock> {
+        let mut columns = Vec::new();
+        for (array, field) in batch.columns().iter().zip(&self.fields) {
+            let mut slice = array.slice(rows.start, rows.len());
+            // A slice of a list still has all its items, and each would be converted.
+            if slice.data_type().is_nested() && slice.len() < array.len() {
+                slice = arrays::copy(&slice)?;
+            }
+            columns.push(conform::conform(&slice, field).map_err(|error| error.within(quoted(field.name())))?);
+        }
+        for folder in &self.folders {
+            columns.push(Arc::new(StringArray::from(vec![folder.value.as_deref(); rows.len()])));
+        }
+        let nulls = columns.iter().map(|array| array.logical_null_count() as u64).collect();
+        let stored = arrays::record_batch(columns.into_iter().map(|array| (String::new(), array)), rows.len())?;
+        Ok(EncodedBlock {
+            bytes: arrays::encode(&stored)?,
+            rows: rows.len(),
+            nulls,
+        })
+    }
 }
 
-impl Reader<'_> {
-    /// Stores a typed file, each of whose `pieces` is decoded on some thread.
-    pub(super) fn typed<I>(
+impl<'a> TableReader<'a> {
+    /// Stores a typed file, each of whose `pieces` is decoded on one of `threads` threads.
+    pub(super) fn store_batches<Piece>(
         &mut self,
         schema: &Schema,
-        pieces: impl Iterator<Item = Result<I>> + Send,
-        decode: impl Fn(I, Emit<RecordBatch>) -> Result<()> + Sync,
+        threads: usize,
+        pieces: impl Iterator<Item = Result<Piece>> + Send,
+        decode: impl Fn(Piece, Emit<RecordBatch>) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (fields, folders) = self.use_schema(schema)?;
-        let blocker = Blocker { fields, folders, meter: self.meter, block_bytes: self.limits.block_bytes };
-        let work = |piece, emit: Emit<Block>| decode(piece, &mut |batch| blocker.blocks(&batch, emit));
-        parallel::in_order(self.limits.threads, pieces, work, |block| {
-            self.arrays.nulls.iter_mut().zip(block.nulls).for_each(|(nulls, more)| *nulls += more);
+        let encoder = self.use_schema(schema)?;
+        let work = |piece, emit: Emit<EncodedBlock>| decode(piece, &mut |batch| encoder.encode_batch(&batch, emit));
+        parallel::in_order(threads, pieces, work, |block| {
+            for (nulls, more) in self.arrays.nulls.iter_mut().zip(block.nulls) {
+                *nulls += more;
+            }
             self.push(&block.bytes, block.rows)
         })
     }
 
-    /// The types in which the file's columns are stored, and the values of the columns that its folders add.
-    fn use_schema(&mut self, schema: &Schema) -> Result<(Vec<Field>, Vec<Option<String>>)> {
-        let own = names::unique(&schema.fields().iter().map(|field| field.name()).collect::<Vec<_>>());
-        let folders: Vec<_> = self.partition.iter().filter(|(name, _)| !own.contains(name)).collect();
-        let column = |(name, field): (&String, &Arc<Field>)| {
-            Ok(Column {
-                name: name.clone(),
-                ty: Type { uuid: conform::is_uuid(field), ..Type::native(conform::stored_type(field, 0)?) },
-            })
-        };
-        let mut columns = own.iter().zip(schema.fields()).map(column).collect::<Result<Vec<_>>>()?;
-        columns
-            .extend(folders.iter().map(|(name, _)| Column { name: name.clone(), ty: Type::spelled(DataType::Utf8) }));
+    fn use_schema(&mut self, schema: &Schema) -> Result<BlockEncoder<'a>> {
+        let own_names = names::unique(&schema.fields().iter().map(|field| field.name()).collect::<Vec<_>>());
+        let mut columns = Vec::new();
+        for (name, field) in own_names.iter().zip(schema.fields()) {
+            let ty = Type {
+                uuid: conform::is_uuid(field),
+                ..Type::native(conform::stored_type(field, 0)?)
+            };
+            columns.push(Column { name: name.clone(), ty });
+        }
+        // Some writers keep a partition's column in its files too.
+        let mut folders = self.folder_columns.clone();
+        folders.retain(|folder| !own_names.contains(&folder.name));
+        for folder in &folders {
+            columns.push(Column {
+                name: folder.name.clone(),
+                ty: Type::spelled(DataType::Utf8),
+            });
+        }
         if columns.len() > limits::COLUMNS {
             return Err(too_many_columns());
         }
-        let table = &mut self.arrays;
-        if table.columns.is_empty() {
-            let rule = |name| Rule::new(name, &[], &ReadOptions::default(), Origin::Commas);
-            table.folders = folders.iter().map(|(name, _)| (rule(name), Profile::default())).collect();
-            (table.nulls, table.columns) = (vec![0; columns.len()], columns.clone());
-        }
-        let [known, found] =
-            [&table.columns, &columns].map(|columns| columns.iter().map(|c| c.name.clone()).collect::<Vec<_>>());
-        if known != found || folders.len() != table.folders.len() {
-            return Err(hive::other_columns(&known, &found));
-        }
-        let differs = |(known, new): &(&Column, &Column)| known.ty.data != new.ty.data && new.ty.data != DataType::Null;
-        if let Some((known, new)) = table.columns.iter().zip(&columns).find(differs) {
-            return Err(Code::SchemaMismatch.because(format!(
-                "{} is {} in this part and {} in the ones before it. Upload the parts one by one, as appends.",
-                quoted(&known.name),
-                new.ty.data,
-                known.ty.data
-            )));
-        }
-        for ((rule, profile), (_, value)) in table.folders.iter_mut().zip(&folders) {
-            value.iter().for_each(|value| profile.see(rule, value.as_bytes(), false, 1));
-        }
-        let fields =
-            table.columns[..own.len()].iter().map(|column| Field::new(&column.name, column.ty.data.clone(), true));
-        Ok((fields.collect(), folders.into_iter().map(|(_, value)| value.clone()).collect()))
+        self.arrays.use_columns(columns, &folders)?;
+        let stored = &self.arrays.columns[..own_names.len()];
+        Ok(BlockEncoder {
+            fields: stored
+                .iter()
+                .map(|column| Field::new(&column.name, column.ty.data.clone(), true))
+                .collect(),
+            folders,
+            meter: self.meter,
+            block_bytes: block_bytes(self.limits.block_bytes, stored.len()),
+        })
     }
 }

@@ -1,128 +1,212 @@
 //! Avro container files.
 
-use std::collections::HashMap;
-use std::io::{self, BufRead, BufReader, Read};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek};
 
+use arrow::array::RecordBatch;
 use arrow_avro::reader::ReaderBuilder;
 
-use super::{Reader, damaged, damaged_because};
+use super::errors::{damaged, damaged_because, piece_too_large};
+use super::{BLOCK_BYTES, THREAD_BYTES, TableReader};
 use crate::formats::avro_frame::{self, SYNC_BYTES, read_long};
-use crate::model::{Code, Error, Result};
+use crate::model::{Code, Result};
 
-fn block_too_large() -> Error {
-    Code::TooLarge.because("One block of the file needs more memory than --memory-limit leaves. Write smaller blocks.")
+/// A block is in memory three times: unpacked, in the library's buffer, and decoded.
+const COPIES: u64 = 3;
+/// The library sets each field up for a thousand values, however few there are.
+const FIELD_DECODER_BYTES: usize = 8 << 10;
+
+/// Encoded records, one after another.
+#[derive(Default)]
+struct Records {
+    count: u64,
+    bytes: Vec<u8>,
 }
 
-struct Container<R> {
-    source: R,
-    metadata: HashMap<Vec<u8>, Vec<u8>>,
+struct Container {
+    source: BufReader<File>,
+    schema: Option<Vec<u8>>,
+    codec: Vec<u8>,
     sync: [u8; SYNC_BYTES],
-    memory: u64,
 }
 
-impl<R: BufRead> Container<R> {
-    fn open(source: R, memory: u64) -> io::Result<Self> {
-        let mut file = Self { source, metadata: HashMap::new(), sync: [0; SYNC_BYTES], memory };
-        if file.exactly(4)? != b"Obj\x01" {
+impl Container {
+    fn open(file: File, most_bytes: u64) -> io::Result<Self> {
+        let mut file = Self {
+            source: BufReader::new(file),
+            schema: None,
+            codec: b"null".into(),
+            sync: [0; SYNC_BYTES],
+        };
+        if &file.read_array()? != b"Obj\x01" {
             return Err(io::Error::other("it does not start as Avro does"));
         }
+        // The metadata is a map, written in runs. A negative count is followed by the run's size.
         while let count @ (..=-1 | 1..) = read_long(&mut file.source)? {
             if count < 0 {
                 read_long(&mut file.source)?;
             }
             for _ in 0..count.unsigned_abs() {
-                let (key, value) = (file.bytes()?, file.bytes()?);
-                if matches!(&key[..], b"avro.schema" | b"avro.codec") {
-                    file.metadata.insert(key, value);
+                let mut read = || {
+                    file.read_bytes(most_bytes)?
+                        .ok_or(io::Error::other("its header is too large"))
+                };
+                let key = read()?;
+                let value = read()?;
+                match &key[..] {
+                    b"avro.schema" => file.schema = Some(value),
+                    b"avro.codec" => file.codec = value,
+                    _ => {}
                 }
             }
         }
-        file.source.read_exact(&mut file.sync)?;
+        file.sync = file.read_array()?;
         Ok(file)
     }
 
-    fn exactly(&mut self, length: u64) -> io::Result<Vec<u8>> {
+    fn read_array<const LENGTH: usize>(&mut self) -> io::Result<[u8; LENGTH]> {
+        let mut bytes = [0; LENGTH];
+        self.source.read_exact(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Bytes that follow their length. Nothing where there are more than `most_bytes`.
+    fn read_bytes(&mut self, most_bytes: u64) -> io::Result<Option<Vec<u8>>> {
+        let length = read_long(&mut self.source)? as u64;
         let mut bytes = Vec::new();
-        match self.source.by_ref().take(length.min(self.memory)).read_to_end(&mut bytes)? as u64 {
-            read if read == length => Ok(bytes),
-            read if read == self.memory => Err(block_too_large().into()),
-            _ => Err(io::ErrorKind::UnexpectedEof.into()),
+        let read = self
+            .source
+            .by_ref()
+            .take(length.min(most_bytes))
+            .read_to_end(&mut bytes)? as u64;
+        if read < length.min(most_bytes) {
+            return Err(io::ErrorKind::UnexpectedEof.into());
         }
+        Ok((read == length).then_some(bytes))
     }
 
-    fn bytes(&mut self) -> io::Result<Vec<u8>> {
-        let length = read_long(&mut self.source)?;
-        self.exactly(length as u64)
+    fn is_at_end(&mut self) -> io::Result<bool> {
+        Ok(self.source.fill_buf()?.is_empty())
     }
 
-    /// The count and the bytes of the records in the next few blocks.
-    fn records(&mut self) -> io::Result<Option<(u64, Vec<u8>)>> {
-        let (mut count, mut records) = (0_u64, Vec::new());
-        while records.len() < 256 << 10 && !self.source.fill_buf()?.is_empty() {
-            count = count.saturating_add(read_long(&mut self.source)? as u64);
-            let block = self.bytes()?;
-            if self.exactly(SYNC_BYTES as u64)? != self.sync {
-                return Err(io::Error::other("a block does not end with the file's marker"));
-            }
-            if self.unpack(&block)?.take(self.memory).read_to_end(&mut records)? as u64 == self.memory {
-                return Err(block_too_large().into());
-            }
+    /// The records of the next few blocks. It stops before a block of more than `most_bytes`, which stays unread.
+    fn next_records(&mut self, most_bytes: u64) -> io::Result<Option<Records>> {
+        let mut records = Records::default();
+        while records.bytes.len() < BLOCK_BYTES && !self.is_at_end()? {
+            let position = self.source.stream_position()?;
+            let Some(block) = self.read_block(most_bytes)? else {
+                self.source.seek(io::SeekFrom::Start(position))?;
+                break;
+            };
+            records.count = records.count.saturating_add(block.count);
+            records.bytes.extend(block.bytes);
         }
-        Ok((count > 0 || !records.is_empty()).then_some((count, records)))
+        Ok((records.count > 0 || !records.bytes.is_empty()).then_some(records))
     }
 
-    fn unpack<'a>(&self, block: &'a [u8]) -> io::Result<Box<dyn Read + 'a>> {
-        Ok(match self.metadata.get(&b"avro.codec"[..]).map_or(&b"null"[..], Vec::as_slice) {
-            b"null" => Box::new(block),
-            b"deflate" => Box::new(flate2::bufread::DeflateDecoder::new(block)),
-            b"zstandard" => Box::new(zstd::Decoder::new(block)?),
-            b"bzip2" => Box::new(bzip2::read::BzDecoder::new(block)),
-            b"xz" => Box::new(liblzma::read::XzDecoder::new(block)),
-            b"snappy" => {
-                let (packed, checksum) = block.split_last_chunk::<4>().ok_or(io::ErrorKind::UnexpectedEof)?;
-                if snap::raw::decompress_len(packed)? as u64 > self.memory {
-                    return Err(block_too_large().into());
-                }
-                let (bytes, mut crc) = (snap::raw::Decoder::new().decompress_vec(packed)?, flate2::Crc::new());
-                crc.update(&bytes);
-                if crc.sum() != u32::from_be_bytes(*checksum) {
-                    return Err(io::Error::other("a block's checksum is wrong"));
-                }
-                Box::new(io::Cursor::new(bytes))
-            }
+    fn read_block(&mut self, most_bytes: u64) -> io::Result<Option<Records>> {
+        let count = read_long(&mut self.source)? as u64;
+        let Some(packed) = self.read_bytes(most_bytes)? else {
+            return Ok(None);
+        };
+        if self.read_array()? != self.sync {
+            return Err(io::Error::other("a block does not end with the file's marker"));
+        }
+        Ok(self.unpack(&packed, most_bytes)?.map(|bytes| Records { count, bytes }))
+    }
+
+    fn unpack(&self, packed: &[u8], most_bytes: u64) -> io::Result<Option<Vec<u8>>> {
+        let decoder: Box<dyn Read> = match &self.codec[..] {
+            b"null" => Box::new(packed),
+            b"deflate" => Box::new(flate2::bufread::DeflateDecoder::new(packed)),
+            b"zstandard" => Box::new(zstd::Decoder::new(packed)?),
+            b"bzip2" => Box::new(bzip2::read::BzDecoder::new(packed)),
+            b"xz" => Box::new(liblzma::read::XzDecoder::new(packed)),
+            b"snappy" => return unpack_snappy(packed, most_bytes),
             _ => return Err(io::Error::other("its codec is none of Avro's")),
-        })
+        };
+        let mut bytes = Vec::new();
+        let length = decoder.take(most_bytes + 1).read_to_end(&mut bytes)? as u64;
+        Ok((length <= most_bytes).then_some(bytes))
     }
 }
 
-impl Reader<'_> {
-    pub(super) fn avro(&mut self, source: impl Read + Send) -> Result<()> {
-        let mut file = Container::open(BufReader::new(source), self.limits.memory).map_err(damaged)?;
-        let schema = file.metadata.get(&b"avro.schema"[..]).ok_or_else(|| damaged_because("it has no schema"))?;
+/// Avro follows a Snappy block with the CRC-32 of its contents.
+fn unpack_snappy(block: &[u8], most_bytes: u64) -> io::Result<Option<Vec<u8>>> {
+    let (packed, checksum) = block.split_last_chunk().ok_or(io::ErrorKind::UnexpectedEof)?;
+    if snap::raw::decompress_len(packed)? as u64 > most_bytes {
+        return Ok(None);
+    }
+    let bytes = snap::raw::Decoder::new().decompress_vec(packed)?;
+    let mut crc = flate2::Crc::new();
+    crc.update(&bytes);
+    if crc.sum() != u32::from_be_bytes(*checksum) {
+        return Err(io::Error::other("a block's checksum is wrong"));
+    }
+    Ok(Some(bytes))
+}
+
+/// `header` is that of a file with the records' schema, no codec, and a marker of zeros.
+fn decode(header: &[u8], records: &Records) -> Result<RecordBatch> {
+    let miscounted = || damaged_because("a block has another number of records than it states");
+    if records.count == 0 || records.count > records.bytes.len() as u64 {
+        return Err(miscounted());
+    }
+    // Told the true count, the library would wait for ever on any bytes after the last record.
+    // Told twice that, it gives one batch and then fails on them.
+    let mut frame = Vec::new();
+    avro_frame::push_long(&mut frame, records.count * 2);
+    avro_frame::push_long(&mut frame, records.bytes.len() as u64);
+    let file = header
+        .chain(&frame[..])
+        .chain(&records.bytes[..])
+        .chain(&[0; SYNC_BYTES][..]);
+    let mut batches = ReaderBuilder::new()
+        .with_batch_size(records.count as usize)
+        .build(file)
+        .map_err(damaged)?;
+    let batch = batches.next().ok_or_else(miscounted)?.map_err(damaged)?;
+    if batches.next().is_some() {
+        return Err(miscounted());
+    }
+    Ok(batch)
+}
+
+impl TableReader<'_> {
+    pub(super) fn read_avro(&mut self, file: File) -> Result<()> {
+        let mut file = Container::open(file, self.limits.memory / COPIES).map_err(damaged)?;
+        let schema = file
+            .schema
+            .as_ref()
+            .ok_or_else(|| damaged_because("it has no schema"))?;
         let header = avro_frame::header(schema, "null", &[0; SYNC_BYTES]);
-        let schema = ReaderBuilder::new().build(&header[..]).map_err(|e| {
+        let unreadable = |cause| {
             Code::BadFile.because(format!(
-                "The file's schema cannot be read as a table: {e:.300}. It must be a record that does not hold itself."
+                "The file's schema cannot be read as a table: {cause:.300}. It must be a record that does not hold itself."
             ))
-        })?;
-        self.typed(
-            &schema.schema(),
-            std::iter::from_fn(|| file.records().map_err(damaged).transpose()),
-            |(count, records), emit| {
-                let miscounted = || damaged_because("a block has another number of records than it states");
-                if count == 0 || count > records.len() as u64 {
-                    return Err(miscounted());
-                }
-                // Told the true count, the library would wait for ever on any bytes after the last record.
-                // Told twice that, it gives one batch and then fails on them.
-                let mut frame = Vec::new();
-                avro_frame::push_long(&mut frame, count * 2);
-                avro_frame::push_long(&mut frame, records.len() as u64);
-                let block = header.chain(&frame[..]).chain(&records[..]).chain(&[0; SYNC_BYTES][..]);
-                let mut batches = ReaderBuilder::new().with_batch_size(count as usize).build(block).map_err(damaged)?;
-                let batch = batches.next().ok_or_else(miscounted)?.map_err(damaged)?;
-                if batches.next().is_some() { Err(miscounted()) } else { emit(batch) }
-            },
-        )
+        };
+        let schema = ReaderBuilder::new().build(&header[..]).map_err(unreadable)?.schema();
+
+        // A block does not state what it unpacks to. So the memory is doubled each time that one does not fit.
+        let decoder_bytes = schema.flattened_fields().len() * FIELD_DECODER_BYTES;
+        let mut thread_bytes = self.limits.memory.min(THREAD_BYTES.max(decoder_bytes) as u64);
+        loop {
+            let threads = self.reserve_threads(thread_bytes)?;
+            let pieces = std::iter::from_fn(|| file.next_records(thread_bytes / COPIES).map_err(damaged).transpose());
+            self.store_batches(&schema, threads, pieces, |records, emit| {
+                emit(decode(&header, &records)?)
+            })?;
+            if file.is_at_end()? {
+                return Ok(());
+            }
+            if thread_bytes == self.limits.memory {
+                return Err(piece_too_large(
+                    "One block of the file",
+                    self.limits.memory,
+                    "Write smaller blocks",
+                ));
+            }
+            thread_bytes = self.limits.memory.min(thread_bytes * 2);
+        }
     }
 }

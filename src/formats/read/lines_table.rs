@@ -1,43 +1,81 @@
-//! The columns of a table that is stored as lines: their tallies while it is read, and their types at the end.
+//! The columns of a table that is stored as lines: their profiles while it is read, and their types at the end.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Sink, too_many_columns};
-use crate::formats::infer::{self, Nest, Origin, Profile, Rule, Verdict};
+use super::Sink;
+use super::errors::too_many_columns;
+use crate::formats::infer::{self, ColumnRule, FileKind, Inferred, JsonType, Profile};
 use crate::formats::lines::{self, Grid};
 use crate::model::read_options::ReadOptions;
-use crate::model::{Column, Kind, Result, Type, Warning, limits};
+use crate::model::{Column, Kind, Result, Type, Warning, limits, names};
 
 pub struct LinesTable<'a> {
     options: &'a ReadOptions,
-    pub rules: Vec<Rule>,
-    pub profiles: Vec<Profile>,
+    pub(super) rules: Vec<ColumnRule>,
+    pub(super) profiles: Vec<Profile>,
     /// What the arrays and objects in each column have in common.
-    pub nests: Vec<Nest>,
+    pub(super) json_types: Vec<JsonType>,
     /// The columns from here on had no name in the file.
-    pub named: Option<usize>,
+    first_nameless: Option<usize>,
     /// Blocks were stored before the last columns were known.
-    pub grew: bool,
+    has_narrow_blocks: bool,
 }
 
 impl<'a> LinesTable<'a> {
     pub fn new(options: &'a ReadOptions) -> Self {
-        Self { options, rules: Vec::new(), profiles: Vec::new(), nests: Vec::new(), named: None, grew: false }
+        Self {
+            options,
+            rules: Vec::new(),
+            profiles: Vec::new(),
+            json_types: Vec::new(),
+            first_nameless: None,
+            has_narrow_blocks: false,
+        }
+    }
+
+    pub fn width(&self) -> usize {
+        self.rules.len()
     }
 
     pub fn names(&self) -> Vec<String> {
-        self.rules.iter().map(|rule| rule.name.clone()).collect()
+        self.rules.iter().map(|rule| rule.name().to_owned()).collect()
     }
 
-    pub fn add(&mut self, names: &[String], origin: Origin) -> Result<()> {
-        if self.rules.len() + names.len() > limits::COLUMNS {
+    pub fn add_columns(&mut self, names: &[String], file_kind: FileKind) -> Result<()> {
+        if self.width() + names.len() > limits::COLUMNS {
             return Err(too_many_columns());
         }
-        self.rules.extend(names.iter().map(|name| Rule::new(name, names, self.options, origin)));
-        self.profiles.resize_with(self.rules.len(), Profile::default);
-        self.nests.resize_with(self.rules.len(), Nest::default);
+        self.rules.extend(
+            names
+                .iter()
+                .map(|name| ColumnRule::new(name, names, self.options, file_kind)),
+        );
+        self.profiles.resize_with(self.width(), Profile::default);
+        self.json_types.resize_with(self.width(), JsonType::default);
         Ok(())
+    }
+
+    /// Adds a column that the file calls `raw_name`, and that `stored_rows` rows lack. Returns its position.
+    pub fn add_late_column(&mut self, raw_name: &str, stored_rows: u64) -> Result<usize> {
+        let column = self.width();
+        let mut name = match raw_name.trim() {
+            "" => format!("column_{}", column + 1),
+            name => name.to_owned(),
+        };
+        if self.rules.iter().any(|rule| rule.name() == name) {
+            name = names::numbered(&name, 2, &mut self.names().into_iter().collect());
+        }
+        self.add_columns(&[name], FileKind::Tagged)?;
+        self.profiles[column].add_nulls(stored_rows);
+        self.has_narrow_blocks |= stored_rows > 0;
+        Ok(column)
+    }
+
+    /// Of the columns after the first `named`, the last ones are dropped where they hold nothing. Lines that end in
+    /// a delimiter leave such a column.
+    pub fn drop_if_empty_after(&mut self, named: usize) {
+        self.first_nameless = Some(named.max(1));
     }
 
     /// Decides the types, and brings the stored cells to their final form. Returns the columns and their nulls.
@@ -48,58 +86,75 @@ impl<'a> LinesTable<'a> {
         warnings: &mut Vec<Warning>,
     ) -> Result<(Vec<Column>, Vec<u64>)> {
         infer::check_names(self.options, &self.names())?;
-        let columns = || self.rules.iter().zip(&self.profiles);
-        let mut verdicts = columns().map(|(rule, profile)| infer::judge(rule, profile)).collect::<Result<Vec<_>>>()?;
-        self.prove_floats(sink, &mut verdicts)?;
-        if self.grew || verdicts.iter().any(Verdict::rewrites) {
-            sink.rewrite(&|block, rows| Ok(self.rewrite(&Grid::new(block, rows)?, &verdicts)))?;
+        let profiled = self.rules.iter().zip(&self.profiles);
+        let mut inferred = profiled
+            .map(|(rule, profile)| infer::infer_type(rule, profile))
+            .collect::<Result<Vec<_>>>()?;
+        self.prove_floats(sink, &mut inferred)?;
+        if self.has_narrow_blocks || inferred.iter().any(Inferred::rewrites) {
+            sink.rewrite(&|block, rows| Ok(self.rewrite(&Grid::new(block, rows)?, &inferred)))?;
         }
-        let (mut columns, mut nulls) = (Vec::new(), Vec::new());
-        for ((rule, nest), verdict) in self.rules.iter().zip(&self.nests).zip(verdicts) {
-            let nested = Some(nest.data_type()).filter(|data| Kind::of(data).is_nested() && !rule.text);
-            columns.push(Column { name: rule.name.clone(), ty: nested.map_or(verdict.ty, Type::spelled) });
-            nulls.push(verdict.nulls);
-            warnings.extend(verdict.warnings);
+
+        let mut columns = Vec::new();
+        let mut nulls = Vec::new();
+        for ((rule, json_type), inferred) in self.rules.iter().zip(&self.json_types).zip(inferred) {
+            let data = json_type.data_type();
+            let is_nested = Kind::of(&data).is_nested() && !rule.is_text();
+            let ty = if is_nested { Type::spelled(data) } else { inferred.ty };
+            columns.push(Column {
+                name: rule.name().to_owned(),
+                ty,
+            });
+            nulls.push(inferred.nulls);
+            warnings.extend(inferred.warnings);
         }
-        let nameless = columns.iter_mut().zip(&nulls).skip(self.named.unwrap_or(usize::MAX).max(1));
-        nameless.rev().take_while(|(_, nulls)| **nulls == rows).for_each(|(column, _)| column.name.clear());
+        let nameless = self.first_nameless.unwrap_or(columns.len())..columns.len();
+        for column in nameless.rev().take_while(|column| nulls[*column] == rows) {
+            columns[column].name.clear();
+        }
         Ok((columns, nulls))
     }
 
     /// Makes text of each float column in which a float would change some number.
-    fn prove_floats(&self, sink: &mut dyn Sink, verdicts: &mut [Verdict]) -> Result<()> {
-        let doubted = (0..verdicts.len()).filter(|n| verdicts[*n].unproven && self.rules[*n].declared.is_none());
-        let doubted: Vec<_> = doubted.map(|column| (column, AtomicBool::new(false))).collect();
-        if doubted.is_empty() {
+    fn prove_floats(&self, sink: &mut dyn Sink, inferred: &mut [Inferred]) -> Result<()> {
+        let is_unproven = |column: &usize| inferred[*column].is_unproven_float && !self.rules[*column].is_declared();
+        let unproven: Vec<_> = (0..self.width())
+            .filter(is_unproven)
+            .map(|column| (column, AtomicBool::new(false)))
+            .collect();
+        if unproven.is_empty() {
             return Ok(());
         }
         sink.review(&|block, rows| {
             let grid = Grid::new(block, rows)?;
-            for (n, lossy) in doubted.iter().filter(|(n, lossy)| *n < grid.width && !lossy.load(Relaxed)) {
-                lossy.fetch_or(
-                    !(0..rows).all(|row| verdicts[*n].keeps_digits(&self.rules[*n], grid.cell(row, *n))),
-                    Relaxed,
-                );
+            for (column, is_lossy) in unproven.iter().filter(|(column, _)| *column < grid.width()) {
+                let keeps_digits = |row| inferred[*column].keeps_digits(&self.rules[*column], grid.cell(row, *column));
+                if !is_lossy.load(Relaxed) && !(0..rows).all(keeps_digits) {
+                    is_lossy.store(true, Relaxed);
+                }
             }
             Ok(())
         })?;
-        for (n, _) in doubted.iter().filter(|(_, lossy)| lossy.load(Relaxed)) {
-            verdicts[*n] = Verdict::text(&self.rules[*n], &self.profiles[*n]);
+        for (column, is_lossy) in unproven {
+            if is_lossy.into_inner() {
+                inferred[column] = Inferred::text(&self.rules[column], &self.profiles[column]);
+            }
         }
         Ok(())
     }
 
-    fn rewrite(&self, grid: &Grid, verdicts: &[Verdict]) -> Vec<u8> {
-        let (mut out, mut scratch) = (Vec::with_capacity(grid.bytes.len()), Vec::new());
-        for row in 0..grid.rows {
-            for (column, (rule, verdict)) in self.rules.iter().zip(verdicts).enumerate() {
-                if column < grid.width {
-                    verdict.rewrite(rule, grid.cell(row, column), &mut scratch, &mut out);
+    fn rewrite(&self, grid: &Grid, inferred: &[Inferred]) -> Vec<u8> {
+        let mut block = Vec::with_capacity(grid.bytes().len());
+        let mut scratch = Vec::new();
+        for row in 0..grid.rows() {
+            for (column, (rule, inferred)) in self.rules.iter().zip(inferred).enumerate() {
+                if column < grid.width() {
+                    inferred.rewrite(rule, grid.cell(row, column), &mut scratch, &mut block);
                 }
-                out.push(b',');
+                block.push(b',');
             }
-            lines::end_row(&mut out);
+            lines::end_row(&mut block);
         }
-        out
+        block
     }
 }

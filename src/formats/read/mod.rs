@@ -3,33 +3,38 @@
 mod arrays_table;
 mod avro;
 mod delimited;
+mod errors;
 mod head;
-mod hive;
+mod ipc;
 mod json;
 mod lines_table;
-mod marked;
+mod parquet;
 mod source;
-mod typed;
+mod tagged;
 mod xlsx;
+mod zip;
 
 use std::fs::File;
 use std::io::{Read, Seek};
 
 use self::arrays_table::ArraysTable;
-pub(super) use self::hive::NULL_PARTITION;
+use self::errors::{blaming_the_file, damaged_because, empty_file};
 use self::lines_table::LinesTable;
-use self::source::{Meter, Sniffed};
-use crate::model::dataset::Layout;
+use self::source::{Meter, Unpacked};
+pub(super) use self::zip::NULL_PARTITION;
+use crate::model::dataset::BlockFormat;
 use crate::model::read_options::{InputFormat, ReadOptions, ReadUsed};
 use crate::model::{Code, Column, Error, Result, Warning, WarningCode};
 
 /// The size that a block of rows aims for: small enough to stay in a core's cache while it is worked on.
 pub const BLOCK_BYTES: usize = 256 << 10;
+/// What a thread that reads may take without asking: a few blocks, each with an index of its cells.
+pub const THREAD_BYTES: usize = 16 * BLOCK_BYTES;
 
 /// Works on one stored block, given with its count of rows.
 pub type Revisit<'a, T> = &'a (dyn Fn(&[u8], usize) -> Result<T> + Sync);
 
-/// Where a reader leaves what it has read.
+/// Where a reader leaves what it has read, and where it gets disk and memory.
 pub trait Sink: Send {
     fn push(&mut self, block: &[u8], rows: usize) -> Result<()>;
     fn reject(&mut self, row: Reject) -> Result<()>;
@@ -39,6 +44,12 @@ pub trait Sink: Send {
     fn rewrite(&mut self, change: Revisit<Vec<u8>>) -> Result<()>;
     /// Copies `source` to a temporary file, for a format that cannot be read in one pass.
     fn spool(&mut self, source: &mut dyn Read) -> Result<File>;
+
+    /// Waits for `least` bytes of memory, in the place of any reserved before, and takes up to `wanted`.
+    /// Returns how many it has.
+    fn reserve(&mut self, least: u64, wanted: u64) -> Result<u64> {
+        Ok(least.max(wanted))
+    }
 }
 
 /// A row that `on_bad_row=skip` left out.
@@ -48,11 +59,26 @@ pub struct Reject {
     pub text: String,
 }
 
+impl Reject {
+    /// A bad row ends the upload, or where the user asked for that, is skipped.
+    fn or_fail(options: &ReadOptions, error: Error, line: u64, text: &[u8]) -> Result<Self> {
+        if !options.skip_bad_rows || error.code() == Code::TooLarge {
+            return Err(error.on_line(line));
+        }
+        let text = String::from_utf8_lossy(text.trim_ascii_end()).into_owned();
+        Ok(Self {
+            line,
+            reason: error.0.detail,
+            text,
+        })
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Limits {
     /// The most bytes, uncompressed.
     pub upload: u64,
-    /// The most bytes that a format may need in memory at once.
+    /// The most memory that a reader may reserve.
     pub memory: u64,
     pub threads: usize,
     pub block_bytes: usize,
@@ -60,7 +86,7 @@ pub struct Limits {
 
 /// What the blocks in the sink hold.
 pub struct Contents {
-    pub layout: Layout,
+    pub format: BlockFormat,
     /// A column without a name is stored but is no part of the table.
     pub columns: Vec<Column>,
     pub nulls: Vec<u64>,
@@ -68,8 +94,38 @@ pub struct Contents {
     pub warnings: Vec<Warning>,
 }
 
-/// One upload being read: a file, or the parts of a zip.
-struct Reader<'a> {
+/// How many rows a warning is about, and where they start.
+#[derive(Clone, Copy, Default)]
+struct AffectedRows {
+    count: u64,
+    first_line: u64,
+}
+
+impl AffectedRows {
+    fn one(line: u64) -> Self {
+        Self {
+            count: 1,
+            first_line: line,
+        }
+    }
+
+    fn add(&mut self, later: Self) {
+        if self.count == 0 {
+            self.first_line = later.first_line;
+        }
+        self.count += later.count;
+    }
+}
+
+/// A column that Hive's `name=value` folder gives to every row in it.
+#[derive(Clone)]
+struct FolderColumn {
+    name: String,
+    value: Option<String>,
+}
+
+/// One upload being read: a file, or the parts of a zip. Each format's module adds the method that reads it.
+struct TableReader<'a> {
     options: &'a ReadOptions,
     limits: Limits,
     sink: &'a mut dyn Sink,
@@ -78,11 +134,18 @@ struct Reader<'a> {
     warnings: Vec<Warning>,
     lines: LinesTable<'a>,
     arrays: ArraysTable,
-    /// The values that the current part's folders give to further columns.
-    partition: Vec<(String, Option<String>)>,
+    /// Those of the part that is being read.
+    folder_columns: Vec<FolderColumn>,
     rows: u64,
-    /// How many rows were skipped, and the first.
-    rejected: Option<(u64, u64)>,
+    rejected: AffectedRows,
+}
+
+/// Where a file was found.
+#[derive(Clone, Copy, PartialEq)]
+enum Nesting {
+    /// It may be a zip.
+    Outermost,
+    InZip,
 }
 
 pub fn read(
@@ -92,7 +155,7 @@ pub fn read(
     sink: &mut dyn Sink,
 ) -> Result<Contents> {
     let meter = Meter::new(limits.upload);
-    let mut reader = Reader {
+    let mut reader = TableReader {
         options,
         limits,
         sink,
@@ -101,72 +164,77 @@ pub fn read(
         warnings: Vec::new(),
         lines: LinesTable::new(options),
         arrays: ArraysTable::default(),
-        partition: Vec::new(),
+        folder_columns: Vec::new(),
         rows: 0,
-        rejected: None,
+        rejected: AffectedRows::default(),
     };
-    reader.file(source, false)?;
+    reader.read_file(source, Nesting::Outermost)?;
     reader.finish()
 }
 
-/// For a library's refusal of a file.
-fn damaged(error: impl std::error::Error + 'static) -> Error {
-    Error::inside(&error).unwrap_or_else(|| damaged_because(error))
-}
-
-fn damaged_because(cause: impl std::fmt::Display) -> Error {
-    Code::BadFile
-        .because(format!("The file is cut short or damaged: {:.300}. Export or copy it again.", cause.to_string()))
-}
-
-fn empty_file() -> Error {
-    Code::EmptyFile.because("The file has no columns and no rows. Send the file as the body, as curl -T FILE does.")
-}
-
-impl Reader<'_> {
-    fn file(&mut self, source: &mut (dyn Read + Send), in_zip: bool) -> Result<()> {
-        let mut source = Sniffed::new(source, self.meter)?;
-        self.used.compression = self.used.compression.take().or(source.compression.map(String::from));
-        if source.is_zip() && !in_zip {
+impl TableReader<'_> {
+    fn read_file(&mut self, source: &mut (dyn Read + Send), nesting: Nesting) -> Result<()> {
+        let mut source = Unpacked::new(source, self.meter)?;
+        if self.used.compression.is_none() {
+            self.used.compression = source.compression().map(String::from);
+        }
+        if source.is_zip() && nesting == Nesting::Outermost {
             let file = self.spool(&mut source)?;
-            return self.zip(file);
+            return self.read_zip(file);
         }
         let format = source.format(self.options)?;
         self.use_format(format)?;
-        match format {
-            InputFormat::Csv => self.delimited(source.text(self.options)),
-            InputFormat::Json => self.json(source.text(self.options)),
-            InputFormat::Xlsx => Err(damaged_because("an xlsx file is a zip of XML parts, and this is not")),
-            InputFormat::Avro => self.spool(&mut source).and_then(|file| distrust(|| self.avro(file))),
-            InputFormat::Arrow => self.spool(&mut source).and_then(|file| distrust(|| self.arrow(file))),
-            InputFormat::Parquet => self.spool(&mut source).and_then(|file| distrust(|| self.parquet(file))),
-        }
+        let read_typed = match format {
+            InputFormat::Csv => return self.read_delimited(source.into_text(self.options)),
+            InputFormat::Json => return self.read_json(source.into_text(self.options)),
+            InputFormat::Xlsx => return Err(damaged_because("an xlsx file is a zip of XML parts, and this is not")),
+            InputFormat::Avro => Self::read_avro,
+            InputFormat::Arrow => Self::read_arrow,
+            InputFormat::Parquet => Self::read_parquet,
+        };
+        let file = self.spool(&mut source)?;
+        blaming_the_file(|| read_typed(self, file))
     }
 
     fn use_format(&mut self, format: InputFormat) -> Result<()> {
-        if self.used.format.replace(format).is_some_and(|earlier| earlier != format) {
-            return Err(
-                Code::BadFile.because("The parts of the zip have different formats. Upload each table on its own.")
-            );
+        if self.used.format.is_some_and(|earlier| earlier != format) {
+            let detail = "The parts of the zip have different formats. Upload each table on its own.";
+            return Err(Code::BadFile.because(detail));
         }
+        self.used.format = Some(format);
         self.options.check_for(format)
     }
 
     /// A file on disk is measured by what it unpacks to, and not by its own size as well.
-    fn spool(&mut self, source: &mut Sniffed) -> Result<File> {
+    fn spool(&mut self, source: &mut Unpacked) -> Result<File> {
         let mut file = self.sink.spool(source)?;
         self.meter.refund(file.metadata()?.len());
         file.rewind()?;
         Ok(file)
     }
 
+    /// Gets the memory for threads that each need `thread_bytes`, and returns how many it is enough for.
+    fn reserve_threads(&mut self, thread_bytes: u64) -> Result<usize> {
+        if thread_bytes <= THREAD_BYTES as u64 {
+            return Ok(self.limits.threads);
+        }
+        let wanted = thread_bytes
+            .saturating_mul(self.limits.threads as u64)
+            .min(self.limits.memory);
+        let reserved = self.sink.reserve(thread_bytes.min(self.limits.memory), wanted)?;
+        Ok(((reserved / thread_bytes) as usize).clamp(1, self.limits.threads))
+    }
+
     fn push(&mut self, block: &[u8], rows: usize) -> Result<()> {
+        if rows == 0 {
+            return Ok(());
+        }
         self.rows += rows as u64;
-        if rows == 0 { Ok(()) } else { self.sink.push(block, rows) }
+        self.sink.push(block, rows)
     }
 
     fn reject(&mut self, row: Reject) -> Result<()> {
-        self.rejected.get_or_insert((0, row.line)).0 += 1;
+        self.rejected.add(AffectedRows::one(row.line));
         self.sink.reject(row)
     }
 
@@ -177,56 +245,55 @@ impl Reader<'_> {
         }
     }
 
-    fn finish(mut self) -> Result<Contents> {
-        if let Some((count, line)) = self.rejected {
-            let message = format!("{count} rows were skipped. The dataset's /rejects lists them, with the reasons.");
-            self.warn(WarningCode::RowsRejected.because(message).on_line(line));
+    fn check_expected_rows(&self) -> Result<()> {
+        let expected = self.options.expect_rows.unwrap_or(self.rows);
+        if expected == self.rows {
+            return Ok(());
         }
-        if let Some(expected) = self.options.expect_rows.filter(|expected| *expected != self.rows) {
-            let skipped = self.rejected.map_or(String::new(), |(count, _)| format!(" and {count} that were skipped"));
-            return Err(Code::BadFile.because(format!(
-                "The file has {} rows{skipped}, and expect_rows says {expected}. The header is no row. \
-                 Check that the export is whole, or correct expect_rows.",
-                self.rows
-            )));
+        let skipped = match self.rejected.count {
+            0 => String::new(),
+            count => format!(" and {count} that were skipped"),
+        };
+        Err(Code::BadFile.because(format!(
+            "The file has {} rows{skipped}, and expect_rows says {expected}. The header is no row. \
+             Check that the export is whole, or correct expect_rows.",
+            self.rows
+        )))
+    }
+
+    fn finish(mut self) -> Result<Contents> {
+        self.check_expected_rows()?;
+        if let AffectedRows {
+            count: count @ 1..,
+            first_line,
+        } = self.rejected
+        {
+            let message = format!("{count} rows were skipped. The dataset's /rejects lists them, with the reasons.");
+            self.warn(WarningCode::RowsRejected.because(message).on_line(first_line));
         }
         if self.rows == 0 {
             self.warn(WarningCode::NoRows.because("The file has columns but no rows."));
         }
-        let (layout, (mut columns, nulls)) = match self.used.format {
-            Some(InputFormat::Parquet | InputFormat::Avro | InputFormat::Arrow) => {
-                (Layout::Arrays, self.arrays.finish())
-            }
-            _ => (Layout::Lines, self.lines.finish(self.sink, self.rows, &mut self.warnings)?),
+        let format = match self.used.format {
+            Some(InputFormat::Parquet | InputFormat::Avro | InputFormat::Arrow) => BlockFormat::Arrays,
+            _ => BlockFormat::Lines,
+        };
+        let (mut columns, nulls) = match format {
+            BlockFormat::Arrays => self.arrays.finish(),
+            BlockFormat::Lines => self.lines.finish(self.sink, self.rows, &mut self.warnings)?,
         };
         if columns.iter().all(|column| column.name.is_empty()) {
             return Err(empty_file());
         }
-        columns.iter_mut().zip(&nulls).for_each(|(column, nulls)| column.ty.empty = *nulls == self.rows);
-        Ok(Contents { layout, columns, nulls, used: self.used, warnings: self.warnings })
+        for (column, nulls) in columns.iter_mut().zip(&nulls) {
+            column.ty.empty = *nulls == self.rows;
+        }
+        Ok(Contents {
+            format,
+            columns,
+            nulls,
+            used: self.used,
+            warnings: self.warnings,
+        })
     }
-}
-
-/// Runs a library's reader, which may panic or fail in any way on a damaged file.
-fn distrust(read: impl FnOnce() -> Result<()>) -> Result<()> {
-    crate::parallel::guarded(read).map_err(|error| match error.code() {
-        Code::Internal => damaged_because("its contents contradict each other"),
-        _ => error,
-    })
-}
-
-/// A bad row ends the upload, or where the user asked for that, is skipped.
-fn bad_row(options: &ReadOptions, error: Error, line: u64, text: &[u8]) -> Result<Reject> {
-    if !options.skip_bad_rows || error.code() == Code::TooLarge {
-        return Err(error.on_line(line));
-    }
-    Ok(Reject { line, reason: error.0.detail, text: String::from_utf8_lossy(text.trim_ascii_end()).into_owned() })
-}
-
-fn record_too_large() -> Error {
-    Code::TooLarge.because("A record is larger than 16 MiB. Check the format and the line ends, or split the value.")
-}
-
-fn too_many_columns() -> Error {
-    Code::TooLarge.because("The file has more than 10,000 columns. Check the delimiter, or split the table.")
 }

@@ -7,7 +7,7 @@ use arrow::array::{
     Array, ArrayRef, AsArray, FixedSizeBinaryArray, FixedSizeListArray, ListArray, MapArray, StringArray, StructArray,
     new_null_array,
 };
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Field, Fields};
 use arrow::error::ArrowError;
 use uuid::Uuid;
 
@@ -17,9 +17,9 @@ use crate::model::error::quoted;
 use crate::model::{Code, Error, Kind, Result, limits};
 
 pub fn is_uuid(field: &Field) -> bool {
-    let marked = field.extension_type_name() == Some("arrow.uuid")
+    let is_labelled = field.extension_type_name() == Some("arrow.uuid")
         || field.metadata().get("logicalType").is_some_and(|t| t == "uuid");
-    marked && *field.data_type() == DataType::FixedSizeBinary(16)
+    is_labelled && *field.data_type() == DataType::FixedSizeBinary(16)
 }
 
 /// The type in which a file's column is stored. `depth` is the nesting above it.
@@ -38,7 +38,12 @@ pub fn stored_type(field: &Field, depth: usize) -> Result<DataType> {
         RunEndEncoded(_, values) => stored_type(values, depth)?,
         List(item) | LargeList(item) | ListView(item) | LargeListView(item) => List(child(item, "item")?.into()),
         FixedSizeList(item, size) => FixedSizeList(child(item, "item")?.into(), *size),
-        Struct(fields) => Struct(fields.iter().map(|field| child(field, field.name())).collect::<Result<_>>()?),
+        Struct(fields) => Struct(
+            fields
+                .iter()
+                .map(|field| child(field, field.name()))
+                .collect::<Result<_>>()?,
+        ),
         Map(entries, _) => match entries.data_type() {
             Struct(pair) if pair.len() == 2 => {
                 let pair = vec![child(&pair[0], "key")?.with_nullable(false), child(&pair[1], "value")?];
@@ -51,13 +56,16 @@ pub fn stored_type(field: &Field, depth: usize) -> Result<DataType> {
 }
 
 fn misfit(error: ArrowError) -> Error {
-    Code::BadValue.because(format!("A nested value does not fit: {error}. Allow null in the schema, or fill it in."))
+    Code::BadValue.because(format!(
+        "A nested value does not fit: {error}. Allow null in the schema, or fill it in."
+    ))
 }
 
 /// `array` as the type of `target`. A value that would change, or a null that has no place, is an error.
 pub fn conform(array: &ArrayRef, target: &Field) -> Result<ArrayRef> {
     use DataType::*;
-    let (data, nulls) = (target.data_type(), array.nulls().cloned());
+    let data = target.data_type();
+    let nulls = array.nulls().cloned();
     Ok(match (array.data_type(), data) {
         (from, to) if from == to => array.clone(),
         _ if array.logical_null_count() == array.len() => new_null_array(data, array.len()),
@@ -73,29 +81,21 @@ pub fn conform(array: &ArrayRef, target: &Field) -> Result<ArrayRef> {
         (List(_), List(item)) => {
             let list = array.as_list::<i32>();
             Arc::new(
-                ListArray::try_new(item.clone(), list.offsets().clone(), conform(list.values(), item)?, nulls)
-                    .map_err(misfit)?,
+                ListArray::try_new(
+                    item.clone(),
+                    list.offsets().clone(),
+                    conform(list.values(), item)?,
+                    nulls,
+                )
+                .map_err(misfit)?,
             )
         }
-        (Struct(own), Struct(fields)) => {
-            if let Some(extra) =
-                own.iter().find(|field| fields.find(field.name()).is_none() && own.len() != fields.len())
-            {
-                return Err(
-                    Code::BadValue.because(format!("The schema has no field {}. Add it.", quoted(extra.name())))
-                );
-            }
-            let child = |(n, field): (usize, &Arc<Field>)| {
-                let renamed =
-                    own.get(n).filter(|own| fields.find(own.name()).is_none()).map(|_| array.as_struct().column(n));
-                let own = array.as_struct().column_by_name(field.name()).or(renamed);
-                conform(own.unwrap_or(&new_null_array(&Null, array.len())), field)
-            };
-            let children = fields.iter().enumerate().map(child).collect::<Result<_>>()?;
-            Arc::new(StructArray::try_new_with_length(fields.clone(), children, nulls, array.len()).map_err(misfit)?)
-        }
+        (Struct(_), Struct(fields)) => conform_struct(array.as_struct(), fields)?,
         (Map(..), Map(entry, sorted)) => {
-            let (map, Struct(pair)) = (array.as_map(), entry.data_type()) else { return cast(array, data) };
+            let Struct(pair) = entry.data_type() else {
+                return cast(array, data);
+            };
+            let map = array.as_map();
             let entries = vec![conform(map.keys(), &pair[0])?, conform(map.values(), &pair[1])?];
             let entries = StructArray::try_new(pair.clone(), entries, None).map_err(misfit)?;
             Arc::new(MapArray::try_new(entry.clone(), map.offsets().clone(), entries, nulls, *sorted).map_err(misfit)?)
@@ -112,30 +112,67 @@ pub fn conform(array: &ArrayRef, target: &Field) -> Result<ArrayRef> {
         }
         (FixedSizeBinary(16), Utf8) => {
             let text = |bytes| Uuid::from_slice(bytes).ok().map(|uuid| uuid.to_string());
-            Arc::new(array.as_fixed_size_binary().iter().map(|bytes| bytes.and_then(text)).collect::<StringArray>())
+            Arc::new(
+                array
+                    .as_fixed_size_binary()
+                    .iter()
+                    .map(|bytes| bytes.and_then(text))
+                    .collect::<StringArray>(),
+            )
         }
         (Utf8, _) if is_uuid(target) => {
             let bytes = |text| {
                 Uuid::parse_str(text).map_err(|_| Code::BadValue.because(format!("{} is no UUID.", quoted(text))))
             };
-            let uuids =
-                array.as_string::<i32>().iter().map(|text| text.map(bytes).transpose()).collect::<Result<Vec<_>>>()?;
-            Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(uuids.into_iter(), 16)?)
+            let uuids = array
+                .as_string::<i32>()
+                .iter()
+                .map(|text| text.map(bytes).transpose())
+                .collect::<Result<Vec<_>>>()?;
+            Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(
+                uuids.into_iter(),
+                16,
+            )?)
         }
         (LargeUtf8 | Utf8View | LargeBinary | BinaryView, _) | (Utf8, Binary) => cast(array, data)?,
         (_, Utf8) => spell::spell(array)?,
         (_, Dictionary(_, values)) => cast(&conform(array, &Field::new("", (**values).clone(), true))?, data)?,
         (Utf8, _) => parse::parse_text(array, data)?,
+        // Through its digits, a decimal becomes the nearest float. Arrow's cast divides, and can miss it.
         (from, _) if Kind::of(from).is_nested() || data.is_floating() && !from.is_floating() => {
             parse::parse_text(&spell::spell(array)?, data)?
         }
         (from, _) => {
+            // Arrow's cast rounds in silence, so the value must come back from it unchanged.
             let changed = cast(array, data)?;
             if !data.is_floating() && cast(&changed, from)?.as_ref() != array.as_ref() {
-                return Err(Code::BadValue
-                    .because(format!("A value of {from} would lose digits as {data}. Choose a wider type.")));
+                return Err(Code::BadValue.because(format!(
+                    "A value of {from} would lose digits as {data}. Choose a wider type."
+                )));
             }
             changed
         }
     })
+}
+
+/// Fields meet by name. Where both have as many, one that the target does not name meets by its position.
+fn conform_struct(array: &StructArray, target: &Fields) -> Result<ArrayRef> {
+    let is_unnamed = |field: &Field| target.find(field.name()).is_none();
+    if array.num_columns() != target.len()
+        && let Some(extra) = array.fields().iter().find(|field| is_unnamed(field))
+    {
+        return Err(Code::BadValue.because(format!("The schema has no field {}. Add it.", quoted(extra.name()))));
+    }
+    let mut children = Vec::new();
+    for (position, field) in target.iter().enumerate() {
+        children.push(match array.column_by_name(field.name()) {
+            Some(child) => conform(child, field)?,
+            None if array.fields().get(position).is_some_and(|own| is_unnamed(own)) => {
+                conform(array.column(position), field)?
+            }
+            None => new_null_array(field.data_type(), array.len()),
+        });
+    }
+    let conformed = StructArray::try_new_with_length(target.clone(), children, array.nulls().cloned(), array.len());
+    Ok(Arc::new(conformed.map_err(misfit)?))
 }

@@ -2,15 +2,28 @@
 //! still has to check: `31.02.2024` becomes `2024-02-31`.
 
 use std::io::Write;
+use std::ops::Range;
 
 use chrono::format::{Item, Parsed, parse_and_remainder};
 use chrono::{Datelike, Month};
 
-use super::plain::{digits, small};
+use super::plain::{small_number, split_digits};
+
+/// The digits between two marks that group thousands.
+pub const GROUP_DIGITS: usize = 3;
+const GROUP_MARKS: [char; 7] = ['.', ',', ' ', '\u{a0}', '\u{202f}', '\'', '’'];
+const MINUS: [char; 2] = ['-', '−'];
+const CURRENCIES: &str = "$€£¥₹₩₽₺₪₫₴₦₱฿¢¤";
+
+/// Outside these years, and but for the 9999 that stands for "never", three numbers are more likely a code.
+const LIKELY_YEARS: Range<u32> = 1000..3000;
+const OPEN_END_YEAR: u32 = 9999;
+/// By POSIX, `%y` from this on is in the 1900s.
+const FIRST_YEAR_OF_1900S: i32 = 69;
 
 /// How much a number may stray from the plain form, since the user named its type.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Leeway {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Leniency {
     None,
     /// A plus, leading zeros, and any exponent.
     Zeros,
@@ -18,123 +31,189 @@ pub enum Leeway {
     Money,
 }
 
-const MINUS: [char; 2] = ['-', '−'];
-const CURRENCIES: &str = "$€£¥₹₩₽₺₪₫₴₦₱฿¢¤";
+fn trim_currency(text: &str) -> &str {
+    text.trim_matches(|c: char| CURRENCIES.contains(c) || c.is_whitespace())
+}
 
-/// The sign of an amount, and its digits.
-fn unsign(text: &str, leeway: Leeway) -> (bool, &str) {
-    fn bare(text: &str) -> &str {
-        text.trim_matches(|c: char| CURRENCIES.contains(c) || c.is_whitespace())
-    }
-    if leeway == Leeway::Money {
-        let text = bare(text);
+/// Whether an amount is negative, and the amount without its sign.
+fn split_sign(text: &str, leniency: Leniency) -> (bool, &str) {
+    if leniency == Leniency::Money {
+        let text = trim_currency(text);
         let bracketed = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
         return match bracketed.or(text.strip_prefix(MINUS)).or(text.strip_suffix(MINUS)) {
-            Some(amount) => (true, bare(amount)),
-            None => (false, bare(text.strip_prefix('+').or(text.strip_suffix('+')).unwrap_or(text))),
+            Some(amount) => (true, trim_currency(amount)),
+            None => (
+                false,
+                trim_currency(text.strip_prefix('+').or(text.strip_suffix('+')).unwrap_or(text)),
+            ),
         };
     }
     match text.strip_prefix(MINUS) {
         Some(amount) => (true, amount),
-        None => (false, text.strip_prefix('+').filter(|_| leeway > Leeway::None).unwrap_or(text)),
+        None if leniency == Leniency::Zeros => (false, text.strip_prefix('+').unwrap_or(text)),
+        // `+4930123` is a telephone number.
+        None => (false, text),
     }
 }
 
+/// The text before `separator`, and that after it if it is there.
+fn split_optional<'a>(text: &'a str, separator: &[char]) -> (&'a str, Option<&'a str>) {
+    text.split_once(separator)
+        .map_or((text, None), |(before, after)| (before, Some(after)))
+}
+
 /// A number whose decimal mark is `mark`, and whose thousands may be grouped.
-pub fn number(text: &str, mark: char, leeway: Leeway, out: &mut Vec<u8>) -> Option<()> {
-    let (negative, text) = unsign(text, leeway);
-    let (text, power) = text.split_once(['e', 'E']).map_or((text, None), |(text, power)| (text, Some(power)));
-    let (whole, fraction) = text.split_once(mark).map_or((text, None), |(whole, fraction)| (whole, Some(fraction)));
-    if negative {
+pub fn number(text: &str, mark: char, leniency: Leniency, out: &mut Vec<u8>) -> Option<()> {
+    let is_lenient = leniency != Leniency::None;
+    let (is_negative, text) = split_sign(text, leniency);
+    let (mantissa, exponent) = split_optional(text, &['e', 'E']);
+    let (whole, fraction) = split_optional(mantissa, &[mark]);
+    if is_negative {
         out.push(b'-');
     }
     match whole.chars().find(|c| !c.is_ascii_digit()) {
-        Some(gap @ ('.' | ',' | ' ' | '\u{a0}' | '\u{202f}' | '\'' | '’')) if !whole.starts_with('0') => {
-            let last = whole.matches(gap).count();
-            for (n, group) in whole.split(gap).enumerate() {
-                // India groups in twos above the thousands.
-                let least = if n == 0 { 1 } else { 3 - usize::from(n < last && gap == ',') };
-                small(group.as_bytes()).filter(|_| (least..=3).contains(&group.len()))?;
-                out.extend_from_slice(group.as_bytes());
-            }
-        }
+        Some(gap) if GROUP_MARKS.contains(&gap) && !whole.starts_with('0') => ungroup(whole, gap, out)?,
         Some(_) => return None,
-        None if leeway == Leeway::None || whole.is_empty() => out.extend_from_slice(whole.as_bytes()),
-        None => out.extend_from_slice(&whole.as_bytes()[whole.find(|c| c != '0').unwrap_or(whole.len() - 1)..]),
+        None if is_lenient && !whole.is_empty() => {
+            let first_kept = whole.find(|c| c != '0').unwrap_or(whole.len() - 1);
+            out.extend_from_slice(&whole.as_bytes()[first_kept..]);
+        }
+        None => out.extend_from_slice(whole.as_bytes()),
     }
-    if let Some(fraction) = fraction.filter(|fraction| !fraction.is_empty() || leeway == Leeway::None) {
-        write!(out, ".{fraction}").ok()?;
+    match fraction {
+        Some("") if is_lenient => {}
+        Some(fraction) => write!(out, ".{fraction}").ok()?,
+        None => {}
     }
-    if let Some(power) = power {
-        let plus = leeway > Leeway::None && !power.starts_with(['+', '-']);
-        write!(out, "e{}{power}", if plus { "+" } else { "" }).ok()?;
+    if let Some(exponent) = exponent {
+        // Without a sign, `12E3` would be read as a code.
+        let sign = if is_lenient && !exponent.starts_with(['+', '-']) {
+            "+"
+        } else {
+            ""
+        };
+        write!(out, "e{sign}{exponent}").ok()?;
+    }
+    Some(())
+}
+
+/// Writes the digits of a whole number whose groups are set apart by `gap`.
+fn ungroup(whole: &str, gap: char, out: &mut Vec<u8>) -> Option<()> {
+    let last = whole.matches(gap).count();
+    for (position, group) in whole.split(gap).enumerate() {
+        let least = match position {
+            0 => 1,
+            // India groups in twos above the thousands: 12,34,567.
+            _ if position < last && gap == ',' => 2,
+            _ => GROUP_DIGITS,
+        };
+        if !(least..=GROUP_DIGITS).contains(&group.len()) || !group.bytes().all(|byte| byte.is_ascii_digit()) {
+            return None;
+        }
+        out.extend_from_slice(group.as_bytes());
     }
     Some(())
 }
 
 pub fn boolean(text: &str, out: &mut Vec<u8>) -> Option<()> {
-    let among = |words: [&str; 4]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
-    let value = among(["t", "yes", "y", "1"]).then_some(true).or(among(["f", "no", "n", "0"]).then_some(false))?;
+    let value = match text.to_ascii_lowercase().as_str() {
+        "t" | "yes" | "y" | "1" => true,
+        "f" | "no" | "n" | "0" => false,
+        _ => return None,
+    };
     write!(out, "{value}").ok()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum DateOrder {
+    DayFirst,
+    MonthFirst,
 }
 
 /// What a date leaves open.
 #[derive(Clone, Copy, Default)]
-pub struct Doubts {
+pub struct Ambiguity {
     /// It is another date with day and month swapped.
     pub order: bool,
     pub century: bool,
 }
 
 /// Splits off a run of digits or of letters.
-fn word(text: &str) -> (&str, &str) {
-    let letters = text.starts_with(|c: char| c.is_ascii_alphabetic());
-    text.split_at(
-        text.find(|c: char| if letters { !c.is_ascii_alphabetic() } else { !c.is_ascii_digit() }).unwrap_or(text.len()),
-    )
+fn split_word(text: &str) -> (&str, &str) {
+    let is_letters = text.starts_with(|c: char| c.is_ascii_alphabetic());
+    let ends_word = |c: char| {
+        if is_letters {
+            !c.is_ascii_alphabetic()
+        } else {
+            !c.is_ascii_digit()
+        }
+    };
+    text.split_at(text.find(ends_word).unwrap_or(text.len()))
 }
 
 /// Splits off what stands between two parts of a date.
-fn gap(text: &str) -> Option<(&str, &str)> {
-    [". ", ", ", "/", ".", "-", " "].iter().find_map(|gap| Some((*gap, text.strip_prefix(gap)?)))
+fn split_gap(text: &str) -> Option<(&str, &str)> {
+    [". ", ", ", "/", ".", "-", " "]
+        .iter()
+        .find_map(|gap| Some((*gap, text.strip_prefix(gap)?)))
+}
+
+fn month_by_name(name: &str) -> Option<u32> {
+    let month = if name.eq_ignore_ascii_case("sept") {
+        Month::September
+    } else {
+        name.parse().ok()?
+    };
+    Some(month.number_from_month())
+}
+
+fn two_digits(part: &str) -> Option<u32> {
+    if part.len() <= 2 {
+        small_number(part.as_bytes())
+    } else {
+        None
+    }
 }
 
 /// A date such as `31.01.2024`, `2024/1/31`, `21-JUN-2007` or `June 21, 2007`, perhaps with a time.
-pub fn date(text: &str, day_first: bool, out: &mut Vec<u8>) -> Option<Doubts> {
-    let (a, rest) = word(text);
-    let (first_gap, rest) = gap(rest)?;
-    let (b, rest) = word(rest);
-    let (second_gap, rest) = gap(rest)?;
-    let (c, rest) = word(rest);
-    let named = |name: &str| {
-        if name.eq_ignore_ascii_case("sept") {
-            Some(9)
-        } else {
-            name.parse().ok().map(|m: Month| m.number_from_month())
-        }
-    };
-    let two = |part: &str| small(part.as_bytes()).filter(|_| part.len() <= 2);
-    let mut doubts = Doubts::default();
-    let (year, month, day) = match (named(a), named(b)) {
-        (Some(month), _) => (c, month, two(b)?),
-        (_, Some(month)) if a.len() == 4 => (a, month, two(c)?),
-        (_, Some(month)) => (c, month, two(a)?),
-        _ if first_gap != second_gap || matches!(first_gap, " " | ", ") => return None,
-        // `2024.1.5` and `1.2.10` are versions.
-        _ if first_gap == "." && c.len() != 4 && (b.len() < 2 || a.len() < 2 || c.len() < 2) => return None,
-        _ if a.len() == 4 => (a, two(b)?, two(c)?),
+pub fn date(text: &str, order: DateOrder, out: &mut Vec<u8>) -> Option<Ambiguity> {
+    let (first, rest) = split_word(text);
+    let (first_gap, rest) = split_gap(rest)?;
+    let (second, rest) = split_word(rest);
+    let (second_gap, rest) = split_gap(rest)?;
+    let (third, rest) = split_word(rest);
+
+    let starts_with_year = first.len() == 4;
+    // `2024.1.5` and `1.2.10` are versions.
+    let is_version = first_gap == "." && third.len() != 4 && [first, second, third].iter().any(|part| part.len() < 2);
+    let mut ambiguity = Ambiguity::default();
+    let (year, month, day) = match (month_by_name(first), month_by_name(second)) {
+        (Some(month), _) => (third, month, second),
+        (_, Some(month)) if starts_with_year => (first, month, third),
+        (_, Some(month)) => (third, month, first),
+        // Three numbers are a date only with the same mark twice, and `12 34 56` is none.
+        _ if first_gap != second_gap || matches!(first_gap, " " | ", ") || is_version => return None,
+        _ if starts_with_year => (first, two_digits(second)?, third),
         _ => {
-            doubts.order = two(a)? != two(b)?;
-            if day_first { (c, two(b)?, two(a)?) } else { (c, two(a)?, two(b)?) }
+            ambiguity.order = two_digits(first)? != two_digits(second)?;
+            match order {
+                DateOrder::DayFirst => (third, two_digits(second)?, first),
+                DateOrder::MonthFirst => (third, two_digits(first)?, second),
+            }
         }
     };
-    doubts.century = year.len() == 2;
-    let year = small(year.as_bytes())
-        .map(|n| if doubts.century { n + 2000 } else { n })
-        .filter(|_| matches!(year.len(), 2 | 4))?;
-    write!(out, "{:04}-{month:02}-{day:02}", Some(year).filter(|year| (1000..3000).contains(year) || *year == 9999)?)
-        .ok()?;
-    time_after_date(rest, out).map(|()| doubts)
+    ambiguity.century = year.len() == 2;
+    let year = match year.len() {
+        2 => 2000 + small_number(year.as_bytes())?,
+        4 => small_number(year.as_bytes())?,
+        _ => return None,
+    };
+    if !LIKELY_YEARS.contains(&year) && year != OPEN_END_YEAR {
+        return None;
+    }
+    write!(out, "{year:04}-{month:02}-{:02}", two_digits(day)?).ok()?;
+    time_after_date(rest, out)?;
+    Some(ambiguity)
 }
 
 fn time_after_date(rest: &str, out: &mut Vec<u8>) -> Option<()> {
@@ -142,21 +221,25 @@ fn time_after_date(rest: &str, out: &mut Vec<u8>) -> Option<()> {
         return Some(());
     }
     out.push(b'T');
-    time(rest.strip_prefix(", ").or(rest.strip_prefix([' ', 'T']))?.trim_start(), out)
+    time(
+        rest.strip_prefix(", ").or(rest.strip_prefix([' ', 'T']))?.trim_start(),
+        out,
+    )
 }
 
 /// A time such as `9:30`, `9:30:05 PM` or `09:30:05 UTC`.
 pub fn time(text: &str, out: &mut Vec<u8>) -> Option<()> {
-    let (hour, rest) = digits(text.as_bytes());
-    let (clock, suffix) = rest.split_at(rest.iter().position(|b| !b"0123456789:.".contains(b)).unwrap_or(rest.len()));
-    let suffix = std::str::from_utf8(suffix).ok()?.trim_start().to_ascii_uppercase();
-    let (hour, zone) = match (small(hour).filter(|_| hour.len() <= 2)?, suffix.as_str()) {
+    let (hour, rest) = text.split_at(split_digits(text.as_bytes()).0.len());
+    let (minutes_on, suffix) = rest.split_at(rest.find(|c| !matches!(c, '0'..='9' | ':' | '.')).unwrap_or(rest.len()));
+    let suffix = suffix.trim_start().to_ascii_uppercase();
+    let (hour, zone) = match (two_digits(hour)?, suffix.as_str()) {
         (hour @ 1..=12, "AM") => (hour % 12, ""),
         (hour @ 1..=12, "PM") => (hour % 12 + 12, ""),
         (hour, "UTC" | "GMT") => (hour, "Z"),
-        other => other,
+        (hour, offset) => (hour, offset),
     };
-    write!(out, "{hour:02}{}{}{zone}", std::str::from_utf8(clock).ok()?, if clock.len() == 3 { ":00" } else { "" }).ok()
+    let seconds = if minutes_on.len() == ":30".len() { ":00" } else { "" };
+    write!(out, "{hour:02}{minutes_on}{seconds}{zone}").ok()
 }
 
 /// A date or time in the user's pattern. A time may follow a date that the pattern ends with.
@@ -165,21 +248,28 @@ pub fn patterned(text: &str, pattern: &[Item], out: &mut Vec<u8>) -> Option<()> 
     let rest = parse_and_remainder(&mut parsed, text, pattern.iter()).ok()?;
     if let (None, None, Some(year)) = (parsed.year(), parsed.year_div_100(), parsed.year_mod_100()) {
         // chrono turns the century a year later than POSIX does.
-        parsed.set_year_div_100(if year >= 69 { 19 } else { 20 }).ok()?;
+        parsed
+            .set_year_div_100(if year >= FIRST_YEAR_OF_1900S { 19 } else { 20 })
+            .ok()?;
     }
     if parsed.timestamp().is_some() && rest.is_empty() {
         return write!(out, "{:?}Z", parsed.to_naive_datetime_with_offset(0).ok()?).ok();
     }
-    let dated = parsed.year().or(parsed.year_mod_100()).is_some() || parsed.month().or(parsed.day()).is_some();
-    if dated {
-        // chrono takes `24` for `%Y`, as the year 24.
-        write!(out, "{}", parsed.to_naive_date().ok().filter(|date| date.year() >= 1000 || text.contains("000"))?)
-            .ok()?;
+    let has_date = parsed.year().or(parsed.year_mod_100()).is_some() || parsed.month().or(parsed.day()).is_some();
+    let has_time = parsed.hour_mod_12().is_some();
+    if has_date {
+        let date = parsed.to_naive_date().ok()?;
+        // chrono takes `24` for `%Y`, as the year 24. `0001` is meant as it stands.
+        if date.year() < LIKELY_YEARS.start as i32 && !text.contains("000") {
+            return None;
+        }
+        write!(out, "{date}").ok()?;
+        if !has_time {
+            return time_after_date(rest, out);
+        }
+        out.push(b'T');
     }
-    if parsed.hour_mod_12().is_none() {
-        return time_after_date(rest, out).filter(|()| dated);
-    }
-    write!(out, "{}{}", if dated { "T" } else { "" }, parsed.to_naive_time().ok()?).ok()?;
+    write!(out, "{}", parsed.to_naive_time().ok()?).ok()?;
     if let Ok(offset) = parsed.to_fixed_offset() {
         write!(out, "{offset}").ok()?;
     }

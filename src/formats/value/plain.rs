@@ -2,21 +2,29 @@
 
 use chrono::NaiveDate;
 
-pub const DAY_NANOS: i128 = 86_400_000_000_000;
+const SECOND_NANOS: i64 = 1_000_000_000;
+pub const DAY_NANOS: i128 = 24 * 3600 * SECOND_NANOS as i128;
+const NANOSECOND_DIGITS: u32 = 9;
 
 /// Splits the leading digits from the rest.
-pub fn digits(text: &[u8]) -> (&[u8], &[u8]) {
+pub fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
     text.split_at(text.iter().position(|b| !b.is_ascii_digit()).unwrap_or(text.len()))
 }
 
 /// The value of one to nine digits.
-pub fn small(text: &[u8]) -> Option<u32> {
+pub fn small_number(text: &[u8]) -> Option<u32> {
     let fits = (1..=9).contains(&text.len()) && text.iter().all(u8::is_ascii_digit);
     fits.then(|| text.iter().fold(0, |value, b| value * 10 + u32::from(b - b'0')))
 }
 
 pub fn boolean(text: &[u8]) -> Option<bool> {
-    [false, true].into_iter().find(|value| text.eq_ignore_ascii_case(if *value { b"true" } else { b"false" }))
+    if text.eq_ignore_ascii_case(b"true") {
+        Some(true)
+    } else if text.eq_ignore_ascii_case(b"false") {
+        Some(false)
+    } else {
+        None
+    }
 }
 
 /// Not a number, or an infinity.
@@ -24,7 +32,11 @@ pub fn special_float(text: &[u8]) -> Option<f64> {
     match text {
         b"NaN" | b"nan" | b"NAN" => Some(f64::NAN),
         [b'-', rest @ ..] | rest if matches!(rest, b"inf" | b"Inf" | b"INF" | b"Infinity" | b"infinity") => {
-            Some(if rest.len() < text.len() { f64::NEG_INFINITY } else { f64::INFINITY })
+            Some(if rest.len() < text.len() {
+                f64::NEG_INFINITY
+            } else {
+                f64::INFINITY
+            })
         }
         _ => None,
     }
@@ -43,20 +55,29 @@ pub struct Number<'a> {
 impl<'a> Number<'a> {
     pub fn read(text: &'a [u8]) -> Option<Self> {
         let unsigned = text.strip_prefix(b"-").unwrap_or(text);
-        let (whole, rest) = digits(unsigned);
-        let (fraction, tail) = rest.strip_prefix(b".").map_or((&rest[..0], rest), digits);
-        if matches!(whole, [b'0', _, ..]) || fraction.is_empty() && (whole.is_empty() || tail.len() < rest.len()) {
+        let (whole, rest) = split_digits(unsigned);
+        let after_point = rest.strip_prefix(b".");
+        let (fraction, tail) = after_point.map_or((&[][..], rest), split_digits);
+        // `007` is a code, and `5.` an ordinal.
+        let has_leading_zero = matches!(whole, [b'0', _, ..]);
+        if has_leading_zero || fraction.is_empty() && (whole.is_empty() || after_point.is_some()) {
             return None;
         }
         let (exponent, signed) = match tail {
             [] => (None, true),
-            [b'e' | b'E', b'-', power @ ..] => (Some(-i64::from(small(power)?)), true),
-            [b'e' | b'E', b'+', power @ ..] => (Some(small(power)?.into()), true),
-            [b'e' | b'E', power @ ..] => (Some(small(power)?.into()), false),
+            [b'e' | b'E', b'-', power @ ..] => (Some(-i64::from(small_number(power)?)), true),
+            [b'e' | b'E', b'+', power @ ..] => (Some(small_number(power)?.into()), true),
+            [b'e' | b'E', power @ ..] => (Some(small_number(power)?.into()), false),
             _ => return None,
         };
         let bare_exponent = !signed && fraction.is_empty();
-        Some(Self { negative: unsigned.len() < text.len(), whole, fraction, exponent, bare_exponent })
+        Some(Self {
+            negative: unsigned.len() < text.len(),
+            whole,
+            fraction,
+            exponent,
+            bare_exponent,
+        })
     }
 
     /// The digits without zeros at either end, and the power of ten of the last one.
@@ -65,7 +86,10 @@ impl<'a> Number<'a> {
         let zeros = all.clone().rev().take_while(|b| *b == b'0').count();
         let kept = self.whole.len() + self.fraction.len() - zeros;
         let power = self.exponent.unwrap_or(0) + zeros as i64 - self.fraction.len() as i64;
-        (all.take(kept).skip_while(|b| *b == b'0'), if kept == 0 { 0 } else { power })
+        (
+            all.take(kept).skip_while(|b| *b == b'0'),
+            if kept == 0 { 0 } else { power },
+        )
     }
 
     /// Writes bytes that are equal exactly where the values are.
@@ -73,7 +97,11 @@ impl<'a> Number<'a> {
         let (digits, power) = self.significant();
         let before = out.len();
         out.extend(digits);
-        out.push(if self.negative && out.len() > before { b'-' } else { b'+' });
+        out.push(if self.negative && out.len() > before {
+            b'-'
+        } else {
+            b'+'
+        });
         out.extend_from_slice(&(power as i32).to_le_bytes());
     }
 
@@ -81,8 +109,11 @@ impl<'a> Number<'a> {
     pub fn scaled(&self, scale: i64) -> Option<i128> {
         let (mut digits, power) = self.significant();
         let value = digits.try_fold(0_i128, |value, b| value.checked_mul(10)?.checked_add((b - b'0').into()))?;
-        let value =
-            if value == 0 { 0 } else { value.checked_mul(10_i128.checked_pow((power + scale).try_into().ok()?)?)? };
+        if value == 0 {
+            return Some(0);
+        }
+        // A negative power would drop digits.
+        let value = value.checked_mul(10_i128.checked_pow((power + scale).try_into().ok()?)?)?;
         Some(if self.negative { -value } else { value })
     }
 }
@@ -90,10 +121,14 @@ impl<'a> Number<'a> {
 /// Whether the nearest float has the same digits as this number.
 pub fn survives_as_float(text: &[u8]) -> bool {
     let Some(number) = Number::read(text) else { return true };
-    let float: f64 = std::str::from_utf8(text).ok().and_then(|text| text.parse().ok()).unwrap_or(f64::NAN);
+    let float: f64 = std::str::from_utf8(text)
+        .ok()
+        .and_then(|text| text.parse().ok())
+        .unwrap_or(f64::NAN);
     Number::read(format!("{float:e}").as_bytes()).is_some_and(|shortest| {
-        let (a, b) = (number.significant(), shortest.significant());
-        a.1 == b.1 && a.0.eq(b.0)
+        let (digits, power) = number.significant();
+        let (float_digits, float_power) = shortest.significant();
+        power == float_power && digits.eq(float_digits)
     })
 }
 
@@ -108,52 +143,75 @@ pub struct Moment {
     pub fraction: usize,
 }
 
+/// The value of two digits, if it is below `limit`.
+fn two_digits(digits: [u8; 2], limit: u32) -> Option<u32> {
+    small_number(&digits).filter(|value| *value < limit)
+}
+
+/// `Z`, `+02`, `+0200` or `+02:00`, as seconds east of UTC.
+fn utc_offset(text: &[u8]) -> Option<i32> {
+    let (sign, hours, minutes) = match *text {
+        [b'Z' | b'z'] => return Some(0),
+        [sign, h1, h2] => (sign, [h1, h2], *b"00"),
+        [sign, h1, h2, m1, m2] | [sign, h1, h2, b':', m1, m2] => (sign, [h1, h2], [m1, m2]),
+        _ => return None,
+    };
+    let seconds = (two_digits(hours, 24)? * 3600 + two_digits(minutes, 60)? * 60) as i32;
+    match sign {
+        b'+' => Some(seconds),
+        b'-' => Some(-seconds),
+        _ => None,
+    }
+}
+
 impl Moment {
     pub fn read(text: &[u8]) -> Option<Self> {
-        if text.get(2) == Some(&b':') {
+        let [y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2, ref rest @ ..] = *text else {
+            // No type holds a time of day with a zone.
             return Self::time(text).filter(|time| time.offset.is_none());
-        }
-        let (date, rest) = text.split_at_checked(10).filter(|(date, _)| date[4] == b'-' && date[7] == b'-')?;
-        let date = NaiveDate::from_ymd_opt(small(&date[..4])? as i32, small(&date[5..7])?, small(&date[8..])?)?;
+        };
+        let year = small_number(&[y1, y2, y3, y4])? as i32;
+        let date = NaiveDate::from_ymd_opt(year, small_number(&[m1, m2])?, small_number(&[d1, d2])?)?;
         let time = match rest {
             [] => Self::default(),
             [b'T' | b' ', time @ ..] => Self::time(time)?,
             _ => return None,
         };
-        Some(Self { days: Some(date.to_epoch_days()), ..time })
+        Some(Self {
+            days: Some(date.to_epoch_days()),
+            ..time
+        })
     }
 
     fn time(text: &[u8]) -> Option<Self> {
-        let two = |at: usize, below: u32| small(text.get(at..at + 2)?).filter(|value| *value < below);
-        let (mut seconds, mut rest) = (two(0, 24)? * 3600 + two(3, 60).filter(|_| text[2] == b':')? * 60, &text[5..]);
-        let (mut nanos, mut fraction) = (0, 0);
-        if rest.starts_with(b":") {
-            seconds += two(6, 60)?;
-            rest = &text[8..];
-            if let Some((part, tail)) = rest.strip_prefix(b".").map(digits) {
-                (nanos, fraction, rest) = (small(part)? * 10_u32.pow(9 - part.len() as u32), part.len(), tail);
+        let [h1, h2, b':', m1, m2, ref after_minutes @ ..] = *text else {
+            return None;
+        };
+        let mut seconds = two_digits([h1, h2], 24)? * 3600 + two_digits([m1, m2], 60)? * 60;
+        let mut nanos = 0;
+        let mut fraction = 0;
+        let mut rest = after_minutes;
+        if let [b':', s1, s2, ref after_seconds @ ..] = *rest {
+            seconds += two_digits([s1, s2], 60)?;
+            rest = after_seconds;
+            if let Some((digits, after_digits)) = rest.strip_prefix(b".").map(split_digits) {
+                fraction = digits.len();
+                nanos = small_number(digits)? * 10_u32.pow(NANOSECOND_DIGITS - fraction as u32);
+                rest = after_digits;
             }
         }
-        let offset = match rest {
-            [] => None,
-            b"Z" | b"z" => Some(0),
-            [sign @ (b'+' | b'-'), a, b, tail @ ..] => {
-                let minutes = match tail {
-                    [] => 0,
-                    [b':', c, d] | [c, d] => small(&[*c, *d]).filter(|minutes| *minutes < 60)?,
-                    _ => return None,
-                };
-                let east = (small(&[*a, *b]).filter(|hours| *hours < 24)? * 3600 + minutes * 60) as i32;
-                Some(if *sign == b'-' { -east } else { east })
-            }
-            _ => return None,
-        };
-        Some(Self { days: None, nanos: Some(i64::from(seconds) * 1_000_000_000 + i64::from(nanos)), offset, fraction })
+        let offset = if rest.is_empty() { None } else { Some(utc_offset(rest)?) };
+        Some(Self {
+            days: None,
+            nanos: Some(i64::from(seconds) * SECOND_NANOS + i64::from(nanos)),
+            offset,
+            fraction,
+        })
     }
 
     /// Nanoseconds since 1970 began in UTC, or since midnight for a time of day.
     pub fn total_nanos(&self) -> i128 {
-        let offset = i64::from(self.offset.unwrap_or(0)) * 1_000_000_000;
+        let offset = i64::from(self.offset.unwrap_or(0)) * SECOND_NANOS;
         i128::from(self.days.unwrap_or(0)) * DAY_NANOS + i128::from(self.nanos.unwrap_or(0) - offset)
     }
 }

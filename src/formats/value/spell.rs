@@ -11,6 +11,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::{json, plain};
 use crate::model::{Code, Kind, Result};
 
+const DATE_BYTES: usize = "2024-01-31".len();
+
 /// Writes the value of a row that is not null.
 pub type Speller<'a> = Box<dyn Fn(usize, &mut Vec<u8>) -> Result<()> + 'a>;
 
@@ -26,12 +28,18 @@ pub fn spell(array: &ArrayRef) -> Result<ArrayRef> {
     if *array.data_type() == DataType::Utf8 {
         return Ok(array.clone());
     }
-    let (speller, nulls) = (speller(array)?, array.logical_nulls());
-    let (mut builder, mut text) = (BinaryBuilder::with_capacity(array.len(), array.len() * 8), Vec::new());
+    let speller = speller(array)?;
+    let nulls = array.logical_nulls();
+    let mut builder = BinaryBuilder::with_capacity(array.len(), array.len() * 8);
+    let mut text = Vec::new();
     for row in 0..array.len() {
-        text.clear();
-        let valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-        builder.append_option(valid.then(|| speller(row, &mut text)).transpose()?.map(|()| &text));
+        if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+            builder.append_null();
+        } else {
+            text.clear();
+            speller(row, &mut text)?;
+            builder.append_value(&text);
+        }
     }
     Ok(Arc::new(StringArray::try_from_binary(builder.finish())?))
 }
@@ -49,11 +57,15 @@ pub fn speller(array: &dyn Array) -> Result<Speller<'_>> {
     }
     Ok(match array.data_type() {
         DataType::Utf8 => {
-            values!(array.as_string::<i32>(), |text: &str, out: &mut Vec<u8>| out.extend_from_slice(text.as_bytes()))
+            values!(array.as_string::<i32>(), |text: &str, out: &mut Vec<u8>| out
+                .extend_from_slice(text.as_bytes()))
         }
         DataType::Int32 => values!(array.as_primitive::<Int32Type>(), integer),
         DataType::Int64 => values!(array.as_primitive::<Int64Type>(), integer),
-        DataType::Float16 => values!(array.as_primitive::<Float16Type>(), |half, out| float(f32::from(half), out)),
+        DataType::Float16 => values!(array.as_primitive::<Float16Type>(), |half, out| float(
+            f32::from(half),
+            out
+        )),
         DataType::Float32 => values!(array.as_primitive::<Float32Type>(), float),
         DataType::Float64 => values!(array.as_primitive::<Float64Type>(), float),
         &DataType::Decimal128(_, scale @ 0..) => {
@@ -62,16 +74,22 @@ pub fn speller(array: &dyn Array) -> Result<Speller<'_>> {
         DataType::Binary => values!(array.as_binary::<i32>(), base64),
         DataType::FixedSizeBinary(_) => values!(array.as_fixed_size_binary(), base64),
         DataType::List(_) => {
-            let (list, item) = (array.as_list::<i32>(), json_speller(array.as_list::<i32>().values())?);
+            let list = array.as_list::<i32>();
+            let item = json_speller(array.as_list::<i32>().values())?;
             Box::new(move |row, out| joined(b"[]", between(list.offsets(), row), &item, out))
         }
         &DataType::FixedSizeList(_, size) => {
-            let (item, size) = (json_speller(array.as_fixed_size_list().values())?, size as usize);
+            let item = json_speller(array.as_fixed_size_list().values())?;
+            let size = size as usize;
             Box::new(move |row, out| joined(b"[]", row * size..(row + 1) * size, &item, out))
         }
         DataType::Struct(fields) => {
-            let children =
-                array.as_struct().columns().iter().map(|child| json_speller(child)).collect::<Result<Vec<_>>>()?;
+            let children = array
+                .as_struct()
+                .columns()
+                .iter()
+                .map(|child| json_speller(child))
+                .collect::<Result<Vec<_>>>()?;
             Box::new(move |row, out| {
                 let member = |n: usize, out: &mut Vec<u8>| {
                     json::push_string(out, fields[n].name().as_bytes());
@@ -82,8 +100,9 @@ pub fn speller(array: &dyn Array) -> Result<Speller<'_>> {
             })
         }
         DataType::Map(..) => {
-            let (map, keys, value) =
-                (array.as_map(), spell(array.as_map().keys())?, json_speller(array.as_map().values())?);
+            let map = array.as_map();
+            let keys = spell(array.as_map().keys())?;
+            let value = json_speller(array.as_map().values())?;
             let member = move |n: usize, out: &mut Vec<u8>| {
                 json::push_string(out, keys.as_string::<i32>().value(n).as_bytes());
                 out.push(b':');
@@ -92,13 +111,15 @@ pub fn speller(array: &dyn Array) -> Result<Speller<'_>> {
             Box::new(move |row, out| joined(b"{}", between(map.offsets(), row), &member, out))
         }
         _ => {
-            const OPTIONS: FormatOptions =
-                FormatOptions::new().with_display_error(false).with_datetime_format(Some("%Y-%m-%d"));
+            const OPTIONS: FormatOptions = FormatOptions::new()
+                .with_display_error(false)
+                .with_datetime_format(Some("%Y-%m-%d"));
             let formatter = ArrayFormatter::try_new(array, &OPTIONS)?;
             Box::new(move |row, out| {
                 let text = formatter.value(row).try_to_string().map_err(|e| {
-                    Code::BadValue
-                        .because(format!("A value has no spelling as text: {e}. Ask for Parquet or Arrow instead."))
+                    Code::BadValue.because(format!(
+                        "A value has no spelling as text: {e}. Ask for Parquet or Arrow instead."
+                    ))
                 })?;
                 Ok(out.write_all(text.as_bytes())?)
             })
@@ -131,7 +152,11 @@ fn joined(
 fn float(value: impl std::fmt::Debug, out: &mut Vec<u8>) {
     let start = out.len();
     write!(out, "{value:?}").expect("memory takes any text");
-    if let Some(e) = out[start..].iter().position(|b| *b == b'e').filter(|e| out[start + e + 1] != b'-') {
+    if let Some(e) = out[start..]
+        .iter()
+        .position(|b| *b == b'e')
+        .filter(|e| out[start + e + 1] != b'-')
+    {
         out.insert(start + e + 1, b'+');
     }
 }
@@ -151,30 +176,42 @@ fn decimal(value: i128, scale: i8, out: &mut Vec<u8>) {
 
 /// Writes any row as JSON.
 fn json_speller(array: &dyn Array) -> Result<Speller<'_>> {
-    let (speller, nulls, kind) = (speller(array)?, array.logical_nulls(), Kind::of(array.data_type()));
+    let speller = speller(array)?;
+    let nulls = array.logical_nulls();
+    let kind = Kind::of(array.data_type());
     Ok(Box::new(move |row, out| {
-        let mut text = Vec::new();
-        let valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-        push_json(out, valid.then(|| speller(row, &mut text)).transpose()?.map(|()| text.as_slice()), kind);
+        if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+            push_json(out, None, kind);
+        } else {
+            let mut text = Vec::new();
+            speller(row, &mut text)?;
+            push_json(out, Some(&text), kind);
+        }
         Ok(())
     }))
 }
 
 /// Writes the plain spelling of a value of this kind as JSON.
 pub fn push_json(out: &mut Vec<u8>, text: Option<&[u8]>, kind: Kind) {
-    let Some(text) = text else { return out.extend_from_slice(b"null") };
+    let Some(text) = text else {
+        return out.extend_from_slice(b"null");
+    };
     match kind {
         Kind::Integer | Kind::Decimal | Kind::Float => match (text, plain::special_float(text)) {
             (_, Some(special)) if special.is_nan() => out.extend_from_slice(b"\"NaN\""),
-            (_, Some(special)) => out.extend_from_slice(if special < 0.0 { b"\"-Infinity\"" } else { b"\"Infinity\"" }),
+            (_, Some(special)) => out.extend_from_slice(if special < 0.0 {
+                b"\"-Infinity\""
+            } else {
+                b"\"Infinity\""
+            }),
             ([b'.', ..], _) => out.extend(b"0".iter().chain(text)),
             ([b'-', b'.', ..], _) => out.extend(b"-0".iter().chain(&text[1..])),
             _ => out.extend_from_slice(text),
         },
         Kind::Boolean => out.extend(text.iter().map(u8::to_ascii_lowercase)),
         Kind::List | Kind::Struct | Kind::Map => out.extend_from_slice(text),
-        Kind::Timestamp | Kind::Timestamptz if text.get(10) == Some(&b' ') => {
-            json::push_string(out, &[&text[..10], b"T", &text[11..]].concat());
+        Kind::Timestamp | Kind::Timestamptz if text.get(DATE_BYTES) == Some(&b' ') => {
+            json::push_string(out, &[&text[..DATE_BYTES], b"T", &text[DATE_BYTES + 1..]].concat());
         }
         _ => json::push_string(out, text),
     }

@@ -26,7 +26,10 @@ pub fn canonical(array: &ArrayRef) -> Result<ArrayRef> {
         DataType::Null => array.clone(),
         DataType::Boolean => {
             let values = array.as_boolean();
-            Arc::new(BooleanArray::new(bits(rows, |row| values.is_valid(row) && values.value(row)), nulls))
+            Arc::new(BooleanArray::new(
+                bits(rows, |row| values.is_valid(row) && values.value(row)),
+                nulls,
+            ))
         }
         DataType::Utf8 if nulls.is_some() => Arc::new(array.as_string::<i32>().iter().collect::<StringArray>()),
         DataType::Binary if nulls.is_some() => Arc::new(array.as_binary::<i32>().iter().collect::<BinaryArray>()),
@@ -38,14 +41,25 @@ pub fn canonical(array: &ArrayRef) -> Result<ArrayRef> {
         DataType::Map(entry, is_sorted) => {
             let map = array.as_map();
             let (offsets, entries) = present_items(array, map.offsets(), map.entries())?;
-            Arc::new(MapArray::try_new(entry.clone(), offsets, entries.as_struct().clone(), nulls, *is_sorted)?)
+            Arc::new(MapArray::try_new(
+                entry.clone(),
+                offsets,
+                entries.as_struct().clone(),
+                nulls,
+                *is_sorted,
+            )?)
         }
         DataType::FixedSizeList(item, size @ 1..) => {
             let items = masked(array.as_fixed_size_list().values(), *size as usize)?;
             Arc::new(FixedSizeListArray::try_new(item.clone(), *size, items, nulls)?)
         }
         DataType::Struct(fields) => {
-            let children = array.as_struct().columns().iter().map(|child| masked(child, 1)).collect::<Result<_>>()?;
+            let children = array
+                .as_struct()
+                .columns()
+                .iter()
+                .map(|child| masked(child, 1))
+                .collect::<Result<_>>()?;
             Arc::new(StructArray::try_new_with_length(fields.clone(), children, nulls, rows)?)
         }
         DataType::FixedSizeBinary(width) => with_zeros(array, *width as usize, nulls)?,
@@ -63,13 +77,21 @@ fn bits(count: usize, is_set: impl FnMut(usize) -> bool) -> BooleanBuffer {
 /// For an array whose values have `width` bytes each.
 fn with_zeros(array: &ArrayRef, width: usize, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
     let data = array.to_data();
-    let Some(present) = &nulls else { return Ok(make_array(data.into_builder().nulls(None).build()?)) };
+    let Some(present) = &nulls else {
+        return Ok(make_array(data.into_builder().nulls(None).build()?));
+    };
     let stored = &data.buffers()[0][data.offset() * width..];
     let mut values = MutableBuffer::from_len_zeroed(array.len() * width);
     for (start, end) in present.valid_slices() {
         values[start * width..end * width].copy_from_slice(&stored[start * width..end * width]);
     }
-    Ok(make_array(data.into_builder().offset(0).buffers(vec![values.into()]).nulls(nulls).build()?))
+    Ok(make_array(
+        data.into_builder()
+            .offset(0)
+            .buffers(vec![values.into()])
+            .nulls(nulls)
+            .build()?,
+    ))
 }
 
 /// The items of those lists that are not null, and their offsets.
@@ -78,8 +100,17 @@ fn present_items(
     offsets: &OffsetBuffer<i32>,
     items: &dyn Array,
 ) -> Result<(OffsetBuffer<i32>, ArrayRef)> {
-    let range = |row: usize| if lists.is_valid(row) { offsets[row] as u32..offsets[row + 1] as u32 } else { 0..0 };
+    let range = |row: usize| {
+        if lists.is_valid(row) {
+            offsets[row] as u32..offsets[row + 1] as u32
+        } else {
+            0..0
+        }
+    };
     let ranges = || (0..lists.len()).map(range);
     let kept = take(items, &UInt32Array::from_iter_values(ranges().flatten()), None)?;
-    Ok((OffsetBuffer::from_lengths(ranges().map(|range| range.len())), canonical(&kept)?))
+    Ok((
+        OffsetBuffer::from_lengths(ranges().map(|range| range.len())),
+        canonical(&kept)?,
+    ))
 }

@@ -11,7 +11,7 @@ pub struct Style {
     ragged: bool,
     /// For each column, whether a formula in it is escaped.
     escapes: Vec<bool>,
-    pub header: Vec<u8>,
+    header: Vec<u8>,
 }
 
 impl Style {
@@ -25,22 +25,33 @@ impl Style {
             escapes: columns.iter().map(escapes).collect(),
             header: Vec::new(),
         };
-        let mut header = Vec::new();
-        for (n, column) in columns.iter().enumerate().filter(|_| spec.header != Some(false)) {
-            style.push(&mut header, column.name.as_bytes(), spec.escape_formulas);
-            header.extend_from_slice(if n + 1 < columns.len() { &style.delimiter } else { b"\n" });
+        if spec.header != Some(false) {
+            let mut header = Vec::new();
+            for (position, column) in columns.iter().enumerate() {
+                style.push(&mut header, column.name.as_bytes(), spec.escape_formulas);
+                header.extend_from_slice(if position + 1 < columns.len() {
+                    &style.delimiter
+                } else {
+                    b"\n"
+                });
+            }
+            style.header = header;
         }
-        style.header = header;
         Ok(style)
     }
 
-    /// Whether canonical lines are already in this style.
+    pub fn header(&self) -> &[u8] {
+        &self.header
+    }
+
+    /// Whether canonical lines are already in this style. Those of one column are not, since a null is an empty line.
     pub fn is_canonical(&self) -> bool {
         let options = self.quote_all || self.ragged || !self.null.is_empty() || self.escapes.contains(&true);
         self.delimiter == b"," && !options && self.escapes.len() > 1
     }
 
     fn push(&self, out: &mut Vec<u8>, text: &[u8], escape: bool) {
+        // A spreadsheet takes a cell that starts so for a formula.
         if escape && matches!(text, [b'=' | b'+' | b'-' | b'@' | b'\t' | b'\r', ..]) {
             return self.push(out, &[b"'", text].concat(), false);
         }
@@ -60,12 +71,14 @@ impl Style {
     }
 
     pub fn rows(&self, grid: &Grid) -> Vec<u8> {
-        let mut out = Vec::with_capacity(grid.bytes.len() * 9 / 8);
-        for row in 0..grid.rows {
+        let mut out = Vec::with_capacity(grid.bytes().len() * 9 / 8);
+        for row in 0..grid.rows() {
             let start = out.len();
-            let nulls_at_end =
-                (0..grid.width).rev().take_while(|column| self.ragged && grid.cell(row, *column).is_empty());
-            for column in 0..grid.width - nulls_at_end.count() {
+            let mut width = grid.width();
+            while self.ragged && width > 0 && grid.cell(row, width - 1).is_empty() {
+                width -= 1;
+            }
+            for column in 0..width {
                 if column > 0 {
                     out.extend_from_slice(&self.delimiter);
                 }

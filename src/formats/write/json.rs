@@ -19,13 +19,16 @@ impl Objects {
             before.push(b':');
             (before, column.ty.kind())
         };
-        Self { members: columns.iter().enumerate().map(member).collect(), in_array }
+        Self {
+            members: columns.iter().enumerate().map(member).collect(),
+            in_array,
+        }
     }
 
     /// In an array every row starts with a comma, of which the writer drops the first.
     pub fn rows(&self, grid: &Grid) -> Vec<u8> {
-        let mut out = Vec::with_capacity(grid.bytes.len() * 2);
-        for row in 0..grid.rows {
+        let mut out = Vec::with_capacity(grid.bytes().len() * 2);
+        for row in 0..grid.rows() {
             out.extend_from_slice(if self.in_array { b",\n" } else { b"" });
             for (column, (before, kind)) in self.members.iter().enumerate() {
                 out.extend_from_slice(before);
@@ -45,21 +48,27 @@ pub fn array<C: AsRef<[u8]>>(cells: impl Iterator<Item = (Option<C>, Kind)>) -> 
         push_json(&mut out, cell.as_ref().map(AsRef::as_ref), kind);
     }
     out.push(b']');
-    String::from_utf8_lossy(&out).into_owned()
+    String::from_utf8(out).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
 }
 
 /// Compact JSON with every number made a string, however deep it is.
 pub fn quote_numbers(json: &str) -> String {
     let mut out = String::with_capacity(json.len() * 5 / 4);
-    let (mut in_string, mut escaped, mut in_number) = (false, false, false);
-    for c in json.chars() {
-        let number = !in_string && (c.is_ascii_digit() || c == '-' || in_number && matches!(c, '.' | 'e' | 'E' | '+'));
-        if number != in_number {
+    let mut in_string = false;
+    let mut is_escaped = false;
+    let mut in_number = false;
+    for character in json.chars() {
+        let starts_number = character.is_ascii_digit() || character == '-';
+        let is_number = !in_string && (starts_number || in_number && matches!(character, '.' | 'e' | 'E' | '+'));
+        if is_number != in_number {
             out.push('"');
         }
-        (in_number, in_string, escaped) =
-            (number, in_string != (c == '"' && !escaped), in_string && !escaped && c == '\\');
-        out.push(c);
+        out.push(character);
+        in_number = is_number;
+        if character == '"' && !is_escaped {
+            in_string = !in_string;
+        }
+        is_escaped = in_string && !is_escaped && character == '\\';
     }
     out
 }

@@ -4,9 +4,13 @@ use std::io::{self, Write};
 
 use flate2::write::GzEncoder;
 
-use super::{Out, Piece, Writer};
+use super::writer::{EncodedRows, FileWriter, Out};
 use crate::model::Result;
 use crate::model::output::{Compression, Format, OutputSpec};
+
+/// Low levels, since one thread compresses for all.
+const GZIP_LEVEL: u32 = 3;
+const ZSTD_LEVEL: i32 = 1;
 
 enum Stream<'a> {
     Plain(Out<'a>),
@@ -20,17 +24,21 @@ struct TextFile<'a> {
     has_rows: bool,
 }
 
-pub fn writer<'a>(out: Out<'a>, spec: &OutputSpec, header: &[u8]) -> Result<Box<dyn Writer + 'a>> {
+pub fn writer<'a>(out: Out<'a>, spec: &OutputSpec, header: &[u8]) -> Result<Box<dyn FileWriter + 'a>> {
     let stream = match spec.compression {
-        Some(Compression::Gzip) => Stream::Gzip(GzEncoder::new(out, flate2::Compression::new(3))),
+        Some(Compression::Gzip) => Stream::Gzip(GzEncoder::new(out, flate2::Compression::new(GZIP_LEVEL))),
         Some(Compression::Zstd) => {
-            let mut encoder = zstd::Encoder::new(out, 1)?;
+            let mut encoder = zstd::Encoder::new(out, ZSTD_LEVEL)?;
             encoder.include_checksum(true)?;
             Stream::Zstd(encoder)
         }
         _ => Stream::Plain(out),
     };
-    let mut file = TextFile { stream, is_array: spec.format == Format::Json, has_rows: false };
+    let mut file = TextFile {
+        stream,
+        is_array: spec.format == Format::Json,
+        has_rows: false,
+    };
     file.put(if file.is_array { b"[" } else { header })?;
     Ok(Box::new(file))
 }
@@ -45,11 +53,14 @@ impl TextFile<'_> {
     }
 }
 
-impl Writer for TextFile<'_> {
-    fn write(&mut self, piece: Piece) -> Result<()> {
-        let first_comma = self.is_array && !self.has_rows && piece.rows > 0;
-        self.has_rows |= piece.rows > 0;
-        Ok(self.put(&piece.bytes()[usize::from(first_comma)..])?)
+impl FileWriter for TextFile<'_> {
+    fn write(&mut self, rows: EncodedRows) -> Result<()> {
+        let mut text = rows.text();
+        if self.is_array && !self.has_rows {
+            text = text.strip_prefix(b",").unwrap_or(text);
+        }
+        self.has_rows |= rows.rows() > 0;
+        Ok(self.put(text)?)
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {

@@ -4,7 +4,7 @@ use std::io::{BufWriter, Write};
 
 use rust_xlsxwriter::{DocProperties, ExcelDateTime, Format, Workbook, Worksheet, XlsxError};
 
-use super::{Means, Out, Piece, Writer};
+use super::writer::{EncodedRows, FileWriter, Out, WriterResources};
 use crate::formats::lines::{self, Grid};
 use crate::formats::value::plain::{self, Moment, Number};
 use crate::model::error::quoted;
@@ -14,6 +14,9 @@ use crate::model::{Code, Column, Error, Kind, Result};
 /// The serial numbers of 1 March 1900, before which spreadsheets disagree on the day, and of 1 January 1970.
 const FIRST_DAY: i32 = 61;
 const EPOCH_DAY: i32 = 25_569;
+const SHEET_ROWS: usize = 1 << 20;
+/// A spreadsheet keeps so many digits of a number.
+const SHEET_DIGITS: usize = 15;
 
 struct Sheet<'a> {
     out: Out<'a>,
@@ -40,20 +43,31 @@ pub fn writer<'a>(
     out: Out<'a>,
     columns: &'a [Column],
     spec: &OutputSpec,
-    means: &Means,
-) -> Result<Box<dyn Writer + 'a>> {
+    resources: &WriterResources,
+) -> Result<Box<dyn FileWriter + 'a>> {
     let mut book = Workbook::new();
     // The library would store the present time, and no two runs would give the same bytes.
     let created = ExcelDateTime::from_ymd(2000, 1, 1).map_err(refused)?;
     book.set_properties(&DocProperties::new().set_creation_datetime(&created));
-    book.set_tempdir(&means.temp).map_err(refused)?;
+    book.set_tempdir(&resources.temp_folder).map_err(refused)?;
+    // Only a wide sheet can pass 4 GiB, and some programs do not open the form of zip that allows that.
     book.use_zip_large_file(columns.len() > 50);
-    let (sheet, header) = (book.add_worksheet_with_constant_memory().map_err(refused)?, spec.header != Some(false));
+    let sheet = book.add_worksheet_with_constant_memory().map_err(refused)?;
+    let header = spec.header != Some(false);
+    // A column is as wide as its name, or as a date or a timestamp needs in order not to show as ####.
     for (n, column) in (0..).zip(columns) {
-        let least = if matches!(column.ty.kind(), Kind::Timestamp | Kind::Timestamptz) { 20 } else { 12 };
-        sheet.set_column_width(n, (column.name.chars().count() as u32 + 2).clamp(least, 40)).map_err(refused)?;
+        let least = if matches!(column.ty.kind(), Kind::Timestamp | Kind::Timestamptz) {
+            20
+        } else {
+            12
+        };
+        sheet
+            .set_column_width(n, (column.name.chars().count() as u32 + 2).clamp(least, 40))
+            .map_err(refused)?;
         if header {
-            sheet.write_string_with_format(0, n, &column.name, &Format::new().set_bold()).map_err(refused)?;
+            sheet
+                .write_string_with_format(0, n, &column.name, &Format::new().set_bold())
+                .map_err(refused)?;
         }
     }
     sheet.set_freeze_panes(header.into(), 0).map_err(refused)?;
@@ -65,24 +79,41 @@ pub fn writer<'a>(
         Kind::Integer => "0",
         _ => "General",
     };
-    let formats = columns.iter().map(|column| Format::new().set_num_format(pattern(column))).collect();
-    Ok(Box::new(Sheet { out, book, columns, formats, row: header.into() }))
+    let formats = columns
+        .iter()
+        .map(|column| Format::new().set_num_format(pattern(column)))
+        .collect();
+    Ok(Box::new(Sheet {
+        out,
+        book,
+        columns,
+        formats,
+        row: header.into(),
+    }))
 }
 
 /// The number that a sheet would store for this value, if it holds all of it.
 fn serial(text: &str, kind: Kind) -> Option<f64> {
-    if kind.is_number() {
-        let number = Number::read(text.as_bytes())?;
-        let short = number.significant().0.count() <= 15 && (number.whole.len() <= 15 || kind == Kind::Float);
-        return text
-            .parse()
-            .ok()
-            .filter(|value: &f64| short && (value.is_normal() || number.significant().0.next().is_none()));
+    match kind {
+        Kind::Integer | Kind::Decimal | Kind::Float => {
+            let number = Number::read(text.as_bytes())?;
+            let digits = number.significant().0.count();
+            // A sheet would show 10000000000000000 as 1E+16, which is right only for a float.
+            let is_short = digits <= SHEET_DIGITS && (number.whole.len() <= SHEET_DIGITS || kind == Kind::Float);
+            text.parse()
+                .ok()
+                .filter(|value: &f64| is_short && (value.is_normal() || digits == 0))
+        }
+        Kind::Date | Kind::Time | Kind::Timestamp => {
+            let moment = Moment::read(text.as_bytes())?;
+            let day = moment.days.map(|days| days + EPOCH_DAY);
+            let nanos = moment.nanos.unwrap_or(0);
+            // A sheet's times end at the millisecond.
+            let is_exact = day.is_none_or(|day| day >= FIRST_DAY) && nanos % 1_000_000 == 0;
+            is_exact.then(|| f64::from(day.unwrap_or(0)) + nanos as f64 / plain::DAY_NANOS as f64)
+        }
+        _ => None,
     }
-    let moment = Moment::read(text.as_bytes()).filter(|_| matches!(kind, Kind::Date | Kind::Time | Kind::Timestamp))?;
-    let (day, nanos) = (moment.days.map(|days| days + EPOCH_DAY), moment.nanos.unwrap_or(0));
-    let exact = day.is_none_or(|day| day >= FIRST_DAY) && nanos % 1_000_000 == 0;
-    exact.then(|| f64::from(day.unwrap_or(0)) + nanos as f64 / plain::DAY_NANOS as f64)
 }
 
 fn put(
@@ -100,18 +131,26 @@ fn put(
     .map(drop)
 }
 
-impl Writer for Sheet<'_> {
-    fn write(&mut self, piece: Piece) -> Result<()> {
-        if self.row as usize + piece.rows > 1 << 20 {
+impl FileWriter for Sheet<'_> {
+    fn write(&mut self, rows: EncodedRows) -> Result<()> {
+        if self.row as usize + rows.rows() > SHEET_ROWS {
             return Err(refused(XlsxError::RowColumnLimitError));
         }
-        let (grid, sheet) =
-            (Grid::new(piece.bytes(), piece.rows)?, self.book.worksheet_from_index(0).map_err(refused)?);
-        for row in 0..grid.rows {
+        let grid = Grid::new(rows.text(), rows.rows())?;
+        let sheet = self.book.worksheet_from_index(0).map_err(refused)?;
+        for row in 0..grid.rows() {
             for (n, (column, format)) in self.columns.iter().zip(&self.formats).enumerate() {
-                let Some(text) = lines::text(grid.cell(row, n)) else { continue };
-                put(sheet, (self.row, n as u16), &String::from_utf8_lossy(&text), column.ty.kind(), format)
-                    .map_err(|e| refused(e).within(format_args!("Row {} of {}", self.row + 1, quoted(&column.name))))?;
+                let Some(text) = lines::text(grid.cell(row, n)) else {
+                    continue;
+                };
+                put(
+                    sheet,
+                    (self.row, n as u16),
+                    &String::from_utf8_lossy(&text),
+                    column.ty.kind(),
+                    format,
+                )
+                .map_err(|e| refused(e).within(format_args!("Row {} of {}", self.row + 1, quoted(&column.name))))?;
             }
             self.row += 1;
         }

@@ -158,7 +158,9 @@ pub fn expression(random: &mut Rng, ty: char, depth: u32) -> Spellings {
     } else {
         (pick(random, forms(ty)), any_type(random))
     };
-    let (own, theirs) = form.split_once("=>").map_or((form, None), |(own, theirs)| (own, Some(theirs)));
+    let (own, theirs) = form
+        .split_once("=>")
+        .map_or((form, None), |(own, theirs)| (own, Some(theirs)));
     let mut pieces = own.split(['{', '}']);
     let mut spellings = [(); 2].map(|()| String::new());
     let mut their_operands = Vec::new();
@@ -176,7 +178,10 @@ pub fn expression(random: &mut Rng, ty: char, depth: u32) -> Spellings {
         if operand_depth > 0 && !forms(operand_type).is_empty() && (theirs.is_some() || random.u8(..4) > 0) {
             operand = operand.map(|spelling| format!("({spelling})"));
         }
-        spellings.iter_mut().zip(&operand).for_each(|(spelling, operand)| spelling.push_str(operand));
+        spellings
+            .iter_mut()
+            .zip(&operand)
+            .for_each(|(spelling, operand)| spelling.push_str(operand));
         their_operands.push(operand[1].clone());
     }
     if let Some(theirs) = theirs {

@@ -51,26 +51,44 @@ fn edges() -> String {
     let mut table = format!("id,{}\n", COLUMNS.map(|column| column.name).join(","));
     for row in 0..ROWS {
         let cells = COLUMNS.map(|column| column.values[row % column.values.len()]);
-        let quoted = cells.map(|cell| if cell.is_empty() { String::new() } else { format!("\"{cell}\"") });
+        let quoted = cells.map(|cell| {
+            if cell.is_empty() {
+                String::new()
+            } else {
+                format!("\"{cell}\"")
+            }
+        });
         table += &format!("{row},{}\n", quoted.join(","));
     }
     table
 }
 
 fn ask_postgres<'a>(expressions: impl Iterator<Item = &'a String>) -> Vec<Vec<Row>> {
-    let columns = COLUMNS.map(|column| format!("{} {}", column.name, column.types[1])).join(", ");
+    let columns = COLUMNS
+        .map(|column| format!("{} {}", column.name, column.types[1]))
+        .join(", ");
     let mut script = tempfile::NamedTempFile::new().unwrap();
-    writeln!(script, "SET timezone = 'UTC'; CREATE EXTENSION IF NOT EXISTS fuzzystrmatch; {EVALUATE}").unwrap();
+    writeln!(
+        script,
+        "SET timezone = 'UTC'; CREATE EXTENSION IF NOT EXISTS fuzzystrmatch; {EVALUATE}"
+    )
+    .unwrap();
     writeln!(script, "CREATE TEMPORARY TABLE edges (id int, {columns});").unwrap();
     writeln!(script, "COPY edges FROM STDIN (FORMAT csv, HEADER);\n{}\\.", edges()).unwrap();
     for expression in expressions {
         writeln!(script, "SELECT pg_temp.evaluate($sql${expression}$sql$);").unwrap();
     }
     let url = std::env::var("JOIND_TEST_POSTGRES").expect("JOIND_TEST_POSTGRES names no database");
-    let output =
-        Command::new("psql").args([&url, "-XqAt", "-v", "ON_ERROR_STOP=1", "-f"]).arg(script.path()).output().unwrap();
+    let output = Command::new("psql")
+        .args([&url, "-XqAt", "-v", "ON_ERROR_STOP=1", "-f"])
+        .arg(script.path())
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap).collect()
+    serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter()
+        .map(Result::unwrap)
+        .collect()
 }
 
 /// What joind makes of one expression: a value for each row in which it is not refused, and why it was.
@@ -82,32 +100,47 @@ struct Found {
 
 /// Where a job fails, it is run again with fewer expressions, and then with fewer rows.
 fn ask_joind(client: &Client, expressions: &mut [(&str, Found)], ids: &[usize]) {
-    let filter = format!("id IN ({})", ids.iter().map(usize::to_string).collect::<Vec<_>>().join(", "));
-    let select = expressions.iter().enumerate().map(|(n, (sql, _))| json!({"expr": sql, "as": n.to_string()}));
+    let filter = format!(
+        "id IN ({})",
+        ids.iter().map(usize::to_string).collect::<Vec<_>>().join(", ")
+    );
+    let select = expressions
+        .iter()
+        .enumerate()
+        .map(|(n, (sql, _))| json!({"expr": sql, "as": n.to_string()}));
     let spec = json!({"from": {"dataset": "edges", "where": filter}, "select": Vec::from_iter(select), "output": {"format": "json"}});
     let job = client.call("POST", "/v1/jobs?wait=60", spec.to_string()).json();
     if job["status"] == "succeeded" {
         let rows: Vec<BTreeMap<usize, Box<RawValue>>> = serde_json::from_slice(&client.result(&job).body).unwrap();
         for (id, row) in ids.iter().zip(rows) {
-            row.into_iter().for_each(|(n, value)| _ = expressions[n].1.values.insert(*id, value.get().into()));
+            row.into_iter()
+                .for_each(|(n, value)| _ = expressions[n].1.values.insert(*id, value.get().into()));
         }
         return;
     }
     let error = job.get("error").unwrap_or(&job);
-    assert!(error["code"] == "bad_value" || error["code"] == "invalid_expression", "{spec} gives {job}");
+    assert!(
+        error["code"] == "bad_value" || error["code"] == "invalid_expression",
+        "{spec} gives {job}"
+    );
     if let [(_, found)] = expressions {
         found.refusal = error["detail"].as_str().map(String::from);
         if error["code"] == "bad_value" && ids.len() > 1 {
-            ids.chunks(ids.len().div_ceil(2)).for_each(|half| ask_joind(client, expressions, half));
+            ids.chunks(ids.len().div_ceil(2))
+                .for_each(|half| ask_joind(client, expressions, half));
         }
     } else {
-        expressions.chunks_mut(expressions.len().div_ceil(2)).for_each(|half| ask_joind(client, half, ids));
+        expressions
+            .chunks_mut(expressions.len().div_ceil(2))
+            .for_each(|half| ask_joind(client, half, ids));
     }
 }
 
 /// Whether the last digits of a `numeric` may be rounded once more, to fit 38.
 fn is_inexact(expression: &str) -> bool {
-    ["/", "sqrt", "exp", "ln", "log10", "power"].iter().any(|operation| expression.contains(operation))
+    ["/", "sqrt", "exp", "ln", "log10", "power"]
+        .iter()
+        .any(|operation| expression.contains(operation))
 }
 
 fn is_same(expression: &str, theirs: &Row, own: &str) -> bool {
@@ -115,20 +148,30 @@ fn is_same(expression: &str, theirs: &Row, own: &str) -> bool {
     // Times are spelled as ISO 8601 has it, and years past 9999 with a sign.
     let moment = |text: &str| {
         let text = text.trim_start_matches('+').replace("+00:00", "").replace('Z', "");
-        if text.contains('.') { text.trim_end_matches('0').to_owned() } else { text }
+        if text.contains('.') {
+            text.trim_end_matches('0').to_owned()
+        } else {
+            text
+        }
     };
     match theirs.ty.as_str() {
         // The two spell intervals otherwise in JSON. Those that are cast to text are compared.
         "interval" => true,
         _ if their_text == own_text => true,
-        "double precision" => their_text.parse::<f64>().is_ok_and(|number| own_text.parse() == Ok(number)),
-        "real" => their_text.parse::<f32>().is_ok_and(|number| own_text.parse() == Ok(number)),
+        "double precision" => their_text
+            .parse::<f64>()
+            .is_ok_and(|number| own_text.parse() == Ok(number)),
+        "real" => their_text
+            .parse::<f32>()
+            .is_ok_and(|number| own_text.parse() == Ok(number)),
         "numeric" if their_text.len() > 38 && their_text.trim_end_matches('0') == own_text.trim_end_matches('0') => {
             true
         }
         "numeric"
             if is_inexact(expression)
-                && their_text.split_once('.').is_some_and(|(_, decimals)| decimals.len() > 16) =>
+                && their_text
+                    .split_once('.')
+                    .is_some_and(|(_, decimals)| decimals.len() > 16) =>
         {
             let close = |(a, b): (f64, f64)| (a - b).abs() <= 1e-15 * a.abs().max(1.0);
             their_text.parse().ok().zip(own_text.parse().ok()).is_some_and(close)
@@ -137,7 +180,9 @@ fn is_same(expression: &str, theirs: &Row, own: &str) -> bool {
         "timestamp without time zone" if their_text.strip_suffix("T00:00:00") == Some(own_text) => true,
         time if time.starts_with("time") || time == "date" => moment(their_text) == moment(own_text),
         _ => {
-            serde_json::from_str::<Value>(theirs.value.get()).ok().filter(Value::is_array)
+            serde_json::from_str::<Value>(theirs.value.get())
+                .ok()
+                .filter(Value::is_array)
                 == serde_json::from_str(own).ok()
         }
     }
@@ -152,35 +197,65 @@ fn an_expression_gives_the_value_of_postgresql_or_is_refused() {
         let ty = grammar::any_type(&mut random);
         let depth = random.u32(1..=3);
         let expression = grammar::expression(&mut random, ty, depth);
-        expressions.push(if ty == 'v' { expression.map(|sql| format!("({sql})::text")) } else { expression });
+        expressions.push(if ty == 'v' {
+            expression.map(|sql| format!("({sql})::text"))
+        } else {
+            expression
+        });
     }
     let expected = ask_postgres(expressions.iter().map(|[_, theirs]| theirs));
     assert_eq!(expected.len(), expressions.len());
 
     let app = App::start(&[]);
-    let types = COLUMNS.map(|column| format!("type.{}={}", column.name, column.types[0])).join("&");
+    let types = COLUMNS
+        .map(|column| format!("type.{}={}", column.name, column.types[0]))
+        .join("&");
     app.upload(&format!("edges?{types}"), edges());
     let mut by_rows = BTreeMap::<Vec<usize>, Vec<_>>::new();
-    for ([expression, _], theirs) in expressions.iter().zip(&expected).filter(|(_, theirs)| !theirs.is_empty()) {
-        by_rows.entry(theirs.iter().map(|row| row.id).collect()).or_default().push((expression.as_str(), theirs));
+    for ([expression, _], theirs) in expressions
+        .iter()
+        .zip(&expected)
+        .filter(|(_, theirs)| !theirs.is_empty())
+    {
+        by_rows
+            .entry(theirs.iter().map(|row| row.id).collect())
+            .or_default()
+            .push((expression.as_str(), theirs));
     }
     let (mut compared, mut values, mut refused) = (0, 0, 0);
     let mut reasons = BTreeMap::new();
     let mut wrong = Vec::new();
-    for (ids, cases) in by_rows.iter().flat_map(|(ids, cases)| cases.chunks(16).map(move |cases| (ids, cases))) {
-        let mut answers: Vec<_> = cases.iter().map(|(expression, _)| (*expression, Found::default())).collect();
+    for (ids, cases) in by_rows
+        .iter()
+        .flat_map(|(ids, cases)| cases.chunks(16).map(move |cases| (ids, cases)))
+    {
+        let mut answers: Vec<_> = cases
+            .iter()
+            .map(|(expression, _)| (*expression, Found::default()))
+            .collect();
         ask_joind(&app, &mut answers, ids);
         for ((expression, found), (_, theirs)) in answers.into_iter().zip(cases) {
             compared += usize::from(!found.values.is_empty());
             values += found.values.len();
             refused += theirs.len() - found.values.len();
             if let Some(detail) = found.refusal {
-                let cause = detail.rsplit("failed: ").next().unwrap().chars().filter(|c| !c.is_numeric()).take(60);
+                let cause = detail
+                    .rsplit("failed: ")
+                    .next()
+                    .unwrap()
+                    .chars()
+                    .filter(|c| !c.is_numeric())
+                    .take(60);
                 reasons.entry(String::from_iter(cause)).or_insert((0, expression)).0 += 1;
             }
-            let mut pairs = theirs.iter().filter_map(|theirs| Some((theirs, found.values.get(&theirs.id)?)));
+            let mut pairs = theirs
+                .iter()
+                .filter_map(|theirs| Some((theirs, found.values.get(&theirs.id)?)));
             if let Some((theirs, own)) = pairs.find(|(theirs, own)| !is_same(expression, theirs, own)) {
-                wrong.push(format!("{expression} in row {}: {own}, not {} ({})\n", theirs.id, theirs.value, theirs.ty));
+                wrong.push(format!(
+                    "{expression} in row {}: {own}, not {} ({})\n",
+                    theirs.id, theirs.value, theirs.ty
+                ));
             }
         }
     }

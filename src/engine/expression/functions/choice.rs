@@ -7,7 +7,7 @@ use arrow::array::AsArray;
 use super::{Function, MANY, exactly, function};
 use crate::engine::expression::cast::unify;
 use crate::engine::expression::compare::{comparator, compare};
-use crate::engine::expression::tree::{Comparison, Node, Operation, gather};
+use crate::engine::expression::tree::{Comparison, ExpressionNode, Operation, gather};
 use crate::engine::expression::types::SqlType;
 use crate::model::Result;
 
@@ -18,13 +18,13 @@ pub const FUNCTIONS: &[Function] = &[
     function("least", 1..=MANY, |arguments| extreme(arguments, Ordering::Less)),
 ];
 
-fn coalesce(arguments: Vec<Node>) -> Result<Node> {
+fn coalesce(arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
     let (operands, ty) = unify(arguments, "It", SqlType::either)?;
-    Ok(Node::new(Operation::Coalesce, operands, ty))
+    Ok(ExpressionNode::new(Operation::Coalesce, operands, ty))
 }
 
 /// The result has the type in which PostgreSQL's `=` takes the first argument.
-fn nullif(arguments: Vec<Node>) -> Result<Node> {
+fn nullif(arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
     let [value, other] = exactly(arguments);
     let is_equal = compare(value.clone(), Comparison::Equal, other)?;
     let value = match value.ty {
@@ -34,15 +34,15 @@ fn nullif(arguments: Vec<Node>) -> Result<Node> {
         _ => value,
     };
     let ty = value.ty.clone();
-    Ok(Node::call(vec![value, is_equal], ty, |call| {
+    Ok(ExpressionNode::call(vec![value, is_equal], ty, |call| {
         Ok(arrow::compute::nullif(&call.full(0)?, call.full(1)?.as_boolean())?)
     }))
 }
 
 /// Nulls are passed over. Of equal values the first is taken.
-fn extreme(arguments: Vec<Node>, wanted: Ordering) -> Result<Node> {
+fn extreme(arguments: Vec<ExpressionNode>, wanted: Ordering) -> Result<ExpressionNode> {
     let (operands, ty) = unify(arguments, "It", SqlType::either)?;
-    Ok(Node::call(operands, ty.clone(), move |call| {
+    Ok(ExpressionNode::call(operands, ty.clone(), move |call| {
         let mut best = call.full(0)?;
         for position in 1..call.arguments.len() {
             let pair = [best, call.full(position)?];

@@ -3,7 +3,7 @@
 use super::{Function, exactly, function, powers};
 use crate::engine::expression::call::Call;
 use crate::engine::expression::literal;
-use crate::engine::expression::tree::Node;
+use crate::engine::expression::tree::{Difference, ExpressionNode};
 use crate::engine::expression::types::{Digits, SqlType, invalid};
 use crate::engine::expression::values::float::Width;
 use crate::engine::expression::values::numeric::{Excess, MAX_DIGITS, Numeric};
@@ -14,63 +14,113 @@ pub const FUNCTIONS: &[Function] = &[
     function("abs", 1..=1, abs),
     function("round", 1..=2, |arguments| to_decimals(arguments, Excess::Round)),
     function("trunc", 1..=2, |arguments| to_decimals(arguments, Excess::Truncate)),
-    function("ceil", 1..=1, |arguments| to_whole(arguments, f64::ceil, |value| value.negated().floor().negated())),
-    function("floor", 1..=1, |arguments| to_whole(arguments, f64::floor, Numeric::floor)),
+    function("ceil", 1..=1, |arguments| {
+        to_whole(arguments, f64::ceil, |value| value.negated().floor().negated())
+    }),
+    function("floor", 1..=1, |arguments| {
+        to_whole(arguments, f64::floor, Numeric::floor)
+    }),
     function("power", 2..=2, power),
-    function("sqrt", 1..=1, |arguments| inexact(arguments, float_sqrt, powers::sqrt, |whole| whole.div_ceil(2) + 1)),
-    function("exp", 1..=1, |arguments| inexact(arguments, float_exp, powers::exp, |_| MAX_DIGITS)),
-    function("ln", 1..=1, |arguments| inexact(arguments, |x| positive(x).map(f64::ln), powers::ln, |_| 2)),
-    function("log10", 1..=1, |arguments| inexact(arguments, |x| positive(x).map(f64::log10), powers::log10, |_| 2)),
+    function("sqrt", 1..=1, |arguments| {
+        inexact(arguments, float_sqrt, powers::sqrt, |whole| whole.div_ceil(2) + 1)
+    }),
+    function("exp", 1..=1, |arguments| {
+        inexact(arguments, float_exp, powers::exp, |_| MAX_DIGITS)
+    }),
+    function("ln", 1..=1, |arguments| {
+        inexact(arguments, |x| positive(x).map(f64::ln), powers::ln, |_| 2)
+    }),
+    function("log10", 1..=1, |arguments| {
+        inexact(arguments, |x| positive(x).map(f64::log10), powers::log10, |_| 2)
+    }),
     function("isnan", 1..=1, |arguments| {
-        Ok(Node::call(as_floats(arguments)?, SqlType::Boolean, |call| call.map(|value: f64| Ok(value.is_nan()))))
+        Ok(ExpressionNode::call(as_floats(arguments)?, SqlType::Boolean, |call| {
+            call.map(|value: f64| Ok(value.is_nan()))
+        }))
     }),
 ];
 
-fn as_floats(numbers: Vec<Node>) -> Result<Vec<Node>> {
-    let as_float = |number: Node| match &number.ty {
+fn as_floats(numbers: Vec<ExpressionNode>) -> Result<Vec<ExpressionNode>> {
+    let as_float = |number: ExpressionNode| match &number.ty {
         ty if ty.is_number() || ty.is_untyped() => number.cast(&SqlType::DOUBLE),
-        other => Err(invalid(format_args!("A value of type {other} is not a number. Cast it to numeric."))),
+        other => Err(invalid(format_args!(
+            "A value of type {other} is not a number. Cast it to numeric."
+        ))),
     };
     numbers.into_iter().map(as_float).collect()
 }
 
-fn of_float(arguments: Vec<Node>, function: impl Fn(f64) -> Result<f64> + Send + Sync + 'static) -> Result<Node> {
-    Ok(Node::call(as_floats(arguments)?, SqlType::DOUBLE, move |call| call.map(&function)))
+fn of_float(
+    arguments: Vec<ExpressionNode>,
+    function: impl Fn(f64) -> Result<f64> + Send + Sync + 'static,
+) -> Result<ExpressionNode> {
+    Ok(ExpressionNode::call(
+        as_floats(arguments)?,
+        SqlType::DOUBLE,
+        move |call| call.map(&function),
+    ))
 }
 
-fn abs(arguments: Vec<Node>) -> Result<Node> {
+fn abs(arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
     let ty = arguments[0].ty.clone();
-    Ok(match ty {
-        SqlType::Integer { .. } => Node::call(arguments, ty, |call| {
+    let absolute = |difference: &Difference| {
+        Difference {
+            is_absolute: true,
+            ..difference.clone()
+        }
+        .into()
+    };
+    let difference = arguments[0].difference.as_deref().map(absolute);
+    let node = match ty {
+        SqlType::Integer { .. } => ExpressionNode::call(arguments, ty, |call| {
             call.map(|value: i64| value.checked_abs().ok_or_else(|| out_of_range("bigint")))
         }),
-        SqlType::Numeric(_) => Node::call(arguments, ty, |call| {
-            call.map(|value: Numeric| Ok(Numeric { units: value.units.abs(), ..value }))
+        SqlType::Numeric(_) => ExpressionNode::call(arguments, ty, |call| {
+            call.map(|value: Numeric| {
+                Ok(Numeric {
+                    units: value.units.abs(),
+                    ..value
+                })
+            })
         }),
-        SqlType::Float(_) => Node::call(arguments, ty, |call| call.map(|value: f64| Ok(value.abs()))),
+        SqlType::Float(_) => ExpressionNode::call(arguments, ty, |call| call.map(|value: f64| Ok(value.abs()))),
         _ => of_float(arguments, |value| Ok(value.abs()))?,
-    })
+    };
+    Ok(ExpressionNode { difference, ..node })
 }
 
-fn to_whole(arguments: Vec<Node>, float: fn(f64) -> f64, exact: fn(Numeric) -> Numeric) -> Result<Node> {
-    let SqlType::Numeric(digits) = arguments[0].ty else { return of_float(arguments, move |value| Ok(float(value))) };
+fn to_whole(
+    arguments: Vec<ExpressionNode>,
+    float: fn(f64) -> f64,
+    exact: fn(Numeric) -> Numeric,
+) -> Result<ExpressionNode> {
+    let SqlType::Numeric(digits) = arguments[0].ty else {
+        return of_float(arguments, move |value| Ok(float(value)));
+    };
     let ty = SqlType::Numeric(Digits::uniform(digits.whole + 1, 0));
-    Ok(Node::call(arguments, ty, move |call| call.map(|value| Ok(exact(value)))))
+    Ok(ExpressionNode::call(arguments, ty, move |call| {
+        call.map(|value| Ok(exact(value)))
+    }))
 }
 
 /// A float that is halfway goes to the even number, and a `numeric` away from zero.
-fn to_decimals(mut arguments: Vec<Node>, excess: Excess) -> Result<Node> {
+fn to_decimals(mut arguments: Vec<ExpressionNode>, excess: Excess) -> Result<ExpressionNode> {
     let rounds = matches!(excess, Excess::Round);
     if arguments.len() == 1 && !matches!(arguments[0].ty, SqlType::Numeric(_)) {
-        return of_float(arguments, move |value| Ok(if rounds { value.round_ties_even() } else { value.trunc() }));
+        return of_float(arguments, move |value| {
+            Ok(if rounds { value.round_ties_even() } else { value.trunc() })
+        });
     }
     arguments.resize(2, literal::number("0")?);
     let [number, decimals] = exactly(arguments);
     let decimals = decimals.whole_number()?;
-    if !matches!(number.ty, SqlType::Integer { .. } | SqlType::Numeric(_) | SqlType::Null | SqlType::Literal) {
+    if !matches!(
+        number.ty,
+        SqlType::Integer { .. } | SqlType::Numeric(_) | SqlType::Null | SqlType::Literal
+    ) {
         let mut operands = as_floats(vec![number])?;
         operands.push(decimals);
-        return Ok(Node::call(operands, SqlType::DOUBLE, move |call| {
+        return Ok(ExpressionNode::call(operands, SqlType::DOUBLE, move |call| {
             call.map2(|value, decimals| Ok(float_to_decimals(value, decimals, rounds)))
         }));
     }
@@ -80,35 +130,56 @@ fn to_decimals(mut arguments: Vec<Node>, excess: Excess) -> Result<Node> {
     let room = before.scale.max(MAX_DIGITS - whole);
     let digits = match decimals.value::<i64>().map(|decimals| decimals.max(0)) {
         Some(decimals) if decimals <= room.into() => Digits::uniform(whole, decimals as u32),
-        _ => Digits { whole, scale: room, is_uniform: false, ..before },
+        _ => Digits {
+            whole,
+            scale: room,
+            is_uniform: false,
+            ..before
+        },
     };
-    Ok(Node::call(vec![number, decimals], SqlType::Numeric(digits), move |call| {
-        call.map2(|value: Numeric, decimals| value.rescaled(decimals, excess))
-    }))
+    Ok(ExpressionNode::call(
+        vec![number, decimals],
+        SqlType::Numeric(digits),
+        move |call| call.map2(|value: Numeric, decimals| value.rescaled(decimals, excess)),
+    ))
 }
 
 /// PostgreSQL has this for `numeric` alone, whose rule for halves it follows.
 fn float_to_decimals(value: f64, decimals: i64, rounds: bool) -> f64 {
     let whole = if rounds { f64::round } else { f64::trunc };
     let factor = 10_f64.powi(decimals.saturating_abs().min(f64::MAX_10_EXP.into()) as i32);
-    let result = if decimals >= 0 { whole(value * factor) / factor } else { whole(value / factor) * factor };
+    let result = if decimals >= 0 {
+        whole(value * factor) / factor
+    } else {
+        whole(value / factor) * factor
+    };
     if result.is_finite() { result } else { value }
 }
 
 /// `whole_digits` gives the most digits before the point in a result, from those in the argument.
 fn inexact(
-    arguments: Vec<Node>,
+    arguments: Vec<ExpressionNode>,
     float: fn(f64) -> Result<f64>,
     numeric: fn(Numeric) -> Result<Numeric>,
     whole_digits: fn(u32) -> u32,
-) -> Result<Node> {
-    let SqlType::Numeric(digits) = arguments[0].ty else { return of_float(arguments, float) };
+) -> Result<ExpressionNode> {
+    let SqlType::Numeric(digits) = arguments[0].ty else {
+        return of_float(arguments, float);
+    };
     let body = move |call: &Call| call.map(|value| call.allowance.check_stop().and_then(|()| numeric(value)));
-    Ok(Node::call(arguments, SqlType::Numeric(Digits::rounded(whole_digits(digits.whole))), body))
+    Ok(ExpressionNode::call(
+        arguments,
+        SqlType::Numeric(Digits::rounded(whole_digits(digits.whole))),
+        body,
+    ))
 }
 
 fn float_sqrt(value: f64) -> Result<f64> {
-    if value < 0.0 { Err(powers::negative_root()) } else { Ok(value.sqrt()) }
+    if value < 0.0 {
+        Err(powers::negative_root())
+    } else {
+        Ok(value.sqrt())
+    }
 }
 
 fn float_exp(value: f64) -> Result<f64> {
@@ -116,24 +187,36 @@ fn float_exp(value: f64) -> Result<f64> {
 }
 
 fn positive(value: f64) -> Result<f64> {
-    if value <= 0.0 { Err(powers::no_logarithm()) } else { Ok(value) }
+    if value <= 0.0 {
+        Err(powers::no_logarithm())
+    } else {
+        Ok(value)
+    }
 }
 
-fn power(arguments: Vec<Node>) -> Result<Node> {
-    let is_exact =
-        |number: &Node| matches!(number.ty, SqlType::Integer { .. } | SqlType::Numeric(_)) || number.ty.is_untyped();
+fn power(arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
+    let is_exact = |number: &ExpressionNode| {
+        matches!(number.ty, SqlType::Integer { .. } | SqlType::Numeric(_)) || number.ty.is_untyped()
+    };
     if !arguments.iter().all(is_exact) || !arguments.iter().any(|number| matches!(number.ty, SqlType::Numeric(_))) {
-        return Ok(Node::call(as_floats(arguments)?, SqlType::DOUBLE, |call| call.map2(float_power)));
+        return Ok(ExpressionNode::call(as_floats(arguments)?, SqlType::DOUBLE, |call| {
+            call.map2(float_power)
+        }));
     }
     let numeric = SqlType::Numeric(Digits::UNKNOWN);
-    let operands = arguments.into_iter().map(|number| number.cast(&numeric)).collect::<Result<Vec<_>>>()?;
+    let operands = arguments
+        .into_iter()
+        .map(|number| number.cast(&numeric))
+        .collect::<Result<Vec<_>>>()?;
     let whole = match operands[1].value::<Numeric>().map(Numeric::to_f64) {
         Some(exponent) if exponent >= 0.0 => (f64::from(operands[0].ty.digits().whole) * exponent).ceil() as u32,
         _ => MAX_DIGITS,
     };
-    Ok(Node::call(operands, SqlType::Numeric(Digits::rounded(whole)), |call| {
-        call.map2(|base, exponent| call.allowance.check_stop().and_then(|()| powers::power(base, exponent)))
-    }))
+    Ok(ExpressionNode::call(
+        operands,
+        SqlType::Numeric(Digits::rounded(whole)),
+        |call| call.map2(|base, exponent| call.allowance.check_stop().and_then(|()| powers::power(base, exponent))),
+    ))
 }
 
 fn float_power(base: f64, exponent: f64) -> Result<f64> {

@@ -12,7 +12,7 @@ use std::ops::RangeInclusive;
 
 use arrow::datatypes::DataType;
 
-use super::tree::Node;
+use super::tree::ExpressionNode;
 use super::types::{SqlType, invalid};
 use crate::model::error::quoted;
 use crate::model::{Result, names};
@@ -21,19 +21,30 @@ pub struct Function {
     name: &'static str,
     arity: RangeInclusive<usize>,
     /// It is given a count of arguments that is within `arity`.
-    bind: fn(Vec<Node>) -> Result<Node>,
+    bind: fn(Vec<ExpressionNode>) -> Result<ExpressionNode>,
 }
 
-const fn function(name: &'static str, arity: RangeInclusive<usize>, bind: fn(Vec<Node>) -> Result<Node>) -> Function {
+const fn function(
+    name: &'static str,
+    arity: RangeInclusive<usize>,
+    bind: fn(Vec<ExpressionNode>) -> Result<ExpressionNode>,
+) -> Function {
     Function { name, arity, bind }
 }
 
 const MANY: usize = usize::MAX;
 
 fn all() -> impl Iterator<Item = &'static Function> {
-    [choice::FUNCTIONS, text::FUNCTIONS, pattern::FUNCTIONS, math::FUNCTIONS, time::FUNCTIONS, list::FUNCTIONS]
-        .into_iter()
-        .flatten()
+    [
+        choice::FUNCTIONS,
+        text::FUNCTIONS,
+        pattern::FUNCTIONS,
+        math::FUNCTIONS,
+        time::FUNCTIONS,
+        list::FUNCTIONS,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 pub fn find(name: &str) -> Result<&'static Function> {
@@ -73,11 +84,15 @@ fn nearest(name: &str) -> String {
             || name.len() >= 3 && known.starts_with(name)
     };
     let near: Vec<_> = all().map(|function| function.name).filter(is_near).collect();
-    if near.is_empty() { "docs/expressions.md lists the functions.".into() } else { names::suggest(name, near) }
+    if near.is_empty() {
+        "docs/expressions.md lists the functions.".into()
+    } else {
+        names::suggest(name, near)
+    }
 }
 
 impl Function {
-    pub fn call(&self, arguments: Vec<Node>) -> Result<Node> {
+    pub fn call(&self, arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
         if self.arity.contains(&arguments.len()) {
             return (self.bind)(arguments).map_err(|error| error.within(self.name));
         }
@@ -87,18 +102,25 @@ impl Function {
             (least, most) if least == most => format!("{least} arguments"),
             (least, most) => format!("{least} to {most} arguments"),
         };
-        Err(invalid(format_args!("{} takes {wanted}, not {}.", self.name, arguments.len())))
+        Err(invalid(format_args!(
+            "{} takes {wanted}, not {}.",
+            self.name,
+            arguments.len()
+        )))
     }
 }
 
 /// The arguments of a function that has a fixed count of them.
-fn exactly<const N: usize>(arguments: Vec<Node>) -> [Node; N] {
+fn exactly<const N: usize>(arguments: Vec<ExpressionNode>) -> [ExpressionNode; N] {
     arguments.try_into().ok().expect("the count of arguments was checked")
 }
 
 /// Numbers and dates may stand for their text.
-fn as_texts(arguments: Vec<Node>) -> Result<Vec<Node>> {
-    arguments.into_iter().map(|argument| argument.cast(&SqlType::Text)).collect()
+fn as_texts(arguments: Vec<ExpressionNode>) -> Result<Vec<ExpressionNode>> {
+    arguments
+        .into_iter()
+        .map(|argument| argument.cast(&SqlType::Text))
+        .collect()
 }
 
 /// The type of lengths and positions.
@@ -110,8 +132,10 @@ mod tests {
     #[test]
     fn every_function_has_an_example_in_the_docs() {
         let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/expressions.md")).unwrap();
-        let lacking: Vec<_> =
-            super::all().map(|f| f.name).filter(|name| !page.contains(&format!("| `{name}("))).collect();
+        let lacking: Vec<_> = super::all()
+            .map(|f| f.name)
+            .filter(|name| !page.contains(&format!("| `{name}(")))
+            .collect();
         assert_eq!(lacking, [""; 0]);
     }
 }

@@ -10,8 +10,8 @@ use regex::{Captures, Regex, RegexBuilder};
 
 use super::{Function, as_texts, exactly, find, function};
 use crate::engine::expression::call::{Call, kernel};
-use crate::engine::expression::kernel::Output;
-use crate::engine::expression::tree::{Node, Pieces};
+use crate::engine::expression::kernel::RowResult;
+use crate::engine::expression::tree::{ExpressionNode, Pieces};
 use crate::engine::expression::types::{SqlType, invalid};
 use crate::engine::expression::values::failure;
 use crate::model::Result;
@@ -25,14 +25,22 @@ pub const FUNCTIONS: &[Function] = &[
     function("regexp_replace", 3..=4, regexp_replace),
 ];
 
-pub fn like(subject: Node, pattern: Node, escape: Option<char>, ignores_case: bool) -> Result<Node> {
+pub fn like(
+    subject: ExpressionNode,
+    pattern: ExpressionNode,
+    escape: Option<char>,
+    ignores_case: bool,
+) -> Result<ExpressionNode> {
     let [subject, pattern] = exactly(as_texts(vec![subject, pattern])?);
     let rewrite = kernel(move |call| call.map(|pattern| with_backslashes(pattern, escape)));
     let mut operands = vec![subject, pattern.converted(rewrite, SqlType::Text)?];
     if ignores_case {
-        operands = operands.into_iter().map(|text| find("lower")?.call(vec![text])).collect::<Result<_>>()?;
+        operands = operands
+            .into_iter()
+            .map(|text| find("lower")?.call(vec![text]))
+            .collect::<Result<_>>()?;
     }
-    Ok(Node::call(operands, SqlType::Boolean, |call| {
+    Ok(ExpressionNode::call(operands, SqlType::Boolean, |call| {
         let subjects = call.full(0)?;
         let matched = match &call.arguments[1] {
             pattern if pattern.len() == 1 => comparison::like(&subjects, &Scalar::new(pattern)),
@@ -52,7 +60,12 @@ fn with_backslashes(pattern: &str, escape: Option<char>) -> Result<Cow<'_, str>>
     while let Some(mut character) = characters.next() {
         let is_escaped = Some(character) == escape;
         if is_escaped {
-            let dangling = || failure(format!("the pattern {} ends with its escape character", quoted(pattern)));
+            let dangling = || {
+                failure(format!(
+                    "the pattern {} ends with its escape character",
+                    quoted(pattern)
+                ))
+            };
             character = characters.next().ok_or_else(dangling)?;
         }
         if character == LIKE_ESCAPE || is_escaped && matches!(character, '%' | '_') {
@@ -64,7 +77,7 @@ fn with_backslashes(pattern: &str, escape: Option<char>) -> Result<Cow<'_, str>>
 }
 
 #[derive(Clone, Copy, Default)]
-struct Flags {
+struct PatternFlags {
     ignores_case: bool,
     /// `^` and `$` match at every line, and `.` matches no line break.
     sees_lines: bool,
@@ -72,14 +85,25 @@ struct Flags {
     is_global: bool,
 }
 
-impl Flags {
+impl PatternFlags {
     /// Takes the flags off the arguments, if there are more than `required` of those.
-    fn take(arguments: &mut Vec<Node>, required: usize, allowed: &str) -> Result<Self> {
+    fn take(arguments: &mut Vec<ExpressionNode>, required: usize, allowed: &str) -> Result<Self> {
         let mut flags = Self::default();
-        let Some(given) = arguments.split_off(required).pop() else { return Ok(flags) };
-        let refusal = || invalid(format_args!("The flags must be letters of {allowed}, in single quotes."));
+        let Some(given) = arguments.split_off(required).pop() else {
+            return Ok(flags);
+        };
+        let refusal = || {
+            invalid(format_args!(
+                "The flags must be letters of {allowed}, in single quotes."
+            ))
+        };
         let is_text = matches!(given.ty, SqlType::Literal | SqlType::Text);
-        for letter in is_text.then(|| given.value::<&str>()).flatten().ok_or_else(refusal)?.chars() {
+        for letter in is_text
+            .then(|| given.value::<&str>())
+            .flatten()
+            .ok_or_else(refusal)?
+            .chars()
+        {
             match letter {
                 _ if !allowed.contains(letter) => return Err(refusal()),
                 'i' | 'c' => flags.ignores_case = letter == 'i',
@@ -100,9 +124,16 @@ impl Flags {
             .build()
             .map_err(|error| {
                 let message = error.to_string();
-                let cause =
-                    message.lines().last().unwrap_or_default().trim_start_matches("error: ").trim_end_matches('.');
-                failure(format!("{} is not a regular expression in Rust's syntax: {cause}", quoted(pattern)))
+                let cause = message
+                    .lines()
+                    .last()
+                    .unwrap_or_default()
+                    .trim_start_matches("error: ")
+                    .trim_end_matches('.');
+                failure(format!(
+                    "{} is not a regular expression in Rust's syntax: {cause}",
+                    quoted(pattern)
+                ))
             })
     }
 }
@@ -111,19 +142,21 @@ impl Flags {
 ///
 /// A pattern that is written out is compiled once. Those of a column are compiled once in each batch, one at a time.
 fn with_regex(
-    texts: Vec<Node>,
-    flags: Flags,
+    texts: Vec<ExpressionNode>,
+    flags: PatternFlags,
     ty: SqlType,
     body: impl Fn(&Call, &Regex) -> Result<ArrayRef> + Send + Sync + 'static,
-) -> Result<Node> {
+) -> Result<ExpressionNode> {
     let mut operands = as_texts(texts)?;
     let pattern = operands.remove(1);
     if let Some(pattern) = pattern.value() {
-        let regex = flags.compile(pattern).map_err(|error| invalid(format_args!("{error}. Correct it.")))?;
-        return Ok(Node::call(operands, ty, move |call| body(call, &regex)));
+        let regex = flags
+            .compile(pattern)
+            .map_err(|error| invalid(format_args!("{error}. Correct it.")))?;
+        return Ok(ExpressionNode::call(operands, ty, move |call| body(call, &regex)));
     }
     operands.insert(0, pattern);
-    Ok(Node::call(operands, ty.clone(), move |call| {
+    Ok(ExpressionNode::call(operands, ty.clone(), move |call| {
         let patterns = call.nullable_reader::<&str>(0);
         let subjects = call.nullable_reader::<&str>(1);
         let mut rows_of: IndexMap<&str, Vec<u32>> = IndexMap::new();
@@ -137,7 +170,11 @@ fn with_regex(
             call.allowance.check_stop()?;
             let chosen = arrow::array::UInt32Array::from(rows);
             let pick = |array: &ArrayRef| {
-                if array.len() == 1 { Ok(array.clone()) } else { arrow::compute::take(array, &chosen, None) }
+                if array.len() == 1 {
+                    Ok(array.clone())
+                } else {
+                    arrow::compute::take(array, &chosen, None)
+                }
             };
             let arguments = call.arguments[1..].iter().map(pick).collect::<Result<Vec<_>, _>>()?;
             let values = body(&Call::new(&arguments, call.allowance), &flags.compile(pattern)?)?;
@@ -149,42 +186,61 @@ fn with_regex(
 }
 
 /// A search may be slow, so a stop is looked for in every row.
-fn each_subject<'a, R: Output>(call: &Call<'a>, search: impl Fn(&'a str) -> R) -> Result<ArrayRef> {
+fn each_subject<'a, R: RowResult>(call: &Call<'a>, search: impl Fn(&'a str) -> R) -> Result<ArrayRef> {
     call.map(|text| call.allowance.check_stop().map(|()| search(text)))
 }
 
 /// `~` and `~*`.
-pub fn matches(subject: Node, pattern: Node, ignores_case: bool) -> Result<Node> {
-    is_match(vec![subject, pattern], Flags { ignores_case, ..Flags::default() })
+pub fn matches(subject: ExpressionNode, pattern: ExpressionNode, ignores_case: bool) -> Result<ExpressionNode> {
+    is_match(
+        vec![subject, pattern],
+        PatternFlags {
+            ignores_case,
+            ..PatternFlags::default()
+        },
+    )
 }
 
-fn regexp_like(mut arguments: Vec<Node>) -> Result<Node> {
-    let flags = Flags::take(&mut arguments, 2, "cimnsx")?;
+fn regexp_like(mut arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
+    let flags = PatternFlags::take(&mut arguments, 2, "cimnsx")?;
     is_match(arguments, flags)
 }
 
-fn is_match(texts: Vec<Node>, flags: Flags) -> Result<Node> {
-    with_regex(texts, flags, SqlType::Boolean, |call, regex| each_subject(call, |text| regex.is_match(text)))
-}
-
-/// The groups of the first match, or the whole of it where the pattern has none.
-fn regexp_match(mut arguments: Vec<Node>) -> Result<Node> {
-    let flags = Flags::take(&mut arguments, 2, "cimnsx")?;
-    with_regex(arguments, flags, SqlType::List(Box::new(SqlType::Text)), |call, regex| {
-        let first_group = usize::from(regex.captures_len() > 1);
-        call.map(|text: &str| {
-            call.allowance.check_stop()?;
-            let Some(found) = regex.captures(text) else { return Ok(None) };
-            let groups: Vec<_> =
-                found.iter().skip(first_group).map(|group| group.map(|group| group.as_str())).collect();
-            call.allowance.afford(groups.iter().flatten().map(|group| group.len()).sum())?;
-            Ok(Some(groups))
-        })
+fn is_match(texts: Vec<ExpressionNode>, flags: PatternFlags) -> Result<ExpressionNode> {
+    with_regex(texts, flags, SqlType::Boolean, |call, regex| {
+        each_subject(call, |text| regex.is_match(text))
     })
 }
 
-fn regexp_replace(mut arguments: Vec<Node>) -> Result<Node> {
-    let flags = Flags::take(&mut arguments, 3, "cgimnsx")?;
+/// The groups of the first match, or the whole of it where the pattern has none.
+fn regexp_match(mut arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
+    let flags = PatternFlags::take(&mut arguments, 2, "cimnsx")?;
+    with_regex(
+        arguments,
+        flags,
+        SqlType::List(Box::new(SqlType::Text)),
+        |call, regex| {
+            let first_group = usize::from(regex.captures_len() > 1);
+            call.map(|text: &str| {
+                call.allowance.check_stop()?;
+                let Some(found) = regex.captures(text) else {
+                    return Ok(None);
+                };
+                let groups: Vec<_> = found
+                    .iter()
+                    .skip(first_group)
+                    .map(|group| group.map(|group| group.as_str()))
+                    .collect();
+                call.allowance
+                    .afford(groups.iter().flatten().map(|group| group.len()).sum())?;
+                Ok(Some(groups))
+            })
+        },
+    )
+}
+
+fn regexp_replace(mut arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
+    let flags = PatternFlags::take(&mut arguments, 3, "cgimnsx")?;
     with_regex(arguments, flags, SqlType::Text, move |call, regex| {
         call.map2(|text: &str, replacement: &str| {
             let mut result = String::new();
@@ -200,8 +256,16 @@ fn regexp_replace(mut arguments: Vec<Node>) -> Result<Node> {
                 })?;
                 copied = whole.end();
                 // After an empty match the search goes on one character later.
-                let step = if whole.is_empty() { text[copied..].chars().next().map(char::len_utf8) } else { Some(0) };
-                start = step.filter(|_| flags.is_global).map(|step| copied + step);
+                let step = if whole.is_empty() {
+                    text[copied..].chars().next().map(char::len_utf8)
+                } else {
+                    Some(0)
+                };
+                start = if flags.is_global {
+                    step.map(|step| copied + step)
+                } else {
+                    None
+                };
             }
             Ok(result + &text[copied..])
         })

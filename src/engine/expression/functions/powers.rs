@@ -26,12 +26,17 @@ pub fn no_logarithm() -> Error {
 }
 
 fn widened(value: Numeric) -> DBig {
-    DBig::from_parts(value.units.into(), -(value.scale as isize)).with_precision(WORKING_DIGITS).value()
+    DBig::from_parts(value.units.into(), -(value.scale as isize))
+        .with_precision(WORKING_DIGITS)
+        .value()
 }
 
 /// The decimals of a result whose first digit stands for about `10^magnitude`.
 fn decimals(magnitude: i32, least: u32) -> u32 {
-    SIGNIFICANT_DIGITS.saturating_sub(magnitude).max(least as i32).unsigned_abs()
+    SIGNIFICANT_DIGITS
+        .saturating_sub(magnitude)
+        .max(least as i32)
+        .unsigned_abs()
 }
 
 /// `value` with that many decimals, or with as many as 38 digits leave room for.
@@ -49,7 +54,10 @@ fn within_range(magnitude: f64, least_decimals: u32, compute: impl FnOnce() -> D
         return Err(too_many_digits());
     }
     if magnitude < -limit {
-        return Ok(Numeric { units: 0, scale: MAX_DIGITS });
+        return Ok(Numeric {
+            units: 0,
+            scale: MAX_DIGITS,
+        });
     }
     narrowed(compute(), decimals(magnitude as i32, least_decimals))
 }
@@ -59,7 +67,10 @@ pub fn sqrt(value: Numeric) -> Result<Numeric> {
         return Err(negative_root());
     }
     let (weight, _) = value.leading_group();
-    narrowed(widened(value).sqrt(), decimals(weight * GROUP_DIGITS / 2 + 1, value.scale))
+    narrowed(
+        widened(value).sqrt(),
+        decimals(weight * GROUP_DIGITS / 2 + 1, value.scale),
+    )
 }
 
 pub fn exp(value: Numeric) -> Result<Numeric> {
@@ -100,10 +111,17 @@ pub fn power(base: Numeric, exponent: Numeric) -> Result<Numeric> {
         (-1, None) => return Err(negative_root()),
         _ => {}
     }
-    let size = Numeric { units: base.units.abs(), ..base };
+    let size = Numeric {
+        units: base.units.abs(),
+        ..base
+    };
     // Near 1 a float has too few digits for the base, but enough for its distance from 1.
     let from_one = size.plus(ONE.negated(), Excess::Round)?.to_f64();
-    let log10 = if from_one.abs() < 0.1 { from_one.ln_1p() * LOG10_E } else { size.to_f64().log10() };
+    let log10 = if from_one.abs() < 0.1 {
+        from_one.ln_1p() * LOG10_E
+    } else {
+        size.to_f64().log10()
+    };
     within_range(exponent.to_f64() * log10, least_decimals, || match whole_exponent {
         Some(exponent) => widened(base).powi(exponent.into()),
         None => widened(base).powf(&widened(exponent)),

@@ -9,7 +9,7 @@ use super::{COUNT, Function, MANY, STORED_COUNT, as_texts, exactly, function};
 use crate::engine::expression::call::Call;
 use crate::engine::expression::cast::{no_conversion, printing};
 use crate::engine::expression::literal;
-use crate::engine::expression::tree::Node;
+use crate::engine::expression::tree::ExpressionNode;
 use crate::engine::expression::types::SqlType;
 use crate::engine::expression::values::failure;
 use crate::model::Result;
@@ -18,9 +18,15 @@ use crate::model::Result;
 const MAX_EDIT_STEPS: usize = 1 << 28;
 
 pub const FUNCTIONS: &[Function] = &[
-    function("upper", 1..=1, |texts| to_text(texts, |call| call.map(|text: &str| Ok(text.to_uppercase())))),
-    function("lower", 1..=1, |texts| to_text(texts, |call| call.map(|text: &str| Ok(text.to_lowercase())))),
-    function("initcap", 1..=1, |texts| to_text(texts, |call| call.map(|text| Ok(initcap(text))))),
+    function("upper", 1..=1, |texts| {
+        to_text(texts, |call| call.map(|text: &str| Ok(text.to_uppercase())))
+    }),
+    function("lower", 1..=1, |texts| {
+        to_text(texts, |call| call.map(|text: &str| Ok(text.to_lowercase())))
+    }),
+    function("initcap", 1..=1, |texts| {
+        to_text(texts, |call| call.map(|text| Ok(initcap(text))))
+    }),
     function("trim", 1..=2, |texts| trim(texts, &[Edge::Left, Edge::Right])),
     function("btrim", 1..=2, |texts| trim(texts, &[Edge::Left, Edge::Right])),
     function("ltrim", 1..=2, |texts| trim(texts, &[Edge::Left])),
@@ -30,22 +36,40 @@ pub const FUNCTIONS: &[Function] = &[
     function("concat", 1..=MANY, |values| join(literal::text(""), values)),
     function("concat_ws", 2..=MANY, |mut values| join(values.remove(0), values)),
     function("length", 1..=1, |values| length(values, |text| text.chars().count())),
-    function("char_length", 1..=1, |values| length(values, |text| text.chars().count())),
+    function("char_length", 1..=1, |values| {
+        length(values, |text| text.chars().count())
+    }),
     function("octet_length", 1..=1, |values| length(values, str::len)),
-    function("left", 2..=2, |arguments| with_count(arguments, |call| call.map2(|text, n| Ok(left(text, n))))),
-    function("right", 2..=2, |arguments| with_count(arguments, |call| call.map2(|text, n| Ok(right(text, n))))),
+    function("left", 2..=2, |arguments| {
+        with_count(arguments, |call| call.map2(|text, n| Ok(left(text, n))))
+    }),
+    function("right", 2..=2, |arguments| {
+        with_count(arguments, |call| call.map2(|text, n| Ok(right(text, n))))
+    }),
     function("substr", 2..=3, substr),
-    function("strpos", 2..=2, |texts| to_count(texts, |call| call.map2(|text, part| Ok(strpos(text, part))))),
-    function("starts_with", 2..=2, |texts| test(texts, |text, part| text.starts_with(part))),
-    function("ends_with", 2..=2, |texts| test(texts, |text, part| text.ends_with(part))),
-    function("split_part", 3..=3, |arguments| with_count(arguments, |call| call.map3(split_part))),
+    function("strpos", 2..=2, |texts| {
+        to_count(texts, |call| call.map2(|text, part| Ok(strpos(text, part))))
+    }),
+    function("starts_with", 2..=2, |texts| {
+        test(texts, |text, part| text.starts_with(part))
+    }),
+    function("ends_with", 2..=2, |texts| {
+        test(texts, |text, part| text.ends_with(part))
+    }),
+    function("split_part", 3..=3, |arguments| {
+        with_count(arguments, |call| call.map3(split_part))
+    }),
     function("replace", 3..=3, |texts| to_text(texts, replace)),
     function("translate", 3..=3, |texts| to_text(texts, translate)),
     function("repeat", 2..=2, |arguments| with_count(arguments, repeat)),
     function("reverse", 1..=1, |texts| {
-        to_text(texts, |call| call.map(|text: &str| Ok(String::from_iter(text.chars().rev()))))
+        to_text(texts, |call| {
+            call.map(|text: &str| Ok(String::from_iter(text.chars().rev())))
+        })
     }),
-    function("ascii", 1..=1, |texts| to_count(texts, |call| call.map(|text| Ok(first_code_point(text))))),
+    function("ascii", 1..=1, |texts| {
+        to_count(texts, |call| call.map(|text| Ok(first_code_point(text))))
+    }),
     function("chr", 1..=1, |arguments| with_count(arguments, |call| call.map(chr))),
     function("levenshtein", 2..=2, |texts| to_count(texts, levenshtein)),
 ];
@@ -58,64 +82,75 @@ enum Edge {
     Right,
 }
 
-fn to_text(texts: Vec<Node>, body: Body) -> Result<Node> {
-    Ok(Node::call(as_texts(texts)?, SqlType::Text, body))
+fn to_text(texts: Vec<ExpressionNode>, body: Body) -> Result<ExpressionNode> {
+    Ok(ExpressionNode::call(as_texts(texts)?, SqlType::Text, body))
 }
 
-fn to_count(texts: Vec<Node>, body: Body) -> Result<Node> {
-    Ok(Node::call(as_texts(texts)?, COUNT, body).stored_as(STORED_COUNT))
+fn to_count(texts: Vec<ExpressionNode>, body: Body) -> Result<ExpressionNode> {
+    Ok(ExpressionNode::call(as_texts(texts)?, COUNT, body).stored_as(STORED_COUNT))
 }
 
-fn test(texts: Vec<Node>, holds: fn(&str, &str) -> bool) -> Result<Node> {
-    Ok(Node::call(as_texts(texts)?, SqlType::Boolean, move |call| call.map2(|text, part| Ok(holds(text, part)))))
+fn test(texts: Vec<ExpressionNode>, holds: fn(&str, &str) -> bool) -> Result<ExpressionNode> {
+    Ok(ExpressionNode::call(as_texts(texts)?, SqlType::Boolean, move |call| {
+        call.map2(|text, part| Ok(holds(text, part)))
+    }))
 }
 
 /// A function whose last argument is a whole number, and whose others are text.
-fn with_count(mut arguments: Vec<Node>, body: Body) -> Result<Node> {
-    let count = arguments.pop().map(Node::whole_number).transpose()?;
+fn with_count(mut arguments: Vec<ExpressionNode>, body: Body) -> Result<ExpressionNode> {
+    let count = arguments.pop().map(ExpressionNode::whole_number).transpose()?;
     let mut operands = as_texts(arguments)?;
     operands.extend(count);
-    Ok(Node::call(operands, SqlType::Text, body))
+    Ok(ExpressionNode::call(operands, SqlType::Text, body))
 }
 
 /// `||`
-pub fn concatenate(left: Node, right: Node) -> Result<Node> {
+pub fn concatenate(left: ExpressionNode, right: ExpressionNode) -> Result<ExpressionNode> {
     if left.ty == SqlType::Binary || right.ty == SqlType::Binary {
         let operands = vec![left.cast(&SqlType::Binary)?, right.cast(&SqlType::Binary)?];
-        return Ok(Node::call(operands, SqlType::Binary, |call| call.map2(|a: &[u8], b: &[u8]| Ok([a, b].concat()))));
+        return Ok(ExpressionNode::call(operands, SqlType::Binary, |call| {
+            call.map2(|a: &[u8], b: &[u8]| Ok([a, b].concat()))
+        }));
     }
-    to_text(vec![left, right], |call| call.map2(|a: &str, b: &str| Ok([a, b].concat())))
+    to_text(vec![left, right], |call| {
+        call.map2(|a: &str, b: &str| Ok([a, b].concat()))
+    })
 }
 
 /// Null values are left out.
-fn join(separator: Node, values: Vec<Node>) -> Result<Node> {
+fn join(separator: ExpressionNode, values: Vec<ExpressionNode>) -> Result<ExpressionNode> {
     let mut operands = vec![separator.cast(&SqlType::Text)?];
     for value in values {
         let print = printing(&value.ty).ok_or_else(|| no_conversion(&value.ty, &SqlType::Text))?;
         operands.push(value.converted(print, SqlType::Text)?);
     }
-    Ok(Node::call(operands, SqlType::Text, |call| {
-        let readers: Vec<_> =
-            (0..call.arguments.len()).map(|position| call.nullable_reader::<&str>(position)).collect();
+    Ok(ExpressionNode::call(operands, SqlType::Text, |call| {
+        let readers: Vec<_> = (0..call.arguments.len())
+            .map(|position| call.nullable_reader::<&str>(position))
+            .collect();
         let mut parts = Vec::new();
         call.each_row(|row| {
-            let Some(separator) = readers[0](row) else { return Ok(None) };
+            let Some(separator) = readers[0](row) else {
+                return Ok(None);
+            };
             parts.clear();
             parts.extend(readers[1..].iter().filter_map(|read| read(row)));
-            call.allowance.afford(parts.iter().map(|part| part.len() + separator.len()).sum())?;
+            call.allowance
+                .afford(parts.iter().map(|part| part.len() + separator.len()).sum())?;
             Ok(Some(parts.join(separator)))
         })
     }))
 }
 
-fn length(values: Vec<Node>, measure: fn(&str) -> usize) -> Result<Node> {
+fn length(values: Vec<ExpressionNode>, measure: fn(&str) -> usize) -> Result<ExpressionNode> {
     if values[0].ty == SqlType::Binary {
         return Ok(
-            Node::call(values, COUNT, |call| call.map(|bytes: &[u8]| Ok(bytes.len() as i64))).stored_as(STORED_COUNT)
+            ExpressionNode::call(values, COUNT, |call| call.map(|bytes: &[u8]| Ok(bytes.len() as i64)))
+                .stored_as(STORED_COUNT),
         );
     }
     let body = move |call: &Call| call.map(|text| Ok(measure(text) as i64));
-    Ok(Node::call(as_texts(values)?, COUNT, body).stored_as(STORED_COUNT))
+    Ok(ExpressionNode::call(as_texts(values)?, COUNT, body).stored_as(STORED_COUNT))
 }
 
 /// A word is a run of letters and digits.
@@ -139,9 +174,9 @@ fn initcap(text: &str) -> String {
     result
 }
 
-fn trim(mut texts: Vec<Node>, edges: &'static [Edge]) -> Result<Node> {
+fn trim(mut texts: Vec<ExpressionNode>, edges: &'static [Edge]) -> Result<ExpressionNode> {
     texts.resize(2, literal::text(" "));
-    Ok(Node::call(as_texts(texts)?, SqlType::Text, move |call| {
+    Ok(ExpressionNode::call(as_texts(texts)?, SqlType::Text, move |call| {
         call.map2(|mut text: &str, characters: &str| {
             let is_trimmed = |character| call.allowance.check_stop().is_ok() && characters.contains(character);
             for edge in edges {
@@ -156,17 +191,29 @@ fn trim(mut texts: Vec<Node>, edges: &'static [Edge]) -> Result<Node> {
     }))
 }
 
-fn pad(mut arguments: Vec<Node>, edge: Edge) -> Result<Node> {
+fn pad(mut arguments: Vec<ExpressionNode>, edge: Edge) -> Result<ExpressionNode> {
     arguments.resize(3, literal::text(" "));
     let [text, length, fill] = exactly(arguments);
-    let operands = vec![text.cast(&SqlType::Text)?, length.whole_number()?, fill.cast(&SqlType::Text)?];
-    Ok(Node::call(operands, SqlType::Text, move |call| {
+    let operands = vec![
+        text.cast(&SqlType::Text)?,
+        length.whole_number()?,
+        fill.cast(&SqlType::Text)?,
+    ];
+    Ok(ExpressionNode::call(operands, SqlType::Text, move |call| {
         call.map3(|text: &str, length: i64, fill: &str| {
             let kept = left(text, length.max(0));
-            let lacking = if fill.is_empty() { 0 } else { length.max(0) as usize - kept.chars().count() };
+            let lacking = if fill.is_empty() {
+                0
+            } else {
+                length.max(0) as usize - kept.chars().count()
+            };
             call.allowance.afford(lacking)?;
             let padding: String = fill.chars().cycle().take(lacking).collect();
-            Ok(if edge == Edge::Left { padding + kept } else { [kept, &padding].concat() })
+            Ok(if edge == Edge::Left {
+                padding + kept
+            } else {
+                [kept, &padding].concat()
+            })
         })
     }))
 }
@@ -175,7 +222,11 @@ fn pad(mut arguments: Vec<Node>, edge: Edge) -> Result<Node> {
 fn offset(text: &str, count: i64) -> usize {
     let steps = usize::try_from(count.unsigned_abs()).unwrap_or(usize::MAX);
     let mut starts = text.char_indices().map(|(start, _)| start);
-    if count >= 0 { starts.nth(steps).unwrap_or(text.len()) } else { starts.nth_back(steps - 1).unwrap_or(0) }
+    if count >= 0 {
+        starts.nth(steps).unwrap_or(text.len())
+    } else {
+        starts.nth_back(steps - 1).unwrap_or(0)
+    }
 }
 
 fn left(text: &str, count: i64) -> &str {
@@ -183,20 +234,29 @@ fn left(text: &str, count: i64) -> &str {
 }
 
 fn right(text: &str, count: i64) -> &str {
-    if count == 0 { "" } else { &text[offset(text, count.saturating_neg())..] }
+    if count == 0 {
+        ""
+    } else {
+        &text[offset(text, count.saturating_neg())..]
+    }
 }
 
-fn substr(mut arguments: Vec<Node>) -> Result<Node> {
+fn substr(mut arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
     let text = arguments.remove(0);
     if text.ty == SqlType::Binary {
         return Err(no_conversion(&text.ty, &SqlType::Text));
     }
     let mut operands = vec![text.cast(&SqlType::Text)?];
-    operands.extend(arguments.into_iter().map(Node::whole_number).collect::<Result<Vec<_>>>()?);
+    operands.extend(
+        arguments
+            .into_iter()
+            .map(ExpressionNode::whole_number)
+            .collect::<Result<Vec<_>>>()?,
+    );
     fn from(text: &str, start: i64) -> &str {
         &text[offset(text, start.max(1) - 1)..]
     }
-    Ok(Node::call(operands, SqlType::Text, |call| {
+    Ok(ExpressionNode::call(operands, SqlType::Text, |call| {
         if call.arguments.len() == 2 {
             return call.map2(|text, start| Ok(from(text, start)));
         }
@@ -205,24 +265,36 @@ fn substr(mut arguments: Vec<Node>) -> Result<Node> {
                 return Err(failure("the length of a substring is negative"));
             }
             // Positions before the first character count towards the length.
-            Ok(left(from(text, start), start.saturating_add(length).saturating_sub(start.max(1)).max(0)))
+            Ok(left(
+                from(text, start),
+                start.saturating_add(length).saturating_sub(start.max(1)).max(0),
+            ))
         })
     }))
 }
 
 fn strpos(text: &str, part: &str) -> i64 {
-    text.find(part).map_or(0, |start| text[..start].chars().count() as i64 + 1)
+    text.find(part)
+        .map_or(0, |start| text[..start].chars().count() as i64 + 1)
 }
 
 /// A negative position counts from the end.
 fn split_part<'a>(text: &'a str, delimiter: &str, position: i64) -> Result<&'a str> {
-    let before =
-        position.unsigned_abs().checked_sub(1).ok_or_else(|| failure("parts count from 1, not from 0"))? as usize;
+    let before = position
+        .unsigned_abs()
+        .checked_sub(1)
+        .ok_or_else(|| failure("parts count from 1, not from 0"))? as usize;
     if delimiter.is_empty() {
         return Ok(if before == 0 { text } else { "" });
     }
-    let index = if position > 0 { Some(before) } else { text.matches(delimiter).count().checked_sub(before) };
-    Ok(index.and_then(|index| text.split(delimiter).nth(index)).unwrap_or_default())
+    let index = if position > 0 {
+        Some(before)
+    } else {
+        text.matches(delimiter).count().checked_sub(before)
+    };
+    Ok(index
+        .and_then(|index| text.split(delimiter).nth(index))
+        .unwrap_or_default())
 }
 
 fn replace(call: &Call) -> Result<ArrayRef> {
@@ -250,9 +322,9 @@ fn translate(call: &Call) -> Result<ArrayRef> {
                 table.entry(character).or_insert(counterparts.next());
             }
         }
-        Ok(String::from_iter(
-            text.chars().filter_map(|character| table.get(&character).copied().unwrap_or(Some(character))),
-        ))
+        Ok(String::from_iter(text.chars().filter_map(|character| {
+            table.get(&character).copied().unwrap_or(Some(character))
+        })))
     })
 }
 
@@ -269,15 +341,22 @@ fn first_code_point(text: &str) -> i64 {
 }
 
 fn chr(code_point: i64) -> Result<String> {
-    let character = u32::try_from(code_point).ok().and_then(char::from_u32).filter(|character| *character != '\0');
-    character.map(String::from).ok_or_else(|| failure(format!("{code_point} is not the number of a character")))
+    let character = u32::try_from(code_point)
+        .ok()
+        .and_then(char::from_u32)
+        .filter(|character| *character != '\0');
+    character
+        .map(String::from)
+        .ok_or_else(|| failure(format!("{code_point} is not the number of a character")))
 }
 
 fn levenshtein(call: &Call) -> Result<ArrayRef> {
     call.map2(|a: &str, b: &str| {
         call.allowance.check_stop()?;
         if a.len().saturating_mul(b.len()) > MAX_EDIT_STEPS {
-            return Err(failure("two texts are too long for levenshtein; shorten them with left(x, 1000)"));
+            return Err(failure(
+                "two texts are too long for levenshtein; shorten them with left(x, 1000)",
+            ));
         }
         // strsim keeps a number for each character of its second text.
         let (longer, shorter) = if a.len() > b.len() { (a, b) } else { (b, a) };

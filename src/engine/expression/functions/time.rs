@@ -8,7 +8,7 @@ use chrono::{Datelike, NaiveDate};
 
 use super::{Function, MANY, as_texts, exactly, function};
 use crate::engine::expression::call::Call;
-use crate::engine::expression::tree::Node;
+use crate::engine::expression::tree::ExpressionNode;
 use crate::engine::expression::types::{Clock, Digits, SqlType, invalid};
 use crate::engine::expression::values::calendar::{self, DAY, HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND};
 use crate::engine::expression::values::failure;
@@ -21,11 +21,18 @@ pub const FUNCTIONS: &[Function] = &[
     function("date_trunc", 2..=2, date_trunc),
     function("date_part", 2..=2, date_part),
     function("make_date", 3..=3, |parts| {
-        let operands = parts.into_iter().map(Node::whole_number).collect::<Result<_>>()?;
-        Ok(Node::call(operands, SqlType::DATE, |call| call.map3(calendar::from_parts)))
+        let operands = parts
+            .into_iter()
+            .map(ExpressionNode::whole_number)
+            .collect::<Result<_>>()?;
+        Ok(ExpressionNode::call(operands, SqlType::DATE, |call| {
+            call.map3(calendar::from_parts)
+        }))
     }),
     function("to_date", 1..=MANY, |arguments| to_moment(arguments, Clock::Date)),
-    function("to_timestamp", 1..=MANY, |arguments| to_moment(arguments, Clock::Timestamp)),
+    function("to_timestamp", 1..=MANY, |arguments| {
+        to_moment(arguments, Clock::Timestamp)
+    }),
     function("to_char", 2..=2, to_char),
 ];
 
@@ -74,13 +81,17 @@ impl Field {
     fn named(name: &str) -> Result<Self> {
         let lower = name.to_lowercase();
         let singular = lower.strip_suffix('s').unwrap_or(&lower);
-        FIELDS.iter().find(|(known, _)| *known == singular).map(|(_, field)| *field).ok_or_else(|| {
-            invalid(format_args!(
-                "There is no field {}. {}",
-                quoted(name),
-                names::suggest(name, FIELDS.map(|(known, _)| known))
-            ))
-        })
+        FIELDS
+            .iter()
+            .find(|(known, _)| *known == singular)
+            .map(|(_, field)| *field)
+            .ok_or_else(|| {
+                invalid(format_args!(
+                    "There is no field {}. {}",
+                    quoted(name),
+                    names::suggest(name, FIELDS.map(|(known, _)| known))
+                ))
+            })
     }
 
     /// The digits of its value. Those for seconds and less have a fraction, as does the epoch.
@@ -174,20 +185,24 @@ fn in_unit(count: i128, unit: i128) -> Result<Numeric> {
     Numeric::fit(i256::from_i128(count), unit.ilog10().into(), Excess::Refuse)
 }
 
-fn written_text(node: &Node) -> Option<&str> {
-    matches!(node.ty, SqlType::Literal | SqlType::Text).then(|| node.value()).flatten()
+fn written_text(node: &ExpressionNode) -> Option<&str> {
+    matches!(node.ty, SqlType::Literal | SqlType::Text)
+        .then(|| node.value())
+        .flatten()
 }
 
-fn field_name(node: &Node) -> Result<&str> {
+fn field_name(node: &ExpressionNode) -> Result<&str> {
     written_text(node).ok_or_else(|| invalid("The first argument must name a field in single quotes, such as 'month'."))
 }
 
 fn not_a_moment(ty: &SqlType) -> Error {
-    invalid(format_args!("A value of type {ty} is not a date or a timestamp. Cast it to one."))
+    invalid(format_args!(
+        "A value of type {ty} is not a date or a timestamp. Cast it to one."
+    ))
 }
 
 /// Text is read as a timestamp.
-fn as_moment(node: Node) -> Result<Node> {
+fn as_moment(node: ExpressionNode) -> Result<ExpressionNode> {
     match &node.ty {
         SqlType::Moment { .. } => Ok(node),
         SqlType::Null | SqlType::Literal | SqlType::Text => node.cast(&SqlType::TIMESTAMP),
@@ -195,21 +210,21 @@ fn as_moment(node: Node) -> Result<Node> {
     }
 }
 
-fn check_field_of(moment: &Node, field: Field, name: &str) -> Result<()> {
+fn check_field_of(moment: &ExpressionNode, field: Field, name: &str) -> Result<()> {
     if moment.ty.clock() == Some(Clock::Time) && !matches!(field, Field::Time(_) | Field::Epoch) {
         return Err(invalid(format_args!("A time of day has no {name}. Use a timestamp.")));
     }
     Ok(())
 }
 
-pub fn extract(name: &str, source: Node) -> Result<Node> {
+pub fn extract(name: &str, source: ExpressionNode) -> Result<ExpressionNode> {
     let field = Field::named(name)?;
     let is_interval = matches!(source.ty, SqlType::Interval { .. });
     let source = if is_interval { source } else { as_moment(source)? };
     check_field_of(&source, field, name)?;
     let digits = field.digits(&source.ty);
     let scaled = move |value: Numeric| value.rescaled(digits.scale.into(), Excess::Refuse);
-    let node = Node::call(vec![source], SqlType::Numeric(digits), move |call| {
+    let node = ExpressionNode::call(vec![source], SqlType::Numeric(digits), move |call| {
         if is_interval {
             call.map(|interval| field.of_interval(interval).and_then(scaled))
         } else {
@@ -217,14 +232,16 @@ pub fn extract(name: &str, source: Node) -> Result<Node> {
         }
     });
     Ok(match digits {
-        Digits { scale: 0, whole: ..=9, .. } => node.stored_as(DataType::Int32),
+        Digits {
+            scale: 0, whole: ..=9, ..
+        } => node.stored_as(DataType::Int32),
         Digits { scale: 0, .. } => node.stored_as(DataType::Int64),
         _ => node,
     })
 }
 
 /// It is `EXTRACT` as a float. A field without a fraction is stored as an integer all the same.
-fn date_part(arguments: Vec<Node>) -> Result<Node> {
+fn date_part(arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
     let [name, source] = exactly(arguments);
     let exact = extract(field_name(&name)?, source)?;
     let stored_as = exact.stored_as.clone();
@@ -233,7 +250,7 @@ fn date_part(arguments: Vec<Node>) -> Result<Node> {
     Ok(float)
 }
 
-fn date_trunc(arguments: Vec<Node>) -> Result<Node> {
+fn date_trunc(arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
     let [name, moment] = exactly(arguments);
     let name = field_name(&name)?;
     let field = Field::named(name)?;
@@ -242,9 +259,13 @@ fn date_trunc(arguments: Vec<Node>) -> Result<Node> {
     if moment.ty.clock() == Some(Clock::Date) {
         moment = moment.cast(&SqlType::TIMESTAMP)?;
     }
-    field.start(0).map_err(|_| invalid(format_args!("{name} is not a unit. Use one such as day or month.")))?;
+    field
+        .start(0)
+        .map_err(|_| invalid(format_args!("{name} is not a unit. Use one such as day or month.")))?;
     let ty = moment.ty.clone();
-    Ok(Node::call(vec![moment], ty, move |call| call.map(|nanos| field.start(nanos))))
+    Ok(ExpressionNode::call(vec![moment], ty, move |call| {
+        call.map(|nanos| field.start(nanos))
+    }))
 }
 
 /// PostgreSQL's patterns, such as `YYYY-MM`, would be taken as plain text.
@@ -252,30 +273,37 @@ fn check_pattern(pattern: &str) -> Result<()> {
     if pattern.contains('%') && StrftimeItems::new(pattern).parse().is_ok() {
         return Ok(());
     }
-    Err(failure(format!("{} is not a pattern of strftime, such as '%Y-%m-%d %H:%M:%S'", quoted(pattern))))
+    Err(failure(format!(
+        "{} is not a pattern of strftime, such as '%Y-%m-%d %H:%M:%S'",
+        quoted(pattern)
+    )))
 }
 
-fn as_patterns(patterns: Vec<Node>) -> Result<Vec<Node>> {
+fn as_patterns(patterns: Vec<ExpressionNode>) -> Result<Vec<ExpressionNode>> {
     for pattern in patterns.iter().filter_map(written_text) {
         check_pattern(pattern).map_err(|error| invalid(format_args!("{error}.")))?;
     }
     as_texts(patterns)
 }
 
-fn to_moment(mut arguments: Vec<Node>, clock: Clock) -> Result<Node> {
+fn to_moment(mut arguments: Vec<ExpressionNode>, clock: Clock) -> Result<ExpressionNode> {
     let ty = SqlType::moment(clock);
     let patterns = as_patterns(arguments.split_off(1))?;
     let [source] = exactly(arguments);
     if !patterns.is_empty() {
         let operands = std::iter::once(source.cast(&SqlType::Text)?).chain(patterns).collect();
-        return Ok(Node::call(operands, ty, move |call| read_by_patterns(call, clock)));
+        return Ok(ExpressionNode::call(operands, ty, move |call| {
+            read_by_patterns(call, clock)
+        }));
     }
     match clock {
         _ if !source.ty.is_number() => source.cast(&ty),
-        Clock::Date => Ok(Node::call(vec![source.whole_number()?], ty, |call| {
+        Clock::Date => Ok(ExpressionNode::call(vec![source.whole_number()?], ty, |call| {
             call.map(|days: i64| calendar::checked(i128::from(days) * DAY))
         })),
-        _ => Ok(Node::call(vec![source.cast(&SqlType::DOUBLE)?], ty, |call| call.map(from_epoch))),
+        _ => Ok(ExpressionNode::call(vec![source.cast(&SqlType::DOUBLE)?], ty, |call| {
+            call.map(from_epoch)
+        })),
     }
 }
 
@@ -291,13 +319,27 @@ fn from_epoch(seconds: f64) -> Result<i128> {
 
 /// The first argument, by the first of the other arguments that fits it.
 fn read_by_patterns(call: &Call, clock: Clock) -> Result<arrow::array::ArrayRef> {
-    let readers: Vec<_> = (0..call.arguments.len()).map(|position| call.reader::<&str>(position)).collect();
+    let readers: Vec<_> = (0..call.arguments.len())
+        .map(|position| call.reader::<&str>(position))
+        .collect();
     call.each_whole_row(|row| {
         let text = readers[0](row);
-        let found = readers[1..].iter().find_map(|pattern| read_by_pattern(text, pattern(row)));
-        let unfit = || failure(format!("{} does not fit the pattern {}", quoted(text), quoted(readers[1](row))));
+        let found = readers[1..]
+            .iter()
+            .find_map(|pattern| read_by_pattern(text, pattern(row)));
+        let unfit = || {
+            failure(format!(
+                "{} does not fit the pattern {}",
+                quoted(text),
+                quoted(readers[1](row))
+            ))
+        };
         let (local, offset) = found.ok_or_else(unfit)?;
-        calendar::checked(if clock == Clock::Date { local - local.rem_euclid(DAY) } else { local - offset })
+        calendar::checked(if clock == Clock::Date {
+            local - local.rem_euclid(DAY)
+        } else {
+            local - offset
+        })
     })
 }
 
@@ -320,13 +362,15 @@ fn read_by_pattern(text: &str, pattern: &str) -> Option<(i128, i128)> {
     Some((calendar::round(local, MICROSECOND, 0), i128::from(offset) * SECOND))
 }
 
-fn to_char(mut arguments: Vec<Node>) -> Result<Node> {
+fn to_char(mut arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
     /// `%+` gives 35 characters for its 2.
     const MAX_GROWTH: usize = 18;
     let patterns = arguments.split_off(1);
     let [moment] = exactly(arguments);
-    let operands = std::iter::once(as_moment(moment)?).chain(as_patterns(patterns)?).collect();
-    Ok(Node::call(operands, SqlType::Text, |call| {
+    let operands = std::iter::once(as_moment(moment)?)
+        .chain(as_patterns(patterns)?)
+        .collect();
+    Ok(ExpressionNode::call(operands, SqlType::Text, |call| {
         let mut checked = None;
         call.map2(|nanos, pattern: &str| {
             if checked.replace(pattern) != Some(pattern) {

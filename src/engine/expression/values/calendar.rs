@@ -24,7 +24,9 @@ pub fn outside_calendar() -> Error {
 
 /// The day of a timestamp. Years before 1 are refused, since PostgreSQL has no year 0 and ISO 8601 has.
 pub fn date_of(nanos: i128) -> Result<NaiveDate> {
-    let date = i32::try_from(nanos.div_euclid(DAY)).ok().and_then(NaiveDate::from_epoch_days);
+    let date = i32::try_from(nanos.div_euclid(DAY))
+        .ok()
+        .and_then(NaiveDate::from_epoch_days);
     date.filter(|date| date.year() >= 1).ok_or_else(outside_calendar)
 }
 
@@ -38,7 +40,9 @@ pub fn midnight(date: NaiveDate) -> i128 {
 
 pub fn from_parts(year: i64, month: i64, day: i64) -> Result<i128> {
     let date = || NaiveDate::from_ymd_opt(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?);
-    checked(midnight(date().ok_or_else(|| failure(format!("there is no date {year}-{month:02}-{day:02}")))?))
+    checked(midnight(date().ok_or_else(|| {
+        failure(format!("there is no date {year}-{month:02}-{day:02}"))
+    })?))
 }
 
 pub fn to_chrono(nanos: i128) -> Result<NaiveDateTime> {
@@ -81,10 +85,11 @@ impl Written {
     /// Digits past the microsecond are rounded, as PostgreSQL does, unless `keeps_nanos`.
     pub fn parse(text: &str, type_name: &str, keeps_nanos: bool) -> Result<Self> {
         let trimmed = text.trim_ascii();
-        let mut written =
-            Self::iso(trimmed).or_else(|| Self::loose(trimmed)).ok_or_else(|| unreadable(text, type_name))?;
+        let mut written = Self::iso(trimmed)
+            .or_else(|| Self::loose(trimmed))
+            .ok_or_else(|| unreadable(text, type_name))?;
         written.midnight.map(checked).transpose()?;
-        if let Some(time) = written.time.as_mut().filter(|_| !keeps_nanos) {
+        if !keeps_nanos && let Some(time) = &mut written.time {
             let fraction = (*time % SECOND) as f64 / SECOND as f64;
             *time += (fraction * 1e6).round_ties_even() as i128 * MICROSECOND - *time % SECOND;
         }
@@ -108,12 +113,19 @@ impl Written {
             let read = |format| NaiveDate::parse_from_str(date.as_str(), format).ok();
             written.midnight = Some(midnight(["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d"].into_iter().find_map(read)?));
         }
-        let Some(mut hour) = number("hour") else { return Some(written) };
+        let Some(mut hour) = number("hour") else {
+            return Some(written);
+        };
         if let Some(half) = parts.name("half") {
             if hour > 12 {
                 return None;
             }
-            hour = hour % 12 + if half.as_str().eq_ignore_ascii_case("PM") { 12 } else { 0 };
+            hour = hour % 12
+                + if half.as_str().eq_ignore_ascii_case("PM") {
+                    12
+                } else {
+                    0
+                };
         }
         let minute = number("minute")?;
         let second = number("second").unwrap_or(0);
@@ -123,7 +135,11 @@ impl Written {
             return None;
         }
         let east = number("east_hours").unwrap_or(0) * HOUR + number("east_minutes").unwrap_or(0) * MINUTE;
-        written.offset = if parts.name("sign").is_some_and(|sign| sign.as_str() == "-") { -east } else { east };
+        written.offset = if parts.name("sign").is_some_and(|sign| sign.as_str() == "-") {
+            -east
+        } else {
+            east
+        };
         written.time = Some(time);
         Some(written)
     }

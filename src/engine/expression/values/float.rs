@@ -66,7 +66,10 @@ impl Width {
             Self::Single => (format!("{:e}", value as f32), (value as f32).to_string()),
             Self::Double => (format!("{value:e}"), value.to_string()),
         };
-        match scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?))) {
+        match scientific
+            .split_once('e')
+            .and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?)))
+        {
             Some((digits, power)) if power < -4 || power >= self.digits() as i32 => format!("{digits}e{power:+03}"),
             _ => plain,
         }
@@ -81,12 +84,17 @@ impl Width {
 }
 
 pub fn compare(left: f64, right: f64) -> Ordering {
-    left.partial_cmp(&right).unwrap_or_else(|| left.is_nan().cmp(&right.is_nan()))
+    left.partial_cmp(&right)
+        .unwrap_or_else(|| left.is_nan().cmp(&right.is_nan()))
 }
 
 /// The nearest integer, and the even one of two.
 pub fn to_integer(value: f64) -> Result<i64> {
     let rounded = value.round_ties_even();
     let limit = -(i64::MIN as f64);
-    if (-limit..limit).contains(&rounded) { Ok(rounded as i64) } else { Err(out_of_range("bigint")) }
+    if (-limit..limit).contains(&rounded) {
+        Ok(rounded as i64)
+    } else {
+        Err(out_of_range("bigint"))
+    }
 }

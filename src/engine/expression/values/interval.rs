@@ -69,7 +69,11 @@ impl Interval {
     /// The time between two moments, in days and a rest.
     pub fn elapsed(nanos: i128) -> Result<Self> {
         let days = (nanos / DAY).try_into().map_err(|_| out_of_range("interval"))?;
-        Ok(Self { months: 0, days, nanos: nanos % DAY })
+        Ok(Self {
+            months: 0,
+            days,
+            nanos: nanos % DAY,
+        })
     }
 
     fn checked(months: i128, days: i128, nanos: i128) -> Result<Self> {
@@ -86,7 +90,11 @@ impl Interval {
 
     pub fn plus(self, other: Self) -> Result<Self> {
         let sum = |own: i32, others: i32| i128::from(own) + i128::from(others);
-        Self::checked(sum(self.months, other.months), sum(self.days, other.days), self.nanos + other.nanos)
+        Self::checked(
+            sum(self.months, other.months),
+            sum(self.days, other.days),
+            self.nanos + other.nanos,
+        )
     }
 
     pub fn negated(self) -> Result<Self> {
@@ -110,7 +118,9 @@ impl Interval {
             return Err(out_of_range("interval"));
         }
         let days = days.trunc() + days_of_seconds + days_of_months.trunc();
-        let nanos = (micros as i128).saturating_mul(MICROSECOND).saturating_add(nanos as i128);
+        let nanos = (micros as i128)
+            .saturating_mul(MICROSECOND)
+            .saturating_add(nanos as i128);
         Self::checked(months as i128, days as i128, nanos)
     }
 
@@ -120,7 +130,11 @@ impl Interval {
         if self.months != 0 {
             let date = calendar::date_of(timestamp)?;
             let months = Months::new(self.months.unsigned_abs());
-            let date = if self.months < 0 { date.checked_sub_months(months) } else { date.checked_add_months(months) };
+            let date = if self.months < 0 {
+                date.checked_sub_months(months)
+            } else {
+                date.checked_add_months(months)
+            };
             moved = calendar::midnight(date.ok_or_else(calendar::outside_calendar)?) + timestamp.rem_euclid(DAY);
         }
         calendar::checked(moved + i128::from(self.days) * DAY + self.nanos)
@@ -129,7 +143,11 @@ impl Interval {
     /// `count` is digits with any point. A fraction of a year is rounded to months; any other passes down.
     fn of(count: &str, unit: Unit) -> Option<Self> {
         let (whole, fraction) = count.split_at(count.find('.').unwrap_or(count.len()));
-        let whole: i128 = if whole.is_empty() { 0 } else { whole.parse::<i64>().ok()?.into() };
+        let whole: i128 = if whole.is_empty() {
+            0
+        } else {
+            whole.parse::<i64>().ok()?.into()
+        };
         let fraction: f64 = format!("0{fraction}").parse().ok()?;
         let nanos_of = |micros: f64| {
             // PostgreSQL's `AdjustFractMicroseconds` rounds a half down.
@@ -155,7 +173,11 @@ impl Interval {
 
     pub fn parse(text: &str) -> Result<Self> {
         let trimmed = text.trim_ascii();
-        let interval = if trimmed.starts_with('P') { Self::iso(trimmed) } else { Self::words(&trimmed.to_lowercase()) };
+        let interval = if trimmed.starts_with('P') {
+            Self::iso(trimmed)
+        } else {
+            Self::words(&trimmed.to_lowercase())
+        };
         interval.ok_or_else(|| unreadable(text, "interval"))
     }
 
@@ -187,7 +209,9 @@ impl Interval {
                 seen.push(unit);
                 let amount = Self::of(count, unit)?;
                 let is_negative = (&field["sign"] == "-") != is_past;
-                sum = sum.plus(if is_negative { amount.negated().ok()? } else { amount }).ok()?;
+                sum = sum
+                    .plus(if is_negative { amount.negated().ok()? } else { amount })
+                    .ok()?;
             }
         }
         Some(sum)
@@ -199,7 +223,11 @@ impl fmt::Display for Interval {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut words = Vec::new();
         let mut after_negative = false;
-        for (count, unit) in [(self.months / 12, "year"), (self.months % 12, "mon"), (self.days, "day")] {
+        for (count, unit) in [
+            (self.months / 12, "year"),
+            (self.months % 12, "mon"),
+            (self.days, "day"),
+        ] {
             if count != 0 {
                 let plus = if after_negative && count > 0 { "+" } else { "" };
                 words.push(format!("{plus}{count} {unit}{}", if count == 1 { "" } else { "s" }));
@@ -213,9 +241,17 @@ impl fmt::Display for Interval {
                 _ => "",
             };
             let time = self.nanos.abs();
-            let clock = format!("{:02}:{:02}:{:02}", time / HOUR, time % HOUR / MINUTE, time % MINUTE / SECOND);
+            let clock = format!(
+                "{:02}:{:02}:{:02}",
+                time / HOUR,
+                time % HOUR / MINUTE,
+                time % MINUTE / SECOND
+            );
             let fraction = format!(".{:09}", time % SECOND);
-            words.push(format!("{sign}{clock}{}", fraction.trim_end_matches('0').trim_end_matches('.')));
+            words.push(format!(
+                "{sign}{clock}{}",
+                fraction.trim_end_matches('0').trim_end_matches('.')
+            ));
         }
         f.write_str(&words.join(" "))
     }

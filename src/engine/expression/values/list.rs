@@ -27,7 +27,10 @@ static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?s)\\(.)").expec
 
 pub fn parse(text: &str) -> Result<Vec<Option<String>>> {
     let invalid = || unreadable(text, "a list");
-    let inner = text.trim_ascii().strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+    let inner = text
+        .trim_ascii()
+        .strip_prefix('{')
+        .and_then(|rest| rest.strip_suffix('}'));
     let mut rest = inner.ok_or_else(invalid)?.trim_ascii();
     let mut items = Vec::new();
     let mut has_more = !rest.is_empty();

@@ -69,7 +69,10 @@ fn divide(dividend: i256, divisor: i256, excess: Excess) -> Result<i256> {
 
 impl From<i64> for Numeric {
     fn from(value: i64) -> Self {
-        Self { units: value.into(), scale: 0 }
+        Self {
+            units: value.into(),
+            scale: 0,
+        }
     }
 }
 
@@ -88,7 +91,11 @@ impl Numeric {
         let scale = u32::try_from(scale).map_err(|_| too_many_digits())?;
         for dropped in scale.saturating_sub(MAX_DIGITS)..=scale {
             let divisor = wide_power_of_ten(dropped)?;
-            let kept = if dropped == 0 { units } else { divide(units, divisor, excess)? };
+            let kept = if dropped == 0 {
+                units
+            } else {
+                divide(units, divisor, excess)?
+            };
             if let Some(value) = kept.to_i128().and_then(|kept| Self::checked(kept, scale - dropped)) {
                 return Ok(value);
             }
@@ -113,7 +120,9 @@ impl Numeric {
         let mut units = i256::ZERO;
         for digit in digits {
             let shifted = units.checked_mul(i256::from_i128(10)).ok_or_else(too_many_digits)?;
-            units = shifted.checked_add(i256::from_i128((digit - b'0').into())).ok_or_else(too_many_digits)?;
+            units = shifted
+                .checked_add(i256::from_i128((digit - b'0').into()))
+                .ok_or_else(too_many_digits)?;
         }
         let signed = if mantissa.starts_with('-') { -units } else { units };
         Self::fit(signed, fraction.len() as i64 - i64::from(exponent), excess)
@@ -126,7 +135,11 @@ impl Numeric {
 
     /// The units at a scale that is no smaller than its own, where that needs no wide arithmetic.
     fn narrow_units(self, scale: u32) -> Option<i128> {
-        if scale == self.scale { Some(self.units) } else { self.units.checked_mul(power_of_ten(scale - self.scale)) }
+        if scale == self.scale {
+            Some(self.units)
+        } else {
+            self.units.checked_mul(power_of_ten(scale - self.scale))
+        }
     }
 
     pub fn digits(self) -> u32 {
@@ -138,7 +151,10 @@ impl Numeric {
     }
 
     pub fn negated(self) -> Self {
-        Self { units: -self.units, ..self }
+        Self {
+            units: -self.units,
+            ..self
+        }
     }
 
     pub fn compare(self, other: Self) -> Ordering {
@@ -151,7 +167,12 @@ impl Numeric {
 
     pub fn plus(self, other: Self, excess: Excess) -> Result<Self> {
         let scale = self.scale.max(other.scale);
-        let narrow = || Self::checked(self.narrow_units(scale)?.checked_add(other.narrow_units(scale)?)?, scale);
+        let narrow = || {
+            Self::checked(
+                self.narrow_units(scale)?.checked_add(other.narrow_units(scale)?)?,
+                scale,
+            )
+        };
         match narrow() {
             Some(sum) => Ok(sum),
             None => Self::fit(self.wide_units(scale) + other.wide_units(scale), scale.into(), excess),
@@ -160,9 +181,17 @@ impl Numeric {
 
     pub fn times(self, other: Self, excess: Excess) -> Result<Self> {
         let scale = self.scale + other.scale;
-        match self.units.checked_mul(other.units).and_then(|units| Self::checked(units, scale)) {
+        match self
+            .units
+            .checked_mul(other.units)
+            .and_then(|units| Self::checked(units, scale))
+        {
             Some(product) => Ok(product),
-            None => Self::fit(i256::from_i128(self.units) * i256::from_i128(other.units), scale.into(), excess),
+            None => Self::fit(
+                i256::from_i128(self.units) * i256::from_i128(other.units),
+                scale.into(),
+                excess,
+            ),
         }
     }
 
@@ -175,7 +204,14 @@ impl Numeric {
         let weight = (self.digits() as i32 - self.scale as i32 - 1).div_euclid(GROUP_DIGITS);
         let below = self.scale as i32 + weight * GROUP_DIGITS;
         let shift = power_of_ten(below.unsigned_abs());
-        (weight, if below < 0 { self.units.abs() * shift } else { self.units.abs() / shift })
+        (
+            weight,
+            if below < 0 {
+                self.units.abs() * shift
+            } else {
+                self.units.abs() / shift
+            },
+        )
     }
 
     /// The quotient, with the decimals that PostgreSQL's `select_div_scale` gives it.
@@ -191,9 +227,12 @@ impl Numeric {
         for scale in (0..=wanted).rev() {
             let shift = (scale + divisor.scale) as i32 - self.scale as i32;
             let factor = wide_power_of_ten(shift.unsigned_abs())?;
-            let (mut above, mut below) = (i256::from_i128(self.units), i256::from_i128(divisor.units));
+            let mut above = i256::from_i128(self.units);
+            let mut below = i256::from_i128(divisor.units);
             let shifted = if shift < 0 { &mut below } else { &mut above };
-            let Some(product) = shifted.checked_mul(factor) else { continue };
+            let Some(product) = shifted.checked_mul(factor) else {
+                continue;
+            };
             *shifted = product;
             let units = divide(above, below, Excess::Round)?;
             if let Some(quotient) = units.to_i128().and_then(|units| Self::checked(units, scale)) {
@@ -208,7 +247,11 @@ impl Numeric {
             return Err(division_by_zero());
         }
         let scale = self.scale.max(divisor.scale);
-        Self::fit(self.wide_units(scale) % divisor.wide_units(scale), scale.into(), Excess::Refuse)
+        Self::fit(
+            self.wide_units(scale) % divisor.wide_units(scale),
+            scale.into(),
+            Excess::Refuse,
+        )
     }
 
     /// The value with this many decimals, or with fewer where only zeros find no room. -2 means hundreds.
@@ -237,7 +280,10 @@ impl Numeric {
 
     /// The greatest whole number that is not above it.
     pub fn floor(self) -> Self {
-        Self { units: self.units.div_euclid(power_of_ten(self.scale)), scale: 0 }
+        Self {
+            units: self.units.div_euclid(power_of_ten(self.scale)),
+            scale: 0,
+        }
     }
 
     /// The nearest float.
@@ -278,14 +324,22 @@ mod tests {
             ("-2", "3.00", "-0.66666666666666666667"),
             ("0", "7.5", "0.00000000000000000000"),
         ] {
-            assert_eq!(number(dividend).divided_by(number(divisor)).unwrap().to_string(), quotient);
+            assert_eq!(
+                number(dividend).divided_by(number(divisor)).unwrap().to_string(),
+                quotient
+            );
         }
     }
 
     #[test]
     fn only_zeros_are_dropped_from_an_exact_result() {
         let wide = number("1234.500000000000000000");
-        assert!(wide.times(wide, Excess::Refuse).unwrap().compare(number("1523990.25")).is_eq());
+        assert!(
+            wide.times(wide, Excess::Refuse)
+                .unwrap()
+                .compare(number("1523990.25"))
+                .is_eq()
+        );
         let long = number("1234.500000000000000001");
         assert!(long.times(long, Excess::Refuse).is_err());
         assert!(long.times(long, Excess::Round).is_ok());

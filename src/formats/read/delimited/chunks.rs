@@ -1,110 +1,146 @@
 //! Cuts a stream of delimited text into chunks of whole records, which can then be read on any thread.
 
 use std::io::Read;
+use std::ops::Range;
 
 use memchr::{memchr2, memrchr2};
 
 use super::dialect::{Dialect, Quoted, count_lines, next_line};
-use crate::formats::read::record_too_large;
+use crate::formats::read::errors::record_too_large;
+use crate::formats::read::source::{BUFFER_BYTES, ByteStream};
 use crate::model::{Result, limits};
+
+/// The longest record with its line end.
+pub const MAX_LINE_BYTES: usize = limits::RECORD_BYTES + "\r\n".len();
 
 pub struct Chunk {
     /// Ends with a line end.
     pub bytes: Vec<u8>,
-    /// The number of its first line.
-    pub line: u64,
+    pub first_line: u64,
 }
 
-pub struct Lines<'a> {
-    source: Box<dyn Read + Send + 'a>,
+pub struct Chunker<'a> {
+    source: ByteStream<'a>,
     /// What was read and not yet handed on.
     buffer: Vec<u8>,
-    pub line: u64,
-    ended: bool,
-    footer: u64,
+    /// The number of the buffer's first line.
+    line: u64,
+    has_read_all: bool,
+    footer_lines: u64,
 }
 
-impl<'a> Lines<'a> {
-    pub fn new(source: Box<dyn Read + Send + 'a>, footer: u64) -> Self {
-        Self { source, buffer: Vec::new(), line: 1, ended: false, footer }
+/// The position after the last line end.
+fn last_line_start(bytes: &[u8]) -> usize {
+    memrchr2(b'\n', b'\r', bytes).map_or(0, |end| end + 1)
+}
+
+impl<'a> Chunker<'a> {
+    pub fn new(source: ByteStream<'a>, footer_lines: u64) -> Self {
+        Self {
+            source,
+            buffer: Vec::new(),
+            line: 1,
+            has_read_all: false,
+            footer_lines,
+        }
+    }
+
+    pub fn line(&self) -> u64 {
+        self.line
+    }
+
+    pub fn has_read_all(&self) -> bool {
+        self.has_read_all
     }
 
     /// Reads until it holds `size` bytes, and returns the whole lines among them that are not the footer.
     pub fn fill(&mut self, size: usize) -> Result<&[u8]> {
         let mut size = size.max(self.buffer.len());
         loop {
-            if !self.ended && self.buffer.len() < size {
-                let wanted = size - self.buffer.len();
-                self.buffer.reserve_exact(wanted + 1);
-                self.ended = self.source.by_ref().take(wanted as u64).read_to_end(&mut self.buffer)? < wanted;
-                if self.ended && self.buffer.last().is_some_and(|last| *last != b'\n') {
-                    self.buffer.push(b'\n');
-                }
-            }
+            self.read_up_to(size)?;
             let end = self.table_end();
-            if end > 0 || self.ended {
+            if end > 0 || self.has_read_all {
                 return Ok(&self.buffer[..end]);
             }
-            if size > limits::RECORD_BYTES + 2 {
+            if size > MAX_LINE_BYTES {
                 return Err(record_too_large().on_line(self.line));
             }
-            size = (size * 2).min(limits::RECORD_BYTES + 3);
+            size = (size * 2).min(MAX_LINE_BYTES + 1);
         }
     }
 
+    fn read_up_to(&mut self, size: usize) -> Result<()> {
+        if self.has_read_all || self.buffer.len() >= size {
+            return Ok(());
+        }
+        let wanted = size - self.buffer.len();
+        // One more, for the line end that the last line may lack.
+        self.buffer.reserve_exact(wanted + 1);
+        let read = self.source.by_ref().take(wanted as u64).read_to_end(&mut self.buffer)?;
+        self.has_read_all = read < wanted;
+        if self.has_read_all && self.buffer.last().is_some_and(|last| *last != b'\n') {
+            self.buffer.push(b'\n');
+        }
+        Ok(())
+    }
+
+    /// Where the lines end that are whole, and that cannot be part of the footer.
     fn table_end(&self) -> usize {
         // A carriage return at the very end may yet be followed by a line feed.
         let known = self.buffer.strip_suffix(b"\r").unwrap_or(&self.buffer);
-        let line_start = |bytes: &[u8]| memrchr2(b'\n', b'\r', bytes).map_or(0, |end| end + 1);
-        if self.footer == 0 {
-            return line_start(known);
+        if self.footer_lines == 0 {
+            return last_line_start(known);
         }
-        (1..self.footer).fold(line_start(known.trim_ascii_end()), |end, _| {
-            let above = &known[..end];
-            let above = above.strip_suffix(b"\n").unwrap_or(above);
-            line_start(above.strip_suffix(b"\r").unwrap_or(above))
-        })
+        // Blank lines at the end of the file do not count as its footer.
+        let mut end = last_line_start(known.trim_ascii_end());
+        for _ in 1..self.footer_lines {
+            let above = known[..end].strip_suffix(b"\n").unwrap_or(&known[..end]);
+            end = last_line_start(above.strip_suffix(b"\r").unwrap_or(above));
+        }
+        end
     }
 
-    pub fn is_whole(&self) -> bool {
-        self.ended
-    }
-
+    /// Hands on the first `length` bytes that it holds.
     pub fn take(&mut self, length: usize) -> Chunk {
         let rest = self.buffer.split_off(length);
-        let chunk = Chunk { bytes: std::mem::replace(&mut self.buffer, rest), line: self.line };
+        let chunk = Chunk {
+            bytes: std::mem::replace(&mut self.buffer, rest),
+            first_line: self.line,
+        };
         self.line += count_lines(&chunk.bytes);
         chunk
     }
 
-    pub fn skip(&mut self, count: u64) -> Result<()> {
-        let target = self.line.saturating_add(count);
-        while self.line < target {
-            let left = target - self.line;
-            let lines = self.fill(1 << 16)?;
+    pub fn skip_lines(&mut self, mut count: u64) -> Result<()> {
+        while count > 0 {
+            let lines = self.fill(BUFFER_BYTES)?;
             if lines.is_empty() {
                 break;
             }
-            let end = std::iter::successors(Some(0), |at| (*at < lines.len()).then(|| next_line(lines, *at)))
-                .take(left.min(1 << 30) as usize + 1)
-                .last();
-            self.take(end.unwrap_or(0));
+            let mut end = 0;
+            while count > 0 && end < lines.len() {
+                end = next_line(lines, end);
+                count -= 1;
+            }
+            self.take(end);
         }
         Ok(())
     }
 
     /// The next chunk, of about `size` bytes.
-    pub fn next(&mut self, dialect: &Dialect, mut size: usize) -> Result<Option<Chunk>> {
+    pub fn next_chunk(&mut self, dialect: &Dialect, mut size: usize) -> Result<Option<Chunk>> {
         loop {
             let available = self.fill(size)?.len();
-            let (lines, held) = (&self.buffer[..available], self.buffer.len());
+            let mut lines = &self.buffer[..available];
             // The head's sample may have left far more than a chunk.
-            let lines = if held > size * 2 { &lines[..next_line(lines, size.min(available))] } else { lines };
-            let (end, open) = whole_records(dialect, lines);
-            let end = match open {
-                _ if end > 0 => end,
+            if self.buffer.len() > size * 2 {
+                lines = &lines[..next_line(lines, size.min(available))];
+            }
+            let records = whole_records(dialect, lines);
+            let end = match records.open_quote {
+                _ if records.end > 0 => records.end,
                 None => return Ok(None),
-                Some(_) if self.ended && lines.len() == available => available,
+                Some(_) if self.has_read_all && lines.len() == available => available,
                 Some(_) if size <= limits::RECORD_BYTES => {
                     size *= 2;
                     continue;
@@ -118,33 +154,49 @@ impl<'a> Lines<'a> {
     }
 }
 
-/// Where the last whole record in these lines ends, and the quote that keeps the next one open.
-pub fn whole_records(dialect: &Dialect, lines: &[u8]) -> (usize, Option<usize>) {
-    let (mut at, mut cells) = (0, Vec::new());
-    while let Some(quote) = dialect.next_quote(lines, at) {
-        at = quote + 1;
+pub struct WholeRecords {
+    /// Where the last whole record ends.
+    pub end: usize,
+    /// The position of the quote that keeps the next one open.
+    open_quote: Option<usize>,
+}
+
+pub fn whole_records(dialect: &Dialect, lines: &[u8]) -> WholeRecords {
+    let mut position = 0;
+    let mut quoted_cells = Vec::new();
+    while let Some(quote) = dialect.next_quote(lines, position) {
+        position = quote + 1;
         if !dialect.starts_cell(&lines[..quote]) {
             continue;
         }
         match dialect.quoted(lines, quote) {
-            Quoted::Cell(_, end) => {
-                cells.push(quote..end);
-                at = end;
+            Quoted::Cell { end, .. } => {
+                quoted_cells.push(quote..end);
+                position = end;
             }
             Quoted::Literal => {}
-            Quoted::Broken => at = next_line(lines, quote),
+            Quoted::Broken => position = next_line(lines, quote),
             Quoted::Open => {
-                // Its record starts after the last line end that is outside the cells before it.
-                let mut end = quote;
-                for cell in cells.into_iter().rev().chain(std::iter::once(0..0)) {
-                    if let Some(found) = memrchr2(b'\n', b'\r', &lines[cell.end..end]) {
-                        return (cell.end + found + 1, Some(quote));
-                    }
-                    end = cell.start;
-                }
-                return (0, Some(quote));
+                return WholeRecords {
+                    end: record_start(&lines[..quote], &quoted_cells),
+                    open_quote: Some(quote),
+                };
             }
         }
     }
-    (lines.len(), None)
+    WholeRecords {
+        end: lines.len(),
+        open_quote: None,
+    }
+}
+
+/// The position after the last line end in `text` that is outside its quoted cells.
+fn record_start(mut text: &[u8], quoted_cells: &[Range<usize>]) -> usize {
+    for cell in quoted_cells.iter().rev() {
+        if let Some(distance) = memrchr2(b'\n', b'\r', &text[cell.end..]) {
+            return cell.end + distance + 1;
+        }
+        text = &text[..cell.start];
+    }
+    last_line_start(text)
 }

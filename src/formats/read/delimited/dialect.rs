@@ -9,21 +9,23 @@ use std::ops::Range;
 use memchr::{memchr_iter, memchr2, memchr3, memmem};
 
 use crate::formats::lines;
-use crate::formats::read::head;
+use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Error};
 
-#[derive(Clone)]
 pub struct Dialect {
-    pub delimiter: Vec<u8>,
+    delimiter: Vec<u8>,
     /// Empty where nothing is quoted.
-    pub quote: Vec<u8>,
-    pub trim: bool,
+    quote: Vec<u8>,
+    trims: bool,
 }
 
 /// What follows a quote at the start of a cell.
 pub enum Quoted {
-    /// The cell's inside, and where the cell ends.
-    Cell(Range<usize>, usize),
+    Cell {
+        inside: Range<usize>,
+        end: usize,
+    },
+    /// The quote is part of the cell's text.
     Literal,
     /// It never closes within these bytes.
     Open,
@@ -31,49 +33,120 @@ pub enum Quoted {
     Broken,
 }
 
+pub struct RecordCell<'a> {
+    pub text: Cow<'a, [u8]>,
+    pub is_quoted: bool,
+}
+
+#[derive(Default)]
 pub struct Record<'a> {
-    /// Each cell's text, and whether it was quoted.
-    pub cells: Vec<(Cow<'a, [u8]>, bool)>,
-    /// It has more cells than were asked for.
-    pub extra: usize,
+    pub cells: Vec<RecordCell<'a>>,
+    /// The count of cells after those that were asked for.
+    dropped_cells: usize,
 }
 
 impl Record<'_> {
-    pub fn is_blank(&self, width: usize) -> bool {
-        let blank = |(text, quoted): &(Cow<[u8]>, bool)| {
-            if *quoted { width > 1 && text.is_empty() } else { text.trim_ascii().is_empty() }
+    pub fn cell_count(&self) -> usize {
+        self.cells.len() + self.dropped_cells
+    }
+
+    /// In a table of one column, `""` is how programs write a null row, so there it is not blank.
+    pub fn is_blank(&self, columns: usize) -> bool {
+        let is_blank = |cell: &RecordCell| match cell.is_quoted {
+            true => columns > 1 && cell.text.is_empty(),
+            false => cell.text.trim_ascii().is_empty(),
         };
-        self.extra == 0 && self.cells.iter().all(blank)
+        self.dropped_cells == 0 && self.cells.iter().all(is_blank)
     }
 }
 
-/// The position after the line end that follows `at`.
-pub fn next_line(bytes: &[u8], at: usize) -> usize {
-    memchr2(b'\n', b'\r', &bytes[at..])
-        .map_or(bytes.len(), |n| at + n + 1 + usize::from(bytes[at + n..].starts_with(b"\r\n")))
+/// The position after the line end that follows `from`.
+pub fn next_line(bytes: &[u8], from: usize) -> usize {
+    let Some(distance) = memchr2(b'\n', b'\r', &bytes[from..]) else {
+        return bytes.len();
+    };
+    let end = from + distance;
+    end + if bytes[end..].starts_with(b"\r\n") { 2 } else { 1 }
+}
+
+/// The position after the empty lines that start at `from`.
+pub fn skip_line_ends(bytes: &[u8], mut from: usize) -> usize {
+    while let Some(b'\n' | b'\r') = bytes.get(from) {
+        from += 1;
+    }
+    from
 }
 
 pub fn count_lines(bytes: &[u8]) -> u64 {
-    let bare_returns = memchr_iter(b'\r', bytes).filter(|at| bytes.get(at + 1) != Some(&b'\n'));
+    let bare_returns = memchr_iter(b'\r', bytes).filter(|position| bytes.get(position + 1) != Some(&b'\n'));
     (memchr_iter(b'\n', bytes).count() + bare_returns.count()) as u64
 }
 
+/// Without the spaces at either end. Tabs and other white space are data.
+pub fn trim_spaces(mut text: &[u8]) -> &[u8] {
+    while let [b' ', rest @ ..] | [rest @ .., b' '] = text {
+        text = rest;
+    }
+    text
+}
+
 impl Dialect {
-    fn ends_cell(&self, rest: &[u8]) -> bool {
-        matches!(rest.first(), None | Some(b'\n' | b'\r'))
-            || rest[0] == self.delimiter[0] && rest.starts_with(&self.delimiter)
+    pub fn new(delimiter: &str, options: &ReadOptions) -> Self {
+        let quote = match options.quote_char() {
+            Some(quote) if !delimiter.contains(quote) => quote.to_string(),
+            _ => String::new(),
+        };
+        Self {
+            delimiter: delimiter.into(),
+            quote: quote.into(),
+            trims: !options.keep_spaces,
+        }
     }
 
-    fn after_spaces(&self, bytes: &[u8], mut at: usize) -> usize {
-        while bytes.get(at) == Some(&b' ') && !self.ends_cell(&bytes[at..]) {
-            at += 1;
+    pub fn delimiter(&self) -> &[u8] {
+        &self.delimiter
+    }
+
+    /// The delimiter, where [`lines::index`] can find this dialect's cells.
+    pub fn indexable_delimiter(&self) -> Option<u8> {
+        match self.delimiter[..] {
+            [delimiter] if delimiter != b' ' && self.quote == b"\"" => Some(delimiter),
+            _ => None,
         }
-        at
+    }
+
+    /// What an unquoted cell says.
+    pub fn unquoted_text<'a>(&self, cell: &'a [u8]) -> &'a [u8] {
+        if self.trims { trim_spaces(cell) } else { cell }
+    }
+
+    pub fn ends_with_quote(&self, text: &[u8]) -> bool {
+        !self.quote.is_empty() && text.ends_with(&self.quote)
+    }
+
+    // These two compare the first byte apart, which nearly always settles it without a call to `memcmp`.
+
+    fn starts_with_quote(&self, text: &[u8]) -> bool {
+        !text.is_empty() && text.first() == self.quote.first() && text.starts_with(&self.quote)
+    }
+
+    fn ends_cell(&self, rest: &[u8]) -> bool {
+        match rest.first() {
+            None | Some(b'\n' | b'\r') => true,
+            Some(first) => *first == self.delimiter[0] && rest.starts_with(&self.delimiter),
+        }
+    }
+
+    fn skip_spaces(&self, bytes: &[u8], mut position: usize) -> usize {
+        while bytes.get(position) == Some(&b' ') && !self.ends_cell(&bytes[position..]) {
+            position += 1;
+        }
+        position
     }
 
     pub fn next_quote(&self, bytes: &[u8], from: usize) -> Option<usize> {
-        let mut found = memchr_iter(*self.quote.first()?, &bytes[from..]).map(|n| from + n);
-        found.find(|at| self.quote.len() == 1 || bytes[*at..].starts_with(&self.quote))
+        let mut candidates = memchr_iter(*self.quote.first()?, &bytes[from..]).map(|distance| from + distance);
+        candidates.find(|position| self.quote.len() == 1 || bytes[*position..].starts_with(&self.quote))
     }
 
     /// Whether a cell starts after `before`, which starts with a record and does not end inside quotes.
@@ -88,58 +161,77 @@ impl Dialect {
         }
     }
 
+    /// Follows the quote at `open`, which starts a cell.
     pub fn quoted(&self, bytes: &[u8], open: usize) -> Quoted {
-        let (start, width) = (open + self.quote.len(), self.quote.len());
+        let start = open + self.quote.len();
         let mut from = start;
         while let Some(close) = self.next_quote(bytes, from) {
-            if bytes.get(close + width) == Some(&self.quote[0]) && bytes[close + width..].starts_with(&self.quote) {
-                from = close + 2 * width;
+            let after_close = close + self.quote.len();
+            // A doubled quote stands for one.
+            if self.starts_with_quote(&bytes[after_close..]) {
+                from = after_close + self.quote.len();
                 continue;
             }
-            let (end, inside) = (self.after_spaces(bytes, close + width), &bytes[start..close]);
-            return match () {
-                () if self.ends_cell(&bytes[end..]) => Quoted::Cell(start..close, end),
-                () if memchr2(b'\n', b'\r', inside).or(memmem::find(inside, &self.delimiter)).is_some() => {
-                    Quoted::Broken
-                }
-                () => Quoted::Literal,
-            };
+            let end = self.skip_spaces(bytes, after_close);
+            if self.ends_cell(&bytes[end..]) {
+                return Quoted::Cell {
+                    inside: start..close,
+                    end,
+                };
+            }
+            let inside = &bytes[start..close];
+            let spans_cells =
+                memchr2(b'\n', b'\r', inside).is_some() || memmem::find(inside, &self.delimiter).is_some();
+            return if spans_cells { Quoted::Broken } else { Quoted::Literal };
         }
         Quoted::Open
     }
 
-    fn unquoted_end(&self, bytes: &[u8], mut at: usize) -> usize {
-        while let Some(n) = memchr3(self.delimiter[0], b'\n', b'\r', &bytes[at..]) {
-            if self.ends_cell(&bytes[at + n..]) {
-                return at + n;
+    fn unquoted_end(&self, bytes: &[u8], mut from: usize) -> usize {
+        while let Some(distance) = memchr3(self.delimiter[0], b'\n', b'\r', &bytes[from..]) {
+            if self.ends_cell(&bytes[from + distance..]) {
+                return from + distance;
             }
-            at += n + 1;
+            from += distance + 1;
         }
         bytes.len()
     }
 
-    /// Reads the record at `at`, keeping at most `most` cells, and returns where the next one starts. After a
-    /// quote that goes wrong, that is the next line.
-    pub fn record<'a>(
+    /// Reads the record at `position`, keeping at most `most_cells` cells, and returns where the next one starts.
+    /// After a quote that goes wrong, that is the next line.
+    pub fn read_record<'a>(
         &self,
         bytes: &'a [u8],
-        mut at: usize,
-        most: usize,
+        mut position: usize,
+        most_cells: usize,
         record: &mut Record<'a>,
     ) -> (usize, Option<Error>) {
         record.cells.clear();
-        record.extra = 0;
+        record.dropped_cells = 0;
         loop {
-            let start = self.after_spaces(bytes, at);
-            let opens = !self.quote.is_empty()
-                && bytes.get(start) == self.quote.first()
-                && bytes[start..].starts_with(&self.quote);
-            let (cell, end) = match if opens { self.quoted(bytes, start) } else { Quoted::Literal } {
-                Quoted::Cell(inside, end) => ((lines::undouble(&bytes[inside], &self.quote), true), end),
+            let start = self.skip_spaces(bytes, position);
+            let quoted = if self.starts_with_quote(&bytes[start..]) {
+                self.quoted(bytes, start)
+            } else {
+                Quoted::Literal
+            };
+            let (cell, end) = match quoted {
+                Quoted::Cell { inside, end } => (
+                    RecordCell {
+                        text: lines::undouble(&bytes[inside], &self.quote),
+                        is_quoted: true,
+                    },
+                    end,
+                ),
                 Quoted::Literal => {
                     let end = self.unquoted_end(bytes, start);
-                    let spaces = bytes[start..end].iter().rev().take_while(|b| **b == b' ').count();
-                    ((Cow::Borrowed(if self.trim { &bytes[start..end - spaces] } else { &bytes[at..end] }), false), end)
+                    (
+                        RecordCell {
+                            text: self.unquoted_text(&bytes[position..end]).into(),
+                            is_quoted: false,
+                        },
+                        end,
+                    )
                 }
                 Quoted::Open | Quoted::Broken => {
                     let detail = "A quote opens a cell and does not close at that cell's end. Close it, double each \
@@ -147,41 +239,15 @@ impl Dialect {
                     return (next_line(bytes, start), Some(Code::BadRow.because(detail)));
                 }
             };
-            if record.cells.len() < most {
+            if record.cells.len() < most_cells {
                 record.cells.push(cell);
             } else {
-                record.extra += 1;
+                record.dropped_cells += 1;
             }
             if matches!(bytes.get(end), None | Some(b'\n' | b'\r')) {
                 return (next_line(bytes, end), None);
             }
-            at = end + self.delimiter.len();
+            position = end + self.delimiter.len();
         }
-    }
-
-    /// How evenly the delimiter splits the first rows, or nothing where it does not split them.
-    pub fn evenness(&self, sample: &[u8]) -> Option<u32> {
-        let (mut at, mut record, mut rows) = (0, Record { cells: Vec::new(), extra: 0 }, Vec::new());
-        while at < sample.len() && rows.len() < head::SAMPLE_ROWS {
-            let (next, error) = self.record(sample, at, 1000, &mut record);
-            let stray =
-                |(text, quoted): &(Cow<[u8]>, bool)| !quoted && !self.quote.is_empty() && text.ends_with(&self.quote);
-            if !sample[at..next].trim_ascii().is_empty() {
-                rows.push((
-                    if error.is_some() { 0 } else { record.cells.len() + record.extra },
-                    record.cells.iter().any(stray),
-                ));
-            }
-            at = next;
-        }
-        let width = head::usual(rows.iter().map(|row| row.0).filter(|cells| *cells > 1))?;
-        let even = rows.iter().filter(|row| row.0 == width).count();
-        let is_table = rows[0].0 > 1
-            || even * 2 >= rows.len()
-            || even > 1 && rows.iter().rev().take(even).all(|row| row.0 == width);
-        let points = |(cells, stray): &(usize, bool)| {
-            if *cells < 2 { 0 } else { 15 + 5 * u32::from(*cells == width) - 2 * u32::from(*stray) }
-        };
-        is_table.then(|| rows.iter().map(points).sum::<u32>() * 1000 / rows.len() as u32)
     }
 }

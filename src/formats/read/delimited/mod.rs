@@ -1,215 +1,262 @@
 //! Delimited text as people save it. The head of the file decides how it is read; the rest is read on all
 //! cores as it arrives.
 
+mod canonical;
 mod chunks;
+mod detect;
 mod dialect;
-mod tidy;
+mod sample;
 
-use self::chunks::Lines;
-use self::dialect::{Dialect, Record, count_lines, next_line};
-use self::tidy::{Tidied, Tidier};
-use super::head::{self, Cell, Row};
-use super::source::{Text, find_bad_text};
-use super::{Reader, empty_file, record_too_large, too_many_columns};
-use crate::formats::infer::{self, Origin};
+use self::canonical::{CanonicalChunk, Canonicalizer, RowWidths};
+use self::chunks::{Chunk, Chunker};
+use self::dialect::{Dialect, count_lines, next_line};
+use self::sample::{SAMPLE_BYTES, Sample};
+use super::errors::{check_blank_lines, empty_file, too_many_columns};
+use super::head::{self, SampleRow};
+use super::source::{SourceEncoding, TextStream};
+use super::{AffectedRows, THREAD_BYTES, TableReader, zip};
+use crate::formats::infer::{self, FileKind};
 use crate::formats::lines;
 use crate::model::error::quoted;
 use crate::model::{Code, Result, WarningCode, limits, names};
 use crate::parallel;
 
-/// In the order that settles a tie. The last is Hive's.
-const DELIMITERS: [&str; 6] = ["::", "\t", ";", ",", "|", "\u{1}"];
-const SAMPLE_BYTES: usize = 64 << 10;
-
-/// The table's form, as the head of the file shows it.
-struct Form {
+/// The table's columns, as the head of the file shows them.
+struct FileColumns {
     names: Vec<String>,
-    /// How many columns the file names, up to the last that it does.
+    /// How many the file names, up to the last that it does.
     named: usize,
-    least: usize,
-    spare: usize,
+    widths: RowWidths,
 }
 
-impl Reader<'_> {
-    pub(super) fn delimited(&mut self, text: Text) -> Result<()> {
-        let mut lines = Lines::new(text.bytes, self.options.skip_footer);
-        lines.skip(self.options.skip_rows.unwrap_or(0))?;
-        let dialect = self.dialect(&mut lines, text.decoded)?;
-        let Some(form) = self.form(&mut lines, &dialect)? else { return Ok(()) };
-        let width = form.names.len();
-        let suffix = self.use_columns(form.names, form.named, &dialect)?;
+/// What was noticed of a file's rows.
+#[derive(Default)]
+struct RowCounts {
+    short: AffectedRows,
+    blank_lines: u64,
+}
 
+/// Each block costs something for each column, so a wide table gets larger ones: one `base` more for every 100.
+fn chunk_bytes(base: usize, columns: usize) -> usize {
+    const COLUMNS_PER_STEP: usize = 100;
+    const MAX_FACTOR: usize = 4;
+    base * (1 + columns / COLUMNS_PER_STEP).min(MAX_FACTOR)
+}
+
+impl TableReader<'_> {
+    pub(super) fn read_delimited(&mut self, text: TextStream) -> Result<()> {
+        let mut chunker = Chunker::new(text.bytes, self.options.skip_footer);
+        chunker.skip_lines(self.options.skip_rows.unwrap_or(0))?;
+        let dialect = self.choose_dialect(&mut chunker, text.encoding)?;
+        let Some(columns) = self.take_head(&mut chunker, &dialect)? else {
+            return Ok(());
+        };
+        let widths = columns.widths;
+        let folder_cells = self.use_columns(columns, &dialect)?;
+
+        // The threads read the rules while this reader adds to the profiles beside them.
         let rules = std::mem::take(&mut self.lines.rules);
-        let (options, decoded) = (self.options, text.decoded);
-        let tidier = Tidier {
-            dialect: &dialect,
-            options,
-            decoded,
-            rules: &rules,
-            width,
-            least: form.least,
-            spare: form.spare,
-            suffix,
-        };
-        // Each block costs something for each column, so a wide table gets larger ones.
-        let size = self.limits.block_bytes * (1 + width / 100).min(4);
-        let (mut short, threads) = (None::<(u64, u64)>, if lines.is_whole() { 1 } else { self.limits.threads });
-        let chunks = std::iter::from_fn(|| lines.next(&dialect, size).transpose());
-        let take = |tidied: Tidied| {
-            self.lines.profiles.iter_mut().zip(tidied.profiles).for_each(|(profile, later)| profile.merge(later));
-            tidied.short.inspect(|(count, line)| short.get_or_insert((0, *line)).0 += count);
-            tidied.rejects.into_iter().try_for_each(|row| self.reject(row))?;
-            self.push(&tidied.block, tidied.rows)
-        };
-        parallel::in_order(threads, chunks, |chunk, emit| tidier.tidy(chunk, emit), take)?;
+        let canonicalizer = Canonicalizer::new(&dialect, self.options, text.encoding, &rules, widths, folder_cells);
+        let chunk_bytes = chunk_bytes(self.limits.block_bytes, widths.columns);
+        let threads = if chunker.has_read_all() { 1 } else { self.limits.threads };
+        let chunks = std::iter::from_fn(|| chunker.next_chunk(&dialect, chunk_bytes).transpose());
+        let counts = self.store_chunks(threads, chunks, &canonicalizer)?;
         self.lines.rules = rules;
-        if let Some((count, line)) = short {
-            let message = format!("{count} rows have fewer than {} cells, and are padded with nulls.", form.least);
-            self.warn(WarningCode::ShortRows.because(message).on_line(line));
+
+        if let AffectedRows {
+            count: count @ 1..,
+            first_line,
+        } = counts.short
+        {
+            let message = format!(
+                "{count} rows have fewer than {} cells, and are padded with nulls.",
+                widths.least
+            );
+            self.warn(WarningCode::ShortRows.because(message).on_line(first_line));
         }
         Ok(())
     }
 
-    fn dialect(&mut self, lines: &mut Lines, decoded: Option<&'static encoding_rs::Encoding>) -> Result<Dialect> {
-        let line = lines.line;
-        let sample = lines.fill(SAMPLE_BYTES)?;
-        let nul = memchr::memchr(0, &sample[..sample.len().min(8)])
-            .filter(|_| self.options.delimiter.as_deref() != Some("\0"));
-        if nul.is_some() {
+    /// Ordinary chunks are read on all threads. One that a long record made large waits for memory of its own.
+    fn store_chunks(
+        &mut self,
+        threads: usize,
+        mut chunks: impl Iterator<Item = Result<Chunk>> + Send,
+        canonicalizer: &Canonicalizer,
+    ) -> Result<RowCounts> {
+        /// The chunk, the text read after it, its cells without their quotes, and the block.
+        const COPIES: usize = 4;
+        let mut counts = RowCounts::default();
+        loop {
+            let mut large = None;
+            let ordinary = chunks.by_ref().map_while(|chunk| match chunk {
+                Ok(chunk) if chunk.bytes.len() > THREAD_BYTES / 2 => {
+                    large = Some(chunk);
+                    None
+                }
+                other => Some(other),
+            });
+            let convert = |chunk, emit: parallel::Emit<CanonicalChunk>| canonicalizer.convert(chunk, emit);
+            parallel::in_order(threads, ordinary, convert, |chunk| self.store_chunk(chunk, &mut counts))?;
+
+            let Some(chunk) = large else { return Ok(counts) };
+            let bytes = (chunk.bytes.len() * COPIES) as u64;
+            self.sink.reserve(bytes, bytes)?;
+            canonicalizer.convert(chunk, &mut |chunk| self.store_chunk(chunk, &mut counts))?;
+            self.sink.reserve(0, 0)?;
+        }
+    }
+
+    fn store_chunk(&mut self, chunk: CanonicalChunk, counts: &mut RowCounts) -> Result<()> {
+        for (profile, later) in self.lines.profiles.iter_mut().zip(chunk.profiles) {
+            profile.merge(later);
+        }
+        for row in chunk.rejects {
+            self.reject(row)?;
+        }
+        self.push(&chunk.block, chunk.rows)?;
+        counts.short.add(chunk.short);
+        counts.blank_lines += chunk.blank_lines;
+        check_blank_lines(counts.blank_lines, self.rows)
+    }
+
+    fn choose_dialect(&mut self, chunker: &mut Chunker, encoding: SourceEncoding) -> Result<Dialect> {
+        /// UTF-16 has a NUL within its first few characters. One further on is taken as part of a cell.
+        const UTF_16_BYTES: usize = 8;
+        let line = chunker.line();
+        let sample = chunker.fill(SAMPLE_BYTES)?;
+        if sample.iter().take(UTF_16_BYTES).any(|byte| *byte == 0) && self.options.delimiter.as_deref() != Some("\0") {
             let detail =
                 "The file is not text, or is UTF-16 without a byte-order mark. For that, pass encoding=utf-16le.";
             return Err(Code::BadEncoding.because(detail).on_line(line));
         }
-        if let Some((at, error)) = find_bad_text(sample, decoded) {
-            return Err(error.on_line(line + count_lines(&sample[..at])));
+        if let Some((position, error)) = encoding.find_bad_text(sample) {
+            return Err(error.on_line(line + count_lines(&sample[..position])));
         }
-        let first = String::from_utf8_lossy(&sample[..next_line(sample, 0)]).trim_end_matches(['\r', '\n']).to_owned();
-        let stated = first.trim_matches('"').split_at_checked(4).filter(|(key, _)| key.eq_ignore_ascii_case("sep="));
-        let stated = stated.and_then(|(_, rest)| rest.chars().next().filter(|first| rest.chars().all(|c| c == *first)));
-        let stated = stated.filter(|_| self.options.skip_rows.is_none()).map(String::from);
-        if stated.is_some() {
-            self.warn(head::skipped(&quoted(&first), line));
-            lines.skip(1)?;
-        }
-        let sample = lines.fill(SAMPLE_BYTES)?;
-        let quote = self.options.quote_char().map(String::from).unwrap_or_default();
-        let with = |delimiter: &str| Dialect {
-            delimiter: delimiter.into(),
-            quote: if delimiter.contains(&quote) { Vec::new() } else { quote.clone().into() },
-            trim: !self.options.keep_spaces,
-        };
-        let detect = || {
-            let present = DELIMITERS.into_iter().rev().filter(|d| memchr::memmem::find(sample, d.as_bytes()).is_some());
-            present
-                .filter_map(|d| Some((d, with(d).evenness(sample)?)))
-                .max_by_key(|(_, score)| *score)
-                .map_or(",", |(d, _)| d)
-        };
-        let known = self.options.delimiter.clone().or(stated).or(self.used.delimiter.take());
-        Ok(with(self.used.delimiter.insert(known.unwrap_or_else(|| detect().into()))))
-    }
 
-    /// The first rows, each with the position where it starts, and then where the last one ends.
-    fn sample(&self, lines: &mut Lines, dialect: &Dialect) -> Result<(Vec<Row>, Vec<usize>)> {
-        let mut size = SAMPLE_BYTES;
-        loop {
-            let (mut line, (mut rows, mut places)) = (lines.line, (Vec::new(), Vec::new()));
-            let whole = lines.fill(size).map(drop).map(|()| lines.is_whole())?;
-            let bytes = lines.fill(size)?;
-            let end = if whole { bytes.len() } else { chunks::whole_records(dialect, bytes).0 };
-            let (mut at, mut after_blank, mut cells, mut record) =
-                (0, false, 0, Record { cells: Vec::new(), extra: 0 });
-            while at < end && rows.len() < head::SAMPLE_ROWS && cells < 200_000 {
-                let (next, error) = dialect.record(bytes, at, limits::COLUMNS + 1, &mut record);
-                match error {
-                    Some(error) if rows.is_empty() => return Err(error.on_line(line)),
-                    None if next - at > limits::RECORD_BYTES + 2 => return Err(record_too_large().on_line(line)),
-                    Some(_) => {}
-                    None if record.is_blank(record.cells.len()) => after_blank = true,
-                    None => {
-                        cells += record.cells.len();
-                        let cell = |(text, _): &(std::borrow::Cow<[u8]>, bool)| {
-                            Cell::new(String::from_utf8_lossy(text).into(), false, self.options)
-                        };
-                        rows.push(Row {
-                            line,
-                            after_blank: std::mem::take(&mut after_blank),
-                            cells: record.cells.iter().map(cell).collect(),
-                        });
-                        places.extend([at, next]);
-                    }
-                }
-                (line, at) = (line + count_lines(&bytes[at..next]), next);
-            }
-            if rows.len() >= 10 || whole || size > limits::RECORD_BYTES && !rows.is_empty() {
-                return Ok((rows, places));
-            }
-            match at {
-                1.. if rows.is_empty() => drop(lines.take(at)),
-                _ if size > limits::RECORD_BYTES => return Err(record_too_large().on_line(line)),
-                _ => size = (size * 4).min(limits::RECORD_BYTES + 3),
-            }
+        let first_line = String::from_utf8_lossy(&sample[..next_line(sample, 0)]);
+        let first_line = first_line.trim_end_matches(['\r', '\n']).to_owned();
+        let stated = if self.options.skip_rows.is_none() {
+            detect::stated_delimiter(&first_line)
+        } else {
+            None
+        };
+        if stated.is_some() {
+            self.warn(head::skipped(&quoted(&first_line), line));
+            chunker.skip_lines(1)?;
         }
+        // The later parts of a zip have the delimiter of the first.
+        let delimiter = match self.options.delimiter.clone().or(stated).or(self.used.delimiter.take()) {
+            Some(known) => known,
+            None => detect::delimiter(chunker.fill(SAMPLE_BYTES)?, self.options).to_owned(),
+        };
+        let dialect = Dialect::new(&delimiter, self.options);
+        self.used.delimiter = Some(delimiter);
+        Ok(dialect)
     }
 
     /// Reads the title and the header. Nothing where a part of a zip has no rows at all.
-    fn form(&mut self, lines: &mut Lines, dialect: &Dialect) -> Result<Option<Form>> {
-        let (rows, places) = self.sample(lines, dialect)?;
+    fn take_head(&mut self, chunker: &mut Chunker, dialect: &Dialect) -> Result<Option<FileColumns>> {
+        let Sample { rows, spans } = Sample::read(chunker, dialect, self.options)?;
         if rows.is_empty() {
-            let names = self.options.columns.as_ref().map(|given| names::unique(given));
-            let form = names.map(|names| Form { named: names.len(), least: 0, spare: 0, names });
-            return if form.is_some() || self.used.compression.as_deref() == Some("zip") {
-                Ok(form)
-            } else {
-                Err(empty_file())
-            };
+            return self.columns_without_rows();
         }
         let head = head::find(&rows, self.options, self.options.header.or(self.used.header));
-        head.warnings.into_iter().for_each(|warning| self.warn(warning));
-        let (first, data) = (&rows[head.start], &rows[head.start + usize::from(head.header)..]);
-        self.used.header = Some(head.header);
+        for warning in head.warnings {
+            self.warn(warning);
+        }
+        let first = &rows[head.start];
+        self.used.header = Some(head.has_header);
         self.used.skip_rows = Some(self.options.skip_rows.unwrap_or(first.line - 1));
-        lines.take(places[head.start * 2 + usize::from(head.header)]);
+        let (data, data_start) = if head.has_header {
+            (&rows[head.start + 1..], spans[head.start].end)
+        } else {
+            (&rows[head.start..], spans[head.start].start)
+        };
+        chunker.take(data_start);
 
-        let usual = head::usual(data.iter().map(|row| row.cells.len())).unwrap_or(0);
-        let own = if head.header { first.cells.len() } else { first.cells.len().max(usual) };
-        let width = self.options.columns.as_ref().map_or(own, Vec::len);
-        if width > limits::COLUMNS {
+        let usual_cells = head::mode(data.iter().map(|row| row.cells.len())).unwrap_or(0);
+        let columns = match &self.options.columns {
+            Some(given) => given.len(),
+            None if head.has_header => first.cells.len(),
+            None => first.cells.len().max(usual_cells),
+        };
+        if columns > limits::COLUMNS {
             return Err(too_many_columns());
         }
-        let raw = head::raw_names(first, head.header, width, self.options);
-        let named = raw.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        let least = if named > 0 { named } else { data.iter().map(Row::extent).max().unwrap_or(0).min(width) };
-        let trailing = data.iter().filter(|row| row.cells.len() == usual).all(|row| row.extent() <= width);
-        Ok(Some(Form {
-            names: names::unique(&raw),
+        let raw_names = head::raw_names(first, head.has_header, columns, self.options);
+        let named = head::named_columns(&raw_names);
+        let widest_row = data.iter().map(SampleRow::extent).max().unwrap_or(0);
+        // `1,Ada,` under `id,name`: the rows end in a delimiter, and the header does not.
+        let usual_rows_fit = data
+            .iter()
+            .filter(|row| row.cells.len() == usual_cells)
+            .all(|row| row.extent() <= columns);
+        let widths = RowWidths {
+            columns,
+            least: if named > 0 { named } else { widest_row.min(columns) },
+            most: if usual_rows_fit {
+                usual_cells.max(columns)
+            } else {
+                columns
+            },
+        };
+        Ok(Some(FileColumns {
+            names: names::unique(&raw_names),
             named,
-            least,
-            spare: if trailing { usual.saturating_sub(width) } else { 0 },
+            widths,
         }))
     }
 
-    /// Makes these the table's columns, with the part's partition columns after them. Returns the latter's cells.
-    fn use_columns(&mut self, mut columns: Vec<String>, named: usize, dialect: &Dialect) -> Result<Vec<u8>> {
-        let mut suffix = Vec::new();
-        for (name, value) in self.partition.iter().filter(|(name, _)| !columns.contains(name)).collect::<Vec<_>>() {
-            columns.push(name.clone());
-            value.iter().for_each(|value| lines::push_cell(&mut suffix, value.as_bytes()));
-            suffix.push(b',');
+    fn columns_without_rows(&self) -> Result<Option<FileColumns>> {
+        match &self.options.columns {
+            Some(given) => {
+                let widths = RowWidths {
+                    columns: given.len(),
+                    least: 0,
+                    most: given.len(),
+                };
+                Ok(Some(FileColumns {
+                    names: names::unique(given),
+                    named: given.len(),
+                    widths,
+                }))
+            }
+            None if self.used.compression.as_deref() == Some("zip") => Ok(None),
+            None => Err(empty_file()),
+        }
+    }
+
+    /// Makes these the table's columns, with those of the part's folders after them. Returns the latter's cells.
+    fn use_columns(&mut self, columns: FileColumns, dialect: &Dialect) -> Result<Vec<u8>> {
+        let mut names = columns.names.clone();
+        let mut folder_cells = Vec::new();
+        for folder in self
+            .folder_columns
+            .iter()
+            .filter(|folder| !columns.names.contains(&folder.name))
+        {
+            names.push(folder.name.clone());
+            if let Some(value) = &folder.value {
+                lines::push_cell(&mut folder_cells, value.as_bytes());
+            }
+            folder_cells.push(b',');
         }
         let known = self.lines.names();
         if known.is_empty() {
-            let origin = match &dialect.delimiter[..] {
-                b"," => Origin::Commas,
-                b";" => Origin::Semicolons,
-                _ => Origin::OtherDelimiter,
+            let file_kind = match dialect.delimiter() {
+                b"," => FileKind::Commas,
+                b";" => FileKind::Semicolons,
+                _ => FileKind::OtherDelimiter,
             };
-            infer::check_names(self.options, &columns)?;
-            self.lines.named = suffix.is_empty().then_some(named);
-            self.lines.add(&columns, origin)?;
-        } else if known != columns {
-            return Err(super::hive::other_columns(&known, &columns));
+            infer::check_names(self.options, &names)?;
+            self.lines.add_columns(&names, file_kind)?;
+            if folder_cells.is_empty() {
+                self.lines.drop_if_empty_after(columns.named);
+            }
+        } else if known != names {
+            return Err(zip::other_columns(&known, &names));
         }
-        Ok(suffix)
+        Ok(folder_cells)
     }
 }

@@ -1,0 +1,210 @@
+//! How a slot is computed from those that a scan gives.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, StringArray, StringBuilder};
+use arrow::compute::kernels::zip::zip;
+
+use super::expression::Compiled;
+use super::layout::{ColumnFunction, Layout, Slot};
+use super::pipeline::{self, Flow};
+use crate::formats::batch::{Batch, Vector};
+use crate::formats::value::{parse, spell};
+use crate::formats::write::hive;
+use crate::model::Result;
+use crate::model::term::{Named, Source, Term};
+use crate::stop::Stop;
+
+/// A tree of functions. Its leaves are slots, until [`Formula::over`] makes them positions in a batch.
+pub enum Formula<Leaf = Slot> {
+    Given(Leaf),
+    Apply(ColumnFunction, Vec<Formula<Leaf>>),
+}
+
+pub type Evaluator = Formula<usize>;
+
+impl Formula {
+    pub fn of(slot: &Slot, stop: &Stop) -> Result<Self> {
+        let Some((function, arguments)) = definition(slot, stop)? else {
+            return Ok(Self::Given(slot.clone()));
+        };
+        let arguments = arguments
+            .iter()
+            .map(|argument| Self::of(argument, stop))
+            .collect::<Result<_>>()?;
+        Ok(Self::Apply(function, arguments))
+    }
+
+    /// The slots that it reads.
+    pub fn leaves(&self) -> Vec<Slot> {
+        match self {
+            Self::Given(slot) => vec![slot.clone()],
+            Self::Apply(_, arguments) => arguments.iter().flat_map(Self::leaves).collect(),
+        }
+    }
+
+    /// `layout` has all of its leaves.
+    pub fn over(&self, layout: &Layout) -> Evaluator {
+        match self {
+            Self::Given(slot) => Formula::Given(layout.position(slot)),
+            Self::Apply(function, arguments) => Formula::Apply(
+                function.clone(),
+                arguments.iter().map(|argument| argument.over(layout)).collect(),
+            ),
+        }
+    }
+}
+
+impl Evaluator {
+    pub fn vector(&self, batch: &Batch) -> Result<Vector> {
+        match self {
+            Self::Given(position) => Ok(batch.vectors()[*position].clone()),
+            Self::Apply(..) => self.array(batch).map(Vector::Array),
+        }
+    }
+
+    fn array(&self, batch: &Batch) -> Result<ArrayRef> {
+        match self {
+            Self::Given(position) => Ok(batch.array(*position).clone()),
+            Self::Apply(function, arguments) => {
+                let arguments = arguments
+                    .iter()
+                    .map(|argument| argument.array(batch))
+                    .collect::<Result<Vec<_>>>()?;
+                function(&arguments, batch.rows())
+            }
+        }
+    }
+
+    /// The rows in which a predicate is true.
+    pub fn passing_rows(&self, batch: &Batch) -> Flow<Vec<u32>> {
+        let mut rows = Vec::new();
+        pipeline::in_halves(batch, &|part, start| Ok((self.array(part)?, start)), &mut |(
+            truths,
+            start,
+        )| {
+            // A column without values has another type, and is true nowhere.
+            if let Some(truths) = truths.as_boolean_opt() {
+                let is_true = truths
+                    .nulls()
+                    .map_or_else(|| truths.values().clone(), |nulls| truths.values() & nulls.inner());
+                rows.extend(is_true.set_indices().map(|row| (start + row) as u32));
+            }
+            Ok(())
+        })?;
+        Ok(rows)
+    }
+}
+
+/// A function, and the slots of its arguments.
+type Definition = (ColumnFunction, Vec<Slot>);
+
+fn defined(
+    arguments: Vec<Slot>,
+    function: impl Fn(&[ArrayRef], usize) -> Result<ArrayRef> + Send + Sync + 'static,
+) -> Option<Definition> {
+    Some((Arc::new(function), arguments))
+}
+
+/// Nothing for a slot that is not computed.
+fn definition(slot: &Slot, stop: &Stop) -> Result<Option<Definition>> {
+    match slot {
+        Slot::Cells { .. } | Slot::Ordinal(_) => Ok(None),
+        Slot::Hidden(hidden) => Ok(Some((hidden.function(), hidden.arguments().to_vec()))),
+        Slot::Value(term) => value_definition(term, stop),
+        Slot::Text(term) => text_definition(term, stop),
+    }
+}
+
+fn value_definition(term: &Term, stop: &Stop) -> Result<Option<Definition>> {
+    Ok(match &term.source {
+        Source::Column { .. } | Source::RowNumber { .. } => None,
+        // The two sides may have different types, and text loses no digit of either.
+        Source::Either(terms) if term.ty.spelled => {
+            let data = term.ty.data.clone();
+            let texts = terms.iter().map(Slot::text).collect();
+            defined(texts, move |texts, rows| {
+                parse::parse_text(&first_present(texts, rows)?, &data)
+            })
+        }
+        Source::Either(terms) => defined(terms.iter().map(Slot::value).collect(), first_present),
+        Source::Indicator { left, right } => {
+            let row_numbers = left
+                .iter()
+                .chain(right)
+                .map(|input| Slot::Value(Term::row_number(*input)))
+                .collect();
+            let left_count = left.len();
+            defined(row_numbers, move |row_numbers, rows| {
+                Ok(indicator(row_numbers.split_at(left_count), rows))
+            })
+        }
+        Source::Folder(columns) => {
+            let texts = columns.iter().map(|column| Slot::text(&column.term)).collect();
+            let columns = columns.clone();
+            defined(texts, move |texts, rows| Ok(folders(&columns, texts, rows)))
+        }
+        Source::Expression(expression) => {
+            let compiled = Compiled::new(expression, stop)?;
+            defined(arguments_of(&compiled), move |arguments, rows| {
+                compiled.values(arguments, rows)
+            })
+        }
+    })
+}
+
+fn text_definition(term: &Term, stop: &Stop) -> Result<Option<Definition>> {
+    Ok(match &term.source {
+        Source::Column { .. } if term.ty.spelled => None,
+        Source::Either(terms) => defined(terms.iter().map(Slot::text).collect(), first_present),
+        Source::Expression(expression) if term.ty.spelled => {
+            let compiled = Compiled::new(expression, stop)?;
+            defined(arguments_of(&compiled), move |arguments, rows| {
+                compiled.texts(arguments, rows)
+            })
+        }
+        _ => defined(vec![Slot::value(term)], |values, _| spell::spell(&values[0])),
+    })
+}
+
+pub fn arguments_of(compiled: &Compiled) -> Vec<Slot> {
+    compiled.arguments().map(Slot::value).collect()
+}
+
+/// Of two arrays of one type, the first where that is not null.
+pub fn first_present(arrays: &[ArrayRef], _rows: usize) -> Result<ArrayRef> {
+    let first = &arrays[0];
+    let second = &arrays[1];
+    if first.logical_null_count() == 0 {
+        return Ok(first.clone());
+    }
+    Ok(zip(&arrow::compute::is_null(first)?, second, first)?)
+}
+
+fn indicator((left, right): (&[ArrayRef], &[ArrayRef]), rows: usize) -> ArrayRef {
+    let has_row = |row_numbers: &[ArrayRef], row| row_numbers.iter().any(|numbers| numbers.is_valid(row));
+    let word = |row| match (has_row(left, row), has_row(right, row)) {
+        (true, true) => Some("both"),
+        (true, false) => Some("left_only"),
+        (false, true) => Some("right_only"),
+        (false, false) => None,
+    };
+    Arc::new((0..rows).map(word).collect::<StringArray>())
+}
+
+fn folders(columns: &[Named], texts: &[ArrayRef], rows: usize) -> ArrayRef {
+    let mut folders = StringBuilder::new();
+    let mut path = String::new();
+    for row in 0..rows {
+        path.clear();
+        for (column, texts) in columns.iter().zip(texts) {
+            hive::push_folder(
+                &mut path,
+                &column.name,
+                texts.is_valid(row).then(|| texts.as_string::<i32>().value(row)),
+            );
+        }
+        folders.append_value(&path);
+    }
+    Arc::new(folders.finish())
+}

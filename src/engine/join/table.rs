@@ -1,0 +1,109 @@
+//! The build side of a join: its rows and their index. It never changes, so any number of probes can share it.
+
+use super::matcher::{Index, Search};
+use super::wiring::Wiring;
+use crate::engine::keys::{KeyIndex, Method};
+use crate::formats::batch::Batch;
+use crate::model::Result;
+use crate::model::side::Side;
+use crate::model::spec::Strategy;
+
+/// A hash table has up to three entries of 8 bytes for a key, and each row has a group and a place in it.
+const KEY_INDEX_BYTES: usize = 36;
+/// A sort of the keys has each key and its row in hand.
+const KEY_SORT_BYTES: usize = 24;
+/// With rows up to this size, a batch of pairs is small enough without being measured.
+const NARROW_ROW_BYTES: u32 = 256;
+
+pub struct BuildTable {
+    side: Side,
+    rows: Batch,
+    row_sizes: RowSizes,
+    keys: KeyIndex,
+    /// None where each key has one row, and the key alone decides.
+    index: Option<Box<dyn Index>>,
+}
+
+fn method(wiring: &Wiring) -> Method {
+    if wiring.join().strategy == Strategy::SortMerge {
+        Method::Merge
+    } else {
+        Method::Hash
+    }
+}
+
+/// What a table takes for each row, beside the row itself.
+pub fn index_bytes_per_row(wiring: &Wiring) -> usize {
+    KEY_INDEX_BYTES
+        + wiring.matcher().bytes_per_row()
+        + if method(wiring) == Method::Merge {
+            KEY_SORT_BYTES
+        } else {
+            0
+        }
+}
+
+impl BuildTable {
+    pub fn new(wiring: &Wiring, side: Side, rows: Batch, threads: usize) -> Result<Self> {
+        let join = wiring.join();
+        let (keys, groups) = KeyIndex::new(rows.array(wiring.key(side)).clone(), method(wiring), threads)?;
+        let index = if groups.are_single_rows() && join.is_decided_by_keys() && !join.is_pairing() {
+            None
+        } else {
+            Some(
+                wiring
+                    .matcher()
+                    .index(groups.listed(), &wiring.matcher_columns(side, &rows), threads)?,
+            )
+        };
+        Ok(Self {
+            side,
+            row_sizes: RowSizes::of(&rows),
+            rows,
+            keys,
+            index,
+        })
+    }
+
+    pub fn side(&self) -> Side {
+        self.side
+    }
+
+    pub fn rows(&self) -> &Batch {
+        &self.rows
+    }
+
+    pub fn row_sizes(&self) -> &RowSizes {
+        &self.row_sizes
+    }
+
+    /// The group of each row of a probing batch. Where there is no [search](Self::search), that is its one match.
+    pub fn groups(&self, wiring: &Wiring, batch: &Batch) -> Vec<u32> {
+        self.keys.find(batch.array(wiring.key(self.side.other())))
+    }
+
+    pub fn search(&self) -> Option<Box<dyn Search + '_>> {
+        self.index.as_ref().map(|index| index.search())
+    }
+}
+
+/// The size of each row of a batch, where any is wide.
+#[derive(Default)]
+pub struct RowSizes(Vec<u32>);
+
+impl RowSizes {
+    pub fn of(batch: &Batch) -> Self {
+        let sizes = batch.row_bytes();
+        let widest = sizes.iter().copied().fold(0, u32::max);
+        Self(if widest > NARROW_ROW_BYTES { sizes } else { Vec::new() })
+    }
+
+    pub fn are_narrow(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// 0 for a narrow row, and for no row.
+    pub fn get(&self, row: u32) -> usize {
+        self.0.get(row as usize).map_or(0, |size| *size as usize)
+    }
+}

@@ -1,0 +1,141 @@
+//! The one hash table on keys. It holds numbers that stand for keys, and its user keeps the keys themselves.
+//!
+//! It uses open addressing. An entry has a key's *tag*, which is 32 bits of its hash, and then its number. The tag
+//! also gives the entry's place, so the table can grow without a look at any key.
+
+use std::hash::{BuildHasher, Hash};
+use std::hint::black_box;
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrow::array::ArrayAccessor;
+use foldhash::quality::RandomState;
+
+use crate::formats::spans::NO_ROW;
+
+/// Its number is [`NO_ROW`].
+const EMPTY: u64 = u64::MAX;
+/// Keys are hashed so many at a time, and their entries asked for together, so that the waits for memory overlap.
+pub const STRIDE: usize = 512;
+/// Up to so many keys the table fits in the processor's cache even when it is mostly empty, which saves collisions.
+const FEW_KEYS: usize = 1 << 16;
+
+pub struct HashTable {
+    hasher: RandomState,
+    /// Their count is a power of two, and at least one is empty. Several threads may fill them at once.
+    entries: Vec<AtomicU64>,
+}
+
+fn entry_count(keys: usize) -> usize {
+    let least = if keys < FEW_KEYS { keys * 4 } else { keys + keys / 2 };
+    (least + 1).next_power_of_two()
+}
+
+fn tag_of(entry: u64) -> u32 {
+    (entry >> 32) as u32
+}
+
+impl HashTable {
+    pub fn with_capacity(keys: usize) -> Self {
+        Self {
+            hasher: RandomState::default(),
+            entries: (0..entry_count(keys)).map(|_| AtomicU64::new(EMPTY)).collect(),
+        }
+    }
+
+    pub fn memory(&self) -> usize {
+        size_of_val(self.entries.as_slice())
+    }
+
+    /// Makes room for so many keys in all.
+    pub fn reserve(&mut self, keys: usize) {
+        if entry_count(keys) <= self.entries.len() {
+            return;
+        }
+        let old = std::mem::replace(&mut self.entries, Self::with_capacity(keys).entries);
+        for entry in old
+            .into_iter()
+            .map(AtomicU64::into_inner)
+            .filter(|entry| *entry != EMPTY)
+        {
+            let (place, _) = self.search(tag_of(entry), |_| false);
+            *self.entries[place].get_mut() = entry;
+        }
+    }
+
+    #[inline]
+    pub fn tag(&self, key: impl Hash) -> u32 {
+        tag_of(self.hasher.hash_one(key))
+    }
+
+    #[inline]
+    fn first_place(&self, tag: u32) -> usize {
+        tag as usize & (self.entries.len() - 1)
+    }
+
+    /// Calls `visit` with each of `rows` whose key is not null, and with the key's tag.
+    #[inline]
+    pub fn for_each_tag<K: ArrayAccessor<Item: Hash>>(
+        &self,
+        keys: &K,
+        rows: Range<usize>,
+        mut visit: impl FnMut(usize, u32),
+    ) {
+        let nulls = keys.nulls();
+        let mut tags = [0; STRIDE];
+        for start in rows.clone().step_by(STRIDE) {
+            let stride = start..rows.end.min(start + STRIDE);
+            for (tag, row) in tags.iter_mut().zip(stride.clone()) {
+                *tag = self.tag(keys.value(row));
+            }
+            let entries = tags[..stride.len()]
+                .iter()
+                .map(|tag| self.entries[self.first_place(*tag)].load(Relaxed));
+            black_box(entries.fold(0, |touched, entry| touched ^ entry));
+            for (tag, row) in tags.iter().zip(stride) {
+                if nulls.is_none_or(|nulls| nulls.is_valid(row)) {
+                    visit(row, *tag);
+                }
+            }
+        }
+    }
+
+    /// The place and the number of the entry for which `is_key` holds, or else of the empty one where it belongs.
+    #[inline]
+    fn search(&self, tag: u32, is_key: impl Fn(u32) -> bool) -> (usize, u32) {
+        let mut place = self.first_place(tag);
+        loop {
+            let entry = self.entries[place].load(Relaxed);
+            if entry == EMPTY || tag_of(entry) == tag && is_key(entry as u32) {
+                return (place, entry as u32);
+            }
+            place = (place + 1) & (self.entries.len() - 1);
+        }
+    }
+
+    /// The number of a key, or [`NO_ROW`].
+    #[inline]
+    pub fn find(&self, tag: u32, is_key: impl Fn(u32) -> bool) -> u32 {
+        self.search(tag, is_key).1
+    }
+
+    /// The number of a key. Where it has none yet, it gets `number`.
+    #[inline]
+    pub fn find_or_insert(&self, tag: u32, number: u32, is_key: impl Fn(u32) -> bool) -> u32 {
+        loop {
+            let (place, known) = self.search(tag, &is_key);
+            if known != NO_ROW {
+                return known;
+            }
+            // Another thread may take the place first, and then the search is repeated.
+            let entry = u64::from(tag) << 32 | u64::from(number);
+            if self.entries[place]
+                .compare_exchange(EMPTY, entry, Relaxed, Relaxed)
+                .is_ok()
+            {
+                return number;
+            }
+        }
+    }
+}

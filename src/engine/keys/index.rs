@@ -1,0 +1,382 @@
+//! Finds the rows of a join's build side that have a key. Those rows are a *group*, which is named by one of them.
+
+use std::hash::Hash;
+use std::hint::black_box;
+use std::ops::Range;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrow::array::{Array, ArrayAccessor, ArrayRef, AsArray, Int64Array};
+use arrow::datatypes::Int64Type;
+
+use super::hash_table::{HashTable, STRIDE};
+use crate::formats::spans::NO_ROW;
+use crate::model::Result;
+use crate::parallel;
+
+/// A thread indexes so many rows at a time.
+const MORSEL_ROWS: usize = 1 << 16;
+/// A direct table may have so many entries for each row, and is then no larger than a hash table.
+const DIRECT_ENTRIES_PER_ROW: u64 = 4;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Method {
+    Hash,
+    /// Sorts the keys, and merges them with each batch of sorted ones that is looked for.
+    Merge,
+}
+
+pub struct KeyIndex {
+    keys: ArrayRef,
+    lookup: Lookup,
+}
+
+enum Lookup {
+    /// The key has no parts, so all rows are one group.
+    All,
+    /// Integers that lie close together: the group of each, from `least` on.
+    Direct {
+        least: i64,
+        groups: Vec<AtomicU32>,
+    },
+    Hashed(HashTable),
+    /// The groups in the order of their keys.
+    Sorted(Vec<u32>),
+}
+
+impl KeyIndex {
+    pub fn new(keys: ArrayRef, method: Method, threads: usize) -> Result<(Self, Groups)> {
+        // A row whose key is null stays a group of its own, which nothing finds.
+        let mut group_of_row: Vec<u32> = (0..keys.len() as u32).collect();
+        let integers = keys.as_primitive_opt::<Int64Type>();
+        let lookup = match (integers, keys.as_binary_opt::<i32>(), method) {
+            (Some(keys), _, Method::Merge) => sorted(keys, &mut group_of_row),
+            (_, Some(keys), Method::Merge) => sorted(keys, &mut group_of_row),
+            (Some(keys), _, Method::Hash) => match close_range(keys) {
+                Some(range) => direct(keys, range, &mut group_of_row, threads)?,
+                None => hashed(keys, &mut group_of_row, threads)?,
+            },
+            (_, Some(keys), Method::Hash) => hashed(keys, &mut group_of_row, threads)?,
+            (None, None, _) => {
+                group_of_row.fill(0);
+                Lookup::All
+            }
+        };
+        Ok((Self { keys, lookup }, Groups::new(&group_of_row)))
+    }
+
+    /// The group of each key, or [`NO_ROW`].
+    pub fn find(&self, keys: &ArrayRef) -> Vec<u32> {
+        if self.keys.is_empty() {
+            return vec![NO_ROW; keys.len()];
+        }
+        match (&self.lookup, keys.as_primitive_opt::<Int64Type>()) {
+            (Lookup::All, _) => vec![0; keys.len()],
+            (Lookup::Direct { least, groups }, _) => find_direct(*least, groups, keys.as_primitive()),
+            (Lookup::Hashed(table), Some(keys)) => find_hashed(table, self.keys.as_primitive::<Int64Type>(), keys),
+            (Lookup::Hashed(table), None) => find_hashed(table, self.keys.as_binary::<i32>(), keys.as_binary()),
+            (Lookup::Sorted(groups), Some(keys)) => find_sorted(groups, self.keys.as_primitive::<Int64Type>(), keys),
+            (Lookup::Sorted(groups), None) => find_sorted(groups, self.keys.as_binary::<i32>(), keys.as_binary()),
+        }
+    }
+}
+
+/// Gives `work` the rows of each morsel, and the groups of those rows to fill in.
+fn on_all_threads(
+    group_of_row: &mut [u32],
+    threads: usize,
+    work: impl Fn(Range<usize>, &mut [u32]) + Sync,
+) -> Result<()> {
+    parallel::for_each(
+        threads,
+        group_of_row.chunks_mut(MORSEL_ROWS).enumerate(),
+        |(morsel, groups)| {
+            let start = morsel * MORSEL_ROWS;
+            work(start..start + groups.len(), groups);
+            Ok(())
+        },
+    )
+}
+
+fn hashed<K: ArrayAccessor<Item: Eq + Hash> + Sync>(
+    keys: K,
+    group_of_row: &mut [u32],
+    threads: usize,
+) -> Result<Lookup> {
+    let table = HashTable::with_capacity(keys.len());
+    on_all_threads(group_of_row, threads, |rows, groups| {
+        table.for_each_tag(&keys, rows.clone(), |row, tag| {
+            groups[row - rows.start] =
+                table.find_or_insert(tag, row as u32, |other| keys.value(other as usize) == keys.value(row));
+        });
+    })?;
+    Ok(Lookup::Hashed(table))
+}
+
+fn find_hashed<K: ArrayAccessor<Item: Eq + Hash>>(table: &HashTable, own: K, keys: K) -> Vec<u32> {
+    let mut found = vec![NO_ROW; keys.len()];
+    // First by the tag alone and then by the key, so that the waits for the keys overlap too.
+    table.for_each_tag(&keys, 0..keys.len(), |row, tag| found[row] = table.find(tag, |_| true));
+    for (row, group) in found.iter_mut().enumerate().filter(|(_, group)| **group != NO_ROW) {
+        let is_key = |other: u32| own.value(other as usize) == keys.value(row);
+        if !is_key(*group) {
+            *group = table.find(table.tag(keys.value(row)), is_key);
+        }
+    }
+    found
+}
+
+/// The least key and the count of integers from there to the greatest, if those are few enough for a direct table.
+fn close_range(keys: &Int64Array) -> Option<(i64, usize)> {
+    let least = arrow::compute::min(keys)?;
+    let span = arrow::compute::max(keys)?.abs_diff(least);
+    (span < keys.len() as u64 * DIRECT_ENTRIES_PER_ROW + 1024).then(|| (least, span as usize + 1))
+}
+
+fn direct(keys: &Int64Array, (least, count): (i64, usize), group_of_row: &mut [u32], threads: usize) -> Result<Lookup> {
+    let table: Vec<_> = (0..count).map(|_| AtomicU32::new(NO_ROW)).collect();
+    // The value under a null may be outside the table.
+    let entry = |row: usize| table.get(keys.value(row).wrapping_sub(least) as usize);
+    on_all_threads(group_of_row, threads, |rows, groups| {
+        for (start, groups) in rows.step_by(STRIDE).zip(groups.chunks_mut(STRIDE)) {
+            // An atomic write waits for its memory alone, so the entries are asked for together first.
+            black_box(
+                (start..start + groups.len())
+                    .filter_map(entry)
+                    .fold(0, |touched, entry| touched ^ entry.load(Relaxed)),
+            );
+            for (row, group) in (start..).zip(groups).filter(|(row, _)| keys.is_valid(*row)) {
+                let claimed = entry(row)
+                    .map(|entry| entry.try_update(Relaxed, Relaxed, |known| (known == NO_ROW).then_some(row as u32)));
+                if let Some(Err(known)) = claimed {
+                    *group = known;
+                }
+            }
+        }
+    })?;
+    Ok(Lookup::Direct { least, groups: table })
+}
+
+fn find_direct(least: i64, groups: &[AtomicU32], keys: &Int64Array) -> Vec<u32> {
+    let group = |key: &i64| {
+        groups
+            .get(key.wrapping_sub(least) as usize)
+            .map_or(NO_ROW, |group| group.load(Relaxed))
+    };
+    let mut found: Vec<_> = keys.values().iter().map(group).collect();
+    if let Some(nulls) = keys.nulls() {
+        for row in (!nulls.inner()).set_indices() {
+            found[row] = NO_ROW;
+        }
+    }
+    found
+}
+
+/// The keys that are not null, in order, each with its row.
+fn in_order<K: ArrayAccessor<Item: Ord>>(keys: &K) -> Vec<(K::Item, u32)> {
+    let mut rows: Vec<_> = (0..keys.len())
+        .filter(|row| keys.is_valid(*row))
+        .map(|row| (keys.value(row), row as u32))
+        .collect();
+    rows.sort_unstable();
+    rows
+}
+
+fn sorted<K: ArrayAccessor<Item: Ord>>(keys: K, group_of_row: &mut [u32]) -> Lookup {
+    let mut groups = Vec::new();
+    for equal in in_order(&keys).chunk_by(|(key, _), (next, _)| key == next) {
+        let (_, first) = equal[0];
+        groups.push(first);
+        for (_, row) in equal {
+            group_of_row[*row as usize] = first;
+        }
+    }
+    Lookup::Sorted(groups)
+}
+
+fn find_sorted<K: ArrayAccessor<Item: Ord>>(mut groups: &[u32], own: K, keys: K) -> Vec<u32> {
+    let mut found = vec![NO_ROW; keys.len()];
+    for (key, row) in in_order(&keys) {
+        groups = &groups[gallop(groups, |group| own.value(*group as usize) < key)..];
+        if let Some(group) = groups.first().filter(|group| own.value(**group as usize) == key) {
+            found[row as usize] = *group;
+        }
+    }
+    found
+}
+
+/// As `partition_point`, in a time that grows with the answer and not with the list.
+fn gallop<T>(items: &[T], is_before: impl Fn(&T) -> bool) -> usize {
+    let mut reach = 1;
+    while items.get(reach).is_some_and(&is_before) {
+        reach *= 2;
+    }
+    items[..reach.min(items.len())].partition_point(is_before)
+}
+
+/// The rows of each group.
+#[derive(Clone)]
+pub struct Groups {
+    row_count: usize,
+    /// For each row, where the group that it names starts in `members`. Both are empty while no key repeats.
+    starts: Vec<u32>,
+    members: Vec<u32>,
+}
+
+impl Groups {
+    /// The members of each group are in the order of their rows.
+    pub fn new(group_of_row: &[u32]) -> Self {
+        let row_count = group_of_row.len();
+        if group_of_row.iter().zip(0..).all(|(group, row)| *group == row) {
+            return Self {
+                row_count,
+                starts: Vec::new(),
+                members: Vec::new(),
+            };
+        }
+        // A counting sort: count each group, add the counts up to where each ends, and fill each from its end.
+        let mut starts = vec![0; row_count + 1];
+        for group in group_of_row {
+            starts[*group as usize] += 1;
+        }
+        for group in 1..starts.len() {
+            starts[group] += starts[group - 1];
+        }
+        let mut members = vec![0; row_count];
+        for (row, group) in group_of_row.iter().enumerate().rev() {
+            starts[*group as usize] -= 1;
+            members[starts[*group as usize] as usize] = row as u32;
+        }
+        Self {
+            row_count,
+            starts,
+            members,
+        }
+    }
+
+    /// Whether each group has only the row that names it.
+    pub fn are_single_rows(&self) -> bool {
+        self.starts.is_empty()
+    }
+
+    /// The same groups, with their members listed even where each has only one.
+    pub fn listed(self) -> Self {
+        if !self.are_single_rows() {
+            return self;
+        }
+        let count = self.row_count as u32;
+        Self {
+            starts: (0..=count).collect(),
+            members: (0..count).collect(),
+            ..self
+        }
+    }
+
+    /// Where a group's rows are among the members. Nowhere for [`NO_ROW`].
+    #[inline]
+    pub fn range(&self, group: u32) -> Range<usize> {
+        debug_assert!(!self.are_single_rows(), "the members are not listed");
+        match self.starts.get(group as usize..) {
+            Some([start, end, ..]) => *start as usize..*end as usize,
+            _ => 0..0,
+        }
+    }
+
+    pub fn ranges(&self) -> impl Iterator<Item = Range<usize>> {
+        self.starts
+            .windows(2)
+            .map(|ends| ends[0] as usize..ends[1] as usize)
+            .filter(|range| !range.is_empty())
+    }
+
+    pub fn members(&self) -> &[u32] {
+        &self.members
+    }
+
+    /// Lets `reorder` change the order within each group that has several rows.
+    pub fn reorder(&mut self, threads: usize, reorder: impl Fn(&mut [u32]) + Sync) -> Result<()> {
+        let Self { starts, members, .. } = self;
+        let mut rest = members.as_mut_slice();
+        let mut groups = starts
+            .windows(2)
+            .filter_map(move |ends| rest.split_off_mut(..(ends[1] - ends[0]) as usize));
+        let next_morsel = move || {
+            let mut morsel = Vec::new();
+            let mut rows = 0;
+            while rows < MORSEL_ROWS
+                && let Some(group) = groups.find(|group| group.len() > 1)
+            {
+                rows += group.len();
+                morsel.push(group);
+            }
+            (rows > 0).then_some(morsel)
+        };
+        let most_morsels = self.row_count.div_ceil(MORSEL_ROWS);
+        parallel::for_each(threads, std::iter::from_fn(next_morsel).take(most_morsels), |morsel| {
+            morsel.into_iter().for_each(&reorder);
+            Ok(())
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+    use std::sync::Arc;
+
+    use arrow::array::BinaryArray;
+
+    use super::*;
+
+    #[test]
+    fn every_kind_of_index_finds_the_rows_of_each_key_in_order() {
+        let as_integers = |keys: &[Option<i64>]| Arc::new(Int64Array::from(keys.to_vec())) as ArrayRef;
+        let as_bytes = |keys: &[Option<i64>]| {
+            Arc::new(
+                keys.iter()
+                    .map(|key| key.map(i64::to_be_bytes))
+                    .collect::<BinaryArray>(),
+            ) as ArrayRef
+        };
+        let mut rng = fastrand::Rng::with_seed(1);
+        for (rows, spread) in [
+            (0, 1),
+            (1, 1),
+            (300, 1),
+            (300, i64::MAX / 400),
+            (2 * MORSEL_ROWS + 1, 1),
+            (2 * MORSEL_ROWS, 1000),
+        ] {
+            let mut keys = |count| {
+                Vec::from_iter(
+                    (0..count).map(|_| (rng.u8(..9) > 0).then(|| rng.i64(-(rows as i64)..=rows as i64) * spread)),
+                )
+            };
+            let built = keys(rows);
+            let sought = keys(500);
+            let mut expected = HashMap::<i64, Vec<u32>>::new();
+            for (row, key) in (0..).zip(&built) {
+                key.iter().for_each(|key| expected.entry(*key).or_default().push(row));
+            }
+            for (to_array, method) in [as_integers, as_bytes]
+                .into_iter()
+                .flat_map(|to| [(to, Method::Hash), (to, Method::Merge)])
+            {
+                let (index, groups) = KeyIndex::new(to_array(&built), method, 3).unwrap();
+                let groups = groups.listed();
+                for (key, group) in sought.iter().zip(index.find(&to_array(&sought))) {
+                    let rows = key.and_then(|key| expected.get(&key)).map_or(&[][..], Vec::as_slice);
+                    assert_eq!(&groups.members()[groups.range(group)], rows);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn galloping_finds_every_boundary() {
+        for length in 0..20 {
+            let items = Vec::from_iter(0..length);
+            assert!((0..=length).all(|boundary| gallop(&items, |item| *item < boundary) == boundary));
+        }
+    }
+}

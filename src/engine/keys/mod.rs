@@ -1,0 +1,14 @@
+//! Keys: how terms become one integer or one string of bytes a row, and how equal ones are found.
+
+mod encode;
+mod hash_table;
+mod index;
+mod normalize;
+mod set;
+mod sort_key;
+
+pub use self::encode::{has_null_part, is_integer, join_key, nanos};
+pub use self::index::{Groups, KeyIndex, Method};
+pub use self::normalize::normalized;
+pub use self::set::KeySet;
+pub use self::sort_key::sort_key;

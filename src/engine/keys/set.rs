@@ -1,0 +1,117 @@
+//! The distinct keys of many batches, numbered from 0 in the order in which they first came.
+
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::Int64Type;
+
+use super::hash_table::HashTable;
+use crate::formats::spans::NO_ROW;
+
+/// Its keys are all integers or all bytes.
+pub struct KeySet {
+    table: HashTable,
+    integers: Vec<i64>,
+    bytes: Vec<u8>,
+    /// Where each key starts in `bytes`, and then where the last ends.
+    offsets: Vec<usize>,
+}
+
+impl Default for KeySet {
+    fn default() -> Self {
+        Self {
+            table: HashTable::with_capacity(0),
+            integers: Vec::new(),
+            bytes: Vec::new(),
+            offsets: vec![0],
+        }
+    }
+}
+
+impl KeySet {
+    pub fn len(&self) -> usize {
+        self.integers.len() + self.offsets.len() - 1
+    }
+
+    /// With room for its lists to double once more.
+    pub fn memory(&self) -> usize {
+        self.table.memory() + 2 * (self.bytes.len() + self.len() * size_of::<i64>())
+    }
+
+    pub fn reserve(&mut self, keys: usize) {
+        self.table.reserve(self.len() + keys);
+    }
+
+    pub fn integer(&self, id: usize) -> Option<i64> {
+        self.integers.get(id).copied()
+    }
+
+    /// The number of each key, or [`NO_ROW`] for a null.
+    pub fn insert(&mut self, keys: &dyn Array) -> Vec<u32> {
+        self.reserve(keys.len());
+        let mut ids = vec![NO_ROW; keys.len()];
+        let Self {
+            table,
+            integers,
+            bytes,
+            offsets,
+        } = self;
+        if let Some(keys) = keys.as_primitive_opt::<Int64Type>() {
+            table.for_each_tag(&keys, 0..keys.len(), |row, tag| {
+                let key = keys.value(row);
+                let next_id = integers.len() as u32;
+                ids[row] = table.find_or_insert(tag, next_id, |id| integers[id as usize] == key);
+                if ids[row] == next_id {
+                    integers.push(key);
+                }
+            });
+        } else {
+            let keys = keys.as_binary::<i32>();
+            table.for_each_tag(&keys, 0..keys.len(), |row, tag| {
+                let key = keys.value(row);
+                let next_id = offsets.len() as u32 - 1;
+                ids[row] = table.find_or_insert(tag, next_id, |id| {
+                    &bytes[offsets[id as usize]..offsets[id as usize + 1]] == key
+                });
+                if ids[row] == next_id {
+                    bytes.extend_from_slice(key);
+                    offsets.push(bytes.len());
+                }
+            });
+        }
+        ids
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{BinaryArray, Int64Array};
+    use indexmap::IndexSet;
+
+    use super::*;
+
+    #[test]
+    fn keys_are_numbered_in_the_order_in_which_they_first_came() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut integers = KeySet::default();
+        let mut bytes = KeySet::default();
+        let mut seen = IndexSet::new();
+        for size in [0, 1, 3, 700, 5000, 20] {
+            let keys: Vec<_> = (0..size)
+                .map(|_| (rng.u8(..10) > 0).then(|| rng.i64(-2000..2000)))
+                .collect();
+            let expected: Vec<_> = keys
+                .iter()
+                .map(|key| key.map_or(NO_ROW, |key| seen.insert_full(key).0 as u32))
+                .collect();
+            assert_eq!(
+                bytes.insert(
+                    &keys
+                        .iter()
+                        .map(|key| key.map(|key| key.to_string()))
+                        .collect::<BinaryArray>()
+                ),
+                expected
+            );
+            assert_eq!(integers.insert(&Int64Array::from(keys)), expected);
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Makes several terms into bytes that sort as they do. The bytes are also equal exactly where the values are.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray};
+use arrow::compute::SortOptions;
+use arrow::datatypes::{DataType, Decimal128Type, Float64Type, IntervalMonthDayNano, IntervalMonthDayNanoType};
+use arrow::row::{RowConverter, SortField};
+
+use crate::engine::layout::Slot;
+use crate::formats::value::plain::DAY_NANOS;
+use crate::formats::value::{parse, spell};
+use crate::model::Result;
+use crate::model::term::SortTerm;
+
+/// As in PostgreSQL's comparison of intervals.
+const MONTH_DAYS: i128 = 30;
+
+/// `order` is not empty.
+pub fn sort_key(order: &[SortTerm]) -> Slot {
+    let arguments = order.iter().map(|part| Slot::value(&part.term)).collect();
+    let options: Vec<_> = order
+        .iter()
+        .map(|part| SortOptions {
+            descending: part.is_descending,
+            nulls_first: false,
+        })
+        .collect();
+    Slot::hidden("sort key", DataType::Binary, arguments, move |values, _| {
+        let values = values.iter().map(comparable).collect::<Result<Vec<_>>>()?;
+        let field = |(values, options): (&ArrayRef, &SortOptions)| {
+            SortField::new_with_options(values.data_type().clone(), *options)
+        };
+        let converter = RowConverter::new(values.iter().zip(&options).map(field).collect())?;
+        Ok(Arc::new(converter.convert_columns(&values)?.try_into_binary()?))
+    })
+}
+
+/// The same values in a form that Arrow's row format orders as joind does.
+fn comparable(values: &ArrayRef) -> Result<ArrayRef> {
+    if values.data_type().is_floating() {
+        // There is one NaN whatever its bits, and adding zero makes 0 of -0.
+        let one_form = |value: f64| if value.is_nan() { f64::NAN } else { value + 0.0 };
+        let doubles = parse::cast(values, &DataType::Float64)?;
+        Ok(Arc::new(
+            doubles.as_primitive::<Float64Type>().unary::<_, Float64Type>(one_form),
+        ))
+    } else if let Some(intervals) = values.as_primitive_opt::<IntervalMonthDayNanoType>() {
+        let length = |IntervalMonthDayNano {
+                          months,
+                          days,
+                          nanoseconds,
+                      }| {
+            (i128::from(months) * MONTH_DAYS + i128::from(days)) * DAY_NANOS + i128::from(nanoseconds)
+        };
+        Ok(Arc::new(intervals.unary::<_, Decimal128Type>(length)))
+    } else if RowConverter::supports_fields(&[SortField::new(values.data_type().clone())]) {
+        Ok(values.clone())
+    } else {
+        spell::spell(values)
+    }
+}

@@ -1,0 +1,57 @@
+//! A stable sort of any size: chunks are sorted and put aside as runs, and then merged.
+
+use crate::engine::context::Context;
+use crate::engine::merge::{self, Runs, SortColumn};
+use crate::engine::partition;
+use crate::engine::pipeline::{self, BATCH_BYTES, Chunking, Consumer, Flow, Producer};
+use crate::engine::spill::Spill;
+
+/// Larger chunks would be sorted outside the processor's caches.
+const MAX_CHUNK_BYTES: usize = 32 << 20;
+/// A run is cut into batches so small that some hundreds of runs can be merged at once.
+const BATCHES_IN_MEMORY: usize = 512;
+
+/// It hands on its input without the vector that it sorts by.
+pub struct Sort {
+    by: SortColumn,
+}
+
+impl Sort {
+    pub fn new(key: usize, limit: Option<u64>) -> Self {
+        Self {
+            by: SortColumn { position: key, limit },
+        }
+    }
+
+    pub fn run(&self, cx: Context, input: Producer, consumer: Consumer) -> Flow {
+        // A third of the memory keeps runs. The rest is for the chunks, and later for the merge.
+        let spill = Spill::new(cx, cx.memory / 3);
+        let batch_bytes = (cx.memory / BATCHES_IN_MEMORY).clamp(1024, BATCH_BYTES);
+        let to_run = |chunk| {
+            let mut run = Vec::new();
+            merge::push_sorted(chunk, self.by, batch_bytes, &mut |batch| {
+                run.push(spill.put(batch)?);
+                Ok(())
+            })?;
+            Ok(run)
+        };
+        let mut runs = Runs::default();
+        let chunking = Chunking {
+            bytes: partition::chunk_bytes(cx, MAX_CHUNK_BYTES),
+            adds_ordinals: false,
+        };
+        pipeline::run_in_chunks(cx, input, chunking, to_run, |run| {
+            runs.push_run(run);
+            Ok(())
+        })?;
+        runs.merge(
+            Context {
+                memory: cx.memory / 2,
+                ..cx
+            },
+            &spill,
+            self.by,
+            consumer,
+        )
+    }
+}

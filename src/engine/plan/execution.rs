@@ -1,0 +1,161 @@
+//! Runs a tree of nodes.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::budget::Budget;
+use super::node::{Node, Operator, TASK_SHIFT};
+use crate::engine::context::Context;
+use crate::engine::join::Observed;
+use crate::engine::operators;
+use crate::engine::pipeline::{Consumer, Flow, Producer, Push};
+use crate::formats::batch::Batch;
+use crate::model::Error;
+use crate::model::join::Join;
+use crate::model::plan::Plan;
+use crate::model::side::Sides;
+
+/// What each of a plan's joins met, by its place in the job.
+#[derive(Serialize, Deserialize)]
+pub struct Observations(BTreeMap<String, Observed>);
+
+impl Observations {
+    pub fn new(plan: &Plan) -> Self {
+        Self(
+            plan.root
+                .joins()
+                .iter()
+                .map(|joined| (joined.join.pointer.clone(), Observed::default()))
+                .collect(),
+        )
+    }
+
+    pub fn of(&self, join: &Join) -> &Observed {
+        &self.0[&join.pointer]
+    }
+
+    #[cfg(feature = "cluster")]
+    pub fn add(&self, other: &Self) {
+        self.0
+            .values()
+            .zip(other.0.values())
+            .for_each(|(own, other)| own.add(other));
+    }
+}
+
+/// A process's place in a cluster.
+pub trait Site: Sync {
+    /// Which of its stage's tasks this is.
+    fn task(&self) -> usize;
+
+    /// Hands on the rows that have come for it through an exchange, in order.
+    fn receive(&self, exchange: &Node, cx: Context, consumer: Consumer) -> Flow;
+}
+
+#[derive(Clone, Copy)]
+pub struct Execution<'a> {
+    cx: Context<'a>,
+    budget: &'a Budget,
+    observations: &'a Observations,
+    site: Option<&'a dyn Site>,
+}
+
+impl<'a> Execution<'a> {
+    /// It uses the budget's threads, but no more than those of `cx`.
+    pub fn new(cx: Context<'a>, budget: &'a Budget, observations: &'a Observations) -> Self {
+        Self {
+            cx: Context {
+                threads: cx.threads.min(budget.threads()),
+                ..cx
+            },
+            budget,
+            observations,
+            site: None,
+        }
+    }
+
+    #[cfg(feature = "cluster")]
+    pub fn at(self, site: &'a dyn Site) -> Self {
+        Self {
+            site: Some(site),
+            ..self
+        }
+    }
+
+    /// For whatever has this id in the budget.
+    pub fn context(&self, id: usize) -> Context<'a> {
+        Context {
+            memory: self.budget.share(id),
+            ..self.cx
+        }
+    }
+
+    pub fn producer(self, node: &'a Node) -> impl Fn(Consumer) -> Flow + Sync {
+        move |consumer| {
+            if !cfg!(debug_assertions) {
+                return self.run(node, consumer);
+            }
+            let check = |batch: Batch, push: Push| {
+                assert!(
+                    node.layout.describes(&batch),
+                    "a batch is not as {:?} says",
+                    node.layout
+                );
+                push(batch)
+            };
+            self.run(node, &mut |pipeline| consumer(pipeline.then(&check)))
+        }
+    }
+
+    fn task(&self) -> usize {
+        self.site.map_or(0, Site::task)
+    }
+
+    fn run(self, node: &'a Node, consumer: Consumer) -> Flow {
+        let cx = self.context(node.id);
+        let producers: Vec<_> = node.inputs.iter().map(|input| self.producer(input)).collect();
+        let input = |position: usize| &producers[position] as Producer;
+        match &node.operator {
+            Operator::Scan(scan) => {
+                // A task reads the blocks that start in its share of the rows.
+                let share = scan.table().rows().div_ceil(node.tasks.unwrap_or(1) as u64);
+                let first_row = if node.tasks.is_some() {
+                    self.task() as u64 * share
+                } else {
+                    0
+                };
+                scan.run(
+                    cx,
+                    &|rows: Range<u64>| (first_row..first_row + share).contains(&rows.start),
+                    consumer,
+                )
+            }
+            Operator::Filter(filter) => filter.run(input(0), consumer),
+            Operator::Project(project) => project.run(input(0), consumer),
+            Operator::Join(join) => join.run(
+                cx,
+                Sides {
+                    left: input(0),
+                    right: input(1),
+                },
+                self.observations.of(join.join()),
+                consumer,
+            ),
+            Operator::Distinct(distinct) => distinct.run(cx, input(0), consumer),
+            Operator::Sort(sort) => sort.run(cx, input(0), consumer),
+            Operator::Limit(count) => operators::limit(cx, input(0), *count, consumer),
+            Operator::Number { first_task } => operators::number(
+                cx,
+                input(0),
+                ((first_task + self.task()) as i64) << TASK_SHIFT,
+                consumer,
+            ),
+            Operator::Exchange(_) => self
+                .site
+                .ok_or_else(|| Error::internal("rows cannot be exchanged here"))?
+                .receive(node, cx, consumer),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! One node of a physical plan.
+
+use crate::engine::estimate::Estimate;
+use crate::engine::join::JoinOperator;
+use crate::engine::layout::Layout;
+use crate::engine::operators::{Distinct, Filter, Project, Scan, Sort};
+
+/// On the cluster, an ordinal is the number of a task, and in so many low bits the position of a row in that task.
+pub const TASK_SHIFT: u32 = 40;
+
+/// A sort keeps its runs in a third of its memory, and a row there takes up to twice its size.
+const SORTED_COPIES: usize = 6;
+/// A sort or a `distinct` of next to nothing still needs room for its chunks.
+const LEAST_WANTED_BYTES: usize = 2 << 20;
+/// The key, the ordinal and the position that a row has while it is sorted or partitioned.
+const SORTED_ROW_OVERHEAD: usize = 48;
+
+pub struct Node {
+    /// It is unique within its plan, and the same in every process that makes that plan.
+    pub(super) id: usize,
+    pub(super) operator: Operator,
+    pub(super) inputs: Vec<Node>,
+    pub(super) layout: Layout,
+    /// On the cluster, it is of one task's rows.
+    pub(super) estimate: Estimate,
+    /// On the cluster, the count of tasks among which its rows are divided. None where one process makes them all.
+    pub(super) tasks: Option<usize>,
+}
+
+pub enum Operator {
+    Scan(Scan),
+    Filter(Filter),
+    Project(Project),
+    Join(Box<JoinOperator>),
+    Distinct(Distinct),
+    Sort(Sort),
+    Limit(u64),
+    /// Adds ordinals, in which the tasks are numbered from `first_task` on.
+    Number {
+        first_task: usize,
+    },
+    Exchange(#[cfg_attr(not(feature = "cluster"), expect(dead_code))] Exchange),
+}
+
+/// Rows go from the tasks that run the node's input to those that run its parent. So it parts two stages.
+#[cfg_attr(not(feature = "cluster"), expect(dead_code))]
+pub struct Exchange {
+    pub routing: Routing,
+    pub receivers: usize,
+}
+
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "cluster"), expect(dead_code))]
+pub enum Routing {
+    /// By the hash of the vector at this position.
+    ByKey(usize),
+    /// Back to the task that gave the ordinals at this position.
+    ByOrdinal(usize),
+    /// To the service, by way of the shared storage.
+    ToService,
+}
+
+impl Node {
+    pub fn id(&self) -> usize {
+        self.id
+    }
+
+    pub fn operator(&self) -> &Operator {
+        &self.operator
+    }
+
+    pub fn estimate(&self) -> &Estimate {
+        &self.estimate
+    }
+
+    /// It and the nodes below it that run in the same process, each after its inputs.
+    pub fn local_nodes(&self) -> Vec<&Self> {
+        let is_exchange = matches!(self.operator, Operator::Exchange(_));
+        let inputs = if is_exchange { &[][..] } else { &self.inputs };
+        inputs.iter().flat_map(Self::local_nodes).chain([self]).collect()
+    }
+
+    /// The memory with which it would not spill. It is 0 for an operator that holds no rows.
+    pub fn wanted_memory(&self) -> usize {
+        match &self.operator {
+            Operator::Join(join) => join.wanted_memory(),
+            Operator::Distinct(_) | Operator::Sort(_) => {
+                LEAST_WANTED_BYTES + SORTED_COPIES * self.inputs[0].estimate.bytes_with(SORTED_ROW_OVERHEAD)
+            }
+            _ => 0,
+        }
+    }
+}
+
+#[cfg(feature = "cluster")]
+impl Node {
+    pub fn inputs(&self) -> &[Self] {
+        &self.inputs
+    }
+
+    pub fn tasks(&self) -> usize {
+        self.tasks.unwrap_or(1)
+    }
+
+    /// It and all nodes below it, each after its inputs.
+    pub fn all_nodes(&self) -> Vec<&Self> {
+        self.inputs.iter().flat_map(Self::all_nodes).chain([self]).collect()
+    }
+}

@@ -1,0 +1,77 @@
+//! Fails a job whose `expect` or `min_match` does not hold, and names the keys.
+
+use super::shown;
+use super::summary::Summary;
+use crate::model::join::Join;
+use crate::model::side::{Side, Sides};
+use crate::model::spec::Relationship;
+use crate::model::{Code, Result, names};
+
+fn in_message(join: &Join, side: Side, key: &[u8]) -> String {
+    format!("{:.200}", shown::to_json(&join.key, side, key))
+}
+
+pub fn expect(join: &Join, summary: &Summary) -> Result<()> {
+    let Some(expected) = join.expect else { return Ok(()) };
+    let is_unique = Sides {
+        left: expected != Relationship::ManyToOne,
+        right: expected != Relationship::OneToMany,
+    };
+    let mut faults = Vec::new();
+    for side in Side::BOTH {
+        let own = &summary.sides[side];
+        let repeated = own.duplicate_keys + own.duplicate_null_keys;
+        if is_unique[side] && repeated > 0 {
+            let examples: Vec<_> = own
+                .repeated
+                .items()
+                .map(|(key, rows)| format!("{} ({rows} rows)", in_message(join, side, key)))
+                .collect();
+            faults.push(format!(
+                "{} has {repeated} repeated keys, such as {}",
+                join.names[side],
+                examples.join(", ")
+            ));
+        }
+    }
+    if faults.is_empty() {
+        return Ok(());
+    }
+    let detail = format!(
+        "The join is not {}: {}. Remove the repeats, add a key, or change expect.",
+        names::word(expected),
+        faults.join("; and ")
+    );
+    Err(Code::ExpectationFailed
+        .because(detail)
+        .at(format!("{}/expect", join.pointer)))
+}
+
+pub fn min_match(join: &Join, summary: &Summary) -> Result<()> {
+    let Some(least) = join.min_match else { return Ok(()) };
+    for (side, least) in [(Side::Left, least.left), (Side::Right, least.right)] {
+        let own = &summary.sides[side];
+        // A side without rows has no share, and passes.
+        let Some(least) = least.filter(|least| (own.matched_rows as f64 / own.rows as f64) < *least) else {
+            continue;
+        };
+        let keys: Vec<_> = own.unmatched.items().map(|key| in_message(join, side, key)).collect();
+        let detail = format!(
+            "{} of the {} rows of {} match, which is less than {least}. {} have a null key. Unmatched keys include: {}. \
+             Run it with \"report\": true and no min_match to see what would help.",
+            own.matched_rows,
+            own.rows,
+            join.names[side],
+            own.null_key_rows,
+            if keys.is_empty() {
+                "none".into()
+            } else {
+                keys.join(", ")
+            }
+        );
+        return Err(Code::ExpectationFailed
+            .because(detail)
+            .at(format!("{}/min_match", join.pointer)));
+    }
+    Ok(())
+}

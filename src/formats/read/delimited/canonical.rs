@@ -1,0 +1,291 @@
+//! Turns one chunk of delimited text into canonical lines, by the quickest of three ways that applies:
+//! as it is, cell by cell from the vector index, or record by record.
+
+use std::ops::Range;
+
+use super::chunks::Chunk;
+use super::dialect::{Dialect, Record, count_lines, skip_line_ends};
+use crate::formats::infer::{ColumnRule, Profile};
+use crate::formats::lines::{self, Grid, index};
+use crate::formats::read::errors::record_too_large;
+use crate::formats::read::source::SourceEncoding;
+use crate::formats::read::{AffectedRows, BLOCK_BYTES, Reject};
+use crate::model::read_options::ReadOptions;
+use crate::model::{Code, Error, Result, limits};
+use crate::parallel::Emit;
+
+/// A cell up to this long is copied as one fixed stride, which is quicker than a copy of its own length.
+const STRIDE: usize = 16;
+/// Padding can make short rows far longer than they were. A block that has grown to this size is handed on.
+const PADDED_BLOCK_BYTES: usize = 4 * BLOCK_BYTES;
+
+/// How many cells a file's rows have.
+#[derive(Clone, Copy)]
+pub struct RowWidths {
+    pub columns: usize,
+    /// A row with fewer is short.
+    pub least: usize,
+    /// Those past the columns are empty, and come from rows that end in delimiters.
+    pub most: usize,
+}
+
+pub struct Canonicalizer<'a> {
+    dialect: &'a Dialect,
+    options: &'a ReadOptions,
+    encoding: SourceEncoding,
+    /// One for each of the file's columns, then one for each of `folder_cells`.
+    rules: &'a [ColumnRule],
+    widths: RowWidths,
+    /// Cells to add to each row, each followed by a comma.
+    folder_cells: Vec<u8>,
+}
+
+#[derive(Default)]
+pub struct CanonicalChunk {
+    pub block: Vec<u8>,
+    pub rows: usize,
+    pub profiles: Vec<Profile>,
+    pub rejects: Vec<Reject>,
+    pub short: AffectedRows,
+    pub blank_lines: u64,
+}
+
+/// A chunk whose rows all have a cell for each column.
+struct IndexedChunk<'a> {
+    grid: Grid<'a>,
+    is_canonical: bool,
+}
+
+impl<'a> Canonicalizer<'a> {
+    pub fn new(
+        dialect: &'a Dialect,
+        options: &'a ReadOptions,
+        encoding: SourceEncoding,
+        rules: &'a [ColumnRule],
+        widths: RowWidths,
+        folder_cells: Vec<u8>,
+    ) -> Self {
+        debug_assert!(widths.least <= widths.columns && widths.columns <= widths.most);
+        Self {
+            dialect,
+            options,
+            encoding,
+            rules,
+            widths,
+            folder_cells,
+        }
+    }
+
+    pub fn convert(&self, chunk: Chunk, emit: Emit<CanonicalChunk>) -> Result<()> {
+        if let Some((position, error)) = self.encoding.find_bad_text(&chunk.bytes) {
+            return Err(error.on_line(chunk.first_line + count_lines(&chunk.bytes[..position])));
+        }
+        let Some(IndexedChunk { grid, is_canonical }) = self.index(&chunk.bytes) else {
+            return self.convert_records(&chunk, emit);
+        };
+        let rows = grid.rows();
+        let line_of = line_numbers(&grid, chunk.first_line);
+        if is_canonical {
+            let profiles = self.profile(&grid, &line_of);
+            return emit(CanonicalChunk {
+                block: chunk.bytes,
+                rows,
+                profiles,
+                ..CanonicalChunk::default()
+            });
+        }
+        let Some(block) = self.convert_cells(&grid) else {
+            return self.convert_records(&chunk, emit);
+        };
+        let profiles = self.profile(&Grid::new(&block, rows)?, &line_of);
+        emit(CanonicalChunk {
+            block,
+            rows,
+            profiles,
+            ..CanonicalChunk::default()
+        })
+    }
+
+    /// Nothing where a row is short or blank, or where the index cannot be trusted.
+    fn index<'b>(&self, bytes: &'b [u8]) -> Option<IndexedChunk<'b>> {
+        let delimiter = self.dialect.indexable_delimiter()?;
+        // Only a record that is read on its own can be skipped, or measured against the limit.
+        let may_skip_cells = self.options.skip_bad_rows && self.rules.iter().any(ColumnRule::is_strict);
+        if may_skip_cells || bytes.len() > limits::RECORD_BYTES || !bytes.ends_with(b"\n") {
+            return None;
+        }
+        let index = index::index_lines(bytes, delimiter);
+        if index.is_unreliable {
+            return None;
+        }
+        let grid = Grid::indexed(bytes, index.starts, self.widths.columns, index.rows)?;
+        let is_blank = |row: &[u8]| row.iter().all(|byte| *byte == delimiter || byte.is_ascii_whitespace());
+        let is_whole_line = |row: Range<usize>| bytes[row.end] == b'\n' && !is_blank(&bytes[row]);
+        if !grid.spans(0, grid.width()).all(is_whole_line) {
+            return None;
+        }
+        let is_canonical = delimiter == b',' && !index.needs_rewriting && self.folder_cells.is_empty();
+        Some(IndexedChunk { grid, is_canonical })
+    }
+
+    /// Nothing where a row turns out to be blank.
+    fn convert_cells(&self, grid: &Grid) -> Option<Vec<u8>> {
+        let bytes = grid.bytes();
+        let mut block = Vec::with_capacity(bytes.len() + grid.rows() * self.folder_cells.len() + STRIDE);
+        let may_hold_commas = self.dialect.delimiter() != b"," && memchr::memchr(b',', bytes).is_some();
+        for row in 0..grid.rows() {
+            let row_start = block.len();
+            for column in 0..grid.width() {
+                self.push_cell(&mut block, bytes, grid.span(row, column, 1), may_hold_commas);
+                block.push(b',');
+            }
+            let has_only_commas = block.len() - row_start == grid.width();
+            if has_only_commas {
+                return None;
+            }
+            block.extend_from_slice(&self.folder_cells);
+            lines::end_row(&mut block);
+        }
+        Some(block)
+    }
+
+    #[inline]
+    fn push_cell(&self, block: &mut Vec<u8>, bytes: &[u8], span: Range<usize>, may_hold_commas: bool) {
+        let stride = bytes[span.start..].first_chunk::<STRIDE>();
+        let cell = &bytes[span];
+        let cell = cell.strip_suffix(b"\r").unwrap_or(cell);
+        match (cell, stride) {
+            ([] | b"\"\"", _) => {}
+            ([b'"', inside @ .., b'"'], _) => {
+                block.extend_from_slice(if lines::needs_quotes(inside, b',') {
+                    cell
+                } else {
+                    inside
+                });
+            }
+            ([b' ', ..] | [.., b' '], _) => match self.dialect.unquoted_text(cell) {
+                [] => {}
+                text => lines::push_cell(block, text),
+            },
+            _ if may_hold_commas => lines::push_cell(block, cell),
+            (_, Some(stride)) if cell.len() <= STRIDE => {
+                let end = block.len() + cell.len();
+                block.extend_from_slice(stride);
+                block.truncate(end);
+            }
+            _ => block.extend_from_slice(cell),
+        }
+    }
+
+    fn convert_records(&self, chunk: &Chunk, emit: Emit<CanonicalChunk>) -> Result<()> {
+        let bytes = &chunk.bytes[..];
+        let mut converted = CanonicalChunk {
+            block: Vec::with_capacity(bytes.len()),
+            ..CanonicalChunk::default()
+        };
+        let mut row_lines = Vec::new();
+        let mut record = Record::default();
+        let mut start = 0;
+        let mut line = chunk.first_line;
+        while start < bytes.len() {
+            let (mut next, error) = self.dialect.read_record(bytes, start, limits::COLUMNS + 1, &mut record);
+            let text = &bytes[start..next];
+            // Only a quoted cell can hold a line end.
+            let mut line_count = if record.cells.iter().any(|cell| cell.is_quoted) {
+                count_lines(text)
+            } else {
+                1
+            };
+            if error.is_none() && record.is_blank(self.widths.columns) {
+                next = skip_line_ends(bytes, next);
+                line_count = count_lines(&bytes[start..next]);
+                converted.blank_lines += line_count;
+            } else if let Some(error) = error.or_else(|| self.find_fault(&record, text)) {
+                converted
+                    .rejects
+                    .push(Reject::or_fail(self.options, error, line, text)?);
+            } else {
+                if record.cells.len() < self.widths.least {
+                    converted.short.add(AffectedRows::one(line));
+                }
+                self.push_record(&mut converted.block, &record);
+                row_lines.push(line);
+            }
+            if converted.block.len() > PADDED_BLOCK_BYTES {
+                emit(self.profiled(std::mem::take(&mut converted), &row_lines)?)?;
+                row_lines.clear();
+            }
+            start = next;
+            line += line_count;
+        }
+        emit(self.profiled(converted, &row_lines)?)
+    }
+
+    fn push_record(&self, block: &mut Vec<u8>, record: &Record) {
+        for column in 0..self.widths.columns {
+            if let Some(cell) = record.cells.get(column).filter(|cell| !cell.text.is_empty()) {
+                lines::push_cell(block, &cell.text);
+            }
+            block.push(b',');
+        }
+        block.extend_from_slice(&self.folder_cells);
+        lines::end_row(block);
+    }
+
+    fn find_fault(&self, record: &Record, text: &[u8]) -> Option<Error> {
+        if text.trim_ascii_end().len() > limits::RECORD_BYTES {
+            return Some(record_too_large());
+        }
+        let RowWidths { columns, most, .. } = self.widths;
+        if record.cell_count() > most || record.cells.iter().skip(columns).any(|cell| !cell.text.is_empty()) {
+            return Some(Code::BadRow.because(format!(
+                "The row has {} cells, and the table has {columns} columns. Quote cells that hold the delimiter {:?}, \
+                 or pass delimiter, skip_rows, columns or on_bad_row=skip.",
+                record.cell_count(),
+                String::from_utf8_lossy(self.dialect.delimiter())
+            )));
+        }
+        // Where no row is skipped, the column's profile finds a cell that does not fit, at less cost.
+        if !self.options.skip_bad_rows {
+            return None;
+        }
+        let (rule, cell) = self
+            .rules
+            .iter()
+            .zip(&record.cells)
+            .find(|(rule, cell)| !rule.fits(&cell.text))?;
+        Some(rule.misfit(&cell.text))
+    }
+
+    fn profiled(&self, chunk: CanonicalChunk, row_lines: &[u64]) -> Result<CanonicalChunk> {
+        let profiles = self.profile(&Grid::new(&chunk.block, row_lines.len())?, &|row| row_lines[row]);
+        Ok(CanonicalChunk {
+            rows: row_lines.len(),
+            profiles,
+            ..chunk
+        })
+    }
+
+    fn profile(&self, grid: &Grid, line_of: &dyn Fn(usize) -> u64) -> Vec<Profile> {
+        self.rules
+            .iter()
+            .enumerate()
+            .map(|(column, rule)| Profile::of_column(rule, grid, column, line_of))
+            .collect()
+    }
+}
+
+/// The line on which each row of a chunk starts.
+fn line_numbers(grid: &Grid, first_line: u64) -> impl Fn(usize) -> u64 + use<> {
+    let bytes = grid.bytes();
+    let has_rows_of_several_lines = memchr::memchr(b'"', bytes).is_some() && count_lines(bytes) != grid.rows() as u64;
+    let mut row_lines = Vec::new();
+    if has_rows_of_several_lines {
+        let mut line = first_line;
+        for row in grid.spans(0, grid.width()) {
+            row_lines.push(line);
+            line += count_lines(&bytes[row.start..=row.end]);
+        }
+    }
+    move |row| row_lines.get(row).copied().unwrap_or(first_line + row as u64)
+}

@@ -1,0 +1,160 @@
+//! Finds the records of a JSON file without parsing them.
+
+use std::io::BufRead;
+
+use crate::formats::read::errors::{check_blank_lines, damaged_because, record_too_large};
+use crate::model::{Code, Result, limits};
+
+/// How a file's records follow one another.
+#[derive(Clone, Copy, PartialEq)]
+enum Framing {
+    /// As the items of one array.
+    Array,
+    /// One after another, over any number of lines.
+    Sequence,
+    /// The first was on one line, so a bad one ends with its line, and can be skipped.
+    Lines,
+}
+
+pub struct RecordSplitter<R> {
+    source: R,
+    framing: Framing,
+    line: u64,
+    records: u64,
+    /// The line ends outside records.
+    blank_lines: u64,
+}
+
+/// The place of a scan within one record.
+#[derive(Default)]
+struct RecordScan {
+    depth: usize,
+    in_string: bool,
+    after_backslash: bool,
+    bytes: usize,
+    line_ends: u64,
+}
+
+impl RecordScan {
+    /// Goes on through `bytes`. Returns how many of them belong to the record, if it ends there.
+    fn find_end(&mut self, bytes: &[u8], framing: Framing) -> Result<Option<usize>> {
+        for (position, &byte) in bytes.iter().enumerate() {
+            let ends_bare_item = self.depth == 0 && framing == Framing::Array && self.bytes + position > 0;
+            match byte {
+                b'\n' if framing == Framing::Lines || self.in_string || self.depth == 0 => return Ok(Some(position)),
+                b'\n' => self.line_ends += 1,
+                _ if self.in_string => {
+                    self.in_string = self.after_backslash || byte != b'"';
+                    self.after_backslash = !self.after_backslash && byte == b'\\';
+                }
+                b'"' => self.in_string = true,
+                b'{' | b'[' if self.depth > limits::NESTING => {
+                    return Err(Code::TooLarge.because("The data is nested more than 64 levels deep. Flatten it."));
+                }
+                b'{' | b'[' => self.depth += 1,
+                b',' | b']' if ends_bare_item => return Ok(Some(position)),
+                b'}' | b']' if self.depth <= 1 => return Ok(Some(position + 1)),
+                b'}' | b']' => self.depth -= 1,
+                _ => {}
+            }
+        }
+        self.bytes += bytes.len();
+        Ok(None)
+    }
+}
+
+impl<R: BufRead> RecordSplitter<R> {
+    pub fn new(source: R) -> Result<Self> {
+        let mut splitter = Self {
+            source,
+            framing: Framing::Sequence,
+            line: 1,
+            records: 0,
+            blank_lines: 0,
+        };
+        if splitter.skip(b'[')? {
+            splitter.framing = Framing::Array;
+        }
+        Ok(splitter)
+    }
+
+    /// The next byte that is not white space, which it leaves unread.
+    fn peek(&mut self) -> Result<Option<u8>> {
+        let mut skipped = 0;
+        loop {
+            let bytes = self.source.fill_buf()?;
+            let spaces = bytes.len() - bytes.trim_ascii_start().len();
+            if spaces == 0 {
+                return Ok(bytes.first().copied());
+            }
+            let line_ends = memchr::memchr_iter(b'\n', &bytes[..spaces]).count() as u64;
+            self.source.consume(spaces);
+            self.line += line_ends;
+            self.blank_lines += line_ends;
+            check_blank_lines(self.blank_lines, self.records)?;
+            skipped += spaces;
+            if skipped > limits::RECORD_BYTES {
+                return Err(record_too_large().on_line(self.line));
+            }
+        }
+    }
+
+    /// Reads `byte` if it is the next that is not white space, and says whether it was.
+    fn skip(&mut self, byte: u8) -> Result<bool> {
+        let is_next = self.peek()? == Some(byte);
+        if is_next {
+            self.source.consume(1);
+        }
+        Ok(is_next)
+    }
+
+    /// Reads the next record into `record`, and returns its line.
+    pub fn next(&mut self, record: &mut Vec<u8>) -> Result<Option<u64>> {
+        let is_separated = self.records == 0 || self.skip(b',')?;
+        if self.framing == Framing::Array {
+            let is_closed = self.skip(b']')?;
+            let fault = match self.peek()? {
+                None if is_closed => return Ok(None),
+                None => Some("the array does not end"),
+                Some(_) if is_closed => Some("more follows the array, where it should hold one object a row"),
+                Some(_) if !is_separated => Some("a comma is missing between two rows"),
+                Some(_) => None,
+            };
+            if let Some(fault) = fault {
+                return Err(damaged_because(fault).on_line(self.line));
+            }
+        }
+        if self.peek()?.is_none() {
+            return Ok(None);
+        }
+        let line = self.line;
+        self.read_record(record).map_err(|error| error.on_line(line))?;
+        if self.records == 0 && self.framing == Framing::Sequence && self.line == line {
+            self.framing = Framing::Lines;
+        }
+        self.records += 1;
+        Ok(Some(line))
+    }
+
+    fn read_record(&mut self, record: &mut Vec<u8>) -> Result<()> {
+        let mut scan = RecordScan::default();
+        record.clear();
+        loop {
+            let bytes = self.source.fill_buf()?;
+            if bytes.is_empty() && self.framing != Framing::Lines && scan.depth > 0 {
+                return Err(damaged_because("it ends in the middle of a row"));
+            }
+            let end = scan.find_end(bytes, self.framing)?;
+            let used = end.unwrap_or(bytes.len());
+            record.extend_from_slice(&bytes[..used]);
+            self.source.consume(used);
+            if record.len() > limits::RECORD_BYTES {
+                return Err(record_too_large());
+            }
+            if end.is_some() || used == 0 {
+                self.line += scan.line_ends;
+                return Ok(());
+            }
+        }
+    }
+}

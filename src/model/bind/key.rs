@@ -1,0 +1,145 @@
+//! Binds a join's `on`: which terms are compared, how, and which of them become one column.
+
+use std::collections::HashMap;
+
+use super::scope::Scope;
+use crate::model::error::quoted;
+use crate::model::join::{Equality, Key, KeyPart};
+use crate::model::side::Sides;
+use crate::model::spec::{JoinSpec, KeySide, KeySpec};
+use crate::model::term::{Named, Source};
+use crate::model::{Code, Kind, Result, Type, Warning, WarningCode, names};
+
+pub struct BoundKey {
+    pub key: Key,
+    /// For each right column that becomes one with a left column, the position of that.
+    pub merged: HashMap<usize, usize>,
+}
+
+pub fn bind(spec: &JoinSpec, pointer: &str, scopes: Sides<&Scope>, warnings: &mut Vec<Warning>) -> Result<BoundKey> {
+    let mut normalize = spec.normalize.clone();
+    normalize.sort();
+    normalize.dedup();
+    let mut parts = Vec::new();
+    let mut merged = HashMap::new();
+    for (position, part) in spec.keys().iter().enumerate() {
+        let pointer = format!("{pointer}/on/{position}");
+        let sides = resolve(part, &pointer, scopes)?;
+        merged.extend(merged_columns(&sides, scopes.left));
+        let equality = equality(&sides, !normalize.is_empty()).map_err(|error| error.at(pointer))?;
+        warnings.extend(differing_types(&sides));
+        if equality == Equality::Number {
+            warnings.extend([&sides.left, &sides.right].into_iter().find_map(fractions));
+        }
+        parts.push(KeyPart {
+            terms: Sides {
+                left: sides.left.term,
+                right: sides.right.term,
+            },
+            equality,
+        });
+    }
+    Ok(BoundKey {
+        key: Key {
+            parts,
+            nulls_match: spec.nulls_match,
+            normalize,
+        },
+        merged,
+    })
+}
+
+fn resolve(part: &KeySpec, pointer: &str, scopes: Sides<&Scope>) -> Result<Sides<Named>> {
+    match part {
+        KeySpec::Name(name) => Sides::try_from_fn(|side| scopes[side].key_side(&KeySide::Name(name.clone()), pointer)),
+        KeySpec::Full(pair) => Ok(Sides {
+            left: scopes.left.key_side(&pair.left, &format!("{pointer}/left"))?,
+            right: scopes.right.key_side(&pair.right, &format!("{pointer}/right"))?,
+        }),
+    }
+}
+
+/// Two columns become one where they have one name, in any letter case. Returns the right position and the left.
+fn merged_columns(sides: &Sides<Named>, left_scope: &Scope) -> Option<(usize, usize)> {
+    let Source::Column { column, .. } = sides.right.term.source else {
+        return None;
+    };
+    let is_computed = matches!(sides.left.term.source, Source::Expression(_) | Source::RowNumber { .. });
+    if is_computed || sides.left.name.to_lowercase() != sides.right.name.to_lowercase() {
+        return None;
+    }
+    Some((column, left_scope.position_of(&sides.left.name)?))
+}
+
+/// Such as `"id" (integer) and "code" (text)`.
+pub fn describe(sides: &Sides<Named>) -> String {
+    let one = |named: &Named| format!("{} ({})", quoted(&named.name), names::word(named.term.ty.kind()));
+    format!("{} and {}", one(&sides.left), one(&sides.right))
+}
+
+fn is_text(named: &Named) -> bool {
+    named.term.ty.kind() == Kind::Text
+}
+
+fn equality(sides: &Sides<Named>, is_normalized: bool) -> Result<Equality> {
+    let Sides { left, right } = sides;
+    if let Some(equality) = Equality::of(&left.term.ty, &right.term.ty) {
+        return Ok(equality);
+    }
+    if is_normalized && (is_text(left) || is_text(right)) {
+        return Ok(Equality::Text);
+    }
+    let hint = match conversion_hint(left, right).or_else(|| conversion_hint(right, left)) {
+        Some(sql) => format!(
+            "Convert one with an expression, such as {}.",
+            serde_json::json!({ "expr": sql })
+        ),
+        None => "Choose other keys, or convert one with an expression.".into(),
+    };
+    Err(Code::IncompatibleKeys.because(format!("{} cannot be compared. {hint}", describe(sides))))
+}
+
+/// The expression that makes `side` comparable with `other`, where there is a usual one.
+fn conversion_hint(side: &Named, other: &Named) -> Option<String> {
+    let operand = match side.term.source {
+        Source::Expression(_) => format!("({})", side.name),
+        _ => format!("\"{}\"", side.name.replace('"', "\"\"")),
+    };
+    Some(match (side.term.ty.kind(), other.term.ty.kind()) {
+        (Kind::Timestamptz, Kind::Date) => format!("CAST({operand} AS date)"),
+        (Kind::Timestamptz, Kind::Timestamp) => format!("CAST({operand} AS timestamp)"),
+        (Kind::Timestamp | Kind::Timestamptz, Kind::Time) => format!("CAST({operand} AS time)"),
+        (Kind::Date, Kind::Integer) => format!("CAST(to_char({operand}, '%Y%m%d') AS bigint)"),
+        (Kind::Timestamp | Kind::Timestamptz, number) if number.is_number() => format!("EXTRACT(epoch FROM {operand})"),
+        (Kind::Boolean, number) if number.is_number() => format!("CAST({operand} AS integer)"),
+        (Kind::Text, Kind::Binary) => format!("CAST({operand} AS bytea)"),
+        _ => return None,
+    })
+}
+
+fn differing_types(sides: &Sides<Named>) -> Option<Warning> {
+    let Sides { left, right } = sides;
+    if is_text(left) == is_text(right) || left.term.ty.empty || right.term.ty.empty {
+        return None;
+    }
+    let message = format!(
+        "{} are compared as text, so 007 does not match 7 unless normalize has zeros.",
+        describe(sides)
+    );
+    Some(WarningCode::KeyTypesDiffer.because(message).in_column(&left.name))
+}
+
+/// In a text file, `1.1` and `1.10` may be two sections of a law and not one number.
+fn fractions(side: &Named) -> Option<Warning> {
+    let has_fractions =
+        |ty: &Type| ty.kind() == Kind::Float || ty.exact_digits().is_some_and(|digits| digits.scale > 0);
+    if !side.term.ty.spelled || !has_fractions(&side.term.ty) {
+        return None;
+    }
+    let message = format!(
+        "{} is matched by value, so 1.1 meets 1.10. If these are codes, upload it with type.{}=text.",
+        quoted(&side.name),
+        side.name
+    );
+    Some(WarningCode::FractionalKeys.because(message).in_column(&side.name))
+}

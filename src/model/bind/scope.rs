@@ -1,0 +1,316 @@
+//! The columns that names can refer to at one point of a job.
+//!
+//! A reference is an output name so far, or `alias.name` for an input's own column. An exact match wins,
+//! then one that differs only in letter case.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+
+use crate::model::error::quoted;
+use crate::model::spec::{KeySide, Overlap};
+use crate::model::term::{Expression, Named, Source, Term, TypeChecker};
+use crate::model::{Code, Kind, Result, Type, names};
+
+/// The name by which an input's rows have their positions.
+const ROW_NUMBER: &str = "_row";
+
+#[derive(Clone)]
+pub struct Scope<'a> {
+    /// What `*` gives.
+    columns: Vec<Named>,
+    /// Never empty. The right side of a semi or anti join is not among them.
+    inputs: Vec<VisibleInput>,
+    checker: &'a dyn TypeChecker,
+}
+
+/// An input whose own columns can be named.
+#[derive(Clone)]
+pub struct VisibleInput {
+    position: usize,
+    alias: String,
+    columns: Vec<Named>,
+    /// The name that `*` gives each column.
+    shown_names: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum LetterCase {
+    Exact,
+    Any,
+}
+
+fn find(name: &str, columns: &[Named], case: LetterCase) -> Result<Option<usize>> {
+    let mut known = columns.iter().map(|column| column.name.as_str());
+    match case {
+        LetterCase::Exact => Ok(known.position(|other| other == name)),
+        LetterCase::Any => names::find(name, known),
+    }
+}
+
+impl VisibleInput {
+    fn row_number(&self) -> Named {
+        Named {
+            name: ROW_NUMBER.into(),
+            term: Term::row_number(self.position),
+        }
+    }
+
+    fn column_as_shown(&self, column: usize) -> Named {
+        Named {
+            name: self.shown_names[column].clone(),
+            term: self.columns[column].term.clone(),
+        }
+    }
+
+    pub fn columns_as_shown(&self) -> impl Iterator<Item = Named> {
+        (0..self.columns.len()).map(|column| self.column_as_shown(column))
+    }
+
+    fn find(&self, name: &str, case: LetterCase) -> Result<Option<Named>> {
+        Ok(match find(name, &self.columns, case)? {
+            Some(column) => Some(self.column_as_shown(column)),
+            None if name == ROW_NUMBER => Some(self.row_number()),
+            None => None,
+        })
+    }
+}
+
+/// How a join makes one column of a left and a right one.
+pub struct Merging {
+    /// For each right column that is a key with one name on both sides, the position of the left one.
+    pub keys: HashMap<usize, usize>,
+    /// Whether a row may have no left side, so that such a key has to come from the right.
+    pub may_lack_left: bool,
+    pub overlap: Overlap,
+}
+
+impl<'a> Scope<'a> {
+    pub fn of_input(position: usize, alias: &str, columns: Vec<Named>, checker: &'a dyn TypeChecker) -> Self {
+        let shown_names = columns.iter().map(|column| column.name.clone()).collect();
+        let input = VisibleInput {
+            position,
+            alias: alias.into(),
+            columns: columns.clone(),
+            shown_names,
+        };
+        Self {
+            columns,
+            inputs: vec![input],
+            checker,
+        }
+    }
+
+    pub fn columns(&self) -> &[Named] {
+        &self.columns
+    }
+
+    pub fn inputs(&self) -> &[VisibleInput] {
+        &self.inputs
+    }
+
+    pub fn input_positions(&self) -> Vec<usize> {
+        self.inputs.iter().map(|input| input.position).collect()
+    }
+
+    /// From its first input to its last.
+    pub fn input_range(&self) -> Range<usize> {
+        self.inputs[0].position..self.inputs[self.inputs.len() - 1].position + 1
+    }
+
+    pub fn aliases(&self, separator: &str) -> String {
+        self.inputs
+            .iter()
+            .map(|input| input.alias.as_str())
+            .collect::<Vec<_>>()
+            .join(separator)
+    }
+
+    pub fn position_of(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column.name == name)
+    }
+
+    pub fn add(&mut self, column: Named) {
+        debug_assert!(self.position_of(&column.name).is_none());
+        self.columns.push(column);
+    }
+
+    pub fn input(&self, alias: &str) -> Option<&VisibleInput> {
+        self.find_input(alias, LetterCase::Any)
+    }
+
+    fn find_input(&self, alias: &str, case: LetterCase) -> Option<&VisibleInput> {
+        match (self.inputs.iter().find(|input| input.alias == alias), case) {
+            (None, LetterCase::Any) => self.inputs.iter().find(|input| input.alias.eq_ignore_ascii_case(alias)),
+            (exact, _) => exact,
+        }
+    }
+
+    pub fn resolve(&self, reference: &str) -> Result<Named> {
+        for case in [LetterCase::Exact, LetterCase::Any] {
+            if let Some(column) = find(reference, &self.columns, case)? {
+                return Ok(self.columns[column].clone());
+            }
+            if let Some((alias, name)) = reference.split_once('.').or_else(|| reference.split_once("::"))
+                && let Some(input) = self.find_input(alias, case)
+                && let Some(found) = input.find(name, case)?
+            {
+                return Ok(found);
+            }
+        }
+        if let (ROW_NUMBER, [only]) = (reference, self.inputs.as_slice()) {
+            return Ok(only.row_number());
+        }
+        let mut known: Vec<_> = self.columns.iter().map(|column| column.name.clone()).collect();
+        if reference.contains('.') {
+            for input in &self.inputs {
+                known.extend(
+                    input
+                        .columns
+                        .iter()
+                        .map(|column| format!("{}.{}", input.alias, column.name)),
+                );
+            }
+        }
+        let hint = names::suggest(reference, known.iter().map(String::as_str));
+        let aliases = self.aliases(", ");
+        Err(Code::UnknownColumn.because(format!("There is no column {} in {aliases}. {hint}", quoted(reference))))
+    }
+
+    /// `alias::name`, for a term that is an input's column. A merged column has the name of its first.
+    pub fn qualified_name(&self, term: &Term) -> Option<String> {
+        let visible = |position: usize| self.inputs.iter().find(|input| input.position == position);
+        match term.source {
+            Source::Column { input, column } => {
+                visible(input).map(|input| format!("{}::{}", input.alias, input.columns[column].name))
+            }
+            Source::RowNumber { input } => visible(input).map(|input| format!("{}::{ROW_NUMBER}", input.alias)),
+            Source::Either(ref terms) => self.qualified_name(&terms[0]),
+            _ => None,
+        }
+    }
+
+    pub fn expression(&self, sql: &str, pointer: &str) -> Result<Term> {
+        let mut arguments = Vec::new();
+        let checked = self.checker.check(sql, &mut |parts| {
+            let term = self.resolve(&parts.join("."))?.term;
+            arguments.push(term.clone());
+            Ok(term.ty)
+        });
+        let ty = checked.map_err(|error| error.at(pointer))?;
+        // An expression that is only a name is that column, and so keeps its spelling: 1.5 does not become 1.50.
+        if let [only] = arguments.as_slice()
+            && self
+                .resolve(&sql.trim().replace('"', ""))
+                .is_ok_and(|named| named.term == *only)
+        {
+            return Ok(only.clone());
+        }
+        let expression = Expression {
+            sql: sql.into(),
+            arguments,
+            pointer: pointer.into(),
+        };
+        Ok(Term {
+            source: Source::Expression(Arc::new(expression)),
+            ty,
+        })
+    }
+
+    pub fn predicate(&self, sql: Option<&str>, pointer: &str) -> Result<Option<Term>> {
+        let Some(sql) = sql else { return Ok(None) };
+        let term = self.expression(sql, pointer)?;
+        if term.ty.kind() == Kind::Boolean || term.ty.empty {
+            return Ok(Some(term));
+        }
+        let kind = names::word(term.ty.kind());
+        let detail = format!(
+            "{} gives {kind}, not true or false. Compare it with something.",
+            quoted(sql)
+        );
+        Err(Code::InvalidExpression.because(detail).at(pointer))
+    }
+
+    /// An expression has its own text for a name.
+    pub fn key_side(&self, side: &KeySide, pointer: &str) -> Result<Named> {
+        match side {
+            KeySide::Name(name) => self.resolve(name).map_err(|error| error.at(pointer)),
+            KeySide::Full(computed) => {
+                let term = self.expression(&computed.expr, &format!("{pointer}/expr"))?;
+                Ok(Named {
+                    name: computed.expr.clone(),
+                    term,
+                })
+            }
+        }
+    }
+
+    /// Its own columns, and then those of one more input that are not merged into them.
+    pub fn joined_with(&self, right: &Scope, merging: &Merging) -> Self {
+        let mut joined = self.clone();
+        let mut added = right.inputs[0].clone();
+        let left_positions: HashMap<&str, usize> = self
+            .columns
+            .iter()
+            .map(|column| column.name.as_str())
+            .zip(0..)
+            .collect();
+        let mut taken: HashSet<_> = self
+            .columns
+            .iter()
+            .chain(&right.columns)
+            .map(|column| column.name.clone())
+            .collect();
+        for (position, Named { name, term }) in right.columns.iter().enumerate() {
+            let merged_into = match (
+                merging.keys.get(&position),
+                left_positions.get(name.as_str()),
+                merging.overlap,
+            ) {
+                (Some(&key), ..) => {
+                    if merging.may_lack_left {
+                        joined.columns[key].term = either(&joined.columns[key].term, term);
+                    }
+                    Some(key)
+                }
+                (None, Some(&namesake), Overlap::PreferLeft) => {
+                    joined.columns[namesake].term = either(&joined.columns[namesake].term, term);
+                    Some(namesake)
+                }
+                (None, Some(&namesake), Overlap::PreferRight) => {
+                    joined.columns[namesake].term = either(term, &joined.columns[namesake].term);
+                    Some(namesake)
+                }
+                (None, Some(_), Overlap::KeepBoth) => {
+                    let suffixed = format!("{name}_{}", added.alias);
+                    let is_free = taken.insert(suffixed.clone());
+                    added.shown_names[position] = if is_free {
+                        suffixed
+                    } else {
+                        names::numbered(&suffixed, 2, &mut taken)
+                    };
+                    None
+                }
+                (None, None, _) => None,
+            };
+            match merged_into {
+                Some(left) => added.shown_names[position].clone_from(&joined.columns[left].name),
+                None => joined.columns.push(added.column_as_shown(position)),
+            }
+        }
+        joined.inputs.push(added);
+        joined
+    }
+}
+
+fn either(first: &Term, second: &Term) -> Term {
+    let mut ty = first.ty.widen(&second.ty).unwrap_or(Type::spelled(DataType::Utf8));
+    // Each value keeps its own spelling, unless both sides are values of one type.
+    ty.spelled = first.ty.spelled || second.ty.spelled || first.ty.data != second.ty.data;
+    Term {
+        source: Source::Either(Arc::new([first.clone(), second.clone()])),
+        ty,
+    }
+}

@@ -1,0 +1,142 @@
+//! One join of a logical plan. Its types allow only those mixes of options that a job may have.
+
+use std::ops::Range;
+
+use super::side::{Side, Sides};
+use super::spec::{Direction, JoinKind, MinMatch, Normalize, Relationship, Strategy};
+use super::term::Term;
+use super::{Kind, Type};
+
+#[derive(Clone, Debug)]
+pub struct Join {
+    /// Where it stands in the job's body, such as `/joins/0`.
+    pub pointer: String,
+    /// What messages call each side.
+    pub names: Sides<String>,
+    /// The plan's inputs that each side reads.
+    pub inputs: Sides<Range<usize>>,
+    pub kind: JoinKind,
+    /// Two rows match where their keys are equal and they meet the condition.
+    pub key: Key,
+    pub condition: Option<Term>,
+    pub selection: Selection,
+    pub strategy: Strategy,
+    pub expect: Option<Relationship>,
+    pub min_match: Option<MinMatch>,
+}
+
+/// Which of the right rows that it matches a left row is joined with.
+#[derive(Clone, Debug)]
+pub enum Selection {
+    Every,
+    First,
+    Last,
+    /// The first that no earlier left row has taken.
+    Pair,
+    Closest(Box<Asof>),
+}
+
+impl Join {
+    /// Whether the count of each key on each side tells which rows match.
+    pub fn is_decided_by_keys(&self) -> bool {
+        self.condition.is_none() && !matches!(self.selection, Selection::Closest(_))
+    }
+
+    pub fn is_pairing(&self) -> bool {
+        matches!(self.selection, Selection::Pair)
+    }
+
+    pub fn side_of(&self, input: usize) -> Side {
+        if self.inputs.right.contains(&input) {
+            Side::Right
+        } else {
+            Side::Left
+        }
+    }
+
+    /// Whether a row of this side is output by itself, without a partner.
+    pub fn outputs_alone(&self, side: Side, has_match: bool) -> bool {
+        match (side, has_match) {
+            (Side::Left, true) => self.kind == JoinKind::Semi,
+            (Side::Left, false) => matches!(self.kind, JoinKind::Left | JoinKind::Full | JoinKind::Anti),
+            (Side::Right, true) => false,
+            (Side::Right, false) => matches!(self.kind, JoinKind::Right | JoinKind::Full),
+        }
+    }
+}
+
+/// Without parts, it is equal in all rows.
+#[derive(Clone, Debug, Default)]
+pub struct Key {
+    pub parts: Vec<KeyPart>,
+    pub nulls_match: bool,
+    /// Sorted, and without repeats.
+    pub normalize: Vec<Normalize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct KeyPart {
+    pub terms: Sides<Term>,
+    pub equality: Equality,
+}
+
+impl KeyPart {
+    /// Whether `normalize` applies to it. Numbers, dates and instants match by value whatever that says.
+    pub fn has_text(&self) -> bool {
+        self.equality == Equality::Text && Side::BOTH.iter().any(|side| self.terms[*side].ty.kind() == Kind::Text)
+    }
+}
+
+/// What makes the two sides of a key's part equal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Equality {
+    Integer,
+    /// The value, across integers, decimals and floats.
+    Number,
+    /// The day, time of day or instant, across units and zones. A date is its midnight.
+    Moment,
+    Boolean,
+    /// The text that CSV output would show, up to canonical equivalence.
+    Text,
+}
+
+impl Equality {
+    /// How two types compare, if they can. A column without values takes the other's kind.
+    pub fn of(left: &Type, right: &Type) -> Option<Self> {
+        use Kind::*;
+        let kinds = match (left.empty, right.empty) {
+            (true, true) => (Text, Text),
+            (true, false) => (right.kind(), right.kind()),
+            (false, true) => (left.kind(), left.kind()),
+            (false, false) => (left.kind(), right.kind()),
+        };
+        Some(match kinds {
+            (Integer, Integer) => Self::Integer,
+            (a, b) if a.is_number() && b.is_number() => Self::Number,
+            (Boolean, Boolean) => Self::Boolean,
+            (a @ (Date | Time | Timestamp | Timestamptz), b) if a == b => Self::Moment,
+            (Date, Timestamp) | (Timestamp, Date) => Self::Moment,
+            (a, b) if a == b => Self::Text,
+            (Text, other) | (other, Text) if other != Binary && !other.is_nested() => Self::Text,
+            _ => return None,
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Asof {
+    pub terms: Sides<Term>,
+    pub direction: Direction,
+    pub axis: Axis,
+    /// The largest distance: in the axis's units, or the bits of a float.
+    pub tolerance: Option<u128>,
+}
+
+/// The line on which an as-of join measures distance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Axis {
+    /// Exact numbers, in units of this many decimals.
+    Exact(u8),
+    Float,
+    Nanoseconds,
+}

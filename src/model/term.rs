@@ -1,0 +1,134 @@
+//! What a job can name or compute for each row.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+
+use super::{Column, Result, Type};
+
+/// Something that has a value in each row. It means the same at every node of a plan.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Term {
+    pub source: Source,
+    pub ty: Type,
+}
+
+/// An `input` is a position in the plan's list of them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Source {
+    Column {
+        input: usize,
+        column: usize,
+    },
+    /// The row's position in its input, from 1. It is null where a joined row has no row of that input.
+    RowNumber {
+        input: usize,
+    },
+    /// The first of two terms that is not null.
+    Either(Arc<[Term; 2]>),
+    /// Which sides of a join a row came from. It has a side where one of that side's inputs has a row.
+    Indicator {
+        left: Vec<usize>,
+        right: Vec<usize>,
+    },
+    /// The folder of Hive's layout for these columns, such as `year=2025/month=1/`.
+    Folder(Arc<[Named]>),
+    Expression(Arc<Expression>),
+}
+
+/// The type follows from the source, so it adds nothing to a hash.
+impl Hash for Term {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.source.hash(state);
+    }
+}
+
+impl Term {
+    pub fn column(input: usize, column: usize, ty: &Type) -> Self {
+        Self {
+            source: Source::Column { input, column },
+            ty: ty.clone(),
+        }
+    }
+
+    pub fn row_number(input: usize) -> Self {
+        Self {
+            source: Source::RowNumber { input },
+            ty: Type::native(DataType::Int64),
+        }
+    }
+
+    pub fn indicator(left: Vec<usize>, right: Vec<usize>) -> Self {
+        Self {
+            source: Source::Indicator { left, right },
+            ty: Type::native(DataType::Utf8),
+        }
+    }
+
+    /// Whether it reads any input for which `is_meant` holds.
+    pub fn reads(&self, is_meant: &dyn Fn(usize) -> bool) -> bool {
+        match &self.source {
+            Source::Column { input, .. } | Source::RowNumber { input } => is_meant(*input),
+            Source::Either(terms) => terms.iter().any(|term| term.reads(is_meant)),
+            Source::Indicator { left, right } => left.iter().chain(right).any(|input| is_meant(*input)),
+            Source::Folder(columns) => columns.iter().any(|column| column.term.reads(is_meant)),
+            Source::Expression(expression) => expression.arguments.iter().any(|term| term.reads(is_meant)),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Named {
+    pub name: String,
+    pub term: Term,
+}
+
+impl Named {
+    /// Each of the columns of one input, under its own name.
+    pub fn all_of(input: usize, columns: &[Column]) -> Vec<Self> {
+        let named = |(position, column): (usize, &Column)| Self {
+            name: column.name.clone(),
+            term: Term::column(input, position, &column.ty),
+        };
+        columns.iter().enumerate().map(named).collect()
+    }
+
+    pub fn to_column(&self) -> Column {
+        Column {
+            name: self.name.clone(),
+            ty: self.term.ty.clone(),
+        }
+    }
+}
+
+/// One part of an order. Nulls come last in either direction.
+#[derive(Clone, Debug)]
+pub struct SortTerm {
+    pub term: Term,
+    pub is_descending: bool,
+}
+
+impl SortTerm {
+    pub fn ascending(term: Term) -> Self {
+        Self {
+            term,
+            is_descending: false,
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Expression {
+    pub sql: String,
+    /// What each name in `sql` means, in the order in which the [`TypeChecker`] asked for them.
+    pub arguments: Vec<Term>,
+    /// Where it stands in the job's body.
+    pub pointer: String,
+}
+
+/// Checks SQL expressions. The engine provides it, since it knows the functions.
+pub trait TypeChecker {
+    /// The type of `sql`. `resolve` is called once for each column name, with its parts.
+    fn check(&self, sql: &str, resolve: &mut dyn FnMut(&[String]) -> Result<Type>) -> Result<Type>;
+}
