@@ -6,12 +6,15 @@ from pathlib import Path
 import cluster
 import load
 import memory
+import ordinary
+import ordinary_tables
 import peaks
+import searches
 import speed
 import tables
 import turns
 
-SUITES = ["speed", "memory", "peaks", "load", "turns"]
+SUITES = ["speed", "ordinary", "cores", "searches", "memory", "peaks", "load", "turns"]
 
 
 def main() -> None:
@@ -25,8 +28,16 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="where to draw the cold times")
     options = parser.parse_args()
     folder = tables.make(options.work, options.rows)
+    peers = [peer for peer in options.peers.split(",") if peer]
+    scale = options.rows / 10_000_000
     if "speed" in options.suites:
-        speed.run(folder, options.runs, options.only, [p for p in options.peers.split(",") if p], options.chart)
+        speed.run(folder, options.runs, options.only, peers, options.chart)
+    if "ordinary" in options.suites:
+        ordinary.run(ordinary_tables.make(options.work, scale), options.runs, options.only, peers)
+    if "cores" in options.suites:
+        ordinary.cores(ordinary_tables.make(options.work, scale), options.runs, options.only)
+    if "searches" in options.suites:
+        searches.run(folder, options.runs, options.only)
     if "memory" in options.suites:
         memory.run(folder, options.rows, options.only)
     if "peaks" in options.suites:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from ordinary_joins import JOINS, Join
 from server import status, timed
 from tables import QUERIES, Query
 
@@ -84,6 +85,30 @@ def datafusion(query: Query, folder: Path, source: str, out: Path) -> Work:
     return lambda: context.sql(f"COPY ({select}) TO '{out}'").collect()
 
 
+def ordinary_polars(join: Join, folder: Path, out: Path) -> Work:
+    import polars as pl
+
+    scanners = {".parquet": pl.scan_parquet, ".jsonl": pl.scan_ndjson}
+
+    def work() -> None:
+        frame = join.polars(*(scanners.get(Path(file).suffix, pl.scan_csv)(folder / file) for file in join.files))
+        if out.suffix == ".csv":
+            frame.sink_csv(out, maintain_order=join.is_sorted, engine="streaming")
+        else:
+            frame.sink_parquet(out, compression="snappy", maintain_order=join.is_sorted, engine="streaming")
+
+    return work
+
+
+def ordinary_duckdb(join: Join, folder: Path, out: Path) -> Work:
+    import duckdb as engine
+
+    base = engine.connect()
+    base.execute(f"SET preserve_insertion_order = false; SET temp_directory = '{folder}/duck.tmp'")
+    tables = ", ".join(f"{table} AS (FROM '{folder}/{file}')" for table, file in join.tables.items())
+    return lambda: base.execute(f"COPY (WITH {tables} {join.sql}) TO '{out}'")
+
+
 def measure(peer: str, query: str, folder: Path, source: str, out: Path, memory: str = "") -> tuple[float, int]:
     """Seconds and peak MiB. `source` is csv, parquet, or own for the peer's own columnar files."""
     out.unlink(missing_ok=True)
@@ -93,7 +118,13 @@ def measure(peer: str, query: str, folder: Path, source: str, out: Path, memory:
     return seconds, peak
 
 
+def prepare(peer: str, query: str, folder: Path, source: str, out: Path) -> Work:
+    if query in JOINS:
+        return {"polars": ordinary_polars, "duckdb": ordinary_duckdb}[peer](JOINS[query], folder, out)
+    peers = {"polars": polars, "duckdb": duckdb, "chdb": chdb, "datafusion": datafusion}
+    return peers[peer](QUERIES[query], folder, source, out)
+
+
 if __name__ == "__main__":
-    prepare = {"polars": polars, "duckdb": duckdb, "chdb": chdb, "datafusion": datafusion}[sys.argv[1]]
-    prepared = prepare(QUERIES[sys.argv[2]], Path(sys.argv[3]), sys.argv[4], Path(sys.argv[5]))
+    prepared = prepare(sys.argv[1], sys.argv[2], Path(sys.argv[3]), sys.argv[4], Path(sys.argv[5]))
     print(json.dumps([timed(prepared), status(os.getpid(), "VmHWM")]))

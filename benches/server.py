@@ -34,7 +34,8 @@ def free_port() -> int:
 
 
 class Server:
-    def __init__(self, folder: Path, *flags: str, binary: str | None = None) -> None:
+    def __init__(self, folder: Path, *flags: str, binary: str | None = None, cores: int | None = None) -> None:
+        self.cores = sorted(os.sched_getaffinity(0))[:cores]
         self.binary = binary or os.environ["JOIND_BIN"]
         self.folder, self.data, self.flags = folder, folder / "data", flags
         self.port = free_port()
@@ -43,7 +44,8 @@ class Server:
     def __enter__(self) -> Self:
         shutil.rmtree(self.data, ignore_errors=True)
         command = [self.binary, "--listen", f"127.0.0.1:{self.port}", "--data-dir", str(self.data)]
-        self.process = subprocess.Popen([*command, *self.flags], stderr=subprocess.DEVNULL)
+        pinned = ["taskset", "--cpu-list", ",".join(map(str, self.cores))]
+        self.process = subprocess.Popen([*pinned, *command, *self.flags], stderr=subprocess.DEVNULL)
         curl("--retry", 20, "--retry-connrefused", "--retry-delay", 1, "--no-show-error", f"{self.url}/readyz")
         return self
 

@@ -22,12 +22,14 @@ SOURCES = {"cold": "csv", "warm": "own", "parquet": "parquet"}
 
 
 def fingerprint(path: Path) -> tuple[int, int]:
-    """The count of rows, and a hash of them all that ignores their order and how numbers are spelled."""
-    frame = pl.scan_csv(path, null_values=["\\N", ""]) if path.suffix == ".csv" else pl.scan_parquet(path)
-    schema = frame.collect_schema()
+    """The count of rows, and a hash of them all that ignores their order and how numbers and times are spelled."""
+    if path.suffix == ".csv":
+        frame = pl.scan_csv(path, null_values=["\\N", ""], try_parse_dates=True)
+    else:
+        frame = pl.scan_parquet(path)
     cells = [
-        (pl.col(n).cast(pl.Float64) * 1e6).round().cast(pl.Int64) if t.is_numeric() else pl.col(n)
-        for n, t in schema.items()
+        (pl.col(n).cast(pl.Float64) * 1e6).round().cast(pl.Int64) if t.is_numeric() else pl.col(n).cast(pl.String)
+        for n, t in frame.collect_schema().items()
     ]
     row = pl.struct(cell.alias(str(n)) for n, cell in enumerate(cells))
     count, total = frame.select(pl.len(), (row.hash() % 2**32).sum().alias("sum")).collect(engine="streaming").row(0)

@@ -13,6 +13,7 @@ use std::fs::File;
 use std::io::Read;
 
 use formats::lines::Grid;
+use formats::packed::Packing;
 use formats::read::{Limits, Reject, Revisit, Sink};
 use model::dataset::BlockFormat;
 use model::read_options::ReadOptions;
@@ -60,6 +61,7 @@ pub fn read(mut file: &[u8], given: &[(&str, &str)], block_bytes: usize) -> Opti
         memory: 8 << 20,
         threads: 1,
         block_bytes,
+        packing: Packing::Small,
     };
     let contents = formats::read::read(&mut file, &options, limits, &mut blocks);
     let contents = contents

@@ -184,9 +184,13 @@ pub fn ingest(
     // Digests cover the whole body, and are checked at its end, where a reader may stop short of that.
     io::copy(&mut source.take(limits.upload), &mut io::sink())?;
     sink.flush_rejects()?;
-    let (segment, hold) = sink
+    let (mut segment, hold) = sink
         .rows
         .publish(contents.format, contents.columns, contents.nulls, stop)?;
+    if let Some(unpacked) = contents.unpacked {
+        segment.unpacked_bytes = Some(unpacked.bytes);
+        segment.largest_block = unpacked.largest_block;
+    }
     let mut holds = vec![hold];
     let mut table = Table::of(segment);
     table.columns.retain(|column| !column.name.is_empty());

@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 use super::Datasets;
 use super::ingest::{self, Ingested, UploadBytes};
 use crate::files::Held;
+use crate::formats::packed::Packing;
 use crate::formats::read::{BLOCK_BYTES, Limits, THREAD_BYTES};
 use crate::memory::Need;
 use crate::model::Result;
@@ -88,6 +89,10 @@ impl Datasets {
             memory: large_pool.largest_grant().max(MIN_RESERVABLE_BYTES) as u64,
             threads: (self.upload_bytes() / THREAD_BYTES).clamp(1, parallel::cores()),
             block_bytes: BLOCK_BYTES,
+            packing: match durability {
+                Durability::Transient => Packing::Quick,
+                _ => Packing::Small,
+            },
         };
         self.with_source(chunks, hasher, move |source| {
             ingest::ingest(&store, &large_pool, source, &options, limits, durability)

@@ -87,7 +87,7 @@ fn sample(
     let formulas = formulas.collect::<Result<Vec<_>>>()?;
     let layout: Layout = formulas.iter().flat_map(Formula::leaves).collect();
     let evaluators: Vec<_> = formulas.iter().map(|formula| formula.over(&layout)).collect();
-    let all_cells = (table.rows() * columns.len() as u64).max(table.bytes() / USUAL_CELL_BYTES);
+    let all_cells = (table.rows() * columns.len() as u64).max(table.unpacked_bytes() / USUAL_CELL_BYTES);
     let share = cells as f64 / all_cells.max(1) as f64;
     // A block is read if it holds a multiple of the step at which blocks of its size make up that share.
     let is_picked = |rows: Range<u64>| {

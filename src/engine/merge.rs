@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
 
+use super::abbreviation::Abbreviation;
 use super::context::Context;
 use super::pipeline::{self, BATCH_BYTES, Consumer, Flow, Pipeline, Push, Schedule};
 use super::spill::{Spill, Spilled};
@@ -32,14 +33,6 @@ fn sort_value(keys: &ArrayRef, row: usize) -> SortValue<'_> {
     }
 }
 
-/// The first 16 bytes as a number, which settles most comparisons without a look at the rest.
-fn abbreviated(bytes: &[u8]) -> u128 {
-    let mut first = [0; 16];
-    let length = bytes.len().min(first.len());
-    first[..length].copy_from_slice(&bytes[..length]);
-    u128::from_be_bytes(first)
-}
-
 /// The batch and the row of each row, in the order of the keys.
 fn sorted_places(batches: &[Batch], key: usize) -> Vec<(usize, usize)> {
     let places = batches
@@ -56,20 +49,18 @@ fn sorted_places(batches: &[Batch], key: usize) -> Vec<(usize, usize)> {
         rows.sort_by_key(|(key, _)| *key);
         return rows.into_iter().map(|(_, place)| widened(place)).collect();
     }
-    let keys = batches.iter().flat_map(|batch| {
-        batch
-            .array(key)
-            .as_binary::<i32>()
-            .iter()
-            .map(Option::unwrap_or_default)
-    });
-    let mut rows: Vec<_> = keys
-        .zip(places)
-        .map(|(key, place)| (abbreviated(key), key, place))
-        .collect();
-    // The place breaks ties, so the sort need not be stable.
-    rows.sort_unstable();
-    rows.into_iter().map(|(.., place)| widened(place)).collect()
+    let arrays = Vec::from_iter(batches.iter().map(|batch| batch.array(key).as_binary::<i32>()));
+    let key_at = |(position, row): (u32, u32)| arrays[position as usize].value(row as usize);
+    let abbreviation = Abbreviation::of(places.clone().map(key_at));
+    let mut rows = Vec::with_capacity(batches.iter().map(Batch::rows).sum());
+    rows.extend(places.map(|place| (abbreviation.number(key_at(place)), place)));
+    rows.sort_by_key(|([high, low], _)| u128::from(*high) << 64 | u128::from(*low));
+    if !abbreviation.is_whole {
+        for tied in rows.chunk_by_mut(|(number, _), (next, _)| number == next) {
+            tied.sort_by_key(|(_, place)| key_at(*place));
+        }
+    }
+    rows.into_iter().map(|(_, place)| widened(place)).collect()
 }
 
 /// Pushes the rows of some batches in order, in batches of about `batch_bytes`.

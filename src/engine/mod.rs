@@ -1,5 +1,6 @@
 //! Runs plans: a checked plan in, rows and counts out. `docs/architecture.md` follows one job through it.
 
+mod abbreviation;
 #[cfg_attr(not(feature = "cluster"), path = "no_cluster.rs")]
 pub mod cluster;
 mod context;

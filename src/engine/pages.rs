@@ -30,8 +30,11 @@ const ANSWER_BYTES: usize = 1 << 20;
 impl Engine {
     pub fn need_to_read(table: &Table) -> Need {
         // Format 1 did not note the size of its blocks.
-        let block_bytes = table.largest_block().max(BATCH_BYTES).min(table.bytes() as usize);
-        Need::exactly(BLOCK_COPIES * block_bytes + ANSWER_BYTES.min(BLOCK_COPIES * table.bytes() as usize))
+        let block_bytes = table
+            .largest_block()
+            .max(BATCH_BYTES)
+            .min(table.unpacked_bytes() as usize);
+        Need::exactly(BLOCK_COPIES * block_bytes + ANSWER_BYTES.min(BLOCK_COPIES * table.unpacked_bytes() as usize))
     }
 
     /// Whether every stored value of a column fits the type that the table gives it.

@@ -9,6 +9,7 @@ pub mod batch;
 mod infer;
 pub mod lines;
 pub mod output;
+pub mod packed;
 pub mod read;
 pub mod spans;
 pub mod value;

@@ -8,6 +8,7 @@ use crate::datasets::Upload;
 use crate::files::Held;
 use crate::model::dataset::{Snapshot, Table};
 use crate::model::error::quoted;
+use crate::model::mentions::Mentions;
 use crate::model::output::OutputSpec;
 use crate::model::read_options::ReadOptions;
 use crate::model::spec::{EngineChoice, JobSpec, JoinKind, JoinSpec, KeyPair, KeySide, KeySpec, OnSpec};
@@ -64,6 +65,9 @@ impl OneCall {
             ("on", _) => self.on.extend(value.split(',').map(key)),
             ("type", _) => self.kind = Some(request::choice(name, value)?),
             ("keep_order", _) => self.keep_order = Some(request::flag(name, value)?),
+            ("spec", _) if self.spec.is_some() && !self.files.is_empty() => {
+                return Err(invalid("spec is given again after a file. Give it once."));
+            }
             ("spec", _) => self.spec = Some(request::typed(request::json(value.as_bytes())?)?),
             (option @ "format", _) | (_, Some(("output", option))) => {
                 if !OutputSpec::default().set(option, value)? {
@@ -160,7 +164,10 @@ impl Jobs {
         }
         let upload = Upload {
             chunks,
-            options: call.options.remove(&alias).unwrap_or_default(),
+            options: ReadOptions {
+                mentions: call.spec.as_ref().and_then(|spec| Mentions::of(spec, &alias)),
+                ..call.options.remove(&alias).unwrap_or_default()
+            },
         };
         let ingested = self
             .datasets

@@ -23,6 +23,8 @@ pub enum BlockFormat {
     Lines,
     /// Blocks of Arrow arrays, one a column.
     Arrays,
+    /// Blocks of typed columns, each packed on its own.
+    Packed,
 }
 
 /// One file of rows. Its columns meet the table's by name, and may be narrower or in another order.
@@ -34,7 +36,10 @@ pub struct Segment {
     pub rows: u64,
     /// Of its blocks together.
     pub bytes: u64,
-    /// The bytes of the largest. Format 1 did not note it, and has 0.
+    /// What packed blocks take together once they are unpacked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unpacked_bytes: Option<u64>,
+    /// The bytes of the largest, unpacked. Format 1 did not note it, and has 0.
     #[serde(default)]
     pub largest_block: u32,
     pub columns: Vec<Column>,
@@ -214,6 +219,11 @@ impl Table {
         } else {
             error
         }
+    }
+
+    pub fn unpacked_bytes(&self) -> u64 {
+        let bytes = |segment: &Segment| segment.unpacked_bytes.unwrap_or(segment.bytes);
+        self.segments.iter().map(bytes).sum()
     }
 
     pub fn largest_block(&self) -> usize {

@@ -8,6 +8,7 @@ pub mod error;
 pub mod job;
 pub mod join;
 pub mod limits;
+pub mod mentions;
 pub mod names;
 pub mod output;
 pub mod plan;

@@ -8,6 +8,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use self::InputFormat::{Arrow, Avro, Csv, Json, Parquet, Xlsx};
+use super::mentions::Mentions;
 use super::request::{self, choice, wrong_value};
 use super::{Code, Error, Kind, Result, limits};
 
@@ -55,6 +56,8 @@ pub struct ReadOptions {
     pub types: BTreeMap<String, Kind>,
     /// For an append: the types of the dataset's columns.
     pub inherited: BTreeMap<String, Kind>,
+    /// For a file that one job reads, and no other: what that job says.
+    pub mentions: Option<Mentions>,
     pub all_text: bool,
     pub decimal: PerColumn<char>,
     pub date_format: PerColumn<String>,
@@ -356,6 +359,11 @@ fn find_option(name: &str) -> Option<(&'static ReadOption, Option<&str>)> {
 }
 
 impl ReadOptions {
+    /// A column that no job can use is neither typed nor stored.
+    pub fn may_use(&self, column: &str) -> bool {
+        self.mentions.as_ref().is_none_or(|mentions| mentions.may_use(column))
+    }
+
     /// Each option's name and meaning.
     pub const KNOWN: [(&str, &str); OPTIONS.len()] = request::names_and_meanings!(OPTIONS);
 

@@ -71,6 +71,7 @@ impl SegmentWriter {
             format,
             rows: self.blocks.iter().map(|block| u64::from(block.rows)).sum(),
             bytes: self.staged.length,
+            unpacked_bytes: None,
             largest_block: self.blocks.iter().map(|block| block.length).max().unwrap_or(0),
             columns,
             nulls,

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 
+use joind::formats::packed::Packing;
 use joind::formats::read::{self, Limits, Reject, Revisit, Sink};
 use joind::model::Result;
 use joind::model::read_options::ReadOptions;
@@ -61,7 +62,7 @@ proptest! {
             options.set(name, value).unwrap();
         }
         for block_bytes in 1..=file.len() {
-            let (limits, mut lines) = (Limits { upload: u64::MAX, memory: u64::MAX, threads: 2, block_bytes }, Lines::default());
+            let (limits, mut lines) = (Limits { upload: u64::MAX, memory: u64::MAX, threads: 2, block_bytes, packing: Packing::Quick }, Lines::default());
             read::read(&mut &file[..], &options, limits, &mut lines).unwrap();
             prop_assert_eq!(parse(&lines.0, b','), parse(&file, delimiter), "in chunks of {}", block_bytes);
         }

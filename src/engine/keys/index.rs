@@ -73,8 +73,13 @@ impl KeyIndex {
         match (&self.lookup, keys.as_primitive_opt::<Int64Type>()) {
             (Lookup::All, _) => vec![0; keys.len()],
             (Lookup::Direct { least, groups }, _) => find_direct(*least, groups, keys.as_primitive()),
-            (Lookup::Hashed(table), Some(keys)) => find_hashed(table, self.keys.as_primitive::<Int64Type>(), keys),
-            (Lookup::Hashed(table), None) => find_hashed(table, self.keys.as_binary::<i32>(), keys.as_binary()),
+            (Lookup::Hashed(table), Some(keys)) => {
+                find_hashed(table, self.keys.as_primitive::<Int64Type>(), keys, |key| key as u8)
+            }
+            (Lookup::Hashed(table), None) => {
+                let both_ends = |key: &[u8]| key.first().unwrap_or(&0) ^ key.last().unwrap_or(&0);
+                find_hashed(table, self.keys.as_binary::<i32>(), keys.as_binary(), both_ends)
+            }
             (Lookup::Sorted(groups), Some(keys)) => find_sorted(groups, self.keys.as_primitive::<Int64Type>(), keys),
             (Lookup::Sorted(groups), None) => find_sorted(groups, self.keys.as_binary::<i32>(), keys.as_binary()),
         }
@@ -113,14 +118,24 @@ fn hashed<K: ArrayAccessor<Item: Eq + Hash> + Sync>(
     Ok(Lookup::Hashed(table))
 }
 
-fn find_hashed<K: ArrayAccessor<Item: Eq + Hash>>(table: &HashTable, own: K, keys: K) -> Vec<u32> {
+/// `touch` reads enough of a key to bring all of it into the cache.
+fn find_hashed<K: ArrayAccessor<Item: Copy + Eq + Hash>>(
+    table: &HashTable,
+    own: K,
+    keys: K,
+    touch: impl Fn(K::Item) -> u8,
+) -> Vec<u32> {
     let mut found = vec![NO_ROW; keys.len()];
     // First by the tag alone and then by the key, so that the waits for the keys overlap too.
     table.for_each_tag(&keys, 0..keys.len(), |row, tag| found[row] = table.find(tag, |_| true));
-    for (row, group) in found.iter_mut().enumerate().filter(|(_, group)| **group != NO_ROW) {
-        let is_key = |other: u32| own.value(other as usize) == keys.value(row);
-        if !is_key(*group) {
-            *group = table.find(table.tag(keys.value(row)), is_key);
+    let mut likely = Vec::with_capacity(STRIDE);
+    for start in (0..keys.len()).step_by(STRIDE) {
+        let rows = (start..keys.len().min(start + STRIDE)).filter(|row| found[*row] != NO_ROW);
+        likely.extend(rows.map(|row| (row, own.value(found[row] as usize))));
+        std::hint::black_box(likely.iter().fold(0, |touched, (_, key)| touched ^ touch(*key)));
+        for (row, _) in likely.drain(..).filter(|(row, key)| *key != keys.value(*row)) {
+            let key = keys.value(row);
+            found[row] = table.find(table.tag(key), |other| own.value(other as usize) == key);
         }
     }
     found

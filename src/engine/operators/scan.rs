@@ -11,14 +11,14 @@ use arrow::datatypes::DataType;
 use crate::engine::context::Context;
 use crate::engine::layout::{Layout, Slot};
 use crate::engine::pipeline::{BATCH_BYTES, Consumer, Flow, Pipeline, Push, Schedule};
-use crate::formats::arrays;
 use crate::formats::batch::{Batch, Vector};
 use crate::formats::lines::Grid;
 use crate::formats::spans::Spans;
 use crate::formats::value::{parse, spell};
+use crate::formats::{arrays, packed};
 use crate::model::dataset::{BlockFormat, Segment, Table};
 use crate::model::term::{Source, Term};
-use crate::model::{Error, Result};
+use crate::model::{Column, Error, Result};
 use crate::storage::segment::{Block, SegmentReader};
 
 /// Says of each block whether it is read, from the positions of its rows in the table. Those count from 0.
@@ -46,6 +46,11 @@ struct PlacedBlock<'a> {
 enum Decoded<'a> {
     Lines(&'a Buffer, Grid<'a>),
     Arrays(RecordBatch),
+    Packed {
+        block: &'a Buffer,
+        columns: &'a [Column],
+        rows: usize,
+    },
 }
 
 /// The ranges that follow each other from `start` on, with these lengths.
@@ -87,7 +92,7 @@ impl Scan {
             cx.control.advance(placed.block.length.into());
             Ok(())
         };
-        if self.table.segments.len() == 1 && self.table.bytes() <= BATCH_BYTES as u64 {
+        if self.table.segments.len() == 1 && self.table.unpacked_bytes() <= BATCH_BYTES as u64 {
             // Where the count of morsels is known, no more threads are started than that.
             return consumer(Pipeline::new(
                 blocks.collect::<Vec<_>>().into_iter(),
@@ -144,6 +149,11 @@ impl Scan {
         let decoded = match segment.segment.format {
             BlockFormat::Lines => Decoded::Lines(&bytes, Grid::new(&bytes, rows)?),
             BlockFormat::Arrays => Decoded::Arrays(arrays::decode(bytes.clone())?),
+            BlockFormat::Packed => Decoded::Packed {
+                block: &bytes,
+                columns: &segment.segment.columns,
+                rows,
+            },
         };
         let vector = |slot: &Slot| {
             Ok(match slot {
@@ -180,15 +190,16 @@ impl Decoded<'_> {
     fn array(&self, column: usize, data: &DataType) -> Result<ArrayRef> {
         let stored = match self {
             Self::Lines(_, grid) => return parse::column(grid, column, data),
-            Self::Arrays(batch) => batch.column(column),
+            Self::Arrays(batch) => batch.column(column).clone(),
+            Self::Packed { block, columns, rows } => packed::unpack(block, column, &columns[column].ty.data, *rows)?,
         };
         if stored.data_type() == data {
-            Ok(stored.clone())
+            Ok(stored)
         } else if stored.logical_null_count() == stored.len() {
             Ok(new_null_array(data, stored.len()))
         } else {
             // The table's type was widened after this was stored. Text loses no digit on the way.
-            parse::parse_text(&spell::spell(stored)?, data)
+            parse::parse_text(&spell::spell(&stored)?, data)
         }
     }
 
@@ -200,7 +211,7 @@ impl Decoded<'_> {
                     parts.push(Spans::of_grid(block, grid, adjacent[0], adjacent.len()));
                 }
             }
-            Self::Arrays(_) => {
+            Self::Arrays(_) | Self::Packed { .. } => {
                 for column in columns {
                     parts.push(Spans::of_array(&self.array(*column, &DataType::Utf8)?)?);
                 }

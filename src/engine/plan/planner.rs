@@ -146,7 +146,7 @@ impl<'a> Planner<'a> {
                 .slots()
                 .any(|slot| is_fixed(slot).is_none() && slot.reads(&|read| read == position));
             if is_read {
-                input.table.bytes() as f64 / input.table.rows().max(1) as f64
+                input.table.unpacked_bytes() as f64 / input.table.rows().max(1) as f64
             } else {
                 0.0
             }
@@ -156,12 +156,12 @@ impl<'a> Planner<'a> {
 
     fn scan(&mut self, input: usize, layout: Layout, wishes: Wishes) -> Node {
         let table = Arc::clone(&self.inputs[input].table);
-        let tasks = wishes.may_spread.then(|| tasks::scan_tasks(table.bytes()));
+        let tasks = wishes.may_spread.then(|| tasks::scan_tasks(table.unpacked_bytes()));
         let estimate = Estimate {
             rows: table.rows() as f64 / tasks.unwrap_or(1) as f64,
             row_bytes: self.row_bytes(&layout),
             largest_batch: table.largest_block(),
-            stored_bytes: table.bytes(),
+            stored_bytes: table.unpacked_bytes(),
             certainty: Certainty::Exact,
         };
         let operator = Operator::Scan(Scan::new(table, layout.clone()));
@@ -197,7 +197,7 @@ impl<'a> Planner<'a> {
         let left = self.relation(&sides.left, &draft.input_layout(Side::Left), left_wishes)?;
         let right_bytes = self.inputs[join.inputs.right.clone()]
             .iter()
-            .map(|input| input.table.bytes())
+            .map(|input| input.table.unpacked_bytes())
             .sum();
         let is_shuffled = left.tasks.is_some() && tasks::is_shuffled(join, right_bytes);
         let right_wishes = Wishes {

@@ -8,7 +8,7 @@ use crate::formats::value::json;
 use crate::formats::value::plain::{self, Number};
 use crate::model::{Kind, limits};
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub enum JsonType {
     /// Only nulls were seen.
     #[default]

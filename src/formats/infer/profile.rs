@@ -6,6 +6,7 @@ use super::rule::{ColumnRule, FileKind, Reading};
 use super::stats::{CellStats, Family};
 use crate::formats::lines::{self, Grid};
 use crate::formats::value::local::Ambiguity;
+use crate::formats::value::plain::Moment;
 use crate::model::Kind;
 
 /// After this many cells of text, and more of them than of all others, a column is text and needs no warning.
@@ -186,8 +187,17 @@ impl Profile {
     }
 
     /// Tallies one column of a block.
-    pub fn of_column(rule: &ColumnRule, grid: &Grid, column: usize, line_of: &dyn Fn(usize) -> u64) -> Self {
+    pub fn of_column(
+        rule: &ColumnRule,
+        grid: &Grid,
+        column: usize,
+        is_tagged_text: bool,
+        line_of: &dyn Fn(usize) -> u64,
+    ) -> Self {
         let mut profile = Self::default();
+        if rule.is_unused() {
+            return profile;
+        }
         let has_shortcuts = !rule.has_named_nulls();
         let mut row = 0;
         while row < grid.rows() {
@@ -197,14 +207,41 @@ impl Profile {
             }
             match lines::text(grid.cell(row, column)) {
                 None => profile.nulls += 1,
-                Some(cell) => profile.see(rule, &cell, false, line_of(row)),
+                Some(cell) => profile.see(rule, &cell, is_tagged_text, line_of(row)),
             }
             row += 1;
-            if has_shortcuts && profile.common.family() == Family::Number && !profile.is_open(rule, Reading::Pattern) {
-                row = profile.see_short_numbers(rule, grid, column, row);
+            if has_shortcuts && !profile.is_open(rule, Reading::Pattern) {
+                row = match profile.common.family() {
+                    Family::Number => profile.see_short_numbers(rule, grid, column, row),
+                    Family::Day | Family::Instant | Family::Time => profile.see_moments(rule, grid, column, row),
+                    Family::Text | Family::Boolean => row,
+                };
             }
         }
         profile
+    }
+
+    /// Tallies the run of empty cells and ISO moments like those so far that starts at `first_row`. Returns its end.
+    fn see_moments(&mut self, rule: &ColumnRule, grid: &Grid, column: usize, first_row: usize) -> usize {
+        let family = self.common.family();
+        let mut admitted = None;
+        for row in first_row..grid.rows() {
+            let cell = grid.cell(row, column);
+            if cell.is_empty() {
+                self.nulls += 1;
+                continue;
+            }
+            let stats = Moment::read(cell).map(|moment| CellStats::of_moment(&moment));
+            if stats.is_none() || stats != admitted {
+                let Some(stats) = stats.filter(|stats| stats.family() == family && rule.admits(stats)) else {
+                    return row;
+                };
+                self.common.merge(&stats);
+                admitted = Some(stats);
+            }
+            self.families[family as usize].count += 1;
+        }
+        grid.rows()
     }
 
     /// Tallies the run of empty cells and short plain numbers that starts at `first_row`. Returns where it ends.

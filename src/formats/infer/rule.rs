@@ -1,6 +1,7 @@
 //! What the read options say about one column, and the readings that they leave open.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -40,10 +41,12 @@ impl Reading {
     pub const COUNT: usize = 6;
 }
 
+#[derive(Clone)]
 pub struct ColumnRule {
     name: String,
     pub(super) file_kind: FileKind,
     pub(super) declared: Option<Kind>,
+    is_unused: bool,
     is_text: bool,
     is_strict: bool,
     /// The column is appended to one that is not text.
@@ -53,7 +56,7 @@ pub struct ColumnRule {
     nulls: Vec<String>,
     pattern: Vec<Item<'static>>,
     /// Set once some block has shown that the column is text, to spare the others the work.
-    is_known_text: AtomicBool,
+    is_known_text: Arc<AtomicBool>,
 }
 
 /// The setting for the column `name`. A setting for another of `all` is never taken for a misspelling of it.
@@ -90,7 +93,9 @@ impl ColumnRule {
         let pattern = own_pattern.or(options.date_format.all.as_ref());
 
         let is_named = declared.is_some() || own_mark.is_some() || own_pattern.is_some();
-        let is_text = declared == Some(Kind::Text) || !is_named && (options.all_text || inherited == Some(Kind::Text));
+        let is_unused = !is_named && !options.may_use(name);
+        let is_text_by_default = options.all_text || inherited == Some(Kind::Text) || is_unused;
+        let is_text = declared == Some(Kind::Text) || !is_named && is_text_by_default;
         let may_be_numbers = declared.map_or(own_pattern.is_none(), Kind::is_number);
         let may_be_dates = declared.map_or(own_mark.is_none(), |kind| !kind.is_number());
         // What JSON or a spreadsheet calls text stays text, unless an option says otherwise.
@@ -115,6 +120,7 @@ impl ColumnRule {
             name: name.into(),
             file_kind,
             declared,
+            is_unused,
             is_text,
             is_strict: is_named && !is_text,
             extends_typed_column: inherited.is_some_and(|kind| kind != Kind::Text),
@@ -128,7 +134,7 @@ impl ColumnRule {
             pattern: pattern
                 .and_then(|pattern| StrftimeItems::new(pattern).parse_to_owned().ok())
                 .unwrap_or_default(),
-            is_known_text: AtomicBool::new(is_text),
+            is_known_text: Arc::new(AtomicBool::new(is_text)),
         }
     }
 
@@ -138,6 +144,11 @@ impl ColumnRule {
 
     pub fn is_declared(&self) -> bool {
         self.declared.is_some()
+    }
+
+    /// Whether no job can use the column, so that its cells may be left out.
+    pub fn is_unused(&self) -> bool {
+        self.is_unused
     }
 
     /// Whether the column is text whatever its cells are.
@@ -154,7 +165,7 @@ impl ColumnRule {
         self.decimal_mark == Some(',')
     }
 
-    pub(super) fn is_known_text(&self) -> bool {
+    pub fn is_known_text(&self) -> bool {
         self.is_known_text.load(Relaxed)
     }
 

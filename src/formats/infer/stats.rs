@@ -60,7 +60,7 @@ impl Family {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CellStats {
     /// A bit for each family.
     families: u8,
@@ -131,7 +131,8 @@ impl CellStats {
         stats
     }
 
-    fn of_moment(moment: &Moment) -> Self {
+    #[inline]
+    pub fn of_moment(moment: &Moment) -> Self {
         let family = match (moment.days, moment.offset) {
             (None, _) => Family::Time,
             (Some(_), None) => Family::Day,

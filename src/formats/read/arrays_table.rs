@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, StringArray};
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema};
 
 use super::errors::{record_too_large, too_many_columns};
 use super::source::Meter;
-use super::{FolderColumn, TableReader, zip};
+use super::{FolderColumn, TableReader, UnpackedSize, zip};
 use crate::formats::infer::{self, ColumnRule, FileKind, Profile};
+use crate::formats::packed::{self, Packing};
 use crate::formats::value::conform;
 use crate::formats::{arrays, batch};
 use crate::model::error::quoted;
@@ -17,12 +18,16 @@ use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Column, Result, Type, limits, names};
 use crate::parallel::{self, Emit};
 
+/// What an array takes in memory beside its values.
+const ARRAY_BYTES: usize = 200;
+
 #[derive(Default)]
 pub struct ArraysTable {
     columns: Vec<Column>,
     nulls: Vec<u64>,
     /// The last columns, which come from folder names and are typed as text is.
     folders: Vec<(ColumnRule, Profile)>,
+    pub(super) unpacked: UnpackedSize,
 }
 
 impl ArraysTable {
@@ -83,19 +88,22 @@ impl ArraysTable {
 
 struct EncodedBlock {
     bytes: Vec<u8>,
+    unpacked_bytes: usize,
     rows: usize,
     nulls: Vec<u64>,
 }
 
 /// Makes blocks of one file's batches.
 struct BlockEncoder<'a> {
-    fields: Vec<Field>,
+    /// Nothing for a column that the job cannot use.
+    fields: Vec<Option<Field>>,
+    packing: Packing,
     folders: Vec<FolderColumn>,
     meter: &'a Meter,
     block_bytes: usize,
 }
 
-/// Each block repeats the schema, so a wide table gets larger blocks: one `base` more for every 50 columns.
+/// Each column is packed on its own, so a wide table gets larger blocks: one `base` more for every 50 columns.
 fn block_bytes(base: usize, columns: usize) -> usize {
     const COLUMNS_PER_STEP: usize = 50;
     const MIN_FACTOR: usize = 2;
@@ -106,7 +114,12 @@ fn block_bytes(base: usize, columns: usize) -> usize {
 impl BlockEncoder<'_> {
     fn encode_batch(&self, batch: &RecordBatch, emit: Emit<EncodedBlock>) -> Result<()> {
         let mut row_bytes = vec![0; batch.num_rows()];
-        for array in batch.columns() {
+        for (array, _) in batch
+            .columns()
+            .iter()
+            .zip(&self.fields)
+            .filter(|(_, field)| field.is_some())
+        {
             arrays::add_row_bytes(array, &mut row_bytes);
         }
         self.meter
@@ -124,22 +137,29 @@ impl BlockEncoder<'_> {
     fn encode_rows(&self, batch: &RecordBatch, rows: Range<usize>) -> Result<EncodedBlock> {
         let mut columns = Vec::new();
         for (array, field) in batch.columns().iter().zip(&self.fields) {
+            let Some(field) = field else {
+                columns.push(None);
+                continue;
+            };
             let mut slice = array.slice(rows.start, rows.len());
             // A slice of a list still has all its items, and each would be converted.
             if slice.data_type().is_nested() && slice.len() < array.len() {
                 slice = arrays::copy(&slice)?;
             }
-            columns.push(conform::conform(&slice, field).map_err(|error| error.within(quoted(field.name())))?);
+            let conformed = conform::conform(&slice, field).map_err(|error| error.within(quoted(field.name())))?;
+            columns.push(Some(conformed));
         }
         for folder in &self.folders {
-            columns.push(Arc::new(StringArray::from(vec![folder.value.as_deref(); rows.len()])));
+            let values = StringArray::from(vec![folder.value.as_deref(); rows.len()]);
+            columns.push(Some(Arc::new(values)));
         }
-        let nulls = columns.iter().map(|array| array.logical_null_count() as u64).collect();
-        let stored = arrays::record_batch(columns.into_iter().map(|array| (String::new(), array)), rows.len())?;
+        let nulls = |array: &Option<ArrayRef>| array.as_ref().map_or(0, |array| array.logical_null_count() as u64);
+        let unpacked_bytes = |array: &ArrayRef| arrays::bytes(array, 0..array.len()) + ARRAY_BYTES;
         Ok(EncodedBlock {
-            bytes: arrays::encode(&stored)?,
+            bytes: packed::pack(&columns, self.packing)?,
+            unpacked_bytes: columns.iter().flatten().map(unpacked_bytes).sum(),
             rows: rows.len(),
-            nulls,
+            nulls: columns.iter().map(nulls).collect(),
         })
     }
 }
@@ -159,6 +179,9 @@ impl<'a> TableReader<'a> {
             for (nulls, more) in self.arrays.nulls.iter_mut().zip(block.nulls) {
                 *nulls += more;
             }
+            let unpacked = &mut self.arrays.unpacked;
+            unpacked.bytes += block.unpacked_bytes as u64;
+            unpacked.largest_block = unpacked.largest_block.max(block.unpacked_bytes as u32);
             self.push(&block.bytes, block.rows)
         })
     }
@@ -190,8 +213,12 @@ impl<'a> TableReader<'a> {
         Ok(BlockEncoder {
             fields: stored
                 .iter()
-                .map(|column| Field::new(&column.name, column.ty.data.clone(), true))
+                .map(|column| {
+                    let field = Field::new(&column.name, column.ty.data.clone(), true);
+                    self.options.may_use(&column.name).then_some(field)
+                })
                 .collect(),
+            packing: self.limits.packing,
             folders,
             meter: self.meter,
             block_bytes: block_bytes(self.limits.block_bytes, stored.len()),

@@ -72,6 +72,18 @@ impl<'a> LinesTable<'a> {
         Ok(column)
     }
 
+    /// Adds the tallies of a block of `rows` rows, which may lack the last columns.
+    pub fn add_profiles(&mut self, profiles: Vec<Profile>, rows: u64) {
+        self.has_narrow_blocks |= profiles.len() < self.width();
+        let mut profiles = profiles.into_iter();
+        for profile in &mut self.profiles {
+            match profiles.next() {
+                Some(later) => profile.merge(later),
+                None => profile.add_nulls(rows),
+            }
+        }
+    }
+
     /// Of the columns after the first `named`, the last ones are dropped where they hold nothing. Lines that end in
     /// a delimiter leave such a column.
     pub fn drop_if_empty_after(&mut self, named: usize) {

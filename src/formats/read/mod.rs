@@ -22,6 +22,7 @@ use self::errors::{blaming_the_file, damaged_because, empty_file};
 use self::lines_table::LinesTable;
 use self::source::{Meter, Unpacked};
 pub(super) use self::zip::NULL_PARTITION;
+use crate::formats::packed::Packing;
 use crate::model::dataset::BlockFormat;
 use crate::model::read_options::{InputFormat, ReadOptions, ReadUsed};
 use crate::model::{Code, Column, Error, Result, Warning, WarningCode};
@@ -82,11 +83,20 @@ pub struct Limits {
     pub memory: u64,
     pub threads: usize,
     pub block_bytes: usize,
+    pub packing: Packing,
+}
+
+/// The size of packed blocks, once they are unpacked.
+#[derive(Clone, Copy, Default)]
+pub struct UnpackedSize {
+    pub bytes: u64,
+    pub largest_block: u32,
 }
 
 /// What the blocks in the sink hold.
 pub struct Contents {
     pub format: BlockFormat,
+    pub unpacked: Option<UnpackedSize>,
     /// A column without a name is stored but is no part of the table.
     pub columns: Vec<Column>,
     pub nulls: Vec<u64>,
@@ -275,12 +285,13 @@ impl TableReader<'_> {
             self.warn(WarningCode::NoRows.because("The file has columns but no rows."));
         }
         let format = match self.used.format {
-            Some(InputFormat::Parquet | InputFormat::Avro | InputFormat::Arrow) => BlockFormat::Arrays,
+            Some(InputFormat::Parquet | InputFormat::Avro | InputFormat::Arrow) => BlockFormat::Packed,
             _ => BlockFormat::Lines,
         };
-        let (mut columns, nulls) = match format {
-            BlockFormat::Arrays => self.arrays.finish(),
-            BlockFormat::Lines => self.lines.finish(self.sink, self.rows, &mut self.warnings)?,
+        let unpacked = (format == BlockFormat::Packed).then_some(self.arrays.unpacked);
+        let (mut columns, nulls) = match unpacked {
+            Some(_) => self.arrays.finish(),
+            None => self.lines.finish(self.sink, self.rows, &mut self.warnings)?,
         };
         if columns.iter().all(|column| column.name.is_empty()) {
             return Err(empty_file());
@@ -290,6 +301,7 @@ impl TableReader<'_> {
         }
         Ok(Contents {
             format,
+            unpacked,
             columns,
             nulls,
             used: self.used,

@@ -84,12 +84,15 @@ pub fn parse<C: AsRef<[u8]>>(cells: impl ExactSizeIterator<Item = Option<C>>, da
         }
         Date32 => primitive::<Date32Type, C>(cells, data, |cell| Moment::read(cell)?.days),
         Time64(unit) | Timestamp(unit, _) => {
+            let tick_nanos = unit_nanos(*unit) as i64;
+            let day_ticks = plain::DAY_NANOS / unit_nanos(*unit);
             let ticks = |cell: &[u8]| {
-                let nanos = Moment::read(cell)?.total_nanos();
-                if nanos % unit_nanos(*unit) != 0 {
-                    return None;
-                }
-                (nanos / unit_nanos(*unit)).try_into().ok()
+                // Whole days are whole ticks, so only the rest is divided, and that fits 64 bits.
+                let moment = Moment::read(cell)?;
+                let days = i128::from(moment.days.unwrap_or(0));
+                let nanos = Moment { days: None, ..moment }.total_nanos() as i64;
+                (nanos % tick_nanos == 0).then_some(())?;
+                (days * day_ticks + i128::from(nanos / tick_nanos)).try_into().ok()
             };
             cast(&primitive::<Int64Type, C>(cells, &Int64, ticks)?, data)
         }

@@ -1,6 +1,6 @@
 //! The plain spellings of numbers, booleans, dates and times. These are stored and written as they were typed.
 
-use chrono::NaiveDate;
+use super::date;
 
 const SECOND_NANOS: i64 = 1_000_000_000;
 pub const DAY_NANOS: i128 = 24 * 3600 * SECOND_NANOS as i128;
@@ -12,6 +12,7 @@ pub fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
 }
 
 /// The value of one to nine digits.
+#[inline]
 pub fn small_number(text: &[u8]) -> Option<u32> {
     let fits = (1..=9).contains(&text.len()) && text.iter().all(u8::is_ascii_digit);
     fits.then(|| text.iter().fold(0, |value, b| value * 10 + u32::from(b - b'0')))
@@ -144,8 +145,10 @@ pub struct Moment {
 }
 
 /// The value of two digits, if it is below `limit`.
+#[inline(always)]
 fn two_digits(digits: [u8; 2], limit: u32) -> Option<u32> {
-    small_number(&digits).filter(|value| *value < limit)
+    let [tens, ones] = digits.map(|digit| u32::from(digit.wrapping_sub(b'0')));
+    Some(tens * 10 + ones).filter(|value| (ones < 10) & (*value < limit))
 }
 
 /// `Z`, `+02`, `+0200` or `+02:00`, as seconds east of UTC.
@@ -165,24 +168,25 @@ fn utc_offset(text: &[u8]) -> Option<i32> {
 }
 
 impl Moment {
+    #[inline(always)]
     pub fn read(text: &[u8]) -> Option<Self> {
         let [y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2, ref rest @ ..] = *text else {
             // No type holds a time of day with a zone.
             return Self::time(text).filter(|time| time.offset.is_none());
         };
-        let year = small_number(&[y1, y2, y3, y4])? as i32;
-        let date = NaiveDate::from_ymd_opt(year, small_number(&[m1, m2])?, small_number(&[d1, d2])?)?;
+        let days = date::days([y1, y2, y3, y4], [m1, m2], [d1, d2])?;
         let time = match rest {
             [] => Self::default(),
             [b'T' | b' ', time @ ..] => Self::time(time)?,
             _ => return None,
         };
         Some(Self {
-            days: Some(date.to_epoch_days()),
+            days: Some(days),
             ..time
         })
     }
 
+    #[inline]
     fn time(text: &[u8]) -> Option<Self> {
         let [h1, h2, b':', m1, m2, ref after_minutes @ ..] = *text else {
             return None;
@@ -210,6 +214,7 @@ impl Moment {
     }
 
     /// Nanoseconds since 1970 began in UTC, or since midnight for a time of day.
+    #[inline]
     pub fn total_nanos(&self) -> i128 {
         let offset = i64::from(self.offset.unwrap_or(0)) * SECOND_NANOS;
         i128::from(self.days.unwrap_or(0)) * DAY_NANOS + i128::from(self.nanos.unwrap_or(0) - offset)

@@ -68,8 +68,8 @@ impl Encoder {
         let field = |column: &Column| Field::new(&column.name, column.ty.data.clone(), true);
         let schema = || Schema::new(Vec::from_iter(self.columns.iter().map(field)));
         match &self.encoding {
-            Encoding::Delimited(style) => text::writer(out, &self.spec, style.header()),
-            Encoding::Json(_) => text::writer(out, &self.spec, b""),
+            Encoding::Delimited(style) => text::writer(out, &self.spec, style.header(), resources),
+            Encoding::Json(_) => text::writer(out, &self.spec, b"", resources),
             Encoding::Avro(encoder) => avro::writer(out, encoder, resources),
             Encoding::Sheet => xlsx::writer(out, &self.columns, &self.spec, resources),
             Encoding::Arrow => ipc::writer(out, &schema(), &self.spec),

@@ -7,6 +7,7 @@ mod canonical;
 mod delimited;
 mod encoder;
 mod files;
+mod gzip;
 pub mod hive;
 mod ipc;
 pub mod json;

@@ -1,20 +1,21 @@
 //! The file around text that is already encoded: its header, its brackets and its compression.
 
-use std::io::{self, Write};
+use std::io::Write;
 
-use flate2::write::GzEncoder;
+use zstd::stream::raw::CParameter;
 
-use super::writer::{EncodedRows, FileWriter, Out};
+use super::gzip::GzipWriter;
+use super::writer::{EncodedRows, FileWriter, Out, WriterResources};
 use crate::model::Result;
 use crate::model::output::{Compression, Format, OutputSpec};
 
-/// Low levels, since one thread compresses for all.
-const GZIP_LEVEL: u32 = 3;
 const ZSTD_LEVEL: i32 = 1;
+/// What one of zstd's threads compresses at a time. This is the least that it allows, and keeps its buffers small.
+const ZSTD_JOB_BYTES: u32 = 512 << 10;
 
 enum Stream<'a> {
     Plain(Out<'a>),
-    Gzip(GzEncoder<Out<'a>>),
+    Gzip(GzipWriter<'a>),
     Zstd(zstd::Encoder<'static, Out<'a>>),
 }
 
@@ -24,12 +25,20 @@ struct TextFile<'a> {
     has_rows: bool,
 }
 
-pub fn writer<'a>(out: Out<'a>, spec: &OutputSpec, header: &[u8]) -> Result<Box<dyn FileWriter + 'a>> {
+pub fn writer<'a>(
+    out: Out<'a>,
+    spec: &OutputSpec,
+    header: &[u8],
+    resources: &WriterResources,
+) -> Result<Box<dyn FileWriter + 'a>> {
     let stream = match spec.compression {
-        Some(Compression::Gzip) => Stream::Gzip(GzEncoder::new(out, flate2::Compression::new(GZIP_LEVEL))),
+        Some(Compression::Gzip) => Stream::Gzip(GzipWriter::new(out, resources.threads)?),
         Some(Compression::Zstd) => {
             let mut encoder = zstd::Encoder::new(out, ZSTD_LEVEL)?;
             encoder.include_checksum(true)?;
+            // With one thread of its own or with many, zstd gives the same bytes.
+            encoder.multithread(resources.threads as u32)?;
+            encoder.set_parameter(CParameter::JobSize(ZSTD_JOB_BYTES))?;
             Stream::Zstd(encoder)
         }
         _ => Stream::Plain(out),
@@ -44,11 +53,11 @@ pub fn writer<'a>(out: Out<'a>, spec: &OutputSpec, header: &[u8]) -> Result<Box<
 }
 
 impl TextFile<'_> {
-    fn put(&mut self, bytes: &[u8]) -> io::Result<()> {
+    fn put(&mut self, bytes: &[u8]) -> Result<()> {
         match &mut self.stream {
-            Stream::Plain(out) => out.write_all(bytes),
-            Stream::Gzip(out) => out.write_all(bytes),
-            Stream::Zstd(out) => out.write_all(bytes),
+            Stream::Plain(out) => Ok(out.write_all(bytes)?),
+            Stream::Gzip(out) => out.write(bytes),
+            Stream::Zstd(out) => Ok(out.write_all(bytes)?),
         }
     }
 }
@@ -60,7 +69,7 @@ impl FileWriter for TextFile<'_> {
             text = text.strip_prefix(b",").unwrap_or(text);
         }
         self.has_rows |= rows.rows() > 0;
-        Ok(self.put(text)?)
+        self.put(text)
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, new_null_array};
 use arrow::datatypes::{DataType, Decimal128Type};
 
-use super::{Index, Matcher, Rank, Search};
+use super::{Index, Matcher, Rank, Search, prefixes};
 use crate::engine::keys::{self, Groups};
 use crate::engine::layout::Slot;
 use crate::formats::value::{parse, spell};
@@ -149,6 +149,7 @@ impl Index for AsofIndex {
         Box::new(AsofSearch {
             index: self,
             groups: Vec::new(),
+            splits: Vec::new(),
             positions: Decimal128Array::new_null(0),
             found: Vec::new(),
         })
@@ -158,14 +159,21 @@ impl Index for AsofIndex {
 struct AsofSearch<'a> {
     index: &'a AsofIndex,
     groups: Vec<u32>,
+    /// For each row, the first member that is not behind it.
+    splits: Vec<usize>,
     positions: Decimal128Array,
     found: Vec<u32>,
 }
 
 impl Search for AsofSearch<'_> {
     fn load(&mut self, groups: Vec<u32>, columns: &[ArrayRef]) {
-        self.groups = groups;
         self.positions = columns[0].as_primitive().clone();
+        // An equal position counts as behind, except where only those ahead are wanted.
+        let excluded = i128::from(self.index.measure.direction == Direction::Forward);
+        let search = |(group, left): (&u32, &i128)| (self.index.groups.range(*group), left.saturating_sub(excluded));
+        let searches = Vec::from_iter(groups.iter().zip(self.positions.values()).map(search));
+        self.splits = prefixes::ends(&self.index.sorted, &searches);
+        self.groups = groups;
     }
 
     fn candidates(&mut self, row: usize, limit: usize) -> &[u32] {
@@ -182,9 +190,7 @@ impl Search for AsofSearch<'_> {
         let group = groups.range(self.groups[row]);
         let positions = &sorted[group.clone()];
         let left = self.positions.value(row);
-        // An equal position counts as behind, except where only those ahead are wanted.
-        let split = positions
-            .partition_point(|right| *right < left || *right == left && measure.direction != Direction::Forward);
+        let split = self.splits[row] - group.start;
         let behind = if measure.direction == Direction::Forward {
             0..0
         } else {

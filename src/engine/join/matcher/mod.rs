@@ -7,6 +7,7 @@
 
 mod asof;
 mod keys;
+mod prefixes;
 mod range;
 
 use arrow::array::ArrayRef;

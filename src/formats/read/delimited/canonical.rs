@@ -88,7 +88,7 @@ impl<'a> Canonicalizer<'a> {
         if is_canonical {
             let profiles = self.profile(&grid, &line_of);
             return emit(CanonicalChunk {
-                block: chunk.bytes,
+                block: self.without_unused(&grid).unwrap_or(chunk.bytes),
                 rows,
                 profiles,
                 ..CanonicalChunk::default()
@@ -128,6 +128,39 @@ impl<'a> Canonicalizer<'a> {
         Some(IndexedChunk { grid, is_canonical })
     }
 
+    /// The same lines with empty cells in the unused columns. Nothing where those hold too little for a copy to pay.
+    fn without_unused(&self, grid: &Grid) -> Option<Vec<u8>> {
+        let mut used_runs = Vec::new();
+        let mut first = 0;
+        for run in self.rules.chunk_by(|rule, next| rule.is_unused() == next.is_unused()) {
+            if !run[0].is_unused() {
+                used_runs.push(first..first + run.len());
+            }
+            first += run.len();
+        }
+        let used_bytes: usize = used_runs
+            .iter()
+            .map(|run| grid.span(0, run.start, run.len()).len())
+            .sum();
+        if 2 * used_bytes >= grid.span(0, 0, grid.width()).len() {
+            return None;
+        }
+        let mut block = Vec::with_capacity(grid.bytes().len());
+        let commas = vec![b','; grid.width() + STRIDE];
+        for row in 0..grid.rows() {
+            let mut next_column = 0;
+            for run in &used_runs {
+                push_first(&mut block, &commas, run.start - next_column);
+                let span = grid.span(row, run.start, run.len());
+                push_first(&mut block, &grid.bytes()[span.start..], span.len() + 1);
+                next_column = run.end;
+            }
+            push_first(&mut block, &commas, grid.width() - next_column);
+            lines::end_row(&mut block);
+        }
+        Some(block)
+    }
+
     /// Nothing where a row turns out to be blank.
     fn convert_cells(&self, grid: &Grid) -> Option<Vec<u8>> {
         let bytes = grid.bytes();
@@ -135,8 +168,10 @@ impl<'a> Canonicalizer<'a> {
         let may_hold_commas = self.dialect.delimiter() != b"," && memchr::memchr(b',', bytes).is_some();
         for row in 0..grid.rows() {
             let row_start = block.len();
-            for column in 0..grid.width() {
-                self.push_cell(&mut block, bytes, grid.span(row, column, 1), may_hold_commas);
+            for (column, rule) in self.rules[..grid.width()].iter().enumerate() {
+                if !rule.is_unused() {
+                    self.push_cell(&mut block, bytes, grid.span(row, column, 1), may_hold_commas);
+                }
                 block.push(b',');
             }
             let has_only_commas = block.len() - row_start == grid.width();
@@ -151,29 +186,21 @@ impl<'a> Canonicalizer<'a> {
 
     #[inline]
     fn push_cell(&self, block: &mut Vec<u8>, bytes: &[u8], span: Range<usize>, may_hold_commas: bool) {
-        let stride = bytes[span.start..].first_chunk::<STRIDE>();
+        let onwards = &bytes[span.start..];
         let cell = &bytes[span];
         let cell = cell.strip_suffix(b"\r").unwrap_or(cell);
-        match (cell, stride) {
-            ([] | b"\"\"", _) => {}
-            ([b'"', inside @ .., b'"'], _) => {
-                block.extend_from_slice(if lines::needs_quotes(inside, b',') {
-                    cell
-                } else {
-                    inside
-                });
+        match cell {
+            [] | b"\"\"" => {}
+            [b'"', inside @ .., b'"'] if !lines::needs_quotes(inside, b',') => {
+                push_first(block, &onwards[1..], inside.len());
             }
-            ([b' ', ..] | [.., b' '], _) => match self.dialect.unquoted_text(cell) {
+            [b' ', ..] | [.., b' '] => match self.dialect.unquoted_text(cell) {
                 [] => {}
                 text => lines::push_cell(block, text),
             },
+            [b'"', .., b'"'] => push_first(block, onwards, cell.len()),
             _ if may_hold_commas => lines::push_cell(block, cell),
-            (_, Some(stride)) if cell.len() <= STRIDE => {
-                let end = block.len() + cell.len();
-                block.extend_from_slice(stride);
-                block.truncate(end);
-            }
-            _ => block.extend_from_slice(cell),
+            _ => push_first(block, onwards, cell.len()),
         }
     }
 
@@ -270,8 +297,21 @@ impl<'a> Canonicalizer<'a> {
         self.rules
             .iter()
             .enumerate()
-            .map(|(column, rule)| Profile::of_column(rule, grid, column, line_of))
+            .map(|(column, rule)| Profile::of_column(rule, grid, column, false, line_of))
             .collect()
+    }
+}
+
+/// Adds the first `length` of `bytes`. A copy of a fixed length is quicker, so it may copy more and take that back.
+#[inline(always)]
+fn push_first(block: &mut Vec<u8>, bytes: &[u8], length: usize) {
+    match bytes.first_chunk::<STRIDE>() {
+        Some(stride) if length <= STRIDE => {
+            let end = block.len() + length;
+            block.extend_from_slice(stride);
+            block.truncate(end);
+        }
+        _ => block.extend_from_slice(&bytes[..length]),
     }
 }
 

@@ -1,20 +1,28 @@
 //! JSON: an array of objects, or objects one after another. Numbers keep their digits.
 
 mod records;
+mod regular;
 
 use std::borrow::Cow;
-use std::io::BufReader;
+use std::io::{BufRead, BufReader};
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use parking_lot::Mutex;
 
-use self::records::RecordSplitter;
-use super::source::{BUFFER_BYTES, TextStream};
+use self::records::{RecordChunk, RecordSplitter};
+use self::regular::{KnownColumns, RegularBlock};
+use super::source::{BUFFER_BYTES, SourceEncoding, TextStream};
 use super::tagged::{PendingRows, Tag, TaggedCell};
-use super::{Reject, TableReader};
+use super::{BLOCK_BYTES, FolderColumn, Reject, TableReader};
+use crate::formats::infer::ColumnRule;
 use crate::formats::value::json;
 use crate::formats::value::plain::{self, Number};
 use crate::model::error::quoted;
 use crate::model::{Code, Error, Result};
+use crate::parallel::{self, Emit};
+
+const LARGE_CHUNK_BYTES: usize = 2 * BLOCK_BYTES;
 
 /// A field's name and its value.
 type Member<'a> = (Cow<'a, str>, Option<TaggedCell<'a>>);
@@ -68,47 +76,145 @@ fn members(record: &str) -> Result<Vec<Member<'_>>> {
         .collect()
 }
 
+/// What reading one file keeps from record to record.
+struct FileState {
+    encoding: SourceEncoding,
+    pending: PendingRows,
+    column_of: HashMap<String, usize>,
+    folder_members: Vec<Member<'static>>,
+}
+
+/// A file's records, a chunk at a time.
+struct Chunks<R> {
+    records: RecordSplitter<R>,
+    chunk_bytes: usize,
+    /// How the file ended. The records before an error are read first, since a fault in them comes earlier.
+    end: Option<Result<()>>,
+    /// A chunk that is too large to have several of at once. No other comes until it is taken.
+    large: Option<RecordChunk>,
+}
+
+impl<R: BufRead> Iterator for Chunks<R> {
+    type Item = RecordChunk;
+
+    fn next(&mut self) -> Option<RecordChunk> {
+        if self.end.is_some() || self.large.is_some() {
+            return None;
+        }
+        let mut chunk = RecordChunk::default();
+        chunk.bytes.reserve(self.chunk_bytes + self.chunk_bytes / 8);
+        match self.records.fill(&mut chunk, self.chunk_bytes) {
+            Ok(true) => {}
+            end => self.end = Some(end.map(drop)),
+        }
+        if chunk.bytes.len() > LARGE_CHUNK_BYTES {
+            self.large = Some(chunk);
+            return None;
+        }
+        Some(chunk)
+    }
+}
+
 impl TableReader<'_> {
     pub(super) fn read_json(&mut self, text: TextStream) -> Result<()> {
-        let mut records = RecordSplitter::new(BufReader::with_capacity(BUFFER_BYTES, text.bytes))?;
-        let mut record = Vec::new();
-        let mut pending = PendingRows::default();
-        let mut column_of: HashMap<String, usize> = self.lines.names().into_iter().zip(0..).collect();
-        let folder_members: Vec<Member> = std::mem::take(&mut self.folder_columns)
-            .into_iter()
-            .map(|folder| {
-                (
-                    folder.name.into(),
-                    folder.value.map(|value| TaggedCell::new(value, Tag::Plain)),
-                )
-            })
-            .collect();
-
-        while let Some(line) = records.next(&mut record)? {
-            if let Some((_, error)) = text.encoding.find_bad_text(&record) {
-                return Err(error.on_line(line));
-            }
-            let record = String::from_utf8_lossy(&record);
-            let members = match members(&record) {
-                Ok(members) => members,
-                Err(error) => {
-                    self.reject(Reject::or_fail(self.options, error, line, record.as_bytes())?)?;
-                    continue;
-                }
-            };
-            let mut cells = vec![None; self.lines.width()];
-            for (name, cell) in members.into_iter().chain(folder_members.iter().cloned()) {
-                if let Some(column) = column_of.get(name.as_ref()) {
-                    // The record's own value stands before its folder's.
-                    cells[*column] = cells[*column].take().or(cell);
-                } else {
-                    let column = self.add_late_column(&mut pending, &name)?;
-                    column_of.insert(name.into_owned(), column);
-                    cells.push(cell);
-                }
-            }
-            self.push_tagged_row(&mut pending, &mut cells, line, &record)?;
+        let folder_member = |folder: FolderColumn| {
+            let cell = folder.value.map(|value| TaggedCell::new(value, Tag::Plain));
+            (folder.name.into(), cell)
+        };
+        let mut file = FileState {
+            encoding: text.encoding,
+            pending: PendingRows::default(),
+            column_of: self.lines.names().into_iter().zip(0..).collect(),
+            folder_members: self.folder_columns.drain(..).map(folder_member).collect(),
+        };
+        let mut chunks = Chunks {
+            records: RecordSplitter::new(BufReader::with_capacity(BUFFER_BYTES, text.bytes))?,
+            chunk_bytes: self.limits.block_bytes,
+            end: None,
+            large: None,
+        };
+        // The first records give the columns. A small file ends with them, and starts no thread.
+        if let Some(first) = chunks.next() {
+            self.read_records(&first, &mut file)?;
         }
-        self.flush(&mut pending)
+        loop {
+            if let Some(large) = chunks.large.take() {
+                self.read_records(&large, &mut file)?;
+            }
+            if let Some(end) = chunks.end.take() {
+                end?;
+                return self.flush(&mut file.pending);
+            }
+            self.read_chunks(&mut chunks, &mut file)?;
+        }
+    }
+
+    fn read_chunks(&mut self, chunks: impl Iterator<Item = RecordChunk> + Send, file: &mut FileState) -> Result<()> {
+        let known = Mutex::new(self.known_columns(file));
+        let encoding = file.encoding;
+        let convert = |chunk: RecordChunk, emit: Emit<_>| {
+            let known = known.lock().clone();
+            let known = known.filter(|_| encoding.find_bad_text(&chunk.bytes).is_none());
+            emit(match known.and_then(|known| known.convert(&chunk)) {
+                Some(block) => Ok((block, chunk.records.len())),
+                None => Err(chunk),
+            })
+        };
+        parallel::in_order(
+            self.limits.threads,
+            chunks.map(Ok),
+            convert,
+            |converted| match converted {
+                Ok((RegularBlock { bytes, profiles }, rows)) => {
+                    self.flush(&mut file.pending)?;
+                    self.lines.add_profiles(profiles, rows as u64);
+                    self.push(&bytes, rows)
+                }
+                Err(irregular) => {
+                    self.read_records(&irregular, file)?;
+                    *known.lock() = self.known_columns(file);
+                    Ok(())
+                }
+            },
+        )
+    }
+
+    /// Nothing where each record needs more than its own conversion.
+    fn known_columns(&self, file: &FileState) -> Option<Arc<KnownColumns>> {
+        let rules = &self.lines.rules;
+        let needs_fitting =
+            |rule: &ColumnRule| rule.has_decimal_comma() || rule.is_strict() && self.options.skip_bad_rows;
+        let is_regular = !rules.is_empty() && file.folder_members.is_empty() && !rules.iter().any(needs_fitting);
+        is_regular.then(|| Arc::new(KnownColumns::new(rules, &self.lines.json_types, &file.column_of)))
+    }
+
+    fn read_records(&mut self, chunk: &RecordChunk, file: &mut FileState) -> Result<()> {
+        for (line, span) in &chunk.records {
+            self.read_record(&chunk.bytes[span.clone()], *line, file)?;
+        }
+        Ok(())
+    }
+
+    fn read_record(&mut self, record: &[u8], line: u64, file: &mut FileState) -> Result<()> {
+        if let Some((_, error)) = file.encoding.find_bad_text(record) {
+            return Err(error.on_line(line));
+        }
+        let record = String::from_utf8_lossy(record);
+        let members = match members(&record) {
+            Ok(members) => members,
+            Err(error) => return self.reject(Reject::or_fail(self.options, error, line, record.as_bytes())?),
+        };
+        let mut cells = vec![None; self.lines.width()];
+        for (name, cell) in members.into_iter().chain(file.folder_members.iter().cloned()) {
+            if let Some(column) = file.column_of.get(name.as_ref()) {
+                // The record's own value stands before its folder's.
+                cells[*column] = cells[*column].take().or(cell);
+            } else {
+                let column = self.add_late_column(&mut file.pending, &name)?;
+                file.column_of.insert(name.into_owned(), column);
+                cells.push(cell);
+            }
+        }
+        self.push_tagged_row(&mut file.pending, &mut cells, line, &record)
     }
 }

@@ -1,6 +1,7 @@
 //! Finds the records of a JSON file without parsing them.
 
 use std::io::BufRead;
+use std::ops::Range;
 
 use crate::formats::read::errors::{check_blank_lines, damaged_because, record_too_large};
 use crate::model::{Code, Result, limits};
@@ -14,6 +15,15 @@ enum Framing {
     Sequence,
     /// The first was on one line, so a bad one ends with its line, and can be skipped.
     Lines,
+}
+
+/// Some records that follow each other.
+#[derive(Default)]
+pub struct RecordChunk {
+    /// Each record, with a line end after it.
+    pub bytes: Vec<u8>,
+    /// The line on which each starts in the file, and its place in `bytes`.
+    pub records: Vec<(u64, Range<usize>)>,
 }
 
 pub struct RecordSplitter<R> {
@@ -108,8 +118,21 @@ impl<R: BufRead> RecordSplitter<R> {
         Ok(is_next)
     }
 
-    /// Reads the next record into `record`, and returns its line.
-    pub fn next(&mut self, record: &mut Vec<u8>) -> Result<Option<u64>> {
+    /// Adds records to `chunk` until it has `bytes` bytes. Returns whether more may follow.
+    pub fn fill(&mut self, chunk: &mut RecordChunk, bytes: usize) -> Result<bool> {
+        while chunk.bytes.len() < bytes {
+            let start = chunk.bytes.len();
+            let Some(line) = self.next(&mut chunk.bytes)? else {
+                return Ok(false);
+            };
+            chunk.records.push((line, start..chunk.bytes.len()));
+            chunk.bytes.push(b'\n');
+        }
+        Ok(true)
+    }
+
+    /// Adds the next record to `out`, and returns its line.
+    fn next(&mut self, out: &mut Vec<u8>) -> Result<Option<u64>> {
         let is_separated = self.records == 0 || self.skip(b',')?;
         if self.framing == Framing::Array {
             let is_closed = self.skip(b']')?;
@@ -128,7 +151,7 @@ impl<R: BufRead> RecordSplitter<R> {
             return Ok(None);
         }
         let line = self.line;
-        self.read_record(record).map_err(|error| error.on_line(line))?;
+        self.read_record(out).map_err(|error| error.on_line(line))?;
         if self.records == 0 && self.framing == Framing::Sequence && self.line == line {
             self.framing = Framing::Lines;
         }
@@ -136,9 +159,26 @@ impl<R: BufRead> RecordSplitter<R> {
         Ok(Some(line))
     }
 
-    fn read_record(&mut self, record: &mut Vec<u8>) -> Result<()> {
+    /// The length of the next record, if it is an object with nothing nested, alone on its line.
+    fn flat_line(&mut self) -> Result<Option<usize>> {
+        let bytes = self.source.fill_buf()?;
+        let is_flat = |end: &usize| matches!(bytes[*end..], [b'}', b'\n', ..] | [b'}', b'\r', b'\n', ..]);
+        let end = bytes
+            .starts_with(b"{")
+            .then(|| memchr::memchr3(b'}', b'[', b'\n', bytes));
+        Ok(end.flatten().filter(is_flat).map(|end| end + 1))
+    }
+
+    fn read_record(&mut self, out: &mut Vec<u8>) -> Result<()> {
+        if self.framing == Framing::Lines
+            && let Some(length) = self.flat_line()?
+        {
+            out.extend_from_slice(&self.source.fill_buf()?[..length]);
+            self.source.consume(length);
+            return Ok(());
+        }
         let mut scan = RecordScan::default();
-        record.clear();
+        let start = out.len();
         loop {
             let bytes = self.source.fill_buf()?;
             if bytes.is_empty() && self.framing != Framing::Lines && scan.depth > 0 {
@@ -146,9 +186,9 @@ impl<R: BufRead> RecordSplitter<R> {
             }
             let end = scan.find_end(bytes, self.framing)?;
             let used = end.unwrap_or(bytes.len());
-            record.extend_from_slice(&bytes[..used]);
+            out.extend_from_slice(&bytes[..used]);
             self.source.consume(used);
-            if record.len() > limits::RECORD_BYTES {
+            if out.len() - start > limits::RECORD_BYTES {
                 return Err(record_too_large());
             }
             if end.is_some() || used == 0 {

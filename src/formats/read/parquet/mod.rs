@@ -7,7 +7,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, NullArray, RecordBatch};
 use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit, TimestampMillisecondType};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
@@ -16,8 +16,8 @@ use parquet::basic::Type as PhysicalType;
 use self::pages::{PageMemory, SharedFile};
 use super::TableReader;
 use super::errors::{damaged, damaged_because, piece_too_large};
-use crate::formats::batch;
-use crate::model::Result;
+use crate::formats::{arrays, batch};
+use crate::model::{Result, names};
 use crate::parallel::Emit;
 
 /// The size that a decoded batch aims for.
@@ -88,12 +88,28 @@ fn with_decoded_types(file: &SharedFile, metadata: &ArrowReaderMetadata) -> Resu
     retyped(metadata, fields)
 }
 
+/// Puts nulls in the places of the columns that were not decoded.
+fn with_unused(batch: RecordBatch, is_used: &[bool]) -> Result<RecordBatch> {
+    if batch.num_columns() == is_used.len() {
+        return Ok(batch);
+    }
+    let nulls: ArrayRef = Arc::new(NullArray::new(batch.num_rows()));
+    let mut decoded = batch.columns().iter();
+    let columns = is_used.iter().map(|is_used| {
+        let array = is_used.then(|| decoded.next()).flatten().unwrap_or(&nulls);
+        (String::new(), array.clone())
+    });
+    arrays::record_batch(columns, batch.num_rows())
+}
+
 struct RowGroup<'a> {
     file: &'a SharedFile,
     metadata: &'a ArrowReaderMetadata,
     position: usize,
     /// For each top-level column.
     columns: Vec<PageMemory>,
+    /// Whether the job may use each. The others are not decoded, and stand in the batches as nulls.
+    is_used: &'a [bool],
 }
 
 impl RowGroup<'_> {
@@ -131,12 +147,14 @@ impl RowGroup<'_> {
 
     /// Every batch but the last has [`Self::batch_rows`] rows.
     fn decode(&self, columns: Range<usize>) -> Box<dyn Iterator<Item = Result<RecordBatch>>> {
+        let is_used = self.is_used[columns.clone()].to_vec();
+        let used = columns.filter(|column| self.is_used[*column]);
         let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.metadata.clone())
             .with_row_groups(vec![self.position])
-            .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), columns))
+            .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), used))
             .with_batch_size(self.batch_rows());
         match batches.build() {
-            Ok(batches) => Box::new(batches.map(|batch| batch.map_err(damaged))),
+            Ok(batches) => Box::new(batches.map(move |batch| with_unused(batch.map_err(damaged)?, &is_used))),
             Err(error) => Box::new(std::iter::once(Err(damaged(error)))),
         }
     }
@@ -160,14 +178,19 @@ impl TableReader<'_> {
         let file = SharedFile::new(file)?;
         let metadata = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()).map_err(damaged)?;
         let metadata = with_decoded_types(&file, &metadata)?;
+        let names = names::unique(&Vec::from_iter(
+            metadata.schema().fields().iter().map(|field| field.name()),
+        ));
+        let is_used = Vec::from_iter(names.iter().map(|name| self.options.may_use(name)));
         let mut groups = Vec::new();
         for (position, group) in metadata.metadata().row_groups().iter().enumerate() {
-            let columns = PageMemory::of_columns(&file, group)?;
+            let columns = PageMemory::of_columns(&file, group, &is_used)?;
             groups.push(RowGroup {
                 file: &file,
                 metadata: &metadata,
                 position,
                 columns,
+                is_used: &is_used,
             });
         }
 

@@ -147,10 +147,13 @@ pub struct PageMemory {
 
 impl PageMemory {
     /// For each top-level column of a row group. A nested one has a chunk for each of its leaves.
-    pub fn of_columns(file: &SharedFile, group: &RowGroupMetaData) -> Result<Vec<Self>> {
+    pub fn of_columns(file: &SharedFile, group: &RowGroupMetaData, is_used: &[bool]) -> Result<Vec<Self>> {
         let schema = group.schema_descr();
         let mut columns = vec![Self::default(); schema.root_schema().get_fields().len()];
         for (leaf, chunk) in group.columns().iter().enumerate() {
+            if !is_used[schema.get_column_root_idx(leaf)] {
+                continue;
+            }
             let pages = Self::of_column_chunk(file, chunk, group.num_rows().unsigned_abs().max(1))?;
             let context_bytes = if matches!(chunk.compression(), Compression::ZSTD(_)) {
                 ZSTD_CONTEXT_BYTES

@@ -10,13 +10,12 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use super::Preference;
+use crate::engine::join::matcher::prefixes;
 use crate::engine::keys::Groups;
 use crate::model::Result;
 
 /// So many members at the end of a prefix are looked at one by one. For intervals that seldom overlap, that is all.
 const NEAR_MEMBERS: usize = 8;
-/// So many binary searches take their steps together, so that their waits for memory overlap.
-const SEARCHES_AT_ONCE: usize = 64;
 /// The priority of a row that cannot be found.
 const ABSENT: u32 = u32::MAX;
 
@@ -30,6 +29,8 @@ pub struct Query {
     /// The members whose lows are small enough.
     members: Range<u32>,
     least_high: i128,
+    /// Where no member but the last can be found: its priority, or [`ABSENT`] if it is not found either.
+    only: Option<u32>,
 }
 
 pub struct IntervalTree {
@@ -101,32 +102,32 @@ impl IntervalTree {
 
     /// The query of each probe row. `asked` gives its greatest low and its least high, unless one is null.
     pub fn queries(&self, groups: &[u32], asked: impl Fn(usize) -> Option<Bounds>) -> Vec<Query> {
-        let mut queries = Vec::with_capacity(groups.len());
-        let mut searches = Vec::with_capacity(SEARCHES_AT_ONCE);
-        for chunk in groups.chunks(SEARCHES_AT_ONCE) {
-            for (row, group) in (queries.len()..).zip(chunk) {
-                let (group, asked) = match asked(row) {
-                    Some(asked) => (self.groups.range(*group), asked),
-                    None => (0..0, Bounds { low: 0, high: 0 }),
-                };
-                searches.push((group.start, group, asked));
-            }
-            // The end of each prefix is within `open`, or is its end.
-            while searches.iter().any(|(_, open, _)| !open.is_empty()) {
-                for (_, open, asked) in searches.iter_mut().filter(|(_, open, _)| open.start < open.end) {
-                    let middle = open.start + open.len() / 2;
-                    let is_within = self.lows[middle] <= asked.low;
-                    open.start = std::hint::select_unpredictable(is_within, middle + 1, open.start);
-                    open.end = std::hint::select_unpredictable(is_within, open.end, middle);
-                }
-            }
-            let query = |(start, open, asked): (usize, Range<usize>, Bounds)| Query {
-                members: start as u32..open.end as u32,
-                least_high: asked.high,
-            };
-            queries.extend(searches.drain(..).map(query));
+        let (searches, least_highs): (Vec<_>, Vec<_>) = (groups.iter().enumerate())
+            .map(|(row, group)| match asked(row) {
+                Some(asked) => ((self.groups.range(*group), asked.low), asked.high),
+                None => ((0..0, 0), 0),
+            })
+            .unzip();
+        let ends = prefixes::ends(&self.lows, &searches);
+        let query = |(((group, _), end), least_high): (((Range<usize>, i128), usize), i128)| Query {
+            members: group.start as u32..end as u32,
+            least_high,
+            only: self.only_match(group.start..end, least_high),
+        };
+        searches.into_iter().zip(ends).zip(least_highs).map(query).collect()
+    }
+
+    /// Settles a query among intervals that do not overlap. No branch waits for memory, so many are under way at once.
+    #[inline]
+    fn only_match(&self, members: Range<usize>, least_high: i128) -> Option<u32> {
+        if members.is_empty() {
+            return Some(ABSENT);
         }
-        queries
+        let last = members.end - 1;
+        let has_earlier = (members.len() > 1) & (self.running_highs[last.saturating_sub(1)] >= least_high);
+        let priority = self.priorities[self.lows.len() + last];
+        let only = std::hint::select_unpredictable(self.running_highs[last] >= least_high, priority, ABSENT);
+        (!has_earlier).then_some(only)
     }
 
     pub fn remaining(&self) -> Remaining<'_> {
@@ -160,6 +161,10 @@ impl Remaining<'_> {
 
     /// Adds the rows that a query finds to `found`, in no order. Past the `limit` most preferred it may leave some out.
     pub fn collect(&mut self, query: &Query, limit: usize, found: &mut Vec<u32>) {
+        if let Some(only) = query.only.filter(|_| self.leaves.is_empty()) {
+            found.extend((only != ABSENT).then(|| self.tree.preference.flip(only)));
+            return;
+        }
         let first_leaf = self.tree.lows.len();
         let start = query.members.start as usize;
         let mut end = query.members.end as usize;

@@ -1,0 +1,65 @@
+//! A run of bytes: its length and its stored length (32 bits each), and then itself. Where the two lengths differ, it
+//! is compressed as one LZ4 block.
+
+use arrow::buffer::Buffer;
+use bytes::BufMut;
+
+use super::{Packing, damaged};
+use crate::model::{Error, Result};
+
+/// Compression must save one part in this many, to be worth the time that every reader spends on it.
+const LEAST_SAVING: usize = 5;
+
+/// What is still to be read of a block.
+pub struct Cursor(Buffer);
+
+impl Cursor {
+    pub fn new(bytes: Buffer) -> Self {
+        Self(bytes)
+    }
+
+    pub fn take(&mut self, length: usize) -> Result<Buffer> {
+        if length > self.0.len() {
+            return Err(damaged());
+        }
+        let taken = self.0.slice_with_length(0, length);
+        self.0.advance(length);
+        Ok(taken)
+    }
+
+    pub fn array<const LENGTH: usize>(&mut self) -> Result<[u8; LENGTH]> {
+        self.take(LENGTH)?.first_chunk().copied().ok_or_else(damaged)
+    }
+
+    pub fn byte(&mut self) -> Result<u8> {
+        self.array().map(u8::from_le_bytes)
+    }
+
+    pub fn count(&mut self) -> Result<usize> {
+        Ok(u32::from_le_bytes(self.array()?) as usize)
+    }
+}
+
+pub fn pack(bytes: &[u8], packing: Packing, out: &mut Vec<u8>) -> Result<()> {
+    let compressed = (packing == Packing::Small)
+        .then(|| lz4_flex::block::compress(bytes))
+        .filter(|compressed| compressed.len() < bytes.len() - bytes.len() / LEAST_SAVING);
+    let stored = compressed.as_deref().unwrap_or(bytes);
+    for length in [bytes.len(), stored.len()] {
+        out.put_u32_le(length.try_into().map_err(Error::internal)?);
+    }
+    out.extend_from_slice(stored);
+    Ok(())
+}
+
+/// The bytes are in memory of their own, so they do not hold on to the whole block.
+pub fn unpack(cursor: &mut Cursor) -> Result<Buffer> {
+    let length = cursor.count()?;
+    let stored_length = cursor.count()?;
+    let stored = cursor.take(stored_length)?;
+    if stored_length == length {
+        return Ok(Buffer::from(stored.as_slice()));
+    }
+    let bytes = lz4_flex::block::decompress(&stored, length).map_err(|_| damaged())?;
+    Ok(Buffer::from_vec(bytes))
+}

@@ -1,0 +1,88 @@
+//! Integers: the count of values in a dictionary (32 bits), and then those values and each row's code. With a count
+//! of 0, each row's value follows instead.
+//!
+//! Each of those lists is its least value (64 bits), a width (8 bits), and every value's distance from the least in
+//! that many bits.
+
+use bytes::BufMut;
+use tantivy_bitpacker::{BitPacker, BitUnpacker, compute_num_bits};
+
+use super::bytes::Cursor;
+use super::dictionary::Dictionary;
+use super::{Packing, damaged};
+use crate::model::Result;
+
+/// Narrower values gain too little from a dictionary.
+const LEAST_DICTIONARY_BITS: u8 = 25;
+
+/// The least of some values, and the bits that any value's distance from it takes.
+struct Frame {
+    least: i64,
+    bits: u8,
+}
+
+impl Frame {
+    fn of(values: &[i64]) -> Self {
+        let first = values.first().copied().unwrap_or(0);
+        let widen = |(least, most): (i64, i64), value: &i64| (least.min(*value), most.max(*value));
+        let (least, most) = values.iter().fold((first, first), widen);
+        Self {
+            least,
+            bits: compute_num_bits(most.abs_diff(least)),
+        }
+    }
+
+    fn pack(&self, values: &[i64], out: &mut Vec<u8>) -> Result<()> {
+        out.put_i64_le(self.least);
+        out.push(self.bits);
+        let mut packer = BitPacker::new();
+        for value in values {
+            packer.write(value.wrapping_sub(self.least) as u64, self.bits, out)?;
+        }
+        Ok(packer.close(out)?)
+    }
+}
+
+pub fn pack_list(values: &[i64], out: &mut Vec<u8>) -> Result<()> {
+    Frame::of(values).pack(values, out)
+}
+
+pub fn unpack_list(cursor: &mut Cursor, count: usize) -> Result<Vec<i64>> {
+    let least = i64::from_le_bytes(cursor.array()?);
+    let bits = cursor.byte()?;
+    let packed = cursor.take((count * usize::from(bits)).div_ceil(8))?;
+    let mut distances = vec![0; count];
+    BitUnpacker::new(bits).get_range(0, &packed, &mut distances);
+    Ok(Vec::from_iter(
+        distances
+            .into_iter()
+            .map(|distance| least.wrapping_add_unsigned(distance)),
+    ))
+}
+
+pub fn pack(values: &[i64], packing: Packing, out: &mut Vec<u8>) -> Result<()> {
+    let frame = Frame::of(values);
+    if packing == Packing::Small
+        && frame.bits >= LEAST_DICTIONARY_BITS
+        && let Some(dictionary) = Dictionary::of(values.iter().copied())
+    {
+        out.put_u32_le(dictionary.values.len() as u32);
+        frame.pack(&dictionary.values, out)?;
+        return pack_list(&dictionary.codes, out);
+    }
+    out.put_u32_le(0);
+    frame.pack(values, out)
+}
+
+pub fn unpack(cursor: &mut Cursor, rows: usize) -> Result<Vec<i64>> {
+    let value_count = cursor.count()?;
+    if value_count == 0 {
+        return unpack_list(cursor, rows);
+    }
+    let values = unpack_list(cursor, value_count)?;
+    let mut column = unpack_list(cursor, rows)?;
+    for code in &mut column {
+        *code = *values.get(*code as usize).ok_or_else(damaged)?;
+    }
+    Ok(column)
+}

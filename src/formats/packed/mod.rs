@@ -1,0 +1,257 @@
+//! A block of typed columns, each packed on its own, so that a reader unpacks only those that it needs.
+//!
+//! A block starts with its count of columns and the end of each, counted from the end of that list (32 bits each,
+//! little-endian). A column is one byte for its [`Encoding`], and then:
+//!
+//! | encoding | then |
+//! | --- | --- |
+//! | `Omitted` | nothing |
+//! | `Numbers` | its nulls, and each value's bits as [`integers`] |
+//! | `Text` | its nulls, and its values as [`text`] |
+//! | `Arrow` | an IPC stream of that one column, as [`bytes`] |
+//!
+//! Nulls are a byte that says whether there are any, and if so Arrow's bitmap.
+
+mod bytes;
+mod dictionary;
+mod integers;
+mod text;
+
+use std::sync::Arc;
+
+use ::bytes::BufMut;
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, make_array};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
+use arrow::datatypes::{ArrowNativeType, DataType};
+
+use self::bytes::Cursor;
+use super::arrays;
+use crate::model::{Error, Result};
+
+/// How much time packing may take to save space.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Packing {
+    /// For a table that is read once: no dictionary and no compression.
+    Quick,
+    Small,
+}
+
+struct Encoding;
+
+impl Encoding {
+    /// No job that reads the block names the column.
+    const OMITTED: u8 = 0;
+    const NUMBERS: u8 = 1;
+    const TEXT: u8 = 2;
+    const ARROW: u8 = 3;
+}
+
+const END_BYTES: usize = size_of::<u32>();
+
+fn damaged() -> Error {
+    Error::internal("a stored block is damaged")
+}
+
+/// A column that is `None` is omitted.
+pub fn pack(columns: &[Option<ArrayRef>], packing: Packing) -> Result<Vec<u8>> {
+    let header_bytes = END_BYTES * (1 + columns.len());
+    let value_bytes = columns
+        .iter()
+        .flatten()
+        .map(|array| arrays::bytes(array, 0..array.len()));
+    let mut block = Vec::with_capacity(header_bytes + value_bytes.sum::<usize>());
+    block.put_u32_le(columns.len() as u32);
+    block.resize(header_bytes, 0);
+    for (position, column) in columns.iter().enumerate() {
+        match column {
+            Some(array) => pack_column(array, packing, &mut block)?,
+            None => block.push(Encoding::OMITTED),
+        }
+        let end = u32::try_from(block.len() - header_bytes).map_err(Error::internal)?;
+        block[END_BYTES * (1 + position)..][..END_BYTES].copy_from_slice(&end.to_le_bytes());
+    }
+    Ok(block)
+}
+
+fn pack_column(array: &ArrayRef, packing: Packing, out: &mut Vec<u8>) -> Result<()> {
+    if let Some(text) = array.as_string_opt::<i32>() {
+        out.push(Encoding::TEXT);
+        pack_nulls(array, out);
+        text::pack(text, packing, out)
+    } else if let Some(values) = bits_of(array) {
+        out.push(Encoding::NUMBERS);
+        pack_nulls(array, out);
+        integers::pack(&values, packing, out)
+    } else {
+        out.push(Encoding::ARROW);
+        let alone = arrays::record_batch([(String::new(), array.clone())].into_iter(), array.len())?;
+        bytes::pack(&arrays::encode(&alone)?, packing, out)
+    }
+}
+
+fn pack_nulls(array: &dyn Array, out: &mut Vec<u8>) {
+    let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
+    out.push(nulls.is_some().into());
+    if let Some(nulls) = nulls {
+        out.extend_from_slice(&nulls.inner().sliced()[..array.len().div_ceil(8)]);
+    }
+}
+
+/// The bits of each value as an integer. Nothing where they are not of one width, or do not fit.
+fn bits_of(array: &dyn Array) -> Option<ScalarBuffer<i64>> {
+    fn values<T: ArrowNativeType>(data: &ArrayData) -> ScalarBuffer<T> {
+        ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
+    }
+    fn widened<T: ArrowNativeType + Into<i64>>(data: &ArrayData) -> ScalarBuffer<i64> {
+        values::<T>(data).iter().map(|value| (*value).into()).collect()
+    }
+    let data = array.to_data();
+    let bits = match (array.data_type(), array.data_type().primitive_width()?) {
+        // Their parts are aligned more loosely than an integer of their whole width.
+        (DataType::Interval(_), _) => return None,
+        (_, 1) => widened::<i8>(&data),
+        (_, 2) => widened::<i16>(&data),
+        (_, 4) => widened::<i32>(&data),
+        (_, 8) => values(&data),
+        (_, 16) => {
+            let wide = values::<i128>(&data);
+            let fits = wide.iter().all(|value| i64::try_from(*value).is_ok());
+            fits.then(|| wide.iter().map(|value| *value as i64).collect())?
+        }
+        _ => return None,
+    };
+    let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) else {
+        return Some(bits);
+    };
+    // What stands under a null would widen the range of the values.
+    let filler = nulls.valid_indices().next().map_or(0, |row| bits[row]);
+    let filled = bits
+        .iter()
+        .zip(nulls)
+        .map(|(bits, is_valid)| if is_valid { *bits } else { filler });
+    Some(filled.collect())
+}
+
+/// One column of a block. Text comes as text, whatever the column's type `data` is.
+pub fn unpack(block: &Buffer, column: usize, data: &DataType, rows: usize) -> Result<ArrayRef> {
+    let mut cursor = find_column(block, column)?;
+    match cursor.byte()? {
+        Encoding::TEXT => {
+            let nulls = unpack_nulls(&mut cursor, rows)?;
+            Ok(Arc::new(text::unpack(&mut cursor, rows, nulls)?))
+        }
+        Encoding::NUMBERS => {
+            let nulls = unpack_nulls(&mut cursor, rows)?;
+            let values = from_bits(integers::unpack(&mut cursor, rows)?, data)?;
+            let array = ArrayData::builder(data.clone())
+                .len(rows)
+                .nulls(nulls)
+                .add_buffer(values);
+            Ok(make_array(array.build()?))
+        }
+        Encoding::ARROW => Ok(arrays::decode(bytes::unpack(&mut cursor)?)?.column(0).clone()),
+        Encoding::OMITTED => Err(Error::internal("a column that was left out is read")),
+        _ => Err(damaged()),
+    }
+}
+
+fn find_column(block: &Buffer, column: usize) -> Result<Cursor> {
+    let mut cursor = Cursor::new(block.clone());
+    let columns = cursor.count()?;
+    let ends = cursor.take(END_BYTES * columns)?;
+    let end_of = |column: usize| {
+        let end = ends.as_chunks::<END_BYTES>().0.get(column).ok_or_else(damaged)?;
+        Ok::<_, Error>(u32::from_le_bytes(*end) as usize)
+    };
+    let start = column.checked_sub(1).map_or(Ok(0), end_of)?;
+    let mut up_to_end = Cursor::new(cursor.take(end_of(column)?)?);
+    up_to_end.take(start)?;
+    Ok(up_to_end)
+}
+
+fn unpack_nulls(cursor: &mut Cursor, rows: usize) -> Result<Option<NullBuffer>> {
+    if cursor.byte()? == 0 {
+        return Ok(None);
+    }
+    // A copy, so that the array does not hold on to the whole block.
+    let bitmap = Buffer::from(cursor.take(rows.div_ceil(8))?.as_slice());
+    Ok(Some(NullBuffer::new(BooleanBuffer::new(bitmap, 0, rows))))
+}
+
+fn from_bits(bits: Vec<i64>, data: &DataType) -> Result<Buffer> {
+    fn converted<T: ArrowNativeType>(bits: &[i64], convert: impl Fn(i64) -> T) -> Buffer {
+        Buffer::from_vec(bits.iter().copied().map(convert).collect())
+    }
+    Ok(match data.primitive_width() {
+        Some(1) => converted(&bits, |bits| bits as i8),
+        Some(2) => converted(&bits, |bits| bits as i16),
+        Some(4) => converted(&bits, |bits| bits as i32),
+        Some(8) => Buffer::from_vec(bits),
+        Some(16) => converted(&bits, i128::from),
+        _ => return Err(damaged()),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{BooleanArray, Decimal128Array, Float64Array, Int8Array, Int64Array, StringArray, UInt32Array};
+    use proptest::collection::vec;
+    use proptest::option::weighted;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// Values from a small or a large pool, so that some columns get a dictionary.
+    fn cells<T: Clone + std::fmt::Debug>(value: impl Strategy<Value = T>) -> impl Strategy<Value = Vec<Option<T>>> {
+        let picks = vec(weighted(0.9, any::<prop::sample::Index>()), 0..600);
+        (vec(value, 1..400), prop_oneof![Just(3), Just(400)], picks).prop_map(|(pool, most, picks)| {
+            let pool = &pool[..pool.len().min(most)];
+            Vec::from_iter(picks.iter().map(|pick| pick.map(|pick| pick.get(pool).clone())))
+        })
+    }
+
+    fn arrays() -> impl Strategy<Value = ArrayRef> {
+        fn array<A: Array + From<Vec<Option<T>>> + 'static, T>(cells: Vec<Option<T>>) -> ArrayRef {
+            Arc::new(A::from(cells))
+        }
+        let integers = (any::<i64>(), 0..64).prop_map(|(bits, shift)| bits >> shift);
+        prop_oneof![
+            cells(integers).prop_map(array::<Int64Array, _>),
+            cells(-5_i64..90).prop_map(array::<Int64Array, _>),
+            cells(any::<i8>()).prop_map(array::<Int8Array, _>),
+            cells(any::<u32>()).prop_map(array::<UInt32Array, _>),
+            cells(any::<u64>().prop_map(f64::from_bits)).prop_map(array::<Float64Array, _>),
+            cells(any::<i64>().prop_map(i128::from)).prop_map(array::<Decimal128Array, _>),
+            cells(any::<i128>()).prop_map(array::<Decimal128Array, _>),
+            cells(any::<bool>()).prop_map(array::<BooleanArray, _>),
+            cells("[ab é😀]{0,40}").prop_map(array::<StringArray, _>),
+        ]
+    }
+
+    proptest! {
+        #[test]
+        fn every_column_unpacks_to_what_was_packed(array in arrays(), skipped in 0_usize..20, is_quick: bool) {
+            let skipped = skipped.min(array.len());
+            let array = array.slice(skipped, array.len() - skipped);
+            let packing = if is_quick { Packing::Quick } else { Packing::Small };
+            let block = Buffer::from_vec(pack(&[Some(array.clone()), None, Some(array.clone())], packing).unwrap());
+            for column in [0, 2] {
+                prop_assert_eq!(&unpack(&block, column, array.data_type(), array.len()).unwrap(), &array);
+            }
+            prop_assert!(unpack(&block, 1, array.data_type(), array.len()).is_err());
+        }
+    }
+
+    #[test]
+    fn repeated_and_close_values_take_few_bits() {
+        const ROWS: usize = 8_000;
+        let days = Int64Array::from_iter((0..ROWS as i64).map(|row| (row % 9 > 0).then_some(20_000 + row % 200)));
+        let modes = StringArray::from_iter_values((0..ROWS).map(|row| ["by rail", "by air", "by ship"][row * row % 3]));
+        let prices = Float64Array::from_iter_values((0..ROWS).map(|row| (row % 16) as f64 / 10.0));
+        let columns: [(ArrayRef, usize); 3] = [(Arc::new(days), 9), (Arc::new(modes), 2), (Arc::new(prices), 4)];
+        for (array, bits) in columns {
+            let block = pack(&[Some(array)], Packing::Small).unwrap();
+            assert!(block.len() < ROWS * bits / 8 + 200, "{} bytes", block.len());
+        }
+    }
+}

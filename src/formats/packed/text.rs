@@ -1,0 +1,70 @@
+//! Text: the count of values in a dictionary (32 bits), and then those values and each row's code. With a count of 0,
+//! each row's value follows instead. Values are a list of their lengths, and then all their bytes as one run.
+
+use arrow::array::{Array, StringArray};
+use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
+use bytes::BufMut;
+
+use super::bytes::{self as run, Cursor};
+use super::dictionary::Dictionary;
+use super::integers::{pack_list, unpack_list};
+use super::{Packing, damaged};
+use crate::model::Result;
+
+/// A value up to this long is copied with one instruction, along with what follows it.
+const STRIDE: usize = 32;
+
+pub fn pack(text: &StringArray, packing: Packing, out: &mut Vec<u8>) -> Result<()> {
+    let dictionary = (packing == Packing::Small && !text.is_empty())
+        .then(|| Dictionary::of((0..text.len()).map(|row| text.value(row).as_bytes())))
+        .flatten();
+    let Some(Dictionary { values, codes }) = dictionary else {
+        let offsets = text.offsets();
+        out.put_u32_le(0);
+        pack_list(&Vec::from_iter(offsets.lengths().map(|length| length as i64)), out)?;
+        let bytes = &text.value_data()[offsets[0] as usize..offsets[text.len()] as usize];
+        return run::pack(bytes, packing, out);
+    };
+    out.put_u32_le(values.len() as u32);
+    pack_list(&Vec::from_iter(values.iter().map(|value| value.len() as i64)), out)?;
+    run::pack(&values.concat(), packing, out)?;
+    pack_list(&codes, out)
+}
+
+pub fn unpack(cursor: &mut Cursor, rows: usize, nulls: Option<NullBuffer>) -> Result<StringArray> {
+    let (offsets, bytes) = match cursor.count()? {
+        0 => unpack_values(cursor, rows)?,
+        value_count => {
+            let (offsets, bytes) = unpack_values(cursor, value_count)?;
+            look_up(&offsets, &bytes, &unpack_list(cursor, rows)?)?
+        }
+    };
+    Ok(StringArray::try_new(offsets, bytes, nulls)?)
+}
+
+fn unpack_values(cursor: &mut Cursor, count: usize) -> Result<(OffsetBuffer<i32>, Buffer)> {
+    let lengths = unpack_list(cursor, count)?;
+    let offsets = OffsetBuffer::from_lengths(lengths.iter().map(|length| *length as usize));
+    Ok((offsets, run::unpack(cursor)?))
+}
+
+fn look_up(offsets: &[i32], bytes: &[u8], codes: &[i64]) -> Result<(OffsetBuffer<i32>, Buffer)> {
+    if codes.iter().any(|code| *code as usize >= offsets.len() - 1) {
+        return Err(damaged());
+    }
+    let place = |code: &i64| offsets[*code as usize] as usize..offsets[*code as usize + 1] as usize;
+    let row_offsets = OffsetBuffer::<i32>::from_lengths(codes.iter().map(|code| place(code).len()));
+    let total = row_offsets[codes.len()] as usize;
+    let padded = [bytes, &[0; STRIDE]].concat();
+    let mut values = vec![0; total + STRIDE];
+    for (code, start) in codes.iter().zip(row_offsets.iter()) {
+        let (from, to) = (place(code), &mut values[*start as usize..]);
+        if from.len() <= STRIDE {
+            to[..STRIDE].copy_from_slice(&padded[from.start..][..STRIDE]);
+        } else {
+            to[..from.len()].copy_from_slice(&padded[from]);
+        }
+    }
+    values.truncate(total);
+    Ok((row_offsets, Buffer::from_vec(values)))
+}
