@@ -21,14 +21,14 @@ fn orders() -> String {
         )
     };
     format!(
-        "first,id,second,Buyer Id,day,total,last\n{}",
+        "first,id,second,Buyer_Id,day,total,last\n{}",
         String::from_iter((0..ROWS).map(row))
     )
 }
 
 fn buyers() -> String {
     let row = |n: usize| format!("{n},{}.25,city {},{n}\n", n * 3, n % 7);
-    format!("Buyer Id,total,city,id\n{}", String::from_iter((5..45).map(row)))
+    format!("Buyer_Id,total,city,id\n{}", String::from_iter((5..45).map(row)))
 }
 
 fn in_one_call(client: &Client, spec: &Value, files: &[(&str, Vec<u8>)]) -> crate::app::Answer {
@@ -49,7 +49,7 @@ fn the_result_is_that_of_whole_files_in_every_format() {
     let app = App::start(&[]);
     app.upload("orders", orders());
     app.upload("buyers", buyers());
-    let joined = |kind: &str| json!([{"dataset": "buyers", "type": kind, "on": "buyer id"}]);
+    let joined = |kind: &str| json!([{"dataset": "buyers", "type": kind, "on": "buyer_id"}]);
     let jobs = [
         json!({"joins": joined("left"), "select": ["ID", "buyers.total"], "where": "day > DATE '2024-02-09'"}),
         json!({"joins": joined("full"), "select": ["total_buyers", {"expr": "orders.total * 2", "as": "x"}]}),
