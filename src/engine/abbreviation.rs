@@ -2,6 +2,7 @@
 
 /// Only so many first bytes of a key are looked at.
 const HEAD_BYTES: usize = 63;
+const HEAD_WORDS: usize = (HEAD_BYTES + 1) / size_of::<u64>();
 const NUMBER_BYTES: usize = size_of::<u128>();
 
 /// A key's first bytes, padded with zeros, and then their count. Heads sort as their keys do, or tie.
@@ -23,16 +24,17 @@ pub struct Abbreviation {
 impl Abbreviation {
     pub fn of<'a>(keys: impl Iterator<Item = &'a [u8]>) -> Self {
         let mut first = None;
-        let mut differences = [0; HEAD_BYTES + 1];
+        let mut differences = [0; HEAD_WORDS];
         let mut longest = 0;
         for key in keys {
-            let head = head(key);
-            let first = first.get_or_insert(head);
-            for position in 0..=HEAD_BYTES {
-                differences[position] |= head[position] ^ first[position];
+            let words: [u64; HEAD_WORDS] = bytemuck::cast(head(key));
+            let first = first.get_or_insert(words);
+            for word in 0..HEAD_WORDS {
+                differences[word] |= words[word] ^ first[word];
             }
             longest = longest.max(key.len());
         }
+        let differences: [u8; HEAD_BYTES + 1] = bytemuck::cast(differences);
         let mut positions = Vec::from_iter((0..=HEAD_BYTES).filter(|position| differences[*position] != 0));
         let is_whole = longest <= HEAD_BYTES && positions.len() <= NUMBER_BYTES;
         positions.truncate(NUMBER_BYTES);

@@ -1,13 +1,19 @@
 //! A job's physical plan: its counting, its tree, and its delivery. It says what memory those need, and runs them.
 
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
 use super::context::Context;
+use super::layout::Layout;
+use super::pipeline::{self, Flow, Interrupt};
 use super::plan::{Demand, Execution, Node, Observations, Operator, Planner};
 use super::report::Counting;
 use super::result::{self, Delivered, Delivery, Targets};
 use crate::formats::write::WriterResources;
 use crate::memory::Need;
 use crate::model::job::JoinRun;
-use crate::model::plan::Plan;
+use crate::model::join::Join;
+use crate::model::plan::{JoinedRelations, Plan, Relation};
 use crate::model::report::Report;
 use crate::model::side::Side;
 use crate::model::spec::{EngineChoice, JoinKind, Strategy};
@@ -30,6 +36,8 @@ pub struct PhysicalPlan<'a> {
     plan: &'a Plan,
     counting: Counting,
     tree: Node,
+    /// The joins of `tree` see only those rows of their inputs that pass a later filter.
+    is_prefiltered: bool,
     delivery: Delivery,
     writer: WriterResources,
 }
@@ -37,10 +45,11 @@ pub struct PhysicalPlan<'a> {
 impl<'a> PhysicalPlan<'a> {
     pub fn new(plan: &'a Plan, writer: WriterResources, stop: &Stop) -> Result<Self> {
         let delivery = Delivery::new(plan)?;
-        let mut planner = Planner::new(&plan.inputs, stop);
+        let mut planner = Planner::new(&plan.inputs, stop).with_pushdown();
         let tree = planner.embedded(&plan.root, delivery.layout(), plan.keep_order)?;
         Ok(Self {
             plan,
+            is_prefiltered: planner.has_pushed_down(),
             counting: Counting::new(plan, &mut planner)?,
             tree,
             delivery,
@@ -126,7 +135,39 @@ impl<'a> PhysicalPlan<'a> {
             .zip(self.planned_joins(cx.memory))
             .map(|(ran, planned)| ran.unwrap_or(planned))
             .collect();
+        if self.is_prefiltered && !self.plan.report {
+            self.observe_without_filters(cx, &observations)
+                .map_err(Interrupt::into_error)?;
+        }
         Ok(self.outcome(delivered, joins, &observations, report))
+    }
+
+    /// A join that met no match may have had some among the rows that were dropped early. It runs again on all rows,
+    /// up to its first match, so that `no_matches` does not depend on where a filter was applied.
+    fn observe_without_filters(&self, cx: Context, observations: &Observations) -> Flow {
+        for JoinedRelations { sides, join } in self.plan.root.joins() {
+            if join.kind == JoinKind::Anti || !observations.of(join).ended_without_a_match() {
+                continue;
+            }
+            let matches = Relation::Join(JoinedRelations {
+                sides: sides.clone(),
+                join: Arc::new(Join {
+                    kind: JoinKind::Inner,
+                    strategy: Strategy::Auto,
+                    ..Join::clone(join)
+                }),
+            });
+            let tree =
+                Planner::new(&self.plan.inputs, cx.control.stop()).embedded(&matches, &Layout::default(), false)?;
+            let budget = Demand::new(&[&tree], 0).budget(cx.memory);
+            let own = Observations::new(self.plan);
+            let execution = Execution::new(cx, &budget, &own);
+            let rows = execution.producer(&tree);
+            let at_first_row = |()| Ok(ControlFlow::Break(()));
+            _ = pipeline::run_while(execution.context(tree.id()), &rows, |_, push| push(()), at_first_row)?;
+            observations.of(join).add(own.of(join));
+        }
+        Ok(())
     }
 
     fn deliver(&self, execution: Execution, tree: &Node, targets: Targets) -> Result<Delivered> {

@@ -118,13 +118,15 @@ impl SortTerm {
     }
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Expression {
     pub sql: String,
     /// What each name in `sql` means, in the order in which the [`TypeChecker`] asked for them.
     pub arguments: Vec<Term>,
     /// Where it stands in the job's body.
     pub pointer: String,
+    /// Where only some of the conditions that `AND` joins in `sql` are meant, their positions.
+    pub conjuncts: Option<Vec<usize>>,
 }
 
 /// Checks SQL expressions. The engine provides it, since it knows the functions.

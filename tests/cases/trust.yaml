@@ -39,3 +39,13 @@ jobs:
   - name: nor one with an input that has no rows
     job: {from: gaps, joins: [{dataset: apart, where: m > 1, on: k}]}
     warns: ""
+  - name: a join whose matches a later filter drops does not warn
+    job: {from: bank, joins: [{dataset: books, on: amount}], where: bank.amount < 0}
+    gives: "payee,amount,payee_books,entry\n"
+    warns: fractional_keys
+  - name: a join without any match warns also where a later filter drops all rows
+    job: {from: gaps, joins: [{dataset: apart, on: k}], where: m > 5}
+    warns: no_matches
+  - name: a filter that could fail sees only the rows that matched
+    job: {from: gaps, joins: [{dataset: books, on: [{left: k, right: {expr: entry + 2}}]}], where: 3 / (n - 1) > 0 AND n > 0, select: [n]}
+    gives: "n\n3\n"

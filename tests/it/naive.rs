@@ -286,6 +286,17 @@ pub fn trial(seed: u64, Size { rows: size, row_bytes }: Size) -> Option<Trial> {
     let shown: Vec<_> = (0..inputs)
         .filter(|n| *n == 0 || !matches!(joins[n - 1].kind, "semi" | "anti"))
         .collect();
+    // Each part of this filter reads one input, so the engine may apply it before the joins.
+    let filtered: Vec<_> = shown.iter().copied().filter(|_| rng.u8(..3) == 0).collect();
+    joined.retain(|row| {
+        filtered
+            .iter()
+            .all(|n| row[*n].and_then(|row| row.time).is_none_or(|time| time >= 12))
+    });
+    let parts: Vec<_> = filtered
+        .iter()
+        .map(|n| format!("({0}.t >= 12 OR {0}.t IS NULL)", ALIASES[*n]))
+        .collect();
     let (distinct, sorted, limit) = (
         rng.u8(..6) == 0,
         rng.u8(..5) == 0,
@@ -326,6 +337,7 @@ pub fn trial(seed: u64, Size { rows: size, row_bytes }: Size) -> Option<Trial> {
         "from": "a",
         "joins": joins.iter().zip(&ALIASES[1..]).map(|(join, alias)| join.spec(alias, family[0] == Spelling::Untidy)).collect::<Vec<_>>(),
         "select": shown.iter().flat_map(named).collect::<Vec<_>>(),
+        "where": (!parts.is_empty()).then(|| parts.join(" AND ")),
         "distinct": distinct, "limit": limit, "output": {"header": false},
         "order_by": if sorted { json!([{"column": "t0", "desc": true}]) } else { json!([]) },
     });

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, IntervalMonthDayNanoArray, ListArray};
 use arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, Field, IntervalMonthDayNano,
+    ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, Field, Int64Type, IntervalMonthDayNano,
     IntervalMonthDayNanoType, IntervalUnit, TimeUnit, i256,
 };
 
@@ -75,10 +75,12 @@ pub fn import(stored: &ArrayRef, allowance: &Allowance) -> Result<ArrayRef> {
     let data = stored.data_type();
     if let Some(tick) = tick_nanos(data) {
         let ticks = [cast(&cast(stored, &tick_type(data))?, &DataType::Int64)?];
-        let call = Call::new(&ticks, allowance);
+        let nanos = |ticks: i64| i128::from(ticks) * i128::from(tick as i64);
         return match data {
-            DataType::Duration(_) => call.map(|ticks: i64| Interval::elapsed(i128::from(ticks) * tick)),
-            _ => call.map(|ticks: i64| Ok(i128::from(ticks) * tick)),
+            DataType::Duration(_) => Call::new(&ticks, allowance).map(|ticks| Interval::elapsed(nanos(ticks))),
+            _ => Ok(Arc::new(
+                ticks[0].as_primitive::<Int64Type>().unary::<_, Decimal128Type>(nanos),
+            )),
         };
     }
     let call = Call::new(std::slice::from_ref(stored), allowance);

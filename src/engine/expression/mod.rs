@@ -27,7 +27,7 @@ use arrow::datatypes::{DataType, Field};
 pub use self::bounds::{Alternative, Bound};
 use self::call::Call;
 use self::kernel::Allowance;
-use self::tree::{ExpressionNode, Rows};
+use self::tree::{Connective, ExpressionNode, Rows};
 use self::types::{Digits, SqlType};
 use crate::formats::arrays;
 use crate::formats::value::conform::{conform, stored_type};
@@ -94,7 +94,11 @@ impl Compiled {
                 .next()
                 .ok_or_else(|| Error::internal("an expression lacks an argument"))
         };
-        let node = bind::bind(&parse::parse(&source.sql)?, &mut resolve)?;
+        let mut node = bind::bind(&parse::parse(&source.sql)?, &mut resolve)?;
+        if let Some(meant) = &source.conjuncts {
+            let conjuncts = meant.iter().map(|position| node.conjuncts()[*position].clone());
+            node = operators::connect(Connective::And, conjuncts.collect())?;
+        }
         Ok(Self {
             read: node.columns().into_iter().collect(),
             node,
@@ -106,6 +110,19 @@ impl Compiled {
     /// The terms of which it must be given an array each.
     pub fn arguments(&self) -> impl Iterator<Item = &Term> {
         self.read.iter().map(|position| &self.source.arguments[*position])
+    }
+
+    /// Of the conditions that `AND` joins, those that cannot fail and cost little. Each has its position, and the
+    /// terms that it reads.
+    pub fn cheap_conjuncts(&self) -> impl Iterator<Item = (usize, Vec<&Term>)> {
+        let cheap = self
+            .node
+            .conjuncts()
+            .iter()
+            .enumerate()
+            .filter(|(_, node)| node.is_cheap);
+        let term = |position: usize| &self.source.arguments[position];
+        cheap.map(move |(position, node)| (position, node.columns().into_iter().map(term).collect()))
     }
 
     /// The values, in the type that [`Sql`] gave.

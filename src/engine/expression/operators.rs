@@ -86,7 +86,7 @@ fn subtract(minuend: ExpressionNode, subtrahend: ExpressionNode) -> Result<Expre
 }
 
 /// A chain such as `a AND b AND c` becomes one node.
-fn connect(connective: Connective, conditions: Vec<ExpressionNode>) -> Result<ExpressionNode> {
+pub fn connect(connective: Connective, conditions: Vec<ExpressionNode>) -> Result<ExpressionNode> {
     let mut operands = Vec::new();
     for condition in conditions {
         match condition.operation {

@@ -139,6 +139,14 @@ impl ExpressionNode {
         columns
     }
 
+    /// The conditions that must all hold for it to hold.
+    pub fn conjuncts(&self) -> &[Self] {
+        match self.operation {
+            Operation::Connect(Connective::And) => &self.operands,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
     /// `day + INTERVAL '1 day'` is a date here and a timestamp in PostgreSQL, so a literal keeps its time against it.
     pub fn is_shifted_date(&self) -> bool {
         self.ty == SqlType::DATE

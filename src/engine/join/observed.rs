@@ -49,8 +49,7 @@ impl Observed {
         self.run.lock().clone()
     }
 
-    /// Adds what another task of the same join saw.
-    #[cfg(feature = "cluster")]
+    /// Adds what another run of the same join saw.
     pub fn add(&self, other: &Self) {
         for side in Side::BOTH {
             raise(&self.has_rows[side], || other.has_rows[side].load(Relaxed));
@@ -59,8 +58,11 @@ impl Observed {
         raise(&self.was_cut_short, || other.was_cut_short.load(Relaxed));
     }
 
+    pub fn ended_without_a_match(&self) -> bool {
+        !self.has_match.load(Relaxed) && !self.was_cut_short.load(Relaxed)
+    }
+
     pub fn saw_rows_but_no_match(&self) -> bool {
-        let has_rows = Side::BOTH.iter().all(|side| self.has_rows[*side].load(Relaxed));
-        has_rows && !self.has_match.load(Relaxed) && !self.was_cut_short.load(Relaxed)
+        Side::BOTH.iter().all(|side| self.has_rows[*side].load(Relaxed)) && self.ended_without_a_match()
     }
 }

@@ -65,9 +65,16 @@ pub fn pair_by_condition(assembler: &Assembler, search: &mut dyn Search, row_cou
         pairs: Pairs::default(),
         partners: vec![NO_ROW; row_count],
     };
+    // Listing many candidates costs more than testing one, so the rows after one that has many are not asked.
+    let mut alone_until = 0;
     for row in 0..row_count {
+        if row < alone_until {
+            pairing.pair_alone(row)?;
+            continue;
+        }
         let candidates = pairing.search.candidates(row, FEW + 1);
         if candidates.len() > FEW {
+            alone_until = row + FEW;
             // Earlier rows may still take some of these, so those are settled first.
             pairing.settle()?;
             pairing.pair_alone(row)?;
@@ -105,7 +112,7 @@ impl Pairing<'_, '_> {
     fn pair_alone(&mut self, row: usize) -> Flow {
         let mut tried = 0;
         while self.partners[row] == NO_ROW {
-            let limit = tried.max(1) * GROWTH;
+            let limit = (tried * GROWTH).max(1);
             let candidates = self.search.candidates(row, limit);
             if candidates.len() <= tried {
                 break;

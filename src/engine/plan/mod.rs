@@ -5,6 +5,7 @@ mod budget;
 mod execution;
 mod node;
 mod planner;
+mod pushdown;
 mod spread;
 mod tasks;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 
 use super::node::{Node, Operator};
-use super::tasks;
+use super::{pushdown, tasks};
 use crate::engine::estimate::{Certainty, Estimate};
 use crate::engine::formula::Formula;
 use crate::engine::join::{Draft, JoinOperator};
@@ -28,6 +28,15 @@ pub struct Planner<'a> {
     inputs: &'a [Input],
     stop: &'a Stop,
     next_id: usize,
+    pushdown: Pushdown,
+}
+
+/// Whether filters are also applied below joins, which then no longer see all of their inputs' rows.
+#[derive(Clone, Copy, PartialEq)]
+enum Pushdown {
+    Off,
+    Allowed,
+    Used,
 }
 
 /// What is asked of a relation, beside its slots.
@@ -44,7 +53,19 @@ impl<'a> Planner<'a> {
             inputs,
             stop,
             next_id: 0,
+            pushdown: Pushdown::Off,
         }
+    }
+
+    pub fn with_pushdown(self) -> Self {
+        Self {
+            pushdown: Pushdown::Allowed,
+            ..self
+        }
+    }
+
+    pub fn has_pushed_down(&self) -> bool {
+        self.pushdown == Pushdown::Used
     }
 
     /// A tree that runs in this process, and gives a relation's rows with exactly this layout.
@@ -175,9 +196,16 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn filter(&mut self, rows: &Relation, predicate: &Term, layout: Layout, wishes: Wishes) -> Result<Node> {
+    fn filter(&mut self, rows: &Arc<Relation>, predicate: &Term, layout: Layout, wishes: Wishes) -> Result<Node> {
+        let mut rows = rows.clone();
+        if self.pushdown != Pushdown::Off
+            && let Some(prefiltered) = pushdown::prefiltered(&rows, predicate, self.stop)?
+        {
+            rows = prefiltered;
+            self.pushdown = Pushdown::Used;
+        }
         let predicate = Formula::of(&Slot::value(predicate), self.stop)?;
-        let input = self.relation(rows, &layout.with(predicate.leaves()), wishes)?;
+        let input = self.relation(&rows, &layout.with(predicate.leaves()), wishes)?;
         let filter = Filter::new(predicate.over(&input.layout), input.layout.positions(layout.slots()));
         let node = self.above(input, Operator::Filter(filter), layout);
         Ok(Node {

@@ -1,4 +1,7 @@
-//! Reads `YYYY-MM-DD` without a branch that depends on the date, since the next date of a column cannot be foreseen.
+//! Reads and writes `YYYY-MM-DD`. Reading has no branch that depends on the date, since the next date of a column
+//! cannot be foreseen.
+
+use chrono::{Datelike, NaiveDate};
 
 /// By month, from 1: its days in a common year, and the days of such a year before it.
 const MONTH_DAYS: [u32; 13] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
@@ -25,14 +28,43 @@ pub fn days(year: [u8; 4], month: [u8; 2], day: [u8; 2]) -> Option<i32> {
     Some((year * 365 + earlier_leap_days + day_of_year) as i32 - EPOCH_DAYS)
 }
 
+pub fn have_four_digit_years(days: &[i32]) -> bool {
+    /// From 1970-01-01 to 9999-12-31.
+    const LAST_DAY: i32 = 2_932_896;
+    days.iter().all(|day| (-EPOCH_DAYS..=LAST_DAY).contains(day))
+}
+
+fn digits<const COUNT: usize>(number: u32) -> [u8; COUNT] {
+    std::array::from_fn(|place| b'0' + (number / 10_u32.pow((COUNT - 1 - place) as u32) % 10) as u8)
+}
+
+/// For a day whose year has four digits.
+pub fn push(days: i32, out: &mut Vec<u8>) {
+    let date = NaiveDate::from_epoch_days(days).expect("chrono has every year of four digits");
+    let [y1, y2, y3, y4] = digits(date.year().unsigned_abs());
+    let [m1, m2] = digits(date.month());
+    let [d1, d2] = digits(date.day());
+    out.extend_from_slice(&[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2]);
+}
+
 #[cfg(test)]
 mod tests {
-    use chrono::NaiveDate;
-
     use super::*;
 
-    fn digits<const COUNT: usize>(number: u32) -> [u8; COUNT] {
-        std::array::from_fn(|place| b'0' + (number / 10_u32.pow((COUNT - 1 - place) as u32) % 10) as u8)
+    #[test]
+    fn days_are_written_as_chrono_writes_them() {
+        for day in (-EPOCH_DAYS - 2..3_000_000)
+            .step_by(7)
+            .chain([-EPOCH_DAYS, 2_932_896, 2_932_897])
+        {
+            let expected = NaiveDate::from_epoch_days(day).unwrap().to_string();
+            assert_eq!(have_four_digit_years(&[day]), expected.len() == 10);
+            if expected.len() == 10 {
+                let mut written = Vec::new();
+                push(day, &mut written);
+                assert_eq!(written, expected.as_bytes());
+            }
+        }
     }
 
     #[test]

@@ -8,7 +8,7 @@ const SHORT_DIGITS: usize = 18;
 /// The value of the first `count` bytes, where those are one to eight digits. All are converted at once, in one
 /// word: neighbours are joined into pairs, the pairs into fours, and the fours into one.
 #[inline]
-pub fn eight_digits(bytes: &[u8], count: usize) -> Option<i64> {
+fn eight_digits(bytes: &[u8], count: usize) -> Option<i64> {
     const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
     if !(1..=8).contains(&count) {
         return None;
@@ -22,6 +22,24 @@ pub fn eight_digits(bytes: &[u8], count: usize) -> Option<i64> {
     // A byte is at most 9 if its high half is empty, and stays so when 6 is added.
     let are_digits = (digits | digits.wrapping_add(6 * EACH_BYTE)) & (0xf0 * EACH_BYTE) == 0;
     are_digits.then_some(value.into())
+}
+
+/// The value of the first `count` bytes, where those are one to sixteen digits and the bytes go on for a word.
+#[inline]
+pub fn sixteen_digits(bytes: &[u8], count: usize) -> Option<i64> {
+    match count.checked_sub(8) {
+        None | Some(0) => eight_digits(bytes, count),
+        Some(high) => Some(eight_digits(bytes, high)? * 10_i64.pow(8) + eight_digits(bytes.get(high..)?, 8)?),
+    }
+}
+
+/// As [`sixteen_digits`], in units of `scale` decimals, where there are just so many after a point.
+#[inline]
+pub fn fixed_point(bytes: &[u8], count: usize, scale: usize) -> Option<i128> {
+    const UNITS: [i64; 9] = [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
+    let point = count.checked_sub(scale + 1).filter(|point| bytes[*point] == b'.')?;
+    let whole = i128::from(sixteen_digits(bytes, point)?);
+    Some(whole * i128::from(*UNITS.get(scale)?) + i128::from(eight_digits(&bytes[point + 1..], scale)?))
 }
 
 /// The value of at most [`SHORT_DIGITS`] digits, with a minus or without.
@@ -61,4 +79,26 @@ fn short_decimal(cell: &[u8], scale: i8) -> Option<i128> {
     let magnitude = whole * 10_i64.pow(decimals) + fraction;
     let unit = 10_i64.checked_pow(u32::try_from(scale).ok()?.checked_sub(decimals)?)?;
     Some(i128::from(if cell[0] == b'-' { -magnitude } else { magnitude }) * i128::from(unit))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn whole_words_give_the_value_of_the_digits_or_nothing(cell in "-?[0-9]{0,18}[.x]?[0-9]{0,9}", scale in 0_usize..10) {
+            let line = format!("{cell},11111111");
+            let exact = |scale: usize| Number::read(cell.as_bytes())?.scaled(scale as _);
+            let is_plain = cell == "0" || !cell.starts_with('0');
+            if let Some(value) = sixteen_digits(line.as_bytes(), cell.len()).filter(|_| is_plain) {
+                prop_assert_eq!(Some(value.into()), exact(0));
+            }
+            if let Some(value) = fixed_point(line.as_bytes(), cell.len(), scale).filter(|_| is_plain) {
+                prop_assert_eq!(Some(value), exact(scale));
+            }
+        }
+    }
 }

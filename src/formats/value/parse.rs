@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray, Int64Array, ListArray, MapArray, NullArray,
-    NullBufferBuilder, PrimitiveArray, StringArray, StructArray,
+    ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray, ListArray, MapArray, NullArray, NullBufferBuilder,
+    PrimitiveArray, StringArray, StructArray,
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::compute::{CastOptions, cast_with_options};
@@ -15,11 +15,12 @@ use arrow::datatypes::{
 use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::HashMap;
 
-use super::digits::{decimal, eight_digits, integer};
+use super::digits::{decimal, fixed_point, integer, sixteen_digits};
 use super::json;
 use super::plain::{self, Moment};
 use crate::formats::lines::Grid;
 use crate::model::error::quoted;
+use crate::model::limits::DECIMAL_DIGITS;
 use crate::model::{Code, Error, Kind, Result};
 
 /// A cast that fails where a value does not fit.
@@ -43,30 +44,40 @@ pub fn parse_text(text: &ArrayRef, data: &DataType) -> Result<ArrayRef> {
 
 /// The values in one column of a block.
 pub fn column(grid: &Grid, column: usize, data: &DataType) -> Result<ArrayRef> {
-    if *data == DataType::Int64
-        && let Some(values) = integers(grid, column)
-    {
-        return Ok(Arc::new(values));
-    }
-    parse(grid.column(column), data)
+    let quickly = match *data {
+        DataType::Int64 => numbers::<Int64Type>(grid, column, data, sixteen_digits, integer),
+        DataType::Decimal128(precision @ ..=DECIMAL_DIGITS, scale @ 1..) => {
+            let bound = 10_u128.pow(precision.into());
+            let fitting = |value: Option<i128>| value.filter(|value| value.unsigned_abs() < bound);
+            let in_words = |bytes: &[u8], count| fitting(fixed_point(bytes, count, scale as usize));
+            numbers::<Decimal128Type>(grid, column, data, in_words, |cell| fitting(decimal(cell, scale)))
+        }
+        _ => None,
+    };
+    quickly.map_or_else(|| parse(grid.column(column), data), Ok)
 }
 
-/// Nothing where a cell is neither an integer nor empty.
-fn integers(grid: &Grid, column: usize) -> Option<Int64Array> {
-    let mut values = vec![0; grid.rows()];
+/// Nothing where a cell is neither such a number nor empty. `in_words` is given the rest of the block and the cell's
+/// length, and leaves to `alone` what it cannot read.
+fn numbers<T: ArrowPrimitiveType>(
+    grid: &Grid,
+    column: usize,
+    data: &DataType,
+    in_words: impl Fn(&[u8], usize) -> Option<T::Native>,
+    alone: impl Fn(&[u8]) -> Option<T::Native>,
+) -> Option<ArrayRef> {
+    let mut values = vec![T::Native::default(); grid.rows()];
     let mut has_nulls = false;
     for (value, span) in values.iter_mut().zip(grid.spans(column, 1)) {
-        match eight_digits(&grid.bytes()[span.start..], span.len()) {
+        match in_words(&grid.bytes()[span.start..], span.len()) {
             Some(short) => *value = short,
             None if span.is_empty() => has_nulls = true,
-            None => *value = integer(&grid.bytes()[span])?,
+            None => *value = alone(&grid.bytes()[span])?,
         }
     }
     let present = || BooleanBuffer::collect_bool(grid.rows(), |row| !grid.span(row, column, 1).is_empty());
-    Some(Int64Array::new(
-        values.into(),
-        has_nulls.then(|| NullBuffer::new(present())),
-    ))
+    let numbers = PrimitiveArray::<T>::new(values.into(), has_nulls.then(|| NullBuffer::new(present())));
+    Some(Arc::new(numbers.with_data_type(data.clone())))
 }
 
 pub fn parse<C: AsRef<[u8]>>(cells: impl ExactSizeIterator<Item = Option<C>>, data: &DataType) -> Result<ArrayRef> {
@@ -264,7 +275,7 @@ mod tests {
                     column(&Grid::new(lines.as_bytes(), cells.len()).unwrap(), 0, &DataType::Int64)
                 };
                 let values = read(&cells).unwrap();
-    let expected = Int64Array::from_iter(cells.iter().map(|cell| cell.parse().ok()));
+    let expected = PrimitiveArray::<Int64Type>::from_iter(cells.iter().map(|cell| cell.parse().ok()));
                 prop_assert_eq!(values.as_primitive::<Int64Type>(), &expected);
                 prop_assert!(read(&[vec![stray], cells].concat()).is_err());
             }

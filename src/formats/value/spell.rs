@@ -4,11 +4,13 @@ use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryBuilder, StringArray};
-use arrow::datatypes::{DataType, Decimal128Type, Float16Type, Float32Type, Float64Type, Int32Type, Int64Type};
+use arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, Float16Type, Float32Type, Float64Type, Int32Type, Int64Type,
+};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{json, plain};
+use super::{date, json, plain};
 use crate::model::{Code, Kind, Result};
 
 const DATE_BYTES: usize = "2024-01-31".len();
@@ -70,6 +72,9 @@ pub fn speller(array: &dyn Array) -> Result<Speller<'_>> {
         DataType::Float64 => values!(array.as_primitive::<Float64Type>(), float),
         &DataType::Decimal128(_, scale @ 0..) => {
             values!(array.as_primitive::<Decimal128Type>(), |v, out| decimal(v, scale, out))
+        }
+        DataType::Date32 if date::have_four_digit_years(array.as_primitive::<Date32Type>().values()) => {
+            values!(array.as_primitive::<Date32Type>(), date::push)
         }
         DataType::Binary => values!(array.as_binary::<i32>(), base64),
         DataType::FixedSizeBinary(_) => values!(array.as_fixed_size_binary(), base64),
@@ -163,7 +168,10 @@ fn float(value: impl std::fmt::Debug, out: &mut Vec<u8>) {
 
 fn decimal(value: i128, scale: i8, out: &mut Vec<u8>) {
     let mut buffer = itoa::Buffer::new();
-    let digits = buffer.format(value.unsigned_abs()).as_bytes();
+    let digits = match u64::try_from(value.unsigned_abs()) {
+        Ok(short) => buffer.format(short).as_bytes(),
+        Err(_) => buffer.format(value.unsigned_abs()).as_bytes(),
+    };
     let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale as usize));
     out.extend_from_slice(if value < 0 { b"-" } else { b"" });
     out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });

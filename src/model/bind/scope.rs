@@ -212,6 +212,7 @@ impl<'a> Scope<'a> {
             sql: sql.into(),
             arguments,
             pointer: pointer.into(),
+            conjuncts: None,
         };
         Ok(Term {
             source: Source::Expression(Arc::new(expression)),

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, new_null_array};
 use arrow::datatypes::{DataType, Decimal128Type};
 
-use super::{Index, Matcher, Rank, Search, prefixes};
+use super::prefixes::SortedGroups;
+use super::{Index, Matcher, Rank, Search};
 use crate::engine::keys::{self, Groups};
 use crate::engine::layout::Slot;
 use crate::formats::value::{parse, spell};
@@ -105,7 +106,7 @@ impl Matcher for AsofMatcher {
 
     /// A sorted position, and one more with its row while a group is sorted.
     fn bytes_per_row(&self) -> usize {
-        3 * size_of::<i128>()
+        SortedGroups::BYTES_PER_VALUE + 2 * size_of::<i128>()
     }
 
     fn ranks(&self) -> bool {
@@ -122,7 +123,7 @@ impl Matcher for AsofMatcher {
             }
         };
         groups.reorder(threads, |members| members.sort_by_cached_key(position))?;
-        let sorted = groups.members().iter().map(position).collect();
+        let sorted = SortedGroups::new(groups.members().iter().map(position).collect(), groups.ranges());
         Ok(Box::new(AsofIndex {
             measure: self.measure,
             groups,
@@ -140,7 +141,7 @@ struct AsofIndex {
     /// Each is sorted by position, and then by row.
     groups: Groups,
     /// The position of each member.
-    sorted: Vec<i128>,
+    sorted: SortedGroups,
     by_row: Decimal128Array,
 }
 
@@ -172,7 +173,7 @@ impl Search for AsofSearch<'_> {
         let excluded = i128::from(self.index.measure.direction == Direction::Forward);
         let search = |(group, left): (&u32, &i128)| (self.index.groups.range(*group), left.saturating_sub(excluded));
         let searches = Vec::from_iter(groups.iter().zip(self.positions.values()).map(search));
-        self.splits = prefixes::ends(&self.index.sorted, &searches);
+        self.splits = self.index.sorted.ends(&searches);
         self.groups = groups;
     }
 
@@ -188,7 +189,7 @@ impl Search for AsofSearch<'_> {
             ..
         } = self.index;
         let group = groups.range(self.groups[row]);
-        let positions = &sorted[group.clone()];
+        let positions = &sorted.values()[group.clone()];
         let left = self.positions.value(row);
         let split = self.splits[row] - group.start;
         let behind = if measure.direction == Direction::Forward {

@@ -162,7 +162,11 @@ pub struct WholeRecords {
 }
 
 pub fn whole_records(dialect: &Dialect, lines: &[u8]) -> WholeRecords {
-    let mut position = 0;
+    let mut position = if dialect.last_quote_closes(lines) {
+        lines.len()
+    } else {
+        0
+    };
     let mut quoted_cells = Vec::new();
     while let Some(quote) = dialect.next_quote(lines, position) {
         position = quote + 1;

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use memchr::{memchr_iter, memchr2, memchr3, memmem};
+use memchr::{memchr_iter, memchr2, memchr3, memmem, memrchr};
 
 use crate::formats::lines;
 use crate::model::read_options::ReadOptions;
@@ -159,6 +159,12 @@ impl Dialect {
                 _ => return false,
             }
         }
+    }
+
+    /// Whether the last quote alone shows that none stays open: it is not doubled, and starts no cell.
+    pub fn last_quote_closes(&self, lines: &[u8]) -> bool {
+        let [quote] = self.quote[..] else { return false };
+        memrchr(quote, lines).is_none_or(|last| !lines[..last].ends_with(&[quote]) && !self.starts_cell(&lines[..last]))
     }
 
     /// Follows the quote at `open`, which starts a cell.

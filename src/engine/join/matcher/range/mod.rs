@@ -8,6 +8,7 @@ mod scale;
 mod tree;
 
 use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
 
 use self::scale::Scale;
 use self::tree::{Bounds, IntervalTree, Query, Remaining};
@@ -58,14 +59,21 @@ impl Matcher for RangeMatcher {
     }
 
     fn bytes_per_row(&self) -> usize {
+        let is_text = |slot: &&Slot| slot.data_type() == Some(DataType::Binary);
         self.alternatives.len() * IntervalTree::BYTES_PER_ROW
+            + self.slots.right.iter().filter(is_text).count() * Scale::TEXT_BYTES_PER_ROW
     }
 
     fn index(&self, groups: Groups, columns: &[ArrayRef], threads: usize) -> Result<Box<dyn Index>> {
-        let scales: Vec<_> = columns.iter().map(Scale::new).collect();
+        let mut scales = Vec::new();
         let mut trees = Vec::new();
         for &[low, high] in &self.alternatives {
-            let ends = |bound: Option<usize>| bound.map(|bound| scales[bound].places(&columns[bound]));
+            // The bounds are numbered in this order, so each scale has the position of its own.
+            let mut ends = |bound: Option<usize>| {
+                let (scale, places) = Scale::new(&columns[bound?]);
+                scales.push(scale);
+                Some(places)
+            };
             let lows = ends(low);
             let highs = ends(high);
             let interval = |row: u32| {

@@ -10,7 +10,7 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use super::Preference;
-use crate::engine::join::matcher::prefixes;
+use crate::engine::join::matcher::prefixes::SortedGroups;
 use crate::engine::keys::Groups;
 use crate::model::Result;
 
@@ -37,7 +37,7 @@ pub struct IntervalTree {
     groups: Groups,
     preference: Preference,
     /// By member.
-    lows: Vec<i128>,
+    lows: SortedGroups,
     /// By member: the greatest high of its group up to and with it.
     running_highs: Vec<i128>,
     /// By node.
@@ -69,8 +69,8 @@ impl Preference {
 }
 
 impl IntervalTree {
-    /// Four numbers here, two while it is built, and the priorities twice where rows are removed.
-    pub const BYTES_PER_ROW: usize = i128::BITS as usize + 7 * size_of::<u32>();
+    /// Four numbers here, two while it is built, the directory, and the priorities twice where rows are removed.
+    pub const BYTES_PER_ROW: usize = i128::BITS as usize + 8 * size_of::<u32>();
 
     /// A row without an interval is never found.
     pub(super) fn new(
@@ -91,13 +91,17 @@ impl IntervalTree {
         }
         let priorities = segment_tree(members.iter().map(priority), ABSENT, u32::min);
         Ok(Self {
-            lows: members.iter().map(low).collect(),
+            lows: SortedGroups::new(members.iter().map(low).collect(), groups.ranges()),
             running_highs,
             highs,
             priorities,
             groups,
             preference,
         })
+    }
+
+    fn first_leaf(&self) -> usize {
+        self.running_highs.len()
     }
 
     /// The query of each probe row. `asked` gives its greatest low and its least high, unless one is null.
@@ -108,7 +112,7 @@ impl IntervalTree {
                 None => ((0..0, 0), 0),
             })
             .unzip();
-        let ends = prefixes::ends(&self.lows, &searches);
+        let ends = self.lows.ends(&searches);
         let query = |(((group, _), end), least_high): (((Range<usize>, i128), usize), i128)| Query {
             members: group.start as u32..end as u32,
             least_high,
@@ -125,7 +129,7 @@ impl IntervalTree {
         }
         let last = members.end - 1;
         let has_earlier = (members.len() > 1) & (self.running_highs[last.saturating_sub(1)] >= least_high);
-        let priority = self.priorities[self.lows.len() + last];
+        let priority = self.priorities[self.first_leaf() + last];
         let only = std::hint::select_unpredictable(self.running_highs[last] >= least_high, priority, ABSENT);
         (!has_earlier).then_some(only)
     }
@@ -165,7 +169,7 @@ impl Remaining<'_> {
             found.extend((only != ABSENT).then(|| self.tree.preference.flip(only)));
             return;
         }
-        let first_leaf = self.tree.lows.len();
+        let first_leaf = self.tree.first_leaf();
         let start = query.members.start as usize;
         let mut end = query.members.end as usize;
         for _ in 0..=NEAR_MEMBERS {
@@ -189,7 +193,7 @@ impl Remaining<'_> {
         if !self.may_hold(node, query) {
             return;
         }
-        if node >= self.tree.lows.len() {
+        if node >= self.tree.first_leaf() {
             found.push(self.row_of(node));
         } else {
             self.collect_all(2 * node, query, found);
@@ -204,7 +208,7 @@ impl Remaining<'_> {
         while wanted > 0
             && let Some(Reverse((_, node))) = self.open.pop()
         {
-            if node >= self.tree.lows.len() {
+            if node >= self.tree.first_leaf() {
                 found.push(self.row_of(node));
                 wanted -= 1;
             } else {
