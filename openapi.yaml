@@ -1763,6 +1763,26 @@ components:
         tolerance:
           description: 'The largest distance: a number, or a time such as "10m".'
       additionalProperties: false
+    ChangesReport:
+      type: object
+      required:
+      - rows
+      - columns
+      properties:
+        rows:
+          type: integer
+          format: int64
+          description: Matched rows in which any column differs.
+          minimum: 0
+        columns:
+          type: object
+          description: For each column that is compared, the rows in which it differs.
+          additionalProperties:
+            type: integer
+            format: int64
+            minimum: 0
+          propertyNames:
+            type: string
     Code:
       type: string
       description: A stable name for what went wrong.
@@ -1974,7 +1994,23 @@ components:
       oneOf:
       - type: string
       - $ref: '#/components/schemas/InputSpec'
-      description: A dataset's name or id, or an input with an alias and a filter.
+      description: A dataset's name or id, or an input in full.
+    GroupSpec:
+      oneOf:
+      - type: string
+      - $ref: '#/components/schemas/Grouped'
+      description: A column, or an expression with a name.
+    Grouped:
+      type: object
+      required:
+      - expr
+      - as
+      properties:
+        expr:
+          type: string
+        as:
+          type: string
+      additionalProperties: false
     InputFormat:
       type: string
       enum:
@@ -1986,11 +2022,33 @@ components:
       - xlsx
     InputSpec:
       type: object
-      required:
-      - dataset
       properties:
         dataset:
-          type: string
+          type:
+          - string
+          - 'null'
+          description: An input has one of `dataset`, `query` and `union`.
+        query:
+          oneOf:
+          - $ref: '#/components/schemas/JobSpec'
+            description: Another job, without `output`, `save_as`, `report`, `engine` or `webhook`.
+          - type: 'null'
+        union:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: Datasets to stack. `*` in a name stands for any text.
+        source_column:
+          type:
+          - string
+          - 'null'
+          description: 'For `union`: the name of a new last column, with each row''s dataset.'
+        unnest:
+          oneOf:
+          - $ref: '#/components/schemas/UnnestSpec'
+          - type: 'null'
         as:
           type:
           - string
@@ -2157,6 +2215,13 @@ components:
           - string
           - 'null'
           description: A SQL condition on the joined rows.
+        group_by:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/GroupSpec'
+          description: One row for each value of these. An empty list makes one group of all rows.
         select:
           type:
           - array
@@ -2164,18 +2229,34 @@ components:
           items:
             $ref: '#/components/schemas/SelectSpec'
           description: 'Default: every column.'
+        having:
+          type:
+          - string
+          - 'null'
+          description: A SQL condition on the output columns.
         distinct:
           type: boolean
         order_by:
           type: array
           items:
             $ref: '#/components/schemas/OrderSpec'
+        distinct_on:
+          type: array
+          items:
+            type: string
+          description: Output columns. The first row for each of their values is kept.
         limit:
           type:
           - integer
           - 'null'
           format: int64
           minimum: 0
+        params:
+          type: object
+          description: Numbers, text and booleans, which expressions use as `$name`.
+          additionalProperties: {}
+          propertyNames:
+            type: string
         keep_order:
           type:
           - boolean
@@ -2249,6 +2330,25 @@ components:
       - semi
       - anti
       - cross
+    JoinOrderSpec:
+      oneOf:
+      - type: string
+      - $ref: '#/components/schemas/JoinOrdered'
+      description: A column of either side, or a column or an expression with a direction.
+    JoinOrdered:
+      type: object
+      properties:
+        column:
+          type:
+          - string
+          - 'null'
+        expr:
+          type:
+          - string
+          - 'null'
+        desc:
+          type: boolean
+      additionalProperties: false
     JoinReport:
       type: object
       required:
@@ -2279,6 +2379,18 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/Suggestion'
+        rules:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/RuleReport'
+          description: 'With `otherwise` or `rule`: one for each rule, the join''s own first.'
+        changes:
+          oneOf:
+          - $ref: '#/components/schemas/ChangesReport'
+            description: With `changes`.
+          - type: 'null'
     JoinRun:
       type: object
       required:
@@ -2291,11 +2403,33 @@ components:
           type: string
     JoinSpec:
       type: object
-      required:
-      - dataset
       properties:
         dataset:
-          type: string
+          type:
+          - string
+          - 'null'
+          description: An input has one of `dataset`, `query` and `union`.
+        query:
+          oneOf:
+          - $ref: '#/components/schemas/JobSpec'
+            description: Another job, without `output`, `save_as`, `report`, `engine` or `webhook`.
+          - type: 'null'
+        union:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: Datasets to stack. `*` in a name stands for any text.
+        source_column:
+          type:
+          - string
+          - 'null'
+          description: 'For `union`: the name of a new last column, with each row''s dataset.'
+        unnest:
+          oneOf:
+          - $ref: '#/components/schemas/UnnestSpec'
+          - type: 'null'
         as:
           type:
           - string
@@ -2335,6 +2469,26 @@ components:
             $ref: '#/components/schemas/Normalize'
         multiple:
           $ref: '#/components/schemas/Multiple'
+        order_by:
+          type: array
+          items:
+            $ref: '#/components/schemas/JoinOrderSpec'
+          description: What `first`, `last` and `pair` go by, in the place of upload order.
+        otherwise:
+          type: array
+          items:
+            $ref: '#/components/schemas/RuleSpec'
+          description: Further rules, tried in order for the left rows that have no match yet.
+        rule:
+          type:
+          - string
+          - 'null'
+          description: The name of a new column, with the number of the rule that matched.
+        changes:
+          type:
+          - string
+          - 'null'
+          description: The name of a new column, which lists the columns whose values differ between the sides.
         expect:
           oneOf:
           - $ref: '#/components/schemas/Relationship'
@@ -2821,6 +2975,7 @@ components:
       required:
       - columns
       - joins
+      - steps
       - warnings
       properties:
         columns:
@@ -2831,6 +2986,11 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/JoinRun'
+        steps:
+          type: array
+          items:
+            $ref: '#/components/schemas/Step'
+          description: The operators, each after those that feed it.
         warnings:
           type: array
           items:
@@ -3010,6 +3170,33 @@ components:
         - - 2
         total: 2
         next: null
+    RuleReport:
+      type: object
+      required:
+      - matched_rows
+      properties:
+        matched_rows:
+          type: integer
+          format: int64
+          description: The left rows that it matched.
+          minimum: 0
+    RuleSpec:
+      type: object
+      description: One way in which two rows may match.
+      properties:
+        'on':
+          oneOf:
+          - $ref: '#/components/schemas/OnSpec'
+          - type: 'null'
+        normalize:
+          type: array
+          items:
+            $ref: '#/components/schemas/Normalize'
+        condition:
+          type:
+          - string
+          - 'null'
+      additionalProperties: false
     SaveAs:
       type: object
       required:
@@ -3112,6 +3299,20 @@ components:
       - succeeded
       - failed
       - cancelled
+    Step:
+      type: object
+      description: One operator of a plan.
+      required:
+      - operator
+      properties:
+        operator:
+          type: string
+          description: '`scan`, `union`, `unnest`, `filter`, `join`, `match_by_rules`, `group`, `distinct`, `sort` or `limit`.'
+        input:
+          type:
+          - string
+          - 'null'
+          description: The input that it reads or joins.
     Strategy:
       type: string
       enum:
@@ -3143,6 +3344,24 @@ components:
           minimum: 0
         example:
           $ref: '#/components/schemas/Example'
+    UnnestSpec:
+      type: object
+      description: A row for each element of a list, or for each piece of a text.
+      required:
+      - column
+      - as
+      properties:
+        column:
+          type: string
+        as:
+          type: string
+          description: The name of the new last column.
+        split:
+          type:
+          - string
+          - 'null'
+          description: Where a text is cut.
+      additionalProperties: false
     Warning:
       type: object
       required:
@@ -3181,6 +3400,7 @@ components:
       - fractional_keys
       - rows_multiplied
       - no_matches
+      - slow_join
   securitySchemes:
     key:
       type: http

@@ -12,9 +12,10 @@ import peaks
 import searches
 import speed
 import tables
+import tasks
 import turns
 
-SUITES = ["speed", "ordinary", "cores", "searches", "memory", "peaks", "load", "turns"]
+SUITES = ["speed", "ordinary", "cores", "searches", "tasks", "memory", "peaks", "load", "turns"]
 
 
 def main() -> None:
@@ -38,6 +39,8 @@ def main() -> None:
         ordinary.cores(ordinary_tables.make(options.work, scale), options.runs, options.only)
     if "searches" in options.suites:
         searches.run(folder, options.runs, options.only)
+    if "tasks" in options.suites:
+        tasks.run(tasks.make(options.work, options.rows), options.runs, options.only)
     if "memory" in options.suites:
         memory.run(folder, options.rows, options.only)
     if "peaks" in options.suites:

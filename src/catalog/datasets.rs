@@ -229,6 +229,13 @@ impl Catalog {
         Ok(Page::of(rows.into_iter().map(|row| (row.seq, row)), limit))
     }
 
+    pub async fn all_dataset_names(&self, workspace: &str) -> Result<Vec<String>> {
+        let query = sqlx::query_scalar(
+            "SELECT name FROM datasets WHERE workspace = ? AND name IS NOT NULL AND coalesce(expires_at > ?, 1)",
+        );
+        Ok(query.bind(workspace).bind(now_millis()).fetch_all(&self.reader).await?)
+    }
+
     /// The newest names, to offer in place of a misspelt one.
     pub async fn dataset_names(&self, workspace: &str) -> Result<Vec<String>> {
         let query = sqlx::query_scalar(

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, StringArray, StringBuilder};
 use arrow::compute::kernels::zip::zip;
 
-use super::expression::Compiled;
+use super::changes;
+use super::expression::{Argument, Compiled};
 use super::layout::{ColumnFunction, Layout, Slot};
 use super::pipeline::{self, Flow};
 use crate::formats::batch::{Batch, Vector};
@@ -65,7 +66,10 @@ impl Evaluator {
 
     fn array(&self, batch: &Batch) -> Result<ArrayRef> {
         match self {
-            Self::Given(position) => Ok(batch.array(*position).clone()),
+            Self::Given(position) => Ok(match &batch.vectors()[*position] {
+                Vector::Array(array) => array.clone(),
+                Vector::Spans(spans) => Arc::new(spans.to_binary()),
+            }),
             Self::Apply(function, arguments) => {
                 let arguments = arguments
                     .iter()
@@ -109,7 +113,7 @@ fn defined(
 /// Nothing for a slot that is not computed.
 fn definition(slot: &Slot, stop: &Stop) -> Result<Option<Definition>> {
     match slot {
-        Slot::Cells { .. } | Slot::Ordinal(_) => Ok(None),
+        Slot::Cells { .. } | Slot::State(_) | Slot::Ordinal(_) => Ok(None),
         Slot::Hidden(hidden) => Ok(Some((hidden.function(), hidden.arguments().to_vec()))),
         Slot::Value(term) => value_definition(term, stop),
         Slot::Text(term) => text_definition(term, stop),
@@ -118,7 +122,8 @@ fn definition(slot: &Slot, stop: &Stop) -> Result<Option<Definition>> {
 
 fn value_definition(term: &Term, stop: &Stop) -> Result<Option<Definition>> {
     Ok(match &term.source {
-        Source::Column { .. } | Source::RowNumber { .. } => None,
+        Source::Column { .. } | Source::RowNumber { .. } | Source::Rule { .. } | Source::Aggregate => None,
+        Source::Changes(compared) => definition(&changes::slot(compared), stop)?,
         // The two sides may have different types, and text loses no digit of either.
         Source::Either(terms) if term.ty.spelled => {
             let data = term.ty.data.clone();
@@ -168,7 +173,11 @@ fn text_definition(term: &Term, stop: &Stop) -> Result<Option<Definition>> {
 }
 
 pub fn arguments_of(compiled: &Compiled) -> Vec<Slot> {
-    compiled.arguments().map(Slot::value).collect()
+    let slot = |argument| match argument {
+        Argument::Term(term) => Slot::value(term),
+        Argument::State(state) => Slot::State(state),
+    };
+    compiled.arguments().map(slot).collect()
 }
 
 /// Of two arrays of one type, the first where that is not null.

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use super::context::Context;
 use super::layout::Layout;
 use super::pipeline::{self, Flow, Interrupt};
-use super::plan::{Demand, Execution, Node, Observations, Operator, Planner};
+use super::plan::{self, Demand, Execution, Node, Observations, Planner};
 use super::report::Counting;
 use super::result::{self, Delivered, Delivery, Targets};
 use crate::formats::write::WriterResources;
 use crate::memory::Need;
-use crate::model::job::JoinRun;
+use crate::model::job::{JoinRun, Step};
 use crate::model::join::Join;
 use crate::model::plan::{JoinedRelations, Plan, Relation};
 use crate::model::report::Report;
@@ -82,12 +82,16 @@ impl<'a> PhysicalPlan<'a> {
 
     /// The strategies with which the joins would start, given `memory`.
     pub fn planned_joins(&self, memory: usize) -> Vec<JoinRun> {
-        let budget = self.demand(&self.tree).budget(memory);
-        let planned = |node: &Node| match node.operator() {
-            Operator::Join(join) => Some(join.planned(budget.share(node.id()))),
-            _ => None,
-        };
-        self.tree.local_nodes().into_iter().filter_map(planned).collect()
+        plan::planned_joins(&self.tree, &self.demand(&self.tree).budget(memory))
+    }
+
+    pub fn steps(&self) -> Vec<Step> {
+        plan::steps(&self.tree, &self.plan.inputs)
+    }
+
+    /// Those that are known before any row is read.
+    pub fn warnings(&self) -> Vec<Warning> {
+        [self.plan.warnings.clone(), plan::slow_joins(&self.tree)].concat()
     }
 
     /// Whether the report's counts say all that is wanted, so that no row has to be made.
@@ -130,12 +134,13 @@ impl<'a> PhysicalPlan<'a> {
             .root
             .joins()
             .into_iter()
+            .filter(|joined| joined.join.is_listed())
             .map(|joined| observations.of(&joined.join).run());
         let joins = ran
             .zip(self.planned_joins(cx.memory))
             .map(|(ran, planned)| ran.unwrap_or(planned))
             .collect();
-        if self.is_prefiltered && !self.plan.report {
+        if self.is_prefiltered && !needs_only_counts {
             self.observe_without_filters(cx, &observations)
                 .map_err(Interrupt::into_error)?;
         }
@@ -188,7 +193,7 @@ impl<'a> PhysicalPlan<'a> {
         report: Report,
     ) -> Outcome {
         let report = self.plan.report.then_some(report);
-        let mut warnings = self.plan.warnings.clone();
+        let mut warnings = self.warnings();
         warnings.extend(no_matches(self.plan, observations, report.as_ref()));
         warnings.extend(rows_multiplied(self.plan, delivered.rows));
         Outcome {
@@ -225,9 +230,9 @@ impl PhysicalPlan<'_> {
 
 fn no_matches(plan: &Plan, observations: &Observations, report: Option<&Report>) -> Vec<Warning> {
     let mut warnings = Vec::new();
-    for (position, joined) in plan.root.joins().into_iter().enumerate() {
-        let join = &joined.join;
-        let is_fruitless = match report.map(|report| &report.joins[position]) {
+    let mut reports = report.into_iter().flat_map(|report| &report.joins);
+    for JoinedRelations { join, .. } in plan.root.joins() {
+        let is_fruitless = match join.is_listed().then(|| reports.next()).flatten() {
             Some(counted) => counted.left.rows > 0 && counted.right.rows > 0 && counted.left.matched_rows == 0,
             None => observations.of(join).saw_rows_but_no_match(),
         };
@@ -244,12 +249,7 @@ fn no_matches(plan: &Plan, observations: &Observations, report: Option<&Report>)
 
 fn rows_multiplied(plan: &Plan, rows: u64) -> Option<Warning> {
     let input_rows: u64 = plan.inputs.iter().map(|input| input.table.rows()).sum();
-    let was_asked_for = plan
-        .root
-        .joins()
-        .iter()
-        .any(|joined| joined.join.kind == JoinKind::Cross);
-    (rows > input_rows && !was_asked_for).then(|| {
+    (rows > input_rows.max(1) && !plan.root.multiplies_on_purpose()).then(|| {
         WarningCode::RowsMultiplied.because(format!(
             "The result has {rows} rows, and its inputs {input_rows} together, so keys repeat on both sides. \
              \"report\": true names them, and \"multiple\" or \"expect\" guards against them."

@@ -8,6 +8,7 @@ use arrow::array::{ArrayRef, new_empty_array};
 use arrow::datatypes::DataType;
 use indexmap::IndexSet;
 
+use super::expression::State;
 use crate::formats::batch::{Batch, Vector};
 use crate::formats::spans::Spans;
 use crate::model::Result;
@@ -16,7 +17,8 @@ use crate::model::term::Term;
 /// The name of a vector.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Slot {
-    /// Columns of one input that keep their spelling, as the stored text of their cells. They can only be output.
+    /// Columns of one input that keep their spelling, as the stored text of their cells. A function gets them as
+    /// one line of bytes for each row.
     Cells {
         input: usize,
         columns: Arc<[usize]>,
@@ -24,6 +26,8 @@ pub enum Slot {
     Value(Term),
     /// The text that CSV output would show, of a term that is not text itself.
     Text(Term),
+    /// What an aggregate keeps of each group.
+    State(State),
     /// A column that an operator has computed for itself.
     Hidden(Hidden),
     /// A number that rises with the order of the rows, as the node with this id gave it.
@@ -64,6 +68,7 @@ impl Slot {
             Self::Cells { .. } => None,
             Self::Value(term) => Some(term.ty.data.clone()),
             Self::Text(_) => Some(DataType::Utf8),
+            Self::State(state) => Some(state.data.clone()),
             Self::Hidden(hidden) => Some(hidden.data.clone()),
             Self::Ordinal(_) => Some(DataType::Int64),
         }
@@ -75,6 +80,7 @@ impl Slot {
             Self::Cells { input, .. } => is_meant(*input),
             Self::Value(term) | Self::Text(term) => term.reads(is_meant),
             Self::Hidden(hidden) => hidden.arguments.iter().any(|argument| argument.reads(is_meant)),
+            Self::State(state) => state.expression.arguments.iter().any(|term| term.reads(is_meant)),
             Self::Ordinal(_) => false,
         }
     }

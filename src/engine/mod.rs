@@ -1,6 +1,7 @@
 //! Runs plans: a checked plan in, rows and counts out. `docs/architecture.md` follows one job through it.
 
 mod abbreviation;
+mod changes;
 #[cfg_attr(not(feature = "cluster"), path = "no_cluster.rs")]
 pub mod cluster;
 mod context;
@@ -35,7 +36,7 @@ use crate::formats::write::WriterResources;
 use crate::memory::{Need, Pool};
 use crate::model::Result;
 use crate::model::dataset::Snapshot;
-use crate::model::job::JoinRun;
+use crate::model::job::{JoinRun, Step};
 use crate::model::plan::Plan;
 use crate::model::spec::JobSpec;
 use crate::parallel;
@@ -54,9 +55,10 @@ pub struct Checked {
     pub need: Need,
     /// The strategies that it would start with on an idle server.
     pub joins: Vec<JoinRun>,
+    pub steps: Vec<Step>,
 }
 
-/// `datasets` holds the dataset of each of the job's inputs, in order.
+/// `datasets` holds the datasets of the job's stored inputs, in order.
 pub fn bind(spec: &JobSpec, datasets: &[Snapshot]) -> Result<Plan> {
     crate::model::bind(spec, datasets, &expression::Sql)
 }
@@ -95,7 +97,14 @@ impl Engine {
         let physical = self.physical(&plan, &Stop::default())?;
         let need = physical.need(self.pool.largest_grant());
         let joins = physical.planned_joins(self.pool.largest_grant());
-        Ok(Checked { plan, need, joins })
+        let steps = physical.steps();
+        let warnings = physical.warnings();
+        Ok(Checked {
+            plan: Plan { warnings, ..plan },
+            need,
+            joins,
+            steps,
+        })
     }
 
     /// Runs a plan in this process, within `memory`.

@@ -1,5 +1,5 @@
-//! Splits rows by key, so that work on equal keys can be done a part at a time. Joins, `distinct` and the report all
-//! do so. A partition that turns out too large is split again, by another hash.
+//! Splits rows by key, so that work on equal keys can be done a part at a time. Joins, groups, `distinct` and the
+//! report all do so. A partition that turns out too large is split again, by another hash.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -30,6 +30,20 @@ pub struct Keyed<'p> {
     pub rows: Producer<'p>,
     /// The position of the vector by which they are split.
     pub key: usize,
+    /// Makes fewer rows of a chunk before it is split, in their order.
+    pub combine: Option<Combine<'p>>,
+}
+
+pub type Combine<'p> = &'p (dyn Fn(Vec<Batch>) -> Result<Vec<Batch>> + Sync);
+
+impl<'p> Keyed<'p> {
+    pub fn new(rows: Producer<'p>, key: usize) -> Self {
+        Self {
+            rows,
+            key,
+            combine: None,
+        }
+    }
 }
 
 /// All rows with some of the keys, from each input, in the order that they had.
@@ -197,7 +211,7 @@ impl<'a> Partition<'a> {
         let inputs: Vec<_> = producers
             .iter()
             .zip(keys)
-            .map(|(rows, key)| Keyed { rows, key: *key })
+            .map(|(rows, key)| Keyed::new(rows, *key))
             .collect();
         let how = Split {
             count: parts.clamp(2, MAX_PARTITIONS),
@@ -245,6 +259,7 @@ fn split<'a>(cx: Context<'a>, inputs: &[Keyed], how: Split, spill: Spill<'a>) ->
     let bytes = chunk_bytes(cx, (how.count * PART_BYTES).clamp(2 << 20, 12 << 20));
     for (position, input) in inputs.iter().enumerate() {
         let scatter_chunk = |chunk: Vec<Batch>| {
+            let chunk = input.combine.unwrap_or(&Ok)(chunk)?;
             // Null keys match nothing, so they may go anywhere, and are spread evenly.
             let of_rows = |batch: &Batch| by_hash(batch.array(input.key), how.count, how.depth, |row| row % how.count);
             Ok(scatter(&chunk, how.count, of_rows, |batch| spill.put(batch))?)

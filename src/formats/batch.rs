@@ -133,6 +133,19 @@ impl Batch {
         })
     }
 
+    /// As [`Self::take`], where a row may be taken often. Each batch has about `most_bytes` or one row, and comes with
+    /// its place in `rows`. `sizes` are its [`Self::row_bytes`].
+    pub fn take_in_runs<'a>(
+        &'a self,
+        rows: &'a [u32],
+        sizes: &[u32],
+        most_bytes: usize,
+    ) -> impl Iterator<Item = Result<(Self, Range<usize>)>> + use<'a> {
+        let runs = runs(rows.iter().map(|row| sizes[*row as usize] as usize), most_bytes);
+        runs.into_iter()
+            .map(move |run| Ok((self.take(&rows[run.clone()])?, run)))
+    }
+
     pub fn slice(&self, start: usize, rows: usize) -> Self {
         let slice = |vector: &Vector| match vector {
             Vector::Spans(spans) => Vector::Spans(spans.slice(start, rows)),

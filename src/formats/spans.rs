@@ -96,9 +96,12 @@ impl Spans {
     }
 
     /// The cells of several, side by side.
-    pub fn beside(parts: &[&Self], rows: usize) -> Self {
+    pub fn beside(mut parts: Vec<Self>, rows: usize) -> Self {
+        if parts.len() == 1 {
+            return parts.remove(0);
+        }
         let mut ranges = Vec::with_capacity(rows);
-        let bytes = write_rows(parts, rows, |line| ranges.push(line));
+        let bytes = write_rows(&Vec::from_iter(&parts), rows, |line| ranges.push(line));
         Self::within(
             bytes.into(),
             parts.iter().map(|part| part.cells).sum(),

@@ -15,7 +15,8 @@ use super::headers::{self, Repeatable};
 use super::params::Params;
 use super::{App, body};
 use crate::access::Caller;
-use crate::model::job::{ColumnInfo, Job, JoinRun, Status};
+use crate::engine::Checked;
+use crate::model::job::{ColumnInfo, Job, JoinRun, Status, Step};
 use crate::model::spec::JobSpec;
 use crate::model::{Result, Warning, request};
 
@@ -24,6 +25,8 @@ use crate::model::{Result, Warning, request};
 pub struct PlanView {
     columns: Vec<ColumnInfo>,
     joins: Vec<JoinRun>,
+    /// The operators, each after those that feed it.
+    steps: Vec<Step>,
     warnings: Vec<Warning>,
 }
 
@@ -64,10 +67,11 @@ pub async fn create_job(
 #[utoipa::path(post, path = "/v1/plans", tag = "jobs", request_body = JobSpec, responses((status = 200, description = "The plan", body = PlanView)))]
 pub async fn create_plan(app: App, caller: Extension<Caller>, params: Params, body: Body) -> Result<Json<PlanView>> {
     params.finish()?;
-    let (plan, joins) = app.jobs.plan(&caller.workspace, body::json(body).await?).await?;
+    let Checked { plan, joins, steps, .. } = app.jobs.plan(&caller.workspace, body::json(body).await?).await?;
     Ok(Json(PlanView {
         columns: ColumnInfo::list(&plan.columns()),
         joins,
+        steps,
         warnings: plan.warnings,
     }))
 }

@@ -1,6 +1,7 @@
 //! What can be done with jobs, free of HTTP. This file submits, follows and cancels them.
 
 mod dispatch;
+mod inputs;
 pub mod one_call;
 mod results;
 mod run;
@@ -19,6 +20,7 @@ use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+use self::inputs::HeldInputs;
 pub use self::results::Download;
 pub use self::streaming::Streamed;
 use self::webhooks::Webhooks;
@@ -30,11 +32,9 @@ use crate::files::{Files, Held};
 use crate::memory::Pool;
 use crate::model::dataset::{Snapshot, now};
 use crate::model::error::quoted;
-use crate::model::job::{Job, JobInput, JoinRun, Status};
-use crate::model::plan::Plan;
-use crate::model::precondition::Precondition;
+use crate::model::job::{Job, JobInput, Status};
 use crate::model::spec::{EngineChoice, JobSpec};
-use crate::model::{Code, Result, limits, names, request};
+use crate::model::{Code, Result, names, request};
 use crate::parallel::{detached, off_thread};
 
 pub struct Settings {
@@ -81,11 +81,7 @@ pub struct Jobs {
 /// A checked job, whose inputs stay while this does.
 struct Prepared {
     checked: Checked,
-    inputs: Vec<Arc<Held<Snapshot>>>,
-}
-
-fn snapshots(inputs: &[Arc<Held<Snapshot>>]) -> Vec<Snapshot> {
-    inputs.iter().map(|held| Snapshot::clone(held)).collect()
+    inputs: HeldInputs,
 }
 
 impl Jobs {
@@ -132,11 +128,7 @@ impl Jobs {
 
     /// Checks all that can be checked without reading rows. `given` are tables that go before stored ones.
     async fn prepare(&self, workspace: &str, spec: &JobSpec, given: &[Arc<Held<Snapshot>>]) -> Result<Prepared> {
-        if spec.joins.len() >= limits::INPUTS {
-            return Err(Code::TooLarge
-                .because("A job has at most 32 inputs. Join some first, with save_as.")
-                .at("/joins"));
-        }
+        let stored_inputs = spec.stored_inputs()?;
         if spec.engine == EngineChoice::Cluster && !self.engine.has_cluster() {
             return Err(Code::InvalidJob
                 .because("This server has no cluster. Leave engine out, or start joind with --cluster.")
@@ -145,28 +137,9 @@ impl Jobs {
         if let Some(url) = &spec.webhook {
             self.webhooks.check(url).map_err(|error| error.at("/webhook"))?;
         }
-        let mut inputs: Vec<Arc<Held<Snapshot>>> = Vec::new();
-        for (input, pointer) in spec.inputs() {
-            // A dataset that is named twice is read as it was at one moment.
-            let is_named = |held: &&Arc<Held<Snapshot>>| {
-                held.name.as_ref() == Some(&input.dataset) || names::as_id(&input.dataset) == Some(held.id)
-            };
-            let held = match given.iter().chain(&inputs).find(is_named) {
-                Some(held) => held.clone(),
-                None => {
-                    let found = self
-                        .datasets
-                        .snapshot(workspace, &input.dataset, Code::UnknownDataset)
-                        .await;
-                    Arc::new(found.map_err(|error| error.at(&pointer))?)
-                }
-            };
-            let expected = Precondition::if_match(input.if_match).check(&input.dataset, held.etag.as_deref());
-            expected.map_err(|error| error.at(pointer + "/if_match"))?;
-            inputs.push(held);
-        }
+        let inputs = self.find_inputs(workspace, &stored_inputs, given).await?;
         let own_spec = spec.clone();
-        let own_inputs = snapshots(&inputs);
+        let own_inputs = inputs.snapshots();
         let engine = self.engine.clone();
         let checked = off_thread(move || engine.check(&own_spec, &own_inputs)).await?;
         if let Some(save) = spec.save() {
@@ -177,9 +150,8 @@ impl Jobs {
         Ok(Prepared { checked, inputs })
     }
 
-    pub async fn plan(&self, workspace: &str, body: Value) -> Result<(Plan, Vec<JoinRun>)> {
-        let Checked { plan, joins, .. } = self.prepare(workspace, &request::typed(body)?, &[]).await?.checked;
-        Ok((plan, joins))
+    pub async fn plan(&self, workspace: &str, body: Value) -> Result<Checked> {
+        Ok(self.prepare(workspace, &request::typed(body)?, &[]).await?.checked)
     }
 
     pub async fn submit(
@@ -207,10 +179,12 @@ impl Jobs {
             checked: Checked { plan, need, .. },
             inputs,
         } = prepared?;
-        let listed = plan.inputs.iter().map(|input| JobInput {
-            alias: input.alias.clone(),
-            dataset_id: input.dataset_id,
-            rows: input.table.rows(),
+        let listed = plan.inputs.iter().flat_map(|input| {
+            input.members.iter().map(|member| JobInput {
+                alias: input.alias.clone(),
+                dataset_id: member.id,
+                rows: member.rows,
+            })
         });
         let job = Job::queued(body, listed.collect(), plan.warnings);
         let this = self.clone();
@@ -219,7 +193,7 @@ impl Jobs {
             let max_queued = this.settings.max_queued;
             let job = this
                 .catalog
-                .enqueue(&workspace, job, &snapshots(&inputs), need, key.as_ref(), max_queued)
+                .enqueue(&workspace, job, &inputs.snapshots(), need, key.as_ref(), max_queued)
                 .await?;
             tracing::info!(job = %job.id, "job accepted");
             this.queue_changed.notify_one();

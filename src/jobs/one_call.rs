@@ -98,7 +98,7 @@ impl OneCall {
     fn described_job(&self) -> Result<JobSpec> {
         let on = (!self.on.is_empty()).then(|| OnSpec::Full(self.on.clone()));
         let join = |alias: &str| JoinSpec {
-            dataset: alias.into(),
+            dataset: Some(alias.into()),
             kind: self.kind.unwrap_or_default(),
             on: on.clone(),
             ..JoinSpec::default()
@@ -129,10 +129,10 @@ impl OneCall {
             )));
         }
         let mut spec = self.described_job()?;
-        let inputs = spec.inputs();
+        let inputs = spec.stored_inputs()?;
         if let Some(unused) = self
             .aliases()
-            .find(|alias| inputs.iter().all(|(input, _)| input.dataset != *alias))
+            .find(|alias| !inputs.iter().any(|input| input.may_read(alias)))
         {
             return Err(Code::InvalidJob.because(format!(
                 "spec does not use the file {unused}. Name it as a dataset there, or leave it out."

@@ -28,6 +28,7 @@ pub enum BlockFormat {
 }
 
 /// One file of rows. Its columns meet the table's by name, and may be narrower or in another order.
+/// A column that it lacks is null in its rows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Segment {
     pub file: Uuid,
@@ -141,6 +142,9 @@ pub struct Snapshot {
     #[serde(default)]
     pub etag: Option<String>,
     pub table: Table,
+    /// Among a job's inputs: it belongs to the same union as the one before it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_stacked: bool,
 }
 
 impl Snapshot {
@@ -150,6 +154,7 @@ impl Snapshot {
             name: dataset.name,
             etag: Some(dataset.etag),
             table,
+            is_stacked: false,
         }
     }
 
@@ -160,6 +165,7 @@ impl Snapshot {
             name,
             etag: None,
             table,
+            is_stacked: false,
         }
     }
 
@@ -279,15 +285,44 @@ impl Table {
             }
             column.ty = wider;
             if added.name != column.name {
-                let stored = more.segments.iter_mut().flat_map(|segment| &mut segment.columns);
-                stored
-                    .filter(|stored| stored.name == added.name)
-                    .for_each(|stored| stored.name.clone_from(&column.name));
+                more.rename(&added.name.clone(), &column.name);
             }
         }
         self.segments
             .extend(more.segments.into_iter().filter(|segment| segment.rows > 0));
         Ok(warnings)
+    }
+
+    /// As [`Self::append`], where either may have columns that the other lacks.
+    pub fn stack(&mut self, mut more: Self) -> Result<Vec<Warning>> {
+        let lacking_in = |table: &Self, others: &Self| -> Vec<Column> {
+            let names: HashSet<_> = table.names().collect();
+            let lacking = others
+                .columns
+                .iter()
+                .filter(|column| !names.contains(column.name.as_str()));
+            lacking.cloned().collect()
+        };
+        let mut unmet = lacking_in(&more, self);
+        for new in lacking_in(self, &more) {
+            let lower = new.name.to_lowercase();
+            match unmet.iter().position(|own| own.name.to_lowercase() == lower) {
+                Some(namesake) => more.rename(&new.name, &unmet.remove(namesake).name),
+                None => self.columns.push(new),
+            }
+        }
+        for mut column in unmet {
+            column.ty.empty = true;
+            more.columns.push(column);
+        }
+        self.append(more)
+    }
+
+    fn rename(&mut self, from: &str, to: &str) {
+        let stored = self.segments.iter_mut().flat_map(|segment| &mut segment.columns);
+        for column in stored.chain(&mut self.columns).filter(|column| column.name == from) {
+            column.name = to.into();
+        }
     }
 
     fn positions_in(&self, other: &Self) -> Result<Vec<usize>> {

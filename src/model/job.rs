@@ -117,6 +117,16 @@ pub struct JoinRun {
     pub reason: String,
 }
 
+/// One operator of a plan.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Step {
+    /// `scan`, `union`, `unnest`, `filter`, `join`, `match_by_rules`, `group`, `distinct`, `sort` or `limit`.
+    pub operator: &'static str,
+    /// The input that it reads or joins.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<String>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct JobResult {
     pub rows: u64,

@@ -1,10 +1,8 @@
 //! One join of a logical plan. Its types allow only those mixes of options that a job may have.
 
-use std::ops::Range;
-
 use super::side::{Side, Sides};
 use super::spec::{Direction, JoinKind, MinMatch, Normalize, Relationship, Strategy};
-use super::term::Term;
+use super::term::{SortTerm, Term};
 use super::{Kind, Type};
 
 #[derive(Clone, Debug)]
@@ -13,16 +11,30 @@ pub struct Join {
     pub pointer: String,
     /// What messages call each side.
     pub names: Sides<String>,
-    /// The plan's inputs that each side reads.
-    pub inputs: Sides<Range<usize>>,
+    /// The inputs whose columns each side has. The right side has one.
+    pub inputs: Sides<Vec<usize>>,
     pub kind: JoinKind,
     /// Two rows match where their keys are equal and they meet the condition.
     pub key: Key,
     pub condition: Option<Term>,
+    /// Tried in order, for the left rows that have no match yet.
+    pub otherwise: Vec<Rule>,
+    /// Whether the job shows or counts which rule matched.
+    pub numbers_rules: bool,
     pub selection: Selection,
+    /// What `selection` goes by, before the order of the rows.
+    pub order: Vec<SortTerm>,
+    /// The column that `changes` makes.
+    pub changes: Option<Term>,
     pub strategy: Strategy,
     pub expect: Option<Relationship>,
     pub min_match: Option<MinMatch>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub key: Key,
+    pub condition: Option<Term>,
 }
 
 /// Which of the right rows that it matches a left row is joined with.
@@ -39,7 +51,44 @@ pub enum Selection {
 impl Join {
     /// Whether the count of each key on each side tells which rows match.
     pub fn is_decided_by_keys(&self) -> bool {
-        self.condition.is_none() && !matches!(self.selection, Selection::Closest(_))
+        self.condition.is_none() && !matches!(self.selection, Selection::Closest(_)) && !self.takes_passes()
+    }
+
+    /// Whether all rows are matched, rule by rule, before any is output.
+    pub fn takes_passes(&self) -> bool {
+        self.numbers_rules || !self.order.is_empty()
+    }
+
+    /// A join of its own for each rule, in order, with the matches that the rule gives in the order of the rows.
+    pub fn rules(&self) -> Vec<Self> {
+        let own = Rule {
+            key: self.key.clone(),
+            condition: self.condition.clone(),
+        };
+        let alone = |Rule { key, condition }| Self {
+            kind: JoinKind::Inner,
+            strategy: if key.parts.is_empty() && self.strategy != Strategy::Broadcast {
+                Strategy::Auto
+            } else {
+                self.strategy
+            },
+            key,
+            condition,
+            otherwise: Vec::new(),
+            numbers_rules: false,
+            order: Vec::new(),
+            ..self.clone()
+        };
+        std::iter::once(own).chain(self.otherwise.clone()).map(alone).collect()
+    }
+
+    pub fn rule_number(&self) -> Term {
+        Term::rule_number(self.inputs.right[0])
+    }
+
+    /// Whether it is one of the job's own joins, which its answers list, and not one of a query.
+    pub fn is_listed(&self) -> bool {
+        !self.pointer.contains("/query/")
     }
 
     pub fn is_pairing(&self) -> bool {

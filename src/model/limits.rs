@@ -7,6 +7,13 @@ pub const RECORD_BYTES: usize = 16 << 20;
 pub const NESTING: usize = 64;
 pub const EXPRESSION_TERMS: usize = 1_000;
 pub const INPUTS: usize = 32;
+pub const QUERY_NESTING: usize = 16;
+/// Datasets in all of a job's unions together.
+pub const STACKED_DATASETS: usize = 10_000;
+/// Rules in one join's `otherwise`.
+pub const FURTHER_RULES: usize = 32;
+/// Aggregates with `DISTINCT` in one `group_by`. Each takes a pass over the rows.
+pub const DISTINCT_AGGREGATES: usize = 64;
 pub const PARTITIONS: usize = 10_000;
 pub const REQUEST_BYTES: usize = 1 << 20;
 /// A job is stored and listed inside a few more levels, and readers of JSON stop at 128.

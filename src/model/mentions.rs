@@ -17,10 +17,14 @@ impl Mentions {
             SelectSpec::Full(Selected { column, .. }) => column.as_ref().is_some_and(|column| column.contains('*')),
         };
         let shows_unnamed = spec.select.as_ref().is_none_or(|select| select.iter().any(is_star));
-        let is_shown = spec.inputs()[0].0.dataset == dataset
-            || (spec.joins.iter()).any(|join| join.dataset == dataset && !join.kind.only_filters());
-        let merges_namesakes = spec.joins.iter().any(|join| join.overlap != Overlap::KeepBoth);
-        if shows_unnamed && is_shown || merges_namesakes {
+        let is_it = |name: &Option<String>| name.as_deref() == Some(dataset);
+        let inputs = spec.inputs("");
+        let is_shown = is_it(&inputs[0].0.dataset)
+            || (spec.joins.iter()).any(|join| is_it(&join.dataset) && !join.kind.only_filters());
+        let uses_namesakes =
+            (spec.joins.iter()).any(|join| join.overlap != Overlap::KeepBoth || join.changes.is_some());
+        let has_inner_inputs = inputs.iter().any(|(input, _)| input.dataset.is_none());
+        if shows_unnamed && is_shown || uses_namesakes || has_inner_inputs {
             return None;
         }
         Some(Self(serde_json::to_string(spec).ok()?.to_lowercase().into()))

@@ -10,6 +10,7 @@ use super::dataset::Table;
 use super::join::Join;
 use super::output::OutputSpec;
 use super::side::Sides;
+use super::spec::JoinKind;
 use super::term::{Named, SortTerm, Source, Term};
 use super::{Column, Type, Warning};
 
@@ -28,11 +29,25 @@ pub struct Plan {
     pub warnings: Vec<Warning>,
 }
 
+/// An input that reads stored rows.
 #[derive(Clone, Debug)]
 pub struct Input {
     pub alias: String,
-    pub dataset_id: Uuid,
     pub table: Arc<Table>,
+    /// The datasets whose segments it has, in order. Only a union has several.
+    pub members: Vec<Member>,
+    /// The table's last column is not stored, and holds the name of each row's dataset.
+    pub has_source_column: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub id: Uuid,
+    /// Its id, where it has no name.
+    pub name: String,
+    /// As [`Table::label`].
+    pub label: String,
+    pub rows: u64,
 }
 
 /// Rows in a defined order.
@@ -40,15 +55,25 @@ pub struct Input {
 pub enum Relation {
     /// The rows of one of the plan's inputs.
     Scan(usize),
+    Derived(Derived),
+    Unnest(Unnest),
     Filter {
         rows: Arc<Relation>,
         predicate: Term,
     },
     Join(JoinedRelations),
+    /// The first row for each value of `keys`, in which an aggregate is over all rows with that value. Without keys
+    /// there is one row, also where `rows` has none.
+    Group {
+        rows: Arc<Relation>,
+        keys: Vec<Term>,
+    },
     /// The first row for each value of `keys`.
     Distinct {
         rows: Arc<Relation>,
         keys: Vec<Term>,
+        /// Rows with equal keys may differ, so it matters which of them is first.
+        picks_by_order: bool,
     },
     /// Rows that tie keep their order.
     Sort {
@@ -59,6 +84,35 @@ pub enum Relation {
         rows: Arc<Relation>,
         count: u64,
     },
+    /// The same rows. More than `count` are an error, at `pointer`.
+    AtMost {
+        rows: Arc<Relation>,
+        count: u64,
+        pointer: String,
+    },
+}
+
+/// An input whose columns are terms of other rows.
+#[derive(Debug)]
+pub struct Derived {
+    /// No other input has this number.
+    pub input: usize,
+    pub rows: Arc<Relation>,
+    pub columns: Vec<Term>,
+    /// What `_row` is. Without it, the rows are counted.
+    pub row_number: Option<Term>,
+    /// Which rows there are depends on their order, as under a limit.
+    pub needs_order: bool,
+}
+
+/// Each row once for each of its elements, or once with null where it has none.
+#[derive(Debug)]
+pub struct Unnest {
+    pub rows: Arc<Relation>,
+    /// A list, or where there is a separator, anything that has a text.
+    pub whole: Term,
+    pub separator: Option<String>,
+    pub element: Term,
 }
 
 #[derive(Clone, Debug)]
@@ -75,16 +129,55 @@ impl Relation {
         }
     }
 
-    /// The joins that lead to its rows, in the order in which they apply.
-    pub fn joins(&self) -> Vec<&JoinedRelations> {
+    /// The relations of which it is made.
+    fn parts(&self) -> Vec<&Self> {
         match self {
             Self::Scan(_) => Vec::new(),
-            Self::Join(joined) => [joined.sides.left.joins(), vec![joined]].concat(),
-            Self::Filter { rows, .. }
+            Self::Join(joined) => vec![&joined.sides.left, &joined.sides.right],
+            Self::Derived(Derived { rows, .. })
+            | Self::Unnest(Unnest { rows, .. })
+            | Self::Filter { rows, .. }
+            | Self::Group { rows, .. }
             | Self::Distinct { rows, .. }
             | Self::Sort { rows, .. }
-            | Self::Limit { rows, .. } => rows.joins(),
+            | Self::Limit { rows, .. }
+            | Self::AtMost { rows, .. } => vec![rows],
         }
+    }
+
+    /// It and all below it, each after its parts.
+    fn all(&self) -> Vec<&Self> {
+        self.parts().into_iter().flat_map(Self::all).chain([self]).collect()
+    }
+
+    /// Its joins and those of its queries, in the order in which they apply.
+    pub fn joins(&self) -> Vec<&JoinedRelations> {
+        let joins = self.all().into_iter().filter_map(|relation| match relation {
+            Self::Join(joined) => Some(joined),
+            _ => None,
+        });
+        joins.collect()
+    }
+
+    /// The stored inputs that it reads.
+    pub fn scanned_inputs(&self) -> impl Iterator<Item = usize> {
+        self.all().into_iter().filter_map(|relation| match relation {
+            Self::Scan(input) => Some(*input),
+            _ => None,
+        })
+    }
+
+    /// Whether the job itself says that a row is to become several.
+    pub fn multiplies_on_purpose(&self) -> bool {
+        self.all().into_iter().any(|relation| match relation {
+            Self::Join(joined) => joined.join.kind == JoinKind::Cross,
+            other => matches!(other, Self::Unnest(_)),
+        })
+    }
+
+    /// Whether the job gave the order of its rows.
+    pub fn is_sorted(&self) -> bool {
+        matches!(self, Self::Sort { .. })
     }
 
     /// How many rows it has, given how many its last join makes. Nothing where that does not settle it.
@@ -93,12 +186,16 @@ impl Relation {
             Self::Join(_) => Some(joined_rows),
             Self::Sort { rows, .. } => rows.rows_after_joins(joined_rows),
             Self::Limit { rows, count } => Some(rows.rows_after_joins(joined_rows)?.min(*count)),
-            Self::Scan(_) | Self::Filter { .. } | Self::Distinct { .. } => None,
+            _ => None,
         }
     }
 }
 
 impl Plan {
+    pub fn reports_on(&self, join: &Join) -> bool {
+        self.report && join.is_listed()
+    }
+
     pub fn input_bytes(&self) -> u64 {
         self.inputs.iter().map(|input| input.table.bytes()).sum()
     }

@@ -26,6 +26,27 @@ pub struct JoinReport {
     /// Up to 10 keys on both sides, those that give the most rows first.
     pub largest_keys: Vec<KeyCount>,
     pub suggestions: Vec<Suggestion>,
+    /// With `otherwise` or `rule`: one for each rule, the join's own first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rules: Option<Vec<RuleReport>>,
+    /// With `changes`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changes: Option<ChangesReport>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct RuleReport {
+    /// The left rows that it matched.
+    pub matched_rows: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ChangesReport {
+    /// Matched rows in which any column differs.
+    pub rows: u64,
+    /// For each column that is compared, the rows in which it differs.
+    #[schema(value_type = std::collections::BTreeMap<String, u64>)]
+    pub columns: serde_json::Map<String, serde_json::Value>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]

@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 
 use super::error::quoted;
-use super::{Code, Error, Result, limits, names};
+use super::{Code, Error, Result, limits, names, params};
 
 pub fn json(body: &[u8]) -> Result<Value> {
     let too_deep = || {
@@ -17,7 +17,7 @@ pub fn json(body: &[u8]) -> Result<Value> {
     };
     match serde_json::from_slice(body) {
         Ok(value) if depth(&value) > limits::REQUEST_NESTING => Err(too_deep()),
-        Ok(value) => Ok(value),
+        Ok(value) => params::check_digits(body).map(|()| value),
         Err(error) if error.to_string().starts_with("recursion limit") => Err(too_deep()),
         Err(error) => Err(Code::InvalidRequest.because(format!("The body is not valid JSON: {error}."))),
     }

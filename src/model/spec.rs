@@ -1,5 +1,7 @@
 //! A job's body, as the client sent it.
 
+use std::collections::BTreeMap;
+
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -50,7 +52,7 @@ macro_rules! shorthand {
 }
 
 shorthand!(
-    #[doc = "A dataset's name or id, or an input with an alias and a filter."]
+    #[doc = "A dataset's name or id, or an input in full."]
     FromSpec = InputSpec
 );
 shorthand!(#[doc = "One key, or a list of keys."] OnSpec = list of KeySpec);
@@ -71,6 +73,14 @@ shorthand!(
     OrderSpec = Ordered
 );
 shorthand!(
+    #[doc = "A column, or an expression with a name."]
+    GroupSpec = Grouped
+);
+shorthand!(
+    #[doc = "A column of either side, or a column or an expression with a direction."]
+    JoinOrderSpec = JoinOrdered
+);
+shorthand!(
     #[doc = "The name of a new dataset, or a name and a mode."]
     SaveSpec = SaveAs
 );
@@ -87,13 +97,23 @@ pub struct JobSpec {
     /// A SQL condition on the joined rows.
     #[serde(rename = "where")]
     pub filter: Option<String>,
+    /// One row for each value of these. An empty list makes one group of all rows.
+    pub group_by: Option<Vec<GroupSpec>>,
     /// Default: every column.
     pub select: Option<Vec<SelectSpec>>,
+    /// A SQL condition on the output columns.
+    pub having: Option<String>,
     #[serde(default)]
     pub distinct: bool,
     #[serde(default)]
     pub order_by: Vec<OrderSpec>,
+    /// Output columns. The first row for each of their values is kept.
+    #[serde(default)]
+    pub distinct_on: Vec<String>,
     pub limit: Option<u64>,
+    /// Numbers, text and booleans, which expressions use as `$name`.
+    #[serde(default)]
+    pub params: BTreeMap<String, serde_json::Value>,
     /// Default: true. Rows follow the order of `from`, then of each joined input.
     pub keep_order: Option<bool>,
     #[serde(default)]
@@ -118,29 +138,6 @@ impl JobSpec {
         serde_json::from_value(serde_json::json!({"from": dataset})).expect("only `from` is required")
     }
 
-    /// Every input, with the pointer to it.
-    pub fn inputs(&self) -> Vec<(InputSpec, String)> {
-        let first = match &self.from {
-            FromSpec::Name(dataset) => InputSpec {
-                dataset: dataset.clone(),
-                alias: None,
-                filter: None,
-                if_match: None,
-            },
-            FromSpec::Full(input) => input.clone(),
-        };
-        let joined = self.joins.iter().enumerate().map(|(n, join)| {
-            let input = InputSpec {
-                dataset: join.dataset.clone(),
-                alias: join.alias.clone(),
-                filter: join.filter.clone(),
-                if_match: join.if_match.clone(),
-            };
-            (input, format!("/joins/{n}"))
-        });
-        std::iter::once((first, "/from".into())).chain(joined).collect()
-    }
-
     pub fn save(&self) -> Option<SaveAs> {
         self.save_as.clone().map(|save| match save {
             SaveSpec::Name(name) => SaveAs {
@@ -154,10 +151,19 @@ impl JobSpec {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct InputSpec {
-    pub dataset: String,
+    /// An input has one of `dataset`, `query` and `union`.
+    pub dataset: Option<String>,
+    /// Another job, without `output`, `save_as`, `report`, `engine` or `webhook`.
+    #[schema(no_recursion)]
+    pub query: Option<Box<JobSpec>>,
+    /// Datasets to stack. `*` in a name stands for any text.
+    pub union: Option<Vec<String>>,
+    /// For `union`: the name of a new last column, with each row's dataset.
+    pub source_column: Option<String>,
+    pub unnest: Option<UnnestSpec>,
     #[serde(rename = "as")]
     pub alias: Option<String>,
     /// A SQL condition that applies before the join.
@@ -170,7 +176,16 @@ pub struct InputSpec {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JoinSpec {
-    pub dataset: String,
+    /// An input has one of `dataset`, `query` and `union`.
+    pub dataset: Option<String>,
+    /// Another job, without `output`, `save_as`, `report`, `engine` or `webhook`.
+    #[schema(no_recursion)]
+    pub query: Option<Box<JobSpec>>,
+    /// Datasets to stack. `*` in a name stands for any text.
+    pub union: Option<Vec<String>>,
+    /// For `union`: the name of a new last column, with each row's dataset.
+    pub source_column: Option<String>,
+    pub unnest: Option<UnnestSpec>,
     #[serde(rename = "as")]
     pub alias: Option<String>,
     /// A SQL condition that applies to this input before the join.
@@ -192,6 +207,16 @@ pub struct JoinSpec {
     pub normalize: Vec<Normalize>,
     #[serde(default)]
     pub multiple: Multiple,
+    /// What `first`, `last` and `pair` go by, in the place of upload order.
+    #[serde(default)]
+    pub order_by: Vec<JoinOrderSpec>,
+    /// Further rules, tried in order for the left rows that have no match yet.
+    #[serde(default)]
+    pub otherwise: Vec<RuleSpec>,
+    /// The name of a new column, with the number of the rule that matched.
+    pub rule: Option<String>,
+    /// The name of a new column, which lists the columns whose values differ between the sides.
+    pub changes: Option<String>,
     pub expect: Option<Relationship>,
     pub min_match: Option<MinMatch>,
     #[serde(default)]
@@ -201,6 +226,27 @@ pub struct JoinSpec {
 }
 
 impl JoinSpec {
+    /// The rule that is tried first.
+    pub fn own_rule(&self) -> RuleSpec {
+        RuleSpec {
+            on: self.on.clone(),
+            normalize: self.normalize.clone(),
+            condition: self.condition.clone(),
+        }
+    }
+}
+
+/// One way in which two rows may match.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RuleSpec {
+    pub on: Option<OnSpec>,
+    #[serde(default)]
+    pub normalize: Vec<Normalize>,
+    pub condition: Option<String>,
+}
+
+impl RuleSpec {
     pub fn keys(&self) -> Vec<KeySpec> {
         match &self.on {
             None => Vec::new(),
@@ -208,6 +254,35 @@ impl JoinSpec {
             Some(OnSpec::Full(keys)) => keys.clone(),
         }
     }
+}
+
+/// A row for each element of a list, or for each piece of a text.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UnnestSpec {
+    pub column: String,
+    /// The name of the new last column.
+    #[serde(rename = "as")]
+    pub name: String,
+    /// Where a text is cut.
+    pub split: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Grouped {
+    pub expr: String,
+    #[serde(rename = "as")]
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct JoinOrdered {
+    pub column: Option<String>,
+    pub expr: Option<String>,
+    #[serde(default)]
+    pub desc: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

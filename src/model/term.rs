@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 
+use super::params::Params;
+use super::side::{Side, Sides};
 use super::{Column, Result, Type};
 
 /// Something that has a value in each row. It means the same at every node of a plan.
@@ -14,7 +16,7 @@ pub struct Term {
     pub ty: Type,
 }
 
-/// An `input` is a position in the plan's list of them.
+/// An `input` is a position in the plan's list of stored ones, or the number of a derived one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Source {
     Column {
@@ -32,6 +34,14 @@ pub enum Source {
         left: Vec<usize>,
         right: Vec<usize>,
     },
+    /// The number of the rule by which a row of this input was matched, from 1.
+    Rule {
+        input: usize,
+    },
+    /// The names of the columns whose values differ between the sides of a join.
+    Changes(Arc<Changes>),
+    /// Holds the place of an aggregate among an expression's arguments.
+    Aggregate,
     /// The folder of Hive's layout for these columns, such as `year=2025/month=1/`.
     Folder(Arc<[Named]>),
     Expression(Arc<Expression>),
@@ -59,6 +69,13 @@ impl Term {
         }
     }
 
+    pub fn rule_number(input: usize) -> Self {
+        Self {
+            source: Source::Rule { input },
+            ty: Type::native(DataType::Int64),
+        }
+    }
+
     pub fn indicator(left: Vec<usize>, right: Vec<usize>) -> Self {
         Self {
             source: Source::Indicator { left, right },
@@ -69,7 +86,12 @@ impl Term {
     /// Whether it reads any input for which `is_meant` holds.
     pub fn reads(&self, is_meant: &dyn Fn(usize) -> bool) -> bool {
         match &self.source {
-            Source::Column { input, .. } | Source::RowNumber { input } => is_meant(*input),
+            Source::Column { input, .. } | Source::RowNumber { input } | Source::Rule { input } => is_meant(*input),
+            Source::Changes(changes) => Side::BOTH
+                .iter()
+                .flat_map(|side| &changes.inputs[*side])
+                .any(|input| is_meant(*input)),
+            Source::Aggregate => false,
             Source::Either(terms) => terms.iter().any(|term| term.reads(is_meant)),
             Source::Indicator { left, right } => left.iter().chain(right).any(|input| is_meant(*input)),
             Source::Folder(columns) => columns.iter().any(|column| column.term.reads(is_meant)),
@@ -102,6 +124,14 @@ impl Named {
     }
 }
 
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Changes {
+    /// The name of each column that is compared, and what it is on each side.
+    pub columns: Vec<(String, Sides<Term>)>,
+    /// A row has a side where one of these has a row.
+    pub inputs: Sides<Vec<usize>>,
+}
+
 /// One part of an order. Nulls come last in either direction.
 #[derive(Clone, Debug)]
 pub struct SortTerm {
@@ -121,16 +151,30 @@ impl SortTerm {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Expression {
     pub sql: String,
-    /// What each name in `sql` means, in the order in which the [`TypeChecker`] asked for them.
+    /// What each name and aggregate in `sql` means, in the order in which the [`TypeChecker`] asked for them.
     pub arguments: Vec<Term>,
+    pub params: Params,
     /// Where it stands in the job's body.
     pub pointer: String,
     /// Where only some of the conditions that `AND` joins in `sql` are meant, their positions.
     pub conjuncts: Option<Vec<usize>>,
 }
 
+/// What an expression refers to. A name is given as its parts.
+#[derive(Clone, Copy)]
+pub enum Reference<'a> {
+    Column(&'a [String]),
+    /// A name in the argument or the filter of an aggregate.
+    AggregatedColumn(&'a [String]),
+    /// One of the values that the aggregate with this name keeps for each group.
+    Aggregate(&'a str),
+}
+
+/// Gives the type of what is referred to.
+pub type Resolve<'a> = &'a mut dyn FnMut(Reference) -> Result<Type>;
+
 /// Checks SQL expressions. The engine provides it, since it knows the functions.
 pub trait TypeChecker {
-    /// The type of `sql`. `resolve` is called once for each column name, with its parts.
-    fn check(&self, sql: &str, resolve: &mut dyn FnMut(&[String]) -> Result<Type>) -> Result<Type>;
+    /// The type of `sql`. `resolve` is called once for each reference.
+    fn check(&self, sql: &str, params: &Params, resolve: Resolve) -> Result<Type>;
 }

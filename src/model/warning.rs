@@ -21,6 +21,7 @@ pub enum WarningCode {
     FractionalKeys,
     RowsMultiplied,
     NoMatches,
+    SlowJoin,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -159,6 +159,7 @@ fn the_commands_in_the_documents_print_what_they_show() {
         "docs/datasets.md",
         "docs/jobs.md",
         "docs/matching.md",
+        "docs/recipes.md",
         "docs/from-hadoop.md",
     ]
     .into_iter()

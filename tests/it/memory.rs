@@ -97,6 +97,33 @@ fn the_largest_cells_in_every_operator_and_format() {
     round_trips(&app, &["jsonl", "parquet", "avro", "arrow"], 5);
 }
 
+#[test]
+fn the_largest_cells_in_groups_and_rules() {
+    let app = start();
+    let rows = [3, 1, 2, 1, 0].map(|id| format!("{id},{id}{}\n", "x".repeat(15 * MIB)));
+    app.upload("t", "id,cell\n".to_owned() + &rows.concat());
+    let join =
+        json!({"dataset": "t", "as": "u", "on": "id", "multiple": "pair", "order_by": ["u.id"], "changes": "changed"});
+    let unnest = json!({"column": "cell", "split": "y", "as": "piece"});
+    for (spec, rows) in [
+        (
+            json!({"from": "t", "group_by": ["cell"], "select": ["cell", {"expr": "count(*)", "as": "n"}]}),
+            4,
+        ),
+        (
+            json!({"from": "t", "group_by": ["id"], "select": [{"expr": "max(cell)", "as": "most"}]}),
+            4,
+        ),
+        (json!({"from": "t", "joins": [join], "select": ["cell", "changed"]}), 5),
+        (
+            json!({"from": {"dataset": "t", "unnest": unnest}, "select": ["piece"]}),
+            5,
+        ),
+    ] {
+        assert_eq!(run(&app, spec)["result"]["rows"], rows);
+    }
+}
+
 fn parquet_file(column: ArrayRef, copies: usize, properties: WriterProperties) -> Vec<u8> {
     let batch = RecordBatch::try_from_iter([("cell", column)]).unwrap();
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();

@@ -34,6 +34,26 @@ const CONDITIONS: [Condition; 9] = [
     ("a.pad >= R.pad", |a, b| Some(a.pad >= b.pad)),
 ];
 
+/// One part of a join's `order_by`: an expression, whether it descends, and its value.
+type OrderPart = (&'static str, bool, fn(Option<&Row>, &Row) -> Option<i64>);
+
+const ORDERS: [&[OrderPart]; 5] = [
+    &[("R.t", false, |_, b| b.time)],
+    &[("R.t", true, |_, b| b.time)],
+    &[("a.t", true, |a, _| a?.time)],
+    &[("a.t", false, |a, _| a?.time), ("R.t", true, |_, b| b.time)],
+    &[("abs(a.t - R.t)", false, |a, b| Some((a?.time? - b.time?).abs()))],
+];
+
+/// The count of keys, and a condition.
+type Rule = (usize, Option<Condition>);
+
+const FURTHER_RULES: [Rule; 3] = [
+    (1, None),
+    (2, Some(CONDITIONS[3])),
+    (0, Some(("a.n = R.n", |a, b| Some(a.number == b.number)))),
+];
+
 #[derive(Clone, Copy)]
 pub struct Size {
     /// The most rows of a table.
@@ -59,6 +79,7 @@ pub struct Row {
     pad: String,
 }
 
+#[derive(Clone)]
 struct Join {
     kind: &'static str,
     keys: usize,
@@ -67,6 +88,8 @@ struct Join {
     multiple: &'static str,
     asof: Option<(&'static str, Option<i64>)>,
     filtered: bool,
+    order: &'static [OrderPart],
+    otherwise: Vec<Rule>,
 }
 
 /// A row of each input so far.
@@ -132,7 +155,7 @@ impl Join {
         let has_no_keys = may_lack_keys && rng.u8(..if condition.is_some() { 2 } else { 5 }) == 0;
         let keys = if has_no_keys { 0 } else { pick(rng, &[1, 1, 1, 2]) };
         let cross = keys == 0 && condition.is_none() && asof.is_none();
-        Self {
+        let mut join = Self {
             kind: if cross {
                 "cross"
             } else {
@@ -148,7 +171,39 @@ impl Join {
             keys,
             condition,
             asof,
+            order: &[],
+            otherwise: Vec::new(),
+        };
+        if join.multiple != "all" && rng.u8(..3) > 0 {
+            join.order = pick(rng, &ORDERS);
         }
+        if !cross && rng.u8(..4) == 0 {
+            join.otherwise = (0..rng.usize(1..3)).map(|_| pick(rng, &FURTHER_RULES)).collect();
+        }
+        join
+    }
+
+    /// Each rule as a join of its own.
+    fn rules(&self) -> Vec<Self> {
+        let further = self.otherwise.iter().map(|&(keys, condition)| Self {
+            keys,
+            condition,
+            ..self.clone()
+        });
+        std::iter::once(self.clone()).chain(further).collect()
+    }
+
+    fn shows_rule(&self) -> bool {
+        !self.otherwise.is_empty() && !matches!(self.kind, "semi" | "anti")
+    }
+
+    /// Sorts as `order_by` does, with nulls last.
+    fn rank(&self, left: Option<&Row>, right: &Row) -> Vec<(bool, i64)> {
+        let part = |(_, descends, value): &OrderPart| match value(left, right) {
+            Some(value) => (false, if *descends { -value } else { value }),
+            None => (true, 0),
+        };
+        self.order.iter().map(part).collect()
     }
 
     fn spec(&self, alias: &str, normalized: bool) -> Value {
@@ -156,7 +211,19 @@ impl Join {
             .iter()
             .map(|key| json!({"left": format!("a.{key}"), "right": key}))
             .collect();
+        let rule = |rule: &Self| {
+            let whole = Self {
+                otherwise: Vec::new(),
+                ..rule.clone()
+            }
+            .spec(alias, normalized);
+            json!({"on": whole["on"], "condition": whole["condition"], "normalize": whole["normalize"]})
+        };
+        let ordered =
+            |(sql, descends, _): &OrderPart| json!({"expr": sql.replace("R.", &format!("{alias}.")), "desc": descends});
         json!({
+            "otherwise": Vec::from_iter(self.rules()[1..].iter().map(rule)), "rule": self.shows_rule().then(|| format!("rule_{alias}")),
+            "order_by": Vec::from_iter(self.order.iter().map(ordered)),
             "dataset": alias, "type": self.kind, "on": (self.keys > 0).then_some(on), "nulls_match": self.nulls_match,
             "multiple": self.multiple, "where": self.filtered.then_some("n % 3 <> 0"),
             "condition": self.condition.map(|(sql, _)| sql.replace("R.", &format!("{alias}."))),
@@ -181,13 +248,12 @@ impl Join {
         key == self.key(Some(right)) && (self.nulls_match || !key.contains(&None)) && self.condition.is_none_or(holds)
     }
 
-    fn partners<'a>(&self, left: Option<&Row>, right: &[&'a Row], used: &[bool]) -> Vec<&'a Row> {
-        let mut all = right.iter().copied().filter(|row| self.matches(left, row));
+    fn partners<'a>(&self, left: Option<&Row>, right: &[&'a Row]) -> Vec<&'a Row> {
+        let all = right.iter().copied().filter(|row| self.matches(left, row));
         let Some((direction, most)) = self.asof else {
             return match self.multiple {
-                "first" => all.next().into_iter().collect(),
-                "last" => all.next_back().into_iter().collect(),
-                "pair" => all.find(|row| !used[row.number]).into_iter().collect(),
+                "first" => all.min_by_key(|row| self.rank(left, row)).into_iter().collect(),
+                "last" => all.max_by_key(|row| self.rank(left, row)).into_iter().collect(),
                 _ => all.collect(),
             };
         };
@@ -224,12 +290,30 @@ impl Join {
             .iter()
             .filter(|row| !self.filtered || row.number % 3 != 0)
             .collect();
-        let (mut out, mut used, mut matched) = (Vec::new(), vec![false; table.len() + 1], 0);
+        let (mut out, mut used) = (Vec::new(), vec![false; table.len() + 1]);
+        let mut found: Vec<Vec<&Row>> = vec![Vec::new(); left.len()];
+        let mut matched_by_rule = Vec::new();
+        let count_matched = |found: &[Vec<&Row>]| found.iter().filter(|partners| !partners.is_empty()).count();
+        for rule in self.rules() {
+            let before = count_matched(&found);
+            let open = (0..left.len()).filter(|n| found[*n].is_empty());
+            let mut pairs: Vec<_> = open
+                .flat_map(|n| rule.partners(left[n][0], &right).into_iter().map(move |row| (n, row)))
+                .collect();
+            if self.multiple == "pair" {
+                pairs.sort_by_cached_key(|(n, row)| self.rank(left[*n][0], row));
+            }
+            for (n, row) in pairs {
+                if self.multiple != "pair" || found[n].is_empty() && !used[row.number] {
+                    found[n].push(row);
+                    used[row.number] = true;
+                }
+            }
+            matched_by_rule.push(json!({"matched_rows": count_matched(&found) - before}));
+        }
+        let matched = count_matched(&found);
         let with = |row: &Joined<'a>, partner| [&row[..], &[partner]].concat();
-        for row in left {
-            let partners = self.partners(row[0], &right, &used);
-            partners.iter().for_each(|partner| used[partner.number] = true);
-            matched += usize::from(!partners.is_empty());
+        for (row, partners) in left.iter().zip(found) {
             match (self.kind, partners.is_empty()) {
                 ("left" | "full" | "anti", true) | ("semi", false) => out.push(with(row, None)),
                 ("anti", false) => {}
@@ -243,7 +327,7 @@ impl Join {
         let nobody = vec![None; position];
         out.extend(lone.map(|row| with(&nobody, Some(row))));
         let report = json!({
-            "output_rows": out.len(),
+            "output_rows": out.len(), "rules": (!self.otherwise.is_empty()).then_some(matched_by_rule),
             "left": self.side(left.iter().map(|row| self.key(row[0])), matched),
             "right": self.side(right.iter().map(|row| self.key(Some(row))), used.iter().filter(|used| **used).count()),
         });
@@ -315,10 +399,41 @@ pub fn trial(seed: u64, Size { rows: size, row_bytes }: Size) -> Option<Trial> {
         "n" => cell(row.map(|row| row.number)),
         _ => cell(row.map(|row| &row.pad)),
     };
+    // A pair of rows that an earlier rule allows would have been made by that one.
+    let numbered: Vec<_> = (1..inputs).filter(|n| joins[n - 1].shows_rule() && !distinct).collect();
+    let rule_number = |row: &Joined, n: usize| {
+        let allows = |rule: &Join| row[n].is_some_and(|right| !rule.partners(row[0], &[right]).is_empty());
+        let has_left = row[..n].iter().any(Option::is_some);
+        cell(
+            joins[n - 1]
+                .rules()
+                .iter()
+                .position(allows)
+                .filter(|_| has_left)
+                .map(|position| position + 1),
+        )
+    };
+    let compares = shown.contains(&1) && !distinct && family[0] != Spelling::Untidy && rng.u8(..3) == 0;
+    let changes = |row: &Joined| {
+        let (a, b) = (row[0]?, row[1]?);
+        let differing = [
+            ("n", a.number != b.number),
+            ("k", a.keys[0] != b.keys[0]),
+            ("j", a.keys[1] != b.keys[1]),
+            ("t", a.time != b.time),
+            ("pad", a.pad != b.pad),
+        ];
+        Some(format!(
+            ">{}",
+            Vec::from_iter(differing.iter().filter(|(_, differs)| *differs).map(|(name, _)| *name)).join("+")
+        ))
+    };
     let line = |row: &Joined| {
         shown
             .iter()
             .flat_map(|n| columns.iter().map(|column| text(row[*n], column)))
+            .chain(numbered.iter().map(|n| rule_number(row, *n)))
+            .chain(compares.then(|| cell(changes(row))))
             .collect::<Vec<_>>()
             .join(",")
     };
@@ -333,14 +448,17 @@ pub fn trial(seed: u64, Size { rows: size, row_bytes }: Size) -> Option<Trial> {
             .map(|column| json!({"column": format!("{}.{column}", ALIASES[*n]), "as": format!("{column}{n}")}))
             .collect::<Vec<_>>()
     };
-    let spec = json!({
+    let made = numbered.iter().map(|n| json!(format!("rule_{}", ALIASES[*n])));
+    let made = made.chain(compares.then(|| json!({"expr": "'>' || array_to_string(changed, '+')", "as": "changed"})));
+    let mut spec = json!({
         "from": "a",
         "joins": joins.iter().zip(&ALIASES[1..]).map(|(join, alias)| join.spec(alias, family[0] == Spelling::Untidy)).collect::<Vec<_>>(),
-        "select": shown.iter().flat_map(named).collect::<Vec<_>>(),
+        "select": shown.iter().flat_map(named).chain(made).collect::<Vec<_>>(),
         "where": (!parts.is_empty()).then(|| parts.join(" AND ")),
         "distinct": distinct, "limit": limit, "output": {"header": false},
         "order_by": if sorted { json!([{"column": "t0", "desc": true}]) } else { json!([]) },
     });
+    spec["joins"][0]["changes"] = json!(compares.then_some("changed"));
     let (keyed, report) = (
         joins.iter().map(|join| join.keys > 0).collect(),
         json!({"joins": reports}),

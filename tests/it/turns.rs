@@ -144,10 +144,14 @@ fn slow_jobs(client: &Client) -> Vec<Value> {
     client.upload("a", long("é"));
     client.upload("b", long("b"));
     let with = |condition| json!({"from": "a", "joins": [{"dataset": "b", "condition": condition}]});
+    let cross = |alias| json!({"dataset": "b", "as": alias, "type": "cross"});
+    let endless_rows = json!({"from": "a", "joins": [cross("c"), cross("d"), cross("e"), cross("f")], "select": [{"column": "a.id", "as": "a_id"}]});
     vec![
         with("levenshtein(left(a.text, 1000), left(b.text, 1000)) < 0"),
         with("regexp_like(a.text || b.text, '\\w\\b\\w')"),
         endless(client),
+        json!({"from": {"query": endless_rows}, "group_by": [], "select": [{"expr": "count(*)", "as": "n"}]}),
+        json!({"from": {"query": endless_rows}, "select": ["a_id"], "joins": [{"dataset": "a", "condition": "false", "rule": "r"}]}),
     ]
 }
 

@@ -97,12 +97,10 @@ pub fn carries_result(tree: &Node, exchange: usize) -> bool {
 /// How each join is spread over the cluster.
 pub fn describe_joins(tree: &Node) -> Vec<JoinRun> {
     let describe = |node: &Node| {
-        let Operator::Join(operator) = node.operator() else {
-            return None;
-        };
-        let join = operator.join();
+        let join = node.operator().join().filter(|join| join.is_listed())?;
         let right = &node.inputs()[1];
         let (strategy, how) = match as_exchange(right) {
+            _ if !node.is_spread() => (Strategy::Broadcast, "the service joined it".into()),
             Some(exchange) => (
                 Strategy::Partitioned,
                 format!("both sides were shuffled to {} tasks", exchange.receivers),

@@ -1,11 +1,13 @@
 //! Turns a parsed expression into a typed one. A form that is not named here is refused.
 
-use indexmap::IndexMap;
+use std::collections::{BTreeMap, HashMap};
+
 use sqlparser::ast::{
     AccessExpr, BinaryOperator, CaseWhen, CastKind, CeilFloorKind, DateTimeField, Expr, Function, FunctionArg,
     FunctionArgExpr, FunctionArguments, Ident, Subscript, TrimWhereField, UnaryOperator, Value, ValueWithSpan,
 };
 
+use super::aggregate::{self, AggregateCall, Fold};
 use super::cast::unify;
 use super::functions::{self, list, pattern, time};
 use super::parse::too_long;
@@ -13,30 +15,45 @@ use super::tree::{Comparison, Connective, ExpressionNode, Operation};
 use super::types::{SqlType, invalid};
 use super::{arithmetic, columns, compare, declared, literal, operators};
 use crate::model::error::quoted;
-use crate::model::{Error, Result, Type, limits};
+use crate::model::params::Params;
+use crate::model::term::{Reference, Resolve};
+use crate::model::{Error, Result, limits};
 
 /// A chain of operators is as deep as it is long.
 const MAX_DEPTH: usize = limits::EXPRESSION_TERMS + 4 * limits::NESTING;
 /// `BETWEEN`, `IN` and `CASE x` evaluate their subject several times, so nested ones multiply the work.
 const MAX_NODES: usize = 100 * limits::EXPRESSION_TERMS;
 
-/// Gives the type of a column from the parts of its name.
-pub type Resolve<'a> = &'a mut dyn FnMut(&[String]) -> Result<Type>;
+pub struct BoundExpression {
+    pub node: ExpressionNode,
+    /// By their positions among the arguments.
+    pub folds: BTreeMap<usize, Fold>,
+}
 
-/// `resolve` is called once for each name, in the order of the positions that [`Operation::Column`] holds.
-pub fn bind(expr: &Expr, resolve: Resolve) -> Result<ExpressionNode> {
-    Binder {
+/// `resolve` is called once for each reference, in the order of the positions that [`Operation::Column`] holds.
+pub fn bind(expr: &Expr, params: &Params, resolve: Resolve) -> Result<BoundExpression> {
+    let mut binder = Binder {
+        params,
         resolve,
-        columns: IndexMap::new(),
+        columns: HashMap::new(),
+        folds: BTreeMap::new(),
+        is_in_aggregate: false,
         terms: 0,
         depth: 0,
-    }
-    .node(expr)
+    };
+    Ok(BoundExpression {
+        node: binder.node(expr)?,
+        folds: binder.folds,
+    })
 }
 
 struct Binder<'a> {
+    params: &'a Params,
     resolve: Resolve<'a>,
-    columns: IndexMap<Vec<String>, ExpressionNode>,
+    /// By name, and by whether that stands in an aggregate.
+    columns: HashMap<(Vec<String>, bool), ExpressionNode>,
+    folds: BTreeMap<usize, Fold>,
+    is_in_aggregate: bool,
     terms: usize,
     depth: usize,
 }
@@ -81,6 +98,10 @@ impl Binder<'_> {
             Expr::Identifier(name) => self.column(std::slice::from_ref(name)),
             Expr::CompoundIdentifier(parts) => self.column(parts),
             Expr::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
+            Expr::Value(ValueWithSpan {
+                value: Value::Placeholder(name),
+                ..
+            }) if name.starts_with('$') => self.term(self.params.get(&name[1..]).and_then(literal::param)),
             Expr::Value(value) => self.term(literal::value(&value.value)),
             Expr::TypedString(typed) => self.term(declared::cast(
                 literal::value(&typed.value.value)?,
@@ -260,12 +281,48 @@ impl Binder<'_> {
     fn column(&mut self, parts: &[Ident]) -> Result<ExpressionNode> {
         self.terms += 1;
         let name: Vec<_> = parts.iter().map(|part| part.value.clone()).collect();
-        if let Some(known) = self.columns.get(&name) {
+        let key = (name, self.is_in_aggregate);
+        if let Some(known) = self.columns.get(&key) {
             return Ok(known.clone());
         }
-        let node = columns::node(self.columns.len(), &(self.resolve)(&name)?);
-        self.columns.insert(name, node.clone());
+        let ty = (self.resolve)(match &key {
+            (name, true) => Reference::AggregatedColumn(name),
+            (name, false) => Reference::Column(name),
+        })?;
+        let node = columns::node(self.next_position(), &ty);
+        self.columns.insert(key, node.clone());
         Ok(node)
+    }
+
+    fn next_position(&self) -> usize {
+        self.columns.len() + self.folds.len()
+    }
+
+    fn aggregate(&mut self, name: &str, call: &Function) -> Result<ExpressionNode> {
+        if std::mem::replace(&mut self.is_in_aggregate, true) {
+            return Err(invalid(format_args!(
+                "{name} stands inside another aggregate. Compute the inner one in a query."
+            )));
+        }
+        let (arguments, is_distinct) = aggregate::arguments(name, call)?;
+        let call = AggregateCall {
+            name,
+            arguments: self.nodes(arguments)?,
+            is_distinct,
+            filter: call
+                .filter
+                .as_ref()
+                .map(|filter| self.node(filter)?.condition())
+                .transpose()?,
+        };
+        self.is_in_aggregate = false;
+        self.terms += 1;
+        call.bind(&mut |fold| {
+            (self.resolve)(Reference::Aggregate(name))?;
+            let position = self.next_position();
+            self.folds.insert(position, fold);
+            Ok(position)
+        })
     }
 
     /// In `a.tags[1].name` the first dot is part of a column's name, and the last picks a field.
@@ -354,6 +411,9 @@ impl Binder<'_> {
                 )));
             }
         };
+        if aggregate::NAMES.contains(&name.as_str()) {
+            return self.aggregate(&name, call);
+        }
         let function = functions::find(&name)?;
         let plain = |argument| match argument {
             &FunctionArg::Unnamed(FunctionArgExpr::Expr(ref expr)) => Some(expr),

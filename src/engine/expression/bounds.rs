@@ -234,7 +234,10 @@ impl BoundEnd {
     }
 
     pub fn arguments(&self) -> impl Iterator<Item = &Term> {
-        self.whole.arguments()
+        self.whole
+            .read
+            .iter()
+            .map(|position| &self.whole.source.arguments[*position])
     }
 
     fn is_text(&self) -> bool {

@@ -138,6 +138,7 @@ macro_rules! fixed_size {
 fixed_size!(i64, Int64Type, std::convert::identity, std::convert::identity);
 fixed_size!(f64, Float64Type, std::convert::identity, std::convert::identity);
 fixed_size!(i128, Decimal128Type, std::convert::identity, std::convert::identity);
+fixed_size!(i256, Decimal256Type, std::convert::identity, std::convert::identity);
 fixed_size!(
     Numeric,
     Decimal256Type,

@@ -8,6 +8,7 @@ use super::types::{Digits, SqlType, invalid};
 use super::values::numeric::{Excess, Numeric};
 use crate::model::Result;
 use crate::model::error::quoted;
+use crate::model::params::Param;
 
 /// The text of a number, with the minus before it. PostgreSQL reads the two as one, so -2^63 is a `bigint`.
 pub fn signed_number(expr: &Expr) -> Option<String> {
@@ -41,6 +42,15 @@ pub fn number(text: &str) -> Result<ExpressionNode> {
 
 pub fn text(text: &str) -> ExpressionNode {
     ExpressionNode::constant(text, SqlType::Literal)
+}
+
+/// A parameter is what the same literal would be.
+pub fn param(param: &Param) -> Result<ExpressionNode> {
+    match param {
+        Param::Number(digits) => number(digits).or_else(|_| text(digits).cast(&SqlType::DOUBLE)),
+        Param::Text(string) => Ok(text(string)),
+        Param::Boolean(truth) => value(&Value::Boolean(*truth)),
+    }
 }
 
 pub fn value(value: &Value) -> Result<ExpressionNode> {

@@ -1,7 +1,8 @@
-//! SQL scalar expressions, with PostgreSQL's meaning. They reach no table and no file.
+//! SQL expressions, with PostgreSQL's meaning. They reach no table and no file.
 //!
 //! `parse` reads the text, `bind` types it into a `tree` of nodes, and each node applies a kernel to arrays.
 
+mod aggregate;
 mod arithmetic;
 mod bind;
 mod bounds;
@@ -15,24 +16,30 @@ mod kernel;
 mod literal;
 mod operators;
 mod parse;
+mod reducer;
 mod tree;
 mod types;
 mod values;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_empty_array};
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Field, i256};
 
+use self::aggregate::Fold;
+use self::bind::BoundExpression;
 pub use self::bounds::{Alternative, Bound};
 use self::call::Call;
 use self::kernel::Allowance;
+pub use self::reducer::{Grouping, Reducer};
 use self::tree::{Connective, ExpressionNode, Rows};
 use self::types::{Digits, SqlType};
 use crate::formats::arrays;
 use crate::formats::value::conform::{conform, stored_type};
 use crate::model::error::quoted;
-use crate::model::term::{Expression, Term, TypeChecker};
+use crate::model::params::Params;
+use crate::model::term::{Expression, Reference, Resolve, Term, TypeChecker};
 use crate::model::{Code, Error, Result, Type, limits};
 use crate::stop::Stop;
 
@@ -46,8 +53,8 @@ const ROW_BYTES: usize = 6 * limits::RECORD_BYTES;
 pub struct Sql;
 
 impl TypeChecker for Sql {
-    fn check(&self, sql: &str, resolve: &mut dyn FnMut(&[String]) -> Result<Type>) -> Result<Type> {
-        let node = bind::bind(&parse::parse(sql)?, resolve)?;
+    fn check(&self, sql: &str, params: &Params, resolve: Resolve) -> Result<Type> {
+        let node = bind::bind(&parse::parse(sql)?, params, resolve)?.node;
         let data = result_field(&node)?.data_type().clone();
         Ok(if own_decimals(&node).is_some() {
             Type::spelled(data)
@@ -77,9 +84,31 @@ fn own_decimals(node: &ExpressionNode) -> Option<Digits> {
     }
 }
 
+pub enum Argument<'a> {
+    Term(&'a Term),
+    State(State),
+}
+
+/// What one fold of an expression's aggregates comes to in each group.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct State {
+    pub expression: Arc<Expression>,
+    /// Among the expression's arguments.
+    position: usize,
+    pub data: DataType,
+}
+
+/// As [`Fold`].
+pub struct CompiledFold {
+    pub start: Compiled,
+    pub reducer: Reducer,
+    pub distinct_by: Vec<Compiled>,
+}
+
 #[derive(Clone)]
 pub struct Compiled {
     node: ExpressionNode,
+    folds: Arc<BTreeMap<usize, Fold>>,
     source: Arc<Expression>,
     /// The positions of the source's arguments that are read. A column without values is not.
     read: Vec<usize>,
@@ -89,12 +118,13 @@ pub struct Compiled {
 impl Compiled {
     pub fn new(source: &Arc<Expression>, stop: &Stop) -> Result<Self> {
         let mut types = source.arguments.iter().map(|term| term.ty.clone());
-        let mut resolve = |_: &[String]| {
+        let mut resolve = |_: Reference| {
             types
                 .next()
                 .ok_or_else(|| Error::internal("an expression lacks an argument"))
         };
-        let mut node = bind::bind(&parse::parse(&source.sql)?, &mut resolve)?;
+        let BoundExpression { mut node, folds } =
+            bind::bind(&parse::parse(&source.sql)?, &source.params, &mut resolve)?;
         if let Some(meant) = &source.conjuncts {
             let conjuncts = meant.iter().map(|position| node.conjuncts()[*position].clone());
             node = operators::connect(Connective::And, conjuncts.collect())?;
@@ -102,14 +132,53 @@ impl Compiled {
         Ok(Self {
             read: node.columns().into_iter().collect(),
             node,
+            folds: Arc::new(folds),
             source: source.clone(),
             stop: stop.clone(),
         })
     }
 
-    /// The terms of which it must be given an array each.
-    pub fn arguments(&self) -> impl Iterator<Item = &Term> {
-        self.read.iter().map(|position| &self.source.arguments[*position])
+    /// What it must be given an array of each.
+    pub fn arguments(&self) -> impl Iterator<Item = Argument<'_>> {
+        self.read.iter().map(|position| match self.folds.get(position) {
+            None => Argument::Term(&self.source.arguments[*position]),
+            Some(fold) => Argument::State(State {
+                expression: self.source.clone(),
+                position: *position,
+                data: kernel::layout(&fold.start.ty),
+            }),
+        })
+    }
+
+    /// The fold that gives a state of this expression.
+    pub fn fold(&self, state: &State) -> CompiledFold {
+        let part = |node: &ExpressionNode| Self {
+            node: node.clone(),
+            read: node.columns().into_iter().collect(),
+            ..self.clone()
+        };
+        let fold = &self.folds[&state.position];
+        CompiledFold {
+            start: part(&fold.start),
+            reducer: fold.reducer.clone(),
+            distinct_by: fold.distinct_by.iter().map(part).collect(),
+        }
+    }
+
+    /// The type of [`Self::values`].
+    pub fn data_type(&self) -> Result<DataType> {
+        Ok(result_field(&self.node)?.data_type().clone())
+    }
+
+    /// The values as they are while an expression is evaluated, which is how states are kept.
+    pub fn states(&self, arguments: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
+        self.collect(
+            &self.node,
+            arguments,
+            rows,
+            &kernel::layout(&self.node.ty),
+            |values, _| Ok(values.clone()),
+        )
     }
 
     /// Of the conditions that `AND` joins, those that cannot fail and cost little. Each has its position, and the
@@ -155,7 +224,7 @@ impl Compiled {
         let mut slices = Vec::new();
         let input_bytes: usize = arguments.iter().map(|values| arrays::bytes(values, 0..rows)).sum();
         let result = Allowance::new(
-            limits::RECORD_BYTES + input_bytes + rows * size_of::<i128>(),
+            limits::RECORD_BYTES + input_bytes + rows * size_of::<i256>(),
             &self.stop,
         );
         self.each_slice(node, arguments, rows, &mut |values, allowance| {

@@ -17,6 +17,9 @@ pub struct Observed {
     was_cut_short: AtomicBool,
     #[serde(skip)]
     run: Mutex<Option<JoinRun>>,
+    /// For a join in passes: the left rows that each rule matched.
+    #[serde(skip)]
+    rows_by_rule: Mutex<Vec<u64>>,
 }
 
 /// Writing only once keeps the flag's cache line shared among the cores.
@@ -42,6 +45,14 @@ impl Observed {
 
     pub(super) fn note_run(&self, run: JoinRun) {
         *self.run.lock() = Some(run);
+    }
+
+    pub(super) fn note_rows_by_rule(&self, rows: Vec<u64>) {
+        *self.rows_by_rule.lock() = rows;
+    }
+
+    pub fn rows_by_rule(&self) -> Vec<u64> {
+        self.rows_by_rule.lock().clone()
     }
 
     /// Nothing where it did not run in this process.

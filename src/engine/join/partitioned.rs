@@ -41,10 +41,7 @@ pub fn run(
     } else {
         partitioner.count_for(sizes.right)
     };
-    let keyed = Sides::from_fn(|side| Keyed {
-        rows: inputs[side],
-        key: wiring.key(side),
-    });
+    let keyed = Sides::from_fn(|side| Keyed::new(inputs[side], wiring.key(side)));
     let partitions = partitioner.split(&keyed.into_array(), count, keeps_order)?;
     let numbering = if keeps_order {
         Numbering::ByOrdinals

@@ -58,6 +58,14 @@ impl Draft {
         })
     }
 
+    /// Matches by a slot that both inputs will have, in the place of the join's key.
+    pub(super) fn keyed_by(self, slot: &Slot) -> Self {
+        Self {
+            keys: Sides::from_fn(|_| slot.clone()),
+            ..self
+        }
+    }
+
     pub fn key(&self, side: Side) -> &Slot {
         &self.keys[side]
     }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BinaryBuilder, NullArray, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BinaryBuilder, NullArray, UInt32Array, new_null_array};
+use arrow::compute::kernels::cmp::distinct;
+use arrow::compute::take;
 use arrow::datatypes::{DataType, Int64Type, TimeUnit};
 
 use super::normalize::normalized;
@@ -11,7 +13,7 @@ use crate::formats::value::parse::{cast, unit_nanos};
 use crate::formats::value::plain::{self, Number};
 use crate::model::Result;
 use crate::model::join::{Equality, Key, KeyPart};
-use crate::model::side::Side;
+use crate::model::side::{Side, Sides};
 use crate::model::spec::Normalize;
 
 /// Whether the key is one plain integer.
@@ -30,14 +32,40 @@ pub fn has_null_part(key: &Key, encoded: &[u8]) -> bool {
     key.nulls_match && encoded[0] == 1
 }
 
-/// The key of one side. It is null where it matches nothing. A key without parts has Arrow's null type instead.
-pub fn join_key(key: &Key, side: Side) -> Slot {
-    let argument = |part: &KeyPart| match part.equality {
+/// What is compared of one side's term.
+pub fn compared_slot(part: &KeyPart, side: Side) -> Slot {
+    match part.equality {
         // A number's text has all of its digits, whatever its type.
         Equality::Text | Equality::Number => Slot::text(&part.terms[side]),
         Equality::Integer | Equality::Moment | Equality::Boolean => Slot::value(&part.terms[side]),
+    }
+}
+
+/// The rows in which two arrays of [`compared_slot`]s would not match, where null matches null.
+pub fn differing_rows(part: &KeyPart, arrays: Sides<&ArrayRef>) -> Result<Vec<usize>> {
+    let data = arrays.left.data_type();
+    let suspects = if data == arrays.right.data_type() && !data.is_null() {
+        UInt32Array::from_iter_values(distinct(arrays.left, arrays.right)?.values().set_indices_u32())
+    } else {
+        UInt32Array::from_iter_values(0..arrays.left.len() as u32)
     };
-    let arguments = key.parts.iter().map(argument).collect();
+    let key = Key {
+        parts: vec![part.clone()],
+        nulls_match: true,
+        normalize: Vec::new(),
+    };
+    let keys = Sides::try_from_fn(|side| to_bytes(&key, &[take(arrays[side], &suspects, None)?], suspects.len()))?;
+    let differs = distinct(&keys.left, &keys.right)?;
+    Ok(differs
+        .values()
+        .set_indices()
+        .map(|suspect| suspects.value(suspect) as usize)
+        .collect())
+}
+
+/// The key of one side. It is null where it matches nothing. A key without parts has Arrow's null type instead.
+pub fn join_key(key: &Key, side: Side) -> Slot {
+    let arguments = key.parts.iter().map(|part| compared_slot(part, side)).collect();
     if key.parts.is_empty() {
         Slot::hidden("key", DataType::Null, arguments, |_, rows| {
             Ok(Arc::new(NullArray::new(rows)))
@@ -175,7 +203,6 @@ mod tests {
 
     use super::*;
     use crate::model::Type;
-    use crate::model::side::Sides;
     use crate::model::term::Term;
 
     fn encoded(equality: Equality, nulls_match: bool, parts: &[Option<&str>]) -> Option<Vec<u8>> {

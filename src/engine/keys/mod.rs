@@ -7,8 +7,8 @@ mod normalize;
 mod set;
 mod sort_key;
 
-pub use self::encode::{has_null_part, is_integer, join_key, nanos};
+pub use self::encode::{compared_slot, differing_rows, has_null_part, is_integer, join_key, nanos};
 pub use self::index::{Groups, KeyIndex, Method};
 pub use self::normalize::normalized;
 pub use self::set::KeySet;
-pub use self::sort_key::sort_key;
+pub use self::sort_key::{identity, sort_key};

@@ -44,6 +44,19 @@ impl KeySet {
         self.integers.get(id).copied()
     }
 
+    /// Inserts keys that are not null. Returns the number of each, and the rows whose key is new.
+    pub fn insert_noting_new(&mut self, keys: &dyn Array) -> (Vec<u32>, Vec<u32>) {
+        let known = self.len();
+        let ids = self.insert(keys);
+        let mut new_rows = Vec::with_capacity(self.len() - known);
+        for (row, id) in (0..).zip(&ids) {
+            if *id as usize == known + new_rows.len() {
+                new_rows.push(row);
+            }
+        }
+        (ids, new_rows)
+    }
+
     /// The number of each key, or [`NO_ROW`] for a null.
     pub fn insert(&mut self, keys: &dyn Array) -> Vec<u32> {
         self.reserve(keys.len());

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray};
+use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, IntervalMonthDayNano, IntervalMonthDayNanoType};
 use arrow::row::{RowConverter, SortField};
@@ -18,14 +18,30 @@ const MONTH_DAYS: i128 = 30;
 
 /// `order` is not empty.
 pub fn sort_key(order: &[SortTerm]) -> Slot {
-    let arguments = order.iter().map(|part| Slot::value(&part.term)).collect();
-    let options: Vec<_> = order
+    let (arguments, descending): (_, Vec<_>) = order
         .iter()
-        .map(|part| SortOptions {
-            descending: part.is_descending,
-            nulls_first: false,
-        })
-        .collect();
+        .map(|part| (Slot::value(&part.term), part.is_descending))
+        .unzip();
+    encoded(arguments, &descending)
+}
+
+/// A key that is never null, and equal where all these values are.
+pub fn identity(values: Vec<Slot>) -> Slot {
+    if values.is_empty() {
+        return Slot::hidden("one key", DataType::Int64, values, |_, rows| {
+            Ok(Arc::new(Int64Array::from_value(0, rows)))
+        });
+    }
+    let descending = vec![false; values.len()];
+    encoded(values, &descending)
+}
+
+fn encoded(arguments: Vec<Slot>, descending: &[bool]) -> Slot {
+    let nulls_last = |descending: &bool| SortOptions {
+        descending: *descending,
+        nulls_first: false,
+    };
+    let options = Vec::from_iter(descending.iter().map(nulls_last));
     Slot::hidden("sort key", DataType::Binary, arguments, move |values, _| {
         let values = values.iter().map(comparable).collect::<Result<Vec<_>>>()?;
         let field = |(values, options): (&ArrayRef, &SortOptions)| {

@@ -5,6 +5,8 @@ use crate::engine::keys::KeySet;
 use crate::engine::partition::{Keyed, Partition, PartitionOutcome, Partitioner};
 use crate::engine::pipeline::{Consumer, Flow, Producer, Push};
 use crate::formats::batch::Batch;
+use crate::formats::spans::NO_ROW;
+use crate::model::Result;
 
 /// Into how many parts a partition is split, of which it is known only that its keys do not fit.
 const PARTS: usize = 16;
@@ -12,29 +14,45 @@ const PARTS: usize = 16;
 /// Its input has the vectors that it hands on, and then the key.
 pub struct Distinct {
     key: usize,
+    repeats: Repeats,
     keeps_order: bool,
     input_bytes: usize,
 }
 
+/// What becomes of a row whose key an earlier one has.
+#[derive(Clone, Copy)]
+pub enum Repeats {
+    Dropped,
+    /// It stays, with a null in the vector at this position.
+    Nulled(usize),
+}
+
 /// Adds a batch's keys, and returns the rows whose key is new.
 fn first_rows(seen: &mut KeySet, batch: &Batch, key: usize) -> Vec<u32> {
-    let mut next_id = seen.len() as u32;
-    let mut rows = Vec::new();
-    for (row, id) in (0..).zip(seen.insert(batch.array(key))) {
-        if id == next_id {
-            rows.push(row);
-            next_id += 1;
-        }
-    }
-    rows
+    seen.insert_noting_new(batch.array(key)).1
 }
 
 impl Distinct {
-    pub fn new(key: usize, keeps_order: bool, input_bytes: usize) -> Self {
+    pub fn new(key: usize, repeats: Repeats, keeps_order: bool, input_bytes: usize) -> Self {
         Self {
             key,
+            repeats,
             keeps_order,
             input_bytes,
+        }
+    }
+
+    fn without_repeats(&self, batch: Batch, first_rows: &[u32]) -> Result<Batch> {
+        match self.repeats {
+            _ if first_rows.len() == batch.rows() => Ok(batch),
+            Repeats::Dropped => batch.take(first_rows),
+            Repeats::Nulled(position) => {
+                let mut rows = vec![NO_ROW; batch.rows()];
+                first_rows.iter().for_each(|row| rows[*row as usize] = *row);
+                let mut vectors = batch.vectors().to_vec();
+                vectors[position] = vectors[position].take(&rows)?;
+                Ok(Batch::new(vectors, batch.rows()))
+            }
         }
     }
 
@@ -42,20 +60,14 @@ impl Distinct {
         // Where keys repeat much, few rows are left to be partitioned.
         let thin_out = |batch: Batch, push: Push| {
             let rows = first_rows(&mut KeySet::default(), &batch, self.key);
-            push(if rows.len() == batch.rows() {
-                batch
-            } else {
-                batch.take(&rows)?
-            })
+            push(self.without_repeats(batch, &rows)?)
         };
         let thinned: Producer = &|consumer| input(&mut |pipeline| consumer(pipeline.then(&thin_out)));
+        let drops_rows = matches!(self.repeats, Repeats::Dropped);
         let partitioner = Partitioner::new(cx, self.input_bytes);
         let count = partitioner.count_for(self.input_bytes);
         let partitions = partitioner.split(
-            &[Keyed {
-                rows: thinned,
-                key: self.key,
-            }],
+            &[Keyed::new(if drops_rows { thinned } else { input }, self.key)],
             count,
             self.keeps_order,
         )?;
@@ -84,13 +96,10 @@ impl Distinct {
             }
         }
         drop(seen);
-        for (spilled, rows) in partition.input(0).iter().zip(kept).filter(|(_, rows)| !rows.is_empty()) {
-            let batch = partition.spill().get(spilled)?.without(self.key);
-            push(if rows.len() == batch.rows() {
-                batch
-            } else {
-                batch.take(&rows)?
-            })?;
+        for (spilled, rows) in partition.input(0).iter().zip(kept) {
+            if !rows.is_empty() || matches!(self.repeats, Repeats::Nulled(_)) {
+                push(self.without_repeats(partition.spill().get(spilled)?.without(self.key), &rows)?)?;
+            }
         }
         Ok(PartitionOutcome::Done)
     }

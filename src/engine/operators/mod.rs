@@ -1,13 +1,19 @@
 //! The operators of a physical plan, but for the join. Each is given its inputs as producers, and keeps their order.
 
 mod distinct;
+mod group;
 mod project;
+mod relabel;
 mod scan;
 mod sequence;
 mod sort;
+mod unnest;
 
-pub use self::distinct::Distinct;
+pub use self::distinct::{Distinct, Repeats};
+pub use self::group::{Group, PlacedReducer};
 pub use self::project::{Filter, Project, row_too_large};
+pub use self::relabel::{Relabel, Relabelled};
 pub use self::scan::Scan;
-pub use self::sequence::{limit, number};
+pub use self::sequence::{at_most, limit, number};
 pub use self::sort::Sort;
+pub use self::unnest::Unnest;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, new_null_array};
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, new_null_array};
 use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
 
@@ -17,8 +17,9 @@ use crate::formats::spans::Spans;
 use crate::formats::value::{parse, spell};
 use crate::formats::{arrays, packed};
 use crate::model::dataset::{BlockFormat, Segment, Table};
+use crate::model::plan::{Input, Member};
 use crate::model::term::{Source, Term};
-use crate::model::{Column, Error, Result};
+use crate::model::{Code, Column, Error, Result};
 use crate::storage::segment::{Block, SegmentReader};
 
 /// Says of each block whether it is read, from the positions of its rows in the table. Those count from 0.
@@ -27,13 +28,24 @@ pub type RowFilter<'a> = &'a (dyn Fn(Range<u64>) -> bool + Sync);
 pub struct Scan {
     table: Arc<Table>,
     layout: Layout,
+    /// The datasets whose rows follow each other in the table, each after the count of rows up to its end.
+    members: Vec<(u64, Member)>,
+    has_source_column: bool,
+}
+
+/// Where a segment has one of the table's columns.
+#[derive(Clone, Copy)]
+enum Place<'a> {
+    Stored(usize),
+    /// It does not, and all its rows have this text, or null.
+    Constant(Option<&'a str>),
 }
 
 struct OpenSegment<'a> {
     segment: &'a Segment,
     reader: SegmentReader,
-    /// Where each of the table's columns is in the segment.
-    positions: Vec<usize>,
+    /// For each of the table's columns.
+    places: Vec<Place<'a>>,
 }
 
 struct PlacedBlock<'a> {
@@ -46,11 +58,7 @@ struct PlacedBlock<'a> {
 enum Decoded<'a> {
     Lines(&'a Buffer, Grid<'a>),
     Arrays(RecordBatch),
-    Packed {
-        block: &'a Buffer,
-        columns: &'a [Column],
-        rows: usize,
-    },
+    Packed { block: &'a Buffer, columns: &'a [Column] },
 }
 
 /// The ranges that follow each other from `start` on, with these lengths.
@@ -65,7 +73,34 @@ fn consecutive(start: u64, lengths: impl Iterator<Item = u64>) -> impl Iterator<
 impl Scan {
     /// `layout` has only what is stored: cells, the value or the kept text of a column, and row numbers.
     pub fn new(table: Arc<Table>, layout: Layout) -> Self {
-        Self { table, layout }
+        Self {
+            table,
+            layout,
+            members: Vec::new(),
+            has_source_column: false,
+        }
+    }
+
+    pub fn of_input(input: &Input, layout: Layout) -> Self {
+        let ends = consecutive(0, input.members.iter().map(|member| member.rows)).map(|rows| rows.end);
+        Self {
+            members: ends.zip(input.members.iter().cloned()).collect(),
+            has_source_column: input.has_source_column,
+            ..Self::new(input.table.clone(), layout)
+        }
+    }
+
+    fn member_with(&self, row: u64) -> Option<&Member> {
+        let position = self.members.partition_point(|(end, _)| *end <= row);
+        self.members.get(position).map(|(_, member)| member)
+    }
+
+    /// Names the dataset that has this row, in an error that is about its files.
+    fn blame(&self, row: u64, error: Error) -> Error {
+        match self.member_with(row) {
+            Some(member) if error.code() == Code::StorageDamaged => error.within(&member.label),
+            _ => self.table.blame(error),
+        }
     }
 
     pub fn table(&self) -> &Table {
@@ -84,11 +119,14 @@ impl Scan {
             .flat_map(
                 |(segment, rows)| match self.blocks_of(cx, segment, rows.start, is_wanted) {
                     Ok(blocks) => blocks.into_iter().map(Ok).collect(),
-                    Err(error) => vec![Err(self.table.blame(error))],
+                    Err(error) => vec![Err(self.blame(rows.start, error))],
                 },
             );
         let read = |placed: PlacedBlock, push: Push| {
-            push(self.read(&placed).map_err(|error| self.table.blame(error))?)?;
+            push(
+                self.read(&placed)
+                    .map_err(|error| self.blame(placed.first_row, error))?,
+            )?;
             cx.control.advance(placed.block.length.into());
             Ok(())
         };
@@ -104,7 +142,7 @@ impl Scan {
     }
 
     fn blocks_of<'a>(
-        &self,
+        &'a self,
         cx: Context,
         segment: &'a Segment,
         first_row: u64,
@@ -116,11 +154,19 @@ impl Scan {
             .map(|column| column.name.as_str())
             .zip(0..)
             .collect();
-        let positions = self.table.names().map(|name| by_name[name]).collect();
+        let place = |name| {
+            by_name
+                .get(name)
+                .map_or(Place::Constant(None), |position| Place::Stored(*position))
+        };
+        let mut places = Vec::from_iter(self.table.names().map(place));
+        if let Some(last) = places.last_mut().filter(|_| self.has_source_column) {
+            *last = Place::Constant(self.member_with(first_row).map(|member| member.name.as_str()));
+        }
         let open = Arc::new(OpenSegment {
             segment,
             reader: SegmentReader::open(cx.store, segment, cx.control.stop())?,
-            positions,
+            places,
         });
         let blocks = open.reader.blocks();
         let placed = blocks
@@ -152,23 +198,22 @@ impl Scan {
             BlockFormat::Packed => Decoded::Packed {
                 block: &bytes,
                 columns: &segment.segment.columns,
-                rows,
             },
         };
         let vector = |slot: &Slot| {
             Ok(match slot {
                 Slot::Cells { columns, .. } => {
-                    let stored: Vec<_> = columns.iter().map(|column| segment.positions[*column]).collect();
+                    let stored: Vec<_> = columns.iter().map(|column| segment.places[*column]).collect();
                     Vector::Spans(decoded.spans(&stored, rows)?)
                 }
                 Slot::Value(Term {
                     source: Source::Column { column, .. },
                     ty,
-                }) => Vector::Array(decoded.array(segment.positions[*column], &ty.data)?),
+                }) => Vector::Array(decoded.array(segment.places[*column], &ty.data, rows)?),
                 Slot::Text(Term {
                     source: Source::Column { column, .. },
                     ..
-                }) => Vector::Array(decoded.array(segment.positions[*column], &DataType::Utf8)?),
+                }) => Vector::Array(decoded.array(segment.places[*column], &DataType::Utf8, rows)?),
                 Slot::Value(Term {
                     source: Source::RowNumber { .. },
                     ..
@@ -187,11 +232,16 @@ impl Scan {
 
 impl Decoded<'_> {
     /// A stored column as the type `data`, or as its text.
-    fn array(&self, column: usize, data: &DataType) -> Result<ArrayRef> {
+    fn array(&self, place: Place, data: &DataType, rows: usize) -> Result<ArrayRef> {
+        let column = match place {
+            Place::Stored(column) => column,
+            Place::Constant(None) => return Ok(new_null_array(data, rows)),
+            Place::Constant(Some(text)) => return Ok(Arc::new(StringArray::new_repeated(text, rows))),
+        };
         let stored = match self {
             Self::Lines(_, grid) => return parse::column(grid, column, data),
             Self::Arrays(batch) => batch.column(column).clone(),
-            Self::Packed { block, columns, rows } => packed::unpack(block, column, &columns[column].ty.data, *rows)?,
+            Self::Packed { block, columns } => packed::unpack(block, column, &columns[column].ty.data, rows)?,
         };
         if stored.data_type() == data {
             Ok(stored)
@@ -203,24 +253,18 @@ impl Decoded<'_> {
         }
     }
 
-    fn spans(&self, columns: &[usize], rows: usize) -> Result<Spans> {
-        let mut parts = Vec::new();
-        match self {
-            Self::Lines(block, grid) => {
-                for adjacent in columns.chunk_by(|column, next| column + 1 == *next) {
-                    parts.push(Spans::of_grid(block, grid, adjacent[0], adjacent.len()));
-                }
-            }
-            Self::Arrays(_) | Self::Packed { .. } => {
-                for column in columns {
-                    parts.push(Spans::of_array(&self.array(*column, &DataType::Utf8)?)?);
-                }
-            }
-        }
-        Ok(if parts.len() == 1 {
-            parts.remove(0)
-        } else {
-            Spans::beside(&Vec::from_iter(&parts), rows)
-        })
+    fn spans(&self, places: &[Place], rows: usize) -> Result<Spans> {
+        let are_adjacent = |place: &Place, next: &Place| match (self, place, next) {
+            (Self::Lines(..), Place::Stored(column), Place::Stored(next)) => column + 1 == *next,
+            _ => false,
+        };
+        let part = |run: &[Place]| match (self, run[0]) {
+            (Self::Lines(block, grid), Place::Stored(first)) => Ok(Spans::of_grid(block, grid, first, run.len())),
+            (_, place) => Spans::of_array(&self.array(place, &DataType::Utf8, rows)?),
+        };
+        Ok(Spans::beside(
+            places.chunk_by(are_adjacent).map(part).collect::<Result<_>>()?,
+            rows,
+        ))
     }
 }

@@ -2,12 +2,15 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::Int64Array;
 
 use crate::engine::context::Context;
-use crate::engine::pipeline::{self, BATCH_BYTES, Consumer, Flow, Pipeline, Producer};
+use crate::engine::pipeline::{self, BATCH_BYTES, Consumer, Flow, Pipeline, Producer, Push};
 use crate::formats::batch::Batch;
+use crate::model::Code;
 
 /// Batches are handed on once there are so many for each thread.
 const BATCHES_PER_THREAD: usize = 4;
@@ -55,6 +58,20 @@ pub fn limit(cx: Context, input: Producer, count: u64, consumer: Consumer) -> Fl
         ControlFlow::Continue(batch)
     };
     in_sequence(cx, input, cut, consumer)
+}
+
+/// The same rows. More than `count` are an error at `pointer`.
+pub fn at_most(input: Producer, count: u64, pointer: &str, consumer: Consumer) -> Flow {
+    let seen = AtomicU64::new(0);
+    let check = |batch: Batch, push: Push| {
+        let rows = batch.rows() as u64;
+        if seen.fetch_add(rows, Relaxed) + rows > count {
+            let detail = format!("The query has more than {count} rows. Check its keys, or raise max_rows.");
+            return Err(Code::TooManyRows.because(detail).at(pointer).into());
+        }
+        push(batch)
+    };
+    input(&mut |pipeline| consumer(pipeline.then(&check)))
 }
 
 /// Adds a vector that counts the rows, from `first` on.

@@ -117,8 +117,12 @@ impl<'a> Execution<'a> {
         let cx = self.context(node.id);
         let producers: Vec<_> = node.inputs.iter().map(|input| self.producer(input)).collect();
         let input = |position: usize| &producers[position] as Producer;
+        let sides = || Sides {
+            left: input(0),
+            right: input(1),
+        };
         match &node.operator {
-            Operator::Scan(scan) => {
+            Operator::Scan(scan, _) => {
                 // A task reads the blocks that start in its share of the rows.
                 let share = scan.table().rows().div_ceil(node.tasks.unwrap_or(1) as u64);
                 let first_row = if node.tasks.is_some() {
@@ -134,15 +138,13 @@ impl<'a> Execution<'a> {
             }
             Operator::Filter(filter) => filter.run(input(0), consumer),
             Operator::Project(project) => project.run(input(0), consumer),
-            Operator::Join(join) => join.run(
-                cx,
-                Sides {
-                    left: input(0),
-                    right: input(1),
-                },
-                self.observations.of(join.join()),
-                consumer,
-            ),
+            Operator::Join(join) => join.run(cx, sides(), self.observations.of(join.join()), consumer),
+            Operator::Passes(passes) => passes.run(cx, sides(), self.observations.of(passes.join()), consumer),
+            Operator::Relabel(relabel) => relabel.run(input(0), consumer),
+            Operator::Unnest(unnest) => unnest.run(cx, input(0), consumer),
+            Operator::Group(group) => group.run(cx, input(0), consumer),
+            Operator::AtMost { count, pointer } => operators::at_most(input(0), *count, pointer, consumer),
+            Operator::RowNumbers => operators::number(cx, input(0), 1, consumer),
             Operator::Distinct(distinct) => distinct.run(cx, input(0), consumer),
             Operator::Sort(sort) => sort.run(cx, input(0), consumer),
             Operator::Limit(count) => operators::limit(cx, input(0), *count, consumer),

@@ -1,9 +1,10 @@
 //! One node of a physical plan.
 
 use crate::engine::estimate::Estimate;
-use crate::engine::join::JoinOperator;
+use crate::engine::join::{JoinOperator, PassesOperator};
 use crate::engine::layout::Layout;
-use crate::engine::operators::{Distinct, Filter, Project, Scan, Sort};
+use crate::engine::operators::{Distinct, Filter, Group, Project, Relabel, Scan, Sort, Unnest};
+use crate::model::join::Join;
 
 /// On the cluster, an ordinal is the number of a task, and in so many low bits the position of a row in that task.
 pub const TASK_SHIFT: u32 = 40;
@@ -28,13 +29,24 @@ pub struct Node {
 }
 
 pub enum Operator {
-    Scan(Scan),
+    /// With the position of its input in the plan.
+    Scan(Scan, usize),
     Filter(Filter),
     Project(Project),
     Join(Box<JoinOperator>),
+    Passes(Box<PassesOperator>),
+    Relabel(Relabel),
+    Unnest(Unnest),
+    Group(Group),
     Distinct(Distinct),
     Sort(Sort),
     Limit(u64),
+    AtMost {
+        count: u64,
+        pointer: String,
+    },
+    /// Adds the position of each row, from 1.
+    RowNumbers,
     /// Adds ordinals, in which the tasks are numbered from `first_task` on.
     Number {
         first_task: usize,
@@ -60,13 +72,19 @@ pub enum Routing {
     ToService,
 }
 
+impl Operator {
+    pub fn join(&self) -> Option<&Join> {
+        match self {
+            Self::Join(operator) => Some(operator.join()),
+            Self::Passes(operator) => Some(operator.join()),
+            _ => None,
+        }
+    }
+}
+
 impl Node {
     pub fn id(&self) -> usize {
         self.id
-    }
-
-    pub fn operator(&self) -> &Operator {
-        &self.operator
     }
 
     pub fn estimate(&self) -> &Estimate {
@@ -84,7 +102,8 @@ impl Node {
     pub fn wanted_memory(&self) -> usize {
         match &self.operator {
             Operator::Join(join) => join.wanted_memory(),
-            Operator::Distinct(_) | Operator::Sort(_) => {
+            Operator::Passes(passes) => passes.wanted_memory(),
+            Operator::Group(_) | Operator::Distinct(_) | Operator::Sort(_) => {
                 LEAST_WANTED_BYTES + SORTED_COPIES * self.inputs[0].estimate.bytes_with(SORTED_ROW_OVERHEAD)
             }
             _ => 0,
@@ -94,8 +113,16 @@ impl Node {
 
 #[cfg(feature = "cluster")]
 impl Node {
+    pub fn operator(&self) -> &Operator {
+        &self.operator
+    }
+
     pub fn inputs(&self) -> &[Self] {
         &self.inputs
+    }
+
+    pub fn is_spread(&self) -> bool {
+        self.tasks.is_some()
     }
 
     pub fn tasks(&self) -> usize {

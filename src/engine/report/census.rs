@@ -42,7 +42,8 @@ impl Census {
     pub fn new(plan: &Plan, JoinedRelations { sides, join }: &JoinedRelations, planner: &mut Planner) -> Result<Self> {
         let key = &join.key;
         let is_shown = !key.parts.is_empty() && !keys::is_integer(key);
-        let suggests = plan.report && join.is_decided_by_keys() && key.parts.iter().any(|part| part.has_text());
+        let suggests =
+            plan.reports_on(join) && join.is_decided_by_keys() && key.parts.iter().any(|part| part.has_text());
         let shown = Sides::from_fn(|side| is_shown.then(|| shown::slot(key, side)));
         let families = Sides::from_fn(|side| suggests.then(|| suggest::family_slot(key, side)));
         let keys = Sides::from_fn(|side| keys::join_key(key, side));
@@ -60,7 +61,7 @@ impl Census {
             ordinal: layouts.left.width(),
         };
         let mut sides = sides.clone();
-        if !plan.report && join.min_match.is_none() && join.expect == Some(Relationship::ManyToOne) {
+        if !plan.reports_on(join) && join.min_match.is_none() && join.expect == Some(Relationship::ManyToOne) {
             // Nothing is asked of the left side.
             sides.left = Arc::new(Relation::Limit {
                 rows: sides.left,
@@ -100,10 +101,7 @@ impl Census {
         }
         // The keys of a family must meet for the suggestions.
         let by = self.positions.family.unwrap_or(self.positions.key);
-        let inputs = Sides::from_fn(|side| Keyed {
-            rows: &producers[side],
-            key: by,
-        });
+        let inputs = Sides::from_fn(|side| Keyed::new(&producers[side], by));
         let partitioner = Partitioner::new(cx, self.bytes_with(ROW_OVERHEAD));
         let partitions = partitioner.split(
             &inputs.into_array(),

@@ -37,6 +37,8 @@ pub fn report(join: &Join, summary: &Summary) -> Result<JoinReport> {
         right,
         largest_keys: summary.largest.items().map(largest).collect::<Result<_>>()?,
         suggestions: suggestions(join, summary)?,
+        rules: None,
+        changes: None,
     })
 }
 

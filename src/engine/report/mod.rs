@@ -2,6 +2,7 @@
 //! written, so a job that asks for none of them pays nothing.
 
 mod census;
+mod changes;
 mod checks;
 mod counts;
 mod describe;
@@ -14,6 +15,7 @@ mod top;
 use std::sync::Arc;
 
 use self::census::Census;
+use self::changes::ChangeCount;
 use self::rerun::Rerun;
 use super::context::Context;
 use super::pipeline::{Flow, Interrupt};
@@ -21,7 +23,7 @@ use super::plan::{Demand, Execution, Observations, Planner};
 use crate::model::Result;
 use crate::model::join::Join;
 use crate::model::plan::{JoinedRelations, Plan};
-use crate::model::report::{JoinReport, Report};
+use crate::model::report::{JoinReport, Report, RuleReport};
 
 /// The counting for all of a plan's joins that need any.
 pub struct Counting {
@@ -33,11 +35,12 @@ struct CountedJoin {
     census: Census,
     /// Where more than the keys decides which rows match, and that is asked about.
     rerun: Option<Rerun>,
+    changes: Option<ChangeCount>,
 }
 
 impl Counting {
     pub fn new(plan: &Plan, planner: &mut Planner) -> Result<Self> {
-        let is_counted = |join: &Join| plan.report || join.expect.is_some() || join.min_match.is_some();
+        let is_counted = |join: &Join| plan.reports_on(join) || join.expect.is_some() || join.min_match.is_some();
         let counted = plan.root.joins().into_iter().filter(|joined| is_counted(&joined.join));
         Ok(Self {
             joins: counted
@@ -50,35 +53,44 @@ impl Counting {
     pub fn demands(&self) -> impl Iterator<Item = Demand> {
         self.joins
             .iter()
-            .flat_map(|join| std::iter::once(join.census.demand()).chain(join.rerun.as_ref().map(Rerun::demand)))
+            .flat_map(|join| {
+                [
+                    Some(join.census.demand()),
+                    join.rerun.as_ref().map(Rerun::demand),
+                    join.changes.as_ref().map(ChangeCount::demand),
+                ]
+            })
+            .flatten()
     }
 
     /// The bytes that it reads of datasets.
     pub fn stored_bytes(&self) -> u64 {
         self.joins
             .iter()
-            .map(|join| join.census.stored_bytes() * if join.rerun.is_some() { 2 } else { 1 })
+            .map(|join| {
+                join.census.stored_bytes() * (1 + u64::from(join.rerun.is_some()) + u64::from(join.changes.is_some()))
+            })
             .sum()
     }
 
     /// Checks every join's expectations, in order, and reports on those that it counted. It has all of `cx.memory`.
     pub fn run(&self, plan: &Plan, cx: Context) -> Result<Report> {
-        let joins = self
-            .joins
-            .iter()
-            .map(|join| join.run(plan, cx).map_err(Interrupt::into_error));
-        Ok(Report {
-            joins: joins.collect::<Result<_>>()?,
-        })
+        let mut joins = Vec::new();
+        for counted in &self.joins {
+            let report = counted.run(plan, cx).map_err(Interrupt::into_error)?;
+            joins.extend(counted.join.is_listed().then_some(report));
+        }
+        Ok(Report { joins })
     }
 }
 
 impl CountedJoin {
     fn new(plan: &Plan, joined: &JoinedRelations, planner: &mut Planner) -> Result<Self> {
         let join = &joined.join;
-        let needs_rerun = !join.is_decided_by_keys() && (plan.report || join.min_match.is_some());
+        let needs_rerun = !join.is_decided_by_keys() && (plan.reports_on(join) || join.min_match.is_some());
         Ok(Self {
             join: join.clone(),
+            changes: ChangeCount::new(plan, joined, planner)?,
             census: Census::new(plan, joined, planner)?,
             rerun: needs_rerun.then(|| Rerun::new(plan, joined, planner)).transpose()?,
         })
@@ -96,6 +108,15 @@ impl CountedJoin {
             rerun.correct(&mut summary, Execution::new(cx, &budget, &observations))?;
         }
         checks::min_match(join, &summary)?;
-        Ok(describe::report(join, &summary)?)
+        let mut report = describe::report(join, &summary)?;
+        if join.numbers_rules {
+            let rows = observations.of(join).rows_by_rule().into_iter();
+            report.rules = Some(rows.map(|matched_rows| RuleReport { matched_rows }).collect());
+        }
+        if let Some(changes) = &self.changes {
+            let budget = changes.demand().budget(cx.memory);
+            report.changes = Some(changes.run(Execution::new(cx, &budget, &observations))?);
+        }
+        Ok(report)
     }
 }

@@ -42,16 +42,8 @@ fn offer_once<Rank: Ord>(keys: &mut Top<Rank, Vec<u8>>, rank: Rank, key: &[u8]) 
 
 impl Rerun {
     pub fn new(plan: &Plan, JoinedRelations { sides, join }: &JoinedRelations, planner: &mut Planner) -> Result<Self> {
-        // The right side of an earlier semi or anti join has no columns here.
-        let hidden: Vec<_> = sides
-            .left
-            .joins()
-            .into_iter()
-            .filter(|earlier| earlier.join.kind.only_filters())
-            .collect();
-        let is_visible = |input: &usize| hidden.iter().all(|earlier| !earlier.join.inputs.right.contains(input));
-        let inputs = |side| join.inputs[side].clone().filter(is_visible).collect();
-        let indicator = Slot::Value(Term::indicator(inputs(Side::Left), inputs(Side::Right)));
+        let Sides { left, right } = join.inputs.clone();
+        let indicator = Slot::Value(Term::indicator(left, right));
         let keys = (!join.key.parts.is_empty()).then(|| Sides::from_fn(|side| shown::slot(&join.key, side)));
         let layout: Layout = [indicator.clone()]
             .into_iter()

@@ -4,7 +4,7 @@
 /** @typedef {{name: string, type: string}} Column */
 /** @typedef {{format?: string, delimiter?: string, header?: boolean}} Read */
 /** @typedef {{id: string, name: string | null, rows: number, columns: Column[], read: Read, warnings: Warning[], created_at: string}} Dataset */
-/** @typedef {{dataset: string, as?: string, where?: string}} Input */
+/** @typedef {{dataset?: string, as?: string, where?: string}} Input */
 /** @typedef {Input & {type?: string, asof?: object, normalize?: string[], [option: string]: unknown}} Join */
 /** @typedef {{from: string | Input, joins?: Join[], [option: string]: unknown}} Spec */
 /** @typedef {{columns: Column[], warnings: Warning[]}} Plan */
@@ -92,8 +92,15 @@ export async function submitAndShow(spec) {
  * @returns {Spec & {joins: Join[]}}
  */
 export function again({ spec, inputs }) {
-  const same = (/** @type {number} */ n) => ({ dataset: inputs[n].dataset_id, as: inputs[n].alias });
-  const from = { ...(typeof spec.from === "string" ? {} : spec.from), ...same(0) };
-  const joins = (spec.joins ?? []).map((join, n) => ({ ...join, ...same(n + 1) }));
+  const first = typeof spec.from === "string" ? { dataset: spec.from } : spec.from;
+  /** @type {Join[]} */
+  const given = [first, ...(spec.joins ?? [])];
+  // `inputs` lists datasets, of which a query or a union has several.
+  const areDatasets = given.every((input) => input.dataset);
+  const [from, ...joins] = given.map((input, n) => {
+    if (areDatasets) return { ...input, dataset: inputs[n].dataset_id, as: inputs[n].alias };
+    const stored = inputs.find(({ alias, dataset_id }) => input.dataset === alias || input.dataset === dataset_id);
+    return { ...input, as: input.as ?? stored?.alias ?? `t${n + 1}` };
+  });
   return { ...spec, from, joins, save_as: undefined, webhook: undefined };
 }

@@ -6,7 +6,7 @@ import { action, empty, failure, fill, h, table } from "./dom.js";
 /** @typedef {import("./api.js").Job} Job */
 
 /** @param {Job} job */
-export const titleOf = (job) => job.inputs.map((input) => input.alias).join(" + ");
+export const titleOf = (job) => [...new Set(job.inputs.map((input) => input.alias))].join(" + ");
 
 /** @param {Job} job */
 export const badge = (job) => h("span", `badge ${job.status}`, job.status);

@@ -33,25 +33,30 @@ const shownKey = (key) =>
  * @param {"left" | "right"} side
  */
 async function unmatched(job, n, side) {
-  const { from, joins } = again(job);
+  const { from, joins, params } = again(job);
   const [before, bare] = [
     joins.slice(0, n),
-    { ...joins[n], min_match: undefined, overlap: undefined, indicator: undefined },
+    {
+      ...joins[n],
+      min_match: undefined,
+      overlap: undefined,
+      indicator: undefined,
+      rule: undefined,
+      changes: undefined,
+    },
   ];
-  if (side === "left" && !bare.asof) return { from, joins: [...before, { ...bare, type: "anti" }] };
-  const { alias, dataset_id } = job.inputs[n + 1];
-  /** @type {import("./api.js").Column[]} */
-  const columns = (
-    await (side === "left"
-      ? call("POST", "/v1/plans", { from, joins: before })
-      : call("GET", `/v1/datasets/${dataset_id}`))
-  ).columns;
+  if (side === "left" && !bare.asof) return { from, joins: [...before, { ...bare, type: "anti" }], params };
+  const { as: alias, dataset, query, union, source_column, unnest } = joins[n];
+  const rows = side === "left" ? { from, joins: before } : { from: { dataset, query, union, source_column, unnest } };
+  /** @type {import("./api.js").Plan} */
+  const { columns } = await call("POST", "/v1/plans", { ...rows, params });
   const select = columns.map(({ name }) => ({ column: side === "left" ? name : `${alias}.${name}`, as: name }));
   return {
     from,
     joins: [...before, { ...bare, type: side, indicator: "_side" }],
     where: `_side = '${side}_only'`,
     select,
+    params,
   };
 }
 
@@ -153,18 +158,14 @@ function largest(keys, names) {
 export async function reportCards(job) {
   /** @type {{joins: JoinReport[]}} */
   const report = parseExactly(await send("GET", `/v1/jobs/${job.id}/report`));
+  const { from, joins } = again(job);
+  const aliases = [from, ...joins].map((input) => String(input.as));
   return report.joins.map((join, n) => {
-    const names = [
-      job.inputs
-        .slice(0, n + 1)
-        .map((input) => input.alias)
-        .join(" + "),
-      job.inputs[n + 1].alias,
-    ];
+    const names = [aliases.slice(0, n + 1).join(" + "), aliases[n + 1]];
     const sides = /** @type {const} */ (["left", "right"]).map((side, at) => {
       const download = async () =>
         runAndSave({ ...(await unmatched(job, n, side)), output: { format: formatFor(join[side].unmatched_rows) } });
-      const { asof, type } = again(job).joins[n];
+      const { asof, type } = joins[n];
       return sidePicture(names[at], join[side], type !== "cross" && !(side === "right" && asof) && download);
     });
     const facts = h(

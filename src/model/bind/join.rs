@@ -1,14 +1,23 @@
 //! Binds one join: its options, and the columns that it leaves in scope.
 
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+
+use super::expression::Names;
 use super::key::{self, BoundKey};
 use super::scope::{Merging, Scope};
 use super::{asof, invalid};
-use crate::model::error::quoted;
-use crate::model::join::{Join, Selection};
+use crate::model::join::{Join, Rule, Selection};
 use crate::model::side::{Side, Sides};
-use crate::model::spec::{JoinKind, JoinSpec, Multiple, Overlap, Relationship, Strategy};
-use crate::model::term::{Named, Term};
-use crate::model::{Result, Warning};
+use crate::model::spec::{
+    JoinKind, JoinOrderSpec, JoinOrdered, JoinSpec, Multiple, Overlap, Relationship, RuleSpec, Strategy,
+};
+use crate::model::term::{Changes, SortTerm, Source, Term};
+use crate::model::{Code, Result, Type, Warning, limits};
+
+const NORMALIZE_WITHOUT_KEYS: &str = "normalize applies to keys. Add on, or leave it out.";
 
 /// Returns the join, and the scope after it.
 pub fn bind<'a>(
@@ -20,7 +29,11 @@ pub fn bind<'a>(
     if let Some((field, detail)) = conflict(spec) {
         return Err(invalid(detail).at(format!("{pointer}{field}")));
     }
-    let BoundKey { key, merged } = key::bind(spec, pointer, scopes, warnings)?;
+    let BoundKey { key, mut merged } = key::bind(&spec.own_rule(), spec.nulls_match, pointer, scopes, warnings)?;
+    if !spec.otherwise.is_empty() {
+        // Where another rule matched, the two sides of this key differ.
+        merged.clear();
+    }
     let selection = match (&spec.asof, spec.multiple) {
         (Some(closest), _) => Selection::Closest(Box::new(asof::bind(closest, &format!("{pointer}/asof"), scopes)?)),
         (None, Multiple::All) => Selection::Every,
@@ -38,11 +51,15 @@ pub fn bind<'a>(
     let join = Join {
         pointer: pointer.into(),
         names: Sides::from_fn(|side| scopes[side].aliases(" + ")),
-        inputs: Sides::from_fn(|side| scopes[side].input_range()),
+        inputs: Sides::from_fn(|side| scopes[side].input_positions()),
         kind: spec.kind,
         key,
         condition: pairs.predicate(spec.condition.as_deref(), &format!("{pointer}/condition"))?,
+        otherwise: further_rules(spec, &format!("{pointer}/otherwise"), scopes, &pairs, warnings)?,
+        numbers_rules: spec.rule.is_some() || !spec.otherwise.is_empty(),
         selection,
+        order: order(spec, &format!("{pointer}/order_by"), scopes.right, &pairs)?,
+        changes: spec.changes.is_some().then(|| changes(scopes, &in_pairs.keys)),
         strategy: spec.strategy,
         expect: spec.expect,
         min_match: spec.min_match,
@@ -60,20 +77,115 @@ pub fn bind<'a>(
             },
         )
     };
-    if let Some(name) = &spec.indicator {
-        if name.trim().is_empty() || scope.position_of(name).is_some() {
-            let detail = format!(
-                "The indicator cannot be called {}. Give it a name that no column has.",
-                quoted(name)
-            );
-            return Err(invalid(detail).at(format!("{pointer}/indicator")));
+    let new_columns = [
+        ("rule", &spec.rule, Some(join.rule_number())),
+        ("changes", &spec.changes, join.changes.clone()),
+        ("indicator", &spec.indicator, Some(indicator(spec.kind, scopes))),
+    ];
+    for (field, name, term) in new_columns {
+        if let (Some(name), Some(term)) = (name, term) {
+            scope.add(name, term, &format!("{pointer}/{field}"))?;
         }
-        scope.add(Named {
-            name: name.clone(),
-            term: indicator(spec.kind, scopes),
-        });
     }
     Ok((join, scope))
+}
+
+fn further_rules(
+    spec: &JoinSpec,
+    pointer: &str,
+    scopes: Sides<&Scope>,
+    pairs: &Scope,
+    warnings: &mut Vec<Warning>,
+) -> Result<Vec<Rule>> {
+    if spec.otherwise.len() > limits::FURTHER_RULES {
+        let detail = "otherwise has at most 32 rules. Join the rows that are left in a second job.";
+        return Err(Code::TooLarge.because(detail).at(pointer));
+    }
+    let bind_rule = |(position, rule): (usize, &RuleSpec)| {
+        let pointer = format!("{pointer}/{position}");
+        if rule.keys().is_empty() && !rule.normalize.is_empty() {
+            return Err(invalid(NORMALIZE_WITHOUT_KEYS).at(format!("{pointer}/normalize")));
+        }
+        if rule.keys().is_empty() && rule.condition.is_none() {
+            return Err(invalid("This rule has nothing to match on. Give it on or condition.").at(pointer));
+        }
+        Ok(Rule {
+            key: key::bind(rule, spec.nulls_match, &pointer, scopes, warnings)?.key,
+            condition: pairs.predicate(rule.condition.as_deref(), &format!("{pointer}/condition"))?,
+        })
+    };
+    spec.otherwise.iter().enumerate().map(bind_rule).collect()
+}
+
+fn order(spec: &JoinSpec, pointer: &str, right: &Scope, pairs: &Scope) -> Result<Vec<SortTerm>> {
+    // `first` and `last` choose among right rows, so a name that both sides have can only mean the right one.
+    let column = |name: &str| match right.resolve(name) {
+        Ok(own) if spec.multiple != Multiple::Pair => Ok(own.term),
+        _ => pairs.resolve(name).map(|named| named.term),
+    };
+    let bind_item = |(position, item): (usize, &JoinOrderSpec)| {
+        let pointer = format!("{pointer}/{position}");
+        let (term, is_descending) = match item {
+            JoinOrderSpec::Name(name) => (column(name), false),
+            JoinOrderSpec::Full(JoinOrdered {
+                column: Some(name),
+                expr: None,
+                desc,
+            }) => (column(name), *desc),
+            JoinOrderSpec::Full(JoinOrdered {
+                column: None,
+                expr: Some(sql),
+                desc,
+            }) => (pairs.expression(sql, &format!("{pointer}/expr")), *desc),
+            JoinOrderSpec::Full(_) => (
+                Err(invalid("An item of order_by has either \"column\" or \"expr\".")),
+                false,
+            ),
+        };
+        Ok(SortTerm {
+            term: term.map_err(|error| error.at(pointer))?,
+            is_descending,
+        })
+    };
+    spec.order_by.iter().enumerate().map(bind_item).collect()
+}
+
+/// Compares the columns that both sides have by one name, in any letter case, but for the keys that became one.
+fn changes(scopes: Sides<&Scope>, merged_keys: &HashMap<usize, usize>) -> Term {
+    let left_keys: HashSet<_> = merged_keys.values().collect();
+    let mut unclaimed: HashMap<String, Vec<_>> = HashMap::new();
+    for (position, column) in scopes.right.columns().iter().enumerate() {
+        if !merged_keys.contains_key(&position) {
+            unclaimed.entry(column.name.to_lowercase()).or_default().push(column);
+        }
+    }
+    let mut columns = Vec::new();
+    for (position, left) in scopes.left.columns().iter().enumerate() {
+        let Some(namesakes) = unclaimed
+            .get_mut(&left.name.to_lowercase())
+            .filter(|_| !left_keys.contains(&position))
+        else {
+            continue;
+        };
+        let exact = namesakes.iter().position(|right| right.name == left.name);
+        let unmet = || {
+            namesakes
+                .iter()
+                .position(|right| scopes.left.position_of(&right.name).is_none())
+        };
+        if let Some(namesake) = exact.or_else(unmet) {
+            let terms = Sides {
+                left: left.term.clone(),
+                right: namesakes.remove(namesake).term.clone(),
+            };
+            columns.push((left.name.clone(), terms));
+        }
+    }
+    let inputs = Sides::from_fn(|side| scopes[side].input_positions());
+    Term {
+        source: Source::Changes(Arc::new(Changes { columns, inputs })),
+        ty: Type::native(DataType::new_list(DataType::Utf8, true)),
+    }
 }
 
 fn indicator(kind: JoinKind, scopes: Sides<&Scope>) -> Term {
@@ -89,7 +201,7 @@ fn indicator(kind: JoinKind, scopes: Sides<&Scope>) -> Term {
 
 /// The first option that does not go with the others, and why.
 fn conflict(spec: &JoinSpec) -> Option<(&'static str, &'static str)> {
-    let has_key = !spec.keys().is_empty();
+    let has_key = !spec.own_rule().keys().is_empty();
     let has_test = has_key || spec.condition.is_some() || spec.asof.is_some();
     let is_cross = spec.kind == JoinKind::Cross;
     let has_bad_shares = spec.min_match.is_some_and(|least| {
@@ -114,7 +226,7 @@ fn conflict(spec: &JoinSpec) -> Option<(&'static str, &'static str)> {
             "This strategy splits rows by key, and the join has none. Add on, or use auto or broadcast.",
         )
     } else if !has_key && !spec.normalize.is_empty() {
-        ("/normalize", "normalize applies to keys. Add on, or leave it out.")
+        ("/normalize", NORMALIZE_WITHOUT_KEYS)
     } else if !has_key && spec.nulls_match {
         ("/nulls_match", "nulls_match applies to keys. Add on, or leave it out.")
     } else if !has_key && spec.expect.is_some() {
@@ -129,6 +241,18 @@ fn conflict(spec: &JoinSpec) -> Option<(&'static str, &'static str)> {
         (
             "/overlap",
             "A semi or anti join has no right columns. Leave overlap out.",
+        )
+    } else if !spec.order_by.is_empty() && spec.multiple == Multiple::All {
+        (
+            "/order_by",
+            "A join's order_by says which row first, last or pair takes. Add multiple, or sort the result with the job's order_by.",
+        )
+    } else if is_cross && !spec.otherwise.is_empty() {
+        ("/otherwise", "A cross join pairs every row. Leave otherwise out.")
+    } else if spec.kind.only_filters() && spec.changes.is_some() {
+        (
+            "/changes",
+            "A semi or anti join has no right columns to compare. Use the type inner, left or full.",
         )
     } else if has_bad_shares {
         (

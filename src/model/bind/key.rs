@@ -6,7 +6,7 @@ use super::scope::Scope;
 use crate::model::error::quoted;
 use crate::model::join::{Equality, Key, KeyPart};
 use crate::model::side::Sides;
-use crate::model::spec::{JoinSpec, KeySide, KeySpec};
+use crate::model::spec::{KeySide, KeySpec, RuleSpec};
 use crate::model::term::{Named, Source};
 use crate::model::{Code, Kind, Result, Type, Warning, WarningCode, names};
 
@@ -16,7 +16,13 @@ pub struct BoundKey {
     pub merged: HashMap<usize, usize>,
 }
 
-pub fn bind(spec: &JoinSpec, pointer: &str, scopes: Sides<&Scope>, warnings: &mut Vec<Warning>) -> Result<BoundKey> {
+pub fn bind(
+    spec: &RuleSpec,
+    nulls_match: bool,
+    pointer: &str,
+    scopes: Sides<&Scope>,
+    warnings: &mut Vec<Warning>,
+) -> Result<BoundKey> {
     let mut normalize = spec.normalize.clone();
     normalize.sort();
     normalize.dedup();
@@ -42,7 +48,7 @@ pub fn bind(spec: &JoinSpec, pointer: &str, scopes: Sides<&Scope>, warnings: &mu
     Ok(BoundKey {
         key: Key {
             parts,
-            nulls_match: spec.nulls_match,
+            nulls_match,
             normalize,
         },
         merged,

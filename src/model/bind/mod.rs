@@ -1,74 +1,36 @@
 //! Turns a job's body into a logical plan, checking all that can be checked without reading rows.
 
 mod asof;
+mod expression;
+mod group;
+mod input;
 mod join;
 mod key;
+mod query;
 mod scope;
 mod select;
 
 use std::sync::Arc;
 
-use self::scope::Scope;
+use self::query::{Binder, Query};
 use super::dataset::Snapshot;
-use super::plan::{Input, JoinedRelations, Plan, Relation};
-use super::side::Sides;
-use super::spec::{InputSpec, JobSpec, OrderSpec, SaveMode};
+use super::plan::{Plan, Relation};
+use super::spec::{JobSpec, SaveMode};
 use super::term::{Named, SortTerm, TypeChecker};
 use super::{Code, Error, Result, names};
 
-/// `datasets` holds the dataset of each of the job's inputs, in order.
+/// `datasets` holds the datasets of the job's [stored inputs](JobSpec::stored_inputs), in order.
 pub fn bind(spec: &JobSpec, datasets: &[Snapshot], checker: &dyn TypeChecker) -> Result<Plan> {
     spec.output.check()?;
-    let mut inputs = Vec::new();
-    let mut bound_inputs = Vec::new();
-    for ((input, pointer), dataset) in spec.inputs().into_iter().zip(datasets) {
-        bound_inputs.push(bind_input(input, &pointer, dataset, &mut inputs, checker)?);
-    }
-    let mut bound_inputs = bound_inputs.into_iter();
-    let (mut rows, mut scope) = bound_inputs
-        .next()
-        .ok_or_else(|| Error::internal("a job has no input"))?;
-
-    let mut warnings = Vec::new();
-    for (position, (join, (right_rows, right_scope))) in spec.joins.iter().zip(bound_inputs).enumerate() {
-        let pointer = format!("/joins/{position}");
-        let scopes = Sides {
-            left: &scope,
-            right: &right_scope,
-        };
-        let (join, joined_scope) =
-            join::bind(join, &pointer, scopes, &mut warnings).map_err(|error| error.at(&pointer))?;
-        let sides = Sides {
-            left: rows,
-            right: right_rows,
-        };
-        rows = Arc::new(Relation::Join(JoinedRelations {
-            sides,
-            join: Arc::new(join),
-        }));
-        scope = joined_scope;
-    }
-    rows = rows.filtered(scope.predicate(spec.filter.as_deref(), "/where")?);
-
-    let select = select::bind(spec, &scope).map_err(|error| error.at("/select"))?;
-    if spec.distinct {
-        rows = Arc::new(Relation::Distinct {
-            rows,
-            keys: select.iter().map(|named| named.term.clone()).collect(),
-        });
-    }
-    let order = bind_order(spec, &select, &scope)?;
-    if !order.is_empty() {
-        rows = Arc::new(Relation::Sort { rows, order });
-    }
-    if let Some(count) = spec.limit {
-        rows = Arc::new(Relation::Limit { rows, count });
-    }
-    let partition_by = bind_partitions(spec, &select, &scope)?;
+    let mut binder = Binder::new(datasets, checker);
+    let Query {
+        rows,
+        select,
+        partition_by,
+    } = binder.job(spec)?;
     check_saving(spec, &select)?;
-
     let mut plan = Plan {
-        inputs,
+        inputs: binder.inputs,
         root: rows,
         select,
         partition_by,
@@ -76,7 +38,7 @@ pub fn bind(spec: &JobSpec, datasets: &[Snapshot], checker: &dyn TypeChecker) ->
         max_rows: spec.max_rows,
         report: spec.report,
         output: spec.output.clone(),
-        warnings,
+        warnings: binder.warnings,
     };
     if let Some(folder) = plan.folder() {
         plan.root = Arc::new(Relation::Sort {
@@ -89,77 +51,6 @@ pub fn bind(spec: &JobSpec, datasets: &[Snapshot], checker: &dyn TypeChecker) ->
 
 fn invalid(detail: impl Into<String>) -> Error {
     Code::InvalidJob.because(detail)
-}
-
-/// Adds an input to `inputs`, and returns its rows and their names.
-fn bind_input<'a>(
-    spec: InputSpec,
-    pointer: &str,
-    dataset: &Snapshot,
-    inputs: &mut Vec<Input>,
-    checker: &'a dyn TypeChecker,
-) -> Result<(Arc<Relation>, Scope<'a>)> {
-    let position = inputs.len();
-    let alias = spec
-        .alias
-        .or_else(|| dataset.name.clone())
-        .unwrap_or_else(|| format!("t{}", position + 1));
-    names::check(&alias, Code::InvalidJob).map_err(|error| error.at(format!("{pointer}/as")))?;
-    if inputs.iter().any(|other| other.alias == alias) {
-        return Err(invalid(format!(
-            "Two inputs are called {alias}. Give one of them an alias with \"as\"."
-        ))
-        .at(pointer));
-    }
-    let scope = Scope::of_input(
-        position,
-        &alias,
-        Named::all_of(position, &dataset.table.columns),
-        checker,
-    );
-    let predicate = scope.predicate(spec.filter.as_deref(), &format!("{pointer}/where"))?;
-    inputs.push(Input {
-        alias,
-        dataset_id: dataset.id,
-        table: Arc::new(dataset.table.clone()),
-    });
-    Ok((Arc::new(Relation::Scan(position)).filtered(predicate), scope))
-}
-
-fn bind_order(spec: &JobSpec, select: &[Named], scope: &Scope) -> Result<Vec<SortTerm>> {
-    let mut order: Vec<SortTerm> = Vec::new();
-    for (position, item) in spec.order_by.iter().enumerate() {
-        let (name, is_descending) = match item {
-            OrderSpec::Name(name) => (name, false),
-            OrderSpec::Full(item) => (&item.column, item.desc),
-        };
-        let column =
-            select::position(name, select, scope).map_err(|error| error.at(format!("/order_by/{position}")))?;
-        let term = &select[column].term;
-        // A repeat changes no order, and would only make the sort's keys longer.
-        if order.iter().all(|earlier| earlier.term != *term) {
-            order.push(SortTerm {
-                term: term.clone(),
-                is_descending,
-            });
-        }
-    }
-    Ok(order)
-}
-
-fn bind_partitions(spec: &JobSpec, select: &[Named], scope: &Scope) -> Result<Vec<usize>> {
-    let mut columns = Vec::new();
-    for (position, name) in spec.output.partition_by.iter().enumerate() {
-        let pointer = format!("/output/partition_by/{position}");
-        let column = select::position(name, select, scope).map_err(|error| error.at(&pointer))?;
-        if columns.contains(&column) || columns.len() + 1 == select.len() {
-            return Err(
-                invalid("partition_by names each column once, and leaves at least one for the files.").at(pointer),
-            );
-        }
-        columns.push(column);
-    }
-    Ok(columns)
 }
 
 fn check_saving(spec: &JobSpec, select: &[Named]) -> Result<()> {

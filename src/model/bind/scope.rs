@@ -4,15 +4,16 @@
 //! then one that differs only in letter case.
 
 use std::collections::{HashMap, HashSet};
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 
+use super::expression::{Language, Names};
+use super::invalid;
 use crate::model::error::quoted;
 use crate::model::spec::{KeySide, Overlap};
-use crate::model::term::{Expression, Named, Source, Term, TypeChecker};
-use crate::model::{Code, Kind, Result, Type, names};
+use crate::model::term::{Named, Source, Term};
+use crate::model::{Code, Result, Type, names};
 
 /// The name by which an input's rows have their positions.
 const ROW_NUMBER: &str = "_row";
@@ -23,7 +24,7 @@ pub struct Scope<'a> {
     columns: Vec<Named>,
     /// Never empty. The right side of a semi or anti join is not among them.
     inputs: Vec<VisibleInput>,
-    checker: &'a dyn TypeChecker,
+    language: Language<'a>,
 }
 
 /// An input whose own columns can be named.
@@ -88,7 +89,7 @@ pub struct Merging {
 }
 
 impl<'a> Scope<'a> {
-    pub fn of_input(position: usize, alias: &str, columns: Vec<Named>, checker: &'a dyn TypeChecker) -> Self {
+    pub fn of_input(position: usize, alias: &str, columns: Vec<Named>, language: Language<'a>) -> Self {
         let shown_names = columns.iter().map(|column| column.name.clone()).collect();
         let input = VisibleInput {
             position,
@@ -99,7 +100,7 @@ impl<'a> Scope<'a> {
         Self {
             columns,
             inputs: vec![input],
-            checker,
+            language,
         }
     }
 
@@ -115,11 +116,6 @@ impl<'a> Scope<'a> {
         self.inputs.iter().map(|input| input.position).collect()
     }
 
-    /// From its first input to its last.
-    pub fn input_range(&self) -> Range<usize> {
-        self.inputs[0].position..self.inputs[self.inputs.len() - 1].position + 1
-    }
-
     pub fn aliases(&self, separator: &str) -> String {
         self.inputs
             .iter()
@@ -132,9 +128,14 @@ impl<'a> Scope<'a> {
         self.columns.iter().position(|column| column.name == name)
     }
 
-    pub fn add(&mut self, column: Named) {
-        debug_assert!(self.position_of(&column.name).is_none());
-        self.columns.push(column);
+    /// Adds the column that the job's field at `pointer` names.
+    pub fn add(&mut self, name: &str, term: Term, pointer: &str) -> Result<()> {
+        check_new_name(name, self.position_of(name).is_some(), pointer)?;
+        self.columns.push(Named {
+            name: name.into(),
+            term,
+        });
+        Ok(())
     }
 
     pub fn input(&self, alias: &str) -> Option<&VisibleInput> {
@@ -148,37 +149,6 @@ impl<'a> Scope<'a> {
         }
     }
 
-    pub fn resolve(&self, reference: &str) -> Result<Named> {
-        for case in [LetterCase::Exact, LetterCase::Any] {
-            if let Some(column) = find(reference, &self.columns, case)? {
-                return Ok(self.columns[column].clone());
-            }
-            if let Some((alias, name)) = reference.split_once('.').or_else(|| reference.split_once("::"))
-                && let Some(input) = self.find_input(alias, case)
-                && let Some(found) = input.find(name, case)?
-            {
-                return Ok(found);
-            }
-        }
-        if let (ROW_NUMBER, [only]) = (reference, self.inputs.as_slice()) {
-            return Ok(only.row_number());
-        }
-        let mut known: Vec<_> = self.columns.iter().map(|column| column.name.clone()).collect();
-        if reference.contains('.') {
-            for input in &self.inputs {
-                known.extend(
-                    input
-                        .columns
-                        .iter()
-                        .map(|column| format!("{}.{}", input.alias, column.name)),
-                );
-            }
-        }
-        let hint = names::suggest(reference, known.iter().map(String::as_str));
-        let aliases = self.aliases(", ");
-        Err(Code::UnknownColumn.because(format!("There is no column {} in {aliases}. {hint}", quoted(reference))))
-    }
-
     /// `alias::name`, for a term that is an input's column. A merged column has the name of its first.
     pub fn qualified_name(&self, term: &Term) -> Option<String> {
         let visible = |position: usize| self.inputs.iter().find(|input| input.position == position);
@@ -190,48 +160,6 @@ impl<'a> Scope<'a> {
             Source::Either(ref terms) => self.qualified_name(&terms[0]),
             _ => None,
         }
-    }
-
-    pub fn expression(&self, sql: &str, pointer: &str) -> Result<Term> {
-        let mut arguments = Vec::new();
-        let checked = self.checker.check(sql, &mut |parts| {
-            let term = self.resolve(&parts.join("."))?.term;
-            arguments.push(term.clone());
-            Ok(term.ty)
-        });
-        let ty = checked.map_err(|error| error.at(pointer))?;
-        // An expression that is only a name is that column, and so keeps its spelling: 1.5 does not become 1.50.
-        if let [only] = arguments.as_slice()
-            && self
-                .resolve(&sql.trim().replace('"', ""))
-                .is_ok_and(|named| named.term == *only)
-        {
-            return Ok(only.clone());
-        }
-        let expression = Expression {
-            sql: sql.into(),
-            arguments,
-            pointer: pointer.into(),
-            conjuncts: None,
-        };
-        Ok(Term {
-            source: Source::Expression(Arc::new(expression)),
-            ty,
-        })
-    }
-
-    pub fn predicate(&self, sql: Option<&str>, pointer: &str) -> Result<Option<Term>> {
-        let Some(sql) = sql else { return Ok(None) };
-        let term = self.expression(sql, pointer)?;
-        if term.ty.kind() == Kind::Boolean || term.ty.empty {
-            return Ok(Some(term));
-        }
-        let kind = names::word(term.ty.kind());
-        let detail = format!(
-            "{} gives {kind}, not true or false. Compare it with something.",
-            quoted(sql)
-        );
-        Err(Code::InvalidExpression.because(detail).at(pointer))
     }
 
     /// An expression has its own text for a name.
@@ -304,6 +232,54 @@ impl<'a> Scope<'a> {
         joined.inputs.push(added);
         joined
     }
+}
+
+impl Names for Scope<'_> {
+    fn language(&self) -> &Language<'_> {
+        &self.language
+    }
+
+    fn resolve(&self, reference: &str) -> Result<Named> {
+        for case in [LetterCase::Exact, LetterCase::Any] {
+            if let Some(column) = find(reference, &self.columns, case)? {
+                return Ok(self.columns[column].clone());
+            }
+            if let Some((alias, name)) = reference.split_once('.').or_else(|| reference.split_once("::"))
+                && let Some(input) = self.find_input(alias, case)
+                && let Some(found) = input.find(name, case)?
+            {
+                return Ok(found);
+            }
+        }
+        if let (ROW_NUMBER, [only]) = (reference, self.inputs.as_slice()) {
+            return Ok(only.row_number());
+        }
+        let mut known: Vec<_> = self.columns.iter().map(|column| column.name.clone()).collect();
+        if reference.contains('.') {
+            for input in &self.inputs {
+                known.extend(
+                    input
+                        .columns
+                        .iter()
+                        .map(|column| format!("{}.{}", input.alias, column.name)),
+                );
+            }
+        }
+        let hint = names::suggest(reference, known.iter().map(String::as_str));
+        let aliases = self.aliases(", ");
+        Err(Code::UnknownColumn.because(format!("There is no column {} in {aliases}. {hint}", quoted(reference))))
+    }
+}
+
+pub fn check_new_name(name: &str, is_taken: bool, pointer: &str) -> Result<()> {
+    if !is_taken && !name.trim().is_empty() {
+        return Ok(());
+    }
+    let detail = format!(
+        "The new column cannot be called {}. Give it a name that no column has.",
+        quoted(name)
+    );
+    Err(invalid(detail).at(pointer))
 }
 
 fn either(first: &Term, second: &Term) -> Term {

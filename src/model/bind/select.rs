@@ -2,20 +2,52 @@
 
 use std::collections::HashSet;
 
+use super::expression::{Language, Names};
+use super::group::Groups;
 use super::invalid;
 use super::scope::Scope;
 use crate::model::error::quoted;
 use crate::model::spec::{JobSpec, Naming, SelectSpec};
-use crate::model::term::{Named, Source};
+use crate::model::term::{Named, Source, Term};
 use crate::model::{Code, Result, limits, names};
 
-pub fn bind(spec: &JobSpec, scope: &Scope) -> Result<Vec<Named>> {
+/// What `select` picks from.
+#[derive(Clone, Copy)]
+pub struct Selectable<'a> {
+    pub scope: &'a Scope<'a>,
+    pub groups: Option<&'a Groups<'a>>,
+}
+
+/// The result's columns. A name is that of one of them, or a reference to what one shows.
+pub struct Output<'a> {
+    pub columns: Vec<Named>,
+    source: Selectable<'a>,
+}
+
+impl<'a> Selectable<'a> {
+    fn names(self) -> &'a dyn Names {
+        self.groups.map_or(self.scope, |groups| groups)
+    }
+
+    fn expression(self, sql: &str, pointer: &str) -> Result<Term> {
+        let key = self.groups.and_then(|groups| groups.key_written_as(sql));
+        key.map_or_else(|| self.names().expression(sql, pointer), Ok)
+    }
+}
+
+/// `pointer` is that of `select`.
+pub fn bind<'a>(spec: &JobSpec, pointer: &str, source: Selectable<'a>) -> Result<Output<'a>> {
+    if spec.select.is_none() && source.groups.is_some() {
+        return Err(invalid(
+            "group_by needs select. List the names of group_by there, and aggregates such as count(*).",
+        ));
+    }
     let everything = [SelectSpec::Name("*".into())];
     let mut select = Vec::new();
     let mut taken = HashSet::new();
     for (position, item) in spec.select.as_deref().unwrap_or(&everything).iter().enumerate() {
-        let pointer = format!("/select/{position}");
-        for named in bind_item(item, spec.naming, scope, &pointer).map_err(|error| error.at(&pointer))? {
+        let pointer = format!("{pointer}/{position}");
+        for named in bind_item(item, spec.naming, source, &pointer).map_err(|error| error.at(&pointer))? {
             if !taken.insert(named.name.clone()) {
                 let detail = format!(
                     "Two output columns are called {}. Rename one with \"as\".",
@@ -34,21 +66,24 @@ pub fn bind(spec: &JobSpec, scope: &Scope) -> Result<Vec<Named>> {
             "select is empty. Name a column, or leave select out to get them all.",
         ));
     }
-    Ok(select)
+    Ok(Output {
+        columns: select,
+        source,
+    })
 }
 
-fn bind_item(item: &SelectSpec, naming: Naming, scope: &Scope, pointer: &str) -> Result<Vec<Named>> {
+fn bind_item(item: &SelectSpec, naming: Naming, source: Selectable, pointer: &str) -> Result<Vec<Named>> {
     let item = match item {
-        SelectSpec::Name(reference) => return expand(reference, naming, scope),
+        SelectSpec::Name(reference) => return expand(reference, naming, source),
         SelectSpec::Full(item) => item,
     };
     if item.name.as_ref().is_some_and(|name| name.trim().is_empty()) {
         return Err(invalid("\"as\" is empty. Give the column a name."));
     }
     let (name, term) = match (&item.column, &item.expr, &item.name) {
-        (Some(reference), None, None) => return expand(reference, naming, scope),
-        (Some(reference), None, Some(name)) => (name, scope.resolve(reference)?.term),
-        (None, Some(sql), Some(name)) => (name, scope.expression(sql, &format!("{pointer}/expr"))?),
+        (Some(reference), None, None) => return expand(reference, naming, source),
+        (Some(reference), None, Some(name)) => (name, source.names().resolve(reference)?.term),
+        (None, Some(sql), Some(name)) => (name, source.expression(sql, &format!("{pointer}/expr"))?),
         (None, Some(_), None) => return Err(invalid("A computed column needs a name. Add \"as\".")),
         _ => return Err(invalid("An item of select has either \"column\" or \"expr\".")),
     };
@@ -59,20 +94,29 @@ fn bind_item(item: &SelectSpec, naming: Naming, scope: &Scope, pointer: &str) ->
 }
 
 /// The columns that `*`, `alias.*` or one reference stands for, under their final names.
-fn expand(reference: &str, naming: Naming, scope: &Scope) -> Result<Vec<Named>> {
+fn expand(reference: &str, naming: Naming, source: Selectable) -> Result<Vec<Named>> {
+    let scope = source.scope;
     let starred_input = reference.strip_suffix(".*").and_then(|alias| scope.input(alias));
-    let mut columns = match (starred_input, naming) {
-        (Some(input), _) => input.columns_as_shown().collect(),
-        _ if reference != "*" => vec![scope.resolve(reference)?],
-        (None, Naming::Suffix) => scope.columns().to_vec(),
+    let mut columns = match (starred_input, source.groups, naming) {
+        (Some(input), None, _) => input.columns_as_shown().collect(),
+        (Some(input), Some(groups), _) => {
+            let keys = input.columns_as_shown().map(|column| groups.require_key(column));
+            keys.collect::<Result<_>>()?
+        }
+        _ if reference != "*" => vec![source.names().resolve(reference)?],
+        (None, Some(groups), _) => groups.keys().to_vec(),
+        (None, None, Naming::Suffix) => scope.columns().to_vec(),
         // No key is merged under this naming, so every input has all of its own columns.
-        (None, Naming::Qualified) => {
+        (None, None, Naming::Qualified) => {
             let own = scope.inputs().iter().flat_map(|input| input.columns_as_shown());
-            let indicators = scope
-                .columns()
-                .iter()
-                .filter(|named| matches!(named.term.source, Source::Indicator { .. }));
-            own.chain(indicators.cloned()).collect()
+            let is_made_by_a_join = |named: &&Named| {
+                matches!(
+                    named.term.source,
+                    Source::Indicator { .. } | Source::Rule { .. } | Source::Changes(_)
+                )
+            };
+            own.chain(scope.columns().iter().filter(is_made_by_a_join).cloned())
+                .collect()
         }
     };
     if naming == Naming::Qualified {
@@ -85,12 +129,35 @@ fn expand(reference: &str, naming: Naming, scope: &Scope) -> Result<Vec<Named>> 
     Ok(columns)
 }
 
-/// The position of an output column, by its own name or by a reference to what it shows.
-pub fn position(name: &str, select: &[Named], scope: &Scope) -> Result<usize> {
-    names::require(name, select.iter().map(|named| named.name.as_str()), "the output").or_else(|unknown| {
-        let meant = scope.resolve(name).ok();
-        meant
-            .and_then(|meant| select.iter().position(|named| named.term == meant.term))
-            .ok_or(unknown)
-    })
+impl Output<'_> {
+    pub fn position(&self, name: &str) -> Result<usize> {
+        let known = self.columns.iter().map(|named| named.name.as_str());
+        names::require(name, known, "the output").or_else(|unknown| {
+            let meant = self.source.names().resolve(name).ok();
+            meant
+                .and_then(|meant| self.columns.iter().position(|named| named.term == meant.term))
+                .ok_or(unknown)
+        })
+    }
+}
+
+impl Names for Output<'_> {
+    fn language(&self) -> &Language<'_> {
+        self.source.scope.language()
+    }
+
+    /// As in SQL, `having` may also name a key that is not output.
+    fn resolve(&self, reference: &str) -> Result<Named> {
+        let column = self.position(reference).map(|position| self.columns[position].clone());
+        column.or_else(|unknown| {
+            self.source
+                .groups
+                .and_then(|groups| groups.resolve(reference).ok())
+                .ok_or(unknown)
+        })
+    }
+
+    fn aggregated(&self) -> Option<&dyn Names> {
+        self.source.groups?.aggregated()
+    }
 }

@@ -35,6 +35,17 @@ const EVALUATE: &str = "
         RETURN to_json(found);
     END $$;";
 
+/// Gives the value for each of three groups, or none where the expression fails.
+const AGGREGATE: &str = "
+    CREATE FUNCTION pg_temp.aggregate(expression text) RETURNS json LANGUAGE plpgsql AS $$
+    DECLARE found json;
+    BEGIN
+        EXECUTE format('SELECT json_agg(json_build_object(''id'', id, ''type'', pg_typeof(value), ''value'', value) ORDER BY id)
+                        FROM (SELECT id %% 3 AS id, %s AS value FROM edges GROUP BY 1) grouped', expression) INTO found;
+        RETURN found;
+    EXCEPTION WHEN OTHERS THEN RETURN '[]';
+    END $$;";
+
 #[derive(Deserialize)]
 struct Row {
     id: usize,
@@ -63,20 +74,21 @@ fn edges() -> String {
     table
 }
 
-fn ask_postgres<'a>(expressions: impl Iterator<Item = &'a String>) -> Vec<Vec<Row>> {
+/// `function` is `evaluate` or `aggregate`.
+fn ask_postgres<'a>(function: &str, expressions: impl Iterator<Item = &'a String>) -> Vec<Vec<Row>> {
     let columns = COLUMNS
         .map(|column| format!("{} {}", column.name, column.types[1]))
         .join(", ");
     let mut script = tempfile::NamedTempFile::new().unwrap();
     writeln!(
         script,
-        "SET timezone = 'UTC'; CREATE EXTENSION IF NOT EXISTS fuzzystrmatch; {EVALUATE}"
+        "SET timezone = 'UTC'; CREATE EXTENSION IF NOT EXISTS fuzzystrmatch; {EVALUATE} {AGGREGATE}"
     )
     .unwrap();
     writeln!(script, "CREATE TEMPORARY TABLE edges (id int, {columns});").unwrap();
     writeln!(script, "COPY edges FROM STDIN (FORMAT csv, HEADER);\n{}\\.", edges()).unwrap();
     for expression in expressions {
-        writeln!(script, "SELECT pg_temp.evaluate($sql${expression}$sql$);").unwrap();
+        writeln!(script, "SELECT pg_temp.{function}($sql${expression}$sql$);").unwrap();
     }
     let url = std::env::var("JOIND_TEST_POSTGRES").expect("JOIND_TEST_POSTGRES names no database");
     let output = Command::new("psql")
@@ -138,7 +150,7 @@ fn ask_joind(client: &Client, expressions: &mut [(&str, Found)], ids: &[usize]) 
 
 /// Whether the last digits of a `numeric` may be rounded once more, to fit 38.
 fn is_inexact(expression: &str) -> bool {
-    ["/", "sqrt", "exp", "ln", "log10", "power"]
+    ["/", "avg", "sqrt", "exp", "ln", "log10", "power"]
         .iter()
         .any(|operation| expression.contains(operation))
 }
@@ -188,6 +200,79 @@ fn is_same(expression: &str, theirs: &Row, own: &str) -> bool {
     }
 }
 
+fn start_with_edges() -> App {
+    let app = App::start(&[]);
+    let types = COLUMNS.map(|column| format!("type.{}={}", column.name, column.types[0]));
+    app.upload(&format!("edges?{}", types.join("&")), edges());
+    app
+}
+
+#[test]
+#[ignore = "it needs PostgreSQL, which .ci/run starts"]
+fn an_aggregate_gives_the_value_of_postgresql() {
+    let numbers = [
+        "i1",
+        "i2",
+        "n1",
+        "n2",
+        "n1 * n1",
+        "n1 / 7",
+        "CASE WHEN b1 THEN n1 ELSE i1 END",
+        "i1::float8 / 4",
+    ];
+    let mut expressions = vec![
+        "count(*)".to_owned(),
+        "sum(i1) / count(*)".into(),
+        "round(avg(n1), 2)".into(),
+    ];
+    for clause in ["", " FILTER (WHERE i1 > 0)", " FILTER (WHERE false)"] {
+        let mut add = |functions: &[&str], operands: &[&str], after: &str| {
+            for (function, operand) in functions
+                .iter()
+                .flat_map(|function| operands.iter().map(move |operand| (function, operand)))
+            {
+                expressions.push(format!("({function}{operand}){clause}){after}"));
+            }
+        };
+        add(&["sum(", "avg(", "sum(DISTINCT ", "avg(DISTINCT "], &numbers, "");
+        add(
+            &["sum(", "avg(", "max("],
+            &["s1 - s2", "i1 * INTERVAL '1 month 1 hour'"],
+            "::text",
+        );
+        add(&["count(", "count(DISTINCT "], &COLUMNS.map(|column| column.name), "");
+        add(&["min(", "max("], &["i2", "n2", "f1", "t1", "d1", "s1", "z1", "h1"], "");
+        add(&["bool_and(", "bool_or("], &["b1", "i1 > 1"], "");
+        add(&["array_agg("], &["i1", "t1", "b1", "d2"], "");
+        add(&["string_agg("], &["t1, ', '", "t2, NULL"], "");
+    }
+    let app = start_with_edges();
+    let mut wrong = Vec::new();
+    for (sql, theirs) in expressions.iter().zip(ask_postgres("aggregate", expressions.iter())) {
+        let spec = json!({
+            "from": "edges", "group_by": [{"expr": "id % 3", "as": "third"}], "select": [{"expr": sql, "as": "value"}],
+            "output": {"format": "json"},
+        });
+        let job = app.call("POST", "/v1/jobs?wait=60", spec.to_string()).json();
+        if job["status"] != "succeeded" || theirs.is_empty() {
+            wrong.push(format!("{sql} fails in one: {}\n", job.get("error").unwrap_or(&job)));
+            continue;
+        }
+        let own: Vec<BTreeMap<String, Box<RawValue>>> = serde_json::from_slice(&app.result(&job).body).unwrap();
+        for (theirs, own) in theirs
+            .iter()
+            .zip(own)
+            .filter(|(theirs, own)| !is_same(sql, theirs, own["value"].get()))
+        {
+            wrong.push(format!(
+                "{sql} in group {}: {}, not {}\n",
+                theirs.id, own["value"], theirs.value
+            ));
+        }
+    }
+    assert!(wrong.is_empty(), "{} differ:\n{}", wrong.len(), wrong.concat());
+}
+
 #[test]
 #[ignore = "it needs PostgreSQL, which .ci/run starts"]
 fn an_expression_gives_the_value_of_postgresql_or_is_refused() {
@@ -203,14 +288,10 @@ fn an_expression_gives_the_value_of_postgresql_or_is_refused() {
             expression
         });
     }
-    let expected = ask_postgres(expressions.iter().map(|[_, theirs]| theirs));
+    let expected = ask_postgres("evaluate", expressions.iter().map(|[_, theirs]| theirs));
     assert_eq!(expected.len(), expressions.len());
 
-    let app = App::start(&[]);
-    let types = COLUMNS
-        .map(|column| format!("type.{}={}", column.name, column.types[0]))
-        .join("&");
-    app.upload(&format!("edges?{types}"), edges());
+    let app = start_with_edges();
     let mut by_rows = BTreeMap::<Vec<usize>, Vec<_>>::new();
     for ([expression, _], theirs) in expressions
         .iter()

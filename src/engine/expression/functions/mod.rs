@@ -57,10 +57,11 @@ pub fn find(name: &str) -> Result<&'static Function> {
 /// What to do in place of a function that other systems have.
 fn way_out(name: &str) -> Option<&'static str> {
     Some(match name {
-        "count" | "sum" | "avg" | "string_agg" | "array_agg" | "row_number" | "rank" | "lag" | "lead" => {
-            "An expression works on one row, so it has no aggregates or windows."
+        "row_number" | "rank" | "lag" | "lead" => {
+            "There are no windows. For the best row of each key, use order_by with distinct_on."
         }
-        "min" | "max" => "An expression works on one row. For the values of one row, use least or greatest.",
+        "mean" | "average" => "Use avg.",
+        "group_concat" | "listagg" => "Use string_agg(x, ', ').",
         "now" | "today" | "random" | "rand" | "uuid" => {
             "A job gives the same rows in every run, so write the value itself."
         }

@@ -2,6 +2,7 @@
 
 pub mod calendar;
 pub mod float;
+pub mod float_sum;
 pub mod interval;
 pub mod list;
 pub mod numeric;

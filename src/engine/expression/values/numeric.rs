@@ -77,7 +77,7 @@ impl From<i64> for Numeric {
 }
 
 impl Numeric {
-    fn checked(units: i128, scale: u32) -> Option<Self> {
+    pub fn checked(units: i128, scale: u32) -> Option<Self> {
         let fits = scale <= MAX_DIGITS && units.unsigned_abs() < power_of_ten(MAX_DIGITS).unsigned_abs();
         fits.then_some(Self { units, scale })
     }

@@ -33,6 +33,11 @@ pub trait Matcher: Send + Sync {
         false
     }
 
+    /// Whether it narrows the candidates beyond the key.
+    fn searches(&self) -> bool {
+        !self.slots(Side::Right).is_empty()
+    }
+
     /// The members of `groups` are listed.
     fn index(&self, groups: Groups, columns: &[ArrayRef], threads: usize) -> Result<Box<dyn Index>>;
 }

@@ -11,7 +11,7 @@ const HEAD_BYTES: usize = size_of::<i128>() - 1;
 pub enum Scale {
     /// The values are integers already.
     Integers,
-    Texts(TextScale),
+    Texts(Box<TextScale>),
 }
 
 /// No fixed count of bytes tells all texts apart, so each is placed among the distinct ones of the build side.
@@ -50,7 +50,7 @@ impl Scale {
             None => (Self::Integers, Self::Integers.places(build_values)),
             Some(texts) => {
                 let (scale, places) = TextScale::new(texts);
-                (Self::Texts(scale), places)
+                (Self::Texts(Box::new(scale)), places)
             }
         }
     }

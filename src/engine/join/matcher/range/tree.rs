@@ -69,8 +69,8 @@ impl Preference {
 }
 
 impl IntervalTree {
-    /// Four numbers here, two while it is built, the directory, and the priorities twice where rows are removed.
-    pub const BYTES_PER_ROW: usize = i128::BITS as usize + 8 * size_of::<u32>();
+    /// The lows, three highs, four numbers more while it is built, and the priorities twice where rows are removed.
+    pub const BYTES_PER_ROW: usize = SortedGroups::BYTES_PER_VALUE + 7 * size_of::<i128>() + 7 * size_of::<u32>();
 
     /// A row without an interval is never found.
     pub(super) fn new(

@@ -1,0 +1,94 @@
+//! One input of a join, put aside so that it can be read several times. Its rows are numbered from 0.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::Int64Array;
+use arrow::buffer::BooleanBuffer;
+
+use crate::engine::context::Context;
+use crate::engine::pipeline::{self, Consumer, Flow, Pipeline, Producer, Push, Schedule};
+use crate::engine::spill::{Spill, Spilled};
+use crate::formats::batch::{Batch, Vector};
+use crate::model::Result;
+
+pub struct Held<'a> {
+    spill: &'a Spill<'a>,
+    pieces: Vec<Piece>,
+}
+
+/// What the rules read of some rows is kept apart from what is output, so that no pass reads the latter.
+struct Piece {
+    numbers: Range<i64>,
+    compared: Spilled,
+    carried: Spilled,
+}
+
+impl Piece {
+    fn numbers(&self) -> Arc<Int64Array> {
+        Arc::new(Int64Array::from_iter_values(self.numbers.clone()))
+    }
+}
+
+impl<'a> Held<'a> {
+    /// `compared` and `carried` are positions in the input.
+    pub fn new(
+        cx: Context,
+        spill: &'a Spill<'a>,
+        input: Producer,
+        compared: &[usize],
+        carried: &[usize],
+    ) -> Flow<Self> {
+        let mut held = Self {
+            spill,
+            pieces: Vec::new(),
+        };
+        let put_aside =
+            |batch: Batch, push: Push<_>| push((spill.put(batch.select(compared))?, spill.put(batch.select(carried))?));
+        pipeline::run(cx, input, put_aside, |(compared, carried): (Spilled, Spilled)| {
+            let first = held.rows() as i64;
+            held.pieces.push(Piece {
+                numbers: first..first + compared.rows() as i64,
+                compared,
+                carried,
+            });
+            Ok(())
+        })?;
+        Ok(held)
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.pieces.last().map_or(0, |piece| piece.numbers.end as u64)
+    }
+
+    /// Hands on the rows that are not `taken`: their numbers, and then the compared vectors at these positions.
+    pub fn produce_free(&self, positions: &[usize], taken: Option<&BooleanBuffer>, consumer: Consumer) -> Flow {
+        let read = |piece: &Piece, push: Push| {
+            let rows = piece.compared.rows();
+            let free = taken
+                .map(|taken| Vec::from_iter((!&taken.slice(piece.numbers.start as usize, rows)).set_indices_u32()));
+            if free.as_ref().is_some_and(Vec::is_empty) {
+                return Ok(());
+            }
+            let compared = self.spill.get(&piece.compared)?.select(positions);
+            let batch = Batch::new([&[Vector::Array(piece.numbers())], compared.vectors()].concat(), rows);
+            push(match free {
+                Some(free) if free.len() < rows => batch.take(&free)?,
+                _ => batch,
+            })
+        };
+        consumer(Pipeline::new(self.pieces.iter().map(Ok), Schedule::Ordered, &read))
+    }
+
+    /// Hands on the carried vectors of all rows, and then their numbers.
+    pub fn produce_carried(&self, consumer: Consumer) -> Flow {
+        let read = |piece: &Piece, push: Push| push(self.spill.get(&piece.carried)?.with(piece.numbers()));
+        consumer(Pipeline::new(self.pieces.iter().map(Ok), Schedule::Ordered, &read))
+    }
+
+    /// The carried vectors of some rows, among which is the one with this number, and the numbers of all of them.
+    pub fn carried_around(&self, number: i64) -> Result<(Batch, Range<i64>)> {
+        let piece = &self.pieces[self.pieces.partition_point(|piece| piece.numbers.end <= number)];
+        Ok((self.spill.get(&piece.carried)?, piece.numbers.clone()))
+    }
+}

@@ -1,0 +1,144 @@
+//! Plans the operators that make one row of all rows with a key: groups, and `distinct`.
+
+use arrow::array::new_null_array;
+
+use super::node::{Node, Operator};
+use super::planner::{Planner, Wishes};
+use crate::engine::expression::{Compiled, CompiledFold, State};
+use crate::engine::formula::arguments_of;
+use crate::engine::keys::identity;
+use crate::engine::layout::{Layout, Slot};
+use crate::engine::operators::{Distinct, Group, PlacedReducer, Repeats};
+use crate::formats::batch::Batch;
+use crate::model::plan::Relation;
+use crate::model::term::Term;
+use crate::model::{Code, Result, limits};
+
+/// A fold, as slots of the rows that are grouped.
+struct PlannedFold {
+    start: Slot,
+    reducer: PlacedReducer,
+    /// With `DISTINCT`: the key of which only the first row counts.
+    distinct_key: Option<Slot>,
+}
+
+fn value_slot(compiled: Compiled) -> Result<Slot> {
+    let (data, arguments) = (compiled.data_type()?, arguments_of(&compiled));
+    Ok(Slot::hidden(
+        "distinct value",
+        data,
+        arguments,
+        move |arguments, rows| compiled.values(arguments, rows),
+    ))
+}
+
+impl Planner<'_> {
+    fn fold(&self, state: &State, keys: &[Slot]) -> Result<PlannedFold> {
+        let CompiledFold {
+            start,
+            reducer,
+            distinct_by,
+        } = Compiled::new(&state.expression, self.stop)?.fold(state);
+        let distinct_by = distinct_by.into_iter().map(value_slot).collect::<Result<Vec<_>>>()?;
+        let arguments = arguments_of(&start);
+        Ok(PlannedFold {
+            start: Slot::hidden("state", state.data.clone(), arguments, move |arguments, rows| {
+                start.states(arguments, rows)
+            }),
+            reducer: PlacedReducer {
+                reducer,
+                pointer: state.expression.pointer.clone(),
+            },
+            distinct_key: (!distinct_by.is_empty()).then(|| identity([keys, &distinct_by].concat())),
+        })
+    }
+
+    pub(super) fn group(&mut self, rows: &Relation, keys: &[Term], layout: Layout, wishes: Wishes) -> Result<Node> {
+        let keys = Vec::from_iter(keys.iter().map(Slot::value));
+        let mut slots = Vec::new();
+        let mut folds = Vec::new();
+        // The position of a state, and the key by which its repeats are found.
+        let mut distinct_states = Vec::new();
+        for (position, slot) in layout.slots().enumerate() {
+            let Slot::State(state) = slot else {
+                slots.push(slot.clone());
+                folds.push(None);
+                continue;
+            };
+            let PlannedFold {
+                start,
+                reducer,
+                distinct_key,
+            } = self.fold(state, &keys)?;
+            distinct_states.extend(distinct_key.map(|key| (position, key)));
+            if distinct_states.len() > limits::DISTINCT_AGGREGATES {
+                let detail = "A job has at most 64 aggregates with DISTINCT, and avg counts twice. Compute some in another query.";
+                return Err(Code::TooLarge.because(detail).at(&reducer.pointer));
+            }
+            slots.push(start);
+            folds.push(Some(reducer));
+        }
+        let collects = folds.iter().flatten().any(|fold| fold.reducer.collects());
+        let has_keys = !keys.is_empty();
+        slots.push(identity(keys));
+        slots.extend(distinct_states.iter().map(|(_, key)| key.clone()));
+        let keeps_row_order = collects || wishes.keeps_order && has_keys;
+        let mut input = self.in_one_process(rows, &slots.iter().cloned().collect(), wishes.in_order_if(collects))?;
+        for (position, _) in distinct_states.into_iter().rev() {
+            slots.pop();
+            let distinct = Distinct::new(
+                slots.len(),
+                Repeats::Nulled(position),
+                keeps_row_order,
+                input.estimate.bytes(),
+            );
+            input = self.above(input, Operator::Distinct(distinct), slots.iter().cloned().collect());
+        }
+        let null_state = |row: Batch, slot: &Slot| {
+            slot.data_type()
+                .into_iter()
+                .fold(row, |row, data| row.with(new_null_array(&data, 1)))
+        };
+        let input_bytes = input.estimate.bytes();
+        let group = Group {
+            folds,
+            of_no_rows: match has_keys {
+                true => layout.empty_batch(),
+                false => layout.slots().fold(Batch::new(Vec::new(), 1), null_state),
+            },
+            keeps_order: wishes.keeps_order && has_keys,
+            input_bytes,
+        };
+        let mut node = self.above(input, Operator::Group(group), layout);
+        node.estimate = node.estimate.thinned();
+        if collects {
+            node.estimate.largest_batch = node.estimate.largest_batch.max(input_bytes.min(limits::RECORD_BYTES));
+        } else if !has_keys {
+            node.estimate.rows = 1.0;
+        }
+        Ok(node)
+    }
+
+    pub(super) fn distinct(
+        &mut self,
+        rows: &Relation,
+        keys: &[Term],
+        picks_by_order: bool,
+        layout: &Layout,
+        wishes: Wishes,
+    ) -> Result<Node> {
+        let key = identity(keys.iter().map(Slot::value).collect());
+        let input = self.in_one_process(rows, &layout.with([key.clone()]), wishes.in_order_if(picks_by_order))?;
+        let keeps_order = wishes.keeps_order || rows.is_sorted();
+        // The key may be a second copy of the row.
+        let distinct = Distinct::new(
+            input.layout.position(&key),
+            Repeats::Dropped,
+            keeps_order,
+            2 * input.estimate.bytes(),
+        );
+        let mut node = self.above(input, Operator::Distinct(distinct), layout.clone());
+        node.estimate = node.estimate.thinned();
+        Ok(node)
+    }
+}

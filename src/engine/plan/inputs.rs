@@ -1,0 +1,105 @@
+//! Plans the inputs of a job: stored tables, queries, and `unnest`.
+
+use super::node::{Node, Operator};
+use super::planner::{Planner, Wishes};
+use super::tasks;
+use crate::engine::estimate::{Certainty, Estimate};
+use crate::engine::layout::{Layout, Slot};
+use crate::engine::operators::{self, Relabel, Relabelled, Scan};
+use crate::engine::result::output_slots;
+use crate::model::Result;
+use crate::model::plan::{Derived, Unnest};
+use crate::model::term::{Named, Source, Term};
+
+/// The slots below a derived input of which one of its own is made. `row_number` is what its `_row` is there.
+fn inner_slots(derived: &Derived, slot: &Slot, row_number: &Slot) -> Vec<Slot> {
+    let inner = |term: &Term| match term.source {
+        Source::Column { column, .. } => Some(&derived.columns[column]),
+        _ => None,
+    };
+    match slot {
+        Slot::Cells { columns, .. } => {
+            let unnamed = |column: &usize| Named {
+                name: String::new(),
+                term: derived.columns[*column].clone(),
+            };
+            output_slots(&Vec::from_iter(columns.iter().map(unnamed)))
+        }
+        Slot::Text(term) => Vec::from_iter(inner(term).map(Slot::text)),
+        Slot::Value(term) => vec![inner(term).map_or(row_number.clone(), Slot::value)],
+        Slot::State(_) | Slot::Hidden(_) | Slot::Ordinal(_) => {
+            unreachable!("an input has only columns and row numbers")
+        }
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn scan(&mut self, input: usize, layout: Layout, wishes: Wishes) -> Node {
+        let table = &self.inputs[input].table;
+        let tasks = wishes.may_spread.then(|| tasks::scan_tasks(table.unpacked_bytes()));
+        let estimate = Estimate {
+            rows: table.rows() as f64 / tasks.unwrap_or(1) as f64,
+            row_bytes: self.row_bytes(&layout),
+            largest_batch: table.largest_block(),
+            stored_bytes: table.unpacked_bytes(),
+            certainty: Certainty::Exact,
+        };
+        let operator = Operator::Scan(Scan::of_input(&self.inputs[input], layout.clone()), input);
+        Node {
+            id: self.new_id(),
+            operator,
+            inputs: Vec::new(),
+            layout,
+            estimate,
+            tasks,
+        }
+    }
+
+    pub(super) fn derived(&mut self, derived: &Derived, layout: Layout, wishes: Wishes) -> Result<Node> {
+        let counted = Slot::Ordinal(self.new_id());
+        let row_number = derived.row_number.as_ref().map_or(counted.clone(), Slot::value);
+        let parts = Vec::from_iter(layout.slots().map(|slot| inner_slots(derived, slot, &row_number)));
+        let is_counted = parts.iter().flatten().any(|slot| *slot == counted);
+        let inner: Layout = parts
+            .iter()
+            .flatten()
+            .filter(|slot| **slot != counted)
+            .cloned()
+            .collect();
+        let mut input = self.relation(
+            &derived.rows,
+            &inner,
+            wishes.in_order_if(derived.needs_order || is_counted),
+        )?;
+        self.text_bytes.insert(derived.input, input.estimate.row_bytes);
+        if is_counted {
+            input = self.gathered(input);
+            input = self.above(input, Operator::RowNumbers, inner.with([counted]));
+        }
+        let relabelled = |(slot, parts): (&Slot, &Vec<Slot>)| match slot {
+            Slot::Cells { .. } => Relabelled::Cells(input.layout.positions(parts)),
+            _ => Relabelled::Same(input.layout.position(&parts[0])),
+        };
+        let relabel = Relabel(layout.slots().zip(&parts).map(relabelled).collect());
+        Ok(self.above(input, Operator::Relabel(relabel), layout))
+    }
+
+    pub(super) fn unnest(&mut self, unnest: &Unnest, layout: Layout, wishes: Wishes) -> Result<Node> {
+        let element = Slot::value(&unnest.element);
+        let whole = match unnest.separator {
+            Some(_) => Slot::text(&unnest.whole),
+            None => Slot::value(&unnest.whole),
+        };
+        let carried = layout.slots().filter(|slot| **slot != element).cloned();
+        let input = self.relation(&unnest.rows, &carried.chain([whole.clone()]).collect(), wishes)?;
+        let operator = operators::Unnest {
+            whole: input.layout.position(&whole),
+            separator: unnest.separator.clone(),
+            element: unnest.element.ty.data.clone(),
+            kept: input.layout.with([element]).positions(layout.slots()),
+        };
+        let mut node = self.above(input, Operator::Unnest(operator), layout);
+        node.estimate.certainty = Certainty::Guess;
+        Ok(node)
+    }
+}

@@ -1,0 +1,102 @@
+//! Plans joins.
+
+use super::node::{Node, Operator};
+use super::planner::{Planner, Wishes};
+use super::tasks;
+use crate::engine::estimate::{Certainty, Estimate};
+use crate::engine::join::{Draft, JoinOperator, PassesDraft};
+use crate::engine::layout::{Layout, Slot};
+use crate::model::join::Join;
+use crate::model::plan::JoinedRelations;
+use crate::model::side::{Side, Sides};
+use crate::model::{Result, limits};
+
+impl Planner<'_> {
+    pub(super) fn join(&mut self, joined: &JoinedRelations, layout: Layout, wishes: Wishes) -> Result<Node> {
+        let JoinedRelations { sides, join } = joined;
+        if join.takes_passes() {
+            return self.join_in_passes(joined, layout, wishes);
+        }
+        let draft = Draft::new(join, layout, self.stop)?;
+        // `pair` goes by the order of the left rows, and every choice among right rows by theirs.
+        let left_wishes = wishes.in_order_if(join.is_pairing());
+        let left = self.relation(&sides.left, &draft.input_layout(Side::Left), left_wishes)?;
+        let right_bytes = sides
+            .right
+            .scanned_inputs()
+            .map(|input| self.inputs[input].table.unpacked_bytes())
+            .sum();
+        let is_shuffled = left.tasks.is_some() && tasks::is_shuffled(join, right_bytes);
+        let right_wishes = Wishes {
+            keeps_order: true,
+            may_spread: is_shuffled,
+        };
+        let right = self.relation(&sides.right, &draft.input_layout(Side::Right), right_wishes)?;
+        if is_shuffled && right.tasks.is_some() {
+            return self.shuffled_join(join, draft, Sides { left, right }, wishes.keeps_order);
+        }
+        // A right side that only the service can make is joined there.
+        let left = if is_shuffled { self.gathered(left) } else { left };
+        Ok(self.join_node(draft, Sides { left, right }, wishes.keeps_order))
+    }
+
+    fn join_in_passes(
+        &mut self,
+        JoinedRelations { sides, join }: &JoinedRelations,
+        layout: Layout,
+        wishes: Wishes,
+    ) -> Result<Node> {
+        let numbers = Sides::from_fn(|_| Slot::Ordinal(self.new_id()));
+        let draft = PassesDraft::new(join, layout.clone(), numbers, self.stop)?;
+        let wishes = wishes.in_order_if(true);
+        let inputs = Sides::try_from_fn(|side| self.in_one_process(&sides[side], &draft.input_layout(side), wishes))?;
+        let operator = draft.wire(&|side, layout| Estimate {
+            row_bytes: self.row_bytes(layout),
+            ..inputs[side].estimate
+        })?;
+        Ok(self.above_both(join, inputs, Operator::Passes(Box::new(operator)), layout))
+    }
+
+    pub(super) fn join_node(&mut self, draft: Draft, inputs: Sides<Node>, keeps_order: bool) -> Node {
+        let layout = draft.output().clone();
+        let estimates = Sides::from_fn(|side| inputs[side].estimate);
+        let operator = JoinOperator::new(
+            draft.wire(Sides::from_fn(|side| inputs[side].layout.clone())),
+            estimates,
+            keeps_order,
+        );
+        self.above_both(
+            &operator.join().clone(),
+            inputs,
+            Operator::Join(Box::new(operator)),
+            layout,
+        )
+    }
+
+    fn above_both(&mut self, join: &Join, inputs: Sides<Node>, operator: Operator, layout: Layout) -> Node {
+        let Sides { left, right } = Sides::from_fn(|side| inputs[side].estimate);
+        let is_cross = join.key.parts.is_empty() && join.is_decided_by_keys() && !join.kind.only_filters();
+        let estimate = Estimate {
+            // Mostly one side's keys are unique, and each row of the other has one match.
+            rows: if is_cross {
+                left.rows * right.rows
+            } else {
+                left.rows.max(right.rows)
+            },
+            row_bytes: self.row_bytes(&layout),
+            // A row with doubled quotes may be stored at twice the size of a record.
+            largest_batch: (left.largest_batch + right.largest_batch).min(2 * limits::RECORD_BYTES),
+            stored_bytes: left.stored_bytes + right.stored_bytes,
+            certainty: Certainty::Guess,
+        };
+        let tasks = inputs.left.tasks;
+        Node {
+            id: self.new_id(),
+            operator,
+            inputs: inputs.into_array().into(),
+            layout,
+            estimate,
+            tasks,
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Binds the inputs that read stored rows, and `unnest`.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+
+use super::invalid;
+use super::scope::check_new_name;
+use crate::model::dataset::{Snapshot, Table};
+use crate::model::error::quoted;
+use crate::model::plan::{Input, Member, Relation, Unnest};
+use crate::model::spec::{InputSpec, UnnestSpec};
+use crate::model::term::{Named, Term};
+use crate::model::{Code, Column, Result, Type, Warning, limits, names};
+
+/// `datasets` are those of a union, or one.
+pub fn stored(
+    spec: &InputSpec,
+    alias: &str,
+    pointer: &str,
+    datasets: &[Snapshot],
+    warnings: &mut Vec<Warning>,
+) -> Result<Input> {
+    let member = |dataset: &Snapshot| Member {
+        id: dataset.id,
+        name: dataset.name.clone().unwrap_or_else(|| dataset.id.to_string()),
+        label: dataset.table.label.clone(),
+        rows: dataset.table.rows(),
+    };
+    let mut table = datasets[0].table.clone();
+    for dataset in &datasets[1..] {
+        let stacked = table
+            .stack(dataset.table.clone())
+            .and_then(|widened| check_width(&table).map(|()| widened));
+        warnings.extend(stacked.map_err(|error| error.within(&dataset.table.label).at(format!("{pointer}/union")))?);
+    }
+    if let Some(name) = &spec.source_column {
+        check_new_name(
+            name,
+            table.names().any(|own| own == name),
+            &format!("{pointer}/source_column"),
+        )?;
+        table.columns.push(Column {
+            name: name.clone(),
+            ty: Type::spelled(DataType::Utf8),
+        });
+    }
+    Ok(Input {
+        alias: alias.into(),
+        table: Arc::new(table),
+        members: datasets.iter().map(member).collect(),
+        has_source_column: spec.source_column.is_some(),
+    })
+}
+
+fn check_width(table: &Table) -> Result<()> {
+    if table.columns.len() > limits::COLUMNS {
+        return Err(Code::TooLarge.because("The union would have more than 10,000 columns. Stack fewer datasets."));
+    }
+    Ok(())
+}
+
+/// `input` is a new number, for the column of the elements.
+pub fn unnest(
+    spec: &UnnestSpec,
+    pointer: &str,
+    rows: Arc<Relation>,
+    columns: &[Named],
+    input: usize,
+) -> Result<Unnest> {
+    let known = columns.iter().map(|column| column.name.as_str());
+    check_new_name(
+        &spec.name,
+        known.clone().any(|name| name == spec.name),
+        &format!("{pointer}/as"),
+    )?;
+    let position =
+        names::require(&spec.column, known, "the input").map_err(|error| error.at(format!("{pointer}/column")))?;
+    let Named { name, term: whole } = &columns[position];
+    let refuse = |detail: String| Err(invalid(detail).at(format!("{pointer}/split")));
+    let element = match (&whole.ty.data, spec.split.as_deref()) {
+        (_, Some("")) => return refuse("split is empty. Give the text that stands between the elements.".into()),
+        (DataType::List(item) | DataType::FixedSizeList(item, _), None) => item.data_type().clone(),
+        (_, Some(_)) if whole.ty.kind().is_nested() => {
+            return refuse(format!(
+                "{} is no text, so it cannot be cut. Leave split out for a list.",
+                quoted(name)
+            ));
+        }
+        (_, Some(_)) => DataType::Utf8,
+        (_, None) if whole.ty.empty => DataType::Null,
+        (_, None) => {
+            let kind = names::word(whole.ty.kind());
+            return refuse(format!(
+                "{} is {kind}, not a list. To cut a text, give split, such as \",\".",
+                quoted(name)
+            ));
+        }
+    };
+    Ok(Unnest {
+        rows,
+        whole: whole.clone(),
+        separator: spec.split.clone(),
+        element: Term::column(input, 0, &Type::native(element)),
+    })
+}

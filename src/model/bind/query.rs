@@ -1,0 +1,297 @@
+//! Binds the clauses of a job, or of a query within one, in the order in which they apply.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::expression::{Language, Names};
+use super::group::Groups;
+use super::scope::Scope;
+use super::select::{self, Output, Selectable};
+use super::{input, invalid, join};
+use crate::model::dataset::Snapshot;
+use crate::model::inputs::Origin;
+use crate::model::output::OutputSpec;
+use crate::model::params::Params;
+use crate::model::plan::{Derived, Input, JoinedRelations, Relation};
+use crate::model::side::Sides;
+use crate::model::spec::{EngineChoice, InputSpec, JobSpec, OrderSpec};
+use crate::model::term::{Named, SortTerm, Term, TypeChecker};
+use crate::model::{Code, Error, Result, Warning, limits, names};
+
+pub struct Binder<'a> {
+    checker: &'a dyn TypeChecker,
+    /// For each stored input that is not bound yet, its datasets.
+    datasets: VecDeque<&'a [Snapshot]>,
+    /// Derived inputs are numbered after all that stored ones could be.
+    next_derived: usize,
+    pub inputs: Vec<Input>,
+    pub warnings: Vec<Warning>,
+}
+
+pub struct Query {
+    pub rows: Arc<Relation>,
+    pub select: Vec<Named>,
+    pub partition_by: Vec<usize>,
+}
+
+/// The rows of one input, and its columns.
+struct BoundInput {
+    number: usize,
+    rows: Arc<Relation>,
+    columns: Vec<Named>,
+}
+
+fn terms(columns: &[Named]) -> Vec<Term> {
+    columns.iter().map(|column| column.term.clone()).collect()
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(datasets: &'a [Snapshot], checker: &'a dyn TypeChecker) -> Self {
+        Self {
+            checker,
+            datasets: datasets.chunk_by(|_, next| next.is_stacked).collect(),
+            next_derived: limits::INPUTS,
+            inputs: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    pub fn job(&mut self, spec: &JobSpec) -> Result<Query> {
+        self.query(spec, "", &Params::default())
+    }
+
+    fn query(&mut self, spec: &JobSpec, pointer: &str, outer_params: &Params) -> Result<Query> {
+        let at = |field: &str| format!("{pointer}/{field}");
+        let language = Language {
+            checker: self.checker,
+            params: outer_params.with(&spec.params, pointer)?,
+        };
+        let (mut rows, scope) = self.joined_inputs(spec, pointer, &language)?;
+        rows = rows.filtered(scope.predicate(spec.filter.as_deref(), &at("where"))?);
+
+        let groups = spec
+            .group_by
+            .as_ref()
+            .map(|items| Groups::bind(items, &at("group_by"), &scope));
+        let groups = groups.transpose()?;
+        if let Some(groups) = &groups {
+            let keys = terms(groups.keys());
+            rows = Arc::new(Relation::Group { rows, keys });
+        }
+        let source = Selectable {
+            scope: &scope,
+            groups: groups.as_ref(),
+        };
+        let output = select::bind(spec, &at("select"), source).map_err(|error| error.at(at("select")))?;
+        rows = rows.filtered(output.predicate(spec.having.as_deref(), &at("having"))?);
+        if spec.distinct {
+            rows = Arc::new(Relation::Distinct {
+                rows,
+                keys: terms(&output.columns),
+                picks_by_order: false,
+            });
+        }
+        let order = bind_order(spec, &at("order_by"), &output)?;
+        if !order.is_empty() {
+            rows = Arc::new(Relation::Sort { rows, order });
+        }
+        if !spec.distinct_on.is_empty() {
+            let key = |(position, name): (usize, &String)| match output.position(name) {
+                Ok(column) => Ok(output.columns[column].term.clone()),
+                Err(error) => Err(error.at(at(&format!("distinct_on/{position}")))),
+            };
+            rows = Arc::new(Relation::Distinct {
+                rows,
+                keys: spec.distinct_on.iter().enumerate().map(key).collect::<Result<_>>()?,
+                picks_by_order: true,
+            });
+        }
+        if let Some(count) = spec.limit {
+            rows = Arc::new(Relation::Limit { rows, count });
+        }
+        Ok(Query {
+            rows,
+            partition_by: bind_partitions(spec, &output)?,
+            select: output.columns,
+        })
+    }
+
+    fn joined_inputs(
+        &mut self,
+        spec: &JobSpec,
+        pointer: &str,
+        language: &Language<'a>,
+    ) -> Result<(Arc<Relation>, Scope<'a>)> {
+        let mut aliases = Vec::new();
+        let mut bound = VecDeque::new();
+        for (input, pointer) in spec.inputs(pointer) {
+            let alias = self.alias(&input, &pointer, &aliases)?;
+            let BoundInput { number, rows, columns } = self.input(&input, &alias, &pointer, &language.params)?;
+            let scope = Scope::of_input(number, &alias, columns, language.clone());
+            let rows = rows.filtered(scope.predicate(input.filter.as_deref(), &format!("{pointer}/where"))?);
+            aliases.push(alias);
+            bound.push_back((rows, scope, pointer));
+        }
+        let (mut rows, mut scope, _) = bound.pop_front().ok_or_else(|| Error::internal("a job has no input"))?;
+        for (join, (right_rows, right_scope, pointer)) in spec.joins.iter().zip(bound) {
+            let scopes = Sides {
+                left: &scope,
+                right: &right_scope,
+            };
+            let (join, joined_scope) =
+                join::bind(join, &pointer, scopes, &mut self.warnings).map_err(|error| error.at(&pointer))?;
+            let sides = Sides {
+                left: rows,
+                right: right_rows,
+            };
+            rows = Arc::new(Relation::Join(JoinedRelations {
+                sides,
+                join: Arc::new(join),
+            }));
+            scope = joined_scope;
+        }
+        Ok((rows, scope))
+    }
+
+    /// The alias of the input that is bound next.
+    fn alias(&self, spec: &InputSpec, pointer: &str, earlier: &[String]) -> Result<String> {
+        let own_name = match spec.origin(pointer)? {
+            Origin::Dataset(_) => self.datasets.front().and_then(|datasets| datasets[0].name.clone()),
+            _ if spec.alias.is_none() && !earlier.is_empty() => {
+                return Err(invalid("A query or a union that is joined needs a name. Add \"as\".").at(pointer));
+            }
+            _ => None,
+        };
+        let alias = (spec.alias.clone().or(own_name)).unwrap_or_else(|| format!("t{}", earlier.len() + 1));
+        names::check(&alias, Code::InvalidJob).map_err(|error| error.at(format!("{pointer}/as")))?;
+        if earlier.contains(&alias) {
+            let detail = format!("Two inputs are called {alias}. Give one of them an alias with \"as\".");
+            return Err(invalid(detail).at(pointer));
+        }
+        Ok(alias)
+    }
+
+    fn input(&mut self, spec: &InputSpec, alias: &str, pointer: &str, params: &Params) -> Result<BoundInput> {
+        let whole = match spec.origin(pointer)? {
+            Origin::Query(query) => self.inner_query(query, &format!("{pointer}/query"), params)?,
+            Origin::Dataset(_) | Origin::Union(_) => {
+                let datasets = self
+                    .datasets
+                    .pop_front()
+                    .ok_or_else(|| Error::internal("an input has no dataset"))?;
+                let stored = input::stored(spec, alias, pointer, datasets, &mut self.warnings)?;
+                let number = self.inputs.len();
+                let columns = Named::all_of(number, &stored.table.columns);
+                self.inputs.push(stored);
+                BoundInput {
+                    number,
+                    rows: Arc::new(Relation::Scan(number)),
+                    columns,
+                }
+            }
+        };
+        let Some(unnest) = &spec.unnest else { return Ok(whole) };
+        let BoundInput {
+            number,
+            rows,
+            mut columns,
+        } = whole;
+        let bound = input::unnest(unnest, &format!("{pointer}/unnest"), rows, &columns, self.new_number())?;
+        columns.push(Named {
+            name: unnest.name.clone(),
+            term: bound.element.clone(),
+        });
+        Ok(self.derived(
+            Arc::new(Relation::Unnest(bound)),
+            &columns,
+            Some(Term::row_number(number)),
+            false,
+        ))
+    }
+
+    fn inner_query(&mut self, spec: &JobSpec, pointer: &str, params: &Params) -> Result<BoundInput> {
+        let has_output = serde_json::json!(spec.output) != serde_json::json!(OutputSpec::default());
+        let of_whole_jobs = [
+            ("output", has_output),
+            ("save_as", spec.save_as.is_some()),
+            ("report", spec.report),
+            ("engine", spec.engine != EngineChoice::Auto),
+            ("webhook", spec.webhook.is_some()),
+        ];
+        if let Some((field, _)) = of_whole_jobs.iter().find(|(_, is_given)| *is_given) {
+            let detail = format!("A query has no {field}. Put it on the outermost job.");
+            return Err(invalid(detail).at(format!("{pointer}/{field}")));
+        }
+        let Query { mut rows, select, .. } = self.query(spec, pointer, params)?;
+        if let Some(count) = spec.max_rows {
+            let pointer = format!("{pointer}/max_rows");
+            rows = Arc::new(Relation::AtMost { rows, count, pointer });
+        }
+        let needs_order = spec.limit.is_some() && (spec.keep_order != Some(false) || !spec.order_by.is_empty());
+        Ok(self.derived(rows, &select, None, needs_order))
+    }
+
+    fn new_number(&mut self) -> usize {
+        self.next_derived += 1;
+        self.next_derived
+    }
+
+    fn derived(
+        &mut self,
+        rows: Arc<Relation>,
+        columns: &[Named],
+        row_number: Option<Term>,
+        needs_order: bool,
+    ) -> BoundInput {
+        let number = self.new_number();
+        let derived = Derived {
+            input: number,
+            rows,
+            columns: terms(columns),
+            row_number,
+            needs_order,
+        };
+        BoundInput {
+            number,
+            rows: Arc::new(Relation::Derived(derived)),
+            columns: Named::all_of(number, &Vec::from_iter(columns.iter().map(Named::to_column))),
+        }
+    }
+}
+
+fn bind_order(spec: &JobSpec, pointer: &str, output: &Output) -> Result<Vec<SortTerm>> {
+    let mut order: Vec<SortTerm> = Vec::new();
+    for (position, item) in spec.order_by.iter().enumerate() {
+        let (name, is_descending) = match item {
+            OrderSpec::Name(name) => (name, false),
+            OrderSpec::Full(item) => (&item.column, item.desc),
+        };
+        let column = output
+            .position(name)
+            .map_err(|error| error.at(format!("{pointer}/{position}")))?;
+        let term = &output.columns[column].term;
+        // A repeat changes no order, and would only make the sort's keys longer.
+        if order.iter().all(|earlier| earlier.term != *term) {
+            order.push(SortTerm {
+                term: term.clone(),
+                is_descending,
+            });
+        }
+    }
+    Ok(order)
+}
+
+fn bind_partitions(spec: &JobSpec, output: &Output) -> Result<Vec<usize>> {
+    let mut columns = Vec::new();
+    for (position, name) in spec.output.partition_by.iter().enumerate() {
+        let pointer = format!("/output/partition_by/{position}");
+        let column = output.position(name).map_err(|error| error.at(&pointer))?;
+        if columns.contains(&column) || columns.len() + 1 == output.columns.len() {
+            return Err(
+                invalid("partition_by names each column once, and leaves at least one for the files.").at(pointer),
+            );
+        }
+        columns.push(column);
+    }
+    Ok(columns)
+}
