@@ -10,6 +10,7 @@ use arrow::array::{Array, ArrayAccessor, ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::Int64Type;
 
 use super::hash_table::{HashTable, STRIDE};
+use super::sieve::Sieve;
 use crate::formats::spans::NO_ROW;
 use crate::model::Result;
 use crate::parallel;
@@ -40,6 +41,8 @@ enum Lookup {
         groups: Vec<AtomicU32>,
     },
     Hashed(HashTable),
+    /// Integers that are what a filter left of close ones. Most that are sought are absent, which one bit tells.
+    Sieved(Sieve, HashTable),
     /// The groups in the order of their keys.
     Sorted(Vec<u32>),
 }
@@ -54,9 +57,12 @@ impl KeyIndex {
             (_, Some(keys), Method::Merge) => sorted(keys, &mut group_of_row),
             (Some(keys), _, Method::Hash) => match close_range(keys) {
                 Some(range) => direct(keys, range, &mut group_of_row, threads)?,
-                None => hashed(keys, &mut group_of_row, threads)?,
+                None => match (Sieve::of(keys), hashed(keys, &mut group_of_row, threads)?) {
+                    (Some(sieve), table) => Lookup::Sieved(sieve, table),
+                    (None, table) => Lookup::Hashed(table),
+                },
             },
-            (_, Some(keys), Method::Hash) => hashed(keys, &mut group_of_row, threads)?,
+            (_, Some(keys), Method::Hash) => Lookup::Hashed(hashed(keys, &mut group_of_row, threads)?),
             (None, None, _) => {
                 group_of_row.fill(0);
                 Lookup::All
@@ -73,6 +79,19 @@ impl KeyIndex {
         match (&self.lookup, keys.as_primitive_opt::<Int64Type>()) {
             (Lookup::All, _) => vec![0; keys.len()],
             (Lookup::Direct { least, groups }, _) => find_direct(*least, groups, keys.as_primitive()),
+            (Lookup::Sieved(sieve, table), _) => {
+                let (rows, present) = sieve.pass(keys.as_primitive());
+                let mut found = vec![NO_ROW; keys.len()];
+                for (row, group) in rows.into_iter().zip(find_hashed(
+                    table,
+                    self.keys.as_primitive::<Int64Type>(),
+                    &present,
+                    |key| key as u8,
+                )) {
+                    found[row as usize] = group;
+                }
+                found
+            }
             (Lookup::Hashed(table), Some(keys)) => {
                 find_hashed(table, self.keys.as_primitive::<Int64Type>(), keys, |key| key as u8)
             }
@@ -107,7 +126,7 @@ fn hashed<K: ArrayAccessor<Item: Eq + Hash> + Sync>(
     keys: K,
     group_of_row: &mut [u32],
     threads: usize,
-) -> Result<Lookup> {
+) -> Result<HashTable> {
     let table = HashTable::with_capacity(keys.len());
     on_all_threads(group_of_row, threads, |rows, groups| {
         table.for_each_tag(&keys, rows.clone(), |row, tag| {
@@ -115,7 +134,7 @@ fn hashed<K: ArrayAccessor<Item: Eq + Hash> + Sync>(
                 table.find_or_insert(tag, row as u32, |other| keys.value(other as usize) == keys.value(row));
         });
     })?;
-    Ok(Lookup::Hashed(table))
+    Ok(table)
 }
 
 /// `touch` reads enough of a key to bring all of it into the cache.

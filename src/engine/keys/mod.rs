@@ -5,6 +5,7 @@ mod hash_table;
 mod index;
 mod normalize;
 mod set;
+mod sieve;
 mod sort_key;
 
 pub use self::encode::{compared_slot, differing_rows, has_null_part, is_integer, join_key, nanos};

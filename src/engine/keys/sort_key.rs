@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::compute::SortOptions;
-use arrow::datatypes::{DataType, Decimal128Type, Float64Type, IntervalMonthDayNano, IntervalMonthDayNanoType};
+use arrow::datatypes::{
+    DataType, Decimal128Type, Float64Type, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType,
+};
 use arrow::row::{RowConverter, SortField};
 
 use crate::engine::layout::Slot;
 use crate::formats::value::plain::DAY_NANOS;
 use crate::formats::value::{parse, spell};
-use crate::model::Result;
-use crate::model::term::SortTerm;
+use crate::model::term::{SortTerm, Term};
+use crate::model::{Kind, Result};
 
 /// As in PostgreSQL's comparison of intervals.
 const MONTH_DAYS: i128 = 30;
@@ -30,6 +32,22 @@ pub fn identity(values: Vec<Slot>) -> Slot {
     if values.is_empty() {
         return Slot::hidden("one key", DataType::Int64, values, |_, rows| {
             Ok(Arc::new(Int64Array::from_value(0, rows)))
+        });
+    }
+    if let [Slot::Value(Term { ty, .. })] = &values[..]
+        && ty.kind() == Kind::Integer
+        && ty
+            .exact_digits()
+            .is_some_and(|digits| u32::from(digits.whole) <= i64::MAX.ilog10())
+    {
+        return Slot::hidden("short integer", DataType::Int64, values, |values, _| {
+            let integers = parse::cast(&values[0], &DataType::Int64)?;
+            // No value has as many digits as the one that stands for null.
+            let keys = integers
+                .as_primitive::<Int64Type>()
+                .iter()
+                .map(|value| value.unwrap_or(i64::MIN));
+            Ok(Arc::new(Int64Array::from_iter_values(keys)))
         });
     }
     let descending = vec![false; values.len()];

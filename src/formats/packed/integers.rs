@@ -15,6 +15,9 @@ use crate::model::Result;
 /// Narrower values gain too little from a dictionary.
 const LEAST_DICTIONARY_BITS: u8 = 25;
 
+/// The library is quickest with just so many, and slow for a range that reaches the last eight bytes.
+const UNPACKED_AT_ONCE: usize = 64;
+
 /// The least of some values, and the bits that any value's distance from it takes.
 struct Frame {
     least: i64,
@@ -51,13 +54,15 @@ pub fn unpack_list(cursor: &mut Cursor, count: usize) -> Result<Vec<i64>> {
     let least = i64::from_le_bytes(cursor.array()?);
     let bits = cursor.byte()?;
     let packed = cursor.take((count * usize::from(bits)).div_ceil(8))?;
-    let mut distances = vec![0; count];
-    BitUnpacker::new(bits).get_range(0, &packed, &mut distances);
-    Ok(Vec::from_iter(
-        distances
-            .into_iter()
-            .map(|distance| least.wrapping_add_unsigned(distance)),
-    ))
+    let unpacker = BitUnpacker::new(bits);
+    let mut values = Vec::with_capacity(count);
+    let mut distances = [0; UNPACKED_AT_ONCE];
+    for start in (0..count).step_by(UNPACKED_AT_ONCE) {
+        let distances = &mut distances[..UNPACKED_AT_ONCE.min(count - start)];
+        unpacker.get_range(start as u32, &packed, distances);
+        values.extend(distances.iter().map(|distance| least.wrapping_add_unsigned(*distance)));
+    }
+    Ok(values)
 }
 
 pub fn pack(values: &[i64], packing: Packing, out: &mut Vec<u8>) -> Result<()> {

@@ -89,7 +89,7 @@ export async function submitAndShow(spec) {
 /**
  * A job's body for another run: on the same datasets under the same aliases, and with no effect but its result.
  * @param {Job} job
- * @returns {Spec & {joins: Join[]}}
+ * @returns {Spec & {from: Input, joins: Join[]}}
  */
 export function again({ spec, inputs }) {
   const first = typeof spec.from === "string" ? { dataset: spec.from } : spec.from;
