@@ -91,6 +91,9 @@ fn ask_postgres<'a>(function: &str, expressions: impl Iterator<Item = &'a String
         writeln!(script, "SELECT pg_temp.{function}($sql${expression}$sql$);").unwrap();
     }
     let url = std::env::var("JOIND_TEST_POSTGRES").expect("JOIND_TEST_POSTGRES names no database");
+    // Two scripts cannot create the extension at once.
+    static TURN: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+    let _turn = TURN.lock();
     let output = Command::new("psql")
         .args([&url, "-XqAt", "-v", "ON_ERROR_STOP=1", "-f"])
         .arg(script.path())
