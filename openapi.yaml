@@ -1995,6 +1995,76 @@ components:
       - type: string
       - $ref: '#/components/schemas/InputSpec'
       description: A dataset's name or id, or an input in full.
+    FuzzyReport:
+      type: object
+      required:
+      - histogram
+      - ambiguous_rows
+      - weakest
+      - ambiguous
+      - near_misses
+      properties:
+        histogram:
+          type: array
+          items:
+            type: integer
+            format: int64
+            minimum: 0
+          description: The left rows by their best score, in 20 steps of 0.05. The last includes 1.
+        ambiguous_rows:
+          type: integer
+          format: int64
+          description: Left rows whose best key reached the threshold, and lacked the lead.
+          minimum: 0
+        weakest:
+          type: array
+          items:
+            $ref: '#/components/schemas/ScoredPair'
+          description: The matches with the lowest scores.
+        ambiguous:
+          type: array
+          items:
+            $ref: '#/components/schemas/ScoredPair'
+          description: Ambiguous rows with their best key, the highest scores first.
+        near_misses:
+          type: array
+          items:
+            $ref: '#/components/schemas/ScoredPair'
+          description: The rows that came closest to the threshold from below.
+    FuzzySpec:
+      type: object
+      description: Matches each left row with the right key whose text is most like its own.
+      required:
+      - on
+      properties:
+        'on':
+          $ref: '#/components/schemas/OnSpec'
+          description: Several keys are read as one text.
+        threshold:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: 'The least score, from 0 to 1. Default: 0.4.'
+        margin:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: 'The lead that the best key needs over the next. Default: 0.1, and 0 with `pair` or `top`.'
+        top:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: 'How many keys a left row gets, up to 100. Default: 1.'
+          minimum: 0
+        score:
+          type:
+          - string
+          - 'null'
+          description: The name of a new column, with the score.
+      additionalProperties: false
     GroupSpec:
       oneOf:
       - type: string
@@ -2307,6 +2377,9 @@ components:
         'on':
           type: string
           description: '`id`, `k1,k2` or `dept_id=id`.'
+        fuzzy:
+          type: string
+          description: Keys to match by likeness, spelled as `on`.
         type:
           $ref: '#/components/schemas/JoinKind'
         format:
@@ -2391,6 +2464,18 @@ components:
           - $ref: '#/components/schemas/ChangesReport'
             description: With `changes`.
           - type: 'null'
+        fuzzy:
+          oneOf:
+          - $ref: '#/components/schemas/FuzzyReport'
+            description: With `fuzzy`, of all such rules together.
+          - type: 'null'
+        nearest:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/ScoredPair'
+          description: 'For an exact join on text: those keys of the left `unmatched_sample` that have a close right key.'
     JoinRun:
       type: object
       required:
@@ -2458,6 +2543,10 @@ components:
         asof:
           oneOf:
           - $ref: '#/components/schemas/AsofSpec'
+          - type: 'null'
+        fuzzy:
+          oneOf:
+          - $ref: '#/components/schemas/FuzzySpec'
           - type: 'null'
         strategy:
           $ref: '#/components/schemas/Strategy'
@@ -3196,6 +3285,10 @@ components:
           type:
           - string
           - 'null'
+        fuzzy:
+          oneOf:
+          - $ref: '#/components/schemas/FuzzySpec'
+          - type: 'null'
       additionalProperties: false
     SaveAs:
       type: object
@@ -3229,6 +3322,20 @@ components:
       - type: string
       - $ref: '#/components/schemas/SaveAs'
       description: The name of a new dataset, or a name and a mode.
+    ScoredPair:
+      type: object
+      required:
+      - left
+      - right
+      - score
+      properties:
+        left:
+          $ref: '#/components/schemas/KeyValues'
+        right:
+          $ref: '#/components/schemas/KeyValues'
+        score:
+          type: number
+          format: double
     SelectSpec:
       oneOf:
       - type: string
@@ -3307,7 +3414,7 @@ components:
       properties:
         operator:
           type: string
-          description: '`scan`, `union`, `unnest`, `filter`, `join`, `match_by_rules`, `group`, `distinct`, `sort` or `limit`.'
+          description: '`scan`, `union`, `unnest`, `filter`, `join`, `match_by_rules`, `fuzzy_join`, `group`, `distinct`, `sort` or `limit`.'
         input:
           type:
           - string

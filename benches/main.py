@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 import cluster
+import fuzzy
 import load
 import memory
 import ordinary
@@ -15,7 +16,7 @@ import tables
 import tasks
 import turns
 
-SUITES = ["speed", "ordinary", "cores", "searches", "tasks", "memory", "peaks", "load", "turns"]
+SUITES = ["speed", "ordinary", "cores", "searches", "tasks", "fuzzy", "memory", "peaks", "load", "turns"]
 
 
 def main() -> None:
@@ -41,6 +42,8 @@ def main() -> None:
         searches.run(folder, options.runs, options.only)
     if "tasks" in options.suites:
         tasks.run(tasks.make(options.work, options.rows), options.runs, options.only)
+    if "fuzzy" in options.suites:
+        fuzzy.run(options.work, options.only)
     if "memory" in options.suites:
         memory.run(folder, options.rows, options.only)
     if "peaks" in options.suites:

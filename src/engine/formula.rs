@@ -122,7 +122,11 @@ fn definition(slot: &Slot, stop: &Stop) -> Result<Option<Definition>> {
 
 fn value_definition(term: &Term, stop: &Stop) -> Result<Option<Definition>> {
     Ok(match &term.source {
-        Source::Column { .. } | Source::RowNumber { .. } | Source::Rule { .. } | Source::Aggregate => None,
+        Source::Column { .. }
+        | Source::RowNumber { .. }
+        | Source::Rule { .. }
+        | Source::Score { .. }
+        | Source::Aggregate => None,
         Source::Changes(compared) => definition(&changes::slot(compared), stop)?,
         // The two sides may have different types, and text loses no digit of either.
         Source::Either(terms) if term.ty.spelled => {

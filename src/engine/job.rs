@@ -100,7 +100,7 @@ impl<'a> PhysicalPlan<'a> {
     }
 
     pub fn count(&self, cx: Context) -> Result<Report> {
-        cx.control.expect(self.counting.stored_bytes());
+        cx.control.expect(self.counting.progress());
         self.counting.run(self.plan, cx)
     }
 
@@ -108,7 +108,7 @@ impl<'a> PhysicalPlan<'a> {
     pub fn run(&self, cx: Context, targets: Targets) -> Result<Outcome> {
         let needs_only_counts = self.needs_only_counts(&targets);
         if !needs_only_counts {
-            cx.control.expect(self.plan.input_bytes());
+            cx.control.expect(self.plan.input_bytes() + self.tree.search_progress());
         }
         let report = self.count(cx)?;
         let observations = Observations::new(self.plan);

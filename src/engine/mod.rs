@@ -8,6 +8,7 @@ mod context;
 mod estimate;
 mod expression;
 mod formula;
+mod fuzzy;
 mod job;
 mod join;
 mod keys;
@@ -24,6 +25,7 @@ mod reservation;
 mod result;
 mod rewrite;
 mod spill;
+mod top;
 
 use std::sync::Arc;
 

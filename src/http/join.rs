@@ -28,6 +28,9 @@ pub struct JoinForm {
     /// `id`, `k1,k2` or `dept_id=id`.
     #[schema(nullable = false)]
     on: Option<String>,
+    /// Keys to match by likeness, spelled as `on`.
+    #[schema(nullable = false)]
+    fuzzy: Option<String>,
     #[schema(nullable = false)]
     r#type: Option<JoinKind>,
     #[schema(nullable = false)]

@@ -11,15 +11,16 @@ use crate::model::error::quoted;
 use crate::model::mentions::Mentions;
 use crate::model::output::OutputSpec;
 use crate::model::read_options::ReadOptions;
-use crate::model::spec::{EngineChoice, JobSpec, JoinKind, JoinSpec, KeyPair, KeySide, KeySpec, OnSpec};
+use crate::model::spec::{EngineChoice, FuzzySpec, JobSpec, JoinKind, JoinSpec, KeyPair, KeySide, KeySpec, OnSpec};
 use crate::model::{Code, Error, Result, Warning, limits, names, request};
 use crate::transfer::Chunks;
 
-const FIELDS: [&str; 5] = ["on", "type", "format", "spec", "keep_order"];
+const FIELDS: [&str; 6] = ["on", "fuzzy", "type", "format", "spec", "keep_order"];
 
 #[derive(Default)]
 pub struct OneCall {
     on: Vec<KeySpec>,
+    fuzzy: Vec<KeySpec>,
     kind: Option<JoinKind>,
     keep_order: Option<bool>,
     spec: Option<JobSpec>,
@@ -50,7 +51,8 @@ fn key(text: &str) -> KeySpec {
 impl OneCall {
     /// Whether the name is that of a field, and so no file's alias.
     pub fn is_field(name: &str) -> bool {
-        FIELDS.contains(&name) || name.starts_with("output.")
+        // Clients may already call a file `fuzzy`.
+        FIELDS.contains(&name) && name != "fuzzy" || name.starts_with("output.")
     }
 
     fn aliases(&self) -> impl Iterator<Item = &str> {
@@ -63,6 +65,7 @@ impl OneCall {
         };
         match (name, name.split_once('.')) {
             ("on", _) => self.on.extend(value.split(',').map(key)),
+            ("fuzzy", _) => self.fuzzy.extend(value.split(',').map(key)),
             ("type", _) => self.kind = Some(request::choice(name, value)?),
             ("keep_order", _) => self.keep_order = Some(request::flag(name, value)?),
             ("spec", _) if self.spec.is_some() && !self.files.is_empty() => {
@@ -94,19 +97,27 @@ impl OneCall {
         Ok(())
     }
 
-    /// The job that `on` and `type` describe, or `spec`.
+    /// The job that `on`, `fuzzy` and `type` describe, or `spec`.
     fn described_job(&self) -> Result<JobSpec> {
         let on = (!self.on.is_empty()).then(|| OnSpec::Full(self.on.clone()));
+        let fuzzy = (!self.fuzzy.is_empty()).then(|| FuzzySpec {
+            on: OnSpec::Full(self.fuzzy.clone()),
+            threshold: None,
+            margin: None,
+            top: None,
+            score: None,
+        });
         let join = |alias: &str| JoinSpec {
             dataset: Some(alias.into()),
             kind: self.kind.unwrap_or_default(),
             on: on.clone(),
+            fuzzy: fuzzy.clone(),
             ..JoinSpec::default()
         };
-        let describes_join = on.is_some() || self.kind.is_some();
+        let describes_join = on.is_some() || fuzzy.is_some() || self.kind.is_some();
         match (&self.spec, self.aliases().next()) {
             (Some(_), _) if describes_join => Err(invalid(
-                "spec holds the whole job. Put on and type in it, or leave it out.",
+                "spec holds the whole job. Put on, fuzzy and type in it, or leave it out.",
             )),
             (Some(spec), _) => Ok(spec.clone()),
             (None, Some(_)) if describes_join && self.files.len() == 1 => {

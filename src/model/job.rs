@@ -120,7 +120,7 @@ pub struct JoinRun {
 /// One operator of a plan.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Step {
-    /// `scan`, `union`, `unnest`, `filter`, `join`, `match_by_rules`, `group`, `distinct`, `sort` or `limit`.
+    /// `scan`, `union`, `unnest`, `filter`, `join`, `match_by_rules`, `fuzzy_join`, `group`, `distinct`, `sort` or `limit`.
     pub operator: &'static str,
     /// The input that it reads or joins.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,8 +1,10 @@
 //! One join of a logical plan. Its types allow only those mixes of options that a job may have.
 
+use arrow::datatypes::DataType;
+
 use super::side::{Side, Sides};
 use super::spec::{Direction, JoinKind, MinMatch, Normalize, Relationship, Strategy};
-use super::term::{SortTerm, Term};
+use super::term::{SortTerm, Source, Term};
 use super::{Kind, Type};
 
 #[derive(Clone, Debug)]
@@ -17,6 +19,8 @@ pub struct Join {
     /// Two rows match where their keys are equal and they meet the condition.
     pub key: Key,
     pub condition: Option<Term>,
+    /// Of those that do, only the rows whose text is most alike match.
+    pub fuzzy: Option<Fuzzy>,
     /// Tried in order, for the left rows that have no match yet.
     pub otherwise: Vec<Rule>,
     /// Whether the job shows or counts which rule matched.
@@ -35,6 +39,23 @@ pub struct Join {
 pub struct Rule {
     pub key: Key,
     pub condition: Option<Term>,
+    pub fuzzy: Option<Fuzzy>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Fuzzy {
+    /// Its parts are read as one text.
+    pub key: Key,
+    pub threshold: f64,
+    pub margin: f64,
+    pub top: usize,
+    /// Whether it notes what the report says of its scores.
+    pub explains: bool,
+}
+
+impl Fuzzy {
+    pub const DEFAULT_THRESHOLD: f64 = 0.4;
+    pub const DEFAULT_MARGIN: f64 = 0.1;
 }
 
 /// Which of the right rows that it matches a left row is joined with.
@@ -56,7 +77,30 @@ impl Join {
 
     /// Whether all rows are matched, rule by rule, before any is output.
     pub fn takes_passes(&self) -> bool {
-        self.numbers_rules || !self.order.is_empty()
+        self.numbers_rules || !self.order.is_empty() || self.fuzzy.is_some()
+    }
+
+    pub fn has_fuzzy_rule(&self) -> bool {
+        self.fuzzy.is_some() || self.otherwise.iter().any(|rule| rule.fuzzy.is_some())
+    }
+
+    /// The same join, with its fuzzy rules explaining their scores.
+    pub fn explained(mut self) -> Self {
+        let of_further_rules = self.otherwise.iter_mut().flat_map(|rule| &mut rule.fuzzy);
+        self.fuzzy
+            .iter_mut()
+            .chain(of_further_rules)
+            .for_each(|fuzzy| fuzzy.explains = true);
+        self
+    }
+
+    pub fn score(&self) -> Term {
+        Term {
+            source: Source::Score {
+                input: self.inputs.right[0],
+            },
+            ty: Type::native(DataType::Float64),
+        }
     }
 
     /// A join of its own for each rule, in order, with the matches that the rule gives in the order of the rows.
@@ -64,8 +108,9 @@ impl Join {
         let own = Rule {
             key: self.key.clone(),
             condition: self.condition.clone(),
+            fuzzy: self.fuzzy.clone(),
         };
-        let alone = |Rule { key, condition }| Self {
+        let alone = |Rule { key, condition, fuzzy }| Self {
             kind: JoinKind::Inner,
             strategy: if key.parts.is_empty() && self.strategy != Strategy::Broadcast {
                 Strategy::Auto
@@ -74,6 +119,7 @@ impl Join {
             },
             key,
             condition,
+            fuzzy,
             otherwise: Vec::new(),
             numbers_rules: false,
             order: Vec::new(),

@@ -14,6 +14,10 @@ pub const STACKED_DATASETS: usize = 10_000;
 pub const FURTHER_RULES: usize = 32;
 /// Aggregates with `DISTINCT` in one `group_by`. Each takes a pass over the rows.
 pub const DISTINCT_AGGREGATES: usize = 64;
+/// Keys that a fuzzy rule gives one left row.
+pub const FUZZY_TOP: usize = 100;
+/// Of the text that a fuzzy rule compares.
+pub const FUZZY_KEY_BYTES: usize = 10_000;
 pub const PARTITIONS: usize = 10_000;
 pub const REQUEST_BYTES: usize = 1 << 20;
 /// A job is stored and listed inside a few more levels, and readers of JSON stop at 128.

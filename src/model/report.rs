@@ -32,6 +32,33 @@ pub struct JoinReport {
     /// With `changes`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changes: Option<ChangesReport>,
+    /// With `fuzzy`, of all such rules together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fuzzy: Option<FuzzyReport>,
+    /// For an exact join on text: those keys of the left `unmatched_sample` that have a close right key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nearest: Option<Vec<ScoredPair>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct FuzzyReport {
+    /// The left rows by their best score, in 20 steps of 0.05. The last includes 1.
+    pub histogram: Vec<u64>,
+    /// Left rows whose best key reached the threshold, and lacked the lead.
+    pub ambiguous_rows: u64,
+    /// The matches with the lowest scores.
+    pub weakest: Vec<ScoredPair>,
+    /// Ambiguous rows with their best key, the highest scores first.
+    pub ambiguous: Vec<ScoredPair>,
+    /// The rows that came closest to the threshold from below.
+    pub near_misses: Vec<ScoredPair>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ScoredPair {
+    pub left: KeyValues,
+    pub right: KeyValues,
+    pub score: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

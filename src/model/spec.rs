@@ -199,6 +199,7 @@ pub struct JoinSpec {
     /// A further SQL condition that a pair of rows must meet.
     pub condition: Option<String>,
     pub asof: Option<AsofSpec>,
+    pub fuzzy: Option<FuzzySpec>,
     #[serde(default)]
     pub strategy: Strategy,
     #[serde(default)]
@@ -232,6 +233,7 @@ impl JoinSpec {
             on: self.on.clone(),
             normalize: self.normalize.clone(),
             condition: self.condition.clone(),
+            fuzzy: self.fuzzy.clone(),
         }
     }
 }
@@ -244,16 +246,38 @@ pub struct RuleSpec {
     #[serde(default)]
     pub normalize: Vec<Normalize>,
     pub condition: Option<String>,
+    pub fuzzy: Option<FuzzySpec>,
 }
 
 impl RuleSpec {
     pub fn keys(&self) -> Vec<KeySpec> {
-        match &self.on {
-            None => Vec::new(),
-            Some(OnSpec::Name(name)) => vec![KeySpec::Name(name.clone())],
-            Some(OnSpec::Full(keys)) => keys.clone(),
+        self.on.as_ref().map_or(Vec::new(), OnSpec::keys)
+    }
+}
+
+impl OnSpec {
+    pub fn keys(&self) -> Vec<KeySpec> {
+        match self {
+            Self::Name(name) => vec![KeySpec::Name(name.clone())],
+            Self::Full(keys) => keys.clone(),
         }
     }
+}
+
+/// Matches each left row with the right key whose text is most like its own.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FuzzySpec {
+    /// Several keys are read as one text.
+    pub on: OnSpec,
+    /// The least score, from 0 to 1. Default: 0.4.
+    pub threshold: Option<f64>,
+    /// The lead that the best key needs over the next. Default: 0.1, and 0 with `pair` or `top`.
+    pub margin: Option<f64>,
+    /// How many keys a left row gets, up to 100. Default: 1.
+    pub top: Option<u32>,
+    /// The name of a new column, with the score.
+    pub score: Option<String>,
 }
 
 /// A row for each element of a list, or for each piece of a text.

@@ -38,6 +38,10 @@ pub enum Source {
     Rule {
         input: usize,
     },
+    /// How alike the texts were by which a row of this input was matched.
+    Score {
+        input: usize,
+    },
     /// The names of the columns whose values differ between the sides of a join.
     Changes(Arc<Changes>),
     /// Holds the place of an aggregate among an expression's arguments.
@@ -86,7 +90,10 @@ impl Term {
     /// Whether it reads any input for which `is_meant` holds.
     pub fn reads(&self, is_meant: &dyn Fn(usize) -> bool) -> bool {
         match &self.source {
-            Source::Column { input, .. } | Source::RowNumber { input } | Source::Rule { input } => is_meant(*input),
+            Source::Column { input, .. }
+            | Source::RowNumber { input }
+            | Source::Rule { input }
+            | Source::Score { input } => is_meant(*input),
             Source::Changes(changes) => Side::BOTH
                 .iter()
                 .flat_map(|side| &changes.inputs[*side])

@@ -113,6 +113,7 @@ fn the_job_cases_and_random_joins_give_the_same_rows_in_the_same_order() {
         &["auto", "partitioned", "sort_merge"],
         "cluster",
     );
+    crate::random_fuzzy::run_trials(&cluster.app, 8, 24, "cluster");
     crate::random_groups::run_trials(&cluster.app, 15, 12, "cluster");
     assert!(
         cluster

@@ -81,7 +81,7 @@ fn every_option_flag_and_code_can_be_looked_up() {
                 .map(|name| name.as_str().unwrap().to_owned()),
         );
     }
-    for body in ["JobSpec", "JoinSpec", "OutputSpec"] {
+    for body in ["JobSpec", "JoinSpec", "FuzzySpec", "OutputSpec"] {
         names.extend(schemas[body]["properties"].as_object().unwrap().keys().cloned());
     }
     names.extend(joind::model::read_options::ReadOptions::KNOWN.map(|(name, _)| name.into()));
@@ -160,6 +160,7 @@ fn the_commands_in_the_documents_print_what_they_show() {
         "docs/jobs.md",
         "docs/matching.md",
         "docs/recipes.md",
+        "docs/fuzzy.md",
         "docs/from-hadoop.md",
     ]
     .into_iter()

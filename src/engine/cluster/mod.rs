@@ -67,6 +67,10 @@ impl Cluster {
             Cluster => (Cluster, "the job asked for it".into()),
             _ if size <= above => (Embedded, format!("the inputs are {size}, within {above}")),
             _ if plan.root.joins().is_empty() => (Embedded, "the job has no join".into()),
+            _ if plan.root.joins().iter().any(|joined| joined.join.has_fuzzy_rule()) => (
+                Embedded,
+                "a fuzzy join weighs and searches all right keys in one process".into(),
+            ),
             _ if stages::stops_early(tree) => (Embedded, "the job stops at its limit".into()),
             _ if stages::has_undivided_join(tree) => (Embedded, "a join has no key by which to divide it".into()),
             _ => (Cluster, format!("the inputs are {size}, above {above}")),
@@ -89,7 +93,8 @@ impl Cluster {
                 ..physical.run(cx, targets)?
             });
         }
-        cx.control.expect(plan.input_bytes() * (STAGES_WEIGHT + 1));
+        cx.control
+            .expect(plan.input_bytes() * (STAGES_WEIGHT + 1) + tree.search_progress());
         let report = physical.count(cx)?;
         let service = ServiceSite {
             scheduler: &self.scheduler,

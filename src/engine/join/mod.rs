@@ -2,7 +2,7 @@
 //!
 //! Every strategy ends in [`probe::Probe`], which is why they all give the same rows. `broadcast` builds a whole side.
 //! The others split both sides by key first, and build each partition of the right side. A join with
-//! `otherwise` or `order_by` runs that operator in several `passes`.
+//! `otherwise`, `order_by` or `fuzzy` runs that operator in several `passes`.
 
 mod assemble;
 mod broadcast;
@@ -19,5 +19,5 @@ mod wiring;
 
 pub use self::observed::Observed;
 pub use self::operator::JoinOperator;
-pub use self::passes::{PassesDraft, PassesOperator};
+pub use self::passes::{Numbers, PassesDraft, PassesOperator};
 pub use self::wiring::Draft;

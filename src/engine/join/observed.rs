@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::model::job::JoinRun;
+use crate::model::report::FuzzyReport;
 use crate::model::side::{Side, Sides};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -20,6 +21,9 @@ pub struct Observed {
     /// For a join in passes: the left rows that each rule matched.
     #[serde(skip)]
     rows_by_rule: Mutex<Vec<u64>>,
+    /// Where its fuzzy rules explain their scores.
+    #[serde(skip)]
+    fuzzy: Mutex<Option<FuzzyReport>>,
 }
 
 /// Writing only once keeps the flag's cache line shared among the cores.
@@ -49,6 +53,14 @@ impl Observed {
 
     pub(super) fn note_rows_by_rule(&self, rows: Vec<u64>) {
         *self.rows_by_rule.lock() = rows;
+    }
+
+    pub(super) fn note_fuzzy(&self, report: Option<FuzzyReport>) {
+        *self.fuzzy.lock() = report;
+    }
+
+    pub fn fuzzy(&self) -> Option<FuzzyReport> {
+        self.fuzzy.lock().clone()
     }
 
     pub fn rows_by_rule(&self) -> Vec<u64> {

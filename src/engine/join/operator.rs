@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::observed::Observed;
 use super::strategy::{self, Choice};
-use super::wiring::Wiring;
+use super::wiring::{Condition, Wiring};
 use super::{broadcast, partitioned};
 use crate::engine::context::Context;
 use crate::engine::estimate::{Certainty, Estimate};
@@ -34,6 +34,10 @@ impl JoinOperator {
 
     pub fn join(&self) -> &Arc<Join> {
         self.wiring.join()
+    }
+
+    pub(super) fn condition(&self) -> Option<&Condition> {
+        self.wiring.condition()
     }
 
     /// The same join, once it is known how many rows its inputs have.

@@ -5,6 +5,7 @@ mod hash_table;
 mod index;
 mod normalize;
 mod set;
+pub mod shown;
 mod sieve;
 mod sort_key;
 
@@ -12,4 +13,4 @@ pub use self::encode::{compared_slot, differing_rows, has_null_part, is_integer,
 pub use self::index::{Groups, KeyIndex, Method};
 pub use self::normalize::normalized;
 pub use self::set::KeySet;
-pub use self::sort_key::{identity, sort_key};
+pub use self::sort_key::{identity, sort_key, sort_key_of};

@@ -24,7 +24,7 @@ pub fn sort_key(order: &[SortTerm]) -> Slot {
         .iter()
         .map(|part| (Slot::value(&part.term), part.is_descending))
         .unzip();
-    encoded(arguments, &descending)
+    sort_key_of(arguments, &descending)
 }
 
 /// A key that is never null, and equal where all these values are.
@@ -51,10 +51,11 @@ pub fn identity(values: Vec<Slot>) -> Slot {
         });
     }
     let descending = vec![false; values.len()];
-    encoded(values, &descending)
+    sort_key_of(values, &descending)
 }
 
-fn encoded(arguments: Vec<Slot>, descending: &[bool]) -> Slot {
+/// As [`sort_key`], of any slots.
+pub fn sort_key_of(arguments: Vec<Slot>, descending: &[bool]) -> Slot {
     let nulls_last = |descending: &bool| SortOptions {
         descending: *descending,
         nulls_first: false,

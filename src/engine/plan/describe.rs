@@ -63,6 +63,7 @@ pub fn steps(tree: &Node, inputs: &[Input]) -> Vec<Step> {
             Operator::Unnest(_) => "unnest",
             Operator::Filter(_) => "filter",
             Operator::Join(_) => "join",
+            Operator::Passes(ref passes) if passes.join().has_fuzzy_rule() => "fuzzy_join",
             Operator::Passes(_) => "match_by_rules",
             Operator::Group(_) => "group",
             Operator::Distinct(_) => "distinct",

@@ -4,7 +4,7 @@ use super::node::{Node, Operator};
 use super::planner::{Planner, Wishes};
 use super::tasks;
 use crate::engine::estimate::{Certainty, Estimate};
-use crate::engine::join::{Draft, JoinOperator, PassesDraft};
+use crate::engine::join::{Draft, JoinOperator, Numbers, PassesDraft};
 use crate::engine::layout::{Layout, Slot};
 use crate::model::join::Join;
 use crate::model::plan::JoinedRelations;
@@ -46,7 +46,10 @@ impl Planner<'_> {
         layout: Layout,
         wishes: Wishes,
     ) -> Result<Node> {
-        let numbers = Sides::from_fn(|_| Slot::Ordinal(self.new_id()));
+        let numbers = Numbers {
+            rows: Sides::from_fn(|_| Slot::Ordinal(self.new_id())),
+            fuzzy_key: Slot::Ordinal(self.new_id()),
+        };
         let draft = PassesDraft::new(join, layout.clone(), numbers, self.stop)?;
         let wishes = wishes.in_order_if(true);
         let inputs = Sides::try_from_fn(|side| self.in_one_process(&sides[side], &draft.input_layout(side), wishes))?;

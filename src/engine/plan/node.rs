@@ -98,6 +98,15 @@ impl Node {
         inputs.iter().flat_map(Self::local_nodes).chain([self]).collect()
     }
 
+    /// What the fuzzy searches in it and below it add to a job's progress, beside the bytes that are read.
+    pub fn search_progress(&self) -> u64 {
+        let own = match &self.operator {
+            Operator::Passes(passes) => passes.search_progress(),
+            _ => 0,
+        };
+        own + self.inputs.iter().map(Self::search_progress).sum::<u64>()
+    }
+
     /// The memory with which it would not spill. It is 0 for an operator that holds no rows.
     pub fn wanted_memory(&self) -> usize {
         match &self.operator {

@@ -57,7 +57,7 @@ fn with_filter(rows: &Arc<Relation>, input: usize, predicate: Term) -> Option<Ar
     let side = join.side_of(input);
     let is_chosen_among_others = match side {
         Side::Left => join.is_pairing(),
-        Side::Right => !matches!(join.selection, Selection::Every) || !join.otherwise.is_empty(),
+        Side::Right => !matches!(join.selection, Selection::Every) || join.takes_passes(),
     };
     if is_chosen_among_others || join.outputs_alone(side.other(), false) {
         return None;

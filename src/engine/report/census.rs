@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::counts::{Counts, Positions};
+use super::suggest;
 use super::summary::Summary;
-use super::{shown, suggest};
 use crate::engine::context::Context;
 use crate::engine::keys;
+use crate::engine::keys::shown;
 use crate::engine::layout::Layout;
 use crate::engine::partition::{Keyed, Partition, PartitionOutcome, Partitioner};
 use crate::engine::pipeline::{self, Flow, Producer, Push};
@@ -83,8 +84,9 @@ impl Census {
             .sum()
     }
 
-    pub fn stored_bytes(&self) -> u64 {
-        self.sides.left.estimate().stored_bytes + self.sides.right.estimate().stored_bytes
+    pub fn progress(&self) -> u64 {
+        let of_side = |tree: &Node| tree.estimate().stored_bytes + tree.search_progress();
+        of_side(&self.sides.left) + of_side(&self.sides.right)
     }
 
     pub fn demand(&self) -> Demand {

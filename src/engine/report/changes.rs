@@ -39,6 +39,10 @@ impl ChangeCount {
         }))
     }
 
+    pub fn progress(&self) -> u64 {
+        self.tree.estimate().stored_bytes + self.tree.search_progress()
+    }
+
     pub fn demand(&self) -> Demand {
         Demand::new(&[&self.tree], 0)
     }

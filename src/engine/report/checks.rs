@@ -1,7 +1,7 @@
 //! Fails a job whose `expect` or `min_match` does not hold, and names the keys.
 
-use super::shown;
 use super::summary::Summary;
+use crate::engine::keys::shown;
 use crate::model::join::Join;
 use crate::model::side::{Side, Sides};
 use crate::model::spec::Relationship;

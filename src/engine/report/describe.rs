@@ -2,27 +2,19 @@
 
 use std::cmp::Reverse;
 
-use serde_json::value::RawValue;
-
-use super::shown;
 use super::summary::{SideSummary, Summary};
+use crate::engine::keys::shown::key_values;
+use crate::model::Result;
 use crate::model::join::Join;
-use crate::model::report::{Example, JoinReport, KeyCount, KeyValues, SideReport, Suggestion};
+use crate::model::report::{Example, JoinReport, KeyCount, SideReport, Suggestion};
 use crate::model::side::{Side, Sides};
 use crate::model::spec::Relationship;
-use crate::model::{Error, Result};
-
-fn key_values(join: &Join, side: Side, key: &[u8]) -> Result<KeyValues> {
-    RawValue::from_string(shown::to_json(&join.key, side, key))
-        .map(KeyValues)
-        .map_err(Error::internal)
-}
 
 pub fn report(join: &Join, summary: &Summary) -> Result<JoinReport> {
     let Sides { left, right } = Sides::try_from_fn(|side| side_report(join, side, &summary.sides[side]))?;
     let largest = |(key, rows): &(Vec<u8>, Sides<u64>)| {
         Ok(KeyCount {
-            key: key_values(join, Side::Left, key)?,
+            key: key_values(&join.key, Side::Left, key)?,
             left_rows: rows.left,
             right_rows: rows.right,
         })
@@ -39,6 +31,8 @@ pub fn report(join: &Join, summary: &Summary) -> Result<JoinReport> {
         suggestions: suggestions(join, summary)?,
         rules: None,
         changes: None,
+        fuzzy: None,
+        nearest: None,
     })
 }
 
@@ -53,7 +47,7 @@ fn side_report(join: &Join, side: Side, own: &SideSummary) -> Result<SideReport>
         unmatched_sample: own
             .unmatched
             .items()
-            .map(|key| key_values(join, side, key))
+            .map(|key| key_values(&join.key, side, key))
             .collect::<Result<_>>()?,
     })
 }
@@ -74,7 +68,7 @@ fn output_rows(join: &Join, summary: &Summary) -> u64 {
 fn suggestions(join: &Join, summary: &Summary) -> Result<Vec<Suggestion>> {
     let mut suggestions = Vec::new();
     for (normalize, gain, example) in summary.gains().into_iter().flat_map(|gains| gains.worth_suggesting()) {
-        let Sides { left, right } = Sides::try_from_fn(|side| key_values(join, side, &example[side]))?;
+        let Sides { left, right } = Sides::try_from_fn(|side| key_values(&join.key, side, &example[side]))?;
         let example = Example { left, right };
         suggestions.push(Suggestion {
             normalize,

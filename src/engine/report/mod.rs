@@ -6,16 +6,16 @@ mod changes;
 mod checks;
 mod counts;
 mod describe;
+mod nearest;
 mod rerun;
-mod shown;
 mod suggest;
 mod summary;
-mod top;
 
 use std::sync::Arc;
 
 use self::census::Census;
 use self::changes::ChangeCount;
+use self::nearest::Nearest;
 use self::rerun::Rerun;
 use super::context::Context;
 use super::pipeline::{Flow, Interrupt};
@@ -36,6 +36,7 @@ struct CountedJoin {
     /// Where more than the keys decides which rows match, and that is asked about.
     rerun: Option<Rerun>,
     changes: Option<ChangeCount>,
+    nearest: Option<Nearest>,
 }
 
 impl Counting {
@@ -58,19 +59,20 @@ impl Counting {
                     Some(join.census.demand()),
                     join.rerun.as_ref().map(Rerun::demand),
                     join.changes.as_ref().map(ChangeCount::demand),
+                    join.nearest.as_ref().map(Nearest::demand),
                 ]
             })
             .flatten()
     }
 
-    /// The bytes that it reads of datasets.
-    pub fn stored_bytes(&self) -> u64 {
-        self.joins
-            .iter()
-            .map(|join| {
-                join.census.stored_bytes() * (1 + u64::from(join.rerun.is_some()) + u64::from(join.changes.is_some()))
-            })
-            .sum()
+    /// What it adds to a job's progress: mostly the bytes that it reads of datasets.
+    pub fn progress(&self) -> u64 {
+        let of_join = |join: &CountedJoin| {
+            join.census.progress()
+                + join.rerun.as_ref().map_or(0, Rerun::progress)
+                + join.changes.as_ref().map_or(0, ChangeCount::progress)
+        };
+        self.joins.iter().map(of_join).sum()
     }
 
     /// Checks every join's expectations, in order, and reports on those that it counted. It has all of `cx.memory`.
@@ -91,6 +93,7 @@ impl CountedJoin {
         Ok(Self {
             join: join.clone(),
             changes: ChangeCount::new(plan, joined, planner)?,
+            nearest: Nearest::new(plan, joined, planner)?,
             census: Census::new(plan, joined, planner)?,
             rerun: needs_rerun.then(|| Rerun::new(plan, joined, planner)).transpose()?,
         })
@@ -112,6 +115,12 @@ impl CountedJoin {
         if join.numbers_rules {
             let rows = observations.of(join).rows_by_rule().into_iter();
             report.rules = Some(rows.map(|matched_rows| RuleReport { matched_rows }).collect());
+        }
+        report.fuzzy = observations.of(join).fuzzy();
+        if let Some(nearest) = &self.nearest {
+            let budget = nearest.demand().budget(cx.memory);
+            let unmatched = summary.sides.left.unmatched.items().map(Vec::as_slice);
+            report.nearest = Some(nearest.run(Execution::new(cx, &budget, &observations), unmatched)?);
         }
         if let Some(changes) = &self.changes {
             let budget = changes.demand().budget(cx.memory);

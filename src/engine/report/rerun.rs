@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::AsArray;
 
-use super::shown;
 use super::summary::Summary;
-use super::top::Top;
+use crate::engine::keys::shown;
 use crate::engine::layout::{Layout, Slot};
 use crate::engine::pipeline::{self, Flow, Push};
 use crate::engine::plan::{Demand, Execution, Node, Planner};
+use crate::engine::top::Top;
 use crate::formats::batch::Batch;
 use crate::model::Result;
 use crate::model::join::Join;
@@ -54,6 +54,7 @@ impl Rerun {
             strategy: Strategy::Auto,
             ..Join::clone(join)
         };
+        let full = if plan.reports_on(join) { full.explained() } else { full };
         let relation = Relation::Join(JoinedRelations {
             sides: sides.clone(),
             join: Arc::new(full),
@@ -63,6 +64,10 @@ impl Rerun {
             indicator: layout.position(&indicator),
             shown_keys: keys.map(|keys| Sides::from_fn(|side| layout.position(&keys[side]))),
         })
+    }
+
+    pub fn progress(&self) -> u64 {
+        self.tree.estimate().stored_bytes + self.tree.search_progress()
     }
 
     pub fn demand(&self) -> Demand {

@@ -12,8 +12,8 @@ use arrow::datatypes::{DataType, Int64Type};
 use foldhash::HashMap;
 
 use super::counts::{Counts, KeyTally, Matches};
-use super::shown;
 use crate::engine::keys;
+use crate::engine::keys::shown;
 use crate::engine::layout::Slot;
 use crate::model::Result;
 use crate::model::join::{Join, Key};

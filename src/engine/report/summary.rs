@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::counts::{Counts, KeyTally, Matches};
 use super::suggest::Gains;
-use super::top::Top;
+use crate::engine::top::Top;
 use crate::model::join::Join;
 use crate::model::side::{Side, Sides};
 

@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use super::expression::Names;
 use super::key::{self, BoundKey};
 use super::scope::{Merging, Scope};
-use super::{asof, invalid};
+use super::{asof, fuzzy, invalid};
 use crate::model::join::{Join, Rule, Selection};
 use crate::model::side::{Side, Sides};
 use crate::model::spec::{
@@ -55,6 +55,7 @@ pub fn bind<'a>(
         kind: spec.kind,
         key,
         condition: pairs.predicate(spec.condition.as_deref(), &format!("{pointer}/condition"))?,
+        fuzzy: fuzzy::bind(spec.fuzzy.as_ref(), spec, pointer, scopes)?,
         otherwise: further_rules(spec, &format!("{pointer}/otherwise"), scopes, &pairs, warnings)?,
         numbers_rules: spec.rule.is_some() || !spec.otherwise.is_empty(),
         selection,
@@ -77,7 +78,9 @@ pub fn bind<'a>(
             },
         )
     };
+    let (score_field, score_name) = fuzzy::score_column(spec, pointer)?;
     let new_columns = [
+        (score_field.as_str(), &score_name, Some(join.score())),
         ("rule", &spec.rule, Some(join.rule_number())),
         ("changes", &spec.changes, join.changes.clone()),
         ("indicator", &spec.indicator, Some(indicator(spec.kind, scopes))),
@@ -106,10 +109,11 @@ fn further_rules(
         if rule.keys().is_empty() && !rule.normalize.is_empty() {
             return Err(invalid(NORMALIZE_WITHOUT_KEYS).at(format!("{pointer}/normalize")));
         }
-        if rule.keys().is_empty() && rule.condition.is_none() {
-            return Err(invalid("This rule has nothing to match on. Give it on or condition.").at(pointer));
+        if rule.keys().is_empty() && rule.condition.is_none() && rule.fuzzy.is_none() {
+            return Err(invalid("This rule has nothing to match on. Give it on, condition or fuzzy.").at(pointer));
         }
         Ok(Rule {
+            fuzzy: fuzzy::bind(rule.fuzzy.as_ref(), spec, &pointer, scopes)?,
             key: key::bind(rule, spec.nulls_match, &pointer, scopes, warnings)?.key,
             condition: pairs.predicate(rule.condition.as_deref(), &format!("{pointer}/condition"))?,
         })
@@ -202,7 +206,7 @@ fn indicator(kind: JoinKind, scopes: Sides<&Scope>) -> Term {
 /// The first option that does not go with the others, and why.
 fn conflict(spec: &JoinSpec) -> Option<(&'static str, &'static str)> {
     let has_key = !spec.own_rule().keys().is_empty();
-    let has_test = has_key || spec.condition.is_some() || spec.asof.is_some();
+    let has_test = has_key || spec.condition.is_some() || spec.asof.is_some() || spec.fuzzy.is_some();
     let is_cross = spec.kind == JoinKind::Cross;
     let has_bad_shares = spec.min_match.is_some_and(|least| {
         let shares: Vec<_> = least.left.into_iter().chain(least.right).collect();
@@ -211,12 +215,12 @@ fn conflict(spec: &JoinSpec) -> Option<(&'static str, &'static str)> {
     Some(if !is_cross && !has_test {
         (
             "",
-            "This join has nothing to match on. Give it on, condition or asof, or the type cross.",
+            "This join has nothing to match on. Give it on, condition, asof or fuzzy, or the type cross.",
         )
     } else if is_cross && has_test {
         (
             "/type",
-            "A cross join pairs every row. Use the type inner with on, condition or asof.",
+            "A cross join pairs every row. Use the type inner with on, condition, asof or fuzzy.",
         )
     } else if is_cross && spec.multiple != Multiple::All {
         ("/multiple", "A cross join pairs every row. Leave multiple out.")

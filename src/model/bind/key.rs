@@ -55,7 +55,7 @@ pub fn bind(
     })
 }
 
-fn resolve(part: &KeySpec, pointer: &str, scopes: Sides<&Scope>) -> Result<Sides<Named>> {
+pub fn resolve(part: &KeySpec, pointer: &str, scopes: Sides<&Scope>) -> Result<Sides<Named>> {
     match part {
         KeySpec::Name(name) => Sides::try_from_fn(|side| scopes[side].key_side(&KeySide::Name(name.clone()), pointer)),
         KeySpec::Full(pair) => Ok(Sides {

@@ -2,6 +2,7 @@
 
 mod asof;
 mod expression;
+mod fuzzy;
 mod group;
 mod input;
 mod join;

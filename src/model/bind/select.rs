@@ -112,7 +112,7 @@ fn expand(reference: &str, naming: Naming, source: Selectable) -> Result<Vec<Nam
             let is_made_by_a_join = |named: &&Named| {
                 matches!(
                     named.term.source,
-                    Source::Indicator { .. } | Source::Rule { .. } | Source::Changes(_)
+                    Source::Indicator { .. } | Source::Score { .. } | Source::Rule { .. } | Source::Changes(_)
                 )
             };
             own.chain(scope.columns().iter().filter(is_made_by_a_join).cloned())

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::Int64Array;
+use arrow::array::{AsArray, Int64Array};
 use arrow::buffer::BooleanBuffer;
 
 use crate::engine::context::Context;
@@ -86,9 +86,24 @@ impl<'a> Held<'a> {
         consumer(Pipeline::new(self.pieces.iter().map(Ok), Schedule::Ordered, &read))
     }
 
+    fn piece_with(&self, number: i64) -> &Piece {
+        &self.pieces[self.pieces.partition_point(|piece| piece.numbers.end <= number)]
+    }
+
+    /// One row's value in the compared vector at `position`, which is binary.
+    pub fn compared_bytes(&self, number: i64, position: usize) -> Result<Vec<u8>> {
+        let piece = self.piece_with(number);
+        let batch = self.spill.get(&piece.compared)?;
+        Ok(batch
+            .array(position)
+            .as_binary::<i32>()
+            .value((number - piece.numbers.start) as usize)
+            .to_vec())
+    }
+
     /// The carried vectors of some rows, among which is the one with this number, and the numbers of all of them.
     pub fn carried_around(&self, number: i64) -> Result<(Batch, Range<i64>)> {
-        let piece = &self.pieces[self.pieces.partition_point(|piece| piece.numbers.end <= number)];
+        let piece = self.piece_with(number);
         Ok((self.spill.get(&piece.carried)?, piece.numbers.clone()))
     }
 }

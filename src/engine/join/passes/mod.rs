@@ -1,17 +1,21 @@
-//! A join that matches all rows, rule by rule, before it outputs any. `otherwise`, `rule` and `order_by` need that.
+//! A join that matches all rows, rule by rule, before it outputs any. `otherwise`, `rule`, `order_by` and `fuzzy`
+//! need that.
 //!
 //! 1. Both inputs are `held`, and their rows numbered.
 //! 2. Each `rule` is an ordinary join of the rows that are still free, which gives only pairs of numbers.
 //! 3. Those `matches` are put in the order of the left rows. A last join, by the right row's number, adds the columns.
 
+mod fuzzy;
 mod held;
 mod matches;
 mod rule;
 
 use std::sync::Arc;
 
+use self::fuzzy::{FuzzyDraft, FuzzyPass};
 use self::held::Held;
 use self::matches::Matches;
+pub use self::rule::Numbers;
 use self::rule::{RuleDraft, RulePass};
 use super::observed::Observed;
 use super::operator::JoinOperator;
@@ -22,10 +26,9 @@ use crate::engine::layout::{Layout, Slot};
 use crate::engine::pipeline::{Consumer, Flow, Producer};
 use crate::engine::spill::Spill;
 use crate::model::Result;
-use crate::model::join::{Equality, Join, Key, KeyPart, Selection};
+use crate::model::join::{Join, Selection};
 use crate::model::side::{Side, Sides};
 use crate::model::spec::Strategy;
-use crate::model::term::Term;
 use crate::stop::Stop;
 
 /// The memory is divided in so many shares: one for what is held, one for the join that runs, and one for the sorts
@@ -35,9 +38,9 @@ const SHARES: usize = 3;
 /// Such a join, whose inputs are still to be planned.
 pub struct PassesDraft {
     join: Arc<Join>,
-    rules: Vec<RuleDraft>,
+    rules: Vec<(RuleDraft, Option<FuzzyDraft>)>,
     output: Layout,
-    numbers: Sides<Slot>,
+    numbers: Numbers,
     stop: Stop,
 }
 
@@ -46,18 +49,19 @@ pub struct PassesOperator {
     /// The positions in each input of the vectors that the rules read, and of those that are output.
     compared: Sides<Vec<usize>>,
     carried: Sides<Vec<usize>>,
-    rules: Vec<RulePass>,
+    rules: Vec<(RulePass, Option<FuzzyPass>)>,
+    keeps_scores: bool,
     assembly: JoinOperator,
     input_bytes: usize,
 }
 
 impl PassesDraft {
-    /// `output` has only slots that are not computed. `numbers` are new ordinals.
-    pub fn new(join: &Arc<Join>, output: Layout, numbers: Sides<Slot>, stop: &Stop) -> Result<Self> {
-        let rules = join
-            .rules()
-            .into_iter()
-            .map(|rule| RuleDraft::new(join, rule, &numbers, stop));
+    /// `output` has only slots that are not computed.
+    pub fn new(join: &Arc<Join>, output: Layout, numbers: Numbers, stop: &Stop) -> Result<Self> {
+        let rules = join.rules().into_iter().enumerate().map(|(position, rule)| {
+            let fuzzy = FuzzyDraft::new(&rule, position);
+            Ok((RuleDraft::new(join, rule, &numbers, stop)?, fuzzy))
+        });
         Ok(Self {
             join: join.clone(),
             rules: rules.collect::<Result<_>>()?,
@@ -68,12 +72,23 @@ impl PassesDraft {
     }
 
     fn compared(&self, side: Side) -> Layout {
-        self.rules.iter().flat_map(|rule| rule.reads(side)).collect()
+        let of_rules = self.rules.iter().flat_map(|(rule, _)| rule.reads(side));
+        let of_searches = self
+            .rules
+            .iter()
+            .flat_map(|(_, fuzzy)| fuzzy)
+            .flat_map(|fuzzy| fuzzy.reads(side));
+        of_rules.chain(of_searches).collect()
+    }
+
+    /// The columns that it makes itself.
+    fn made(&self) -> [Slot; 2] {
+        [self.join.rule_number(), self.join.score()].map(Slot::Value)
     }
 
     fn carried(&self, side: Side) -> Layout {
-        let rule_number = Slot::Value(self.join.rule_number());
-        let is_own = |slot: &&Slot| **slot != rule_number && slot.reads(&|input| self.join.side_of(input) == side);
+        let made = self.made();
+        let is_own = |slot: &&Slot| !made.contains(slot) && slot.reads(&|input| self.join.side_of(input) == side);
         self.output.slots().filter(is_own).cloned().collect()
     }
 
@@ -87,37 +102,36 @@ impl PassesDraft {
         let inputs = Sides::from_fn(|side| self.input_layout(side));
         let compared = Sides::from_fn(|side| self.compared(side));
         let carried = Sides::from_fn(|side| self.carried(side));
-        let by_number = Join {
-            key: Key {
-                parts: vec![KeyPart {
-                    terms: Sides::from_fn(|side| Term::row_number(self.join.inputs[side][0])),
-                    equality: Equality::Integer,
-                }],
-                ..Key::default()
-            },
+        let by_number = rule::by_number(Join {
             condition: None,
             selection: Selection::Every,
             strategy: Strategy::Auto,
             kind: self.join.kind,
             ..self.join.rules().swap_remove(0)
-        };
-        let right_number = &self.numbers.right;
+        });
+        let right_number = &self.numbers.rows.right;
+        let [rule_number, score] = self.made();
+        let keeps_scores = self.output.find(&score).is_some();
         let assembled = Sides {
             left: carried
                 .left
-                .with([right_number.clone(), Slot::Value(self.join.rule_number())]),
+                .with([right_number.clone(), rule_number])
+                .with(keeps_scores.then_some(score)),
             right: carried.right.with([right_number.clone()]),
         };
         let assembly = Draft::new(&Arc::new(by_number), self.output, &self.stop)?.keyed_by(right_number);
         let estimates = Sides::from_fn(|side| estimate(side, &assembled[side]));
+        let wire_rule = |(rule, fuzzy): (RuleDraft, Option<FuzzyDraft>)| {
+            (
+                rule.wire(&compared, estimate),
+                fuzzy.map(|fuzzy| fuzzy.wire(&compared, estimates)),
+            )
+        };
         Ok(PassesOperator {
             compared: Sides::from_fn(|side| inputs[side].positions(compared[side].slots())),
             carried: Sides::from_fn(|side| inputs[side].positions(carried[side].slots())),
-            rules: self
-                .rules
-                .into_iter()
-                .map(|rule| rule.wire(&compared, estimate))
-                .collect(),
+            rules: self.rules.into_iter().map(wire_rule).collect(),
+            keeps_scores,
             assembly: JoinOperator::new(assembly.wire(assembled), estimates, true),
             input_bytes: Side::BOTH
                 .iter()
@@ -135,7 +149,16 @@ impl PassesOperator {
 
     /// The join that each rule runs.
     pub fn rule_joins(&self) -> impl Iterator<Item = &JoinOperator> {
-        self.rules.iter().map(RulePass::join)
+        self.rules.iter().map(|(rule, _)| rule.join())
+    }
+
+    fn fuzzy_passes(&self) -> impl Iterator<Item = &FuzzyPass> {
+        self.rules.iter().flat_map(|(_, fuzzy)| fuzzy)
+    }
+
+    /// What its searches add to a job's progress.
+    pub fn search_progress(&self) -> u64 {
+        self.fuzzy_passes().map(FuzzyPass::progress).sum()
     }
 
     /// What each of its joins has of `memory`.
@@ -144,11 +167,12 @@ impl PassesOperator {
     }
 
     pub fn wanted_memory(&self) -> usize {
-        let joins = self.rule_joins().chain([&self.assembly]);
-        SHARES
-            * joins
-                .map(JoinOperator::wanted_memory)
-                .fold(self.input_bytes, usize::max)
+        let of_joins = self
+            .rule_joins()
+            .chain([&self.assembly])
+            .map(JoinOperator::wanted_memory);
+        let of_searches = self.fuzzy_passes().map(FuzzyPass::wanted_memory);
+        SHARES * of_joins.chain(of_searches).fold(self.input_bytes, usize::max)
     }
 
     pub fn run(&self, cx: Context, inputs: Sides<Producer>, observed: &Observed, consumer: Consumer) -> Flow {
@@ -160,19 +184,20 @@ impl PassesOperator {
         let held =
             Sides::try_from_fn(|side| Held::new(cx, &spill, inputs[side], &self.compared[side], &self.carried[side]))?;
         let rows = Sides::from_fn(|side| held[side].rows());
-        let mut matches = Matches::new(cx, &spill, rows);
-        for (position, rule) in self.rules.iter().enumerate() {
+        let mut matches = Matches::new(cx, &spill, rows, self.keeps_scores);
+        let mut reports = Vec::new();
+        for (position, (rule, fuzzy)) in self.rules.iter().enumerate() {
             // The job's answer names the strategy of the join's own rule.
             let of_later_rule = Observed::default();
+            let of_rule = if position == 0 { observed } else { &of_later_rule };
             matches.start_rule()?;
-            rule.run(
-                cx,
-                &held,
-                &mut matches,
-                if position == 0 { observed } else { &of_later_rule },
-            )?;
+            match fuzzy {
+                Some(fuzzy) => reports.extend(fuzzy.run(cx, rule, &held, &mut matches, of_rule)?),
+                None => rule.run(cx, &held, &mut matches, of_rule)?,
+            }
             observed.add(&of_later_rule);
         }
+        observed.note_fuzzy(reports.into_iter().reduce(fuzzy::together));
         observed.note_rows_by_rule(matches.rows_by_rule().to_vec());
         let matches = matches.in_order(self.join.outputs_alone(Side::Left, false))?;
         let inputs = Sides::<Producer> {

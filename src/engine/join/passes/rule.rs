@@ -3,33 +3,45 @@
 use std::sync::Arc;
 
 use arrow::array::AsArray;
-use arrow::datatypes::Int64Type;
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::{Float64Type, Int64Type};
 
 use super::held::Held;
-use super::matches::Matches;
+use super::matches::{Matches, Pair};
 use crate::engine::context::Context;
 use crate::engine::estimate::Estimate;
 use crate::engine::formula::{Evaluator, Formula};
 use crate::engine::join::observed::Observed;
 use crate::engine::join::operator::JoinOperator;
 use crate::engine::join::wiring::Draft;
-use crate::engine::keys::sort_key;
+use crate::engine::keys::{sort_key, sort_key_of};
 use crate::engine::layout::{Layout, Slot};
 use crate::engine::operators::{Project, Sort};
 use crate::engine::pipeline::{self, Consumer, Flow, Producer};
 use crate::formats::batch::Batch;
 use crate::model::Result;
-use crate::model::join::{Join, Selection};
+use crate::model::join::{Equality, Join, Key, KeyPart, Selection};
 use crate::model::side::{Side, Sides};
-use crate::model::term::SortTerm;
+use crate::model::term::{SortTerm, Term};
 use crate::stop::Stop;
 
-/// The position of a pair's rank, after its two numbers.
-const RANK: usize = 2;
+/// The positions in a batch of pairs. Only those of a fuzzy rule have the last two.
+const LEFT: usize = 0;
+const RIGHT: usize = 1;
+const FUZZY_KEY: usize = 2;
+const SCORE: usize = 3;
+
+/// New ordinals, for the numbers by which the passes know rows and fuzzy keys.
+pub struct Numbers {
+    pub rows: Sides<Slot>,
+    pub fuzzy_key: Slot,
+}
 
 pub struct RuleDraft {
     draft: Draft,
     numbers: Sides<Slot>,
+    /// What a fuzzy search adds to each side's rows: the key by which they are joined, and on the left its score.
+    added: Sides<Vec<Slot>>,
     /// The key by which a side is sorted before it is joined.
     sorted_by: Sides<Option<Slot>>,
     /// Where that does not settle the order: the sort key of each pair.
@@ -42,19 +54,20 @@ pub struct RulePass {
     /// The positions among a side's compared vectors of those that the join reads, and then of any key to sort by.
     reads: Sides<Vec<usize>>,
     is_sorted: Sides<bool>,
-    /// Gives each pair its rank.
+    /// Adds each pair's rank, as its last vector.
     rank: Option<Project>,
     selection: Selection,
+    is_fuzzy: bool,
 }
 
 /// The order of each side in which `selection` alone picks the best pairs. Nothing where there is none.
 fn order_of_sides(whole: &Join, rule: &Join) -> Option<Sides<Vec<SortTerm>>> {
     let reads = |part: &SortTerm, side| part.term.reads(&|input| whole.side_of(input) == side);
-    if whole
+    let compares_sides = whole
         .order
         .iter()
-        .any(|part| reads(part, Side::Left) && reads(part, Side::Right))
-    {
+        .any(|part| reads(part, Side::Left) && reads(part, Side::Right));
+    if compares_sides || rule.is_pairing() && rule.fuzzy.is_some() {
         return None;
     }
     let mut orders =
@@ -67,71 +80,143 @@ fn order_of_sides(whole: &Join, rule: &Join) -> Option<Sides<Vec<SortTerm>>> {
     (!rule.is_pairing() || rule.condition.is_none() || orders.right.is_empty()).then_some(orders)
 }
 
+/// A join whose key is one integer, which [`Draft::keyed_by`] is to name.
+pub fn by_number(join: Join) -> Join {
+    let part = KeyPart {
+        terms: Sides::from_fn(|side| Term::row_number(join.inputs[side][0])),
+        equality: Equality::Integer,
+    };
+    Join {
+        key: Key {
+            parts: vec![part],
+            ..Key::default()
+        },
+        fuzzy: None,
+        ..join
+    }
+}
+
+/// The best score first. A left row's pairs come key by key, so the order of the rows is a part of this key too.
+fn fuzzy_rank(whole: &Join, numbers: &Sides<Slot>) -> Slot {
+    let by_order = whole
+        .order
+        .iter()
+        .map(|part| (Slot::value(&part.term), part.is_descending));
+    let by_rows = numbers.clone().into_array().map(|number| (number, false));
+    let (slots, descending): (_, Vec<_>) = [(Slot::Value(whole.score()), true)]
+        .into_iter()
+        .chain(by_order)
+        .chain(by_rows)
+        .unzip();
+    sort_key_of(slots, &descending)
+}
+
 impl RuleDraft {
     /// `rule` is one of the [rules](Join::rules) of `whole`.
-    pub fn new(whole: &Join, mut rule: Join, numbers: &Sides<Slot>, stop: &Stop) -> Result<Self> {
+    pub fn new(whole: &Join, mut rule: Join, numbers: &Numbers, stop: &Stop) -> Result<Self> {
         let orders = order_of_sides(whole, &rule);
+        let is_fuzzy = rule.fuzzy.is_some();
         if whole.kind.only_filters() && matches!(rule.selection, Selection::Every) {
             rule.selection = Selection::First;
         }
         let selection = rule.selection.clone();
         let mut rank = None;
         if orders.is_none() {
-            let key = sort_key(&whole.order);
+            let key = if is_fuzzy {
+                fuzzy_rank(whole, &numbers.rows)
+            } else {
+                sort_key(&whole.order)
+            };
             rank = Some((key.clone(), Formula::of(&key, stop)?));
             rule.selection = Selection::Every;
         }
+        let mut added = Sides::<Vec<Slot>>::default();
+        if is_fuzzy {
+            added.left = vec![numbers.fuzzy_key.clone(), Slot::Value(whole.score())];
+            added.right = vec![numbers.fuzzy_key.clone()];
+            rule = by_number(rule);
+        }
         let ranked_by = rank.iter().flat_map(|(_, formula)| formula.leaves());
-        let output = numbers.clone().into_array().into_iter().chain(ranked_by).collect();
+        let output = numbers
+            .rows
+            .clone()
+            .into_array()
+            .into_iter()
+            .chain(added.left.clone())
+            .chain(ranked_by);
+        let draft = Draft::new(&Arc::new(rule), output.collect(), stop)?;
         let orders = orders.unwrap_or_default();
         Ok(Self {
-            draft: Draft::new(&Arc::new(rule), output, stop)?,
-            numbers: numbers.clone(),
+            draft: if is_fuzzy {
+                draft.keyed_by(&numbers.fuzzy_key)
+            } else {
+                draft
+            },
+            numbers: numbers.rows.clone(),
+            added,
             sorted_by: Sides::from_fn(|side| (!orders[side].is_empty()).then(|| sort_key(&orders[side]))),
             rank,
             selection,
         })
     }
 
+    /// What the join reads of one input.
+    fn joined(&self, side: Side) -> Vec<Slot> {
+        let layout = self.draft.input_layout(side);
+        layout
+            .slots()
+            .filter(|slot| !self.added.left.contains(slot))
+            .cloned()
+            .collect()
+    }
+
     pub fn reads(&self, side: Side) -> Vec<Slot> {
-        let joined = self.draft.input_layout(side);
-        joined.slots().cloned().chain(self.sorted_by[side].clone()).collect()
+        self.joined(side)
+            .into_iter()
+            .chain(self.sorted_by[side].clone())
+            .collect()
     }
 
     pub fn wire(self, compared: &Sides<Layout>, estimate: &dyn Fn(Side, &Layout) -> Estimate) -> RulePass {
-        let numbered =
-            |side| Layout::from_iter([self.numbers[side].clone()]).with(self.draft.input_layout(side).slots().cloned());
-        let layouts = Sides::from_fn(numbered);
+        let layout = |side| {
+            Layout::from_iter([self.numbers[side].clone()])
+                .with(self.joined(side))
+                .with(self.added[side].clone())
+        };
+        let layouts = Sides::from_fn(layout);
         let estimates = Sides::from_fn(|side| estimate(side, &layouts[side]));
         let project = |(key, formula): &(Slot, Formula)| {
-            let layout = Layout::from_iter(self.numbers.clone().into_array()).with([key.clone()]);
-            let numbers = (0..RANK).map(Evaluator::Given);
-            Project::new(&layout, numbers.chain([formula.over(self.draft.output())]).collect())
+            let pair = Layout::from_iter(self.numbers.clone().into_array()).with(self.added.left.clone());
+            let evaluators = (0..pair.width())
+                .map(Evaluator::Given)
+                .chain([formula.over(self.draft.output())]);
+            Project::new(&pair.with([key.clone()]), evaluators.collect())
         };
         RulePass {
             reads: Sides::from_fn(|side| compared[side].positions(&self.reads(side))),
             is_sorted: Sides::from_fn(|side| self.sorted_by[side].is_some()),
             rank: self.rank.as_ref().map(project),
             selection: self.selection,
+            is_fuzzy: !self.added.left.is_empty(),
             join: JoinOperator::new(self.draft.wire(layouts), estimates, true),
         }
     }
 }
 
-fn pairs(batch: &Batch) -> impl Iterator<Item = Sides<i64>> {
-    let numbers = |position| {
-        batch
-            .array(position)
-            .as_primitive::<Int64Type>()
-            .values()
-            .iter()
-            .copied()
-    };
-    numbers(0).zip(numbers(1)).map(|(left, right)| Sides { left, right })
-}
-
 fn for_each_batch(cx: Context, batches: Producer, mut take: impl FnMut(&Batch) -> Result<()> + Send) -> Flow {
     pipeline::run(cx, batches, |batch, push| push(batch), |batch| Ok(take(&batch)?))
+}
+
+fn numbers(batch: &Batch, position: usize) -> &[i64] {
+    batch.array(position).as_primitive::<Int64Type>().values()
+}
+
+/// The rows that a rule joins, each with its number and what the rule [reads](RulePass::reads).
+pub struct Candidates<'a> {
+    pub rows: Sides<Producer<'a>>,
+    pub counts: Sides<u64>,
+    /// It is told of every so many pairs that are ranked for `pair`, and may refuse them.
+    pub charge: &'a (dyn Fn(usize) -> Result<()> + Sync),
 }
 
 impl RulePass {
@@ -139,16 +224,42 @@ impl RulePass {
         &self.join
     }
 
-    pub fn run(&self, cx: Context, held: &Sides<Held>, matches: &mut Matches, observed: &Observed) -> Flow {
-        let is_pairing = matches!(self.selection, Selection::Pair);
-        let taken = Sides {
+    pub fn reads(&self, side: Side) -> &[usize] {
+        &self.reads[side]
+    }
+
+    pub fn is_pairing(&self) -> bool {
+        matches!(self.selection, Selection::Pair)
+    }
+
+    /// The rows of each side that it leaves out. Nothing where there are none.
+    pub fn taken(&self, matches: &Matches) -> Sides<Option<BooleanBuffer>> {
+        Sides {
             left: Some(matches.matched(Side::Left)),
-            right: is_pairing.then(|| matches.matched(Side::Right)),
+            right: self.is_pairing().then(|| matches.matched(Side::Right)),
+        }
+    }
+
+    /// For a rule that is not fuzzy.
+    pub fn run(&self, cx: Context, held: &Sides<Held>, matches: &mut Matches, observed: &Observed) -> Flow {
+        let taken = self.taken(matches);
+        let free =
+            |side: Side, consumer: Consumer| held[side].produce_free(&self.reads[side], taken[side].as_ref(), consumer);
+        let candidates = Candidates {
+            rows: Sides {
+                left: &|consumer| free(Side::Left, consumer),
+                right: &|consumer| free(Side::Right, consumer),
+            },
+            counts: Sides::from_fn(|side| {
+                held[side].rows() - taken[side].as_ref().map_or(0, |taken| taken.count_set_bits() as u64)
+            }),
+            charge: &|_| Ok(()),
         };
-        let rows = Sides::from_fn(|side| {
-            held[side].rows() - taken[side].as_ref().map_or(0, |taken| taken.count_set_bits() as u64)
-        });
-        if rows.left == 0 {
+        self.add_matches(cx, candidates, matches, observed)
+    }
+
+    pub fn add_matches(&self, cx: Context, candidates: Candidates, matches: &mut Matches, observed: &Observed) -> Flow {
+        if candidates.counts.left == 0 {
             return Ok(());
         }
         // Each side may have a sort.
@@ -156,57 +267,78 @@ impl RulePass {
             memory: cx.memory / 2,
             ..cx
         };
-        let free_rows = |side: Side, consumer: Consumer| {
-            let free: Producer = &|consumer| held[side].produce_free(&self.reads[side], taken[side].as_ref(), consumer);
-            match self.is_sorted[side] {
-                true => Sort::new(self.reads[side].len(), None).run(sorting, free, consumer),
-                false => free(consumer),
-            }
+        let in_order = |side: Side, consumer: Consumer| match self.is_sorted[side] {
+            true => Sort::new(self.reads[side].len(), None).run(sorting, candidates.rows[side], consumer),
+            false => candidates.rows[side](consumer),
         };
         let inputs = Sides::<Producer> {
-            left: &|consumer| free_rows(Side::Left, consumer),
-            right: &|consumer| free_rows(Side::Right, consumer),
+            left: &|consumer| in_order(Side::Left, consumer),
+            right: &|consumer| in_order(Side::Right, consumer),
         };
-        let join = self.join.for_rows(rows);
+        let join = self.join.for_rows(candidates.counts);
         let joined: Producer = &|consumer| join.run(cx, inputs, observed, consumer);
         let Some(rank) = &self.rank else {
-            return for_each_batch(cx, joined, |batch| pairs(batch).try_for_each(|pair| matches.add(pair)));
+            return for_each_batch(cx, joined, |batch| {
+                self.pairs(batch).try_for_each(|pair| matches.add(pair))
+            });
         };
         let ranked: Producer = &|consumer| rank.run(joined, consumer);
-        if !is_pairing {
+        if !self.is_pairing() {
             return self.keep_best(cx, ranked, matches);
         }
+        let charge = |batch: Batch, push: pipeline::Push| {
+            (candidates.charge)(batch.rows())?;
+            push(batch)
+        };
+        let charged: Producer = &|consumer| ranked(&mut |pipeline| consumer(pipeline.then(&charge)));
         // The pairs come in the order of their rows, which the sort keeps among equal ranks.
-        let best_first: Producer = &|consumer| Sort::new(RANK, None).run(cx, ranked, consumer);
-        let take_if_free = |matches: &mut Matches, pair| {
-            if matches.are_free(pair) {
+        let best_first: Producer = &|consumer| Sort::new(self.rank_position(), None).run(cx, charged, consumer);
+        let mut take_if_free = |pair: Pair| {
+            if matches.are_free(pair.rows) {
                 matches.add(pair)
             } else {
                 Ok(())
             }
         };
         for_each_batch(cx, best_first, |batch| {
-            pairs(batch).try_for_each(|pair| take_if_free(matches, pair))
+            self.pairs(batch).try_for_each(&mut take_if_free)
         })
     }
 
-    /// Of the pairs of each left row, which come together, keeps the first or the last by rank.
+    fn rank_position(&self) -> usize {
+        1 + if self.is_fuzzy { SCORE } else { RIGHT }
+    }
+
+    fn pairs<'b>(&self, batch: &'b Batch) -> impl Iterator<Item = Pair> + use<'b> {
+        let scores = self.is_fuzzy.then(|| batch.array(SCORE).as_primitive::<Float64Type>());
+        let rows = numbers(batch, LEFT).iter().zip(numbers(batch, RIGHT)).enumerate();
+        rows.map(move |(row, (&left, &right))| Pair {
+            rows: Sides { left, right },
+            score: scores.map(|scores| scores.value(row)),
+        })
+    }
+
+    /// Of the pairs of each left row and fuzzy key, which come together, keeps the first or the last by rank.
     fn keep_best(&self, cx: Context, ranked: Producer, matches: &mut Matches) -> Flow {
         let wants_last = matches!(self.selection, Selection::Last);
-        let mut best = None::<Sides<i64>>;
+        let mut best = None::<(Pair, i64)>;
         let mut best_rank = Vec::new();
         for_each_batch(cx, ranked, |batch| {
-            for (pair, rank) in pairs(batch).zip(batch.array(RANK).as_binary::<i32>().iter().flatten()) {
+            let keys = numbers(batch, if self.is_fuzzy { FUZZY_KEY } else { LEFT });
+            let ranks = batch.array(self.rank_position()).as_binary::<i32>().iter().flatten();
+            for ((pair, key), rank) in self.pairs(batch).zip(keys).zip(ranks) {
                 match best {
-                    Some(earlier) if earlier.left != pair.left => matches.add(earlier)?,
+                    Some((earlier, its_key)) if (earlier.rows.left, its_key) != (pair.rows.left, *key) => {
+                        matches.add(earlier)?
+                    }
                     Some(_) if (*rank < *best_rank) == wants_last => continue,
                     _ => {}
                 }
-                best = Some(pair);
+                best = Some((pair, *key));
                 rank.clone_into(&mut best_rank);
             }
             Ok(())
         })?;
-        Ok(best.map_or(Ok(()), |last| matches.add(last))?)
+        Ok(best.map_or(Ok(()), |(last, _)| matches.add(last))?)
     }
 }

@@ -1,6 +1,6 @@
 //! The few items of a long series that a report shows.
 
-const SHOWN: usize = 10;
+pub const SHOWN: usize = 10;
 
 /// The items with the least ranks. Of equal ones, the first to be offered stay.
 pub struct Top<Rank, Item>(Vec<(Rank, Item)>);

@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, BinaryBuilder};
 use arrow::datatypes::DataType;
+use serde_json::value::RawValue;
 
 use crate::engine::layout::Slot;
 use crate::formats::lines::{self, Grid};
 use crate::formats::write::json;
-use crate::model::Kind;
 use crate::model::join::{Key, KeyPart};
-use crate::model::side::Side;
+use crate::model::report::{KeyValues, ScoredPair};
+use crate::model::side::{Side, Sides};
+use crate::model::{Error, Kind, Result};
 
 /// A longer text is cut, and ends in an ellipsis. A report keeps dozens of keys, and each could have 16 MiB.
 const PART_BYTES: usize = 10_000;
@@ -74,4 +76,15 @@ pub fn to_json(key: &Key, side: Side, line: &[u8]) -> String {
         )
     };
     json::array(parts(line).into_iter().zip(&key.parts).map(cell))
+}
+
+pub fn key_values(key: &Key, side: Side, line: &[u8]) -> Result<KeyValues> {
+    RawValue::from_string(to_json(key, side, line))
+        .map(KeyValues)
+        .map_err(Error::internal)
+}
+
+pub fn scored_pair(key: &Key, lines: Sides<&[u8]>, score: f64) -> Result<ScoredPair> {
+    let Sides { left, right } = Sides::try_from_fn(|side| key_values(key, side, lines[side]))?;
+    Ok(ScoredPair { left, right, score })
 }

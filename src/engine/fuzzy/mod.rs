@@ -1,0 +1,18 @@
+//! How alike two texts are, and the exact search for those most like one. `docs/fuzzy.md` states the score.
+//!
+//! `text` folds a key and cuts it into *grams*. `weights` weighs those by how rare they are, and scores a pair.
+//! A `search` in an `index` offers `best` every text that could still be among the best.
+
+mod best;
+mod index;
+mod records;
+mod search;
+mod shelf;
+mod text;
+mod weights;
+
+pub use self::best::{Best, Candidate};
+pub use self::index::FuzzyIndex;
+pub use self::search::Searcher;
+pub use self::text::{Gram, LongKeys, folded, grams, text_slot};
+pub use self::weights::{GramCounts, Profile, Weights};

@@ -1,0 +1,401 @@
+//! The pass of a fuzzy rule. A `search` gives each left row its best right keys, and the rule's join then gives it
+//! their rows, as it would those of an exact key.
+
+mod effort;
+mod findings;
+mod rows;
+mod search;
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, BooleanBufferBuilder, Float64Array, Int64Array};
+use arrow::buffer::BooleanBuffer;
+
+use self::effort::{Effort, PAIR_STEPS};
+use self::findings::Findings;
+pub use self::findings::together;
+use self::rows::{Positions, RightRows};
+use self::search::Search;
+use super::held::Held;
+use super::matches::{Matches, Pair};
+use super::rule::{Candidates, RulePass};
+use crate::engine::context::Context;
+use crate::engine::estimate::Estimate;
+use crate::engine::fuzzy::{Best, Candidate, FuzzyIndex, GramCounts, LongKeys, Weights, text_slot};
+use crate::engine::join::observed::Observed;
+use crate::engine::keys::{self, shown};
+use crate::engine::layout::{Layout, Slot};
+use crate::engine::pipeline::{self, BATCH_BYTES, Consumer, Flow, Pipeline, Push, Schedule};
+use crate::engine::spill::{self, Spill, Spilled};
+use crate::formats::batch::Batch;
+use crate::model::join::{Fuzzy, Join};
+use crate::model::report::FuzzyReport;
+use crate::model::side::{Side, Sides};
+use crate::model::{Code, limits};
+
+/// `pair` makes the pairs from each of these scores on before it looks for lower ones, which then few rows need.
+const PAIRING_BARS: [f64; 3] = [0.85, 0.7, 0.55];
+/// For the job's progress, a search counts as reading its inputs so many times.
+const READS_PER_SEARCH: u64 = 200;
+/// What a key's text is taken to have.
+const USUAL_TEXT_BYTES: usize = 32;
+/// The counts of grams may always take so much.
+const LEAST_WEIGHTS_BYTES: usize = 16 << 20;
+
+pub struct FuzzyDraft {
+    rule: Fuzzy,
+    pointer: String,
+    has_exact_key: bool,
+    /// What the search reads: see [`rows`].
+    searched: Sides<Vec<Slot>>,
+    shown: Option<Sides<Slot>>,
+}
+
+pub struct FuzzyPass {
+    rule: Fuzzy,
+    pointer: String,
+    has_exact_key: bool,
+    /// Positions among each side's compared vectors.
+    searched: Sides<Vec<usize>>,
+    shown: Option<Sides<usize>>,
+    right_rows: usize,
+    progress: u64,
+}
+
+/// The position of the text among what is searched.
+const TEXT: usize = 1;
+
+impl FuzzyDraft {
+    /// `rule` is the one at `position` among its join's. Nothing where it is not fuzzy.
+    pub fn new(rule: &Join, position: usize) -> Option<Self> {
+        let fuzzy = rule.fuzzy.clone()?;
+        let pointer = match position.checked_sub(1) {
+            None => format!("{}/fuzzy", rule.pointer),
+            Some(further) => format!("{}/otherwise/{further}/fuzzy", rule.pointer),
+        };
+        let mut searched = Sides::from_fn(|side| {
+            let long_keys = LongKeys::Refused(format!("{pointer}/on"));
+            vec![keys::join_key(&rule.key, side), text_slot(&fuzzy.key, side, long_keys)]
+        });
+        let identity = keys::identity(searched.right.clone());
+        searched.right.extend([identity.clone(), identity]);
+        Some(Self {
+            shown: fuzzy
+                .explains
+                .then(|| Sides::from_fn(|side| shown::slot(&fuzzy.key, side))),
+            rule: fuzzy,
+            pointer,
+            has_exact_key: !rule.key.parts.is_empty(),
+            searched,
+        })
+    }
+
+    pub fn reads(&self, side: Side) -> impl Iterator<Item = Slot> {
+        self.searched[side]
+            .iter()
+            .chain(self.shown.as_ref().map(|shown| &shown[side]))
+            .cloned()
+    }
+
+    pub fn wire(self, compared: &Sides<Layout>, inputs: Sides<Estimate>) -> FuzzyPass {
+        FuzzyPass {
+            searched: Sides::from_fn(|side| compared[side].positions(&self.searched[side])),
+            shown: self
+                .shown
+                .map(|shown| Sides::from_fn(|side| compared[side].position(&shown[side]))),
+            rule: self.rule,
+            pointer: self.pointer,
+            has_exact_key: self.has_exact_key,
+            right_rows: inputs.right.rows.min(u32::MAX.into()) as usize,
+            progress: READS_PER_SEARCH * (inputs.left.stored_bytes + inputs.right.stored_bytes),
+        }
+    }
+}
+
+/// What all searches of one pass share.
+struct Run<'a, 'h> {
+    pass: &'a FuzzyPass,
+    rule: &'a RulePass,
+    cx: Context<'a>,
+    held: &'a Sides<Held<'h>>,
+    weights: Weights,
+    effort: Effort<'a>,
+    observed: &'a Observed,
+}
+
+/// What one search is for.
+struct Aim<'a> {
+    wanted: Best,
+    progress: Option<u64>,
+    /// Left rows that are left out, beside those that have a match.
+    barred: Option<&'a BooleanBuffer>,
+    /// Picks the keys whose rows a left row is joined with.
+    pick: &'a (dyn for<'b> Fn(&'b Best) -> &'b [Candidate] + Sync),
+}
+
+/// What came of one search, for all its left rows or some.
+#[derive(Default)]
+struct Outcome {
+    findings: Findings,
+    /// The numbers of the rows whose best key lacks the lead.
+    without_lead: Vec<i64>,
+    /// Some row had as many keys as it could keep, and so perhaps more.
+    was_cut: bool,
+}
+
+impl FuzzyPass {
+    pub fn wanted_memory(&self) -> usize {
+        FuzzyIndex::memory_for(self.right_rows * USUAL_TEXT_BYTES, self.right_rows, self.has_exact_key)
+    }
+
+    /// What it adds to a job's progress.
+    pub fn progress(&self) -> u64 {
+        self.progress
+    }
+
+    /// Returns its report, where it is to explain its scores.
+    pub fn run(
+        &self,
+        cx: Context,
+        rule: &RulePass,
+        held: &Sides<Held>,
+        matches: &mut Matches,
+        observed: &Observed,
+    ) -> Flow<Option<FuzzyReport>> {
+        // Its join sees only the left rows that have a candidate.
+        Side::BOTH
+            .into_iter()
+            .for_each(|side| observed.note_rows(side, held[side].rows() as usize));
+        let run = Run {
+            pass: self,
+            rule,
+            cx,
+            held,
+            weights: self.weights(cx, &held.right)?,
+            effort: Effort::new(&self.pointer),
+            observed,
+        };
+        let findings = if rule.is_pairing() {
+            run.pair(matches)?
+        } else {
+            run.choose(matches)?
+        };
+        let Some(shown) = self.shown else { return Ok(None) };
+        let show = |pair: &Pair| {
+            let lines = Sides::try_from_fn(|side| held[side].compared_bytes(pair.rows[side], shown[side]))?;
+            shown::scored_pair(
+                &self.rule.key,
+                Sides::from_fn(|side| &lines[side][..]),
+                pair.score.unwrap_or_default(),
+            )
+        };
+        Ok(Some(findings.report(matches.weakest().items(), show)?))
+    }
+
+    /// From all right rows, whichever of them are still free.
+    fn weights(&self, cx: Context, right: &Held) -> Flow<Weights> {
+        let count = |batch: Batch, push: Push<GramCounts>| {
+            let mut counts = GramCounts::default();
+            batch
+                .array(1)
+                .as_string::<i32>()
+                .iter()
+                .flatten()
+                .for_each(|text| counts.add(text));
+            push(counts)
+        };
+        let mut all = GramCounts::default();
+        let add = |counts| {
+            all.merge(counts);
+            if all.memory() <= cx.memory.max(LEAST_WEIGHTS_BYTES) {
+                return Ok(());
+            }
+            let detail = "The right side's fuzzy keys have too many different runs of three characters to hold in memory. \
+                Compare shorter texts, or raise --memory-limit.";
+            Err(Code::OutOfMemory.because(detail).at(&self.pointer).into())
+        };
+        let text = [self.searched.right[TEXT]];
+        pipeline::run(cx, &|consumer| right.produce_free(&text, None, consumer), count, add)?;
+        Ok(Weights::new(all))
+    }
+
+    /// Keeps what decides whether a row has a match. To explain, it also keeps the best of those below the threshold.
+    fn deciding(&self) -> Best {
+        let Fuzzy {
+            threshold,
+            margin,
+            top,
+            explains,
+            ..
+        } = self.rule;
+        Best::with_margin(top, if explains { 0.0 } else { threshold }, margin)
+    }
+}
+
+impl Run<'_, '_> {
+    fn choose(&self, matches: &mut Matches) -> Flow<Findings> {
+        let Fuzzy {
+            threshold, margin, top, ..
+        } = self.pass.rule;
+        let aim = Aim {
+            wanted: self.pass.deciding(),
+            progress: Some(self.pass.progress),
+            barred: None,
+            pick: &|best| {
+                let reaching = best
+                    .candidates()
+                    .partition_point(|candidate| candidate.score >= threshold);
+                &best.candidates()[..if best.leads_by(margin) { reaching.min(top) } else { 0 }]
+            },
+        };
+        Ok(self.search(aim, matches, &mut |_| {})?.findings)
+    }
+
+    fn pair(&self, matches: &mut Matches) -> Flow<Findings> {
+        let Fuzzy {
+            threshold,
+            margin,
+            explains,
+            ..
+        } = self.pass.rule;
+        let bars = Vec::from_iter(
+            PAIRING_BARS
+                .into_iter()
+                .filter(|bar| *bar > threshold)
+                .chain([threshold]),
+        );
+        let surveys = explains || margin > 0.0;
+        let progress = Some(self.pass.progress / (bars.len() as u64 + u64::from(surveys)));
+        let mut findings = Findings::default();
+        let mut barred = BooleanBufferBuilder::new(0);
+        barred.append_n(self.held.left.rows() as usize, false);
+        if surveys {
+            let survey = Aim {
+                wanted: self.pass.deciding(),
+                progress,
+                barred: None,
+                pick: &|_| &[],
+            };
+            findings = self
+                .search(survey, matches, &mut |number| barred.set_bit(number as usize, true))?
+                .findings;
+        }
+        let barred = barred.finish();
+        for bar in bars {
+            // A row all of whose keys went to better pairs may have more, which the next round finds.
+            for round in 0.. {
+                let aim = Aim {
+                    wanted: Best::new(limits::FUZZY_TOP, bar),
+                    progress: progress.filter(|_| round == 0),
+                    barred: Some(&barred),
+                    pick: &Best::candidates,
+                };
+                if !self.search(aim, matches, &mut |_| {})?.was_cut {
+                    break;
+                }
+            }
+        }
+        Ok(findings)
+    }
+
+    /// Searches for the free left rows, and adds the matches of the keys that are picked. `lacks_lead` is told of
+    /// each row whose best key does.
+    fn search(&self, aim: Aim, matches: &mut Matches, lacks_lead: &mut (dyn FnMut(i64) + Send)) -> Flow<Outcome> {
+        // The rows and what is found for them take a part of the two shares that a pass has.
+        let room = self.cx.memory / 4;
+        let with_memory = |memory| Context { memory, ..self.cx };
+        let spill = Spill::new(self.cx, room);
+        let at = Sides::from_fn(|side| Positions {
+            joined: 1 + self.rule.reads(side).len(),
+        });
+        let mut taken = self.rule.taken(matches);
+        if let (Some(taken), Some(barred)) = (&mut taken.left, aim.barred) {
+            *taken = &*taken | barred;
+        }
+        let free = |side: Side, consumer: Consumer| {
+            let positions = [self.rule.reads(side), &self.pass.searched[side]].concat();
+            self.held[side].produce_free(&positions, taken[side].as_ref(), consumer)
+        };
+        let left = rows::left(self.cx, &spill, &|consumer| free(Side::Left, consumer))?;
+        let right = match left.is_empty() {
+            true => Vec::new(),
+            false => rows::right(self.cx, &spill, &|consumer| free(Side::Right, consumer), at.right)?,
+        };
+        let search = Search {
+            cx: with_memory(2 * self.cx.memory - 2 * room),
+            spill: &spill,
+            weights: &self.weights,
+            effort: &self.effort,
+            condition: self.rule.join().condition(),
+            at,
+            has_exact_key: self.pass.has_exact_key,
+            wanted: aim.wanted.clone(),
+            progress: aim.progress,
+        };
+        let conclude = |batch: &Batch, found: &[Best], push: Push<_>| {
+            let picked = picked_rows(&spill, &at.left.for_join(batch), found, aim.pick)?;
+            push((self.outcome(batch, found), picked))
+        };
+        let mut outcome = Outcome::default();
+        let mut picked = Vec::new();
+        search.run(&left, &right, conclude, |(part, more): (Outcome, Vec<Spilled>)| {
+            outcome.findings.merge(part.findings);
+            outcome.was_cut |= part.was_cut;
+            part.without_lead.into_iter().for_each(&mut *lacks_lead);
+            picked.extend(more);
+            Ok(())
+        })?;
+
+        let with_fuzzy_key = |piece: &RightRows, push: Push| {
+            let batch = spill.get(&piece.rows)?;
+            push(at.right.for_join(&batch).with(at.right.fuzzy_keys(&batch).clone()))
+        };
+        let candidates = Candidates {
+            rows: Sides {
+                left: &|consumer| spill.produce(&picked, consumer),
+                right: &|consumer| consumer(Pipeline::new(right.iter().map(Ok), Schedule::Ordered, &with_fuzzy_key)),
+            },
+            counts: Sides {
+                left: spill::total_rows(&picked) as u64,
+                right: right.iter().map(|piece| piece.rows.rows() as u64).sum(),
+            },
+            charge: &|pairs| self.effort.charge(pairs as u64 * PAIR_STEPS),
+        };
+        self.rule
+            .add_matches(with_memory(self.cx.memory - room), candidates, matches, self.observed)?;
+        Ok(outcome)
+    }
+
+    fn outcome(&self, batch: &Batch, found: &[Best]) -> Outcome {
+        let mut outcome = Outcome::default();
+        for (number, best) in Positions::numbers(batch).iter().zip(found) {
+            outcome.findings.add(&self.pass.rule, *number, best);
+            outcome
+                .without_lead
+                .extend((!best.leads_by(self.pass.rule.margin)).then_some(number));
+            outcome.was_cut |= best.is_full();
+        }
+        outcome
+    }
+}
+
+/// Puts aside each row once for each key that is picked for it, with that key and its score.
+fn picked_rows(
+    spill: &Spill,
+    batch: &Batch,
+    found: &[Best],
+    pick: &dyn for<'b> Fn(&'b Best) -> &'b [Candidate],
+) -> Flow<Vec<Spilled>> {
+    let of_row = |(row, best)| pick(best).iter().map(move |candidate| (row, candidate));
+    let (rows, picked): (Vec<u32>, Vec<&Candidate>) = (0..).zip(found).flat_map(of_row).unzip();
+    let put_aside = |taken: crate::model::Result<(Batch, std::ops::Range<usize>)>| {
+        let (taken, run) = taken?;
+        let keys = Int64Array::from_iter_values(picked[run.clone()].iter().map(|candidate| candidate.key));
+        let scores = Float64Array::from_iter_values(picked[run].iter().map(|candidate| candidate.score));
+        Ok(spill.put(taken.with(Arc::new(keys)).with(Arc::new(scores)))?)
+    };
+    batch
+        .take_in_runs(&rows, &batch.row_bytes(), BATCH_BYTES)
+        .map(put_aside)
+        .collect()
+}
