@@ -11,7 +11,7 @@ use std::sync::Arc;
 use arrow::array::{AsArray, BooleanBufferBuilder, Float64Array, Int64Array};
 use arrow::buffer::BooleanBuffer;
 
-use self::effort::{Effort, PAIR_STEPS};
+use self::effort::{Effort, RANK_STEPS};
 use self::findings::Findings;
 pub use self::findings::together;
 use self::rows::{Positions, RightRows};
@@ -359,7 +359,7 @@ impl Run<'_, '_> {
                 left: spill::total_rows(&picked) as u64,
                 right: right.iter().map(|piece| piece.rows.rows() as u64).sum(),
             },
-            charge: &|pairs| self.effort.charge(pairs as u64 * PAIR_STEPS),
+            charge: &|pairs| self.effort.charge(pairs as u64 * RANK_STEPS),
         };
         self.rule
             .add_matches(with_memory(self.cx.memory - room), candidates, matches, self.observed)?;

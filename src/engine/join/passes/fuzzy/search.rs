@@ -8,7 +8,7 @@ use arrow::array::{AsArray, Float64Array, Int64Array, UInt32Array};
 use arrow::datatypes::{Float64Type, Int64Type, UInt32Type};
 use foldhash::HashMap;
 
-use super::effort::{Effort, PAIR_STEPS};
+use super::effort::{Effort, INDEX_STEPS, TEST_STEPS};
 use super::rows::{Positions, RightRows};
 use crate::engine::context::Context;
 use crate::engine::fuzzy::{Best, Candidate, FuzzyIndex, Searcher, Weights};
@@ -172,7 +172,7 @@ impl Search<'_> {
             .iter()
             .map(|rows| (numbers[rows.start], texts.value(rows.start)));
         self.effort.charge(if self.progress.is_none() {
-            texts.values().len() as u64 * PAIR_STEPS
+            texts.values().len() as u64 * INDEX_STEPS
         } else {
             0
         })?;
@@ -252,7 +252,7 @@ impl Search<'_> {
         let left_bytes = left.bytes();
         while pairs.peek().is_some() {
             let (keys, rows): (Vec<&Candidate>, Vec<u32>) = pairs.by_ref().take(BATCH_PAIRS).unzip();
-            self.effort.charge(rows.len() as u64 * PAIR_STEPS)?;
+            self.effort.charge(rows.len() as u64 * TEST_STEPS)?;
             let sizes = rows
                 .iter()
                 .map(|row| left_bytes + slice.row_bytes[*row as usize] as usize);
