@@ -2035,7 +2035,7 @@ components:
       type: object
       description: Matches each left row with the right key whose text is most like its own.
       required:
-      - on
+      - 'on'
       properties:
         'on':
           $ref: '#/components/schemas/OnSpec'

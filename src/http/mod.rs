@@ -140,7 +140,8 @@ pub fn router(service: Arc<Service>) -> Router {
     let yaml = api
         .to_yaml()
         .expect("the description is plain data")
-        .replace("  on:\n", "  'on':\n");
+        .replace("  on:\n", "  'on':\n")
+        .replace("- on\n", "- 'on'\n");
     let exposed = "location retry-after content-disposition content-length content-range accept-ranges etag joind-warnings x-request-id www-authenticate";
     let cors = CorsLayer::new()
         .allow_origin(AllowOrigin::list(service.origins.clone()))
