@@ -132,7 +132,10 @@ fn the_job_cases_and_random_joins_give_the_same_rows_in_the_same_order() {
 #[test]
 fn executors_spill_within_their_memory() {
     let cluster = Cluster::start(None, &[], "256KiB");
-    let jobs = run_trials(&cluster.app, 10, LARGE, &["auto", "partitioned"], "cluster");
+    let mut jobs = run_trials(&cluster.app, 14, LARGE, &["auto", "partitioned"], "cluster");
+    // The service runs a join with these, and it has memory enough.
+    let runs_on_executors = |join: &Value| join["otherwise"] == json!([]) && join["order_by"] == json!([]);
+    jobs.retain(|job| job["spec"]["joins"].as_array().unwrap().iter().all(runs_on_executors));
     assert!(jobs.iter().filter(|job| job["spilled_bytes"] != 0).count() * 2 > jobs.len());
 }
 
