@@ -16,7 +16,7 @@ use crate::formats::value::parse;
 use crate::model::Result;
 use crate::model::join::{Equality, KeyPart};
 use crate::model::side::{Side, Sides};
-use crate::model::term::{Changes, Source, Term};
+use crate::model::term::{Changes, Term};
 
 /// Some of the compared columns, each with its position among all. Each side gives one array for them.
 enum Comparison {
@@ -27,14 +27,6 @@ enum Comparison {
 /// A row, and the position of a column that differs in it.
 type Difference = (usize, usize);
 
-/// The input and the position of a column that is stored as text.
-fn stored_cell(term: &Term) -> Option<(usize, usize)> {
-    match term.source {
-        Source::Column { input, column } if term.ty.spelled => Some((input, column)),
-        _ => None,
-    }
-}
-
 pub fn slot(changes: &Arc<Changes>) -> Slot {
     let part = |(_, terms): &(String, Sides<Term>)| KeyPart {
         equality: Equality::of(&terms.left.ty, &terms.right.ty).unwrap_or(Equality::Text),
@@ -42,8 +34,10 @@ pub fn slot(changes: &Arc<Changes>) -> Slot {
     };
     let parts = Vec::from_iter(changes.columns.iter().map(part).enumerate());
     let left_input = |(_, part): &(usize, KeyPart)| {
-        stored_cell(&part.terms.right)
-            .and(stored_cell(&part.terms.left))
+        part.terms
+            .right
+            .stored_cell()
+            .and(part.terms.left.stored_cell())
             .map(|(input, _)| input)
     };
     let mut comparisons = Vec::new();
@@ -58,7 +52,7 @@ pub fn slot(changes: &Arc<Changes>) -> Slot {
         for side in Side::BOTH {
             let (inputs, columns): (Vec<_>, Vec<_>) = run
                 .iter()
-                .filter_map(|(_, part)| stored_cell(&part.terms[side]))
+                .filter_map(|(_, part)| part.terms[side].stored_cell())
                 .unzip();
             arguments.push(Slot::Cells {
                 input: inputs[0],

@@ -135,14 +135,8 @@ impl Runs {
         while self.runs.len() > fan_in {
             let mut longer = Self::default();
             for runs in self.runs.chunks(fan_in) {
-                let mut run = Vec::new();
                 let merged: pipeline::Producer = &|consumer| merge(runs, spill, by, consumer);
-                let keep = |spilled| {
-                    run.push(spilled);
-                    Ok(())
-                };
-                pipeline::run(cx, merged, |batch, push| push(spill.put(batch)?), keep)?;
-                longer.push_run(run);
+                longer.push_run(pipeline::collect(cx, merged, |batch, push| push(spill.put(batch)?))?);
             }
             self = longer;
         }

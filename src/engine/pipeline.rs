@@ -130,6 +130,16 @@ pub fn run<T: Send>(
     producer(&mut |pipeline| run_items(cx, pipeline.schedule, pipeline.morsels, run_morsel, &mut sink))
 }
 
+/// As [`run`], and returns all that `work` pushes.
+pub fn collect<T: Send>(cx: Context, producer: Producer, work: impl Fn(Batch, Push<T>) -> Flow + Sync) -> Flow<Vec<T>> {
+    let mut items = Vec::new();
+    run(cx, producer, work, |item| {
+        items.push(item);
+        Ok(())
+    })?;
+    Ok(items)
+}
+
 /// As [`run`], until `sink` breaks. Returns whether it did.
 pub fn run_while<T: Send>(
     cx: Context,

@@ -25,7 +25,7 @@ impl std::hash::Hash for Params {
     fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
 }
 
-fn pointer_step(name: &str) -> String {
+pub(super) fn pointer_step(name: &str) -> String {
     name.replace('~', "~0").replace('/', "~1")
 }
 

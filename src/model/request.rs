@@ -35,7 +35,7 @@ pub fn typed<'de, T: DeserializeOwned>(source: impl Deserializer<'de>) -> Result
     serde_path_to_error::deserialize(source).map_err(|error| {
         let step = |segment: &Segment| match segment {
             Segment::Seq { index } => format!("/{index}"),
-            Segment::Map { key } => format!("/{}", key.replace('~', "~0").replace('/', "~1")),
+            Segment::Map { key } => format!("/{}", params::pointer_step(key)),
             Segment::Enum { .. } | Segment::Unknown => String::new(),
         };
         let pointer: String = error.path().iter().map(step).collect();

@@ -59,6 +59,14 @@ impl Hash for Term {
 }
 
 impl Term {
+    /// The input and the position of a column that is stored as text.
+    pub fn stored_cell(&self) -> Option<(usize, usize)> {
+        match self.source {
+            Source::Column { input, column } if self.ty.spelled => Some((input, column)),
+            _ => None,
+        }
+    }
+
     pub fn column(input: usize, column: usize, ty: &Type) -> Self {
         Self {
             source: Source::Column { input, column },

@@ -138,7 +138,7 @@ fn file(rng: &mut Rng, rows: &[Row], spelling: Spelling) -> String {
     rows.iter().fold("n,k,j,t,pad\n".into(), |file, row| file + &line(row))
 }
 
-fn cell(value: Option<impl ToString>) -> String {
+pub fn cell(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 

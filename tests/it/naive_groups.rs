@@ -5,6 +5,8 @@ use fastrand::Rng;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
+use crate::naive::cell;
+
 #[derive(Clone, Default)]
 struct Row {
     part: usize,
@@ -20,10 +22,6 @@ pub struct Trial {
     pub files: Vec<(String, String)>,
     pub spec: Value,
     pub lines: Vec<String>,
-}
-
-fn cell(value: Option<impl ToString>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 fn amount(cents: i64) -> String {

@@ -54,18 +54,11 @@ struct Inequality {
     comparison: Comparison,
 }
 
-fn connected(node: &ExpressionNode, connective: Connective) -> &[ExpressionNode] {
-    match node.operation {
-        Operation::Connect(own) if own == connective => &node.operands,
-        _ => std::slice::from_ref(node),
-    }
-}
-
 impl Compiled {
     /// None where every pair has to be tried. `side_of` tells the side of each of the plan's inputs.
     pub fn bounds(&self, side_of: &dyn Fn(usize) -> Side) -> Vec<Alternative> {
         let finder = Finder { whole: self, side_of };
-        let conjuncts = connected(&self.node, Connective::And);
+        let conjuncts = self.node.connected(Connective::And);
         let always = finder.inequalities(&self.node);
         let plain = finder.alternative(always.clone());
         if plain
@@ -74,8 +67,8 @@ impl Compiled {
         {
             return Vec::from_iter(plain);
         }
-        let by_branches = |conjunct| {
-            let branches = connected(conjunct, Connective::Or);
+        let by_branches = |conjunct: &ExpressionNode| {
+            let branches = conjunct.connected(Connective::Or);
             if !(2..=MAX_ALTERNATIVES).contains(&branches.len()) {
                 return None;
             }
@@ -120,7 +113,7 @@ impl Finder<'_> {
     /// Those that hold wherever `node` is true.
     fn inequalities(&self, node: &ExpressionNode) -> Vec<Inequality> {
         let mut found = Vec::new();
-        for conjunct in connected(node, Connective::And) {
+        for conjunct in node.connected(Connective::And) {
             let (Operation::Compare(comparison, _), [first, second]) = (&conjunct.operation, &*conjunct.operands)
             else {
                 continue;

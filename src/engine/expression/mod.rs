@@ -126,7 +126,9 @@ impl Compiled {
         let BoundExpression { mut node, folds } =
             bind::bind(&parse::parse(&source.sql)?, &source.params, &mut resolve)?;
         if let Some(meant) = &source.conjuncts {
-            let conjuncts = meant.iter().map(|position| node.conjuncts()[*position].clone());
+            let conjuncts = meant
+                .iter()
+                .map(|position| node.connected(Connective::And)[*position].clone());
             node = operators::connect(Connective::And, conjuncts.collect())?;
         }
         Ok(Self {
@@ -186,7 +188,7 @@ impl Compiled {
     pub fn cheap_conjuncts(&self) -> impl Iterator<Item = (usize, Vec<&Term>)> {
         let cheap = self
             .node
-            .conjuncts()
+            .connected(Connective::And)
             .iter()
             .enumerate()
             .filter(|(_, node)| node.is_cheap);

@@ -139,10 +139,10 @@ impl ExpressionNode {
         columns
     }
 
-    /// The conditions that must all hold for it to hold.
-    pub fn conjuncts(&self) -> &[Self] {
+    /// The conditions that it connects by `connective`, or itself alone.
+    pub fn connected(&self, connective: Connective) -> &[Self] {
         match self.operation {
-            Operation::Connect(Connective::And) => &self.operands,
+            Operation::Connect(own) if own == connective => &self.operands,
             _ => std::slice::from_ref(self),
         }
     }

@@ -98,6 +98,11 @@ impl Node {
         inputs.iter().flat_map(Self::local_nodes).chain([self]).collect()
     }
 
+    /// What a run of it adds to a job's progress.
+    pub fn progress(&self) -> u64 {
+        self.estimate().stored_bytes + self.search_progress()
+    }
+
     /// What the fuzzy searches in it and below it add to a job's progress, beside the bytes that are read.
     pub fn search_progress(&self) -> u64 {
         let own = match &self.operator {

@@ -85,8 +85,7 @@ impl Census {
     }
 
     pub fn progress(&self) -> u64 {
-        let of_side = |tree: &Node| tree.estimate().stored_bytes + tree.search_progress();
-        of_side(&self.sides.left) + of_side(&self.sides.right)
+        self.sides.left.progress() + self.sides.right.progress()
     }
 
     pub fn demand(&self) -> Demand {

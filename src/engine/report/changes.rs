@@ -40,7 +40,7 @@ impl ChangeCount {
     }
 
     pub fn progress(&self) -> u64 {
-        self.tree.estimate().stored_bytes + self.tree.search_progress()
+        self.tree.progress()
     }
 
     pub fn demand(&self) -> Demand {

@@ -67,7 +67,7 @@ impl Rerun {
     }
 
     pub fn progress(&self) -> u64 {
-        self.tree.estimate().stored_bytes + self.tree.search_progress()
+        self.tree.progress()
     }
 
     pub fn demand(&self) -> Demand {

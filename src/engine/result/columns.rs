@@ -6,10 +6,7 @@ use crate::model::term::{Named, Source};
 /// One slot for each column, except that neighbours which keep their spelling share one, so that they are copied
 /// in one piece and never parsed.
 pub fn output_slots(columns: &[Named]) -> Vec<Slot> {
-    let as_cell = |named: &Named| match named.term.source {
-        Source::Column { input, column } if named.term.ty.spelled => Some((input, column)),
-        _ => None,
-    };
+    let as_cell = |named: &Named| named.term.stored_cell();
     let share_a_slot = |named: &Named, next: &Named| match (as_cell(named), as_cell(next)) {
         // The rows of the first input come in order, and a gap between their cells would cost a copy. Those of a
         // later one are fetched at random, so each is best in one piece, even without its keys.

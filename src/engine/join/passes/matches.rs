@@ -172,12 +172,7 @@ impl<'a> Matches<'a> {
         // The last join may read them twice, and a merge runs only once.
         let runs = parking_lot::Mutex::new(runs);
         let merged: Producer = &|consumer| std::mem::take(&mut *runs.lock()).merge(cx, spill, SORTED_BY, consumer);
-        let mut batches = Vec::new();
-        let keep = |spilled| {
-            batches.push(spilled);
-            Ok(())
-        };
-        pipeline::run(cx, merged, |batch, push| push(spill.put(batch)?), keep)?;
+        let batches = pipeline::collect(cx, merged, |batch, push| push(spill.put(batch)?))?;
         Ok(OrderedMatches {
             spill,
             batches,

@@ -57,17 +57,8 @@ fn morsels(batch: &Batch) -> Vec<Range<usize>> {
     batch::runs(sizes, MORSEL_BYTES)
 }
 
-fn keep_all<T: Send>(cx: Context, rows: Producer, work: impl Fn(Batch, Push<T>) -> Flow + Sync) -> Flow<Vec<T>> {
-    let mut kept = Vec::new();
-    pipeline::run(cx, rows, work, |item| {
-        kept.push(item);
-        Ok(())
-    })?;
-    Ok(kept)
-}
-
 pub fn left(cx: Context, spill: &Spill, rows: Producer) -> Flow<Vec<Spilled>> {
-    keep_all(cx, rows, |batch, push| {
+    pipeline::collect(cx, rows, |batch, push| {
         (morsels(&batch).into_iter()).try_for_each(|run| push(spill.put(batch.slice(run.start, run.len()))?))
     })
 }
