@@ -143,7 +143,7 @@ paths:
           minLength: 1
       - name: format
         in: query
-        description: 'csv, json, parquet, avro, arrow or xlsx. Default: from the content.'
+        description: 'csv, json, parquet, avro, arrow, xlsx, xls or ods. Default: from the content.'
         required: false
         schema:
           type: string
@@ -154,9 +154,11 @@ paths:
           - avro
           - arrow
           - xlsx
+          - xls
+          - ods
       - name: delimiter
         in: query
-        description: 'Any text, or tab or semicolon. Default: detected.'
+        description: 'Any text, or tab, semicolon, or spaces for any run of them. Default: detected.'
         required: false
         schema:
           type: string
@@ -164,6 +166,41 @@ paths:
       - name: quote
         in: query
         description: 'One character, or none. Default: ".'
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: escape
+        in: query
+        description: '\ where a backslash escapes the quote, the delimiter and itself, or none. Default: detected.'
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: comment
+        in: query
+        description: Lines that start with this text are passed over.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: empty
+        in: query
+        description: null, or text to read a quoted empty cell as empty text.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: records
+        in: query
+        description: A JSON pointer to the list of rows, such as /data.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: new_columns
+        in: query
+        description: fail, or allow to let an append or a part have other columns than the rows before it.
         required: false
         schema:
           type: string
@@ -268,7 +305,7 @@ paths:
           - skip
       - name: sheet
         in: query
-        description: 'The name of an xlsx sheet. Default: the first with data.'
+        description: 'The name of a workbook''s sheet. Default: the first with data.'
         required: false
         schema:
           type: string
@@ -379,7 +416,7 @@ paths:
           minLength: 1
       - name: format
         in: query
-        description: 'csv, json, parquet, avro, arrow or xlsx. Default: from the content.'
+        description: 'csv, json, parquet, avro, arrow, xlsx, xls or ods. Default: from the content.'
         required: false
         schema:
           type: string
@@ -390,9 +427,11 @@ paths:
           - avro
           - arrow
           - xlsx
+          - xls
+          - ods
       - name: delimiter
         in: query
-        description: 'Any text, or tab or semicolon. Default: detected.'
+        description: 'Any text, or tab, semicolon, or spaces for any run of them. Default: detected.'
         required: false
         schema:
           type: string
@@ -400,6 +439,41 @@ paths:
       - name: quote
         in: query
         description: 'One character, or none. Default: ".'
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: escape
+        in: query
+        description: '\ where a backslash escapes the quote, the delimiter and itself, or none. Default: detected.'
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: comment
+        in: query
+        description: Lines that start with this text are passed over.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: empty
+        in: query
+        description: null, or text to read a quoted empty cell as empty text.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: records
+        in: query
+        description: A JSON pointer to the list of rows, such as /data.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: new_columns
+        in: query
+        description: fail, or allow to let an append or a part have other columns than the rows before it.
         required: false
         schema:
           type: string
@@ -504,7 +578,7 @@ paths:
           - skip
       - name: sheet
         in: query
-        description: 'The name of an xlsx sheet. Default: the first with data.'
+        description: 'The name of a workbook''s sheet. Default: the first with data.'
         required: false
         schema:
           type: string
@@ -1050,7 +1124,7 @@ paths:
           minLength: 1
       - name: format
         in: query
-        description: 'csv, json, parquet, avro, arrow or xlsx. Default: from the content.'
+        description: 'csv, json, parquet, avro, arrow, xlsx, xls or ods. Default: from the content.'
         required: false
         schema:
           type: string
@@ -1061,9 +1135,11 @@ paths:
           - avro
           - arrow
           - xlsx
+          - xls
+          - ods
       - name: delimiter
         in: query
-        description: 'Any text, or tab or semicolon. Default: detected.'
+        description: 'Any text, or tab, semicolon, or spaces for any run of them. Default: detected.'
         required: false
         schema:
           type: string
@@ -1071,6 +1147,41 @@ paths:
       - name: quote
         in: query
         description: 'One character, or none. Default: ".'
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: escape
+        in: query
+        description: '\ where a backslash escapes the quote, the delimiter and itself, or none. Default: detected.'
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: comment
+        in: query
+        description: Lines that start with this text are passed over.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: empty
+        in: query
+        description: null, or text to read a quoted empty cell as empty text.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: records
+        in: query
+        description: A JSON pointer to the list of rows, such as /data.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: new_columns
+        in: query
+        description: fail, or allow to let an append or a part have other columns than the rows before it.
         required: false
         schema:
           type: string
@@ -1175,7 +1286,7 @@ paths:
           - skip
       - name: sheet
         in: query
-        description: 'The name of an xlsx sheet. Default: the first with data.'
+        description: 'The name of a workbook''s sheet. Default: the first with data.'
         required: false
         schema:
           type: string
@@ -2090,6 +2201,8 @@ components:
       - avro
       - arrow
       - xlsx
+      - xls
+      - ods
     InputSpec:
       type: object
       properties:
@@ -2971,6 +3084,12 @@ components:
       enum:
       - suffix
       - qualified
+    NewColumns:
+      type: string
+      description: What to do where the rows that are added have other columns than those before them.
+      enum:
+      - fail
+      - allow
     Normalize:
       type: string
       description: A way to make keys alike, for matching only.
@@ -3164,6 +3283,14 @@ components:
           - string
           - 'null'
           default: null
+        sheets:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+          description: A workbook's sheets with data.
+          default: null
       additionalProperties:
         description: The other options, under their own names.
         default: {}
@@ -3309,6 +3436,9 @@ components:
           - string
           - 'null'
           description: The job fails unless the dataset has this etag, both now and when the result is saved.
+        new_columns:
+          $ref: '#/components/schemas/NewColumns'
+          description: 'For append and replace_matching: whether the result may have other columns than the dataset.'
       additionalProperties: false
     SaveMode:
       type: string
@@ -3502,6 +3632,8 @@ components:
       - converted
       - ambiguous_values
       - mixed_type
+      - suspect_reading
+      - missing_values
       - type_widened
       - key_types_differ
       - fractional_keys

@@ -33,13 +33,12 @@ impl Sink for Blocks {
     }
 
     fn review(&mut self, look: Revisit<()>) -> Result<()> {
-        self.0.iter().try_for_each(|(block, rows)| look(block, *rows))
+        self.0.iter().enumerate().try_for_each(|(position, (block, rows))| look(position, block, *rows))
     }
 
     fn rewrite(&mut self, change: Revisit<Vec<u8>>) -> Result<()> {
         self.0
-            .iter_mut()
-            .try_for_each(|(block, rows)| change(block, *rows).map(|changed| *block = changed))
+            .iter_mut().enumerate().try_for_each(|(position, (block, rows))| change(position, block, *rows).map(|changed| *block = changed))
     }
 
     fn spool(&mut self, source: &mut dyn Read) -> Result<File> {
@@ -71,7 +70,7 @@ pub fn read(mut file: &[u8], given: &[(&str, &str)], block_bytes: usize) -> Opti
         let grid = Grid::new(block, *rows).unwrap();
         assert_eq!(grid.width(), contents.columns.len());
         for (n, column) in contents.columns.iter().enumerate() {
-            formats::value::parse::parse(grid.column(n), &column.ty.data).unwrap();
+            formats::value::parse::column(&grid, n, &column.ty.data).unwrap();
         }
     }
     Some(blocks.0.into_iter().flat_map(|(block, _)| block).collect())

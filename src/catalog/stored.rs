@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::model::conventions::Conventions;
 use crate::model::dataset::{Dataset, Table};
 use crate::model::error::Problem;
 use crate::model::job::{Job, JobInput, JobResult, JoinRun, Products, ResultFile, Status, StoredResult};
@@ -41,6 +42,8 @@ struct DatasetBody {
     bytes: u64,
     rejected_rows: u64,
     read: ReadUsed,
+    #[serde(default)]
+    conventions: Conventions,
     warnings: Vec<Warning>,
 }
 

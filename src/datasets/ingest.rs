@@ -11,9 +11,10 @@ use crate::files::Held;
 use crate::formats::lines;
 use crate::formats::read::{self, Limits, Reject, Revisit, Sink};
 use crate::memory::{Grant, Need, Pool};
+use crate::model::conventions::Conventions;
 use crate::model::dataset::{BlockFormat, Table};
 use crate::model::read_options::{ReadOptions, ReadUsed};
-use crate::model::{Result, Warning};
+use crate::model::{NewColumns, Result, Warning};
 use crate::parallel::{self, Emit};
 use crate::stop::Stop;
 use crate::storage::segment::{Block, SegmentWriter};
@@ -27,6 +28,8 @@ pub struct Ingested {
     pub table: Table,
     pub rejects: Table,
     pub read: ReadUsed,
+    pub conventions: Conventions,
+    pub new_columns: NewColumns,
     pub warnings: Vec<Warning>,
 }
 
@@ -67,14 +70,17 @@ struct SegmentSink<'a> {
 impl SegmentSink<'_> {
     fn revisit<T: Send>(&self, work: Revisit<T>, mut sink: impl FnMut(T, usize) -> Result<()> + Send) -> Result<()> {
         let reader = self.rows.reader();
-        let work = |block: &Block, emit: Emit<(T, usize)>| {
+        let work = |(position, block): (usize, &Block), emit: Emit<(T, usize)>| {
             self.stop.check()?;
             let rows = block.rows as usize;
-            emit((work(&reader.read(*block)?, rows)?, rows))
+            emit((work(position, &reader.read(*block)?, rows)?, rows))
         };
-        parallel::in_order(self.threads, reader.blocks().iter().map(Ok), work, |(made, rows)| {
-            sink(made, rows)
-        })
+        parallel::in_order(
+            self.threads,
+            reader.blocks().iter().enumerate().map(Ok),
+            work,
+            |(made, rows)| sink(made, rows),
+        )
     }
 
     fn flush_rejects(&mut self) -> Result<()> {
@@ -210,6 +216,8 @@ pub fn ingest(
             table,
             rejects,
             read: contents.used,
+            conventions: contents.conventions,
+            new_columns: options.new_columns,
             warnings: contents.warnings,
         },
         holds,

@@ -10,7 +10,7 @@ use crate::catalog::Part;
 use crate::engine::Engine;
 use crate::model::dataset::{Dataset, Table};
 use crate::model::error::quoted;
-use crate::model::{Code, Column, Kind, Result, Type, Warning, WarningCode, column};
+use crate::model::{Code, Column, Kind, NewColumns, Result, Type, Warning, WarningCode, column};
 use crate::parallel::off_thread;
 use crate::stop::Stop;
 
@@ -20,9 +20,15 @@ fn may_hold_times(ty: &Type) -> bool {
 
 impl Datasets {
     /// `added` under the dataset's columns, whose types are made wide enough for both.
-    pub async fn fit_to(&self, workspace: &str, dataset: &Dataset, added: &Table) -> Result<(Table, Vec<Warning>)> {
+    pub async fn fit_to(
+        &self,
+        workspace: &str,
+        dataset: &Dataset,
+        added: &Table,
+        new_columns: NewColumns,
+    ) -> Result<(Table, Vec<Warning>)> {
         let mut fitted = Table::without_rows(dataset.columns.clone());
-        let mut warnings = fitted.append(added.clone())?;
+        let mut warnings = fitted.add(added.clone(), new_columns)?;
         for (position, before) in dataset.columns.iter().enumerate() {
             let widest = fitted.columns[position].ty.clone();
             if !may_hold_times(&widest) {
@@ -33,7 +39,7 @@ impl Datasets {
                 ..widest.clone()
             };
             let mut fits = false;
-            for ty in [widest, in_microseconds] {
+            for ty in [widest.clone(), in_microseconds] {
                 fitted.columns[position].ty = ty;
                 fits = self.holds_both(workspace, dataset, &fitted, position).await?;
                 if fits {
@@ -43,6 +49,8 @@ impl Datasets {
             if !fits {
                 warnings.push(fall_back_on_text(before)?);
                 fitted.columns[position].ty = Type::spelled(DataType::Utf8);
+            } else if widest.spelled && fitted.columns[position].ty != widest {
+                warnings.push(Warning::cut_to_microseconds(&before.name));
             }
         }
         Ok((fitted, warnings))

@@ -102,8 +102,9 @@ impl Datasets {
             hasher = Some(request);
         }
         if let (Some(row), Target::Append(_)) = (current?, &target) {
-            let known = row
-                .decode()?
+            let dataset = row.decode()?;
+            upload.options.conventions = dataset.conventions;
+            let known = dataset
                 .columns
                 .into_iter()
                 .filter(|column| !column.ty.empty || column.ty.declared);
@@ -151,7 +152,9 @@ impl Datasets {
         let (mut dataset, rows) = match (target, &current) {
             (Target::Append(_), Some(row)) => {
                 let before = row.decode()?;
-                let (added, warnings) = self.fit_to(&terms.workspace, &before, &ingested.table).await?;
+                let (added, warnings) = self
+                    .fit_to(&terms.workspace, &before, &ingested.table, ingested.new_columns)
+                    .await?;
                 (
                     Dataset {
                         warnings,
@@ -171,6 +174,7 @@ impl Datasets {
         };
         dataset.warnings.splice(..0, ingested.warnings.iter().cloned());
         dataset.read = ingested.read.clone();
+        dataset.conventions.add(&ingested.conventions);
         dataset.rejected_rows += ingested.rejects.rows();
         dataset.expires_at = terms.ttl.map(|ttl| now() + ttl).or(dataset.expires_at);
         let segments = SegmentChange {

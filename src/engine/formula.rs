@@ -133,7 +133,7 @@ fn value_definition(term: &Term, stop: &Stop) -> Result<Option<Definition>> {
             let data = term.ty.data.clone();
             let texts = terms.iter().map(Slot::text).collect();
             defined(texts, move |texts, rows| {
-                parse::parse_text(&first_present(texts, rows)?, &data)
+                parse::stored_text(&first_present(texts, rows)?, &data)
             })
         }
         Source::Either(terms) => defined(terms.iter().map(Slot::value).collect(), first_present),

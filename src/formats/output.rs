@@ -39,7 +39,7 @@ fn to_arrays(batch: &Batch, columns: &[Column], parsed_as: impl Fn(&Column) -> &
             Vector::Array(values) if !column.ty.spelled => arrays.push(values.clone()),
             Vector::Array(texts) => {
                 arrays.push(
-                    parse::parse_text(texts, parsed_as(column)).map_err(|error| error.within(quoted(&column.name)))?,
+                    parse::stored_text(texts, parsed_as(column)).map_err(|error| error.within(quoted(&column.name)))?,
                 );
             }
             Vector::Spans(spans) => {

@@ -66,6 +66,7 @@ impl From<Dataset> for DatasetView {
             rejected_rows,
             read,
             warnings,
+            conventions: _,
         } = dataset;
         let with_nulls = |(column, nulls)| ColumnInfo {
             nulls: Some(nulls),

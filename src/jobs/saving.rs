@@ -66,7 +66,7 @@ impl Jobs {
         if let Some(row) = self.save_target(workspace, save).await?
             && save.mode != SaveMode::Replace
         {
-            Table::without_rows(row.decode()?.columns).append(Table::without_rows(plan.columns()))?;
+            Table::without_rows(row.decode()?.columns).add(Table::without_rows(plan.columns()), save.new_columns)?;
         }
         Ok(())
     }
@@ -94,7 +94,10 @@ impl Jobs {
             ));
         };
         let before = row.decode()?;
-        let (added, warnings) = self.datasets.fit_to(workspace, &before, table).await?;
+        let (added, warnings) = self
+            .datasets
+            .fit_to(workspace, &before, table, save.new_columns)
+            .await?;
         let before = Dataset { warnings, ..before };
         if save.mode == SaveMode::Append {
             let dataset = before.followed_by(&added);

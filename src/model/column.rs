@@ -81,6 +81,16 @@ pub struct Column {
     pub ty: Type,
 }
 
+/// What to do where the rows that are added have other columns than those before them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum NewColumns {
+    #[default]
+    Fail,
+    /// Columns meet by name, and what a part lacks is null.
+    Allow,
+}
+
 impl Type {
     pub fn native(data: DataType) -> Self {
         Self {

@@ -7,9 +7,10 @@ use chrono::{DateTime, SubsecRound, Utc};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::conventions::Conventions;
 use super::error::quoted;
 use super::read_options::ReadUsed;
-use super::{Code, Column, Error, Kind, Result, Type, Warning, WarningCode, names};
+use super::{Code, Column, Error, Kind, NewColumns, Result, Type, Warning, WarningCode, names};
 
 /// The time as it is stored and shown.
 pub fn now() -> DateTime<Utc> {
@@ -72,6 +73,7 @@ pub struct Dataset {
     pub bytes: u64,
     pub rejected_rows: u64,
     pub read: ReadUsed,
+    pub conventions: Conventions,
     pub warnings: Vec<Warning>,
 }
 
@@ -93,6 +95,7 @@ impl Dataset {
             bytes: table.bytes(),
             rejected_rows: 0,
             read: ReadUsed::default(),
+            conventions: Conventions::default(),
             warnings: Vec::new(),
         }
     }
@@ -105,13 +108,13 @@ impl Dataset {
         }
     }
 
-    /// Its next version, in which `table` follows its rows. That has its columns, which may have become wider.
+    /// Its next version, in which `table` follows its rows. That has its columns, which may have become wider, and
+    /// after them any new ones.
     pub fn followed_by(self, table: &Table) -> Self {
+        let nulls_before = self.nulls.iter().copied().chain(std::iter::repeat(self.rows));
         Self {
             columns: table.columns.clone(),
-            nulls: self
-                .nulls
-                .iter()
+            nulls: nulls_before
                 .zip(table.nulls())
                 .map(|(before, more)| before + more)
                 .collect(),
@@ -258,13 +261,23 @@ impl Table {
 
     /// The count of nulls in each column.
     pub fn nulls(&self) -> Vec<u64> {
-        let mut counts: HashMap<&str, u64> = HashMap::new();
-        for (column, nulls) in self.segments.iter().flat_map(|s| s.columns.iter().zip(&s.nulls)) {
-            *counts.entry(&column.name).or_default() += nulls;
+        let mut values: HashMap<&str, u64> = HashMap::new();
+        for segment in &self.segments {
+            for (column, nulls) in segment.columns.iter().zip(&segment.nulls) {
+                *values.entry(&column.name).or_default() += segment.rows.saturating_sub(*nulls);
+            }
         }
+        let rows = self.rows();
         self.names()
-            .map(|name| counts.get(name).copied().unwrap_or(0))
+            .map(|name| rows.saturating_sub(values.get(name).copied().unwrap_or(0)))
             .collect()
+    }
+
+    pub fn add(&mut self, more: Self, new_columns: NewColumns) -> Result<Vec<Warning>> {
+        match new_columns {
+            NewColumns::Fail => self.append(more),
+            NewColumns::Allow => self.stack(more),
+        }
     }
 
     /// Adds the rows of a table with the same columns, in any order, widening types where nothing is lost.
@@ -335,7 +348,8 @@ impl Table {
             return Ok(found);
         }
         Err(Code::SchemaMismatch.because(format!(
-            "The dataset has the columns {}, but the new rows have {}. Give them the same names, in any order.",
+            "The dataset has the columns {}, but the new rows have {}. Give them the same names, in any order, \
+             or set new_columns to allow.",
             names::list(self.names()),
             names::list(other.names())
         )))

@@ -3,6 +3,7 @@
 
 mod bind;
 pub mod column;
+pub mod conventions;
 pub mod dataset;
 pub mod error;
 pub mod inputs;
@@ -24,6 +25,6 @@ pub mod term;
 pub mod warning;
 
 pub use bind::bind;
-pub use column::{Column, Kind, Type};
+pub use column::{Column, Kind, NewColumns, Type};
 pub use error::{Code, Error, Result};
 pub use warning::{Warning, WarningCode};

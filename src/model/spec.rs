@@ -7,6 +7,7 @@ use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
+use super::NewColumns;
 use super::output::OutputSpec;
 
 /// Defines a value that is a bare string or its full form. Unlike serde's untagged enums, it keeps the
@@ -145,6 +146,7 @@ impl JobSpec {
                 mode: SaveMode::Create,
                 by: Vec::new(),
                 if_match: None,
+                new_columns: NewColumns::Fail,
             },
             SaveSpec::Full(save) => save,
         })
@@ -369,6 +371,9 @@ pub struct SaveAs {
     pub by: Vec<String>,
     /// The job fails unless the dataset has this etag, both now and when the result is saved.
     pub if_match: Option<String>,
+    /// For append and replace_matching: whether the result may have other columns than the dataset.
+    #[serde(default)]
+    pub new_columns: NewColumns,
 }
 
 /// Defines enums of plain words, whose first is the default.

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::error::quoted;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum WarningCode {
@@ -16,6 +18,8 @@ pub enum WarningCode {
     Converted,
     AmbiguousValues,
     MixedType,
+    SuspectReading,
+    MissingValues,
     TypeWidened,
     KeyTypesDiffer,
     FractionalKeys,
@@ -46,6 +50,17 @@ impl WarningCode {
 }
 
 impl Warning {
+    /// SQL Server's `9999-12-31 23:59:59.9999999` is such a time.
+    pub fn cut_to_microseconds(column: &str) -> Self {
+        let message = format!(
+            "{} has times with digits past the microsecond, and times outside the years 1678 to 2261. CSV and JSON \
+             keep every digit, but comparisons and typed files go by the microsecond. To compare all digits, pass \
+             type.{column}=text.",
+            quoted(column)
+        );
+        WarningCode::Converted.because(message).in_column(column)
+    }
+
     pub fn in_column(self, name: &str) -> Self {
         Self {
             column: Some(name.into()),

@@ -26,12 +26,15 @@ impl Sink for Blocks {
     }
 
     fn review(&mut self, look: Revisit<()>) -> Result<()> {
-        self.blocks.iter().try_for_each(|(block, rows)| look(block, *rows))
+        self.blocks
+            .iter()
+            .enumerate()
+            .try_for_each(|(position, (block, rows))| look(position, block, *rows))
     }
 
     fn rewrite(&mut self, change: Revisit<Vec<u8>>) -> Result<()> {
         for (block, rows) in &mut self.blocks {
-            *block = change(block, *rows)?;
+            *block = change(0, block, *rows)?;
         }
         Ok(())
     }

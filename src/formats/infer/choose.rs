@@ -43,9 +43,17 @@ pub fn choose_reading<'a>(rule: &'a ColumnRule, profile: &'a Profile) -> Reading
     if let Some(ty) = evidence.type_under(Reading::Plain) {
         // `1.234` is plain, but in a file of semicolons it is as likely to be a thousand and more.
         return match evidence.conversion(Reading::Comma) {
-            Some(rival) if rule.file_kind == FileKind::Semicolons => evidence.ambiguous_mark(rival.example),
+            Some(rival) if rule.earlier_numbers == Some(Reading::Comma) => rival.chosen(),
+            Some(rival) if rule.file_kind == FileKind::Semicolons && rule.earlier_numbers.is_none() => {
+                evidence.ambiguous_mark(rival.example)
+            }
             _ => ReadingChoice::One(Reading::Plain, ty),
         };
+    }
+    if let Some(number) = rule.earlier_numbers.and_then(|earlier| evidence.conversion(earlier))
+        && rule.extends_typed_column
+    {
+        return number.chosen();
     }
     if let Some(number) = evidence
         .conversion(Reading::Point)
@@ -127,6 +135,10 @@ impl<'a> Evidence<'a> {
         let ambiguity = self.profile.tally(date.reading).ambiguity;
         // One `13/01/2024` settles the order for the whole column.
         let is_order_open = ambiguity.order && self.fits(Reading::DayFirst) && self.fits(Reading::MonthFirst);
+        let as_earlier = self.rule.earlier_dates.and_then(|earlier| self.conversion(earlier));
+        if let Some(date) = as_earlier.filter(|_| !ambiguity.century) {
+            return date.chosen();
+        }
         if ambiguity.century || is_order_open {
             let settling_option = format!("date_format.{}, such as %d/%m/%Y or %m/%d/%y", self.rule.name());
             return ReadingChoice::Ambiguous {

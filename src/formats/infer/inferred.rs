@@ -8,6 +8,7 @@ use super::rule::{ColumnRule, Reading};
 use super::stats::{FLOAT_DIGITS, Family};
 use crate::formats::lines;
 use crate::formats::value::plain;
+use crate::model::conventions::Convention;
 use crate::model::error::quoted;
 use crate::model::{Code, Error, Kind, Result, Type, Warning, WarningCode, names};
 
@@ -17,6 +18,8 @@ pub struct Inferred {
     pub warnings: Vec<Warning>,
     /// The column is float only if every cell passes [`Inferred::keeps_digits`].
     pub is_unproven_float: bool,
+    /// What its cells show of how the file writes numbers or dates.
+    pub convention: Option<Convention>,
     /// The reading whose plain forms replace the cells.
     conversion: Option<Reading>,
     drops_null_markers: bool,
@@ -24,6 +27,35 @@ pub struct Inferred {
 }
 
 pub fn infer_type(rule: &ColumnRule, profile: &Profile) -> Result<Inferred> {
+    let mut inferred = choose_type(rule, profile)?;
+    if let Some(example) = &profile.null_word
+        && !inferred.drops_null_markers
+        && !rule.is_named_text
+    {
+        let message = format!(
+            "{} has cells that say NULL, which are read as text. If they stand for null, pass null=NULL.",
+            quoted(rule.name())
+        );
+        inferred.warn(WarningCode::SuspectReading, rule, example, message);
+    }
+    Ok(inferred)
+}
+
+fn convention(rule: &ColumnRule, profile: &Profile, reading: Reading) -> Option<Convention> {
+    // `21-JUN-2007` and `05/05/2024` say nothing of the order.
+    let shows_order = profile.tally(reading).ambiguity.order;
+    match reading {
+        Reading::Pattern => rule.date_format.clone().map(Convention::Pattern),
+        Reading::Plain if profile.stats(reading).has_decimals() => Some(Convention::DecimalPoint),
+        Reading::Point => Some(Convention::DecimalPoint),
+        Reading::Comma => Some(Convention::DecimalComma),
+        Reading::DayFirst if shows_order => Some(Convention::DayFirst),
+        Reading::MonthFirst if shows_order => Some(Convention::MonthFirst),
+        _ => None,
+    }
+}
+
+fn choose_type(rule: &ColumnRule, profile: &Profile) -> Result<Inferred> {
     let mut inferred = Inferred::text(rule, profile);
     let has_values = profile.values() > 0;
     if rule.is_known_text() || !has_values && !rule.is_declared() && !rule.extends_typed_column {
@@ -83,6 +115,7 @@ impl Inferred {
             nulls: profile.nulls,
             warnings: Vec::new(),
             is_unproven_float: false,
+            convention: None,
             conversion: None,
             drops_null_markers: false,
             drops_named_nulls: profile.has_named_nulls,
@@ -100,6 +133,10 @@ impl Inferred {
             declared: rule.is_declared(),
             ..ty
         };
+        self.convention = convention(rule, profile, reading);
+        if profile.stats(reading).loses_nanoseconds() {
+            self.warnings.push(Warning::cut_to_microseconds(rule.name()));
+        }
         let Some(example) = &profile.tally(reading).first_change else {
             return;
         };

@@ -15,6 +15,7 @@ const PLAINLY_TEXT_CELLS: u64 = 64;
 const EXAMPLE_BYTES: usize = 256;
 /// The bytes that one vector instruction looks at.
 const LANES: u32 = 16;
+const NULL_WORD: &[u8; 4] = b"NULL";
 
 /// A cell that a message can point to.
 #[derive(Clone)]
@@ -77,6 +78,8 @@ pub struct Profile {
     pub(super) nulls: u64,
     pub(super) has_named_nulls: bool,
     pub(super) null_markers: CellCount,
+    /// The first cell that says `NULL`, as SQL clients write null.
+    pub(super) null_word: Option<ExampleCell>,
     /// The cells that read the same under every reading which still fits.
     common: CellStats,
     /// By [`Reading`], for the other cells.
@@ -127,6 +130,9 @@ impl Profile {
             self.has_named_nulls = true;
         } else if ColumnRule::is_null_marker(cell) {
             self.null_markers.add(line, cell);
+            if cell == NULL_WORD {
+                self.null_word.get_or_insert_with(|| ExampleCell::new(line, cell));
+            }
         } else if !rule.is_known_text() {
             let family = self.read(rule, cell, is_tagged_text && !rule.is_strict(), line);
             self.families[family as usize].add(line, cell);
@@ -156,7 +162,9 @@ impl Profile {
                 Reading::Pattern => false,
                 // Among commas, a plain number shows that the decimal mark is a point.
                 Reading::Comma if rule.decimal_mark.is_none() => {
-                    rule.file_kind == FileKind::Commas && as_typed.has_decimals()
+                    rule.file_kind == FileKind::Commas
+                        && as_typed.has_decimals()
+                        && rule.earlier_numbers != Some(Reading::Comma)
                 }
                 // `decimal=,` is for the text `"1,5"`. It leaves a code such as `"12345"` alone.
                 Reading::Point | Reading::Comma => is_tagged_text && as_typed.kind() == Kind::Integer,
@@ -202,7 +210,7 @@ impl Profile {
         let mut row = 0;
         while row < grid.rows() {
             if has_shortcuts && rule.is_known_text() {
-                profile.nulls += grid.spans(column, 1).skip(row).filter(|span| span.is_empty()).count() as u64;
+                profile.see_text(grid, column, row, line_of);
                 break;
             }
             match lines::text(grid.cell(row, column)) {
@@ -219,6 +227,17 @@ impl Profile {
             }
         }
         profile
+    }
+
+    /// Tallies the rest of a column that is known to be text.
+    fn see_text(&mut self, grid: &Grid, column: usize, first_row: usize, line_of: &dyn Fn(usize) -> u64) {
+        for row in first_row..grid.rows() {
+            let cell = grid.cell(row, column);
+            self.nulls += u64::from(cell.is_empty());
+            if cell == NULL_WORD && self.null_word.is_none() {
+                self.null_word = Some(ExampleCell::new(line_of(row), cell));
+            }
+        }
     }
 
     /// Tallies the run of empty cells and ISO moments like those so far that starts at `first_row`. Returns its end.
@@ -273,6 +292,7 @@ impl Profile {
         self.nulls += later.nulls;
         self.has_named_nulls |= later.has_named_nulls;
         self.null_markers.merge(later.null_markers);
+        self.null_word = self.null_word.take().or(later.null_word);
         self.common.merge(&later.common);
         for (tally, later) in self.tallies.iter_mut().zip(later.tallies) {
             tally.merge(later);

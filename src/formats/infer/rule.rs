@@ -10,6 +10,7 @@ use chrono::format::{Item, StrftimeItems};
 
 use super::stats::{CellStats, Family};
 use crate::formats::value::local::{self, Ambiguity, DateOrder, Leniency};
+use crate::model::conventions::Convention;
 use crate::model::error::quoted;
 use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Error, Kind, Result, names};
@@ -39,6 +40,16 @@ pub enum Reading {
 
 impl Reading {
     pub const COUNT: usize = 6;
+
+    fn of(convention: Convention) -> Option<Self> {
+        match convention {
+            Convention::DecimalPoint => Some(Self::Point),
+            Convention::DecimalComma => Some(Self::Comma),
+            Convention::DayFirst => Some(Self::DayFirst),
+            Convention::MonthFirst => Some(Self::MonthFirst),
+            Convention::Pattern(_) | Convention::Mixed => None,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -52,6 +63,12 @@ pub struct ColumnRule {
     /// The column is appended to one that is not text.
     pub(super) extends_typed_column: bool,
     pub(super) decimal_mark: Option<char>,
+    /// For an append: the decimal mark of the dataset's earlier files, and their order of day and month.
+    pub(super) earlier_numbers: Option<Reading>,
+    pub(super) earlier_dates: Option<Reading>,
+    /// The user has said that it is text.
+    pub(super) is_named_text: bool,
+    pub(super) date_format: Option<String>,
     pub(super) readings: Vec<Reading>,
     nulls: Vec<String>,
     pattern: Vec<Item<'static>>,
@@ -90,7 +107,9 @@ impl ColumnRule {
         let own_mark = setting(&options.decimal.named, name, all).copied();
         let own_pattern = setting(&options.date_format.named, name, all);
         let decimal_mark = own_mark.or(options.decimal.all);
-        let pattern = own_pattern.or(options.date_format.all.as_ref());
+        let given_pattern = own_pattern.or(options.date_format.all.as_ref());
+        let pattern = given_pattern.or(options.conventions.pattern(name));
+        let earlier = |rivals| options.conventions.settle(name, rivals).and_then(Reading::of);
 
         let is_named = declared.is_some() || own_mark.is_some() || own_pattern.is_some();
         let is_unused = !is_named && !options.may_use(name);
@@ -101,7 +120,7 @@ impl ColumnRule {
         // What JSON or a spreadsheet calls text stays text, unless an option says otherwise.
         let is_tagged = file_kind == FileKind::Tagged;
         let may_guess = !is_tagged || is_named;
-        let may_guess_date_order = may_be_dates && may_guess && (pattern.is_none() || !is_named);
+        let may_guess_date_order = may_be_dates && may_guess && (given_pattern.is_none() || !is_named);
         let offers = [
             (Reading::Pattern, may_be_dates && pattern.is_some()),
             (Reading::Plain, true),
@@ -125,6 +144,10 @@ impl ColumnRule {
             is_strict: is_named && !is_text,
             extends_typed_column: inherited.is_some_and(|kind| kind != Kind::Text),
             decimal_mark,
+            earlier_numbers: earlier([Convention::DecimalPoint, Convention::DecimalComma]),
+            earlier_dates: earlier([Convention::DayFirst, Convention::MonthFirst]),
+            is_named_text: declared == Some(Kind::Text) || options.all_text,
+            date_format: pattern.cloned(),
             readings: offers
                 .into_iter()
                 .filter(|(_, is_offered)| *is_offered)

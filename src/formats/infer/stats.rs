@@ -170,6 +170,11 @@ impl CellStats {
         self.may_change_as_float
     }
 
+    /// Whether no unit holds both the finest digits of its times and their range.
+    pub fn loses_nanoseconds(&self) -> bool {
+        self.needs_nanoseconds && self.exceeds_nanoseconds
+    }
+
     pub fn merge(&mut self, other: &Self) {
         self.families |= other.families;
         self.whole_digits = self.whole_digits.max(other.whole_digits);
@@ -205,10 +210,10 @@ impl CellStats {
             (kind, self.kind()),
             (Decimal | Float, Integer) | (Float, Decimal) | (Timestamp, Date)
         );
-        if !(kind == self.kind() || is_wider || has_no_cells) || self.needs_nanoseconds && self.exceeds_nanoseconds {
+        if !(kind == self.kind() || is_wider || has_no_cells) {
             return None;
         }
-        let unit = if self.needs_nanoseconds {
+        let unit = if self.needs_nanoseconds && !self.exceeds_nanoseconds {
             TimeUnit::Nanosecond
         } else {
             TimeUnit::Microsecond

@@ -8,6 +8,9 @@ use std::ops::Range;
 
 use crate::model::{Error, Result};
 
+/// Databases write null so. Without quotes it is read as null, so such text is written with them.
+pub const NULL_CELL: &[u8] = b"\\N";
+
 /// A block of lines, with the place of every cell.
 pub struct Grid<'a> {
     bytes: &'a [u8],
@@ -104,7 +107,7 @@ pub fn undouble<'a>(mut inner: &'a [u8], quote: &[u8]) -> Cow<'a, [u8]> {
 #[inline]
 pub fn needs_quotes(text: &[u8], delimiter: u8) -> bool {
     let special = |found, &b| found | (b == delimiter) | (b == b'"') | (b == b'\n') | (b == b'\r');
-    matches!(text, [] | [b' ', ..] | [.., b' ']) || text.iter().fold(false, special)
+    matches!(text, [] | [b' ', ..] | [.., b' '] | NULL_CELL) || text.iter().fold(false, special)
 }
 
 #[inline]

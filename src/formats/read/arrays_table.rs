@@ -1,21 +1,24 @@
 //! The columns of a table that is stored as arrays, and the way from a typed file's batches to its blocks.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, NullArray, RecordBatch, StringArray, new_null_array};
+use arrow::buffer::Buffer;
 use arrow::datatypes::{DataType, Field, Schema};
+use parking_lot::Mutex;
 
 use super::errors::{record_too_large, too_many_columns};
 use super::source::Meter;
-use super::{FolderColumn, TableReader, UnpackedSize, zip};
+use super::{FolderColumn, Sink, TableReader, UnpackedSize, parts};
 use crate::formats::infer::{self, ColumnRule, FileKind, Profile};
 use crate::formats::packed::{self, Packing};
 use crate::formats::value::conform;
 use crate::formats::{arrays, batch};
 use crate::model::error::quoted;
 use crate::model::read_options::ReadOptions;
-use crate::model::{Code, Column, Result, Type, limits, names};
+use crate::model::{Code, Column, Error, NewColumns, Result, Type, limits, names};
 use crate::parallel::{self, Emit};
 
 /// What an array takes in memory beside its values.
@@ -25,64 +28,154 @@ const ARRAY_BYTES: usize = 200;
 pub struct ArraysTable {
     columns: Vec<Column>,
     nulls: Vec<u64>,
-    /// The last columns, which come from folder names and are typed as text is.
-    folders: Vec<(ColumnRule, Profile)>,
+    rows: u64,
+    /// For each block so far, the columns that it was stored with. Later parts may widen them, or add some.
+    stored_with: Vec<Arc<[Option<Field>]>>,
+    /// By position: the columns that come from folder names, and are typed as text is.
+    folders: HashMap<usize, (ColumnRule, Profile)>,
     pub(super) unpacked: UnpackedSize,
 }
 
+/// Where a part has one of the table's columns.
+#[derive(Clone)]
+enum Origin {
+    Own(usize),
+    /// It has it with a type that does not meet the table's, which only nulls can do.
+    OwnIfNull(usize, Error),
+    /// All its rows have this text, or null.
+    Constant(Option<String>),
+}
+
+fn unpacked_bytes(columns: &[Option<ArrayRef>]) -> usize {
+    let bytes = |array: &ArrayRef| arrays::bytes(array, 0..array.len()) + ARRAY_BYTES;
+    columns.iter().flatten().map(bytes).sum()
+}
+
 impl ArraysTable {
-    /// Takes the columns of the first part, and checks those of a later one against them.
-    fn use_columns(&mut self, columns: Vec<Column>, folders: &[FolderColumn]) -> Result<()> {
-        if self.columns.is_empty() {
-            let rule = |name| ColumnRule::new(name, &[], &ReadOptions::default(), FileKind::Commas);
-            self.folders = folders
-                .iter()
-                .map(|folder| (rule(&folder.name), Profile::default()))
-                .collect();
-            self.nulls = vec![0; columns.len()];
-            self.columns = columns;
-        } else {
-            self.check_same(&columns, folders.len())?;
-        }
-        for ((rule, profile), folder) in self.folders.iter_mut().zip(folders) {
-            if let Some(value) = &folder.value {
-                profile.see(rule, value.as_bytes(), false, 1);
+    /// Meets a part's columns, and after them those of its folders, with those of the parts before it.
+    fn use_part(&mut self, own: Vec<Column>, folders: &[FolderColumn], new_columns: NewColumns) -> Result<Vec<Origin>> {
+        let own_count = own.len();
+        let mut found = own;
+        found.extend(folders.iter().map(|folder| Column {
+            name: folder.name.clone(),
+            ty: Type::spelled(DataType::Utf8),
+        }));
+        let names = |columns: &[Column]| Vec::from_iter(columns.iter().map(|column| column.name.clone()));
+        let positions = parts::meet_columns(&names(&self.columns), &names(&found), new_columns)?;
+        let mut origins = vec![Origin::Constant(None); self.columns.len()];
+        for (source, (column, position)) in found.into_iter().zip(positions).enumerate() {
+            let folder = source.checked_sub(own_count).map(|folder| &folders[folder]);
+            if position == self.columns.len() {
+                self.add_column(column.clone(), folder.is_some())?;
+                origins.push(Origin::Constant(None));
             }
+            origins[position] = match (folder, self.folders.get_mut(&position)) {
+                (Some(folder), Some((rule, profile))) => {
+                    if let Some(value) = &folder.value {
+                        profile.see(rule, value.as_bytes(), false, 1);
+                    }
+                    Origin::Constant(folder.value.clone())
+                }
+                (None, None) => self.widen(position, column.ty, source),
+                _ => {
+                    let name = quoted(&column.name);
+                    return Err(Code::SchemaMismatch.because(format!(
+                        "{name} is a folder of some parts and a column of others. Upload the parts one by one, as appends."
+                    )));
+                }
+            };
         }
+        Ok(origins)
+    }
+
+    fn add_column(&mut self, column: Column, is_folder: bool) -> Result<()> {
+        if self.columns.len() == limits::COLUMNS {
+            return Err(too_many_columns());
+        }
+        if is_folder {
+            let rule = ColumnRule::new(&column.name, &[], &ReadOptions::default(), FileKind::Commas);
+            self.folders.insert(self.columns.len(), (rule, Profile::default()));
+        }
+        self.columns.push(column);
+        self.nulls.push(self.rows);
         Ok(())
     }
 
-    fn check_same(&self, columns: &[Column], folder_count: usize) -> Result<()> {
-        let names = |columns: &[Column]| columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>();
-        if names(&self.columns) != names(columns) || folder_count != self.folders.len() {
-            return Err(zip::other_columns(&names(&self.columns), &names(columns)));
-        }
-        for (known, new) in self.columns.iter().zip(columns) {
-            if known.ty.data != new.ty.data && new.ty.data != DataType::Null {
-                return Err(Code::SchemaMismatch.because(format!(
-                    "{} is {} in this part and {} in the ones before it. Upload the parts one by one, as appends.",
+    fn widen(&mut self, position: usize, ty: Type, source: usize) -> Origin {
+        let known = &mut self.columns[position];
+        // pandas and Spark give a column of only nulls whatever type comes to hand.
+        if self.nulls[position] == self.rows && ty.data != DataType::Null {
+            known.ty = ty;
+        } else if known.ty.data != ty.data {
+            let Some(wider) = known.ty.widen(&ty) else {
+                let mismatch = Code::SchemaMismatch.because(format!(
+                    "{} is {} in this part and {} in the ones before it, and no type holds both. Convert one of them.",
                     quoted(&known.name),
-                    new.ty.data,
+                    ty.data,
                     known.ty.data
-                )));
-            }
+                ));
+                return Origin::OwnIfNull(source, mismatch);
+            };
+            known.ty = wider;
         }
+        Origin::Own(source)
+    }
+
+    /// Nothing for a column that the job cannot use.
+    fn fields(&self, options: &ReadOptions) -> Arc<[Option<Field>]> {
+        let field = |column: &Column| {
+            let field = Field::new(&column.name, column.ty.data.clone(), true);
+            options.may_use(&column.name).then_some(field)
+        };
+        self.columns.iter().map(field).collect()
+    }
+
+    /// Stores again the blocks of the parts after which the columns have changed.
+    fn widen_blocks(&mut self, sink: &mut dyn Sink, options: &ReadOptions, packing: Packing) -> Result<()> {
+        let fields = self.fields(options);
+        if self.stored_with.chunk_by(Arc::ptr_eq).all(|part| part[0] == fields) {
+            return Ok(());
+        }
+        let unpacked = Mutex::new(UnpackedSize::default());
+        sink.rewrite(&|position, block, rows| {
+            let block = Buffer::from(block);
+            let mut columns = Vec::new();
+            for (column, field) in fields.iter().enumerate() {
+                columns.push(match (field, self.stored_with[position].get(column)) {
+                    (Some(field), Some(Some(stored))) => {
+                        let array = packed::unpack(&block, column, stored.data_type(), rows)?;
+                        Some(conform::conform(&array, field).map_err(|error| error.within(quoted(field.name())))?)
+                    }
+                    (Some(field), _) => Some(new_null_array(field.data_type(), rows)),
+                    (None, _) => None,
+                });
+            }
+            unpacked.lock().add(unpacked_bytes(&columns));
+            packed::pack(&columns, packing)
+        })?;
+        self.unpacked = unpacked.into_inner();
         Ok(())
     }
 
     /// The columns, and the count of nulls in each.
-    pub fn finish(mut self) -> (Vec<Column>, Vec<u64>) {
-        let first_folder = self.columns.len() - self.folders.len();
-        for (column, (rule, profile)) in self.columns[first_folder..].iter_mut().zip(&self.folders) {
+    pub fn finish(
+        &mut self,
+        sink: &mut dyn Sink,
+        options: &ReadOptions,
+        packing: Packing,
+    ) -> Result<(Vec<Column>, Vec<u64>)> {
+        self.widen_blocks(sink, options, packing)?;
+        let mut columns = self.columns.clone();
+        for (position, (rule, profile)) in &self.folders {
             // Its values are stored already, so it gets a type only where they can stand as they are.
             if let Ok(inferred) = infer::infer_type(rule, profile)
                 && !inferred.rewrites()
                 && !inferred.is_unproven_float
             {
-                column.ty = inferred.ty;
+                columns[*position].ty = inferred.ty;
             }
         }
-        (self.columns, self.nulls)
+        Ok((columns, self.nulls.clone()))
     }
 }
 
@@ -96,9 +189,9 @@ struct EncodedBlock {
 /// Makes blocks of one file's batches.
 struct BlockEncoder<'a> {
     /// Nothing for a column that the job cannot use.
-    fields: Vec<Option<Field>>,
+    fields: Arc<[Option<Field>]>,
+    origins: Vec<Origin>,
     packing: Packing,
-    folders: Vec<FolderColumn>,
     meter: &'a Meter,
     block_bytes: usize,
 }
@@ -114,13 +207,10 @@ fn block_bytes(base: usize, columns: usize) -> usize {
 impl BlockEncoder<'_> {
     fn encode_batch(&self, batch: &RecordBatch, emit: Emit<EncodedBlock>) -> Result<()> {
         let mut row_bytes = vec![0; batch.num_rows()];
-        for (array, _) in batch
-            .columns()
-            .iter()
-            .zip(&self.fields)
-            .filter(|(_, field)| field.is_some())
-        {
-            arrays::add_row_bytes(array, &mut row_bytes);
+        for (origin, field) in self.origins.iter().zip(self.fields.iter()) {
+            if let (Origin::Own(source), Some(_)) = (origin, field) {
+                arrays::add_row_bytes(batch.column(*source), &mut row_bytes);
+            }
         }
         self.meter
             .charge(row_bytes.iter().map(|bytes| u64::from(*bytes)).sum())?;
@@ -136,10 +226,23 @@ impl BlockEncoder<'_> {
 
     fn encode_rows(&self, batch: &RecordBatch, rows: Range<usize>) -> Result<EncodedBlock> {
         let mut columns = Vec::new();
-        for (array, field) in batch.columns().iter().zip(&self.fields) {
+        for (origin, field) in self.origins.iter().zip(self.fields.iter()) {
             let Some(field) = field else {
                 columns.push(None);
                 continue;
+            };
+            let array: ArrayRef = match origin {
+                Origin::Own(source) => batch.column(*source).clone(),
+                Origin::OwnIfNull(source, mismatch)
+                    if batch.column(*source).logical_null_count() < batch.num_rows() =>
+                {
+                    return Err(mismatch.clone());
+                }
+                Origin::Constant(Some(text)) => {
+                    columns.push(Some(Arc::new(StringArray::new_repeated(text, rows.len())) as ArrayRef));
+                    continue;
+                }
+                Origin::OwnIfNull(..) | Origin::Constant(None) => Arc::new(NullArray::new(batch.num_rows())),
             };
             let mut slice = array.slice(rows.start, rows.len());
             // A slice of a list still has all its items, and each would be converted.
@@ -149,15 +252,10 @@ impl BlockEncoder<'_> {
             let conformed = conform::conform(&slice, field).map_err(|error| error.within(quoted(field.name())))?;
             columns.push(Some(conformed));
         }
-        for folder in &self.folders {
-            let values = StringArray::from(vec![folder.value.as_deref(); rows.len()]);
-            columns.push(Some(Arc::new(values)));
-        }
         let nulls = |array: &Option<ArrayRef>| array.as_ref().map_or(0, |array| array.logical_null_count() as u64);
-        let unpacked_bytes = |array: &ArrayRef| arrays::bytes(array, 0..array.len()) + ARRAY_BYTES;
         Ok(EncodedBlock {
             bytes: packed::pack(&columns, self.packing)?,
-            unpacked_bytes: columns.iter().flatten().map(unpacked_bytes).sum(),
+            unpacked_bytes: unpacked_bytes(&columns),
             rows: rows.len(),
             nulls: columns.iter().map(nulls).collect(),
         })
@@ -179,9 +277,9 @@ impl<'a> TableReader<'a> {
             for (nulls, more) in self.arrays.nulls.iter_mut().zip(block.nulls) {
                 *nulls += more;
             }
-            let unpacked = &mut self.arrays.unpacked;
-            unpacked.bytes += block.unpacked_bytes as u64;
-            unpacked.largest_block = unpacked.largest_block.max(block.unpacked_bytes as u32);
+            self.arrays.unpacked.add(block.unpacked_bytes);
+            self.arrays.rows += block.rows as u64;
+            self.arrays.stored_with.push(encoder.fields.clone());
             self.push(&block.bytes, block.rows)
         })
     }
@@ -199,29 +297,13 @@ impl<'a> TableReader<'a> {
         // Some writers keep a partition's column in its files too.
         let mut folders = self.folder_columns.clone();
         folders.retain(|folder| !own_names.contains(&folder.name));
-        for folder in &folders {
-            columns.push(Column {
-                name: folder.name.clone(),
-                ty: Type::spelled(DataType::Utf8),
-            });
-        }
-        if columns.len() > limits::COLUMNS {
-            return Err(too_many_columns());
-        }
-        self.arrays.use_columns(columns, &folders)?;
-        let stored = &self.arrays.columns[..own_names.len()];
+        let origins = self.arrays.use_part(columns, &folders, self.options.new_columns)?;
         Ok(BlockEncoder {
-            fields: stored
-                .iter()
-                .map(|column| {
-                    let field = Field::new(&column.name, column.ty.data.clone(), true);
-                    self.options.may_use(&column.name).then_some(field)
-                })
-                .collect(),
+            fields: self.arrays.fields(self.options),
+            block_bytes: block_bytes(self.limits.block_bytes, origins.len()),
+            origins,
             packing: self.limits.packing,
-            folders,
             meter: self.meter,
-            block_bytes: block_bytes(self.limits.block_bytes, stored.len()),
         })
     }
 }

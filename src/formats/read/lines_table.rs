@@ -3,12 +3,13 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Sink;
 use super::errors::too_many_columns;
+use super::{Sink, parts, suspect};
 use crate::formats::infer::{self, ColumnRule, FileKind, Inferred, JsonType, Profile};
 use crate::formats::lines::{self, Grid};
+use crate::model::conventions::Conventions;
 use crate::model::read_options::ReadOptions;
-use crate::model::{Column, Kind, Result, Type, Warning, limits, names};
+use crate::model::{Column, Kind, NewColumns, Result, Type, Warning, limits, names};
 
 pub struct LinesTable<'a> {
     options: &'a ReadOptions,
@@ -20,7 +21,15 @@ pub struct LinesTable<'a> {
     first_nameless: Option<usize>,
     /// Blocks were stored before the last columns were known.
     has_narrow_blocks: bool,
+    /// The rows of the delimited parts so far.
+    placed_rows: u64,
+    /// Warnings that hold unless their column turns out to have a type.
+    pub(super) suspicions: Vec<Warning>,
+    pub(super) conventions: Conventions,
 }
+
+/// For each column of a part, its position in the table.
+pub struct Placement(Vec<usize>);
 
 impl<'a> LinesTable<'a> {
     pub fn new(options: &'a ReadOptions) -> Self {
@@ -31,6 +40,9 @@ impl<'a> LinesTable<'a> {
             json_types: Vec::new(),
             first_nameless: None,
             has_narrow_blocks: false,
+            placed_rows: 0,
+            suspicions: Vec::new(),
+            conventions: Conventions::default(),
         }
     }
 
@@ -54,6 +66,65 @@ impl<'a> LinesTable<'a> {
         self.profiles.resize_with(self.width(), Profile::default);
         self.json_types.resize_with(self.width(), JsonType::default);
         Ok(())
+    }
+
+    /// Meets the columns of a delimited file with those of the parts before it.
+    pub fn use_part(&mut self, names: &[String], file_kind: FileKind) -> Result<Placement> {
+        if self.options.new_columns == NewColumns::Fail {
+            infer::check_names(self.options, names)?;
+        }
+        let known = self.width();
+        let positions = parts::meet_columns(&self.names(), names, self.options.new_columns)?;
+        let new = names.iter().zip(&positions).filter(|(_, position)| **position >= known);
+        self.add_columns(&Vec::from_iter(new.map(|(name, _)| name.clone())), file_kind)?;
+        for profile in &mut self.profiles[known..] {
+            profile.add_nulls(self.placed_rows);
+            self.has_narrow_blocks |= self.placed_rows > 0;
+        }
+        Ok(Placement(positions))
+    }
+
+    pub fn rules_of(&self, Placement(positions): &Placement) -> Vec<ColumnRule> {
+        positions.iter().map(|position| self.rules[*position].clone()).collect()
+    }
+
+    /// Takes the tallies of a part's block, and returns the block with the table's columns.
+    pub fn place(
+        &mut self,
+        Placement(positions): &Placement,
+        block: Vec<u8>,
+        rows: usize,
+        profiles: Vec<Profile>,
+    ) -> Result<Vec<u8>> {
+        self.placed_rows += rows as u64;
+        let mut sources = vec![None; self.width()];
+        for (source, (position, profile)) in positions.iter().zip(profiles).enumerate() {
+            self.profiles[*position].merge(profile);
+            sources[*position] = Some(source);
+        }
+        if rows == 0 || positions.iter().copied().eq(0..self.width()) {
+            return Ok(block);
+        }
+        for (profile, _) in self
+            .profiles
+            .iter_mut()
+            .zip(&sources)
+            .filter(|(_, source)| source.is_none())
+        {
+            profile.add_nulls(rows as u64);
+        }
+        let grid = Grid::new(&block, rows)?;
+        let mut placed = Vec::with_capacity(block.len());
+        for row in 0..rows {
+            for source in &sources {
+                if let Some(source) = source {
+                    placed.extend_from_slice(grid.cell(row, *source));
+                }
+                placed.push(b',');
+            }
+            lines::end_row(&mut placed);
+        }
+        Ok(placed)
     }
 
     /// Adds a column that the file calls `raw_name`, and that `stored_rows` rows lack. Returns its position.
@@ -92,7 +163,7 @@ impl<'a> LinesTable<'a> {
 
     /// Decides the types, and brings the stored cells to their final form. Returns the columns and their nulls.
     pub fn finish(
-        &self,
+        &mut self,
         sink: &mut dyn Sink,
         rows: u64,
         warnings: &mut Vec<Warning>,
@@ -104,7 +175,7 @@ impl<'a> LinesTable<'a> {
             .collect::<Result<Vec<_>>>()?;
         self.prove_floats(sink, &mut inferred)?;
         if self.has_narrow_blocks || inferred.iter().any(Inferred::rewrites) {
-            sink.rewrite(&|block, rows| Ok(self.rewrite(&Grid::new(block, rows)?, &inferred)))?;
+            sink.rewrite(&|_, block, rows| Ok(self.rewrite(&Grid::new(block, rows)?, &inferred)))?;
         }
 
         let mut columns = Vec::new();
@@ -119,6 +190,22 @@ impl<'a> LinesTable<'a> {
             });
             nulls.push(inferred.nulls);
             warnings.extend(inferred.warnings);
+            if let Some(convention) = inferred.convention {
+                self.conventions.note(rule.name(), convention);
+            }
+        }
+        for suspicion in self.suspicions.drain(..) {
+            let is_typed = |column: &Column| {
+                Some(&column.name) == suspicion.column.as_ref()
+                    && (column.ty.kind() != Kind::Text || column.ty.declared)
+            };
+            let is_repeat = |known: &Warning| known.message == suspicion.message;
+            if !columns.iter().any(is_typed) && !warnings.iter().any(is_repeat) {
+                warnings.push(suspicion);
+            }
+        }
+        if rows == 1 && self.options.records.is_empty() {
+            warnings.extend(suspect::wrapped_rows(&columns));
         }
         let nameless = self.first_nameless.unwrap_or(columns.len())..columns.len();
         for column in nameless.rev().take_while(|column| nulls[*column] == rows) {
@@ -137,7 +224,7 @@ impl<'a> LinesTable<'a> {
         if unproven.is_empty() {
             return Ok(());
         }
-        sink.review(&|block, rows| {
+        sink.review(&|_, block, rows| {
             let grid = Grid::new(block, rows)?;
             for (column, is_lossy) in unproven.iter().filter(|(column, _)| *column < grid.width()) {
                 let keeps_digits = |row| inferred[*column].keeps_digits(&self.rules[*column], grid.cell(row, *column));

@@ -1,17 +1,22 @@
 //! Reads an upload of any format into blocks of rows. It is read whole or refused, with the cause.
 
 mod arrays_table;
+mod arrow_schema;
 mod avro;
+mod compression;
 mod delimited;
 mod errors;
 mod head;
 mod ipc;
 mod json;
 mod lines_table;
+mod pandas;
 mod parquet;
+mod parts;
+mod sheet;
 mod source;
+mod suspect;
 mod tagged;
-mod xlsx;
 mod zip;
 
 use std::fs::File;
@@ -20,9 +25,10 @@ use std::io::{Read, Seek};
 use self::arrays_table::ArraysTable;
 use self::errors::{blaming_the_file, damaged_because, empty_file};
 use self::lines_table::LinesTable;
+pub(super) use self::parts::NULL_PARTITION;
 use self::source::{Meter, Unpacked};
-pub(super) use self::zip::NULL_PARTITION;
 use crate::formats::packed::Packing;
+use crate::model::conventions::Conventions;
 use crate::model::dataset::BlockFormat;
 use crate::model::read_options::{InputFormat, ReadOptions, ReadUsed};
 use crate::model::{Code, Column, Error, Result, Warning, WarningCode};
@@ -32,8 +38,8 @@ pub const BLOCK_BYTES: usize = 256 << 10;
 /// What a thread that reads may take without asking: a few blocks, each with an index of its cells.
 pub const THREAD_BYTES: usize = 16 * BLOCK_BYTES;
 
-/// Works on one stored block, given with its count of rows.
-pub type Revisit<'a, T> = &'a (dyn Fn(&[u8], usize) -> Result<T> + Sync);
+/// Works on one stored block, given with its position and its count of rows.
+pub type Revisit<'a, T> = &'a (dyn Fn(usize, &[u8], usize) -> Result<T> + Sync);
 
 /// Where a reader leaves what it has read, and where it gets disk and memory.
 pub trait Sink: Send {
@@ -93,6 +99,13 @@ pub struct UnpackedSize {
     pub largest_block: u32,
 }
 
+impl UnpackedSize {
+    fn add(&mut self, block_bytes: usize) {
+        self.bytes += block_bytes as u64;
+        self.largest_block = self.largest_block.max(block_bytes as u32);
+    }
+}
+
 /// What the blocks in the sink hold.
 pub struct Contents {
     pub format: BlockFormat,
@@ -101,6 +114,7 @@ pub struct Contents {
     pub columns: Vec<Column>,
     pub nulls: Vec<u64>,
     pub used: ReadUsed,
+    pub conventions: Conventions,
     pub warnings: Vec<Warning>,
 }
 
@@ -144,6 +158,7 @@ struct TableReader<'a> {
     warnings: Vec<Warning>,
     lines: LinesTable<'a>,
     arrays: ArraysTable,
+    is_in_parts: bool,
     /// Those of the part that is being read.
     folder_columns: Vec<FolderColumn>,
     rows: u64,
@@ -174,6 +189,7 @@ pub fn read(
         warnings: Vec::new(),
         lines: LinesTable::new(options),
         arrays: ArraysTable::default(),
+        is_in_parts: false,
         folder_columns: Vec::new(),
         rows: 0,
         rejected: AffectedRows::default(),
@@ -184,7 +200,10 @@ pub fn read(
 
 impl TableReader<'_> {
     fn read_file(&mut self, source: &mut (dyn Read + Send), nesting: Nesting) -> Result<()> {
-        let mut source = Unpacked::new(source, self.meter)?;
+        let mut source = Unpacked::new(source, self.meter, self.limits.memory)?;
+        if source.window_bytes() > THREAD_BYTES as u64 * 2 {
+            self.sink.reserve(source.window_bytes(), source.window_bytes())?;
+        }
         if self.used.compression.is_none() {
             self.used.compression = source.compression().map(String::from);
         }
@@ -197,7 +216,12 @@ impl TableReader<'_> {
         let read_typed = match format {
             InputFormat::Csv => return self.read_delimited(source.into_text(self.options)),
             InputFormat::Json => return self.read_json(source.into_text(self.options)),
-            InputFormat::Xlsx => return Err(damaged_because("an xlsx file is a zip of XML parts, and this is not")),
+            InputFormat::Xlsx | InputFormat::Ods => {
+                return Err(damaged_because(
+                    "such a workbook is a zip of XML parts, and this is not",
+                ));
+            }
+            InputFormat::Xls => Self::read_xls,
             InputFormat::Avro => Self::read_avro,
             InputFormat::Arrow => Self::read_arrow,
             InputFormat::Parquet => Self::read_parquet,
@@ -208,7 +232,7 @@ impl TableReader<'_> {
 
     fn use_format(&mut self, format: InputFormat) -> Result<()> {
         if self.used.format.is_some_and(|earlier| earlier != format) {
-            let detail = "The parts of the zip have different formats. Upload each table on its own.";
+            let detail = "The parts have different formats. Upload each table on its own.";
             return Err(Code::BadFile.because(detail));
         }
         self.used.format = Some(format);
@@ -250,7 +274,11 @@ impl TableReader<'_> {
 
     /// Warns once of each thing, however many parts show it.
     fn warn(&mut self, warning: Warning) {
-        if self.warnings.iter().all(|known| known.code != warning.code) {
+        if self
+            .warnings
+            .iter()
+            .all(|known| known.code != warning.code || known.column != warning.column)
+        {
             self.warnings.push(warning);
         }
     }
@@ -288,11 +316,11 @@ impl TableReader<'_> {
             Some(InputFormat::Parquet | InputFormat::Avro | InputFormat::Arrow) => BlockFormat::Packed,
             _ => BlockFormat::Lines,
         };
-        let unpacked = (format == BlockFormat::Packed).then_some(self.arrays.unpacked);
-        let (mut columns, nulls) = match unpacked {
-            Some(_) => self.arrays.finish(),
-            None => self.lines.finish(self.sink, self.rows, &mut self.warnings)?,
+        let (mut columns, nulls) = match format {
+            BlockFormat::Packed => self.arrays.finish(self.sink, self.options, self.limits.packing)?,
+            _ => self.lines.finish(self.sink, self.rows, &mut self.warnings)?,
         };
+        let unpacked = (format == BlockFormat::Packed).then_some(self.arrays.unpacked);
         if columns.iter().all(|column| column.name.is_empty()) {
             return Err(empty_file());
         }
@@ -305,6 +333,7 @@ impl TableReader<'_> {
             columns,
             nulls,
             used: self.used,
+            conventions: self.lines.conventions,
             warnings: self.warnings,
         })
     }

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
 
+use super::compression::{GzipMembers, ZstdFrames};
 use super::errors::{damaged, empty_file};
 use crate::model::read_options::{InputFormat, ReadOptions};
 use crate::model::{Code, Error, Result};
@@ -53,6 +53,7 @@ pub struct Unpacked<'a> {
     start: Vec<u8>,
     meter: &'a Meter,
     compression: Option<&'static str>,
+    window_bytes: u64,
 }
 
 /// A stream's first bytes, and the whole stream again.
@@ -67,16 +68,20 @@ fn peek(mut bytes: ByteStream) -> Result<(Vec<u8>, ByteStream)> {
 }
 
 impl<'a> Unpacked<'a> {
-    pub fn new(source: &'a mut (dyn Read + Send), meter: &'a Meter) -> Result<Self> {
+    /// It holds at most `memory` bytes of what it has unpacked.
+    pub fn new(source: &'a mut (dyn Read + Send), meter: &'a Meter, memory: u64) -> Result<Self> {
+        let mut window_bytes = 0;
         let (start, bytes) = peek(Box::new(source))?;
         let (compression, unpacked): (_, ByteStream) = match start[..] {
             [0x1f, 0x8b, ..] => (
                 "gzip",
-                Box::new(MultiGzDecoder::new(BufReader::with_capacity(BUFFER_BYTES, bytes))),
+                Box::new(GzipMembers::new(BufReader::with_capacity(BUFFER_BYTES, bytes))),
             ),
             // A frame of data, or one of the frames that readers skip.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-                ("zstd", Box::new(zstd::Decoder::new(bytes)?))
+                let frames = ZstdFrames::new(bytes, &start, memory)?;
+                window_bytes = frames.window_bytes();
+                ("zstd", Box::new(frames))
             }
             _ => {
                 return Ok(Self {
@@ -84,6 +89,7 @@ impl<'a> Unpacked<'a> {
                     start,
                     meter,
                     compression: None,
+                    window_bytes,
                 });
             }
         };
@@ -93,11 +99,17 @@ impl<'a> Unpacked<'a> {
             start,
             meter,
             compression: Some(compression),
+            window_bytes,
         })
     }
 
     pub fn compression(&self) -> Option<&'static str> {
         self.compression
+    }
+
+    /// How much of what it has unpacked it may hold.
+    pub fn window_bytes(&self) -> u64 {
+        self.window_bytes
     }
 
     /// A zip starts with its first part, or where it has none, with its end record.
@@ -116,6 +128,14 @@ impl<'a> Unpacked<'a> {
         let refuse = |what: &str| Err(Code::BadFile.because(format!("The file is {what}.")));
         if let Some(what) = foreign_format(start) {
             return refuse(what);
+        }
+        // Some formats are told by two letters, which text can start with. Text has no two NULs in a row.
+        if let Some(kind) = infer::get(start).filter(|_| memchr::memmem::find(start, &[0, 0]).is_some()) {
+            return refuse(&match kind.matcher_type() {
+                _ if kind.extension() == "tar" => "a tar archive. Unpack it, or pack its files as a zip".into(),
+                infer::MatcherType::Image => "a picture. Export the table as CSV or xlsx".into(),
+                _ => format!("of the type {}. Export the table as CSV or Parquet", kind.mime_type()),
+            });
         }
         if options.delimiter.is_none() {
             if is_json(decode(start, options)) {
@@ -159,6 +179,8 @@ fn typed_format(start: &[u8]) -> Option<InputFormat> {
         Some(InputFormat::Avro)
     } else if start.starts_with(b"ARROW1\0") || start.starts_with(b"\xff\xff\xff\xff") {
         Some(InputFormat::Arrow)
+    } else if start.starts_with(b"\xd0\xcf\x11\xe0") {
+        Some(InputFormat::Xls)
     } else {
         None
     }
@@ -167,7 +189,6 @@ fn typed_format(start: &[u8]) -> Option<InputFormat> {
 /// What a file is that joind does not read, and the way out.
 fn foreign_format(start: &[u8]) -> Option<&'static str> {
     Some(match start {
-        [0xd0, 0xcf, 0x11, 0xe0, ..] => "an old or password-protected Office file. Save it as xlsx or CSV",
         [b'%', b'P', b'D', b'F', b'-', ..] => "a PDF. Export the table as CSV or xlsx",
         [b'O', b'R', b'C', ..=8, ..] => "in ORC format. Export it as Parquet",
         [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..]

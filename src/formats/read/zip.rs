@@ -1,19 +1,17 @@
-//! A zip: either a workbook, or the part files of one table, in Hive's `name=value` folders or in none.
+//! A zip: either a workbook, or the part files of one table.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
+use std::os::unix::fs::FileExt;
 
-use percent_encoding::percent_decode_str;
 use zip::ZipArchive;
 
 use super::errors::{blaming_the_file, damaged, damaged_because, empty_file, piece_too_large};
-use super::{FolderColumn, Nesting, TableReader};
+use super::sheet::SheetSigns;
+use super::{TableReader, parts};
 use crate::model::error::quoted;
 use crate::model::read_options::InputFormat;
-use crate::model::{Code, Error, Result, names};
-
-/// The value in the name of the folder that Hive keeps nulls in.
-pub const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+use crate::model::{Code, Result};
 
 struct ZipEntry {
     path: String,
@@ -22,46 +20,32 @@ struct ZipEntry {
     bytes: u64,
 }
 
-pub fn other_columns(known: &[String], found: &[String]) -> Error {
-    Code::SchemaMismatch.because(format!(
-        "This part has the columns {}, and the ones before it have {}. Upload each table on its own, \
-         or pass header=false if the parts have no header.",
-        names::list(found.iter().map(String::as_str)),
-        names::list(known.iter().map(String::as_str))
-    ))
-}
-
-/// The columns that a part's folders name. Nothing for a marker or a checksum, whose name starts with `_` or `.`.
-fn folder_columns(path: &str) -> Option<Vec<FolderColumn>> {
-    let steps: Vec<_> = path
-        .split(['/', '\\'])
-        .filter(|step| !matches!(*step, "." | ".."))
-        .collect();
-    let (file, folders) = steps.split_last()?;
-    let is_hidden = |step: &&str| step.starts_with(['_', '.']) && !step.contains('=');
-    if file.is_empty() || steps.iter().any(is_hidden) {
-        return None;
+/// A part's time stands in its own header and in the directory. Some writers put two different ones there, which the
+/// library takes for damage. `file` is joind's own copy.
+fn align_times(file: &File, own_header: u64, in_directory: u64) -> io::Result<()> {
+    // Where the time and the date are in each, by sections 4.3.7 and 4.3.12 of the format.
+    const IN_OWN_HEADER: u64 = 10;
+    const IN_DIRECTORY: u64 = 12;
+    let mut own_time = [0; 4];
+    let mut time = [0; 4];
+    file.read_exact_at(&mut own_time, own_header.saturating_add(IN_OWN_HEADER))?;
+    file.read_exact_at(&mut time, in_directory + IN_DIRECTORY)?;
+    if own_time != time {
+        file.write_all_at(&time, own_header + IN_OWN_HEADER)?;
     }
-    let unescape = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let column = |(name, value): (&str, &str)| FolderColumn {
-        name: unescape(name),
-        value: (value != NULL_PARTITION).then(|| unescape(value)),
-    };
-    Some(
-        folders
-            .iter()
-            .filter_map(|step| step.split_once('='))
-            .map(column)
-            .collect(),
-    )
+    Ok(())
 }
 
 impl TableReader<'_> {
     pub(super) fn read_zip(&mut self, file: File) -> Result<()> {
-        let mut archive = ZipArchive::new(file).map_err(damaged)?;
+        let mut archive = ZipArchive::new(file.try_clone()?).map_err(damaged)?;
         let mut entries = Vec::new();
         for position in 0..archive.len() {
-            let entry = archive.by_index_raw(position).map_err(damaged)?;
+            let entry = archive.by_index_data(position).map_err(damaged)?;
+            if entry.encrypted() {
+                return Err(Code::BadFile.because("The zip has a password. Unpack it, or pack it without one."));
+            }
+            align_times(&file, entry.header_start(), entry.central_header_start()).map_err(damaged)?;
             entries.push(ZipEntry {
                 path: entry.name().map_err(damaged)?.to_string(),
                 position,
@@ -70,23 +54,21 @@ impl TableReader<'_> {
         }
         let has = |is_sign: fn(&str) -> bool| entries.iter().any(|entry| is_sign(&entry.path));
         if has(|path| path == "[Content_Types].xml" || path == "xl/workbook.xml") {
-            return self.read_workbook(archive, &entries);
+            return self.read_workbook(archive, &entries, InputFormat::Xlsx);
         }
-        if has(|path| path == "mimetype" || path.ends_with(".iwa")) {
-            return Err(Code::BadFile.because("The file is an OpenDocument or Numbers file. Save it as xlsx or CSV."));
+        if has(|path| path == "mimetype") && has(|path| path == "content.xml") {
+            return self.read_workbook(archive, &entries, InputFormat::Ods);
         }
+        if has(|path| path.ends_with(".iwa")) {
+            return Err(Code::BadFile.because("The file is a Numbers file. Save it as xlsx or CSV."));
+        }
+        parts::refuse_table_formats(entries.iter().map(|entry| entry.path.as_str()))?;
 
         self.used.compression = Some("zip".into());
         entries.sort_by(|a, b| a.path.cmp(&b.path));
         // Spark leaves an empty part for each task that had no rows.
         for entry in entries.iter().filter(|entry| entry.bytes > 0) {
-            let Some(columns) = folder_columns(&entry.path) else {
-                continue;
-            };
-            self.folder_columns = columns;
-            let mut part = archive.by_index(entry.position).map_err(damaged)?;
-            self.read_part(&entry.path, &mut part)
-                .map_err(|error| error.within(quoted(&entry.path)))?;
+            self.read_part(&entry.path, &mut archive.by_index(entry.position).map_err(damaged)?)?;
         }
         if self.used.format.is_none() {
             return Err(empty_file());
@@ -94,32 +76,31 @@ impl TableReader<'_> {
         Ok(())
     }
 
-    fn read_part(&mut self, path: &str, part: &mut (dyn Read + Send)) -> Result<()> {
-        if !path.to_lowercase().ends_with(".xlsx") {
-            return self.read_file(part, Nesting::InZip);
-        }
-        if self.used.format.is_some() || !self.folder_columns.is_empty() {
-            return Err(Code::BadFile.because("A zip can hold one workbook and nothing else. Upload each on its own."));
-        }
-        self.read_file(part, Nesting::Outermost)
-    }
-
-    fn read_workbook(&mut self, mut archive: ZipArchive<File>, entries: &[ZipEntry]) -> Result<()> {
+    fn read_workbook(
+        &mut self,
+        mut archive: ZipArchive<File>,
+        entries: &[ZipEntry],
+        format: InputFormat,
+    ) -> Result<()> {
         if let Some(named) = self.options.format {
             self.use_format(named)?;
         }
-        self.use_format(InputFormat::Xlsx)?;
+        self.use_format(format)?;
         self.reserve_for_workbook(entries)?;
+        let mut signs = SheetSigns::default();
         // The workbook's reader trusts the sizes, so each part is unpacked once here, and not kept.
         for entry in entries {
             let mut part = archive.by_index(entry.position).map_err(damaged)?.take(entry.bytes + 1);
-            if io::copy(&mut part, &mut io::sink()).map_err(damaged)? != entry.bytes {
+            if io::copy(&mut part, &mut signs).map_err(damaged)? != entry.bytes {
                 return Err(damaged_because("a part has another size than it states"));
             }
         }
         let mut file = archive.into_inner();
         file.rewind()?;
-        blaming_the_file(|| self.read_xlsx(file))
+        blaming_the_file(|| match format {
+            InputFormat::Ods => self.read_ods(file),
+            _ => self.read_xlsx(file, signs),
+        })
     }
 
     /// Sheets are read as streams. The other XML parts, above all the shared strings, are held whole.

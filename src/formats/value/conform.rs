@@ -1,24 +1,39 @@
 //! Brings typed values to another type without changing them: to the few layouts that joind stores, or to
 //! the types of a user's schema.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, FixedSizeBinaryArray, FixedSizeListArray, ListArray, MapArray, StringArray, StructArray,
-    new_null_array,
+    Array, ArrayRef, AsArray, FixedSizeBinaryArray, FixedSizeListArray, Int32Array, IntervalMonthDayNanoArray,
+    ListArray, MapArray, StringArray, StructArray, new_null_array,
 };
-use arrow::datatypes::{DataType, Field, Fields};
+use arrow::datatypes::{DataType, Field, Fields, IntervalMonthDayNano};
 use arrow::error::ArrowError;
+use bytes::Buf;
 use uuid::Uuid;
 
 use super::parse::{self, cast};
+use super::plain::Number;
 use super::spell;
 use crate::model::error::quoted;
-use crate::model::{Code, Error, Kind, Result, limits};
+use crate::model::{Code, Error, Kind, Result, limits, names};
+
+/// Parquet's interval is months, days and milliseconds, each in 32 bits.
+pub const INTERVAL_BYTES: i32 = 12;
+/// An attribute of joind's own in an Avro schema: the 16 bytes of a UUID.
+pub const UUID_BYTES: &str = "uuid-bytes";
+/// A logical type of joind's own: a symbol's position among those that follow this, with commas between them.
+pub const ENUM_OF: &str = "enum:";
+
+fn logical_type(field: &Field) -> &str {
+    field.metadata().get("logicalType").map_or("", String::as_str)
+}
 
 pub fn is_uuid(field: &Field) -> bool {
     let is_labelled = field.extension_type_name() == Some("arrow.uuid")
-        || field.metadata().get("logicalType").is_some_and(|t| t == "uuid");
+        || logical_type(field) == "uuid"
+        || field.metadata().contains_key(UUID_BYTES);
     is_labelled && *field.data_type() == DataType::FixedSizeBinary(16)
 }
 
@@ -65,6 +80,9 @@ fn misfit(error: ArrowError) -> Error {
 pub fn conform(array: &ArrayRef, target: &Field) -> Result<ArrayRef> {
     use DataType::*;
     let data = target.data_type();
+    if let Some(symbols) = logical_type(target).strip_prefix(ENUM_OF) {
+        return enum_positions(array, symbols);
+    }
     let nulls = array.nulls().cloned();
     Ok(match (array.data_type(), data) {
         (from, to) if from == to => array.clone(),
@@ -120,6 +138,13 @@ pub fn conform(array: &ArrayRef, target: &Field) -> Result<ArrayRef> {
                     .collect::<StringArray>(),
             )
         }
+        (FixedSizeBinary(INTERVAL_BYTES), Interval(_)) => {
+            let intervals = array
+                .as_fixed_size_binary()
+                .iter()
+                .map(|bytes| bytes.map(parquet_interval));
+            Arc::new(IntervalMonthDayNanoArray::from_iter(intervals))
+        }
         (Utf8, _) if is_uuid(target) => {
             let bytes = |text| {
                 Uuid::parse_str(text).map_err(|_| Code::BadValue.because(format!("{} is no UUID.", quoted(text))))
@@ -137,15 +162,14 @@ pub fn conform(array: &ArrayRef, target: &Field) -> Result<ArrayRef> {
         (LargeUtf8 | Utf8View | LargeBinary | BinaryView, _) | (Utf8, Binary) => cast(array, data)?,
         (_, Utf8) => spell::spell(array)?,
         (_, Dictionary(_, values)) => cast(&conform(array, &Field::new("", (**values).clone(), true))?, data)?,
+        (Float16 | Float32, Float64) => cast(array, data)?,
+        (_, Float32 | Float64) => floats(array, data)?,
         (Utf8, _) => parse::parse_text(array, data)?,
-        // Through its digits, a decimal becomes the nearest float. Arrow's cast divides, and can miss it.
-        (from, _) if Kind::of(from).is_nested() || data.is_floating() && !from.is_floating() => {
-            parse::parse_text(&spell::spell(array)?, data)?
-        }
+        (from, _) if Kind::of(from).is_nested() => parse::parse_text(&spell::spell(array)?, data)?,
         (from, _) => {
             // Arrow's cast rounds in silence, so the value must come back from it unchanged.
             let changed = cast(array, data)?;
-            if !data.is_floating() && cast(&changed, from)?.as_ref() != array.as_ref() {
+            if cast(&changed, from)?.as_ref() != array.as_ref() {
                 return Err(Code::BadValue.because(format!(
                     "A value of {from} would lose digits as {data}. Choose a wider type."
                 )));
@@ -153,6 +177,56 @@ pub fn conform(array: &ArrayRef, target: &Field) -> Result<ArrayRef> {
             changed
         }
     })
+}
+
+fn parquet_interval(mut bytes: &[u8]) -> IntervalMonthDayNano {
+    const MILLISECOND_NANOS: i64 = 1_000_000;
+    let months = bytes.get_i32_le();
+    let days = bytes.get_i32_le();
+    IntervalMonthDayNano::new(months, days, i64::from(bytes.get_u32_le()) * MILLISECOND_NANOS)
+}
+
+fn enum_positions(array: &ArrayRef, symbols: &str) -> Result<ArrayRef> {
+    let positions: HashMap<_, _> = symbols.split(',').zip(0..).collect();
+    let position = |text: &str| {
+        positions.get(text).copied().ok_or_else(|| {
+            let known = names::list(symbols.split(','));
+            Code::BadValue.because(format!(
+                "{} is none of the enum's symbols, {known}. Add it to them.",
+                quoted(text)
+            ))
+        })
+    };
+    let text = conform(array, &Field::new("", DataType::Utf8, true))?;
+    let positions = text
+        .as_string::<i32>()
+        .iter()
+        .map(|text| text.map(position).transpose());
+    Ok(Arc::new(positions.collect::<Result<Int32Array>>()?))
+}
+
+/// Through its digits, a number becomes the nearest float. Arrow's cast divides a decimal, and can miss it.
+fn floats(array: &ArrayRef, data: &DataType) -> Result<ArrayRef> {
+    let text = spell::spell(array)?;
+    let floats = parse::parse_text(&text, data)?;
+    let shortest = spell::spell(&floats)?;
+    let widened = spell::spell(&cast(&floats, &DataType::Float64)?)?;
+    let identity = |text: &ArrayRef, row| {
+        let mut identity = Vec::new();
+        Number::read(text.as_string::<i32>().value(row).as_bytes())?.push_identity(&mut identity);
+        Some(identity)
+    };
+    for row in (0..text.len()).filter(|row| text.is_valid(*row)) {
+        let given = identity(&text, row);
+        if given.is_some() && given != identity(&shortest, row) && given != identity(&widened, row) {
+            let name = if *data == DataType::Float32 { "float" } else { "double" };
+            return Err(Code::BadValue.because(format!(
+                "{} would lose digits as a {name}. Choose a wider type, such as a decimal, or round it.",
+                text.as_string::<i32>().value(row)
+            )));
+        }
+    }
+    Ok(floats)
 }
 
 /// Fields meet by name. Where both have as many, one that the target does not name meets by its position.

@@ -54,7 +54,46 @@ pub fn column(grid: &Grid, column: usize, data: &DataType) -> Result<ArrayRef> {
         }
         _ => None,
     };
-    quickly.map_or_else(|| parse(grid.column(column), data), Ok)
+    quickly.map_or_else(|| stored_cells(grid.column(column), data), Ok)
+}
+
+/// The values of stored text, in its column's type.
+pub fn stored_text(text: &ArrayRef, data: &DataType) -> Result<ArrayRef> {
+    if *data == DataType::Utf8 {
+        Ok(text.clone())
+    } else {
+        stored_cells(text.as_string::<i32>().iter(), data)
+    }
+}
+
+/// A column of microseconds may have text with finer digits, where no type holds those. Its upload warned of that.
+fn stored_cells<C: AsRef<[u8]>>(cells: impl ExactSizeIterator<Item = Option<C>>, data: &DataType) -> Result<ArrayRef> {
+    match data {
+        DataType::Timestamp(TimeUnit::Microsecond, _) => moments::<true, C>(cells, data, TimeUnit::Microsecond),
+        _ => parse(cells, data),
+    }
+}
+
+fn moments<const DROPS_FINER_DIGITS: bool, C: AsRef<[u8]>>(
+    cells: impl ExactSizeIterator<Item = Option<C>>,
+    data: &DataType,
+    unit: TimeUnit,
+) -> Result<ArrayRef> {
+    let tick_nanos = unit_nanos(unit) as i64;
+    let day_ticks = plain::DAY_NANOS / unit_nanos(unit);
+    let ticks = |cell: &[u8]| {
+        // Whole days are whole ticks, so only the rest is divided, and that fits 64 bits.
+        let moment = Moment::read(cell)?;
+        let days = i128::from(moment.days.unwrap_or(0));
+        let nanos = Moment { days: None, ..moment }.total_nanos() as i64;
+        if !DROPS_FINER_DIGITS && nanos % tick_nanos != 0 {
+            return None;
+        }
+        (days * day_ticks + i128::from(nanos.div_euclid(tick_nanos)))
+            .try_into()
+            .ok()
+    };
+    cast(&primitive::<Int64Type, C>(cells, &DataType::Int64, ticks)?, data)
 }
 
 /// Nothing where a cell is neither such a number nor empty. `in_words` is given the rest of the block and the cell's
@@ -94,19 +133,7 @@ pub fn parse<C: AsRef<[u8]>>(cells: impl ExactSizeIterator<Item = Option<C>>, da
             primitive::<Decimal128Type, C>(cells, data, value)
         }
         Date32 => primitive::<Date32Type, C>(cells, data, |cell| Moment::read(cell)?.days),
-        Time64(unit) | Timestamp(unit, _) => {
-            let tick_nanos = unit_nanos(*unit) as i64;
-            let day_ticks = plain::DAY_NANOS / unit_nanos(*unit);
-            let ticks = |cell: &[u8]| {
-                // Whole days are whole ticks, so only the rest is divided, and that fits 64 bits.
-                let moment = Moment::read(cell)?;
-                let days = i128::from(moment.days.unwrap_or(0));
-                let nanos = Moment { days: None, ..moment }.total_nanos() as i64;
-                (nanos % tick_nanos == 0).then_some(())?;
-                (days * day_ticks + i128::from(nanos / tick_nanos)).try_into().ok()
-            };
-            cast(&primitive::<Int64Type, C>(cells, &Int64, ticks)?, data)
-        }
+        Time64(unit) | Timestamp(unit, _) => moments::<false, C>(cells, data, *unit),
         Boolean => Ok(Arc::new(
             each(cells, data, plain::boolean).collect::<Result<BooleanArray>>()?,
         )),

@@ -103,16 +103,18 @@ impl AvroEncoder {
                 "avro_schema is no record schema that can be written: {e:.300}."
             ))
         };
-        // Reading the header back gives the Arrow types that the library writes such a schema from.
+        ReaderBuilder::new().build(&header[..]).map_err(|e| unusable(&e))?;
+        let encoded_as = avro_schema::encoded_as(&json).to_string();
+        // Reading a header back gives the Arrow types that the library writes such a schema from.
         let fields = ReaderBuilder::new()
-            .build(&header[..])
+            .build(&avro_frame::header(encoded_as.as_bytes(), codec_name, &SYNC)[..])
             .map_err(|e| unusable(&e))?
             .schema()
             .fields()
             .clone();
         let schema = SchemaRef::new(Schema::new_with_metadata(
             fields,
-            HashMap::from([(SCHEMA_METADATA_KEY.into(), json.to_string())]),
+            HashMap::from([(SCHEMA_METADATA_KEY.into(), encoded_as)]),
         ));
         let origins = match spec.avro_schema {
             Some(_) => origins(&schema, &json, columns)?,

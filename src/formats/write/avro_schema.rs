@@ -1,14 +1,56 @@
-//! Derives an Avro schema from columns. Every field may be null.
+//! Avro schemas: one derived from columns, in which every field may be null, and the one that rows are encoded by.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use arrow::datatypes::{DataType, FieldRef, IntervalUnit, TimeUnit};
 use serde_json::{Value, json};
 
+use crate::formats::value::conform::{ENUM_OF, UUID_BYTES};
 use crate::model::{Column, Type, names};
 
 pub fn derive(columns: &[Column]) -> Value {
     record(columns, &mut 0)
+}
+
+/// A schema that gives the same bytes as this one, without the types that the library writes wrongly or not at all.
+/// It would write a fixed UUID as text. An enum is written as the position of its symbol.
+pub fn encoded_as(schema: &Value) -> Value {
+    let mut schema = schema.clone();
+    replace_types(&mut schema, &mut HashMap::new());
+    schema
+}
+
+/// `enums` has what stands for each enum so far, by its name without a namespace.
+fn replace_types(ty: &mut Value, enums: &mut HashMap<String, Value>) {
+    let short_name = |name: &str| name.rsplit('.').next().unwrap_or(name).to_owned();
+    match ty {
+        Value::String(name) => {
+            if let Some(position) = enums.get(&short_name(name)) {
+                *ty = position.clone();
+            }
+        }
+        Value::Array(members) => members.iter_mut().for_each(|member| replace_types(member, enums)),
+        Value::Object(_) if ty["type"] == "enum" => {
+            let symbols = Vec::from_iter(ty["symbols"].as_array().into_iter().flatten().filter_map(Value::as_str));
+            let position = json!({"type": "int", "logicalType": format!("{ENUM_OF}{}", symbols.join(","))});
+            enums.insert(short_name(ty["name"].as_str().unwrap_or_default()), position.clone());
+            *ty = position;
+        }
+        Value::Object(_) if ty["type"] == "fixed" && ty["logicalType"] == "uuid" => {
+            ty["logicalType"] = Value::Null;
+            ty[UUID_BYTES] = "true".into();
+        }
+        Value::Object(attributes) => {
+            // A field's default would have to fit its new type, and plays no part in encoding.
+            attributes.remove("default");
+            for key in ["type", "fields", "items", "values"] {
+                if let Some(inner) = attributes.get_mut(key) {
+                    replace_types(inner, enums);
+                }
+            }
+        }
+        _ => {}
+    }
 }
 
 /// Avro's names have only ASCII letters, digits and `_`, and start with no digit.

@@ -17,13 +17,32 @@ const EPOCH_DAY: i32 = 25_569;
 const SHEET_ROWS: usize = 1 << 20;
 /// A spreadsheet keeps so many digits of a number.
 const SHEET_DIGITS: usize = 15;
+/// A number format shows no more digits after the point.
+const SHOWN_DECIMALS: usize = 30;
 
 struct Sheet<'a> {
     out: Out<'a>,
     book: Workbook,
     columns: &'a [Column],
     formats: Vec<Format>,
+    /// By the count of digits after the point.
+    decimal_formats: Vec<Format>,
     row: u32,
+    /// The sheet's XML has no more bytes than this.
+    xml_bytes: u64,
+}
+
+/// At least as many bytes as the XML of these cells has.
+fn most_xml_bytes(text: &[u8], cells: usize) -> u64 {
+    /// The tags around a cell's text, and its share of those around the row.
+    const CELL_BYTES: usize = 128;
+    /// `_x0001_` stands for one byte.
+    const ESCAPE_BYTES: usize = 6;
+    let escaped = text
+        .iter()
+        .filter(|byte| **byte < b' ' || b"&<>_\xef".contains(byte))
+        .count();
+    (text.len() + escaped * ESCAPE_BYTES + cells * CELL_BYTES) as u64
 }
 
 fn refused(error: XlsxError) -> Error {
@@ -50,8 +69,6 @@ pub fn writer<'a>(
     let created = ExcelDateTime::from_ymd(2000, 1, 1).map_err(refused)?;
     book.set_properties(&DocProperties::new().set_creation_datetime(&created));
     book.set_tempdir(&resources.temp_folder).map_err(refused)?;
-    // Only a wide sheet can pass 4 GiB, and some programs do not open the form of zip that allows that.
-    book.use_zip_large_file(columns.len() > 50);
     let sheet = book.add_worksheet_with_constant_memory().map_err(refused)?;
     let header = spec.header != Some(false);
     // A column is as wide as its name, or as a date or a timestamp needs in order not to show as ####.
@@ -88,7 +105,14 @@ pub fn writer<'a>(
         book,
         columns,
         formats,
+        decimal_formats: (0..=SHOWN_DECIMALS)
+            .map(|scale| Format::new().set_num_format(format!("{:.scale$}", 0.0)))
+            .collect(),
         row: header.into(),
+        xml_bytes: columns
+            .iter()
+            .map(|column| most_xml_bytes(column.name.as_bytes(), 1))
+            .sum(),
     }))
 }
 
@@ -137,11 +161,19 @@ impl FileWriter for Sheet<'_> {
             return Err(refused(XlsxError::RowColumnLimitError));
         }
         let grid = Grid::new(rows.text(), rows.rows())?;
+        self.xml_bytes += most_xml_bytes(rows.text(), grid.rows() * grid.width());
         let sheet = self.book.worksheet_from_index(0).map_err(refused)?;
         for row in 0..grid.rows() {
             for (n, (column, format)) in self.columns.iter().zip(&self.formats).enumerate() {
                 let Some(text) = lines::text(grid.cell(row, n)) else {
                     continue;
+                };
+                // A decimal shows the digits that it has: 1.50, and not 1.5.
+                let format = match column.ty.kind() {
+                    Kind::Decimal => Number::read(&text)
+                        .and_then(|number| self.decimal_formats.get(number.fraction.len()))
+                        .unwrap_or(format),
+                    _ => format,
                 };
                 put(
                     sheet,
@@ -158,6 +190,8 @@ impl FileWriter for Sheet<'_> {
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
+        // Some programs do not open the form of zip that allows a part of 4 GiB, so only such a sheet gets it.
+        self.book.use_zip_large_file(self.xml_bytes >= u32::MAX.into());
         let mut out = BufWriter::with_capacity(1 << 16, self.out);
         self.book.save_to_writer(&mut out).map_err(refused)?;
         Ok(out.flush()?)

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::chunks::Chunk;
 use super::dialect::{Dialect, Record, count_lines, skip_line_ends};
+use super::escapes::{BACKSLASH, Backslashes, Escapes};
 use crate::formats::infer::{ColumnRule, Profile};
 use crate::formats::lines::{self, Grid, index};
 use crate::formats::read::errors::record_too_large;
@@ -48,6 +49,9 @@ pub struct CanonicalChunk {
     pub rejects: Vec<Reject>,
     pub short: AffectedRows,
     pub blank_lines: u64,
+    pub backslashes: Backslashes,
+    /// A record made sense only with escapes, and was read with them.
+    pub has_escaped_record: bool,
 }
 
 /// A chunk whose rows all have a cell for each column.
@@ -80,12 +84,36 @@ impl<'a> Canonicalizer<'a> {
         if let Some((position, error)) = self.encoding.find_bad_text(&chunk.bytes) {
             return Err(error.on_line(chunk.first_line + count_lines(&chunk.bytes[..position])));
         }
+        let Some(position) = memchr::memchr2(BACKSLASH, 0, &chunk.bytes) else {
+            return self.convert_lines(chunk, false, emit);
+        };
+        let rest = &chunk.bytes[position..];
+        let has_markers = memchr::memchr(0, rest).is_some() || memchr::memmem::find(rest, lines::NULL_CELL).is_some();
+        let mut backslashes = Backslashes::default();
+        if self.may_detect_escapes() {
+            let line_at = |position| chunk.first_line + count_lines(&chunk.bytes[..position]);
+            backslashes = Backslashes::of(&chunk.bytes, self.dialect.delimiter()[0], line_at);
+        }
+        self.convert_lines(chunk, has_markers, &mut |converted| {
+            emit(CanonicalChunk {
+                backslashes,
+                ..converted
+            })
+        })
+    }
+
+    fn may_detect_escapes(&self) -> bool {
+        self.options.escapes.is_none() && self.dialect.escapes() == Escapes::None
+    }
+
+    /// `has_markers` is set where a cell may be `\N` or NUL.
+    fn convert_lines(&self, chunk: Chunk, has_markers: bool, emit: Emit<CanonicalChunk>) -> Result<()> {
         let Some(IndexedChunk { grid, is_canonical }) = self.index(&chunk.bytes) else {
             return self.convert_records(&chunk, emit);
         };
         let rows = grid.rows();
         let line_of = line_numbers(&grid, chunk.first_line);
-        if is_canonical {
+        if is_canonical && !has_markers {
             let profiles = self.profile(&grid, &line_of);
             return emit(CanonicalChunk {
                 block: self.without_unused(&grid).unwrap_or(chunk.bytes),
@@ -112,6 +140,9 @@ impl<'a> Canonicalizer<'a> {
         // Only a record that is read on its own can be skipped, or measured against the limit.
         let may_skip_cells = self.options.skip_bad_rows && self.rules.iter().any(ColumnRule::is_strict);
         if may_skip_cells || bytes.len() > limits::RECORD_BYTES || !bytes.ends_with(b"\n") {
+            return None;
+        }
+        if self.dialect.needs_every_record(bytes) {
             return None;
         }
         let index = index::index_lines(bytes, delimiter);
@@ -190,12 +221,13 @@ impl<'a> Canonicalizer<'a> {
         let cell = &bytes[span];
         let cell = cell.strip_suffix(b"\r").unwrap_or(cell);
         match cell {
-            [] | b"\"\"" => {}
+            b"\"\"" | b"\0" if self.options.keeps_empty_text => block.extend_from_slice(b"\"\""),
+            [] | b"\"\"" | b"\0" | lines::NULL_CELL => {}
             [b'"', inside @ .., b'"'] if !lines::needs_quotes(inside, b',') => {
                 push_first(block, &onwards[1..], inside.len());
             }
             [b' ', ..] | [.., b' '] => match self.dialect.unquoted_text(cell) {
-                [] => {}
+                [] | lines::NULL_CELL => {}
                 text => lines::push_cell(block, text),
             },
             [b'"', .., b'"'] => push_first(block, onwards, cell.len()),
@@ -215,18 +247,24 @@ impl<'a> Canonicalizer<'a> {
         let mut start = 0;
         let mut line = chunk.first_line;
         while start < bytes.len() {
-            let (mut next, error) = self.dialect.read_record(bytes, start, limits::COLUMNS + 1, &mut record);
+            let (mut next, mut error) = self.dialect.read_record(bytes, start, limits::COLUMNS + 1, &mut record);
+            let is_sound = error.is_none() && self.is_sound(&record);
+            if !is_sound && let Some((after, escaped)) = self.read_with_escapes(bytes, start..next) {
+                next = after;
+                record = escaped;
+                error = None;
+                converted.has_escaped_record = true;
+            }
             let text = &bytes[start..next];
-            // Only a quoted cell can hold a line end.
-            let mut line_count = if record.cells.iter().any(|cell| cell.is_quoted) {
-                count_lines(text)
-            } else {
-                1
-            };
+            // Only a quoted or an escaped cell can hold a line end.
+            let may_span_lines =
+                self.dialect.escapes() == Escapes::Everywhere || record.cells.iter().any(|cell| cell.is_quoted);
+            let mut line_count = if may_span_lines { count_lines(text) } else { 1 };
             if error.is_none() && record.is_blank(self.widths.columns) {
                 next = skip_line_ends(bytes, next);
                 line_count = count_lines(&bytes[start..next]);
-                converted.blank_lines += line_count;
+                // Comments are no blank lines.
+                converted.blank_lines += line_count - u64::from(record.cells.is_empty());
             } else if let Some(error) = error.or_else(|| self.find_fault(&record, text)) {
                 converted
                     .rejects
@@ -248,9 +286,25 @@ impl<'a> Canonicalizer<'a> {
         emit(self.profiled(converted, &row_lines)?)
     }
 
+    fn is_sound(&self, record: &Record) -> bool {
+        let RowWidths { least, most, .. } = self.widths;
+        (least..=most).contains(&record.cell_count()) && !self.dialect.has_stray_quote(record)
+    }
+
+    /// The first escaped quote can come long after the head of the file. `plain` is the record without escapes.
+    fn read_with_escapes<'b>(&self, bytes: &'b [u8], plain: Range<usize>) -> Option<(usize, Record<'b>)> {
+        if !self.may_detect_escapes() || !self.dialect.has_escaped_quote(&bytes[plain.clone()]) {
+            return None;
+        }
+        let mut record = Record::default();
+        let dialect = self.dialect.with_escapes_in_quotes();
+        let (next, error) = dialect.read_record(bytes, plain.start, limits::COLUMNS + 1, &mut record);
+        (error.is_none() && self.is_sound(&record)).then_some((next, record))
+    }
+
     fn push_record(&self, block: &mut Vec<u8>, record: &Record) {
         for column in 0..self.widths.columns {
-            if let Some(cell) = record.cells.get(column).filter(|cell| !cell.text.is_empty()) {
+            if let Some(cell) = record.cells.get(column).filter(|cell| !cell.is_null) {
                 lines::push_cell(block, &cell.text);
             }
             block.push(b',');
@@ -267,7 +321,7 @@ impl<'a> Canonicalizer<'a> {
         if record.cell_count() > most || record.cells.iter().skip(columns).any(|cell| !cell.text.is_empty()) {
             return Some(Code::BadRow.because(format!(
                 "The row has {} cells, and the table has {columns} columns. Quote cells that hold the delimiter {:?}, \
-                 or pass delimiter, skip_rows, columns or on_bad_row=skip.",
+                 or pass delimiter, quote, escape, skip_rows, columns or on_bad_row=skip.",
                 record.cell_count(),
                 String::from_utf8_lossy(self.dialect.delimiter())
             )));

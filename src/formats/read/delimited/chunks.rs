@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use memchr::{memchr2, memrchr2};
 
-use super::dialect::{Dialect, Quoted, count_lines, next_line};
+use super::dialect::{Dialect, Quoted, Record, count_lines, next_line};
 use crate::formats::read::errors::record_too_large;
 use crate::formats::read::source::{BUFFER_BYTES, ByteStream};
 use crate::model::{Result, limits};
@@ -162,6 +162,9 @@ pub struct WholeRecords {
 }
 
 pub fn whole_records(dialect: &Dialect, lines: &[u8]) -> WholeRecords {
+    if dialect.needs_every_record(lines) {
+        return by_every_record(dialect, lines);
+    }
     let mut position = if dialect.last_quote_closes(lines) {
         lines.len()
     } else {
@@ -191,6 +194,22 @@ pub fn whole_records(dialect: &Dialect, lines: &[u8]) -> WholeRecords {
     WholeRecords {
         end: lines.len(),
         open_quote: None,
+    }
+}
+
+fn by_every_record(dialect: &Dialect, lines: &[u8]) -> WholeRecords {
+    let mut record = Record::default();
+    let mut end = 0;
+    while end < lines.len() {
+        let (next, _) = dialect.read_record(lines, end, 0, &mut record);
+        if record.open_cell.is_some() {
+            break;
+        }
+        end = next;
+    }
+    WholeRecords {
+        end,
+        open_quote: record.open_cell,
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finds the delimiter of text that does not name one.
+//! Finds the delimiter and the escapes of text that does not name them.
 
 use memchr::memmem;
 
@@ -32,12 +32,33 @@ pub fn delimiter(sample: &[u8], options: &ReadOptions) -> &'static str {
         .into_iter()
         .filter(|delimiter| memmem::find(sample, delimiter.as_bytes()).is_some())
     {
-        let score = evenness(&Dialect::new(delimiter, options), sample);
+        let score = evenness(&dialect(delimiter, sample, options), sample);
         if score > best.1 {
             best = (delimiter, score);
         }
     }
     best.0
+}
+
+/// It has escapes where fewer of the first rows go wrong with them: `"12\" pipe"` shows them, and `"C:\"` does not.
+pub fn dialect(delimiter: &str, sample: &[u8], options: &ReadOptions) -> Dialect {
+    let plain = Dialect::new(delimiter, options);
+    if options.escapes.is_some() || !plain.has_escaped_quote(sample) {
+        return plain;
+    }
+    let faults = |dialect: &Dialect| {
+        let rows = split_rows(dialect, sample);
+        let width = head::mode(rows.iter().map(|row| row.cells).filter(|cells| *cells > 0));
+        rows.iter()
+            .filter(|row| Some(row.cells) != width || row.has_stray_quote)
+            .count()
+    };
+    let escaped = plain.with_escapes_in_quotes();
+    if faults(&escaped) < faults(&plain) {
+        escaped
+    } else {
+        plain
+    }
 }
 
 struct SplitRow {
@@ -52,7 +73,8 @@ fn split_rows(dialect: &Dialect, sample: &[u8]) -> Vec<SplitRow> {
     let mut start = 0;
     while start < sample.len() && rows.len() < head::SAMPLE_ROWS {
         let (next, error) = dialect.read_record(sample, start, CELLS, &mut record);
-        if !sample[start..next].trim_ascii().is_empty() {
+        let is_comment = error.is_none() && record.cells.is_empty();
+        if !is_comment && !sample[start..next].trim_ascii().is_empty() {
             let has_stray_quote = record
                 .cells
                 .iter()

@@ -8,12 +8,23 @@ use std::ops::Range;
 
 use memchr::{memchr_iter, memchr2, memchr3, memmem, memrchr};
 
+use super::escapes::{self, BACKSLASH, Escapes};
 use crate::formats::lines;
 use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Error};
 
+/// The value of `delimiter` for tables that are lined up with spaces.
+pub const RUNS_OF_SPACES: &str = "spaces";
+
+#[derive(Clone)]
 pub struct Dialect {
     delimiter: Vec<u8>,
+    /// Any run of spaces is one delimiter.
+    joins_spaces: bool,
+    escapes: Escapes,
+    /// Empty where no line is a comment.
+    comment: Vec<u8>,
+    keeps_empty_text: bool,
     /// Empty where nothing is quoted.
     quote: Vec<u8>,
     trims: bool,
@@ -36,6 +47,9 @@ pub enum Quoted {
 pub struct RecordCell<'a> {
     pub text: Cow<'a, [u8]>,
     pub is_quoted: bool,
+    /// It is `\N`, or the lone NUL that SQL Server writes for empty text. Its text is empty.
+    pub is_marked_empty: bool,
+    pub is_null: bool,
 }
 
 #[derive(Default)]
@@ -43,6 +57,8 @@ pub struct Record<'a> {
     pub cells: Vec<RecordCell<'a>>,
     /// The count of cells after those that were asked for.
     dropped_cells: usize,
+    /// Where the cell starts that the end of the bytes has cut short.
+    pub open_cell: Option<usize>,
 }
 
 impl Record<'_> {
@@ -53,8 +69,8 @@ impl Record<'_> {
     /// In a table of one column, `""` is how programs write a null row, so there it is not blank.
     pub fn is_blank(&self, columns: usize) -> bool {
         let is_blank = |cell: &RecordCell| match cell.is_quoted {
-            true => columns > 1 && cell.text.is_empty(),
-            false => cell.text.trim_ascii().is_empty(),
+            true => columns > 1 && cell.is_null,
+            false => cell.text.trim_ascii().is_empty() && !cell.is_marked_empty,
         };
         self.dropped_cells == 0 && self.cells.iter().all(is_blank)
     }
@@ -96,8 +112,16 @@ impl Dialect {
             Some(quote) if !delimiter.contains(quote) => quote.to_string(),
             _ => String::new(),
         };
+        let joins_spaces = delimiter == RUNS_OF_SPACES;
         Self {
-            delimiter: delimiter.into(),
+            delimiter: if joins_spaces { " " } else { delimiter }.into(),
+            joins_spaces,
+            escapes: match options.escapes {
+                Some(true) => Escapes::Everywhere,
+                _ => Escapes::None,
+            },
+            comment: options.comment.clone().unwrap_or_default().into(),
+            keeps_empty_text: options.keeps_empty_text,
             quote: quote.into(),
             trims: !options.keep_spaces,
         }
@@ -105,6 +129,28 @@ impl Dialect {
 
     pub fn delimiter(&self) -> &[u8] {
         &self.delimiter
+    }
+
+    pub fn escapes(&self) -> Escapes {
+        self.escapes
+    }
+
+    pub fn with_escapes_in_quotes(&self) -> Self {
+        Self {
+            escapes: Escapes::InQuotes,
+            ..self.clone()
+        }
+    }
+
+    /// Whether a backslash stands before a quote.
+    pub fn has_escaped_quote(&self, text: &[u8]) -> bool {
+        memchr_iter(BACKSLASH, text).any(|position| self.starts_with_quote(&text[position + 1..]))
+    }
+
+    /// Whether an escape or a comment may be in `text`, so that its quotes alone do not show where records end.
+    pub fn needs_every_record(&self, text: &[u8]) -> bool {
+        self.escapes != Escapes::None && memchr::memchr(BACKSLASH, text).is_some()
+            || !self.comment.is_empty() && memmem::find(text, &self.comment).is_some()
     }
 
     /// The delimiter, where [`lines::index`] can find this dialect's cells.
@@ -118,6 +164,12 @@ impl Dialect {
     /// What an unquoted cell says.
     pub fn unquoted_text<'a>(&self, cell: &'a [u8]) -> &'a [u8] {
         if self.trims { trim_spaces(cell) } else { cell }
+    }
+
+    /// Whether a record has a quote at the edge of an unquoted cell, as one has that was cut in the wrong places.
+    pub fn has_stray_quote(&self, record: &Record) -> bool {
+        let is_stray = |text: &[u8]| self.starts_with_quote(text) || self.ends_with_quote(text);
+        record.cells.iter().any(|cell| !cell.is_quoted && is_stray(&cell.text))
     }
 
     pub fn ends_with_quote(&self, text: &[u8]) -> bool {
@@ -173,6 +225,10 @@ impl Dialect {
         let mut from = start;
         while let Some(close) = self.next_quote(bytes, from) {
             let after_close = close + self.quote.len();
+            if self.escapes != Escapes::None && escapes::is_escaped(&bytes[start..close]) {
+                from = after_close;
+                continue;
+            }
             // A doubled quote stands for one.
             if self.starts_with_quote(&bytes[after_close..]) {
                 from = after_close + self.quote.len();
@@ -193,18 +249,50 @@ impl Dialect {
         Quoted::Open
     }
 
-    fn unquoted_end(&self, bytes: &[u8], mut from: usize) -> usize {
+    fn unquoted_end(&self, bytes: &[u8], start: usize) -> usize {
+        let mut from = start;
         while let Some(distance) = memchr3(self.delimiter[0], b'\n', b'\r', &bytes[from..]) {
-            if self.ends_cell(&bytes[from + distance..]) {
-                return from + distance;
+            let end = from + distance;
+            let is_escaped = self.escapes == Escapes::Everywhere && escapes::is_escaped(&bytes[start..end]);
+            if !is_escaped && self.ends_cell(&bytes[end..]) {
+                return end;
             }
-            from += distance + 1;
+            from = end + 1;
         }
         bytes.len()
     }
 
+    fn quoted_cell<'a>(&self, inside: &'a [u8]) -> RecordCell<'a> {
+        let text = match self.escapes {
+            Escapes::None => lines::undouble(inside, &self.quote),
+            _ => escapes::unescape(inside, &self.quote, &self.delimiter, true),
+        };
+        RecordCell {
+            is_null: text.is_empty() && !self.keeps_empty_text,
+            text,
+            is_quoted: true,
+            is_marked_empty: false,
+        }
+    }
+
+    fn unquoted_cell<'a>(&self, cell: &'a [u8]) -> RecordCell<'a> {
+        let cell = self.unquoted_text(cell);
+        let is_marked_empty = cell == lines::NULL_CELL || cell == b"\0";
+        let text = match self.escapes {
+            _ if is_marked_empty => Cow::default(),
+            Escapes::Everywhere => escapes::unescape(cell, &self.quote, &self.delimiter, false),
+            _ => cell.into(),
+        };
+        RecordCell {
+            is_null: text.is_empty() && !(cell == b"\0" && self.keeps_empty_text),
+            text,
+            is_quoted: false,
+            is_marked_empty,
+        }
+    }
+
     /// Reads the record at `position`, keeping at most `most_cells` cells, and returns where the next one starts.
-    /// After a quote that goes wrong, that is the next line.
+    /// After a quote that goes wrong, that is the next line. A comment is a record without cells.
     pub fn read_record<'a>(
         &self,
         bytes: &'a [u8],
@@ -214,7 +302,17 @@ impl Dialect {
     ) -> (usize, Option<Error>) {
         record.cells.clear();
         record.dropped_cells = 0;
+        record.open_cell = None;
+        if !self.comment.is_empty() && bytes[position..].starts_with(&self.comment) {
+            return (next_line(bytes, position), None);
+        }
         loop {
+            if self.joins_spaces {
+                position += bytes[position..].iter().take_while(|byte| **byte == b' ').count();
+                if matches!(bytes.get(position), None | Some(b'\n' | b'\r')) {
+                    return (next_line(bytes, position), None);
+                }
+            }
             let start = self.skip_spaces(bytes, position);
             let quoted = if self.starts_with_quote(&bytes[start..]) {
                 self.quoted(bytes, start)
@@ -222,26 +320,21 @@ impl Dialect {
                 Quoted::Literal
             };
             let (cell, end) = match quoted {
-                Quoted::Cell { inside, end } => (
-                    RecordCell {
-                        text: lines::undouble(&bytes[inside], &self.quote),
-                        is_quoted: true,
-                    },
-                    end,
-                ),
+                Quoted::Cell { inside, end } => (self.quoted_cell(&bytes[inside]), end),
                 Quoted::Literal => {
                     let end = self.unquoted_end(bytes, start);
-                    (
-                        RecordCell {
-                            text: self.unquoted_text(&bytes[position..end]).into(),
-                            is_quoted: false,
-                        },
-                        end,
-                    )
+                    // The bytes end with a line end, so that one is escaped.
+                    if end == bytes.len() {
+                        record.open_cell = Some(start);
+                    }
+                    (self.unquoted_cell(&bytes[position..end]), end)
                 }
                 Quoted::Open | Quoted::Broken => {
+                    if matches!(quoted, Quoted::Open) {
+                        record.open_cell = Some(start);
+                    }
                     let detail = "A quote opens a cell and does not close at that cell's end. Close it, double each \
-                                  quote inside the cell, or pass quote=none or on_bad_row=skip.";
+                                  quote inside the cell, or pass escape=\\, quote=none or on_bad_row=skip.";
                     return (next_line(bytes, start), Some(Code::BadRow.because(detail)));
                 }
             };

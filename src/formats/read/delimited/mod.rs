@@ -5,17 +5,20 @@ mod canonical;
 mod chunks;
 mod detect;
 mod dialect;
+mod escapes;
 mod sample;
 
 use self::canonical::{CanonicalChunk, Canonicalizer, RowWidths};
 use self::chunks::{Chunk, Chunker};
 use self::dialect::{Dialect, count_lines, next_line};
+use self::escapes::{Backslashes, Escapes};
 use self::sample::{SAMPLE_BYTES, Sample};
 use super::errors::{check_blank_lines, empty_file, too_many_columns};
 use super::head::{self, SampleRow};
+use super::lines_table::Placement;
 use super::source::{SourceEncoding, TextStream};
-use super::{AffectedRows, THREAD_BYTES, TableReader, zip};
-use crate::formats::infer::{self, FileKind};
+use super::{AffectedRows, THREAD_BYTES, TableReader, suspect};
+use crate::formats::infer::FileKind;
 use crate::formats::lines;
 use crate::model::error::quoted;
 use crate::model::{Code, Result, WarningCode, limits, names};
@@ -34,6 +37,7 @@ struct FileColumns {
 struct RowCounts {
     short: AffectedRows,
     blank_lines: u64,
+    backslashes: Backslashes,
 }
 
 /// Each block costs something for each column, so a wide table gets larger ones: one `base` more for every 100.
@@ -41,6 +45,14 @@ fn chunk_bytes(base: usize, columns: usize) -> usize {
     const COLUMNS_PER_STEP: usize = 100;
     const MAX_FACTOR: usize = 4;
     base * (1 + columns / COLUMNS_PER_STEP).min(MAX_FACTOR)
+}
+
+/// UTF-16 has a NUL beside a letter or a digit within its first few characters. SQL Server's is a cell of its own.
+fn is_utf_16(start: &[u8]) -> bool {
+    const BYTES: usize = 8;
+    let is_in_cell = |byte: u8| !b"\t,;|\r\n".contains(&byte);
+    let mut pairs = start.windows(2).take(BYTES);
+    pairs.any(|pair| matches!(*pair, [0, other] | [other, 0] if is_in_cell(other)))
 }
 
 impl TableReader<'_> {
@@ -52,17 +64,17 @@ impl TableReader<'_> {
             return Ok(());
         };
         let widths = columns.widths;
-        let folder_cells = self.use_columns(columns, &dialect)?;
-
-        // The threads read the rules while this reader adds to the profiles beside them.
-        let rules = std::mem::take(&mut self.lines.rules);
+        let (placement, folder_cells) = self.use_columns(columns, &dialect)?;
+        let rules = self.lines.rules_of(&placement);
         let canonicalizer = Canonicalizer::new(&dialect, self.options, text.encoding, &rules, widths, folder_cells);
         let chunk_bytes = chunk_bytes(self.limits.block_bytes, widths.columns);
         let threads = if chunker.has_read_all() { 1 } else { self.limits.threads };
         let chunks = std::iter::from_fn(|| chunker.next_chunk(&dialect, chunk_bytes).transpose());
-        let counts = self.store_chunks(threads, chunks, &canonicalizer)?;
-        self.lines.rules = rules;
+        let counts = self.store_chunks(threads, chunks, &canonicalizer, &placement)?;
 
+        if let Some(line) = counts.backslashes.suspect_line() {
+            self.warn(suspect::backslashes(line));
+        }
         if let AffectedRows {
             count: count @ 1..,
             first_line,
@@ -83,6 +95,7 @@ impl TableReader<'_> {
         threads: usize,
         mut chunks: impl Iterator<Item = Result<Chunk>> + Send,
         canonicalizer: &Canonicalizer,
+        placement: &Placement,
     ) -> Result<RowCounts> {
         /// The chunk, the text read after it, its cells without their quotes, and the block.
         const COPIES: usize = 4;
@@ -97,35 +110,37 @@ impl TableReader<'_> {
                 other => Some(other),
             });
             let convert = |chunk, emit: parallel::Emit<CanonicalChunk>| canonicalizer.convert(chunk, emit);
-            parallel::in_order(threads, ordinary, convert, |chunk| self.store_chunk(chunk, &mut counts))?;
+            parallel::in_order(threads, ordinary, convert, |chunk| {
+                self.store_chunk(chunk, placement, &mut counts)
+            })?;
 
             let Some(chunk) = large else { return Ok(counts) };
             let bytes = (chunk.bytes.len() * COPIES) as u64;
             self.sink.reserve(bytes, bytes)?;
-            canonicalizer.convert(chunk, &mut |chunk| self.store_chunk(chunk, &mut counts))?;
+            canonicalizer.convert(chunk, &mut |chunk| self.store_chunk(chunk, placement, &mut counts))?;
             self.sink.reserve(0, 0)?;
         }
     }
 
-    fn store_chunk(&mut self, chunk: CanonicalChunk, counts: &mut RowCounts) -> Result<()> {
-        for (profile, later) in self.lines.profiles.iter_mut().zip(chunk.profiles) {
-            profile.merge(later);
-        }
+    fn store_chunk(&mut self, chunk: CanonicalChunk, placement: &Placement, counts: &mut RowCounts) -> Result<()> {
+        let block = self.lines.place(placement, chunk.block, chunk.rows, chunk.profiles)?;
         for row in chunk.rejects {
             self.reject(row)?;
         }
-        self.push(&chunk.block, chunk.rows)?;
+        self.push(&block, chunk.rows)?;
+        if chunk.has_escaped_record {
+            self.note_escapes();
+        }
+        counts.backslashes.add(chunk.backslashes);
         counts.short.add(chunk.short);
         counts.blank_lines += chunk.blank_lines;
         check_blank_lines(counts.blank_lines, self.rows)
     }
 
     fn choose_dialect(&mut self, chunker: &mut Chunker, encoding: SourceEncoding) -> Result<Dialect> {
-        /// UTF-16 has a NUL within its first few characters. One further on is taken as part of a cell.
-        const UTF_16_BYTES: usize = 8;
         let line = chunker.line();
         let sample = chunker.fill(SAMPLE_BYTES)?;
-        if sample.iter().take(UTF_16_BYTES).any(|byte| *byte == 0) && self.options.delimiter.as_deref() != Some("\0") {
+        if is_utf_16(sample) && self.options.delimiter.as_deref() != Some("\0") {
             let detail =
                 "The file is not text, or is UTF-16 without a byte-order mark. For that, pass encoding=utf-16le.";
             return Err(Code::BadEncoding.because(detail).on_line(line));
@@ -150,18 +165,25 @@ impl TableReader<'_> {
             Some(known) => known,
             None => detect::delimiter(chunker.fill(SAMPLE_BYTES)?, self.options).to_owned(),
         };
-        let dialect = Dialect::new(&delimiter, self.options);
+        let dialect = detect::dialect(&delimiter, chunker.fill(SAMPLE_BYTES)?, self.options);
+        if dialect.escapes() != Escapes::None {
+            self.note_escapes();
+        }
         self.used.delimiter = Some(delimiter);
         Ok(dialect)
     }
 
+    fn note_escapes(&mut self) {
+        self.used.other.insert("escape".into(), "\\".into());
+    }
+
     /// Reads the title and the header. Nothing where a part of a zip has no rows at all.
     fn take_head(&mut self, chunker: &mut Chunker, dialect: &Dialect) -> Result<Option<FileColumns>> {
-        let Sample { rows, spans } = Sample::read(chunker, dialect, self.options)?;
+        let Sample { mut rows, spans } = Sample::read(chunker, dialect, self.options)?;
         if rows.is_empty() {
             return self.columns_without_rows();
         }
-        let head = head::find(&rows, self.options, self.options.header.or(self.used.header));
+        let head = head::find(&mut rows, self.options, self.options.header.or(self.used.header));
         for warning in head.warnings {
             self.warn(warning);
         }
@@ -201,11 +223,11 @@ impl TableReader<'_> {
                 columns
             },
         };
-        Ok(Some(FileColumns {
-            names: names::unique(&raw_names),
-            named,
-            widths,
-        }))
+        let names = names::unique(&raw_names);
+        self.lines
+            .suspicions
+            .extend(suspect::in_sample(&rows[head.start..], data, &names, self.options));
+        Ok(Some(FileColumns { names, named, widths }))
     }
 
     fn columns_without_rows(&self) -> Result<Option<FileColumns>> {
@@ -222,13 +244,14 @@ impl TableReader<'_> {
                     widths,
                 }))
             }
-            None if self.used.compression.as_deref() == Some("zip") => Ok(None),
+            None if self.is_in_parts => Ok(None),
             None => Err(empty_file()),
         }
     }
 
-    /// Makes these the table's columns, with those of the part's folders after them. Returns the latter's cells.
-    fn use_columns(&mut self, columns: FileColumns, dialect: &Dialect) -> Result<Vec<u8>> {
+    /// Makes these the table's columns, with those of the part's folders after them. Returns where they
+    /// stand in the table, and the cells of the latter.
+    fn use_columns(&mut self, columns: FileColumns, dialect: &Dialect) -> Result<(Placement, Vec<u8>)> {
         let mut names = columns.names.clone();
         let mut folder_cells = Vec::new();
         for folder in self
@@ -242,21 +265,14 @@ impl TableReader<'_> {
             }
             folder_cells.push(b',');
         }
-        let known = self.lines.names();
-        if known.is_empty() {
-            let file_kind = match dialect.delimiter() {
-                b"," => FileKind::Commas,
-                b";" => FileKind::Semicolons,
-                _ => FileKind::OtherDelimiter,
-            };
-            infer::check_names(self.options, &names)?;
-            self.lines.add_columns(&names, file_kind)?;
-            if folder_cells.is_empty() {
-                self.lines.drop_if_empty_after(columns.named);
-            }
-        } else if known != names {
-            return Err(zip::other_columns(&known, &names));
+        let file_kind = match dialect.delimiter() {
+            b"," => FileKind::Commas,
+            b";" => FileKind::Semicolons,
+            _ => FileKind::OtherDelimiter,
+        };
+        if self.lines.width() == 0 && folder_cells.is_empty() {
+            self.lines.drop_if_empty_after(columns.named);
         }
-        Ok(folder_cells)
+        Ok((self.lines.use_part(&names, file_kind)?, folder_cells))
     }
 }

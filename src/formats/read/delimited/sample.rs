@@ -70,7 +70,14 @@ impl Sample {
                 // A later row's fault is met again when the rows are read, where it can be skipped.
                 Some(_) => {}
                 None if next - start > MAX_LINE_BYTES => return Err(record_too_large().on_line(line)),
-                None if record.is_blank(record.cells.len()) => {
+                None if record.cells.is_empty() => {}
+                // Below the first row, a lone `""` is the spacer that banks put under their details.
+                None if record.is_blank(if sample.rows.is_empty() {
+                    record.cells.len()
+                } else {
+                    usize::MAX
+                }) =>
+                {
                     after_blank = true;
                     next = skip_line_ends(text, next);
                 }

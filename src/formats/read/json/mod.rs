@@ -1,5 +1,6 @@
 //! JSON: an array of objects, or objects one after another. Numbers keep their digits.
 
+mod pointer;
 mod records;
 mod regular;
 
@@ -128,7 +129,10 @@ impl TableReader<'_> {
             folder_members: self.folder_columns.drain(..).map(folder_member).collect(),
         };
         let mut chunks = Chunks {
-            records: RecordSplitter::new(BufReader::with_capacity(BUFFER_BYTES, text.bytes))?,
+            records: RecordSplitter::new(
+                BufReader::with_capacity(BUFFER_BYTES, text.bytes),
+                &self.options.records,
+            )?,
             chunk_bytes: self.limits.block_bytes,
             end: None,
             large: None,

@@ -3,6 +3,7 @@
 use std::io::BufRead;
 use std::ops::Range;
 
+use super::pointer::Walker;
 use crate::formats::read::errors::{check_blank_lines, damaged_because, record_too_large};
 use crate::model::{Code, Result, limits};
 
@@ -33,6 +34,10 @@ pub struct RecordSplitter<R> {
     records: u64,
     /// The line ends outside records.
     blank_lines: u64,
+    /// The steps of the pointer to the list of rows. None where the rows stand at the top.
+    pointer: Vec<String>,
+    /// The next record is the first of its list.
+    is_at_start: bool,
 }
 
 /// The place of a scan within one record.
@@ -74,18 +79,48 @@ impl RecordScan {
 }
 
 impl<R: BufRead> RecordSplitter<R> {
-    pub fn new(source: R) -> Result<Self> {
+    pub fn new(source: R, pointer: &[String]) -> Result<Self> {
         let mut splitter = Self {
             source,
             framing: Framing::Sequence,
             line: 1,
             records: 0,
             blank_lines: 0,
+            pointer: pointer.to_vec(),
+            is_at_start: true,
         };
-        if splitter.skip(b'[')? {
+        if !pointer.is_empty() {
+            splitter.framing = Framing::Array;
+            splitter.enter_list()?;
+        } else if splitter.skip(b'[')? {
             splitter.framing = Framing::Array;
         }
         Ok(splitter)
+    }
+
+    fn enter_list(&mut self) -> Result<()> {
+        self.is_at_start = true;
+        Walker {
+            source: &mut self.source,
+            line: &mut self.line,
+        }
+        .enter(&self.pointer)
+    }
+
+    /// Reads the end of the list, if that is next. A file of pages goes on with the next page's list.
+    fn leave_list(&mut self) -> Result<bool> {
+        while self.skip(b']')? {
+            Walker {
+                source: &mut self.source,
+                line: &mut self.line,
+            }
+            .leave(self.pointer.len())?;
+            if self.pointer.is_empty() || self.peek()?.is_none() {
+                return Ok(true);
+            }
+            self.enter_list()?;
+        }
+        Ok(false)
     }
 
     /// The next byte that is not white space, which it leaves unread.
@@ -133,9 +168,10 @@ impl<R: BufRead> RecordSplitter<R> {
 
     /// Adds the next record to `out`, and returns its line.
     fn next(&mut self, out: &mut Vec<u8>) -> Result<Option<u64>> {
-        let is_separated = self.records == 0 || self.skip(b',')?;
+        let has_comma = !self.is_at_start && self.skip(b',')?;
         if self.framing == Framing::Array {
-            let is_closed = self.skip(b']')?;
+            let is_closed = self.leave_list()?;
+            let is_separated = self.is_at_start || has_comma;
             let fault = match self.peek()? {
                 None if is_closed => return Ok(None),
                 None => Some("the array does not end"),
@@ -156,6 +192,7 @@ impl<R: BufRead> RecordSplitter<R> {
             self.framing = Framing::Lines;
         }
         self.records += 1;
+        self.is_at_start = false;
         Ok(Some(line))
     }
 
@@ -188,6 +225,12 @@ impl<R: BufRead> RecordSplitter<R> {
             let used = end.unwrap_or(bytes.len());
             out.extend_from_slice(&bytes[..used]);
             self.source.consume(used);
+            if out.len() - start > limits::RECORD_BYTES && self.records == 0 {
+                return Err(Code::TooLarge.because(
+                    "The first record is larger than 16 MiB. If it holds the list of rows, pass records, such as \
+                     records=/data. If not, split the value.",
+                ));
+            }
             if out.len() - start > limits::RECORD_BYTES {
                 return Err(record_too_large());
             }

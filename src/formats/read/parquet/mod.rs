@@ -2,22 +2,25 @@
 
 mod pages;
 mod slices;
+mod types;
 
 use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, NullArray, RecordBatch};
-use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit, TimestampMillisecondType};
+use arrow::array::{ArrayRef, NullArray, RecordBatch};
+use arrow::datatypes::Schema;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use parquet::basic::Type as PhysicalType;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 
 use self::pages::{PageMemory, SharedFile};
+use self::types::FileTypes;
 use super::TableReader;
 use super::errors::{damaged, damaged_because, piece_too_large};
+use super::pandas::NamedIndex;
 use crate::formats::{arrays, batch};
-use crate::model::{Result, names};
+use crate::model::error::quoted;
+use crate::model::{Result, WarningCode, names};
 use crate::parallel::Emit;
 
 /// The size that a decoded batch aims for.
@@ -25,68 +28,6 @@ const BATCH_BYTES: u64 = 2 << 20;
 const MAX_BATCH_ROWS: u64 = 32_768;
 /// Columns are decoded side by side only within one part in this many of the memory. The batches take the rest.
 const DECODERS_SHARE: u64 = 2;
-
-fn with_type(field: &FieldRef, data: DataType) -> FieldRef {
-    Arc::new(field.as_ref().clone().with_data_type(data))
-}
-
-/// As views, the repeats of a dictionary's value take no memory until the batch is cut to size.
-fn with_views(field: &FieldRef) -> FieldRef {
-    let data = match field.data_type() {
-        DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
-        DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
-        DataType::List(item) => DataType::List(with_views(item)),
-        DataType::LargeList(item) => DataType::LargeList(with_views(item)),
-        DataType::Map(entries, sorted) => DataType::Map(with_views(entries), *sorted),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(with_views).collect()),
-        other => other.clone(),
-    };
-    with_type(field, data)
-}
-
-/// The same file, read as other types.
-fn retyped(metadata: &ArrowReaderMetadata, fields: Vec<FieldRef>) -> Result<ArrowReaderMetadata> {
-    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
-    ArrowReaderMetadata::try_new(metadata.metadata().clone(), options).map_err(damaged)
-}
-
-/// Whether an INT96 column has a time that nanoseconds cannot count, such as Spark's year 9999.
-fn exceeds_nanoseconds(file: &SharedFile, metadata: &ArrowReaderMetadata, column: usize) -> Result<bool> {
-    /// One more than the nanoseconds in a millisecond, which leaves room for the digits that are not read here.
-    const FACTOR: i64 = 1_000_001;
-    let mut fields = metadata.schema().fields().to_vec();
-    fields[column] = with_type(&fields[column], DataType::Timestamp(TimeUnit::Millisecond, None));
-    let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), retyped(metadata, fields)?)
-        .with_projection(ProjectionMask::roots(metadata.parquet_schema(), [column]));
-    for batch in batches.build().map_err(damaged)? {
-        let batch = batch.map_err(damaged)?;
-        let millis = batch.column(0).as_primitive::<TimestampMillisecondType>();
-        if millis
-            .iter()
-            .flatten()
-            .any(|millis| millis.checked_mul(FACTOR).is_none())
-        {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-/// The file's metadata, with the types in which its columns are decoded.
-fn with_decoded_types(file: &SharedFile, metadata: &ArrowReaderMetadata) -> Result<ArrowReaderMetadata> {
-    let stored_columns = metadata.parquet_schema().root_schema().get_fields();
-    let mut fields = Vec::new();
-    for (column, (field, stored)) in metadata.schema().fields().iter().zip(stored_columns).enumerate() {
-        let is_int96 = stored.is_primitive() && stored.get_physical_type() == PhysicalType::INT96;
-        fields.push(match field.data_type() {
-            DataType::Timestamp(_, zone) if is_int96 && exceeds_nanoseconds(file, metadata, column)? => {
-                with_type(field, DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
-            }
-            _ => with_views(field),
-        });
-    }
-    retyped(metadata, fields)
-}
 
 /// Puts nulls in the places of the columns that were not decoded.
 fn with_unused(batch: RecordBatch, is_used: &[bool]) -> Result<RecordBatch> {
@@ -105,7 +46,11 @@ fn with_unused(batch: RecordBatch, is_used: &[bool]) -> Result<RecordBatch> {
 struct RowGroup<'a> {
     file: &'a SharedFile,
     metadata: &'a ArrowReaderMetadata,
+    /// The columns as they are stored, with the index.
+    schema: &'a Schema,
+    index: &'a NamedIndex,
     position: usize,
+    first_row: u64,
     /// For each top-level column.
     columns: Vec<PageMemory>,
     /// Whether the job may use each. The others are not decoded, and stand in the batches as nulls.
@@ -113,10 +58,6 @@ struct RowGroup<'a> {
 }
 
 impl RowGroup<'_> {
-    fn schema(&self) -> &Schema {
-        self.metadata.schema()
-    }
-
     fn rows(&self) -> usize {
         self.metadata
             .metadata()
@@ -160,13 +101,11 @@ impl RowGroup<'_> {
     }
 
     fn decode_whole(&self, emit: Emit<RecordBatch>) -> Result<()> {
-        let mut rows = 0;
+        let mut next_row = self.first_row;
         for batch in self.decode(self.all_columns()) {
-            let batch = batch?;
-            rows += batch.num_rows();
-            emit(batch)?;
+            emit(self.index.add_values(batch?, &mut next_row)?)?;
         }
-        if rows != self.rows() {
+        if next_row - self.first_row != self.rows() as u64 {
             return Err(damaged_because("a row group has fewer rows than it states"));
         }
         Ok(())
@@ -176,22 +115,41 @@ impl RowGroup<'_> {
 impl TableReader<'_> {
     pub(super) fn read_parquet(&mut self, file: File) -> Result<()> {
         let file = SharedFile::new(file)?;
-        let metadata = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()).map_err(damaged)?;
-        let metadata = with_decoded_types(&file, &metadata)?;
+        let FileTypes {
+            metadata,
+            schema,
+            cut_columns,
+        } = FileTypes::of(&file, self.options)?;
+        for name in cut_columns {
+            let message = format!(
+                "{} has times with digits past the microsecond, and times outside the years 1678 to 2261. No type \
+                 holds both, so those digits are dropped. To keep them, export the column as text.",
+                quoted(&name)
+            );
+            self.warn(WarningCode::Converted.because(message).in_column(&name));
+        }
+        let rows = metadata.metadata().file_metadata().num_rows().unsigned_abs();
+        let index = NamedIndex::of(types::key_value(metadata.metadata(), "pandas"), &schema, rows);
+        let schema = index.add_field(&schema);
         let names = names::unique(&Vec::from_iter(
             metadata.schema().fields().iter().map(|field| field.name()),
         ));
         let is_used = Vec::from_iter(names.iter().map(|name| self.options.may_use(name)));
         let mut groups = Vec::new();
+        let mut first_row = 0_u64;
         for (position, group) in metadata.metadata().row_groups().iter().enumerate() {
             let columns = PageMemory::of_columns(&file, group, &is_used)?;
             groups.push(RowGroup {
                 file: &file,
                 metadata: &metadata,
+                schema: &schema,
+                index: &index,
                 position,
+                first_row,
                 columns,
                 is_used: &is_used,
             });
+            first_row = first_row.saturating_add(group.num_rows().unsigned_abs());
         }
 
         let slice_bytes = self.limits.memory / DECODERS_SHARE;
@@ -212,12 +170,7 @@ impl TableReader<'_> {
         }
         let threads = self.reserve_threads(thread_bytes)?;
         if groups.iter().all(|group| group.slices(slice_bytes).len() <= 1) {
-            return self.store_batches(
-                metadata.schema(),
-                threads,
-                groups.iter().map(Ok),
-                RowGroup::decode_whole,
-            );
+            return self.store_batches(&schema, threads, groups.iter().map(Ok), RowGroup::decode_whole);
         }
         groups
             .iter()

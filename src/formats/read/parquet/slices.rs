@@ -90,8 +90,9 @@ impl TableReader<'_> {
             let rows = group.batch_rows().min(group.rows() - batch * group.batch_rows());
             arrays::record_batch(columns.into_iter().map(|array| (String::new(), array)), rows)
         };
-        self.store_batches(group.schema(), 1, (0..batch_count).map(Ok), |batch, emit| {
-            emit(put_together(batch)?)
+        self.store_batches(group.schema, 1, (0..batch_count).map(Ok), |batch, emit| {
+            let mut first_row = group.first_row + (batch * group.batch_rows()) as u64;
+            emit(group.index.add_values(put_together(batch)?, &mut first_row)?)
         })
     }
 }

@@ -1,88 +1,26 @@
-//! How to read a file: what the user gave, and what was used.
-
-use std::collections::BTreeMap;
+//! Each read option: its name, what it applies to, and how its value is checked.
 
 use chrono::format::StrftimeItems;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use utoipa::ToSchema;
 
-use self::InputFormat::{Arrow, Avro, Csv, Json, Parquet, Xlsx};
-use super::mentions::Mentions;
-use super::request::{self, choice, wrong_value};
-use super::{Code, Error, Kind, Result, limits};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum InputFormat {
-    #[serde(alias = "tsv")]
-    Csv,
-    #[serde(alias = "jsonl")]
-    Json,
-    Parquet,
-    Avro,
-    Arrow,
-    Xlsx,
-}
-
-/// A setting for every column, which single columns may override.
-#[derive(Clone, Debug, Default)]
-pub struct PerColumn<T> {
-    pub all: Option<T>,
-    pub named: BTreeMap<String, T>,
-}
-
-impl<T> PerColumn<T> {
-    fn set(&mut self, column: Option<&str>, value: T) {
-        match column {
-            Some(column) => self.named.insert(column.into(), value),
-            None => self.all.replace(value),
-        };
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct ReadOptions {
-    pub format: Option<InputFormat>,
-    pub delimiter: Option<String>,
-    /// `Some(None)` turns quoting off.
-    pub quote: Option<Option<char>>,
-    pub header: Option<bool>,
-    pub columns: Option<Vec<String>>,
-    pub skip_rows: Option<u64>,
-    pub skip_footer: u64,
-    pub keep_spaces: bool,
-    pub nulls: Vec<String>,
-    pub types: BTreeMap<String, Kind>,
-    /// For an append: the types of the dataset's columns.
-    pub inherited: BTreeMap<String, Kind>,
-    /// For a file that one job reads, and no other: what that job says.
-    pub mentions: Option<Mentions>,
-    pub all_text: bool,
-    pub decimal: PerColumn<char>,
-    pub date_format: PerColumn<String>,
-    pub encoding: Option<&'static encoding_rs::Encoding>,
-    pub skip_bad_rows: bool,
-    pub sheet: Option<String>,
-    /// Any other count of rows is refused.
-    pub expect_rows: Option<u64>,
-    /// The options as they were given.
-    pub given: Vec<(String, String)>,
-}
+use super::InputFormat::{self, Arrow, Avro, Csv, Json, Ods, Parquet, Xls, Xlsx};
+use super::ReadOptions;
+use crate::model::request::{self, choice, wrong_value};
+use crate::model::{Error, Kind, Result, limits};
 
 /// The most lines that `skip_footer` takes, since they are held in memory.
 const FOOTER_LINES: u64 = 10_000;
 
 /// One option as it was given.
-struct GivenOption<'a> {
-    name: &'a str,
+pub struct GivenOption<'a> {
+    pub name: &'a str,
     /// What follows the dot in a name such as `type.zip`.
-    column: Option<&'a str>,
-    value: &'a str,
+    pub column: Option<&'a str>,
+    pub value: &'a str,
 }
 
 impl GivenOption<'_> {
-    fn wrong(&self, wanted: &str) -> Error {
+    pub fn wrong(&self, wanted: &str) -> Error {
         wrong_value(self.name, self.value, wanted)
     }
 
@@ -104,7 +42,7 @@ enum AppliesTo {
 }
 
 /// How a dataset's `read` shows an option.
-enum Shown {
+pub enum Shown {
     AsGiven,
     As(fn(&ReadOptions) -> Value),
     /// In a field of [`ReadUsed`], since it may also have been detected.
@@ -112,25 +50,25 @@ enum Shown {
 }
 
 /// All that is known of one option.
-struct ReadOption {
-    name: &'static str,
-    meaning: &'static str,
+pub struct ReadOption {
+    pub name: &'static str,
+    pub meaning: &'static str,
     applies_to: AppliesTo,
-    formats: &'static [InputFormat],
-    set: fn(&mut ReadOptions, &GivenOption) -> Result<()>,
-    shown: Shown,
+    pub formats: &'static [InputFormat],
+    pub set: fn(&mut ReadOptions, &GivenOption) -> Result<()>,
+    pub shown: Shown,
 }
 
-const ALL_FORMATS: &[InputFormat] = &[Csv, Json, Xlsx, Parquet, Avro, Arrow];
+const ALL_FORMATS: &[InputFormat] = &[Csv, Json, Xlsx, Xls, Ods, Parquet, Avro, Arrow];
 /// The formats whose columns get their types from their cells.
-const INFERRED: &[InputFormat] = &[Csv, Json, Xlsx];
+const INFERRED: &[InputFormat] = &[Csv, Json, Xlsx, Xls, Ods];
 /// The formats that people lay out as they like.
-const GRIDS: &[InputFormat] = &[Csv, Xlsx];
+const GRIDS: &[InputFormat] = &[Csv, Xlsx, Xls, Ods];
 
-const OPTIONS: [ReadOption; 17] = [
+pub const OPTIONS: [ReadOption; 22] = [
     ReadOption {
         name: "format",
-        meaning: "csv, json, parquet, avro, arrow or xlsx. Default: from the content.",
+        meaning: "csv, json, parquet, avro, arrow, xlsx, xls or ods. Default: from the content.",
         applies_to: AppliesTo::File,
         formats: ALL_FORMATS,
         set: |options, given| {
@@ -141,7 +79,7 @@ const OPTIONS: [ReadOption; 17] = [
     },
     ReadOption {
         name: "delimiter",
-        meaning: "Any text, or tab or semicolon. Default: detected.",
+        meaning: "Any text, or tab, semicolon, or spaces for any run of them. Default: detected.",
         applies_to: AppliesTo::File,
         formats: &[Csv],
         set: |options, given| {
@@ -161,6 +99,76 @@ const OPTIONS: [ReadOption; 17] = [
                 _ if given.value == "none" => None,
                 _ => return Err(given.wrong("one visible character, or none")),
             });
+            Ok(())
+        },
+        shown: Shown::AsGiven,
+    },
+    ReadOption {
+        name: "escape",
+        meaning: "\\ where a backslash escapes the quote, the delimiter and itself, or none. Default: detected.",
+        applies_to: AppliesTo::File,
+        formats: &[Csv],
+        set: |options, given| {
+            options.escapes = Some(match given.value {
+                "\\" => true,
+                "none" => false,
+                _ => return Err(given.wrong("a backslash, which is %5C in a URL, or none")),
+            });
+            Ok(())
+        },
+        shown: Shown::AsGiven,
+    },
+    ReadOption {
+        name: "comment",
+        meaning: "Lines that start with this text are passed over.",
+        applies_to: AppliesTo::File,
+        formats: &[Csv],
+        set: |options, given| {
+            if given.value.is_empty() || given.value.contains(['\n', '\r']) {
+                return Err(given.wrong("text without a line end, such as #, which is %23 in a URL"));
+            }
+            options.comment = Some(given.value.into());
+            Ok(())
+        },
+        shown: Shown::AsGiven,
+    },
+    ReadOption {
+        name: "empty",
+        meaning: "null, or text to read a quoted empty cell as empty text.",
+        applies_to: AppliesTo::File,
+        formats: &[Csv],
+        set: |options, given| {
+            options.keeps_empty_text = match given.value {
+                "text" => true,
+                "null" => false,
+                _ => return Err(given.wrong("null or text")),
+            };
+            Ok(())
+        },
+        shown: Shown::AsGiven,
+    },
+    ReadOption {
+        name: "records",
+        meaning: "A JSON pointer to the list of rows, such as /data.",
+        applies_to: AppliesTo::File,
+        formats: &[Json],
+        set: |options, given| {
+            let mut steps = given.value.split('/');
+            if steps.next() != Some("") {
+                return Err(given.wrong("a JSON pointer, which starts with a slash, such as /data"));
+            }
+            options.records = steps.map(|step| step.replace("~1", "/").replace("~0", "~")).collect();
+            Ok(())
+        },
+        shown: Shown::AsGiven,
+    },
+    ReadOption {
+        name: "new_columns",
+        meaning: "fail, or allow to let an append or a part have other columns than the rows before it.",
+        applies_to: AppliesTo::File,
+        formats: ALL_FORMATS,
+        set: |options, given| {
+            options.new_columns = choice(given.name, given.value)?;
             Ok(())
         },
         shown: Shown::AsGiven,
@@ -320,9 +328,9 @@ const OPTIONS: [ReadOption; 17] = [
     },
     ReadOption {
         name: "sheet",
-        meaning: "The name of an xlsx sheet. Default: the first with data.",
+        meaning: "The name of a workbook's sheet. Default: the first with data.",
         applies_to: AppliesTo::File,
-        formats: &[Xlsx],
+        formats: &[Xlsx, Xls, Ods],
         set: |options, given| {
             options.sheet = Some(given.value.into());
             Ok(())
@@ -343,7 +351,7 @@ const OPTIONS: [ReadOption; 17] = [
 ];
 
 /// The option that a name stands for, and the column that it is given for.
-fn find_option(name: &str) -> Option<(&'static ReadOption, Option<&str>)> {
+pub fn find_option(name: &str) -> Option<(&'static ReadOption, Option<&str>)> {
     let (stem, column) = name
         .split_once('.')
         .map_or((name, None), |(stem, column)| (stem, Some(column)));
@@ -356,87 +364,4 @@ fn find_option(name: &str) -> Option<(&'static ReadOption, Option<&str>)> {
         AppliesTo::File
     };
     (option.applies_to == given_for || option.applies_to == AppliesTo::FileOrColumn).then_some((option, column))
-}
-
-impl ReadOptions {
-    /// A column that no job can use is neither typed nor stored.
-    pub fn may_use(&self, column: &str) -> bool {
-        self.mentions.as_ref().is_none_or(|mentions| mentions.may_use(column))
-    }
-
-    /// Each option's name and meaning.
-    pub const KNOWN: [(&str, &str); OPTIONS.len()] = request::names_and_meanings!(OPTIONS);
-
-    /// Sets one option. Returns false where `name` is not a read option.
-    pub fn set(&mut self, name: &str, value: &str) -> Result<bool> {
-        let Some((option, column)) = find_option(name) else {
-            return Ok(false);
-        };
-        let given = GivenOption { name, column, value };
-        (option.set)(self, &given)?;
-        if let (Some(delimiter), Some(Some(quote))) = (&self.delimiter, self.quote)
-            && delimiter.contains(quote)
-        {
-            return Err(given.wrong("a delimiter and a quote that differ"));
-        }
-        self.given.push((name.into(), value.into()));
-        Ok(true)
-    }
-
-    pub fn quote_char(&self) -> Option<char> {
-        self.quote.unwrap_or(Some('"'))
-    }
-
-    /// Refuses options that would do nothing to a file of this format.
-    pub fn check_for(&self, format: InputFormat) -> Result<()> {
-        let is_idle = |name: &str| find_option(name).is_some_and(|(option, _)| !option.formats.contains(&format));
-        let Some((name, _)) = self.given.iter().find(|(name, _)| is_idle(name)) else {
-            return Ok(());
-        };
-        Err(Code::InvalidRequest.because(format!(
-            "The option {name} does not apply to this file, which is {}. Leave it out; \
-             a job's select can rename and convert columns.",
-            super::names::word(format)
-        )))
-    }
-}
-
-/// How a file was read, whether that was given or detected.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
-#[serde(default)]
-pub struct ReadUsed {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub format: Option<InputFormat>,
-    /// gzip, zstd or zip.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub compression: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub delimiter: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub header: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub skip_rows: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub sheet: Option<String>,
-    /// The other options, under their own names.
-    #[serde(flatten)]
-    #[schema(value_type = HashMap<String, serde_json::Value>)]
-    pub other: BTreeMap<String, Value>,
-}
-
-impl ReadUsed {
-    pub fn given(options: &ReadOptions) -> Self {
-        let shown = |(name, value): &(String, String)| {
-            let value = match find_option(name)?.0.shown {
-                Shown::AsGiven => value.as_str().into(),
-                Shown::As(show) => show(options),
-                Shown::AsUsed => return None,
-            };
-            Some((name.clone(), value))
-        };
-        Self {
-            other: options.given.iter().filter_map(shown).collect(),
-            ..Self::default()
-        }
-    }
 }

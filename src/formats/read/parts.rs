@@ -1,0 +1,107 @@
+//! The part files of one table, in Hive's `name=value` folders or in none.
+
+use std::collections::HashMap;
+use std::io::Read;
+
+use percent_encoding::percent_decode_str;
+
+use super::{FolderColumn, Nesting, TableReader};
+use crate::model::error::quoted;
+use crate::model::{Code, NewColumns, Result, names};
+
+/// The value in the name of the folder that Hive keeps nulls in.
+pub const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// For each of a part's columns, its position in the table. New ones follow the `known` ones.
+pub fn meet_columns(known: &[String], found: &[String], new_columns: NewColumns) -> Result<Vec<usize>> {
+    let mut unmet: HashMap<_, _> = known.iter().zip(0..).collect();
+    let exact: Vec<_> = found.iter().map(|name| unmet.remove(name)).collect();
+    let mut unmet: HashMap<_, _> = known
+        .iter()
+        .filter_map(|name| Some((name.to_lowercase(), *unmet.get(name)?)))
+        .collect();
+    let mut next_new = known.len()..;
+    let positions: Vec<_> = found
+        .iter()
+        .zip(exact)
+        .filter_map(|(name, exact)| {
+            exact
+                .or_else(|| unmet.remove(&name.to_lowercase()))
+                .or_else(|| next_new.next())
+        })
+        .collect();
+    let are_the_same = found.len() == known.len() && next_new.start == known.len();
+    if known.is_empty() || are_the_same || new_columns == NewColumns::Allow {
+        return Ok(positions);
+    }
+    Err(Code::SchemaMismatch.because(format!(
+        "This part has the columns {}, and the ones before it have {}. Pass new_columns=allow to meet them by name, \
+         or header=false if the parts have no header.",
+        names::list(found.iter().map(String::as_str)),
+        names::list(known.iter().map(String::as_str))
+    )))
+}
+
+/// A table format keeps deleted and overwritten rows in its files, and only its log says which count.
+pub fn refuse_table_formats<'a>(paths: impl Iterator<Item = &'a str>) -> Result<()> {
+    for step in paths.flat_map(|path| path.split(['/', '\\'])) {
+        let format = match step {
+            "_delta_log" => "a Delta",
+            ".hoodie" => "a Hudi",
+            _ if step.ends_with(".metadata.json") || step.ends_with(".metadata.json.gz") => "an Iceberg",
+            _ => continue,
+        };
+        return Err(Code::BadFile.because(format!(
+            "The folder is {format} table, whose files also hold deleted and overwritten rows. Export its current \
+             rows as Parquet."
+        )));
+    }
+    Ok(())
+}
+
+/// The columns that a part's folders name. Nothing for a marker or a checksum, whose name starts with `_` or `.`.
+fn folder_columns(path: &str) -> Option<Vec<FolderColumn>> {
+    let steps: Vec<_> = path
+        .split(['/', '\\'])
+        .filter(|step| !matches!(*step, "." | ".."))
+        .collect();
+    let (file, folders) = steps.split_last()?;
+    let is_hidden = |step: &&str| step.starts_with(['_', '.']) && !step.contains('=');
+    if file.is_empty() || steps.iter().any(is_hidden) {
+        return None;
+    }
+    let unescape = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let column = |(name, value): (&str, &str)| FolderColumn {
+        name: unescape(name),
+        value: (value != NULL_PARTITION).then(|| unescape(value)),
+    };
+    Some(
+        folders
+            .iter()
+            .filter_map(|step| step.split_once('='))
+            .map(column)
+            .collect(),
+    )
+}
+
+impl TableReader<'_> {
+    /// Passes over a part that holds no rows by its name.
+    pub(super) fn read_part(&mut self, path: &str, part: &mut (dyn Read + Send)) -> Result<()> {
+        let Some(columns) = folder_columns(path) else {
+            return Ok(());
+        };
+        self.is_in_parts = true;
+        self.folder_columns = columns;
+        let is_workbook = [".xlsx", ".xls", ".ods"]
+            .iter()
+            .any(|ending| path.to_lowercase().ends_with(ending));
+        let read = if !is_workbook {
+            self.read_file(part, Nesting::InZip)
+        } else if self.used.format.is_none() && self.folder_columns.is_empty() {
+            self.read_file(part, Nesting::Outermost)
+        } else {
+            Err(Code::BadFile.because("A workbook cannot be one of several parts. Upload each on its own."))
+        };
+        read.map_err(|error| error.within(quoted(path)))
+    }
+}

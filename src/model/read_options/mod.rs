@@ -1,0 +1,170 @@
+//! How to read a file: what the user gave, and what was used.
+
+mod table;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use self::table::{GivenOption, OPTIONS, Shown, find_option};
+use super::conventions::Conventions;
+use super::mentions::Mentions;
+use super::{Code, Kind, NewColumns, Result, request};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum InputFormat {
+    #[serde(alias = "tsv")]
+    Csv,
+    #[serde(alias = "jsonl")]
+    Json,
+    Parquet,
+    Avro,
+    Arrow,
+    Xlsx,
+    Xls,
+    Ods,
+}
+
+/// A setting for every column, which single columns may override.
+#[derive(Clone, Debug, Default)]
+pub struct PerColumn<T> {
+    pub all: Option<T>,
+    pub named: BTreeMap<String, T>,
+}
+
+impl<T> PerColumn<T> {
+    fn set(&mut self, column: Option<&str>, value: T) {
+        match column {
+            Some(column) => self.named.insert(column.into(), value),
+            None => self.all.replace(value),
+        };
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    pub format: Option<InputFormat>,
+    pub delimiter: Option<String>,
+    /// `Some(None)` turns quoting off.
+    pub quote: Option<Option<char>>,
+    /// Whether a backslash escapes what follows it.
+    pub escapes: Option<bool>,
+    pub comment: Option<String>,
+    /// A quoted empty cell is empty text, and not null.
+    pub keeps_empty_text: bool,
+    /// The steps of a JSON pointer to the list of rows.
+    pub records: Vec<String>,
+    pub new_columns: NewColumns,
+    pub header: Option<bool>,
+    pub columns: Option<Vec<String>>,
+    pub skip_rows: Option<u64>,
+    pub skip_footer: u64,
+    pub keep_spaces: bool,
+    pub nulls: Vec<String>,
+    pub types: BTreeMap<String, Kind>,
+    /// For an append: the types of the dataset's columns.
+    pub inherited: BTreeMap<String, Kind>,
+    /// For an append: how the dataset's earlier files wrote numbers and dates.
+    pub conventions: Conventions,
+    /// For a file that one job reads, and no other: what that job says.
+    pub mentions: Option<Mentions>,
+    pub all_text: bool,
+    pub decimal: PerColumn<char>,
+    pub date_format: PerColumn<String>,
+    pub encoding: Option<&'static encoding_rs::Encoding>,
+    pub skip_bad_rows: bool,
+    pub sheet: Option<String>,
+    /// Any other count of rows is refused.
+    pub expect_rows: Option<u64>,
+    /// The options as they were given.
+    pub given: Vec<(String, String)>,
+}
+
+impl ReadOptions {
+    /// A column that no job can use is neither typed nor stored.
+    pub fn may_use(&self, column: &str) -> bool {
+        self.mentions.as_ref().is_none_or(|mentions| mentions.may_use(column))
+    }
+
+    /// Each option's name and meaning.
+    pub const KNOWN: [(&str, &str); OPTIONS.len()] = request::names_and_meanings!(OPTIONS);
+
+    /// Sets one option. Returns false where `name` is not a read option.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<bool> {
+        let Some((option, column)) = find_option(name) else {
+            return Ok(false);
+        };
+        let given = GivenOption { name, column, value };
+        (option.set)(self, &given)?;
+        if let (Some(delimiter), Some(Some(quote))) = (&self.delimiter, self.quote)
+            && delimiter.contains(quote)
+        {
+            return Err(given.wrong("a delimiter and a quote that differ"));
+        }
+        self.given.push((name.into(), value.into()));
+        Ok(true)
+    }
+
+    pub fn quote_char(&self) -> Option<char> {
+        self.quote.unwrap_or(Some('"'))
+    }
+
+    /// Refuses options that would do nothing to a file of this format.
+    pub fn check_for(&self, format: InputFormat) -> Result<()> {
+        let is_idle = |name: &str| find_option(name).is_some_and(|(option, _)| !option.formats.contains(&format));
+        let Some((name, _)) = self.given.iter().find(|(name, _)| is_idle(name)) else {
+            return Ok(());
+        };
+        Err(Code::InvalidRequest.because(format!(
+            "The option {name} does not apply to this file, which is {}. Leave it out; \
+             a job's select can rename and convert columns.",
+            super::names::word(format)
+        )))
+    }
+}
+
+/// How a file was read, whether that was given or detected.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct ReadUsed {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub format: Option<InputFormat>,
+    /// gzip, zstd or zip.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compression: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delimiter: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip_rows: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sheet: Option<String>,
+    /// A workbook's sheets with data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sheets: Option<Vec<String>>,
+    /// The other options, under their own names.
+    #[serde(flatten)]
+    #[schema(value_type = HashMap<String, serde_json::Value>)]
+    pub other: BTreeMap<String, Value>,
+}
+
+impl ReadUsed {
+    pub fn given(options: &ReadOptions) -> Self {
+        let shown = |(name, value): &(String, String)| {
+            let value = match find_option(name)?.0.shown {
+                Shown::AsGiven => value.as_str().into(),
+                Shown::As(show) => show(options),
+                Shown::AsUsed => return None,
+            };
+            Some((name.clone(), value))
+        };
+        Self {
+            other: options.given.iter().filter_map(shown).collect(),
+            ..Self::default()
+        }
+    }
+}
