@@ -82,6 +82,31 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /v1/connections:
+    get:
+      tags:
+      - connections
+      summary: List the places that jobs may read and write
+      operationId: list_connections
+      responses:
+        '200':
+          description: All of them
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/List_Connection'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /v1/datasets:
     get:
       tags:
@@ -141,6 +166,13 @@ paths:
         schema:
           type: string
           minLength: 1
+      - name: upload
+        in: query
+        description: The id of a finished resumable upload, in the place of a body.
+        required: false
+        schema:
+          type: string
+          minLength: 1
       - name: format
         in: query
         description: 'csv, json, parquet, avro, arrow, xlsx, xls or ods. Default: from the content.'
@@ -159,13 +191,6 @@ paths:
       - name: delimiter
         in: query
         description: 'Any text, or tab, semicolon, or spaces for any run of them. Default: detected.'
-        required: false
-        schema:
-          type: string
-          minLength: 1
-      - name: quote
-        in: query
-        description: 'One character, or none. Default: ".'
         required: false
         schema:
           type: string
@@ -190,7 +215,9 @@ paths:
         required: false
         schema:
           type: string
-          minLength: 1
+          enum:
+          - 'null'
+          - text
       - name: records
         in: query
         description: A JSON pointer to the list of rows, such as /data.
@@ -204,7 +231,9 @@ paths:
         required: false
         schema:
           type: string
-          minLength: 1
+          enum:
+          - fail
+          - allow
       - name: header
         in: query
         description: 'true or false. Default: detected.'
@@ -246,27 +275,6 @@ paths:
         required: false
         schema:
           type: string
-      - name: type.COLUMN
-        in: query
-        description: The type of the column COLUMN, such as type.zip=text.
-        required: false
-        schema:
-          type: string
-          description: A column's type as clients see it.
-          enum:
-          - text
-          - integer
-          - decimal
-          - float
-          - boolean
-          - date
-          - time
-          - timestamp
-          - timestamptz
-          - binary
-          - list
-          - struct
-          - map
       - name: infer
         in: query
         description: false makes every column without a type text.
@@ -318,6 +326,37 @@ paths:
           type: integer
           format: int64
           minimum: 0
+      - name: quote_char
+        in: query
+        description: 'One character, or none. Default: ". Also spelled quote.'
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: column_type
+        in: query
+        description: A column's type, such as zip:text. Also spelled type.zip=text.
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+      - name: column_decimal
+        in: query
+        description: A column's decimal mark, such as price:,.
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+      - name: column_date_format
+        in: query
+        description: A column's date_format, such as day:%d/%m/%Y.
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
       - name: If-Match
         in: header
         description: The write happens only if the dataset has this etag.
@@ -342,8 +381,9 @@ paths:
         content:
           application/octet-stream:
             schema:
-              $ref: '#/components/schemas/FileBytes'
-        required: true
+              oneOf:
+              - $ref: '#/components/schemas/FileBytes'
+              - type: 'null'
       responses:
         '201':
           description: The dataset
@@ -414,6 +454,13 @@ paths:
         schema:
           type: string
           minLength: 1
+      - name: upload
+        in: query
+        description: The id of a finished resumable upload, in the place of a body.
+        required: false
+        schema:
+          type: string
+          minLength: 1
       - name: format
         in: query
         description: 'csv, json, parquet, avro, arrow, xlsx, xls or ods. Default: from the content.'
@@ -432,13 +479,6 @@ paths:
       - name: delimiter
         in: query
         description: 'Any text, or tab, semicolon, or spaces for any run of them. Default: detected.'
-        required: false
-        schema:
-          type: string
-          minLength: 1
-      - name: quote
-        in: query
-        description: 'One character, or none. Default: ".'
         required: false
         schema:
           type: string
@@ -463,7 +503,9 @@ paths:
         required: false
         schema:
           type: string
-          minLength: 1
+          enum:
+          - 'null'
+          - text
       - name: records
         in: query
         description: A JSON pointer to the list of rows, such as /data.
@@ -477,7 +519,9 @@ paths:
         required: false
         schema:
           type: string
-          minLength: 1
+          enum:
+          - fail
+          - allow
       - name: header
         in: query
         description: 'true or false. Default: detected.'
@@ -519,27 +563,6 @@ paths:
         required: false
         schema:
           type: string
-      - name: type.COLUMN
-        in: query
-        description: The type of the column COLUMN, such as type.zip=text.
-        required: false
-        schema:
-          type: string
-          description: A column's type as clients see it.
-          enum:
-          - text
-          - integer
-          - decimal
-          - float
-          - boolean
-          - date
-          - time
-          - timestamp
-          - timestamptz
-          - binary
-          - list
-          - struct
-          - map
       - name: infer
         in: query
         description: false makes every column without a type text.
@@ -591,6 +614,37 @@ paths:
           type: integer
           format: int64
           minimum: 0
+      - name: quote_char
+        in: query
+        description: 'One character, or none. Default: ". Also spelled quote.'
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: column_type
+        in: query
+        description: A column's type, such as zip:text. Also spelled type.zip=text.
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+      - name: column_decimal
+        in: query
+        description: A column's decimal mark, such as price:,.
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+      - name: column_date_format
+        in: query
+        description: A column's date_format, such as day:%d/%m/%Y.
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
       - name: If-Match
         in: header
         description: The write happens only if the dataset has this etag.
@@ -615,8 +669,9 @@ paths:
         content:
           application/octet-stream:
             schema:
-              $ref: '#/components/schemas/FileBytes'
-        required: true
+              oneOf:
+              - $ref: '#/components/schemas/FileBytes'
+              - type: 'null'
       responses:
         '200':
           description: Replaced, with a new id
@@ -1122,6 +1177,13 @@ paths:
         schema:
           type: string
           minLength: 1
+      - name: upload
+        in: query
+        description: The id of a finished resumable upload, in the place of a body.
+        required: false
+        schema:
+          type: string
+          minLength: 1
       - name: format
         in: query
         description: 'csv, json, parquet, avro, arrow, xlsx, xls or ods. Default: from the content.'
@@ -1140,13 +1202,6 @@ paths:
       - name: delimiter
         in: query
         description: 'Any text, or tab, semicolon, or spaces for any run of them. Default: detected.'
-        required: false
-        schema:
-          type: string
-          minLength: 1
-      - name: quote
-        in: query
-        description: 'One character, or none. Default: ".'
         required: false
         schema:
           type: string
@@ -1171,7 +1226,9 @@ paths:
         required: false
         schema:
           type: string
-          minLength: 1
+          enum:
+          - 'null'
+          - text
       - name: records
         in: query
         description: A JSON pointer to the list of rows, such as /data.
@@ -1185,7 +1242,9 @@ paths:
         required: false
         schema:
           type: string
-          minLength: 1
+          enum:
+          - fail
+          - allow
       - name: header
         in: query
         description: 'true or false. Default: detected.'
@@ -1227,27 +1286,6 @@ paths:
         required: false
         schema:
           type: string
-      - name: type.COLUMN
-        in: query
-        description: The type of the column COLUMN, such as type.zip=text.
-        required: false
-        schema:
-          type: string
-          description: A column's type as clients see it.
-          enum:
-          - text
-          - integer
-          - decimal
-          - float
-          - boolean
-          - date
-          - time
-          - timestamp
-          - timestamptz
-          - binary
-          - list
-          - struct
-          - map
       - name: infer
         in: query
         description: false makes every column without a type text.
@@ -1299,6 +1337,37 @@ paths:
           type: integer
           format: int64
           minimum: 0
+      - name: quote_char
+        in: query
+        description: 'One character, or none. Default: ". Also spelled quote.'
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: column_type
+        in: query
+        description: A column's type, such as zip:text. Also spelled type.zip=text.
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+      - name: column_decimal
+        in: query
+        description: A column's decimal mark, such as price:,.
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+      - name: column_date_format
+        in: query
+        description: A column's date_format, such as day:%d/%m/%Y.
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
       - name: If-Match
         in: header
         description: The write happens only if the dataset has this etag.
@@ -1323,8 +1392,9 @@ paths:
         content:
           application/octet-stream:
             schema:
-              $ref: '#/components/schemas/FileBytes'
-        required: true
+              oneOf:
+              - $ref: '#/components/schemas/FileBytes'
+              - type: 'null'
       responses:
         '200':
           description: The dataset
@@ -1791,10 +1861,14 @@ paths:
     post:
       tags:
       - join
-      summary: Join files in one call
+      summary: Join files in one call, or look rows up
+      description: A job body in JSON is answered in JSON, unless its `output` says otherwise.
       operationId: join_files
       requestBody:
         content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/JobSpec'
           multipart/form-data:
             schema:
               $ref: '#/components/schemas/JoinForm'
@@ -1857,6 +1931,197 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /v1/uploads:
+    post:
+      tags:
+      - uploads
+      summary: Start a resumable upload
+      operationId: create_upload
+      parameters:
+      - name: Tus-Resumable
+        in: header
+        required: true
+        schema:
+          type: string
+        example: 1.0.0
+      - name: Upload-Length
+        in: header
+        required: true
+        schema:
+          type: integer
+          format: int64
+          minimum: 0
+      - name: Upload-Metadata
+        in: header
+        required: false
+        schema:
+          type: string
+      responses:
+        '201':
+          description: The upload
+          headers:
+            Location:
+              schema:
+                type: string
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    options:
+      tags:
+      - uploads
+      summary: What the server supports of tus
+      operationId: describe_uploads
+      responses:
+        '204':
+          description: In the Tus- headers
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/uploads/{id}:
+    delete:
+      tags:
+      - uploads
+      summary: Remove an upload
+      operationId: delete_upload
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: Tus-Resumable
+        in: header
+        required: true
+        schema:
+          type: string
+        example: 1.0.0
+      responses:
+        '204':
+          description: Deleted
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    head:
+      tags:
+      - uploads
+      summary: How much of an upload has come
+      operationId: get_upload
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: Tus-Resumable
+        in: header
+        required: true
+        schema:
+          type: string
+        example: 1.0.0
+      responses:
+        '200':
+          description: In the headers
+          headers:
+            Upload-Length:
+              schema:
+                type: integer
+                format: int64
+                minimum: 0
+            Upload-Offset:
+              schema:
+                type: integer
+                format: int64
+                minimum: 0
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    patch:
+      tags:
+      - uploads
+      summary: Send more of an upload
+      operationId: continue_upload
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: Tus-Resumable
+        in: header
+        required: true
+        schema:
+          type: string
+        example: 1.0.0
+      - name: Upload-Offset
+        in: header
+        required: true
+        schema:
+          type: integer
+          format: int64
+          minimum: 0
+      requestBody:
+        content:
+          application/offset+octet-stream:
+            schema:
+              $ref: '#/components/schemas/FileBytes'
+        required: true
+      responses:
+        '204':
+          description: Stored
+          headers:
+            Upload-Offset:
+              schema:
+                type: integer
+                format: int64
+                minimum: 0
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
 components:
   schemas:
     AsofSpec:
@@ -1904,12 +2169,14 @@ components:
       - not_found
       - method_not_allowed
       - request_timeout
+      - upload_conflict
       - name_taken
       - job_not_finished
       - no_result
       - result_expired
       - precondition_failed
       - too_large
+      - unsupported_media_type
       - range_not_satisfiable
       - empty_file
       - bad_encoding
@@ -1918,6 +2185,7 @@ components:
       - bad_file
       - schema_mismatch
       - unknown_dataset
+      - unknown_connection
       - unknown_column
       - ambiguous_column
       - incompatible_keys
@@ -1932,6 +2200,7 @@ components:
       - busy
       - internal
       - storage_damaged
+      - connection_failed
       - unavailable
       - storage_full
     ColumnInfo:
@@ -1971,6 +2240,28 @@ components:
         expr:
           type: string
       additionalProperties: false
+    Connection:
+      type: object
+      description: A place that jobs may name.
+      required:
+      - name
+      - kind
+      - write
+      properties:
+        name:
+          type: string
+        kind:
+          $ref: '#/components/schemas/ConnectionKind'
+        write:
+          type: boolean
+          description: Whether `send_to` may name it.
+    ConnectionKind:
+      type: string
+      enum:
+      - postgres
+      - s3
+      - file
+      - http
     Dataset:
       type: object
       required:
@@ -2210,11 +2501,11 @@ components:
           type:
           - string
           - 'null'
-          description: An input has one of `dataset`, `query` and `union`.
+          description: An input has one of `dataset`, `query`, `union`, `rows` and `connection`.
         query:
           oneOf:
           - $ref: '#/components/schemas/JobSpec'
-            description: Another job, without `output`, `save_as`, `report`, `engine` or `webhook`.
+            description: Another job, without `output`, `save_as`, `send_to`, `report`, `engine` or `webhook`.
           - type: 'null'
         union:
           type:
@@ -2223,6 +2514,38 @@ components:
           items:
             type: string
           description: Datasets to stack. `*` in a name stands for any text.
+        rows:
+          type:
+          - array
+          - 'null'
+          items:
+            type: object
+            additionalProperties: {}
+            propertyNames:
+              type: string
+          description: The rows themselves.
+        connection:
+          type:
+          - string
+          - 'null'
+          description: A connection's name, with `table` or `path`.
+        table:
+          type:
+          - string
+          - 'null'
+        path:
+          type:
+          - string
+          - 'null'
+          description: A file, or with a closing `/` a folder of parts.
+        read:
+          type:
+          - object
+          - 'null'
+          description: 'For `path`: read options, by name.'
+          additionalProperties: {}
+          propertyNames:
+            type: string
         source_column:
           type:
           - string
@@ -2465,6 +2788,10 @@ components:
           oneOf:
           - $ref: '#/components/schemas/SaveSpec'
           - type: 'null'
+        send_to:
+          oneOf:
+          - $ref: '#/components/schemas/SendTo'
+          - type: 'null'
         webhook:
           type:
           - string
@@ -2483,9 +2810,6 @@ components:
       description: |-
         Each file part is an input, in order, and its name is its alias. `ALIAS.OPTION` sets a read option, before
         that file, and `output.OPTION` an output option. Every field may be a query parameter instead.
-      required:
-      - left
-      - right
       properties:
         'on':
           type: string
@@ -2506,6 +2830,11 @@ components:
           $ref: '#/components/schemas/FileBytes'
         right:
           $ref: '#/components/schemas/FileBytes'
+        files[]:
+          type: array
+          items:
+            $ref: '#/components/schemas/FileBytes'
+          description: Any number of further inputs, each with its file's stem as its alias.
     JoinKind:
       type: string
       enum:
@@ -2606,11 +2935,11 @@ components:
           type:
           - string
           - 'null'
-          description: An input has one of `dataset`, `query` and `union`.
+          description: An input has one of `dataset`, `query`, `union`, `rows` and `connection`.
         query:
           oneOf:
           - $ref: '#/components/schemas/JobSpec'
-            description: Another job, without `output`, `save_as`, `report`, `engine` or `webhook`.
+            description: Another job, without `output`, `save_as`, `send_to`, `report`, `engine` or `webhook`.
           - type: 'null'
         union:
           type:
@@ -2619,6 +2948,38 @@ components:
           items:
             type: string
           description: Datasets to stack. `*` in a name stands for any text.
+        rows:
+          type:
+          - array
+          - 'null'
+          items:
+            type: object
+            additionalProperties: {}
+            propertyNames:
+              type: string
+          description: The rows themselves.
+        connection:
+          type:
+          - string
+          - 'null'
+          description: A connection's name, with `table` or `path`.
+        table:
+          type:
+          - string
+          - 'null'
+        path:
+          type:
+          - string
+          - 'null'
+          description: A file, or with a closing `/` a folder of parts.
+        read:
+          type:
+          - object
+          - 'null'
+          description: 'For `path`: read options, by name.'
+          additionalProperties: {}
+          propertyNames:
+            type: string
         source_column:
           type:
           - string
@@ -2815,6 +3176,33 @@ components:
         expires_at:
           type: string
           format: date-time
+    List_Connection:
+      type: object
+      required:
+      - items
+      properties:
+        items:
+          type: array
+          items:
+            type: object
+            description: A place that jobs may name.
+            required:
+            - name
+            - kind
+            - write
+            properties:
+              name:
+                type: string
+              kind:
+                $ref: '#/components/schemas/ConnectionKind'
+              write:
+                type: boolean
+                description: Whether `send_to` may name it.
+        next:
+          type:
+          - string
+          - 'null'
+          description: The cursor of the next page, or null.
     List_Dataset:
       type: object
       required:
@@ -3486,6 +3874,32 @@ components:
           type:
           - string
           - 'null'
+      additionalProperties: false
+    SendMode:
+      type: string
+      enum:
+      - create
+      - replace
+      - append
+    SendTo:
+      type: object
+      description: Where a result is written, beside being kept.
+      required:
+      - connection
+      properties:
+        connection:
+          type: string
+        table:
+          type:
+          - string
+          - 'null'
+        path:
+          type:
+          - string
+          - 'null'
+          description: A file, or with a closing `/` a folder of parts.
+        mode:
+          $ref: '#/components/schemas/SendMode'
       additionalProperties: false
     SideReport:
       type: object

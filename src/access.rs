@@ -1,12 +1,18 @@
 //! Who may do what: API keys, signed links, and the secrets that both and webhooks rest on.
 
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use chrono::{DateTime, TimeDelta, Utc};
 use hmac::{Hmac, KeyInit, Mac};
+use parking_lot::{Mutex, MutexGuard};
 use sha2::{Digest, Sha256};
 
 use crate::catalog::Catalog;
@@ -15,6 +21,9 @@ use crate::model::{Code, Error, Result, names};
 
 /// The workspace of a server without keys.
 pub const OPEN_WORKSPACE: &str = "default";
+const CHANGES_FILE: &str = "keys-changed";
+/// In case a process ended between changing a key and saying so.
+const KNOWN_KEYS_LIFE: Duration = Duration::from_secs(1);
 const LINK_LIFE: TimeDelta = TimeDelta::hours(1);
 
 #[derive(Clone)]
@@ -29,6 +38,19 @@ pub struct Access {
     catalog: Arc<Catalog>,
     secret: String,
     has_keys: AtomicBool,
+    /// A byte is added to it after each change to the keys, by whichever process made that.
+    changes: PathBuf,
+    known: Mutex<KnownKeys>,
+}
+
+/// What the catalog has said of the keys, so that a request need not ask it.
+#[derive(Default)]
+struct KnownKeys {
+    /// The length of the file of changes before it was asked, and the time.
+    since: Option<(u64, Instant)>,
+    has_none: bool,
+    /// By the key's hash.
+    callers: HashMap<String, Caller>,
 }
 
 fn random<const BYTES: usize>() -> Result<[u8; BYTES]> {
@@ -47,7 +69,7 @@ pub fn mac(key: &[u8], message: &str) -> Hmac<Sha256> {
 }
 
 impl Access {
-    pub async fn new(catalog: Arc<Catalog>) -> Result<Self> {
+    pub async fn new(catalog: Arc<Catalog>, data_dir: &Path) -> Result<Self> {
         let secret = catalog
             .setting("secret", &BASE64_STANDARD.encode(random::<32>()?))
             .await?;
@@ -55,7 +77,54 @@ impl Access {
             catalog,
             secret,
             has_keys: AtomicBool::new(false),
+            changes: data_dir.join(CHANGES_FILE),
+            known: Mutex::default(),
         })
+    }
+
+    fn note_change(&self) -> Result<()> {
+        Ok(File::options()
+            .create(true)
+            .append(true)
+            .open(&self.changes)?
+            .write_all(b".")?)
+    }
+
+    /// What is known, once all that may be outdated has been dropped.
+    fn known(&self) -> MutexGuard<'_, KnownKeys> {
+        let changes = std::fs::metadata(&self.changes).map_or(0, |file| file.len());
+        let mut known = self.known.lock();
+        if !known
+            .since
+            .is_some_and(|(seen, time)| seen == changes && time.elapsed() < KNOWN_KEYS_LIFE)
+        {
+            *known = KnownKeys {
+                since: Some((changes, Instant::now())),
+                ..KnownKeys::default()
+            };
+        }
+        known
+    }
+
+    /// Asks the catalog, and notes its answer unless the keys may have changed meanwhile.
+    async fn learn<T>(
+        &self,
+        question: impl Future<Output = Result<T>>,
+        note: impl FnOnce(&mut KnownKeys, &T),
+    ) -> Result<T> {
+        let before = self.known().since;
+        let answer = question.await?;
+        let mut known = self.known();
+        if known.since == before {
+            note(&mut known, &answer);
+        }
+        Ok(answer)
+    }
+
+    /// Returns whether there is such a key.
+    pub async fn revoke_key(&self, id: &str) -> Result<bool> {
+        let is_revoked = self.catalog.revoke_key(id).await?;
+        self.note_change().map(|()| is_revoked)
     }
 
     /// Returns the new key's id, and the key.
@@ -66,12 +135,21 @@ impl Access {
         self.catalog
             .add_key(&id, &digest(key.as_bytes()), workspace, read_only)
             .await?;
+        self.note_change()?;
         Ok((id, key))
     }
 
     /// Whether no key was ever made. Another process may make the first at any time.
     pub async fn is_open(&self) -> Result<bool> {
-        let has_keys = self.has_keys.load(Relaxed) || self.catalog.has_keys().await?;
+        if self.has_keys.load(Relaxed) {
+            return Ok(false);
+        }
+        if self.known().has_none {
+            return Ok(true);
+        }
+        let has_keys = self
+            .learn(self.catalog.has_keys(), |known, has_keys| known.has_none = !has_keys)
+            .await?;
         Ok(!(self.has_keys.fetch_or(has_keys, Relaxed) || has_keys))
     }
 
@@ -89,16 +167,23 @@ impl Access {
             ))
         };
         let hash = digest(key.ok_or_else(|| refused("This server needs a key."))?.as_bytes());
-        let key = self
-            .catalog
-            .key_by_hash(&hash)
-            .await?
-            .ok_or_else(|| refused("The key is unknown or revoked."))?;
-        Ok(Caller {
-            workspace: key.workspace,
-            read_only: key.read_only,
-            key_id: key.id,
+        let known = self.known().callers.get(&hash).cloned();
+        if let Some(caller) = known {
+            return Ok(caller);
+        }
+        let question = async {
+            let key = self.catalog.key_by_hash(&hash).await?;
+            let key = key.ok_or_else(|| refused("The key is unknown or revoked."))?;
+            Ok(Caller {
+                workspace: key.workspace,
+                read_only: key.read_only,
+                key_id: key.id,
+            })
+        };
+        self.learn(question, |known, caller| {
+            drop(known.callers.insert(hash.clone(), caller.clone()))
         })
+        .await
     }
 
     fn link_mac(&self, path: &str, key_id: &str, expiry: &str) -> Hmac<Sha256> {

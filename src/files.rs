@@ -17,6 +17,7 @@ use tokio::sync::{Mutex, RwLock};
 use uuid::Uuid;
 
 use crate::catalog::Catalog;
+use crate::kept::KeptIndexes;
 use crate::model::Result;
 use crate::parallel::off_thread;
 use crate::stop::Stop;
@@ -29,6 +30,7 @@ const SAMPLING_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Files {
     catalog: Arc<Catalog>,
     store: Arc<Store>,
+    kept: Arc<KeptIndexes>,
     stray_ttl: Duration,
     /// Shared from looking a row up until its files are held. Exclusive while files are picked for removal, so
     /// that "neither named nor held" is true of one moment.
@@ -70,11 +72,12 @@ impl<T> Deref for Held<T> {
 
 impl Files {
     /// Only the process that has locked the data directory may call this.
-    pub fn open(catalog: Arc<Catalog>, store: Arc<Store>, stray_ttl: Duration) -> Result<Self> {
+    pub fn open(catalog: Arc<Catalog>, store: Arc<Store>, kept: Arc<KeptIndexes>, stray_ttl: Duration) -> Result<Self> {
         store.remove_staged()?;
         Ok(Self {
             catalog,
             store,
+            kept,
             stray_ttl,
             gate: RwLock::default(),
             is_surveyed: Mutex::default(),
@@ -188,6 +191,7 @@ impl Files {
             Ok(unneeded)
         })
         .await?;
+        self.kept.forget(&removed);
         holds.forget_fresh(&candidates);
         self.catalog.even_if_full(|| self.catalog.forget_files(&removed)).await
     }

@@ -5,6 +5,7 @@
 mod access;
 mod catalog;
 pub mod cli;
+mod connections;
 mod datasets;
 mod engine;
 mod files;
@@ -12,6 +13,7 @@ mod files;
 pub mod formats;
 mod http;
 mod jobs;
+mod kept;
 mod memory;
 #[doc(hidden)]
 pub mod model;
@@ -19,3 +21,4 @@ mod parallel;
 mod stop;
 mod storage;
 mod transfer;
+mod uploads;

@@ -3,7 +3,7 @@
 //! A pool has two lanes, each first come, first served. Any work may use the main lane. Small work may use the
 //! express lane too, so that it never waits behind large work.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -76,8 +76,16 @@ impl Lane {
     }
 }
 
+/// Holds memory of a pool only until other work needs that.
+pub trait Cache: Send + Sync {
+    fn bytes(&self) -> usize;
+    /// Lets go of one thing. Returns false where it has none.
+    fn evict(&self) -> bool;
+}
+
 #[derive(Clone)]
 pub struct Pool {
+    cache: Arc<OnceLock<Weak<dyn Cache>>>,
     main: Lane,
     express: Lane,
     /// Counts the part of the main lane that work holds while it waits for a client.
@@ -99,6 +107,7 @@ impl Pool {
         let express = Lane::new(size / EXPRESS_SHARE);
         let main = Lane::new(size - express.size);
         Self {
+            cache: Arc::default(),
             for_clients: Lane::new(main.size / CLIENT_SHARE),
             main,
             express,
@@ -106,12 +115,29 @@ impl Pool {
         }
     }
 
+    pub fn set_cache(&self, cache: Weak<dyn Cache>) {
+        _ = self.cache.set(cache);
+    }
+
+    fn cache(&self) -> Option<Arc<dyn Cache>> {
+        self.cache.get()?.upgrade()
+    }
+
+    fn cached_bytes(&self) -> usize {
+        self.cache().map_or(0, |cache| cache.bytes())
+    }
+
+    fn make_room(&self, bytes: usize) {
+        while self.main.free_bytes() < bytes && self.cache().is_some_and(|cache| cache.evict()) {}
+    }
+
     pub fn size(&self) -> usize {
         self.main.size + self.express.size
     }
 
+    /// What work holds, without the cache.
     pub fn used(&self) -> usize {
-        self.main.used() + self.express.used()
+        (self.main.used() + self.express.used()).saturating_sub(self.cached_bytes())
     }
 
     /// The most that one piece of work gets.
@@ -126,6 +152,12 @@ impl Pool {
 
     /// Waits for as long as it takes. To drop the future is to leave the queue.
     pub async fn grant(&self, need: Need) -> Grant {
+        if self.main.free_bytes() < need.wanted
+            && let Some(grant) = self.try_express(need)
+        {
+            return grant;
+        }
+        self.make_room(need.wanted);
         // Memory that waits for a client may never come back, so no work waits for it.
         let least = need.least.min(self.main.size - self.for_clients.used());
         tokio::select! {
@@ -147,7 +179,30 @@ impl Pool {
         })
     }
 
+    fn try_express(&self, need: Need) -> Option<Grant> {
+        let memory = self.express.try_take(need.wanted)?;
+        Some(Grant {
+            memory,
+            lanes: None,
+            waits_for_client: None,
+        })
+    }
+
+    /// For small work that does not wait, and takes nothing from the cache.
+    pub fn try_grant_small(&self, need: Need) -> Option<Grant> {
+        self.try_express(need)
+            .or_else(|| self.try_grant_free(Need::exactly(need.wanted)))
+    }
+
     pub fn try_grant(&self, need: Need) -> Option<Grant> {
+        if self.main.free_bytes() + self.cached_bytes() >= need.least {
+            self.make_room(need.least);
+        }
+        self.try_grant_free(need)
+    }
+
+    /// It takes nothing from the cache.
+    pub fn try_grant_free(&self, need: Need) -> Option<Grant> {
         Some(self.topped_up(self.main.try_take(need.least.min(self.main.size))?, need))
     }
 
@@ -167,6 +222,11 @@ impl Pool {
 impl Grant {
     pub fn bytes(&self) -> usize {
         self.memory.num_permits() * PERMIT_BYTES
+    }
+
+    /// For work that uses memory beside this, which others may be waiting for.
+    pub fn never_wait_for_client(&mut self) {
+        self.lanes = None;
     }
 
     /// Whether the work may keep this memory while it waits for its client. Only a share of a pool is ever held

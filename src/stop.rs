@@ -1,8 +1,12 @@
 //! Tells work on other threads that it is to end, and why.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use crate::model::{Code, Error, Result};
+
+/// How often work that waits looks whether it is to end.
+pub const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Its clones tell the same.
 #[derive(Clone, Default)]
@@ -17,6 +21,17 @@ impl Stop {
     #[inline]
     pub fn check(&self) -> Result<()> {
         self.0.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Gives `work` up once a stop is requested.
+    pub async fn until_requested<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut work = std::pin::pin!(work);
+        loop {
+            self.check()?;
+            if let Ok(done) = tokio::time::timeout(CHECK_INTERVAL, &mut work).await {
+                return done;
+            }
+        }
     }
 
     /// For a request's own future, which is dropped when its client hangs up.

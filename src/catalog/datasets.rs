@@ -251,6 +251,7 @@ impl Catalog {
         change: DatasetWrite,
         key: Option<&IdempotencyKey>,
     ) -> Result<Option<Receipt>> {
+        let _writing = self.recent.writing();
         let mut tx = self.begin().await?;
         if let Some(key) = key
             && let Some(earlier) = receipts::find(&mut *tx, workspace, key).await?
@@ -273,6 +274,7 @@ impl Catalog {
 
     /// Returns false where another write came first.
     pub async fn delete_dataset(&self, version: &Version) -> Result<bool> {
+        let _writing = self.recent.writing();
         let mut tx = self.begin().await?;
         if !is_current(&mut tx, version).await? {
             return Ok(false);

@@ -42,7 +42,7 @@ pub(super) async fn update(tx: &mut Transaction, workspace: &str, job: &Job, end
     if !job.status.is_final() {
         return Ok(());
     }
-    sqlx::query("UPDATE jobs SET inputs = NULL, products = ?, report = ? WHERE id = ?")
+    sqlx::query("UPDATE jobs SET inputs = NULL, sending = NULL, products = ?, report = ? WHERE id = ?")
         .bind(stored::encode(&StoredProducts::of(&ending.products))?)
         .bind(ending.report.as_ref().map(stored::encode).transpose()?)
         .bind(&id)
@@ -83,6 +83,7 @@ pub(super) async fn expire(tx: &mut Transaction) -> Result<()> {
 impl Catalog {
     /// Stores a job's new status, and in the same step the dataset that it saves.
     pub async fn settle(&self, workspace: &str, job: &Job, ending: &Ending) -> Result<Settled> {
+        let _writing = ending.saved.is_some().then(|| self.recent.writing());
         let mut tx = self.begin().await?;
         let open = sqlx::query("SELECT 1 FROM jobs WHERE id = ? AND status IN ('queued', 'running')");
         if open.bind(job.id.to_string()).fetch_optional(&mut *tx).await?.is_none() {

@@ -1,8 +1,9 @@
-//! What joind knows about its datasets, jobs and keys, in SQLite. The only user of sqlx.
+//! What joind knows about its datasets, jobs and keys, in SQLite.
 //!
 //! A change is synced before its call returns. All changes go through one connection, so they have one order,
 //! and reads never wait for them. A row that cannot be decoded fails only what asks for that row.
 
+mod connections;
 mod datasets;
 mod deliveries;
 mod files;
@@ -11,20 +12,27 @@ mod keys;
 mod open;
 mod queue;
 mod receipts;
+mod recent;
 mod reserve;
 mod segments;
+mod sending;
 mod stored;
+mod uploads;
 
 use sqlx::{Sqlite, SqlitePool};
 
+pub use self::connections::ConnectionRow;
 pub use self::datasets::{DatasetRow, DatasetWrite, Version};
 pub use self::deliveries::PendingWebhook;
 pub use self::jobs::{Ending, Settled};
 pub use self::open::{FILE_NAME, Opening};
 pub use self::queue::{Claim, Queued};
 pub use self::receipts::{IdempotencyKey, Receipt};
+use self::recent::RecentDatasets;
 use self::reserve::Reserve;
 pub use self::segments::{Part, SegmentChange};
+pub use self::sending::Made;
+pub use self::uploads::UploadRow;
 use crate::model::{Error, Result};
 
 type Transaction = sqlx::Transaction<'static, Sqlite>;
@@ -51,6 +59,7 @@ pub struct Catalog {
     reader: SqlitePool,
     writer: SqlitePool,
     reserve: Reserve,
+    recent: RecentDatasets,
 }
 
 impl From<sqlx::Error> for Error {

@@ -113,6 +113,7 @@ impl Catalog {
             reader,
             writer,
             reserve,
+            recent: Default::default(),
         })
     }
 

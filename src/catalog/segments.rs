@@ -103,6 +103,7 @@ impl Catalog {
     /// false, where the dataset no longer has just those in a row.
     pub async fn merge_segments(&self, dataset: Uuid, part: Part, old: &[Uuid], merged: &Segment) -> Result<bool> {
         let dataset = dataset.to_string();
+        let _writing = self.recent.writing();
         let mut tx = self.begin().await?;
         let found: Vec<(i64, String)> = sqlx::query_as(
             "SELECT position, file FROM segments WHERE dataset = ?1 AND part = ?2

@@ -22,7 +22,7 @@ enum Action {
         /// Whose datasets and jobs the key reaches; what was made before the first key is in "default"
         #[arg(long)]
         workspace: String,
-        /// It can read, and make links and plans
+        /// It can read, make links and plans, and call /v1/join
         #[arg(long)]
         read_only: bool,
     },
@@ -42,7 +42,7 @@ enum Action {
 
 pub async fn run(flags: KeysFlags) -> Result<()> {
     let catalog = flags.data.catalog().await?;
-    let access = Access::new(catalog.clone()).await?;
+    let access = Access::new(catalog.clone(), flags.data.path()).await?;
     match flags.action {
         Action::Create { workspace, read_only } => {
             let (id, key) = access.create_key(&workspace, read_only).await?;
@@ -62,7 +62,7 @@ pub async fn run(flags: KeysFlags) -> Result<()> {
             }
         }
         Action::Revoke { id } => {
-            if !catalog.revoke_key(id.split('_').nth(1).unwrap_or(&id)).await? {
+            if !access.revoke_key(id.split('_').nth(1).unwrap_or(&id)).await? {
                 return Err(Code::NotFound.because("There is no such key. joind keys list shows the ids."));
             }
         }

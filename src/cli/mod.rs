@@ -3,7 +3,9 @@
 mod check;
 #[cfg(feature = "cluster")]
 mod cluster;
+mod connections;
 mod data_dir;
+mod join;
 mod keys;
 mod serve;
 
@@ -32,6 +34,10 @@ struct Cli {
 enum Command {
     /// Serve the API and the dashboard
     Serve(Box<serve::ServeFlags>),
+    /// Join files into a file, with no server
+    Join(Box<join::JoinFlags>),
+    /// Name databases, buckets and folders that jobs may read and write; this works beside a running server
+    Connections(connections::ConnectionsFlags),
     /// Make, list and revoke API keys; this works beside a running server
     Keys(keys::KeysFlags),
     /// Read all that a data directory holds, and name what is damaged; this works beside a running server
@@ -115,7 +121,7 @@ async fn stop_signal() -> Result<()> {
     }
 }
 
-fn run(cli: Cli) -> Result<()> {
+fn run(cli: Cli) -> Result<ExitCode> {
     let filter = EnvFilter::try_from_env("JOIND_LOG").unwrap_or_else(|_| "warn,joind=info,sqlx=error".into());
     tracing_subscriber::fmt()
         .json()
@@ -131,7 +137,9 @@ fn run(cli: Cli) -> Result<()> {
         .thread_stack_size(parallel::STACK_BYTES)
         .build()?;
     let done = runtime.block_on(async {
-        match cli.command {
+        let done = match cli.command {
+            Some(Command::Join(flags)) => return join::run(*flags).await,
+            Some(Command::Connections(flags)) => connections::run(flags).await,
             None => serve::run(cli.serve).await,
             Some(Command::Serve(flags)) => serve::run(*flags).await,
             Some(Command::Keys(flags)) => keys::run(flags).await,
@@ -140,16 +148,16 @@ fn run(cli: Cli) -> Result<()> {
             Some(Command::Scheduler(flags)) => cluster::run_scheduler(flags).await,
             #[cfg(feature = "cluster")]
             Some(Command::Executor(flags)) => cluster::run_executor(flags).await,
-        }
+        };
+        done.map(|()| ExitCode::SUCCESS)
     });
     runtime.shutdown_background();
     done
 }
 
 pub fn main() -> ExitCode {
-    let Err(error) = run(Cli::parse()) else {
-        return ExitCode::SUCCESS;
-    };
-    eprintln!("joind: {error}");
-    ExitCode::FAILURE
+    run(Cli::parse()).unwrap_or_else(|error| {
+        eprintln!("joind: {error}");
+        ExitCode::FAILURE
+    })
 }

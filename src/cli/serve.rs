@@ -14,6 +14,7 @@ use super::data_dir::{self, DataDir, SharedStorage};
 use super::{size, time, web_address};
 use crate::access::Access;
 use crate::catalog::Catalog;
+use crate::connections::Connections;
 use crate::datasets::Datasets;
 use crate::engine::Engine;
 use crate::engine::cluster::Cluster;
@@ -21,9 +22,11 @@ use crate::files::Files;
 use crate::http::{self, Metrics, Service};
 use crate::jobs::webhooks::Webhooks;
 use crate::jobs::{Jobs, Resources, Settings};
+use crate::kept::KeptIndexes;
 use crate::memory::Pool;
 use crate::model::{Code, Error, Result};
 use crate::storage::Store;
+use crate::uploads::Uploads;
 
 /// Uploads and pages get one part in this many of the memory, and jobs the rest.
 const REQUEST_SHARE: usize = 4;
@@ -39,6 +42,9 @@ pub struct ServeFlags {
     /// Shared by all uploads and jobs [default: half of the machine's or container's memory]
     #[arg(long, env = "JOIND_MEMORY_LIMIT", value_name = "SIZE", value_parser = size)]
     memory_limit: Option<u64>,
+    /// Build the index of a stored table again for every join
+    #[arg(long, env = "JOIND_NO_KEPT_INDEXES", value_parser = BoolishValueParser::new())]
+    no_kept_indexes: bool,
     /// Jobs that run at once
     #[arg(long, env = "JOIND_WORKERS", value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..=256))]
     workers: u16,
@@ -98,11 +104,12 @@ fn refuse(detail: String) -> Error {
 async fn open_files(
     flags: &ServeFlags,
     catalog: &Arc<Catalog>,
+    kept: &Arc<KeptIndexes>,
     shared: Option<&str>,
     instance: &str,
 ) -> Result<Arc<Files>> {
     let store = Store::open(flags.data.path(), shared, flags.max_storage)?;
-    let files = Files::open(catalog.clone(), store, flags.stray_ttl)?;
+    let files = Files::open(catalog.clone(), store, kept.clone(), flags.stray_ttl)?;
     if files.are_all_missing().await? {
         return Err(refuse(format!(
             "None of the catalog's files is in the storage. Start with the --storage used before, \
@@ -134,9 +141,13 @@ async fn listen(flags: &ServeFlags, access: &Access) -> Result<TcpListener> {
 }
 
 /// Removes what has expired or is no longer needed, until it is dropped.
-async fn keep_house(catalog: &Catalog, files: &Files) {
+async fn keep_house(catalog: &Catalog, files: &Files, uploads: &Uploads) {
     loop {
-        if let Err(error) = catalog.even_if_full(|| catalog.expire()).await {
+        if let Err(error) = catalog
+            .even_if_full(|| catalog.expire())
+            .await
+            .and(uploads.expire().await)
+        {
             tracing::warn!(%error, "expiry failed");
         }
         files.collect().await;
@@ -146,15 +157,28 @@ async fn keep_house(catalog: &Catalog, files: &Files) {
 
 pub async fn run(flags: ServeFlags) -> Result<()> {
     let (catalog, _lock) = flags.data.take_over().await?;
-    let access = Arc::new(Access::new(catalog.clone()).await?);
+    let access = Arc::new(Access::new(catalog.clone(), flags.data.path()).await?);
     let instance = data_dir::instance(&catalog).await?;
     let shared = flags.shared.folder(&instance)?;
-    let files = open_files(&flags, &catalog, shared.as_deref(), &instance).await?;
 
     let memory = super::apply_memory_limit(flags.memory_limit)?;
     let request_pool = Pool::new(memory / REQUEST_SHARE, flags.busy_timeout);
     let job_pool = Pool::new(memory - memory / REQUEST_SHARE, flags.busy_timeout);
-    let metrics = Metrics::new(vec![request_pool.clone(), job_pool.clone()], files.store().clone());
+    let kept = KeptIndexes::new(&job_pool);
+    let files = open_files(&flags, &catalog, &kept, shared.as_deref(), &instance).await?;
+    let uploads = Uploads::open(
+        catalog.clone(),
+        flags.data.path(),
+        files.store().quota().clone(),
+        flags.max_upload,
+    )
+    .await?;
+    let connections = Connections::new(catalog.clone());
+    let metrics = Metrics::new(
+        vec![request_pool.clone(), job_pool.clone()],
+        files.store().clone(),
+        kept.clone(),
+    );
     let cluster = flags
         .cluster
         .as_ref()
@@ -163,6 +187,7 @@ pub async fn run(flags: ServeFlags) -> Result<()> {
     let engine = Arc::new(Engine::new(
         files.store().clone(),
         job_pool.clone(),
+        (!flags.no_kept_indexes).then_some(kept),
         cluster.transpose()?,
     ));
     let datasets = Datasets::new(
@@ -178,6 +203,7 @@ pub async fn run(flags: ServeFlags) -> Result<()> {
         catalog: catalog.clone(),
         files: files.clone(),
         datasets: datasets.clone(),
+        connections: connections.clone(),
         engine,
         webhooks: webhooks.clone(),
         pool: job_pool,
@@ -207,6 +233,8 @@ pub async fn run(flags: ServeFlags) -> Result<()> {
     let service = Service {
         datasets: datasets.clone(),
         jobs: jobs.clone(),
+        connections,
+        uploads: uploads.clone(),
         access,
         metrics,
         any_host: flags.no_auth,
@@ -237,7 +265,7 @@ pub async fn run(flags: ServeFlags) -> Result<()> {
         // The signal's handler is in place before the server says that it listens.
         served = async { tokio::try_join!(biased; stop, serve) } => drop(served?),
         failed = webhooks.deliver() => failed?,
-        () = keep_house(&catalog, &files) => {}
+        () = keep_house(&catalog, &files, &uploads) => {}
         () = datasets.keep_compact() => {}
     }
     catalog.close().await;

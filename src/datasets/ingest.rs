@@ -9,7 +9,8 @@ use tokio::runtime::Handle;
 
 use crate::files::Held;
 use crate::formats::lines;
-use crate::formats::read::{self, Limits, Reject, Revisit, Sink};
+use crate::formats::packed::Packing;
+use crate::formats::read::{self, Contents, Limits, Reject, Revisit, Sink, Source};
 use crate::memory::{Grant, Need, Pool};
 use crate::model::conventions::Conventions;
 use crate::model::dataset::{BlockFormat, Table};
@@ -20,6 +21,9 @@ use crate::stop::Stop;
 use crate::storage::segment::{Block, SegmentWriter};
 use crate::storage::{Durability, Scratch, Store};
 
+/// An upload may reserve this much under any limit. It is the least by which the process may pass its limit, and
+/// enough for the largest record, or for a page of DuckDB's Parquet.
+const MIN_RESERVABLE_BYTES: usize = 128 << 20;
 /// How much of a skipped row is kept, so that its record stays within the limit.
 const REJECT_BYTES: usize = 1 << 20;
 
@@ -163,63 +167,108 @@ impl Sink for SegmentSink<'_> {
     }
 }
 
-/// A reader that needs more than its threads' usual memory waits for it in `large_pool`.
-pub fn ingest(
-    store: &Arc<Store>,
-    large_pool: &Pool,
-    source: &mut UploadBytes,
-    options: &ReadOptions,
-    limits: Limits,
-    durability: Durability,
-) -> Result<Held<Ingested>> {
-    let stop = &source.stop.clone();
-    let mut sink = SegmentSink {
-        store,
-        durability,
-        threads: limits.threads,
-        stop,
-        rows: SegmentWriter::new(store, durability)?,
-        rejects: None,
-        pending_rejects: Vec::new(),
-        pending_reject_count: 0,
-        copies: Vec::new(),
-        large_pool,
-        reserved: None,
-    };
-    let contents = read::read(source, options, limits, &mut sink)?;
-    // Digests cover the whole body, and are checked at its end, where a reader may stop short of that.
-    io::copy(&mut source.take(limits.upload), &mut io::sink())?;
-    sink.flush_rejects()?;
-    let (mut segment, hold) = sink
-        .rows
-        .publish(contents.format, contents.columns, contents.nulls, stop)?;
-    if let Some(unpacked) = contents.unpacked {
-        segment.unpacked_bytes = Some(unpacked.bytes);
-        segment.largest_block = unpacked.largest_block;
+/// How a table is read into segments.
+pub struct Ingestion {
+    pub store: Arc<Store>,
+    /// A reader that needs more than its threads' usual memory waits for it here.
+    pub large_pool: Pool,
+    pub limits: Limits,
+    pub durability: Durability,
+}
+
+impl Ingestion {
+    pub fn new(store: &Arc<Store>, large_pool: &Pool, max_bytes: u64, threads: usize, durability: Durability) -> Self {
+        Self {
+            store: store.clone(),
+            large_pool: large_pool.clone(),
+            limits: Limits {
+                upload: max_bytes,
+                memory: large_pool.largest_grant().max(MIN_RESERVABLE_BYTES) as u64,
+                threads,
+                block_bytes: read::BLOCK_BYTES,
+                packing: match durability {
+                    Durability::Transient => Packing::Quick,
+                    Durability::Durable => Packing::Small,
+                },
+            },
+            durability,
+        }
     }
-    let mut holds = vec![hold];
-    let mut table = Table::of(segment);
-    table.columns.retain(|column| !column.name.is_empty());
-    let mut rejects = Table::without_rows(Table::columns_of_rejects());
-    if let Some(writer) = sink.rejects {
-        let (segment, hold) = writer.publish(
-            BlockFormat::Lines,
-            rejects.columns.clone(),
-            vec![0; rejects.columns.len()],
+
+    pub(super) fn upload(&self, source: &mut UploadBytes, options: &ReadOptions) -> Result<Held<Ingested>> {
+        self.run(options, &source.stop.clone(), |sink| {
+            let contents = read::read(source, options, self.limits, sink)?;
+            // Digests cover the whole body, and are checked at its end, where a reader may stop short of that.
+            io::copy(&mut source.take(self.limits.upload), &mut io::sink())?;
+            Ok(contents)
+        })
+    }
+
+    pub fn source(&self, source: Source, options: &ReadOptions, stop: &Stop) -> Result<Held<Ingested>> {
+        self.run(options, stop, |sink| {
+            read::read_source(source, options, self.limits, sink)
+        })
+    }
+
+    fn run(
+        &self,
+        options: &ReadOptions,
+        stop: &Stop,
+        read: impl FnOnce(&mut dyn Sink) -> Result<Contents>,
+    ) -> Result<Held<Ingested>> {
+        let Self {
+            store,
+            large_pool,
+            limits,
+            durability,
+        } = self;
+        let durability = *durability;
+        let mut sink = SegmentSink {
+            store,
+            durability,
+            threads: limits.threads,
             stop,
-        )?;
-        rejects.segments.push(segment);
-        holds.push(hold);
+            rows: SegmentWriter::new(store, durability)?,
+            rejects: None,
+            pending_rejects: Vec::new(),
+            pending_reject_count: 0,
+            copies: Vec::new(),
+            large_pool,
+            reserved: None,
+        };
+        let contents = read(&mut sink)?;
+        sink.flush_rejects()?;
+        let (mut segment, hold) = sink
+            .rows
+            .publish(contents.format, contents.columns, contents.nulls, stop)?;
+        if let Some(unpacked) = contents.unpacked {
+            segment.unpacked_bytes = Some(unpacked.bytes);
+            segment.largest_block = unpacked.largest_block;
+        }
+        let mut holds = vec![hold];
+        let mut table = Table::of(segment);
+        table.columns.retain(|column| !column.name.is_empty());
+        let mut rejects = Table::without_rows(Table::columns_of_rejects());
+        if let Some(writer) = sink.rejects {
+            let (segment, hold) = writer.publish(
+                BlockFormat::Lines,
+                rejects.columns.clone(),
+                vec![0; rejects.columns.len()],
+                stop,
+            )?;
+            rejects.segments.push(segment);
+            holds.push(hold);
+        }
+        Ok(Held::new(
+            Ingested {
+                table,
+                rejects,
+                read: contents.used,
+                conventions: contents.conventions,
+                new_columns: options.new_columns,
+                warnings: contents.warnings,
+            },
+            holds,
+        ))
     }
-    Ok(Held::new(
-        Ingested {
-            table,
-            rejects,
-            read: contents.used,
-            conventions: contents.conventions,
-            new_columns: options.new_columns,
-            warnings: contents.warnings,
-        },
-        holds,
-    ))
 }

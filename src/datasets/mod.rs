@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use tokio::sync::Notify;
 
+pub use self::ingest::{Ingested, Ingestion};
 pub use self::upload::Upload;
 pub use self::writes::{Changes, Terms, name_taken};
 use crate::catalog::{Catalog, DatasetRow, Page, Part};
@@ -109,8 +110,13 @@ impl Datasets {
 
     /// It is an error with this code that there is none.
     pub async fn snapshot(&self, workspace: &str, reference: &str, code: Code) -> Result<Held<Snapshot>> {
-        match self.find_table(workspace, reference, Part::Rows).await? {
-            Some(held) => Ok(held.map(|(dataset, table)| Snapshot::of(dataset, table))),
+        let lookup = self.catalog.snapshot(workspace, reference);
+        match self
+            .files
+            .look_up(lookup, |snapshot| snapshot.table.files().collect())
+            .await?
+        {
+            Some(held) => Ok(held),
             None => Err(self.missing(workspace, reference, code).await),
         }
     }

@@ -5,10 +5,9 @@ use std::io;
 use sha2::{Digest, Sha256};
 
 use super::Datasets;
-use super::ingest::{self, Ingested, UploadBytes};
+use super::ingest::{Ingested, Ingestion, UploadBytes};
 use crate::files::Held;
-use crate::formats::packed::Packing;
-use crate::formats::read::{BLOCK_BYTES, Limits, THREAD_BYTES};
+use crate::formats::read::THREAD_BYTES;
 use crate::memory::Need;
 use crate::model::Result;
 use crate::model::read_options::ReadOptions;
@@ -18,9 +17,6 @@ use crate::storage::Durability;
 use crate::transfer::Chunks;
 use crate::transfer::inbox::{Inbox, Received};
 
-/// An upload may reserve this much under any limit. It is the least by which the process may pass its limit, and
-/// enough for the largest record, or for a page of DuckDB's Parquet.
-const MIN_RESERVABLE_BYTES: usize = 128 << 20;
 /// A small file takes memory in proportion: its text, that index, and its rewritten form.
 const BYTES_PER_BYTE: u64 = 16;
 /// The least that any upload is counted as.
@@ -82,20 +78,33 @@ impl Datasets {
         durability: Durability,
         hasher: Option<Sha256>,
     ) -> Result<(Held<Ingested>, Option<String>)> {
-        let store = self.files.store().clone();
-        let large_pool = self.engine.pool().clone();
-        let limits = Limits {
-            upload: self.max_upload,
-            memory: large_pool.largest_grant().max(MIN_RESERVABLE_BYTES) as u64,
-            threads: (self.upload_bytes() / THREAD_BYTES).clamp(1, parallel::cores()),
-            block_bytes: BLOCK_BYTES,
-            packing: match durability {
-                Durability::Transient => Packing::Quick,
-                _ => Packing::Small,
-            },
-        };
-        self.with_source(chunks, hasher, move |source| {
-            ingest::ingest(&store, &large_pool, source, &options, limits, durability)
+        let ingestion = self.ingestion(durability);
+        self.with_source(chunks, hasher, move |source| ingestion.upload(source, &options))
+            .await
+    }
+
+    fn ingestion(&self, durability: Durability) -> Ingestion {
+        let threads = (self.upload_bytes() / THREAD_BYTES).clamp(1, parallel::cores());
+        Ingestion::new(
+            self.files.store(),
+            self.engine.pool(),
+            self.max_upload,
+            threads,
+            durability,
+        )
+    }
+
+    /// Runs `read` on a thread of its own, with the memory that an upload gets.
+    pub async fn import<T: Send + 'static>(
+        &self,
+        durability: Durability,
+        read: impl FnOnce(&Ingestion) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let grant = self.pool.grant(Need::exactly(self.upload_bytes())).await;
+        let ingestion = self.ingestion(durability);
+        off_thread(move || {
+            let _grant = grant;
+            read(&ingestion)
         })
         .await
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::kept::KeptIndexes;
 use crate::memory::Pool;
 use crate::model::Result;
 use crate::stop::Stop;
@@ -70,6 +71,8 @@ pub struct Context<'a> {
     pub memory: usize,
     /// Where it may find more, for as long as nothing else wants that.
     pub spare: Option<&'a Pool>,
+    /// Where joins find and leave their indexes.
+    pub kept: Option<&'a KeptIndexes>,
 }
 
 impl Context<'_> {

@@ -85,6 +85,10 @@ impl<'a> PhysicalPlan<'a> {
         plan::planned_joins(&self.tree, &self.demand(&self.tree).budget(memory))
     }
 
+    pub fn may_keep(&self) -> bool {
+        self.tree.may_keep()
+    }
+
     pub fn steps(&self) -> Vec<Step> {
         plan::steps(&self.tree, &self.plan.inputs)
     }

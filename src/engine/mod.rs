@@ -31,10 +31,12 @@ use std::sync::Arc;
 
 use self::context::Context;
 pub use self::context::Control;
+pub use self::expression::conjuncts;
 pub use self::job::Outcome;
 use self::job::PhysicalPlan;
 pub use self::result::Targets;
 use crate::formats::write::WriterResources;
+use crate::kept::KeptIndexes;
 use crate::memory::{Need, Pool};
 use crate::model::Result;
 use crate::model::dataset::Snapshot;
@@ -48,6 +50,7 @@ use crate::storage::Store;
 pub struct Engine {
     store: Arc<Store>,
     pool: Pool,
+    kept: Option<Arc<KeptIndexes>>,
     cluster: Option<cluster::Cluster>,
 }
 
@@ -58,6 +61,8 @@ pub struct Checked {
     /// The strategies that it would start with on an idle server.
     pub joins: Vec<JoinRun>,
     pub steps: Vec<Step>,
+    /// It may use a kept index, whose memory must not wait for a client.
+    pub may_keep: bool,
 }
 
 /// `datasets` holds the datasets of the job's stored inputs, in order.
@@ -66,8 +71,18 @@ pub fn bind(spec: &JobSpec, datasets: &[Snapshot]) -> Result<Plan> {
 }
 
 impl Engine {
-    pub fn new(store: Arc<Store>, pool: Pool, cluster: Option<cluster::Cluster>) -> Self {
-        Self { store, pool, cluster }
+    pub fn new(
+        store: Arc<Store>,
+        pool: Pool,
+        kept: Option<Arc<KeptIndexes>>,
+        cluster: Option<cluster::Cluster>,
+    ) -> Self {
+        Self {
+            store,
+            pool,
+            kept,
+            cluster,
+        }
     }
 
     /// The memory of jobs, and of other large work.
@@ -91,6 +106,7 @@ impl Engine {
             threads: parallel::cores(),
             memory,
             spare: None,
+            kept: self.kept.as_deref(),
         }
     }
 
@@ -101,18 +117,43 @@ impl Engine {
         let joins = physical.planned_joins(self.pool.largest_grant());
         let steps = physical.steps();
         let warnings = physical.warnings();
+        let may_keep = physical.may_keep();
         Ok(Checked {
             plan: Plan { warnings, ..plan },
             need,
             joins,
             steps,
+            may_keep,
         })
     }
 
     /// Runs a plan in this process, within `memory`.
     pub fn run(&self, plan: &Plan, memory: usize, control: &Control, targets: Targets) -> Result<Outcome> {
-        self.physical(plan, control.stop())?
-            .run(self.context(memory, control), targets)
+        let physical = self.physical(plan, control.stop())?;
+        let cx = Context {
+            spare: physical.may_keep().then_some(&self.pool),
+            ..self.context(memory, control)
+        };
+        physical.run(cx, targets)
+    }
+
+    /// Runs a lookup on this thread alone. Nothing where it would have to wait for memory, or is not small.
+    pub fn run_at_once(&self, plan: &Plan, control: &Control, targets: Targets) -> Result<Option<Outcome>> {
+        const SMALL_BYTES: usize = 16 << 20;
+        let physical = self.physical(plan, control.stop())?;
+        let need = physical.need(self.pool.largest_grant());
+        let Some(grant) = (need.wanted <= SMALL_BYTES)
+            .then(|| self.pool.try_grant_small(need))
+            .flatten()
+        else {
+            return Ok(None);
+        };
+        let cx = Context {
+            threads: 1,
+            spare: Some(&self.pool),
+            ..self.context(grant.bytes(), control)
+        };
+        physical.run(cx, targets).map(Some)
     }
 
     /// Runs a job here or on the cluster. `plan` is what [`bind`] makes of `job`.

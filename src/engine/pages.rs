@@ -1,4 +1,4 @@
-//! Reads a stored table on one thread: a page of its rows, or one column to see whether that can be read.
+//! Reads a stored table on one thread: all its rows, a page of them, or one column to see whether that can be read.
 
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
@@ -54,6 +54,30 @@ impl Engine {
         }
     }
 
+    /// Gives `emit` what `convert` makes of each block of the table's rows, in order.
+    pub fn convert_rows<T: Send>(
+        &self,
+        table: &Table,
+        stop: &Stop,
+        convert: impl Fn(&Grid) -> Result<T> + Sync,
+        mut emit: impl FnMut(T) -> Result<()> + Send,
+    ) -> Result<()> {
+        let control = Control::with_stop(stop);
+        let cx = self.context(0, &control).for_one_thread(0);
+        let slots = output_slots(&Named::all_of(0, &table.columns));
+        let layout: Layout = slots.iter().cloned().collect();
+        let cells = layout.positions(&slots);
+        let scan = Scan::new(Arc::new(table.clone()), layout);
+        let convert = |batch: Batch, push: Push<T>| {
+            let text = output::to_lines(&batch.select(&cells))?;
+            push(convert(&Grid::new(&text, batch.rows())?)?)
+        };
+        pipeline::run(cx, &|consumer| scan.run(cx, &|_| true, consumer), convert, |made| {
+            Ok(emit(made)?)
+        })
+        .map_err(Interrupt::into_error)
+    }
+
     /// Gives `emit` each of these rows as a JSON array. It stops early where they would pass the size of a page.
     pub fn page(
         &self,
@@ -82,7 +106,7 @@ impl Engine {
             let grid = Grid::new(&text, end - start)?;
             for row in 0..grid.rows() {
                 let cell = |(position, column): (usize, &crate::model::Column)| {
-                    (lines::text(grid.cell(row, position)), column.ty.kind())
+                    (lines::text(grid.cell(row, position)), column.ty.json_kind())
                 };
                 push(json::array(table.columns.iter().enumerate().map(cell)))?;
             }

@@ -342,6 +342,7 @@ mod tests {
                 threads,
                 memory: 1 << 20,
                 spare: None,
+                kept: None,
             };
             for bytes in [0, 1 << 20, usize::MAX / 2] {
                 assert!((2..=MAX_PARTITIONS).contains(&Partitioner::new(cx, bytes).count_for(bytes)));

@@ -2,7 +2,7 @@
 
 use crate::memory::{Grant, Need, Pool};
 
-/// Memory is borrowed in steps of at least this size, so that few grants are needed.
+/// Memory is borrowed in steps that grow to this size, so that few grants are needed.
 const STEP_BYTES: usize = 4 << 20;
 
 pub struct Reservation<'a> {
@@ -22,13 +22,21 @@ impl<'a> Reservation<'a> {
         }
     }
 
+    pub fn used(&self) -> usize {
+        self.used
+    }
+
+    pub fn into_borrowed(self) -> Vec<Grant> {
+        self.borrowed
+    }
+
     /// Past its limit it borrows what is free. It never waits, so no two operators can wait for each other.
     pub fn try_grow(&mut self, bytes: usize) -> bool {
         let lacking = (self.used + bytes).saturating_sub(self.limit);
         if lacking > 0 {
             let need = Need {
                 least: lacking,
-                wanted: lacking.max(STEP_BYTES),
+                wanted: lacking.max(STEP_BYTES.min(self.used)),
             };
             let Some(grant) = self
                 .spare

@@ -6,7 +6,8 @@
 pub mod arrays;
 mod avro_frame;
 pub mod batch;
-mod infer;
+pub mod infer;
+pub mod inline;
 pub mod lines;
 pub mod output;
 pub mod packed;

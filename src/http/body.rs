@@ -138,6 +138,11 @@ pub async fn small(mut chunks: impl Stream<Item = Result<Bytes>> + Unpin) -> Res
     Ok(bytes)
 }
 
+/// The text of a job.
+pub async fn text(body: Body) -> Result<Vec<u8>> {
+    small(chunks(body)).await
+}
+
 pub async fn json(body: Body) -> Result<serde_json::Value> {
     request::json(&small(chunks(body)).await?)
 }

@@ -4,9 +4,12 @@ use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
 use utoipa::openapi::{ObjectBuilder, RefOr, Required, Schema, Type};
 use utoipa::{IntoParams, PartialSchema};
 
+use crate::model::limits;
 use crate::model::output::{Compression, Format, OutputSpec, Quoting};
 use crate::model::read_options::{InputFormat, ReadOptions};
-use crate::model::{Kind, limits};
+
+/// They are accepted, and described under other names: see [`ReadOptions::FOR_GENERATORS`].
+const UNFIT_FOR_GENERATORS: [&str; 2] = ["quote", "type.COLUMN"];
 
 fn schema(group: &str, name: &str) -> RefOr<Schema> {
     let of = |ty| ObjectBuilder::new().schema_type(ty);
@@ -16,7 +19,9 @@ fn schema(group: &str, name: &str) -> RefOr<Schema> {
         "format" => Format::schema(),
         "quoting" => Quoting::schema(),
         "compression" => Compression::schema(),
-        "type.COLUMN" => Kind::schema(),
+        "column_type" | "column_decimal" | "column_date_format" => Vec::<String>::schema(),
+        "new_columns" => words(["fail", "allow"]).into(),
+        "empty" => words(["null", "text"]).into(),
         "header" | "trim" | "infer" | "ragged" | "escape_formulas" => bool::schema(),
         "offset" | "skip_rows" | "skip_footer" | "expect_rows" => u64::schema(),
         "limit" => of(Type::Integer)
@@ -44,13 +49,14 @@ macro_rules! group {
                     let parameter = parameter.parameter_in(ParameterIn::Query).required(Required::False);
                     parameter.schema(Some(schema(stringify!($name), name))).build()
                 };
-                [$(&$known[..]),+].concat().into_iter().map(parameter).collect()
+                [$(&$known[..]),+].concat().into_iter().filter(|(name, _)| !UNFIT_FOR_GENERATORS.contains(name)).map(parameter).collect()
             }
         }
     };
 }
 
-group!(Reading: [("ttl", "Makes the dataset expire after this time, such as 7d.")], ReadOptions::KNOWN);
+group!(Reading: [("ttl", "Makes the dataset expire after this time, such as 7d."),
+    ("upload", "The id of a finished resumable upload, in the place of a body.")], ReadOptions::KNOWN, ReadOptions::FOR_GENERATORS);
 group!(Writing: OutputSpec::KNOWN);
 group!(Waiting: [("wait", "Holds the answer until the job ends, for at most this many seconds, up to 60.")]);
 group!(Listing: [("limit", "The size of the page."), ("cursor", "The next of an earlier answer.")]);

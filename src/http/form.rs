@@ -28,7 +28,7 @@ pub struct Parts {
 
 pub struct FormPart {
     pub name: String,
-    pub has_file_name: bool,
+    pub file_name: Option<String>,
     pub chunks: Chunks,
 }
 
@@ -87,14 +87,14 @@ impl Parts {
         };
         let unparsed = self.unparsed.clone();
         let name = field.name().unwrap_or_default().into();
-        let has_file_name = field.file_name().is_some();
+        let file_name = field.file_name().map(String::from);
         let chunks = field
             .map_err(explain)
             .inspect(move |_| unparsed.store(0, Relaxed))
             .boxed();
         Ok(Some(FormPart {
             name,
-            has_file_name,
+            file_name,
             chunks,
         }))
     }

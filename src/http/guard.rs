@@ -43,7 +43,7 @@ fn check_browser(app: &Service, headers: &HeaderMap) -> Result<()> {
 
 pub async fn admit(app: App, mut request: Request, next: Next) -> Result<Response> {
     let path = request.uri().path();
-    let reads = matches!(*request.method(), Method::GET | Method::HEAD);
+    let reads = matches!(*request.method(), Method::GET | Method::HEAD | Method::OPTIONS);
     if !matches!(path, "/healthz" | "/readyz") && app.access.is_open().await? {
         check_browser(&app, request.headers())?;
     }
@@ -63,7 +63,7 @@ pub async fn admit(app: App, mut request: Request, next: Next) -> Result<Respons
         };
         let harmless = matches!(
             path.split('/').collect::<Vec<_>>()[..],
-            [_, _, "plans"] | [_, _, _, _, "links"]
+            [_, _, "plans" | "join"] | [_, _, _, _, "links"]
         );
         if caller.read_only && !reads && !harmless {
             return Err(Code::Forbidden.because("This key is read-only. Use one that was made without --read-only."));

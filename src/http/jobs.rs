@@ -50,7 +50,7 @@ pub async fn create_job(
     let key = headers::idempotency_key(&headers)?;
     let mut job = app
         .jobs
-        .submit(caller.workspace.clone(), body::json(body).await?, key)
+        .submit(caller.workspace.clone(), &body::text(body).await?, key)
         .await?;
     if !wait.is_zero() {
         job = app.jobs.get(&caller.workspace, &job.id.to_string(), wait).await?;
@@ -67,7 +67,7 @@ pub async fn create_job(
 #[utoipa::path(post, path = "/v1/plans", tag = "jobs", request_body = JobSpec, responses((status = 200, description = "The plan", body = PlanView)))]
 pub async fn create_plan(app: App, caller: Extension<Caller>, params: Params, body: Body) -> Result<Json<PlanView>> {
     params.finish()?;
-    let Checked { plan, joins, steps, .. } = app.jobs.plan(&caller.workspace, body::json(body).await?).await?;
+    let Checked { plan, joins, steps, .. } = app.jobs.plan(&caller.workspace, &body::text(body).await?).await?;
     Ok(Json(PlanView {
         columns: ColumnInfo::list(&plan.columns()),
         joins,

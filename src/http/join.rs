@@ -1,4 +1,4 @@
-//! `POST /v1/join`: files in, the result out, and nothing kept.
+//! `POST /v1/join`: files or a job in, the result out, and nothing kept.
 
 use axum::Extension;
 use axum::body::Body;
@@ -13,8 +13,8 @@ use super::{App, body};
 use crate::access::Caller;
 use crate::jobs::one_call::OneCall;
 use crate::model::error::quoted;
-use crate::model::spec::JoinKind;
-use crate::model::{Code, Result, limits};
+use crate::model::spec::{JobSpec, JoinKind};
+use crate::model::{Code, Result, limits, names};
 
 const MAX_FIELD_BYTES: usize = 2 * limits::REQUEST_BYTES;
 /// What a field is counted as beside its text, so that countless empty ones are refused too.
@@ -40,12 +40,23 @@ pub struct JoinForm {
     /// A whole job body, in the place of `on` and `type`.
     #[schema(nullable = false)]
     spec: Option<String>,
-    left: FileBytes,
-    right: FileBytes,
+    #[schema(nullable = false)]
+    left: Option<FileBytes>,
+    #[schema(nullable = false)]
+    right: Option<FileBytes>,
+    /// Any number of further inputs, each with its file's stem as its alias.
+    #[schema(nullable = false)]
+    #[serde(rename = "files[]")]
+    files: Option<Vec<FileBytes>>,
 }
 
-/// Join files in one call
-#[utoipa::path(post, path = "/v1/join", tag = "join", request_body(content = JoinForm, content_type = "multipart/form-data"),
+/// A generated client cannot choose the names of its parts. No alias can have this one.
+const LISTED_FILE: &str = "files[]";
+
+/// Join files in one call, or look rows up
+///
+/// A job body in JSON is answered in JSON, unless its `output` says otherwise.
+#[utoipa::path(post, path = "/v1/join", tag = "join", request_body(content((JoinForm = "multipart/form-data"), (JobSpec = "application/json"))),
     responses((status = 200, description = "The result", content((FileBytes = "application/octet-stream"), (FileBytes = "*/*")),
         headers(("Joind-Warnings" = String, description = "The codes of any warnings")))))]
 pub async fn join_files(
@@ -55,21 +66,39 @@ pub async fn join_files(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response> {
+    let mut parts = match Parts::new(&headers, body) {
+        Ok(parts) => parts,
+        Err(body) => {
+            let body = body::text(body).await?;
+            if !body.trim_ascii_start().starts_with(b"{") {
+                let detail = "The body must be a multipart form, as curl -F sends, or a job in JSON.";
+                return Err(Code::InvalidRequest.because(detail));
+            }
+            return app
+                .jobs
+                .join_body(&caller.workspace, &body, &params.pairs)
+                .await
+                .map(answers::streamed);
+        }
+    };
     let mut call = OneCall::default();
     for (name, value) in &params.pairs {
         call.set(name, value)?;
     }
-    let no_form = |_| Code::InvalidRequest.because("The body must be a multipart form, as curl -F sends.");
-    let mut parts = Parts::new(&headers, body).map_err(no_form)?;
     let mut field_bytes = 0;
     while let Some(FormPart {
         name,
-        has_file_name,
+        file_name,
         chunks,
     }) = parts.next().await?
     {
-        if has_file_name && !OneCall::is_field(&name) {
-            app.jobs.add_file(&mut call, name, chunks).await?;
+        if let Some(file_name) = file_name.filter(|_| !OneCall::is_field(&name)) {
+            let alias = if name == LISTED_FILE {
+                names::of_file(&file_name)
+            } else {
+                name
+            };
+            app.jobs.add_file(&mut call, alias, chunks).await?;
             continue;
         }
         let value = String::from_utf8(body::small(chunks).await?)

@@ -2,6 +2,7 @@
 
 mod answers;
 mod body;
+mod connections;
 mod dashboard;
 mod datasets;
 mod described;
@@ -16,6 +17,7 @@ mod params;
 mod problem;
 mod results;
 pub mod server;
+mod tus;
 mod uploads;
 
 use std::sync::Arc;
@@ -34,14 +36,18 @@ use utoipa_swagger_ui::{Config, SwaggerUi};
 
 pub use self::monitoring::Metrics;
 use crate::access::Access;
+use crate::connections::Connections;
 use crate::datasets::Datasets;
 use crate::jobs::Jobs;
 use crate::model::Error;
 use crate::model::error::Problem;
+use crate::uploads::Uploads;
 
 pub struct Service {
     pub datasets: Arc<Datasets>,
     pub jobs: Arc<Jobs>,
+    pub connections: Arc<Connections>,
+    pub uploads: Arc<Uploads>,
     pub access: Arc<Access>,
     pub metrics: Metrics,
     /// Any `Host` is served, even without keys.
@@ -66,6 +72,10 @@ type App = axum::extract::State<Arc<Service>>;
 struct Api;
 
 fn routes() -> (Router<Arc<Service>>, openapi::OpenApi) {
+    let resumable = OpenApiRouter::default()
+        .routes(routes!(tus::create_upload, tus::describe_uploads))
+        .routes(routes!(tus::get_upload, tus::continue_upload, tus::delete_upload))
+        .route_layer(middleware::from_fn(tus::check_version));
     let (router, mut api) = OpenApiRouter::with_openapi(Api::openapi())
         .routes(routes!(uploads::create_dataset, datasets::list_datasets))
         .routes(routes!(
@@ -89,6 +99,8 @@ fn routes() -> (Router<Arc<Service>>, openapi::OpenApi) {
         .routes(routes!(results::get_report))
         .routes(routes!(results::create_result_link))
         .routes(routes!(join::join_files))
+        .routes(routes!(connections::list_connections))
+        .merge(resumable)
         .routes(routes!(monitoring::get_health))
         .routes(routes!(monitoring::get_readiness))
         .routes(routes!(monitoring::get_metrics))
@@ -111,6 +123,8 @@ fn routes() -> (Router<Arc<Service>>, openapi::OpenApi) {
             &mut item.post,
             &mut item.patch,
             &mut item.delete,
+            &mut item.head,
+            &mut item.options,
         ]
         .into_iter()
         .flatten()
@@ -142,7 +156,8 @@ pub fn router(service: Arc<Service>) -> Router {
         .expect("the description is plain data")
         .replace("  on:\n", "  'on':\n")
         .replace("- on\n", "- 'on'\n");
-    let exposed = "location retry-after content-disposition content-length content-range accept-ranges etag joind-warnings x-request-id www-authenticate";
+    let exposed = "location retry-after content-disposition content-length content-range accept-ranges etag joind-warnings x-request-id www-authenticate \
+                   tus-resumable tus-version upload-offset upload-length upload-expires upload-metadata";
     let cors = CorsLayer::new()
         .allow_origin(AllowOrigin::list(service.origins.clone()))
         .allow_methods([

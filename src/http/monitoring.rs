@@ -16,7 +16,8 @@ use prometheus_client::registry::Registry;
 use tracing::Instrument;
 
 use super::App;
-use crate::memory::Pool;
+use crate::kept::KeptIndexes;
+use crate::memory::{Cache, Pool};
 use crate::model::{Code, Error, Result};
 use crate::storage::Store;
 
@@ -27,15 +28,17 @@ pub struct Metrics {
     seconds: Family<Labels, Histogram, fn() -> Histogram>,
     pools: Vec<Pool>,
     store: Arc<Store>,
+    kept: Arc<KeptIndexes>,
 }
 
 impl Metrics {
-    pub fn new(pools: Vec<Pool>, store: Arc<Store>) -> Self {
+    pub fn new(pools: Vec<Pool>, store: Arc<Store>, kept: Arc<KeptIndexes>) -> Self {
         Self {
             requests: Family::default(),
             seconds: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9))),
             pools,
             store,
+            kept,
         }
     }
 }
@@ -113,7 +116,11 @@ pub async fn get_metrics(app: App) -> Result<Response> {
         app.metrics.seconds.clone(),
     );
     registry.register("jobs_finished", "Jobs that have ended", app.jobs.outcomes());
+    let kept = &app.metrics.kept;
+    registry.register("index_hits", "Uses of a kept index", kept.hits.clone());
+    registry.register("index_builds", "Indexes that were built and kept", kept.builds.clone());
     for (name, help, value) in [
+        ("index_bytes", "Memory that kept indexes take", kept.bytes() as i64),
         ("jobs_queued", "Jobs that wait", app.jobs.count_queued().await?),
         ("jobs_running", "Jobs that run", app.jobs.count_running() as i64),
         (

@@ -7,13 +7,14 @@ use axum::http::header::{CONTENT_RANGE, CONTENT_TYPE, LOCATION};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum_extra::headers::{ContentLength, HeaderMapExt};
+use futures::TryStreamExt;
 
 use super::answers::FileBytes;
 use super::datasets::{DatasetView, shown};
 use super::described::Reading;
 use super::headers::{self, Conditions, Repeatable};
 use super::params::Params;
-use super::{App, Service, form};
+use super::{App, Service, body, form};
 use crate::access::Caller;
 use crate::catalog::Receipt;
 use crate::datasets::{Terms, Upload};
@@ -23,7 +24,7 @@ use crate::model::{Code, Error, Result, request};
 const FORM_FRAME_BYTES: u64 = 4096;
 
 /// Checks all that can be checked before the body is asked for.
-fn upload(
+async fn upload(
     app: &Service,
     caller: &Caller,
     mut params: Params,
@@ -32,7 +33,7 @@ fn upload(
 ) -> Result<(Terms, Upload)> {
     if headers.contains_key(CONTENT_RANGE) {
         return Err(Code::InvalidRequest.because(
-            "An upload cannot be resumed, so Content-Range is refused. Send the whole file, without curl's -C.",
+            "This call takes a whole file, so Content-Range is refused. Leave out curl's -C, or resume with /v1/uploads.",
         ));
     }
     let terms = Terms {
@@ -41,6 +42,7 @@ fn upload(
         precondition: headers::precondition(headers),
         idempotency_key: headers::idempotency_key(headers)?,
     };
+    let resumable = params.text("upload")?;
     let options = params.read_options()?;
     options.format.map_or(Ok(()), |format| options.check_for(format))?;
     let is_form = headers
@@ -56,13 +58,20 @@ fn upload(
     {
         return Err(Error::upload_too_large(app.datasets.max_upload()));
     }
-    Ok((
-        terms,
-        Upload {
-            chunks: form::file(headers, body),
-            options,
-        },
-    ))
+    let Some(id) = resumable else {
+        return Ok((
+            terms,
+            Upload {
+                chunks: form::file(headers, body),
+                options,
+            },
+        ));
+    };
+    if body::chunks(body).try_any(async |chunk| !chunk.is_empty()).await? {
+        return Err(Code::InvalidRequest.because("upload stands in the place of a body. Send one or the other."));
+    }
+    let chunks = app.uploads.read(&caller.workspace, &id).await?;
+    Ok((terms, Upload { chunks, options }))
 }
 
 fn stored(Receipt { dataset, is_new }: Receipt) -> Response {
@@ -77,7 +86,7 @@ fn stored(Receipt { dataset, is_new }: Receipt) -> Response {
 
 /// Upload a file as a new dataset
 #[utoipa::path(post, path = "/v1/datasets", tag = "datasets", params(("name" = Option<String>, Query), Reading, Conditions, Repeatable),
-    request_body(content = FileBytes, content_type = "application/octet-stream"), responses((status = 201, description = "The dataset", body = DatasetView)))]
+    request_body(content = Option<FileBytes>, content_type = "application/octet-stream"), responses((status = 201, description = "The dataset", body = DatasetView)))]
 pub async fn create_dataset(
     app: App,
     caller: Extension<Caller>,
@@ -86,13 +95,13 @@ pub async fn create_dataset(
     body: Body,
 ) -> Result<Response> {
     let name = params.text("name")?;
-    let (terms, upload) = upload(&app, &caller, params, &headers, body)?;
+    let (terms, upload) = upload(&app, &caller, params, &headers, body).await?;
     app.datasets.create(name, terms, upload).await.map(stored)
 }
 
 /// Upload a file under a name, in the place of any dataset that has it
 #[utoipa::path(put, path = "/v1/datasets/{ref}", tag = "datasets", params(("ref" = String, Path, description = "The name", example = "users"), Reading, Conditions, Repeatable),
-    request_body(content = FileBytes, content_type = "application/octet-stream"),
+    request_body(content = Option<FileBytes>, content_type = "application/octet-stream"),
     responses((status = 201, description = "New", body = DatasetView), (status = 200, description = "Replaced, with a new id", body = DatasetView)))]
 pub async fn put_dataset(
     app: App,
@@ -102,13 +111,13 @@ pub async fn put_dataset(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response> {
-    let (terms, upload) = upload(&app, &caller, params, &headers, body)?;
+    let (terms, upload) = upload(&app, &caller, params, &headers, body).await?;
     app.datasets.replace(name, terms, upload).await.map(stored)
 }
 
 /// Append a file with the same columns, in any order
 #[utoipa::path(post, path = "/v1/datasets/{ref}/rows", tag = "datasets", params(("ref" = String, Path), Reading, Conditions, Repeatable),
-    request_body(content = FileBytes, content_type = "application/octet-stream"), responses((status = 200, description = "The dataset", body = DatasetView)))]
+    request_body(content = Option<FileBytes>, content_type = "application/octet-stream"), responses((status = 200, description = "The dataset", body = DatasetView)))]
 pub async fn append_rows(
     app: App,
     caller: Extension<Caller>,
@@ -117,6 +126,6 @@ pub async fn append_rows(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response> {
-    let (terms, upload) = upload(&app, &caller, params, &headers, body)?;
+    let (terms, upload) = upload(&app, &caller, params, &headers, body).await?;
     Ok(shown(app.datasets.append(name, terms, upload).await?.dataset))
 }

@@ -1,22 +1,85 @@
-//! Finds the datasets that a job reads, and holds them as they are at that moment.
+//! Finds the rows that a job reads, and holds them as they are at that moment.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Jobs;
 use crate::files::Held;
-use crate::model::dataset::Snapshot;
+use crate::formats::inline::InlineRows;
+use crate::model::dataset::{BlockFormat, Snapshot, Table};
 use crate::model::error::quoted;
-use crate::model::inputs::{StoredInput, fits_pattern};
+use crate::model::inputs::{InputSource, StoredInput, fits_pattern};
 use crate::model::precondition::Precondition;
-use crate::model::{Code, Result, limits};
+use crate::model::{Code, Result, Warning, limits};
+use crate::stop::Stop;
+use crate::storage::segment::{self, SegmentWriter};
+use crate::storage::{Durability, Store};
 
 type HeldSnapshot = Arc<Held<Snapshot>>;
 
-/// For each stored input, its datasets.
+/// For each stored input, its datasets, or its one table.
+#[derive(Clone)]
 pub struct HeldInputs(Vec<Vec<HeldSnapshot>>);
 
+/// The table of a job's `rows`. Only a job that is stored or goes to a cluster needs it `Durable`.
+pub fn inline_table(store: &Arc<Store>, json: &str, durability: Durability) -> Result<Held<Snapshot>> {
+    let InlineRows {
+        block,
+        rows,
+        columns,
+        nulls,
+    } = InlineRows::parse(json)?;
+    let (segment, hold) = match durability {
+        Durability::Transient => segment::in_memory(store, block, rows, columns, nulls),
+        Durability::Durable => {
+            let mut writer = SegmentWriter::new(store, durability)?;
+            writer.push(&block, rows)?;
+            writer.publish(BlockFormat::Lines, columns, nulls, &Stop::default())?
+        }
+    };
+    let snapshot = Snapshot {
+        is_inline: true,
+        ..Snapshot::of_table(None, Table::of(segment))
+    };
+    Ok(Held::new(snapshot, vec![hold]))
+}
+
+pub fn has_imports(inputs: &[StoredInput]) -> bool {
+    inputs
+        .iter()
+        .any(|input| matches!(input.source, InputSource::Connection(_)))
+}
+
 impl HeldInputs {
+    /// Those of a job that was stored.
+    pub fn of_snapshots(store: &Store, snapshots: &[Snapshot]) -> Self {
+        let hold = |snapshot: &Snapshot| {
+            Arc::new(Held::new(
+                snapshot.clone(),
+                vec![store.holds().hold(snapshot.table.files())],
+            ))
+        };
+        Self(
+            snapshots
+                .chunk_by(|_, next| next.is_stacked)
+                .map(|datasets| datasets.iter().map(hold).collect())
+                .collect(),
+        )
+    }
+
+    /// Fills in the tables of `rows`.
+    pub fn add_rows(&mut self, store: &Arc<Store>, inputs: &[StoredInput], durability: Durability) -> Result<()> {
+        for (held, input) in self.0.iter_mut().zip(inputs) {
+            if let InputSource::Rows(rows) = &input.source {
+                let table = inline_table(store, rows.get(), durability);
+                *held = vec![Arc::new(
+                    table.map_err(|error| error.at(format!("{}/rows", input.pointer)))?,
+                )];
+            }
+        }
+        Ok(())
+    }
+
     pub fn snapshots(&self) -> Vec<Snapshot> {
         let snapshot = |(position, held): (usize, &HeldSnapshot)| Snapshot {
             is_stacked: position > 0,
@@ -42,7 +105,28 @@ impl Found {
 }
 
 impl Jobs {
-    /// `given` are tables that go before stored ones.
+    /// Fills in the tables of connections, and returns the warnings of reading them.
+    pub(super) async fn add_imports(
+        &self,
+        workspace: &str,
+        inputs: &[StoredInput],
+        held: &mut HeldInputs,
+        durability: Durability,
+        stop: &Stop,
+    ) -> Result<Vec<Warning>> {
+        let mut all_warnings = Vec::new();
+        for (held, input) in held.0.iter_mut().zip(inputs) {
+            if let InputSource::Connection(source) = &input.source {
+                let import = self.check_import(workspace, source, &input.pointer).await?;
+                let (table, warnings) = self.import(import, durability, stop).await?;
+                *held = vec![Arc::new(table)];
+                all_warnings.extend(warnings);
+            }
+        }
+        Ok(all_warnings)
+    }
+
+    /// `given` are tables that go before stored ones. An empty table holds the place of `rows` and of a connection's.
     pub(super) async fn find_inputs(
         &self,
         workspace: &str,
@@ -55,18 +139,33 @@ impl Jobs {
         let mut stacked = 0;
         let mut all = Vec::new();
         for input in inputs {
+            if let InputSource::Connection(source) = &input.source {
+                self.check_import(workspace, source, &input.pointer).await?;
+            }
+            let InputSource::Datasets {
+                references,
+                is_union,
+                if_match,
+            } = &input.source
+            else {
+                all.push(vec![Arc::new(Held::new(
+                    Snapshot::of_table(None, Table::default()),
+                    Vec::new(),
+                ))]);
+                continue;
+            };
             let mut datasets = Vec::new();
-            for (position, reference) in input.references.iter().enumerate() {
-                let pointer = match input.is_union {
+            for (position, reference) in references.iter().enumerate() {
+                let pointer = match is_union {
                     true => format!("{}/union/{position}", input.pointer),
                     false => input.pointer.clone(),
                 };
-                let references = match input.is_pattern(reference) {
+                let references = match *is_union && reference.contains('*') {
                     true => self.fitting_names(workspace, reference, given, &mut stored_names).await,
                     false => Ok(vec![reference.clone()]),
                 };
                 let references = references.map_err(|error| error.at(&pointer))?;
-                stacked += if input.is_union { references.len() } else { 0 };
+                stacked += if *is_union { references.len() } else { 0 };
                 if stacked > limits::STACKED_DATASETS {
                     let detail = "A job's unions have at most 10,000 datasets. Append some to one dataset first.";
                     return Err(Code::TooLarge.because(detail).at(pointer));
@@ -74,8 +173,7 @@ impl Jobs {
                 for reference in references {
                     let held = self.find_dataset(workspace, &reference, &mut found).await;
                     let held = held.map_err(|error| error.at(&pointer))?;
-                    let expected =
-                        Precondition::if_match(input.if_match.clone()).check(&reference, held.etag.as_deref());
+                    let expected = Precondition::if_match(if_match.clone()).check(&reference, held.etag.as_deref());
                     expected.map_err(|error| error.at(format!("{pointer}/if_match")))?;
                     datasets.push(held);
                 }

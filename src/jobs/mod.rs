@@ -1,12 +1,17 @@
-//! What can be done with jobs, free of HTTP. This file submits, follows and cancels them.
+//! What can be done with jobs, free of HTTP. This file follows and cancels them.
 
 mod dispatch;
+mod imports;
 mod inputs;
+mod lookup;
 pub mod one_call;
+mod pruning;
 mod results;
 mod run;
 mod saving;
+mod sending;
 mod streaming;
+mod submit;
 pub mod webhooks;
 
 use std::collections::HashMap;
@@ -15,27 +20,25 @@ use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use serde_json::Value;
 use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use self::inputs::HeldInputs;
+pub use self::inputs::inline_table;
 pub use self::results::Download;
 pub use self::streaming::Streamed;
 use self::webhooks::Webhooks;
-use crate::access;
-use crate::catalog::{Catalog, Ending, IdempotencyKey, Page, Settled};
+use crate::catalog::{Catalog, Ending, Page, Settled};
+use crate::connections::Connections;
 use crate::datasets::Datasets;
-use crate::engine::{Checked, Control, Engine};
-use crate::files::{Files, Held};
+use crate::engine::{Control, Engine};
+use crate::files::Files;
 use crate::memory::Pool;
-use crate::model::dataset::{Snapshot, now};
+use crate::model::dataset::now;
 use crate::model::error::quoted;
-use crate::model::job::{Job, JobInput, Status};
-use crate::model::spec::{EngineChoice, JobSpec};
-use crate::model::{Code, Result, names, request};
-use crate::parallel::{detached, off_thread};
+use crate::model::job::{Job, Status};
+use crate::model::{Code, Result, names};
+use crate::parallel::detached;
 
 pub struct Settings {
     pub workers: usize,
@@ -50,6 +53,7 @@ pub struct Resources {
     pub catalog: Arc<Catalog>,
     pub files: Arc<Files>,
     pub datasets: Arc<Datasets>,
+    pub connections: Arc<Connections>,
     pub engine: Arc<Engine>,
     pub webhooks: Arc<Webhooks>,
     pub pool: Pool,
@@ -64,6 +68,7 @@ pub struct Jobs {
     catalog: Arc<Catalog>,
     files: Arc<Files>,
     datasets: Arc<Datasets>,
+    connections: Arc<Connections>,
     engine: Arc<Engine>,
     webhooks: Arc<Webhooks>,
     pool: Pool,
@@ -78,12 +83,6 @@ pub struct Jobs {
     outcomes: Outcomes,
 }
 
-/// A checked job, whose inputs stay while this does.
-struct Prepared {
-    checked: Checked,
-    inputs: HeldInputs,
-}
-
 impl Jobs {
     pub fn new(resources: Resources, settings: Settings) -> Arc<Self> {
         /// A waiter that falls this far behind looks its job up again, which is harmless.
@@ -92,6 +91,7 @@ impl Jobs {
             catalog,
             files,
             datasets,
+            connections,
             engine,
             webhooks,
             pool,
@@ -101,6 +101,7 @@ impl Jobs {
             catalog,
             files,
             datasets,
+            connections,
             engine,
             webhooks,
             pool,
@@ -124,82 +125,6 @@ impl Jobs {
 
     pub fn outcomes(&self) -> Outcomes {
         self.outcomes.clone()
-    }
-
-    /// Checks all that can be checked without reading rows. `given` are tables that go before stored ones.
-    async fn prepare(&self, workspace: &str, spec: &JobSpec, given: &[Arc<Held<Snapshot>>]) -> Result<Prepared> {
-        let stored_inputs = spec.stored_inputs()?;
-        if spec.engine == EngineChoice::Cluster && !self.engine.has_cluster() {
-            return Err(Code::InvalidJob
-                .because("This server has no cluster. Leave engine out, or start joind with --cluster.")
-                .at("/engine"));
-        }
-        if let Some(url) = &spec.webhook {
-            self.webhooks.check(url).map_err(|error| error.at("/webhook"))?;
-        }
-        let inputs = self.find_inputs(workspace, &stored_inputs, given).await?;
-        let own_spec = spec.clone();
-        let own_inputs = inputs.snapshots();
-        let engine = self.engine.clone();
-        let checked = off_thread(move || engine.check(&own_spec, &own_inputs)).await?;
-        if let Some(save) = spec.save() {
-            self.check_saving(workspace, &save, &checked.plan)
-                .await
-                .map_err(|error| error.at("/save_as"))?;
-        }
-        Ok(Prepared { checked, inputs })
-    }
-
-    pub async fn plan(&self, workspace: &str, body: Value) -> Result<Checked> {
-        Ok(self.prepare(workspace, &request::typed(body)?, &[]).await?.checked)
-    }
-
-    pub async fn submit(
-        self: &Arc<Self>,
-        workspace: String,
-        body: Value,
-        idempotency_key: Option<String>,
-    ) -> Result<Job> {
-        let key = idempotency_key.map(|key| {
-            let mut sorted = body.clone();
-            sorted.sort_all_objects();
-            IdempotencyKey {
-                key,
-                digest: access::digest(sorted.to_string().as_bytes()),
-            }
-        });
-        let prepared = async { self.prepare(&workspace, &request::typed(&body)?, &[]).await }.await;
-        // A repeat gets the first job, although that may have made its own conditions fail.
-        if let Some(key) = &key
-            && let Some(job) = self.catalog.earlier_job(&workspace, key).await?
-        {
-            return Ok(self.with_live_figures(job));
-        }
-        let Prepared {
-            checked: Checked { plan, need, .. },
-            inputs,
-        } = prepared?;
-        let listed = plan.inputs.iter().flat_map(|input| {
-            input.members.iter().map(|member| JobInput {
-                alias: input.alias.clone(),
-                dataset_id: member.id,
-                rows: member.rows,
-            })
-        });
-        let job = Job::queued(body, listed.collect(), plan.warnings);
-        let this = self.clone();
-        // The inputs must stay held until the job names them, whatever the client does.
-        detached(async move {
-            let max_queued = this.settings.max_queued;
-            let job = this
-                .catalog
-                .enqueue(&workspace, job, &inputs.snapshots(), need, key.as_ref(), max_queued)
-                .await?;
-            tracing::info!(job = %job.id, "job accepted");
-            this.queue_changed.notify_one();
-            Ok(job)
-        })
-        .await
     }
 
     /// Adds the figures that only the running process has.

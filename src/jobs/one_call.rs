@@ -36,8 +36,18 @@ fn invalid(detail: impl Into<String>) -> Error {
     Code::InvalidRequest.because(detail)
 }
 
+pub fn check_keeps_nothing(spec: &JobSpec) -> Result<()> {
+    let keeps = spec.save_as.is_some() || spec.send_to.is_some() || spec.webhook.is_some() || spec.report;
+    if keeps || spec.engine == EngineChoice::Cluster {
+        let detail =
+            "This call keeps nothing, so save_as, send_to, webhook, report and the cluster need POST /v1/jobs.";
+        return Err(Code::InvalidJob.because(detail));
+    }
+    Ok(())
+}
+
 /// `id`, or `dept_id=id`.
-fn key(text: &str) -> KeySpec {
+pub fn key(text: &str) -> KeySpec {
     let side = |name: &str| KeySide::Name(name.trim().into());
     match text.split_once('=') {
         Some((left, right)) => KeySpec::Full(KeyPair {
@@ -71,7 +81,10 @@ impl OneCall {
             ("spec", _) if self.spec.is_some() && !self.files.is_empty() => {
                 return Err(invalid("spec is given again after a file. Give it once."));
             }
-            ("spec", _) => self.spec = Some(request::typed(request::json(value.as_bytes())?)?),
+            ("spec", _) => {
+                request::json(value.as_bytes())?;
+                self.spec = Some(request::typed_text(value.as_bytes())?);
+            }
             (option @ "format", _) | (_, Some(("output", option))) => {
                 if !OutputSpec::default().set(option, value)? {
                     return Err(unknown(option, &OutputSpec::KNOWN));
@@ -100,13 +113,7 @@ impl OneCall {
     /// The job that `on`, `fuzzy` and `type` describe, or `spec`.
     fn described_job(&self) -> Result<JobSpec> {
         let on = (!self.on.is_empty()).then(|| OnSpec::Full(self.on.clone()));
-        let fuzzy = (!self.fuzzy.is_empty()).then(|| FuzzySpec {
-            on: OnSpec::Full(self.fuzzy.clone()),
-            threshold: None,
-            margin: None,
-            top: None,
-            score: None,
-        });
+        let fuzzy = (!self.fuzzy.is_empty()).then(|| FuzzySpec::on(OnSpec::Full(self.fuzzy.clone())));
         let join = |alias: &str| JoinSpec {
             dataset: Some(alias.into()),
             kind: self.kind.unwrap_or_default(),
@@ -149,10 +156,7 @@ impl OneCall {
                 "spec does not use the file {unused}. Name it as a dataset there, or leave it out."
             )));
         }
-        if spec.save_as.is_some() || spec.webhook.is_some() || spec.report || spec.engine == EngineChoice::Cluster {
-            return Err(Code::InvalidJob
-                .because("This call keeps nothing, so save_as, webhook, report and the cluster need POST /v1/jobs."));
-        }
+        check_keeps_nothing(&spec)?;
         spec.keep_order = self.keep_order.or(spec.keep_order);
         for (option, value) in &self.output {
             spec.output.set(option, value)?;
@@ -194,17 +198,7 @@ impl Jobs {
     }
 
     pub async fn join_files(self: &Arc<Self>, workspace: &str, call: OneCall) -> Result<Streamed> {
-        let prepared = self.prepare(workspace, &call.job()?, &call.files).await?;
-        let mut streamed = self
-            .stream(prepared, "joined".into(), self.settings.max_result)
-            .await
-            .map_err(|mut error| {
-                // What is found while running is a fault of the job, and not of the request's size.
-                if error.code() == Code::TooLarge {
-                    error.0.status = 422;
-                }
-                error
-            })?;
+        let mut streamed = self.join_once(workspace, &call.job()?, &call.files).await?;
         streamed.warnings.splice(..0, call.warnings);
         Ok(streamed)
     }

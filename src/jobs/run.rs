@@ -5,25 +5,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Jobs;
+use super::inputs::{HeldInputs, has_imports};
 use super::saving::Saving;
-use crate::catalog::{Claim, Ending, Settled};
-use crate::engine::{self, Control, Engine, Outcome, Targets};
+use crate::catalog::{Claim, Ending, Made, Settled};
+use crate::engine::{self, Checked, Control, Engine, Outcome, Targets};
 use crate::files::Held;
-use crate::memory::Grant;
+use crate::memory::{Grant, Need};
 use crate::model::dataset::Snapshot;
 use crate::model::job::{ColumnInfo, Job, JobResult, Products, Status, StoredResult};
 use crate::model::output::Format;
-use crate::model::spec::JobSpec;
+use crate::model::spec::{EngineChoice, JobSpec};
 use crate::model::{Code, Column, Error, Result, limits, request};
 use crate::parallel::off_thread;
 use crate::stop::Stop;
-use crate::storage::Store;
 use crate::storage::result::ResultWriter;
+use crate::storage::{Durability, Store};
 
 pub const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 /// What a run made, in files that nothing names yet.
-struct Made {
+struct Ran {
     columns: Vec<Column>,
     outcome: Outcome,
     result: Option<Held<StoredResult>>,
@@ -41,7 +42,7 @@ struct Attempt {
 }
 
 impl Attempt {
-    fn run(self) -> Result<Made> {
+    fn run(self) -> Result<Ran> {
         let plan = engine::bind(&self.spec, &self.inputs)?;
         let mut writer = (self.spec.output.format != Format::None)
             .then(|| ResultWriter::new(&self.store))
@@ -50,14 +51,14 @@ impl Attempt {
             preview: writer.is_some(),
             file: writer.as_mut().map(|writer| Box::new(writer) as Box<dyn Write + Send>),
             id: self.id,
-            save: self.spec.save_as.is_some(),
+            save: self.spec.save_as.is_some() || self.spec.send_to.as_ref().is_some_and(|send| send.table.is_some()),
             max_bytes: self.max_bytes,
         };
         let outcome = self
             .engine
             .run_job((&self.spec, &self.inputs), &plan, self.memory, &self.control, targets)?;
         let published = writer.map(|writer| writer.publish(self.control.stop())).transpose()?;
-        Ok(Made {
+        Ok(Ran {
             columns: plan.columns(),
             outcome,
             result: published.map(|(stored, hold)| Held::new(stored, vec![hold])),
@@ -108,7 +109,12 @@ impl Jobs {
         std::future::pending().await
     }
 
-    pub(super) async fn attend(&self, Claim { workspace, job, inputs }: Claim, grant: Grant, control: &Arc<Control>) {
+    pub(super) async fn attend(
+        self: &Arc<Self>,
+        Claim { workspace, job, inputs }: Claim,
+        grant: Grant,
+        control: &Arc<Control>,
+    ) {
         tracing::info!(attempt = job.attempts, "job started");
         let done = tokio::select! {
             done = self.attempt(&workspace, job.clone(), inputs, grant, control) => done,
@@ -144,29 +150,90 @@ impl Jobs {
     }
 
     async fn attempt(
-        &self,
+        self: &Arc<Self>,
         workspace: &str,
-        job: Job,
+        mut job: Job,
         inputs: Result<Vec<Snapshot>>,
-        grant: Grant,
+        mut grant: Grant,
         control: &Arc<Control>,
     ) -> Result<()> {
-        let inputs = inputs?;
         let store = self.files.store();
+        let stop = control.stop();
         // A cancel lets go of the inputs a moment before the run has ended.
-        let _inputs = store.holds().hold(inputs.iter().flat_map(|input| input.table.files()));
+        let mut inputs = HeldInputs::of_snapshots(store, &inputs?);
         let spec: JobSpec = request::typed(&job.spec)?;
+        let earlier = match spec.send_to {
+            Some(_) => self.files.look_up(self.catalog.sending(&job), Made::files).await?,
+            None => None,
+        };
+        let is_resumed = earlier.is_some();
+        let stored_inputs = spec.stored_inputs()?;
+        let mut read_warnings = Vec::new();
+        if has_imports(&stored_inputs) && !is_resumed {
+            drop(grant);
+            let may_use_cluster = self.engine.has_cluster() && spec.engine != EngineChoice::Embedded;
+            let durability = if may_use_cluster {
+                Durability::Durable
+            } else {
+                Durability::Transient
+            };
+            read_warnings = self
+                .add_imports(workspace, &stored_inputs, &mut inputs, durability, stop)
+                .await?;
+            let Checked { plan, need, .. } = self.check(workspace, &spec, &inputs).await?;
+            job.inputs = plan.datasets();
+            grant = stop.until_requested(async { Ok(self.pool.grant(need).await) }).await?;
+        }
+        let (mut made, _holds) = match earlier {
+            Some(made) => made.into_parts(),
+            None => self
+                .make(job, &spec, inputs.snapshots(), grant.bytes(), control)
+                .await?
+                .into_parts(),
+        };
+        made.job.warnings.splice(..0, read_warnings);
+        if spec.send_to.is_some() {
+            // No memory is held while the network is waited for.
+            let need = Need::exactly(if spec.save_as.is_some() { grant.bytes() } else { 0 });
+            drop(grant);
+            self.send(workspace, &spec, &made, is_resumed, stop).await?;
+            grant = stop.until_requested(async { Ok(self.pool.grant(need).await) }).await?;
+        }
+        let saving = spec.save().zip(made.table).map(|(save, table)| Saving {
+            save,
+            table,
+            inputs: inputs.snapshots(),
+            grant,
+            control: control.clone(),
+        });
+        let ending = Ending {
+            products: made.products,
+            report: made.report,
+            saved: None,
+        };
+        self.succeed(workspace, made.job, ending, saving, stop).await
+    }
+
+    /// Runs the job, into files that nothing names yet.
+    async fn make(
+        &self,
+        job: Job,
+        spec: &JobSpec,
+        inputs: Vec<Snapshot>,
+        memory: usize,
+        control: &Arc<Control>,
+    ) -> Result<Held<Made>> {
         let attempt = Attempt {
             engine: self.engine.clone(),
-            store: store.clone(),
+            store: self.files.store().clone(),
             id: job.id,
             spec: spec.clone(),
-            inputs: inputs.clone(),
-            memory: grant.bytes(),
+            inputs,
+            memory,
             max_bytes: self.settings.max_result,
             control: control.clone(),
         };
-        let Made {
+        let Ran {
             columns,
             outcome,
             result,
@@ -202,25 +269,15 @@ impl Jobs {
             files: delivered.files,
             preview: delivered.preview,
         };
-        let saving = spec.save().zip(delivered.saved).map(|(save, table)| Saving {
-            save,
-            table,
-            inputs,
-            grant,
-            control: control.clone(),
-        });
-        self.succeed(
-            workspace,
+        let made = Made {
             job,
-            Ending {
-                products,
-                report,
-                saved: None,
-            },
-            saving,
-            control.stop(),
-        )
-        .await
+            products,
+            report,
+            table: delivered.saved,
+            transaction: None,
+        };
+        let result_holds = result.into_iter().flat_map(|result| result.into_parts().1);
+        Ok(Held::new(made, result_holds.chain(delivered.holds).collect()))
     }
 
     /// Stores the job's success and the dataset that it saves, in one step.

@@ -11,8 +11,8 @@ use crate::memory::Grant;
 use crate::model::dataset::{Dataset, Snapshot, Table};
 use crate::model::plan::Plan;
 use crate::model::precondition::Precondition;
-use crate::model::spec::{SaveAs, SaveMode};
-use crate::model::{Code, Result};
+use crate::model::spec::{JobSpec, SaveAs, SaveMode};
+use crate::model::{Code, Error, Result, names};
 use crate::parallel::off_thread;
 
 /// A result that is to be saved.
@@ -62,13 +62,19 @@ impl Jobs {
     }
 
     /// Refuses a job whose result could not be saved as things stand.
-    pub(super) async fn check_saving(&self, workspace: &str, save: &SaveAs, plan: &Plan) -> Result<()> {
-        if let Some(row) = self.save_target(workspace, save).await?
-            && save.mode != SaveMode::Replace
-        {
-            Table::without_rows(row.decode()?.columns).add(Table::without_rows(plan.columns()), save.new_columns)?;
-        }
-        Ok(())
+    pub(super) async fn check_saving(&self, workspace: &str, spec: &JobSpec, plan: Option<&Plan>) -> Result<()> {
+        let Some(save) = spec.save() else { return Ok(()) };
+        let check = async {
+            names::check(&save.name, Code::InvalidJob)?;
+            if let Some((row, plan)) = self.save_target(workspace, &save).await?.zip(plan)
+                && save.mode != SaveMode::Replace
+            {
+                Table::without_rows(row.decode()?.columns)
+                    .add(Table::without_rows(plan.columns()), save.new_columns)?;
+            }
+            Ok::<_, Error>(())
+        };
+        check.await.map_err(|error| error.at("/save_as"))
     }
 
     pub(super) async fn work_out_saving(&self, workspace: &str, saving: &Saving) -> Result<Held<DatasetWrite>> {

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
-use uuid::Uuid;
-
-use super::{Jobs, Prepared};
+use super::Jobs;
+use super::submit::Prepared;
 use crate::engine::{Control, Targets};
+use crate::files::Held;
 use crate::model::dataset::Snapshot;
 use crate::model::output::{Format, OutputSpec};
 use crate::model::spec::JobSpec;
 use crate::model::{Code, Result, Warning};
 use crate::transfer::Chunks;
 use crate::transfer::outbox::{self, Outgoing};
+
+/// The name of a download that is no dataset.
+pub(super) const JOINED: &str = "joined";
 
 pub struct Streamed {
     /// The name for a download, without an extension.
@@ -48,14 +51,36 @@ impl Jobs {
         self.stream(prepared, stem, u64::MAX).await
     }
 
-    pub(super) async fn stream(self: &Arc<Self>, prepared: Prepared, stem: String, max_bytes: u64) -> Result<Streamed> {
+    /// The answer of `POST /v1/join`. `given` are tables that go before stored ones.
+    pub(super) async fn join_once(
+        self: &Arc<Self>,
+        workspace: &str,
+        spec: &JobSpec,
+        given: &[Arc<Held<Snapshot>>],
+    ) -> Result<Streamed> {
+        let prepared = self.prepare(workspace, spec, given).await?;
+        self.stream(prepared, JOINED.into(), self.settings.max_result)
+            .await
+            .map_err(|mut error| {
+                // What is found while running is a fault of the job, and not of the request's size.
+                if error.code() == Code::TooLarge {
+                    error.0.status = 422;
+                }
+                error
+            })
+    }
+
+    async fn stream(self: &Arc<Self>, prepared: Prepared, stem: String, max_bytes: u64) -> Result<Streamed> {
         let output = prepared.checked.plan.output.clone();
         if output.format == Format::None {
             return Err(Code::InvalidRequest
                 .because("The answer is the file itself, so format cannot be none. Submit a job for that."));
         }
         let planned_warnings = prepared.checked.plan.warnings.clone();
-        let grant = self.pool.grant_in_time(prepared.checked.need).await?;
+        let mut grant = self.pool.grant_in_time(prepared.checked.need).await?;
+        if prepared.checked.may_keep {
+            grant.never_wait_for_client();
+        }
         let memory = grant.bytes();
         let control = Control::default();
         let stop = control.stop().clone();
@@ -65,14 +90,7 @@ impl Jobs {
         let engine = self.engine.clone();
         let work = outbox::send(self.files.store().clone(), grant, stop, move |out| {
             let prepared = prepared;
-            let targets = Targets {
-                file: Some(Box::new(out)),
-                id: Uuid::new_v4(),
-                preview: false,
-                save: false,
-                max_bytes,
-            };
-            let outcome = engine.run(&prepared.checked.plan, memory, &control, targets);
+            let outcome = engine.run(&prepared.checked.plan, memory, &control, Targets::file(out, max_bytes));
             timer.abort();
             Ok(outcome?.warnings)
         });

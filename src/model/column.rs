@@ -72,6 +72,12 @@ pub struct Type {
     pub uuid: bool,
     /// The most digits that an integer has, where that was measured.
     pub digits: Option<u8>,
+    /// Each cell is the JSON of its value, as a job's `rows` had it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_json: bool,
+    /// The type that the column had in PostgreSQL, as SQL spells it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub postgres: Option<Arc<str>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -100,6 +106,8 @@ impl Type {
             declared: false,
             uuid: false,
             digits: None,
+            is_json: false,
+            postgres: None,
         }
     }
 
@@ -112,6 +120,11 @@ impl Type {
 
     pub fn kind(&self) -> Kind {
         Kind::of(&self.data)
+    }
+
+    /// The kind by which JSON output spells its cells. Those of a list stand as they are.
+    pub fn json_kind(&self) -> Kind {
+        if self.is_json { Kind::List } else { self.kind() }
     }
 
     /// Nothing unless it is an integer or a decimal.
@@ -158,6 +171,7 @@ impl Type {
             data: self.wider_data(other)?,
             empty: false,
             uuid: self.uuid && other.uuid,
+            postgres: self.postgres.clone().filter(|_| self.postgres == other.postgres),
             digits: self
                 .exact_digits()
                 .zip(other.exact_digits())

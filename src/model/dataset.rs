@@ -148,7 +148,13 @@ pub struct Snapshot {
     /// Among a job's inputs: it belongs to the same union as the one before it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_stacked: bool,
+    /// It holds the `rows` that came with a job. Its last columns are [hidden](HIDDEN).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_inline: bool,
 }
+
+/// Alone, the name of a column of nulls. Before a column's name, that of a column with the JSON of its values.
+pub const HIDDEN: &str = "\0";
 
 impl Snapshot {
     pub fn of(dataset: Dataset, table: Table) -> Self {
@@ -158,6 +164,7 @@ impl Snapshot {
             etag: Some(dataset.etag),
             table,
             is_stacked: false,
+            is_inline: false,
         }
     }
 
@@ -169,6 +176,7 @@ impl Snapshot {
             etag: None,
             table,
             is_stacked: false,
+            is_inline: false,
         }
     }
 

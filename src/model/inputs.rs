@@ -1,5 +1,10 @@
 //! What a job reads, told from its body alone.
 
+use std::sync::Arc;
+
+use serde_json::value::RawValue;
+
+use super::connection::Location;
 use super::spec::{FromSpec, InputSpec, JobSpec};
 use super::{Code, Result, limits};
 
@@ -8,39 +13,80 @@ pub enum Origin<'a> {
     Dataset(&'a str),
     Query(&'a JobSpec),
     Union(&'a [String]),
+    Rows(&'a Arc<RawValue>),
+    Connection(&'a str),
 }
 
-/// An input that reads datasets.
+/// An input that is no query.
 pub struct StoredInput {
-    /// Names and ids. In a union, `*` in one stands for any text.
-    pub references: Vec<String>,
-    pub is_union: bool,
-    pub if_match: Option<String>,
+    pub source: InputSource,
     pub pointer: String,
+}
+
+pub enum InputSource {
+    Datasets {
+        /// Names and ids. In a union, `*` in one stands for any text.
+        references: Vec<String>,
+        is_union: bool,
+        if_match: Option<String>,
+    },
+    Rows(Arc<RawValue>),
+    Connection(Box<ConnectionInput>),
+}
+
+#[derive(Clone)]
+pub struct ConnectionInput {
+    pub name: String,
+    pub location: Location,
+    pub spec: InputSpec,
+    /// The job or the query that it is an input of, and its position there.
+    pub query: JobSpec,
+    pub position: usize,
 }
 
 impl InputSpec {
     pub fn origin(&self, pointer: &str) -> Result<Origin<'_>> {
-        let invalid = |field: &str, detail: &str| Err(Code::InvalidJob.because(detail).at(format!("{pointer}{field}")));
-        match (&self.dataset, &self.query, &self.union) {
-            (None, None, None) => Err(Code::InvalidRequest
-                .because("This input names no rows. Give it dataset, query or union.")
-                .at(pointer)),
-            (.., None) if self.source_column.is_some() => invalid(
-                "/source_column",
-                "source_column goes with union. Leave it out, or select the name as a text.",
+        const SOURCES: &str = "dataset, query, union, rows and connection";
+        let invalid =
+            |field: &str, detail: String| Err(Code::InvalidJob.because(detail).at(format!("{pointer}{field}")));
+        let origins = [
+            self.dataset.as_deref().map(Origin::Dataset),
+            self.query.as_deref().map(Origin::Query),
+            self.union.as_deref().map(Origin::Union),
+            self.rows.as_ref().map(Origin::Rows),
+            self.connection.as_deref().map(Origin::Connection),
+        ];
+        let mut given = origins.into_iter().flatten();
+        let Some(origin) = given.next() else {
+            return Err(Code::InvalidRequest
+                .because(format!("This input names no rows. Give it one of {SOURCES}."))
+                .at(pointer));
+        };
+        let companions = [
+            (
+                "source_column",
+                self.source_column.is_some(),
+                "union",
+                self.union.is_some(),
             ),
-            (Some(dataset), None, None) => Ok(Origin::Dataset(dataset)),
-            (None, ..) if self.if_match.is_some() => {
-                invalid("/if_match", "if_match holds for one dataset. Put it beside dataset.")
-            }
-            (None, Some(query), None) => Ok(Origin::Query(query)),
-            (None, None, Some(names)) if names.is_empty() => invalid("/union", "union is empty. Name a dataset."),
-            (None, None, Some(names)) => Ok(Origin::Union(names)),
-            _ => invalid(
-                "",
-                "An input has one of dataset, query and union. Leave the others out.",
-            ),
+            ("if_match", self.if_match.is_some(), "dataset", self.dataset.is_some()),
+            ("table", self.table.is_some(), "connection", self.connection.is_some()),
+            ("path", self.path.is_some(), "connection", self.connection.is_some()),
+            ("read", self.read.is_some(), "path", self.path.is_some()),
+        ];
+        if let Some((field, _, needed, _)) = companions
+            .iter()
+            .find(|(_, is_given, _, has_needed)| *is_given && !has_needed)
+        {
+            return invalid(
+                &format!("/{field}"),
+                format!("{field} goes with {needed}. Put it beside that, or leave it out."),
+            );
+        }
+        match origin {
+            _ if given.next().is_some() => invalid("", format!("An input has one of {SOURCES}. Leave the others out.")),
+            Origin::Union([]) => invalid("/union", "union is empty. Name a dataset.".into()),
+            origin => Ok(origin),
         }
     }
 }
@@ -60,6 +106,11 @@ impl JobSpec {
                 dataset: join.dataset.clone(),
                 query: join.query.clone(),
                 union: join.union.clone(),
+                rows: join.rows.clone(),
+                connection: join.connection.clone(),
+                table: join.table.clone(),
+                path: join.path.clone(),
+                read: join.read.clone(),
                 source_column: join.source_column.clone(),
                 unnest: join.unnest.clone(),
                 alias: join.alias.clone(),
@@ -73,7 +124,7 @@ impl JobSpec {
             .collect()
     }
 
-    /// Its inputs that read datasets, and those of its queries, in the order in which they are written.
+    /// Its inputs that are no queries, and those of its queries, in the order in which they are written.
     pub fn stored_inputs(&self) -> Result<Vec<StoredInput>> {
         let mut found = Vec::new();
         self.find_stored_inputs("", 0, &mut found)?;
@@ -89,10 +140,23 @@ impl JobSpec {
             let detail = "A job has at most 32 inputs, with those of its queries. Join some first, with save_as.";
             Code::TooLarge.because(detail).at(format!("{pointer}/joins"))
         };
-        for (input, pointer) in self.inputs(pointer) {
-            let (references, is_union) = match input.origin(&pointer)? {
-                Origin::Dataset(reference) => (vec![reference.to_owned()], false),
-                Origin::Union(references) => (references.to_vec(), true),
+        for (position, (input, pointer)) in self.inputs(pointer).into_iter().enumerate() {
+            let datasets = |references, is_union| InputSource::Datasets {
+                references,
+                is_union,
+                if_match: input.if_match.clone(),
+            };
+            let source = match input.origin(&pointer)? {
+                Origin::Dataset(reference) => datasets(vec![reference.to_owned()], false),
+                Origin::Union(references) => datasets(references.to_vec(), true),
+                Origin::Rows(rows) => InputSource::Rows(rows.clone()),
+                Origin::Connection(name) => InputSource::Connection(Box::new(ConnectionInput {
+                    name: name.into(),
+                    location: Location::of(input.table.as_deref(), input.path.as_deref(), &pointer)?,
+                    spec: input.clone(),
+                    query: self.clone(),
+                    position,
+                })),
                 Origin::Query(query) => {
                     query.find_stored_inputs(&format!("{pointer}/query"), depth + 1, found)?;
                     continue;
@@ -101,26 +165,23 @@ impl JobSpec {
             if found.len() == limits::INPUTS {
                 return Err(too_many());
             }
-            found.push(StoredInput {
-                references,
-                is_union,
-                if_match: input.if_match,
-                pointer,
-            });
+            found.push(StoredInput { source, pointer });
         }
         Ok(())
     }
 }
 
 impl StoredInput {
-    pub fn is_pattern(&self, reference: &str) -> bool {
-        self.is_union && reference.contains('*')
-    }
-
     pub fn may_read(&self, name: &str) -> bool {
-        let fits =
-            |reference: &String| reference == name || self.is_pattern(reference) && fits_pattern(reference, name);
-        self.references.iter().any(fits)
+        let InputSource::Datasets {
+            references, is_union, ..
+        } = &self.source
+        else {
+            return false;
+        };
+        references
+            .iter()
+            .any(|reference| reference == name || *is_union && fits_pattern(reference, name))
     }
 }
 

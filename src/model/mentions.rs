@@ -12,19 +12,30 @@ pub struct Mentions(Arc<str>);
 impl Mentions {
     /// Nothing where the job may use a column of `dataset` without naming it.
     pub fn of(spec: &JobSpec, dataset: &str) -> Option<Self> {
+        let inputs = spec.inputs("");
+        if inputs
+            .iter()
+            .any(|(input, _)| input.query.is_some() || input.union.is_some())
+        {
+            return None;
+        }
+        Self::of_inputs(spec, |position| inputs[position].0.dataset.as_deref() == Some(dataset))
+    }
+
+    /// The same for the inputs at whose positions `is_it` holds. `from` is at 0.
+    pub fn of_inputs(spec: &JobSpec, is_it: impl Fn(usize) -> bool) -> Option<Self> {
         let is_star = |item: &SelectSpec| match item {
             SelectSpec::Name(reference) => reference.contains('*'),
             SelectSpec::Full(Selected { column, .. }) => column.as_ref().is_some_and(|column| column.contains('*')),
         };
         let shows_unnamed = spec.select.as_ref().is_none_or(|select| select.iter().any(is_star));
-        let is_it = |name: &Option<String>| name.as_deref() == Some(dataset);
-        let inputs = spec.inputs("");
-        let is_shown = is_it(&inputs[0].0.dataset)
-            || (spec.joins.iter()).any(|join| is_it(&join.dataset) && !join.kind.only_filters());
+        let is_shown = is_it(0)
+            || (1..)
+                .zip(&spec.joins)
+                .any(|(position, join)| is_it(position) && !join.kind.only_filters());
         let uses_namesakes =
             (spec.joins.iter()).any(|join| join.overlap != Overlap::KeepBoth || join.changes.is_some());
-        let has_inner_inputs = inputs.iter().any(|(input, _)| input.dataset.is_none());
-        if shows_unnamed && is_shown || uses_namesakes || has_inner_inputs {
+        if shows_unnamed && is_shown || uses_namesakes {
             return None;
         }
         Some(Self(serde_json::to_string(spec).ok()?.to_lowercase().into()))

@@ -3,6 +3,7 @@
 
 mod bind;
 pub mod column;
+pub mod connection;
 pub mod conventions;
 pub mod dataset;
 pub mod error;

@@ -30,6 +30,23 @@ pub fn check(name: &str, code: Code) -> Result<()> {
     )))
 }
 
+/// A legal name for a file: its own without its folders and its endings, with `_` for any other character.
+pub fn of_file(path: &str) -> String {
+    let name = path.rsplit(['/', '\\']).next().unwrap_or(path);
+    let packed = [".gz", ".zst", ".zip"]
+        .iter()
+        .find_map(|ending| name.strip_suffix(ending));
+    let name = packed.unwrap_or(name);
+    let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+    let legal = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    let stem: String = stem.chars().map(legal).take(MAX_NAME_BYTES - 1).collect();
+    if check(&stem, Code::InvalidRequest).is_ok() {
+        stem
+    } else {
+        format!("_{stem}")
+    }
+}
+
 /// The id that `reference` spells. 32 bare hex digits, such as a checksum, are a name.
 pub fn as_id(reference: &str) -> Option<Uuid> {
     if reference.len() == uuid::fmt::Hyphenated::LENGTH {

@@ -53,6 +53,11 @@ impl Params {
         Ok(Self(Arc::new(all)))
     }
 
+    /// Those that an expression may use.
+    pub fn used_in(&self, sql: &str) -> impl Iterator<Item = (&String, &Param)> {
+        self.0.iter().filter(move |(name, _)| sql.contains(name.as_str()))
+    }
+
     pub fn get(&self, name: &str) -> Result<&Param> {
         self.0.get(name).ok_or_else(|| {
             let hint = if self.0.is_empty() {

@@ -7,6 +7,7 @@ use arrow::datatypes::DataType;
 use uuid::Uuid;
 
 use super::dataset::Table;
+use super::job::JobInput;
 use super::join::Join;
 use super::output::OutputSpec;
 use super::side::Sides;
@@ -38,6 +39,16 @@ pub struct Input {
     pub members: Vec<Member>,
     /// The table's last column is not stored, and holds the name of each row's dataset.
     pub has_source_column: bool,
+    pub kind: InputKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum InputKind {
+    Datasets,
+    /// A file or a table that is read for this job alone.
+    File,
+    /// The `rows` in the job's body.
+    Rows,
 }
 
 #[derive(Clone, Debug)]
@@ -192,6 +203,19 @@ impl Relation {
 }
 
 impl Plan {
+    /// The datasets that it reads, as a job lists them.
+    pub fn datasets(&self) -> Vec<JobInput> {
+        let stored = self.inputs.iter().filter(|input| input.kind == InputKind::Datasets);
+        let listed = stored.flat_map(|input| {
+            input.members.iter().map(|member| JobInput {
+                alias: input.alias.clone(),
+                dataset_id: member.id,
+                rows: member.rows,
+            })
+        });
+        listed.collect()
+    }
+
     pub fn reports_on(&self, join: &Join) -> bool {
         self.report && join.is_listed()
     }

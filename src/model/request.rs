@@ -23,6 +23,16 @@ pub fn json(body: &[u8]) -> Result<Value> {
     }
 }
 
+/// As [`typed`], straight from the text, so that raw values keep their digits.
+pub fn typed_text<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    match serde_json::from_slice(body) {
+        Ok(typed) if memchr::memmem::find(body, b"params").is_none() => Ok(typed),
+        Ok(typed) => params::check_digits(body).map(|()| typed),
+        // The slower way names the place. It takes the last of two fields with one name.
+        Err(_) => typed(json(body)?),
+    }
+}
+
 fn depth(value: &Value) -> usize {
     match value {
         Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),

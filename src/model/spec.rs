@@ -1,13 +1,16 @@
 //! A job's body, as the client sent it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::NewColumns;
+use super::connection::SendTo;
 use super::output::OutputSpec;
 
 /// Defines a value that is a bare string or its full form. Unlike serde's untagged enums, it keeps the
@@ -54,6 +57,7 @@ macro_rules! shorthand {
 
 shorthand!(
     #[doc = "A dataset's name or id, or an input in full."]
+    #[expect(clippy::large_enum_variant, reason = "a job has one")]
     FromSpec = InputSpec
 );
 shorthand!(#[doc = "One key, or a list of keys."] OnSpec = list of KeySpec);
@@ -129,6 +133,7 @@ pub struct JobSpec {
     #[serde(default)]
     pub output: OutputSpec,
     pub save_as: Option<SaveSpec>,
+    pub send_to: Option<SendTo>,
     /// Where to post the finished job.
     pub webhook: Option<String>,
 }
@@ -156,13 +161,23 @@ impl JobSpec {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct InputSpec {
-    /// An input has one of `dataset`, `query` and `union`.
+    /// An input has one of `dataset`, `query`, `union`, `rows` and `connection`.
     pub dataset: Option<String>,
-    /// Another job, without `output`, `save_as`, `report`, `engine` or `webhook`.
+    /// Another job, without `output`, `save_as`, `send_to`, `report`, `engine` or `webhook`.
     #[schema(no_recursion)]
     pub query: Option<Box<JobSpec>>,
     /// Datasets to stack. `*` in a name stands for any text.
     pub union: Option<Vec<String>>,
+    /// The rows themselves.
+    #[schema(value_type = Option<Vec<HashMap<String, serde_json::Value>>>)]
+    pub rows: Option<Arc<RawValue>>,
+    /// A connection's name, with `table` or `path`.
+    pub connection: Option<String>,
+    pub table: Option<String>,
+    /// A file, or with a closing `/` a folder of parts.
+    pub path: Option<String>,
+    /// For `path`: read options, by name.
+    pub read: Option<BTreeMap<String, serde_json::Value>>,
     /// For `union`: the name of a new last column, with each row's dataset.
     pub source_column: Option<String>,
     pub unnest: Option<UnnestSpec>,
@@ -178,13 +193,23 @@ pub struct InputSpec {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JoinSpec {
-    /// An input has one of `dataset`, `query` and `union`.
+    /// An input has one of `dataset`, `query`, `union`, `rows` and `connection`.
     pub dataset: Option<String>,
-    /// Another job, without `output`, `save_as`, `report`, `engine` or `webhook`.
+    /// Another job, without `output`, `save_as`, `send_to`, `report`, `engine` or `webhook`.
     #[schema(no_recursion)]
     pub query: Option<Box<JobSpec>>,
     /// Datasets to stack. `*` in a name stands for any text.
     pub union: Option<Vec<String>>,
+    /// The rows themselves.
+    #[schema(value_type = Option<Vec<HashMap<String, serde_json::Value>>>)]
+    pub rows: Option<Arc<RawValue>>,
+    /// A connection's name, with `table` or `path`.
+    pub connection: Option<String>,
+    pub table: Option<String>,
+    /// A file, or with a closing `/` a folder of parts.
+    pub path: Option<String>,
+    /// For `path`: read options, by name.
+    pub read: Option<BTreeMap<String, serde_json::Value>>,
     /// For `union`: the name of a new last column, with each row's dataset.
     pub source_column: Option<String>,
     pub unnest: Option<UnnestSpec>,
@@ -254,6 +279,18 @@ pub struct RuleSpec {
 impl RuleSpec {
     pub fn keys(&self) -> Vec<KeySpec> {
         self.on.as_ref().map_or(Vec::new(), OnSpec::keys)
+    }
+}
+
+impl FuzzySpec {
+    pub fn on(on: OnSpec) -> Self {
+        Self {
+            on,
+            threshold: None,
+            margin: None,
+            top: None,
+            score: None,
+        }
     }
 }
 

@@ -18,6 +18,7 @@ pub struct Blob {
 enum Place {
     File(Arc<File>),
     Object(Object),
+    Memory(Bytes),
 }
 
 impl Blob {
@@ -35,14 +36,22 @@ impl Blob {
         }
     }
 
+    pub fn of_bytes(id: Uuid, bytes: Bytes) -> Self {
+        Self {
+            id,
+            place: Place::Memory(bytes),
+        }
+    }
+
     pub fn is_local(&self) -> bool {
-        matches!(self.place, Place::File(_))
+        !matches!(self.place, Place::Object(_))
     }
 
     pub fn len(&self) -> Result<u64> {
         match &self.place {
             Place::File(file) => Ok(file.metadata()?.len()),
             Place::Object(object) => object.len(),
+            Place::Memory(bytes) => Ok(bytes.len() as u64),
         }
     }
 
@@ -53,6 +62,7 @@ impl Blob {
                 Err(error) => Err(Error::damaged_file(self.id, format_args!("cannot be read ({error})"))),
             },
             Place::Object(object) => object.read(offset, length),
+            Place::Memory(bytes) => Ok(bytes.slice(offset as usize..offset as usize + length)),
         }
     }
 }

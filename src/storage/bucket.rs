@@ -7,30 +7,23 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::aws::AmazonS3;
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
-use object_store::{BackoffConfig, ClientConfigKey, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{ObjectStore, ObjectStoreExt};
 use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 use tokio::runtime::Runtime;
 use uuid::Uuid;
 
 use super::Listed;
-use super::read_at;
+use super::{read_at, s3};
 use crate::model::{Code, Error, Result, names};
 use crate::stop::Stop;
 
 /// A request is slow, so a reader that goes on from where it was gets this much at once.
 const WINDOW_BYTES: u64 = 4 << 20;
-/// S3 takes 10,000 parts, of at least 5 MiB each.
-const MAX_PARTS: u64 = 9_000;
-const MIN_PART_BYTES: u64 = 5 << 20;
-/// A request that stalls is given up after this, unless `AWS_TIMEOUT` says otherwise.
-const REQUEST_TIMEOUT: &str = "20s";
-/// Requests are tried again for this long. It must be longer than their timeout, or a stalled one never is.
 const RETRY_TIMEOUT: Duration = Duration::from_secs(60);
-const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(Runtime::new);
 
@@ -46,17 +39,6 @@ fn wait<T: Send + 'static>(request: impl Future<Output = Result<T>> + Send + 'st
     futures::executor::block_on(task).map_err(Error::internal)?
 }
 
-/// Gives `work` up once a stop is requested.
-async fn until_stopped<T>(stop: &Stop, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let mut work = std::pin::pin!(work);
-    loop {
-        stop.check()?;
-        if let Ok(done) = tokio::time::timeout(STOP_CHECK_INTERVAL, &mut work).await {
-            return done;
-        }
-    }
-}
-
 #[derive(Clone)]
 pub struct Bucket {
     store: Arc<AmazonS3>,
@@ -67,20 +49,7 @@ impl Bucket {
     pub fn open(url: &str) -> Result<Self> {
         let address = url.trim_start_matches("s3://");
         let (name, prefix) = address.split_once('/').unwrap_or((address, ""));
-        let backoff = BackoffConfig {
-            max_backoff: Duration::from_secs(3),
-            ..BackoffConfig::default()
-        };
-        let retry = RetryConfig {
-            backoff,
-            max_retries: usize::MAX,
-            retry_timeout: RETRY_TIMEOUT,
-        };
-        let timeout = std::env::var("AWS_TIMEOUT").unwrap_or(REQUEST_TIMEOUT.into());
-        let builder = AmazonS3Builder::from_env()
-            .with_bucket_name(name)
-            .with_retry(retry)
-            .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), timeout);
+        let builder = s3::builder(name, usize::MAX, RETRY_TIMEOUT);
         Ok(Self {
             store: Arc::new(builder.build().map_err(unavailable)?),
             prefix: prefix.into(),
@@ -103,7 +72,7 @@ impl Bucket {
 
     pub fn upload(&self, id: Uuid, file: &Arc<File>, stop: &Stop) -> Result<()> {
         let length = file.metadata()?.len();
-        let part_bytes = (length / MAX_PARTS).max(MIN_PART_BYTES);
+        let part_bytes = s3::part_bytes(length);
         let mut writer =
             BufWriter::with_capacity(self.store.clone(), self.path(id), part_bytes as usize).with_max_concurrency(1);
         let file = file.clone();
@@ -118,14 +87,15 @@ impl Bucket {
                 }
                 Ok(())
             };
-            if let Err(error) = until_stopped(&stop, send).await {
+            if let Err(error) = stop.until_requested(send).await {
                 // Parts that are not taken back stay in the bucket, unseen. No one has to wait for that.
                 tokio::spawn(async move { writer.abort().await });
                 return Err(error);
             }
             // The last step cannot be taken back. If it is not waited for, the next start finds the file a stray.
             let finish = tokio::spawn(async move { writer.shutdown().await.map_err(unavailable) });
-            until_stopped(&stop, async { finish.await.map_err(Error::internal)? }).await
+            stop.until_requested(async { finish.await.map_err(Error::internal)? })
+                .await
         })
     }
 
@@ -208,7 +178,10 @@ impl Object {
     ) -> Result<T> {
         let file = self.file;
         let stop = self.stop.clone();
-        wait(async move { until_stopped(&stop, async { request.await.map_err(|error| explain(file, error)) }).await })
+        wait(async move {
+            stop.until_requested(async { request.await.map_err(|error| explain(file, error)) })
+                .await
+        })
     }
 
     pub fn len(&self) -> Result<u64> {

@@ -4,9 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
+use super::blob::Blob;
 use super::quota::Charge;
 
 #[derive(Default)]
@@ -20,7 +22,12 @@ struct HoldCounts {
     /// Files that this process published, and of which it is not yet known whether the catalog names them.
     fresh: HashSet<Uuid>,
     /// Files without a name, each of which ends with its last hold.
-    transient: HashMap<Uuid, (Arc<File>, Charge)>,
+    transient: HashMap<Uuid, Transient>,
+}
+
+pub(super) enum Transient {
+    File { file: Arc<File>, _charge: Charge },
+    Memory(Bytes),
 }
 
 /// Keeps some files for as long as it lives.
@@ -64,14 +71,17 @@ impl Holds {
         }
     }
 
-    pub(super) fn hold_transient(self: &Arc<Self>, id: Uuid, file: Arc<File>, charge: Charge) -> Hold {
+    pub(super) fn hold_transient(self: &Arc<Self>, id: Uuid, transient: Transient) -> Hold {
         let hold = self.hold([id]);
-        self.state.lock().transient.insert(id, (file, charge));
+        self.state.lock().transient.insert(id, transient);
         hold
     }
 
-    pub(super) fn transient_file(&self, id: Uuid) -> Option<Arc<File>> {
-        self.state.lock().transient.get(&id).map(|(file, _)| file.clone())
+    pub(super) fn transient_blob(&self, id: Uuid) -> Option<Blob> {
+        Some(match self.state.lock().transient.get(&id)? {
+            Transient::File { file, .. } => Blob::of_file(id, file.clone()),
+            Transient::Memory(bytes) => Blob::of_bytes(id, bytes.clone()),
+        })
     }
 }
 

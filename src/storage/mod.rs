@@ -9,6 +9,7 @@ mod holds;
 pub mod parts;
 mod quota;
 pub mod result;
+pub mod s3;
 mod scratch;
 pub mod segment;
 mod staged;
@@ -103,6 +104,17 @@ impl Store {
         }))
     }
 
+    /// For a process that publishes nothing, and so needs no folder of its own.
+    pub fn transient(temp: &Path) -> Arc<Self> {
+        Arc::new(Self {
+            folder: temp.into(),
+            temp: temp.into(),
+            bucket: None,
+            quota: Quota::new(None),
+            holds: Arc::default(),
+        })
+    }
+
     pub fn temp_folder(&self) -> &Path {
         &self.temp
     }
@@ -111,7 +123,7 @@ impl Store {
         self.bucket.is_some()
     }
 
-    pub fn quota(&self) -> &Quota {
+    pub fn quota(&self) -> &Arc<Quota> {
         &self.quota
     }
 
@@ -129,8 +141,8 @@ impl Store {
 
     /// A read that waits for the bucket ends once `stop` is requested.
     fn blob(&self, file: Uuid, stop: &Stop) -> Result<Blob> {
-        if let Some(transient) = self.holds.transient_file(file) {
-            return Ok(Blob::of_file(file, transient));
+        if let Some(transient) = self.holds.transient_blob(file) {
+            return Ok(transient);
         }
         match (File::open(self.path(file)), &self.bucket) {
             (Ok(opened), _) => Ok(Blob::of_file(file, Arc::new(opened))),

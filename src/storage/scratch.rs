@@ -24,6 +24,12 @@ impl Scratch {
         Ok(offset)
     }
 
+    /// For a copy of parts of a file, which keep their places. What lies between them takes no room.
+    pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.charge.add(bytes.len() as u64)?;
+        Ok(self.file.write_all_at(bytes, offset)?)
+    }
+
     pub fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
         Ok(read_at(&self.file, offset, length)?)
     }

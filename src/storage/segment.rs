@@ -11,6 +11,7 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut, Bytes};
 use uuid::Uuid;
 
+use super::holds::Transient;
 use super::{Blob, Durability, Hold, Staged, Store, checksum, seed_of};
 use crate::model::dataset::{BlockFormat, Segment};
 use crate::model::{Column, Error, Result};
@@ -76,17 +77,52 @@ impl SegmentWriter {
             columns,
             nulls,
         };
-        let mut footer = Vec::new();
-        for block in &self.blocks {
-            footer.put_u32_le(block.length);
-            footer.put_u32_le(block.rows);
-            footer.put_u64_le(block.checksum.unwrap_or_default());
-        }
-        footer.put_u64_le(checksum(seed_of(segment.file), &footer));
-        footer.put_slice(MAGIC_2);
-        self.staged.write_all(&footer)?;
+        self.staged.write_all(&footer(segment.file, &self.blocks))?;
         Ok((segment, self.staged.publish(stop)?))
     }
+}
+
+fn footer(file: Uuid, blocks: &[Block]) -> Vec<u8> {
+    let mut footer = Vec::new();
+    for block in blocks {
+        footer.put_u32_le(block.length);
+        footer.put_u32_le(block.rows);
+        footer.put_u64_le(block.checksum.unwrap_or_default());
+    }
+    footer.put_u64_le(checksum(seed_of(file), &footer));
+    footer.put_slice(MAGIC_2);
+    footer
+}
+
+/// A segment of one block of lines, which lasts while it is held and never reaches a disk.
+pub fn in_memory(
+    store: &Store,
+    mut bytes: Vec<u8>,
+    rows: usize,
+    columns: Vec<Column>,
+    nulls: Vec<u64>,
+) -> (Segment, Hold) {
+    let block = Block {
+        offset: 0,
+        length: bytes.len() as u32,
+        rows: rows as u32,
+        checksum: Some(checksum(0, &bytes)),
+    };
+    let segment = Segment {
+        file: Uuid::new_v4(),
+        format: BlockFormat::Lines,
+        rows: rows as u64,
+        bytes: block.length.into(),
+        unpacked_bytes: None,
+        largest_block: block.length,
+        columns,
+        nulls,
+    };
+    bytes.extend(footer(segment.file, &[block]));
+    let hold = store
+        .holds()
+        .hold_transient(segment.file, Transient::Memory(bytes.into()));
+    (segment, hold)
 }
 
 pub struct SegmentReader {

@@ -9,6 +9,7 @@ use std::thread::JoinHandle;
 use tempfile::TempPath;
 use uuid::Uuid;
 
+use super::holds::Transient;
 use super::quota::Charge;
 use super::{Hold, Store};
 use crate::model::{Error, Result};
@@ -83,7 +84,11 @@ impl Staged {
     /// Makes the file readable by its id, and if it is durable, safe.
     pub fn publish(self, stop: &Stop) -> Result<Hold> {
         if self.durability == Durability::Transient {
-            return Ok(self.store.holds.hold_transient(self.id, self.file, self.charge));
+            let transient = Transient::File {
+                file: self.file,
+                _charge: self.charge,
+            };
+            return Ok(self.store.holds.hold_transient(self.id, transient));
         }
         let hold = self.store.holds.hold_fresh(self.id);
         if let Some(bucket) = &self.store.bucket {

@@ -9,6 +9,8 @@ import pytest
 import requests
 
 BINARY = os.path.abspath(os.environ["JOIND_BIN"])
+# Every client here talks to loopback alone.
+os.environ["no_proxy"] = "*"
 
 
 def free_port():
@@ -30,11 +32,10 @@ def is_listening(port):
 
 
 class Server:
-    def __init__(self, folder, *flags, env=None):
+    def __init__(self, folder, *flags):
         self.data = folder / "data"
         self.log = folder / "log"
         self.flags = flags
-        self.env = os.environ | (env or {})
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = requests.Session()
@@ -43,7 +44,7 @@ class Server:
     def __enter__(self):
         command = [BINARY, "serve", "--listen", f"127.0.0.1:{self.port}", "--data-dir", self.data, *self.flags]
         with open(self.log, "ab") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self.env)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
         wait_until(lambda: self.process.poll() is not None or is_listening(self.port))
         assert self.call("GET", "/readyz").ok
         return self

@@ -6,6 +6,7 @@ mod bucket;
 mod cases;
 #[cfg(feature = "cluster")]
 mod cluster;
+mod command;
 mod crash;
 mod damage;
 mod docs;
@@ -16,6 +17,7 @@ mod imports;
 mod jobs;
 mod json_reader;
 mod limits;
+mod lookups;
 mod memory;
 mod naive;
 mod naive_fuzzy;

@@ -104,6 +104,7 @@ pub fn run(
         threads: 1,
         memory: resources.memory / 4,
         spare: None,
+        kept: None,
     };
     let budget = Demand::new(&[root], 0).budget(resources.memory / 2);
     let spill = Spill::new(cx, cx.memory);

@@ -21,6 +21,7 @@ mod tree;
 mod types;
 mod values;
 
+pub use self::parse::conjuncts;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::cell::Cell;
 
-use sqlparser::ast::Expr;
+use sqlparser::ast::{BinaryOperator, Expr};
 use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
@@ -21,6 +21,25 @@ pub fn too_long() -> Error {
     invalid(
         "The expression has more than 1,000 terms or 64 levels of nesting. Shorten it, or join a table of the values.",
     )
+}
+
+/// The conditions that `AND` joins in `sql`, each as SQL. One that would be read otherwise on its own is left out.
+pub fn conjuncts(sql: &str) -> Vec<String> {
+    let mut found = Vec::new();
+    let mut pending = Vec::from_iter(parse(sql));
+    while let Some(expression) = pending.pop() {
+        match expression {
+            Expr::BinaryOp {
+                left,
+                op: BinaryOperator::And,
+                right,
+            } => pending.extend([*left, *right]),
+            Expr::Nested(inner) => pending.push(*inner),
+            other if parse(&other.to_string()).is_ok_and(|again| again == other) => found.push(other.to_string()),
+            _ => {}
+        }
+    }
+    found
 }
 
 pub fn parse(sql: &str) -> Result<Expr> {

@@ -1,6 +1,9 @@
 //! The index of some right keys. It never changes, so all threads search it at once.
 
 use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::StringArray;
 
 use super::records::Records;
 use super::shelf::{Posting, Shelf};
@@ -17,18 +20,23 @@ const MOST_SHELF_GRAMS: usize = 4 << 20;
 /// A thread makes the records of so many keys at a time.
 const MORSEL_KEYS: usize = 1024;
 
-/// A right key: the number of its first row, and its folded text.
-pub type Key<'a> = (i64, &'a str);
+/// A right key: the number of its first row, and the position of its folded text.
+pub type Key = (i64, usize);
 
-pub struct FuzzyIndex<'a> {
-    pub(super) weights: &'a Weights,
-    pub(super) keys: Vec<Key<'a>>,
+pub struct FuzzyIndex {
+    pub(super) weights: Arc<Weights>,
+    pub(super) keys: Vec<Key>,
+    pub(super) texts: StringArray,
     pub(super) records: Records,
     /// By group, from the lightest keys on.
     pub(super) shelves: Vec<Vec<Shelf>>,
 }
 
-impl<'a> FuzzyIndex<'a> {
+impl FuzzyIndex {
+    pub fn weights(&self) -> &Arc<Weights> {
+        &self.weights
+    }
+
     /// What it takes for so many bytes of text. Where groups are small, each gram has a list of its own.
     pub fn memory_for(text_bytes: usize, keys: usize, has_groups: bool) -> usize {
         const KEY_BYTES: usize = 96;
@@ -43,19 +51,21 @@ impl<'a> FuzzyIndex<'a> {
 
     /// `groups` are runs of `keys`, of which a search looks at one. None will want a score below `floor`.
     pub fn new(
-        weights: &'a Weights,
-        keys: Vec<Key<'a>>,
+        weights: Arc<Weights>,
+        keys: Vec<Key>,
+        texts: StringArray,
         groups: &[Range<usize>],
         floor: f64,
         (threads, stop): (usize, &Stop),
     ) -> Result<Self> {
-        let mut records = Records::with_capacity(keys.len(), keys.iter().map(|(_, text)| text.len()).sum());
+        let mut records =
+            Records::with_capacity(keys.len(), keys.iter().map(|(_, text)| texts.value(*text).len()).sum());
         let make_records = |(morsel, keys): (usize, &[Key]), emit: Emit<Records>| {
             stop.check()?;
             let mut records = Records::default();
             let mut profile = Profile::default();
             for (position, (_, text)) in (morsel * MORSEL_KEYS..).zip(keys) {
-                weights.fill(&mut profile, text);
+                weights.fill(&mut profile, texts.value(*text));
                 records.push(position as u32, &profile);
             }
             emit(records)
@@ -102,6 +112,7 @@ impl<'a> FuzzyIndex<'a> {
         Ok(Self {
             weights,
             keys,
+            texts,
             records,
             shelves,
         })

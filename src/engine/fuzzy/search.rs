@@ -89,7 +89,7 @@ impl LaterGrams {
 
 /// One thread's searches in an index.
 pub struct Searcher<'a> {
-    index: &'a FuzzyIndex<'a>,
+    index: &'a FuzzyIndex,
     text: String,
     profile: Profile,
     /// A bit for each gram, set for those of the text.
@@ -101,7 +101,7 @@ pub struct Searcher<'a> {
 }
 
 impl<'a> Searcher<'a> {
-    pub fn new(index: &'a FuzzyIndex<'a>) -> Self {
+    pub fn new(index: &'a FuzzyIndex) -> Self {
         Self {
             index,
             text: String::new(),
@@ -222,7 +222,7 @@ impl<'a> Searcher<'a> {
                 let (key, text) = keys[record.position as usize];
                 best.offer(Candidate {
                     key,
-                    score: weights::penalized(cosine, &self.text, text),
+                    score: weights::penalized(cosine, &self.text, self.index.texts.value(text)),
                     position: record.position,
                 });
             }
@@ -254,7 +254,7 @@ mod tests {
         );
         let mut counts = GramCounts::default();
         right.iter().for_each(|text| counts.add(text));
-        let weights = Weights::new(counts);
+        let weights = std::sync::Arc::new(Weights::new(counts));
         let profile = |text: &String| {
             let mut profile = Profile::default();
             weights.fill(&mut profile, text);
@@ -262,10 +262,11 @@ mod tests {
         };
         let profiles = Vec::from_iter(right.iter().map(profile));
         for floor in [0.0, 0.3] {
-            let keys = (0..).zip(right.iter().map(String::as_str)).collect();
+            let keys = (0..).zip(0..right.len()).collect();
             let index = FuzzyIndex::new(
-                &weights,
+                weights.clone(),
                 keys,
+                right.clone().into(),
                 std::slice::from_ref(&(0..right.len())),
                 floor,
                 (2, &Stop::default()),

@@ -25,11 +25,6 @@ pub struct Broadcast<'a> {
     needs_sort: bool,
 }
 
-pub struct Built<'a> {
-    table: BuildTable,
-    _memory: Reservation<'a>,
-}
-
 impl<'a> Broadcast<'a> {
     pub fn new(cx: Context<'a>, wiring: &'a Wiring, side: Side, keeps_order: bool) -> Self {
         // A semi or anti join outputs a built left side at the end, in its own order.
@@ -48,10 +43,9 @@ impl<'a> Broadcast<'a> {
     }
 
     /// Nothing where the side does not fit.
-    pub fn build(&self, input: Producer) -> Flow<Option<Built<'a>>> {
+    pub fn build(&self, input: Producer, memory: &mut Reservation) -> Flow<Option<BuildTable>> {
         let layout = self.wiring.layout(self.side);
         let row_overhead = table::index_bytes_per_row(self.wiring);
-        let mut memory = Reservation::new(self.cx.memory, self.cx.spare);
         let mut batches = vec![layout.empty_batch()];
         let mut row_count = 0;
         let mut array_bytes = vec![0; layout.width()];
@@ -79,10 +73,10 @@ impl<'a> Broadcast<'a> {
             return Ok(None);
         }
         let table = BuildTable::new(self.wiring, self.side, Batch::concat(batches)?, self.cx.threads)?;
-        Ok(Some(Built { table, _memory: memory }))
+        Ok(Some(table))
     }
 
-    pub fn probe(&self, built: &Built, input: Producer, observed: &Observed, consumer: Consumer) -> Flow {
+    pub fn probe(&self, table: &BuildTable, input: Producer, observed: &Observed, consumer: Consumer) -> Flow {
         let numbering = if self.needs_sort {
             Numbering::ByBuildRow
         } else {
@@ -90,7 +84,7 @@ impl<'a> Broadcast<'a> {
         };
         let probe = Probe::new(Setting {
             wiring: self.wiring,
-            table: &built.table,
+            table,
             numbering,
             observed,
             stop: self.cx.control.stop(),

@@ -6,6 +6,7 @@
 
 mod assemble;
 mod broadcast;
+mod keeping;
 mod matcher;
 mod observed;
 mod operator;
@@ -17,6 +18,7 @@ mod strategy;
 mod table;
 mod wiring;
 
+pub use self::keeping::{Keeping, is_lookup};
 pub use self::observed::Observed;
 pub use self::operator::JoinOperator;
 pub use self::passes::{Numbers, PassesDraft, PassesOperator};

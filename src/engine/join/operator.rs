@@ -2,14 +2,19 @@
 
 use std::sync::Arc;
 
+use super::broadcast::Broadcast;
+use super::keeping::Keeping;
 use super::observed::Observed;
+use super::partitioned;
 use super::strategy::{self, Choice};
+use super::table::BuildTable;
 use super::wiring::{Condition, Wiring};
-use super::{broadcast, partitioned};
 use crate::engine::context::Context;
 use crate::engine::estimate::{Certainty, Estimate};
 use crate::engine::pipeline::{Consumer, Flow, Producer, Push};
+use crate::engine::reservation::Reservation;
 use crate::formats::batch::Batch;
+use crate::kept::Kept;
 use crate::model::Code;
 use crate::model::job::JoinRun;
 use crate::model::join::Join;
@@ -21,6 +26,7 @@ pub struct JoinOperator {
     inputs: Sides<Estimate>,
     /// Whether its rows must come in the order of the left side, and then of the right.
     keeps_order: bool,
+    keeping: Option<Keeping>,
 }
 
 impl JoinOperator {
@@ -29,7 +35,26 @@ impl JoinOperator {
             wiring: Arc::new(wiring),
             inputs,
             keeps_order,
+            keeping: None,
         }
+    }
+
+    pub fn with_keeping(self, keeping: Option<Keeping>) -> Self {
+        Self { keeping, ..self }
+    }
+
+    pub fn keeping(&self) -> Option<&Keeping> {
+        self.keeping.as_ref()
+    }
+
+    /// Whether its index is made for its condition, or for the axis of an as-of join.
+    pub fn searches(&self) -> bool {
+        self.wiring.matcher().searches()
+    }
+
+    fn as_lookup(&self) -> Option<&Keeping> {
+        let may_build_right = matches!(self.join().strategy, Strategy::Auto | Strategy::Broadcast);
+        self.keeping().filter(|keeping| keeping.is_lookup && may_build_right)
     }
 
     pub fn join(&self) -> &Arc<Join> {
@@ -51,6 +76,7 @@ impl JoinOperator {
             wiring: self.wiring.clone(),
             inputs: Sides::from_fn(counted),
             keeps_order: self.keeps_order,
+            keeping: self.keeping.clone(),
         }
     }
 
@@ -63,12 +89,40 @@ impl JoinOperator {
 
     /// The memory with which it would surely not spill.
     pub fn wanted_memory(&self) -> usize {
-        strategy::wanted_memory(&self.wiring, &self.inputs)
+        match self.as_lookup() {
+            Some(_) => strategy::wanted_for_lookup(&self.wiring, &self.inputs),
+            None => strategy::wanted_memory(&self.wiring, &self.inputs),
+        }
     }
 
     /// How it starts out, given its memory.
     pub fn planned(&self, memory: usize) -> JoinRun {
-        self.choose(memory).run
+        match self.as_lookup() {
+            Some(_) => self.with_kept_index(),
+            None => self.choose(memory).run,
+        }
+    }
+
+    fn with_kept_index(&self) -> JoinRun {
+        JoinRun {
+            strategy: Strategy::Broadcast,
+            reason: format!("the index of {} is kept", self.join().names.right),
+        }
+    }
+
+    fn kept_table(&self, cx: Context, right: Producer) -> Flow<Option<Arc<Kept<BuildTable>>>> {
+        if let Some(keeping) = self.as_lookup() {
+            let bytes = strategy::held_bytes(&self.wiring, &self.inputs.right);
+            let build = |cx: Context, memory: &mut Reservation| {
+                Broadcast::new(cx, &self.wiring, Side::Right, false).build(right, memory)
+            };
+            // The estimate counts whole rows, of which a lookup may want little.
+            return keeping.get_or_build(cx, bytes / 2, build);
+        }
+        Ok(self
+            .keeping()
+            .zip(cx.kept)
+            .and_then(|(keeping, kept)| kept.get(&keeping.key)))
     }
 
     fn choose(&self, memory: usize) -> Choice {
@@ -102,13 +156,30 @@ impl JoinOperator {
 
     fn run_strategy(&self, cx: Context, inputs: Sides<Producer>, observed: &Observed, consumer: Consumer) -> Flow {
         let join = self.join();
+        if let Some(table) = self.kept_table(cx, inputs.right)? {
+            observed.note_run(self.with_kept_index());
+            observed.note_rows(Side::Right, table.rows().rows());
+            cx.control.advance(self.inputs.right.stored_bytes);
+            return Broadcast::new(cx, &self.wiring, Side::Right, self.keeps_order).probe(
+                &table,
+                inputs.left,
+                observed,
+                consumer,
+            );
+        }
         let Choice { build_side, mut run } = self.choose(cx.memory);
         if let Some(side) = build_side {
-            let broadcast = broadcast::Broadcast::new(cx, &self.wiring, side, self.keeps_order);
-            if let Some(table) = broadcast.build(inputs[side])? {
+            let broadcast = Broadcast::new(cx, &self.wiring, side, self.keeps_order);
+            let mut memory = Reservation::new(broadcast.memory(), cx.spare);
+            if let Some(table) = broadcast.build(inputs[side], &mut memory)? {
                 observed.note_run(run);
+                let table = match self.keeping().zip(cx.kept) {
+                    Some((keeping, kept)) if side == Side::Right => kept.offer(&keeping.key, table, memory.used()),
+                    _ => Arc::new(Kept::new(table, Vec::new())),
+                };
                 return broadcast.probe(&table, inputs[side.other()], observed, consumer);
             }
+            drop(memory);
             let name = &join.names[side];
             let memory = bytesize::ByteSize(broadcast.memory() as u64);
             if join.strategy == Strategy::Broadcast {

@@ -39,6 +39,11 @@ pub fn wanted_memory(wiring: &Wiring, inputs: &Sides<Estimate>) -> usize {
     }
 }
 
+/// A lookup's index has memory of its own. Where there is none for it, the left side is built.
+pub fn wanted_for_lookup(wiring: &Wiring, inputs: &Sides<Estimate>) -> usize {
+    SLACK_BYTES.0 + PARTITIONED_COPIES * held_bytes(wiring, &inputs.left)
+}
+
 /// Whether the same rows match if the left side is built and the right one probes.
 fn is_symmetric(join: &Join) -> bool {
     matches!(join.selection, Selection::Every) && join.condition.is_none()

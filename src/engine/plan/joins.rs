@@ -4,12 +4,24 @@ use super::node::{Node, Operator};
 use super::planner::{Planner, Wishes};
 use super::tasks;
 use crate::engine::estimate::{Certainty, Estimate};
-use crate::engine::join::{Draft, JoinOperator, Numbers, PassesDraft};
+use crate::engine::join::{Draft, JoinOperator, Keeping, Numbers, PassesDraft};
 use crate::engine::layout::{Layout, Slot};
 use crate::model::join::Join;
 use crate::model::plan::JoinedRelations;
 use crate::model::side::{Side, Sides};
 use crate::model::{Result, limits};
+
+impl Node {
+    /// A lookup gives about as many rows as it is given, and reads nothing of a right side whose index is kept.
+    fn sized_for_lookup(mut self) -> Self {
+        if self.operator.keeping().is_some_and(|keeping| keeping.is_lookup) {
+            let left = self.inputs[0].estimate;
+            self.estimate.rows = left.rows;
+            self.estimate.stored_bytes = left.stored_bytes;
+        }
+        self
+    }
+}
 
 impl Planner<'_> {
     pub(super) fn join(&mut self, joined: &JoinedRelations, layout: Layout, wishes: Wishes) -> Result<Node> {
@@ -37,15 +49,17 @@ impl Planner<'_> {
         }
         // A right side that only the service can make is joined there.
         let left = if is_shuffled { self.gathered(left) } else { left };
-        Ok(self.join_node(draft, Sides { left, right }, wishes.keeps_order))
+        let right_layout = right.layout.clone();
+        let mut node = self.join_node(draft, Sides { left, right }, wishes.keeps_order);
+        if let Operator::Join(operator) = node.operator {
+            let keeping = Keeping::of(joined, self.inputs, &right_layout, operator.searches());
+            node.operator = Operator::Join(Box::new(operator.with_keeping(keeping)));
+        }
+        Ok(node.sized_for_lookup())
     }
 
-    fn join_in_passes(
-        &mut self,
-        JoinedRelations { sides, join }: &JoinedRelations,
-        layout: Layout,
-        wishes: Wishes,
-    ) -> Result<Node> {
+    fn join_in_passes(&mut self, joined: &JoinedRelations, layout: Layout, wishes: Wishes) -> Result<Node> {
+        let JoinedRelations { sides, join } = joined;
         let numbers = Numbers {
             rows: Sides::from_fn(|_| Slot::Ordinal(self.new_id())),
             fuzzy_key: Slot::Ordinal(self.new_id()),
@@ -53,11 +67,15 @@ impl Planner<'_> {
         let draft = PassesDraft::new(join, layout.clone(), numbers, self.stop)?;
         let wishes = wishes.in_order_if(true);
         let inputs = Sides::try_from_fn(|side| self.in_one_process(&sides[side], &draft.input_layout(side), wishes))?;
-        let operator = draft.wire(&|side, layout| Estimate {
+        let keeping = Keeping::of(joined, self.inputs, &inputs.right.layout, true).filter(|keeping| keeping.is_lookup);
+        let estimate = |side: Side, layout: &Layout| Estimate {
             row_bytes: self.row_bytes(layout),
             ..inputs[side].estimate
-        })?;
-        Ok(self.above_both(join, inputs, Operator::Passes(Box::new(operator)), layout))
+        };
+        let operator = draft.wire(&estimate, keeping)?;
+        Ok(self
+            .above_both(join, inputs, Operator::Passes(Box::new(operator)), layout)
+            .sized_for_lookup())
     }
 
     pub(super) fn join_node(&mut self, draft: Draft, inputs: Sides<Node>, keeps_order: bool) -> Node {

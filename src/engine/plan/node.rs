@@ -1,7 +1,7 @@
 //! One node of a physical plan.
 
 use crate::engine::estimate::Estimate;
-use crate::engine::join::{JoinOperator, PassesOperator};
+use crate::engine::join::{JoinOperator, Keeping, PassesOperator};
 use crate::engine::layout::Layout;
 use crate::engine::operators::{Distinct, Filter, Group, Project, Relabel, Scan, Sort, Unnest};
 use crate::model::join::Join;
@@ -73,6 +73,14 @@ pub enum Routing {
 }
 
 impl Operator {
+    pub fn keeping(&self) -> Option<&Keeping> {
+        match self {
+            Self::Join(operator) => operator.keeping(),
+            Self::Passes(operator) => operator.keeping(),
+            _ => None,
+        }
+    }
+
     pub fn join(&self) -> Option<&Join> {
         match self {
             Self::Join(operator) => Some(operator.join()),
@@ -96,6 +104,11 @@ impl Node {
         let is_exchange = matches!(self.operator, Operator::Exchange(_));
         let inputs = if is_exchange { &[][..] } else { &self.inputs };
         inputs.iter().flat_map(Self::local_nodes).chain([self]).collect()
+    }
+
+    /// Whether it or a node below it may use a kept index.
+    pub fn may_keep(&self) -> bool {
+        self.operator.keeping().is_some() || self.inputs.iter().any(Self::may_keep)
     }
 
     /// What a run of it adds to a job's progress.

@@ -203,7 +203,7 @@ impl<'a> Planner<'a> {
     fn filter(&mut self, rows: &Arc<Relation>, predicate: &Term, layout: Layout, wishes: Wishes) -> Result<Node> {
         let mut rows = rows.clone();
         if self.pushdown != Pushdown::Off
-            && let Some(prefiltered) = pushdown::prefiltered(&rows, predicate, self.stop)?
+            && let Some(prefiltered) = pushdown::prefiltered(&rows, predicate, self.inputs, self.stop)?
         {
             rows = prefiltered;
             self.pushdown = Pushdown::Used;

@@ -7,15 +7,21 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::engine::expression::Compiled;
+use crate::engine::join::is_lookup;
 use crate::model::Result;
 use crate::model::join::Selection;
-use crate::model::plan::{JoinedRelations, Relation};
+use crate::model::plan::{Input, JoinedRelations, Relation};
 use crate::model::side::Side;
 use crate::model::term::{Expression, Source, Term};
 use crate::stop::Stop;
 
 /// `rows` with parts of `predicate` applied to their inputs. Nothing where no part can be.
-pub fn prefiltered(rows: &Arc<Relation>, predicate: &Term, stop: &Stop) -> Result<Option<Arc<Relation>>> {
+pub fn prefiltered(
+    rows: &Arc<Relation>,
+    predicate: &Term,
+    inputs: &[Input],
+    stop: &Stop,
+) -> Result<Option<Arc<Relation>>> {
     let (Relation::Join(_), Source::Expression(expression)) = (&**rows, &predicate.source) else {
         return Ok(None);
     };
@@ -35,7 +41,7 @@ pub fn prefiltered(rows: &Arc<Relation>, predicate: &Term, stop: &Stop) -> Resul
             source: Source::Expression(Arc::new(part)),
             ty: predicate.ty.clone(),
         };
-        changed = with_filter(changed.as_ref().unwrap_or(rows), input, part).or(changed);
+        changed = with_filter(changed.as_ref().unwrap_or(rows), input, part, inputs).or(changed);
     }
     Ok(changed)
 }
@@ -50,11 +56,15 @@ fn only_input(terms: &[&Term]) -> Option<usize> {
 }
 
 /// Nothing where the rows that are dropped could change what other rows give.
-fn with_filter(rows: &Arc<Relation>, input: usize, predicate: Term) -> Option<Arc<Relation>> {
-    let Relation::Join(JoinedRelations { sides, join }) = &**rows else {
+fn with_filter(rows: &Arc<Relation>, input: usize, predicate: Term, inputs: &[Input]) -> Option<Arc<Relation>> {
+    let Relation::Join(joined @ JoinedRelations { sides, join }) = &**rows else {
         return Some(rows.clone().filtered(Some(predicate)));
     };
     let side = join.side_of(input);
+    // One index of all rows serves lookups with any filter.
+    if side == Side::Right && is_lookup(joined, inputs) {
+        return None;
+    }
     let is_chosen_among_others = match side {
         Side::Left => join.is_pairing(),
         Side::Right => !matches!(join.selection, Selection::Every) || join.takes_passes(),
@@ -63,7 +73,7 @@ fn with_filter(rows: &Arc<Relation>, input: usize, predicate: Term) -> Option<Ar
         return None;
     }
     let mut sides = sides.clone();
-    sides[side] = with_filter(&sides[side], input, predicate)?;
+    sides[side] = with_filter(&sides[side], input, predicate, inputs)?;
     Some(Arc::new(Relation::Join(JoinedRelations {
         sides,
         join: join.clone(),

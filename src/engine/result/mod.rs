@@ -33,6 +33,19 @@ pub struct Targets<'a> {
     pub max_bytes: u64,
 }
 
+impl<'a> Targets<'a> {
+    /// One file, and nothing that is kept.
+    pub fn file(out: impl std::io::Write + Send + 'a, max_bytes: u64) -> Self {
+        Self {
+            file: Some(Box::new(out)),
+            id: Uuid::new_v4(),
+            preview: false,
+            save: false,
+            max_bytes,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Delivered {
     pub rows: u64,

@@ -14,4 +14,4 @@ pub use inferred::{Inferred, infer_type};
 pub use json_type::JsonType;
 pub use profile::Profile;
 pub use rule::{ColumnRule, FileKind, check_names};
-pub use stats::Family;
+pub use stats::{CellStats, Family};

@@ -13,6 +13,7 @@ mod lines_table;
 mod pandas;
 mod parquet;
 mod parts;
+mod postgres;
 mod sheet;
 mod source;
 mod suspect;
@@ -25,7 +26,10 @@ use std::io::{Read, Seek};
 use self::arrays_table::ArraysTable;
 use self::errors::{blaming_the_file, damaged_because, empty_file};
 use self::lines_table::LinesTable;
+pub use self::parquet::used_ranges;
 pub(super) use self::parts::NULL_PARTITION;
+pub use self::parts::{folder_columns, refuse_table_formats};
+pub use self::postgres::{PostgresColumn, PostgresKind};
 use self::source::{Meter, Unpacked};
 use crate::formats::packed::Packing;
 use crate::model::conventions::Conventions;
@@ -143,9 +147,27 @@ impl AffectedRows {
 
 /// A column that Hive's `name=value` folder gives to every row in it.
 #[derive(Clone)]
-struct FolderColumn {
-    name: String,
-    value: Option<String>,
+pub struct FolderColumn {
+    pub name: String,
+    pub value: Option<String>,
+}
+
+/// The bytes of one file.
+pub enum Content {
+    Stream(Box<dyn Read + Send>),
+    /// A regular file, which a typed format is read from without a copy.
+    File(File),
+}
+
+pub type Blocks = Box<dyn Iterator<Item = Result<Vec<u8>>> + Send>;
+
+/// A table that is no upload.
+pub enum Source<'a> {
+    File(Content),
+    /// Each with its path, in order.
+    Parts(Box<dyn Iterator<Item = Result<(String, Content)>> + 'a>),
+    /// Whole lines of `COPY`'s text format.
+    Postgres(Vec<PostgresColumn>, Blocks),
 }
 
 /// One upload being read: a file, or the parts of a zip. Each format's module adds the method that reads it.
@@ -179,6 +201,41 @@ pub fn read(
     limits: Limits,
     sink: &mut dyn Sink,
 ) -> Result<Contents> {
+    read_with(options, limits, sink, |reader| {
+        reader.read_file(source, None, Nesting::Outermost)
+    })
+}
+
+pub fn read_source(source: Source, options: &ReadOptions, limits: Limits, sink: &mut dyn Sink) -> Result<Contents> {
+    match source {
+        Source::File(content) => read_with(options, limits, sink, |reader| {
+            content.read(|bytes, file| reader.read_file(bytes, file, Nesting::Outermost))
+        }),
+        Source::Parts(mut parts) => read_with(options, limits, sink, |reader| {
+            parts.try_for_each(|part| {
+                let (path, content) = part?;
+                content.read(|bytes, file| reader.read_part(&path, bytes, file))
+            })
+        }),
+        Source::Postgres(columns, lines) => postgres::read(&columns, lines, limits, sink),
+    }
+}
+
+impl Content {
+    fn read(self, read: impl FnOnce(&mut (dyn Read + Send), Option<File>) -> Result<()>) -> Result<()> {
+        match self {
+            Self::Stream(mut bytes) => read(&mut bytes, None),
+            Self::File(file) => read(&mut file.try_clone()?, Some(file)),
+        }
+    }
+}
+
+fn read_with(
+    options: &ReadOptions,
+    limits: Limits,
+    sink: &mut dyn Sink,
+    read: impl FnOnce(&mut TableReader) -> Result<()>,
+) -> Result<Contents> {
     let meter = Meter::new(limits.upload);
     let mut reader = TableReader {
         options,
@@ -194,12 +251,13 @@ pub fn read(
         rows: 0,
         rejected: AffectedRows::default(),
     };
-    reader.read_file(source, Nesting::Outermost)?;
+    read(&mut reader)?;
     reader.finish()
 }
 
 impl TableReader<'_> {
-    fn read_file(&mut self, source: &mut (dyn Read + Send), nesting: Nesting) -> Result<()> {
+    /// `whole` is the file that `source` reads, where there is one.
+    fn read_file(&mut self, source: &mut (dyn Read + Send), whole: Option<File>, nesting: Nesting) -> Result<()> {
         let mut source = Unpacked::new(source, self.meter, self.limits.memory)?;
         if source.window_bytes() > THREAD_BYTES as u64 * 2 {
             self.sink.reserve(source.window_bytes(), source.window_bytes())?;
@@ -226,7 +284,11 @@ impl TableReader<'_> {
             InputFormat::Arrow => Self::read_arrow,
             InputFormat::Parquet => Self::read_parquet,
         };
-        let file = self.spool(&mut source)?;
+        let mut file = match whole {
+            Some(file) if source.compression().is_none() => file,
+            _ => self.spool(&mut source)?,
+        };
+        file.rewind()?;
         blaming_the_file(|| read_typed(self, file))
     }
 

@@ -1,6 +1,7 @@
 //! The part files of one table, in Hive's `name=value` folders or in none.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io::Read;
 
 use percent_encoding::percent_decode_str;
@@ -60,7 +61,7 @@ pub fn refuse_table_formats<'a>(paths: impl Iterator<Item = &'a str>) -> Result<
 }
 
 /// The columns that a part's folders name. Nothing for a marker or a checksum, whose name starts with `_` or `.`.
-fn folder_columns(path: &str) -> Option<Vec<FolderColumn>> {
+pub fn folder_columns(path: &str) -> Option<Vec<FolderColumn>> {
     let steps: Vec<_> = path
         .split(['/', '\\'])
         .filter(|step| !matches!(*step, "." | ".."))
@@ -86,7 +87,7 @@ fn folder_columns(path: &str) -> Option<Vec<FolderColumn>> {
 
 impl TableReader<'_> {
     /// Passes over a part that holds no rows by its name.
-    pub(super) fn read_part(&mut self, path: &str, part: &mut (dyn Read + Send)) -> Result<()> {
+    pub(super) fn read_part(&mut self, path: &str, part: &mut (dyn Read + Send), whole: Option<File>) -> Result<()> {
         let Some(columns) = folder_columns(path) else {
             return Ok(());
         };
@@ -96,9 +97,9 @@ impl TableReader<'_> {
             .iter()
             .any(|ending| path.to_lowercase().ends_with(ending));
         let read = if !is_workbook {
-            self.read_file(part, Nesting::InZip)
+            self.read_file(part, whole, Nesting::InZip)
         } else if self.used.format.is_none() && self.folder_columns.is_empty() {
-            self.read_file(part, Nesting::Outermost)
+            self.read_file(part, whole, Nesting::Outermost)
         } else {
             Err(Code::BadFile.because("A workbook cannot be one of several parts. Upload each on its own."))
         };

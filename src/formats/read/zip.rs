@@ -68,7 +68,11 @@ impl TableReader<'_> {
         entries.sort_by(|a, b| a.path.cmp(&b.path));
         // Spark leaves an empty part for each task that had no rows.
         for entry in entries.iter().filter(|entry| entry.bytes > 0) {
-            self.read_part(&entry.path, &mut archive.by_index(entry.position).map_err(damaged)?)?;
+            self.read_part(
+                &entry.path,
+                &mut archive.by_index(entry.position).map_err(damaged)?,
+                None,
+            )?;
         }
         if self.used.format.is_none() {
             return Err(empty_file());

@@ -16,7 +16,7 @@ use crate::model::job::ResultFile;
 use crate::model::{Code, Error, Result, limits};
 
 /// The empty file by which Hadoop's tools know that a folder is whole.
-const MARKER: &str = "_SUCCESS";
+pub const MARKER: &str = "_SUCCESS";
 /// File systems take no longer name, nor a path much longer than this once it has a place to be unpacked to.
 const LONGEST_NAME: usize = 255;
 const LONGEST_PATH: usize = 3000;

@@ -17,7 +17,7 @@ impl Objects {
             let mut before = vec![if n == 0 { b'{' } else { b',' }];
             push_string(&mut before, column.name.as_bytes());
             before.push(b':');
-            (before, column.ty.kind())
+            (before, column.ty.json_kind())
         };
         Self {
             members: columns.iter().enumerate().map(member).collect(),

@@ -18,5 +18,6 @@ mod writer;
 mod xlsx;
 
 pub use self::encoder::Encoder;
+pub use self::files::MARKER;
 pub use self::files::ResultFiles;
 pub use self::writer::{EncodedRows, Out, WriterResources};

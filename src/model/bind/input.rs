@@ -5,12 +5,12 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 
 use super::invalid;
-use super::scope::check_new_name;
-use crate::model::dataset::{Snapshot, Table};
+use super::scope::{Lacking, check_new_name};
+use crate::model::dataset::{HIDDEN, Snapshot, Table};
 use crate::model::error::quoted;
-use crate::model::plan::{Input, Member, Relation, Unnest};
+use crate::model::plan::{Input, InputKind, Member, Relation, Unnest};
 use crate::model::spec::{InputSpec, UnnestSpec};
-use crate::model::term::{Named, Term};
+use crate::model::term::{Named, Source, Term};
 use crate::model::{Code, Column, Result, Type, Warning, limits, names};
 
 /// `datasets` are those of a union, or one.
@@ -50,7 +50,43 @@ pub fn stored(
         table: Arc::new(table),
         members: datasets.iter().map(member).collect(),
         has_source_column: spec.source_column.is_some(),
+        kind: match datasets {
+            [only] if only.is_inline => InputKind::Rows,
+            _ if datasets.iter().all(|dataset| dataset.etag.is_some()) => InputKind::Datasets,
+            _ => InputKind::File,
+        },
     })
+}
+
+/// An input's columns, and for `rows`, what stands for a field that all of them lack.
+pub fn columns(number: usize, input: &Input) -> (Vec<Named>, Option<Lacking>) {
+    let mut columns = Named::all_of(number, &input.table.columns);
+    let null = columns
+        .iter()
+        .position(|column| column.name == HIDDEN)
+        .filter(|_| input.kind == InputKind::Rows);
+    let Some(null) = null else { return (columns, None) };
+    let lacking = Lacking {
+        null: columns[null].term.clone(),
+        has_rows: input.table.rows() > 0,
+    };
+    columns.truncate(null);
+    (columns, Some(lacking))
+}
+
+/// In the place of a column of `rows`, the JSON that its values were sent as, where their cells do not show that.
+pub fn as_sent(term: &Term, inputs: &[Input]) -> Option<Term> {
+    let Source::Column { input, column } = term.source else {
+        return None;
+    };
+    let columns = &inputs
+        .get(input)
+        .filter(|input| input.kind == InputKind::Rows)?
+        .table
+        .columns;
+    let is_twin = |twin: &Column| twin.ty.is_json && twin.name.strip_prefix(HIDDEN) == Some(&columns[column].name);
+    let twin = columns.iter().position(is_twin)?;
+    Some(Term::column(input, twin, &columns[twin].ty))
 }
 
 fn check_width(table: &Table) -> Result<()> {

@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use self::query::{Binder, Query};
 use super::dataset::Snapshot;
+use super::output::Format;
 use super::plan::{Plan, Relation};
 use super::spec::{JobSpec, SaveMode};
 use super::term::{Named, SortTerm, TypeChecker};
@@ -26,10 +27,18 @@ pub fn bind(spec: &JobSpec, datasets: &[Snapshot], checker: &dyn TypeChecker) ->
     let mut binder = Binder::new(datasets, checker);
     let Query {
         rows,
-        select,
+        mut select,
         partition_by,
     } = binder.job(spec)?;
     check_saving(spec, &select)?;
+    let is_only_json = matches!(spec.output.format, Format::Json | Format::Jsonl) && spec.save_as.is_none();
+    if is_only_json && spec.group_by.is_none() && spec.send_to.is_none() && partition_by.is_empty() {
+        for column in &mut select {
+            if let Some(sent) = input::as_sent(&column.term, &binder.inputs) {
+                column.term = sent;
+            }
+        }
+    }
     let mut plan = Plan {
         inputs: binder.inputs,
         root: rows,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::expression::{Language, Names};
 use super::group::Groups;
-use super::scope::Scope;
+use super::scope::{Lacking, Scope};
 use super::select::{self, Output, Selectable};
 use super::{input, invalid, join};
 use crate::model::dataset::Snapshot;
@@ -39,6 +39,7 @@ struct BoundInput {
     number: usize,
     rows: Arc<Relation>,
     columns: Vec<Named>,
+    lacking: Option<Lacking>,
 }
 
 fn terms(columns: &[Named]) -> Vec<Term> {
@@ -126,8 +127,13 @@ impl<'a> Binder<'a> {
         let mut bound = VecDeque::new();
         for (input, pointer) in spec.inputs(pointer) {
             let alias = self.alias(&input, &pointer, &aliases)?;
-            let BoundInput { number, rows, columns } = self.input(&input, &alias, &pointer, &language.params)?;
-            let scope = Scope::of_input(number, &alias, columns, language.clone());
+            let BoundInput {
+                number,
+                rows,
+                columns,
+                lacking,
+            } = self.input(&input, &alias, &pointer, &language.params)?;
+            let scope = Scope::of_input(number, &alias, columns, lacking, language.clone());
             let rows = rows.filtered(scope.predicate(input.filter.as_deref(), &format!("{pointer}/where"))?);
             aliases.push(alias);
             bound.push_back((rows, scope, pointer));
@@ -158,7 +164,9 @@ impl<'a> Binder<'a> {
         let own_name = match spec.origin(pointer)? {
             Origin::Dataset(_) => self.datasets.front().and_then(|datasets| datasets[0].name.clone()),
             _ if spec.alias.is_none() && !earlier.is_empty() => {
-                return Err(invalid("A query or a union that is joined needs a name. Add \"as\".").at(pointer));
+                return Err(
+                    invalid("An input that is joined needs a name, unless it is a dataset. Add \"as\".").at(pointer),
+                );
             }
             _ => None,
         };
@@ -174,19 +182,20 @@ impl<'a> Binder<'a> {
     fn input(&mut self, spec: &InputSpec, alias: &str, pointer: &str, params: &Params) -> Result<BoundInput> {
         let whole = match spec.origin(pointer)? {
             Origin::Query(query) => self.inner_query(query, &format!("{pointer}/query"), params)?,
-            Origin::Dataset(_) | Origin::Union(_) => {
+            Origin::Dataset(_) | Origin::Union(_) | Origin::Rows(_) | Origin::Connection(_) => {
                 let datasets = self
                     .datasets
                     .pop_front()
                     .ok_or_else(|| Error::internal("an input has no dataset"))?;
                 let stored = input::stored(spec, alias, pointer, datasets, &mut self.warnings)?;
                 let number = self.inputs.len();
-                let columns = Named::all_of(number, &stored.table.columns);
+                let (columns, lacking) = input::columns(number, &stored);
                 self.inputs.push(stored);
                 BoundInput {
                     number,
                     rows: Arc::new(Relation::Scan(number)),
                     columns,
+                    lacking,
                 }
             }
         };
@@ -195,6 +204,7 @@ impl<'a> Binder<'a> {
             number,
             rows,
             mut columns,
+            ..
         } = whole;
         let bound = input::unnest(unnest, &format!("{pointer}/unnest"), rows, &columns, self.new_number())?;
         columns.push(Named {
@@ -214,6 +224,7 @@ impl<'a> Binder<'a> {
         let of_whole_jobs = [
             ("output", has_output),
             ("save_as", spec.save_as.is_some()),
+            ("send_to", spec.send_to.is_some()),
             ("report", spec.report),
             ("engine", spec.engine != EngineChoice::Auto),
             ("webhook", spec.webhook.is_some()),
@@ -255,6 +266,7 @@ impl<'a> Binder<'a> {
             number,
             rows: Arc::new(Relation::Derived(derived)),
             columns: Named::all_of(number, &Vec::from_iter(columns.iter().map(Named::to_column))),
+            lacking: None,
         }
     }
 }

@@ -35,6 +35,15 @@ pub struct VisibleInput {
     columns: Vec<Named>,
     /// The name that `*` gives each column.
     shown_names: Vec<String>,
+    lacking: Option<Lacking>,
+}
+
+/// For a job's `rows`: a field that all of them lack is null, where that cannot hide a misspelled column of a dataset.
+/// So it is for a key, after the alias of the rows, and for any name where there is no row.
+#[derive(Clone)]
+pub struct Lacking {
+    pub null: Term,
+    pub has_rows: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -89,13 +98,20 @@ pub struct Merging {
 }
 
 impl<'a> Scope<'a> {
-    pub fn of_input(position: usize, alias: &str, columns: Vec<Named>, language: Language<'a>) -> Self {
+    pub fn of_input(
+        position: usize,
+        alias: &str,
+        columns: Vec<Named>,
+        lacking: Option<Lacking>,
+        language: Language<'a>,
+    ) -> Self {
         let shown_names = columns.iter().map(|column| column.name.clone()).collect();
         let input = VisibleInput {
             position,
             alias: alias.into(),
             columns: columns.clone(),
             shown_names,
+            lacking,
         };
         Self {
             columns,
@@ -154,7 +170,8 @@ impl<'a> Scope<'a> {
         let visible = |position: usize| self.inputs.iter().find(|input| input.position == position);
         match term.source {
             Source::Column { input, column } => {
-                visible(input).map(|input| format!("{}::{}", input.alias, input.columns[column].name))
+                let input = visible(input)?;
+                Some(format!("{}::{}", input.alias, input.columns.get(column)?.name))
             }
             Source::RowNumber { input } => visible(input).map(|input| format!("{}::{ROW_NUMBER}", input.alias)),
             Source::Either(ref terms) => self.qualified_name(&terms[0]),
@@ -165,7 +182,7 @@ impl<'a> Scope<'a> {
     /// An expression has its own text for a name.
     pub fn key_side(&self, side: &KeySide, pointer: &str) -> Result<Named> {
         match side {
-            KeySide::Name(name) => self.resolve(name).map_err(|error| error.at(pointer)),
+            KeySide::Name(name) => self.resolve_or_null(name, true).map_err(|error| error.at(pointer)),
             KeySide::Full(computed) => {
                 let term = self.expression(&computed.expr, &format!("{pointer}/expr"))?;
                 Ok(Named {
@@ -240,6 +257,32 @@ impl Names for Scope<'_> {
     }
 
     fn resolve(&self, reference: &str) -> Result<Named> {
+        self.resolve_or_null(reference, false)
+    }
+}
+
+impl Scope<'_> {
+    fn lacking_field(&self, reference: &str, is_key: bool) -> Option<Named> {
+        let qualified = reference
+            .split_once('.')
+            .and_then(|(alias, name)| Some((self.input(alias)?, name)));
+        let (lacking, name) = match qualified {
+            Some((input, name)) => (input.lacking.as_ref()?, name),
+            None => {
+                let mut all = self.inputs.iter().flat_map(|input| &input.lacking);
+                (
+                    all.find(|lacking| is_key || !lacking.has_rows || self.inputs.len() == 1)?,
+                    reference,
+                )
+            }
+        };
+        Some(Named {
+            name: name.into(),
+            term: lacking.null.clone(),
+        })
+    }
+
+    fn resolve_or_null(&self, reference: &str, is_key: bool) -> Result<Named> {
         for case in [LetterCase::Exact, LetterCase::Any] {
             if let Some(column) = find(reference, &self.columns, case)? {
                 return Ok(self.columns[column].clone());
@@ -253,6 +296,9 @@ impl Names for Scope<'_> {
         }
         if let (ROW_NUMBER, [only]) = (reference, self.inputs.as_slice()) {
             return Ok(only.row_number());
+        }
+        if let Some(null) = self.lacking_field(reference, is_key) {
+            return Ok(null);
         }
         let mut known: Vec<_> = self.columns.iter().map(|column| column.name.clone()).collect();
         if reference.contains('.') {

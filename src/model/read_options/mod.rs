@@ -92,8 +92,33 @@ impl ReadOptions {
     /// Each option's name and meaning.
     pub const KNOWN: [(&str, &str); OPTIONS.len()] = request::names_and_meanings!(OPTIONS);
 
+    /// Other spellings, for generated clients. Those cannot put a column in a parameter's name, and one has a
+    /// function of its own called `quote`.
+    pub const FOR_GENERATORS: [(&str, &str); 4] = [
+        ("quote_char", "One character, or none. Default: \". Also spelled quote."),
+        (
+            "column_type",
+            "A column's type, such as zip:text. Also spelled type.zip=text.",
+        ),
+        ("column_decimal", "A column's decimal mark, such as price:,."),
+        ("column_date_format", "A column's date_format, such as day:%d/%m/%Y."),
+    ];
+
     /// Sets one option. Returns false where `name` is not a read option.
     pub fn set(&mut self, name: &str, value: &str) -> Result<bool> {
+        if name == "quote_char" {
+            return self.set("quote", value);
+        }
+        if let Some(option @ ("type" | "decimal" | "date_format")) = name.strip_prefix("column_") {
+            // A pattern has colons of its own.
+            let colon = if option == "date_format" {
+                value.find(":%").or(value.find(':'))
+            } else {
+                value.rfind(':')
+            };
+            let colon = colon.ok_or_else(|| request::wrong_value(name, value, "a column, a colon and its setting"))?;
+            return self.set(&format!("{option}.{}", &value[..colon]), &value[colon + 1..]);
+        }
         let Some((option, column)) = find_option(name) else {
             return Ok(false);
         };

@@ -92,6 +92,11 @@ impl<'a> Matches<'a> {
         &self.weakest
     }
 
+    /// The count of one side's rows, with a match or without.
+    pub fn side_rows(&self, side: Side) -> u64 {
+        self.is_matched[side].len() as u64
+    }
+
     pub fn matched(&self, side: Side) -> BooleanBuffer {
         self.is_matched[side].finish_cloned()
     }

@@ -17,6 +17,7 @@ use self::held::Held;
 use self::matches::Matches;
 pub use self::rule::Numbers;
 use self::rule::{RuleDraft, RulePass};
+use super::keeping::Keeping;
 use super::observed::Observed;
 use super::operator::JoinOperator;
 use super::wiring::Draft;
@@ -52,7 +53,9 @@ pub struct PassesOperator {
     rules: Vec<(RulePass, Option<FuzzyPass>)>,
     keeps_scores: bool,
     assembly: JoinOperator,
-    input_bytes: usize,
+    input_bytes: Sides<usize>,
+    /// For a lookup.
+    keeping: Option<Keeping>,
 }
 
 impl PassesDraft {
@@ -98,7 +101,11 @@ impl PassesDraft {
     }
 
     /// `estimate` tells what is expected of one side's rows, if they have some layout.
-    pub fn wire(self, estimate: &dyn Fn(Side, &Layout) -> Estimate) -> Result<PassesOperator> {
+    pub fn wire(
+        self,
+        estimate: &dyn Fn(Side, &Layout) -> Estimate,
+        keeping: Option<Keeping>,
+    ) -> Result<PassesOperator> {
         let inputs = Sides::from_fn(|side| self.input_layout(side));
         let compared = Sides::from_fn(|side| self.compared(side));
         let carried = Sides::from_fn(|side| self.carried(side));
@@ -121,22 +128,26 @@ impl PassesDraft {
         };
         let assembly = Draft::new(&Arc::new(by_number), self.output, &self.stop)?.keyed_by(right_number);
         let estimates = Sides::from_fn(|side| estimate(side, &assembled[side]));
-        let wire_rule = |(rule, fuzzy): (RuleDraft, Option<FuzzyDraft>)| {
+        let part = |name: std::fmt::Arguments| keeping.as_ref().map(|keeping| keeping.part(name));
+        let wire_rule = |(position, (rule, fuzzy)): (usize, (RuleDraft, Option<FuzzyDraft>))| {
+            // Under `pair`, the right rows that are free differ from call to call.
+            let kept = |name| part(format_args!("{name} {position}")).filter(|_| !self.join.is_pairing());
             (
-                rule.wire(&compared, estimate),
-                fuzzy.map(|fuzzy| fuzzy.wire(&compared, estimates)),
+                rule.wire(&compared, estimate, kept("rule")),
+                fuzzy.map(|fuzzy| fuzzy.wire(&compared, estimates, kept("search"))),
             )
         };
         Ok(PassesOperator {
             compared: Sides::from_fn(|side| inputs[side].positions(compared[side].slots())),
             carried: Sides::from_fn(|side| inputs[side].positions(carried[side].slots())),
-            rules: self.rules.into_iter().map(wire_rule).collect(),
+            rules: self.rules.into_iter().enumerate().map(wire_rule).collect(),
             keeps_scores,
-            assembly: JoinOperator::new(assembly.wire(assembled), estimates, true),
-            input_bytes: Side::BOTH
-                .iter()
-                .map(|side| estimate(*side, &inputs[*side]).bytes())
-                .sum(),
+            assembly: JoinOperator::new(assembly.wire(assembled), estimates, true).with_keeping(part(format_args!(
+                "columns {:?}",
+                inputs.right.positions(carried.right.slots())
+            ))),
+            input_bytes: Sides::from_fn(|side| estimate(side, &inputs[side]).bytes()),
+            keeping,
             join: self.join,
         })
     }
@@ -145,6 +156,10 @@ impl PassesDraft {
 impl PassesOperator {
     pub fn join(&self) -> &Arc<Join> {
         &self.join
+    }
+
+    pub fn keeping(&self) -> Option<&Keeping> {
+        self.keeping.as_ref()
     }
 
     /// The join that each rule runs.
@@ -172,7 +187,21 @@ impl PassesOperator {
             .chain([&self.assembly])
             .map(JoinOperator::wanted_memory);
         let of_searches = self.fuzzy_passes().map(FuzzyPass::wanted_memory);
-        SHARES * of_joins.chain(of_searches).fold(self.input_bytes, usize::max)
+        let is_right_kept = self.keeping.is_some() && !self.join.is_pairing();
+        let held_bytes = self.input_bytes.left + if is_right_kept { 0 } else { self.input_bytes.right };
+        SHARES * of_joins.chain(of_searches).fold(held_bytes, usize::max)
+    }
+
+    /// A lookup reads its right side only if one of its indexes is not kept.
+    fn count_right(&self, cx: Context, right: &Held) -> Flow<u64> {
+        if let Some(keeping) = &self.keeping
+            && let Some(rows) = keeping
+                .part("rows")
+                .get_or_build(cx, 0, |_, _| right.count().map(Some))?
+        {
+            return Ok(**rows);
+        }
+        right.count()
     }
 
     pub fn run(&self, cx: Context, inputs: Sides<Producer>, observed: &Observed, consumer: Consumer) -> Flow {
@@ -182,8 +211,11 @@ impl PassesOperator {
         };
         let spill = Spill::new(cx, cx.memory);
         let held =
-            Sides::try_from_fn(|side| Held::new(cx, &spill, inputs[side], &self.compared[side], &self.carried[side]))?;
-        let rows = Sides::from_fn(|side| held[side].rows());
+            Sides::from_fn(|side| Held::new(cx, &spill, inputs[side], &self.compared[side], &self.carried[side]));
+        let rows = Sides {
+            left: held.left.count()?,
+            right: self.count_right(cx, &held.right)?,
+        };
         let mut matches = Matches::new(cx, &spill, rows, self.keeps_scores);
         let mut reports = Vec::new();
         for (position, (rule, fuzzy)) in self.rules.iter().enumerate() {

@@ -11,6 +11,7 @@ use super::matches::{Matches, Pair};
 use crate::engine::context::Context;
 use crate::engine::estimate::Estimate;
 use crate::engine::formula::{Evaluator, Formula};
+use crate::engine::join::keeping::Keeping;
 use crate::engine::join::observed::Observed;
 use crate::engine::join::operator::JoinOperator;
 use crate::engine::join::wiring::Draft;
@@ -177,7 +178,12 @@ impl RuleDraft {
             .collect()
     }
 
-    pub fn wire(self, compared: &Sides<Layout>, estimate: &dyn Fn(Side, &Layout) -> Estimate) -> RulePass {
+    pub fn wire(
+        self,
+        compared: &Sides<Layout>,
+        estimate: &dyn Fn(Side, &Layout) -> Estimate,
+        keeping: Option<Keeping>,
+    ) -> RulePass {
         let layout = |side| {
             Layout::from_iter([self.numbers[side].clone()])
                 .with(self.joined(side))
@@ -185,6 +191,9 @@ impl RuleDraft {
         };
         let layouts = Sides::from_fn(layout);
         let estimates = Sides::from_fn(|side| estimate(side, &layouts[side]));
+        // The same right side may be read in another order, as the job outputs other columns.
+        let keeping = keeping
+            .map(|keeping| keeping.part(format_args!("{:?}", compared.right.positions(&self.reads(Side::Right)))));
         let project = |(key, formula): &(Slot, Formula)| {
             let pair = Layout::from_iter(self.numbers.clone().into_array()).with(self.added.left.clone());
             let evaluators = (0..pair.width())
@@ -198,7 +207,7 @@ impl RuleDraft {
             rank: self.rank.as_ref().map(project),
             selection: self.selection,
             is_fuzzy: !self.added.left.is_empty(),
-            join: JoinOperator::new(self.draft.wire(layouts), estimates, true),
+            join: JoinOperator::new(self.draft.wire(layouts), estimates, true).with_keeping(keeping),
         }
     }
 }
@@ -251,7 +260,7 @@ impl RulePass {
                 right: &|consumer| free(Side::Right, consumer),
             },
             counts: Sides::from_fn(|side| {
-                held[side].rows() - taken[side].as_ref().map_or(0, |taken| taken.count_set_bits() as u64)
+                matches.side_rows(side) - taken[side].as_ref().map_or(0, |taken| taken.count_set_bits() as u64)
             }),
             charge: &|_| Ok(()),
         };

@@ -11,6 +11,7 @@ mod sample;
 use self::canonical::{CanonicalChunk, Canonicalizer, RowWidths};
 use self::chunks::{Chunk, Chunker};
 use self::dialect::{Dialect, count_lines, next_line};
+pub use self::escapes::unescape;
 use self::escapes::{Backslashes, Escapes};
 use self::sample::{SAMPLE_BYTES, Sample};
 use super::errors::{check_blank_lines, empty_file, too_many_columns};

@@ -12,6 +12,7 @@ use arrow::array::{ArrayRef, NullArray, RecordBatch};
 use arrow::datatypes::Schema;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
 
 use self::pages::{PageMemory, SharedFile};
 use self::types::FileTypes;
@@ -20,6 +21,7 @@ use super::errors::{damaged, damaged_because, piece_too_large};
 use super::pandas::NamedIndex;
 use crate::formats::{arrays, batch};
 use crate::model::error::quoted;
+use crate::model::read_options::ReadOptions;
 use crate::model::{Result, WarningCode, names};
 use crate::parallel::Emit;
 
@@ -110,6 +112,31 @@ impl RowGroup<'_> {
         }
         Ok(())
     }
+}
+
+/// Where the columns that a job may use are, in a file of which `footer` is the metadata.
+pub fn used_ranges(footer: &[u8], options: &ReadOptions) -> Result<Vec<Range<u64>>> {
+    let metadata = ParquetMetaDataReader::decode_metadata(footer).map_err(damaged)?;
+    let schema = metadata.file_metadata().schema_descr();
+    let names = names::unique(&Vec::from_iter(
+        schema.root_schema().get_fields().iter().map(|field| field.name()),
+    ));
+    let is_used = |leaf: usize| options.may_use(&names[schema.get_column_root_idx(leaf)]);
+    let chunks = metadata
+        .row_groups()
+        .iter()
+        .flat_map(|group| group.columns().iter().enumerate());
+    let range = |chunk: &ColumnChunkMetaData| {
+        let start = chunk
+            .dictionary_page_offset()
+            .unwrap_or(chunk.data_page_offset())
+            .unsigned_abs();
+        start..start.saturating_add(chunk.compressed_size().unsigned_abs())
+    };
+    Ok(chunks
+        .filter(|(leaf, _)| is_used(*leaf))
+        .map(|(_, chunk)| range(chunk))
+        .collect())
 }
 
 impl TableReader<'_> {

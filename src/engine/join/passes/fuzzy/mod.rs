@@ -6,6 +6,7 @@ mod findings;
 mod rows;
 mod search;
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanBufferBuilder, Float64Array, Int64Array};
@@ -15,19 +16,21 @@ use self::effort::{Effort, RANK_STEPS};
 use self::findings::Findings;
 pub use self::findings::together;
 use self::rows::{Positions, RightRows};
-use self::search::Search;
+use self::search::{Search, Slice};
 use super::held::Held;
 use super::matches::{Matches, Pair};
 use super::rule::{Candidates, RulePass};
 use crate::engine::context::Context;
 use crate::engine::estimate::Estimate;
 use crate::engine::fuzzy::{Best, Candidate, FuzzyIndex, GramCounts, LongKeys, Weights, text_slot};
+use crate::engine::join::keeping::Keeping;
 use crate::engine::join::observed::Observed;
 use crate::engine::keys::{self, shown};
 use crate::engine::layout::{Layout, Slot};
 use crate::engine::pipeline::{self, BATCH_BYTES, Consumer, Flow, Pipeline, Push, Schedule};
 use crate::engine::spill::{self, Spill, Spilled};
 use crate::formats::batch::Batch;
+use crate::kept::Kept;
 use crate::model::join::{Fuzzy, Join};
 use crate::model::report::FuzzyReport;
 use crate::model::side::{Side, Sides};
@@ -60,6 +63,7 @@ pub struct FuzzyPass {
     shown: Option<Sides<usize>>,
     right_rows: usize,
     progress: u64,
+    keeping: Option<Keeping>,
 }
 
 /// The position of the text among what is searched.
@@ -97,8 +101,9 @@ impl FuzzyDraft {
             .cloned()
     }
 
-    pub fn wire(self, compared: &Sides<Layout>, inputs: Sides<Estimate>) -> FuzzyPass {
+    pub fn wire(self, compared: &Sides<Layout>, inputs: Sides<Estimate>, keeping: Option<Keeping>) -> FuzzyPass {
         FuzzyPass {
+            keeping,
             searched: Sides::from_fn(|side| compared[side].positions(&self.searched[side])),
             shown: self
                 .shown
@@ -118,7 +123,9 @@ struct Run<'a, 'h> {
     rule: &'a RulePass,
     cx: Context<'a>,
     held: &'a Sides<Held<'h>>,
-    weights: Weights,
+    weights: Arc<Weights>,
+    /// For a lookup: all right rows with their index.
+    kept: Option<&'a Slice>,
     effort: Effort<'a>,
     observed: &'a Observed,
 }
@@ -145,6 +152,10 @@ struct Outcome {
 
 impl FuzzyPass {
     pub fn wanted_memory(&self) -> usize {
+        if self.keeping.is_some() { 0 } else { self.index_bytes() }
+    }
+
+    fn index_bytes(&self) -> usize {
         FuzzyIndex::memory_for(self.right_rows * USUAL_TEXT_BYTES, self.right_rows, self.has_exact_key)
     }
 
@@ -165,13 +176,19 @@ impl FuzzyPass {
         // Its join sees only the left rows that have a candidate.
         Side::BOTH
             .into_iter()
-            .for_each(|side| observed.note_rows(side, held[side].rows() as usize));
+            .for_each(|side| observed.note_rows(side, matches.side_rows(side) as usize));
+        let kept = self.kept_slice(cx, rule, &held.right)?;
+        let kept = kept.as_deref().map(Deref::deref);
         let run = Run {
             pass: self,
             rule,
             cx,
             held,
-            weights: self.weights(cx, &held.right)?,
+            weights: match kept {
+                Some(slice) => slice.weights().clone(),
+                None => self.weights(cx, &held.right)?,
+            },
+            kept,
             effort: Effort::new(&self.pointer),
             observed,
         };
@@ -192,8 +209,45 @@ impl FuzzyPass {
         Ok(Some(findings.report(matches.weakest().items(), show)?))
     }
 
+    fn free_rows(
+        &self,
+        rule: &RulePass,
+        side: Side,
+        held: &Held,
+        taken: Option<&BooleanBuffer>,
+        consumer: Consumer,
+    ) -> Flow {
+        held.produce_free(&[rule.reads(side), &self.searched[side]].concat(), taken, consumer)
+    }
+
+    /// Nothing unless it is a lookup, and there is room for all right rows in one slice.
+    fn kept_slice(&self, cx: Context, rule: &RulePass, right: &Held) -> Flow<Option<Arc<Kept<Slice>>>> {
+        let Some(keeping) = &self.keeping else { return Ok(None) };
+        keeping.get_or_build(cx, self.index_bytes() / 2, |cx, memory| {
+            let at = Positions::of(rule, Side::Right);
+            let spill = Spill::new(cx, cx.memory);
+            let pieces = rows::right(
+                cx,
+                &spill,
+                &|consumer| self.free_rows(rule, Side::Right, right, None, consumer),
+                at,
+            )?;
+            if pieces.is_empty() || search::fitting(&pieces, self.has_exact_key, memory) < pieces.len() {
+                return Ok(None);
+            }
+            let rows = rows::together(&spill, &pieces)?;
+            Ok(Some(Slice::new(
+                cx,
+                self.weights(cx, right)?,
+                rows,
+                at,
+                self.deciding().bar(),
+            )?))
+        })
+    }
+
     /// From all right rows, whichever of them are still free.
-    fn weights(&self, cx: Context, right: &Held) -> Flow<Weights> {
+    fn weights(&self, cx: Context, right: &Held) -> Flow<Arc<Weights>> {
         let count = |batch: Batch, push: Push<GramCounts>| {
             let mut counts = GramCounts::default();
             batch
@@ -216,7 +270,7 @@ impl FuzzyPass {
         };
         let text = [self.searched.right[TEXT]];
         pipeline::run(cx, &|consumer| right.produce_free(&text, None, consumer), count, add)?;
-        Ok(Weights::new(all))
+        Ok(Arc::new(Weights::new(all)))
     }
 
     /// Keeps what decides whether a row has a match. To explain, it also keeps the best of those below the threshold.
@@ -268,7 +322,7 @@ impl Run<'_, '_> {
         let progress = Some(self.pass.progress / (bars.len() as u64 + u64::from(surveys)));
         let mut findings = Findings::default();
         let mut barred = BooleanBufferBuilder::new(0);
-        barred.append_n(self.held.left.rows() as usize, false);
+        barred.append_n(matches.side_rows(Side::Left) as usize, false);
         if surveys {
             let survey = Aim {
                 wanted: self.pass.deciding(),
@@ -305,19 +359,17 @@ impl Run<'_, '_> {
         let room = self.cx.memory / 4;
         let with_memory = |memory| Context { memory, ..self.cx };
         let spill = Spill::new(self.cx, room);
-        let at = Sides::from_fn(|side| Positions {
-            joined: 1 + self.rule.reads(side).len(),
-        });
+        let at = Sides::from_fn(|side| Positions::of(self.rule, side));
         let mut taken = self.rule.taken(matches);
         if let (Some(taken), Some(barred)) = (&mut taken.left, aim.barred) {
             *taken = &*taken | barred;
         }
         let free = |side: Side, consumer: Consumer| {
-            let positions = [self.rule.reads(side), &self.pass.searched[side]].concat();
-            self.held[side].produce_free(&positions, taken[side].as_ref(), consumer)
+            self.pass
+                .free_rows(self.rule, side, &self.held[side], taken[side].as_ref(), consumer)
         };
         let left = rows::left(self.cx, &spill, &|consumer| free(Side::Left, consumer))?;
-        let right = match left.is_empty() {
+        let right = match left.is_empty() || self.kept.is_some() {
             true => Vec::new(),
             false => rows::right(self.cx, &spill, &|consumer| free(Side::Right, consumer), at.right)?,
         };
@@ -325,6 +377,7 @@ impl Run<'_, '_> {
             cx: with_memory(2 * self.cx.memory - 2 * room),
             spill: &spill,
             weights: &self.weights,
+            kept: self.kept,
             effort: &self.effort,
             condition: self.rule.join().condition(),
             at,
@@ -346,18 +399,22 @@ impl Run<'_, '_> {
             Ok(())
         })?;
 
-        let with_fuzzy_key = |piece: &RightRows, push: Push| {
-            let batch = spill.get(&piece.rows)?;
-            push(at.right.for_join(&batch).with(at.right.fuzzy_keys(&batch).clone()))
+        let with_fuzzy_key = |batch: &Batch| at.right.for_join(batch).with(at.right.fuzzy_keys(batch).clone());
+        let read_piece = |piece: &RightRows, push: Push| push(with_fuzzy_key(&spill.get(&piece.rows)?));
+        let right_rows = |consumer: Consumer| match self.kept {
+            Some(slice) => consumer(Pipeline::of_batches(
+                rows::in_morsels(&with_fuzzy_key(slice.rows())).collect(),
+            )),
+            None => consumer(Pipeline::new(right.iter().map(Ok), Schedule::Ordered, &read_piece)),
         };
         let candidates = Candidates {
             rows: Sides {
                 left: &|consumer| spill.produce(&picked, consumer),
-                right: &|consumer| consumer(Pipeline::new(right.iter().map(Ok), Schedule::Ordered, &with_fuzzy_key)),
+                right: &right_rows,
             },
             counts: Sides {
                 left: spill::total_rows(&picked) as u64,
-                right: right.iter().map(|piece| piece.rows.rows() as u64).sum(),
+                right: search.right_rows(&right) as u64,
             },
             charge: &|pairs| self.effort.charge(pairs as u64 * RANK_STEPS),
         };

@@ -10,11 +10,13 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringArray};
 use arrow::datatypes::Int64Type;
 
 use crate::engine::context::Context;
+use crate::engine::join::passes::rule::RulePass;
 use crate::engine::operators::Sort;
 use crate::engine::pipeline::{self, Flow, Producer, Push};
 use crate::engine::spill::{Spill, Spilled};
 use crate::formats::batch::{self, Batch};
 use crate::model::Result;
+use crate::model::side::Side;
 
 /// Left rows are searched for so many at a time, and right rows join a slice of the index so many at a time.
 const MORSEL_ROWS: usize = 512;
@@ -28,6 +30,12 @@ pub struct Positions {
 }
 
 impl Positions {
+    pub fn of(rule: &RulePass, side: Side) -> Self {
+        Self {
+            joined: 1 + rule.reads(side).len(),
+        }
+    }
+
     pub fn numbers(batch: &Batch) -> &[i64] {
         batch.array(0).as_primitive::<Int64Type>().values()
     }
@@ -57,9 +65,22 @@ fn morsels(batch: &Batch) -> Vec<Range<usize>> {
     batch::runs(sizes, MORSEL_BYTES)
 }
 
+pub fn in_morsels(batch: &Batch) -> impl Iterator<Item = Batch> {
+    morsels(batch).into_iter().map(|run| batch.slice(run.start, run.len()))
+}
+
+pub fn together(spill: &Spill, pieces: &[RightRows]) -> Result<Batch> {
+    Batch::concat(
+        pieces
+            .iter()
+            .map(|piece| spill.get(&piece.rows))
+            .collect::<Result<_>>()?,
+    )
+}
+
 pub fn left(cx: Context, spill: &Spill, rows: Producer) -> Flow<Vec<Spilled>> {
     pipeline::collect(cx, rows, |batch, push| {
-        (morsels(&batch).into_iter()).try_for_each(|run| push(spill.put(batch.slice(run.start, run.len()))?))
+        in_morsels(&batch).try_for_each(|morsel| push(spill.put(morsel)?))
     })
 }
 
@@ -95,7 +116,7 @@ pub fn right(cx: Context, spill: &Spill, rows: Producer, at: Positions) -> Flow<
                 key
             }));
         let batch = batch.without(identity).with(Arc::new(keys));
-        for morsel in morsels(&batch).into_iter().map(|run| batch.slice(run.start, run.len())) {
+        for morsel in in_morsels(&batch) {
             kept.push(RightRows {
                 text_bytes: at.texts(&morsel).offsets().lengths().sum(),
                 rows: spill.put(morsel)?,

@@ -9,7 +9,7 @@ use arrow::datatypes::{Float64Type, Int64Type, UInt32Type};
 use foldhash::HashMap;
 
 use super::effort::{Effort, INDEX_STEPS, TEST_STEPS};
-use super::rows::{Positions, RightRows};
+use super::rows::{self, Positions, RightRows};
 use crate::engine::context::Context;
 use crate::engine::fuzzy::{Best, Candidate, FuzzyIndex, Searcher, Weights};
 use crate::engine::join::assemble::BATCH_PAIRS;
@@ -31,7 +31,9 @@ const GROWTH: usize = 4;
 pub struct Search<'a> {
     pub cx: Context<'a>,
     pub spill: &'a Spill<'a>,
-    pub weights: &'a Weights,
+    pub weights: &'a Arc<Weights>,
+    /// All right rows, where their index is kept.
+    pub kept: Option<&'a Slice>,
     pub effort: &'a Effort<'a>,
     pub condition: Option<&'a Condition>,
     pub at: Sides<Positions>,
@@ -43,15 +45,59 @@ pub struct Search<'a> {
 }
 
 /// Some right rows, with the index of their keys.
-struct Slice<'a> {
-    rows: &'a Batch,
+pub struct Slice {
+    rows: Batch,
     row_bytes: Vec<u32>,
     /// The rows of each key of the index.
     rows_of_keys: Vec<Range<usize>>,
     exact_keys: KeyIndex,
     /// The index's group for each of those of `exact_keys`.
     groups: HashMap<u32, usize>,
-    index: FuzzyIndex<'a>,
+    index: FuzzyIndex,
+}
+
+impl Slice {
+    /// No search will want a score below `floor`.
+    pub fn new(cx: Context, weights: Arc<Weights>, rows: Batch, at: Positions, floor: f64) -> Result<Self> {
+        let numbers = at.fuzzy_keys(&rows).as_primitive::<Int64Type>().values();
+        let rows_of_keys = runs_of(numbers);
+        let (exact_keys, _) = KeyIndex::new(at.exact_keys(&rows).clone(), Method::Hash, cx.threads)?;
+        let group_of_row = exact_keys.find(at.exact_keys(&rows));
+        let group_of_key = Vec::from_iter(rows_of_keys.iter().map(|rows| group_of_row[rows.start]));
+        let groups = runs_of(&group_of_key);
+        let keys = rows_of_keys
+            .iter()
+            .map(|rows| (numbers[rows.start], rows.start))
+            .collect();
+        let resources = (cx.threads, cx.control.stop());
+        Ok(Self {
+            row_bytes: rows.row_bytes(),
+            index: FuzzyIndex::new(weights, keys, at.texts(&rows).clone(), &groups, floor, resources)?,
+            groups: groups.iter().map(|keys| group_of_key[keys.start]).zip(0..).collect(),
+            exact_keys,
+            rows_of_keys,
+            rows,
+        })
+    }
+
+    pub fn rows(&self) -> &Batch {
+        &self.rows
+    }
+
+    pub fn weights(&self) -> &Arc<Weights> {
+        self.index.weights()
+    }
+}
+
+/// How many of these fit in one slice, for which it reserves the memory.
+pub fn fitting(right: &[RightRows], has_exact_key: bool, memory: &mut Reservation) -> usize {
+    let mut bytes = 0;
+    let fits = |piece: &&RightRows| {
+        bytes += piece.rows.bytes();
+        let for_index = FuzzyIndex::memory_for(piece.text_bytes, piece.rows.rows(), has_exact_key);
+        bytes < MOST_SLICE_BYTES && memory.try_grow(piece.rows.bytes() + for_index)
+    };
+    right.iter().take_while(fits).count()
 }
 
 /// The runs of equal neighbours.
@@ -110,7 +156,7 @@ impl Search<'_> {
         sink: impl FnMut(T) -> Flow + Send,
     ) -> Flow {
         let left_rows = spill::total_rows(left) as f64;
-        let right_rows: usize = right.iter().map(|rows| rows.rows.rows()).sum();
+        let right_rows = self.right_rows(right);
         let mut so_far = Vec::<Spilled>::new();
         let load = |morsel: usize, so_far: &[Spilled]| -> Result<_> {
             let mut found = vec![self.wanted.clone(); left[morsel].rows()];
@@ -119,15 +165,11 @@ impl Search<'_> {
             }
             Ok((self.spill.get(&left[morsel])?, found))
         };
-        while !right.is_empty() && !left.is_empty() {
-            let (count, _memory) = self.reserve_slice(right);
-            let pieces = right.split_off(..count).unwrap_or_default().iter();
-            let rows = Batch::concat(pieces.map(|piece| self.spill.get(&piece.rows)).collect::<Result<_>>()?)?;
-            let slice = self.index(&rows)?;
-            let share = rows.rows() as f64 / right_rows as f64;
+        let mut search_slice = |slice: &Slice| -> Flow {
+            let share = slice.rows.rows() as f64 / right_rows as f64;
             let search_morsel = |morsel: usize, push: Push<Spilled>| {
                 let (batch, mut found) = load(morsel, &so_far)?;
-                self.search_rows(&slice, share, &batch, &mut found)?;
+                self.search_rows(slice, share, &batch, &mut found)?;
                 let progress = self.progress.unwrap_or(0) as f64 * share * batch.rows() as f64 / left_rows;
                 self.cx.control.advance(progress as u64);
                 push(self.spill.put(to_batch(&found))?)
@@ -138,6 +180,24 @@ impl Search<'_> {
                 Ok(())
             })?;
             so_far = now;
+            Ok(())
+        };
+        self.kept.map_or(Ok(()), &mut search_slice)?;
+        while !right.is_empty() && !left.is_empty() {
+            let mut memory = Reservation::new(self.cx.memory, self.cx.spare);
+            let count = fitting(right, self.has_exact_key, &mut memory).max(1);
+            let rows = rows::together(self.spill, right.split_off(..count).unwrap_or_default())?;
+            if self.progress.is_none() {
+                self.effort
+                    .charge(self.at.right.texts(&rows).values().len() as u64 * INDEX_STEPS)?;
+            }
+            search_slice(&Slice::new(
+                self.cx,
+                self.weights.clone(),
+                rows,
+                self.at.right,
+                self.wanted.bar(),
+            )?)?;
         }
         let conclude_morsel = |morsel: usize, push: Push<T>| {
             let (batch, found) = load(morsel, &so_far)?;
@@ -146,45 +206,9 @@ impl Search<'_> {
         parallel::in_order(self.cx.threads, (0..left.len()).map(Ok), conclude_morsel, sink)
     }
 
-    /// How many of these fit in one slice, which has at least one, and the memory for that.
-    fn reserve_slice(&self, right: &[RightRows]) -> (usize, Reservation<'_>) {
-        let mut memory = Reservation::new(self.cx.memory, self.cx.spare);
-        let mut bytes = 0;
-        let mut fits = |piece: &&RightRows| {
-            bytes += piece.rows.bytes();
-            let for_index = FuzzyIndex::memory_for(piece.text_bytes, piece.rows.rows(), self.has_exact_key);
-            bytes < MOST_SLICE_BYTES && memory.try_grow(piece.rows.bytes() + for_index)
-        };
-        let count = right.iter().take_while(&mut fits).count();
-        (count.max(1), memory)
-    }
-
-    fn index<'s>(&'s self, rows: &'s Batch) -> Result<Slice<'s>> {
-        let at = self.at.right;
-        let numbers = at.fuzzy_keys(rows).as_primitive::<Int64Type>().values();
-        let rows_of_keys = runs_of(numbers);
-        let (exact_keys, _) = KeyIndex::new(at.exact_keys(rows).clone(), Method::Hash, self.cx.threads)?;
-        let group_of_row = exact_keys.find(at.exact_keys(rows));
-        let group_of_key = Vec::from_iter(rows_of_keys.iter().map(|rows| group_of_row[rows.start]));
-        let groups = runs_of(&group_of_key);
-        let texts = at.texts(rows);
-        let keys = rows_of_keys
-            .iter()
-            .map(|rows| (numbers[rows.start], texts.value(rows.start)));
-        self.effort.charge(if self.progress.is_none() {
-            texts.values().len() as u64 * INDEX_STEPS
-        } else {
-            0
-        })?;
-        let resources = (self.cx.threads, self.cx.control.stop());
-        Ok(Slice {
-            rows,
-            row_bytes: rows.row_bytes(),
-            index: FuzzyIndex::new(self.weights, keys.collect(), &groups, self.wanted.bar(), resources)?,
-            groups: groups.iter().map(|keys| group_of_key[keys.start]).zip(0..).collect(),
-            exact_keys,
-            rows_of_keys,
-        })
+    pub fn right_rows(&self, right: &[RightRows]) -> usize {
+        let in_pieces = right.iter().map(|piece| piece.rows.rows()).sum();
+        self.kept.map_or(in_pieces, |slice| slice.rows.rows())
     }
 
     /// `share` is the slice's of all right rows.

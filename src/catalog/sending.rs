@@ -1,0 +1,84 @@
+//! The result of a job with `send_to`, from the moment that it is made until the job ends.
+
+use serde::{Deserialize, Serialize};
+
+use super::stored::{self, StoredJob, StoredProducts};
+use super::{Catalog, files};
+use crate::model::Result;
+use crate::model::dataset::Table;
+use crate::model::job::{Job, Products};
+use crate::model::report::Report;
+
+/// What a run has made.
+#[derive(Clone)]
+pub struct Made {
+    /// With all that is known of its result.
+    pub job: Job,
+    pub products: Products,
+    pub report: Option<Report>,
+    /// All rows, where they are to be saved or sent to a table.
+    pub table: Option<Table>,
+    /// PostgreSQL's id of the last transaction that was about to commit them.
+    pub transaction: Option<String>,
+}
+
+/// `jobs.sending`.
+#[derive(Serialize, Deserialize)]
+struct StoredMade {
+    job: StoredJob,
+    products: StoredProducts,
+    report: Option<Report>,
+    table: Option<Table>,
+    transaction: Option<String>,
+}
+
+impl Catalog {
+    /// Returns false where the job has been cancelled.
+    pub async fn note_sending(&self, made: &Made) -> Result<bool> {
+        let body = stored::encode(&StoredMade {
+            job: StoredJob(made.job.clone()),
+            products: StoredProducts::of(&made.products),
+            report: made.report.clone(),
+            table: made.table.clone(),
+            transaction: made.transaction.clone(),
+        })?;
+        let id = made.job.id.to_string();
+        let mut tx = self.begin().await?;
+        let update = sqlx::query("UPDATE jobs SET sending = ? WHERE id = ? AND status = 'running'");
+        if update.bind(body).bind(&id).execute(&mut *tx).await?.rows_affected() == 0 {
+            return Ok(false);
+        }
+        files::name(&mut tx, &id, &made.files()).await?;
+        tx.commit().await?;
+        Ok(true)
+    }
+
+    /// What an earlier attempt has made, if it came so far.
+    pub async fn sending(&self, job: &Job) -> Result<Option<Made>> {
+        let query = sqlx::query_scalar::<_, Vec<u8>>("SELECT sending FROM jobs WHERE id = ? AND sending IS NOT NULL");
+        let Some(body) = query.bind(job.id.to_string()).fetch_optional(&self.reader).await? else {
+            return Ok(None);
+        };
+        let made: StoredMade = stored::decode(&body)?;
+        let job = Job {
+            attempts: job.attempts,
+            ..made.job.0
+        };
+        Ok(Some(Made {
+            products: made.products.into_products(&job),
+            job,
+            report: made.report,
+            table: made.table,
+            transaction: made.transaction,
+        }))
+    }
+}
+
+impl Made {
+    pub fn files(&self) -> Vec<uuid::Uuid> {
+        self.products
+            .stored_files()
+            .chain(self.table.iter().flat_map(Table::files))
+            .collect()
+    }
+}

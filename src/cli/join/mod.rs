@@ -1,0 +1,265 @@
+//! `joind join`: one job on some files, with no server and no data directory.
+
+mod flags;
+mod out;
+mod wording;
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use indicatif::{ProgressBar, ProgressStyle};
+
+pub use self::flags::JoinFlags;
+use self::flags::{STANDARD_STREAM, unreadable};
+use self::out::Out;
+use self::wording::for_command;
+use crate::datasets::Ingestion;
+use crate::engine::{Control, Engine, Targets};
+use crate::files::Held;
+use crate::formats::read::{Content, Source, THREAD_BYTES};
+use crate::jobs::inline_table;
+use crate::memory::Pool;
+use crate::model::dataset::{Snapshot, Table};
+use crate::model::error::quoted;
+use crate::model::inputs::{InputSource, StoredInput, fits_pattern};
+use crate::model::mentions::Mentions;
+use crate::model::read_options::ReadOptions;
+use crate::model::{Code, Error, Result, Warning, names};
+use crate::parallel::{self, off_thread};
+use crate::storage::{Durability, Store};
+
+const KEYS_ARE_MISSING: u8 = 2;
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+const PERCENT: u64 = 100;
+
+struct Command {
+    flags: JoinFlags,
+    aliases: Vec<String>,
+    store: Arc<Store>,
+    engine: Engine,
+    control: Arc<Control>,
+    /// It shows only on a terminal.
+    progress: ProgressBar,
+}
+
+fn reworded(error: Error, alias: Option<&str>) -> Error {
+    error.code().because(for_command(&error.0.detail, alias))
+}
+
+fn open(path: &Path) -> std::io::Result<Content> {
+    if path == Path::new(STANDARD_STREAM) {
+        return Ok(Content::Stream(Box::new(std::io::stdin())));
+    }
+    let file = File::open(path)?;
+    match file.metadata()? {
+        folder if folder.is_dir() => Err(std::io::ErrorKind::IsADirectory.into()),
+        regular if regular.is_file() => Ok(Content::File(file)),
+        _ => Ok(Content::Stream(Box::new(file))),
+    }
+}
+
+impl Command {
+    fn say(&self, text: impl std::fmt::Display) {
+        self.progress.suspend(|| _ = writeln!(std::io::stderr(), "{text}"));
+    }
+
+    fn warn(&self, warnings: &[Warning], alias: Option<&str>) {
+        for warning in warnings {
+            let place = alias.map(|alias| format!("{alias}: ")).unwrap_or_default();
+            self.say(format_args!("warning: {place}{}", for_command(&warning.message, alias)));
+        }
+    }
+
+    /// `mentions` tells which columns of the file with an alias are needed.
+    fn read_files(&self, mentions: impl Fn(&str) -> Option<Mentions>) -> Result<Vec<Held<Snapshot>>> {
+        let pool = self.engine.pool();
+        let threads = (pool.size() / (4 * THREAD_BYTES)).clamp(1, parallel::cores());
+        let ingestion = Ingestion::new(&self.store, pool, u64::MAX / 2, threads, Durability::Transient);
+        let options = self.flags.read_options(&self.aliases)?;
+        let contents = self
+            .flags
+            .files
+            .iter()
+            .map(|path| open(path).map_err(unreadable(path)))
+            .collect::<Result<Vec<_>>>()?;
+        let mut tables = Vec::new();
+        for ((alias, content), options) in self.aliases.iter().zip(contents).zip(options) {
+            self.progress.set_message(format!("reading {alias}"));
+            let options = ReadOptions {
+                mentions: mentions(alias),
+                ..options
+            };
+            let ingested = ingestion.source(Source::File(content), &options, self.control.stop());
+            let ingested = ingested.map_err(|error| reworded(error, Some(alias)).within(alias))?;
+            self.warn(&ingested.warnings, Some(alias));
+            tables.push(ingested.map(|file| Snapshot::of_table(Some(alias.clone()), file.table)));
+        }
+        Ok(tables)
+    }
+
+    fn print_likely_keys(&self) -> Result<ExitCode> {
+        let tables = self.read_files(|_| None)?;
+        let [left, right] = [0, 1].map(|position| &tables[position].table as &Table);
+        let likely = self
+            .engine
+            .likely_keys(left, right, self.engine.pool().largest_grant(), self.control.stop())?;
+        self.progress.finish_and_clear();
+        if likely.items.is_empty() {
+            self.say("The files have no column with values in common. Name the keys with --on or --fuzzy.");
+        } else {
+            self.say("Name the keys with --on. The likeliest come first:");
+        }
+        for pair in likely.items {
+            let keys = if pair.left == pair.right {
+                pair.left
+            } else {
+                format!("{}={}", pair.left, pair.right)
+            };
+            let is_one_word = keys.chars().all(|c| c.is_alphanumeric() || "_-.=".contains(c));
+            let word = if is_one_word {
+                keys
+            } else {
+                format!("'{}'", keys.replace('\'', r"'\''"))
+            };
+            _ = writeln!(std::io::stdout(), "--on {word}");
+        }
+        Ok(KEYS_ARE_MISSING.into())
+    }
+
+    /// The positions of the files that an input reads.
+    fn files_of(&self, references: &[String], is_union: bool) -> Result<Vec<usize>> {
+        let mut all = Vec::new();
+        for reference in references {
+            let fits = |alias: &String| alias == reference || is_union && fits_pattern(reference, alias);
+            let mut positions =
+                Vec::from_iter((0..self.aliases.len()).filter(|position| fits(&self.aliases[*position])));
+            if positions.is_empty() {
+                let hint = names::suggest(reference, self.aliases.iter().map(String::as_str));
+                return Err(Code::UnknownDataset.because(format!("No file has the stem {}. {hint}", quoted(reference))));
+            }
+            positions.sort_by_key(|position| &self.aliases[*position]);
+            all.extend(positions);
+        }
+        Ok(all)
+    }
+
+    fn check_inputs(&self, inputs: &[StoredInput]) -> Result<()> {
+        for input in inputs {
+            match &input.source {
+                InputSource::Datasets {
+                    references, is_union, ..
+                } => drop(self.files_of(references, *is_union)?),
+                InputSource::Rows(_) => {}
+                InputSource::Connection(_) => {
+                    return Err(Code::InvalidJob.because("A connection needs joind serve. Give a file in its place."));
+                }
+            }
+        }
+        match self
+            .aliases
+            .iter()
+            .find(|alias| !inputs.iter().any(|input| input.may_read(alias)))
+        {
+            Some(unused) => Err(Code::InvalidJob.because(format!(
+                "--spec does not use the file {unused}. Name it as a dataset there, or leave it out."
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn run(&self, mut out: Out) -> Result<ExitCode> {
+        if self.flags.lacks_keys() {
+            return self.print_likely_keys();
+        }
+        let spec = self.flags.job(&self.aliases)?;
+        spec.output.check()?;
+        let inputs = spec.stored_inputs()?;
+        self.check_inputs(&inputs)?;
+        let files = self.read_files(|alias| Mentions::of(&spec, alias))?;
+        let mut snapshots = Vec::new();
+        let mut inline_tables = Vec::new();
+        for input in &inputs {
+            if let InputSource::Datasets {
+                references, is_union, ..
+            } = &input.source
+            {
+                let members = self.files_of(references, *is_union)?.into_iter().enumerate();
+                snapshots.extend(members.map(|(member, file)| Snapshot {
+                    is_stacked: member > 0,
+                    ..files[file].clone()
+                }));
+            } else if let InputSource::Rows(rows) = &input.source {
+                let table = inline_table(&self.store, rows.get(), Durability::Transient)?;
+                snapshots.push(table.clone());
+                inline_tables.push(table);
+            }
+        }
+
+        self.progress.set_message("joining");
+        let mut buffered = BufWriter::new(&mut out);
+        let memory = self.engine.pool().largest_grant();
+        let outcome = crate::engine::bind(&spec, &snapshots)
+            .and_then(|plan| {
+                self.engine
+                    .run(&plan, memory, &self.control, Targets::file(&mut buffered, u64::MAX))
+            })
+            .map_err(|error| reworded(error, None))?;
+        buffered.flush()?;
+        drop(buffered);
+        out.finish()?;
+        self.progress.finish_and_clear();
+        self.warn(&outcome.warnings, None);
+        let rows = outcome.delivered.rows;
+        self.say(format_args!("{rows} {}", if rows == 1 { "row" } else { "rows" }));
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+pub async fn run(flags: JoinFlags) -> Result<ExitCode> {
+    let pool = Pool::new(super::apply_memory_limit(flags.memory_limit)?, Duration::MAX);
+    let store = Store::transient(&std::env::temp_dir());
+    let style = ProgressStyle::with_template("{spinner} {msg} {wide_bar} {percent}%").map_err(Error::internal)?;
+    let progress = ProgressBar::new(PERCENT).with_style(style);
+    let control = Arc::<Control>::default();
+    let command = Command {
+        aliases: flags.aliases()?,
+        engine: Engine::new(store.clone(), pool, None, None),
+        store,
+        control: control.clone(),
+        progress: progress.clone(),
+        flags,
+    };
+    // The first poll puts the handlers in place, before there is a file that they would have to remove.
+    let mut signal = std::pin::pin!(super::stop_signal());
+    if let Some(early) = signal.as_mut().now_or_never() {
+        return early.map(|()| ExitCode::FAILURE);
+    }
+    let out = Out::open(command.flags.out.as_deref())?;
+    let unfinished = out.unfinished();
+    let show_progress = async {
+        loop {
+            tokio::time::sleep(PROGRESS_INTERVAL).await;
+            progress.set_position((control.progress() * PERCENT as f64) as u64);
+        }
+    };
+    let ended = tokio::select! {
+        biased;
+        signal = signal => {
+            unfinished.iter().for_each(|file| _ = std::fs::remove_file(file));
+            signal.and(Err(Code::NoResult.because("The job was stopped.")))
+        }
+        ended = off_thread(move || command.run(out)) => ended,
+        never = show_progress => never,
+    };
+    progress.finish_and_clear();
+    match ended {
+        // As with `| head`, which has all that it wants.
+        Err(error) if error.code() == Code::RequestTimeout => Ok(ExitCode::SUCCESS),
+        other => other,
+    }
+}

@@ -1,0 +1,152 @@
+//! A folder on the server. Every path is resolved beneath it, so no link leads out.
+
+use std::io::{self, ErrorKind, Read};
+use std::ops::Range;
+use std::path::Path;
+
+use bytes::Bytes;
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use rustix::fs::OFlags;
+
+use super::address::Address;
+use super::place::{Entry, Place, failed};
+use crate::formats::read::{BLOCK_BYTES, Content};
+use crate::model::error::quoted;
+use crate::model::{Error, Result};
+
+/// A link may lead to a folder that holds it.
+const MAX_DEPTH: usize = 32;
+
+pub struct Folder(Dir);
+
+fn at(path: &str) -> impl Fn(io::Error) -> Error {
+    move |cause| Error::inside(&cause).unwrap_or_else(|| failed(format_args!("{}: {cause}", quoted(path))))
+}
+
+fn unless_missing<T>(found: io::Result<T>) -> io::Result<Option<T>> {
+    match found {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+impl Folder {
+    pub fn open(address: &Address) -> Result<Self> {
+        let path = address
+            .url()
+            .to_file_path()
+            .map_err(|()| failed("Its URL is no path"))?;
+        let folder = Dir::open_ambient_dir(path, cap_std::ambient_authority());
+        folder
+            .map(Self)
+            .map_err(|cause| failed(format_args!("Its folder cannot be opened: {cause}")))
+    }
+
+    fn list_into(&self, folder: &str, depth: usize, found: &mut Vec<Entry>) -> Result<()> {
+        if depth > MAX_DEPTH {
+            return Err(failed(format_args!(
+                "{} is nested more than {MAX_DEPTH} folders deep",
+                quoted(folder)
+            )));
+        }
+        for entry in unless_missing(self.0.read_dir(format!("./{folder}")))
+            .map_err(at(folder))?
+            .into_iter()
+            .flatten()
+        {
+            let path = format!("{folder}{}", entry.map_err(at(folder))?.file_name().to_string_lossy());
+            let metadata = self.0.metadata(&path).map_err(at(&path))?;
+            if metadata.is_dir() {
+                self.list_into(&format!("{path}/"), depth + 1, found)?;
+            } else {
+                found.push(Entry {
+                    path,
+                    bytes: metadata.len(),
+                    version: None,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn sync_parent(&self, path: &str) -> io::Result<()> {
+        self.0.open(Path::new(".").join(path).with_file_name("."))?.sync_all()
+    }
+
+    fn write(&self, path: &str, content: &mut dyn Read) -> io::Result<()> {
+        let (folder, name) = path.rsplit_once('/').unwrap_or((".", path));
+        // Readers pass over a name with a leading dot. A later attempt writes over what a crash has left.
+        let unfinished = format!("{folder}/.{name:.200}.unfinished");
+        self.0.create_dir_all(folder)?;
+        unless_missing(self.0.remove_file(&unfinished))?;
+        let mut file = self
+            .0
+            .open_with(&unfinished, OpenOptions::new().write(true).create_new(true))?;
+        let written = io::copy(&mut io::BufReader::with_capacity(BLOCK_BYTES, content), &mut file);
+        if let Err(cause) = written.and_then(|_| file.sync_all()) {
+            _ = self.0.remove_file(&unfinished);
+            return Err(cause);
+        }
+        self.0.rename(&unfinished, &self.0, path)?;
+        self.sync_parent(path)
+    }
+}
+
+impl Place for Folder {
+    fn find(&self, path: &str) -> Result<Option<Entry>> {
+        match unless_missing(self.0.metadata(path)).map_err(at(path))? {
+            Some(metadata) if metadata.is_dir() => Err(failed(format_args!(
+                "{} is a folder, whose path ends in /",
+                quoted(path)
+            ))),
+            found => Ok(found.map(|metadata| Entry {
+                path: path.into(),
+                bytes: metadata.len(),
+                version: None,
+            })),
+        }
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<Entry>> {
+        let mut found = Vec::new();
+        self.list_into(folder, 0, &mut found).map(|()| found)
+    }
+
+    fn open(&self, Entry { path, .. }: &Entry) -> Result<Content> {
+        // Opening a pipe would wait for its writer.
+        let without_waiting = OFlags::NONBLOCK.bits().cast_signed();
+        let file = self
+            .0
+            .open_with(path, OpenOptions::new().read(true).custom_flags(without_waiting))
+            .map_err(at(path))?;
+        if !file.metadata().map_err(at(path))?.is_file() {
+            return Err(failed(format_args!("{} is no regular file", quoted(path))));
+        }
+        Ok(Content::File(file.into_std()))
+    }
+
+    fn read_range(&self, _: &Entry, _: Range<u64>) -> Result<Option<Bytes>> {
+        Ok(None)
+    }
+
+    fn put(&self, path: &str, _: u64, content: &mut dyn Read) -> Result<()> {
+        self.write(path, content).map_err(at(path))
+    }
+
+    fn remove(&self, path: &str) -> Result<()> {
+        if unless_missing(self.0.remove_file(path)).map_err(at(path))?.is_none() {
+            return Ok(());
+        }
+        self.sync_parent(path).map_err(at(path))?;
+        // A partition's folder that is left empty would still stand for a value.
+        let partitions = Path::new(path).ancestors().skip(1);
+        for folder in partitions.take_while(|folder| {
+            folder
+                .file_name()
+                .is_some_and(|name| name.as_encoded_bytes().contains(&b'='))
+        }) {
+            _ = self.0.remove_dir(folder);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,152 @@
+//! A job body that is answered at once. A small one with `rows` takes one turn on one thread.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::inputs::has_imports;
+use super::one_call::check_keeps_nothing;
+use super::streaming::JOINED;
+use super::{Jobs, Streamed};
+use crate::engine::{self, Control, Targets};
+use crate::model::output::{Format, OutputSpec};
+use crate::model::spec::{FromSpec, JobSpec};
+use crate::model::{Code, Error, Result, request};
+use crate::parallel::guarded;
+use crate::stop::Stop;
+use crate::storage::Durability;
+
+/// An answer up to this size is made whole. A client that stalls then holds no more.
+const SMALL_ANSWER_BYTES: usize = 128 << 10;
+const SMALL_BODY_BYTES: usize = SMALL_ANSWER_BYTES / 4;
+/// A lookup goes on for so long after its client has gone. Else clients that wait less than an index takes to build
+/// would never get one.
+const TIME_TO_END_A_BUILD: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+struct SmallAnswer {
+    bytes: Vec<u8>,
+    has_overflowed: bool,
+}
+
+impl Write for SmallAnswer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.has_overflowed |= self.bytes.len() + bytes.len() > SMALL_ANSWER_BYTES;
+        if self.has_overflowed {
+            return Err(Error::internal("the answer is not small").into());
+        }
+        self.bytes.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn names_a_format(body: &[u8]) -> bool {
+    #[derive(Deserialize)]
+    struct Body {
+        output: Output,
+    }
+    #[derive(Deserialize)]
+    struct Output {
+        format: Option<IgnoredAny>,
+    }
+    memchr::memmem::find(body, b"output").is_some()
+        && serde_json::from_slice(body).is_ok_and(|body: Body| body.output.format.is_some())
+}
+
+/// `options` are output options, as the one-call form spells them.
+fn parse(body: &[u8], options: &[(String, String)]) -> Result<JobSpec> {
+    let mut spec: JobSpec = request::typed_text(body)?;
+    if !names_a_format(body) {
+        spec.output.format = Format::Json;
+    }
+    for (name, value) in options {
+        if !spec.output.set(name.strip_prefix("output.").unwrap_or(name), value)? {
+            return Err(request::unknown_parameter(
+                name,
+                OutputSpec::KNOWN.map(|(name, _)| name),
+            ));
+        }
+    }
+    check_keeps_nothing(&spec).map(|()| spec)
+}
+
+impl Jobs {
+    pub async fn join_body(
+        self: &Arc<Self>,
+        workspace: &str,
+        body: &[u8],
+        options: &[(String, String)],
+    ) -> Result<Streamed> {
+        let spec = Arc::new(parse(body, options)?);
+        let starts_with_rows = matches!(&spec.from, FromSpec::Full(input) if input.rows.is_some());
+        if starts_with_rows
+            && body.len() <= SMALL_BODY_BYTES
+            && spec.output.format != Format::None
+            && let Some(answer) = self.look_up(workspace, spec.clone()).await?
+        {
+            return Ok(answer);
+        }
+        self.join_once(workspace, &spec, &[]).await
+    }
+
+    /// Nothing where the job turns out not to be small.
+    async fn look_up(self: &Arc<Self>, workspace: &str, spec: Arc<JobSpec>) -> Result<Option<Streamed>> {
+        let stored_inputs = spec.stored_inputs()?;
+        if has_imports(&stored_inputs) {
+            return Ok(None);
+        }
+        let mut inputs = self.find_inputs(workspace, &stored_inputs, &[]).await?;
+        let stop = Stop::default();
+        let control = Control::with_stop(&stop);
+        let this = self.clone();
+        let work = move || {
+            inputs.add_rows(this.files.store(), &stored_inputs, Durability::Transient)?;
+            let plan = engine::bind(&spec, &inputs.snapshots())?;
+            let mut answer = SmallAnswer::default();
+            let ran = this
+                .engine
+                .run_at_once(&plan, &control, Targets::file(&mut answer, this.settings.max_result));
+            let outcome = match ran {
+                Err(error) if answer.has_overflowed || error.code() == Code::TooLarge => None,
+                other => other?,
+            };
+            Ok(outcome.map(|outcome| Streamed {
+                stem: JOINED.into(),
+                output: plan.output,
+                warnings: outcome.warnings,
+                length: Some(answer.bytes.len() as u64),
+                chunks: futures::stream::iter([Ok(answer.bytes.into())]).boxed(),
+            }))
+        };
+        let answered = tokio::task::spawn_blocking(move || guarded(work));
+        let mut abandoned = StopLater(Some(stop.clone()));
+        let answer = tokio::select! {
+            biased;
+            answer = answered => answer.map_err(Error::internal)?,
+            never = self.stop_when_overdue(&stop) => match never {},
+        };
+        abandoned.0 = None;
+        answer
+    }
+}
+
+/// Stops work a while after the request's future is dropped.
+struct StopLater(Option<Stop>);
+
+impl Drop for StopLater {
+    fn drop(&mut self) {
+        if let (Some(stop), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
+            runtime.spawn(async move {
+                let _stop_on_drop = stop.on_drop();
+                tokio::time::sleep(TIME_TO_END_A_BUILD).await;
+            });
+        }
+    }
+}

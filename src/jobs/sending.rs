@@ -1,0 +1,151 @@
+//! `send_to`: writes a result to a connection. The result is stored first, so a later attempt sends the same one.
+
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+
+use super::Jobs;
+use crate::catalog::Made;
+use crate::connections::{Connection, Delivery, FileToSend, Rows, Waiter};
+use crate::model::connection::{Location, SendMode, SendTo};
+use crate::model::job::ResultFile;
+use crate::model::output::Format;
+use crate::model::spec::JobSpec;
+use crate::model::{Code, Error, Result};
+use crate::parallel::off_thread;
+use crate::stop::Stop;
+use crate::storage::result::ResultReader;
+
+/// One attempt to send a result.
+struct Sending {
+    jobs: Arc<Jobs>,
+    connection: Connection,
+    location: Location,
+    mode: SendMode,
+    is_partitioned: bool,
+    made: Made,
+    /// An earlier attempt has checked the target, and may have written to it.
+    is_resumed: bool,
+    waiter: Waiter,
+}
+
+impl Sending {
+    fn note(&self, made: &Made) -> Result<()> {
+        match Handle::current().block_on(self.jobs.catalog.note_sending(made))? {
+            true => Ok(()),
+            false => Err(Code::NoResult.because("The job was cancelled.")),
+        }
+    }
+
+    fn send_table(&self, name: &str) -> Result<()> {
+        let database = self.connection.database(self.waiter.clone())?;
+        if let Some(earlier) = &self.made.transaction
+            && database.has_committed(earlier)?
+        {
+            return Ok(());
+        }
+        let table = self
+            .made
+            .table
+            .as_ref()
+            .ok_or_else(|| Error::internal("the rows were not kept"))?;
+        let before_commit = |transaction: &str| {
+            self.note(&Made {
+                transaction: Some(transaction.into()),
+                ..self.made.clone()
+            })
+        };
+        database.write(
+            name,
+            Rows {
+                table,
+                engine: &self.jobs.engine,
+            },
+            self.mode,
+            before_commit,
+        )
+    }
+
+    fn send_files(&self) -> Result<()> {
+        let products = &self.made.products;
+        let stored = products.result.ok_or_else(|| Error::internal("no file was written"))?;
+        let reader = ResultReader::open(self.jobs.files.store(), stored)?;
+        let file = |file: &ResultFile| FileToSend {
+            path: file.path.clone(),
+            range: file.offset..file.offset + file.bytes,
+        };
+        let delivery = Delivery {
+            place: &*self.connection.place(self.waiter.clone())?,
+            location: &self.location,
+            mode: self.mode,
+            is_partitioned: self.is_partitioned,
+            files: products.files.iter().map(file).collect(),
+            read: &|range| self.waiter.stop.check().and_then(|()| reader.read(range)),
+        };
+        if !self.is_resumed {
+            delivery.check()?;
+            self.note(&self.made)?;
+        }
+        delivery.send()
+    }
+}
+
+impl Jobs {
+    /// Checks all that can be checked without reaching the connection.
+    pub(super) async fn check_sending(&self, workspace: &str, spec: &JobSpec, send: &SendTo) -> Result<Connection> {
+        let location = send.location()?;
+        let connection = self
+            .connections
+            .for_writing(workspace, &send.connection, &location)
+            .await;
+        let connection = connection.map_err(|error| error.at("/send_to/connection"))?;
+        let detail = match &location {
+            Location::Table(_) => return Ok(connection),
+            _ if spec.output.format == Format::None => "A path gets files, so format cannot be none. Give another.",
+            Location::Folder(folder) if folder.is_empty() => "The path is the whole connection. Give a folder in it.",
+            Location::File(_) if !spec.output.partition_by.is_empty() => "Partitions need a folder. End the path in /.",
+            Location::File(_) if send.mode == SendMode::Append => {
+                "A file cannot be added to. End the path in /, for a folder of parts."
+            }
+            _ => return Ok(connection),
+        };
+        Err(Code::InvalidJob.because(detail).at(SendTo::POINTER))
+    }
+
+    pub(super) async fn send(
+        self: &Arc<Self>,
+        workspace: &str,
+        spec: &JobSpec,
+        made: &Made,
+        is_resumed: bool,
+        stop: &Stop,
+    ) -> Result<()> {
+        let Some(send) = &spec.send_to else { return Ok(()) };
+        let sending = Sending {
+            jobs: self.clone(),
+            connection: self.check_sending(workspace, spec, send).await?,
+            location: send.location()?,
+            mode: send.mode,
+            is_partitioned: !spec.output.partition_by.is_empty(),
+            made: made.clone(),
+            is_resumed,
+            waiter: Waiter::new(stop),
+        };
+        // Files have no transaction, so two jobs that wrote one folder at once would mix their parts.
+        let _turn = match sending.location {
+            Location::Table(_) => None,
+            _ => Some(
+                stop.until_requested(async { Ok(self.connections.turn_to_write(&sending.connection).await) })
+                    .await?,
+            ),
+        };
+        off_thread(move || {
+            let sent = match &sending.location {
+                Location::Table(name) => sending.send_table(name),
+                _ => sending.send_files(),
+            };
+            sent.map_err(|error| sending.connection.blame(error).at(SendTo::POINTER))
+        })
+        .await
+    }
+}

@@ -1,0 +1,248 @@
+//! The indexes of stored tables that are kept from one join to the next. Their memory is the jobs', and goes back to
+//! whatever work needs it.
+
+use std::any::Any;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use parking_lot::{Condvar, Mutex};
+use prometheus_client::metrics::counter::Counter;
+use uuid::Uuid;
+
+use crate::memory::{Cache, Grant, Need, Pool};
+use crate::model::Result;
+use crate::stop::{self, Stop};
+
+/// After a build that found no room, none is tried for this long.
+const PAUSE_WITHOUT_ROOM: Duration = Duration::from_secs(10);
+/// Each build looks at all entries, and each eviction too.
+const MAX_ENTRIES: usize = 1024;
+
+#[derive(Clone)]
+pub struct IndexKey {
+    /// Says which datasets are indexed, and how.
+    pub signature: String,
+    /// Their segments, which every write changes.
+    pub files: Arc<[Uuid]>,
+}
+
+impl IndexKey {
+    /// For one of several things that are kept of a join.
+    pub fn part(&self, name: impl std::fmt::Display) -> Self {
+        Self {
+            signature: format!("{} {name}", self.signature),
+            files: self.files.clone(),
+        }
+    }
+}
+
+/// Something with the memory that it takes, which goes back once its last user has ended.
+pub struct Kept<T> {
+    value: T,
+    memory: Vec<Grant>,
+}
+
+impl<T> Kept<T> {
+    pub fn new(value: T, memory: Vec<Grant>) -> Self {
+        Self { value, memory }
+    }
+}
+
+impl<T> Deref for Kept<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+enum State {
+    Building,
+    Ready {
+        index: Arc<dyn Any + Send + Sync>,
+        bytes: usize,
+    },
+    WithoutRoom,
+}
+
+struct Entry {
+    files: Arc<[Uuid]>,
+    state: State,
+    last_used: Instant,
+}
+
+impl Entry {
+    fn bytes(&self) -> usize {
+        match self.state {
+            State::Ready { bytes, .. } => bytes,
+            _ => 0,
+        }
+    }
+
+    fn is_building(&self) -> bool {
+        matches!(self.state, State::Building)
+    }
+}
+
+pub struct KeptIndexes {
+    pool: Pool,
+    /// By signature, so that the index of a dataset's new version takes the place of the old one.
+    entries: Mutex<HashMap<String, Entry>>,
+    build_ended: Condvar,
+    bytes: AtomicUsize,
+    pub hits: Counter,
+    pub builds: Counter,
+}
+
+/// Lets others build again, however a build ends.
+struct Building<'a>(&'a KeptIndexes, &'a IndexKey);
+
+impl Drop for Building<'_> {
+    fn drop(&mut self) {
+        let Self(kept, key) = self;
+        let mut entries = kept.entries.lock();
+        if entries.get(&key.signature).is_some_and(Entry::is_building) {
+            entries.remove(&key.signature);
+        }
+        kept.build_ended.notify_all();
+    }
+}
+
+impl KeptIndexes {
+    pub fn new(pool: &Pool) -> Arc<Self> {
+        let kept = Arc::new(Self {
+            pool: pool.clone(),
+            entries: Mutex::default(),
+            build_ended: Condvar::new(),
+            bytes: AtomicUsize::new(0),
+            hits: Counter::default(),
+            builds: Counter::default(),
+        });
+        pool.set_cache(Arc::<Self>::downgrade(&kept));
+        kept
+    }
+
+    pub fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    fn hit<T: Any + Send + Sync>(&self, entry: &mut Entry, key: &IndexKey) -> Option<Arc<Kept<T>>> {
+        match &entry.state {
+            State::Ready { index, .. } if entry.files == key.files => {
+                entry.last_used = Instant::now();
+                self.hits.inc();
+                index.clone().downcast().ok()
+            }
+            _ => None,
+        }
+    }
+
+    pub fn get<T: Any + Send + Sync>(&self, key: &IndexKey) -> Option<Arc<Kept<T>>> {
+        self.hit(self.entries.lock().get_mut(&key.signature)?, key)
+    }
+
+    /// Returns the entry that it takes the place of, to be dropped once the lock is.
+    fn put(&self, entries: &mut HashMap<String, Entry>, key: &IndexKey, state: State) -> Option<Entry> {
+        let entry = Entry {
+            files: key.files.clone(),
+            state,
+            last_used: Instant::now(),
+        };
+        self.bytes.fetch_add(entry.bytes(), Relaxed);
+        let old = entries.insert(key.signature.clone(), entry)?;
+        self.bytes.fetch_sub(old.bytes(), Relaxed);
+        Some(old)
+    }
+
+    fn ready<T: Any + Send + Sync>(&self, index: &Arc<Kept<T>>) -> State {
+        self.builds.inc();
+        if self.entries.lock().len() >= MAX_ENTRIES {
+            self.evict();
+        }
+        State::Ready {
+            bytes: index.memory.iter().map(Grant::bytes).sum(),
+            index: index.clone(),
+        }
+    }
+
+    /// Callers that miss together share one build. Nothing where `build` finds no room, or did a moment ago.
+    pub fn get_or_build<T: Any + Send + Sync>(
+        &self,
+        key: &IndexKey,
+        stop: &Stop,
+        build: impl FnOnce() -> Result<Option<Kept<T>>>,
+    ) -> Result<Option<Arc<Kept<T>>>> {
+        let mut entries = self.entries.lock();
+        while let Some(entry) = entries.get_mut(&key.signature) {
+            if let Some(index) = self.hit(entry, key) {
+                return Ok(Some(index));
+            }
+            match entry.state {
+                State::Building => _ = self.build_ended.wait_for(&mut entries, stop::CHECK_INTERVAL),
+                State::WithoutRoom if entry.files == key.files && entry.last_used.elapsed() < PAUSE_WITHOUT_ROOM => {
+                    return Ok(None);
+                }
+                _ => break,
+            }
+            stop.check()?;
+        }
+        let outdated = self.put(&mut entries, key, State::Building);
+        drop(entries);
+        drop(outdated);
+
+        let _building = Building(self, key);
+        let index = build()?.map(Arc::new);
+        let state = index.as_ref().map_or(State::WithoutRoom, |index| self.ready(index));
+        self.put(&mut self.entries.lock(), key, state);
+        Ok(index)
+    }
+
+    /// Keeps what a job has built for itself, if so much memory is free.
+    pub fn offer<T: Any + Send + Sync>(&self, key: &IndexKey, value: T, bytes: usize) -> Arc<Kept<T>> {
+        let memory = self.pool.try_grant_free(Need::exactly(bytes.max(1)));
+        let index = Arc::new(Kept::new(value, Vec::from_iter(memory)));
+        if !index.memory.is_empty() {
+            let state = self.ready(&index);
+            let mut entries = self.entries.lock();
+            if !entries.get(&key.signature).is_some_and(Entry::is_building) {
+                let _outdated = self.put(&mut entries, key, state);
+                drop(entries);
+            }
+        }
+        index
+    }
+
+    /// Drops what was built of files that have been removed.
+    pub fn forget(&self, removed: &[Uuid]) {
+        let is_gone = |_: &String, entry: &mut Entry| {
+            !entry.is_building() && entry.files.iter().any(|file| removed.contains(file))
+        };
+        let gone = Vec::from_iter(self.entries.lock().extract_if(is_gone));
+        self.bytes
+            .fetch_sub(gone.iter().map(|(_, entry)| entry.bytes()).sum(), Relaxed);
+    }
+}
+
+impl Cache for KeptIndexes {
+    fn bytes(&self) -> usize {
+        self.bytes.load(Relaxed)
+    }
+
+    fn evict(&self) -> bool {
+        let mut entries = self.entries.lock();
+        let idle = entries.iter().filter(|(_, entry)| !entry.is_building());
+        let oldest = idle
+            .min_by_key(|(_, entry)| entry.last_used)
+            .map(|(signature, _)| signature.clone());
+        let Some(entry) = oldest.and_then(|signature| entries.remove(&signature)) else {
+            return false;
+        };
+        drop(entries);
+        self.bytes.fetch_sub(entry.bytes(), Relaxed);
+        true
+    }
+}

@@ -1,0 +1,147 @@
+//! `joind join`.
+
+use std::io::Write;
+use std::process::{Output, Stdio};
+
+use tempfile::TempDir;
+
+use crate::app::{joind, until};
+
+fn folder() -> TempDir {
+    let folder = TempDir::new().unwrap();
+    for (name, text) in [
+        ("people.2026.csv", "id;name\n1;Ada Lind\n2;Bo Ek\n"),
+        ("towns.csv", "person,town\n1,Oslo\n"),
+        ("typed.csv", "who,n\nADA LIND ,5\n"),
+        ("bad.csv", "id,n\n1,2\n2,3,4\n"),
+        (
+            "job.json",
+            r#"{"from": {"union": ["t*s"], "source_column": "file"}, "select": ["town", "file"]}"#,
+        ),
+    ] {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
+    folder
+}
+
+fn run(folder: &TempDir, words: &str) -> Output {
+    let mut command = joind();
+    command
+        .arg("join")
+        .args(words.split(' '))
+        .current_dir(folder)
+        .env("TMPDIR", folder.path());
+    command.output().unwrap()
+}
+
+fn text(bytes: &[u8]) -> &str {
+    std::str::from_utf8(bytes).unwrap()
+}
+
+#[test]
+fn flags_and_a_spec_describe_the_job() {
+    let folder = folder();
+    for (words, expected) in [
+        (
+            "people.2026.csv towns.csv --on id=person --type anti",
+            "id,name\n2,Bo Ek\n",
+        ),
+        (
+            "people.2026.csv typed.csv --on name=who --normalize trim,case --type semi",
+            "id,name\n1,Ada Lind\n",
+        ),
+        (
+            "people.2026.csv typed.csv --fuzzy name=who --type semi --write header=false",
+            "1,Ada Lind\n",
+        ),
+        (
+            "people.2026.csv --read people_2026.type.id=text --write format=jsonl",
+            "{\"id\":\"1\",\"name\":\"Ada Lind\"}\n",
+        ),
+        (
+            "towns.csv towns.csv --on person",
+            "person,town,town_towns_2\n1,Oslo,Oslo\n",
+        ),
+        ("towns.csv --spec job.json", "town,file\nOslo,towns\n"),
+    ] {
+        let output = run(&folder, words);
+        assert!(text(&output.stdout).starts_with(expected), "{words}: {output:?}");
+        assert!(text(&output.stderr).trim_end().ends_with(['w', 's']), "{output:?}");
+    }
+}
+
+#[test]
+fn the_ending_gives_the_format() {
+    let folder = folder();
+    for ending in ["csv.gz", "TSV", "json", "jsonl.zst", "parquet", "avro", "arrow", "xlsx"] {
+        assert_eq!(
+            text(&run(&folder, &format!("towns.csv -o out.{ending}")).stderr),
+            "1 row\n"
+        );
+        assert_eq!(
+            text(&run(&folder, &format!("out.{ending}")).stdout),
+            "person,town\n1,Oslo\n",
+            "{ending}"
+        );
+    }
+}
+
+#[test]
+fn a_failure_names_flags_and_leaves_the_old_file() {
+    let folder = folder();
+    for (words, said) in [
+        ("bad.csv", "--read bad.on_bad_row=skip"),
+        ("towns.csv typed.csv --on twon=who", "Did you mean \"town\"?"),
+        ("towns.csv typed.csv --on town=who --type lfet", "--type: Unknown value"),
+        ("towns.csv --read town.header=true", "Did you mean \"towns\"?"),
+        ("missing.csv", "missing.csv cannot be read"),
+        ("towns.csv typed.csv --spec job.json", "does not use the file typed"),
+    ] {
+        let output = run(&folder, &format!("{words} -o job.json"));
+        assert!(
+            output.status.code() == Some(1) && text(&output.stderr).contains(said),
+            "{output:?}"
+        );
+    }
+    assert_eq!(run(&folder, "towns.csv -o out.pdf").status.code(), Some(1));
+    assert_eq!(folder.path().read_dir().unwrap().count(), 5);
+    assert!(
+        std::fs::read_to_string(folder.path().join("job.json"))
+            .unwrap()
+            .contains("union")
+    );
+}
+
+#[test]
+fn without_keys_it_prints_the_likely_ones() {
+    let output = run(&folder(), "people.2026.csv towns.csv");
+    assert_eq!(
+        (output.status.code(), text(&output.stdout)),
+        (Some(2), "--on id=person\n")
+    );
+}
+
+#[test]
+fn it_reads_standard_input_and_leaves_nothing_when_it_is_ended() {
+    let folder = folder();
+    let start = |words: &[&str]| {
+        let mut command = joind();
+        command.arg("join").args(words).current_dir(&folder);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap()
+    };
+    let mut piped = start(&["-", "towns.csv", "--on", "person"]);
+    piped.stdin.take().unwrap().write_all(b"person\n1\n").unwrap();
+    assert_eq!(text(&piped.wait_with_output().unwrap().stdout), "person,town\n1,Oslo\n");
+
+    let mut waiting = start(&["-", "-o", "out.csv"]);
+    let _open = waiting.stdin.take();
+    until(|| folder.path().read_dir().unwrap().count() == 6);
+    rustix::process::kill_process(rustix::process::Pid::from_child(&waiting), rustix::process::Signal::INT).unwrap();
+    assert_eq!(waiting.wait().unwrap().code(), Some(1));
+    assert_eq!(folder.path().read_dir().unwrap().count(), 5);
+}
