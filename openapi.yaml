@@ -2075,6 +2075,7 @@ paths:
       tags:
       - uploads
       summary: Send more of an upload
+      description: tus's own media type, `application/offset+octet-stream`, is taken too.
       operationId: continue_upload
       parameters:
       - name: id
@@ -2097,7 +2098,7 @@ paths:
           minimum: 0
       requestBody:
         content:
-          application/offset+octet-stream:
+          application/octet-stream; tus=offset:
             schema:
               $ref: '#/components/schemas/FileBytes'
         required: true

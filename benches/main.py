@@ -1,11 +1,14 @@
 """Runs the benchmarks that are named, or all but the cluster's, and prints Markdown tables."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import cluster
+import command
 import fuzzy
 import load
+import lookups
 import memory
 import ordinary
 import ordinary_tables
@@ -16,7 +19,7 @@ import tables
 import tasks
 import turns
 
-SUITES = ["speed", "ordinary", "cores", "searches", "tasks", "fuzzy", "memory", "peaks", "load", "turns"]
+SUITES = ["speed", "ordinary", "cores", "command", "lookups", "searches", "tasks", "fuzzy", "memory", "peaks", "load", "turns"]
 
 
 def main() -> None:
@@ -29,31 +32,36 @@ def main() -> None:
     parser.add_argument("--peers", default="polars,duckdb,chdb,datafusion", help="a path names another joind")
     parser.add_argument("--chart", type=Path, help="where to draw the cold times")
     options = parser.parse_args()
-    folder = tables.make(options.work, options.rows)
+    options.work.mkdir(parents=True, exist_ok=True)
+    folder = partial(tables.make, options.work, options.rows)
     peers = [peer for peer in options.peers.split(",") if peer]
     scale = options.rows / 10_000_000
     if "speed" in options.suites:
-        speed.run(folder, options.runs, options.only, peers, options.chart)
+        speed.run(folder(), options.runs, options.only, peers, options.chart)
     if "ordinary" in options.suites:
         ordinary.run(ordinary_tables.make(options.work, scale), options.runs, options.only, peers)
     if "cores" in options.suites:
         ordinary.cores(ordinary_tables.make(options.work, scale), options.runs, options.only)
+    if "command" in options.suites:
+        command.run(ordinary_tables.make(options.work, scale), options.runs, options.only)
+    if "lookups" in options.suites:
+        lookups.run(options.work, options.runs)
     if "searches" in options.suites:
-        searches.run(folder, options.runs, options.only)
+        searches.run(folder(), options.runs, options.only)
     if "tasks" in options.suites:
         tasks.run(tasks.make(options.work, options.rows), options.runs, options.only)
     if "fuzzy" in options.suites:
         fuzzy.run(options.work, options.only)
     if "memory" in options.suites:
-        memory.run(folder, options.rows, options.only)
+        memory.run(folder(), options.rows, options.only)
     if "peaks" in options.suites:
-        peaks.run(folder, options.only)
+        peaks.run(folder(), options.only)
     if "load" in options.suites:
-        load.run(folder)
+        load.run(folder())
     if "turns" in options.suites:
-        turns.run(folder)
+        turns.run(folder())
     if "cluster" in options.suites:
-        cluster.run(folder, options.runs)
+        cluster.run(folder(), options.runs)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,12 @@ def status(pid: int, field: str) -> int:
     return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) // 1024
 
 
+def busy(pid: int) -> float:
+    """Seconds of processor time so far, in the program and in the kernel."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 def curl(*arguments: object) -> str:
     command = ["curl", "-sSf", "--noproxy", "*", *map(str, arguments)]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
@@ -34,7 +40,10 @@ def free_port() -> int:
 
 
 class Server:
-    def __init__(self, folder: Path, *flags: str, binary: str | None = None, cores: int | None = None) -> None:
+    def __init__(
+        self, folder: Path, *flags: str, binary: str | None = None, cores: int | None = None, keeps_indexes: bool = False
+    ) -> None:
+        self.keeps_indexes = keeps_indexes
         self.cores = sorted(os.sched_getaffinity(0))[:cores]
         self.binary = binary or os.environ["JOIND_BIN"]
         self.folder, self.data, self.flags = folder, folder / "data", flags
@@ -44,6 +53,8 @@ class Server:
     def __enter__(self) -> Self:
         shutil.rmtree(self.data, ignore_errors=True)
         command = [self.binary, "--listen", f"127.0.0.1:{self.port}", "--data-dir", str(self.data)]
+        # The peers build their hash tables in every run, so joind must too.
+        command += [] if self.keeps_indexes or self.binary != os.environ["JOIND_BIN"] else ["--no-kept-indexes"]
         pinned = ["taskset", "--cpu-list", ",".join(map(str, self.cores))]
         self.process = subprocess.Popen([*pinned, *command, *self.flags], stderr=subprocess.DEVNULL)
         curl("--retry", 20, "--retry-connrefused", "--retry-delay", 1, "--no-show-error", f"{self.url}/readyz")
@@ -80,10 +91,12 @@ class Server:
         assert job["status"] == "succeeded", job["error"]
         return job
 
+    def add_connection(self, name: str, url: str) -> None:
+        command = [self.binary, "connections", "add", name, url, "--write", "--data-dir", str(self.data)]
+        subprocess.run(command, check=True, capture_output=True)
+
     def busy(self) -> float:
-        """Seconds of processor time so far, in the program and in the kernel."""
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        return busy(self.process.pid)
 
     def peak(self) -> int:
         return status(self.process.pid, "VmHWM")

@@ -17,6 +17,11 @@ use crate::model::names;
 #[schema(value_type = String, format = Binary)]
 pub struct FileBytes(#[expect(dead_code, reason = "it only describes a body")] Vec<u8>);
 
+/// A file in the format `json`: an object for each row.
+#[derive(utoipa::ToSchema)]
+#[schema(value_type = Vec<Object>)]
+pub struct JsonRows(#[expect(dead_code, reason = "it only describes a body")] Vec<serde_json::Value>);
+
 #[derive(Serialize, ToSchema)]
 pub struct List<T> {
     pub items: Vec<T>,

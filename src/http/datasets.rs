@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::answers::{self, FileBytes, Link, List};
+use super::answers::{self, FileBytes, JsonRows, Link, List};
 use super::described::{Listing, Paging, Writing};
 use super::headers::{self, Conditions};
 use super::pages::{self, PageRequest, RejectedRow, RowPage};
@@ -222,7 +222,7 @@ pub async fn get_dataset_rows(
 
 /// Download a dataset in any format
 #[utoipa::path(get, path = "/v1/datasets/{ref}/content", tag = "datasets", params(("ref" = String, Path), Writing),
-    responses((status = 200, description = "The file", content((FileBytes = "application/octet-stream"), (FileBytes = "*/*")))))]
+    responses((status = 200, description = "The file", content((FileBytes = "application/octet-stream"), (JsonRows = "application/json"), (FileBytes = "*/*")))))]
 pub async fn get_dataset_content(
     app: App,
     caller: Extension<Caller>,

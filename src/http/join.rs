@@ -6,7 +6,7 @@ use axum::http::HeaderMap;
 use axum::response::Response;
 use utoipa::ToSchema;
 
-use super::answers::{self, FileBytes};
+use super::answers::{self, FileBytes, JsonRows};
 use super::form::{FormPart, Parts};
 use super::params::Params;
 use super::{App, body};
@@ -57,7 +57,8 @@ const LISTED_FILE: &str = "files[]";
 ///
 /// A job body in JSON is answered in JSON, unless its `output` says otherwise.
 #[utoipa::path(post, path = "/v1/join", tag = "join", request_body(content((JoinForm = "multipart/form-data"), (JobSpec = "application/json"))),
-    responses((status = 200, description = "The result", content((FileBytes = "application/octet-stream"), (FileBytes = "*/*")),
+    params(("format" = Option<crate::model::output::Format>, Query, nullable = false, description = "The result's format")),
+    responses((status = 200, description = "The result", content((FileBytes = "application/octet-stream"), (JsonRows = "application/json"), (FileBytes = "*/*")),
         headers(("Joind-Warnings" = String, description = "The codes of any warnings")))))]
 pub async fn join_files(
     app: App,

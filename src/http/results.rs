@@ -16,7 +16,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::App;
-use super::answers::{self, FileBytes, Link, List};
+use super::answers::{self, FileBytes, JsonRows, Link, List};
 use super::described::{Listing, Paging, Waiting};
 use super::pages::{PageRequest, RowPage};
 use super::params::Params;
@@ -92,7 +92,7 @@ async fn send(download: Download, headers: &HeaderMap) -> Result<Response> {
 
 /// Download a job's result
 #[utoipa::path(get, path = "/v1/jobs/{id}/result", tag = "results", params(("id" = String, Path), Waiting),
-    responses((status = 200, description = "The file, or a zip where it is partitioned", content((FileBytes = "application/octet-stream"), (FileBytes = "*/*"))),
+    responses((status = 200, description = "The file, or a zip where it is partitioned", content((FileBytes = "application/octet-stream"), (JsonRows = "application/json"), (FileBytes = "*/*"))),
         (status = 206, description = "The range that was asked for"), (status = 304, description = "The client has it already")))]
 pub async fn get_result(
     app: App,
@@ -137,7 +137,7 @@ pub async fn list_result_files(
 
 /// Download one file of a result
 #[utoipa::path(get, path = "/v1/jobs/{id}/files/{path}", tag = "results", params(("id" = String, Path), ("path" = String, Path, description = "As the list gives it")),
-    responses((status = 200, description = "The file", content((FileBytes = "application/octet-stream"), (FileBytes = "*/*")))))]
+    responses((status = 200, description = "The file", content((FileBytes = "application/octet-stream"), (JsonRows = "application/json"), (FileBytes = "*/*")))))]
 pub async fn get_result_file(
     app: App,
     caller: Extension<Caller>,

@@ -162,6 +162,7 @@ fn the_commands_in_the_documents_print_what_they_show() {
         "docs/recipes.md",
         "docs/fuzzy.md",
         "docs/from-hadoop.md",
+        "docs/services.md",
     ]
     .into_iter()
     .for_each(run_page);
