@@ -21,7 +21,7 @@ use crate::kept::KeptIndexes;
 use crate::model::Result;
 use crate::parallel::off_thread;
 use crate::stop::Stop;
-use crate::storage::{Hold, Store};
+use crate::storage::{Hold, Store, is_part};
 
 /// So many missing files, and none that is there, mean that the storage is the wrong one.
 const SAMPLED_FILES: u32 = 100;
@@ -116,6 +116,16 @@ impl Files {
             Ok(!named.is_empty())
         });
         tokio::time::timeout(SAMPLING_TIMEOUT, check).await.unwrap_or(Ok(false))
+    }
+
+    /// Removes the parts that an earlier process left on a cluster. No job may have started.
+    pub async fn remove_parts(&self) -> Result<()> {
+        let store = self.store.clone();
+        off_thread(move || {
+            let mut parts = store.list()?.into_iter().filter(|listed| is_part(listed.file));
+            parts.try_for_each(|part| store.remove(part.file).map(drop))
+        })
+        .await
     }
 
     /// Counts the stored files against the quota, and sets strays aside. Nothing is removed until this is done.

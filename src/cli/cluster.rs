@@ -96,6 +96,7 @@ pub async fn run_executor(flags: ExecutorFlags) -> Result<()> {
         work_dir: flags.work_dir,
         slots: flags.slots.map_or_else(crate::parallel::cores, usize::from),
         memory: super::apply_memory_limit(flags.memory_limit)?,
+        run_errand: crate::jobs::run_errand,
     })
     .await
 }

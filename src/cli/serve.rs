@@ -18,6 +18,7 @@ use crate::connections::Connections;
 use crate::datasets::Datasets;
 use crate::engine::Engine;
 use crate::engine::cluster::Cluster;
+use crate::engine::errands::ClusterSettings;
 use crate::files::Files;
 use crate::http::{self, Metrics, Service};
 use crate::jobs::webhooks::Webhooks;
@@ -86,6 +87,9 @@ pub struct ServeFlags {
     /// A job goes to the cluster unasked where its inputs are larger than this
     #[arg(long, env = "JOIND_CLUSTER_ABOVE", value_name = "SIZE", default_value = "8GiB", value_parser = size)]
     cluster_above: u64,
+    /// How much of an input one task of the cluster reads
+    #[arg(long, env = "JOIND_CLUSTER_TASK_SIZE", value_name = "SIZE", default_value = "64MiB", value_parser = size)]
+    cluster_task_size: u64,
     /// Serve any address and host name, although no key has been made
     #[arg(long, env = "JOIND_NO_AUTH", value_parser = BoolishValueParser::new())]
     no_auth: bool,
@@ -179,16 +183,24 @@ pub async fn run(flags: ServeFlags) -> Result<()> {
         files.store().clone(),
         kept.clone(),
     );
+    let cluster_settings = ClusterSettings {
+        above: flags.cluster_above,
+        task_bytes: flags.cluster_task_size,
+    };
     let cluster = flags
         .cluster
         .as_ref()
         .zip(shared)
-        .map(|(scheduler, shared)| Cluster::new(scheduler, shared, flags.cluster_above));
+        .map(|(scheduler, shared)| Cluster::new(scheduler, shared, cluster_settings))
+        .transpose()?;
+    if cluster.is_some() {
+        files.remove_parts().await?;
+    }
     let engine = Arc::new(Engine::new(
         files.store().clone(),
         job_pool.clone(),
         (!flags.no_kept_indexes).then_some(kept),
-        cluster.transpose()?,
+        cluster,
     ));
     let datasets = Datasets::new(
         catalog.clone(),

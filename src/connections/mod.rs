@@ -19,14 +19,14 @@ use utoipa::ToSchema;
 pub use self::address::Address;
 use self::address::ConnectionKind;
 pub use self::fetch::{list_parts, open_file};
-use self::place::Place;
-pub use self::place::{Entry, Waiter};
+pub use self::place::{Entry, Place, Waiter};
 pub use self::postgres::{Database, Rows};
 pub use self::send::{Delivery, FileToSend};
 use crate::catalog::{Catalog, ConnectionRow};
 use crate::model::connection::Location;
 use crate::model::error::quoted;
 use crate::model::{Code, Error, Result, names};
+use crate::storage::Store;
 
 /// A place that jobs may name.
 #[derive(Serialize, ToSchema)]
@@ -54,12 +54,38 @@ impl Connection {
         })
     }
 
-    /// Names the connection in an error, and takes its secrets out of that.
-    pub fn blame(&self, mut error: Error) -> Error {
+    /// As an executor has it.
+    #[cfg(feature = "cluster")]
+    pub fn of_url(url: &str) -> Result<Self> {
+        Ok(Self {
+            name: String::new(),
+            address: Address::parse(url)?,
+            may_write: true,
+        })
+    }
+
+    /// Its URL with its secrets, if a cluster's executors can reach it: a bucket, or a folder where they share the
+    /// service's file system.
+    pub fn url_for_executors(&self, store: &Store) -> Option<String> {
+        let is_shared = match self.address.kind() {
+            ConnectionKind::S3 => true,
+            ConnectionKind::File => !store.is_remote(),
+            ConnectionKind::Http | ConnectionKind::Postgres => false,
+        };
+        is_shared.then(|| self.address.url().to_string())
+    }
+
+    pub fn without_secrets(&self, mut error: Error) -> Error {
         if error.code() == Code::ConnectionFailed {
             error.0.detail = self.address.without_secrets(&error.0.detail);
         }
-        error.within(format_args!("The connection {}", self.name))
+        error
+    }
+
+    /// Names the connection in an error, and takes its secrets out of that.
+    pub fn blame(&self, error: Error) -> Error {
+        self.without_secrets(error)
+            .within(format_args!("The connection {}", self.name))
     }
 
     fn check(&self, location: &Location) -> Result<()> {

@@ -14,7 +14,7 @@ use crate::model::{Code, Error, Result};
 use crate::stop::Stop;
 
 /// A file, by its path within the connection.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Entry {
     pub path: String,
     pub bytes: u64,

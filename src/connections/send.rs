@@ -3,35 +3,67 @@
 //! A folder's `_SUCCESS` is removed first and written last, so it never stands over a part of a result. The parts are
 //! named after the job, so an attempt that follows a crash writes the same files again, and none twice.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::ops::Range;
 
-use bytes::Bytes;
+use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
 
 use super::place::{ChunkReader, Entry, Place};
 use crate::formats::read::{BLOCK_BYTES, folder_columns, refuse_table_formats};
 use crate::formats::write::MARKER;
 use crate::model::connection::{Location, SendMode};
 use crate::model::error::quoted;
+use crate::model::job::StoredResult;
 use crate::model::{Code, Error, Result};
+use crate::stop::Stop;
+use crate::storage::Store;
+use crate::storage::result::ResultReader;
 
 /// A file of the result.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct FileToSend {
-    /// Within the folder.
     pub path: String,
+    pub stored: StoredResult,
     /// Where it is in the stored result.
     pub range: Range<u64>,
 }
+
+impl FileToSend {
+    fn bytes(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    fn at(&self, path: String) -> Self {
+        Self { path, ..self.clone() }
+    }
+
+    /// Its path is taken as one within the connection.
+    pub fn put(&self, place: &dyn Place, store: &Store, stop: &Stop) -> Result<()> {
+        let reader = ResultReader::open(store, self.stored)?;
+        let chunk = |start: u64| {
+            stop.check()?;
+            reader.read(start..self.range.end.min(start + BLOCK_BYTES as u64))
+        };
+        let chunks = self.range.clone().step_by(BLOCK_BYTES).map(chunk);
+        place.put(&self.path, self.bytes(), &mut ChunkReader::new(chunks))
+    }
+}
+
+/// Has other processes [put](FileToSend::put) some files.
+pub type PutElsewhere<'a> = &'a dyn Fn(&[FileToSend]) -> Result<()>;
 
 pub struct Delivery<'a> {
     pub place: &'a dyn Place,
     pub location: &'a Location,
     pub mode: SendMode,
     pub is_partitioned: bool,
-    /// The parts, and the markers of their partitions.
+    /// The parts, and the markers of their partitions, with their paths within the folder.
     pub files: Vec<FileToSend>,
-    pub read: &'a dyn Fn(Range<u64>) -> Result<Bytes>,
+    pub store: &'a Store,
+    pub stop: &'a Stop,
+    pub put_elsewhere: Option<PutElsewhere<'a>>,
 }
 
 fn is_marker(path: &str) -> bool {
@@ -91,30 +123,36 @@ impl Delivery<'_> {
         }
     }
 
-    fn put(&self, path: &str, range: &Range<u64>) -> Result<()> {
-        let chunks = range
-            .clone()
-            .step_by(BLOCK_BYTES)
-            .map(|start| (self.read)(start..range.end.min(start + BLOCK_BYTES as u64)));
-        self.place
-            .put(path, range.end - range.start, &mut ChunkReader::new(chunks))
+    fn put(&self, file: &FileToSend) -> Result<()> {
+        file.put(self.place, self.store, self.stop)
     }
 
     pub fn send(&self) -> Result<()> {
         match self.location {
-            Location::File(path) => self.files.iter().try_for_each(|file| self.put(path, &file.range)),
+            Location::File(path) => self.files.iter().try_for_each(|file| self.put(&file.at(path.clone()))),
             Location::Folder(folder) => self.send_folder(folder),
             Location::Table(_) => Err(Error::internal("a table is no file")),
         }
     }
 
+    /// Has others put the parts, and then puts any that are not to be seen from here.
+    fn put_with_others(&self, folder: &str, parts: &[FileToSend], put_elsewhere: PutElsewhere) -> Result<()> {
+        put_elsewhere(parts)?;
+        let listed = self.place.list(folder)?.into_iter();
+        let sizes: HashMap<_, _> = listed.map(|file| (file.path, file.bytes)).collect();
+        let mut missing = parts.iter().filter(|part| sizes.get(&part.path) != Some(&part.bytes()));
+        missing.try_for_each(|part| self.put(part))
+    }
+
     fn send_folder(&self, folder: &str) -> Result<()> {
         let full = |path: &str| format!("{folder}{path}");
-        let parts = Vec::from_iter(self.files.iter().filter(|file| !is_marker(&file.path)));
-        let own: HashSet<_> = parts.iter().map(|part| full(&part.path)).collect();
-        let mut markers = Vec::from_iter(parts.iter().map(|part| full(folder_of(&part.path)) + MARKER));
-        markers.retain(|marker| *marker != full(MARKER));
-        markers.push(full(MARKER));
+        let parts = self.files.iter().filter(|file| !is_marker(&file.path));
+        let parts = Vec::from_iter(parts.map(|part| part.at(full(&part.path))));
+        let own: HashSet<_> = parts.iter().map(|part| part.path.clone()).collect();
+        let mut markers =
+            IndexSet::<_>::from_iter(parts.iter().map(|part| format!("{}{MARKER}", folder_of(&part.path))));
+        markers.shift_remove(&full(MARKER));
+        markers.insert(full(MARKER));
         let touched: HashSet<_> = own.iter().map(|path| folder_of(path)).collect();
         let existing = self.place.list(folder)?;
         let is_replaced = |path: &str| {
@@ -128,10 +166,10 @@ impl Delivery<'_> {
         let old_markers = Vec::from_iter(existing.iter().map(|file| file.path.as_str()).filter(is_affected));
 
         old_markers.iter().try_for_each(|marker| self.place.remove(marker))?;
-        if let Err(error) = parts
-            .iter()
-            .try_for_each(|part| self.put(&full(&part.path), &part.range))
-        {
+        if let Some(put_elsewhere) = self.put_elsewhere {
+            // After a failure a part may still be on its way, so the folder stays without its markers.
+            self.put_with_others(folder, &parts, put_elsewhere)?;
+        } else if let Err(error) = parts.iter().try_for_each(|part| self.put(part)) {
             // With none of the old parts gone yet, the folder can be left as it was.
             let was_whole = !existing.iter().any(|file| own.contains(&file.path));
             if was_whole && own.iter().try_for_each(|path| self.place.remove(path)).is_ok() {

@@ -28,6 +28,7 @@ const MIN_RESERVABLE_BYTES: usize = 128 << 20;
 const REJECT_BYTES: usize = 1 << 20;
 
 /// An upload that has been read, and that no row of the catalog names yet.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Ingested {
     pub table: Table,
     pub rejects: Table,
@@ -188,7 +189,7 @@ impl Ingestion {
                 block_bytes: read::BLOCK_BYTES,
                 packing: match durability {
                     Durability::Transient => Packing::Quick,
-                    Durability::Durable => Packing::Small,
+                    Durability::Durable | Durability::Part => Packing::Small,
                 },
             },
             durability,

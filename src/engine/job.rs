@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::context::Context;
 use super::layout::Layout;
-use super::pipeline::{self, Flow, Interrupt};
-use super::plan::{self, Demand, Execution, Node, Observations, Planner};
+use super::pipeline::{self, Flow, Interrupt, Producer};
+use super::plan::{self, Demand, Execution, Node, Observations, Planner, Site};
 use super::report::Counting;
 use super::result::{self, Delivered, Delivery, Targets};
 use crate::formats::write::WriterResources;
@@ -44,9 +44,12 @@ pub struct PhysicalPlan<'a> {
 
 impl<'a> PhysicalPlan<'a> {
     pub fn new(plan: &'a Plan, writer: WriterResources, stop: &Stop) -> Result<Self> {
+        Self::planned_by(Planner::new(&plan.inputs, stop).with_pushdown(), plan, writer)
+    }
+
+    fn planned_by(mut planner: Planner, plan: &'a Plan, writer: WriterResources) -> Result<Self> {
         let delivery = Delivery::new(plan)?;
-        let mut planner = Planner::new(&plan.inputs, stop).with_pushdown();
-        let tree = planner.embedded(&plan.root, delivery.layout(), plan.keep_order)?;
+        let tree = planner.tree(&plan.root, delivery.layout(), plan.keep_order)?;
         Ok(Self {
             plan,
             is_prefiltered: planner.has_pushed_down(),
@@ -57,13 +60,13 @@ impl<'a> PhysicalPlan<'a> {
         })
     }
 
-    fn demand(&self, tree: &Node) -> Demand {
-        Demand::new(&[tree], self.writer.thread_bytes(self.plan.output.format))
+    fn demand(&self) -> Demand {
+        Demand::new(&self.tree, self.writer.thread_bytes(self.plan.output.format))
     }
 
     /// `largest_grant` is the most that any work gets.
     pub fn need(&self, largest_grant: usize) -> Need {
-        let demands: Vec<_> = self.counting.demands().chain([self.demand(&self.tree)]).collect();
+        let demands: Vec<_> = self.counting.demands().chain([self.demand()]).collect();
         let wanted = demands.iter().map(Demand::total).max().unwrap_or(0).min(largest_grant);
         let forces_broadcast = self
             .plan
@@ -82,7 +85,7 @@ impl<'a> PhysicalPlan<'a> {
 
     /// The strategies with which the joins would start, given `memory`.
     pub fn planned_joins(&self, memory: usize) -> Vec<JoinRun> {
-        plan::planned_joins(&self.tree, &self.demand(&self.tree).budget(memory))
+        plan::planned_joins(&self.tree, &self.demand().budget(memory))
     }
 
     pub fn may_keep(&self) -> bool {
@@ -103,9 +106,20 @@ impl<'a> PhysicalPlan<'a> {
         self.plan.report && self.plan.root.rows_after_joins(0).is_some() && targets.file.is_none() && !targets.save
     }
 
-    pub fn count(&self, cx: Context) -> Result<Report> {
+    pub fn count(&self, cx: Context, site: Option<&dyn Site>) -> Result<Report> {
         cx.control.expect(self.counting.progress());
-        self.counting.run(self.plan, cx)
+        self.counting.run(self.plan, cx, site)
+    }
+
+    /// For a job that [needs only counts](Self::needs_only_counts).
+    pub fn counted(&self, report: &Report) -> Result<Delivered> {
+        let joined_rows = report.joins.last().map_or(0, |last| last.output_rows);
+        let rows = self.plan.root.rows_after_joins(joined_rows).unwrap_or(0);
+        result::check_rows(self.plan, rows)?;
+        Ok(Delivered {
+            rows,
+            ..Delivered::default()
+        })
     }
 
     /// Runs it in this process, with all of `cx.memory`.
@@ -114,24 +128,12 @@ impl<'a> PhysicalPlan<'a> {
         if !needs_only_counts {
             cx.control.expect(self.plan.input_bytes() + self.tree.search_progress());
         }
-        let report = self.count(cx)?;
+        let report = self.count(cx, None)?;
         let observations = Observations::new(self.plan);
-        let counted_rows = report
-            .joins
-            .last()
-            .and_then(|last| self.plan.root.rows_after_joins(last.output_rows));
-        let delivered = match counted_rows {
-            Some(rows) if needs_only_counts => {
-                result::check_rows(self.plan, rows)?;
-                Delivered {
-                    rows,
-                    ..Delivered::default()
-                }
-            }
-            _ => {
-                let budget = self.demand(&self.tree).budget(cx.memory);
-                self.deliver(Execution::new(cx, &budget, &observations), &self.tree, targets)?
-            }
+        let delivered = if needs_only_counts {
+            self.counted(&report)?
+        } else {
+            self.deliver(cx, None, &observations, targets)?
         };
         let ran = self
             .plan
@@ -168,7 +170,7 @@ impl<'a> PhysicalPlan<'a> {
             });
             let tree =
                 Planner::new(&self.plan.inputs, cx.control.stop()).embedded(&matches, &Layout::default(), false)?;
-            let budget = Demand::new(&[&tree], 0).budget(cx.memory);
+            let budget = Demand::new(&tree, 0).budget(cx.memory);
             let own = Observations::new(self.plan);
             let execution = Execution::new(cx, &budget, &own);
             let rows = execution.producer(&tree);
@@ -179,14 +181,27 @@ impl<'a> PhysicalPlan<'a> {
         Ok(())
     }
 
-    fn deliver(&self, execution: Execution, tree: &Node, targets: Targets) -> Result<Delivered> {
-        let cx = execution.context(tree.id());
+    /// Runs this process's part of the tree.
+    pub fn deliver(
+        &self,
+        cx: Context,
+        site: Option<&dyn Site>,
+        observations: &Observations,
+        targets: Targets,
+    ) -> Result<Delivered> {
+        let budget = self.demand().budget(cx.memory);
+        let execution = Execution::new(cx, &budget, observations).at(site);
+        let rows = execution.producer(&self.tree);
+        self.deliver_rows(execution.context(self.tree.id()), &rows, targets)
+    }
+
+    /// `rows` are some of the tree's.
+    pub fn deliver_rows(&self, cx: Context, rows: Producer, targets: Targets) -> Result<Delivered> {
         let writer = WriterResources {
             threads: cx.threads,
             ..self.writer.clone()
         };
-        self.delivery
-            .run(cx, self.plan, &execution.producer(tree), targets, writer)
+        self.delivery.run(cx, self.plan, rows, targets, writer)
     }
 
     pub fn outcome(
@@ -212,23 +227,28 @@ impl<'a> PhysicalPlan<'a> {
 }
 
 #[cfg(feature = "cluster")]
-impl PhysicalPlan<'_> {
-    /// The tree that takes the place of its own on the cluster.
-    pub fn cluster_tree(plan: &Plan, stop: &Stop) -> Result<Node> {
-        Planner::new(&plan.inputs, stop).on_cluster(&plan.root, Delivery::new(plan)?.layout(), plan.keep_order)
+impl<'a> PhysicalPlan<'a> {
+    /// Every process of one build makes the same of the same job.
+    pub fn for_cluster(plan: &'a Plan, size: plan::TaskSize, writer: WriterResources, stop: &Stop) -> Result<Self> {
+        Self::planned_by(Planner::new(&plan.inputs, stop).for_cluster(size), plan, writer)
     }
 
-    /// Runs the service's part of such a tree.
-    pub fn deliver_from(
-        &self,
-        cx: Context,
-        tree: &Node,
-        site: &dyn super::plan::Site,
-        observations: &Observations,
-        targets: Targets,
-    ) -> Result<Delivered> {
-        let budget = self.demand(tree).budget(cx.memory);
-        self.deliver(Execution::new(cx, &budget, observations).at(site), tree, targets)
+    pub fn plan(&self) -> &Plan {
+        self.plan
+    }
+
+    pub fn writer(&self) -> WriterResources {
+        self.writer.clone()
+    }
+
+    pub fn tree(&self) -> &Node {
+        &self.tree
+    }
+
+    /// The node with this id, in its tree or in one that counts.
+    pub fn node(&self, id: usize) -> Option<&Node> {
+        let trees = self.counting.trees().chain([&self.tree]);
+        trees.flat_map(Node::all_nodes).find(|node| node.id() == id)
     }
 }
 

@@ -5,6 +5,7 @@ mod changes;
 #[cfg_attr(not(feature = "cluster"), path = "no_cluster.rs")]
 pub mod cluster;
 mod context;
+pub mod errands;
 mod estimate;
 mod expression;
 mod formula;
@@ -31,21 +32,23 @@ use std::sync::Arc;
 
 use self::context::Context;
 pub use self::context::Control;
+use self::errands::{ClusterSettings, Errands};
 pub use self::expression::conjuncts;
 pub use self::job::Outcome;
 use self::job::PhysicalPlan;
+pub use self::plan::MAX_TASKS;
 pub use self::result::Targets;
 use crate::formats::write::WriterResources;
 use crate::kept::KeptIndexes;
 use crate::memory::{Need, Pool};
-use crate::model::Result;
 use crate::model::dataset::Snapshot;
 use crate::model::job::{JoinRun, Step};
 use crate::model::plan::Plan;
 use crate::model::spec::JobSpec;
+use crate::model::{Error, Result};
 use crate::parallel;
 use crate::stop::Stop;
-use crate::storage::Store;
+use crate::storage::{Hold, Store};
 
 pub struct Engine {
     store: Arc<Store>,
@@ -90,8 +93,18 @@ impl Engine {
         &self.pool
     }
 
-    pub fn has_cluster(&self) -> bool {
-        self.cluster.is_some()
+    /// Nothing where it has no cluster.
+    pub fn cluster_settings(&self) -> Option<ClusterSettings> {
+        self.cluster.as_ref().map(cluster::Cluster::settings)
+    }
+
+    /// Has the cluster's executors run them. Returns the answer to each, and a hold on all that they published.
+    pub fn run_errands(&self, errands: Errands, secret: &str, stop: &Stop) -> Result<(Vec<serde_json::Value>, Hold)> {
+        let cluster = self
+            .cluster
+            .as_ref()
+            .ok_or_else(|| Error::internal("there is no cluster"))?;
+        cluster.run_errands(self.context(0, &Control::with_stop(stop)), errands, secret)
     }
 
     fn physical<'a>(&self, plan: &'a Plan, stop: &Stop) -> Result<PhysicalPlan<'a>> {
@@ -173,7 +186,7 @@ impl Engine {
         };
         let physical = self.physical(plan, control.stop())?;
         match &self.cluster {
-            Some(cluster) => cluster.run_job(job, plan, &physical, cx, targets),
+            Some(cluster) => cluster.run_job(job, &physical, cx, targets),
             None => physical.run(cx, targets),
         }
     }

@@ -262,7 +262,10 @@ fn split<'a>(cx: Context<'a>, inputs: &[Keyed], how: Split, spill: Spill<'a>) ->
             let chunk = input.combine.unwrap_or(&Ok)(chunk)?;
             // Null keys match nothing, so they may go anywhere, and are spread evenly.
             let of_rows = |batch: &Batch| by_hash(batch.array(input.key), how.count, how.depth, |row| row % how.count);
-            Ok(scatter(&chunk, how.count, of_rows, |batch| spill.put(batch))?)
+            let parts = scatter(&chunk, how.count, of_rows);
+            let put_aside =
+                |(partition, rows): (usize, Vec<_>)| Ok((partition, spill.put(Batch::gather(&chunk, &rows)?)?));
+            parts.map(put_aside).collect::<Flow<Vec<_>>>()
         };
         let chunking = Chunking {
             bytes,
@@ -278,14 +281,10 @@ fn split<'a>(cx: Context<'a>, inputs: &[Keyed], how: Split, spill: Spill<'a>) ->
     Ok(partitions)
 }
 
-/// The partition of each row, among `count`. The same key and seed give the same one in every process of one build.
-pub fn by_hash(keys: &dyn Array, count: usize, seed: u64, of_null: impl Fn(usize) -> usize) -> Vec<u32> {
+/// What `pick` makes of each row's position, and of the hash of its key unless that is null. The same key and seed give
+/// the same hash in every process of one build.
+pub fn map_hashes<T>(keys: &dyn Array, seed: u64, pick: impl Fn(usize, Option<u64>) -> T) -> Vec<T> {
     let hasher = foldhash::quality::FixedState::with_seed(seed);
-    let pick = |row: usize, hash: Option<u64>| match hash {
-        // Multiplying and shifting maps 32 bits evenly onto the count, without a division.
-        Some(hash) => (((hash >> 32) * count as u64) >> 32) as u32,
-        None => of_null(row) as u32,
-    };
     if let Some(keys) = keys.as_primitive_opt::<Int64Type>() {
         keys.iter()
             .enumerate()
@@ -298,17 +297,30 @@ pub fn by_hash(keys: &dyn Array, count: usize, seed: u64, of_null: impl Fn(usize
             .collect()
     } else {
         // A key without parts is equal in all rows.
-        vec![0; keys.len()]
+        (0..keys.len()).map(|row| pick(row, Some(0))).collect()
     }
 }
 
-/// Copies the rows of each partition that has any into one batch, in their order, and gives that to `keep`.
-pub fn scatter<T>(
+/// Multiplying and shifting maps 32 bits evenly onto the count, without a division.
+#[inline]
+pub fn of_hash(hash: u64, count: usize) -> u32 {
+    (((hash >> 32) * count as u64) >> 32) as u32
+}
+
+/// The partition of each row, among `count`.
+pub fn by_hash(keys: &dyn Array, count: usize, seed: u64, of_null: impl Fn(usize) -> usize) -> Vec<u32> {
+    map_hashes(keys, seed, |row, hash| match hash {
+        Some(hash) => of_hash(hash, count),
+        None => of_null(row) as u32,
+    })
+}
+
+/// For each partition that has any, its rows in their order, as [`Batch::gather`] takes them.
+pub fn scatter<F: Fn(&Batch) -> Vec<u32>>(
     chunk: &[Batch],
     count: usize,
-    partitions_of: impl Fn(&Batch) -> Vec<u32>,
-    keep: impl Fn(Batch) -> Result<T>,
-) -> Result<Vec<(usize, T)>> {
+    partitions_of: F,
+) -> impl Iterator<Item = (usize, Vec<(usize, usize)>)> + use<F> {
     let usual_rows = chunk.iter().map(Batch::rows).sum::<usize>() / count;
     let mut rows_by_partition: Vec<_> = (0..count)
         .map(|_| Vec::with_capacity(usual_rows + usual_rows / 8))
@@ -318,13 +330,8 @@ pub fn scatter<T>(
             rows_by_partition[partition as usize].push((position, row));
         }
     }
-    let filled = rows_by_partition
-        .iter()
-        .enumerate()
-        .filter(|(_, rows)| !rows.is_empty());
-    filled
-        .map(|(partition, rows)| Ok((partition, keep(Batch::gather(chunk, rows)?)?)))
-        .collect()
+    let parts = rows_by_partition.into_iter().enumerate();
+    parts.filter(|(_, rows)| !rows.is_empty())
 }
 
 #[cfg(test)]

@@ -1,7 +1,6 @@
 //! Stores a table's rows anew: all in one segment, or without those that new rows replace. Both are small jobs.
 
 use serde_json::{Value, json};
-use uuid::Uuid;
 
 use super::Engine;
 use super::context::Control;
@@ -28,7 +27,8 @@ impl Runner<'_> {
         let plan = super::bind(&request::typed(body)?, &inputs)?;
         let targets = Targets {
             file: None,
-            id: Uuid::nil(),
+            part: Default::default(),
+            allows_parts: false,
             preview: false,
             save,
             max_bytes: u64::MAX,

@@ -19,12 +19,14 @@ pub struct Spill<'a> {
 }
 
 /// A batch that was put aside. Only the [`Spill`] that took it can give it back.
+#[derive(Clone)]
 pub struct Spilled {
     rows: u32,
     bytes: u32,
     place: SpillPlace,
 }
 
+#[derive(Clone)]
 enum SpillPlace {
     Memory(Box<Batch>),
     Disk { offset: u64, checksum: u64 },
@@ -63,29 +65,56 @@ impl<'a> Spill<'a> {
 
     pub fn put(&self, mut batch: Batch) -> Result<Spilled> {
         self.cx.check_stop()?;
-        let rows = batch.rows() as u32;
+        let rows = batch.rows();
         if self.file.get().is_none() {
             batch = batch.compact()?;
-            let bytes = batch.memory();
-            if self.room.lock().try_grow(bytes) {
-                self.cx.control.expect(bytes as u64);
-                return Ok(Spilled {
-                    rows,
-                    bytes: bytes as u32,
-                    place: SpillPlace::Memory(Box::new(batch)),
-                });
+            if let Some(spilled) = self.put_in_memory(&batch, batch.memory()) {
+                return Ok(spilled);
             }
         }
-        let bytes = batch.into_bytes()?;
-        let offset = self.file()?.append(&bytes)?;
+        self.put_on_disk(&batch.into_bytes()?, rows)
+    }
+
+    /// As [`Self::put`], of what [`Batch::into_bytes`] gave. In memory, it is not copied.
+    #[cfg(feature = "cluster")]
+    pub fn put_bytes(&self, bytes: bytes::Bytes) -> Result<Spilled> {
+        self.cx.check_stop()?;
+        let batch = Batch::from_bytes(bytes.clone().into())?;
+        let spans = batch
+            .vectors()
+            .iter()
+            .filter(|vector| matches!(vector, batch::Vector::Spans(_)));
+        // Each row of spans has its buffer, start and length beside the text.
+        let spans_bytes = spans.count() * batch.rows() * size_of::<[u32; 3]>();
+        if self.file.get().is_none()
+            && let Some(spilled) = self.put_in_memory(&batch, bytes.len() + spans_bytes)
+        {
+            return Ok(spilled);
+        }
+        self.put_on_disk(&bytes, batch.rows())
+    }
+
+    fn put_in_memory(&self, batch: &Batch, bytes: usize) -> Option<Spilled> {
+        self.room.lock().try_grow(bytes).then(|| {
+            self.cx.control.expect(bytes as u64);
+            Spilled {
+                rows: batch.rows() as u32,
+                bytes: bytes as u32,
+                place: SpillPlace::Memory(Box::new(batch.clone())),
+            }
+        })
+    }
+
+    fn put_on_disk(&self, bytes: &[u8], rows: usize) -> Result<Spilled> {
+        let offset = self.file()?.append(bytes)?;
         self.cx.control.count_spilled(bytes.len() as u64);
         self.cx.control.expect(bytes.len() as u64);
         Ok(Spilled {
-            rows,
+            rows: rows as u32,
             bytes: bytes.len() as u32,
             place: SpillPlace::Disk {
                 offset,
-                checksum: checksum(offset, &bytes),
+                checksum: checksum(offset, bytes),
             },
         })
     }

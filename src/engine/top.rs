@@ -3,6 +3,7 @@
 pub const SHOWN: usize = 10;
 
 /// The items with the least ranks. Of equal ones, the first to be offered stay.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Top<Rank, Item>(Vec<(Rank, Item)>);
 
 impl<Rank, Item> Default for Top<Rank, Item> {

@@ -36,6 +36,13 @@ impl Vector {
         }
     }
 
+    fn stored_name(&self) -> String {
+        match self {
+            Self::Spans(spans) => spans.cells().to_string(),
+            Self::Array(_) => String::new(),
+        }
+    }
+
     fn rows(&self) -> usize {
         match self {
             Self::Spans(spans) => spans.lengths().len(),
@@ -241,17 +248,11 @@ impl Batch {
 
     /// Copies rows, each given as a position in `batches` and a row there, into a compact batch.
     pub fn gather(batches: &[Self], rows: &[(usize, usize)]) -> Result<Self> {
-        let gathered = |(position, first): (usize, &Vector)| {
-            let parts = batches.iter().map(|batch| &batch.vectors[position]);
+        let vector = |(position, first): (usize, &Vector)| {
+            let array = gathered(batches, position, rows)?;
             Ok(match first {
-                Vector::Array(_) => Vector::Array(interleave(
-                    &Vec::from_iter(parts.map(|part| part.array().as_ref())),
-                    rows,
-                )?),
-                Vector::Spans(first) => {
-                    let text = Spans::gather(&Vec::from_iter(parts.map(Vector::spans)), rows.iter().copied());
-                    Vector::Spans(Spans::of_binary(&text, first.cells()))
-                }
+                Vector::Array(_) => Vector::Array(array),
+                Vector::Spans(first) => Vector::Spans(Spans::of_binary(array.as_binary(), first.cells())),
             })
         };
         Ok(Self {
@@ -259,7 +260,7 @@ impl Batch {
                 .vectors
                 .iter()
                 .enumerate()
-                .map(gathered)
+                .map(vector)
                 .collect::<Result<_>>()?,
             rows: rows.len(),
         })
@@ -267,11 +268,19 @@ impl Batch {
 
     /// Bytes for [`Batch::from_bytes`]: an Arrow stream, in which spans are binary and named by their count of cells.
     pub fn into_bytes(self) -> Result<Vec<u8>> {
-        let named = |vector| match vector {
-            Vector::Spans(spans) => (spans.cells().to_string(), Arc::new(spans.to_binary()) as ArrayRef),
-            Vector::Array(array) => (String::new(), array),
+        let named = |vector: Vector| match vector {
+            Vector::Spans(ref spans) => (vector.stored_name(), Arc::new(spans.to_binary()) as ArrayRef),
+            Vector::Array(ref array) => (vector.stored_name(), array.clone()),
         };
         arrays::encode(&arrays::record_batch(self.vectors.into_iter().map(named), self.rows)?)
+    }
+
+    /// As [`Self::gather`] and then [`Self::into_bytes`], with one copy less.
+    pub fn gather_bytes(batches: &[Self], rows: &[(usize, usize)]) -> Result<Vec<u8>> {
+        let named = |(position, first): (usize, &Vector)| Ok((first.stored_name(), gathered(batches, position, rows)?));
+        let columns = batches[0].vectors.iter().enumerate().map(named);
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        arrays::encode(&arrays::record_batch(columns.into_iter(), rows.len())?)
     }
 
     pub fn from_bytes(bytes: Buffer) -> Result<Self> {
@@ -291,6 +300,18 @@ impl Batch {
             rows: stored.num_rows(),
         })
     }
+}
+
+/// Some rows of one vector of several batches. Spans become binary.
+fn gathered(batches: &[Batch], position: usize, rows: &[(usize, usize)]) -> Result<ArrayRef> {
+    let parts = batches.iter().map(|batch| &batch.vectors[position]);
+    Ok(match batches[0].vectors[position] {
+        Vector::Array(_) => interleave(&Vec::from_iter(parts.map(|part| part.array().as_ref())), rows)?,
+        Vector::Spans(_) => Arc::new(Spans::gather(
+            &Vec::from_iter(parts.map(Vector::spans)),
+            rows.iter().copied(),
+        )),
+    })
 }
 
 /// Cuts items with these sizes into runs of at most `limit` bytes, or of one item.

@@ -6,20 +6,23 @@ use serde_json::Value;
 
 use super::Jobs;
 use super::pruning::Partitions;
-use crate::connections::{self, Connection, Entry, Waiter};
+use super::spread_reading::SpreadReading;
+use super::table_files::TableFiles;
+use crate::connections::{self, Connection, Place, Waiter};
 use crate::datasets::{Ingested, Ingestion};
 use crate::engine::{Control, Engine};
 use crate::files::Held;
-use crate::formats::read::Source;
 use crate::model::connection::Location;
 use crate::model::dataset::Snapshot;
 use crate::model::error::quoted;
 use crate::model::inputs::ConnectionInput;
 use crate::model::mentions::Mentions;
 use crate::model::read_options::ReadOptions;
-use crate::model::{Code, Kind, Result, Warning, request};
+use crate::model::spec::EngineChoice;
+use crate::model::{Code, Result, Warning, request};
+use crate::parallel::off_thread;
 use crate::stop::Stop;
-use crate::storage::Durability;
+use crate::storage::{Durability, Store};
 
 fn read_options(input: &ConnectionInput) -> Result<ReadOptions> {
     let mut options = ReadOptions {
@@ -54,73 +57,28 @@ pub struct Import {
 }
 
 impl Import {
-    fn read(&self, ingestion: &Ingestion, engine: &Engine, waiter: Waiter) -> Result<Held<Ingested>> {
-        let stop = waiter.stop.clone();
-        let options = &self.options;
-        match &self.input.location {
-            Location::Table(table) => {
-                ingestion.source(self.connection.database(waiter)?.read(table, options)?, options, &stop)
-            }
-            Location::File(path) => {
-                let place = self.connection.place(waiter)?;
+    /// Finds the files at its path that the job may need.
+    fn find_files(&self, place: &dyn Place, engine: &Engine, store: &Store, stop: &Stop) -> Result<TableFiles> {
+        let folder = match &self.input.location {
+            Location::Folder(folder) => folder,
+            Location::File(path) | Location::Table(path) => {
                 let missing = || {
                     Code::ConnectionFailed
                         .because(format!("There is no file {}. A folder's path ends in /.", quoted(path)))
                 };
-                let file = place.find(path)?.ok_or_else(missing)?;
-                let mut copy = None;
-                let content = connections::open_file(&*place, &file, options, &ingestion.store, &mut copy)?;
-                ingestion
-                    .source(Source::File(content), options, &stop)
-                    .map_err(|error| error.within(quoted(path)))
+                return Ok(TableFiles::one(place.find(path)?.ok_or_else(missing)?));
             }
-            Location::Folder(folder) => self.read_folder(folder, ingestion, engine, waiter),
-        }
-    }
-
-    fn read_folder(
-        &self,
-        folder: &str,
-        ingestion: &Ingestion,
-        engine: &Engine,
-        waiter: Waiter,
-    ) -> Result<Held<Ingested>> {
-        let stop = waiter.stop.clone();
-        let place = self.connection.place(waiter)?;
-        let mut parts = connections::list_parts(&*place, folder)?;
-        let mut options = self.options.clone();
-        let mut partition_columns = Vec::new();
-        if let Some(partitions) = Partitions::of(folder, &parts, &options).filter(|_| options.expect_rows.is_none()) {
-            let all_parts = parts.len();
-            partitions.prune(
-                &mut parts,
-                &self.input,
-                engine,
-                &ingestion.store,
-                &Control::with_stop(&stop),
-            )?;
-            if parts.len() < all_parts {
-                partition_columns = partitions.columns;
-            }
-        }
-        // The parts that are left may all have numbers in a column that is text.
-        for column in partition_columns.iter().filter(|column| column.ty.kind() == Kind::Text) {
-            options.inherited.insert(column.name.clone(), Kind::Text);
-        }
-        let mut copy = None;
-        let open = |part: &Entry| {
-            let content = connections::open_file(&*place, part, &options, &ingestion.store, &mut copy)?;
-            Ok((part.path[folder.len()..].to_owned(), content))
         };
-        let ingested = ingestion.source(Source::Parts(Box::new(parts.iter().map(open))), &options, &stop)?;
-        Ok(ingested.map(|mut ingested| {
-            for column in ingested.table.columns.iter_mut().filter(|column| column.ty.spelled) {
-                if let Some(over_all) = partition_columns.iter().find(|partition| partition.name == column.name) {
-                    column.ty = over_all.ty.widen(&column.ty).unwrap_or(over_all.ty.clone());
-                }
-            }
-            ingested
-        }))
+        let mut files = connections::list_parts(place, folder)?;
+        let partitions = Partitions::of(folder, &files, &self.options);
+        if let (Some(partitions), None) = (&partitions, self.options.expect_rows) {
+            partitions.prune(&mut files, &self.input, engine, store, &Control::with_stop(stop))?;
+        }
+        Ok(TableFiles {
+            folder: Some(folder.clone()),
+            partition_columns: partitions.map(|partitions| partitions.columns).unwrap_or_default(),
+            files,
+        })
     }
 }
 
@@ -138,23 +96,67 @@ impl Jobs {
         })
     }
 
+    /// `engine` is what the job asks for.
     pub(super) async fn import(
         &self,
         import: Import,
-        durability: Durability,
+        engine: EngineChoice,
         stop: &Stop,
     ) -> Result<(Held<Snapshot>, Vec<Warning>)> {
-        let engine = Arc::clone(&self.engine);
-        let waiter = Waiter::new(stop);
-        let read = move |ingestion: &Ingestion| {
-            let ingested = import.read(ingestion, &engine, waiter);
-            ingested.map_err(|error| import.connection.blame(error).at(&import.pointer))
+        let import = Arc::new(import);
+        let read = stop.until_requested(self.read_import(import.clone(), engine, Waiter::new(stop)));
+        let read = read.await.map_err(|error| match stop.check() {
+            Ok(()) => import.connection.blame(error).at(&import.pointer),
+            Err(reason) => reason,
+        })?;
+        let warnings = read.warnings.clone();
+        Ok((read.map(|read| Snapshot::of_table(None, read.table)), warnings))
+    }
+
+    async fn read_import(&self, import: Arc<Import>, choice: EngineChoice, waiter: Waiter) -> Result<Held<Ingested>> {
+        let cluster = self
+            .engine
+            .cluster_settings()
+            .filter(|_| choice != EngineChoice::Embedded);
+        let durability = if cluster.is_some() {
+            Durability::Part
+        } else {
+            Durability::Transient
         };
-        let ingested = stop.until_requested(self.datasets.import(durability, read)).await?;
-        let warnings = ingested.warnings.clone();
-        Ok((
-            ingested.map(|ingested| Snapshot::of_table(None, ingested.table)),
-            warnings,
-        ))
+        let stop = waiter.stop.clone();
+        if let Location::Table(table) = import.input.location.clone() {
+            let read = move |ingestion: &Ingestion| {
+                let rows = import.connection.database(waiter)?.read(&table, &import.options)?;
+                ingestion.source(rows, &import.options, &stop)
+            };
+            return self.datasets.import(durability, read).await;
+        }
+
+        let (own_import, own_stop) = (import.clone(), stop.clone());
+        let engine = self.engine.clone();
+        let store = self.files.store().clone();
+        let (place, files) = off_thread(move || {
+            let place = own_import.connection.place(waiter)?;
+            let files = own_import.find_files(&*place, &engine, &store, &own_stop)?;
+            Ok((place, files))
+        })
+        .await?;
+        if let Some(cluster) = cluster
+            && (choice == EngineChoice::Cluster || files.bytes() > cluster.above)
+            && let Some(url) = import.connection.url_for_executors(self.files.store())
+        {
+            let reading = SpreadReading {
+                engine: self.engine.clone(),
+                url,
+                files,
+                options: import.options.clone(),
+                task_bytes: cluster.task_bytes,
+                max_bytes: self.datasets.max_upload(),
+                stop,
+            };
+            return off_thread(move || reading.run()).await;
+        }
+        let read = move |ingestion: &Ingestion| files.read(&*place, &import.options, ingestion, &stop);
+        self.datasets.import(durability, read).await
     }
 }

@@ -10,6 +10,7 @@ use crate::model::dataset::{BlockFormat, Snapshot, Table};
 use crate::model::error::quoted;
 use crate::model::inputs::{InputSource, StoredInput, fits_pattern};
 use crate::model::precondition::Precondition;
+use crate::model::spec::EngineChoice;
 use crate::model::{Code, Result, Warning, limits};
 use crate::stop::Stop;
 use crate::storage::segment::{self, SegmentWriter};
@@ -31,7 +32,7 @@ pub fn inline_table(store: &Arc<Store>, json: &str, durability: Durability) -> R
     } = InlineRows::parse(json)?;
     let (segment, hold) = match durability {
         Durability::Transient => segment::in_memory(store, block, rows, columns, nulls),
-        Durability::Durable => {
+        Durability::Durable | Durability::Part => {
             let mut writer = SegmentWriter::new(store, durability)?;
             writer.push(&block, rows)?;
             writer.publish(BlockFormat::Lines, columns, nulls, &Stop::default())?
@@ -111,14 +112,14 @@ impl Jobs {
         workspace: &str,
         inputs: &[StoredInput],
         held: &mut HeldInputs,
-        durability: Durability,
+        engine: EngineChoice,
         stop: &Stop,
     ) -> Result<Vec<Warning>> {
         let mut all_warnings = Vec::new();
         for (held, input) in held.0.iter_mut().zip(inputs) {
             if let InputSource::Connection(source) = &input.source {
                 let import = self.check_import(workspace, source, &input.pointer).await?;
-                let (table, warnings) = self.import(import, durability, stop).await?;
+                let (table, warnings) = self.import(import, engine, stop).await?;
                 *held = vec![Arc::new(table)];
                 all_warnings.extend(warnings);
             }

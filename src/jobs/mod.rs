@@ -1,6 +1,8 @@
 //! What can be done with jobs, free of HTTP. This file follows and cancels them.
 
 mod dispatch;
+#[cfg(feature = "cluster")]
+mod errands;
 mod imports;
 mod inputs;
 mod lookup;
@@ -10,8 +12,10 @@ mod results;
 mod run;
 mod saving;
 mod sending;
+mod spread_reading;
 mod streaming;
 mod submit;
+mod table_files;
 pub mod webhooks;
 
 use std::collections::HashMap;
@@ -24,6 +28,8 @@ use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+#[cfg(feature = "cluster")]
+pub use self::errands::run_errand;
 pub use self::inputs::inline_table;
 pub use self::results::Download;
 pub use self::streaming::Streamed;

@@ -137,7 +137,24 @@ impl Jobs {
     /// The whole result, or the file with this path in it.
     pub async fn download(&self, job: &Job, path: Option<&str>) -> Result<Download> {
         let (products, holds) = self.products(job).await?.into_parts();
-        let stored = products.result.ok_or_else(no_file)?;
+        let find = |path: &str| {
+            let missing = || {
+                Code::NotFound.because(format!(
+                    "The result has no file {}. Its /files lists them.",
+                    quoted(path)
+                ))
+            };
+            products.files.iter().find(|part| part.path == path).ok_or_else(missing)
+        };
+        let part = path.map(find).transpose()?;
+        let Some(stored) = part.and_then(|part| part.stored).or(products.result) else {
+            let detail = "The cluster wrote the result as several files. Its /files lists them.";
+            return Err(if products.files.is_empty() {
+                no_file()
+            } else {
+                Code::NoResult.because(detail)
+            });
+        };
         let output = request::typed::<Option<OutputSpec>>(&job.spec["output"])?.unwrap_or_default();
         let store = self.files.store().clone();
         let reader = off_thread(move || ResultReader::open(&store, stored))
@@ -153,15 +170,9 @@ impl Jobs {
             reader: Arc::new(Held::new(reader, holds)),
             job_label: job.label(),
         };
-        let Some(path) = path else { return Ok(whole) };
-        let part = products.files.iter().find(|part| part.path == path).ok_or_else(|| {
-            Code::NotFound.because(format!(
-                "The result has no file {}. Its /files lists them.",
-                quoted(path)
-            ))
-        })?;
+        let Some(part) = part else { return Ok(whole) };
         Ok(Download {
-            name: path.rsplit('/').next().unwrap_or(path).into(),
+            name: part.path.rsplit('/').next().unwrap_or_default().into(),
             media_type: output.file_type().1,
             etag: format!("{}-{}", stored.file, part.offset),
             length: part.bytes,

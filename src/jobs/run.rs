@@ -10,16 +10,18 @@ use super::saving::Saving;
 use crate::catalog::{Claim, Ending, Made, Settled};
 use crate::engine::{self, Checked, Control, Engine, Outcome, Targets};
 use crate::files::Held;
+use crate::formats::write::PartName;
 use crate::memory::{Grant, Need};
+use crate::model::connection::{Location, SendTo};
 use crate::model::dataset::Snapshot;
 use crate::model::job::{ColumnInfo, Job, JobResult, Products, Status, StoredResult};
 use crate::model::output::Format;
-use crate::model::spec::{EngineChoice, JobSpec};
+use crate::model::spec::JobSpec;
 use crate::model::{Code, Column, Error, Result, limits, request};
 use crate::parallel::off_thread;
 use crate::stop::Stop;
+use crate::storage::Store;
 use crate::storage::result::ResultWriter;
-use crate::storage::{Durability, Store};
 
 pub const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
@@ -50,13 +52,18 @@ impl Attempt {
         let targets = Targets {
             preview: writer.is_some(),
             file: writer.as_mut().map(|writer| Box::new(writer) as Box<dyn Write + Send>),
-            id: self.id,
+            part: PartName::of_job(self.id),
+            allows_parts: matches!(
+                self.spec.send_to.as_ref().map(SendTo::location),
+                Some(Ok(Location::Folder(_)))
+            ),
             save: self.spec.save_as.is_some() || self.spec.send_to.as_ref().is_some_and(|send| send.table.is_some()),
             max_bytes: self.max_bytes,
         };
         let outcome = self
             .engine
             .run_job((&self.spec, &self.inputs), &plan, self.memory, &self.control, targets)?;
+        let writer = writer.filter(|_| !outcome.delivered.is_in_parts());
         let published = writer.map(|writer| writer.publish(self.control.stop())).transpose()?;
         Ok(Ran {
             columns: plan.columns(),
@@ -171,14 +178,8 @@ impl Jobs {
         let mut read_warnings = Vec::new();
         if has_imports(&stored_inputs) && !is_resumed {
             drop(grant);
-            let may_use_cluster = self.engine.has_cluster() && spec.engine != EngineChoice::Embedded;
-            let durability = if may_use_cluster {
-                Durability::Durable
-            } else {
-                Durability::Transient
-            };
             read_warnings = self
-                .add_imports(workspace, &stored_inputs, &mut inputs, durability, stop)
+                .add_imports(workspace, &stored_inputs, &mut inputs, spec.engine, stop)
                 .await?;
             let Checked { plan, need, .. } = self.check(workspace, &spec, &inputs).await?;
             job.inputs = plan.datasets();

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
 use super::Jobs;
 use crate::catalog::Made;
 use crate::connections::{Connection, Delivery, FileToSend, Rows, Waiter};
+use crate::engine::errands::{ErrandKind, Errands};
 use crate::model::connection::{Location, SendMode, SendTo};
 use crate::model::job::ResultFile;
 use crate::model::output::Format;
@@ -14,7 +16,6 @@ use crate::model::spec::JobSpec;
 use crate::model::{Code, Error, Result};
 use crate::parallel::off_thread;
 use crate::stop::Stop;
-use crate::storage::result::ResultReader;
 
 /// One attempt to send a result.
 struct Sending {
@@ -66,21 +67,43 @@ impl Sending {
         )
     }
 
+    /// Each stored file's parts are one errand.
+    fn put_by_executors(&self, url: &str, parts: &[FileToSend]) -> Result<()> {
+        let by_stored_file = parts.chunk_by(|part, next| part.stored == next.stored);
+        let errands = Errands {
+            kind: ErrandKind::Send,
+            shared: Value::Null,
+            items: by_stored_file.map(|parts| json!(parts)).collect(),
+        };
+        if errands.items.is_empty() {
+            return Ok(());
+        }
+        self.jobs.engine.run_errands(errands, url, &self.waiter.stop).map(drop)
+    }
+
     fn send_files(&self) -> Result<()> {
         let products = &self.made.products;
-        let stored = products.result.ok_or_else(|| Error::internal("no file was written"))?;
-        let reader = ResultReader::open(self.jobs.files.store(), stored)?;
-        let file = |file: &ResultFile| FileToSend {
-            path: file.path.clone(),
-            range: file.offset..file.offset + file.bytes,
+        let store = self.jobs.files.store();
+        let file = |file: &ResultFile| {
+            let stored = file.stored.or(products.result);
+            Ok(FileToSend {
+                path: file.path.clone(),
+                stored: stored.ok_or_else(|| Error::internal("no file was written"))?,
+                range: file.offset..file.offset + file.bytes,
+            })
         };
+        let has_executors = products.result.is_none() && self.jobs.engine.cluster_settings().is_some();
+        let url = self.connection.url_for_executors(store).filter(|_| has_executors);
+        let by_executors = url.map(|url| move |parts: &[FileToSend]| self.put_by_executors(&url, parts));
         let delivery = Delivery {
             place: &*self.connection.place(self.waiter.clone())?,
             location: &self.location,
             mode: self.mode,
             is_partitioned: self.is_partitioned,
-            files: products.files.iter().map(file).collect(),
-            read: &|range| self.waiter.stop.check().and_then(|()| reader.read(range)),
+            files: products.files.iter().map(file).collect::<Result<_>>()?,
+            store,
+            stop: &self.waiter.stop,
+            put_elsewhere: by_executors.as_ref().map(|put| put as _),
         };
         if !self.is_resumed {
             delivery.check()?;

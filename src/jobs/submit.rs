@@ -38,7 +38,7 @@ impl Jobs {
         durability: Durability,
     ) -> Result<HeldInputs> {
         let stored_inputs = spec.stored_inputs()?;
-        if spec.engine == EngineChoice::Cluster && !self.engine.has_cluster() {
+        if spec.engine == EngineChoice::Cluster && self.engine.cluster_settings().is_none() {
             return Err(Code::InvalidJob
                 .because("This server has no cluster. Leave engine out, or start joind with --cluster.")
                 .at("/engine"));
@@ -79,7 +79,7 @@ impl Jobs {
         let _stop_on_drop = stop.on_drop();
         let stored_inputs = spec.stored_inputs()?;
         let warnings = tokio::select! {
-            warnings = self.add_imports(workspace, &stored_inputs, &mut inputs, Durability::Transient, &stop) => warnings?,
+            warnings = self.add_imports(workspace, &stored_inputs, &mut inputs, EngineChoice::Embedded, &stop) => warnings?,
             never = self.stop_when_overdue(&stop) => match never {},
         };
         let mut checked = self.check(workspace, spec, &inputs).await?;

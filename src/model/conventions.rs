@@ -35,6 +35,10 @@ impl Conventions {
         }
     }
 
+    pub fn has_mixed(&self) -> bool {
+        self.0.values().any(|shown| *shown == Convention::Mixed)
+    }
+
     pub fn pattern(&self, column: &str) -> Option<&String> {
         match self.0.get(&column.to_lowercase()) {
             Some(Convention::Pattern(pattern)) => Some(pattern),

@@ -169,10 +169,13 @@ pub struct ResultFile {
     pub rows: u64,
     pub bytes: u64,
     pub offset: u64,
+    /// The stored file that it is in, where each task of a cluster wrote one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stored: Option<StoredResult>,
 }
 
 /// The stored file that is downloaded as a job's result.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StoredResult {
     pub file: Uuid,
     pub bytes: u64,
@@ -190,8 +193,9 @@ pub struct Products {
 
 impl Products {
     pub fn stored_files(&self) -> impl Iterator<Item = Uuid> {
-        self.result
-            .map(|result| result.file)
+        let results = self.files.iter().filter_map(|file| file.stored).chain(self.result);
+        let results = std::collections::BTreeSet::from_iter(results.map(|result| result.file));
+        results
             .into_iter()
             .chain(self.preview.iter().flat_map(|table| table.files()))
     }

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::spec::{JobSpec, Overlap, SelectSpec, Selected};
 
 /// A job's whole text, in lower case. However a job refers to a column (in any letter case, after an alias, with a
 /// suffix or within an expression), the column's name stands in it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Mentions(Arc<str>);
 
 impl Mentions {

@@ -113,19 +113,8 @@ impl Bucket {
         })
     }
 
-    /// Removes everything under the prefix.
-    #[cfg(feature = "cluster")]
-    pub fn erase(&self) -> Result<()> {
-        let paths = self.store.list(Some(&self.prefix)).map_ok(|object| object.location);
-        let deleted = self.store.delete_stream(Box::pin(paths));
-        wait(
-            deleted
-                .map_err(unavailable)
-                .try_for_each(|_| std::future::ready(Ok(()))),
-        )
-    }
-
-    pub fn list(&self) -> Result<Vec<Listed>> {
+    /// The files whose names start with `start`.
+    pub fn list(&self, start: &str) -> Result<Vec<Listed>> {
         let listed = |object: object_store::ObjectMeta| {
             let file = object.location.filename().and_then(names::as_id);
             std::future::ready(Ok(file.map(|file| Listed {
@@ -133,13 +122,17 @@ impl Bucket {
                 bytes: object.size,
             })))
         };
-        wait(
-            self.store
-                .list(Some(&self.prefix))
-                .map_err(unavailable)
-                .try_filter_map(listed)
-                .try_collect(),
-        )
+        let objects = if start.is_empty() {
+            self.store.list(Some(&self.prefix))
+        } else {
+            // S3 lists in the order of the names.
+            let first = self.prefix.clone().join(start);
+            let later = self.store.list_with_offset(Some(&self.prefix), &first);
+            Box::pin(later.try_take_while(move |object| {
+                std::future::ready(Ok(object.location.as_ref().starts_with(first.as_ref())))
+            }))
+        };
+        wait(objects.map_err(unavailable).try_filter_map(listed).try_collect())
     }
 }
 

@@ -5,10 +5,10 @@
 mod blob;
 mod bucket;
 mod holds;
-#[cfg(feature = "cluster")]
-pub mod parts;
 mod quota;
 pub mod result;
+#[cfg(feature = "cluster")]
+pub mod runs;
 pub mod s3;
 mod scratch;
 pub mod segment;
@@ -43,6 +43,8 @@ pub struct Store {
     bucket: Option<Bucket>,
     quota: Arc<Quota>,
     holds: Arc<Holds>,
+    /// On an executor, how the ids of new files start.
+    run: Option<[u8; 6]>,
 }
 
 /// A published file, as a listing shows it.
@@ -61,11 +63,18 @@ fn seed_of(file: Uuid) -> u64 {
     high ^ low
 }
 
-fn published_in(folder: &Path) -> Result<Vec<Listed>> {
+/// Whether a file was written as a [part](Durability::Part), which its id says.
+pub fn is_part(file: Uuid) -> bool {
+    file.get_version() == Some(uuid::Version::Custom)
+}
+
+fn published_in(folder: &Path, prefix: &str) -> Result<Vec<Listed>> {
     let mut found = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        if let Some(file) = entry.file_name().to_str().and_then(crate::model::names::as_id) {
+        let name = entry.file_name();
+        let name = name.to_str().filter(|name| name.starts_with(prefix));
+        if let Some(file) = name.and_then(crate::model::names::as_id) {
             found.push(Listed {
                 file,
                 bytes: entry.metadata()?.len(),
@@ -77,7 +86,7 @@ fn published_in(folder: &Path) -> Result<Vec<Listed>> {
 
 /// Whether a data directory holds any dataset's or result's file.
 pub fn has_published_files(data_dir: &Path) -> bool {
-    published_in(&data_dir.join(FILES_FOLDER)).is_ok_and(|files| !files.is_empty())
+    published_in(&data_dir.join(FILES_FOLDER), "").is_ok_and(|files| !files.is_empty())
 }
 
 impl Store {
@@ -101,6 +110,7 @@ impl Store {
             bucket,
             quota: Quota::new(limit),
             holds: Arc::default(),
+            run: None,
         }))
     }
 
@@ -112,6 +122,7 @@ impl Store {
             bucket: None,
             quota: Quota::new(None),
             holds: Arc::default(),
+            run: None,
         })
     }
 
@@ -132,7 +143,23 @@ impl Store {
     }
 
     pub fn scratch(&self) -> Result<Scratch> {
-        Ok(Scratch::new(tempfile::tempfile_in(&self.temp)?, self.quota.charge()))
+        // An executor's own disk is no part of the storage.
+        let charge = match self.run {
+            Some(_) => Quota::new(None).charge(),
+            None => self.quota.charge(),
+        };
+        Ok(Scratch::new(tempfile::tempfile_in(&self.temp)?, charge))
+    }
+
+    fn new_id(&self, durability: Durability) -> Uuid {
+        let mut bytes = Uuid::new_v4().into_bytes();
+        if let Some(run) = self.run {
+            bytes[..run.len()].copy_from_slice(&run);
+        }
+        match durability {
+            Durability::Part => uuid::Builder::from_custom_bytes(bytes).into_uuid(),
+            _ => Uuid::from_bytes(bytes),
+        }
     }
 
     fn path(&self, file: Uuid) -> PathBuf {
@@ -172,22 +199,28 @@ impl Store {
     }
 
     pub fn list(&self) -> Result<Vec<Listed>> {
-        let mut found = published_in(&self.folder)?;
+        self.list_starting("")
+    }
+
+    fn list_starting(&self, prefix: &str) -> Result<Vec<Listed>> {
+        let mut found = published_in(&self.folder, prefix)?;
         if let Some(bucket) = &self.bucket {
-            found.extend(bucket.list()?);
+            found.extend(bucket.list(prefix)?);
         }
         Ok(found)
     }
 
     /// Removes the files that an earlier process was still writing. Nothing may be staged meanwhile.
     pub fn remove_staged(&self) -> Result<()> {
+        self.remove_staged_starting("")
+    }
+
+    fn remove_staged_starting(&self, prefix: &str) -> Result<()> {
         for entry in fs::read_dir(&self.folder)? {
             let path = entry?.path();
-            let has_id = path
-                .file_stem()
-                .and_then(|stem| crate::model::names::as_id(stem.to_str()?))
-                .is_some();
-            if has_id && path.extension().is_some_and(|extension| extension == STAGED_EXTENSION) {
+            let stem = path.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default();
+            let is_meant = stem.starts_with(prefix) && crate::model::names::as_id(stem).is_some();
+            if is_meant && path.extension().is_some_and(|extension| extension == STAGED_EXTENSION) {
                 fs::remove_file(path)?;
             }
         }

@@ -29,6 +29,21 @@ impl Quota {
         self.used.load(Relaxed)
     }
 
+    #[cfg(feature = "cluster")]
+    pub fn limit(&self) -> Option<u64> {
+        self.limit
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        match self.limit.filter(|limit| self.used() > *limit) {
+            None => Ok(()),
+            Some(limit) => Err(Code::StorageFull.because(format!(
+                "Datasets, results and spill files would pass {}. Delete datasets or jobs, or raise --max-storage.",
+                bytesize::ByteSize(limit)
+            ))),
+        }
+    }
+
     pub fn charge(self: &Arc<Self>) -> Charge {
         Charge {
             quota: self.clone(),
@@ -50,14 +65,8 @@ impl Charge {
     /// Charges for more bytes, and returns how many were charged before.
     pub fn add(&self, bytes: u64) -> Result<u64> {
         let before = self.bytes.fetch_add(bytes, Relaxed);
-        let used = self.quota.used.fetch_add(bytes, Relaxed) + bytes;
-        match self.quota.limit.filter(|limit| used > *limit) {
-            None => Ok(before),
-            Some(limit) => Err(Code::StorageFull.because(format!(
-                "Datasets, results and spill files would pass {}. Delete datasets or jobs, or raise --max-storage.",
-                bytesize::ByteSize(limit)
-            ))),
-        }
+        self.quota.count(bytes);
+        self.quota.check().map(|()| before)
     }
 
     /// The bytes stay counted, until their file is removed.

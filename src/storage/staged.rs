@@ -26,6 +26,8 @@ pub enum Durability {
     Durable,
     /// It is never synced, and lasts only while it is held.
     Transient,
+    /// The processes of a cluster hand it to each other. It is not synced, and the catalog never names it.
+    Part,
 }
 
 pub struct Staged {
@@ -61,8 +63,8 @@ impl Syncer {
 
 impl Staged {
     pub fn new(store: &Arc<Store>, durability: Durability) -> Result<Self> {
-        let id = Uuid::new_v4();
-        let (file, path) = if durability == Durability::Durable && store.bucket.is_none() {
+        let id = store.new_id(durability);
+        let (file, path) = if durability != Durability::Transient && store.bucket.is_none() {
             let path = store.path(id).with_extension(STAGED_EXTENSION);
             (File::create_new(&path)?, Some(TempPath::try_from_path(path)?))
         } else {
@@ -95,11 +97,16 @@ impl Staged {
             bucket.upload(self.id, &self.file, stop)?;
         }
         if let Some(path) = self.path {
-            self.syncer.map_or(Ok(()), Syncer::finish)?;
-            self.file.sync_all()?;
+            let is_durable = self.durability == Durability::Durable;
+            if is_durable {
+                self.syncer.map_or(Ok(()), Syncer::finish)?;
+                self.file.sync_all()?;
+            }
             path.persist(self.store.path(self.id))
                 .map_err(|failure| failure.error)?;
-            File::open(&self.store.folder)?.sync_all()?;
+            if is_durable {
+                File::open(&self.store.folder)?.sync_all()?;
+            }
         }
         self.charge.keep();
         Ok(hold)
@@ -111,7 +118,8 @@ impl Write for Staged {
         let before = self.charge.add(bytes.len() as u64)?;
         (&*self.file).write_all(bytes)?;
         self.length += bytes.len() as u64;
-        if self.path.is_some() && before / SYNC_BYTES < self.length / SYNC_BYTES {
+        let is_synced = self.path.is_some() && self.durability == Durability::Durable;
+        if is_synced && before / SYNC_BYTES < self.length / SYNC_BYTES {
             let syncer = self
                 .syncer
                 .take()

@@ -12,6 +12,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use ureq::http::{HeaderMap, Request};
 
+pub const JOIND: &str = env!("CARGO_BIN_EXE_joind");
 pub const PATIENCE: Duration = Duration::from_secs(300);
 
 pub fn in_project(path: &str) -> PathBuf {
@@ -20,9 +21,36 @@ pub fn in_project(path: &str) -> PathBuf {
 
 /// The binary, with nothing from the environment that could steer it.
 pub fn joind() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_joind"));
+    let mut command = Command::new(JOIND);
     command.env_clear();
     command
+}
+
+/// Where a process runs.
+#[derive(Clone)]
+pub struct Host {
+    pub ip: String,
+    /// The name of its network namespace.
+    pub namespace: Option<String>,
+}
+
+impl Host {
+    pub fn loopback() -> Self {
+        Self {
+            ip: "127.0.0.1".into(),
+            namespace: None,
+        }
+    }
+
+    /// With an empty environment.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new("env");
+        if let Some(name) = &self.namespace {
+            command.args(["nsenter", &format!("--net=/run/netns/{name}")]);
+        }
+        command.arg(program).env_clear();
+        command
+    }
 }
 
 /// The lines so far, and whether the last has come.
@@ -241,6 +269,7 @@ pub struct App {
     pub process: Process,
     pub client: Client,
     pub folder: TempDir,
+    host: Host,
     flags: Vec<String>,
     variables: Vec<(String, String)>,
 }
@@ -253,10 +282,10 @@ impl std::ops::Deref for App {
     }
 }
 
-fn serve(folder: &Path, flags: &[String], variables: &[(String, String)]) -> (Process, Client) {
-    let mut command = joind();
+fn serve(host: &Host, folder: &Path, flags: &[String], variables: &[(String, String)]) -> (Process, Client) {
+    let mut command = host.command(JOIND);
     command
-        .args(["--listen", "127.0.0.1:0", "--data-dir"])
+        .args(["--listen", &format!("{}:0", host.ip), "--data-dir"])
         .arg(folder)
         .args(flags)
         .envs(variables.iter().cloned());
@@ -271,12 +300,17 @@ impl App {
     }
 
     pub fn start_in(folder: TempDir, flags: &[&str], variables: &[(String, String)]) -> Self {
+        Self::start_on(Host::loopback(), folder, flags, variables)
+    }
+
+    pub fn start_on(host: Host, folder: TempDir, flags: &[&str], variables: &[(String, String)]) -> Self {
         let flags: Vec<_> = flags.iter().map(|flag| flag.to_string()).collect();
-        let (process, client) = serve(folder.path(), &flags, variables);
+        let (process, client) = serve(&host, folder.path(), &flags, variables);
         Self {
             process,
             client,
             folder,
+            host,
             flags,
             variables: variables.into(),
         }
@@ -285,7 +319,7 @@ impl App {
     /// As after `kill -9`.
     pub fn restart(&mut self) {
         self.process.kill();
-        (self.process, self.client) = serve(self.folder.path(), &self.flags, &self.variables);
+        (self.process, self.client) = serve(&self.host, self.folder.path(), &self.flags, &self.variables);
     }
 
     /// Runs `joind keys`, and returns what it printed.

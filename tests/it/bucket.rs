@@ -2,40 +2,50 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::app::{App, Client, Process, free_port, job_path, numbered, until};
+use crate::app::{App, Client, Host, Process, free_port, job_path, numbered, until};
 
 pub struct S3Server {
     _process: Process,
     _folder: TempDir,
     pub port: u16,
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
+    filer: Client,
 }
 
 impl S3Server {
     /// It has the bucket `tables`.
     pub fn start() -> Self {
+        Self::start_on(&Host::loopback())
+    }
+
+    #[cfg(feature = "cluster")]
+    pub fn put(&self, path: &str, bytes: &[u8]) {
+        self.filer.call("PUT", &format!("/buckets/tables/{path}"), bytes).ok();
+    }
+
+    pub fn start_on(host: &Host) -> Self {
+        let ip = host.ip.as_str();
         let folder = TempDir::new().unwrap();
         let credentials = json!([{"accessKey": "test", "secretKey": "secret"}]);
         let config = json!({"identities": [{"name": "test", "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"]}]});
         std::fs::write(folder.path().join("s3.json"), config.to_string()).unwrap();
         let port = free_port();
         let filer_port = free_port();
-        let mut command = Command::new("weed");
+        let mut command = host.command("weed");
         command
             .current_dir(&folder)
-            .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap());
         command.args([
             "server",
             "-dir=.",
-            "-ip=127.0.0.1",
-            "-ip.bind=127.0.0.1",
+            &format!("-ip={ip}"),
+            &format!("-ip.bind={ip}"),
             "-s3",
             "-s3.config=s3.json",
         ]);
@@ -52,26 +62,30 @@ impl S3Server {
             ]);
         }
         let process = Process::start(&mut command);
-        let filer = Client::new(&format!("http://127.0.0.1:{filer_port}"));
+        let filer = Client::new(&format!("http://{ip}:{filer_port}"));
         until(|| {
             filer
                 .try_call("PUT", "/buckets/tables/ready", b"x")
                 .is_ok_and(|answer| answer.status < 300)
         });
-        until(|| TcpStream::connect(("127.0.0.1", port)).is_ok());
+        until(|| TcpStream::connect((ip, port)).is_ok());
         Self {
             _process: process,
             _folder: folder,
             port,
+            filer,
         }
     }
 }
 
 /// What points joind at an S3 server on this port of loopback.
 pub fn s3_variables(port: u16) -> Vec<(String, String)> {
-    let endpoint = format!("http://127.0.0.1:{port}");
+    s3_variables_for(&format!("http://127.0.0.1:{port}"))
+}
+
+pub fn s3_variables_for(endpoint: &str) -> Vec<(String, String)> {
     let variables = [
-        ("ENDPOINT", &*endpoint),
+        ("ENDPOINT", endpoint),
         ("ALLOW_HTTP", "true"),
         ("ACCESS_KEY_ID", "test"),
         ("SECRET_ACCESS_KEY", "secret"),
@@ -82,7 +96,7 @@ pub fn s3_variables(port: u16) -> Vec<(String, String)> {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Fault {
+pub enum Fault {
     Stall,
     Drop,
     Status(u16),
@@ -92,15 +106,17 @@ enum Fault {
 struct Faults {
     /// The fault, and how many more requests meet it.
     planned: Option<(Fault, usize)>,
+    /// So many requests pass before that.
+    passing: usize,
     met: usize,
 }
 
 #[derive(Clone, Default)]
-struct Proxy(Arc<Mutex<Faults>>);
+pub struct Proxy(Arc<Mutex<Faults>>);
 
 impl Proxy {
     /// Returns the port that it listens on.
-    fn listen(&self, target: u16) -> u16 {
+    pub fn listen(&self, target: u16) -> u16 {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
         let proxy = self.clone();
@@ -113,24 +129,31 @@ impl Proxy {
         port
     }
 
-    fn plan(&self, fault: Fault, requests: usize) {
+    pub fn plan(&self, fault: Fault, requests: usize) {
+        self.plan_after(0, fault, requests);
+    }
+
+    pub fn plan_after(&self, passing: usize, fault: Fault, requests: usize) {
         *self.0.lock().unwrap() = Faults {
             planned: Some((fault, requests)),
+            passing,
             met: 0,
         };
     }
 
-    fn met(&self) -> usize {
+    pub fn met(&self) -> usize {
         self.0.lock().unwrap().met
     }
 
     fn next_fault(&self) -> Option<Fault> {
         let mut faults = self.0.lock().unwrap();
         let (fault, requests) = faults.planned.filter(|(_, requests)| *requests > 0)?;
-        *faults = Faults {
-            planned: Some((fault, requests - 1)),
-            met: faults.met + 1,
-        };
+        if faults.passing > 0 {
+            faults.passing -= 1;
+            return None;
+        }
+        faults.planned = Some((fault, requests - 1));
+        faults.met += 1;
         Some(fault)
     }
 

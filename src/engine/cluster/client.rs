@@ -1,10 +1,12 @@
 //! Hands a tree of stages to the scheduler, and follows it until it ends or the job is stopped.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::time::{Duration, Instant};
 
 use ballista_core::client::BallistaClient;
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
-use ballista_core::serde::protobuf::{self as wire, execute_query_result, job_status, operator_metric::Metric};
+use ballista_core::serde::protobuf::{self as wire, execute_query_result, job_status};
 use bytes::Bytes;
 use datafusion_proto::physical_plan::AsExecutionPlan;
 use datafusion_proto::protobuf::PhysicalPlanNode;
@@ -13,28 +15,28 @@ use tonic::transport::{Channel, Endpoint};
 
 use super::node;
 use super::stages::Stage;
-use super::submitted::SubmittedJob;
-use crate::engine::context::Control;
+use super::work::Reference;
 use crate::model::{Code, Error, Result};
+use crate::stop::Stop;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 const MESSAGE_BYTES: usize = 16 << 20;
-const SETTINGS: [(&str, &str); 3] = [
+/// To say how far a job is, the scheduler copies its record of each pair of tasks. So it is asked after this pause,
+/// and after so much more for each pair.
+const PROGRESS_PAUSE: Duration = Duration::from_millis(500);
+const PROGRESS_PAUSE_PER_PAIR: Duration = Duration::from_micros(100);
+const SETTINGS: [(&str, &str); 4] = [
     // Ballista counts its batches in rows, and ours are whole messages.
     ("ballista.shuffle.sort_based.batch_size", "4"),
     ("datafusion.execution.batch_size", "4"),
     ("ballista.scheduler.max_partitions_per_task", "1"),
+    ("ballista.shuffle.compression.codec", "none"),
 ];
 
-/// What the stages that have ended did.
-#[derive(Clone, Copy, Default)]
-pub struct Figures {
-    stages: u64,
-    pub shuffled: u64,
-    pub spilled: u64,
-}
+/// Is told now and then how many stages have ended. Its error ends the job.
+pub type Watch<'a> = &'a mut dyn FnMut(usize) -> Result<()>;
 
 fn lost(cause: impl std::fmt::Display) -> Error {
     let cause = cause.to_string();
@@ -53,20 +55,15 @@ struct Submission {
     job_id: String,
 }
 
-/// Returns the messages of the last stage. Each stage that ends advances `control` by an equal share of `weight`.
-pub async fn run(
-    url: &str,
-    job: &SubmittedJob,
-    stage: &Stage,
-    control: &Control,
-    weight: u64,
-) -> Result<(Vec<Bytes>, Figures)> {
+/// Returns the messages of the last stage.
+pub async fn run(url: &str, job: &Reference, stage: &Stage, stop: &Stop, watch: Watch<'_>) -> Result<Vec<Bytes>> {
     let endpoint = Endpoint::from_shared(url.to_owned())
         .map_err(lost)?
         .connect_timeout(TIMEOUT)
         .timeout(TIMEOUT);
     let session_id = uuid::Uuid::new_v4().to_string();
-    let step = weight / stage.stage_count() as u64;
+    let pairs: usize = stage.all().iter().map(|stage| stage.tasks * stage.receivers).sum();
+    let watch_pause = PROGRESS_PAUSE + PROGRESS_PAUSE_PER_PAIR * pairs as u32;
     let mut scheduler = SchedulerGrpcClient::new(endpoint.connect_lazy()).max_decoding_message_size(MESSAGE_BYTES);
     let answer = scheduler
         .execute_query(submission(job, stage, &session_id)?)
@@ -79,13 +76,13 @@ pub async fn run(
         },
         refusal => return Err(lost(format_args!("{refusal:?}"))),
     };
-    let done = run.follow(control, step).await;
+    let done = run.follow(stop, watch, watch_pause).await;
     // Where the scheduler cannot be told, it forgets the job by itself.
     _ = tokio::time::timeout(Duration::from_secs(1), run.release(session_id, done.is_err())).await;
     done
 }
 
-fn submission(job: &SubmittedJob, stage: &Stage, session_id: &str) -> Result<tonic::Request<wire::ExecuteQueryParams>> {
+fn submission(job: &Reference, stage: &Stage, session_id: &str) -> Result<tonic::Request<wire::ExecuteQueryParams>> {
     let mut bytes = Vec::new();
     node::plan(job, stage)
         .and_then(|plan| PhysicalPlanNode::try_from_physical_plan(plan, &*node::codec())?.try_encode(&mut bytes))
@@ -106,13 +103,13 @@ fn submission(job: &SubmittedJob, stage: &Stage, session_id: &str) -> Result<ton
 }
 
 impl Submission {
-    async fn follow(&mut self, control: &Control, step: u64) -> Result<(Vec<Bytes>, Figures)> {
+    async fn follow(&mut self, stop: &Stop, watch: Watch<'_>, watch_pause: Duration) -> Result<Vec<Bytes>> {
         let mut known = Instant::now();
-        let mut figures = Figures::default();
+        let mut watched = Instant::now();
         // A short job is noticed soon, and a long one is not asked about too often.
         let mut pause = FIRST_PAUSE;
         loop {
-            control.stop().check()?;
+            stop.check()?;
             let status = self
                 .scheduler
                 .get_job_status(wire::GetJobStatusParams {
@@ -124,14 +121,8 @@ impl Submission {
                 .into_inner()
                 .status
                 .and_then(|status| status.status);
-            if let Some(now) = self.figures().await.filter(|now| now.stages > figures.stages) {
-                control.advance((now.stages - figures.stages) * step);
-                figures = now;
-            }
             match status {
-                Some(job_status::Status::Successful(job)) => {
-                    return Ok((fetch(job.partition_location).await?, figures));
-                }
+                Some(job_status::Status::Successful(job)) => return fetch(job.partition_location).await,
                 Some(job_status::Status::Failed(job)) => {
                     return Err(node::from_text(&job.error).unwrap_or_else(|| lost(job.error)));
                 }
@@ -139,36 +130,22 @@ impl Submission {
                 None if known.elapsed() > TIMEOUT => return Err(lost("its scheduler has forgotten it")),
                 None => {}
             }
+            if watched.elapsed() > watch_pause {
+                watch(self.ended_stages().await)?;
+                watched = Instant::now();
+            }
             tokio::time::sleep(pause).await;
             pause = (pause * 5 / 4).min(LONGEST_PAUSE);
         }
     }
 
-    /// Nothing while the job is still queued.
-    async fn figures(&mut self) -> Option<Figures> {
+    async fn ended_stages(&mut self) -> usize {
+        let job_id = self.job_id.clone();
         let answer = self
             .scheduler
-            .get_job_metrics(wire::GetJobMetricsParams {
-                job_id: self.job_id.clone(),
-            })
+            .get_job_metrics(wire::GetJobMetricsParams { job_id })
             .await;
-        let stages = answer.ok()?.into_inner().stages;
-        let mut figures = Figures {
-            stages: stages.len() as u64,
-            ..Figures::default()
-        };
-        let ours = stages
-            .iter()
-            .flat_map(|stage| &stage.operators)
-            .filter(|operator| operator.operator_type == node::NAME);
-        for metric in ours.flat_map(|operator| &operator.metrics) {
-            match metric.metric {
-                Some(Metric::OutputBytes(bytes)) => figures.shuffled += bytes,
-                Some(Metric::SpilledBytes(bytes)) => figures.spilled += bytes,
-                _ => {}
-            }
-        }
-        Some(figures)
+        answer.map_or(0, |answer| answer.into_inner().stages.len())
     }
 
     /// Stops the job where it is `unfinished`, and has its shuffle files removed.
@@ -195,6 +172,7 @@ impl Submission {
 
 async fn fetch(locations: Vec<wire::PartitionLocation>) -> Result<Vec<Bytes>> {
     let mut messages = Vec::new();
+    let mut clients = HashMap::new();
     for location in locations {
         let layout = location.layout();
         let (executor, id) = location
@@ -204,9 +182,13 @@ async fn fetch(locations: Vec<wire::PartitionLocation>) -> Result<Vec<Bytes>> {
         let batches = async {
             let host = &executor.host;
             let port = executor.port as u16;
-            let mut client = BallistaClient::try_new(host, port, MESSAGE_BYTES, false, None, 1, 100, 0, 0)
-                .await
-                .map_err(lost)?;
+            let client = match clients.entry(executor.id.clone()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => {
+                    let client = BallistaClient::try_new(host, port, MESSAGE_BYTES, false, None, 1, 100, 0, 0);
+                    new.insert(client.await.map_err(lost)?)
+                }
+            };
             let batches = client
                 .fetch_partition(&executor.id, &id.into(), location.file_id, layout, true)
                 .await;

@@ -15,7 +15,7 @@ use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::prelude::SessionConfig;
 
 use super::node;
-use super::task::TaskResources;
+use super::resources::TaskResources;
 use crate::engine::context::Control;
 
 pub struct Launcher(pub Arc<TaskResources>);

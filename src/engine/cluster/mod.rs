@@ -1,171 +1,178 @@
 //! Runs jobs on Apache Ballista. Ballista schedules the tasks, shuffles their rows, and runs again what a lost
-//! executor had done. The executors read the inputs, join them and store their parts of the rows. This process reads
-//! those, and runs the rest of the plan.
+//! executor had done. The executors read, join, group, sort, count and write. This process plans, follows and commits,
+//! and runs whatever of a plan must see all rows in one place.
 
 mod client;
 mod free_slots;
+mod hot_keys;
 mod launcher;
 mod node;
+mod output;
+mod parts;
+mod ranges;
+mod resources;
 pub mod roles;
+mod run;
+mod service;
+mod shares;
 mod shuffle;
 mod stages;
-mod submitted;
 mod task;
-
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+mod work;
 
 use bytesize::ByteSize;
-use tokio::runtime::Handle;
+use serde_json::Value;
 
-use self::shuffle::StageCollector;
+use self::run::{Addresses, Run};
+use self::service::Service;
 use self::stages::Stage;
-use self::submitted::SubmittedJob;
+use self::work::{FileBy, SubmittedJob, TaskDelivery, Work};
 use super::context::Context;
+use super::errands::{ClusterSettings, Errands};
 use super::job::{Outcome, PhysicalPlan};
-use super::pipeline::{Consumer, Flow, Pipeline, Push, Schedule};
-use super::plan::{Node, Observations, Site};
+use super::plan::{Observations, TaskSize};
 use super::result::Targets;
-use crate::formats::batch::Batch;
-use crate::model::dataset::{Segment, Snapshot};
-use crate::model::plan::Plan;
+use crate::model::Result;
+use crate::model::dataset::Snapshot;
+use crate::model::output::Format;
 use crate::model::spec::{EngineChoice, JobSpec};
-use crate::model::{Error, Result};
-use crate::storage::parts;
-use crate::storage::segment::{Block, SegmentReader};
-
-/// For the progress, the stages count so many times as much as reading their parts.
-const STAGES_WEIGHT: u64 = 3;
+use crate::storage::Hold;
 
 pub struct Cluster {
-    scheduler: String,
-    /// Where the executors find the published files.
-    storage: String,
-    /// The size of inputs from which on `auto` picks the cluster.
-    above: u64,
+    addresses: Addresses,
+    settings: ClusterSettings,
+}
+
+/// What the tasks that make the result's rows do with them. Nothing where they only hand them to the service.
+fn task_delivery(physical: &PhysicalPlan, targets: &Targets) -> Option<TaskDelivery> {
+    let file = match targets.file {
+        None => FileBy::Nobody,
+        // No program reads a folder of workbooks as one table.
+        Some(_) if targets.allows_parts && physical.plan().output.format != Format::Xlsx => FileBy::Tasks,
+        Some(_) => FileBy::Service,
+    };
+    let ends_in_tasks = physical.tree().as_exchange().is_some();
+    (ends_in_tasks && (targets.save || file != FileBy::Service)).then_some(TaskDelivery {
+        job: targets.part.job,
+        file,
+        save: targets.save,
+        preview: targets.preview,
+    })
 }
 
 impl Cluster {
-    /// Removes the parts that an earlier process left.
-    pub fn new(scheduler: &url::Url, storage: String, above: u64) -> Result<Self> {
-        parts::erase(&parts::root(&storage))?;
+    pub fn new(scheduler: &url::Url, storage: String, settings: ClusterSettings) -> Result<Self> {
+        tracing::info!(build = work::build_name()?, "the executors must be of this build");
+        let scheduler = scheduler.origin().ascii_serialization();
         Ok(Self {
-            scheduler: scheduler.origin().ascii_serialization(),
-            storage,
-            above,
+            addresses: Addresses { scheduler, storage },
+            settings,
         })
     }
 
-    /// The engine that runs a job, and why.
-    fn choose(&self, asked: EngineChoice, plan: &Plan, tree: &Node, makes_rows: bool) -> (EngineChoice, String) {
-        use EngineChoice::{Cluster, Embedded};
-        let size = ByteSize(plan.input_bytes());
-        let above = ByteSize(self.above);
-        match asked {
-            Embedded => (Embedded, "the job asked for it".into()),
-            _ if !makes_rows => (Embedded, "the job makes no rows, and the service counts keys".into()),
-            Cluster => (Cluster, "the job asked for it".into()),
-            _ if size <= above => (Embedded, format!("the inputs are {size}, within {above}")),
-            _ if plan.root.joins().is_empty() => (Embedded, "the job has no join".into()),
-            _ if plan.root.joins().iter().any(|joined| joined.join.has_fuzzy_rule()) => (
-                Embedded,
-                "a fuzzy join weighs and searches all right keys in one process".into(),
-            ),
-            _ if stages::stops_early(tree) => (Embedded, "the job stops at its limit".into()),
-            _ if stages::has_undivided_join(tree) => (Embedded, "a join has no key by which to divide it".into()),
-            _ => (Cluster, format!("the inputs are {size}, above {above}")),
-        }
+    pub fn settings(&self) -> ClusterSettings {
+        self.settings
+    }
+
+    /// Why a job that leaves the choice to joind is better run in this process.
+    fn reason_to_stay(&self, physical: &PhysicalPlan, targets: &Targets) -> Option<String> {
+        let tree = physical.tree();
+        let joins = physical.plan().root.joins();
+        let size = ByteSize(physical.plan().input_bytes());
+        let only_scans = joins.is_empty() && !stages::has_shuffle(tree);
+        Some(if size.0 <= self.settings.above {
+            format!("the inputs are {size}, within {}", ByteSize(self.settings.above))
+        } else if only_scans && task_delivery(physical, targets).is_none() {
+            "the job has no join, and the service writes its rows".into()
+        } else if joins.iter().any(|joined| joined.join.has_fuzzy_rule()) {
+            "a fuzzy join weighs and searches all right keys in one process".into()
+        } else if stages::stops_early(tree) {
+            "the job stops at its limit".into()
+        } else if stages::has_undivided_join(tree) {
+            "a join has no key by which to divide it".into()
+        } else {
+            return None;
+        })
     }
 
     pub(super) fn run_job(
         &self,
         (spec, inputs): (&JobSpec, &[Snapshot]),
-        plan: &Plan,
-        physical: &PhysicalPlan,
+        embedded: &PhysicalPlan,
         cx: Context,
         targets: Targets,
     ) -> Result<Outcome> {
-        let tree = PhysicalPlan::cluster_tree(plan, cx.control.stop())?;
-        let (engine, reason) = self.choose(spec.engine, plan, &tree, !physical.needs_only_counts(&targets));
-        if engine == EngineChoice::Embedded {
+        const ASKED: &str = "the job asked for it";
+        let plan = embedded.plan();
+        let task_size = TaskSize(self.settings.task_bytes);
+        let physical = PhysicalPlan::for_cluster(plan, task_size, embedded.writer(), cx.control.stop())?;
+        let reason_to_stay = match spec.engine {
+            EngineChoice::Embedded => Some(ASKED.into()),
+            EngineChoice::Cluster => None,
+            EngineChoice::Auto => self.reason_to_stay(&physical, &targets),
+        };
+        if let Some(engine_reason) = reason_to_stay {
             return Ok(Outcome {
-                engine_reason: reason,
-                ..physical.run(cx, targets)?
+                engine_reason,
+                ..embedded.run(cx, targets)?
             });
         }
-        cx.control
-            .expect(plan.input_bytes() * (STAGES_WEIGHT + 1) + tree.search_progress());
-        let report = physical.count(cx)?;
-        let service = ServiceSite {
-            scheduler: &self.scheduler,
-            job: SubmittedJob {
-                build: submitted::build_name(),
-                spec: spec.clone(),
-                inputs: inputs.to_vec(),
-                storage: self.storage.clone(),
-                parts_folder: parts::new_folder(&self.storage),
-                max_bytes: targets.max_bytes,
-            },
-            observations: Observations::new(plan),
-            shuffled_bytes: AtomicU64::new(0),
+        let job = SubmittedJob {
+            spec: spec.clone(),
+            inputs: inputs.to_vec(),
+            task_size,
+            max_bytes: targets.max_bytes,
+            delivery: task_delivery(&physical, &targets),
+            hot_keys: Default::default(),
+            sampled: Default::default(),
         };
-        let delivered = physical.deliver_from(cx, &tree, &service, &service.observations, targets);
-        if let Err(error) = parts::erase(&service.job.parts_folder) {
-            tracing::warn!(%error, "the parts of a result stay until the next start");
+        let service = Service {
+            run: Run::new(&self.addresses, cx),
+            job: job.into(),
+            figures: Default::default(),
+        };
+        let needs_only_counts = physical.needs_only_counts(&targets);
+        if !needs_only_counts {
+            cx.control.expect(physical.tree().progress());
         }
-        let shuffled = ByteSize(service.shuffled_bytes.load(Relaxed));
-        let engine_reason = format!("{reason}; {} tasks handed on {shuffled}", stages::task_count(&tree));
-        let outcome = physical.outcome(delivered?, stages::describe_joins(&tree), &service.observations, report);
+        let report = physical.count(cx, Some(&service))?;
+        let observations = Observations::new(plan);
+        let delivered = if needs_only_counts {
+            physical.counted(&report)?
+        } else {
+            service.deliver(&physical, cx, &observations, targets)?
+        };
+        let reason = match spec.engine {
+            EngineChoice::Cluster => ASKED.into(),
+            _ => format!(
+                "the inputs are {}, above {}",
+                ByteSize(plan.input_bytes()),
+                ByteSize(self.settings.above)
+            ),
+        };
+        let figures = *service.figures.lock();
         Ok(Outcome {
-            engine,
-            engine_reason,
-            ..outcome
+            engine: EngineChoice::Cluster,
+            engine_reason: format!(
+                "{reason}; {} tasks handed on {}",
+                figures.tasks,
+                ByteSize(figures.handed_on)
+            ),
+            ..physical.outcome(
+                delivered,
+                stages::describe_joins(physical.tree()),
+                &observations,
+                report,
+            )
         })
     }
-}
 
-/// The service's part in one job.
-struct ServiceSite<'a> {
-    scheduler: &'a str,
-    job: SubmittedJob,
-    observations: Observations,
-    shuffled_bytes: AtomicU64,
-}
-
-impl ServiceSite<'_> {
-    /// Has the cluster run all that is below an exchange. Returns the parts that it stored, in order.
-    fn run_stages(&self, exchange: &Node, cx: Context) -> Result<Vec<Segment>> {
-        let stage = Stage::below(exchange);
-        let weight = exchange.estimate().stored_bytes * STAGES_WEIGHT;
-        let (messages, figures) =
-            Handle::current().block_on(client::run(self.scheduler, &self.job, &stage, cx.control, weight))?;
-        self.shuffled_bytes.fetch_add(figures.shuffled, Relaxed);
-        cx.control.count_spilled(figures.spilled);
-        let mut inbox = StageCollector::default();
-        for message in &messages {
-            inbox.accept(message, |part| serde_json::from_slice(&part).map_err(Error::internal))?;
-        }
-        let delivery = inbox.finish(stage.tasks)?.remove(&0).ok_or_else(shuffle::incomplete)?;
-        task::add_summaries(&self.observations, &delivery.summaries)?;
-        Ok(delivery.payloads)
-    }
-}
-
-impl Site for ServiceSite<'_> {
-    fn task(&self) -> usize {
-        0
-    }
-
-    fn receive(&self, exchange: &Node, cx: Context, consumer: Consumer) -> Flow {
-        let parts = self.run_stages(exchange, cx)?;
-        let store = cx.store.elsewhere(&self.job.parts_folder)?;
-        for part in &parts {
-            let reader = SegmentReader::open(&store, part, cx.control.stop())?;
-            let read = |block: &Block, push: Push| push(Batch::from_bytes(reader.read(*block)?.into())?);
-            consumer(Pipeline::new(reader.blocks().iter().map(Ok), Schedule::Ordered, &read))?;
-            cx.control
-                .advance(exchange.estimate().stored_bytes / parts.len() as u64);
-        }
-        Ok(())
+    /// Returns the answer to each errand, and a hold on all that they published.
+    pub(super) fn run_errands(&self, cx: Context, errands: Errands, secret: &str) -> Result<(Vec<Value>, Hold)> {
+        let run = Run::new(&self.addresses, cx);
+        let stage = Stage::of_errands(&errands);
+        let replies = run.submit(cx, &Work::Errands(errands), secret, &stage, 0)?;
+        let answers = replies.into_iter().map(|reply| reply.answer.of_errand);
+        Ok((answers.collect(), run.hold_files()))
     }
 }

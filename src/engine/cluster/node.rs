@@ -1,10 +1,12 @@
 //! A stage as a node of a plan that Ballista can cut up, send and run. To Ballista, a row is one [`Message`].
 
 use std::fmt;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{AsArray, BinaryArray, RecordBatch, UInt32Array};
-use arrow::buffer::OffsetBuffer;
+use arrow::buffer::{OffsetBuffer, ScalarBuffer};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt32Type};
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -16,7 +18,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
-use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet, Time};
+use datafusion::physical_plan::metrics::Time;
 use datafusion::physical_plan::repartition::{BatchPartitioner, RepartitionExec};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
@@ -28,10 +30,11 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
+use super::resources::TaskResources;
 use super::shuffle::Message;
 use super::stages::Stage;
-use super::submitted::SubmittedJob;
-use super::task::{self, TaskResources};
+use super::task::Assignment;
+use super::work::Reference;
 use crate::engine::context::Control;
 use crate::model::{Code, Error, Result};
 use crate::parallel::{self, Emit};
@@ -40,7 +43,7 @@ type BallistaPlan = Arc<dyn ExecutionPlan>;
 /// What a node needs to run, which it has only on an executor.
 type Equipment = (Arc<TaskResources>, Arc<Control>);
 
-pub const NAME: &str = "JoindStage";
+const NAME: &str = "JoindStage";
 /// Ballista passes a task's error on as text, so ours travels in that, between these marks.
 const MARKS: (&str, char) = ("joind-problem<", '>');
 
@@ -66,13 +69,12 @@ fn to_row(route: u32, bytes: Bytes) -> Planned<RecordBatch> {
     )
 }
 
-pub fn messages(batch: &RecordBatch) -> impl Iterator<Item = Bytes> {
-    batch
-        .column(1)
-        .as_binary::<i32>()
-        .iter()
-        .flatten()
-        .map(Bytes::copy_from_slice)
+/// They share the batch's memory.
+pub fn messages(batch: &RecordBatch) -> Vec<Bytes> {
+    let rows = batch.column(1).as_binary::<i32>();
+    let all = Bytes::from_owner(ScalarBuffer::<u8>::from(rows.values().clone()));
+    let message = |ends: &[i32]| all.slice(ends[0] as usize..ends[1] as usize);
+    rows.offsets().windows(2).map(message).collect()
 }
 
 fn by_route(receivers: usize) -> Partitioning {
@@ -112,7 +114,7 @@ pub fn from_text(failure: &str) -> Option<Error> {
 }
 
 /// The plan that runs a stage, and those before it.
-pub fn plan(job: &SubmittedJob, stage: &Stage) -> Planned<BallistaPlan> {
+pub fn plan(job: &Reference, stage: &Stage) -> Planned<BallistaPlan> {
     let shuffled =
         |sender| Ok(Arc::new(RepartitionExec::try_new(plan(job, sender)?, by_route(stage.tasks))?) as BallistaPlan);
     let mut children = stage.senders.iter().map(shuffled).collect::<Planned<Vec<_>>>()?;
@@ -142,12 +144,11 @@ pub fn equip(plan: BallistaPlan, equipment: Equipment) -> Planned<BallistaPlan> 
 }
 
 struct StageNode {
-    /// The job and the stage, as JSON. Only executors read it.
+    /// The reference to the work, and the stage, as JSON. Only executors read it.
     description: Arc<[u8]>,
     equipment: Option<Equipment>,
     children: Vec<BallistaPlan>,
     properties: Arc<PlanProperties>,
-    metrics: ExecutionPlanMetricsSet,
 }
 
 impl StageNode {
@@ -163,7 +164,6 @@ impl StageNode {
             equipment,
             children,
             properties: properties.into(),
-            metrics: Default::default(),
         })
     }
 }
@@ -213,10 +213,6 @@ impl ExecutionPlan for StageNode {
         vec![false; self.children.len()]
     }
 
-    fn metrics(&self) -> Option<MetricsSet> {
-        Some(self.metrics.clone_inner())
-    }
-
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Planned<SendableRecordBatchStream> {
         let (resources, control) = self
             .equipment
@@ -225,9 +221,6 @@ impl ExecutionPlan for StageNode {
         let description = self.description.clone();
         let children = self.children.clone();
         let runtime = Handle::current();
-        let metric = || MetricBuilder::new(&self.metrics);
-        let sent = metric().output_bytes(partition);
-        let spilled = metric().spilled_bytes(partition);
         let (sender, mut receiver) = mpsc::channel(2);
         tokio::task::spawn_blocking(move || {
             // Ballista must see a failed fetch as it is, to run the lost executor's tasks again.
@@ -240,28 +233,36 @@ impl ExecutionPlan for StageNode {
             let receive = |from: usize, emit: Emit<Bytes>| {
                 let mut batches = children[from].execute(partition, context.clone()).map_err(failed)?;
                 while let Some(batch) = runtime.block_on(batches.try_next()).map_err(failed)? {
-                    messages(&batch).try_for_each(&mut *emit)?;
+                    messages(&batch).into_iter().try_for_each(&mut *emit)?;
                 }
                 Ok(())
             };
             let mut place = None;
+            let sent_bytes = AtomicUsize::new(0);
             let done: Result<()> = parallel::guarded(|| {
-                let (job, stage): (SubmittedJob, Stage) =
+                let (reference, stage): (Reference, Stage) =
                     serde_json::from_slice(&description).map_err(Error::internal)?;
                 let routes = routes(stage.receivers).map_err(Error::internal)?;
                 let transport = |message: Message| {
-                    sent.add(message.bytes.len());
+                    sent_bytes.fetch_add(message.bytes.len(), Relaxed);
                     sender
                         .blocking_send(to_row(routes[message.receiver as usize], message.bytes))
                         .map_err(|_| cancelled())
                 };
                 tracing::info!(stage = place.insert(stage.name.clone()).as_str(), "task started");
-                task::run(&job, &stage, &resources, &control, &receive, &transport)
+                let assignment = Assignment {
+                    reference: &reference,
+                    stage: &stage,
+                    resources: &resources,
+                    control: &control,
+                    receive: &receive,
+                    transport: &transport,
+                };
+                assignment.run()
             });
-            spilled.add(control.spilled_bytes() as usize);
             tracing::info!(
                 stage = place,
-                sent_bytes = sent.value(),
+                sent_bytes = sent_bytes.into_inner(),
                 error = done.as_ref().err().map(Error::to_string),
                 "task ended"
             );

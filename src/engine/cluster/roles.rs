@@ -12,9 +12,13 @@ use ballista_scheduler::scheduler_process::start_server;
 use url::Url;
 
 use super::launcher::Launcher;
-use super::task::TaskResources;
-use super::{free_slots, node};
+use super::resources::TaskResources;
+use super::{free_slots, node, work};
+use crate::engine::errands::Errand;
 use crate::model::{Code, Result};
+
+/// How long the scheduler keeps its records of a job that has ended.
+const FINISHED_JOB_SECONDS: u64 = 60;
 
 pub struct Address {
     pub listen: SocketAddr,
@@ -29,6 +33,7 @@ pub struct Executor {
     pub work_dir: PathBuf,
     pub slots: usize,
     pub memory: usize,
+    pub run_errand: fn(Errand) -> Result<serde_json::Value>,
 }
 
 /// The host as it stands in a URL.
@@ -47,6 +52,7 @@ pub async fn schedule(Address { listen, host }: Address, executor_timeout: Durat
         task_distribution: TaskDistributionPolicy::RoundRobin,
         executor_timeout_seconds: executor_timeout.as_secs().max(2),
         expire_dead_executor_interval_seconds: 1,
+        finished_job_state_clean_up_interval_seconds: FINISHED_JOB_SECONDS,
         override_physical_codec: Some(node::codec()),
         ..SchedulerConfig::default()
     };
@@ -73,15 +79,17 @@ pub async fn execute(
         work_dir,
         slots,
         memory,
+        run_errand,
     }: Executor,
 ) -> Result<()> {
+    let build = work::build_name()?;
     let shuffle = work_dir.join("shuffle");
     for stale in [&shuffle, &work_dir.join("temp")] {
         std::fs::create_dir_all(stale).and_then(|()| std::fs::remove_dir_all(stale))?;
     }
     let config = ExecutorProcessConfig {
         bind_host: host_of(address.listen),
-        external_host: Some(address.host),
+        external_host: Some(address.host.clone()),
         port: address.listen.port(),
         grpc_port: task_port,
         scheduler_host: scheduler.host_str().unwrap_or_default().into(),
@@ -94,15 +102,18 @@ pub async fn execute(
         memory_pool_size: Some(memory as u64 / 4),
         override_execution_engine: Some(Arc::new(Launcher(
             TaskResources {
+                address: format!("{}:{}", address.host, address.listen.port()),
                 work_dir,
                 memory: memory / 4 * 3 / slots,
+                run_errand,
+                loaded: Default::default(),
             }
             .into(),
         ))),
         override_physical_codec: Some(node::codec()),
         ..ExecutorProcessConfig::default()
     };
-    tracing::info!(%scheduler, slots, memory_limit = memory, "executing");
+    tracing::info!(%scheduler, slots, memory_limit = memory, build, "executing");
     let served = start_executor_process(Arc::new(config)).await;
     served.map_err(|e| Code::Unavailable.because(format!("The executor stopped: {e}. Check --listen and --scheduler.")))
 }

@@ -30,14 +30,14 @@ struct Header {
 
 impl Header {
     /// The header and a checksum follow the payload, so that the payload keeps its alignment.
-    const BYTES: usize = 4 + 4 + 8 + 4 + 1;
+    const BYTES: usize = 4 + 4 + 8 + 4 + 4;
 
     fn append_to(self, mut payload: Vec<u8>) -> Message {
         payload.put_u32_le(self.receiver);
         payload.put_u32_le(self.sender);
         payload.put_u64_le(self.attempt);
         payload.put_u32_le(self.sequence);
-        payload.put_u8(self.is_trailer.into());
+        payload.put_u32_le(self.is_trailer.into());
         payload.put_u64_le(checksum(0, &payload));
         Message {
             receiver: self.receiver,
@@ -56,7 +56,7 @@ impl Header {
             sender: fields.get_u32_le(),
             attempt: fields.get_u64_le(),
             sequence: fields.get_u32_le(),
-            is_trailer: fields.get_u8() == 1,
+            is_trailer: fields.get_u32_le() == 1,
         };
         Some((header, message.slice_ref(payload)))
     }
@@ -91,16 +91,14 @@ impl<'a> Sender<'a> {
         (self.transport)(header.append_to(payload))
     }
 
-    /// Every receiver gets `summary`.
-    pub fn finish(self, summary: &[u8]) -> Result<()> {
+    /// The first receiver gets `summary`, and the others an empty one.
+    pub fn finish(self, mut summary: Vec<u8>) -> Result<()> {
         for header in self.headers {
-            (self.transport)(
-                Header {
-                    is_trailer: true,
-                    ..header
-                }
-                .append_to(summary.to_vec()),
-            )?;
+            let trailer = Header {
+                is_trailer: true,
+                ..header
+            };
+            (self.transport)(trailer.append_to(std::mem::take(&mut summary)))?;
         }
         Ok(())
     }
@@ -114,20 +112,19 @@ struct Arrivals<T> {
 }
 
 impl<T> Arrivals<T> {
-    fn into_whole(self) -> Option<(impl Iterator<Item = T>, Bytes)> {
+    fn into_whole(self) -> Option<Sent<T>> {
         let (count, summary) = self.trailer?;
-        self.payloads
-            .keys()
-            .copied()
-            .eq(0..count)
-            .then(|| (self.payloads.into_values(), summary))
+        self.payloads.keys().copied().eq(0..count).then(|| Sent {
+            payloads: self.payloads.into_values().collect(),
+            summary,
+        })
     }
 }
 
-/// All that a stage sent to one receiver: sender by sender, and in the order in which each sent it.
-pub struct StageMessages<T> {
+/// All that one task sent to one receiver, in its order.
+pub struct Sent<T> {
     pub payloads: Vec<T>,
-    pub summaries: Vec<Bytes>,
+    pub summary: Bytes,
 }
 
 type Attempts<T> = BTreeMap<u64, Arrivals<T>>;
@@ -174,27 +171,17 @@ impl<T> StageCollector<T> {
         Ok(())
     }
 
-    /// The delivery of each receiver for which anything came. One for which nothing came sends nothing in turn,
+    /// For each receiver for which anything came, what each sender sent. One for which nothing came sends nothing in turn,
     /// and is missed by the stage after it.
-    pub fn finish(self, senders: usize) -> Result<BTreeMap<u32, StageMessages<T>>> {
+    pub fn finish(self, senders: usize) -> Result<BTreeMap<u32, Vec<Sent<T>>>> {
         let mut deliveries = BTreeMap::new();
         for (receiver, by_sender) in self.arrived {
             if !by_sender.keys().copied().eq(0..senders as u32) {
                 return Err(incomplete());
             }
-            let mut delivery = StageMessages {
-                payloads: Vec::new(),
-                summaries: Vec::new(),
-            };
-            for attempts in by_sender.into_values() {
-                let (payloads, summary) = attempts
-                    .into_values()
-                    .find_map(Arrivals::into_whole)
-                    .ok_or_else(incomplete)?;
-                delivery.payloads.extend(payloads);
-                delivery.summaries.push(summary);
-            }
-            deliveries.insert(receiver, delivery);
+            let whole = |attempts: Attempts<T>| attempts.into_values().find_map(Arrivals::into_whole);
+            let sent: Option<_> = by_sender.into_values().map(whole).collect();
+            deliveries.insert(receiver, sent.ok_or_else(incomplete)?);
         }
         Ok(deliveries)
     }
@@ -215,7 +202,7 @@ mod tests {
         };
         let mut sender = Sender::new(sender, 1, &transport);
         text.bytes().for_each(|byte| sender.send(0, vec![byte]).unwrap());
-        sender.finish(b"").unwrap();
+        sender.finish(Vec::new()).unwrap();
         sent.into_inner()
     }
 
@@ -224,7 +211,7 @@ mod tests {
         messages
             .iter()
             .try_for_each(|message| inbox.accept(message, |payload| Ok(char::from(payload[0]))))?;
-        Ok(inbox.finish(2)?[&0].payloads.iter().collect())
+        Ok(inbox.finish(2)?[&0].iter().flat_map(|sent| &sent.payloads).collect())
     }
 
     #[test]

@@ -3,8 +3,10 @@
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::plan::{Exchange, Node, Operator, Routing};
+use crate::engine::errands::Errands;
+use crate::engine::plan::{Exchange, Node, Operator, Purpose, Routing};
 use crate::model::job::JoinRun;
+use crate::model::names;
 use crate::model::spec::Strategy;
 
 /// What Ballista is told of one.
@@ -16,73 +18,83 @@ pub struct Stage {
     pub name: String,
     pub tasks: usize,
     pub receivers: usize,
-    /// The stages that send to it, in the order of [`exchanges_below`]. One that scans has none.
+    /// The stages that send to it, in the order of [`shuffles_below`]. One that reads the storage has none.
     #[serde(skip)]
     pub senders: Vec<Stage>,
 }
 
-pub fn as_exchange(node: &Node) -> Option<&Exchange> {
-    match node.operator() {
-        Operator::Exchange(exchange) => Some(exchange),
-        _ => None,
-    }
+pub fn is_sampled(exchange: &Exchange) -> bool {
+    matches!(exchange.routing, Routing::Sampled(_))
 }
 
 /// The exchanges from which the process that runs `root` receives.
-pub fn exchanges_below(root: &Node) -> Vec<&Node> {
-    root.local_nodes()
-        .into_iter()
-        .filter(|node| as_exchange(node).is_some())
-        .collect()
+pub fn exchanges_below(root: &Node) -> impl Iterator<Item = (&Node, &Exchange)> {
+    let nodes = root.local_nodes().into_iter();
+    nodes.filter_map(|node| Some((node, node.as_exchange()?)))
+}
+
+/// Those of them whose rows Ballista brings.
+pub fn shuffles_below(root: &Node) -> impl Iterator<Item = &Node> {
+    let shuffles = exchanges_below(root).filter(|(_, exchange)| !is_sampled(exchange));
+    shuffles.map(|(node, _)| node)
 }
 
 impl Stage {
     pub fn below(exchange: &Node) -> Self {
         let root = &exchange.inputs()[0];
-        let senders = exchanges_below(root);
-        let name = match senders
-            .first()
-            .and_then(|sender| as_exchange(sender))
-            .map(|sender| sender.routing)
-        {
-            None => "scan",
-            Some(Routing::ByKey(_)) => "join",
-            Some(_) => "merge",
-        };
+        let purpose = exchanges_below(root)
+            .map(|(_, sender)| names::word(sender.purpose))
+            .next();
+        let shuffle = exchange.as_exchange().filter(|exchange| !is_sampled(exchange));
         Self {
             exchange: exchange.id(),
-            name: format!("{name} {}", exchange.id()),
+            name: format!("{} {}", purpose.unwrap_or("scan".into()), exchange.id()),
             tasks: root.tasks(),
-            receivers: as_exchange(exchange).map_or(1, |exchange| exchange.receivers),
-            senders: senders.into_iter().map(Self::below).collect(),
+            receivers: shuffle.map_or(1, |shuffle| shuffle.receivers),
+            senders: shuffles_below(root).map(Self::below).collect(),
         }
     }
 
-    /// With all stages before it.
-    pub fn stage_count(&self) -> usize {
-        1 + self.senders.iter().map(Self::stage_count).sum::<usize>()
+    pub fn of_errands(errands: &Errands) -> Self {
+        Self {
+            exchange: 0,
+            name: names::word(errands.kind),
+            tasks: errands.items.len(),
+            receivers: 1,
+            senders: Vec::new(),
+        }
+    }
+
+    /// It and all stages before it.
+    pub fn all(&self) -> Vec<&Self> {
+        self.senders.iter().flat_map(Self::all).chain([self]).collect()
     }
 }
 
-pub fn task_count(tree: &Node) -> usize {
-    tree.all_nodes()
-        .into_iter()
-        .filter(|node| as_exchange(node).is_some())
-        .map(|node| node.inputs()[0].tasks())
-        .sum()
+fn exchanges(tree: &Node) -> impl Iterator<Item = &Exchange> {
+    tree.all_nodes().into_iter().filter_map(Node::as_exchange)
+}
+
+/// Whether the tasks do more than hand the service what they scan.
+pub fn has_shuffle(tree: &Node) -> bool {
+    exchanges(tree).any(|exchange| exchange.purpose != Purpose::Deliver)
 }
 
 /// Whether one task would get all rows of a join.
 pub fn has_undivided_join(tree: &Node) -> bool {
-    let is_undivided = |exchange: &Exchange| matches!(exchange.routing, Routing::ByKey(_)) && exchange.receivers == 1;
-    tree.all_nodes().into_iter().filter_map(as_exchange).any(is_undivided)
+    exchanges(tree).any(|exchange| exchange.purpose == Purpose::Join && exchange.receivers == 1)
 }
 
 /// Whether the tasks stop at a limit, which one process then reaches sooner.
 pub fn stops_early(tree: &Node) -> bool {
-    exchanges_below(tree)
-        .iter()
-        .any(|exchange| matches!(exchange.inputs()[0].operator(), Operator::Limit(_)))
+    let needs_all_rows = |node: &&Node| {
+        matches!(
+            node.operator(),
+            Operator::Sort(_) | Operator::Group(_) | Operator::Distinct(_)
+        )
+    };
+    let mut roots = exchanges_below(tree).map(|(node, _)| &node.inputs()[0]);
+    roots.any(|root| matches!(root.operator(), Operator::Limit(_)) && !root.all_nodes().iter().any(needs_all_rows))
 }
 
 /// Whether every row that passes this exchange is a row of the result.
@@ -99,7 +111,7 @@ pub fn describe_joins(tree: &Node) -> Vec<JoinRun> {
     let describe = |node: &Node| {
         let join = node.operator().join().filter(|join| join.is_listed())?;
         let right = &node.inputs()[1];
-        let (strategy, how) = match as_exchange(right) {
+        let (strategy, how) = match right.as_exchange() {
             _ if !node.is_spread() => (Strategy::Broadcast, "the service joined it".into()),
             Some(exchange) => (
                 Strategy::Partitioned,

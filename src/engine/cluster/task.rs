@@ -2,54 +2,44 @@
 //! both engines give the same result.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
+use std::time::Duration;
 
-use arrow::array::AsArray;
-use arrow::datatypes::Int64Type;
 use bytes::{Buf, Bytes};
 
-use super::shuffle::{self, Sender, StageCollector, Transport};
+use super::output::TaskOutput;
+use super::parts;
+use super::resources::TaskResources;
+use super::shuffle::{self, Sender, Sent, StageCollector, Transport};
 use super::stages::{self, Stage};
-use super::submitted::{self, SubmittedJob};
+use super::work::{Answer, Figures, Reference, SubmittedJob, Work};
 use crate::engine::context::{Context, Control};
+use crate::engine::errands::Errand;
 use crate::engine::job::PhysicalPlan;
-use crate::engine::partition;
-use crate::engine::pipeline::{self, Chunking, Consumer, Flow, Interrupt, Producer, Push};
-use crate::engine::plan::{Demand, Exchange, Execution, Node, Observations, Routing, Site, TASK_SHIFT};
-use crate::engine::result;
+use crate::engine::merge::{Runs, SortColumn};
+use crate::engine::pipeline::{Consumer, Flow, Interrupt};
+use crate::engine::plan::{Demand, Execution, Node, Observations, Routing, Site};
 use crate::engine::spill::{Spill, Spilled};
-use crate::formats::batch::Batch;
-use crate::model::dataset::{BlockFormat, Snapshot};
+use crate::formats::write::WriterResources;
+use crate::model::dataset::Snapshot;
 use crate::model::plan::Plan;
 use crate::model::{Code, Error, Result};
 use crate::parallel::Emit;
-use crate::storage::segment::SegmentWriter;
-use crate::storage::{Durability, Store};
+use crate::stop::Stop;
 
-/// It is none of the seeds with which a task splits its own rows again.
-const SHUFFLE_SEED: u64 = u64::MAX;
-/// Each receiver's share of a chunk is best about this size.
-const MESSAGE_BYTES: usize = 64 << 10;
-/// On their way, rows carry offsets and keys, and may so be this many times as large as in the result's file.
-const MOST_INFLATION: u64 = 16;
+const ATTEMPTS: usize = 3;
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
-/// What an executor gives each task.
-#[derive(Debug)]
-pub struct TaskResources {
-    pub work_dir: PathBuf,
-    pub memory: usize,
-}
-
-/// Gives a task the messages from the stage that sends to it in this position. A stage that scans gets one message
-/// instead, which is the number of the task.
+/// Gives a task the messages from the stage that sends to it in this position. A stage without senders gets one
+/// message instead, which is the number of the task.
 pub type Receive<'a> = &'a dyn Fn(usize, Emit<Bytes>) -> Result<()>;
 
-/// The rows that have come for one task, by the id of their exchange.
-type ReceivedRows = HashMap<usize, Vec<Spilled>>;
+/// What has come for one task, by the id of the exchange, and then by sender.
+type Received = HashMap<usize, Vec<Sent<Spilled>>>;
 
 struct Task<'a> {
     number: usize,
-    received: ReceivedRows,
+    job: &'a SubmittedJob,
+    received: Received,
     spill: &'a Spill<'a>,
 }
 
@@ -58,183 +48,173 @@ impl Site for Task<'_> {
         self.number
     }
 
-    fn receive(&self, exchange: &Node, _: Context, consumer: Consumer) -> Flow {
-        self.spill.produce(
-            self.received.get(&exchange.id()).ok_or_else(shuffle::incomplete)?,
-            consumer,
-        )
-    }
-}
-
-/// Adds what earlier tasks saw of the joins.
-pub fn add_summaries(observations: &Observations, summaries: &[Bytes]) -> Result<()> {
-    for summary in summaries {
-        observations.add(&serde_json::from_slice(summary).map_err(Error::internal)?);
-    }
-    Ok(())
-}
-
-pub fn run(
-    job: &SubmittedJob,
-    stage: &Stage,
-    resources: &TaskResources,
-    control: &Control,
-    receive: Receive,
-    transport: Transport,
-) -> Result<()> {
-    let own_build = submitted::build_name();
-    if job.build != own_build {
-        let detail = format!(
-            "An executor is joind {own_build}, and the service {}. Run one build on all.",
-            job.build
-        );
-        return Err(Code::Unavailable.because(detail));
-    }
-    let plan = crate::engine::bind(&job.spec, &Snapshot::labelled(job.inputs.clone()))?;
-    let tree = PhysicalPlan::cluster_tree(&plan, control.stop())?;
-    let exchange = tree.all_nodes().into_iter().find(|node| node.id() == stage.exchange);
-    let (root, routing) = exchange
-        .and_then(|node| Some((&node.inputs()[0], stages::as_exchange(node)?)))
-        .ok_or_else(|| Error::internal("a stage is not in its plan"))?;
-    let store = Store::open(&resources.work_dir, Some(&job.storage), None)?;
-    // A quarter each for the rows that come in and for those that go out, and the rest for the operators.
-    let cx = Context {
-        store: &store,
-        control,
-        threads: 1,
-        memory: resources.memory / 4,
-        spare: None,
-        kept: None,
-    };
-    let budget = Demand::new(&[root], 0).budget(resources.memory / 2);
-    let spill = Spill::new(cx, cx.memory);
-    let observations = Observations::new(&plan);
-
-    // Ballista gives a task of its own one of ours. Nothing here depends on that.
-    for (number, received) in receive_all(root, receive, &spill, &observations)? {
-        let task = Task {
-            number: number as usize,
-            received,
-            spill: &spill,
+    fn receive(&self, node: &Node, cx: Context, _: &Observations, consumer: Consumer) -> Flow {
+        if let Some(sampled) = self.job.sampled.get(&node.id()) {
+            let part = sampled.parts[self.number].as_ref();
+            return part.map_or(Ok(()), |part| parts::read(cx, part, consumer));
+        }
+        let senders = self.received.get(&node.id()).ok_or_else(shuffle::incomplete)?;
+        let batches = senders.iter().map(|sent| sent.payloads.clone());
+        let Some(&Routing::ByOrdinal { ordinal, .. }) = node.as_exchange().map(|exchange| &exchange.routing) else {
+            return self.spill.produce(&Vec::from_iter(batches.flatten()), consumer);
         };
-        let rows = Execution::new(cx, &budget, &observations).at(&task).producer(root);
-        let mut output = TaskOutput {
-            cx,
-            job,
-            plan: &plan,
-            sender: Sender::new(number, routing.receivers, transport),
-            is_result: stages::carries_result(&tree, stage.exchange),
-            rows: 0,
-            bytes: 0,
+        let mut runs = Runs::default();
+        batches.for_each(|run| runs.push_run(run));
+        let by = SortColumn {
+            position: ordinal,
+            limit: None,
         };
-        output
-            .send(&rows, routing, task.number)
-            .map_err(Interrupt::into_error)?;
-        output
-            .sender
-            .finish(&serde_json::to_vec(&observations).map_err(Error::internal)?)?;
+        runs.merge(cx, self.spill, by, consumer)
     }
-    Ok(())
 }
 
-/// By the number of the task that they are for.
-fn receive_all(
-    root: &Node,
-    receive: Receive,
-    spill: &Spill,
-    observations: &Observations,
-) -> Result<BTreeMap<u32, ReceivedRows>> {
-    let mut tasks = BTreeMap::<u32, ReceivedRows>::new();
-    let exchanges = stages::exchanges_below(root);
-    if exchanges.is_empty() {
-        receive(0, &mut |mut number| {
-            tasks.insert(number.try_get_u32_le().map_err(Error::internal)?, ReceivedRows::new());
-            Ok(())
-        })?;
-    }
-    for (position, exchange) in exchanges.into_iter().enumerate() {
-        let mut inbox = StageCollector::default();
-        receive(position, &mut |message| {
-            inbox.accept(&message, |rows| spill.put(Batch::from_bytes(rows.into())?))
-        })?;
-        for (number, delivery) in inbox.finish(exchange.inputs()[0].tasks())? {
-            add_summaries(observations, &delivery.summaries)?;
-            tasks
-                .entry(number)
-                .or_default()
-                .insert(exchange.id(), delivery.payloads);
+/// Tries again where a bucket or a connection has failed, since Ballista would give the whole job up.
+fn retrying<T>(stop: &Stop, mut work: impl FnMut() -> Result<T>) -> Result<T> {
+    for _ in 1..ATTEMPTS {
+        match work() {
+            Err(error) if matches!(error.code(), Code::Unavailable | Code::ConnectionFailed) => {
+                stop.check()?;
+                tracing::warn!(code = ?error.code(), "a task is tried again");
+                std::thread::sleep(RETRY_PAUSE);
+            }
+            done => return done,
         }
     }
-    Ok(tasks)
+    work()
 }
 
-struct TaskOutput<'a> {
-    cx: Context<'a>,
-    job: &'a SubmittedJob,
-    plan: &'a Plan,
-    sender: Sender<'a>,
-    is_result: bool,
-    rows: u64,
-    bytes: u64,
+/// A task as Ballista starts it. That is one of ours, though nothing here depends on it.
+pub struct Assignment<'a> {
+    pub reference: &'a Reference,
+    pub stage: &'a Stage,
+    pub resources: &'a TaskResources,
+    pub control: &'a Control,
+    pub receive: Receive<'a>,
+    pub transport: Transport<'a>,
 }
 
-impl TaskOutput<'_> {
-    /// Stops a task whose own rows pass a limit on the result, before they fill a disk.
-    fn count(&mut self, rows: usize, bytes: usize) -> Result<()> {
-        self.rows += rows as u64;
-        self.bytes += bytes as u64;
-        if self.is_result {
-            result::check_rows(self.plan, self.rows)?;
-            result::check_bytes(self.bytes / MOST_INFLATION, self.job.max_bytes)?;
+impl Assignment<'_> {
+    pub fn run(&self) -> Result<()> {
+        let stop = self.control.stop();
+        self.resources.check_build(&self.reference.build)?;
+        let loaded = retrying(stop, || self.resources.load(self.reference, stop))?;
+        let store = &loaded.store.for_run(self.reference.terms);
+        let errands = match &loaded.work {
+            Work::Errands(errands) => errands,
+            Work::Stages(job) => {
+                // A quarter each for the rows that come in and for those that go out, and the rest for the operators.
+                let cx = Context {
+                    store,
+                    control: self.control,
+                    threads: 1,
+                    memory: self.resources.memory / 4,
+                    spare: None,
+                    kept: None,
+                };
+                return self.run_stage(job, cx);
+            }
+        };
+        for number in self.task_numbers()? {
+            let errand = || Errand {
+                kind: errands.kind,
+                shared: &errands.shared,
+                item: &errands.items[number as usize],
+                secret: &self.reference.secret,
+                store,
+                memory: self.resources.memory,
+                stop,
+            };
+            let answer = Answer {
+                of_errand: retrying(stop, || (self.resources.run_errand)(errand()))?,
+                ..Answer::default()
+            };
+            Sender::new(number, 1, self.transport).finish(serde_json::to_vec(&answer).map_err(Error::internal)?)?;
         }
         Ok(())
     }
 
-    fn send(&mut self, rows: Producer, exchange: &Exchange, task: usize) -> Flow {
-        let count = exchange.receivers;
-        match exchange.routing {
-            // Every attempt must give a row to the same receiver, however its batches were cut. So all null keys of a
-            // task go to one.
-            Routing::ByKey(key) => self.scatter(rows, count, &|batch| {
-                partition::by_hash(batch.array(key), count, SHUFFLE_SEED, |_| task % count)
-            }),
-            Routing::ByOrdinal(ordinal) => self.scatter(rows, count, &|batch| {
-                let ordinals = batch.array(ordinal).as_primitive::<Int64Type>().values();
-                ordinals.iter().map(|ordinal| (ordinal >> TASK_SHIFT) as u32).collect()
-            }),
-            Routing::ToService => self.write_part(rows),
-        }
-    }
-
-    fn scatter(&mut self, rows: Producer, count: usize, receivers_of: &(dyn Fn(&Batch) -> Vec<u32> + Sync)) -> Flow {
-        let cx = self.cx;
-        let chunking = Chunking {
-            bytes: partition::chunk_bytes(cx, (count * MESSAGE_BYTES).max(4 << 20)),
-            adds_ordinals: false,
-        };
-        let encode = |batch: Batch| Ok((batch.rows(), batch.into_bytes()?));
-        let split = |chunk: Vec<Batch>| Ok(partition::scatter(&chunk, count, receivers_of, encode)?);
-        pipeline::run_in_chunks(cx, rows, chunking, split, |messages| {
-            for (receiver, (rows, bytes)) in messages {
-                self.count(rows, bytes.len())?;
-                self.sender.send(receiver, bytes)?;
-            }
+    fn task_numbers(&self) -> Result<Vec<u32>> {
+        let mut numbers = Vec::new();
+        (self.receive)(0, &mut |mut number| {
+            numbers.push(number.try_get_u32_le().map_err(Error::internal)?);
             Ok(())
-        })
+        })?;
+        Ok(numbers)
     }
 
-    /// Stores the rows as one segment of encoded batches, and tells the service of it.
-    fn write_part(&mut self, rows: Producer) -> Flow {
-        let cx = self.cx;
-        let mut part = SegmentWriter::new(&cx.store.elsewhere(&self.job.parts_folder)?, Durability::Durable)?;
-        let encode = |batch: Batch, push: Push<(usize, Vec<u8>)>| push((batch.rows(), batch.into_bytes()?));
-        pipeline::run(cx, rows, encode, |(rows, block)| {
-            self.count(rows, block.len())?;
-            Ok(part.push(&block, rows)?)
-        })?;
-        let (part, _) = part.publish(BlockFormat::Arrays, Vec::new(), Vec::new(), cx.control.stop())?;
-        Ok(self
-            .sender
-            .send(0, serde_json::to_vec(&part).map_err(Error::internal)?)?)
+    fn run_stage(&self, job: &SubmittedJob, cx: Context) -> Result<()> {
+        let stop = cx.control.stop();
+        let plan = crate::engine::bind(&job.spec, &Snapshot::labelled(job.inputs.clone()))?;
+        let writer = WriterResources::new(self.resources.memory, plan.select.len(), cx.store.temp_folder());
+        let physical = PhysicalPlan::for_cluster(&plan, job.task_size, writer, stop)?;
+        let (node, exchange) = physical
+            .node(self.stage.exchange)
+            .and_then(|node| Some((node, node.as_exchange()?)))
+            .ok_or_else(|| Error::internal("a stage is not in its plan"))?;
+        let root = &node.inputs()[0];
+        let budget = Demand::new(root, 0).budget(self.resources.memory / 2);
+        let spill = Spill::new(cx, cx.memory);
+        for (number, received) in self.receive_all(root, &spill)? {
+            let task = Task {
+                number: number as usize,
+                job,
+                received,
+                spill: &spill,
+            };
+            retrying(stop, || {
+                let (observations, earlier_figures) = earlier_answers(&plan, &task.received)?;
+                let mut output = TaskOutput {
+                    cx,
+                    job,
+                    physical: &physical,
+                    task: task.number,
+                    sender: Sender::new(number, self.stage.receivers, self.transport),
+                    is_result: stages::carries_result(physical.tree(), node.id()),
+                    rows: 0,
+                    answer: Answer::default(),
+                };
+                let execution = Execution::new(cx, &budget, &observations).at(Some(&task));
+                let handed_on = output.hand_on(&execution.producer(root), node, exchange);
+                handed_on.map_err(Interrupt::into_error)?;
+                output.answer.observations = observations;
+                output.answer.figures.tasks = 1;
+                output.answer.figures.spilled = cx.control.spilled_bytes();
+                output.answer.figures.add(earlier_figures);
+                output.finish()
+            })?;
+        }
+        Ok(())
     }
+
+    /// By the number of the task that it is for.
+    fn receive_all(&self, root: &Node, spill: &Spill) -> Result<BTreeMap<u32, Received>> {
+        let shuffles = Vec::from_iter(stages::shuffles_below(root));
+        if shuffles.is_empty() {
+            let numbers = self.task_numbers()?.into_iter();
+            return Ok(numbers.map(|number| (number, Received::new())).collect());
+        }
+        let mut tasks = BTreeMap::<u32, Received>::new();
+        for (position, exchange) in shuffles.into_iter().enumerate() {
+            let mut inbox = StageCollector::default();
+            (self.receive)(position, &mut |message| {
+                inbox.accept(&message, |rows| spill.put_bytes(rows))
+            })?;
+            for (number, senders) in inbox.finish(exchange.inputs()[0].tasks())? {
+                tasks.entry(number).or_default().insert(exchange.id(), senders);
+            }
+        }
+        Ok(tasks)
+    }
+}
+
+/// What the tasks before one have seen and done, as far as they told this one.
+fn earlier_answers(plan: &Plan, received: &Received) -> Result<(Observations, Figures)> {
+    let observations = Observations::new(plan);
+    let mut figures = Figures::default();
+    for sent in received.values().flatten().filter(|sent| !sent.summary.is_empty()) {
+        let answer: Answer = serde_json::from_slice(&sent.summary).map_err(Error::internal)?;
+        observations.add(&answer.observations);
+        figures.add(answer.figures);
+    }
+    Ok((observations, figures))
 }

@@ -3,6 +3,7 @@
 //! Each chunk is reduced on the thread that read it, which leaves little where groups are few. What is left is
 //! partitioned by key, and reduced again.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -28,13 +29,16 @@ const UNREDUCED_CHUNKS: usize = 15;
 
 /// Its input has the vectors that it hands on, and then the key.
 pub struct Group {
-    /// For each vector that is handed on. One without a reducer is taken from a group's first row.
-    pub folds: Vec<Option<PlacedReducer>>,
+    pub folds: Folds,
     /// What it gives where the input has no rows.
     pub of_no_rows: Batch,
     pub keeps_order: bool,
     pub input_bytes: usize,
 }
+
+/// For each vector before the key. One without a reducer is taken from a group's first row.
+#[derive(Clone)]
+pub struct Folds(pub Arc<[Option<PlacedReducer>]>);
 
 pub struct PlacedReducer {
     pub reducer: Reducer,
@@ -42,14 +46,16 @@ pub struct PlacedReducer {
     pub pointer: String,
 }
 
-impl Group {
-    fn key(&self) -> usize {
-        self.folds.len()
+impl Folds {
+    /// The position of the key.
+    pub fn key(&self) -> usize {
+        self.0.len()
     }
 
-    pub fn run(&self, cx: Context, input: Producer, consumer: Consumer) -> Flow {
+    /// Reduces chunks for as long as that pays.
+    pub fn combiner(&self) -> impl Fn(Vec<Batch>) -> Result<Vec<Batch>> + Sync {
         let unreduced = AtomicUsize::new(0);
-        let combine = |chunk: Vec<Batch>| {
+        move |chunk| {
             if unreduced
                 .fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1))
                 .is_ok()
@@ -62,7 +68,37 @@ impl Group {
                 unreduced.store(UNREDUCED_CHUNKS, Relaxed);
             }
             Ok(vec![reduced])
+        }
+    }
+
+    fn reduce(&self, rows: &Batch) -> Result<Batch> {
+        let (of_rows, first_rows) = KeySet::default().insert_noting_new(rows.array(self.key()));
+        if first_rows.len() == rows.rows() {
+            return Ok(rows.clone());
+        }
+        let groups = Grouping {
+            of_rows: &of_rows,
+            count: first_rows.len(),
         };
+        let reduced = |(position, vector): (usize, &Vector)| match self.0.get(position) {
+            Some(Some(PlacedReducer { reducer, pointer })) => {
+                let states = reducer.reduce(vector.array(), groups);
+                states.map(Vector::Array).map_err(|error| error.at(pointer))
+            }
+            _ => vector.take(&first_rows),
+        };
+        let vectors = rows.vectors().iter().enumerate().map(reduced).collect::<Result<_>>()?;
+        Ok(Batch::new(vectors, groups.count))
+    }
+}
+
+impl Group {
+    fn key(&self) -> usize {
+        self.folds.key()
+    }
+
+    pub fn run(&self, cx: Context, input: Producer, consumer: Consumer) -> Flow {
+        let combine = self.folds.combiner();
         let keyed = Keyed {
             combine: Some(&combine),
             ..Keyed::new(input, self.key())
@@ -80,26 +116,6 @@ impl Group {
         partitioner.produce(partitions, ordinal, &work, consumer)
     }
 
-    fn reduce(&self, rows: &Batch) -> Result<Batch> {
-        let (of_rows, first_rows) = KeySet::default().insert_noting_new(rows.array(self.key()));
-        if first_rows.len() == rows.rows() {
-            return Ok(rows.clone());
-        }
-        let groups = Grouping {
-            of_rows: &of_rows,
-            count: first_rows.len(),
-        };
-        let reduced = |(position, vector): (usize, &Vector)| match self.folds.get(position) {
-            Some(Some(PlacedReducer { reducer, pointer })) => {
-                let states = reducer.reduce(vector.array(), groups);
-                states.map(Vector::Array).map_err(|error| error.at(pointer))
-            }
-            _ => vector.take(&first_rows),
-        };
-        let vectors = rows.vectors().iter().enumerate().map(reduced).collect::<Result<_>>()?;
-        Ok(Batch::new(vectors, groups.count))
-    }
-
     /// `room` is the size of the rows that are reduced at once, and of the groups so far.
     fn reduce_partition(&self, partition: &Partition, room: usize, push: Push) -> Flow<PartitionOutcome> {
         let mut so_far = None::<Batch>;
@@ -112,7 +128,7 @@ impl Group {
                 });
             }
             let more = slice.iter().map(|spilled| partition.spill().get(spilled));
-            so_far = Some(self.reduce(&Batch::concat(
+            so_far = Some(self.folds.reduce(&Batch::concat(
                 held.map(Ok).into_iter().chain(more).collect::<Result<_>>()?,
             )?)?);
         }

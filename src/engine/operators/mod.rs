@@ -7,13 +7,15 @@ mod relabel;
 mod scan;
 mod sequence;
 mod sort;
+mod summarize;
 mod unnest;
 
 pub use self::distinct::{Distinct, Repeats};
-pub use self::group::{Group, PlacedReducer};
+pub use self::group::{Folds, Group, PlacedReducer};
 pub use self::project::{Filter, Project, row_too_large};
 pub use self::relabel::{Relabel, Relabelled};
 pub use self::scan::Scan;
 pub use self::sequence::{at_most, limit, number};
 pub use self::sort::Sort;
+pub use self::summarize::{Summarize, summaries};
 pub use self::unnest::Unnest;

@@ -103,11 +103,19 @@ impl Scan {
         }
     }
 
-    pub fn table(&self) -> &Table {
-        &self.table
+    pub fn run(&self, cx: Context, is_wanted: RowFilter, consumer: Consumer) -> Flow {
+        self.run_within(cx, &(0..u64::MAX), is_wanted, consumer)
     }
 
-    pub fn run(&self, cx: Context, is_wanted: RowFilter, consumer: Consumer) -> Flow {
+    /// Reads the blocks that start in one of `count` equal shares of the rows.
+    pub fn run_share(&self, cx: Context, share: usize, count: usize, consumer: Consumer) -> Flow {
+        let share_rows = self.table.rows().div_ceil(count as u64);
+        let own = share as u64 * share_rows..(share as u64 + 1) * share_rows;
+        self.run_within(cx, &own, &|rows| own.contains(&rows.start), consumer)
+    }
+
+    /// It opens only the segments that have rows `within`.
+    fn run_within(&self, cx: Context, within: &Range<u64>, is_wanted: RowFilter, consumer: Consumer) -> Flow {
         let segments = self
             .table
             .segments
@@ -115,7 +123,7 @@ impl Scan {
             .zip(consecutive(0, self.table.segments.iter().map(|segment| segment.rows)));
         // A segment is opened only when its turn comes, so that few files are open at once.
         let blocks = segments
-            .filter(|(_, rows)| !rows.is_empty())
+            .filter(|(_, rows)| rows.start.max(within.start) < rows.end.min(within.end))
             .flat_map(
                 |(segment, rows)| match self.blocks_of(cx, segment, rows.start, is_wanted) {
                     Ok(blocks) => blocks.into_iter().map(Ok).collect(),

@@ -28,7 +28,7 @@ pub fn thread_bytes(largest_batch: usize) -> usize {
         }
 }
 
-/// The memory that some trees, which run at the same time, would like.
+/// The memory that a tree would like.
 pub struct Demand {
     /// By the id of each node that holds rows.
     wanted: Vec<(usize, usize)>,
@@ -38,14 +38,11 @@ pub struct Demand {
 }
 
 impl Demand {
-    /// `sink_bytes` is what each thread needs for whatever takes the trees' rows.
-    pub fn new(trees: &[&Node], sink_bytes: usize) -> Self {
-        let nodes = trees.iter().flat_map(|tree| tree.local_nodes());
-        let thread_bytes = thread_bytes(trees.iter().map(|tree| tree.estimate.largest_batch).max().unwrap_or(0));
-        let moved_bytes: usize = trees
-            .iter()
-            .map(|tree| tree.estimate.bytes().max(tree.estimate.stored_bytes as usize))
-            .sum();
+    /// `sink_bytes` is what each thread needs for whatever takes the tree's rows.
+    pub fn new(tree: &Node, sink_bytes: usize) -> Self {
+        let nodes = tree.local_nodes().into_iter();
+        let thread_bytes = thread_bytes(tree.estimate.largest_batch);
+        let moved_bytes = tree.estimate.bytes().max(tree.estimate.stored_bytes as usize);
         // As many batches may wait for their turn at the sink as the threads have in hand.
         let for_all_threads = (2 * thread_bytes + sink_bytes) * parallel::cores();
         Self {
@@ -56,12 +53,6 @@ impl Demand {
             working_bytes: (LEAST_WORKING_BYTES + WORKING_COPIES * moved_bytes).min(for_all_threads),
             thread_bytes,
         }
-    }
-
-    /// Adds something that holds rows and is no node. Its share goes by `id`.
-    pub fn with(mut self, id: usize, wanted: usize) -> Self {
-        self.wanted.push((id, wanted));
-        self
     }
 
     pub fn total(&self) -> usize {

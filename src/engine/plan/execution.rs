@@ -1,8 +1,8 @@
 //! Runs a tree of nodes.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::budget::Budget;
@@ -18,7 +18,7 @@ use crate::model::plan::Plan;
 use crate::model::side::Sides;
 
 /// What each of a plan's joins met, by its place in the job.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Observations(BTreeMap<String, Observed>);
 
 impl Observations {
@@ -50,8 +50,9 @@ pub trait Site: Sync {
     /// Which of its stage's tasks this is.
     fn task(&self) -> usize;
 
-    /// Hands on the rows that have come for it through an exchange, in order.
-    fn receive(&self, exchange: &Node, cx: Context, consumer: Consumer) -> Flow;
+    /// Hands on the rows that have come for it through an exchange, in order. It adds what the tasks
+    /// before it saw to `observations`.
+    fn receive(&self, exchange: &Node, cx: Context, observations: &Observations, consumer: Consumer) -> Flow;
 }
 
 #[derive(Clone, Copy)]
@@ -76,12 +77,8 @@ impl<'a> Execution<'a> {
         }
     }
 
-    #[cfg(feature = "cluster")]
-    pub fn at(self, site: &'a dyn Site) -> Self {
-        Self {
-            site: Some(site),
-            ..self
-        }
+    pub fn at(self, site: Option<&'a dyn Site>) -> Self {
+        Self { site, ..self }
     }
 
     /// For whatever has this id in the budget.
@@ -109,6 +106,11 @@ impl<'a> Execution<'a> {
         }
     }
 
+    /// The values that a tree gives whose last operator is a `Summarize`.
+    pub fn summaries<T: DeserializeOwned + Send>(self, tree: &'a Node) -> Flow<Vec<T>> {
+        operators::summaries(self.context(tree.id), &self.producer(tree))
+    }
+
     fn task(&self) -> usize {
         self.site.map_or(0, Site::task)
     }
@@ -122,20 +124,10 @@ impl<'a> Execution<'a> {
             right: input(1),
         };
         match &node.operator {
-            Operator::Scan(scan, _) => {
-                // A task reads the blocks that start in its share of the rows.
-                let share = scan.table().rows().div_ceil(node.tasks.unwrap_or(1) as u64);
-                let first_row = if node.tasks.is_some() {
-                    self.task() as u64 * share
-                } else {
-                    0
-                };
-                scan.run(
-                    cx,
-                    &|rows: Range<u64>| (first_row..first_row + share).contains(&rows.start),
-                    consumer,
-                )
-            }
+            Operator::Scan(scan, _) => match node.tasks {
+                Some(tasks) => scan.run_share(cx, self.task(), tasks, consumer),
+                None => scan.run(cx, &|_| true, consumer),
+            },
             Operator::Filter(filter) => filter.run(input(0), consumer),
             Operator::Project(project) => project.run(input(0), consumer),
             Operator::Join(join) => join.run(cx, sides(), self.observations.of(join.join()), consumer),
@@ -154,10 +146,13 @@ impl<'a> Execution<'a> {
                 ((first_task + self.task()) as i64) << TASK_SHIFT,
                 consumer,
             ),
+            Operator::Summarize(summarize) => {
+                summarize.run(cx, &Vec::from_iter((0..producers.len()).map(input)), consumer)
+            }
             Operator::Exchange(_) => self
                 .site
                 .ok_or_else(|| Error::internal("rows cannot be exchanged here"))?
-                .receive(node, cx, consumer),
+                .receive(node, cx, self.observations, consumer),
         }
     }
 }

@@ -2,13 +2,14 @@
 
 use arrow::array::new_null_array;
 
+use super::exchange::{HotKeys, Purpose, Routing};
 use super::node::{Node, Operator};
 use super::planner::{Planner, Wishes};
 use crate::engine::expression::{Compiled, CompiledFold, State};
 use crate::engine::formula::arguments_of;
 use crate::engine::keys::identity;
 use crate::engine::layout::{Layout, Slot};
-use crate::engine::operators::{Distinct, Group, PlacedReducer, Repeats};
+use crate::engine::operators::{Distinct, Folds, Group, PlacedReducer, Repeats};
 use crate::formats::batch::Batch;
 use crate::model::plan::Relation;
 use crate::model::term::Term;
@@ -82,8 +83,24 @@ impl Planner<'_> {
         let has_keys = !keys.is_empty();
         slots.push(identity(keys));
         slots.extend(distinct_states.iter().map(|(_, key)| key.clone()));
-        let keeps_row_order = collects || wishes.keeps_order && has_keys;
-        let mut input = self.in_one_process(rows, &slots.iter().cloned().collect(), wishes.in_order_if(collects))?;
+        let keeps_order = wishes.keeps_order && has_keys;
+        let keeps_row_order = collects || keeps_order;
+        let input = self.relation(rows, &slots.into_iter().collect(), wishes.in_order_if(collects))?;
+        let (mut input, numbering) = self.numbered_before(input, folds.len(), keeps_order);
+        // A group has the ordinal of its first row.
+        let layout = layout.with(numbering.iter().map(|numbering| numbering.slot.clone()));
+        folds.resize_with(layout.width(), || None);
+        let folds = Folds(folds.into());
+        if input.tasks.is_some() {
+            // A state cannot be reduced before it is known whether its value is a repeat.
+            let routing = match distinct_states.is_empty() {
+                true => Routing::Folded(folds.clone()),
+                false => Routing::ByKey(folds.key(), HotKeys::Together),
+            };
+            let receivers = if has_keys { wishes.receivers(&[&input]) } else { 1 };
+            input = self.exchange(input, routing, receivers, Purpose::Group);
+        }
+        let mut slots = Vec::from_iter(input.layout.slots().cloned());
         for (position, _) in distinct_states.into_iter().rev() {
             slots.pop();
             let distinct = Distinct::new(
@@ -106,7 +123,7 @@ impl Planner<'_> {
                 true => layout.empty_batch(),
                 false => layout.slots().fold(Batch::new(Vec::new(), 1), null_state),
             },
-            keeps_order: wishes.keeps_order && has_keys,
+            keeps_order,
             input_bytes,
         };
         let mut node = self.above(input, Operator::Group(group), layout);
@@ -116,7 +133,7 @@ impl Planner<'_> {
         } else if !has_keys {
             node.estimate.rows = 1.0;
         }
-        Ok(node)
+        Ok(self.merged(node, numbering))
     }
 
     pub(super) fn distinct(
@@ -128,8 +145,15 @@ impl Planner<'_> {
         wishes: Wishes,
     ) -> Result<Node> {
         let key = identity(keys.iter().map(Slot::value).collect());
-        let input = self.in_one_process(rows, &layout.with([key.clone()]), wishes.in_order_if(picks_by_order))?;
+        let input = self.relation(rows, &layout.with([key.clone()]), wishes.in_order_if(picks_by_order))?;
         let keeps_order = wishes.keeps_order || rows.is_sorted();
+        let (mut input, numbering) = self.numbered_before(input, layout.width(), keeps_order);
+        let layout = layout.with(numbering.iter().map(|numbering| numbering.slot.clone()));
+        if input.tasks.is_some() {
+            let first_rows = Folds(layout.slots().map(|_| None).collect());
+            let receivers = wishes.receivers(&[&input]);
+            input = self.exchange(input, Routing::Folded(first_rows), receivers, Purpose::Distinct);
+        }
         // The key may be a second copy of the row.
         let distinct = Distinct::new(
             input.layout.position(&key),
@@ -137,8 +161,8 @@ impl Planner<'_> {
             keeps_order,
             2 * input.estimate.bytes(),
         );
-        let mut node = self.above(input, Operator::Distinct(distinct), layout.clone());
+        let mut node = self.above(input, Operator::Distinct(distinct), layout);
         node.estimate = node.estimate.thinned();
-        Ok(node)
+        Ok(self.merged(node, numbering))
     }
 }

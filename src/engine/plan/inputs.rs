@@ -2,7 +2,6 @@
 
 use super::node::{Node, Operator};
 use super::planner::{Planner, Wishes};
-use super::tasks;
 use crate::engine::estimate::{Certainty, Estimate};
 use crate::engine::layout::{Layout, Slot};
 use crate::engine::operators::{self, Relabel, Relabelled, Scan};
@@ -36,7 +35,7 @@ fn inner_slots(derived: &Derived, slot: &Slot, row_number: &Slot) -> Vec<Slot> {
 impl Planner<'_> {
     pub(super) fn scan(&mut self, input: usize, layout: Layout, wishes: Wishes) -> Node {
         let table = &self.inputs[input].table;
-        let tasks = wishes.may_spread.then(|| tasks::scan_tasks(table.unpacked_bytes()));
+        let tasks = wishes.task_size.map(|size| size.scan_tasks(table.unpacked_bytes()));
         let estimate = Estimate {
             rows: table.rows() as f64 / tasks.unwrap_or(1) as f64,
             row_bytes: self.row_bytes(&layout),

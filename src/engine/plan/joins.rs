@@ -2,7 +2,6 @@
 
 use super::node::{Node, Operator};
 use super::planner::{Planner, Wishes};
-use super::tasks;
 use crate::engine::estimate::{Certainty, Estimate};
 use crate::engine::join::{Draft, JoinOperator, Keeping, Numbers, PassesDraft};
 use crate::engine::layout::{Layout, Slot};
@@ -38,17 +37,23 @@ impl Planner<'_> {
             .scanned_inputs()
             .map(|input| self.inputs[input].table.unpacked_bytes())
             .sum();
-        let is_shuffled = left.tasks.is_some() && tasks::is_shuffled(join, right_bytes);
+        let shuffled_in = wishes
+            .task_size
+            .filter(|size| left.tasks.is_some() && size.is_shuffled(join, right_bytes));
         let right_wishes = Wishes {
             keeps_order: true,
-            may_spread: is_shuffled,
+            task_size: shuffled_in,
         };
         let right = self.relation(&sides.right, &draft.input_layout(Side::Right), right_wishes)?;
-        if is_shuffled && right.tasks.is_some() {
-            return self.shuffled_join(join, draft, Sides { left, right }, wishes.keeps_order);
+        if shuffled_in.is_some() && right.tasks.is_some() {
+            return self.shuffled_join(joined, draft, Sides { left, right }, wishes);
         }
         // A right side that only the service can make is joined there.
-        let left = if is_shuffled { self.gathered(left) } else { left };
+        let left = if shuffled_in.is_some() {
+            self.gathered(left)
+        } else {
+            left
+        };
         let right_layout = right.layout.clone();
         let mut node = self.join_node(draft, Sides { left, right }, wishes.keeps_order);
         if let Operator::Join(operator) = node.operator {

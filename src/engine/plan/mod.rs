@@ -3,6 +3,7 @@
 
 mod budget;
 mod describe;
+mod exchange;
 mod execution;
 mod groups;
 mod inputs;
@@ -10,15 +11,21 @@ mod joins;
 mod node;
 mod planner;
 mod pushdown;
+mod sorts;
 mod spread;
+mod summaries;
 mod tasks;
 
 pub use self::budget::{Demand, thread_bytes};
 pub use self::describe::{planned_joins, slow_joins, steps};
 #[cfg(feature = "cluster")]
-pub use self::execution::Site;
-pub use self::execution::{Execution, Observations};
+pub use self::exchange::{Exchange, HotKeys, Purpose, Routing};
+pub use self::execution::{Execution, Observations, Site};
 pub use self::node::Node;
 #[cfg(feature = "cluster")]
-pub use self::node::{Exchange, Operator, Routing, TASK_SHIFT};
+pub use self::node::{Operator, TASK_SHIFT};
 pub use self::planner::Planner;
+pub use self::summaries::KeyedRows;
+pub use self::tasks::MAX_TASKS;
+#[cfg(feature = "cluster")]
+pub use self::tasks::TaskSize;

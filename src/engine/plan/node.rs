@@ -1,9 +1,10 @@
 //! One node of a physical plan.
 
+use super::exchange::{Exchange, Routing};
 use crate::engine::estimate::Estimate;
 use crate::engine::join::{JoinOperator, Keeping, PassesOperator};
 use crate::engine::layout::Layout;
-use crate::engine::operators::{Distinct, Filter, Group, Project, Relabel, Scan, Sort, Unnest};
+use crate::engine::operators::{Distinct, Filter, Group, Project, Relabel, Scan, Sort, Summarize, Unnest};
 use crate::model::join::Join;
 
 /// On the cluster, an ordinal is the number of a task, and in so many low bits the position of a row in that task.
@@ -51,25 +52,9 @@ pub enum Operator {
     Number {
         first_task: usize,
     },
-    Exchange(#[cfg_attr(not(feature = "cluster"), expect(dead_code))] Exchange),
-}
-
-/// Rows go from the tasks that run the node's input to those that run its parent. So it parts two stages.
-#[cfg_attr(not(feature = "cluster"), expect(dead_code))]
-pub struct Exchange {
-    pub routing: Routing,
-    pub receivers: usize,
-}
-
-#[derive(Clone, Copy)]
-#[cfg_attr(not(feature = "cluster"), expect(dead_code))]
-pub enum Routing {
-    /// By the hash of the vector at this position.
-    ByKey(usize),
-    /// Back to the task that gave the ordinals at this position.
-    ByOrdinal(usize),
-    /// To the service, by way of the shared storage.
-    ToService,
+    Summarize(Summarize),
+    /// A second input, where it has one, gives a sample of the keys. Only the service runs that.
+    Exchange(Exchange),
 }
 
 impl Operator {
@@ -133,6 +118,11 @@ impl Node {
             Operator::Group(_) | Operator::Distinct(_) | Operator::Sort(_) => {
                 LEAST_WANTED_BYTES + SORTED_COPIES * self.inputs[0].estimate.bytes_with(SORTED_ROW_OVERHEAD)
             }
+            Operator::Summarize(summarize) => summarize.wanted_memory(),
+            Operator::Exchange(Exchange {
+                routing: Routing::ByOrdinal { .. },
+                ..
+            }) => LEAST_WANTED_BYTES + self.estimate.bytes(),
             _ => 0,
         }
     }
@@ -154,6 +144,13 @@ impl Node {
 
     pub fn tasks(&self) -> usize {
         self.tasks.unwrap_or(1)
+    }
+
+    pub fn as_exchange(&self) -> Option<&Exchange> {
+        match &self.operator {
+            Operator::Exchange(exchange) => Some(exchange),
+            _ => None,
+        }
     }
 
     /// It and all nodes below it, each after its inputs.

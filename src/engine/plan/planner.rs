@@ -8,14 +8,14 @@ use arrow::datatypes::DataType;
 
 use super::node::{Node, Operator};
 use super::pushdown;
+use super::tasks::TaskSize;
 use crate::engine::estimate::Estimate;
 use crate::engine::formula::Formula;
-use crate::engine::keys::sort_key;
 use crate::engine::layout::{Layout, Slot};
-use crate::engine::operators::{Filter, Project, Sort};
+use crate::engine::operators::{Filter, Project};
 use crate::model::Result;
 use crate::model::plan::{Input, Relation};
-use crate::model::term::{SortTerm, Term};
+use crate::model::term::Term;
 use crate::stop::Stop;
 
 /// What a row's part of a vector of text or cells takes, beside the bytes themselves.
@@ -30,6 +30,8 @@ pub struct Planner<'a> {
     pub(super) text_bytes: BTreeMap<usize, f64>,
     next_id: usize,
     pushdown: Pushdown,
+    /// Where it plans for a cluster.
+    task_size: Option<TaskSize>,
 }
 
 /// Whether filters are also applied below joins, which then no longer see all of their inputs' rows.
@@ -44,8 +46,8 @@ enum Pushdown {
 #[derive(Clone, Copy)]
 pub(super) struct Wishes {
     pub keeps_order: bool,
-    /// Its rows may be divided among the tasks of a cluster.
-    pub may_spread: bool,
+    /// Where its rows may be divided among the tasks of a cluster.
+    pub task_size: Option<TaskSize>,
 }
 
 impl Wishes {
@@ -67,6 +69,7 @@ impl<'a> Planner<'a> {
             stop,
             next_id: 0,
             pushdown: Pushdown::Off,
+            task_size: None,
         }
     }
 
@@ -74,6 +77,21 @@ impl<'a> Planner<'a> {
         Self {
             pushdown: Pushdown::Allowed,
             ..self
+        }
+    }
+
+    #[cfg(feature = "cluster")]
+    pub fn for_cluster(self, task_size: TaskSize) -> Self {
+        Self {
+            task_size: Some(task_size),
+            ..self
+        }
+    }
+
+    pub(super) fn wishes(&self, keeps_order: bool) -> Wishes {
+        Wishes {
+            keeps_order,
+            task_size: self.task_size,
         }
     }
 
@@ -88,22 +106,14 @@ impl<'a> Planner<'a> {
             layout,
             Wishes {
                 keeps_order,
-                may_spread: false,
+                task_size: None,
             },
         )
     }
 
-    /// The same, with its scans and joins on the cluster.
-    #[cfg(feature = "cluster")]
-    pub fn on_cluster(&mut self, relation: &Relation, layout: &Layout, keeps_order: bool) -> Result<Node> {
-        self.in_one_process(
-            relation,
-            layout,
-            Wishes {
-                keeps_order,
-                may_spread: true,
-            },
-        )
+    /// The same, where all that can runs on the cluster if it plans for one.
+    pub fn tree(&mut self, relation: &Relation, layout: &Layout, keeps_order: bool) -> Result<Node> {
+        self.in_one_process(relation, layout, self.wishes(keeps_order))
     }
 
     pub(super) fn relation(&mut self, relation: &Relation, layout: &Layout, wishes: Wishes) -> Result<Node> {
@@ -214,40 +224,6 @@ impl<'a> Planner<'a> {
         let node = self.above(input, Operator::Filter(filter), layout);
         Ok(Node {
             estimate: node.estimate.thinned(),
-            ..node
-        })
-    }
-
-    fn sort(
-        &mut self,
-        rows: &Relation,
-        order: &[SortTerm],
-        limit: Option<u64>,
-        layout: &Layout,
-        wishes: Wishes,
-    ) -> Result<Node> {
-        let key = sort_key(order);
-        let input = self.in_one_process(rows, &layout.with([key.clone()]), wishes)?;
-        let sort = Sort::new(input.layout.position(&key), limit);
-        Ok(self.above(input, Operator::Sort(sort), layout.clone()))
-    }
-
-    fn limit(&mut self, rows: &Relation, count: u64, layout: &Layout, wishes: Wishes) -> Result<Node> {
-        let mut input = match rows {
-            Relation::Sort { rows, order } => self.sort(rows, order, Some(count), layout, wishes)?,
-            _ => self.relation(rows, layout, wishes)?,
-        };
-        if input.tasks.is_some() {
-            // No task need make more rows than are wanted of all.
-            let limited = self.above(input, Operator::Limit(count), layout.clone());
-            input = self.gathered(limited);
-        }
-        let node = self.above(input, Operator::Limit(count), layout.clone());
-        Ok(Node {
-            estimate: Estimate {
-                rows: node.estimate.rows.min(count as f64),
-                ..node.estimate
-            },
             ..node
         })
     }

@@ -1,99 +1,179 @@
 //! Plans the exchanges by which a cluster's tasks hand rows on.
 //!
 //! The rows of a spread node are in order if its tasks are taken one after another. A join with a small right side
-//! keeps that, since every task reads all of that side. Any other join has both sides shuffled by key. Where the
-//! order is kept, their rows are numbered first, and sent back to the task of their number afterwards.
+//! keeps that, since every task reads all of that side. Any other join, a group and a `distinct` have their rows
+//! shuffled by key. Where the order is kept, those are numbered first, and merged by their numbers afterwards.
 
 use arrow::datatypes::DataType;
 
-use super::node::{Exchange, Node, Operator, Routing};
-use super::planner::Planner;
-use super::tasks;
+use super::exchange::{Exchange, HotKeys, Purpose, Routing};
+use super::node::{Node, Operator};
+use super::planner::{Planner, Wishes};
+use super::tasks::{self, TaskSize};
 use crate::engine::estimate::Estimate;
 use crate::engine::formula;
 use crate::engine::join::Draft;
-use crate::engine::layout::Slot;
-use crate::engine::operators::Sort;
+use crate::engine::layout::{Layout, Slot};
+use crate::engine::operators::{Relabel, Relabelled};
+use crate::engine::pipeline::BATCH_BYTES;
 use crate::model::Result;
-use crate::model::join::Join;
+use crate::model::plan::{JoinedRelations, Relation};
 use crate::model::side::{Side, Sides};
 
+/// The ordinals of some rows.
+pub(super) struct Numbering {
+    pub slot: Slot,
+    /// How many tasks gave them.
+    tasks: usize,
+}
+
+impl Wishes {
+    /// How many tasks take the rows of these nodes, once they are shuffled.
+    pub fn receivers(self, senders: &[&Node]) -> usize {
+        let bytes = senders.iter().map(|node| node.estimate.stored_bytes).sum();
+        let most_tasks = senders.iter().filter_map(|node| node.tasks).max().unwrap_or(1);
+        self.task_size.map_or(1, |size| size.receivers(bytes, most_tasks))
+    }
+}
+
 impl Planner<'_> {
-    fn exchange(&mut self, input: Node, routing: Routing, receivers: usize) -> Node {
-        let rows = input.estimate.rows * input.tasks.unwrap_or(1) as f64 / receivers as f64;
-        let layout = input.layout.clone();
-        let node = self.above(input, Operator::Exchange(Exchange { routing, receivers }), layout);
-        let tasks = (!matches!(routing, Routing::ToService)).then_some(receivers);
+    pub(super) fn exchange(&mut self, input: Node, routing: Routing, receivers: usize, purpose: Purpose) -> Node {
+        let estimate = Estimate {
+            rows: input.estimate.rows * input.tasks.unwrap_or(1) as f64 / receivers as f64,
+            ..input.estimate
+        };
         Node {
-            estimate: Estimate { rows, ..node.estimate },
-            tasks,
-            ..node
+            id: self.new_id(),
+            tasks: (!matches!(routing, Routing::ToService)).then_some(receivers),
+            operator: Operator::Exchange(Exchange {
+                routing,
+                receivers,
+                purpose,
+            }),
+            layout: input.layout.clone(),
+            estimate,
+            inputs: vec![input],
         }
     }
 
     /// The same rows, all in the service.
     pub(super) fn gathered(&mut self, node: Node) -> Node {
         if node.tasks.is_some() {
-            self.exchange(node, Routing::ToService, 1)
+            self.exchange(node, Routing::ToService, 1, Purpose::Deliver)
         } else {
             node
         }
     }
 
-    fn numbered(&mut self, input: Node, first_task: usize) -> (Node, Slot) {
-        let ordinal = Slot::Ordinal(self.new_id());
-        let layout = input.layout.with([ordinal.clone()]);
-        (self.above(input, Operator::Number { first_task }, layout), ordinal)
+    /// Adds ordinals as the last vector.
+    pub(super) fn numbered(&mut self, input: Node, first_task: usize) -> (Node, Numbering) {
+        let numbering = Numbering {
+            slot: Slot::Ordinal(self.new_id()),
+            tasks: first_task + input.tasks.unwrap_or(1),
+        };
+        let layout = input.layout.with([numbering.slot.clone()]);
+        (self.above(input, Operator::Number { first_task }, layout), numbering)
+    }
+
+    /// Adds ordinals before the vector at `key`, where the rows are spread and their order `is_kept`.
+    pub(super) fn numbered_before(&mut self, input: Node, key: usize, is_kept: bool) -> (Node, Option<Numbering>) {
+        if input.tasks.is_none() || !is_kept {
+            return (input, None);
+        }
+        let mut slots = Vec::from_iter(input.layout.slots().cloned());
+        let (numbered, numbering) = self.numbered(input, 0);
+        slots.insert(key, numbering.slot.clone());
+        let positions = numbered.layout.positions(&slots).into_iter();
+        let relabel = Operator::Relabel(Relabel(positions.map(Relabelled::Same).collect()));
+        (
+            self.above(numbered, relabel, slots.into_iter().collect()),
+            Some(numbering),
+        )
+    }
+
+    /// The rows in the order of their ordinals, and without those. Each task has its own rows in that order.
+    pub(super) fn merged(&mut self, input: Node, numbering: Option<Numbering>) -> Node {
+        let Some(Numbering { slot, tasks }) = numbering else {
+            return input;
+        };
+        let routing = Routing::ByOrdinal {
+            ordinal: input.layout.position(&slot),
+            numbering_tasks: tasks,
+        };
+        let receivers = tasks
+            .min(tasks::most_receivers(input.tasks.unwrap_or(1)))
+            .min(tasks::MAX_TASKS);
+        let layout = input.layout.slots().filter(|own| **own != slot).cloned().collect();
+        Node {
+            layout,
+            ..self.exchange(input, routing, receivers, Purpose::Merge)
+        }
+    }
+
+    /// Where a key is made of one stored input alone: those keys, with a task for about each block.
+    fn key_sample(&mut self, rows: &Relation, key: &Slot) -> Result<Option<Node>> {
+        let mut inputs = rows.scanned_inputs();
+        let Some(input) = inputs.find(|input| !key.reads(&|read| read != *input)) else {
+            return Ok(None);
+        };
+        let wishes = Wishes {
+            keeps_order: false,
+            task_size: Some(TaskSize(BATCH_BYTES as u64)),
+        };
+        self.relation(&Relation::Scan(input), &Layout::from_iter([key.clone()]), wishes)
+            .map(Some)
     }
 
     pub(super) fn shuffled_join(
         &mut self,
-        join: &Join,
+        JoinedRelations { sides, join }: &JoinedRelations,
         mut draft: Draft,
         inputs: Sides<Node>,
-        keeps_order: bool,
+        wishes: Wishes,
     ) -> Result<Node> {
         let output = draft.output().clone();
         let Sides { mut left, mut right } = inputs;
         let mut ordinals = Vec::new();
-        let mut numbering_tasks = left.tasks.unwrap_or(1);
-        if keeps_order {
-            let ordinal;
-            (left, ordinal) = self.numbered(left, 0);
-            ordinals.push(ordinal);
+        let mut numbering_tasks = 0;
+        let mut number = |input: Node| {
+            let (numbered, numbering) = self.numbered(input, numbering_tasks);
+            numbering_tasks = numbering.tasks;
+            ordinals.push(numbering.slot);
+            numbered
+        };
+        if wishes.keeps_order {
+            left = number(left);
         }
-        if keeps_order && join.outputs_alone(Side::Right, false) {
+        if wishes.keeps_order && join.outputs_alone(Side::Right, false) {
             // Right rows without a match come last, so the right side's tasks are counted after the left side's.
-            let ordinal;
-            (right, ordinal) = self.numbered(right, numbering_tasks);
-            ordinals.push(ordinal);
-            numbering_tasks += right.tasks.unwrap_or(1);
+            right = number(right);
         }
         ordinals.iter().for_each(|ordinal| draft.also_output(ordinal.clone()));
 
-        let bytes = left.estimate.stored_bytes + right.estimate.stored_bytes;
-        let tasks = if join.key.parts.is_empty() {
-            1
-        } else {
-            tasks::join_tasks(bytes)
+        let has_key = !join.key.parts.is_empty();
+        let receivers = if has_key { wishes.receivers(&[&left, &right]) } else { 1 };
+        let sample = match has_key && !tasks::needs_whole_keys(join) {
+            true => self.key_sample(&sides.left, draft.key(Side::Left))?,
+            false => None,
         };
-        let mut by_key = |input: Node, side| {
-            let key = input.layout.position(draft.key(side));
-            self.exchange(input, Routing::ByKey(key), tasks)
+        let mut by_key = |input: Node, side, hot_keys: fn(usize) -> HotKeys| {
+            let hot_keys = sample.as_ref().map_or(HotKeys::Together, |sample| hot_keys(sample.id));
+            let routing = Routing::ByKey(input.layout.position(draft.key(side)), hot_keys);
+            self.exchange(input, routing, receivers, Purpose::Join)
         };
-        let inputs = Sides {
-            left: by_key(left, Side::Left),
-            right: by_key(right, Side::Right),
+        let mut inputs = Sides {
+            left: by_key(left, Side::Left, HotKeys::Spread),
+            right: by_key(right, Side::Right, HotKeys::Copied),
         };
-        let joined = self.join_node(draft, inputs, keeps_order);
-        let ordinal = match &ordinals[..] {
+        inputs.left.inputs.extend(sample);
+        let joined = self.join_node(draft, inputs, wishes.keeps_order);
+        let slot = match &ordinals[..] {
             [] => return Ok(joined),
             [left] => left.clone(),
             _ => Slot::hidden("ordinal", DataType::Int64, ordinals, formula::first_present),
         };
-        let joined = self.computing(&output.with([ordinal.clone()]), |_, _| Ok(joined))?;
-        let position = joined.layout.position(&ordinal);
-        let returned = self.exchange(joined, Routing::ByOrdinal(position), numbering_tasks);
-        Ok(self.above(returned, Operator::Sort(Sort::new(position, None)), output))
+        let joined = self.computing(&output.with([slot.clone()]), |_, _| Ok(joined))?;
+        let tasks = numbering_tasks;
+        Ok(self.merged(joined, Some(Numbering { slot, tasks })))
     }
 }

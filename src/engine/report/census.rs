@@ -6,12 +6,14 @@ use super::counts::{Counts, Positions};
 use super::suggest;
 use super::summary::Summary;
 use crate::engine::context::Context;
+use crate::engine::estimate::Estimate;
 use crate::engine::keys;
 use crate::engine::keys::shown;
 use crate::engine::layout::Layout;
+use crate::engine::operators::Summarize;
 use crate::engine::partition::{Keyed, Partition, PartitionOutcome, Partitioner};
 use crate::engine::pipeline::{self, Flow, Producer, Push};
-use crate::engine::plan::{Demand, Execution, Node, Planner};
+use crate::engine::plan::{KeyedRows, Node, Planner};
 use crate::engine::spill;
 use crate::model::Result;
 use crate::model::join::Join;
@@ -19,8 +21,6 @@ use crate::model::plan::{JoinedRelations, Plan, Relation};
 use crate::model::side::{Side, Sides};
 use crate::model::spec::Relationship;
 
-/// In the budget. No node has it.
-const ID: usize = 0;
 /// The partitioned keys stay in memory while they take less than a quarter of it: see `Partitioner`.
 const PARTITIONED_COPIES: usize = 4;
 const LEAST_WANTED_BYTES: usize = 2 << 20;
@@ -35,12 +35,15 @@ const FEW_KEYS_BYTES: usize = 256 * KEY_BYTES;
 
 pub struct Census {
     join: Arc<Join>,
-    sides: Sides<Node>,
     positions: Positions,
+    inputs: Sides<Estimate>,
+    /// Its rows come with ordinals, since it counts only a share of them.
+    has_ordinals: bool,
 }
 
 impl Census {
-    pub fn new(plan: &Plan, JoinedRelations { sides, join }: &JoinedRelations, planner: &mut Planner) -> Result<Self> {
+    /// A tree that gives [summaries](Summary), which add up to the join's.
+    pub fn tree(plan: &Plan, JoinedRelations { sides, join }: &JoinedRelations, planner: &mut Planner) -> Result<Node> {
         let key = &join.key;
         let is_shown = !key.parts.is_empty() && !keys::is_integer(key);
         let suggests =
@@ -69,45 +72,42 @@ impl Census {
                 count: 0,
             });
         }
-        let sides = Sides::try_from_fn(|side| planner.embedded(&sides[side], &layouts[side], plan.keep_order))?;
-        Ok(Self {
-            join: join.clone(),
-            sides,
-            positions,
+        let rows = KeyedRows {
+            relations: Sides::from_fn(|side| &*sides[side]),
+            layouts,
+            key: (!key.parts.is_empty()).then_some(positions.split_by()),
+            keeps_order: plan.keep_order,
+        };
+        planner.summarized_by_key(rows, |inputs, has_ordinals| {
+            let census = Self {
+                join: join.clone(),
+                positions,
+                inputs,
+                has_ordinals,
+            };
+            let wanted_memory = LEAST_WANTED_BYTES + PARTITIONED_COPIES * census.bytes_with(ROW_OVERHEAD);
+            Summarize::new(wanted_memory, move |cx, rows| {
+                let (left, right) = (rows[0], rows[1]);
+                census.run(cx, Sides { left, right })
+            })
         })
     }
 
     fn bytes_with(&self, row_overhead: usize) -> usize {
-        Side::BOTH
-            .iter()
-            .map(|side| self.sides[*side].estimate().bytes_with(row_overhead))
-            .sum()
+        self.inputs.left.bytes_with(row_overhead) + self.inputs.right.bytes_with(row_overhead)
     }
 
-    pub fn progress(&self) -> u64 {
-        self.sides.left.progress() + self.sides.right.progress()
-    }
-
-    pub fn demand(&self) -> Demand {
-        let wanted = LEAST_WANTED_BYTES + PARTITIONED_COPIES * self.bytes_with(ROW_OVERHEAD);
-        Demand::new(&[&self.sides.left, &self.sides.right], 0).with(ID, wanted)
-    }
-
-    pub fn run(&self, execution: Execution) -> Flow<Summary> {
-        let cx = execution.context(ID);
-        let producers = Sides::from_fn(|side| execution.producer(&self.sides[side]));
+    fn run(&self, cx: Context, producers: Sides<Producer>) -> Flow<Summary> {
         if self.join.key.parts.is_empty() {
-            let rows = Sides::try_from_fn(|side| count_rows(cx, &producers[side]))?;
+            let rows = Sides::try_from_fn(|side| count_rows(cx, producers[side]))?;
             return Ok(Summary::without_key(&self.join, rows));
         }
-        // The keys of a family must meet for the suggestions.
-        let by = self.positions.family.unwrap_or(self.positions.key);
-        let inputs = Sides::from_fn(|side| Keyed::new(&producers[side], by));
+        let inputs = Sides::from_fn(|side| Keyed::new(producers[side], self.positions.split_by()));
         let partitioner = Partitioner::new(cx, self.bytes_with(ROW_OVERHEAD));
         let partitions = partitioner.split(
             &inputs.into_array(),
             partitioner.count_for(self.bytes_with(KEY_BYTES)),
-            true,
+            !self.has_ordinals,
         )?;
         let mut summary = Summary::default();
         let add = |part| {

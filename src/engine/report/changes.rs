@@ -4,10 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::AsArray;
+use serde::{Deserialize, Serialize};
 
+use crate::engine::context::Context;
 use crate::engine::layout::{Layout, Slot};
-use crate::engine::pipeline::{self, Flow};
-use crate::engine::plan::{Demand, Execution, Node, Planner};
+use crate::engine::operators::Summarize;
+use crate::engine::pipeline::{self, Flow, Producer};
+use crate::engine::plan::{Node, Planner};
 use crate::formats::batch::Batch;
 use crate::model::Result;
 use crate::model::plan::{JoinedRelations, Plan, Relation};
@@ -33,23 +36,40 @@ impl ChangeCount {
             return Ok(None);
         };
         let layout = Layout::from_iter([Slot::value(term)]);
+        let counted = changes.clone();
+        let work = Summarize::new(0, move |cx, rows| Tally::of(&counted, cx, rows[0]));
         Ok(Some(Self {
-            tree: planner.embedded(&Relation::Join(joined.clone()), &layout, false)?,
+            tree: planner.summarized(&Relation::Join(joined.clone()), &layout, false, work)?,
             changes: changes.clone(),
         }))
     }
 
-    pub fn progress(&self) -> u64 {
-        self.tree.progress()
+    pub fn tree(&self) -> &Node {
+        &self.tree
     }
 
-    pub fn demand(&self) -> Demand {
-        Demand::new(&[&self.tree], 0)
+    pub fn report(&self, tallies: &[Tally]) -> ChangesReport {
+        let rows_of = |column: usize| tallies.iter().map(|tally| tally.by_column[column]).sum::<u64>();
+        let columns = self.changes.columns.iter().enumerate();
+        ChangesReport {
+            rows: tallies.iter().map(|tally| tally.rows).sum(),
+            columns: columns
+                .map(|(column, (name, _))| (name.clone(), rows_of(column).into()))
+                .collect(),
+        }
     }
+}
 
-    pub fn run(&self, execution: Execution) -> Flow<ChangesReport> {
-        let names = || self.changes.columns.iter().map(|(name, _)| name.as_str());
-        let positions: HashMap<&str, usize> = names().zip(0..).collect();
+/// The changed rows among some.
+#[derive(Serialize, Deserialize)]
+pub struct Tally {
+    rows: u64,
+    by_column: Vec<u64>,
+}
+
+impl Tally {
+    fn of(changes: &Changes, cx: Context, lists: Producer) -> Flow<Self> {
+        let positions: HashMap<&str, usize> = changes.columns.iter().map(|(name, _)| name.as_str()).zip(0..).collect();
         let mut by_column = vec![0_u64; positions.len()];
         let mut rows = 0;
         let tally = |batch: Batch| {
@@ -61,14 +81,7 @@ impl ChangeCount {
             }
             Ok(())
         };
-        let cx = execution.context(self.tree.id());
-        pipeline::run(cx, &execution.producer(&self.tree), |batch, push| push(batch), tally)?;
-        Ok(ChangesReport {
-            rows,
-            columns: names()
-                .zip(by_column)
-                .map(|(name, rows)| (name.into(), rows.into()))
-                .collect(),
-        })
+        pipeline::run(cx, lists, |batch, push| push(batch), tally)?;
+        Ok(Self { rows, by_column })
     }
 }

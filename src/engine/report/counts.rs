@@ -22,6 +22,13 @@ pub struct Positions {
     pub ordinal: usize,
 }
 
+impl Positions {
+    /// The keys of a family must meet for the suggestions.
+    pub fn split_by(self) -> usize {
+        self.family.unwrap_or(self.key)
+    }
+}
+
 /// One distinct key.
 #[derive(Default)]
 pub struct KeyTally {

@@ -13,13 +13,16 @@ mod summary;
 
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
+
 use self::census::Census;
 use self::changes::ChangeCount;
 use self::nearest::Nearest;
 use self::rerun::Rerun;
+use self::summary::Summary;
 use super::context::Context;
 use super::pipeline::{Flow, Interrupt};
-use super::plan::{Demand, Execution, Observations, Planner};
+use super::plan::{Demand, Execution, Node, Observations, Planner, Site};
 use crate::model::Result;
 use crate::model::join::Join;
 use crate::model::plan::{JoinedRelations, Plan};
@@ -32,9 +35,9 @@ pub struct Counting {
 
 struct CountedJoin {
     join: Arc<Join>,
-    census: Census,
+    census: Node,
     /// Where more than the keys decides which rows match, and that is asked about.
-    rerun: Option<Rerun>,
+    rerun: Option<Node>,
     changes: Option<ChangeCount>,
     nearest: Option<Nearest>,
 }
@@ -50,36 +53,30 @@ impl Counting {
         })
     }
 
-    /// One for each pass. The passes run one after another.
+    /// The trees that count. They run one after another.
+    pub fn trees(&self) -> impl Iterator<Item = &Node> {
+        self.joins.iter().flat_map(|join| {
+            let changes = join.changes.as_ref().map(ChangeCount::tree);
+            [&join.census].into_iter().chain(&join.rerun).chain(changes)
+        })
+    }
+
+    /// One for each pass.
     pub fn demands(&self) -> impl Iterator<Item = Demand> {
-        self.joins
-            .iter()
-            .flat_map(|join| {
-                [
-                    Some(join.census.demand()),
-                    join.rerun.as_ref().map(Rerun::demand),
-                    join.changes.as_ref().map(ChangeCount::demand),
-                    join.nearest.as_ref().map(Nearest::demand),
-                ]
-            })
-            .flatten()
+        let nearest = self.joins.iter().flat_map(|join| &join.nearest).map(Nearest::demand);
+        self.trees().map(|tree| Demand::new(tree, 0)).chain(nearest)
     }
 
     /// What it adds to a job's progress: mostly the bytes that it reads of datasets.
     pub fn progress(&self) -> u64 {
-        let of_join = |join: &CountedJoin| {
-            join.census.progress()
-                + join.rerun.as_ref().map_or(0, Rerun::progress)
-                + join.changes.as_ref().map_or(0, ChangeCount::progress)
-        };
-        self.joins.iter().map(of_join).sum()
+        self.trees().map(Node::progress).sum()
     }
 
     /// Checks every join's expectations, in order, and reports on those that it counted. It has all of `cx.memory`.
-    pub fn run(&self, plan: &Plan, cx: Context) -> Result<Report> {
+    pub fn run(&self, plan: &Plan, cx: Context, site: Option<&dyn Site>) -> Result<Report> {
         let mut joins = Vec::new();
         for counted in &self.joins {
-            let report = counted.run(plan, cx).map_err(Interrupt::into_error)?;
+            let report = counted.run(plan, cx, site).map_err(Interrupt::into_error)?;
             joins.extend(counted.join.is_listed().then_some(report));
         }
         Ok(Report { joins })
@@ -94,21 +91,25 @@ impl CountedJoin {
             join: join.clone(),
             changes: ChangeCount::new(plan, joined, planner)?,
             nearest: Nearest::new(plan, joined, planner)?,
-            census: Census::new(plan, joined, planner)?,
-            rerun: needs_rerun.then(|| Rerun::new(plan, joined, planner)).transpose()?,
+            census: Census::tree(plan, joined, planner)?,
+            rerun: needs_rerun.then(|| Rerun::tree(plan, joined, planner)).transpose()?,
         })
     }
 
-    fn run(&self, plan: &Plan, cx: Context) -> Flow<JoinReport> {
+    fn run(&self, plan: &Plan, cx: Context, site: Option<&dyn Site>) -> Flow<JoinReport> {
         let join = &self.join;
         // What these passes see of the joins says nothing of how the job itself runs them.
         let observations = Observations::new(plan);
-        let budget = self.census.demand().budget(cx.memory);
-        let mut summary = self.census.run(Execution::new(cx, &budget, &observations))?;
+        let pass = Pass {
+            cx,
+            site,
+            observations: &observations,
+        };
+        let mut summary = Summary::default();
+        pass.run(&self.census)?.into_iter().for_each(|part| summary.merge(part));
         checks::expect(join, &summary)?;
-        if let Some(rerun) = &self.rerun {
-            let budget = rerun.demand().budget(cx.memory);
-            rerun.correct(&mut summary, Execution::new(cx, &budget, &observations))?;
+        if let Some(tree) = &self.rerun {
+            rerun::correct(&mut summary, join, &pass.run(tree)?);
         }
         checks::min_match(join, &summary)?;
         let mut report = describe::report(join, &summary)?;
@@ -123,9 +124,23 @@ impl CountedJoin {
             report.nearest = Some(nearest.run(Execution::new(cx, &budget, &observations), unmatched)?);
         }
         if let Some(changes) = &self.changes {
-            let budget = changes.demand().budget(cx.memory);
-            report.changes = Some(changes.run(Execution::new(cx, &budget, &observations))?);
+            report.changes = Some(changes.report(&pass.run(changes.tree())?));
         }
         Ok(report)
+    }
+}
+
+/// Where the trees of one join run.
+struct Pass<'a> {
+    cx: Context<'a>,
+    site: Option<&'a dyn Site>,
+    observations: &'a Observations,
+}
+
+impl Pass<'_> {
+    fn run<T: DeserializeOwned + Send>(&self, tree: &Node) -> Flow<Vec<T>> {
+        let budget = Demand::new(tree, 0).budget(self.cx.memory);
+        let execution = Execution::new(self.cx, &budget, self.observations).at(self.site);
+        execution.summaries(tree)
     }
 }

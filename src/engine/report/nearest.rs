@@ -68,7 +68,7 @@ impl Nearest {
     }
 
     pub fn demand(&self) -> Demand {
-        Demand::new(&[&self.right], 0)
+        Demand::new(&self.right, 0)
     }
 
     /// `keys` are left ones, as they are shown.

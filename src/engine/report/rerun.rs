@@ -4,12 +4,15 @@
 use std::sync::Arc;
 
 use arrow::array::AsArray;
+use serde::{Deserialize, Serialize};
 
 use super::summary::Summary;
+use crate::engine::context::Context;
 use crate::engine::keys::shown;
 use crate::engine::layout::{Layout, Slot};
-use crate::engine::pipeline::{self, Flow, Push};
-use crate::engine::plan::{Demand, Execution, Node, Planner};
+use crate::engine::operators::Summarize;
+use crate::engine::pipeline::{self, Flow, Producer, Push};
+use crate::engine::plan::{Node, Planner};
 use crate::engine::top::Top;
 use crate::formats::batch::Batch;
 use crate::model::Result;
@@ -20,28 +23,66 @@ use crate::model::spec::{JoinKind, Strategy};
 use crate::model::term::Term;
 
 pub struct Rerun {
-    tree: Node,
     indicator: usize,
     /// None where the join has no key.
     shown_keys: Option<Sides<usize>>,
 }
 
-/// The rows of one side, in one batch, that have no match.
-#[derive(Default)]
-struct Unmatched {
+/// What some of the full join's rows say.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Tally {
     rows: u64,
-    /// The first few of their keys.
-    keys: Top<usize, Vec<u8>>,
+    unmatched: Sides<Unmatched>,
 }
 
-fn offer_once<Rank: Ord>(keys: &mut Top<Rank, Vec<u8>>, rank: Rank, key: &[u8]) {
-    if keys.items().all(|known| known != key) {
-        keys.offer(rank, || key.to_vec());
+/// The rows of one side that have no match.
+#[derive(Default, Serialize, Deserialize)]
+struct Unmatched {
+    rows: u64,
+    /// The first few of their keys. They come in order, so all have one rank.
+    keys: Top<i64, Vec<u8>>,
+}
+
+impl Unmatched {
+    fn offer_once(&mut self, key: &[u8]) {
+        if self.keys.items().all(|known| known != key) {
+            self.keys.offer(0, || key.to_vec());
+        }
+    }
+}
+
+impl Tally {
+    fn add(&mut self, later: &Self) {
+        self.rows += later.rows;
+        for side in Side::BOTH {
+            self.unmatched[side].rows += later.unmatched[side].rows;
+            for key in later.unmatched[side].keys.items() {
+                self.unmatched[side].offer_once(key);
+            }
+        }
+    }
+}
+
+/// Replaces what `summary` says of matches. `tallies` are in order.
+pub fn correct(summary: &mut Summary, join: &Join, tallies: &[Tally]) {
+    let mut all = Tally::default();
+    tallies.iter().for_each(|tally| all.add(tally));
+    summary.pairs = all.rows - all.unmatched.left.rows - all.unmatched.right.rows;
+    for (side, unmatched) in Side::BOTH.into_iter().zip(all.unmatched.into_array()) {
+        summary.sides[side].matched_rows = summary.sides[side].rows - unmatched.rows;
+        summary.sides[side].unmatched = unmatched.keys;
+    }
+    if join.key.parts.is_empty() {
+        // Without a key, a side counts as repeating where a row of the other is in several pairs.
+        for side in Side::BOTH {
+            summary.sides[side].repeats_a_matching_key = summary.pairs > summary.sides[side.other()].matched_rows;
+        }
     }
 }
 
 impl Rerun {
-    pub fn new(plan: &Plan, JoinedRelations { sides, join }: &JoinedRelations, planner: &mut Planner) -> Result<Self> {
+    /// A tree that gives [tallies](Tally).
+    pub fn tree(plan: &Plan, JoinedRelations { sides, join }: &JoinedRelations, planner: &mut Planner) -> Result<Node> {
         let Sides { left, right } = join.inputs.clone();
         let indicator = Slot::Value(Term::indicator(left, right));
         let keys = (!join.key.parts.is_empty()).then(|| Sides::from_fn(|side| shown::slot(&join.key, side)));
@@ -59,56 +100,27 @@ impl Rerun {
             sides: sides.clone(),
             join: Arc::new(full),
         });
-        Ok(Self {
-            tree: planner.embedded(&relation, &layout, plan.keep_order)?,
+        let rerun = Self {
             indicator: layout.position(&indicator),
             shown_keys: keys.map(|keys| Sides::from_fn(|side| layout.position(&keys[side]))),
-        })
-    }
-
-    pub fn progress(&self) -> u64 {
-        self.tree.progress()
-    }
-
-    pub fn demand(&self) -> Demand {
-        Demand::new(&[&self.tree], 0)
-    }
-
-    /// Replaces what `summary` says of matches.
-    pub fn correct(&self, summary: &mut Summary, execution: Execution) -> Flow {
-        summary.pairs = 0;
-        for side in Side::BOTH {
-            summary.sides[side].matched_rows = summary.sides[side].rows;
-            summary.sides[side].unmatched = Top::default();
-        }
-        let tally = |batch: Batch, push: Push<_>| {
-            push((batch.rows() as u64, Sides::from_fn(|side| self.unmatched(&batch, side))))
         };
-        let add = |(rows, unmatched): (u64, Sides<Unmatched>)| {
-            summary.pairs += rows - unmatched.left.rows - unmatched.right.rows;
-            for side in Side::BOTH {
-                summary.sides[side].matched_rows -= unmatched[side].rows;
-                // The batches come in order, so all keys may have one rank.
-                unmatched[side]
-                    .keys
-                    .items()
-                    .for_each(|key| offer_once(&mut summary.sides[side].unmatched, 0, key));
-            }
+        let work = Summarize::new(0, move |cx, rows| rerun.tally(cx, rows[0]));
+        planner.summarized(&relation, &layout, plan.keep_order, work)
+    }
+
+    fn tally(&self, cx: Context, rows: Producer) -> Flow<Tally> {
+        let of_batch = |batch: Batch, push: Push<Tally>| {
+            push(Tally {
+                rows: batch.rows() as u64,
+                unmatched: Sides::from_fn(|side| self.unmatched(&batch, side)),
+            })
+        };
+        let mut all = Tally::default();
+        pipeline::run(cx, rows, of_batch, |tally| {
+            all.add(&tally);
             Ok(())
-        };
-        pipeline::run(
-            execution.context(self.tree.id()),
-            &execution.producer(&self.tree),
-            tally,
-            add,
-        )?;
-        if self.shown_keys.is_none() {
-            // Without a key, a side counts as repeating where a row of the other is in several pairs.
-            for side in Side::BOTH {
-                summary.sides[side].repeats_a_matching_key = summary.pairs > summary.sides[side.other()].matched_rows;
-            }
-        }
-        Ok(())
+        })?;
+        Ok(all)
     }
 
     fn unmatched(&self, batch: &Batch, side: Side) -> Unmatched {
@@ -129,7 +141,7 @@ impl Rerun {
                 && let Some(key) = keys.map(|keys| keys.value(row))
                 && shown::parts(key).iter().all(Option::is_some)
             {
-                offer_once(&mut unmatched.keys, row, key);
+                unmatched.offer_once(key);
             }
         }
         unmatched

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, Int64Array};
 use arrow::datatypes::{DataType, Int64Type};
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::counts::{Counts, KeyTally, Matches};
 use crate::engine::keys;
@@ -88,7 +89,7 @@ pub fn is_mostly_one_family(counts: &Counts) -> bool {
     sizes.into_values().any(|size| size > counts.tallies().len() / 2)
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Gain {
     pub rows: u64,
     pub merged_keys: u64,
@@ -99,7 +100,7 @@ pub struct Gain {
 }
 
 /// By set.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Gains([Gain; SET_COUNT]);
 
 /// One key of a family.

@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use serde::{Deserialize, Serialize};
+
 use super::counts::{Counts, KeyTally, Matches};
 use super::suggest::Gains;
 use crate::engine::top::Top;
@@ -11,7 +13,7 @@ use crate::model::side::{Side, Sides};
 /// Ranks keys by a count, and then by where their first row stands.
 type MostFirst = (Reverse<u64>, i64);
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct SideSummary {
     pub rows: u64,
     pub matched_rows: u64,
@@ -26,7 +28,7 @@ pub struct SideSummary {
     pub repeated: Top<MostFirst, (Vec<u8>, u64)>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Summary {
     pub sides: Sides<SideSummary>,
     pub pairs: u64,

@@ -4,6 +4,7 @@ mod columns;
 mod table;
 
 use arrow::array::AsArray;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub use self::columns::output_slots;
@@ -13,7 +14,7 @@ use super::layout::{Layout, Slot};
 use super::operators::row_too_large;
 use super::pipeline::{self, Interrupt, Producer, Push};
 use crate::formats::batch::Batch;
-use crate::formats::write::{EncodedRows, Encoder, Out, ResultFiles, WriterResources};
+use crate::formats::write::{EncodedRows, Encoder, Out, PartName, ResultFiles, WriterResources};
 use crate::model::dataset::Table;
 use crate::model::job::ResultFile;
 use crate::model::plan::Plan;
@@ -24,8 +25,9 @@ use crate::storage::Hold;
 /// Where a run's rows go.
 pub struct Targets<'a> {
     pub file: Option<Out<'a>>,
-    /// Names the parts of a partitioned file.
-    pub id: Uuid,
+    pub part: PartName,
+    /// A folder gets the result, so each task of a cluster may store a file of its own, and leave `file` empty.
+    pub allows_parts: bool,
     /// Keep the first rows, for paging.
     pub preview: bool,
     /// Keep all rows, as a table.
@@ -38,7 +40,8 @@ impl<'a> Targets<'a> {
     pub fn file(out: impl std::io::Write + Send + 'a, max_bytes: u64) -> Self {
         Self {
             file: Some(Box::new(out)),
-            id: Uuid::new_v4(),
+            part: PartName::of_job(Uuid::new_v4()),
+            allows_parts: false,
             preview: false,
             save: false,
             max_bytes,
@@ -46,14 +49,22 @@ impl<'a> Targets<'a> {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Delivered {
     pub rows: u64,
     pub bytes: u64,
     pub files: Vec<ResultFile>,
     pub preview: Option<Table>,
     pub saved: Option<Table>,
+    #[serde(skip)]
     pub holds: Vec<Hold>,
+}
+
+impl Delivered {
+    /// Whether the tasks of a cluster have stored its files.
+    pub fn is_in_parts(&self) -> bool {
+        self.files.iter().any(|file| file.stored.is_some())
+    }
 }
 
 pub fn check_rows(plan: &Plan, rows: u64) -> Result<()> {
@@ -129,13 +140,14 @@ impl Delivery {
     ) -> Result<Delivered> {
         let Targets {
             file,
-            id,
+            part,
             preview,
             save,
             max_bytes,
+            ..
         } = targets;
         let mut files = file
-            .map(|out| ResultFiles::new(&self.encoder, out, resources, id))
+            .map(|out| ResultFiles::new(&self.encoder, out, resources, part))
             .transpose()?;
         let table_writer = |is_wanted: bool| is_wanted.then(|| TableWriter::new(cx, &self.columns)).transpose();
         // A saved table is its own preview.

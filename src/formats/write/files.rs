@@ -53,6 +53,27 @@ impl Write for ZipEntryWriter<'_> {
     }
 }
 
+/// Makes the name of a part unlike that of any other result's, or task's.
+#[derive(Clone, Copy, Default)]
+pub struct PartName {
+    pub job: uuid::Uuid,
+    pub task: usize,
+}
+
+impl PartName {
+    pub fn of_job(job: uuid::Uuid) -> Self {
+        Self { job, task: 0 }
+    }
+}
+
+pub fn check_partitions(count: usize) -> Result<()> {
+    if count > limits::PARTITIONS {
+        let detail = "The result has more than 10,000 partitions. Partition by a coarser column.";
+        return Err(Code::TooLarge.because(detail));
+    }
+    Ok(())
+}
+
 struct OpenFile<'a> {
     folder: String,
     writer: Box<dyn FileWriter + 'a>,
@@ -72,10 +93,9 @@ pub struct ResultFiles<'a> {
 }
 
 impl<'a> ResultFiles<'a> {
-    /// `id` makes the names of the parts unlike those of any other result.
-    pub fn new(encoder: &'a Encoder, out: Out<'a>, resources: WriterResources, id: uuid::Uuid) -> Result<Self> {
+    pub fn new(encoder: &'a Encoder, out: Out<'a>, resources: WriterResources, part: PartName) -> Result<Self> {
         let (extension, _) = encoder.spec().file_type();
-        let name = format!("part-00000-{id}.{extension}");
+        let name = format!("part-{:05}-{}.{extension}", part.task, part.job);
         let written_bytes = Arc::<AtomicU64>::default();
         let counted = |out| Counted {
             out,
@@ -88,6 +108,7 @@ impl<'a> ResultFiles<'a> {
                 rows: 0,
                 bytes: 0,
                 offset: 0,
+                stored: None,
             };
             (
                 None,
@@ -128,16 +149,13 @@ impl<'a> ResultFiles<'a> {
             rows: 0,
             bytes: 0,
             offset: self.written_bytes.load(Relaxed),
+            stored: None,
         })
     }
 
     fn open_partition(&mut self, zip: Zip<'a>, folder: &str) -> Result<()> {
         self.partitions += 1;
-        if self.partitions > limits::PARTITIONS {
-            return Err(
-                Code::TooLarge.because("The result has more than 10,000 partitions. Partition by a coarser column.")
-            );
-        }
+        check_partitions(self.partitions)?;
         if folder.split('/').any(|name| name.len() > LONGEST_NAME) || folder.len() > LONGEST_PATH {
             return Err(Code::BadValue
                 .because("A partition's value is too long for a folder's name. Partition by a shorter one."));

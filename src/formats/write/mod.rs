@@ -18,6 +18,5 @@ mod writer;
 mod xlsx;
 
 pub use self::encoder::Encoder;
-pub use self::files::MARKER;
-pub use self::files::ResultFiles;
+pub use self::files::{MARKER, PartName, ResultFiles, check_partitions};
 pub use self::writer::{EncodedRows, Out, WriterResources};

@@ -3,6 +3,7 @@
 mod table;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -71,6 +72,8 @@ pub struct ReadOptions {
     pub conventions: Conventions,
     /// For a file that one job reads, and no other: what that job says.
     pub mentions: Option<Mentions>,
+    /// For a Parquet file that several tasks read: only the row groups that start in these bytes.
+    pub split: Option<Range<u64>>,
     pub all_text: bool,
     pub decimal: PerColumn<char>,
     pub date_format: PerColumn<String>,
@@ -152,7 +155,7 @@ impl ReadOptions {
 }
 
 /// How a file was read, whether that was given or detected.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct ReadUsed {
     #[serde(skip_serializing_if = "Option::is_none")]

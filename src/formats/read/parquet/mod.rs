@@ -2,6 +2,7 @@
 
 mod pages;
 mod slices;
+mod splits;
 mod types;
 
 use std::fs::File;
@@ -12,9 +13,10 @@ use arrow::array::{ArrayRef, NullArray, RecordBatch};
 use arrow::datatypes::Schema;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::ParquetMetaDataReader;
 
 use self::pages::{PageMemory, SharedFile};
+use self::splits::{chunk_range, groups_in_split};
 use self::types::FileTypes;
 use super::TableReader;
 use super::errors::{damaged, damaged_because, piece_too_large};
@@ -122,20 +124,11 @@ pub fn used_ranges(footer: &[u8], options: &ReadOptions) -> Result<Vec<Range<u64
         schema.root_schema().get_fields().iter().map(|field| field.name()),
     ));
     let is_used = |leaf: usize| options.may_use(&names[schema.get_column_root_idx(leaf)]);
-    let chunks = metadata
-        .row_groups()
-        .iter()
-        .flat_map(|group| group.columns().iter().enumerate());
-    let range = |chunk: &ColumnChunkMetaData| {
-        let start = chunk
-            .dictionary_page_offset()
-            .unwrap_or(chunk.data_page_offset())
-            .unsigned_abs();
-        start..start.saturating_add(chunk.compressed_size().unsigned_abs())
-    };
+    let groups = groups_in_split(metadata.row_groups(), options);
+    let chunks = groups.flat_map(|(_, group)| group.columns().iter().enumerate());
     Ok(chunks
         .filter(|(leaf, _)| is_used(*leaf))
-        .map(|(_, chunk)| range(chunk))
+        .map(|(_, chunk)| chunk_range(chunk))
         .collect())
 }
 
@@ -162,21 +155,23 @@ impl TableReader<'_> {
             metadata.schema().fields().iter().map(|field| field.name()),
         ));
         let is_used = Vec::from_iter(names.iter().map(|name| self.options.may_use(name)));
+        let all_groups = metadata.metadata().row_groups();
+        let mut first_rows = vec![0_u64];
+        for (position, group) in all_groups.iter().enumerate() {
+            first_rows.push(first_rows[position].saturating_add(group.num_rows().unsigned_abs()));
+        }
         let mut groups = Vec::new();
-        let mut first_row = 0_u64;
-        for (position, group) in metadata.metadata().row_groups().iter().enumerate() {
-            let columns = PageMemory::of_columns(&file, group, &is_used)?;
+        for (position, group) in groups_in_split(all_groups, self.options) {
             groups.push(RowGroup {
                 file: &file,
                 metadata: &metadata,
                 schema: &schema,
                 index: &index,
                 position,
-                first_row,
-                columns,
+                first_row: first_rows[position],
+                columns: PageMemory::of_columns(&file, group, &is_used)?,
                 is_used: &is_used,
             });
-            first_row = first_row.saturating_add(group.num_rows().unsigned_abs());
         }
 
         let slice_bytes = self.limits.memory / DECODERS_SHARE;

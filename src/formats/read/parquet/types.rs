@@ -16,6 +16,7 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::{SchemaDescriptor, Type as ParquetType, TypePtr};
 
 use super::pages::SharedFile;
+use super::splits::groups_in_split;
 use crate::formats::read::arrow_schema;
 use crate::formats::read::errors::damaged;
 use crate::formats::value::conform::INTERVAL_BYTES;
@@ -122,11 +123,16 @@ struct Int96Times {
 }
 
 impl Int96Times {
-    fn of(file: &SharedFile, metadata: &ParquetMetaData, leaf: usize) -> Result<Self, ParquetError> {
+    fn of(
+        file: &SharedFile,
+        metadata: &ParquetMetaData,
+        leaf: usize,
+        options: &ReadOptions,
+    ) -> Result<Self, ParquetError> {
         const JULIAN_DAY_OF_1970: i128 = 2_440_588;
         const RECORDS_AT_ONCE: usize = 4096;
         let mut times = Self::default();
-        for group in metadata.row_groups() {
+        for (_, group) in groups_in_split(metadata.row_groups(), options) {
             let chunk = group.column(leaf);
             let pages = SerializedPageReader::new(Arc::new(file.clone()), chunk, group.num_rows() as usize, None)?;
             let mut reader = ColumnReaderImpl::<Int96Type>::new(chunk.column_descr_ptr(), Box::new(pages));
@@ -170,7 +176,7 @@ impl FileTypes {
         for (leaf, stored) in leaves.columns().iter().enumerate() {
             let name = leaves.get_column_root(leaf).name();
             if stored.physical_type() == PhysicalType::INT96 && options.may_use(name.trim()) {
-                let times = Int96Times::of(file, &metadata, leaf).map_err(damaged)?;
+                let times = Int96Times::of(file, &metadata, leaf, options).map_err(damaged)?;
                 in_microseconds[leaf] = times.is_far || !times.has_nanoseconds;
                 if times.is_far && times.has_nanoseconds {
                     cut_columns.push(name.to_owned());

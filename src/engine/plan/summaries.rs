@@ -1,0 +1,80 @@
+//! Plans the trees that count rows, and give none of them.
+
+use arrow::datatypes::DataType;
+
+use super::exchange::{HotKeys, Purpose, Routing};
+use super::node::{Node, Operator};
+use super::planner::Planner;
+use crate::engine::estimate::Estimate;
+use crate::engine::layout::{Layout, Slot};
+use crate::engine::operators::Summarize;
+use crate::model::Result;
+use crate::model::plan::Relation;
+use crate::model::side::Sides;
+
+/// Two relations, of which the rows with one key must be counted together.
+pub struct KeyedRows<'a> {
+    pub relations: Sides<&'a Relation>,
+    pub layouts: Sides<Layout>,
+    /// Its position in both layouts. None where all rows count as of one key.
+    pub key: Option<usize>,
+    pub keeps_order: bool,
+}
+
+impl Planner<'_> {
+    pub fn summarized(&mut self, rows: &Relation, layout: &Layout, keeps_order: bool, work: Summarize) -> Result<Node> {
+        let input = self.relation(rows, layout, self.wishes(keeps_order))?;
+        Ok(self.summary_of(vec![input], work))
+    }
+
+    /// `work` is told what is expected of each side, and whether its rows have ordinals as their last vector.
+    pub fn summarized_by_key(
+        &mut self,
+        rows: KeyedRows,
+        work: impl FnOnce(Sides<Estimate>, bool) -> Summarize,
+    ) -> Result<Node> {
+        let wishes = self.wishes(rows.keeps_order);
+        let inputs = Sides::try_from_fn(|side| self.relation(rows.relations[side], &rows.layouts[side], wishes))?;
+        let is_spread = inputs.left.tasks.is_some() && inputs.right.tasks.is_some();
+        let receivers = match rows.key {
+            Some(_) => wishes.receivers(&[&inputs.left, &inputs.right]),
+            None => 1,
+        };
+        let [left, right] = inputs.into_array().map(|input| {
+            if !is_spread {
+                return self.gathered(input);
+            }
+            let (numbered, _) = self.numbered(input, 0);
+            let routing = Routing::ByKey(rows.key.unwrap_or(0), HotKeys::Together);
+            self.exchange(numbered, routing, receivers, Purpose::Count)
+        });
+        let estimates = Sides {
+            left: left.estimate,
+            right: right.estimate,
+        };
+        Ok(self.summary_of(vec![left, right], work(estimates, is_spread)))
+    }
+
+    fn summary_of(&mut self, inputs: Vec<Node>, work: Summarize) -> Node {
+        // It is of the rows that go in, by which the working memory is planned.
+        let mut estimate = inputs[0].estimate;
+        for other in inputs[1..].iter().map(Node::estimate) {
+            estimate.rows += other.rows;
+            estimate.row_bytes = estimate.row_bytes.max(other.row_bytes);
+            estimate.largest_batch = estimate.largest_batch.max(other.largest_batch);
+            estimate.stored_bytes += other.stored_bytes;
+        }
+        let json = Slot::hidden("summary", DataType::Binary, Vec::new(), |_, _| {
+            unreachable!("only its node makes a summary")
+        });
+        let node = Node {
+            id: self.new_id(),
+            operator: Operator::Summarize(work),
+            layout: Layout::from_iter([json]),
+            estimate,
+            tasks: inputs[0].tasks,
+            inputs,
+        };
+        self.gathered(node)
+    }
+}
