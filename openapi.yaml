@@ -159,6 +159,12 @@ paths:
         required: false
         schema:
           type: string
+      - name: name_from
+        in: query
+        description: A file's name, of which a free name is made.
+        required: false
+        schema:
+          type: string
       - name: ttl
         in: query
         description: Makes the dataset expire after this time, such as 7d.
@@ -888,6 +894,9 @@ paths:
             application/octet-stream:
               schema:
                 $ref: '#/components/schemas/FileBytes'
+            application/json:
+              schema:
+                $ref: '#/components/schemas/JsonRows'
             '*/*':
               schema:
                 $ref: '#/components/schemas/FileBytes'
@@ -1601,6 +1610,137 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /v1/jobs/{id}/content:
+    get:
+      tags:
+      - results
+      summary: Download a job's rows in any format
+      description: A result of more than 100,000 rows needs `keep_inputs`.
+      operationId: get_result_content
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: name
+        in: query
+        description: What the file is called, before its extension. It follows the rules for a dataset's name.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: format
+        in: query
+        description: csv, tsv, jsonl, json, parquet, avro, arrow or xlsx.
+        required: false
+        schema:
+          type: string
+          enum:
+          - csv
+          - tsv
+          - jsonl
+          - json
+          - parquet
+          - avro
+          - arrow
+          - xlsx
+          - none
+      - name: header
+        in: query
+        description: true or false.
+        required: false
+        schema:
+          type: boolean
+      - name: delimiter
+        in: query
+        description: Any text, or tab or semicolon.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: 'null'
+        in: query
+        description: The text for null.
+        required: false
+        schema:
+          type: string
+      - name: quoting
+        in: query
+        description: needed or all.
+        required: false
+        schema:
+          type: string
+          enum:
+          - needed
+          - all
+      - name: ragged
+        in: query
+        description: true leaves out the null cells at the end of a row.
+        required: false
+        schema:
+          type: boolean
+      - name: escape_formulas
+        in: query
+        description: true puts ' before text that a spreadsheet would run.
+        required: false
+        schema:
+          type: boolean
+      - name: compression
+        in: query
+        description: gzip or zstd for text; the format's own codecs for Parquet, Avro and Arrow.
+        required: false
+        schema:
+          type: string
+          enum:
+          - none
+          - gzip
+          - zstd
+          - snappy
+          - lz4
+          - brotli
+          - deflate
+          - bzip2
+          - xz
+      - name: avro_schema
+        in: query
+        description: An Avro record schema, as JSON.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: partition_by
+        in: query
+        description: Column names, separated by commas.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      responses:
+        '200':
+          description: The file
+          content:
+            application/octet-stream:
+              schema:
+                $ref: '#/components/schemas/FileBytes'
+            application/json:
+              schema:
+                $ref: '#/components/schemas/JsonRows'
+            '*/*':
+              schema:
+                $ref: '#/components/schemas/FileBytes'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /v1/jobs/{id}/files:
     get:
       tags:
@@ -1672,6 +1812,9 @@ paths:
             application/octet-stream:
               schema:
                 $ref: '#/components/schemas/FileBytes'
+            application/json:
+              schema:
+                $ref: '#/components/schemas/JsonRows'
             '*/*':
               schema:
                 $ref: '#/components/schemas/FileBytes'
@@ -1692,6 +1835,7 @@ paths:
       tags:
       - results
       summary: Make a signed address from which a browser can download a result
+      description: With `join` or `side` it leads to `/unmatched`, with an output option to `/content`, and else to `/result`.
       operationId: create_result_link
       parameters:
       - name: id
@@ -1699,6 +1843,116 @@ paths:
         required: true
         schema:
           type: string
+      - name: join
+        in: query
+        description: 'The join''s position in the job, from 0. Default: 0.'
+        required: false
+        schema:
+          type: integer
+          format: int64
+          minimum: 0
+      - name: side
+        in: query
+        description: 'Default: left.'
+        required: false
+        schema:
+          type: string
+          enum:
+          - left
+          - right
+      - name: name
+        in: query
+        description: What the file is called, before its extension. It follows the rules for a dataset's name.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: format
+        in: query
+        description: csv, tsv, jsonl, json, parquet, avro, arrow or xlsx.
+        required: false
+        schema:
+          type: string
+          enum:
+          - csv
+          - tsv
+          - jsonl
+          - json
+          - parquet
+          - avro
+          - arrow
+          - xlsx
+          - none
+      - name: header
+        in: query
+        description: true or false.
+        required: false
+        schema:
+          type: boolean
+      - name: delimiter
+        in: query
+        description: Any text, or tab or semicolon.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: 'null'
+        in: query
+        description: The text for null.
+        required: false
+        schema:
+          type: string
+      - name: quoting
+        in: query
+        description: needed or all.
+        required: false
+        schema:
+          type: string
+          enum:
+          - needed
+          - all
+      - name: ragged
+        in: query
+        description: true leaves out the null cells at the end of a row.
+        required: false
+        schema:
+          type: boolean
+      - name: escape_formulas
+        in: query
+        description: true puts ' before text that a spreadsheet would run.
+        required: false
+        schema:
+          type: boolean
+      - name: compression
+        in: query
+        description: gzip or zstd for text; the format's own codecs for Parquet, Avro and Arrow.
+        required: false
+        schema:
+          type: string
+          enum:
+          - none
+          - gzip
+          - zstd
+          - snappy
+          - lz4
+          - brotli
+          - deflate
+          - bzip2
+          - xz
+      - name: avro_schema
+        in: query
+        description: An Avro record schema, as JSON.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: partition_by
+        in: query
+        description: Column names, separated by commas.
+        required: false
+        schema:
+          type: string
+          minLength: 1
       responses:
         '200':
           description: The link
@@ -1775,6 +2029,13 @@ paths:
         schema:
           type: number
           minimum: 0
+      - name: name
+        in: query
+        description: What the file is called, before its extension. It follows the rules for a dataset's name.
+        required: false
+        schema:
+          type: string
+          minLength: 1
       responses:
         '200':
           description: The file, or a zip where it is partitioned
@@ -1782,6 +2043,9 @@ paths:
             application/octet-stream:
               schema:
                 $ref: '#/components/schemas/FileBytes'
+            application/json:
+              schema:
+                $ref: '#/components/schemas/JsonRows'
             '*/*':
               schema:
                 $ref: '#/components/schemas/FileBytes'
@@ -1857,6 +2121,153 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /v1/jobs/{id}/unmatched:
+    get:
+      tags:
+      - results
+      summary: Download the rows that a job's report counts as unmatched
+      operationId: get_unmatched_rows
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: join
+        in: query
+        description: 'The join''s position in the job, from 0. Default: 0.'
+        required: false
+        schema:
+          type: integer
+          format: int64
+          minimum: 0
+      - name: side
+        in: query
+        description: 'Default: left.'
+        required: false
+        schema:
+          type: string
+          enum:
+          - left
+          - right
+      - name: name
+        in: query
+        description: What the file is called, before its extension. It follows the rules for a dataset's name.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: format
+        in: query
+        description: csv, tsv, jsonl, json, parquet, avro, arrow or xlsx.
+        required: false
+        schema:
+          type: string
+          enum:
+          - csv
+          - tsv
+          - jsonl
+          - json
+          - parquet
+          - avro
+          - arrow
+          - xlsx
+          - none
+      - name: header
+        in: query
+        description: true or false.
+        required: false
+        schema:
+          type: boolean
+      - name: delimiter
+        in: query
+        description: Any text, or tab or semicolon.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: 'null'
+        in: query
+        description: The text for null.
+        required: false
+        schema:
+          type: string
+      - name: quoting
+        in: query
+        description: needed or all.
+        required: false
+        schema:
+          type: string
+          enum:
+          - needed
+          - all
+      - name: ragged
+        in: query
+        description: true leaves out the null cells at the end of a row.
+        required: false
+        schema:
+          type: boolean
+      - name: escape_formulas
+        in: query
+        description: true puts ' before text that a spreadsheet would run.
+        required: false
+        schema:
+          type: boolean
+      - name: compression
+        in: query
+        description: gzip or zstd for text; the format's own codecs for Parquet, Avro and Arrow.
+        required: false
+        schema:
+          type: string
+          enum:
+          - none
+          - gzip
+          - zstd
+          - snappy
+          - lz4
+          - brotli
+          - deflate
+          - bzip2
+          - xz
+      - name: avro_schema
+        in: query
+        description: An Avro record schema, as JSON.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: partition_by
+        in: query
+        description: Column names, separated by commas.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      responses:
+        '200':
+          description: The file
+          content:
+            application/octet-stream:
+              schema:
+                $ref: '#/components/schemas/FileBytes'
+            application/json:
+              schema:
+                $ref: '#/components/schemas/JsonRows'
+            '*/*':
+              schema:
+                $ref: '#/components/schemas/FileBytes'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
   /v1/join:
     post:
       tags:
@@ -1864,6 +2275,13 @@ paths:
       summary: Join files in one call, or look rows up
       description: A job body in JSON is answered in JSON, unless its `output` says otherwise.
       operationId: join_files
+      parameters:
+      - name: format
+        in: query
+        description: The result's format
+        required: false
+        schema:
+          $ref: '#/components/schemas/Format'
       requestBody:
         content:
           application/json:
@@ -1885,9 +2303,37 @@ paths:
             application/octet-stream:
               schema:
                 $ref: '#/components/schemas/FileBytes'
+            application/json:
+              schema:
+                $ref: '#/components/schemas/JsonRows'
             '*/*':
               schema:
                 $ref: '#/components/schemas/FileBytes'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/me:
+    get:
+      tags:
+      - access
+      summary: Show the workspace of the key that is sent, and whether it may write
+      operationId: get_me
+      responses:
+        '200':
+          description: The caller
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Me'
         4XX:
           description: An error
           content:
@@ -1919,6 +2365,38 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Plan'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/reports:
+    post:
+      tags:
+      - jobs
+      summary: Count the matches of a job's joins, and keep nothing
+      description: Only `from`, `joins` and `params` count.
+      operationId: create_report
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/JobSpec'
+        required: true
+      responses:
+        '200':
+          description: One entry a join
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Report'
         4XX:
           description: An error
           content:
@@ -2283,6 +2761,11 @@ components:
           type:
           - string
           - 'null'
+        title:
+          type:
+          - string
+          - 'null'
+          description: 'With `name_from`: the file''s name without its endings, in any script. A rename removes it.'
         etag:
           type: string
           description: Every write changes it.
@@ -2704,6 +3187,9 @@ components:
           - 'null'
           format: uuid
           description: The dataset that `save_as` wrote.
+        inputs_kept:
+          type: boolean
+          description: Whether `/unmatched` can give its unmatched rows, and `/content` a result of any size.
     JobSpec:
       type: object
       required:
@@ -2781,6 +3267,13 @@ components:
         report:
           type: boolean
           description: Computes the match report.
+        keep_inputs:
+          type:
+          - boolean
+          - 'null'
+          description: |-
+            Keeps the inputs as they were read, for as long as the result, so that `/unmatched` and `/content` can use them.
+            Default: true for a job with a report and a file.
         engine:
           $ref: '#/components/schemas/EngineChoice'
         output:
@@ -3069,6 +3562,11 @@ components:
           - 'null'
           description: 'The name of a new last column: both, left_only or right_only.'
       additionalProperties: false
+    JsonRows:
+      type: array
+      items:
+        type: object
+      description: 'A file in the format `json`: an object for each row.'
     KeyCount:
       type: object
       required:
@@ -3231,6 +3729,11 @@ components:
                 type:
                 - string
                 - 'null'
+              title:
+                type:
+                - string
+                - 'null'
+                description: 'With `name_from`: the file''s name without its endings, in any script. A rename removes it.'
               etag:
                 type: string
                 description: Every write changes it.
@@ -3445,6 +3948,16 @@ components:
           - string
           - 'null'
           description: The cursor of the next page, or null.
+    Me:
+      type: object
+      required:
+      - workspace
+      - read_only
+      properties:
+        workspace:
+          type: string
+        read_only:
+          type: boolean
     MinMatch:
       type: object
       description: The least share of each side's rows that must match, from 0 to 1.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::model::conventions::Conventions;
-use crate::model::dataset::{Dataset, Table};
+use crate::model::dataset::{Dataset, Snapshot, Table};
 use crate::model::error::Problem;
 use crate::model::job::{Job, JobInput, JobResult, JoinRun, Products, ResultFile, Status, StoredResult};
 use crate::model::read_options::ReadUsed;
@@ -33,6 +33,8 @@ pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
 struct DatasetBody {
     id: Uuid,
     name: Option<String>,
+    #[serde(default)]
+    title: Option<String>,
     etag: String,
     created_at: DateTime<Utc>,
     expires_at: Option<DateTime<Utc>>,
@@ -98,6 +100,8 @@ pub struct StoredProducts {
     checksummed_bytes: Option<u64>,
     files: Vec<ResultFile>,
     preview: Option<Table>,
+    #[serde(default)]
+    inputs: Vec<Snapshot>,
 }
 
 impl StoredProducts {
@@ -110,6 +114,7 @@ impl StoredProducts {
                 .map(|result| result.bytes),
             files: products.files.clone(),
             preview: products.preview.clone(),
+            inputs: products.inputs.clone(),
         }
     }
 
@@ -128,6 +133,7 @@ impl StoredProducts {
             result,
             files: self.files,
             preview: self.preview,
+            inputs: Snapshot::labelled(self.inputs),
         }
     }
 }

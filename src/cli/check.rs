@@ -115,18 +115,26 @@ impl Checker {
         let report = self.catalog.report(job).await;
         self.note(report)?;
         let inputs = self.catalog.inputs(job).await;
-        for input in self.note(inputs)?.unwrap_or_default() {
+        let inputs = self.note(inputs)?.unwrap_or_default();
+        let products = self.catalog.products(job).await;
+        let products = self.note(products)?.flatten().unwrap_or_default();
+        for input in inputs.into_iter().chain(products.inputs) {
             self.table(Table {
                 label: format!("An input of the job {}", job.id),
                 ..input.table
             })
             .await?;
         }
-        let products = self.catalog.products(job).await;
-        let Some(products) = self.note(products)?.flatten() else {
-            return Ok(());
-        };
-        if let Some(stored) = products.result {
+        let mut results = Vec::from_iter(
+            products
+                .files
+                .iter()
+                .filter_map(|file| file.stored)
+                .chain(products.result),
+        );
+        results.sort_by_key(|stored| stored.file);
+        results.dedup();
+        for stored in results {
             self.result(job, stored).await?;
         }
         self.table(products.preview.unwrap_or_default()).await

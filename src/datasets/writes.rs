@@ -3,6 +3,7 @@
 //! A write is worked out from the dataset as it is, and worked out again if another write comes first. Its
 //! conditions are checked before its file is asked for, and once more each time that it is worked out.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,6 +35,8 @@ pub struct Changes {
 #[derive(serde::Serialize)]
 enum Target {
     New(Option<String>),
+    /// A new dataset with this title, under the first free name that is made of it.
+    Titled(String),
     Replace(String),
     Append(String),
 }
@@ -55,6 +58,11 @@ impl Datasets {
         self.upload(Target::New(name), terms, upload).await
     }
 
+    pub async fn create_from(self: &Arc<Self>, file_name: &str, terms: Terms, upload: Upload) -> Result<Receipt> {
+        let title = names::title_of_file(file_name);
+        self.upload(Target::Titled(title), terms, upload).await
+    }
+
     pub async fn replace(self: &Arc<Self>, name: String, terms: Terms, upload: Upload) -> Result<Receipt> {
         names::check(&name, Code::InvalidRequest)?;
         self.upload(Target::Replace(name), terms, upload).await
@@ -67,7 +75,7 @@ impl Datasets {
     /// The dataset that an upload would change, if the upload is allowed as things stand.
     async fn current(&self, target: &Target, terms: &Terms) -> Result<Option<DatasetRow>> {
         let (reference, row) = match target {
-            Target::New(None) => return terms.precondition.check("", None).map(|()| None),
+            Target::New(None) | Target::Titled(_) => return terms.precondition.check("", None).map(|()| None),
             Target::New(Some(name)) | Target::Replace(name) => {
                 (name, self.catalog.dataset(&terms.workspace, name).await?)
             }
@@ -147,6 +155,16 @@ impl Datasets {
         }
     }
 
+    async fn free_name(&self, workspace: &str, title: &str) -> Result<String> {
+        let name = names::of_title(title);
+        let mut taken = HashSet::from_iter(self.catalog.all_dataset_names(workspace).await?);
+        Ok(if taken.contains(&name) {
+            names::numbered(&name, 2, &mut taken)
+        } else {
+            name
+        })
+    }
+
     async fn work_out(&self, target: &Target, terms: &Terms, ingested: &Ingested) -> Result<DatasetWrite> {
         let current = self.current(target, terms).await?;
         let (mut dataset, rows) = match (target, &current) {
@@ -167,8 +185,18 @@ impl Datasets {
                 Dataset::new(name.clone(), &ingested.table),
                 ingested.table.segments.clone(),
             ),
-            (Target::Replace(name) | Target::Append(name), _) => (
-                Dataset::new(Some(name.clone()), &ingested.table),
+            (Target::Titled(title), _) => (
+                Dataset {
+                    title: Some(title.clone()),
+                    ..Dataset::new(Some(self.free_name(&terms.workspace, title).await?), &ingested.table)
+                },
+                ingested.table.segments.clone(),
+            ),
+            (Target::Replace(name) | Target::Append(name), replaced) => (
+                Dataset {
+                    title: replaced.as_ref().and_then(|row| row.decode().ok()?.title),
+                    ..Dataset::new(Some(name.clone()), &ingested.table)
+                },
                 ingested.table.segments.clone(),
             ),
         };
@@ -213,6 +241,7 @@ impl Datasets {
             }
             if let Some(name) = &changes.name {
                 dataset.name.clone_from(name);
+                dataset.title = None;
             }
             if let Some(ttl) = changes.ttl {
                 dataset.expires_at = ttl.map(|ttl| now() + ttl);

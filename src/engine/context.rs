@@ -4,6 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use parking_lot::Mutex;
+
+use super::fanout::Fanout;
 use crate::kept::KeptIndexes;
 use crate::memory::Pool;
 use crate::model::Result;
@@ -14,6 +17,10 @@ use crate::storage::Store;
 const WHOLE: f64 = 1e6;
 /// What is shown until the result is stored.
 const MAX_PROGRESS: f64 = 0.99;
+/// Making one more pair of rows takes about as long as reading so many bytes.
+const PAIR_BYTES: f64 = 32.0;
+/// Until a join has shown how much it multiplies, reading is taken for no more than this share of the work.
+const SHARE_OF_READING: f64 = 0.1;
 
 #[derive(Default)]
 pub struct Control {
@@ -21,6 +28,8 @@ pub struct Control {
     /// Bytes to read, from datasets and back from spill files.
     expected_bytes: AtomicU64,
     read_bytes: AtomicU64,
+    /// Of the joins that may multiply rows.
+    fanouts: Mutex<Vec<Arc<Fanout>>>,
     shown_progress: AtomicU64,
     spilled_bytes: AtomicU64,
 }
@@ -43,13 +52,26 @@ impl Control {
 
     /// From 0 to just under 1. It never goes back, though spilling adds work.
     pub fn progress(&self) -> f64 {
-        let share = self.read_bytes.load(Relaxed) as f64 / self.expected_bytes.load(Relaxed).max(1) as f64;
+        let fanouts = self.fanouts.lock();
+        let with_pairs = |bytes: &AtomicU64, pairs: fn(&Fanout) -> f64| {
+            bytes.load(Relaxed) as f64 + PAIR_BYTES * fanouts.iter().map(|fanout| pairs(fanout)).sum::<f64>()
+        };
+        let expected = with_pairs(&self.expected_bytes, Fanout::expected_extra_pairs);
+        let mut share = with_pairs(&self.read_bytes, Fanout::extra_pairs) / expected.max(1.0);
+        if fanouts.first().is_some_and(|fanout| !fanout.has_begun()) {
+            share *= SHARE_OF_READING;
+        }
         let now = (share.min(1.0) * MAX_PROGRESS * WHOLE) as u64;
         self.shown_progress.fetch_max(now, Relaxed).max(now) as f64 / WHOLE
     }
 
     pub(super) fn expect(&self, bytes: u64) {
         self.expected_bytes.fetch_add(bytes, Relaxed);
+    }
+
+    /// `fanouts` are in the order in which their joins apply.
+    pub(super) fn follow(&self, fanouts: Vec<Arc<Fanout>>) {
+        *self.fanouts.lock() = fanouts;
     }
 
     pub(super) fn advance(&self, bytes: u64) {

@@ -125,24 +125,31 @@ impl<'a> PhysicalPlan<'a> {
     /// Runs it in this process, with all of `cx.memory`.
     pub fn run(&self, cx: Context, targets: Targets) -> Result<Outcome> {
         let needs_only_counts = self.needs_only_counts(&targets);
+        let observations = Observations::new(self.plan);
+        let joins = self.plan.root.joins();
         if !needs_only_counts {
             cx.control.expect(self.plan.input_bytes() + self.tree.search_progress());
+            let multiplying = joins.iter().filter(|joined| joined.join.may_multiply());
+            let fanouts = multiplying.map(|joined| observations.of(&joined.join).fanout.clone());
+            cx.control.follow(fanouts.collect());
         }
         let report = self.count(cx, None)?;
-        let observations = Observations::new(self.plan);
+        let listed = || joins.iter().filter(|joined| joined.join.is_listed());
+        if self.plan.report && !self.is_prefiltered {
+            for (joined, counted) in listed().zip(&report.joins) {
+                let extra_pairs = counted
+                    .output_rows
+                    .saturating_sub(counted.left.rows + counted.right.rows);
+                observations.of(&joined.join).fanout.expect_extra_pairs(extra_pairs);
+            }
+        }
         let delivered = if needs_only_counts {
             self.counted(&report)?
         } else {
             self.deliver(cx, None, &observations, targets)?
         };
-        let ran = self
-            .plan
-            .root
-            .joins()
-            .into_iter()
-            .filter(|joined| joined.join.is_listed())
-            .map(|joined| observations.of(&joined.join).run());
-        let joins = ran
+        let joins = listed()
+            .map(|joined| observations.of(&joined.join).run())
             .zip(self.planned_joins(cx.memory))
             .map(|(ran, planned)| ran.unwrap_or(planned))
             .collect();

@@ -8,6 +8,7 @@ mod context;
 pub mod errands;
 mod estimate;
 mod expression;
+mod fanout;
 mod formula;
 mod fuzzy;
 mod job;
@@ -44,6 +45,7 @@ use crate::memory::{Need, Pool};
 use crate::model::dataset::Snapshot;
 use crate::model::job::{JoinRun, Step};
 use crate::model::plan::Plan;
+use crate::model::report::Unmatched;
 use crate::model::spec::JobSpec;
 use crate::model::{Error, Result};
 use crate::parallel;
@@ -124,7 +126,19 @@ impl Engine {
     }
 
     pub fn check(&self, spec: &JobSpec, datasets: &[Snapshot]) -> Result<Checked> {
-        let plan = bind(spec, datasets)?;
+        self.check_plan(bind(spec, datasets)?)
+    }
+
+    pub fn check_unmatched(&self, spec: &JobSpec, datasets: &[Snapshot], unmatched: Unmatched) -> Result<Checked> {
+        self.check_plan(crate::model::bind_unmatched(
+            spec,
+            datasets,
+            &expression::Sql,
+            unmatched,
+        )?)
+    }
+
+    fn check_plan(&self, plan: Plan) -> Result<Checked> {
         let physical = self.physical(&plan, &Stop::default())?;
         let need = physical.need(self.pool.largest_grant());
         let joins = physical.planned_joins(self.pool.largest_grant());

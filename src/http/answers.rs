@@ -89,3 +89,11 @@ pub fn streamed(
     )
         .into_response()
 }
+
+/// The same, under the name that the client has asked for, if any.
+pub fn streamed_as(file: Streamed, stem: Option<String>) -> Response {
+    streamed(Streamed {
+        stem: stem.unwrap_or(file.stem),
+        ..file
+    })
+}

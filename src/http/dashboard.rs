@@ -14,8 +14,17 @@ macro_rules! files {
 
 pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
     let files = files!(
-        "index.html" "style.css" "icon.svg" "api.js" "builder.js" "curl.js" "dataset.js" "dom.js" "download.js"
-        "job.js" "jobs.js" "kinds.js" "main.js" "reading.js" "report.js" "rows.js" "step.js" "uploads.js"
+        "index.html" "style.css" "icon.svg" "main.js"
+        "vendor/hooks.js" "vendor/htm.js" "vendor/preact.js"
+        "core/api.js" "core/json.js" "core/spec.js" "core/store.js" "core/view.js" "core/words.js"
+        "ui/controls.js" "ui/curl.js" "ui/download.js" "ui/kinds.js" "ui/messages.js" "ui/notices.js"
+        "ui/read-options.js" "ui/rows.js" "ui/scores.js"
+        "datasets/cards.js" "datasets/changes.js" "datasets/import.js" "datasets/list.js" "datasets/page.js"
+        "datasets/queue.js" "datasets/reading.js" "datasets/rejects.js" "datasets/tus.js"
+        "builder/analysis.js" "builder/body.js" "builder/columns.js" "builder/conditions.js" "builder/draft.js"
+        "builder/extras.js" "builder/finishing.js" "builder/fuzzy.js" "builder/input.js" "builder/join.js"
+        "builder/keys.js" "builder/matching.js" "builder/page.js" "builder/run.js" "builder/sql.js"
+        "jobs/list.js" "jobs/page.js" "jobs/parts.js" "jobs/report.js" "jobs/story.js"
     );
     files.into_iter().fold(Router::new(), |router, (name, text)| {
         let media = match name.rsplit('.').next() {

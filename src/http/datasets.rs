@@ -35,6 +35,9 @@ use crate::model::{Code, Result, Warning, request};
 pub struct DatasetView {
     id: Uuid,
     name: Option<String>,
+    /// With `name_from`: the file's name without its endings, in any script. A rename removes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    title: Option<String>,
     /// Every write changes it.
     etag: String,
     created_at: DateTime<Utc>,
@@ -56,6 +59,7 @@ impl From<Dataset> for DatasetView {
         let Dataset {
             id,
             name,
+            title,
             etag,
             created_at,
             expires_at,
@@ -80,6 +84,7 @@ impl From<Dataset> for DatasetView {
         Self {
             id,
             name,
+            title,
             etag,
             created_at,
             expires_at,

@@ -23,13 +23,14 @@ fn schema(group: &str, name: &str) -> RefOr<Schema> {
         "new_columns" => words(["fail", "allow"]).into(),
         "empty" => words(["null", "text"]).into(),
         "header" | "trim" | "infer" | "ragged" | "escape_formulas" => bool::schema(),
-        "offset" | "skip_rows" | "skip_footer" | "expect_rows" => u64::schema(),
+        "join" | "offset" | "skip_rows" | "skip_footer" | "expect_rows" => u64::schema(),
         "limit" => of(Type::Integer)
             .minimum(Some(u8::from(group == "Listing")))
             .maximum(Some(limits::PAGE_ROWS))
             .into(),
         "wait" => of(Type::Number).minimum(Some(0)).into(),
         "cursor" => of(Type::String).pattern(Some("^[0-9]{1,18}$")).into(),
+        "side" => words(["left", "right"]).into(),
         "numbers" => words(["number", "string"]).into(),
         "on_bad_row" => words(["fail", "skip"]).into(),
         "null" => String::schema(),
@@ -58,6 +59,8 @@ macro_rules! group {
 group!(Reading: [("ttl", "Makes the dataset expire after this time, such as 7d."),
     ("upload", "The id of a finished resumable upload, in the place of a body.")], ReadOptions::KNOWN, ReadOptions::FOR_GENERATORS);
 group!(Writing: OutputSpec::KNOWN);
+group!(Naming: [("name", "What the file is called, before its extension. It follows the rules for a dataset's name.")]);
+group!(Unmatching: [("join", "The join's position in the job, from 0. Default: 0."), ("side", "Default: left.")]);
 group!(Waiting: [("wait", "Holds the answer until the job ends, for at most this many seconds, up to 60.")]);
 group!(Listing: [("limit", "The size of the page."), ("cursor", "The next of an earlier answer.")]);
 group!(Paging: [("offset", "From 0."), ("limit", "Default: 100.")],

@@ -63,7 +63,7 @@ pub async fn admit(app: App, mut request: Request, next: Next) -> Result<Respons
         };
         let harmless = matches!(
             path.split('/').collect::<Vec<_>>()[..],
-            [_, _, "plans" | "join"] | [_, _, _, _, "links"]
+            [_, _, "plans" | "reports" | "join"] | [_, _, _, _, "links"]
         );
         if caller.read_only && !reads && !harmless {
             return Err(Code::Forbidden.because("This key is read-only. Use one that was made without --read-only."));

@@ -1,4 +1,4 @@
-//! `/v1/jobs` and `/v1/plans`.
+//! `/v1/jobs`, `/v1/plans` and `/v1/reports`.
 
 use axum::body::Body;
 use axum::extract::Path;
@@ -17,6 +17,7 @@ use super::{App, body};
 use crate::access::Caller;
 use crate::engine::Checked;
 use crate::model::job::{ColumnInfo, Job, JoinRun, Status, Step};
+use crate::model::report::Report;
 use crate::model::spec::JobSpec;
 use crate::model::{Result, Warning, request};
 
@@ -74,6 +75,16 @@ pub async fn create_plan(app: App, caller: Extension<Caller>, params: Params, bo
         steps,
         warnings: plan.warnings,
     }))
+}
+
+/// Count the matches of a job's joins, and keep nothing
+///
+/// Only `from`, `joins` and `params` count.
+#[utoipa::path(post, path = "/v1/reports", tag = "jobs", request_body = JobSpec, responses((status = 200, description = "One entry a join", body = Report)))]
+pub async fn create_report(app: App, caller: Extension<Caller>, params: Params, body: Body) -> Result<Json<Report>> {
+    params.finish()?;
+    let body = body::text(body).await?;
+    app.jobs.report_once(&caller.workspace, &body).await.map(Json)
 }
 
 /// List jobs, newest first

@@ -11,6 +11,7 @@ mod guard;
 mod headers;
 mod jobs;
 mod join;
+mod me;
 mod monitoring;
 mod pages;
 mod params;
@@ -93,13 +94,17 @@ fn routes() -> (Router<Arc<Service>>, openapi::OpenApi) {
         .routes(routes!(jobs::get_job, jobs::delete_job))
         .routes(routes!(jobs::cancel_job))
         .routes(routes!(jobs::create_plan))
+        .routes(routes!(jobs::create_report))
         .routes(routes!(results::get_result))
+        .routes(routes!(results::get_result_content))
+        .routes(routes!(results::get_unmatched_rows))
         .routes(routes!(results::list_result_files))
         .routes(routes!(results::get_result_rows))
         .routes(routes!(results::get_report))
         .routes(routes!(results::create_result_link))
         .routes(routes!(join::join_files))
         .routes(routes!(connections::list_connections))
+        .routes(routes!(me::get_me))
         .merge(resumable)
         .routes(routes!(monitoring::get_health))
         .routes(routes!(monitoring::get_readiness))

@@ -7,7 +7,7 @@ use axum::http::request::Parts;
 
 use crate::model::output::OutputSpec;
 use crate::model::read_options::ReadOptions;
-use crate::model::{Code, Error, Result, limits, request};
+use crate::model::{Code, Error, Result, limits, names, request};
 
 pub struct Params {
     pub pairs: Vec<(String, String)>,
@@ -74,6 +74,13 @@ impl Params {
         let mut output = OutputSpec::default();
         self.rest(&OutputSpec::KNOWN, |name, value| output.set(name, value))
             .map(|()| output)
+    }
+
+    /// What a download is to be called, before its extension.
+    pub fn file_stem(&mut self) -> Result<Option<String>> {
+        self.take("name", |_, name| {
+            names::check(name, Code::InvalidRequest).map(|()| name.into())
+        })
     }
 
     pub fn wait(&mut self) -> Result<Duration> {

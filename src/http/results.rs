@@ -1,4 +1,4 @@
-//! What a job made: `/v1/jobs/{id}/result`, `/files`, `/rows`, `/report` and `/links`.
+//! What a job made: `/v1/jobs/{id}/result`, `/content`, `/unmatched`, `/files`, `/rows`, `/report` and `/links`.
 
 use std::ops::{Bound, Range};
 use std::time::Duration;
@@ -17,13 +17,14 @@ use utoipa::ToSchema;
 
 use super::App;
 use super::answers::{self, FileBytes, JsonRows, Link, List};
-use super::described::{Listing, Paging, Waiting};
+use super::described::{Listing, Naming, Paging, Unmatching, Waiting, Writing};
 use super::pages::{PageRequest, RowPage};
 use super::params::Params;
 use crate::access::Caller;
 use crate::jobs::Download;
-use crate::model::report::Report;
-use crate::model::{Code, Error, Result, limits};
+use crate::model::report::{Report, Unmatched};
+use crate::model::side::Side;
+use crate::model::{Code, Error, Result, limits, request};
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = ResultFile)]
@@ -91,7 +92,7 @@ async fn send(download: Download, headers: &HeaderMap) -> Result<Response> {
 }
 
 /// Download a job's result
-#[utoipa::path(get, path = "/v1/jobs/{id}/result", tag = "results", params(("id" = String, Path), Waiting),
+#[utoipa::path(get, path = "/v1/jobs/{id}/result", tag = "results", params(("id" = String, Path), Waiting, Naming),
     responses((status = 200, description = "The file, or a zip where it is partitioned", content((FileBytes = "application/octet-stream"), (JsonRows = "application/json"), (FileBytes = "*/*"))),
         (status = 206, description = "The range that was asked for"), (status = 304, description = "The client has it already")))]
 pub async fn get_result(
@@ -102,9 +103,61 @@ pub async fn get_result(
     headers: HeaderMap,
 ) -> Result<Response> {
     let wait = params.wait()?;
+    let stem = params.file_stem()?;
     params.finish()?;
     let job = app.jobs.get(&caller.workspace, &id, wait).await?;
-    send(app.jobs.download(&job, None).await?, &headers).await
+    let mut download = app.jobs.download(&job, None).await?;
+    if let Some(stem) = stem {
+        download.name = download.name.replace(&job.id.to_string(), &stem);
+    }
+    send(download, &headers).await
+}
+
+/// Download a job's rows in any format
+///
+/// A result of more than 100,000 rows needs `keep_inputs`.
+#[utoipa::path(get, path = "/v1/jobs/{id}/content", tag = "results", params(("id" = String, Path), Naming, Writing),
+    responses((status = 200, description = "The file", content((FileBytes = "application/octet-stream"), (JsonRows = "application/json"), (FileBytes = "*/*")))))]
+pub async fn get_result_content(
+    app: App,
+    caller: Extension<Caller>,
+    Path(id): Path<String>,
+    mut params: Params,
+) -> Result<Response> {
+    let stem = params.file_stem()?;
+    let output = params.output()?;
+    let job = app.jobs.get(&caller.workspace, &id, Duration::ZERO).await?;
+    Ok(answers::streamed_as(app.jobs.export_result(&job, output).await?, stem))
+}
+
+/// Nothing where neither `join` nor `side` is given.
+fn unmatched(params: &mut Params) -> Result<Option<Unmatched>> {
+    let join = params.take("join", request::count)?;
+    let side = params.take("side", request::choice)?;
+    Ok((join.is_some() || side.is_some()).then_some(Unmatched {
+        join: join.unwrap_or(0) as usize,
+        side: side.unwrap_or(Side::Left),
+    }))
+}
+
+/// Download the rows that a job's report counts as unmatched
+#[utoipa::path(get, path = "/v1/jobs/{id}/unmatched", tag = "results", params(("id" = String, Path), Unmatching, Naming, Writing),
+    responses((status = 200, description = "The file", content((FileBytes = "application/octet-stream"), (JsonRows = "application/json"), (FileBytes = "*/*")))))]
+pub async fn get_unmatched_rows(
+    app: App,
+    caller: Extension<Caller>,
+    Path(id): Path<String>,
+    mut params: Params,
+) -> Result<Response> {
+    let which = unmatched(&mut params)?.unwrap_or(Unmatched {
+        join: 0,
+        side: Side::Left,
+    });
+    let stem = params.file_stem()?;
+    let output = params.output()?;
+    let job = app.jobs.get(&caller.workspace, &id, Duration::ZERO).await?;
+    let rows = app.jobs.export_unmatched(&job, which, output).await?;
+    Ok(answers::streamed_as(rows, stem))
 }
 
 /// List the files of a result
@@ -193,14 +246,24 @@ pub async fn get_report(
 }
 
 /// Make a signed address from which a browser can download a result
-#[utoipa::path(post, path = "/v1/jobs/{id}/links", tag = "results", params(("id" = String, Path)), responses((status = 200, description = "The link", body = Link)))]
+///
+/// With `join` or `side` it leads to `/unmatched`, with an output option to `/content`, and else to `/result`.
+#[utoipa::path(post, path = "/v1/jobs/{id}/links", tag = "results", params(("id" = String, Path), Unmatching, Naming, Writing),
+    responses((status = 200, description = "The link", body = Link)))]
 pub async fn create_result_link(
     app: App,
     caller: Extension<Caller>,
     Path(id): Path<String>,
-    params: Params,
+    mut params: Params,
 ) -> Result<Json<Link>> {
-    params.finish()?;
+    let query = params.pairs.clone();
+    params.file_stem()?;
+    let route = match unmatched(&mut params)? {
+        Some(_) => "unmatched",
+        None if params.pairs.is_empty() => "result",
+        None => "content",
+    };
+    params.output()?.check()?;
     let job = app.jobs.get(&caller.workspace, &id, Duration::ZERO).await?;
-    Ok(Link::to(&app, &caller, &format!("/v1/jobs/{}/result", job.id), &[]))
+    Ok(Link::to(&app, &caller, &format!("/v1/jobs/{}/{route}", job.id), &query))
 }

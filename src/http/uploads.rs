@@ -85,7 +85,8 @@ fn stored(Receipt { dataset, is_new }: Receipt) -> Response {
 }
 
 /// Upload a file as a new dataset
-#[utoipa::path(post, path = "/v1/datasets", tag = "datasets", params(("name" = Option<String>, Query), Reading, Conditions, Repeatable),
+#[utoipa::path(post, path = "/v1/datasets", tag = "datasets", params(("name" = Option<String>, Query),
+    ("name_from" = Option<String>, Query, description = "A file's name, of which a free name is made."), Reading, Conditions, Repeatable),
     request_body(content = Option<FileBytes>, content_type = "application/octet-stream"), responses((status = 201, description = "The dataset", body = DatasetView)))]
 pub async fn create_dataset(
     app: App,
@@ -95,8 +96,15 @@ pub async fn create_dataset(
     body: Body,
 ) -> Result<Response> {
     let name = params.text("name")?;
+    let file_name = params.text("name_from")?;
+    if name.is_some() && file_name.is_some() {
+        return Err(Code::InvalidRequest.because("name_from stands in the place of name. Give one or the other."));
+    }
     let (terms, upload) = upload(&app, &caller, params, &headers, body).await?;
-    app.datasets.create(name, terms, upload).await.map(stored)
+    match file_name {
+        Some(file_name) => app.datasets.create_from(&file_name, terms, upload).await.map(stored),
+        None => app.datasets.create(name, terms, upload).await.map(stored),
+    }
 }
 
 /// Upload a file under a name, in the place of any dataset that has it

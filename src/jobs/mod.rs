@@ -3,6 +3,7 @@
 mod dispatch;
 #[cfg(feature = "cluster")]
 mod errands;
+mod exports;
 mod imports;
 mod inputs;
 mod lookup;

@@ -38,6 +38,9 @@ fn invalid(detail: impl Into<String>) -> Error {
 
 pub fn check_keeps_nothing(spec: &JobSpec) -> Result<()> {
     let keeps = spec.save_as.is_some() || spec.send_to.is_some() || spec.webhook.is_some() || spec.report;
+    if spec.keep_inputs == Some(true) {
+        return Err(Code::InvalidJob.because("This call keeps nothing, so keep_inputs needs POST /v1/jobs."));
+    }
     if keeps || spec.engine == EngineChoice::Cluster {
         let detail =
             "This call keeps nothing, so save_as, send_to, webhook, report and the cluster need POST /v1/jobs.";

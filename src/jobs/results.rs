@@ -108,13 +108,18 @@ fn no_file() -> Error {
 }
 
 impl Jobs {
-    async fn products(&self, job: &Job) -> Result<Held<Products>> {
+    pub(super) async fn all_products(&self, job: &Job) -> Result<Held<Products>> {
         check_succeeded(job)?;
         let found = self
             .files
             .look_up(self.catalog.products(job), |products| products.stored_files().collect())
             .await?;
-        let products = found.ok_or_else(expired)?;
+        found.ok_or_else(expired)
+    }
+
+    /// Of a job that has rows to show.
+    async fn products(&self, job: &Job) -> Result<Held<Products>> {
+        let products = self.all_products(job).await?;
         if products.result.is_none() && products.preview.is_none() {
             Err(no_file())
         } else {

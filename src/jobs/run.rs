@@ -73,6 +73,11 @@ impl Attempt {
     }
 }
 
+/// What is read of a connection is only what the job needs, and lasts only while it runs.
+fn keeps_inputs(spec: &JobSpec) -> Result<bool> {
+    Ok(spec.keeps_inputs() && !has_imports(&spec.stored_inputs()?))
+}
+
 fn queued_again(job: Job) -> Job {
     Job {
         status: Status::Queued,
@@ -224,6 +229,11 @@ impl Jobs {
         memory: usize,
         control: &Arc<Control>,
     ) -> Result<Held<Made>> {
+        let kept_inputs = if keeps_inputs(spec)? {
+            inputs.clone()
+        } else {
+            Vec::new()
+        };
         let attempt = Attempt {
             engine: self.engine.clone(),
             store: self.files.store().clone(),
@@ -254,6 +264,7 @@ impl Jobs {
             columns: ColumnInfo::list(&columns),
             url: result.is_some().then(|| format!("/v1/jobs/{}/result", job.id)),
             dataset_id: None,
+            inputs_kept: !kept_inputs.is_empty(),
         };
         let job = Job {
             progress: 1.0,
@@ -269,6 +280,7 @@ impl Jobs {
             result: result.as_deref().copied(),
             files: delivered.files,
             preview: delivered.preview,
+            inputs: kept_inputs,
         };
         let made = Made {
             job,

@@ -3,13 +3,17 @@
 use std::sync::Arc;
 
 use super::Jobs;
+use super::inputs::HeldInputs;
 use super::submit::Prepared;
 use crate::engine::{Control, Targets};
 use crate::files::Held;
 use crate::model::dataset::Snapshot;
 use crate::model::output::{Format, OutputSpec};
+use crate::model::report::Report;
 use crate::model::spec::JobSpec;
-use crate::model::{Code, Result, Warning};
+use crate::model::{Code, Result, Warning, request};
+use crate::parallel::off_thread;
+use crate::stop::Stop;
 use crate::transfer::Chunks;
 use crate::transfer::outbox::{self, Outgoing};
 
@@ -31,24 +35,70 @@ pub struct Streamed {
 impl Jobs {
     /// A dataset as a file.
     pub async fn export(self: &Arc<Self>, workspace: &str, reference: &str, output: OutputSpec) -> Result<Streamed> {
-        const ALIAS: &str = "dataset";
         let held = self.datasets.snapshot(workspace, reference, Code::NotFound).await?;
         let stem = held.name.clone().unwrap_or_else(|| held.id.to_string());
-        let input = Arc::new(held.map(|snapshot| Snapshot {
+        self.export_table(held, stem, output).await
+    }
+
+    pub(super) async fn export_table(
+        self: &Arc<Self>,
+        table: Held<Snapshot>,
+        stem: String,
+        output: OutputSpec,
+    ) -> Result<Streamed> {
+        const ALIAS: &str = "dataset";
+        let snapshots = [Snapshot {
             name: Some(ALIAS.into()),
-            ..snapshot
-        }));
-        let prepared = self
-            .prepare(
-                workspace,
-                &JobSpec {
-                    output,
-                    ..JobSpec::reading(ALIAS)
-                },
-                &[input],
-            )
-            .await?;
+            ..Snapshot::clone(&table)
+        }];
+        let spec = JobSpec {
+            output,
+            ..JobSpec::reading(ALIAS)
+        };
+        let inputs = HeldInputs::of_snapshots(self.files.store(), &snapshots);
+        let engine = self.engine.clone();
+        let prepared = Prepared {
+            checked: off_thread(move || engine.check(&spec, &snapshots)).await?,
+            _inputs: inputs,
+        };
         self.stream(prepared, stem, u64::MAX).await
+    }
+
+    /// The answer of `POST /v1/reports`. Of the body, only the inputs and the joins count. Dropping it stops the work.
+    pub async fn report_once(self: &Arc<Self>, workspace: &str, body: &[u8]) -> Result<Report> {
+        request::json(body)?;
+        let JobSpec {
+            from, joins, params, ..
+        } = request::typed_text(body)?;
+        let mut spec = JobSpec {
+            from,
+            joins,
+            params,
+            report: true,
+            ..JobSpec::reading("")
+        };
+        spec.output.format = Format::None;
+        let prepared = self.prepare(workspace, &spec, &[]).await?;
+        if spec.joins.is_empty() {
+            return Ok(Report::default());
+        }
+        let grant = self.pool.grant_in_time(prepared.checked.need).await?;
+        let stop = Stop::default();
+        let _stop_on_drop = stop.on_drop();
+        let control = Control::with_stop(&stop);
+        let engine = self.engine.clone();
+        let counted = off_thread(move || {
+            let (prepared, grant) = (prepared, grant);
+            let no_file = Targets {
+                file: None,
+                ..Targets::file(std::io::sink(), 0)
+            };
+            engine.run(&prepared.checked.plan, grant.bytes(), &control, no_file)
+        });
+        tokio::select! {
+            outcome = counted => Ok(outcome?.report.unwrap_or_default()),
+            never = self.stop_when_overdue(&stop) => match never {},
+        }
     }
 
     /// The answer of `POST /v1/join`. `given` are tables that go before stored ones.
@@ -70,7 +120,7 @@ impl Jobs {
             })
     }
 
-    async fn stream(self: &Arc<Self>, prepared: Prepared, stem: String, max_bytes: u64) -> Result<Streamed> {
+    pub(super) async fn stream(self: &Arc<Self>, prepared: Prepared, stem: String, max_bytes: u64) -> Result<Streamed> {
         let output = prepared.checked.plan.output.clone();
         if output.format == Format::None {
             return Err(Code::InvalidRequest

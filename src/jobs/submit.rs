@@ -43,6 +43,11 @@ impl Jobs {
                 .because("This server has no cluster. Leave engine out, or start joind with --cluster.")
                 .at("/engine"));
         }
+        if spec.keep_inputs == Some(true) && has_imports(&stored_inputs) {
+            return Err(Code::InvalidJob
+                .because("What a job reads of a connection is not kept. Store it first, with save_as, and join that.")
+                .at("/keep_inputs"));
+        }
         if let Some(url) = &spec.webhook {
             self.webhooks.check(url).map_err(|error| error.at("/webhook"))?;
         }

@@ -62,6 +62,8 @@ pub struct Table {
 pub struct Dataset {
     pub id: Uuid,
     pub name: Option<String>,
+    /// What its file was called, where its name was made of that.
+    pub title: Option<String>,
     /// Every write makes a new one.
     pub etag: String,
     pub created_at: DateTime<Utc>,
@@ -86,6 +88,7 @@ impl Dataset {
         Self {
             id: Uuid::new_v4(),
             name,
+            title: None,
             etag: new_etag(),
             created_at: now(),
             expires_at: None,

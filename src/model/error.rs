@@ -208,3 +208,8 @@ pub fn quoted(text: impl AsRef<[u8]>) -> String {
     let shown = String::from_utf8_lossy(&text[..text.len().min(200)]);
     format!("{shown:?}{}", if text.len() > 200 { "…" } else { "" })
 }
+
+/// A count with the words that go with it: `words` are those for one, and for any other count.
+pub fn counted(count: u64, [one, several]: [&str; 2]) -> String {
+    format!("{count} {}", if count == 1 { one } else { several })
+}

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
+use super::dataset::{Snapshot, Table};
 use super::error::Problem;
 use super::output::Format;
 use super::spec::{EngineChoice, Strategy};
@@ -137,6 +138,10 @@ pub struct JobResult {
     pub url: Option<String>,
     /// The dataset that `save_as` wrote.
     pub dataset_id: Option<Uuid>,
+    /// Whether `/unmatched` can give its unmatched rows, and `/content` a result of any size.
+    #[serde(default)]
+    #[schema(required = false)]
+    pub inputs_kept: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -188,15 +193,16 @@ pub struct Products {
     pub result: Option<StoredResult>,
     pub files: Vec<ResultFile>,
     /// The first rows, for paging.
-    pub preview: Option<super::dataset::Table>,
+    pub preview: Option<Table>,
+    /// What it read, where it keeps that.
+    pub inputs: Vec<Snapshot>,
 }
 
 impl Products {
     pub fn stored_files(&self) -> impl Iterator<Item = Uuid> {
         let results = self.files.iter().filter_map(|file| file.stored).chain(self.result);
-        let results = std::collections::BTreeSet::from_iter(results.map(|result| result.file));
-        results
-            .into_iter()
-            .chain(self.preview.iter().flat_map(|table| table.files()))
+        let tables = self.preview.iter().chain(self.inputs.iter().map(|input| &input.table));
+        let files = results.map(|result| result.file).chain(tables.flat_map(Table::files));
+        std::collections::BTreeSet::from_iter(files).into_iter()
     }
 }

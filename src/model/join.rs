@@ -80,6 +80,11 @@ impl Join {
         self.numbers_rules || !self.order.is_empty() || self.fuzzy.is_some()
     }
 
+    /// Whether a row may be output once for each of many partners, as soon as they are found.
+    pub fn may_multiply(&self) -> bool {
+        matches!(self.selection, Selection::Every) && !self.kind.only_filters() && !self.takes_passes()
+    }
+
     pub fn has_fuzzy_rule(&self) -> bool {
         self.fuzzy.is_some() || self.otherwise.iter().any(|rule| rule.fuzzy.is_some())
     }

@@ -25,7 +25,7 @@ pub mod spec;
 pub mod term;
 pub mod warning;
 
-pub use bind::bind;
+pub use bind::{bind, bind_unmatched};
 pub use column::{Column, Kind, NewColumns, Type};
 pub use error::{Code, Error, Result};
 pub use warning::{Warning, WarningCode};

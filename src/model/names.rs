@@ -47,6 +47,35 @@ pub fn of_file(path: &str) -> String {
     }
 }
 
+/// What a file's name says: all of it but the endings that name its format.
+pub fn title_of_file(file: &str) -> String {
+    const ENDINGS: &str =
+        "csv tsv txt dat tab psv json jsonl ndjson parquet avro arrow feather xlsx xlsm xls ods gz zst zip";
+    const MAX_TITLE_CHARS: usize = 255;
+    let mut title = file;
+    while let Some((rest, ending)) = title.rsplit_once('.')
+        && !rest.is_empty()
+        && ENDINGS.split(' ').any(|known| known.eq_ignore_ascii_case(ending))
+    {
+        title = rest;
+    }
+    title.chars().take(MAX_TITLE_CHARS).collect()
+}
+
+/// A legal name that says the same in ASCII, with room for a number after it.
+pub fn of_title(title: &str) -> String {
+    const MAX_BYTES: usize = MAX_NAME_BYTES - 12;
+    let ascii = deunicode::deunicode_with_tofu(title, " ");
+    let words = ascii.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
+    let mut name = Vec::from_iter(words.filter(|word| !word.is_empty())).join("_");
+    name.truncate(MAX_BYTES);
+    if check(&name, Code::InvalidRequest).is_ok() {
+        name
+    } else {
+        format!("table{name}")
+    }
+}
+
 /// The id that `reference` spells. 32 bare hex digits, such as a checksum, are a name.
 pub fn as_id(reference: &str) -> Option<Uuid> {
     if reference.len() == uuid::fmt::Hyphenated::LENGTH {

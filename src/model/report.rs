@@ -4,7 +4,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
+use super::side::Side;
 use super::spec::{Normalize, Relationship};
+
+/// Names the rows that one `unmatched_rows` of a report counts.
+#[derive(Clone, Copy, Debug)]
+pub struct Unmatched {
+    /// The position in the job's `joins`.
+    pub join: usize,
+    pub side: Side,
+}
 
 /// The values of a key, as a JSON array with all its digits.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 
 use super::NewColumns;
 use super::connection::SendTo;
-use super::output::OutputSpec;
+use super::output::{Format, OutputSpec};
 
 /// Defines a value that is a bare string or its full form. Unlike serde's untagged enums, it keeps the
 /// full form's own error and place.
@@ -128,6 +128,9 @@ pub struct JobSpec {
     /// Computes the match report.
     #[serde(default)]
     pub report: bool,
+    /// Keeps the inputs as they were read, for as long as the result, so that `/unmatched` and `/content` can use them.
+    /// Default: true for a job with a report and a file.
+    pub keep_inputs: Option<bool>,
     #[serde(default)]
     pub engine: EngineChoice,
     #[serde(default)]
@@ -142,6 +145,17 @@ impl JobSpec {
     /// A job that reads one dataset as it is.
     pub fn reading(dataset: &str) -> Self {
         serde_json::from_value(serde_json::json!({"from": dataset})).expect("only `from` is required")
+    }
+
+    pub fn keeps_inputs(&self) -> bool {
+        self.keep_inputs
+            .unwrap_or(self.report && self.output.format != Format::None)
+    }
+
+    /// Whether its queries give their rows in the same order in every run.
+    pub fn has_ordered_inputs(&self) -> bool {
+        let mut queries = self.inputs("").into_iter().filter_map(|(input, _)| input.query);
+        queries.all(|query| query.keep_order != Some(false) && query.has_ordered_inputs())
     }
 
     pub fn save(&self) -> Option<SaveAs> {

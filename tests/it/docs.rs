@@ -184,12 +184,15 @@ fn the_dashboard_and_the_api_browser_are_built_in() {
             .unwrap()
             .starts_with("default-src 'none'")
     );
-    for entry in std::fs::read_dir(in_project("src/http/dashboard"))
-        .unwrap()
-        .map(Result::unwrap)
-    {
-        let served = app.get(&format!("/dashboard/{}", entry.file_name().display())).ok();
-        assert!(served.body == std::fs::read(entry.path()).unwrap());
+    let root = in_project("src/http/dashboard");
+    let mut paths = vec![root.clone()];
+    while let Some(path) = paths.pop() {
+        if path.is_dir() {
+            paths.extend(std::fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()));
+        } else if path.extension().is_some_and(|ending| ending != "ts") {
+            let name = path.strip_prefix(&root).unwrap().display();
+            assert!(app.get(&format!("/dashboard/{name}")).ok().body == std::fs::read(&path).unwrap());
+        }
     }
     assert!(app.get("/docs/swagger-ui-bundle.js").ok().body.len() > 100_000);
 }

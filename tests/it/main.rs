@@ -10,6 +10,7 @@ mod command;
 mod crash;
 mod damage;
 mod docs;
+mod downloads;
 mod fixed_limits;
 mod formats;
 mod fuzzy;

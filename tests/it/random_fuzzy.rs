@@ -29,6 +29,7 @@ pub fn run_trials(client: &Client, count: u64, size: usize, engine: &str) {
             trial.spec
         );
         let report = client.get(&job_path(&job, "/report")).ok().json();
+        crate::random_joins::assert_unmatched_rows_are_those_counted(client, &job, &report);
         assert!(
             holds(&report["joins"][0], &trial.report),
             "seed {seed}: {}\n{report}\nshould hold {}",

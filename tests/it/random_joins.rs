@@ -53,6 +53,16 @@ fn upload(client: &Client, name: &str, file: &str) {
         .ok();
 }
 
+pub fn assert_unmatched_rows_are_those_counted(client: &Client, job: &Value, report: &Value) {
+    for (position, join) in report["joins"].as_array().unwrap().iter().enumerate() {
+        for side in ["left", "right"] {
+            let path = job_path(job, &format!("/unmatched?join={position}&side={side}&format=jsonl"));
+            let rows = client.get(&path).ok().text().lines().count();
+            assert_eq!(join[side]["unmatched_rows"], rows, "{path}: {}", job["spec"]);
+        }
+    }
+}
+
 /// Runs a trial under each strategy. Returns the jobs.
 fn check(client: &Client, seed: u64, trial: &Trial, strategies: &[&str], engine: &str) -> Vec<Value> {
     let mut rng = fastrand::Rng::with_seed(seed);
@@ -101,6 +111,7 @@ fn check(client: &Client, seed: u64, trial: &Trial, strategies: &[&str], engine:
                 "seed {seed}: {spec}\n{report}\nshould hold {}",
                 trial.report
             );
+            assert_unmatched_rows_are_those_counted(client, &job, &report);
         }
         job
     };

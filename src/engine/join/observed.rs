@@ -1,11 +1,13 @@
 //! What a join met while it ran: its strategy, and whether it saw any rows and any match.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use crate::engine::fanout::Fanout;
 use crate::model::job::JoinRun;
 use crate::model::report::FuzzyReport;
 use crate::model::side::{Side, Sides};
@@ -24,6 +26,8 @@ pub struct Observed {
     /// Where its fuzzy rules explain their scores.
     #[serde(skip)]
     fuzzy: Mutex<Option<FuzzyReport>>,
+    #[serde(skip)]
+    pub fanout: Arc<Fanout>,
 }
 
 /// Writing only once keeps the flag's cache line shared among the cores.

@@ -130,6 +130,9 @@ impl JoinOperator {
     }
 
     pub fn run(&self, cx: Context, inputs: Sides<Producer>, observed: &Observed, consumer: Consumer) -> Flow {
+        for side in Side::BOTH {
+            observed.fanout.expect_rows(side, self.inputs[side].rows as u64);
+        }
         let watched = |side: Side| {
             move |consumer: Consumer| {
                 let note = |batch: Batch, push: Push| {

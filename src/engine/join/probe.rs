@@ -73,6 +73,10 @@ impl<'a> Probe<'a> {
         }
     }
 
+    fn note_fanout(&self, rows: usize, extra_pairs: usize) {
+        self.setting.observed.fanout.note(self.probe_side(), rows, extra_pairs);
+    }
+
     fn load(&self, search: &mut dyn Search, groups: Vec<u32>, batch: &Batch) {
         search.load(groups, &self.setting.wiring.matcher_columns(self.probe_side(), batch));
     }
@@ -112,6 +116,7 @@ impl<'a> Probe<'a> {
         } else {
             groups
         };
+        self.note_fanout(batch.rows(), 0);
         self.output_partners(&assembler, partners, extent, push)
     }
 
@@ -193,14 +198,20 @@ impl<'a> Probe<'a> {
             }
         };
         let mut untested = Pairs::default();
+        let (mut noted_rows, mut extra_pairs) = (0, 0);
         for row in 0..row_count {
-            for candidates in search.candidates(row, usize::MAX).chunks(BATCH_PAIRS) {
+            let candidates = search.candidates(row, usize::MAX);
+            extra_pairs += candidates.len().saturating_sub(1);
+            for candidates in candidates.chunks(BATCH_PAIRS) {
                 untested.extend(row, candidates);
                 if untested.is_full() {
+                    self.note_fanout(row + 1 - noted_rows, extra_pairs);
+                    (noted_rows, extra_pairs) = (row + 1, 0);
                     assembler.test(&mut untested, &mut passed)?;
                 }
             }
         }
+        self.note_fanout(row_count - noted_rows, extra_pairs);
         assembler.test(&mut untested, &mut passed)?;
         add_unmatched(&mut output, next_row..row_count as u32);
         assembler.output(&mut output, push)

@@ -11,6 +11,7 @@ use crate::engine::context::Context;
 use crate::engine::pipeline::{self, BATCH_BYTES, Consumer, Flow, Pipeline, Producer, Push};
 use crate::formats::batch::Batch;
 use crate::model::Code;
+use crate::model::error::counted;
 
 /// Batches are handed on once there are so many for each thread.
 const BATCHES_PER_THREAD: usize = 4;
@@ -66,7 +67,8 @@ pub fn at_most(input: Producer, count: u64, pointer: &str, consumer: Consumer) -
     let check = |batch: Batch, push: Push| {
         let rows = batch.rows() as u64;
         if seen.fetch_add(rows, Relaxed) + rows > count {
-            let detail = format!("The query has more than {count} rows. Check its keys, or raise max_rows.");
+            let most = counted(count, ["row", "rows"]);
+            let detail = format!("The query has more than {most}. Check its keys, or raise max_rows.");
             return Err(Code::TooManyRows.because(detail).at(pointer).into());
         }
         push(batch)

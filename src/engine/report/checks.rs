@@ -2,6 +2,7 @@
 
 use super::summary::Summary;
 use crate::engine::keys::shown;
+use crate::model::error::counted;
 use crate::model::join::Join;
 use crate::model::side::{Side, Sides};
 use crate::model::spec::Relationship;
@@ -28,8 +29,9 @@ pub fn expect(join: &Join, summary: &Summary) -> Result<()> {
                 .map(|(key, rows)| format!("{} ({rows} rows)", in_message(join, side, key)))
                 .collect();
             faults.push(format!(
-                "{} has {repeated} repeated keys, such as {}",
+                "{} has {}, such as {}",
                 join.names[side],
+                counted(repeated, ["repeated key", "repeated keys"]),
                 examples.join(", ")
             ));
         }
@@ -57,12 +59,12 @@ pub fn min_match(join: &Join, summary: &Summary) -> Result<()> {
         };
         let keys: Vec<_> = own.unmatched.items().map(|key| in_message(join, side, key)).collect();
         let detail = format!(
-            "{} of the {} rows of {} match, which is less than {least}. {} have a null key. Unmatched keys include: {}. \
+            "{} of the {} of {} match, which is less than {least}. {} a null key. Unmatched keys include: {}. \
              Run it with \"report\": true and no min_match to see what would help.",
             own.matched_rows,
-            own.rows,
+            counted(own.rows, ["row", "rows"]),
             join.names[side],
-            own.null_key_rows,
+            counted(own.null_key_rows, ["has", "have"]),
             if keys.is_empty() {
                 "none".into()
             } else {

@@ -16,6 +16,7 @@ use super::pipeline::{self, Interrupt, Producer, Push};
 use crate::formats::batch::Batch;
 use crate::formats::write::{EncodedRows, Encoder, Out, PartName, ResultFiles, WriterResources};
 use crate::model::dataset::Table;
+use crate::model::error::counted;
 use crate::model::job::ResultFile;
 use crate::model::plan::Plan;
 use crate::model::term::Named;
@@ -71,8 +72,8 @@ pub fn check_rows(plan: &Plan, rows: u64) -> Result<()> {
     let Some(most) = plan.max_rows.filter(|most| rows > *most) else {
         return Ok(());
     };
-    let detail =
-        format!("The result has more than {most} rows. Check the keys with \"report\": true, or raise max_rows.");
+    let most = counted(most, ["row", "rows"]);
+    let detail = format!("The result has more than {most}. Check the keys with \"report\": true, or raise max_rows.");
     Err(Code::TooManyRows.because(detail).at("/max_rows"))
 }
 

@@ -9,7 +9,7 @@ use super::stats::{FLOAT_DIGITS, Family};
 use crate::formats::lines;
 use crate::formats::value::plain;
 use crate::model::conventions::Convention;
-use crate::model::error::quoted;
+use crate::model::error::{counted, quoted};
 use crate::model::{Code, Error, Kind, Result, Type, Warning, WarningCode, names};
 
 pub struct Inferred {
@@ -159,10 +159,11 @@ impl Inferred {
         self.drops_null_markers = true;
         self.nulls += profile.null_markers.count;
         let message = format!(
-            "{} cells of {}, such as {}, are read as null. To keep them, pass type.{}=text.",
-            profile.null_markers.count,
+            "{} of {}, such as {}, {} read as null. To keep such cells, pass type.{}=text.",
+            counted(profile.null_markers.count, ["cell", "cells"]),
             quoted(rule.name()),
             quoted(&example.cell),
+            if profile.null_markers.count == 1 { "is" } else { "are" },
             rule.name()
         );
         self.warn(WarningCode::NullMarkers, rule, example, message);

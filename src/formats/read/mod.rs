@@ -34,6 +34,7 @@ use self::source::{Meter, Unpacked};
 use crate::formats::packed::Packing;
 use crate::model::conventions::Conventions;
 use crate::model::dataset::BlockFormat;
+use crate::model::error::counted;
 use crate::model::read_options::{InputFormat, ReadOptions, ReadUsed};
 use crate::model::{Code, Column, Error, Result, Warning, WarningCode};
 
@@ -352,12 +353,12 @@ impl TableReader<'_> {
         }
         let skipped = match self.rejected.count {
             0 => String::new(),
-            count => format!(" and {count} that were skipped"),
+            count => format!(" and {} skipped", counted(count, ["that was", "that were"])),
         };
         Err(Code::BadFile.because(format!(
-            "The file has {} rows{skipped}, and expect_rows says {expected}. The header is no row. \
+            "The file has {}{skipped}, and expect_rows says {expected}. The header is no row. \
              Check that the export is whole, or correct expect_rows.",
-            self.rows
+            counted(self.rows, ["row", "rows"])
         )))
     }
 
@@ -368,7 +369,8 @@ impl TableReader<'_> {
             first_line,
         } = self.rejected
         {
-            let message = format!("{count} rows were skipped. The dataset's /rejects lists them, with the reasons.");
+            let rows = counted(count, ["row was", "rows were"]);
+            let message = format!("{rows} skipped. The dataset's /rejects lists each, with the reason.");
             self.warn(WarningCode::RowsRejected.because(message).on_line(first_line));
         }
         if self.rows == 0 {

@@ -1,77 +1,92 @@
-// Shows the page that the address names, and asks for a key where the server wants one.
+// Shows the screen that the address names, and asks for a key where the server wants one.
 
-import { events, hasKey, setKey } from "./api.js";
-import { joinPage } from "./builder.js";
-import { datasetPage } from "./dataset.js";
-import { failure, fill, h, loading } from "./dom.js";
-import { jobPage } from "./job.js";
-import { jobsPage } from "./jobs.js";
-import { addAll, datasetsPage } from "./uploads.js";
+import { BuilderPage } from "./builder/page.js";
+import { call } from "./core/api.js";
+import { onUpdate, state, switchKey, update } from "./core/store.js";
+import { html, render, useEffect, useLoad, useState } from "./core/view.js";
+import { count } from "./core/words.js";
+import { DatasetsPage } from "./datasets/list.js";
+import { DatasetPage } from "./datasets/page.js";
+import { addAll } from "./datasets/queue.js";
+import { JobsPage } from "./jobs/list.js";
+import { JobPage } from "./jobs/page.js";
+import { Quiet, Text } from "./ui/controls.js";
+import { Failure, Loading } from "./ui/notices.js";
 
-const main = /** @type {HTMLElement} */ (document.querySelector("main"));
-const forget = /** @type {HTMLElement} */ (document.getElementById("forget-key"));
+/** @type {Record<string, {title: string, All: unknown, One?: unknown}>} */
+const SECTIONS = {
+  datasets: { title: "Datasets", All: DatasetsPage, One: DatasetPage },
+  join: { title: "Join", All: BuilderPage },
+  jobs: { title: "Jobs", All: JobsPage, One: JobPage },
+};
 
-function show() {
-  const [, section = "datasets", id] = location.hash.match(/^#\/(datasets|join|jobs)(?:\/(\w[\w-]*))?$/) ?? [];
-  for (const link of document.querySelectorAll("nav a"))
-    link.ariaCurrent = link.getAttribute("href") === `#/${section}` ? "page" : null;
-  forget.hidden = !hasKey();
-  document.title = `${section[0].toUpperCase()}${section.slice(1)} · joind`;
-  const page = async () => {
-    if (section === "join") return joinPage();
-    if (section === "jobs") return id ? jobPage(id) : jobsPage();
-    return id ? datasetPage(id) : datasetsPage();
-  };
-  fill(main, loading(page));
-}
-
-function askForKey() {
-  if (document.getElementById("key")) return;
-  const input = h("input", {
-    id: "key",
-    type: "password",
-    required: true,
-    pattern: "\\s*[!-~]+\\s*",
-    autocomplete: "off",
-  });
+function KeyForm() {
+  const [key, setKey] = useState("");
+  useEffect(() => document.querySelector("input")?.focus(), []);
   /** @param {Event} event */
-  const submit = (event) => {
+  function submit(event) {
     event.preventDefault();
-    setKey(input.value.trim());
-    show();
-  };
-  const field = h("div", "field", h("label", { for: "key", class: "faint" }, "API key"), input);
-  const help = h(
-    "p",
-    "faint",
-    "Whoever runs it makes one with ",
-    h("code", {}, "joind keys create"),
-    ". It is kept until this tab is closed.",
-  );
-  const refused = hasKey() && failure("That key is unknown or revoked.");
-  fill(
-    main,
-    h(
-      "form",
-      { class: "card", submit },
-      h("h1", {}, "This server needs a key"),
-      help,
-      refused,
-      h("div", "row fields", field, h("button", "primary", "Continue")),
-    ),
-  );
-  input.focus();
+    switchKey(key.trim());
+  }
+  return html`
+    <form class="card" onSubmit=${submit}>
+      <h1>This server needs a key</h1>
+      <p class="faint">Whoever runs it makes one with <code>joind keys create</code>. It is kept until this tab is closed.</p>
+      <${Failure} error=${state.key && "That key is unknown or revoked."} />
+      <div class="row fields">
+        <${Text} label="API key" type="password" required pattern=${"\\s*[!-~]+\\s*"} value=${key} change=${setKey} />
+        <button class="primary">Continue</button>
+      </div>
+    </form>`;
 }
 
-events.addEventListener("unauthorized", askForKey);
-forget.addEventListener("click", () => {
-  setKey(null);
-  location.reload();
-});
+/** @param {{section: string}} props */
+const Header = ({ section }) => html`
+  <header>
+    <span class="brand"><img src="/dashboard/icon.svg" alt="" width="28" height="28" />joind</span>
+    <nav aria-label="Sections">
+      ${Object.entries(SECTIONS).map(
+        ([name, { title }]) =>
+          html`<a href=${`#/${name}`} aria-current=${name === section ? "page" : undefined}>${title}</a>`,
+      )}
+    </nav>
+    <span class="aside">
+      ${state.uploads.length > 0 && html`<a href="#/datasets" class="badge running">${count(state.uploads.length, "upload")}</a>`}
+      ${state.workspace && html`<span class="faint workspace" title=${state.workspace}>Workspace ${state.workspace}</span>`}
+      ${state.isReadOnly && html`<span class="badge warning">read-only key</span>`}
+      ${state.key && html`<${Quiet} click=${() => switchKey(null)}>Forget key<//>`}
+      <a href="/docs/">API</a>
+    </span>
+  </header>`;
+
+function App() {
+  const [, section = "datasets", id] = state.route.match(/^#\/(datasets|join|jobs)(?:\/(\w[\w-]*))?$/) ?? [];
+  const { title, All, One = All } = SECTIONS[section];
+  useEffect(() => void (document.title = `${title} · joind`), [title]);
+  const caller = useLoad(async () => {
+    const { workspace, read_only } = await call("GET", "/v1/me");
+    update({ workspace, isReadOnly: read_only });
+    return workspace;
+  }, []);
+  const screen = () => html`<${id ? One : All} key=${state.route} id=${id} />`;
+  return html`
+    <${Header} section=${section} />
+    <main class="stack" tabindex="-1">${state.needsKey ? html`<${KeyForm} />` : html`<${Loading} from=${caller}>${screen}<//>`}</main>`;
+}
+
+const draw = () => render(html`<${App} />`, document.body);
+onUpdate(draw);
+draw();
+
 addEventListener("hashchange", () => {
-  show();
-  main.focus({ preventScroll: true });
+  update({ route: location.hash });
+  scrollTo(0, 0);
+  document.querySelector("main")?.focus({ preventScroll: true });
 });
+addEventListener(
+  "beforeunload",
+  (event) => state.uploads.some(({ status }) => status !== "failed") && event.preventDefault(),
+);
 addEventListener("dragover", (event) => {
   event.preventDefault();
   document.body.classList.add("dragging");
@@ -80,8 +95,7 @@ addEventListener("dragleave", () => document.body.classList.remove("dragging"));
 addEventListener("drop", (event) => {
   event.preventDefault();
   document.body.classList.remove("dragging");
-  if (!event.dataTransfer?.files.length) return;
+  if (!event.dataTransfer?.files.length || state.needsKey || state.isReadOnly) return;
   location.hash = "#/datasets";
-  addAll(event.dataTransfer.files);
+  addAll([...event.dataTransfer.files]);
 });
-show();

@@ -15,8 +15,10 @@ use std::sync::Arc;
 
 use self::query::{Binder, Query};
 use super::dataset::Snapshot;
+use super::error::counted;
 use super::output::Format;
 use super::plan::{Plan, Relation};
+use super::report::Unmatched;
 use super::spec::{JobSpec, SaveMode};
 use super::term::{Named, SortTerm, TypeChecker};
 use super::{Code, Error, Result, names};
@@ -57,6 +59,36 @@ pub fn bind(spec: &JobSpec, datasets: &[Snapshot], checker: &dyn TypeChecker) ->
         });
     }
     Ok(plan)
+}
+
+/// The plan for the rows of one side of a job's join that have no match. It is the same job's report that counts them.
+pub fn bind_unmatched(
+    spec: &JobSpec,
+    datasets: &[Snapshot],
+    checker: &dyn TypeChecker,
+    Unmatched { join, side }: Unmatched,
+) -> Result<Plan> {
+    spec.output.check()?;
+    if join >= spec.joins.len() {
+        let joins = counted(spec.joins.len() as u64, ["join", "joins"]);
+        return Err(Code::NotFound.because(format!("The job has {joins}, and join counts them from 0.")));
+    }
+    if !spec.output.partition_by.is_empty() {
+        return Err(invalid("Unmatched rows come as one file. Leave partition_by out."));
+    }
+    let mut binder = Binder::new(datasets, checker);
+    let Query { rows, select, .. } = binder.unmatched(spec, join, side)?;
+    Ok(Plan {
+        inputs: binder.inputs,
+        root: rows,
+        select,
+        partition_by: Vec::new(),
+        keep_order: true,
+        max_rows: None,
+        report: false,
+        output: spec.output.clone(),
+        warnings: Vec::new(),
+    })
 }
 
 fn invalid(detail: impl Into<String>) -> Error {

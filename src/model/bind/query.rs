@@ -10,11 +10,12 @@ use super::select::{self, Output, Selectable};
 use super::{input, invalid, join};
 use crate::model::dataset::Snapshot;
 use crate::model::inputs::Origin;
+use crate::model::join::Join;
 use crate::model::output::OutputSpec;
 use crate::model::params::Params;
 use crate::model::plan::{Derived, Input, JoinedRelations, Relation};
-use crate::model::side::Sides;
-use crate::model::spec::{EngineChoice, InputSpec, JobSpec, OrderSpec};
+use crate::model::side::{Side, Sides};
+use crate::model::spec::{EngineChoice, InputSpec, JobSpec, JoinKind, JoinSpec, OrderSpec, Strategy};
 use crate::model::term::{Named, SortTerm, Term, TypeChecker};
 use crate::model::{Code, Error, Result, Warning, limits, names};
 
@@ -42,6 +43,13 @@ struct BoundInput {
     lacking: Option<Lacking>,
 }
 
+/// An input after its own `where`.
+struct FilteredInput<'a> {
+    rows: Arc<Relation>,
+    scope: Scope<'a>,
+    pointer: String,
+}
+
 fn terms(columns: &[Named]) -> Vec<Term> {
     columns.iter().map(|column| column.term.clone()).collect()
 }
@@ -63,11 +71,9 @@ impl<'a> Binder<'a> {
 
     fn query(&mut self, spec: &JobSpec, pointer: &str, outer_params: &Params) -> Result<Query> {
         let at = |field: &str| format!("{pointer}/{field}");
-        let language = Language {
-            checker: self.checker,
-            params: outer_params.with(&spec.params, pointer)?,
-        };
-        let (mut rows, scope) = self.joined_inputs(spec, pointer, &language)?;
+        let language = self.language(spec, pointer, outer_params)?;
+        let inputs = self.filtered_inputs(spec, pointer, &language)?;
+        let (mut rows, scope) = self.joined(&spec.joins, inputs)?;
         rows = rows.filtered(scope.predicate(spec.filter.as_deref(), &at("where"))?);
 
         let groups = spec
@@ -117,14 +123,65 @@ impl<'a> Binder<'a> {
         })
     }
 
-    fn joined_inputs(
+    /// The rows of one side of the job's join at `position` that have no match, with that side's columns.
+    pub fn unmatched(&mut self, spec: &JobSpec, position: usize, side: Side) -> Result<Query> {
+        let language = self.language(spec, "", &Params::default())?;
+        let mut inputs = self.filtered_inputs(spec, "", &language)?;
+        inputs.truncate(position + 2);
+        let right = inputs.pop().ok_or_else(|| Error::internal("a job has no input"))?;
+        let (left_rows, left_scope) = self.joined(&spec.joins, inputs)?;
+        let scopes = Sides {
+            left: &left_scope,
+            right: &right.scope,
+        };
+        let (join, _) = join::bind(&spec.joins[position], &right.pointer, scopes, &mut self.warnings)?;
+        // An anti join makes no pairs, and so is quick where keys repeat.
+        let is_anti = side == Side::Left && join.is_decided_by_keys();
+        let indicator = Named {
+            name: "side".into(),
+            term: Term::indicator(join.inputs.left.clone(), join.inputs.right.clone()),
+        };
+        let alone = match side {
+            Side::Left => "side = 'left_only'",
+            Side::Right => "side = 'right_only'",
+        };
+        let is_alone = Scope::of_input(0, "pairs", vec![indicator], None, language).predicate(Some(alone), "")?;
+        let join = Join {
+            kind: if is_anti { JoinKind::Anti } else { JoinKind::Full },
+            strategy: Strategy::Auto,
+            expect: None,
+            min_match: None,
+            ..join
+        };
+        let joined = Arc::new(Relation::Join(JoinedRelations {
+            sides: Sides {
+                left: left_rows,
+                right: right.rows,
+            },
+            join: Arc::new(join),
+        }));
+        Ok(Query {
+            rows: joined.filtered(is_alone.filter(|_| !is_anti)),
+            select: scopes[side].columns().to_vec(),
+            partition_by: Vec::new(),
+        })
+    }
+
+    fn language(&self, spec: &JobSpec, pointer: &str, outer_params: &Params) -> Result<Language<'a>> {
+        Ok(Language {
+            checker: self.checker,
+            params: outer_params.with(&spec.params, pointer)?,
+        })
+    }
+
+    fn filtered_inputs(
         &mut self,
         spec: &JobSpec,
         pointer: &str,
         language: &Language<'a>,
-    ) -> Result<(Arc<Relation>, Scope<'a>)> {
+    ) -> Result<Vec<FilteredInput<'a>>> {
         let mut aliases = Vec::new();
-        let mut bound = VecDeque::new();
+        let mut bound = Vec::new();
         for (input, pointer) in spec.inputs(pointer) {
             let alias = self.alias(&input, &pointer, &aliases)?;
             let BoundInput {
@@ -136,19 +193,27 @@ impl<'a> Binder<'a> {
             let scope = Scope::of_input(number, &alias, columns, lacking, language.clone());
             let rows = rows.filtered(scope.predicate(input.filter.as_deref(), &format!("{pointer}/where"))?);
             aliases.push(alias);
-            bound.push_back((rows, scope, pointer));
+            bound.push(FilteredInput { rows, scope, pointer });
         }
-        let (mut rows, mut scope, _) = bound.pop_front().ok_or_else(|| Error::internal("a job has no input"))?;
-        for (join, (right_rows, right_scope, pointer)) in spec.joins.iter().zip(bound) {
+        Ok(bound)
+    }
+
+    /// Applies as many of `joins` as there are inputs for.
+    fn joined(&mut self, joins: &[JoinSpec], inputs: Vec<FilteredInput<'a>>) -> Result<(Arc<Relation>, Scope<'a>)> {
+        let mut inputs = inputs.into_iter();
+        let FilteredInput {
+            mut rows, mut scope, ..
+        } = inputs.next().ok_or_else(|| Error::internal("a job has no input"))?;
+        for (join, right) in joins.iter().zip(inputs) {
             let scopes = Sides {
                 left: &scope,
-                right: &right_scope,
+                right: &right.scope,
             };
-            let (join, joined_scope) =
-                join::bind(join, &pointer, scopes, &mut self.warnings).map_err(|error| error.at(&pointer))?;
+            let (join, joined_scope) = join::bind(join, &right.pointer, scopes, &mut self.warnings)
+                .map_err(|error| error.at(&right.pointer))?;
             let sides = Sides {
                 left: rows,
-                right: right_rows,
+                right: right.rows,
             };
             rows = Arc::new(Relation::Join(JoinedRelations {
                 sides,
@@ -226,6 +291,7 @@ impl<'a> Binder<'a> {
             ("save_as", spec.save_as.is_some()),
             ("send_to", spec.send_to.is_some()),
             ("report", spec.report),
+            ("keep_inputs", spec.keep_inputs.is_some()),
             ("engine", spec.engine != EngineChoice::Auto),
             ("webhook", spec.webhook.is_some()),
         ];

@@ -207,7 +207,10 @@ fn from_bucket_to_bucket_the_executors_write_the_parts_and_the_segments() {
     assert_eq!(cluster.app.get(&job_path(&sending, "/result")).code(), "no_result");
     let files = cluster.app.get(&job_path(&sending, "/files")).json()["items"].clone();
     let (header, rows) = expected.split_once('\n').unwrap();
-    let part = |file: &Value| cluster.app.get(file["url"].as_str().unwrap()).ok().text()[header.len() + 1..].to_owned();
+    let part = |file: &Value| {
+        let path = job_path(&sending, &format!("/files/{}", file["path"].as_str().unwrap()));
+        cluster.app.get(&path).ok().text()[header.len() + 1..].to_owned()
+    };
     assert!(files[1].is_object() && String::from_iter(files.as_array().unwrap().iter().map(part)) == rows);
     let page = |job| cluster.app.get(&job_path(job, "/rows?offset=39990")).json()["rows"].clone();
     assert_eq!(page(&sending), page(&saving));

@@ -11,6 +11,7 @@ use crate::formats::lines::{self, Grid, index};
 use crate::formats::read::errors::record_too_large;
 use crate::formats::read::source::SourceEncoding;
 use crate::formats::read::{AffectedRows, BLOCK_BYTES, Reject};
+use crate::model::error::counted;
 use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Error, Result, limits};
 use crate::parallel::Emit;
@@ -320,9 +321,10 @@ impl<'a> Canonicalizer<'a> {
         let RowWidths { columns, most, .. } = self.widths;
         if record.cell_count() > most || record.cells.iter().skip(columns).any(|cell| !cell.text.is_empty()) {
             return Some(Code::BadRow.because(format!(
-                "The row has {} cells, and the table has {columns} columns. Quote cells that hold the delimiter {:?}, \
+                "The row has {} cells, and the table has {}. Quote cells that hold the delimiter {:?}, \
                  or pass delimiter, quote, escape, skip_rows, columns or on_bad_row=skip.",
                 record.cell_count(),
+                counted(columns as u64, ["column", "columns"]),
                 String::from_utf8_lossy(self.dialect.delimiter())
             )));
         }

@@ -21,7 +21,7 @@ use super::source::{SourceEncoding, TextStream};
 use super::{AffectedRows, THREAD_BYTES, TableReader, suspect};
 use crate::formats::infer::FileKind;
 use crate::formats::lines;
-use crate::model::error::quoted;
+use crate::model::error::{counted, quoted};
 use crate::model::{Code, Result, WarningCode, limits, names};
 use crate::parallel;
 
@@ -82,7 +82,8 @@ impl TableReader<'_> {
         } = counts.short
         {
             let message = format!(
-                "{count} rows have fewer than {} cells, and are padded with nulls.",
+                "{} fewer than {} cells. The missing ones are null.",
+                counted(count, ["row has", "rows have"]),
                 widths.least
             );
             self.warn(WarningCode::ShortRows.because(message).on_line(first_line));
