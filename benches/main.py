@@ -61,7 +61,7 @@ def main() -> None:
     if "turns" in options.suites:
         turns.run(folder())
     if "cluster" in options.suites:
-        cluster.run(folder(), options.runs)
+        cluster.run(folder(), scale, options.runs, options.only)
 
 
 if __name__ == "__main__":

@@ -43,14 +43,24 @@ export async function open(t, { browser = "chromium", flags = [], ...options } =
   const folder = mkdtempSync(join(tmpdir(), "joind-"));
   const data = join(folder, "data");
   const server = spawn(process.env.JOIND_BIN, ["--listen", "127.0.0.1:0", "--data-dir", data, ...flags]);
+  const faults = [];
+  t.after(async () => {
+    server.kill("SIGKILL");
+    await once(server, "exit");
+    rmSync(folder, { recursive: true });
+    assert.deepEqual(faults, []);
+  });
   const { url } = JSON.parse((await once(createInterface(server.stderr), "line"))[0]);
   browsers[browser] ??= await LAUNCHERS[browser]();
   const context = await browsers[browser].newContext({
     viewport: { width: 1180, height: 900 },
     locale: "en-GB",
+    // Firefox cannot be told which of these to pretend.
+    ...{ colorScheme: null, reducedMotion: null, forcedColors: null, contrast: null },
     ...options,
   });
-  const [page, faults] = [await context.newPage(), []];
+  t.after(() => context.close());
+  const page = await context.newPage();
   page.on("pageerror", (error) => faults.push(error.message));
   page.on("dialog", (dialog) => {
     if (dialog.type() === "alert") faults.push(dialog.message());
@@ -58,13 +68,6 @@ export async function open(t, { browser = "chromium", flags = [], ...options } =
   });
   page.on("request", (request) => request.url().replace("blob:", "").startsWith(url) || faults.push(request.url()));
   page.on("console", (message) => /Content.Security|Trusted/.test(message.text()) && faults.push(message.text()));
-  t.after(async () => {
-    await context.close();
-    server.kill("SIGKILL");
-    await once(server, "exit");
-    rmSync(folder, { recursive: true });
-    assert.deepEqual(faults, []);
-  });
 
   const api = (method, path, body) => fetch(`${url}/v1/${path}`, { method, body });
   const button = (name, within = page) => within.getByRole("button", { name, exact: true });

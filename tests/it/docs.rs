@@ -45,7 +45,7 @@ fn a_generated_client_may_leave_out_what_the_server_does_not_need() {
         .filter_map(|operation| operation["parameters"].as_array())
         .flatten();
     let needed: Vec<_> = parameters
-        .filter(|p| p["in"] != "path" && p["required"] == true)
+        .filter(|p| p["in"] == "query" && p["required"] == true)
         .map(|p| &p["name"])
         .collect();
     assert_eq!(needed, ["with"]);

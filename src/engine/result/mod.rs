@@ -28,6 +28,7 @@ pub struct Targets<'a> {
     pub file: Option<Out<'a>>,
     pub part: PartName,
     /// A folder gets the result, so each task of a cluster may store a file of its own, and leave `file` empty.
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     pub allows_parts: bool,
     /// Keep the first rows, for paging.
     pub preview: bool,

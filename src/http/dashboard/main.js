@@ -60,6 +60,8 @@ const Header = ({ section }) => html`
   </header>`;
 
 function App() {
+  const [, redraw] = useState({});
+  onUpdate(() => redraw({}));
   const [, section = "datasets", id] = state.route.match(/^#\/(datasets|join|jobs)(?:\/(\w[\w-]*))?$/) ?? [];
   const { title, All, One = All } = SECTIONS[section];
   useEffect(() => void (document.title = `${title} · joind`), [title]);
@@ -74,9 +76,7 @@ function App() {
     <main class="stack" tabindex="-1">${state.needsKey ? html`<${KeyForm} />` : html`<${Loading} from=${caller}>${screen}<//>`}</main>`;
 }
 
-const draw = () => render(html`<${App} />`, document.body);
-onUpdate(draw);
-draw();
+render(html`<${App} />`, document.body);
 
 addEventListener("hashchange", () => {
   update({ route: location.hash });
