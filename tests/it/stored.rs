@@ -30,6 +30,11 @@ fn version_2_opens_whole() {
     opens_whole("v2");
 }
 
+#[test]
+fn version_3_opens_whole() {
+    opens_whole("v3");
+}
+
 fn opens_whole(version: &str) {
     let folder = copy_of(version);
     assert!(
