@@ -20,6 +20,15 @@ fn copy_of(version: &str) -> TempDir {
     folder
 }
 
+fn change_catalog(folder: &TempDir, statement: &'static str) {
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let path = folder.path().join("catalog.sqlite");
+        let catalog = sqlx::SqlitePool::connect(path.to_str().unwrap()).await.unwrap();
+        sqlx::query(statement).execute(&catalog).await.unwrap();
+        catalog.close().await;
+    });
+}
+
 #[test]
 fn version_1_opens_whole() {
     opens_whole("v1");
@@ -37,6 +46,10 @@ fn version_3_opens_whole() {
 
 fn opens_whole(version: &str) {
     let folder = copy_of(version);
+    // The results must not expire, however late the test runs.
+    let postpone = "UPDATE jobs SET due_at = unixepoch('2999-01-01') * 1000,
+        body = json_set(body, '$.expires_at', '2999-01-01T00:00:00.000Z') WHERE due_at IS NOT NULL";
+    change_catalog(&folder, postpone);
     assert!(
         joind()
             .arg("check")
@@ -73,15 +86,11 @@ fn opens_whole(version: &str) {
     assert_eq!(app.result(&app.ended(queued)).text(), app.content("typed"));
 }
 
-#[tokio::test]
-async fn a_newer_format_is_refused() {
+#[test]
+fn a_newer_format_is_refused() {
     let folder = copy_of("v1");
-    let catalog = sqlx::SqlitePool::connect(folder.path().join("catalog.sqlite").to_str().unwrap())
-        .await
-        .unwrap();
     let insert = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) VALUES (999, '', 1, x'', 0)";
-    sqlx::query(insert).execute(&catalog).await.unwrap();
-    catalog.close().await;
+    change_catalog(&folder, insert);
     let refused = joind()
         .args(["--listen", "127.0.0.1:0", "--data-dir"])
         .arg(folder.path())
