@@ -79,7 +79,9 @@ def postgres_figures(folder: Path, rows: int) -> Figures:
     keys = f"SELECT (:first + n * 7919) % {CUSTOMERS} + 1 AS id FROM generate_series(1::bigint, {rows}) n"
     asked = keys if rows > 1 else "SELECT :first::bigint AS id"
     script = folder / "lookups.sql"
-    script.write_text(f"\\set first random(1, {CUSTOMERS})\nSELECT * FROM ({asked}) a LEFT JOIN customers USING (id);\n")
+    script.write_text(
+        f"\\set first random(1, {CUSTOMERS})\nSELECT * FROM ({asked}) a LEFT JOIN customers USING (id);\n"
+    )
     load = ["-n", "-Mprepared", f"-c{CLIENTS}", f"-T{SECONDS}", "-f", script, "--log", f"--log-prefix={folder}/latency"]
     output = printed("pgbench", *load, os.environ["JOIND_TEST_POSTGRES"])
     (log,) = folder.glob("latency.*")

@@ -19,7 +19,20 @@ import tables
 import tasks
 import turns
 
-SUITES = ["speed", "ordinary", "cores", "command", "lookups", "searches", "tasks", "fuzzy", "memory", "peaks", "load", "turns"]
+SUITES = [
+    "speed",
+    "ordinary",
+    "cores",
+    "command",
+    "lookups",
+    "searches",
+    "tasks",
+    "fuzzy",
+    "memory",
+    "peaks",
+    "load",
+    "turns",
+]
 
 
 def main() -> None:

@@ -88,7 +88,7 @@ def datafusion(query: Query, folder: Path, source: str, out: Path) -> Work:
 def ordinary_polars(join: Join, folder: Path, out: Path) -> Work:
     import polars as pl
 
-    scanners = {".parquet": pl.scan_parquet, ".jsonl": pl.scan_ndjson}
+    scanners: dict[str, Callable[[Path], pl.LazyFrame]] = {".parquet": pl.scan_parquet, ".jsonl": pl.scan_ndjson}
 
     def work() -> None:
         frame = join.polars(*(scanners.get(Path(file).suffix, pl.scan_csv)(folder / file) for file in join.files))

@@ -41,7 +41,12 @@ def free_port() -> int:
 
 class Server:
     def __init__(
-        self, folder: Path, *flags: str, binary: str | None = None, cores: int | None = None, keeps_indexes: bool = False
+        self,
+        folder: Path,
+        *flags: str,
+        binary: str | None = None,
+        cores: int | None = None,
+        keeps_indexes: bool = False,
     ) -> None:
         self.keeps_indexes = keeps_indexes
         self.cores = sorted(os.sched_getaffinity(0))[:cores]

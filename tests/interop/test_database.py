@@ -168,7 +168,9 @@ def test_a_workspace_has_its_own_connections_and_no_secret_is_shown(server):
     server.http.headers["Authorization"] = f"Bearer {keys['default']}"
     assert server.run({"from": far})["error"]["code"] == "unknown_connection"
     server.http.headers["Authorization"] = f"Bearer {keys['other']}"
-    assert server.call("GET", "/v1/connections").json()["items"] == [{"name": "far", "kind": "postgres", "write": False}]
+    assert server.call("GET", "/v1/connections").json()["items"] == [
+        {"name": "far", "kind": "postgres", "write": False}
+    ]
     assert server.run({"from": {"rows": []}, "send_to": far})["error"]["status"] == 403
     job = server.run({"from": far})
     assert job["error"]["code"] == "connection_failed"

@@ -73,7 +73,9 @@ def lake(request, tmp_path):
             yield Lake(server, root.as_uri(), pyarrow.fs.SubTreeFileSystem(str(root), pyarrow.fs.LocalFileSystem()))
             return
         endpoint = f"http://127.0.0.1:{request.getfixturevalue('s3_port')}"
-        s3 = pyarrow.fs.S3FileSystem(access_key="test", secret_key="hush", endpoint_override=endpoint, region="us-east-1")
+        s3 = pyarrow.fs.S3FileSystem(
+            access_key="test", secret_key="hush", endpoint_override=endpoint, region="us-east-1"
+        )
         url = f"s3://test:hush@tables/{tmp_path.name}?endpoint={endpoint}&region=us-east-1"
         yield Lake(server, url, pyarrow.fs.SubTreeFileSystem(f"tables/{tmp_path.name}", s3))
 
@@ -111,12 +113,22 @@ def test_where_passes_over_folders_and_gives_the_same_rows(lake):
     for year, code in [(2025, "1"), (2025, "x"), (2026, "2"), (2026, "__HIVE_DEFAULT_PARTITION__")]:
         lake.write(f"t/year={year}/code={code}/a.parquet", parquet({"n": [1, 2]}))
     lake.server.run({"from": at("t/"), "save_as": "whole"})
-    filters = ["code = '2'", "year = 2026 AND n = 2", "code IS NULL", "year > 3000", "code = '1' OR n = 1", "t.code < '10'"]
+    filters = [
+        "code = '2'",
+        "year = 2026 AND n = 2",
+        "code IS NULL",
+        "year > 3000",
+        "code = '1' OR n = 1",
+        "t.code < '10'",
+    ]
     for where in filters:
         expected = lake.server.result({"from": {"dataset": "whole", "as": "t", "where": where}})
         assert lake.server.result({"from": at("t/", where=where) | {"as": "t"}}) == expected, where
     lake.write("t/year=2027/code=3/a.parquet", b"PAR1\0 cut short")
-    assert lake.server.run({"from": at("t/", where="n = 1 AND year < $end"), "params": {"end": 2027}})["result"]["rows"] == 4
+    assert (
+        lake.server.run({"from": at("t/", where="n = 1 AND year < $end"), "params": {"end": 2027}})["result"]["rows"]
+        == 4
+    )
     assert "year=2027" in lake.server.run({"from": at("t/"), "save_as": "kept"})["error"]["detail"]
     lake.write("t/_delta_log/0.json", b"{}")
     assert "Delta" in lake.server.run({"from": at("t/")})["error"]["detail"]
@@ -127,7 +139,10 @@ def test_a_crash_leaves_the_whole_result_once_and_no_marker_over_a_part(lake):
     server = lake.server
     rows = [{"n": 0, "k": k} for k in range(25)]
     assert not server.run(sending(rows, "t/", "create", partition_by=["k"]))["error"]
-    spec = sending([], "t/", "replace", partition_by=["k"]) | {"from": at("t/"), "select": [{"expr": "n + 1", "as": "n"}, "k"]}
+    spec = sending([], "t/", "replace", partition_by=["k"]) | {
+        "from": at("t/"),
+        "select": [{"expr": "n + 1", "as": "n"}, "k"],
+    }
     start = time.monotonic()
     assert not server.run(spec)["error"]
     seconds = time.monotonic() - start
@@ -155,7 +170,15 @@ def test_no_path_and_no_link_leads_out_of_a_folder(server, tmp_path):
     os.mkfifo(root / "pipe.csv")
     server.command("connections", "add", "lake", root.as_uri(), "--write")
     assert server.result({"from": at("near.csv")}) == b"id\n2\n"
-    for path in ("far.csv", "away/", "away/a.csv", "/", "pipe.csv", "../outside/a.csv", str(tmp_path / "outside/a.csv")):
+    for path in (
+        "far.csv",
+        "away/",
+        "away/a.csv",
+        "/",
+        "pipe.csv",
+        "../outside/a.csv",
+        str(tmp_path / "outside/a.csv"),
+    ):
         assert server.run({"from": at(path)})["error"]["code"] in ("connection_failed", "invalid_job"), path
     for path in ("away/b.csv", "away/"):
         assert server.run(sending([{"n": 1}], path, "replace"))["error"]["code"] == "connection_failed"
@@ -189,7 +212,7 @@ def test_a_web_server_is_read_within_its_prefix_and_by_column(server):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as web:
         threading.Thread(target=web.serve_forever, daemon=True).start()
         server.command("connections", "add", "web", f"http://127.0.0.1:{web.server_port}/data")
-        file = lambda path: {"connection": "web", "path": path}  # noqa: E731
+        file = lambda path: {"connection": "web", "path": path}
         result = server.result({"from": file("near"), "select": ["n"], "output": {"format": "arrow"}})
         assert pa.ipc.open_file(io.BytesIO(result)).read_all()["n"].to_pylist() == list(range(20_000))
         assert sum(sent) < len(wide) / 5

@@ -72,7 +72,9 @@ def test_the_protocols_refusals_and_the_cap_on_storage(tmp_path):
         assert server.call("DELETE", first, headers=TUS).status_code == 204
         assert server.call("HEAD", first, headers=TUS).status_code == 404
         assert patch(server, second, 0, bytes(800)).status_code == 204
-        server.http.headers["Authorization"] = "Bearer " + server.command("keys", "create", "--workspace", "other").strip()
+        server.http.headers["Authorization"] = (
+            "Bearer " + server.command("keys", "create", "--workspace", "other").strip()
+        )
         assert server.call("HEAD", second, headers=TUS).status_code == 404
 
 
