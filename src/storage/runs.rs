@@ -26,7 +26,8 @@ pub struct RunTerms {
 pub struct RunFiles {
     store: Arc<Store>,
     id: RunId,
-    adopted: Mutex<HashMap<Uuid, Hold>>,
+    /// Those that it has abandoned have no hold.
+    adopted: Mutex<HashMap<Uuid, Option<Hold>>>,
 }
 
 impl Store {
@@ -83,13 +84,19 @@ impl RunFiles {
         for listed in self.store.list_starting(&self.prefix())? {
             adopted.entry(listed.file).or_insert_with(|| {
                 self.store.quota.count(listed.bytes);
-                self.store.holds.hold_fresh(listed.file)
+                Some(self.store.holds.hold_fresh(listed.file))
             });
         }
         if adopted.len() == count_before {
             return Ok(());
         }
         self.store.quota.check()
+    }
+
+    /// Lets go of all that has been published so far. What comes later goes when it is dropped.
+    pub fn abandon(&self) {
+        _ = self.adopt();
+        self.adopted.lock().values_mut().for_each(|hold| *hold = None);
     }
 }
 

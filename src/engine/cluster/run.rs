@@ -1,5 +1,8 @@
 //! The service's side of some work on the cluster: it stores the work, submits stages, and takes their answers and files.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use bytes::Bytes;
 use tokio::runtime::Handle;
 
@@ -13,6 +16,9 @@ use crate::model::{Error, Result};
 use crate::storage::Hold;
 use crate::storage::runs::RunFiles;
 
+/// The tasks of a run that has failed are told to stop, and are given so long to do it.
+const STOPPING_TIME: Duration = Duration::from_secs(5);
+
 /// Where a cluster is.
 pub struct Addresses {
     pub scheduler: String,
@@ -22,7 +28,7 @@ pub struct Addresses {
 
 pub struct Run<'a> {
     addresses: &'a Addresses,
-    files: RunFiles,
+    files: Arc<RunFiles>,
 }
 
 /// What came from one task of the last stage.
@@ -36,12 +42,22 @@ impl<'a> Run<'a> {
     pub fn new(addresses: &'a Addresses, cx: Context) -> Self {
         Self {
             addresses,
-            files: RunFiles::new(cx.store),
+            files: Arc::new(RunFiles::new(cx.store)),
         }
     }
 
     pub fn hold_files(&self) -> Hold {
         self.files.hold()
+    }
+
+    /// Has the run's files removed: now, and again for those that its tasks publish while they stop.
+    fn abandon(&self) {
+        self.files.abandon();
+        let files = self.files.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(STOPPING_TIME).await;
+            tokio::task::spawn_blocking(move || drop(files));
+        });
     }
 
     /// Runs a stage and those before it, which together are `weight` of the progress. The files that they publish
@@ -73,7 +89,8 @@ impl<'a> Run<'a> {
         };
         let scheduler = &self.addresses.scheduler;
         let messages =
-            Handle::current().block_on(client::run(scheduler, &reference, stage, cx.control.stop(), &mut watch))?;
+            Handle::current().block_on(client::run(scheduler, &reference, stage, cx.control.stop(), &mut watch));
+        let messages = messages.inspect_err(|_| self.abandon())?;
         cx.control
             .advance(weight / stage_count as u64 * (stage_count - counted_stages) as u64);
         self.files.adopt()?;

@@ -1,12 +1,11 @@
 //! What tasks are told, and what they answer. The work lies in the shared storage, and a task gets a reference to it.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::sync::LazyLock;
 
+use flate2::CrcReader;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use twox_hash::XxHash3_64;
 
 use super::ranges::{Bound, Sample};
 use crate::engine::errands::Errands;
@@ -102,17 +101,14 @@ impl Figures {
     }
 }
 
-/// Tasks agree on the trees, and on where a key belongs, only if they run the same program. So this has a hash of it.
+/// Tasks agree on the trees, and on where a key belongs, only if they run the same program. So this has its length
+/// and its checksum.
 pub fn build_name() -> Result<String> {
     static NAME: LazyLock<Result<String>> = LazyLock::new(|| {
-        let mut program = std::fs::File::open(std::env::current_exe()?)?;
-        let mut hasher = XxHash3_64::new();
-        let mut buffer = vec![0; 1 << 16];
-        while let count @ 1.. = program.read(&mut buffer)? {
-            std::hash::Hasher::write(&mut hasher, &buffer[..count]);
-        }
-        let hash = std::hash::Hasher::finish(&hasher);
-        Ok(format!("{} build {hash:016x}", env!("CARGO_PKG_VERSION")))
+        let mut program = CrcReader::new(std::fs::File::open(std::env::current_exe()?)?);
+        let bytes = std::io::copy(&mut program, &mut std::io::sink())?;
+        let checksum = program.crc().sum();
+        Ok(format!("{} build {bytes:x}-{checksum:08x}", env!("CARGO_PKG_VERSION")))
     });
     NAME.clone()
 }

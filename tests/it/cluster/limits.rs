@@ -30,7 +30,7 @@ fn a_stage_of_the_most_tasks_leaves_the_scheduler_small() {
     });
     cluster.app.upload("t", numbered("name", 0..1000));
     let job = cluster.run_on("cluster", &json!({"from": "t"}));
-    assert!(holds(&job["engine_reason"], &json!("2048 tasks")), "{job}");
+    assert!(job["engine_reason"].as_str().unwrap().contains("2048 tasks"), "{job}");
     assert_eq!(cluster.app.result(&job).text(), numbered("name", 0..1000));
     let status = std::fs::read_to_string(format!("/proc/{}/status", cluster.scheduler.child.id())).unwrap();
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
@@ -57,11 +57,13 @@ fn parts_count_towards_the_quota_and_are_removed() {
     let spec = json!({"from": "t", "order_by": ["name"], "output": {"format": "none"}, "engine": "cluster"});
     let job = cluster.app.run(&spec);
     assert_eq!(job["error"]["code"], "storage_full", "{job}");
+    let are_removed = || cluster.stored_bytes() == before && count_files() == files_before;
+    until(are_removed);
     let mut smaller = spec.clone();
     smaller["where"] = json!("id < 9000");
     let job = cluster.run_on("cluster", &smaller);
     cluster.app.call("DELETE", &job_path(&job, ""), "").ok();
-    until(|| cluster.stored_bytes() == before && count_files() == files_before);
+    until(are_removed);
 }
 
 #[test]

@@ -197,8 +197,7 @@ fn from_bucket_to_bucket_the_executors_write_the_parts_and_the_segments() {
     let expected = cluster.app.result(&cluster.run_on("embedded", &spec)).text();
 
     let saving = cluster.run_on("cluster", &with("save_as", json!("saved")));
-    let sending = cluster.app.run(&with("send_to", lake("out/")));
-    assert_eq!(sending["engine"], "cluster", "{sending}");
+    let sending = cluster.run_on("cluster", &with("send_to", lake("out/")));
     cluster.app.restart();
     assert!(cluster.app.result(&saving).text() == expected && cluster.app.content("saved") == expected);
     let sent = cluster.run_on("embedded", &json!({"from": lake("out/")}));
