@@ -125,12 +125,12 @@ test("each sheet of a workbook can be a dataset", async (t) => {
 test("uploads show their queue, can be cancelled, and go on after any lost request or answer", async (t) => {
   const { page, api, visit, see, button, field, look, content, section } = await open(t);
   const text = `id,name\n${lines(30_000, (n) => `${n},name ${n}`)}`;
-  // Every other piece is lost: first on its way there, and then its answer.
+  // The link drops after the first piece. Once it is back, the answer to another is lost.
   let [pieces, isDown, appends] = [0, true, 0];
   await page.route("**/v1/uploads/*", async (route) => {
     if (route.request().method() !== "PATCH" || ++pieces === 1) return route.continue();
-    if (pieces === 5 && !isDown) await route.fetch();
-    return isDown || pieces === 5 ? route.abort() : route.continue();
+    if (pieces === 4 && !isDown) await route.fetch();
+    return isDown || pieces === 4 ? route.abort() : route.continue();
   });
   await visit("datasets");
   await drop(page, [file("large.csv", text), file("unwanted.csv", "id\n1\n")]);
@@ -140,7 +140,7 @@ test("uploads show their queue, can be cancelled, and go on after any lost reque
   await button("Cancel", section("Upload of unwanted.csv")).click();
   [pieces, isDown] = [2, false];
   await page.getByRole("link", { name: "large" }).click();
-  assert.ok((await content("large")) === text && pieces > 5);
+  assert.ok((await content("large")) === text && pieces > 4);
 
   await page.route("**/rows?upload=*", (route) =>
     appends++ ? route.continue() : route.fetch().then(() => route.abort()),

@@ -9,7 +9,7 @@ import { lines, LONG_ID, open, until } from "./support.js";
 
 test("a download has the rows that the job counted, and opens in LibreOffice", async (t) => {
   const { folder, api, put, run, visit, button, field, downloaded } = await open(t);
-  const rows = `${lines(8, (n) => `${n},0${n}123,1.50`)}${LONG_ID},=1+1,2.25\n`;
+  const rows = `${lines(8, (n) => `${n},0${n}123,1.75`)}${LONG_ID},=1+1,2.25\n`;
   await put("sales", `id,code,price\n${rows}`);
   await put("known", `id\n${lines(8, (n) => n)}`);
   const job = await run({ from: "sales", joins: [{ dataset: "known", type: "left", on: "id" }], report: true });

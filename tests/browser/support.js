@@ -5,7 +5,7 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -19,13 +19,22 @@ export const LONG_ID = "9007199254740993";
 const API_WORDS = /\b1 (rows|columns|keys|datasets|cells)\b|\w=\w|"report"|\/v1\/|\bcurl\b| --[a-z]/;
 
 const onPath = (name) => execFileSync("sh", ["-c", `command -v ${name}`], { encoding: "utf8" }).trim();
+const downloadsPath = mkdtempSync(join(tmpdir(), "joind-downloads-"));
 const LAUNCHERS = {
   chromium: () => chromium.launch({ executablePath: process.env.CHROMIUM ?? onPath("chromium") }),
+  // Playwright 1.65 sends a command that Firefox ESR 153 does not know, so package.json pins an earlier one.
   firefox: () =>
-    firefox.launch({ channel: "moz-firefox", executablePath: process.env.FIREFOX ?? onPath("firefox-esr") }),
+    firefox.launch({
+      channel: "moz-firefox",
+      executablePath: process.env.FIREFOX ?? onPath("firefox-esr"),
+      downloadsPath,
+    }),
 };
 const browsers = {};
-after(() => Promise.all(Object.values(browsers).map((browser) => browser.close())));
+after(async () => {
+  await Promise.all(Object.values(browsers).map((browser) => browser.close()));
+  rmSync(downloadsPath, { recursive: true });
+});
 
 export const file = (name, text) => ({ name, mimeType: "text/csv", buffer: Buffer.from(text, "latin1") });
 
@@ -38,6 +47,24 @@ export async function until(ready) {
     await new Promise((resolve) => setTimeout(resolve, 50));
   }
 }
+
+/** Each clicks `trigger`, and gives the name and the path of the file that is saved. */
+const SAVERS = {
+  async chromium(trigger) {
+    const [download] = await Promise.all([trigger.page().waitForEvent("download"), trigger.click()]);
+    return [download.suggestedFilename(), await download.path()];
+  },
+  // Playwright does not hear of a blob that Firefox saves. Until one is whole, it is empty or has a `.part` beside it.
+  async firefox(trigger) {
+    const before = readdirSync(downloadsPath);
+    const added = () => readdirSync(downloadsPath).filter((name) => !before.includes(name));
+    const isWhole = ([name, other]) =>
+      name && !other && !name.endsWith(".part") && statSync(join(downloadsPath, name)).size > 0;
+    await trigger.click();
+    await until(() => isWhole(added()));
+    return [added()[0], join(downloadsPath, added()[0])];
+  },
+};
 
 export async function open(t, { browser = "chromium", flags = [], ...options } = {}) {
   const folder = mkdtempSync(join(tmpdir(), "joind-"));
@@ -55,8 +82,6 @@ export async function open(t, { browser = "chromium", flags = [], ...options } =
   const context = await browsers[browser].newContext({
     viewport: { width: 1180, height: 900 },
     locale: "en-GB",
-    // Firefox cannot be told which of these to pretend.
-    ...{ colorScheme: null, reducedMotion: null, forcedColors: null, contrast: null },
     ...options,
   });
   t.after(() => context.close());
@@ -73,9 +98,9 @@ export async function open(t, { browser = "chromium", flags = [], ...options } =
   const button = (name, within = page) => within.getByRole("button", { name, exact: true });
   const field = (label, within = page) => within.getByLabel(label, { exact: true });
   async function downloaded(trigger = button("Download")) {
-    const [download] = await Promise.all([page.waitForEvent("download"), trigger.click()]);
-    const bytes = readFileSync(await download.path());
-    return { name: download.suggestedFilename(), bytes, text: bytes.toString() };
+    const [name, path] = await SAVERS[browser](trigger);
+    const bytes = readFileSync(path);
+    return { name, bytes, text: bytes.toString() };
   }
   /** Downloads the result that is shown, or that is about to be. */
   async function resultAsCsv() {
@@ -85,7 +110,7 @@ export async function open(t, { browser = "chromium", flags = [], ...options } =
   return {
     ...{ page, url, folder, api, button, field, downloaded, resultAsCsv },
     visit: (route) => page.goto(`${url}/#/${route}`),
-    see: (text) => page.getByText(text).first().waitFor(),
+    see: (text) => page.getByText(text).filter({ visible: true }).first().waitFor(),
     section: (name) => page.getByRole("region", { name, exact: true }),
     put: async (name, body) => (await api("PUT", `datasets/${name}`, body)).json(),
     content: async (name) => (await api("GET", `datasets/${name}/content`)).text(),
@@ -105,7 +130,7 @@ export async function open(t, { browser = "chromium", flags = [], ...options } =
       for (const notice of await page.locator(".notice").allInnerTexts()) assert.doesNotMatch(notice, API_WORDS);
       assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${name} is too wide`);
       if (process.env.SCREENSHOTS)
-        await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`), fullPage: true });
+        await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`), fullPage: true, caret: "initial" });
     },
   };
 }

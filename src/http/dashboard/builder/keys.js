@@ -76,11 +76,12 @@ export async function likelyKeys(inputs, aliases, columns) {
     const { items } = await call("GET", `/v1/datasets/${left}/keys?with=${right}`).catch(() => ({ items: [] }));
     /** @param {string} own */
     const shown = (own) => [`${own}_${aliases[position]}`, own].find((one) => columns.some(({ name }) => name === one));
-    return items.map((key) => ({ ...key, left: shown(key.left) ?? "" }));
+    return items.map((key, rank) => ({ ...key, rank, left: shown(key.left) ?? "" }));
   });
-  const all = (await Promise.all(lists)).flat().filter(({ left }) => left);
-  const unique = new Map(all.map((key) => [JSON.stringify([key.left, key.right]), key]));
-  return [...unique.values()].sort((a, b) => b.match_rate - a.match_rate).slice(0, SUGGESTED_KEYS);
+  // The server's rank weighs more than the match rate, which is also high for a column of few values.
+  const all = (await Promise.all(lists)).flat().sort((a, b) => a.rank - b.rank || b.match_rate - a.match_rate);
+  const unique = new Map(all.filter(({ left }) => left).map((key) => [JSON.stringify([key.left, key.right]), key]));
+  return [...unique.values()].slice(0, SUGGESTED_KEYS);
 }
 
 /** @param {{likely: LikelyKey[], choose: (key: Spec) => void}} props */

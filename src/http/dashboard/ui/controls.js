@@ -86,7 +86,7 @@ export function Choice({ label, value, options, change }) {
 export const Check = ({ value = false, change, children }) => html`
   <label class="check">
     <input type="checkbox" checked=${value} onChange=${(/** @type {Event} */ event) => change(targetOf(event).checked)} />
-    ${children}
+    <span>${children}</span>
   </label>`;
 
 /**
