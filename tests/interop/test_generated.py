@@ -65,12 +65,16 @@ def test_a_generated_client_works_for_every_route(api):
     assert api.list_likely_keys("people", with_="towns").parsed.items[0].left == "id"
 
     body = {"from": "people", "joins": [{"dataset": "towns", "type": "left", "on": "id"}], "select": ["name", "town"]}
-    spec = models.JobSpec.from_dict(body | {"report": True})
+    spec = models.JobSpec.from_dict(body | {"report": True, "keep_inputs": True})
     assert len(api.create_plan(body=spec).parsed.columns) == 2
     job = str(api.create_job(body=spec).parsed.id)
     assert api.get_job(job, wait=60).parsed.status == "succeeded"
     assert api.get_result(job).content == b"name,town\nAda,Oslo\nBo,\n"
     assert api.get_report(job).parsed.joins[0].left.unmatched_rows == 1
+    assert api.create_report(body=spec).parsed.joins[0].left.unmatched_rows == 1
+    assert api.get_result_content(job).content == api.get_result(job).content
+    assert api.get_unmatched_rows(job).content == b"id,name,at\n2,Bo,\n"
+    assert api.get_me().parsed.workspace == "default"
     assert api.get_result_file(job, api.list_result_files(job).parsed.items[0].path).content.startswith(b"name")
 
     lookup = models.JobSpec.from_dict({"from": {"rows": [{"id": 1}]}, "joins": body["joins"]})

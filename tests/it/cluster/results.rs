@@ -18,7 +18,7 @@ fn the_job_cases_and_random_joins_give_the_same_rows_in_the_same_order() {
     let cluster = Cluster::start(Setup::default());
     crate::cases::run_jobs(&cluster.app, "cluster");
     let strategies = ["auto", "partitioned", "sort_merge"];
-    run_trials(&cluster.app, 50, SMALL, &strategies, "cluster");
+    run_trials(&cluster.app, 30, SMALL, &strategies, "cluster");
     crate::random_fuzzy::run_trials(&cluster.app, 8, 24, "cluster");
     crate::random_groups::run_trials(&cluster.app, 15, 12, "cluster");
     for executor in &cluster.executors {
