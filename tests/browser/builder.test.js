@@ -79,11 +79,11 @@ test("stacking, totals by group, and saving", async (t) => {
   await page.getByText("Make one row for each town and day_year.").waitFor();
 });
 
-const PRICES = "customer,since,price\na,2025-01-01,1\na,2025-01-31,2\nb,2025-01-22,3\n";
+const PRICES = "customer,since,price\na,2025-01-01,71\na,2025-01-31,72\nb,2025-01-22,73\n";
 for (const [title, prices] of [
-  ["As of a date", ["1", "", "2", ""]],
-  ["Window on dates or amounts", ["", "3", "2", ""]],
-  ["Best row", ["2", "3", "2", ""]],
+  ["As of a date", ["71", "", "72", ""]],
+  ["Window on dates or amounts", ["", "73", "72", ""]],
+  ["Best row", ["72", "73", "72", ""]],
 ]) {
   test(title, async (t) => {
     const { add, look, result } = await building(t, { orders: ORDERS, prices: PRICES });
