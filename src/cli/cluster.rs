@@ -1,7 +1,9 @@
 //! `joind scheduler` and `joind executor`.
 
 use std::net::SocketAddr;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::Duration;
 
 use clap::Args;
@@ -89,7 +91,7 @@ pub async fn run_scheduler(flags: SchedulerFlags) -> Result<()> {
 pub async fn run_executor(flags: ExecutorFlags) -> Result<()> {
     super::data_dir::create_private(&flags.work_dir, "--work-dir")?;
     let _lock = super::data_dir::lock(&flags.work_dir, "--work-dir")?;
-    roles::execute(roles::Executor {
+    let executor = roles::Executor {
         scheduler: flags.scheduler,
         address: flags.advertise.address(flags.listen)?,
         task_port: flags.task_port.unwrap_or(flags.listen.port().saturating_add(1)),
@@ -97,6 +99,13 @@ pub async fn run_executor(flags: ExecutorFlags) -> Result<()> {
         slots: flags.slots.map_or_else(crate::parallel::cores, usize::from),
         memory: super::apply_memory_limit(flags.memory_limit)?,
         run_errand: crate::jobs::run_errand,
-    })
-    .await
+    };
+    match roles::execute(executor, super::stop_signal()).await? {
+        roles::Ending::Stopped => Ok(()),
+        roles::Ending::Dropped => {
+            tracing::warn!("the executor has lost its place with the scheduler, and starts again");
+            let mut same = Command::new(std::env::current_exe()?);
+            Err(same.args(std::env::args_os().skip(1)).exec().into())
+        }
+    }
 }

@@ -1,24 +1,32 @@
 //! Ballista's scheduler and executor, set up to run our stages.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use ballista_core::extension::SessionConfigExt;
+use ballista_core::utils::default_config_producer;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
+use ballista_executor::executor_server::TERMINATING;
 use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
 use ballista_scheduler::scheduler_process::start_server;
+use datafusion::prelude::SessionConfig;
 use url::Url;
 
 use super::launcher::Launcher;
 use super::resources::TaskResources;
 use super::{free_slots, node, work};
 use crate::engine::errands::Errand;
-use crate::model::{Code, Result};
+use crate::model::{Code, Error, Result};
 
 /// How long the scheduler keeps its records of a job that has ended.
 const FINISHED_JOB_SECONDS: u64 = 60;
+/// How long one executor waits for another to take a connection, or to answer a ping.
+const PEER_TIMEOUT: Duration = Duration::from_secs(20);
+const ENDING_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Address {
     pub listen: SocketAddr,
@@ -34,6 +42,12 @@ pub struct Executor {
     pub slots: usize,
     pub memory: usize,
     pub run_errand: fn(Errand) -> Result<serde_json::Value>,
+}
+
+pub enum Ending {
+    Stopped,
+    /// It lost its scheduler, or the scheduler took it for dead. Ballista cannot start again in the same process.
+    Dropped,
 }
 
 /// The host as it stands in a URL.
@@ -70,8 +84,40 @@ pub async fn schedule(Address { listen, host }: Address, executor_timeout: Durat
         .map_err(|e| Code::Unavailable.because(format!("The scheduler stopped: {e}. Check --listen.")))
 }
 
-/// Works until SIGTERM, and then finishes the tasks that it has.
-pub async fn execute(
+/// Without these timeouts, Ballista waits for ever for the rows of an executor that is cut off.
+fn session_config() -> SessionConfig {
+    default_config_producer().with_ballista_override_create_grpc_client_endpoint(Arc::new(|endpoint| {
+        let endpoint = endpoint.connect_timeout(PEER_TIMEOUT).keep_alive_timeout(PEER_TIMEOUT);
+        Ok(endpoint.http2_keep_alive_interval(PEER_TIMEOUT))
+    }))
+}
+
+/// Whether Ballista has begun to end the executor, a moment from now.
+async fn is_ending() -> bool {
+    tokio::time::sleep(ENDING_PAUSE).await;
+    TERMINATING.load(Ordering::Acquire)
+}
+
+/// Works until it is dropped, or until SIGTERM or SIGINT, after which it finishes the tasks that it has.
+pub async fn execute(executor: Executor, signal: impl Future<Output = Result<()>>) -> Result<Ending> {
+    let mut served = tokio::spawn(serve(executor));
+    tokio::select! {
+        biased;
+        signalled = signal => {
+            signalled?;
+            // Ballista hears the signal too, unless it is still waiting for the scheduler.
+            if is_ending().await {
+                served.await.map_err(Error::internal)??;
+            }
+            Ok(Ending::Stopped)
+        }
+        // Its own ending is not waited for, since that waits for peers that may be gone.
+        () = async { while !is_ending().await {} } => Ok(Ending::Dropped),
+        ended = &mut served => ended.map_err(Error::internal)?.map(|()| Ending::Dropped),
+    }
+}
+
+async fn serve(
     Executor {
         scheduler,
         address,
@@ -82,6 +128,14 @@ pub async fn execute(
         run_errand,
     }: Executor,
 ) -> Result<()> {
+    // Where Ballista cannot listen it only ends, as if it had been dropped.
+    for port in [address.listen.port(), task_port] {
+        TcpListener::bind((address.listen.ip(), port)).map_err(|e| {
+            Code::Unavailable.because(format!(
+                "Cannot listen on port {port}: {e}. Check --listen and --task-port."
+            ))
+        })?;
+    }
     let build = work::build_name()?;
     let shuffle = work_dir.join("shuffle");
     for stale in [&shuffle, &work_dir.join("temp")] {
@@ -110,6 +164,7 @@ pub async fn execute(
             }
             .into(),
         ))),
+        override_config_producer: Some(Arc::new(session_config)),
         override_physical_codec: Some(node::codec()),
         ..ExecutorProcessConfig::default()
     };

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::network::{Network, set_link};
-use super::{Cluster, Setup, parquet_file};
+use super::{Cluster, REGISTERED, Setup, parquet_file};
 use crate::app::{endless, job_path, numbered, until};
 use crate::bucket::{Fault, Proxy, s3_variables};
 
@@ -129,6 +130,22 @@ fn on_hosts_of_their_own_executors_may_be_killed_or_cut_off() {
         });
     };
     sweep.run("started", cut, restore);
+}
+
+#[test]
+fn an_executor_that_was_taken_for_dead_comes_back_and_ends_on_a_signal() {
+    let mut cluster = Cluster::without_executors(Setup::default());
+    cluster.add_executor();
+    cluster.app.upload("t", numbered("name", 0..10));
+    let process = &mut cluster.executors[0].process;
+    process.signal(Signal::STOP);
+    cluster.scheduler.wait_for("heartbeat timed out", 1);
+    process.signal(Signal::CONT);
+    cluster.scheduler.wait_for(REGISTERED, 2);
+    cluster.run_on("cluster", &json!({"from": "t"}));
+    let process = &mut cluster.executors[0].process;
+    process.terminate();
+    assert_eq!(process.lines_with("starts again").len(), 1);
 }
 
 #[test]

@@ -19,6 +19,9 @@ use self::network::Network;
 use crate::app::{App, Host, JOIND, Process, free_port, joind, until};
 use crate::bucket::{S3Server, s3_variables_for};
 
+/// What the scheduler logs of a new executor.
+const REGISTERED: &str = "register executor request";
+
 struct Setup {
     /// The storage and the connection `lake` are in S3, and not in folders.
     in_bucket: bool,
@@ -54,7 +57,6 @@ struct Cluster {
     setup: Setup,
     /// Those of the next executor.
     variables: Vec<(String, String)>,
-    started: usize,
 }
 
 impl Cluster {
@@ -110,7 +112,6 @@ impl Cluster {
             url,
             setup,
             variables,
-            started: 0,
         }
     }
 
@@ -122,6 +123,7 @@ impl Cluster {
         let host = self.setup.network.new_host();
         let listen = format!("{}:{}", host.ip, free_port());
         let task_port = free_port().to_string();
+        let registered = self.scheduler.lines_with(REGISTERED).len();
         let mut command = host.command(program);
         command
             .args(["executor", "--scheduler", &self.url, "--listen", &listen])
@@ -130,8 +132,7 @@ impl Cluster {
             .arg(self.folder.path().join(&task_port));
         let process = Process::start(command.envs(self.variables.iter().cloned()));
         self.executors.push(Executor { process, host });
-        self.started += 1;
-        self.scheduler.wait_for("register executor request", self.started);
+        self.scheduler.wait_for(REGISTERED, registered + 1);
     }
 
     /// Writes a file of the connection `lake`.
