@@ -21,7 +21,9 @@ from tables import QUERIES
 TPCH_PARTS = 8
 LAKE_JOB = {
     "from": {"connection": "lake", "path": "lineitem/"},
-    "joins": [{"connection": "lake", "path": "orders/", "as": "o", "on": [{"left": "l_orderkey", "right": "o_orderkey"}]}],
+    "joins": [
+        {"connection": "lake", "path": "orders/", "as": "o", "on": [{"left": "l_orderkey", "right": "o_orderkey"}]}
+    ],
     "keep_order": False,
     "output": {"format": "parquet", "partition_by": ["l_shipmode"]},
     "send_to": {"connection": "lake", "path": "joined/", "mode": "replace"},

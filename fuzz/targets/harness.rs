@@ -33,12 +33,17 @@ impl Sink for Blocks {
     }
 
     fn review(&mut self, look: Revisit<()>) -> Result<()> {
-        self.0.iter().enumerate().try_for_each(|(position, (block, rows))| look(position, block, *rows))
+        self.0
+            .iter()
+            .enumerate()
+            .try_for_each(|(position, (block, rows))| look(position, block, *rows))
     }
 
     fn rewrite(&mut self, change: Revisit<Vec<u8>>) -> Result<()> {
         self.0
-            .iter_mut().enumerate().try_for_each(|(position, (block, rows))| change(position, block, *rows).map(|changed| *block = changed))
+            .iter_mut()
+            .enumerate()
+            .try_for_each(|(position, (block, rows))| change(position, block, *rows).map(|changed| *block = changed))
     }
 
     fn spool(&mut self, source: &mut dyn Read) -> Result<File> {

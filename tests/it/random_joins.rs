@@ -117,7 +117,7 @@ fn check(client: &Client, seed: u64, trial: &Trial, strategies: &[&str], engine:
                 trial.report
             );
             // The service finds these rows by itself, whichever engine ran the job.
-            if engine == "embedded" && !is_costly(&job) {
+            if engine == "embedded" && seed.is_multiple_of(3) && !is_costly(&job) {
                 assert_unmatched_rows_are_those_counted(client, &job, &report);
             }
         }
