@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::network::{Network, set_link};
-use super::{Cluster, REGISTERED, Setup, parquet_file};
+use super::{Cluster, Executor, REGISTERED, Setup, parquet_file};
 use crate::app::{endless, job_path, numbered, until};
 use crate::bucket::{Fault, Proxy, s3_variables};
 
@@ -213,4 +213,8 @@ fn without_its_scheduler_a_job_fails_clearly_and_small_ones_still_run() {
         (&small["status"], &small["engine"]),
         (&json!("succeeded"), &json!("embedded"))
     );
+    for Executor { process, .. } in &mut cluster.executors {
+        process.wait_for(r#""executing""#, 2);
+        assert!(process.child.try_wait().unwrap().is_none());
+    }
 }
