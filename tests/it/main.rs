@@ -23,6 +23,7 @@ mod memory;
 mod naive;
 mod naive_fuzzy;
 mod naive_groups;
+mod naive_tables;
 mod postgres;
 mod random_fuzzy;
 mod random_groups;

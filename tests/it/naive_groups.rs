@@ -5,7 +5,7 @@ use fastrand::Rng;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
-use crate::naive::cell;
+use crate::naive_tables::cell;
 
 #[derive(Clone, Default)]
 struct Row {
