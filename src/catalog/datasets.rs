@@ -163,6 +163,7 @@ pub(super) async fn upgrade_bodies(writer: &SqlitePool) -> Result<()> {
             rejected_rows,
             read,
             warnings,
+            is_reviewed: false,
             ..Dataset::new(name, &table)
         };
         let segments = SegmentChange {

@@ -47,6 +47,8 @@ struct DatasetBody {
     #[serde(default)]
     conventions: Conventions,
     warnings: Vec<Warning>,
+    #[serde(default)]
+    is_reviewed: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -73,19 +73,13 @@ struct SegmentSink<'a> {
 }
 
 impl SegmentSink<'_> {
-    fn revisit<T: Send>(&self, work: Revisit<T>, mut sink: impl FnMut(T, usize) -> Result<()> + Send) -> Result<()> {
+    fn revisit<T: Send>(&self, work: Revisit<T>, sink: impl FnMut(T) -> Result<()> + Send) -> Result<()> {
         let reader = self.rows.reader();
-        let work = |(position, block): (usize, &Block), emit: Emit<(T, usize)>| {
+        let work = |(position, block): (usize, &Block), emit: Emit<T>| {
             self.stop.check()?;
-            let rows = block.rows as usize;
-            emit((work(position, &reader.read(*block)?, rows)?, rows))
+            emit(work(position, &reader.read(*block)?, block.rows as usize)?)
         };
-        parallel::in_order(
-            self.threads,
-            reader.blocks().iter().enumerate().map(Ok),
-            work,
-            |(made, rows)| sink(made, rows),
-        )
+        parallel::in_order(self.threads, reader.blocks().iter().enumerate().map(Ok), work, sink)
     }
 
     fn flush_rejects(&mut self) -> Result<()> {
@@ -129,12 +123,26 @@ impl Sink for SegmentSink<'_> {
     }
 
     fn review(&mut self, look: Revisit<()>) -> Result<()> {
-        self.revisit(look, |(), _| Ok(()))
+        self.revisit(look, |()| Ok(()))
     }
 
-    fn rewrite(&mut self, change: Revisit<Vec<u8>>) -> Result<()> {
+    fn each(&mut self, look: &mut dyn FnMut(&[u8], usize) -> Result<bool>) -> Result<()> {
+        let reader = self.rows.reader();
+        for block in reader.blocks() {
+            self.stop.check()?;
+            if !look(&reader.read(*block)?, block.rows as usize)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn replace(&mut self, change: Revisit<(Vec<u8>, usize)>) -> Result<()> {
         let mut changed = SegmentWriter::new(self.store, self.durability)?;
-        self.revisit(change, |block, rows| changed.push(&block, rows))?;
+        self.revisit(
+            change,
+            |(block, rows)| if rows == 0 { Ok(()) } else { changed.push(&block, rows) },
+        )?;
         self.rows = changed;
         Ok(())
     }

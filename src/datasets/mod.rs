@@ -2,6 +2,7 @@
 
 mod compaction;
 mod ingest;
+mod rereading;
 mod upload;
 mod widening;
 mod writes;
@@ -13,9 +14,10 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 
 pub use self::ingest::{Ingested, Ingestion};
+use self::rereading::Rereader;
 pub use self::upload::Upload;
 pub use self::writes::{Changes, Terms, name_taken};
-use crate::catalog::{Catalog, DatasetRow, Page, Part};
+use crate::catalog::{Catalog, DatasetRow, DatasetWrite, Page, Part, SegmentChange, Version};
 use crate::engine::Engine;
 use crate::files::{Files, Held};
 use crate::memory::Pool;
@@ -81,7 +83,13 @@ impl Datasets {
     }
 
     pub async fn get(&self, workspace: &str, reference: &str) -> Result<Dataset> {
-        self.row(workspace, reference).await?.decode()
+        let dataset = self.row(workspace, reference).await?.decode()?;
+        if dataset.is_reviewed {
+            return Ok(dataset);
+        }
+        // What is wrong with its files shows where its rows are read.
+        let reviewed = self.review(workspace, reference).await.ok().flatten();
+        Ok(reviewed.map_or(dataset, |held| held.0.clone()))
     }
 
     pub async fn list(&self, workspace: &str, cursor: Option<u64>, limit: u32) -> Result<Page<DatasetRow>> {
@@ -111,14 +119,70 @@ impl Datasets {
     /// It is an error with this code that there is none.
     pub async fn snapshot(&self, workspace: &str, reference: &str, code: Code) -> Result<Held<Snapshot>> {
         let lookup = self.catalog.snapshot(workspace, reference);
-        match self
+        let found = match self
             .files
             .look_up(lookup, |snapshot| snapshot.table.files().collect())
             .await?
         {
+            Some(held) if held.needs_review => {
+                let reviewed = self.review(workspace, reference).await?;
+                reviewed.map(|held| held.map(|(dataset, table)| Snapshot::of(dataset, table)))
+            }
+            found => found,
+        };
+        match found {
             Some(held) => Ok(held),
             None => Err(self.missing(workspace, reference, code).await),
         }
+    }
+
+    /// Runs `work` on a thread of its own, with the memory to read the dataset.
+    async fn reread<T: Send + 'static>(
+        &self,
+        (dataset, table): (Dataset, Table),
+        work: impl FnOnce(Rereader) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let grant = self.pool.grant(Engine::need_to_read(&table)).await;
+        let engine = self.engine.clone();
+        let stop = Stop::default();
+        let _stop_on_drop = stop.on_drop();
+        off_thread(move || {
+            let _grant = grant;
+            work(Rereader {
+                engine: &engine,
+                stop: &stop,
+                dataset,
+                table,
+            })
+        })
+        .await
+    }
+
+    /// The dataset with its readings and doubts. They are stored with it, if there is room, and its etag stays.
+    pub(crate) async fn review(&self, workspace: &str, reference: &str) -> Result<Option<Held<(Dataset, Table)>>> {
+        let found = self.find_table(workspace, reference, Part::Rows).await?;
+        let Some(held) = found.as_ref().filter(|held| !held.0.is_reviewed) else {
+            return Ok(found);
+        };
+        let (dataset, table) = self
+            .reread((held.0.clone(), held.1.clone()), |rereader| rereader.review())
+            .await?;
+        let write = DatasetWrite {
+            replaces: Some(Version {
+                id: dataset.id.to_string(),
+                etag: dataset.etag.clone(),
+            }),
+            dataset: dataset.clone(),
+            segments: SegmentChange {
+                replaces_rows: true,
+                rows: table.segments.clone(),
+                rejects: Vec::new(),
+            },
+        };
+        if let Err(error) = self.catalog.write_dataset(workspace, write, None).await {
+            tracing::warn!(%error, dataset = %dataset.id, "a review could not be stored");
+        }
+        Ok(found.map(|held| held.map(|_| (dataset, table))))
     }
 
     /// Sends what `render` writes of some rows of a table. They are fewer where they would pass the size of a page.

@@ -14,6 +14,7 @@ use super::{Datasets, Upload};
 use crate::catalog::{DatasetRow, DatasetWrite, IdempotencyKey, Receipt, SegmentChange};
 use crate::model::dataset::{Dataset, now};
 use crate::model::precondition::Precondition;
+use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Error, Result, names};
 use crate::parallel::detached;
 use crate::storage::Durability;
@@ -30,6 +31,8 @@ pub struct Terms {
 pub struct Changes {
     pub name: Option<Option<String>>,
     pub ttl: Option<Option<Duration>>,
+    /// How to read its stored cells.
+    pub read: Option<ReadOptions>,
 }
 
 #[derive(serde::Serialize)]
@@ -110,13 +113,13 @@ impl Datasets {
             hasher = Some(request);
         }
         if let (Some(row), Target::Append(_)) = (current?, &target) {
-            let dataset = row.decode()?;
+            let dataset = self.get(&terms.workspace, &row.version.id).await?;
             upload.options.conventions = dataset.conventions;
             let known = dataset
                 .columns
                 .into_iter()
                 .filter(|column| !column.ty.empty || column.ty.declared);
-            upload.options.inherited = known.map(|column| (column.name, column.ty.kind())).collect();
+            upload.options.inherited = known.map(|column| (column.name, column.ty)).collect();
         }
         let (ingested, digest) = self.ingest(upload, Durability::Durable, hasher).await?;
         let key = terms
@@ -167,19 +170,15 @@ impl Datasets {
 
     async fn work_out(&self, target: &Target, terms: &Terms, ingested: &Ingested) -> Result<DatasetWrite> {
         let current = self.current(target, terms).await?;
+        let mut warnings = ingested.warnings.clone();
         let (mut dataset, rows) = match (target, &current) {
             (Target::Append(_), Some(row)) => {
                 let before = row.decode()?;
-                let (added, warnings) = self
+                let (added, widened) = self
                     .fit_to(&terms.workspace, &before, &ingested.table, ingested.new_columns)
                     .await?;
-                (
-                    Dataset {
-                        warnings,
-                        ..before.followed_by(&added)
-                    },
-                    added.segments,
-                )
+                warnings.extend(widened);
+                (before.followed_by(&added), added.segments)
             }
             (Target::New(name), _) => (
                 Dataset::new(name.clone(), &ingested.table),
@@ -200,7 +199,7 @@ impl Datasets {
                 ingested.table.segments.clone(),
             ),
         };
-        dataset.warnings.splice(..0, ingested.warnings.iter().cloned());
+        dataset.update_warnings(warnings);
         dataset.read = ingested.read.clone();
         dataset.conventions.add(&ingested.conventions);
         dataset.rejected_rows += ingested.rejects.rows();
@@ -246,10 +245,35 @@ impl Datasets {
             if let Some(ttl) = changes.ttl {
                 dataset.expires_at = ttl.map(|ttl| now() + ttl);
             }
+            let mut segments = SegmentChange::default();
+            let mut _holds = None;
+            if let Some(options) = changes.read.clone() {
+                let Some(stored) = self.review(workspace, &row.version.id).await? else {
+                    continue;
+                };
+                let Dataset {
+                    name,
+                    title,
+                    expires_at,
+                    ..
+                } = dataset;
+                let renamed = Dataset {
+                    name,
+                    title,
+                    expires_at,
+                    ..stored.0.clone()
+                };
+                let settled = self.reread((renamed, stored.1.clone()), move |rereader| rereader.settle(&options));
+                let (settled, table, hold) = settled.await.map_err(|error| error.at("/read"))?;
+                dataset = settled;
+                segments.replaces_rows = true;
+                segments.rows = table.segments;
+                _holds = Some(hold);
+            }
             let write = DatasetWrite {
                 dataset,
                 replaces: Some(row.version),
-                segments: SegmentChange::default(),
+                segments,
             };
             if let Some(receipt) = self.catalog.write_dataset(workspace, write, None).await? {
                 return Ok(receipt.dataset);

@@ -10,9 +10,10 @@ use super::expression::{Argument, Compiled};
 use super::layout::{ColumnFunction, Layout, Slot};
 use super::pipeline::{self, Flow};
 use crate::formats::batch::{Batch, Vector};
-use crate::formats::value::{parse, spell};
+use crate::formats::value::{notation, parse, spell};
 use crate::formats::write::hive;
 use crate::model::Result;
+use crate::model::reading::{Notation, Reading};
 use crate::model::term::{Named, Source, Term};
 use crate::stop::Stop;
 
@@ -137,6 +138,14 @@ fn value_definition(term: &Term, stop: &Stop) -> Result<Option<Definition>> {
             })
         }
         Source::Either(terms) => defined(terms.iter().map(Slot::value).collect(), first_present),
+        Source::Plain(cells, notation) => {
+            let reading = Reading::new(*notation, term.ty.clone());
+            let cells = match notation {
+                Notation::Utf8 => Slot::value(cells),
+                _ => Slot::text(cells),
+            };
+            defined(vec![cells], move |cells, _| notation::values(&cells[0], &reading))
+        }
         Source::Indicator { left, right } => {
             let row_numbers = left
                 .iter()

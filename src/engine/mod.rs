@@ -24,10 +24,12 @@ mod pipeline;
 mod plan;
 mod report;
 mod reservation;
+mod respell;
 mod result;
 mod rewrite;
 mod spill;
 mod top;
+mod union_times;
 
 use std::sync::Arc;
 
@@ -39,6 +41,7 @@ pub use self::job::Outcome;
 use self::job::PhysicalPlan;
 pub use self::plan::MAX_TASKS;
 pub use self::result::Targets;
+pub use self::union_times::coarser_times;
 use crate::formats::write::WriterResources;
 use crate::kept::KeptIndexes;
 use crate::memory::{Need, Pool};

@@ -5,12 +5,14 @@ use std::borrow::Cow;
 use arrow::datatypes::DataType;
 use indexmap::IndexMap;
 
-use super::infer::{CellStats, Family, JsonType};
+use super::infer::{self, CellStats, ColumnRule, Family, FileKind, JsonType, Profile};
 use super::lines;
 use super::value::json;
 use super::value::plain::Moment;
 use crate::model::dataset::HIDDEN;
+use crate::model::doubt::Cause;
 use crate::model::error::quoted;
+use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Column, Error, Result, Type, limits};
 
 /// Decimals get at least so many digits, so that calls with other numbers have the same types.
@@ -35,20 +37,38 @@ fn invalid(detail: impl std::fmt::Display) -> Error {
     ))
 }
 
-/// The type of strings: a date or a time where all are one in ISO's spelling, and else text.
-fn type_of_strings<'a>(strings: impl Iterator<Item = &'a str>) -> Type {
+/// A date or a time, where all strings are one in ISO's spelling.
+fn type_of_strings<'a>(strings: impl Iterator<Item = &'a str>) -> Option<Type> {
     let mut stats = CellStats::default();
     for string in strings {
-        match Moment::read(&string.as_bytes()[1..string.len() - 1]) {
-            Some(moment) => stats.merge(&CellStats::of_moment(&moment)),
-            None => return Type::spelled(DataType::Utf8),
-        }
+        stats.merge(&CellStats::of_moment(&Moment::read(
+            &string.as_bytes()[1..string.len() - 1],
+        )?));
     }
     let is_one_type = stats.family() != Family::Text && !stats.loses_nanoseconds();
-    stats
-        .type_of_kind(stats.kind())
-        .filter(|_| is_one_type)
-        .unwrap_or(Type::spelled(DataType::Utf8))
+    stats.type_of_kind(stats.kind()).filter(|_| is_one_type)
+}
+
+/// Text, with the reading or the doubts that it would have in a file.
+fn type_of_text<'a>(strings: impl Iterator<Item = &'a str>) -> Result<Type> {
+    let options = ReadOptions {
+        keeps_cells: true,
+        ..ReadOptions::default()
+    };
+    let rule = ColumnRule::new("", &[], &options, FileKind::Tagged);
+    let mut profile = Profile::default();
+    for string in strings {
+        profile.see(
+            &rule,
+            json::cell(string).map_err(invalid)?.unwrap_or_default().as_bytes(),
+            true,
+            0,
+        );
+    }
+    let mut ty = infer::infer_type(&rule, &profile)?.ty;
+    // A program that means null sends null.
+    ty.doubts.retain(|doubt| doubt.cause != Cause::NullWord);
+    Ok(ty)
 }
 
 /// A column's type, and whether JSON output would spell each of its cells as it was sent.
@@ -58,7 +78,7 @@ fn type_of(values: &Values) -> Result<(Type, bool)> {
         return Ok((null_type(), true));
     }
     if present().all(|value| value.starts_with('"')) {
-        let ty = type_of_strings(present());
+        let ty = type_of_strings(present()).map_or_else(|| type_of_text(present()), Ok)?;
         // A timestamp would come back with a T in the place of its space.
         let is_faithful = ty.data == DataType::Utf8 || !present().any(|value| value.contains(' '));
         return Ok((ty, is_faithful));

@@ -1,5 +1,7 @@
 //! `/v1/datasets`, but for uploads.
 
+use std::collections::BTreeMap;
+
 use axum::body::Body;
 use axum::extract::Path;
 use axum::http::header::ETAG;
@@ -21,9 +23,9 @@ use crate::access::Caller;
 use crate::catalog::{DatasetRow, Part};
 use crate::datasets::Changes;
 use crate::model::dataset::{Dataset, Table};
-use crate::model::error::Problem;
+use crate::model::error::{Problem, quoted};
 use crate::model::job::ColumnInfo;
-use crate::model::read_options::ReadUsed;
+use crate::model::read_options::{ReadOptions, ReadUsed};
 use crate::model::report::LikelyKeys;
 use crate::model::{Code, Result, Warning, request};
 
@@ -71,6 +73,7 @@ impl From<Dataset> for DatasetView {
             read,
             warnings,
             conventions: _,
+            is_reviewed: _,
         } = dataset;
         let with_nulls = |(column, nulls)| ColumnInfo {
             nulls: Some(nulls),
@@ -131,6 +134,25 @@ pub struct DatasetChanges {
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<String>)]
     ttl: Option<Option<String>>,
+    /// Reads the stored cells again, which settles a doubt. It takes type.COLUMN, decimal.COLUMN, date_format.COLUMN
+    /// and null, which may be a list.
+    read: Option<BTreeMap<String, serde_json::Value>>,
+}
+
+fn rereading_options(given: &BTreeMap<String, serde_json::Value>) -> Result<ReadOptions> {
+    let is_of_cells = |name: &&String| {
+        *name == "null"
+            || ["type.", "decimal.", "date_format."]
+                .iter()
+                .any(|start| name.starts_with(start))
+    };
+    if let Some(name) = given.keys().find(|name| !is_of_cells(name)) {
+        return Err(Code::InvalidRequest.because(format!(
+            "read takes type.COLUMN, decimal.COLUMN, date_format.COLUMN and null. For {}, upload the file again.",
+            quoted(name)
+        )));
+    }
+    ReadOptions::of_json(given)
 }
 
 /// Tells a field that is null from one that is left out.
@@ -159,7 +181,7 @@ pub async fn get_dataset(
     app.datasets.get(&caller.workspace, &name).await.map(shown)
 }
 
-/// Rename a dataset, or change when it expires
+/// Rename a dataset, change when it expires, or settle a doubt
 #[utoipa::path(patch, path = "/v1/datasets/{ref}", tag = "datasets", params(("ref" = String, Path), Conditions),
     request_body = DatasetChanges, responses((status = 200, description = "The dataset", body = DatasetView)))]
 pub async fn change_dataset(
@@ -171,7 +193,7 @@ pub async fn change_dataset(
     body: Body,
 ) -> Result<Response> {
     params.finish()?;
-    let DatasetChanges { name, ttl } = request::typed(body::json(body).await?)?;
+    let DatasetChanges { name, ttl, read } = request::typed(body::json(body).await?)?;
     let duration = |ttl: Option<String>| {
         ttl.map(|ttl| request::duration("ttl", &ttl).map_err(|error| error.at("/ttl")))
             .transpose()
@@ -179,6 +201,12 @@ pub async fn change_dataset(
     let changes = Changes {
         name,
         ttl: ttl.map(duration).transpose()?,
+        read: (read
+            .filter(|read| !read.is_empty())
+            .as_ref()
+            .map(rereading_options)
+            .transpose())
+        .map_err(|error| error.at("/read"))?,
     };
     app.datasets
         .change(

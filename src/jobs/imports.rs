@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::Jobs;
 use super::pruning::Partitions;
 use super::spread_reading::SpreadReading;
@@ -19,33 +17,16 @@ use crate::model::inputs::ConnectionInput;
 use crate::model::mentions::Mentions;
 use crate::model::read_options::ReadOptions;
 use crate::model::spec::EngineChoice;
-use crate::model::{Code, Result, Warning, request};
+use crate::model::{Code, Result, Warning};
 use crate::parallel::off_thread;
 use crate::stop::Stop;
 use crate::storage::{Durability, Store};
 
 fn read_options(input: &ConnectionInput) -> Result<ReadOptions> {
-    let mut options = ReadOptions {
+    Ok(ReadOptions {
         mentions: Mentions::of_inputs(&input.query, |position| position == input.position),
-        ..ReadOptions::default()
-    };
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-    for (name, value) in input.spec.read.iter().flatten() {
-        let values = match value {
-            Value::Array(names) if name == "columns" => vec![Vec::from_iter(names.iter().map(text)).join(",")],
-            Value::Array(repeated) => repeated.iter().map(text).collect(),
-            single => vec![text(single)],
-        };
-        for value in values {
-            if !options.set(name, &value)? {
-                return Err(request::unknown_parameter(
-                    name,
-                    ReadOptions::KNOWN.map(|(name, _)| name),
-                ));
-            }
-        }
-    }
-    Ok(options)
+        ..ReadOptions::of_json(input.spec.read.as_ref().unwrap_or(&Default::default()))?
+    })
 }
 
 /// An input from a connection, checked as far as that can be done without reaching the connection.

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Jobs;
+use crate::datasets::Ingestion;
+use crate::engine;
 use crate::files::Held;
 use crate::formats::inline::InlineRows;
 use crate::model::dataset::{BlockFormat, Snapshot, Table};
@@ -179,9 +181,28 @@ impl Jobs {
                     datasets.push(held);
                 }
             }
-            all.push(datasets);
+            all.push(self.with_fitting_times(datasets).await?);
         }
         Ok(HeldInputs(all))
+    }
+
+    async fn with_fitting_times(&self, datasets: Vec<HeldSnapshot>) -> Result<Vec<HeldSnapshot>> {
+        if datasets.len() == 1 {
+            return Ok(datasets);
+        }
+        let mut parts = Vec::from_iter(datasets.iter().map(|held| Snapshot::clone(held)));
+        if engine::coarser_times(&parts).is_empty() {
+            return Ok(datasets);
+        }
+        let engine = self.engine.clone();
+        let fit = move |_: &Ingestion| engine.fit_union_times(&mut parts, &Stop::default()).map(|()| parts);
+        let parts = self.datasets.import(Durability::Transient, fit).await?;
+        let holds = self.files.store().holds();
+        let hold = |part: Snapshot| {
+            let hold = holds.hold(part.table.files());
+            Arc::new(Held::new(part, vec![hold]))
+        };
+        Ok(parts.into_iter().map(hold).collect())
     }
 
     async fn find_dataset(&self, workspace: &str, reference: &str, found: &mut Found) -> Result<HeldSnapshot> {

@@ -89,7 +89,8 @@ impl Jobs {
                 rows: table.segments.clone(),
                 ..SegmentChange::default()
             };
-            let dataset = Dataset::new(Some(save.name.clone()), table);
+            let mut dataset = Dataset::new(Some(save.name.clone()), table);
+            dataset.update_warnings(Vec::new());
             return Ok(Held::new(
                 DatasetWrite {
                     dataset,
@@ -99,14 +100,18 @@ impl Jobs {
                 Vec::new(),
             ));
         };
-        let before = row.decode()?;
+        // A review keeps the etag, so the write still names the version that it was worked out from.
+        let before = match row.decode()? {
+            before if before.is_reviewed => before,
+            _ => self.datasets.get(workspace, &row.version.id).await?,
+        };
         let (added, warnings) = self
             .datasets
             .fit_to(workspace, &before, table, save.new_columns)
             .await?;
-        let before = Dataset { warnings, ..before };
         if save.mode == SaveMode::Append {
-            let dataset = before.followed_by(&added);
+            let mut dataset = before.followed_by(&added);
+            dataset.update_warnings(warnings);
             let segments = SegmentChange {
                 rows: added.segments,
                 ..SegmentChange::default()
@@ -123,7 +128,8 @@ impl Jobs {
         let kept = self.rows_to_keep(workspace, &row.version, saving).await?;
         Ok(kept.map(|kept| {
             let all = added.with_segments([kept.segments, added.segments.clone()].concat());
-            let dataset = before.refilled(&all);
+            let mut dataset = before.refilled(&all);
+            dataset.update_warnings(warnings);
             DatasetWrite {
                 dataset,
                 replaces,

@@ -48,7 +48,7 @@ impl TableFiles {
             .iter()
             .filter(|column| column.ty.kind() == Kind::Text)
         {
-            options.inherited.insert(column.name.clone(), Kind::Text);
+            options.inherited.insert(column.name.clone(), column.ty.clone());
         }
         let mut copy = None;
         let mut open = |file: &Entry| connections::open_file(place, file, &options, &ingestion.store, &mut copy);

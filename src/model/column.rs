@@ -6,7 +6,11 @@ use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::conventions::Convention;
+use super::doubt::Doubt;
 use super::limits::DECIMAL_DIGITS;
+use super::mixing::all_doubts;
+use super::reading::{Notation, Reading};
 
 /// A column's type as clients see it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -21,6 +25,7 @@ pub enum Kind {
     Time,
     Timestamp,
     Timestamptz,
+    Interval,
     Binary,
     List,
     Struct,
@@ -40,6 +45,7 @@ impl Kind {
             Time32(_) | Time64(_) => Self::Time,
             Timestamp(_, None) => Self::Timestamp,
             Timestamp(_, Some(_)) => Self::Timestamptz,
+            Duration(_) | Interval(_) => Self::Interval,
             Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Self::Binary,
             List(_) | LargeList(_) | FixedSizeList(..) => Self::List,
             Struct(_) => Self::Struct,
@@ -78,6 +84,17 @@ pub struct Type {
     /// The type that the column had in PostgreSQL, as SQL spells it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub postgres: Option<Arc<str>>,
+    /// For text whose cells all spell values.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reads_as: Option<Arc<Reading>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub doubts: Vec<Doubt>,
+    /// How its files wrote numbers or dates, where their cells showed that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub convention: Option<Convention>,
+    /// The notation of the segments that hold it as text, whose doubt other segments have settled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settled: Option<Notation>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,7 +125,25 @@ impl Type {
             digits: None,
             is_json: false,
             postgres: None,
+            reads_as: None,
+            doubts: Vec::new(),
+            convention: None,
+            settled: None,
         }
+    }
+
+    /// The same values, with nothing of where they came from.
+    pub fn of_values(&self) -> Self {
+        Self {
+            spelled: self.spelled,
+            digits: self.digits,
+            ..Self::native(self.data.clone())
+        }
+    }
+
+    /// Whether its cells are more than its `data` says.
+    pub fn has_readings(&self) -> bool {
+        self.reads_as.is_some() || !self.doubts.is_empty()
     }
 
     pub fn spelled(data: DataType) -> Self {
@@ -160,15 +195,33 @@ impl Type {
 
     /// A type that holds the values of both without loss, and is text only if both are. It is stored as `self` is.
     pub fn widen(&self, other: &Self) -> Option<Self> {
+        let with_doubts_of_both = |ty: &Self| Self {
+            doubts: all_doubts(self, other),
+            ..ty.clone()
+        };
         if other.empty {
-            return Some(self.clone());
+            return Some(with_doubts_of_both(self));
         }
         // A column of empty cells is text only for want of anything better.
         if self.empty && !self.declared && self.kind() == Kind::Text {
-            return Some(other.clone());
+            return Some(with_doubts_of_both(other));
         }
+        let data = self.wider_data(other)?;
+        let mixed = match self.kind() {
+            Kind::Text if !self.empty => self.mixed_with(other),
+            _ => Self {
+                doubts: all_doubts(self, other),
+                convention: Convention::of_both(self.convention.as_ref(), other.convention.as_ref()),
+                settled: self.settled.or(other.settled),
+                ..self.of_values()
+            },
+        };
         Some(Self {
-            data: self.wider_data(other)?,
+            data,
+            reads_as: mixed.reads_as,
+            doubts: mixed.doubts,
+            convention: mixed.convention,
+            settled: mixed.settled,
             empty: false,
             uuid: self.uuid && other.uuid,
             postgres: self.postgres.clone().filter(|_| self.postgres == other.postgres),
@@ -192,6 +245,7 @@ impl Type {
                 Timestamp(*a.max(b), zone.clone())
             }
             (Time32(a) | Time64(a), Time32(b) | Time64(b)) => Time64(*a.max(b).max(&TimeUnit::Microsecond)),
+            (Duration(a), Duration(b)) => Duration(*a.max(b)),
             (List(a), List(b)) => DataType::new_list(wider_child(a, b)?, true),
             (Struct(a), Struct(b)) => Struct(wider_fields(a, b)?),
             (Map(a, _), Map(b, _)) if a.data_type().equals_datatype(b.data_type()) => self.data.clone(),

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+use super::reading::{DateOrder, Notation};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Convention {
     DecimalPoint,
@@ -15,6 +17,30 @@ pub enum Convention {
     Pattern(String),
     /// The files differ, and settle nothing.
     Mixed,
+}
+
+impl Convention {
+    /// What two parts of a column show together.
+    pub fn of_both(own: Option<&Self>, other: Option<&Self>) -> Option<Self> {
+        match (own, other) {
+            (Some(own), Some(other)) if own != other && own.notation().is_none_or(|n| Some(n) != other.notation()) => {
+                Some(Self::Mixed)
+            }
+            _ => own.or(other).cloned(),
+        }
+    }
+
+    pub fn notation(&self) -> Option<Notation> {
+        Some(match self {
+            Self::DecimalPoint => Notation::Number('.'),
+            Self::DecimalComma => Notation::Number(','),
+            Self::DayFirst => Notation::Date(DateOrder::DayFirst),
+            Self::MonthFirst => Notation::Date(DateOrder::MonthFirst),
+            Self::Pattern(pattern) if pattern.starts_with("%d") => Notation::Date(DateOrder::DayFirst),
+            Self::Pattern(pattern) if pattern.starts_with("%m") => Notation::Date(DateOrder::MonthFirst),
+            Self::Pattern(_) | Self::Mixed => return None,
+        })
+    }
 }
 
 /// By column. One whose cells have shown nothing, such as one of whole numbers, has no entry.
@@ -33,6 +59,15 @@ impl Conventions {
         for (column, shown) in &later.0 {
             self.note(column, shown.clone());
         }
+    }
+
+    /// Forgets what a column has shown, since the user has said how it is written.
+    pub fn forget(&mut self, column: &str) {
+        self.0.remove(&column.to_lowercase());
+    }
+
+    pub fn of(&self, column: &str) -> Option<&Convention> {
+        self.0.get(&column.to_lowercase())
     }
 
     pub fn has_mixed(&self) -> bool {

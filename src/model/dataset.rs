@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::conventions::Conventions;
+use super::doubt::Doubt;
 use super::error::quoted;
 use super::read_options::ReadUsed;
 use super::{Code, Column, Error, Kind, NewColumns, Result, Type, Warning, WarningCode, names};
@@ -77,6 +78,8 @@ pub struct Dataset {
     pub read: ReadUsed,
     pub conventions: Conventions,
     pub warnings: Vec<Warning>,
+    /// Its columns have their readings and doubts. Formats 1 to 3 stored none.
+    pub is_reviewed: bool,
 }
 
 fn new_etag() -> String {
@@ -100,6 +103,7 @@ impl Dataset {
             read: ReadUsed::default(),
             conventions: Conventions::default(),
             warnings: Vec::new(),
+            is_reviewed: true,
         }
     }
 
@@ -125,6 +129,42 @@ impl Dataset {
             bytes: self.bytes + table.bytes(),
             ..self.rewritten()
         }
+    }
+
+    /// Takes the warnings of rows that were added. Its own stay while they hold, one of each code for each column.
+    pub fn update_warnings(&mut self, added: Vec<Warning>) {
+        let still_true = std::mem::take(&mut self.warnings).into_iter().filter(|old| {
+            let is_renewed = |new: &Warning| (new.code, &new.column) == (old.code, &old.column);
+            old.code != WarningCode::NoRows && !added.iter().any(is_renewed)
+        });
+        let mut warnings = Vec::from_iter(still_true);
+        warnings.splice(..0, added);
+        let column = |warning: &Warning| {
+            self.columns
+                .iter()
+                .find(|own| Some(&own.name) == warning.column.as_ref())
+        };
+        let is_in_doubt = |column: &Column| column.ty.doubts.iter().any(Doubt::is_shown);
+        warnings.retain(|warning| match warning.code {
+            WarningCode::AmbiguousValues => column(warning).is_some_and(is_in_doubt),
+            WarningCode::MixedType => {
+                column(warning).is_some_and(|own| own.ty.kind() == Kind::Text && !own.ty.declared)
+            }
+            _ => true,
+        });
+        for Column { name, ty } in &self.columns {
+            let is_told =
+                |known: &Warning| known.code == WarningCode::AmbiguousValues && known.column.as_ref() == Some(name);
+            if !warnings.iter().any(is_told) {
+                warnings.extend(
+                    ty.doubts
+                        .iter()
+                        .filter(|doubt| doubt.is_shown())
+                        .map(|doubt| doubt.warning(name)),
+                );
+            }
+        }
+        self.warnings = warnings;
     }
 
     /// Its next version, in which `table` takes the place of its rows.
@@ -154,6 +194,9 @@ pub struct Snapshot {
     /// It holds the `rows` that came with a job. Its last columns are [hidden](HIDDEN).
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_inline: bool,
+    /// Its dataset is not [reviewed](Dataset::is_reviewed) yet.
+    #[serde(skip)]
+    pub needs_review: bool,
 }
 
 /// Alone, the name of a column of nulls. Before a column's name, that of a column with the JSON of its values.
@@ -168,6 +211,7 @@ impl Snapshot {
             table,
             is_stacked: false,
             is_inline: false,
+            needs_review: !dataset.is_reviewed,
         }
     }
 
@@ -180,6 +224,7 @@ impl Snapshot {
             table,
             is_stacked: false,
             is_inline: false,
+            needs_review: false,
         }
     }
 
@@ -298,7 +343,7 @@ impl Table {
         for (column, position) in self.columns.iter_mut().zip(positions) {
             let added = &more.columns[position];
             let wider = appended_type(column, &added.ty)?;
-            if wider.kind() != column.ty.kind() && !column.ty.empty {
+            if wider.kind() != column.ty.kind() && !column.ty.empty && column.ty.rivalry().is_none() {
                 let from = names::word(column.ty.kind());
                 let to = names::word(wider.kind());
                 let message = format!(
@@ -329,8 +374,8 @@ impl Table {
         };
         let mut unmet = lacking_in(&more, self);
         for new in lacking_in(self, &more) {
-            let lower = new.name.to_lowercase();
-            match unmet.iter().position(|own| own.name.to_lowercase() == lower) {
+            let loose = names::loosely(&new.name);
+            match unmet.iter().position(|own| names::loosely(&own.name) == loose) {
                 Some(namesake) => more.rename(&new.name, &unmet.remove(namesake).name),
                 None => self.columns.push(new),
             }
@@ -369,6 +414,13 @@ impl Table {
 
 fn appended_type(column: &Column, added: &Type) -> Result<Type> {
     let inferred = |ty: &Type| ty.spelled && !ty.declared;
+    // Each part settles a doubt of the other.
+    let column = &Column {
+        name: column.name.clone(),
+        ty: (column.ty.settled_by(added.convention.as_ref())).unwrap_or_else(|| column.ty.clone()),
+    };
+    let settled = added.settled_by(column.ty.convention.as_ref());
+    let added = settled.as_ref().unwrap_or(added);
     let becomes_text = if column.ty.kind() == Kind::Text {
         inferred(added)
     } else {
@@ -377,7 +429,7 @@ fn appended_type(column: &Column, added: &Type) -> Result<Type> {
     column
         .ty
         .widen(added)
-        .or_else(|| becomes_text.then(|| Type::spelled(DataType::Utf8)))
+        .or_else(|| becomes_text.then(|| column.ty.mixed_with(added)))
         .ok_or_else(|| {
             Code::SchemaMismatch.because(format!(
                 "{} is {} in the dataset and {} in the new rows, and no type holds both without loss. \

@@ -1,5 +1,6 @@
 //! The one table of error codes, shared by answers and failed jobs.
 
+use std::collections::BTreeMap;
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
@@ -48,6 +49,7 @@ codes! {
     UnknownConnection 422 "Unknown connection",
     UnknownColumn 422 "Unknown column",
     AmbiguousColumn 422 "Ambiguous column",
+    AmbiguousValues 422 "The job depends on a column in doubt",
     IncompatibleKeys 422 "The keys cannot be compared",
     InvalidExpression 422 "Invalid expression",
     InvalidJob 422 "Invalid job",
@@ -76,6 +78,7 @@ impl Code {
             code: self,
             pointer: None,
             line: None,
+            doubt: None,
         }))
     }
 }
@@ -96,6 +99,28 @@ pub struct Problem {
     /// The line in the file, from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u64>,
+    /// With `ambiguous_values`, where the column is a dataset's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<Question>,
+}
+
+/// What is in doubt about a column.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = Doubt)]
+pub struct Question {
+    /// In an error: the dataset that has the column.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dataset: Option<String>,
+    pub column: String,
+    pub question: String,
+    pub answers: Vec<Answer>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Answer {
+    pub means: String,
+    /// The read options that give this answer, in an upload or in a PATCH of the dataset.
+    pub read: BTreeMap<String, serde_json::Value>,
 }
 
 #[derive(Clone, Debug)]

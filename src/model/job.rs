@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::dataset::{Snapshot, Table};
-use super::error::Problem;
+use super::error::{Problem, Question};
 use super::output::Format;
 use super::spec::{EngineChoice, Strategy};
 use super::{Column, Error, Kind, Warning};
@@ -152,6 +152,12 @@ pub struct ColumnInfo {
     /// Known for datasets only.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nulls: Option<u64>,
+    /// For text whose cells all spell values: the type by which it is ordered, compared and summed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reads_as: Option<Kind>,
+    /// Its cells fit two readings. A job that depends on the choice is refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<Question>,
 }
 
 impl ColumnInfo {
@@ -162,6 +168,9 @@ impl ColumnInfo {
                 name: column.name.clone(),
                 kind: column.ty.kind(),
                 nulls: None,
+                reads_as: column.ty.reads_as.as_ref().map(|reading| reading.ty.kind()),
+                doubt: (column.ty.doubts.iter().find(|doubt| doubt.is_shown()))
+                    .map(|doubt| doubt.question(&column.name)),
             })
             .collect()
     }

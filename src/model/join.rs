@@ -198,6 +198,8 @@ pub enum Equality {
     Boolean,
     /// The text that CSV output would show, up to canonical equivalence.
     Text,
+    /// Of lists, structs and maps: their items and fields. The order of fields does not count.
+    Nested,
 }
 
 impl Equality {
@@ -214,8 +216,9 @@ impl Equality {
             (Integer, Integer) => Self::Integer,
             (a, b) if a.is_number() && b.is_number() => Self::Number,
             (Boolean, Boolean) => Self::Boolean,
-            (a @ (Date | Time | Timestamp | Timestamptz), b) if a == b => Self::Moment,
+            (a @ (Date | Time | Timestamp | Timestamptz | Interval), b) if a == b => Self::Moment,
             (Date, Timestamp) | (Timestamp, Date) => Self::Moment,
+            (List, List) | (Struct | Map, Struct | Map) => Self::Nested,
             (a, b) if a == b => Self::Text,
             (Text, other) | (other, Text) if other != Binary && !other.is_nested() => Self::Text,
             _ => return None,

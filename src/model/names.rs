@@ -189,3 +189,8 @@ pub fn require<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone, pla
         ))
     })
 }
+
+/// What is left of a column's name without its letter case, spaces and underscores.
+pub fn loosely(name: &str) -> String {
+    name.to_lowercase().replace(|c: char| c == '_' || c.is_whitespace(), "")
+}

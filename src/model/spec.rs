@@ -194,6 +194,8 @@ pub struct InputSpec {
     pub read: Option<BTreeMap<String, serde_json::Value>>,
     /// For `union`: the name of a new last column, with each row's dataset.
     pub source_column: Option<String>,
+    /// For `union`: allow says that a column which a part lacks is null there, and has no other name.
+    pub new_columns: Option<NewColumns>,
     pub unnest: Option<UnnestSpec>,
     #[serde(rename = "as")]
     pub alias: Option<String>,
@@ -226,6 +228,8 @@ pub struct JoinSpec {
     pub read: Option<BTreeMap<String, serde_json::Value>>,
     /// For `union`: the name of a new last column, with each row's dataset.
     pub source_column: Option<String>,
+    /// For `union`: allow says that a column which a part lacks is null there, and has no other name.
+    pub new_columns: Option<NewColumns>,
     pub unnest: Option<UnnestSpec>,
     #[serde(rename = "as")]
     pub alias: Option<String>,

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 
+use super::doubt::Use;
+use super::meeting::{self, Conversion};
 use super::params::Params;
+use super::reading::Notation;
 use super::side::{Side, Sides};
 use super::{Column, Result, Type};
 
@@ -29,6 +32,8 @@ pub enum Source {
     },
     /// The first of two terms that is not null.
     Either(Arc<[Term; 2]>),
+    /// The values that a term's cells spell in this notation.
+    Plain(Arc<Term>, Notation),
     /// Which sides of a join a row came from. It has a side where one of that side's inputs has a row.
     Indicator {
         left: Vec<usize>,
@@ -74,6 +79,35 @@ impl Term {
         }
     }
 
+    pub fn converted(&self, conversion: Conversion) -> Self {
+        conversion.map_or_else(
+            || self.clone(),
+            |reading| Self {
+                source: Source::Plain(Arc::new(self.clone()), reading.notation),
+                ty: reading.ty,
+            },
+        )
+    }
+
+    /// What it is ordered by.
+    pub fn order(&self) -> Result<Self> {
+        Ok(self.converted(self.ty.value_for(Use::Order)?))
+    }
+
+    /// What it is grouped by.
+    pub fn identity(&self) -> Result<Self> {
+        Ok(self.converted(self.ty.identity_for(Use::Group)?))
+    }
+
+    /// What two terms are compared by.
+    pub fn meet(terms: Sides<&Self>, used: Use) -> Result<Sides<Self>> {
+        let Sides { left, right } = meeting::meet(Sides::from_fn(|side| &terms[side].ty), used)?;
+        Ok(Sides {
+            left: terms.left.converted(left),
+            right: terms.right.converted(right),
+        })
+    }
+
     pub fn row_number(input: usize) -> Self {
         Self {
             source: Source::RowNumber { input },
@@ -107,6 +141,7 @@ impl Term {
                 .flat_map(|side| &changes.inputs[*side])
                 .any(|input| is_meant(*input)),
             Source::Aggregate => false,
+            Source::Plain(term, _) => term.reads(is_meant),
             Source::Either(terms) => terms.iter().any(|term| term.reads(is_meant)),
             Source::Indicator { left, right } => left.iter().chain(right).any(|input| is_meant(*input)),
             Source::Folder(columns) => columns.iter().any(|column| column.term.reads(is_meant)),

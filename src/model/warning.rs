@@ -16,13 +16,13 @@ pub enum WarningCode {
     OtherSheets,
     NullMarkers,
     Converted,
+    // The aliases are codes that formats 1 to 3 stored.
+    #[serde(alias = "suspect_reading", alias = "fractional_keys")]
     AmbiguousValues,
     MixedType,
-    SuspectReading,
     MissingValues,
     TypeWidened,
     KeyTypesDiffer,
-    FractionalKeys,
     RowsMultiplied,
     NoMatches,
     SlowJoin,

@@ -32,9 +32,15 @@ impl Sink for Blocks {
             .try_for_each(|(position, (block, rows))| look(position, block, *rows))
     }
 
-    fn rewrite(&mut self, change: Revisit<Vec<u8>>) -> Result<()> {
-        for (block, rows) in &mut self.blocks {
-            *block = change(0, block, *rows)?;
+    fn each(&mut self, look: &mut dyn FnMut(&[u8], usize) -> Result<bool>) -> Result<()> {
+        self.blocks
+            .iter()
+            .try_for_each(|(block, rows)| look(block, *rows).map(drop))
+    }
+
+    fn replace(&mut self, change: Revisit<(Vec<u8>, usize)>) -> Result<()> {
+        for (position, block) in self.blocks.iter_mut().enumerate() {
+            *block = change(position, &block.0, block.1)?;
         }
         Ok(())
     }

@@ -27,7 +27,11 @@ impl Sink for Lines {
         unreachable!("text needs no second look")
     }
 
-    fn rewrite(&mut self, _: Revisit<Vec<u8>>) -> Result<()> {
+    fn each(&mut self, _: &mut dyn FnMut(&[u8], usize) -> Result<bool>) -> Result<()> {
+        unreachable!("text needs no second look")
+    }
+
+    fn replace(&mut self, _: Revisit<(Vec<u8>, usize)>) -> Result<()> {
         unreachable!("text is never converted")
     }
 

@@ -189,10 +189,12 @@ impl Command {
             } = &input.source
             {
                 let members = self.files_of(references, *is_union)?.into_iter().enumerate();
-                snapshots.extend(members.map(|(member, file)| Snapshot {
+                let mut parts = Vec::from_iter(members.map(|(member, file)| Snapshot {
                     is_stacked: member > 0,
                     ..files[file].clone()
                 }));
+                self.engine.fit_union_times(&mut parts, self.control.stop())?;
+                snapshots.append(&mut parts);
             } else if let InputSource::Rows(rows) = &input.source {
                 let table = inline_table(&self.store, rows.get(), Durability::Transient)?;
                 snapshots.push(table.clone());

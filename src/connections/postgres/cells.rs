@@ -18,7 +18,7 @@ fn plain_type(data: &DataType) -> &'static str {
     match (data, Kind::of(data)) {
         (DataType::Float32, _) => "real",
         (DataType::Interval(_), _) => "interval",
-        (_, Kind::Text) => "text",
+        (_, Kind::Text | Kind::Interval) => "text",
         (_, Kind::Integer) => "bigint",
         (_, Kind::Decimal) => "numeric",
         (_, Kind::Float) => "double precision",

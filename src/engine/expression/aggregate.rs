@@ -21,6 +21,7 @@ use super::values::interval::Interval;
 use super::values::numeric::{Excess, MAX_DIGITS, Numeric, power_of_ten};
 use super::values::out_of_range;
 use crate::model::Result;
+use crate::model::doubt::Use;
 
 pub const NAMES: [&str; 9] = [
     "count",
@@ -103,6 +104,12 @@ impl AggregateCall<'_> {
         let every_row = || ExpressionNode::constant(true, SqlType::Boolean);
         let operand = self.arguments.first().cloned().unwrap_or_else(every_row);
         let operand = operand.clone().cast(&operand.ty.settled())?;
+        operand.admit(Use::Aggregate)?;
+        let operand = match self.name {
+            "count" => operand.admit(Use::NullTest).map(|()| operand),
+            "sum" | "avg" => operand.valued(Use::Arithmetic),
+            _ => Ok(operand),
+        }?;
         let mut folds = Folds {
             call: &self,
             operand: operand.clone(),
@@ -161,8 +168,8 @@ impl Folds<'_> {
     fn fold(&mut self, start: ExpressionNode, reducer: Reducer) -> Result<ExpressionNode> {
         let mut state = ExpressionNode::null(start.ty.clone());
         let mut distinct_by = Vec::new();
-        if self.call.is_distinct && !matches!(reducer, Reducer::Extreme { .. }) {
-            distinct_by.push(self.call.filtered(self.operand.clone()));
+        if self.call.is_distinct && !matches!(reducer, Reducer::Extreme { .. } | Reducer::ExtremeValue { .. }) {
+            distinct_by.push(self.call.filtered(self.operand.clone().identity()?));
             distinct_by.extend(self.call.filter.clone());
         }
         state.stored_as.clone_from(&start.stored_as);
@@ -185,8 +192,22 @@ impl Folds<'_> {
     }
 
     fn extreme(&mut self, start: ExpressionNode, wanted: Ordering) -> Result<ExpressionNode> {
-        let ty = start.ty.clone();
-        self.fold(start, Reducer::Extreme { ty, wanted })
+        start.admit(Use::Order)?;
+        let reducer = match start.reads_as() {
+            Some(reading) => Reducer::ExtremeValue {
+                reading: Arc::new(reading.clone()),
+                wanted,
+            },
+            None => Reducer::Extreme {
+                ty: start.ty.clone(),
+                wanted,
+            },
+        };
+        let cells = start.cells.clone();
+        Ok(ExpressionNode {
+            cells,
+            ..self.fold(start, reducer)?
+        })
     }
 
     fn count(&mut self) -> Result<ExpressionNode> {

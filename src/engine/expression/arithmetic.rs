@@ -3,6 +3,7 @@
 use arrow::datatypes::{DataType, TimeUnit};
 
 use super::call::kernel;
+use super::readings;
 use super::tree::ExpressionNode;
 use super::types::{Clock, Digits, SqlType, invalid};
 use super::values::calendar::{self, DAY};
@@ -10,6 +11,7 @@ use super::values::float::Width;
 use super::values::interval::Interval;
 use super::values::numeric::Numeric;
 use super::values::{division_by_zero, out_of_range};
+use crate::model::doubt::Use;
 use crate::model::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,9 +60,10 @@ fn assumed_type(operator: Arithmetic, untyped: &ExpressionNode, other: &SqlType)
     }
 }
 
-pub fn apply(mut left: ExpressionNode, operator: Arithmetic, mut right: ExpressionNode) -> Result<ExpressionNode> {
+pub fn apply(left: ExpressionNode, operator: Arithmetic, right: ExpressionNode) -> Result<ExpressionNode> {
     use Arithmetic::*;
     use SqlType as T;
+    let (mut left, mut right) = readings::terms(left, right, matches!(operator, Multiply | Divide))?;
     if left.ty == T::Null && matches!(right.ty, T::Null | T::Interval { .. }) {
         // A column without values could be of several types here, and the result is null whichever it is.
         return Ok(ExpressionNode::null(T::Null));
@@ -226,6 +229,7 @@ fn scaled(interval: ExpressionNode, operator: Arithmetic, factor: ExpressionNode
 }
 
 pub fn negate(operand: ExpressionNode) -> Result<ExpressionNode> {
+    let operand = operand.valued(Use::Arithmetic)?;
     let negation = match &operand.ty {
         SqlType::Null => return Ok(operand),
         SqlType::Integer { .. } => {

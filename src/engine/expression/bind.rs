@@ -13,7 +13,8 @@ use super::functions::{self, list, pattern, time};
 use super::parse::too_long;
 use super::tree::{Comparison, Connective, ExpressionNode, Operation};
 use super::types::{SqlType, invalid};
-use super::{arithmetic, columns, compare, declared, literal, operators};
+use super::{arithmetic, columns, compare, declared, literal, operators, readings};
+use crate::model::doubt::Use;
 use crate::model::error::quoted;
 use crate::model::params::Params;
 use crate::model::term::{Reference, Resolve};
@@ -151,11 +152,11 @@ impl Binder<'_> {
     fn predicate(&mut self, expr: &Expr) -> Result<ExpressionNode> {
         let (test, is_negated) = match expr {
             Expr::IsNull(operand) | Expr::IsNotNull(operand) => (
-                operators::is_null(self.node(operand)?),
+                operators::is_null(self.node(operand)?)?,
                 matches!(expr, Expr::IsNotNull(_)),
             ),
             Expr::IsUnknown(operand) | Expr::IsNotUnknown(operand) => (
-                operators::is_null(self.node(operand)?.condition()?),
+                operators::is_null(self.node(operand)?.condition()?)?,
                 matches!(expr, Expr::IsNotUnknown(_)),
             ),
             Expr::IsTrue(operand) | Expr::IsNotTrue(operand) => (
@@ -227,7 +228,10 @@ impl Binder<'_> {
             Expr::Extract {
                 field, expr: moment, ..
             } => {
-                return time::extract(field.to_string().trim_matches('\''), self.node(moment)?);
+                return time::extract(
+                    field.to_string().trim_matches('\''),
+                    self.node(moment)?.valued(Use::Cast)?,
+                );
             }
             Expr::Ceil {
                 expr: number,
@@ -289,7 +293,8 @@ impl Binder<'_> {
             (name, true) => Reference::AggregatedColumn(name),
             (name, false) => Reference::Column(name),
         })?;
-        let node = columns::node(self.next_position(), &ty);
+        ty.admit(Use::Mention)?;
+        let node = columns::node(self.next_position(), &ty).with_cells(&ty);
         self.columns.insert(key, node.clone());
         Ok(node)
     }
@@ -392,12 +397,13 @@ impl Binder<'_> {
         }
         results.extend(self.nodes(otherwise)?);
         let (results, ty) = unify(results, "CASE", SqlType::either)?;
+        let cells = readings::chosen_cells(&results);
         let mut conditions = conditions.into_iter();
         let operands = results
             .into_iter()
             .flat_map(|result| conditions.next().into_iter().chain([result]))
             .collect();
-        Ok(ExpressionNode::new(Operation::Case, operands, ty))
+        Ok(ExpressionNode::new(Operation::Case, operands, ty).with_cells(&cells))
     }
 
     fn function(&mut self, call: &Function) -> Result<ExpressionNode> {

@@ -5,6 +5,7 @@ use arrow::array::{ArrayRef, AsArray};
 use super::call::{Call, Kernel, kernel};
 use super::columns::{self, with_items};
 use super::kernel::{Allowance, nulls};
+use super::readings;
 use super::tree::{ExpressionNode, Operation};
 use super::types::{Clock, Digits, SqlType, invalid};
 use super::values::calendar::{DAY, Written};
@@ -13,6 +14,7 @@ use super::values::interval::Interval;
 use super::values::numeric::{Excess, Numeric};
 use super::values::{failure, list, out_of_range, unreadable};
 use crate::formats::value::spell;
+use crate::model::doubt::Use;
 use crate::model::{Result, limits};
 use crate::stop::Stop;
 
@@ -237,7 +239,10 @@ impl ExpressionNode {
     }
 
     /// The node as a type of the kind of `to`. Its digits and its precision in time follow from its own.
-    pub fn cast(self, to: &SqlType) -> Result<Self> {
+    pub fn cast(mut self, to: &SqlType) -> Result<Self> {
+        if self.ty == SqlType::Text && *to != SqlType::Text {
+            self = self.valued(Use::Cast)?;
+        }
         let kernel = conversion(&self.ty, to).ok_or_else(|| no_conversion(&self.ty, to))?;
         let ty = cast_type(&self.ty, to);
         if is_same_layout(&self.ty, to) {
@@ -319,6 +324,7 @@ pub fn unify(
             })
         })
     };
+    let nodes = readings::choices(nodes)?;
     let target = common(&nodes)?;
     let nodes = nodes
         .into_iter()

@@ -9,13 +9,17 @@ use arrow::compute::SortOptions;
 use arrow::compute::kernels::cmp;
 
 use super::call::{Call, Kernel, kernel};
+use super::columns::with_items;
 use super::kernel::Argument;
+use super::readings;
 use super::tree::{Comparison, Connective, ExpressionNode, Operation};
 use super::types::{Clock, SqlType, invalid};
 use super::values::float;
 use super::values::interval::Interval;
 use super::values::numeric::{Numeric, power_of_ten};
+use crate::formats::value::{identity, spell};
 use crate::model::Result;
+use crate::model::doubt::Use;
 
 impl Comparison {
     /// The comparison that holds with its operands swapped.
@@ -27,6 +31,10 @@ impl Comparison {
             Self::GreaterOrEqual => Self::LessOrEqual,
             Self::Equal | Self::NotEqual => self,
         }
+    }
+
+    pub fn is_order(self) -> bool {
+        !matches!(self, Self::Equal | Self::NotEqual)
     }
 
     pub fn holds(self, order: Ordering) -> bool {
@@ -127,8 +135,40 @@ pub fn common_type(left: &SqlType, right: &SqlType) -> Result<SqlType> {
     })
 }
 
+fn has_fields(ty: &SqlType) -> bool {
+    match ty {
+        SqlType::List(item) => has_fields(item),
+        other => matches!(other, SqlType::Stored(_)),
+    }
+}
+
+fn without_field_order(node: ExpressionNode) -> Result<ExpressionNode> {
+    let identities = kernel(|call| identity::of_json(&spell::spell(&call.arguments[0])?));
+    node.converted(identities, SqlType::Binary)
+}
+
+/// Text, and lists of it, in the one form that keys and groups have.
+fn composed(node: ExpressionNode) -> Result<ExpressionNode> {
+    let texts = match &node.ty {
+        SqlType::Text => kernel(|call| Ok(identity::of_texts(&call.arguments[0]))),
+        SqlType::List(item) if **item == SqlType::Text => {
+            kernel(|call| with_items(&call.arguments[0], |texts| Ok(identity::of_texts(&texts))))
+        }
+        _ => return Ok(node),
+    };
+    let ty = node.ty.clone();
+    Ok(node.converted(texts, ty)?.cheap())
+}
+
 /// Both operands in the type in which they are compared, and that type.
-fn comparable(left: ExpressionNode, right: ExpressionNode) -> Result<(Vec<ExpressionNode>, SqlType)> {
+fn comparable(left: ExpressionNode, right: ExpressionNode, is_order: bool) -> Result<(Vec<ExpressionNode>, SqlType)> {
+    let (left, right) = readings::meet(left, right, is_order)?;
+    if !is_order && has_fields(&left.ty) && has_fields(&right.ty) {
+        return Ok((
+            vec![without_field_order(left)?, without_field_order(right)?],
+            SqlType::Binary,
+        ));
+    }
     let mut ty = common_type(&left.ty, &right.ty)?;
     if ty.clock() == Some(Clock::Date) && (left.is_shifted_date() || right.is_shifted_date()) {
         ty = SqlType::TIMESTAMP;
@@ -137,14 +177,14 @@ fn comparable(left: ExpressionNode, right: ExpressionNode) -> Result<(Vec<Expres
     let cast = |node: ExpressionNode| -> Result<ExpressionNode> {
         Ok(ExpressionNode {
             difference: node.difference.clone(),
-            ..node.cast(&ty)?
+            ..composed(node.cast(&ty)?)?
         })
     };
     Ok((vec![cast(left)?, cast(right)?], ty))
 }
 
 pub fn compare(left: ExpressionNode, comparison: Comparison, right: ExpressionNode) -> Result<ExpressionNode> {
-    let (operands, ty) = comparable(left, right)?;
+    let (operands, ty) = comparable(left, right, comparison.is_order())?;
     Ok(ExpressionNode::new(
         Operation::Compare(comparison, comparison_kernel(comparison, ty)),
         operands,
@@ -153,7 +193,8 @@ pub fn compare(left: ExpressionNode, comparison: Comparison, right: ExpressionNo
 }
 
 pub fn is_distinct(left: ExpressionNode, right: ExpressionNode) -> Result<ExpressionNode> {
-    let (operands, ty) = comparable(left, right)?;
+    left.admit(Use::NullTest).and(right.admit(Use::NullTest))?;
+    let (operands, ty) = comparable(left, right, false)?;
     let body = move |call: &Call| {
         let order = comparator(&ty, &call.arguments[0], &call.arguments[1])?;
         let left = call.reader::<usize>(0);
@@ -170,6 +211,11 @@ pub fn quantified(
     connective: Connective,
     list: ExpressionNode,
 ) -> Result<ExpressionNode> {
+    let subject = match &list.ty {
+        SqlType::List(item) if item.is_number() || item.clock().is_some() => subject.valued(Use::MeetValues)?,
+        _ => subject,
+    };
+    subject.admit(if comparison.is_order() { Use::Order } else { Use::Filter })?;
     let ty = match &list.ty {
         SqlType::List(item) => common_type(&subject.ty, item)?,
         other if other.is_untyped() => subject.ty.clone().settled(),
@@ -179,7 +225,10 @@ pub fn quantified(
             )));
         }
     };
-    let operands = vec![subject.cast(&ty)?, list.cast(&SqlType::List(Box::new(ty.clone())))?];
+    let operands = vec![
+        composed(subject.cast(&ty)?)?,
+        composed(list.cast(&SqlType::List(Box::new(ty.clone())))?)?,
+    ];
     // One item for which the comparison gives this settles the result.
     let decisive = connective == Connective::Or;
     let seeks_equal = comparison

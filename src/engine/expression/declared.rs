@@ -1,5 +1,7 @@
 //! `CAST(x AS type)`: the names of types, and the limits that they declare, as in `numeric(10, 2)`.
 
+use std::sync::Arc;
+
 use arrow::datatypes::DataType;
 use sqlparser::ast::{self, ArrayElemTypeDef, CharacterLength, ExactNumberInfo, TimezoneInfo};
 
@@ -12,8 +14,9 @@ use super::values::calendar::{self, DAY, SECOND};
 use super::values::float::Width;
 use super::values::numeric::{Excess, MAX_DIGITS, Numeric};
 use super::values::out_of_range;
-use crate::model::Result;
+use crate::model::doubt::Use;
 use crate::model::error::quoted;
+use crate::model::{Result, Type};
 
 /// PostgreSQL counts timestamps from 2000, and so rounds their halves away from that year.
 const YEAR_2000: i128 = 10_957 * DAY;
@@ -158,6 +161,16 @@ impl Declared {
 
 pub fn cast(node: ExpressionNode, name: &ast::DataType, is_lenient: bool) -> Result<ExpressionNode> {
     let Declared { ty, limit, stored_as } = Declared::named(name)?;
+    // A cast says which reading is meant. But the text of a number has lost the spelling that was in doubt.
+    let cells = node
+        .cells
+        .clone()
+        .filter(|_| node.ty.is_number() && ty == SqlType::Text);
+    let node = if ty == SqlType::Text {
+        node
+    } else {
+        node.valued(Use::Cast)?
+    };
     let apply = |node: ExpressionNode, step: Kernel, ty: SqlType| {
         node.converted(kernel(move |call| step(&Call { is_lenient, ..*call })), ty)
     };
@@ -174,5 +187,15 @@ pub fn cast(node: ExpressionNode, name: &ast::DataType, is_lenient: bool) -> Res
             ..apply(converted, limit, ty)?
         };
     }
-    Ok(ExpressionNode { stored_as, ..converted })
+    let as_text = |cells: Arc<Type>| {
+        Arc::new(Type {
+            data: DataType::Utf8,
+            ..Type::clone(&cells)
+        })
+    };
+    Ok(ExpressionNode {
+        stored_as,
+        cells: cells.map(as_text),
+        ..converted
+    })
 }

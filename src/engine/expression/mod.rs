@@ -16,6 +16,7 @@ mod kernel;
 mod literal;
 mod operators;
 mod parse;
+mod readings;
 mod reducer;
 mod tree;
 mod types;
@@ -57,10 +58,12 @@ impl TypeChecker for Sql {
     fn check(&self, sql: &str, params: &Params, resolve: Resolve) -> Result<Type> {
         let node = bind::bind(&parse::parse(sql)?, params, resolve)?.node;
         let data = result_field(&node)?.data_type().clone();
-        Ok(if own_decimals(&node).is_some() {
-            Type::spelled(data)
-        } else {
-            Type::native(data)
+        let cells = node.cells.as_deref();
+        Ok(Type {
+            spelled: own_decimals(&node).is_some(),
+            reads_as: cells.and_then(|cells| cells.reads_as.clone()),
+            doubts: cells.map(|cells| cells.doubts.clone()).unwrap_or_default(),
+            ..Type::native(data)
         })
     }
 }

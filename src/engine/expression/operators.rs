@@ -10,8 +10,10 @@ use super::arithmetic::{self, Arithmetic, on_bits};
 use super::cast::unify;
 use super::compare::{compare, is_distinct, quantified};
 use super::functions::{self, list, pattern, text};
+use super::readings;
 use super::tree::{Comparison, Connective, Difference, ExpressionNode, Operation};
 use super::types::{SqlType, invalid};
+use crate::model::doubt::Use;
 use crate::model::{Error, Result};
 
 pub fn unsupported(operator: impl Display) -> Error {
@@ -72,6 +74,7 @@ pub fn binary(left: ExpressionNode, operator: &BinaryOperator, right: Expression
 }
 
 fn subtract(minuend: ExpressionNode, subtrahend: ExpressionNode) -> Result<ExpressionNode> {
+    let (minuend, subtrahend) = readings::terms(minuend, subtrahend, false)?;
     let node = arithmetic::apply(minuend.clone(), Arithmetic::Subtract, subtrahend.clone())?;
     let are_numbers = minuend.ty.is_number() && subtrahend.ty.is_number();
     let are_moments = minuend.ty.clock().is_some() && subtrahend.ty.clock().is_some() && node.ty.clock().is_none();
@@ -111,11 +114,12 @@ pub fn not(condition: ExpressionNode) -> Result<ExpressionNode> {
     .cheap())
 }
 
-pub fn is_null(operand: ExpressionNode) -> ExpressionNode {
-    ExpressionNode::call(vec![operand], SqlType::Boolean, |call| {
+pub fn is_null(operand: ExpressionNode) -> Result<ExpressionNode> {
+    operand.admit(Use::NullTest)?;
+    Ok(ExpressionNode::call(vec![operand], SqlType::Boolean, |call| {
         Ok(Arc::new(arrow::compute::is_null(&call.arguments[0])?))
     })
-    .cheap()
+    .cheap())
 }
 
 /// `IS TRUE` and `IS FALSE`.
@@ -137,8 +141,29 @@ pub fn between(subject: ExpressionNode, low: ExpressionNode, high: ExpressionNod
 /// As in PostgreSQL, the items that read no column are brought to one type with the subject and searched as a
 /// list. The subject is compared with each of the others.
 pub fn is_in(subject: ExpressionNode, items: Vec<ExpressionNode>) -> Result<ExpressionNode> {
-    let (mut constants, mut others): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| item.columns().is_empty());
+    let (constants, others): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| item.columns().is_empty());
+    let equals = |item| compare(subject.clone(), Comparison::Equal, item);
     let mut tests = Vec::new();
+    let mut lists: Vec<(ExpressionNode, Vec<ExpressionNode>)> = Vec::new();
+    // A subject that has a reading may be taken as its text for one item, and by its value for another.
+    for constant in constants {
+        let (subject, constant) = readings::meet(subject.clone(), constant, false)?;
+        match lists
+            .iter_mut()
+            .find(|(known, _)| (&known.ty, known.size) == (&subject.ty, subject.size))
+        {
+            Some((_, list)) => list.push(constant),
+            None => lists.push((subject, vec![constant])),
+        }
+    }
+    for (subject, constants) in lists {
+        tests.push(is_among(ExpressionNode { cells: None, ..subject }, constants)?);
+    }
+    tests.extend(others.into_iter().map(equals).collect::<Result<Vec<_>>>()?);
+    connect(Connective::Or, tests)
+}
+
+fn is_among(subject: ExpressionNode, constants: Vec<ExpressionNode>) -> Result<ExpressionNode> {
     let with_subject = std::iter::once(&subject).chain(&constants).cloned().collect();
     // Where text meets numbers it is read as a number, which only a comparison does.
     let turns_into_text =
@@ -146,12 +171,14 @@ pub fn is_in(subject: ExpressionNode, items: Vec<ExpressionNode>) -> Result<Expr
     match unify(with_subject, "IN", SqlType::either) {
         Ok((mut unified, ty)) if constants.len() > 1 && !turns_into_text(&ty) && !subject.is_shifted_date() => {
             let list = list::of_items(unified.split_off(1))?;
-            tests.push(quantified(subject.clone(), Comparison::Equal, Connective::Or, list)?);
+            quantified(subject, Comparison::Equal, Connective::Or, list)
         }
-        _ => others.append(&mut constants),
+        _ => {
+            let equals = |item| compare(subject.clone(), Comparison::Equal, item);
+            connect(
+                Connective::Or,
+                constants.into_iter().map(equals).collect::<Result<_>>()?,
+            )
+        }
     }
-    for item in others {
-        tests.push(compare(subject.clone(), Comparison::Equal, item)?);
-    }
-    connect(Connective::Or, tests)
 }

@@ -16,6 +16,8 @@ use super::types::SqlType;
 use super::values::float_sum::FloatSum;
 use super::values::numeric::too_many_digits;
 use crate::formats::arrays;
+use crate::formats::value::notation;
+use crate::model::reading::Reading;
 use crate::model::{Code, Result, limits};
 
 #[derive(Clone)]
@@ -26,6 +28,8 @@ pub enum Reducer {
     AddFloats,
     /// The first state that is least, or greatest.
     Extreme { ty: SqlType, wanted: Ordering },
+    /// The same of texts, by the values that they spell.
+    ExtremeValue { reading: Arc<Reading>, wanted: Ordering },
     /// With this separator.
     JoinTexts(String),
     /// Of lists.
@@ -91,7 +95,17 @@ impl Reducer {
             (Self::Add, DataType::Decimal128(..)) => add::<Decimal128Type>(states, groups),
             (Self::Add, _) => add::<Decimal256Type>(states, groups),
             (Self::AddFloats, _) => add_floats(states, groups),
-            (Self::Extreme { ty, wanted }, _) => extreme(states, groups, ty, *wanted),
+            (Self::Extreme { ty, wanted }, _) => extreme(states, states, groups, ty, *wanted),
+            (Self::ExtremeValue { reading, wanted }, _) => {
+                let values = notation::values(states, reading)?;
+                extreme(
+                    states,
+                    &values,
+                    groups,
+                    &SqlType::Stored(reading.ty.data.clone()),
+                    *wanted,
+                )
+            }
             (Self::JoinTexts(separator), _) => join_texts(states, groups, separator),
             (Self::Concatenate, _) => concatenate(states, groups),
         }
@@ -134,10 +148,11 @@ fn add_floats(states: &ArrayRef, groups: Grouping) -> Result<ArrayRef> {
     Ok(Arc::new(sums.finish()))
 }
 
-fn extreme(states: &ArrayRef, groups: Grouping, ty: &SqlType, wanted: Ordering) -> Result<ArrayRef> {
-    let order = comparator(ty, states, states)?;
+/// The states are ordered by `values`, which have the type `ty`.
+fn extreme(states: &ArrayRef, values: &ArrayRef, groups: Grouping, ty: &SqlType, wanted: Ordering) -> Result<ArrayRef> {
+    let order = comparator(ty, values, values)?;
     let mut best = vec![None::<u32>; groups.count];
-    groups.for_each_row(states, |row, group| {
+    groups.for_each_row(values, |row, group| {
         if best[group].is_none_or(|so_far| order(row, so_far as usize) == wanted) {
             best[group] = Some(row as u32);
         }

@@ -14,7 +14,7 @@ use arrow::datatypes::DataType;
 use super::call::{Call, Kernel, kernel};
 use super::kernel::{Allowance, Argument, RowResult, constant, nulls};
 use super::types::SqlType;
-use crate::model::Result;
+use crate::model::{Result, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Comparison {
@@ -60,6 +60,8 @@ pub struct ExpressionNode {
     pub is_cheap: bool,
     /// Set where it subtracts one number or moment from another, so that a join can search by those.
     pub difference: Option<Arc<Difference>>,
+    /// Set where it gives the cells of a column that has a reading or a doubt.
+    pub cells: Option<Arc<Type>>,
 }
 
 #[derive(Clone)]
@@ -84,6 +86,7 @@ impl ExpressionNode {
             size,
             is_cheap,
             difference: None,
+            cells: None,
         }
     }
 

@@ -8,7 +8,9 @@ use arrow::compute::take;
 use arrow::datatypes::{DataType, Int64Type, TimeUnit};
 
 use super::normalize::normalized;
+use super::sort_key::interval_nanos;
 use crate::engine::layout::Slot;
+use crate::formats::value::identity;
 use crate::formats::value::parse::{cast, unit_nanos};
 use crate::formats::value::plain::{self, Number};
 use crate::model::Result;
@@ -36,7 +38,7 @@ pub fn has_null_part(key: &Key, encoded: &[u8]) -> bool {
 pub fn compared_slot(part: &KeyPart, side: Side) -> Slot {
     match part.equality {
         // A number's text has all of its digits, whatever its type.
-        Equality::Text | Equality::Number => Slot::text(&part.terms[side]),
+        Equality::Text | Equality::Number | Equality::Nested => Slot::text(&part.terms[side]),
         Equality::Integer | Equality::Moment | Equality::Boolean => Slot::value(&part.terms[side]),
     }
 }
@@ -93,10 +95,15 @@ fn integers(array: &ArrayRef) -> Result<ArrayRef> {
     }
 }
 
-/// Days, times of day and instants, in nanoseconds.
+/// Days, times of day, instants and intervals, in nanoseconds.
 pub fn nanos(array: &ArrayRef) -> Result<Vec<Option<i128>>> {
+    if matches!(array.data_type(), DataType::Interval(_)) {
+        return Ok(interval_nanos(array)?.iter().collect());
+    }
     let tick = match array.data_type() {
-        DataType::Time32(unit) | DataType::Time64(unit) | DataType::Timestamp(unit, _) => unit_nanos(*unit),
+        DataType::Time32(unit) | DataType::Time64(unit) | DataType::Timestamp(unit, _) | DataType::Duration(unit) => {
+            unit_nanos(*unit)
+        }
         DataType::Date64 => unit_nanos(TimeUnit::Millisecond),
         _ => plain::DAY_NANOS,
     };
@@ -173,6 +180,7 @@ fn part_writer<'a>(array: &'a ArrayRef, equality: Equality, steps: &'a [Normaliz
             Box::new(move |row, out| normalized(text(row)?, steps).map(|text| out.extend_from_slice(text.as_bytes())))
         }
         Equality::Number => Box::new(move |row, out| text(row).map(|text| push_number(text.as_bytes(), out))),
+        Equality::Nested => Box::new(move |row, out| identity::push_json(text(row)?, out).ok()),
         Equality::Moment => {
             let nanos = nanos(array)?;
             Box::new(move |row, out| nanos[row].map(|nanos| out.extend_from_slice(&nanos.to_le_bytes())))

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array};
+use arrow::array::{ArrayRef, AsArray, Decimal128Array, Int64Array};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{
-    DataType, Decimal128Type, Float64Type, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType,
+    DataType, Float64Type, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit,
 };
 use arrow::row::{RowConverter, SortField};
 
 use crate::engine::layout::Slot;
 use crate::formats::value::plain::DAY_NANOS;
-use crate::formats::value::{parse, spell};
+use crate::formats::value::{identity, parse, spell};
 use crate::model::term::{SortTerm, Term};
 use crate::model::{Kind, Result};
 
@@ -51,7 +51,16 @@ pub fn identity(values: Vec<Slot>) -> Slot {
         });
     }
     let descending = vec![false; values.len()];
-    sort_key_of(values, &descending)
+    sort_key_of(values.into_iter().map(without_field_order).collect(), &descending)
+}
+
+fn without_field_order(values: Slot) -> Slot {
+    if !values.data_type().is_some_and(|data| Kind::of(&data).is_nested()) {
+        return values;
+    }
+    Slot::hidden("nested identity", DataType::Binary, vec![values], |values, _| {
+        identity::of_json(&spell::spell(&values[0])?)
+    })
 }
 
 /// As [`sort_key`], of any slots.
@@ -71,6 +80,15 @@ pub fn sort_key_of(arguments: Vec<Slot>, descending: &[bool]) -> Slot {
     })
 }
 
+pub fn interval_nanos(intervals: &ArrayRef) -> Result<Decimal128Array> {
+    let length = |interval: IntervalMonthDayNano| {
+        let days = i128::from(interval.months) * MONTH_DAYS + i128::from(interval.days);
+        days * DAY_NANOS + i128::from(interval.nanoseconds)
+    };
+    let intervals = parse::cast(intervals, &DataType::Interval(IntervalUnit::MonthDayNano))?;
+    Ok(intervals.as_primitive::<IntervalMonthDayNanoType>().unary(length))
+}
+
 /// The same values in a form that Arrow's row format orders as joind does.
 fn comparable(values: &ArrayRef) -> Result<ArrayRef> {
     if values.data_type().is_floating() {
@@ -80,15 +98,10 @@ fn comparable(values: &ArrayRef) -> Result<ArrayRef> {
         Ok(Arc::new(
             doubles.as_primitive::<Float64Type>().unary::<_, Float64Type>(one_form),
         ))
-    } else if let Some(intervals) = values.as_primitive_opt::<IntervalMonthDayNanoType>() {
-        let length = |IntervalMonthDayNano {
-                          months,
-                          days,
-                          nanoseconds,
-                      }| {
-            (i128::from(months) * MONTH_DAYS + i128::from(days)) * DAY_NANOS + i128::from(nanoseconds)
-        };
-        Ok(Arc::new(intervals.unary::<_, Decimal128Type>(length)))
+    } else if matches!(values.data_type(), DataType::Interval(_)) {
+        Ok(Arc::new(interval_nanos(values)?))
+    } else if *values.data_type() == DataType::Utf8 {
+        Ok(identity::of_texts(values))
     } else if RowConverter::supports_fields(&[SortField::new(values.data_type().clone())]) {
         Ok(values.clone())
     } else {

@@ -14,10 +14,11 @@ use crate::engine::pipeline::{BATCH_BYTES, Consumer, Flow, Pipeline, Push, Sched
 use crate::formats::batch::{Batch, Vector};
 use crate::formats::lines::Grid;
 use crate::formats::spans::Spans;
-use crate::formats::value::{parse, spell};
+use crate::formats::value::{notation, parse, spell};
 use crate::formats::{arrays, packed};
 use crate::model::dataset::{BlockFormat, Segment, Table};
 use crate::model::plan::{Input, Member};
+use crate::model::reading::Notation;
 use crate::model::term::{Source, Term};
 use crate::model::{Code, Column, Error, Result};
 use crate::storage::segment::{Block, SegmentReader};
@@ -37,6 +38,8 @@ pub struct Scan {
 #[derive(Clone, Copy)]
 enum Place<'a> {
     Stored(usize),
+    /// It has it as text that was in doubt, and other segments have shown the notation.
+    Settled(usize, Notation),
     /// It does not, and all its rows have this text, or null.
     Constant(Option<&'a str>),
 }
@@ -156,18 +159,20 @@ impl Scan {
         first_row: u64,
         is_wanted: RowFilter,
     ) -> Result<Vec<PlacedBlock<'a>>> {
-        let by_name: HashMap<_, _> = segment
+        let by_name: HashMap<_, usize> = segment
             .columns
             .iter()
             .map(|column| column.name.as_str())
             .zip(0..)
             .collect();
-        let place = |name| {
-            by_name
-                .get(name)
-                .map_or(Place::Constant(None), |position| Place::Stored(*position))
+        let place = |column: &Column| match (by_name.get(column.name.as_str()), column.ty.settled) {
+            (None, _) => Place::Constant(None),
+            (Some(&position), Some(notation)) if segment.columns[position].ty.rivalry().is_some() => {
+                Place::Settled(position, notation)
+            }
+            (Some(&position), _) => Place::Stored(position),
         };
-        let mut places = Vec::from_iter(self.table.names().map(place));
+        let mut places = Vec::from_iter(self.table.columns.iter().map(place));
         if let Some(last) = places.last_mut().filter(|_| self.has_source_column) {
             *last = Place::Constant(self.member_with(first_row).map(|member| member.name.as_str()));
         }
@@ -243,6 +248,10 @@ impl Decoded<'_> {
     fn array(&self, place: Place, data: &DataType, rows: usize) -> Result<ArrayRef> {
         let column = match place {
             Place::Stored(column) => column,
+            Place::Settled(column, notation) => {
+                let texts = self.array(Place::Stored(column), &DataType::Utf8, rows)?;
+                return parse::stored_text(&notation::plain_texts(&texts, notation, false)?, data);
+            }
             Place::Constant(None) => return Ok(new_null_array(data, rows)),
             Place::Constant(Some(text)) => return Ok(Arc::new(StringArray::new_repeated(text, rows))),
         };

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub use self::columns::output_slots;
-use self::table::{TableRows, TableWriter};
+pub use self::table::{TableRows, TableWriter};
 use super::context::Context;
 use super::layout::{Layout, Slot};
 use super::operators::row_too_large;

@@ -1,16 +1,22 @@
 //! A column's type, what has to change in its stored cells, and what the user should know about it.
 
+use std::sync::Arc;
+
 use arrow::datatypes::DataType;
 
-use super::choose::{ReadingChoice, choose_reading};
-use super::profile::{ExampleCell, Profile};
-use super::rule::{ColumnRule, Reading};
-use super::stats::{FLOAT_DIGITS, Family};
+use super::choose::{self, Choice, FileHabits};
+use super::doubts::{self, Placed, Units};
+use super::profile::Profile;
+use super::rule::{Candidate, ColumnRule};
+use super::sections::Spellings;
+use super::stats::FLOAT_DIGITS;
+use super::tally::{CellCount, ExampleCell};
 use crate::formats::lines;
-use crate::formats::value::plain;
-use crate::model::conventions::Convention;
+use crate::formats::value::{nulls, plain};
+use crate::model::doubt::{Cause, Doubt};
 use crate::model::error::{counted, quoted};
-use crate::model::{Code, Error, Kind, Result, Type, Warning, WarningCode, names};
+use crate::model::reading::{Notation, Reading};
+use crate::model::{Code, Error, Kind, Result, Type, Warning, WarningCode};
 
 pub struct Inferred {
     pub ty: Type,
@@ -18,75 +24,57 @@ pub struct Inferred {
     pub warnings: Vec<Warning>,
     /// The column is float only if every cell passes [`Inferred::keeps_digits`].
     pub is_unproven_float: bool,
-    /// What its cells show of how the file writes numbers or dates.
-    pub convention: Option<Convention>,
+    /// No job can use the column, so nothing is known of it.
+    pub is_unused: bool,
+    /// It may have one number in two [spellings](super::Spellings).
+    pub may_respell: bool,
+    /// How its cells write numbers, if they do.
+    pub numbers: Option<Notation>,
     /// The reading whose plain forms replace the cells.
-    conversion: Option<Reading>,
-    drops_null_markers: bool,
+    conversion: Option<Candidate>,
+    /// Says of a cell whether it becomes null.
+    drops: Option<fn(&[u8]) -> bool>,
     drops_named_nulls: bool,
 }
 
+/// For a column that stands alone.
 pub fn infer_type(rule: &ColumnRule, profile: &Profile) -> Result<Inferred> {
-    let mut inferred = choose_type(rule, profile)?;
-    if let Some(example) = &profile.null_word
-        && !inferred.drops_null_markers
-        && !rule.is_named_text
-    {
-        let message = format!(
-            "{} has cells that say NULL, which are read as text. If they stand for null, pass null=NULL.",
-            quoted(rule.name())
-        );
-        inferred.warn(WarningCode::SuspectReading, rule, example, message);
-    }
-    Ok(inferred)
+    infer_in_file(rule, profile, &FileHabits::default())
 }
 
-fn convention(rule: &ColumnRule, profile: &Profile, reading: Reading) -> Option<Convention> {
-    // `21-JUN-2007` and `05/05/2024` say nothing of the order.
-    let shows_order = profile.tally(reading).ambiguity.order;
-    match reading {
-        Reading::Pattern => rule.date_format.clone().map(Convention::Pattern),
-        Reading::Plain if profile.stats(reading).has_decimals() => Some(Convention::DecimalPoint),
-        Reading::Point => Some(Convention::DecimalPoint),
-        Reading::Comma => Some(Convention::DecimalComma),
-        Reading::DayFirst if shows_order => Some(Convention::DayFirst),
-        Reading::MonthFirst if shows_order => Some(Convention::MonthFirst),
-        _ => None,
-    }
-}
-
-fn choose_type(rule: &ColumnRule, profile: &Profile) -> Result<Inferred> {
+pub fn infer_in_file(rule: &ColumnRule, profile: &Profile, file: &FileHabits) -> Result<Inferred> {
     let mut inferred = Inferred::text(rule, profile);
     let has_values = profile.values() > 0;
-    if rule.is_known_text() || !has_values && !rule.is_declared() && !rule.extends_typed_column {
-        return Ok(inferred);
-    }
-    match choose_reading(rule, profile) {
-        ReadingChoice::One(reading, ty) => {
-            inferred.use_reading(rule, profile, reading, ty);
-            inferred.drop_null_markers(rule, profile);
-        }
-        ReadingChoice::Ambiguous {
-            example,
-            settling_option,
-        } => {
-            let problem = format!(
-                "{} in {} can be read in more than one way",
-                quoted(&example.cell),
-                quoted(rule.name())
-            );
+    let is_text = rule.is_known_text() || !has_values && !rule.is_declared() && !rule.extends_typed_column;
+    let choice = if is_text {
+        Choice::Codes
+    } else {
+        choose::choose(rule, profile, file)
+    };
+    let is_mostly_text = profile.odd_count() > 0 && !doubts::has_few_odd_cells(profile) && !rule.is_strict();
+    match choice {
+        _ if is_text || is_mostly_text => {}
+        Choice::One(candidate, ty) => inferred.use_reading(rule, profile, candidate, ty),
+        Choice::Rivals(rivals, example) => {
+            let doubt = doubts::of_rivals(rule, profile, &rivals, example);
             if rule.is_strict() {
                 return Err(Code::BadValue
-                    .because(format!("{problem}. Settle it with {settling_option}."))
+                    .because(doubt.warning(rule.name()).message)
                     .on_line(example.line));
             }
-            let message = format!("{problem}, so the column is text. Settle it with {settling_option}.");
-            inferred.warn(WarningCode::AmbiguousValues, rule, example, message);
+            let grouped = rivals.iter().min_by_key(|(_, ty)| ty.kind() != Kind::Integer);
+            let numbers = grouped.filter(|(_, ty)| ty.kind().is_number());
+            inferred.numbers = numbers.map(|(candidate, _)| candidate.notation());
+            inferred.add_doubt(rule, (doubt, example.line));
+            inferred.add_odd_cells(rule, profile, None);
+            inferred.drop_markers(rule, profile);
         }
-        ReadingChoice::None if !has_values => inferred.drop_null_markers(rule, profile),
-        ReadingChoice::None if rule.is_strict() => return Err(misfit(rule, profile)),
-        ReadingChoice::None => inferred.warn_of_odd_cells(rule, profile),
+        Choice::None if !has_values => inferred.drop_markers(rule, profile),
+        Choice::Codes | Choice::None if rule.is_strict() => return Err(misfit(rule, profile)),
+        Choice::Codes => {}
+        Choice::None => inferred.add_mixed_cells(rule, profile),
     }
+    inferred.add_signs(rule, profile, file);
     Ok(inferred)
 }
 
@@ -115,9 +103,11 @@ impl Inferred {
             nulls: profile.nulls,
             warnings: Vec::new(),
             is_unproven_float: false,
-            convention: None,
+            is_unused: rule.is_unused(),
+            may_respell: false,
+            numbers: None,
             conversion: None,
-            drops_null_markers: false,
+            drops: None,
             drops_named_nulls: profile.has_named_nulls,
         }
     }
@@ -127,80 +117,173 @@ impl Inferred {
             .push(code.because(message).in_column(rule.name()).on_line(example.line));
     }
 
-    fn use_reading(&mut self, rule: &ColumnRule, profile: &Profile, reading: Reading, ty: Type) {
-        self.is_unproven_float = ty.kind() == Kind::Float && profile.stats(reading).may_change_as_float();
-        self.ty = Type {
-            declared: rule.is_declared(),
-            ..ty
-        };
-        self.convention = convention(rule, profile, reading);
-        if profile.stats(reading).loses_nanoseconds() {
-            self.warnings.push(Warning::cut_to_microseconds(rule.name()));
+    pub fn add_doubt(&mut self, rule: &ColumnRule, (doubt, line): Placed) {
+        if doubt.is_shown() {
+            self.warnings.push(doubt.warning(rule.name()).on_line(line));
         }
-        let Some(example) = &profile.tally(reading).first_change else {
-            return;
-        };
-        self.conversion = Some(reading);
-        let mut plain = Vec::new();
-        rule.read(reading, &example.cell, &mut plain);
-        let name = quoted(rule.name());
-        let message = format!(
-            "{name} is written in the plain form: {} is {}.",
-            quoted(&example.cell),
-            quoted(plain)
-        );
-        self.warn(WarningCode::Converted, rule, example, message);
+        self.ty.doubts.push(doubt);
     }
 
-    fn drop_null_markers(&mut self, rule: &ColumnRule, profile: &Profile) {
-        let Some(example) = &profile.null_markers.first else {
+    pub fn add_sections(&mut self, rule: &ColumnRule, spellings: Spellings) {
+        if let Some(doubt) = spellings.into_doubt() {
+            self.warnings.push(doubt.warning(rule.name()));
+            self.ty.doubts.push(doubt);
+        }
+    }
+
+    fn use_reading(&mut self, rule: &ColumnRule, profile: &Profile, candidate: Candidate, ty: Type) {
+        let stats = profile.stats(candidate);
+        let units = &profile.tally(candidate).units;
+        let kind_of_units = doubts::units(profile, candidate).filter(|_| !rule.is_declared());
+        let has_units = kind_of_units.is_some();
+        let has_odd_cells = profile.odd_count() > 0;
+        if has_odd_cells && ty.kind() == Kind::Boolean {
+            return self.add_mixed_cells(rule, profile);
+        }
+        self.numbers = ty.kind().is_number().then(|| candidate.notation());
+        self.may_respell = candidate == Candidate::Plain && stats.may_respell() && !rule.is_strict();
+        let reading = Reading {
+            unit: has_units.then(|| units.unit.clone()),
+            ..Reading::new(candidate.notation(), ty.clone())
+        };
+        match kind_of_units {
+            Some(Units::Words) => return self.numbers = None,
+            Some(Units::Mixed(doubt)) => return self.add_doubt(rule, doubt),
+            _ if has_odd_cells => {
+                let is_known = candidate != Candidate::Pattern && candidate != Candidate::Hours;
+                return self.add_odd_cells(rule, profile, Some(reading).filter(|_| is_known));
+            }
+            _ => {}
+        }
+        // An option for all columns reads text such as `"1,5"`, and leaves a code such as `"12345"` alone.
+        let is_given = candidate == Candidate::Pattern
+            || rule.decimal_mark.is_some() && matches!(candidate, Candidate::Point | Candidate::Comma);
+        let is_tagged_text = profile.has_tagged_text() && !rule.is_strict();
+        let convention = choose::convention(rule, profile, candidate).filter(|_| profile.has_free_notation(rule));
+        if has_units || candidate == Candidate::Hours || (is_tagged_text || rule.keeps_spelling) && !is_given {
+            self.may_respell = false;
+            self.ty.convention = convention;
+            if ty.kind() != Kind::Boolean && !(ty.kind() == Kind::Float && stats.may_change_as_float()) {
+                self.ty.reads_as = Some(Arc::new(reading));
+            }
+            if !is_tagged_text && !rule.keeps_spelling {
+                self.drop_markers(rule, profile);
+            }
+            return;
+        }
+        self.may_respell &= profile.has_free_notation(rule);
+        self.is_unproven_float = ty.kind() == Kind::Float && stats.may_change_as_float();
+        self.ty = Type {
+            declared: rule.is_declared(),
+            convention,
+            ..ty
+        };
+        if stats.loses_nanoseconds() {
+            self.warnings.push(Warning::cut_to_microseconds(rule.name()));
+        }
+        if let Some(example) = profile.first_change(candidate) {
+            self.conversion = Some(candidate);
+            let mut plain = Vec::new();
+            rule.read(candidate, &example.cell, &mut plain);
+            let (name, cell) = (quoted(rule.name()), quoted(&example.cell));
+            let message = format!("{name} is written in the plain form: {cell} is {}.", quoted(plain));
+            self.warn(WarningCode::Converted, rule, example, message);
+        }
+        self.drop_markers(rule, profile);
+    }
+
+    fn drop_markers(&mut self, rule: &ColumnRule, profile: &Profile) {
+        self.drop_cells(rule, &profile.null_markers, nulls::is_marker);
+    }
+
+    fn drop_cells(&mut self, rule: &ColumnRule, cells: &CellCount, is_dropped: fn(&[u8]) -> bool) {
+        let Some(example) = cells.first.as_ref().filter(|_| !rule.keeps_cells) else {
             return;
         };
-        self.drops_null_markers = true;
-        self.nulls += profile.null_markers.count;
+        self.drops = Some(is_dropped);
+        self.nulls += cells.count;
         let message = format!(
             "{} of {}, such as {}, {} read as null. To keep such cells, pass type.{}=text.",
-            counted(profile.null_markers.count, ["cell", "cells"]),
+            counted(cells.count, ["cell", "cells"]),
             quoted(rule.name()),
             quoted(&example.cell),
-            if profile.null_markers.count == 1 { "is" } else { "are" },
+            if cells.count == 1 { "is" } else { "are" },
             rule.name()
         );
         self.warn(WarningCode::NullMarkers, rule, example, message);
     }
 
-    /// Warns where up to a third of the cells made the column text, such as a `Total` under the amounts.
-    fn warn_of_odd_cells(&mut self, rule: &ColumnRule, profile: &Profile) {
-        let usual_family = Family::ALL
-            .into_iter()
-            .max_by_key(|family| profile.family(*family).count)
-            .unwrap_or(Family::Text);
-        let usual = profile.family(usual_family);
-        let odd_count = profile.values() - usual.count;
-        if usual_family == Family::Text || odd_count * 2 > usual.count {
-            return;
+    /// `usual` is the reading of the cells that fit one.
+    fn add_odd_cells(&mut self, rule: &ColumnRule, profile: &Profile, usual: Option<Reading>) {
+        if let Some(doubt) = doubts::of_odd_cells(profile, usual) {
+            self.add_doubt(rule, doubt);
+            self.warn_of_mixed_cells(rule, profile);
         }
-        let others = Family::ALL.into_iter().filter(|family| *family != usual_family);
-        let examples = others.filter_map(|family| profile.family(family).first.as_ref());
-        let Some(odd) = examples.min_by_key(|example| example.line) else {
+    }
+
+    /// For values that no one reading holds.
+    fn add_mixed_cells(&mut self, rule: &ColumnRule, profile: &Profile) {
+        if let Some(doubt) = doubts::of_mixed_cells(profile) {
+            self.add_doubt(rule, doubt);
+        }
+        self.warn_of_mixed_cells(rule, profile);
+    }
+
+    fn warn_of_mixed_cells(&mut self, rule: &ColumnRule, profile: &Profile) {
+        let Some((usual, odd)) = doubts::usual_and_other(profile) else {
             return;
         };
-        let like = usual
-            .first
-            .as_ref()
-            .map_or(names::word(Kind::Text), |example| quoted(&example.cell));
         let message = format!(
-            "{} is text, because {odd_count} of its cells, such as {}, are unlike the others, such as {like}. \
-             If they are not data, pass null or skip_footer.",
+            "{} is text, because some of its cells, such as {}, are unlike the others, such as {}.",
             quoted(rule.name()),
-            quoted(&odd.cell)
+            quoted(&odd.cell),
+            quoted(&usual.cell)
         );
         self.warn(WarningCode::MixedType, rule, odd, message);
     }
 
+    /// Adds what single cells show, whatever the column's type.
+    fn add_signs(&mut self, rule: &ColumnRule, profile: &Profile, file: &FileHabits) {
+        let signs = &profile.signs;
+        if rule.is_named_text || rule.is_declared() {
+            return;
+        }
+        let mut doubted = vec![(
+            Cause::Rounded,
+            signs
+                .rounded
+                .as_ref()
+                .filter(|_| profile.has_free_notation(rule) || rule.is_known_text()),
+        )];
+        if self.drops.is_none() && self.ty.kind() == Kind::Text {
+            let mut cells = signs.errors.clone();
+            let mut is_dropped: fn(&[u8]) -> bool = nulls::is_error;
+            if file.spells_null {
+                cells.merge(signs.null_words.clone());
+                is_dropped = |cell| nulls::is_error(cell) || nulls::is_word(cell);
+            }
+            self.drop_cells(rule, &cells, is_dropped);
+            let kept_word = signs
+                .null_words
+                .first
+                .as_ref()
+                .filter(|_| rule.keeps_cells || !file.spells_null);
+            let kept_error = signs.errors.first.as_ref().filter(|_| rule.keeps_cells);
+            doubted.extend([
+                (Cause::NullWord, kept_word.or(kept_error)),
+                (Cause::Zeros, signs.zeros.as_ref()),
+            ]);
+        }
+        for (cause, example) in doubted {
+            if let Some(example) = example {
+                self.add_doubt(rule, (Doubt::new(cause, &example.cell), example.line));
+            }
+        }
+    }
+
     /// Whether stored cells have to be rewritten.
     pub fn rewrites(&self) -> bool {
-        self.conversion.is_some() || self.drops_null_markers || self.drops_named_nulls
+        self.conversion.is_some() || self.drops.is_some() || self.drops_named_nulls
     }
 
     /// Writes the final form of a stored cell.
@@ -208,14 +291,37 @@ impl Inferred {
         if !self.rewrites() {
             return out.extend_from_slice(cell);
         }
-        let Some(text) = lines::text(cell) else { return };
-        if rule.is_named_null(&text) || self.drops_null_markers && ColumnRule::is_null_marker(&text) {
+        let Some(text) = lines::text(cell).filter(|text| !self.is_dropped(rule, text)) else {
             return;
+        };
+        out.extend_from_slice(if self.convert(rule, &text, scratch) {
+            scratch
+        } else {
+            cell
+        });
+    }
+
+    /// The same for a cell without its quotes, and an empty `out`. Nothing where the cell becomes null.
+    pub fn rewrite_text(&self, rule: &ColumnRule, text: &[u8], out: &mut Vec<u8>) -> Option<()> {
+        if !self.convert(rule, text, out) {
+            out.clear();
+            out.extend_from_slice(text);
         }
-        let is_converted = self
-            .conversion
-            .is_some_and(|reading| rule.read(reading, &text, scratch).is_some());
-        out.extend_from_slice(if is_converted { scratch } else { cell });
+        (!self.is_dropped(rule, text)).then_some(())
+    }
+
+    fn is_dropped(&self, rule: &ColumnRule, text: &[u8]) -> bool {
+        rule.is_named_null(text) || self.drops.is_some_and(|is_dropped| is_dropped(text))
+    }
+
+    fn convert(&self, rule: &ColumnRule, text: &[u8], plain: &mut Vec<u8>) -> bool {
+        self.conversion
+            .is_some_and(|candidate| rule.read(candidate, text, plain).is_some())
+    }
+
+    /// Whether it has a cell that the option `null` names.
+    pub fn drops_named_nulls(&self) -> bool {
+        self.drops_named_nulls
     }
 
     /// Whether a stored cell has the same digits as a float.

@@ -2,75 +2,20 @@
 
 use wide::u8x16;
 
-use super::rule::{ColumnRule, FileKind, Reading};
+use super::rule::{Candidate, ColumnRule, FileKind};
 use super::stats::{CellStats, Family};
+use super::tally::{CellCount, ExampleCell, OddCells, ReadingTally, Signs};
 use crate::formats::lines::{self, Grid};
-use crate::formats::value::local::Ambiguity;
+use crate::formats::value::amount::GROUP_DIGITS;
+use crate::formats::value::nulls;
 use crate::formats::value::plain::Moment;
-use crate::model::Kind;
 
 /// After this many cells of text, and more of them than of all others, a column is text and needs no warning.
 const PLAINLY_TEXT_CELLS: u64 = 64;
-/// How much of a cell is kept to show it.
-const EXAMPLE_BYTES: usize = 256;
 /// The bytes that one vector instruction looks at.
 const LANES: u32 = 16;
-const NULL_WORD: &[u8; 4] = b"NULL";
-
-/// A cell that a message can point to.
-#[derive(Clone)]
-pub struct ExampleCell {
-    pub line: u64,
-    pub cell: Box<[u8]>,
-}
-
-impl ExampleCell {
-    fn new(line: u64, cell: &[u8]) -> Self {
-        Self {
-            line,
-            cell: cell[..cell.len().min(EXAMPLE_BYTES)].into(),
-        }
-    }
-}
-
-/// A count of some cells, and the first of them.
-#[derive(Clone, Default)]
-pub struct CellCount {
-    pub count: u64,
-    pub first: Option<ExampleCell>,
-}
-
-impl CellCount {
-    fn add(&mut self, line: u64, cell: &[u8]) {
-        self.count += 1;
-        self.first.get_or_insert_with(|| ExampleCell::new(line, cell));
-    }
-
-    fn merge(&mut self, later: Self) {
-        self.count += later.count;
-        self.first = self.first.take().or(later.first);
-    }
-}
-
-/// How the cells fare under one reading.
-#[derive(Clone, Default)]
-pub struct ReadingTally {
-    stats: CellStats,
-    pub ambiguity: Ambiguity,
-    pub first_misfit: Option<ExampleCell>,
-    /// The first cell whose plain form differs from its text.
-    pub first_change: Option<ExampleCell>,
-}
-
-impl ReadingTally {
-    fn merge(&mut self, later: Self) {
-        self.stats.merge(&later.stats);
-        self.ambiguity.order |= later.ambiguity.order;
-        self.ambiguity.century |= later.ambiguity.century;
-        self.first_misfit = self.first_misfit.take().or(later.first_misfit);
-        self.first_change = self.first_change.take().or(later.first_change);
-    }
-}
+/// No number, date or time is longer in a local spelling.
+const LOCAL_BYTES: usize = 80;
 
 #[derive(Clone, Default)]
 pub struct Profile {
@@ -78,18 +23,22 @@ pub struct Profile {
     pub(super) nulls: u64,
     pub(super) has_named_nulls: bool,
     pub(super) null_markers: CellCount,
-    /// The first cell that says `NULL`, as SQL clients write null.
-    pub(super) null_word: Option<ExampleCell>,
-    /// The cells that read the same under every reading which still fits.
+    pub(super) signs: Signs,
+    pub(super) odd: OddCells,
+    /// The file says of a cell that it is text.
+    has_tagged_text: bool,
+    /// The cells that are plain. They read the same under every reading, unless a point groups thousands.
     common: CellStats,
-    /// By [`Reading`], for the other cells.
-    tallies: [ReadingTally; Reading::COUNT],
+    /// The first of those that has a point.
+    first_point: Option<ExampleCell>,
+    /// By [`Candidate`], for the other cells.
+    tallies: [ReadingTally; Candidate::COUNT],
     /// By [`Family`].
     families: [CellCount; Family::ALL.len()],
 }
 
 impl Profile {
-    pub(super) fn tally(&self, reading: Reading) -> &ReadingTally {
+    pub(super) fn tally(&self, reading: Candidate) -> &ReadingTally {
         &self.tallies[reading as usize]
     }
 
@@ -102,25 +51,57 @@ impl Profile {
         self.families.iter().map(|family| family.count).sum()
     }
 
+    /// The count of cells that fit no reading.
+    pub(super) fn odd_count(&self) -> u64 {
+        self.family(Family::Text).count
+    }
+
+    /// What the plain cells have in common under a reading, if they fit it.
+    fn plain_stats(&self, reading: Candidate) -> Option<CellStats> {
+        match reading {
+            Candidate::Comma => self.common.ungrouped(),
+            Candidate::Hours if self.common == CellStats::default() => Some(self.common),
+            Candidate::Hours => (self.common.family() == Family::Time).then(CellStats::default),
+            _ => Some(self.common),
+        }
+    }
+
     /// What all the cells have in common under a reading.
-    pub(super) fn stats(&self, reading: Reading) -> CellStats {
-        let mut stats = self.common;
+    pub(super) fn stats(&self, reading: Candidate) -> CellStats {
+        let mut stats = self.plain_stats(reading).unwrap_or(self.common);
         stats.merge(&self.tally(reading).stats);
         stats
     }
 
-    /// Whether a reading is offered, and every cell so far fits it.
-    pub(super) fn is_open(&self, rule: &ColumnRule, reading: Reading) -> bool {
-        rule.readings.contains(&reading) && self.tally(reading).first_misfit.is_none()
+    /// Whether a reading is offered, and every cell so far fits it or is odd.
+    pub(super) fn is_open(&self, rule: &ColumnRule, reading: Candidate) -> bool {
+        rule.readings.contains(&reading)
+            && self.tally(reading).first_misfit.is_none()
+            && self.plain_stats(reading).is_some()
     }
 
-    /// Whether a plain number with a point can only mean what it says. `1.234` may be a thousand and more.
-    fn points_are_plain(&self, rule: &ColumnRule) -> bool {
-        !rule.has_decimal_comma() && !self.is_open(rule, Reading::Comma)
+    /// The first cell whose plain form under a reading differs from its text.
+    pub(super) fn first_change(&self, reading: Candidate) -> Option<&ExampleCell> {
+        let point = self.first_point.as_ref().filter(|_| reading == Candidate::Comma);
+        point.or(self.tally(reading).first_change.as_ref())
+    }
+
+    /// Whether its cells were typed by someone. A number of JSON or of a spreadsheet has one meaning.
+    pub(super) fn has_free_notation(&self, rule: &ColumnRule) -> bool {
+        rule.file_kind != FileKind::Tagged || self.has_tagged_text
+    }
+
+    pub(super) fn has_tagged_text(&self) -> bool {
+        self.has_tagged_text
     }
 
     pub fn add_nulls(&mut self, count: u64) {
         self.nulls += count;
+    }
+
+    /// Takes back a cell that was tallied as null while it was not known whether its row is data.
+    pub fn forget_null(&mut self) {
+        self.nulls = self.nulls.saturating_sub(1);
     }
 
     /// Tallies a cell that is not empty. `is_tagged_text` is set where the file says that the cell is text.
@@ -128,70 +109,79 @@ impl Profile {
         if rule.is_named_null(cell) {
             self.nulls += 1;
             self.has_named_nulls = true;
-        } else if ColumnRule::is_null_marker(cell) {
-            self.null_markers.add(line, cell);
-            if cell == NULL_WORD {
-                self.null_word.get_or_insert_with(|| ExampleCell::new(line, cell));
-            }
-        } else if !rule.is_known_text() {
-            let family = self.read(rule, cell, is_tagged_text && !rule.is_strict(), line);
-            self.families[family as usize].add(line, cell);
-            if family == Family::Text && !rule.is_strict() && self.is_plainly_text() {
+            return;
+        }
+        self.signs.see(line, cell);
+        if rule.is_known_text() {
+            return;
+        }
+        if nulls::is_marker(cell) {
+            return self.null_markers.add(line, cell);
+        }
+        self.has_tagged_text |= is_tagged_text;
+        let family = self.read(rule, cell, line);
+        self.families[family as usize].add(line, cell);
+        if family == Family::Text && !rule.is_strict() {
+            self.odd.add(cell);
+            if self.is_plainly_text() {
                 rule.settle_as_text();
             }
         }
     }
 
     fn is_plainly_text(&self) -> bool {
-        let texts = self.family(Family::Text).count;
+        let texts = self.odd_count() - self.odd.placeholders;
         texts > PLAINLY_TEXT_CELLS && texts * 2 > self.values()
     }
 
-    /// Tries each reading on a cell, and returns its family under the first that fits.
-    fn read(&mut self, rule: &ColumnRule, cell: &[u8], is_tagged_text: bool, line: u64) -> Family {
+    /// Tries the readings on a cell, and returns its family under the first that fits.
+    fn read(&mut self, rule: &ColumnRule, cell: &[u8], line: u64) -> Family {
         let as_typed = CellStats::of(cell);
-        let is_clear_number = !as_typed.has_decimals() || self.points_are_plain(rule);
-        if !is_tagged_text && is_clear_number && !self.is_open(rule, Reading::Pattern) && rule.admits(&as_typed) {
+        let is_clear_number = !as_typed.has_decimals() || !rule.has_decimal_comma();
+        if is_clear_number && !self.is_open(rule, Candidate::Pattern) && rule.admits(&as_typed) {
             self.common.merge(&as_typed);
+            if as_typed.has_decimals() {
+                self.first_point.get_or_insert_with(|| ExampleCell::new(line, cell));
+            }
             return as_typed.family();
         }
-        let mut family = Family::Text;
-        let mut plain = Vec::new();
-        for &reading in &rule.readings {
-            let is_barred = match reading {
-                Reading::Pattern => false,
-                // Among commas, a plain number shows that the decimal mark is a point.
-                Reading::Comma if rule.decimal_mark.is_none() => {
-                    rule.file_kind == FileKind::Commas
-                        && as_typed.has_decimals()
-                        && rule.earlier_numbers != Some(Reading::Comma)
-                }
-                // `decimal=,` is for the text `"1,5"`. It leaves a code such as `"12345"` alone.
-                Reading::Point | Reading::Comma => is_tagged_text && as_typed.kind() == Kind::Integer,
-                Reading::Plain | Reading::DayFirst | Reading::MonthFirst => is_tagged_text,
-            };
-            let read = if is_barred {
-                None
+        if !rule.is_strict() && (cell.len() > LOCAL_BYTES || !cell.iter().any(u8::is_ascii_digit)) {
+            return if rule.admits(&as_typed) {
+                self.add_plain(as_typed)
             } else {
-                rule.read(reading, cell, &mut plain)
+                Family::Text
             };
-            let tally = &mut self.tallies[reading as usize];
-            let Some((stats, ambiguity)) = read else {
-                tally.first_misfit.get_or_insert_with(|| ExampleCell::new(line, cell));
-                continue;
-            };
-            if family == Family::Text {
-                family = stats.family();
-            }
-            let first_change = (tally.first_change.is_none() && plain != cell).then(|| ExampleCell::new(line, cell));
-            tally.merge(ReadingTally {
-                stats,
-                ambiguity,
-                first_misfit: None,
-                first_change,
-            });
         }
-        family
+        let mut family = None;
+        let mut misfits = [false; Candidate::COUNT];
+        let mut plain = Vec::new();
+        // The readings that are closed only tell whether the cell is odd.
+        for is_open in [true, false] {
+            for &reading in &rule.readings {
+                let tally = &mut self.tallies[reading as usize];
+                if tally.first_misfit.is_none() != is_open || !is_open && family.is_some() {
+                    continue;
+                }
+                match rule.read(reading, cell, &mut plain) {
+                    Some(read) => {
+                        family.get_or_insert(read.stats.family());
+                        tally.add(&read, plain != cell, line, cell);
+                    }
+                    None => misfits[reading as usize] = true,
+                }
+            }
+        }
+        if family.is_some() || rule.is_strict() {
+            for (tally, _) in self.tallies.iter_mut().zip(misfits).filter(|(_, is_misfit)| *is_misfit) {
+                tally.first_misfit.get_or_insert_with(|| ExampleCell::new(line, cell));
+            }
+        }
+        family.unwrap_or(Family::Text)
+    }
+
+    fn add_plain(&mut self, stats: CellStats) -> Family {
+        self.common.merge(&stats);
+        stats.family()
     }
 
     /// Tallies one column of a block.
@@ -218,11 +208,11 @@ impl Profile {
                 Some(cell) => profile.see(rule, &cell, is_tagged_text, line_of(row)),
             }
             row += 1;
-            if has_shortcuts && !profile.is_open(rule, Reading::Pattern) {
+            if has_shortcuts && !profile.is_open(rule, Candidate::Pattern) && profile.values() > 0 {
                 row = match profile.common.family() {
-                    Family::Number => profile.see_short_numbers(rule, grid, column, row),
+                    Family::Number => profile.see_short_numbers(grid, column, row),
                     Family::Day | Family::Instant | Family::Time => profile.see_moments(rule, grid, column, row),
-                    Family::Text | Family::Boolean => row,
+                    Family::Text | Family::Boolean | Family::Hours => row,
                 };
             }
         }
@@ -232,10 +222,13 @@ impl Profile {
     /// Tallies the rest of a column that is known to be text.
     fn see_text(&mut self, grid: &Grid, column: usize, first_row: usize, line_of: &dyn Fn(usize) -> u64) {
         for row in first_row..grid.rows() {
-            let cell = grid.cell(row, column);
-            self.nulls += u64::from(cell.is_empty());
-            if cell == NULL_WORD && self.null_word.is_none() {
-                self.null_word = Some(ExampleCell::new(line_of(row), cell));
+            let span = grid.span(row, column, 1);
+            self.nulls += u64::from(span.is_empty());
+            let start = grid.bytes()[span.start..].first_chunk();
+            if start.is_none_or(|start| self.signs.may_show(*start, span.len()))
+                && let Some(cell) = lines::text(&grid.bytes()[span])
+            {
+                self.signs.see(line_of(row), &cell);
             }
         }
     }
@@ -264,9 +257,10 @@ impl Profile {
     }
 
     /// Tallies the run of empty cells and short plain numbers that starts at `first_row`. Returns where it ends.
-    fn see_short_numbers(&mut self, rule: &ColumnRule, grid: &Grid, column: usize, first_row: usize) -> usize {
-        let allows_point = self.points_are_plain(rule) && rule.admits(&CellStats::number(1, 1));
-        let mut most = DigitCounts::default();
+    fn see_short_numbers(&mut self, grid: &Grid, column: usize, first_row: usize) -> usize {
+        // The first point is left to `read`, which keeps it as an example.
+        let allows_point = self.first_point.is_some();
+        let mut all = ShortNumbers::default();
         let mut nulls = 0;
         let mut row = first_row;
         while row < grid.rows() {
@@ -274,14 +268,20 @@ impl Profile {
             if span.is_empty() {
                 nulls += 1;
             } else if let Some(digits) = short_number(&grid.bytes()[span.start..], span.len(), allows_point) {
-                most.whole = most.whole.max(digits.whole);
-                most.scale = most.scale.max(digits.scale);
+                all.add(&digits, &grid.bytes()[span]);
             } else {
                 break;
             }
             row += 1;
         }
-        self.common.merge(&CellStats::number(most.whole, most.scale));
+        let ShortNumbers {
+            whole,
+            scales,
+            has_trailing_zero,
+            has_certain_point,
+        } = all;
+        self.common
+            .merge(&CellStats::numbers(whole, scales, has_trailing_zero, has_certain_point));
         self.nulls += nulls;
         self.families[Family::Number as usize].count += (row - first_row) as u64 - nulls;
         row
@@ -292,7 +292,10 @@ impl Profile {
         self.nulls += later.nulls;
         self.has_named_nulls |= later.has_named_nulls;
         self.null_markers.merge(later.null_markers);
-        self.null_word = self.null_word.take().or(later.null_word);
+        self.signs.merge(later.signs);
+        self.odd.merge(later.odd);
+        self.has_tagged_text |= later.has_tagged_text;
+        self.first_point = self.first_point.take().or(later.first_point);
         self.common.merge(&later.common);
         for (tally, later) in self.tallies.iter_mut().zip(later.tallies) {
             tally.merge(later);
@@ -307,6 +310,31 @@ impl Profile {
 struct DigitCounts {
     whole: u32,
     scale: u32,
+}
+
+/// What a run of short numbers has in common, as [`CellStats`] has it.
+#[derive(Default)]
+struct ShortNumbers {
+    whole: u32,
+    scales: u16,
+    has_trailing_zero: bool,
+    has_certain_point: bool,
+}
+
+impl ShortNumbers {
+    #[inline(always)]
+    fn add(&mut self, &DigitCounts { whole, scale }: &DigitCounts, cell: &[u8]) {
+        const GROUP: u32 = GROUP_DIGITS as u32;
+        self.whole = self.whole.max(whole);
+        self.scales |= 1 << scale;
+        if scale > 0 {
+            self.has_trailing_zero |= (scale > 1) & (cell[cell.len() - 1] == b'0');
+            self.has_certain_point = self.has_certain_point
+                || scale != GROUP
+                || whole > GROUP
+                || matches!(cell, [b'0', ..] | [b'-', b'0', ..]);
+        }
+    }
 }
 
 /// The digits of the first `length` bytes of `text`, if those are a plain number that one vector holds.

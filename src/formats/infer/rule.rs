@@ -9,11 +9,15 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::format::{Item, StrftimeItems};
 
 use super::stats::{CellStats, Family};
-use crate::formats::value::local::{self, Ambiguity, DateOrder, Leniency};
+use super::tally::ReadCell;
+use crate::formats::value::amount::{self, Marks};
+use crate::formats::value::{local, nulls, units};
 use crate::model::conventions::Convention;
+use crate::model::doubt::Use;
 use crate::model::error::quoted;
 use crate::model::read_options::ReadOptions;
-use crate::model::{Code, Error, Kind, Result, names};
+use crate::model::reading::{DateOrder, Notation};
+use crate::model::{Code, Error, Kind, Result, Type, names};
 
 /// The kind of file that a column is in. Where the decimal mark is a comma, files are saved with semicolons.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,8 +29,9 @@ pub enum FileKind {
     Tagged,
 }
 
+/// A reading that a column may have.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reading {
+pub enum Candidate {
     /// By the user's `date_format`.
     Pattern,
     Plain,
@@ -36,10 +41,24 @@ pub enum Reading {
     Comma,
     DayFirst,
     MonthFirst,
+    /// `37:30`
+    Hours,
 }
 
-impl Reading {
-    pub const COUNT: usize = 6;
+impl Candidate {
+    pub const COUNT: usize = 7;
+
+    /// A pattern has none, since the cells that it reads are always rewritten.
+    pub fn notation(self) -> Notation {
+        match self {
+            Self::Pattern | Self::Plain => Notation::Plain,
+            Self::Point => Notation::Number('.'),
+            Self::Comma => Notation::Number(','),
+            Self::DayFirst => Notation::Date(DateOrder::DayFirst),
+            Self::MonthFirst => Notation::Date(DateOrder::MonthFirst),
+            Self::Hours => Notation::Hours,
+        }
+    }
 
     fn of(convention: Convention) -> Option<Self> {
         match convention {
@@ -62,14 +81,20 @@ pub struct ColumnRule {
     is_strict: bool,
     /// The column is appended to one that is not text.
     pub(super) extends_typed_column: bool,
+    /// Its cells stay as they were typed, since those that they join have.
+    pub(super) keeps_spelling: bool,
+    /// No cell changes at all, not even into null.
+    pub(super) keeps_cells: bool,
+    /// Its `date_format` is that of the dataset's earlier files.
+    has_earlier_pattern: bool,
     pub(super) decimal_mark: Option<char>,
     /// For an append: the decimal mark of the dataset's earlier files, and their order of day and month.
-    pub(super) earlier_numbers: Option<Reading>,
-    pub(super) earlier_dates: Option<Reading>,
+    pub(super) earlier_numbers: Option<Candidate>,
+    pub(super) earlier_dates: Option<Candidate>,
     /// The user has said that it is text.
     pub(super) is_named_text: bool,
     pub(super) date_format: Option<String>,
-    pub(super) readings: Vec<Reading>,
+    pub(super) readings: Vec<Candidate>,
     nulls: Vec<String>,
     pattern: Vec<Item<'static>>,
     /// Set once some block has shown that the column is text, to spare the others the work.
@@ -103,37 +128,34 @@ pub fn check_names(options: &ReadOptions, all: &[String]) -> Result<()> {
 impl ColumnRule {
     pub fn new(name: &str, all: &[String], options: &ReadOptions, file_kind: FileKind) -> Self {
         let declared = setting(&options.types, name, all).copied();
-        let inherited = setting(&options.inherited, name, all).copied();
+        let inherited = setting(&options.inherited, name, all);
+        let has_values = |ty: &Type| ty.reads_as.is_some() || ty.doubts.iter().any(|doubt| doubt.bears_on(Use::Order));
+        let inherited_text = inherited.filter(|ty| ty.kind() == Kind::Text);
         let own_mark = setting(&options.decimal.named, name, all).copied();
         let own_pattern = setting(&options.date_format.named, name, all);
         let decimal_mark = own_mark.or(options.decimal.all);
         let given_pattern = own_pattern.or(options.date_format.all.as_ref());
         let pattern = given_pattern.or(options.conventions.pattern(name));
-        let earlier = |rivals| options.conventions.settle(name, rivals).and_then(Reading::of);
+        let earlier = |rivals| options.conventions.settle(name, rivals).and_then(Candidate::of);
 
         let is_named = declared.is_some() || own_mark.is_some() || own_pattern.is_some();
         let is_unused = !is_named && !options.may_use(name);
-        let is_text_by_default = options.all_text || inherited == Some(Kind::Text) || is_unused;
+        let is_text_by_default = options.all_text || inherited_text.is_some_and(|ty| !has_values(ty)) || is_unused;
         let is_text = declared == Some(Kind::Text) || !is_named && is_text_by_default;
         let may_be_numbers = declared.map_or(own_pattern.is_none(), Kind::is_number);
         let may_be_dates = declared.map_or(own_mark.is_none(), |kind| !kind.is_number());
-        // What JSON or a spreadsheet calls text stays text, unless an option says otherwise.
-        let is_tagged = file_kind == FileKind::Tagged;
-        let may_guess = !is_tagged || is_named;
-        let may_guess_date_order = may_be_dates && may_guess && (given_pattern.is_none() || !is_named);
+        let may_guess_date_order = may_be_dates && (given_pattern.is_none() || !is_named);
         let offers = [
-            (Reading::Pattern, may_be_dates && pattern.is_some()),
-            (Reading::Plain, true),
+            (Candidate::Pattern, may_be_dates && pattern.is_some()),
+            (Candidate::Plain, true),
+            (Candidate::Point, may_be_numbers && decimal_mark != Some(',')),
             (
-                Reading::Point,
-                may_be_numbers && decimal_mark.map_or(may_guess, |mark| mark == '.'),
+                Candidate::Comma,
+                may_be_numbers && decimal_mark.map_or(file_kind != FileKind::Tagged || !is_named, |mark| mark == ','),
             ),
-            (
-                Reading::Comma,
-                may_be_numbers && decimal_mark.map_or(!is_tagged, |mark| mark == ','),
-            ),
-            (Reading::DayFirst, may_guess_date_order),
-            (Reading::MonthFirst, may_guess_date_order),
+            (Candidate::DayFirst, may_guess_date_order),
+            (Candidate::MonthFirst, may_guess_date_order),
+            (Candidate::Hours, !is_named),
         ];
         Self {
             name: name.into(),
@@ -142,11 +164,17 @@ impl ColumnRule {
             is_unused,
             is_text,
             is_strict: is_named && !is_text,
-            extends_typed_column: inherited.is_some_and(|kind| kind != Kind::Text),
+            extends_typed_column: inherited.is_some() && inherited_text.is_none(),
+            keeps_spelling: !is_named
+                && (options.keeps_cells || inherited_text.is_some_and(|ty| ty.rivalry().is_none())),
+            keeps_cells: options.keeps_cells,
+            has_earlier_pattern: given_pattern.is_none(),
             decimal_mark,
             earlier_numbers: earlier([Convention::DecimalPoint, Convention::DecimalComma]),
             earlier_dates: earlier([Convention::DayFirst, Convention::MonthFirst]),
-            is_named_text: declared == Some(Kind::Text) || options.all_text,
+            is_named_text: declared == Some(Kind::Text)
+                || options.all_text
+                || inherited_text.is_some_and(|ty| ty.declared),
             date_format: pattern.cloned(),
             readings: offers
                 .into_iter()
@@ -163,6 +191,13 @@ impl ColumnRule {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub(super) fn earlier_pattern(&self) -> Option<Convention> {
+        self.date_format
+            .clone()
+            .filter(|_| self.has_earlier_pattern)
+            .map(Convention::Pattern)
     }
 
     pub fn is_declared(&self) -> bool {
@@ -205,16 +240,13 @@ impl ColumnRule {
         self.nulls.iter().any(|null| null.as_bytes() == cell)
     }
 
-    /// Whether a cell is null among numbers, dates or booleans. Among text it is text: `NA` is Namibia.
+    /// Whether a cell is null among numbers, dates or booleans.
     pub fn is_null_marker(cell: &[u8]) -> bool {
-        matches!(
-            cell,
-            b"NA" | b"N/A" | b"n/a" | b"null" | b"NULL" | b"\\N" | b"#N/A" | b""
-        )
+        nulls::is_marker(cell)
     }
 
     fn has_pattern(&self) -> bool {
-        self.readings.contains(&Reading::Pattern)
+        self.readings.contains(&Candidate::Pattern)
     }
 
     /// Whether such cells can stand in the column.
@@ -228,24 +260,31 @@ impl ColumnRule {
     }
 
     /// Writes the plain form of a cell under one reading into `plain`, if it has one that the column admits.
-    pub(super) fn read(&self, reading: Reading, cell: &[u8], plain: &mut Vec<u8>) -> Option<(CellStats, Ambiguity)> {
+    pub(super) fn read<'a>(&self, reading: Candidate, cell: &'a [u8], plain: &mut Vec<u8>) -> Option<ReadCell<'a>> {
         let text = std::str::from_utf8(cell).ok()?;
         plain.clear();
         if self.declared == Some(Kind::Binary) {
             BASE64_STANDARD.decode(cell).ok()?;
             plain.extend_from_slice(cell);
-            return Some(Default::default());
+            return Some(ReadCell::default());
+        }
+        if reading == Candidate::Hours {
+            let stats = CellStats::only(Family::Hours);
+            return local::hours(text).map(|_| ReadCell {
+                stats,
+                ..ReadCell::default()
+            });
         }
         let as_typed = CellStats::of(cell);
         // Where the decimal mark is a comma, `1.5` is no number.
-        let has_wrong_mark = as_typed.has_decimals() && (reading == Reading::Comma || self.has_decimal_comma());
+        let has_wrong_mark = as_typed.has_decimals() && (reading == Candidate::Comma || self.has_decimal_comma());
         let is_plain = self.admits(&as_typed) && !has_wrong_mark;
         // The user's pattern comes before the plain form: `20240131` is a date under `%Y%m%d`.
-        if reading == Reading::Pattern || !is_plain {
-            if let Some(ambiguity) = self.convert(reading, text, plain) {
-                let converted = CellStats::of(plain);
-                if self.admits(&converted) {
-                    return Some((converted, ambiguity));
+        if reading == Candidate::Pattern || !is_plain {
+            if let Some(converted) = self.convert(reading, text, plain) {
+                let stats = CellStats::of(plain);
+                if self.admits(&stats) {
+                    return Some(ReadCell { stats, ..converted });
                 }
             }
             // An ISO date may stand among those of a pattern.
@@ -255,44 +294,44 @@ impl ColumnRule {
             plain.clear();
         }
         plain.extend_from_slice(cell);
-        Some((as_typed, Ambiguity::default()))
+        Some(ReadCell {
+            stats: as_typed,
+            ..ReadCell::default()
+        })
     }
 
-    fn convert(&self, reading: Reading, text: &str, plain: &mut Vec<u8>) -> Option<Ambiguity> {
-        match (reading, self.declared) {
-            (Reading::Pattern, _) => local::patterned(text, &self.pattern, plain)?,
-            (Reading::Plain, Some(Kind::Boolean)) => local::boolean(text, plain)?,
-            (Reading::Plain, Some(Kind::Time)) => local::time(text, plain)?,
-            (Reading::Plain, _) => return None,
-            (Reading::Point, _) => self.convert_number(text, '.', plain)?,
-            (Reading::Comma, _) => self.convert_number(text, ',', plain)?,
-            (Reading::DayFirst, _) => return local::date(text, DateOrder::DayFirst, plain),
-            (Reading::MonthFirst, _) => return local::date(text, DateOrder::MonthFirst, plain),
+    fn convert<'a>(&self, reading: Candidate, text: &'a str, plain: &mut Vec<u8>) -> Option<ReadCell<'a>> {
+        let mut converted = ReadCell::default();
+        match (reading.notation(), self.declared) {
+            _ if reading == Candidate::Pattern => local::patterned(text, &self.pattern, plain)?,
+            (Notation::Plain, Some(Kind::Boolean)) => local::boolean(text, plain)?,
+            (Notation::Plain, Some(Kind::Time) | None) => local::time(text, plain)?,
+            (Notation::Number(mark), _) => converted.marks = self.convert_number(text, mark, plain)?,
+            (Notation::Date(order), _) => converted.ambiguity = local::date(text, order, plain)?,
+            _ => return None,
         }
-        Some(Ambiguity::default())
+        Some(converted)
     }
 
-    fn convert_number(&self, text: &str, mark: char, plain: &mut Vec<u8>) -> Option<()> {
-        let leniency = match self.declared {
-            Some(Kind::Decimal) => Leniency::Money,
-            Some(_) => Leniency::Zeros,
-            None => Leniency::None,
-        };
-        local::number(text, mark, leniency, plain)?;
+    fn convert_number<'a>(&self, text: &'a str, mark: char, plain: &mut Vec<u8>) -> Option<Marks<'a>> {
+        let marks = amount::number(text, mark, self.is_declared(), plain)?;
+        if self.is_declared() && !marks.unit.is_none_or(units::may_be_dropped) {
+            return None;
+        }
         // `12.0` is a whole number, but `12.000` may be twelve thousand.
         let zeros = plain.iter().rev().take_while(|byte| **byte == b'0').count();
         if self.declared == Some(Kind::Integer)
-            && zeros != local::GROUP_DIGITS
+            && zeros != amount::GROUP_DIGITS
             && let Some(whole) = plain[..plain.len() - zeros].strip_suffix(b".")
         {
             plain.truncate(whole.len());
         }
-        Some(())
+        Some(marks)
     }
 
     /// Whether a cell can stand in the column under some reading.
     pub fn fits(&self, cell: &[u8]) -> bool {
-        let is_readable = |reading: &Reading| self.read(*reading, cell, &mut Vec::new()).is_some();
+        let is_readable = |reading: &Candidate| self.read(*reading, cell, &mut Vec::new()).is_some();
         !self.is_strict
             || Self::is_null_marker(cell)
             || self.is_named_null(cell)

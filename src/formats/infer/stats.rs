@@ -2,8 +2,9 @@
 
 use arrow::datatypes::{DataType, TimeUnit};
 
-use crate::formats::value::local::{self, DateOrder, Leniency};
 use crate::formats::value::plain::{self, Moment, Number};
+use crate::formats::value::{amount, local, units};
+use crate::model::reading::DateOrder;
 use crate::model::{Kind, Type, column, limits};
 
 /// A float keeps any number of this many digits.
@@ -24,16 +25,22 @@ pub enum Family {
     Day,
     Instant,
     Time,
+    /// Hours and minutes that are no time of day.
+    Hours,
 }
 
+/// Among the families: a cell says `infinity`, which stands among numbers and among dates.
+const INFINITY: u8 = 1 << 7;
+
 impl Family {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::Text,
         Self::Number,
         Self::Boolean,
         Self::Day,
         Self::Instant,
         Self::Time,
+        Self::Hours,
     ];
 
     /// The family of a cell in a plain or a local spelling.
@@ -46,8 +53,19 @@ impl Family {
                 Self::Text
             }
         };
-        let as_number = |mark| after(&|plain| local::number(cell, mark, Leniency::None, plain).is_some());
-        let as_date = |order| after(&|plain| local::date(cell, order, plain).is_some());
+        let as_number = |mark| {
+            after(&|plain| {
+                let marks = amount::number(cell, mark, false, plain);
+                marks.is_some_and(|marks| marks.unit.is_none_or(|unit| unit == "%" || units::is_currency(unit)))
+            })
+        };
+        // `Jan 2026` often names a column.
+        let has_day = cell
+            .split(|c: char| !c.is_alphanumeric())
+            .filter(|part| !part.is_empty())
+            .count()
+            > 2;
+        let as_date = |order| after(&|plain| has_day && local::date(cell, order, plain).is_some());
         std::iter::once(CellStats::of(cell.as_bytes()).family())
             .chain(['.', ','].into_iter().map(as_number))
             .chain([DateOrder::DayFirst, DateOrder::MonthFirst].into_iter().map(as_date))
@@ -68,6 +86,12 @@ pub struct CellStats {
     whole_digits: u32,
     /// The most digits after the point.
     scale: u32,
+    /// A bit for each count of digits after the point, up to the last bit.
+    scales: u16,
+    /// A fraction of several digits ends in a zero.
+    has_trailing_zero: bool,
+    /// A point cannot be one that groups thousands, as that of `3.120` can.
+    has_certain_point: bool,
     exceeds_int64: bool,
     /// A number has an exponent, or is not finite.
     needs_float: bool,
@@ -97,6 +121,28 @@ impl CellStats {
         }
     }
 
+    /// For a run of short numbers.
+    pub fn numbers(whole_digits: u32, scales: u16, has_trailing_zero: bool, has_certain_point: bool) -> Self {
+        Self {
+            scales,
+            has_trailing_zero,
+            has_certain_point,
+            ..Self::number(whole_digits, scales.checked_ilog2().unwrap_or(0))
+        }
+    }
+
+    /// The same plain numbers, where their points group thousands. Nothing where they cannot.
+    pub fn ungrouped(self) -> Option<Self> {
+        let whole_digits = self.whole_digits + self.scale;
+        let whole = Self {
+            whole_digits,
+            scale: 0,
+            scales: 0,
+            ..self
+        };
+        (!self.has_certain_point).then_some(whole)
+    }
+
     pub fn of(cell: &[u8]) -> Self {
         if let Some(number) = Number::read(cell) {
             return if number.bare_exponent {
@@ -111,7 +157,12 @@ impl CellStats {
         if plain::special_float(cell).is_some() {
             return Self {
                 needs_float: true,
-                ..Self::only(Family::Number)
+                families: if cell.len() >= "infinity".len() {
+                    INFINITY
+                } else {
+                    Family::Number.bit()
+                },
+                ..Self::default()
             };
         }
         Self::only(if plain::boolean(cell).is_some() {
@@ -126,6 +177,11 @@ impl CellStats {
         let fits_int64 = || number.scaled(0).is_some_and(|value| i64::try_from(value).is_ok());
         let mut stats = Self::number(whole_digits as u32, number.fraction.len() as u32);
         stats.exceeds_int64 = whole_digits >= INT64_DIGITS && !fits_int64();
+        stats.scales = 1 << stats.scale.min(u16::BITS - 1);
+        stats.has_trailing_zero = matches!(number.fraction, [_, .., b'0']);
+        let may_group =
+            number.fraction.len() == amount::GROUP_DIGITS && (1..=amount::GROUP_DIGITS).contains(&whole_digits);
+        stats.has_certain_point = !number.fraction.is_empty() && (!may_group || number.exponent.is_some());
         stats.needs_float = number.exponent.is_some();
         stats.may_change_as_float |= number.exponent.is_some_and(|exponent| exponent.abs() > SAFE_EXPONENT);
         stats
@@ -148,10 +204,25 @@ impl CellStats {
 
     /// The family of its cells, or text where they have several.
     pub fn family(&self) -> Family {
-        Family::ALL
+        let finite = Family::ALL
             .into_iter()
-            .find(|family| self.families == family.bit())
-            .unwrap_or(Family::Text)
+            .find(|family| self.families & !INFINITY == family.bit());
+        match finite {
+            None if self.families == INFINITY => Family::Number,
+            Some(family @ (Family::Number | Family::Day | Family::Instant)) => family,
+            Some(family) if self.families & INFINITY == 0 => family,
+            _ => Family::Text,
+        }
+    }
+
+    /// Whether every fraction has two digits.
+    pub fn has_only_cents(&self) -> bool {
+        self.scales & !1 == 1 << 2
+    }
+
+    /// Whether one value may be spelled in two ways, as `1.1` and `1.10`.
+    pub fn may_respell(&self) -> bool {
+        self.has_trailing_zero && (self.scales & !1).count_ones() > 1 && !self.needs_float
     }
 
     pub fn whole_digits(&self) -> u32 {
@@ -179,6 +250,9 @@ impl CellStats {
         self.families |= other.families;
         self.whole_digits = self.whole_digits.max(other.whole_digits);
         self.scale = self.scale.max(other.scale);
+        self.scales |= other.scales;
+        self.has_trailing_zero |= other.has_trailing_zero;
+        self.has_certain_point |= other.has_certain_point;
         self.exceeds_int64 |= other.exceeds_int64;
         self.needs_float |= other.needs_float;
         self.may_change_as_float |= other.may_change_as_float;
@@ -199,13 +273,15 @@ impl CellStats {
             Family::Day => Kind::Date,
             Family::Instant => Kind::Timestamptz,
             Family::Time => Kind::Time,
+            Family::Hours => Kind::Interval,
         }
     }
 
     /// The type of the kind `kind` that holds its cells, if there is one.
     pub fn type_of_kind(&self, kind: Kind) -> Option<Type> {
         use Kind::*;
-        let has_no_cells = self.families == 0;
+        let has_no_cells =
+            self.families == 0 || self.families == INFINITY && matches!(kind, Date | Timestamp | Timestamptz);
         let is_wider = matches!(
             (kind, self.kind()),
             (Decimal | Float, Integer) | (Float, Decimal) | (Timestamp, Date)
@@ -232,6 +308,7 @@ impl CellStats {
             Timestamp => DataType::Timestamp(unit, None),
             Timestamptz => DataType::Timestamp(unit, Some("UTC".into())),
             Binary => DataType::Binary,
+            Interval => return Some(Type::native(DataType::Duration(TimeUnit::Microsecond))),
             Text | List | Struct | Map => return None,
         };
         let digits = (kind == Integer).then_some(self.whole_digits.max(1) as u8);

@@ -1,13 +1,16 @@
 //! The columns of a table that is stored as lines: their profiles while it is read, and their types at the end.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::errors::too_many_columns;
-use super::{Sink, parts, suspect};
-use crate::formats::infer::{self, ColumnRule, FileKind, Inferred, JsonType, Profile};
+use super::head::SampleRow;
+use super::{Sink, parts};
+use crate::formats::infer::{self, ColumnRule, FileHabits, FileKind, Inferred, JsonType, Profile, Spellings};
 use crate::formats::lines::{self, Grid};
 use crate::model::conventions::Conventions;
+use crate::model::doubt::{Cause, Doubt};
 use crate::model::read_options::ReadOptions;
 use crate::model::{Column, Kind, NewColumns, Result, Type, Warning, limits, names};
 
@@ -23,13 +26,24 @@ pub struct LinesTable<'a> {
     has_narrow_blocks: bool,
     /// The rows of the delimited parts so far.
     placed_rows: u64,
-    /// Warnings that hold unless their column turns out to have a type.
-    pub(super) suspicions: Vec<Warning>,
+    /// The first rows of the columns that no job can use. They show the file's habits too.
+    witnesses: Vec<(ColumnRule, Profile)>,
+    /// The columns that have formulas without a value, each with the line of its first.
+    uncomputed: BTreeMap<usize, u64>,
     pub(super) conventions: Conventions,
 }
 
 /// For each column of a part, its position in the table.
 pub struct Placement(Vec<usize>);
+
+/// The stored rows that are no data.
+#[derive(Clone, Copy)]
+pub struct Dropped<'a> {
+    /// In order.
+    pub positions: &'a [u64],
+    /// The position of each block's first row.
+    pub block_starts: &'a [u64],
+}
 
 impl<'a> LinesTable<'a> {
     pub fn new(options: &'a ReadOptions) -> Self {
@@ -41,7 +55,8 @@ impl<'a> LinesTable<'a> {
             first_nameless: None,
             has_narrow_blocks: false,
             placed_rows: 0,
-            suspicions: Vec::new(),
+            witnesses: Vec::new(),
+            uncomputed: BTreeMap::new(),
             conventions: Conventions::default(),
         }
     }
@@ -161,21 +176,67 @@ impl<'a> LinesTable<'a> {
         self.first_nameless = Some(named.max(1));
     }
 
+    /// Tallies those of the first file's columns that are not used, in its first rows.
+    pub fn add_witnesses(&mut self, names: &[String], rows: &[SampleRow], file_kind: FileKind) {
+        let options = ReadOptions {
+            mentions: None,
+            ..self.options.clone()
+        };
+        for (column, name) in names.iter().enumerate().filter(|(_, name)| !self.options.may_use(name)) {
+            let rule = ColumnRule::new(name, names, &options, file_kind);
+            let mut profile = Profile::default();
+            for row in rows {
+                let cell = row.cells.get(column).map_or("", |cell| cell.text());
+                if !cell.is_empty() {
+                    profile.see(&rule, cell.as_bytes(), false, row.line);
+                }
+            }
+            self.witnesses.push((rule, profile));
+        }
+    }
+
+    pub fn note_uncomputed(&mut self, column: usize, line: u64) {
+        self.uncomputed.entry(column).or_insert(line);
+    }
+
+    /// The columns' types, by the cells that are tallied so far.
+    pub fn infer(&self) -> Result<Vec<Inferred>> {
+        let profiled = || self.rules.iter().zip(&self.profiles);
+        let witnesses = self.witnesses.iter().map(|(rule, profile)| (rule, profile));
+        let habits = FileHabits::of(profiled().chain(witnesses));
+        profiled()
+            .map(|(rule, profile)| infer::infer_in_file(rule, profile, &habits))
+            .collect()
+    }
+
     /// Decides the types, and brings the stored cells to their final form. Returns the columns and their nulls.
     pub fn finish(
         &mut self,
         sink: &mut dyn Sink,
         rows: u64,
+        dropped: Dropped,
         warnings: &mut Vec<Warning>,
     ) -> Result<(Vec<Column>, Vec<u64>)> {
         infer::check_names(self.options, &self.names())?;
-        let profiled = self.rules.iter().zip(&self.profiles);
-        let mut inferred = profiled
-            .map(|(rule, profile)| infer::infer_type(rule, profile))
-            .collect::<Result<Vec<_>>>()?;
+        let mut inferred = self.infer()?;
         self.prove_floats(sink, &mut inferred)?;
-        if self.has_narrow_blocks || inferred.iter().any(Inferred::rewrites) {
-            sink.rewrite(&|_, block, rows| Ok(self.rewrite(&Grid::new(block, rows)?, &inferred)))?;
+        if self.has_narrow_blocks || !dropped.positions.is_empty() || inferred.iter().any(Inferred::rewrites) {
+            sink.replace(&|position, block, rows| {
+                let is_kept = |row: &usize| {
+                    dropped
+                        .positions
+                        .binary_search(&(dropped.block_starts[position] + *row as u64))
+                        .is_err()
+                };
+                let kept = Vec::from_iter((0..rows).filter(is_kept));
+                Ok((self.rewrite(&Grid::new(block, rows)?, &kept, &inferred), kept.len()))
+            })?;
+        }
+        self.find_sections(sink, &mut inferred)?;
+        for (column, line) in &self.uncomputed {
+            if let Some(rule) = self.rules.get(*column).filter(|rule| !rule.is_declared()) {
+                inferred[*column].add_doubt(rule, (Doubt::new(Cause::Uncomputed, ""), *line));
+            }
         }
 
         let mut columns = Vec::new();
@@ -184,28 +245,15 @@ impl<'a> LinesTable<'a> {
             let data = json_type.data_type();
             let is_nested = Kind::of(&data).is_nested() && !rule.is_text();
             let ty = if is_nested { Type::spelled(data) } else { inferred.ty };
+            if let Some(convention) = &ty.convention {
+                self.conventions.note(rule.name(), convention.clone());
+            }
             columns.push(Column {
                 name: rule.name().to_owned(),
                 ty,
             });
             nulls.push(inferred.nulls);
             warnings.extend(inferred.warnings);
-            if let Some(convention) = inferred.convention {
-                self.conventions.note(rule.name(), convention);
-            }
-        }
-        for suspicion in self.suspicions.drain(..) {
-            let is_typed = |column: &Column| {
-                Some(&column.name) == suspicion.column.as_ref()
-                    && (column.ty.kind() != Kind::Text || column.ty.declared)
-            };
-            let is_repeat = |known: &Warning| known.message == suspicion.message;
-            if !columns.iter().any(is_typed) && !warnings.iter().any(is_repeat) {
-                warnings.push(suspicion);
-            }
-        }
-        if rows == 1 && self.options.records.is_empty() {
-            warnings.extend(suspect::wrapped_rows(&columns));
         }
         let nameless = self.first_nameless.unwrap_or(columns.len())..columns.len();
         for column in nameless.rev().take_while(|column| nulls[*column] == rows) {
@@ -242,10 +290,29 @@ impl<'a> LinesTable<'a> {
         Ok(())
     }
 
-    fn rewrite(&self, grid: &Grid, inferred: &[Inferred]) -> Vec<u8> {
+    /// Puts each column in doubt that has one number in two spellings.
+    fn find_sections(&self, sink: &mut dyn Sink, inferred: &mut [Inferred]) -> Result<()> {
+        let columns = Vec::from_iter((0..self.width()).filter(|column| inferred[*column].may_respell));
+        let mut searches = Vec::from_iter(columns.iter().map(|column| (*column, Spellings::new(columns.len()))));
+        if !searches.is_empty() {
+            sink.each(&mut |block, rows| {
+                let grid = Grid::new(block, rows)?;
+                for (column, spellings) in searches.iter_mut().filter(|(_, spellings)| spellings.is_open()) {
+                    (0..rows).for_each(|row| spellings.see(grid.cell(row, *column)));
+                }
+                Ok(searches.iter().any(|(_, spellings)| spellings.is_open()))
+            })?;
+        }
+        for (column, spellings) in searches {
+            inferred[column].add_sections(&self.rules[column], spellings);
+        }
+        Ok(())
+    }
+
+    fn rewrite(&self, grid: &Grid, rows: &[usize], inferred: &[Inferred]) -> Vec<u8> {
         let mut block = Vec::with_capacity(grid.bytes().len());
         let mut scratch = Vec::new();
-        for row in 0..grid.rows() {
+        for &row in rows {
             for (column, (rule, inferred)) in self.rules.iter().zip(inferred).enumerate() {
                 if column < grid.width() {
                     inferred.rewrite(rule, grid.cell(row, column), &mut scratch, &mut block);

@@ -16,7 +16,7 @@ mod parts;
 mod postgres;
 mod sheet;
 mod source;
-mod suspect;
+mod summary;
 mod tagged;
 mod zip;
 
@@ -25,12 +25,13 @@ use std::io::{Read, Seek};
 
 use self::arrays_table::ArraysTable;
 use self::errors::{blaming_the_file, damaged_because, empty_file};
-use self::lines_table::LinesTable;
+use self::lines_table::{Dropped, LinesTable};
 pub use self::parquet::used_ranges;
 pub(super) use self::parts::NULL_PARTITION;
 pub use self::parts::{folder_columns, refuse_table_formats};
 pub use self::postgres::{PostgresColumn, PostgresKind};
 use self::source::{Meter, Unpacked};
+use self::summary::Summaries;
 use crate::formats::packed::Packing;
 use crate::model::conventions::Conventions;
 use crate::model::dataset::BlockFormat;
@@ -52,10 +53,17 @@ pub trait Sink: Send {
     fn reject(&mut self, row: Reject) -> Result<()>;
     /// Shows every block pushed so far to `look`.
     fn review(&mut self, look: Revisit<()>) -> Result<()>;
-    /// Replaces every block pushed so far.
-    fn rewrite(&mut self, change: Revisit<Vec<u8>>) -> Result<()>;
+    /// Shows them in order, each with its count of rows, until `look` returns false.
+    fn each(&mut self, look: &mut dyn FnMut(&[u8], usize) -> Result<bool>) -> Result<()>;
+    /// Replaces every block pushed so far with one of the rows that `change` counts.
+    fn replace(&mut self, change: Revisit<(Vec<u8>, usize)>) -> Result<()>;
     /// Copies `source` to a temporary file, for a format that cannot be read in one pass.
     fn spool(&mut self, source: &mut dyn Read) -> Result<File>;
+
+    /// Replaces every block with one of as many rows.
+    fn rewrite(&mut self, change: Revisit<Vec<u8>>) -> Result<()> {
+        self.replace(&|position, block, rows| Ok((change(position, block, rows)?, rows)))
+    }
 
     /// Waits for `least` bytes of memory, in the place of any reserved before, and takes up to `wanted`.
     /// Returns how many it has.
@@ -185,7 +193,10 @@ struct TableReader<'a> {
     /// Those of the part that is being read.
     folder_columns: Vec<FolderColumn>,
     rows: u64,
+    /// The position of each block's first row.
+    block_starts: Vec<u64>,
     rejected: AffectedRows,
+    summaries: Summaries,
 }
 
 /// Where a file was found.
@@ -250,7 +261,9 @@ fn read_with(
         is_in_parts: false,
         folder_columns: Vec::new(),
         rows: 0,
+        block_starts: Vec::new(),
         rejected: AffectedRows::default(),
+        summaries: Summaries::default(),
     };
     read(&mut reader)?;
     reader.finish()
@@ -326,6 +339,7 @@ impl TableReader<'_> {
         if rows == 0 {
             return Ok(());
         }
+        self.block_starts.push(self.rows);
         self.rows += rows as u64;
         self.sink.push(block, rows)
     }
@@ -363,6 +377,7 @@ impl TableReader<'_> {
     }
 
     fn finish(mut self) -> Result<Contents> {
+        let dropped = self.settle_summaries()?;
         self.check_expected_rows()?;
         if let AffectedRows {
             count: count @ 1..,
@@ -382,7 +397,13 @@ impl TableReader<'_> {
         };
         let (mut columns, nulls) = match format {
             BlockFormat::Packed => self.arrays.finish(self.sink, self.options, self.limits.packing)?,
-            _ => self.lines.finish(self.sink, self.rows, &mut self.warnings)?,
+            _ => {
+                let dropped = Dropped {
+                    positions: &dropped,
+                    block_starts: &self.block_starts,
+                };
+                self.lines.finish(self.sink, self.rows, dropped, &mut self.warnings)?
+            }
         };
         let unpacked = (format == BlockFormat::Packed).then_some(self.arrays.unpacked);
         if columns.iter().all(|column| column.name.is_empty()) {

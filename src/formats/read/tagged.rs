@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 
 use super::errors::record_too_large;
+use super::summary::{HeldRow, Sign, Spotter};
 use super::{Reject, TableReader};
 use crate::formats::infer::JsonType;
 use crate::formats::lines;
-use crate::model::{Error, Result, limits};
+use crate::model::{Code, Error, Result, limits};
 
 /// What the file says that a cell is.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,6 +40,16 @@ pub struct PendingRows {
     rows: usize,
     /// The count of names inside the file's nested values.
     nested_fields: usize,
+    /// For a sheet, unless its summary rows are kept.
+    pub spotter: Option<Spotter>,
+    last_line: u64,
+}
+
+fn sign_of(spotter: &Spotter, cells: &[Option<TaggedCell>], line: u64) -> Option<Sign> {
+    let texts = || cells.iter().map(|cell| cell.as_ref().map_or("", |cell| &*cell.text));
+    let has_gaps = cells.first().is_none_or(Option::is_none) || cells.iter().skip(1).all(Option::is_none);
+    let is_worth_a_look = has_gaps || spotter.awaits(line) || spotter.may_have_sign(texts().map(str::as_bytes));
+    is_worth_a_look.then(|| spotter.sign(&Vec::from_iter(texts()), line))?
 }
 
 impl TableReader<'_> {
@@ -50,7 +61,18 @@ impl TableReader<'_> {
         line: u64,
         text: &str,
     ) -> Result<()> {
-        if let Some(error) = self.fit_to_columns(cells) {
+        let sign = pending
+            .spotter
+            .as_ref()
+            .and_then(|spotter| sign_of(spotter, cells, line));
+        let is_after_blank = line > std::mem::replace(&mut pending.last_line, line) + 1;
+        if let Some(sign) = sign.filter(|sign| sign.is_certain()) {
+            return self.set_aside(sign, line, text);
+        }
+        // A held row that does not fit fails when it turns out to be data.
+        let may_misfit =
+            |error: &Error| sign.is_some() && !self.options.skip_bad_rows && error.code() == Code::BadValue;
+        if let Some(error) = self.fit_to_columns(cells).filter(|error| !may_misfit(error)) {
             return self.reject(Reject::or_fail(self.options, error, line, text.as_bytes())?);
         }
         if pending.block.len() >= self.limits.block_bytes {
@@ -59,7 +81,10 @@ impl TableReader<'_> {
         let table = &mut self.lines;
         for (column, (rule, profile)) in table.rules.iter().zip(&mut table.profiles).enumerate() {
             if let Some(Some(TaggedCell { text, tag })) = cells.get(column) {
-                profile.see(rule, text.as_bytes(), matches!(tag, Tag::Text | Tag::Nested), line);
+                match sign {
+                    Some(_) => profile.add_nulls(1),
+                    None => profile.see(rule, text.as_bytes(), matches!(tag, Tag::Text | Tag::Nested), line),
+                }
                 lines::push_cell(&mut pending.block, text.as_bytes());
                 let json_type = &mut table.json_types[column];
                 if *tag != Tag::Nested || json_type.see(text, &mut pending.nested_fields).is_err() {
@@ -71,6 +96,20 @@ impl TableReader<'_> {
             pending.block.push(b',');
         }
         lines::end_row(&mut pending.block);
+        if sign.is_some() {
+            let held =
+                |cell: &Option<TaggedCell>| cell.as_ref().map(|cell| (cell.text.to_string(), cell.tag == Tag::Text));
+            self.hold(HeldRow {
+                position: self.rows + pending.rows as u64,
+                line,
+                sign,
+                text: text.into(),
+                cells: cells.iter().map(held).collect(),
+                is_short: false,
+                may_be_cut: false,
+                is_after_blank,
+            });
+        }
         pending.rows += 1;
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Local spellings of numbers, dates and booleans. Each function writes the plain form, which its caller
+//! Local spellings of dates, times and booleans. Each function writes the plain form, which its caller
 //! still has to check: `31.02.2024` becomes `2024-02-31`.
 
 use std::io::Write;
@@ -7,113 +7,15 @@ use std::ops::Range;
 use chrono::format::{Item, Parsed, parse_and_remainder};
 use chrono::{Datelike, Month};
 
-use super::plain::{small_number, split_digits};
-
-/// The digits between two marks that group thousands.
-pub const GROUP_DIGITS: usize = 3;
-const GROUP_MARKS: [char; 7] = ['.', ',', ' ', '\u{a0}', '\u{202f}', '\'', '’'];
-const MINUS: [char; 2] = ['-', '−'];
-const CURRENCIES: &str = "$€£¥₹₩₽₺₪₫₴₦₱฿¢¤";
+use super::months;
+use super::plain::{Moment, small_number, split_digits};
+use crate::model::reading::DateOrder;
 
 /// Outside these years, and but for the 9999 that stands for "never", three numbers are more likely a code.
 const LIKELY_YEARS: Range<u32> = 1000..3000;
 const OPEN_END_YEAR: u32 = 9999;
 /// By POSIX, `%y` from this on is in the 1900s.
 const FIRST_YEAR_OF_1900S: i32 = 69;
-
-/// How much a number may stray from the plain form, since the user named its type.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Leniency {
-    None,
-    /// A plus, leading zeros, and any exponent.
-    Zeros,
-    /// Also a currency mark, a trailing sign and accountants' brackets.
-    Money,
-}
-
-fn trim_currency(text: &str) -> &str {
-    text.trim_matches(|c: char| CURRENCIES.contains(c) || c.is_whitespace())
-}
-
-/// Whether an amount is negative, and the amount without its sign.
-fn split_sign(text: &str, leniency: Leniency) -> (bool, &str) {
-    if leniency == Leniency::Money {
-        let text = trim_currency(text);
-        let bracketed = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
-        return match bracketed.or(text.strip_prefix(MINUS)).or(text.strip_suffix(MINUS)) {
-            Some(amount) => (true, trim_currency(amount)),
-            None => (
-                false,
-                trim_currency(text.strip_prefix('+').or(text.strip_suffix('+')).unwrap_or(text)),
-            ),
-        };
-    }
-    match text.strip_prefix(MINUS) {
-        Some(amount) => (true, amount),
-        None if leniency == Leniency::Zeros => (false, text.strip_prefix('+').unwrap_or(text)),
-        // `+4930123` is a telephone number.
-        None => (false, text),
-    }
-}
-
-/// The text before `separator`, and that after it if it is there.
-fn split_optional<'a>(text: &'a str, separator: &[char]) -> (&'a str, Option<&'a str>) {
-    text.split_once(separator)
-        .map_or((text, None), |(before, after)| (before, Some(after)))
-}
-
-/// A number whose decimal mark is `mark`, and whose thousands may be grouped.
-pub fn number(text: &str, mark: char, leniency: Leniency, out: &mut Vec<u8>) -> Option<()> {
-    let is_lenient = leniency != Leniency::None;
-    let (is_negative, text) = split_sign(text, leniency);
-    let (mantissa, exponent) = split_optional(text, &['e', 'E']);
-    let (whole, fraction) = split_optional(mantissa, &[mark]);
-    if is_negative {
-        out.push(b'-');
-    }
-    match whole.chars().find(|c| !c.is_ascii_digit()) {
-        Some(gap) if GROUP_MARKS.contains(&gap) && !whole.starts_with('0') => ungroup(whole, gap, out)?,
-        Some(_) => return None,
-        None if is_lenient && !whole.is_empty() => {
-            let first_kept = whole.find(|c| c != '0').unwrap_or(whole.len() - 1);
-            out.extend_from_slice(&whole.as_bytes()[first_kept..]);
-        }
-        None => out.extend_from_slice(whole.as_bytes()),
-    }
-    match fraction {
-        Some("") if is_lenient => {}
-        Some(fraction) => write!(out, ".{fraction}").ok()?,
-        None => {}
-    }
-    if let Some(exponent) = exponent {
-        // Without a sign, `12E3` would be read as a code.
-        let sign = if is_lenient && !exponent.starts_with(['+', '-']) {
-            "+"
-        } else {
-            ""
-        };
-        write!(out, "e{sign}{exponent}").ok()?;
-    }
-    Some(())
-}
-
-/// Writes the digits of a whole number whose groups are set apart by `gap`.
-fn ungroup(whole: &str, gap: char, out: &mut Vec<u8>) -> Option<()> {
-    let last = whole.matches(gap).count();
-    for (position, group) in whole.split(gap).enumerate() {
-        let least = match position {
-            0 => 1,
-            // India groups in twos above the thousands: 12,34,567.
-            _ if position < last && gap == ',' => 2,
-            _ => GROUP_DIGITS,
-        };
-        if !(least..=GROUP_DIGITS).contains(&group.len()) || !group.bytes().all(|byte| byte.is_ascii_digit()) {
-            return None;
-        }
-        out.extend_from_slice(group.as_bytes());
-    }
-    Some(())
-}
 
 pub fn boolean(text: &str, out: &mut Vec<u8>) -> Option<()> {
     let value = match text.to_ascii_lowercase().as_str() {
@@ -122,12 +24,6 @@ pub fn boolean(text: &str, out: &mut Vec<u8>) -> Option<()> {
         _ => return None,
     };
     write!(out, "{value}").ok()
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum DateOrder {
-    DayFirst,
-    MonthFirst,
 }
 
 /// What a date leaves open.
@@ -140,31 +36,53 @@ pub struct Ambiguity {
 
 /// Splits off a run of digits or of letters.
 fn split_word(text: &str) -> (&str, &str) {
-    let is_letters = text.starts_with(|c: char| c.is_ascii_alphabetic());
+    let is_letters = text.starts_with(char::is_alphabetic);
     let ends_word = |c: char| {
         if is_letters {
-            !c.is_ascii_alphabetic()
+            !c.is_alphabetic()
         } else {
             !c.is_ascii_digit()
         }
     };
-    text.split_at(text.find(ends_word).unwrap_or(text.len()))
+    let (word, rest) = text.split_at(text.find(ends_word).unwrap_or(text.len()));
+    let mut after_endings = ["st", "nd", "rd", "th", "er", "º", "°"]
+        .iter()
+        .filter_map(|ending| rest.strip_prefix(ending));
+    let after_ordinal = after_endings.find(|after| word.len() <= 2 && after.starts_with([' ', ',']));
+    (word, after_ordinal.unwrap_or(rest))
 }
 
 /// Splits off what stands between two parts of a date.
 fn split_gap(text: &str) -> Option<(&str, &str)> {
-    [". ", ", ", "/", ".", "-", " "]
+    [". de ", " de ", " of ", ". ", ", ", ".-", "/", ".", "-", " ", "\u{a0}"]
         .iter()
         .find_map(|gap| Some((*gap, text.strip_prefix(gap)?)))
 }
 
-fn month_by_name(name: &str) -> Option<u32> {
-    let month = if name.eq_ignore_ascii_case("sept") {
-        Month::September
-    } else {
-        name.parse().ok()?
+/// The two or three parts of a date, what stands between them, and the rest. SAS writes `21JUN2007`.
+fn split_date(text: &str) -> Option<([&str; 3], [&str; 2], &str)> {
+    let (first, rest) = split_word(text);
+    let (first_gap, rest) = split_gap(rest).unwrap_or(("", rest));
+    let (second, rest) = split_word(rest);
+    let (second_gap, rest) = match split_gap(rest) {
+        None if first_gap.is_empty() || rest.is_empty() => ("", rest),
+        gap => gap?,
     };
-    Some(month.number_from_month())
+    let (third, rest) = split_word(rest);
+    Some(([first, second, third], [first_gap, second_gap], rest))
+}
+
+/// `mar. 3` is March, and `mar. 3 mars` a Tuesday.
+fn without_weekday(text: &str) -> &str {
+    let (word, rest) = split_word(text);
+    let date = split_gap(rest)
+        .map(|(_, date)| date)
+        .filter(|_| months::is_weekday(word));
+    let has_month = |date: &&str| {
+        months::by_name(word).is_none()
+            || months::by_name(split_date(date).map_or("", |(parts, ..)| parts[1])).is_some()
+    };
+    date.filter(has_month).unwrap_or(text)
 }
 
 fn two_digits(part: &str) -> Option<u32> {
@@ -175,24 +93,33 @@ fn two_digits(part: &str) -> Option<u32> {
     }
 }
 
-/// A date such as `31.01.2024`, `2024/1/31`, `21-JUN-2007` or `June 21, 2007`, perhaps with a time.
+/// A date such as `31.01.2024`, `2024/1/31`, `21-JUN-2007` or `3 févr. 2026`, perhaps with a time. `Sep 2026` is its
+/// first day.
 pub fn date(text: &str, order: DateOrder, out: &mut Vec<u8>) -> Option<Ambiguity> {
-    let (first, rest) = split_word(text);
-    let (first_gap, rest) = split_gap(rest)?;
-    let (second, rest) = split_word(rest);
-    let (second_gap, rest) = split_gap(rest)?;
-    let (third, rest) = split_word(rest);
-
+    if !text.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '.') || !text.contains(|c: char| c.is_ascii_digit())
+    {
+        return None;
+    }
+    let ([first, second, third], [first_gap, second_gap], rest) = split_date(without_weekday(text))?;
     let starts_with_year = first.len() == 4;
     // `2024.1.5` and `1.2.10` are versions.
     let is_version = first_gap == "." && third.len() != 4 && [first, second, third].iter().any(|part| part.len() < 2);
     let mut ambiguity = Ambiguity::default();
-    let (year, month, day) = match (month_by_name(first), month_by_name(second)) {
+    let (year, month, day) = match (months::by_name(first), months::by_name(second)) {
+        // `SET-2040` and `MAR12` are codes, and `May 12` has no year.
+        (Some(month), _) if third.is_empty() && second_gap.is_empty() => {
+            let is_shouted = first_gap == "-" && !first.contains(char::is_lowercase) && first.parse::<Month>().is_err();
+            let has_year =
+                second.len() == 4 && (second.starts_with("19") || second.starts_with("20")) || first_gap == "-";
+            (has_year && !first_gap.is_empty() && !is_shouted).then_some((second, month, "1"))?
+        }
+        (_, Some(month)) if starts_with_year && third.is_empty() && !first_gap.is_empty() => (first, month, "1"),
+        _ if first_gap.is_empty() && (third.len() != 4 || second.parse::<Month>().is_err()) => return None,
         (Some(month), _) => (third, month, second),
         (_, Some(month)) if starts_with_year => (first, month, third),
         (_, Some(month)) => (third, month, first),
         // Three numbers are a date only with the same mark twice, and `12 34 56` is none.
-        _ if first_gap != second_gap || matches!(first_gap, " " | ", ") || is_version => return None,
+        _ if first_gap != second_gap || !matches!(first_gap, "/" | "." | "-" | ". ") || is_version => return None,
         _ if starts_with_year => (first, two_digits(second)?, third),
         _ => {
             ambiguity.order = two_digits(first)? != two_digits(second)?;
@@ -204,7 +131,10 @@ pub fn date(text: &str, order: DateOrder, out: &mut Vec<u8>) -> Option<Ambiguity
     };
     ambiguity.century = year.len() == 2;
     let year = match year.len() {
-        2 => 2000 + small_number(year.as_bytes())?,
+        2 => match small_number(year.as_bytes())? {
+            late if late >= FIRST_YEAR_OF_1900S as u32 => 1900 + late,
+            early => 2000 + early,
+        },
         4 => small_number(year.as_bytes())?,
         _ => return None,
     };
@@ -214,6 +144,20 @@ pub fn date(text: &str, order: DateOrder, out: &mut Vec<u8>) -> Option<Ambiguity
     write!(out, "{year:04}-{month:02}-{:02}", two_digits(day)?).ok()?;
     time_after_date(rest, out)?;
     Some(ambiguity)
+}
+
+/// The `date_format` that reads a cell as [`date`] does.
+pub fn pattern_of(text: &str, order: DateOrder) -> Option<String> {
+    let ([first, second, third], [first_gap, second_gap], _) = split_date(text)?;
+    let year = |part: &str| if part.len() == 2 { "%y" } else { "%Y" };
+    let [first, second, third] = match (months::by_name(first), months::by_name(second), order) {
+        (Some(_), ..) if third.is_empty() => ["%B", year(second), ""],
+        (Some(_), ..) => ["%B", "%d", year(third)],
+        (_, Some(_), _) => ["%d", "%B", year(third)],
+        (.., DateOrder::DayFirst) => ["%d", "%m", year(third)],
+        (.., DateOrder::MonthFirst) => ["%m", "%d", year(third)],
+    };
+    Some([first, first_gap, second, second_gap, third].concat())
 }
 
 fn time_after_date(rest: &str, out: &mut Vec<u8>) -> Option<()> {
@@ -232,6 +176,17 @@ pub fn time(text: &str, out: &mut Vec<u8>) -> Option<()> {
     let (hour, rest) = text.split_at(split_digits(text.as_bytes()).0.len());
     let (minutes_on, suffix) = rest.split_at(rest.find(|c| !matches!(c, '0'..='9' | ':' | '.')).unwrap_or(rest.len()));
     let suffix = suffix.trim_start().to_ascii_uppercase();
+    let suffix = if matches!(&*suffix, "A.M." | "P.M.") {
+        suffix.replace('.', "")
+    } else {
+        suffix
+    };
+    // `3 PM` has no minutes.
+    let minutes_on = if minutes_on.is_empty() && matches!(&*suffix, "AM" | "PM") {
+        ":00"
+    } else {
+        minutes_on
+    };
     let (hour, zone) = match (two_digits(hour)?, suffix.as_str()) {
         (hour @ 1..=12, "AM") => (hour % 12, ""),
         (hour @ 1..=12, "PM") => (hour % 12 + 12, ""),
@@ -242,8 +197,34 @@ pub fn time(text: &str, out: &mut Vec<u8>) -> Option<()> {
     write!(out, "{hour:02}{minutes_on}{seconds}{zone}").ok()
 }
 
+/// The microseconds in `37:30` or `-0:45:10`.
+pub fn hours(text: &str) -> Option<i64> {
+    const HOUR_MICROS: i64 = 3_600_000_000;
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let (hours, rest) = split_digits(unsigned.as_bytes());
+    let within_hour = Moment::read(&[b"00", rest].concat()).filter(|time| time.days.is_none() && time.fraction <= 6)?;
+    // `2024:15` is a year and a number.
+    let hours = small_number(hours).filter(|_| hours.len() < 4)?;
+    let micros = i64::from(hours) * HOUR_MICROS + within_hour.nanos? / 1000;
+    Some(if unsigned.len() < text.len() { -micros } else { micros })
+}
+
+/// The same text with its month's name in English, which is all that a pattern reads.
+fn in_english(text: &str) -> Option<String> {
+    let (word, _) = split_word(&text[text.find(char::is_alphabetic)?..]);
+    let month = Month::try_from(months::by_name(word)? as u8).ok()?;
+    Some(text.replacen(word, month.name(), 1))
+}
+
 /// A date or time in the user's pattern. A time may follow a date that the pattern ends with.
 pub fn patterned(text: &str, pattern: &[Item], out: &mut Vec<u8>) -> Option<()> {
+    as_written(text, pattern, out).or_else(|| {
+        out.clear();
+        as_written(&in_english(text)?, pattern, out)
+    })
+}
+
+fn as_written(text: &str, pattern: &[Item], out: &mut Vec<u8>) -> Option<()> {
     let mut parsed = Parsed::new();
     let rest = parse_and_remainder(&mut parsed, text, pattern.iter()).ok()?;
     if let (None, None, Some(year)) = (parsed.year(), parsed.year_div_100(), parsed.year_mod_100()) {
@@ -258,6 +239,9 @@ pub fn patterned(text: &str, pattern: &[Item], out: &mut Vec<u8>) -> Option<()> 
     let has_date = parsed.year().or(parsed.year_mod_100()).is_some() || parsed.month().or(parsed.day()).is_some();
     let has_time = parsed.hour_mod_12().is_some();
     if has_date {
+        if parsed.month().is_some() && parsed.day().is_none() {
+            parsed.set_day(1).ok()?;
+        }
         let date = parsed.to_naive_date().ok()?;
         // chrono takes `24` for `%Y`, as the year 24. `0001` is meant as it stands.
         if date.year() < LIKELY_YEARS.start as i32 && !text.contains("000") {

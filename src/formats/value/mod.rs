@@ -1,10 +1,16 @@
 //! Single values and their text: the plain spellings, local ones, and the way from each to Arrow and back.
 
+pub mod amount;
 pub mod conform;
 mod date;
 mod digits;
+pub mod identity;
 pub mod json;
 pub mod local;
+mod months;
+pub mod notation;
+pub mod nulls;
 pub mod parse;
 pub mod plain;
 pub mod spell;
+pub mod units;

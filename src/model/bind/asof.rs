@@ -6,10 +6,12 @@ use serde_json::Value;
 
 use super::scope::Scope;
 use super::{invalid, key};
+use crate::model::doubt::Use;
 use crate::model::join::{Asof, Axis, Equality};
 use crate::model::limits::DECIMAL_DIGITS;
 use crate::model::side::Sides;
 use crate::model::spec::AsofSpec;
+use crate::model::term::Term;
 use crate::model::{Code, Kind, Result, Type, request};
 
 const DAY_NANOS: u128 = 86_400_000_000_000;
@@ -19,8 +21,10 @@ pub fn bind(spec: &AsofSpec, pointer: &str, scopes: Sides<&Scope>) -> Result<Aso
         left: scopes.left.key_side(&spec.left, &format!("{pointer}/left"))?,
         right: scopes.right.key_side(&spec.right, &format!("{pointer}/right"))?,
     };
-    let types = [&sides.left.term.ty, &sides.right.term.ty];
-    let terms = Sides::from_fn(|side| sides[side].term.clone());
+    let terms = Term::meet(Sides::from_fn(|side| &sides[side].term), Use::Order)
+        .and_then(|terms| Sides::try_from_fn(|side| terms[side].order()))
+        .map_err(|error| error.at(pointer))?;
+    let types = [&terms.left.ty, &terms.right.ty];
     if types.iter().all(|ty| ty.empty) {
         // Nothing can match, so any axis will do.
         return Ok(Asof {
@@ -32,8 +36,9 @@ pub fn bind(spec: &AsofSpec, pointer: &str, scopes: Sides<&Scope>) -> Result<Aso
     }
     let axis = axis(types).ok_or_else(|| {
         let found = key::describe(&sides);
-        let detail =
-            format!("asof needs two numbers, dates or times, and has {found}. Convert them with an expression.");
+        let detail = format!(
+            "asof needs two numbers, dates, times or intervals, and has {found}. Convert them with an expression."
+        );
         Code::IncompatibleKeys.because(detail).at(pointer)
     })?;
     let are_dates = types.iter().all(|ty| ty.empty || ty.kind() == Kind::Date);
@@ -63,7 +68,7 @@ fn axis([left, right]: [&Type; 2]) -> Option<Axis> {
         Equality::Number if left.kind() == Kind::Float || right.kind() == Kind::Float => Some(Axis::Float),
         Equality::Integer | Equality::Number => Some(Axis::Exact(scale(left).max(scale(right)))),
         Equality::Moment => Some(Axis::Nanoseconds),
-        Equality::Boolean | Equality::Text => None,
+        Equality::Boolean | Equality::Text | Equality::Nested => None,
     }
 }
 

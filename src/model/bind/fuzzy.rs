@@ -2,6 +2,7 @@
 
 use super::scope::Scope;
 use super::{invalid, key};
+use crate::model::doubt::Use;
 use crate::model::join::{Equality, Fuzzy, Key, KeyPart};
 use crate::model::side::Sides;
 use crate::model::spec::{FuzzySpec, JoinSpec, KeySpec, Multiple};
@@ -49,7 +50,11 @@ pub fn bind(spec: Option<&FuzzySpec>, join: &JoinSpec, pointer: &str, scopes: Si
         return Err(invalid(detail).at(format!("{pointer}/fuzzy{field}")));
     }
     let part = |(position, part): (usize, &KeySpec)| {
-        let sides = key::resolve(part, &format!("{pointer}/fuzzy/on/{position}"), scopes)?;
+        let pointer = format!("{pointer}/fuzzy/on/{position}");
+        let sides = key::resolve(part, &pointer, scopes)?;
+        for side in [&sides.left, &sides.right] {
+            side.term.ty.admit(Use::Key).map_err(|error| error.at(&pointer))?;
+        }
         Ok(KeyPart {
             terms: Sides::from_fn(|side| sides[side].term.clone()),
             equality: Equality::Text,

@@ -4,21 +4,22 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 
-use super::invalid;
 use super::scope::{Lacking, check_new_name};
-use crate::model::dataset::{HIDDEN, Snapshot, Table};
+use super::{invalid, union};
+use crate::model::dataset::{HIDDEN, Snapshot};
 use crate::model::error::quoted;
 use crate::model::plan::{Input, InputKind, Member, Relation, Unnest};
 use crate::model::spec::{InputSpec, UnnestSpec};
 use crate::model::term::{Named, Source, Term};
-use crate::model::{Code, Column, Result, Type, Warning, limits, names};
+use crate::model::{Column, Result, Type, Warning, names};
 
-/// `datasets` are those of a union, or one.
+/// `datasets` are those of a union, or one. `only_reports` is set for a job that makes no rows.
 pub fn stored(
     spec: &InputSpec,
     alias: &str,
     pointer: &str,
     datasets: &[Snapshot],
+    only_reports: bool,
     warnings: &mut Vec<Warning>,
 ) -> Result<Input> {
     let member = |dataset: &Snapshot| Member {
@@ -27,13 +28,8 @@ pub fn stored(
         label: dataset.table.label.clone(),
         rows: dataset.table.rows(),
     };
-    let mut table = datasets[0].table.clone();
-    for dataset in &datasets[1..] {
-        let stacked = table
-            .stack(dataset.table.clone())
-            .and_then(|widened| check_width(&table).map(|()| widened));
-        warnings.extend(stacked.map_err(|error| error.within(&dataset.table.label).at(format!("{pointer}/union")))?);
-    }
+    let mut table = union::stack(datasets, spec.new_columns, only_reports, warnings)
+        .map_err(|error| error.at(format!("{pointer}/union")))?;
     if let Some(name) = &spec.source_column {
         check_new_name(
             name,
@@ -87,13 +83,6 @@ pub fn as_sent(term: &Term, inputs: &[Input]) -> Option<Term> {
     let is_twin = |twin: &Column| twin.ty.is_json && twin.name.strip_prefix(HIDDEN) == Some(&columns[column].name);
     let twin = columns.iter().position(is_twin)?;
     Some(Term::column(input, twin, &columns[twin].ty))
-}
-
-fn check_width(table: &Table) -> Result<()> {
-    if table.columns.len() > limits::COLUMNS {
-        return Err(Code::TooLarge.because("The union would have more than 10,000 columns. Stack fewer datasets."));
-    }
-    Ok(())
 }
 
 /// `input` is a new number, for the column of the elements.

@@ -9,6 +9,7 @@ use super::expression::Names;
 use super::key::{self, BoundKey};
 use super::scope::{Merging, Scope};
 use super::{asof, fuzzy, invalid};
+use crate::model::doubt::Use;
 use crate::model::join::{Join, Rule, Selection};
 use crate::model::side::{Side, Sides};
 use crate::model::spec::{
@@ -60,7 +61,12 @@ pub fn bind<'a>(
         numbers_rules: spec.rule.is_some() || !spec.otherwise.is_empty(),
         selection,
         order: order(spec, &format!("{pointer}/order_by"), scopes.right, &pairs)?,
-        changes: spec.changes.is_some().then(|| changes(scopes, &in_pairs.keys)),
+        changes: (spec
+            .changes
+            .as_ref()
+            .map(|_| changes(scopes, &in_pairs.keys))
+            .transpose())
+        .map_err(|error| error.at(format!("{pointer}/changes")))?,
         strategy: spec.strategy,
         expect: spec.expect,
         min_match: spec.min_match,
@@ -147,7 +153,7 @@ fn order(spec: &JoinSpec, pointer: &str, right: &Scope, pairs: &Scope) -> Result
             ),
         };
         Ok(SortTerm {
-            term: term.map_err(|error| error.at(pointer))?,
+            term: term.and_then(|term| term.order()).map_err(|error| error.at(pointer))?,
             is_descending,
         })
     };
@@ -155,7 +161,7 @@ fn order(spec: &JoinSpec, pointer: &str, right: &Scope, pairs: &Scope) -> Result
 }
 
 /// Compares the columns that both sides have by one name, in any letter case, but for the keys that became one.
-fn changes(scopes: Sides<&Scope>, merged_keys: &HashMap<usize, usize>) -> Term {
+fn changes(scopes: Sides<&Scope>, merged_keys: &HashMap<usize, usize>) -> Result<Term> {
     let left_keys: HashSet<_> = merged_keys.values().collect();
     let mut unclaimed: HashMap<String, Vec<_>> = HashMap::new();
     for (position, column) in scopes.right.columns().iter().enumerate() {
@@ -179,17 +185,17 @@ fn changes(scopes: Sides<&Scope>, merged_keys: &HashMap<usize, usize>) -> Term {
         };
         if let Some(namesake) = exact.or_else(unmet) {
             let terms = Sides {
-                left: left.term.clone(),
-                right: namesakes.remove(namesake).term.clone(),
+                left: &left.term,
+                right: &namesakes.remove(namesake).term,
             };
-            columns.push((left.name.clone(), terms));
+            columns.push((left.name.clone(), Term::meet(terms, Use::Mention)?));
         }
     }
     let inputs = Sides::from_fn(|side| scopes[side].input_positions());
-    Term {
+    Ok(Term {
         source: Source::Changes(Arc::new(Changes { columns, inputs })),
         ty: Type::native(DataType::new_list(DataType::Utf8, true)),
-    }
+    })
 }
 
 fn indicator(kind: JoinKind, scopes: Sides<&Scope>) -> Term {

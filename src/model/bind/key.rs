@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 
 use super::scope::Scope;
+use crate::model::doubt::{Cause, Use};
 use crate::model::error::quoted;
 use crate::model::join::{Equality, Key, KeyPart};
-use crate::model::side::Sides;
-use crate::model::spec::{KeySide, KeySpec, RuleSpec};
+use crate::model::side::{Side, Sides};
+use crate::model::spec::{KeySide, KeySpec, Normalize, RuleSpec};
 use crate::model::term::{Named, Source};
-use crate::model::{Code, Kind, Result, Type, Warning, WarningCode, names};
+use crate::model::{Code, Kind, Result, Warning, WarningCode, meeting, names};
 
 pub struct BoundKey {
     pub key: Key,
@@ -32,11 +33,9 @@ pub fn bind(
         let pointer = format!("{pointer}/on/{position}");
         let sides = resolve(part, &pointer, scopes)?;
         merged.extend(merged_columns(&sides, scopes.left));
+        let sides = compared(sides, &normalize).map_err(|error| error.at(&pointer))?;
         let equality = equality(&sides, !normalize.is_empty()).map_err(|error| error.at(pointer))?;
         warnings.extend(differing_types(&sides));
-        if equality == Equality::Number {
-            warnings.extend([&sides.left, &sides.right].into_iter().find_map(fractions));
-        }
         parts.push(KeyPart {
             terms: Sides {
                 left: sides.left.term,
@@ -53,6 +52,21 @@ pub fn bind(
         },
         merged,
     })
+}
+
+/// The sides by what they are matched by.
+fn compared(mut sides: Sides<Named>, normalize: &[Normalize]) -> Result<Sides<Named>> {
+    let mut terms = Sides::from_fn(|side| sides[side].term.clone());
+    if normalize.contains(&Normalize::Zeros) {
+        for side in Side::BOTH {
+            terms[side].ty.doubts.retain(|doubt| doubt.cause != Cause::Zeros);
+        }
+    }
+    let conversions = meeting::meet(Sides::from_fn(|side| &terms[side].ty), Use::Key)?;
+    for (side, conversion) in Side::BOTH.into_iter().zip(conversions.into_array()) {
+        sides[side].term = sides[side].term.converted(conversion);
+    }
+    Ok(sides)
 }
 
 pub fn resolve(part: &KeySpec, pointer: &str, scopes: Sides<&Scope>) -> Result<Sides<Named>> {
@@ -118,7 +132,6 @@ fn conversion_hint(side: &Named, other: &Named) -> Option<String> {
         (Kind::Date, Kind::Integer) => format!("CAST(to_char({operand}, '%Y%m%d') AS bigint)"),
         (Kind::Timestamp | Kind::Timestamptz, number) if number.is_number() => format!("EXTRACT(epoch FROM {operand})"),
         (Kind::Boolean, number) if number.is_number() => format!("CAST({operand} AS integer)"),
-        (Kind::Text, Kind::Binary) => format!("CAST({operand} AS bytea)"),
         _ => return None,
     })
 }
@@ -133,19 +146,4 @@ fn differing_types(sides: &Sides<Named>) -> Option<Warning> {
         describe(sides)
     );
     Some(WarningCode::KeyTypesDiffer.because(message).in_column(&left.name))
-}
-
-/// In a text file, `1.1` and `1.10` may be two sections of a law and not one number.
-fn fractions(side: &Named) -> Option<Warning> {
-    let has_fractions =
-        |ty: &Type| ty.kind() == Kind::Float || ty.exact_digits().is_some_and(|digits| digits.scale > 0);
-    if !side.term.ty.spelled || !has_fractions(&side.term.ty) {
-        return None;
-    }
-    let message = format!(
-        "{} is matched by value, so 1.1 meets 1.10. If these are codes, upload it with type.{}=text.",
-        quoted(&side.name),
-        side.name
-    );
-    Some(WarningCode::FractionalKeys.because(message).in_column(&side.name))
 }

@@ -10,11 +10,13 @@ mod key;
 mod query;
 mod scope;
 mod select;
+mod union;
 
 use std::sync::Arc;
 
 use self::query::{Binder, Query};
 use super::dataset::Snapshot;
+use super::doubt::Use;
 use super::error::counted;
 use super::output::Format;
 use super::plan::{Plan, Relation};
@@ -26,7 +28,8 @@ use super::{Code, Error, Result, names};
 /// `datasets` holds the datasets of the job's [stored inputs](JobSpec::stored_inputs), in order.
 pub fn bind(spec: &JobSpec, datasets: &[Snapshot], checker: &dyn TypeChecker) -> Result<Plan> {
     spec.output.check()?;
-    let mut binder = Binder::new(datasets, checker);
+    let only_reports = spec.output.format == Format::None && spec.save_as.is_none() && spec.send_to.is_none();
+    let mut binder = Binder::new(datasets, checker, only_reports);
     let Query {
         rows,
         mut select,
@@ -76,7 +79,8 @@ pub fn bind_unmatched(
     if !spec.output.partition_by.is_empty() {
         return Err(invalid("Unmatched rows come as one file. Leave partition_by out."));
     }
-    let mut binder = Binder::new(datasets, checker);
+    // These rows are a part of the report.
+    let mut binder = Binder::new(datasets, checker, true);
     let Query { rows, select, .. } = binder.unmatched(spec, join, side)?;
     Ok(Plan {
         inputs: binder.inputs,
@@ -103,7 +107,9 @@ fn check_saving(spec: &JobSpec, select: &[Named]) -> Result<()> {
     }
     for (position, name) in save.by.iter().enumerate() {
         let known = select.iter().map(|named| named.name.as_str());
-        names::require(name, known, "the output").map_err(|error| error.at(format!("/save_as/by/{position}")))?;
+        names::require(name, known, "the output")
+            .and_then(|column| select[column].term.ty.admit(Use::Key))
+            .map_err(|error| error.at(format!("/save_as/by/{position}")))?;
     }
     Ok(())
 }

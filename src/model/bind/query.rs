@@ -25,6 +25,7 @@ pub struct Binder<'a> {
     datasets: VecDeque<&'a [Snapshot]>,
     /// Derived inputs are numbered after all that stored ones could be.
     next_derived: usize,
+    only_reports: bool,
     pub inputs: Vec<Input>,
     pub warnings: Vec<Warning>,
 }
@@ -54,12 +55,18 @@ fn terms(columns: &[Named]) -> Vec<Term> {
     columns.iter().map(|column| column.term.clone()).collect()
 }
 
+fn identities(columns: &[Named], pointer: &str) -> Result<Vec<Term>> {
+    let identities = columns.iter().map(|column| column.term.identity());
+    identities.collect::<Result<_>>().map_err(|error| error.at(pointer))
+}
+
 impl<'a> Binder<'a> {
-    pub fn new(datasets: &'a [Snapshot], checker: &'a dyn TypeChecker) -> Self {
+    pub fn new(datasets: &'a [Snapshot], checker: &'a dyn TypeChecker, only_reports: bool) -> Self {
         Self {
             checker,
             datasets: datasets.chunk_by(|_, next| next.is_stacked).collect(),
             next_derived: limits::INPUTS,
+            only_reports,
             inputs: Vec::new(),
             warnings: Vec::new(),
         }
@@ -82,7 +89,7 @@ impl<'a> Binder<'a> {
             .map(|items| Groups::bind(items, &at("group_by"), &scope));
         let groups = groups.transpose()?;
         if let Some(groups) = &groups {
-            let keys = terms(groups.keys());
+            let keys = identities(groups.keys(), &at("group_by"))?;
             rows = Arc::new(Relation::Group { rows, keys });
         }
         let source = Selectable {
@@ -94,7 +101,7 @@ impl<'a> Binder<'a> {
         if spec.distinct {
             rows = Arc::new(Relation::Distinct {
                 rows,
-                keys: terms(&output.columns),
+                keys: identities(&output.columns, &at("distinct"))?,
                 picks_by_order: false,
             });
         }
@@ -103,9 +110,11 @@ impl<'a> Binder<'a> {
             rows = Arc::new(Relation::Sort { rows, order });
         }
         if !spec.distinct_on.is_empty() {
-            let key = |(position, name): (usize, &String)| match output.position(name) {
-                Ok(column) => Ok(output.columns[column].term.clone()),
-                Err(error) => Err(error.at(at(&format!("distinct_on/{position}")))),
+            let key = |(position, name): (usize, &String)| {
+                (output
+                    .position(name)
+                    .and_then(|column| output.columns[column].term.identity()))
+                .map_err(|error| error.at(at(&format!("distinct_on/{position}"))))
             };
             rows = Arc::new(Relation::Distinct {
                 rows,
@@ -252,7 +261,7 @@ impl<'a> Binder<'a> {
                     .datasets
                     .pop_front()
                     .ok_or_else(|| Error::internal("an input has no dataset"))?;
-                let stored = input::stored(spec, alias, pointer, datasets, &mut self.warnings)?;
+                let stored = input::stored(spec, alias, pointer, datasets, self.only_reports, &mut self.warnings)?;
                 let number = self.inputs.len();
                 let (columns, lacking) = input::columns(number, &stored);
                 self.inputs.push(stored);
@@ -344,16 +353,13 @@ fn bind_order(spec: &JobSpec, pointer: &str, output: &Output) -> Result<Vec<Sort
             OrderSpec::Name(name) => (name, false),
             OrderSpec::Full(item) => (&item.column, item.desc),
         };
-        let column = output
+        let term = (output
             .position(name)
-            .map_err(|error| error.at(format!("{pointer}/{position}")))?;
-        let term = &output.columns[column].term;
+            .and_then(|column| output.columns[column].term.order()))
+        .map_err(|error| error.at(format!("{pointer}/{position}")))?;
         // A repeat changes no order, and would only make the sort's keys longer.
-        if order.iter().all(|earlier| earlier.term != *term) {
-            order.push(SortTerm {
-                term: term.clone(),
-                is_descending,
-            });
+        if order.iter().all(|earlier| earlier.term != term) {
+            order.push(SortTerm { term, is_descending });
         }
     }
     Ok(order)

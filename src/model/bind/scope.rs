@@ -6,14 +6,13 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
-
 use super::expression::{Language, Names};
 use super::invalid;
 use crate::model::error::quoted;
+use crate::model::reading::{Notation, Reading};
 use crate::model::spec::{KeySide, Overlap};
 use crate::model::term::{Named, Source, Term};
-use crate::model::{Code, Result, Type, names};
+use crate::model::{Code, Kind, Result, names};
 
 /// The name by which an input's rows have their positions.
 const ROW_NUMBER: &str = "_row";
@@ -216,9 +215,8 @@ impl<'a> Scope<'a> {
                 merging.overlap,
             ) {
                 (Some(&key), ..) => {
-                    if merging.may_lack_left {
-                        joined.columns[key].term = either(&joined.columns[key].term, term);
-                    }
+                    let merged = if merging.may_lack_left { either } else { beside };
+                    joined.columns[key].term = merged(&joined.columns[key].term, term);
                     Some(key)
                 }
                 (None, Some(&namesake), Overlap::PreferLeft) => {
@@ -328,8 +326,15 @@ pub fn check_new_name(name: &str, is_taken: bool, pointer: &str) -> Result<()> {
     Err(invalid(detail).at(pointer))
 }
 
+/// Binary that meets text is text that its file did not mark as such.
+fn beside(term: &Term, other: &Term) -> Term {
+    let is_text = term.ty.kind() == Kind::Binary && other.ty.kind() == Kind::Text && !other.ty.empty;
+    term.converted(is_text.then(|| Reading::loose(Notation::Utf8)))
+}
+
 fn either(first: &Term, second: &Term) -> Term {
-    let mut ty = first.ty.widen(&second.ty).unwrap_or(Type::spelled(DataType::Utf8));
+    let (first, second) = (&beside(first, second), &beside(second, first));
+    let mut ty = (first.ty.widen(&second.ty)).unwrap_or_else(|| first.ty.mixed_with(&second.ty));
     // Each value keeps its own spelling, unless both sides are values of one type.
     ty.spelled = first.ty.spelled || second.ty.spelled || first.ty.data != second.ty.data;
     Term {

@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use self::table::{GivenOption, OPTIONS, Shown, find_option};
 use super::conventions::Conventions;
 use super::mentions::Mentions;
-use super::{Code, Kind, NewColumns, Result, request};
+use super::{Code, Kind, NewColumns, Result, Type, request};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -63,11 +63,14 @@ pub struct ReadOptions {
     pub columns: Option<Vec<String>>,
     pub skip_rows: Option<u64>,
     pub skip_footer: u64,
+    pub keeps_summary_rows: bool,
     pub keep_spaces: bool,
     pub nulls: Vec<String>,
     pub types: BTreeMap<String, Kind>,
     /// For an append: the types of the dataset's columns.
-    pub inherited: BTreeMap<String, Kind>,
+    pub inherited: BTreeMap<String, Type>,
+    /// The cells are stored already, or came with a job, and none of them changes.
+    pub keeps_cells: bool,
     /// For an append: how the dataset's earlier files wrote numbers and dates.
     pub conventions: Conventions,
     /// For a file that one job reads, and no other: what that job says.
@@ -106,6 +109,25 @@ impl ReadOptions {
         ("column_decimal", "A column's decimal mark, such as price:,."),
         ("column_date_format", "A column's date_format, such as day:%d/%m/%Y."),
     ];
+
+    /// From an object with a field for each option. One that may repeat has a list.
+    pub fn of_json(given: &BTreeMap<String, Value>) -> Result<Self> {
+        let mut options = Self::default();
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        for (name, value) in given {
+            let values = match value {
+                Value::Array(names) if name == "columns" => vec![Vec::from_iter(names.iter().map(text)).join(",")],
+                Value::Array(repeated) => repeated.iter().map(text).collect(),
+                single => vec![text(single)],
+            };
+            for value in values {
+                if !options.set(name, &value)? {
+                    return Err(request::unknown_parameter(name, Self::KNOWN.map(|(name, _)| name)));
+                }
+            }
+        }
+        Ok(options)
+    }
 
     /// Sets one option. Returns false where `name` is not a read option.
     pub fn set(&mut self, name: &str, value: &str) -> Result<bool> {

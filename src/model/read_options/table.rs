@@ -65,7 +65,7 @@ const INFERRED: &[InputFormat] = &[Csv, Json, Xlsx, Xls, Ods];
 /// The formats that people lay out as they like.
 const GRIDS: &[InputFormat] = &[Csv, Xlsx, Xls, Ods];
 
-pub const OPTIONS: [ReadOption; 22] = [
+pub const OPTIONS: [ReadOption; 23] = [
     ReadOption {
         name: "format",
         meaning: "csv, json, parquet, avro, arrow, xlsx, xls or ods. Default: from the content.",
@@ -224,6 +224,21 @@ pub const OPTIONS: [ReadOption; 22] = [
         shown: Shown::As(|options| options.skip_footer.into()),
     },
     ReadOption {
+        name: "summary_rows",
+        meaning: "skip, or keep to read totals, repeated headers and the like as rows.",
+        applies_to: AppliesTo::File,
+        formats: GRIDS,
+        set: |options, given| {
+            options.keeps_summary_rows = match given.value {
+                "keep" => true,
+                "skip" => false,
+                _ => return Err(given.wrong("skip or keep")),
+            };
+            Ok(())
+        },
+        shown: Shown::AsGiven,
+    },
+    ReadOption {
         name: "trim",
         meaning: "false keeps the spaces around unquoted cells.",
         applies_to: AppliesTo::File,
@@ -254,6 +269,9 @@ pub const OPTIONS: [ReadOption; 22] = [
             let kind: Kind = choice(given.name, given.value)?;
             if kind.is_nested() {
                 return Err(given.wrong("a type that is not nested; lists and structs come from JSON and typed files"));
+            }
+            if kind == Kind::Interval {
+                return Err(given.wrong("another type; a column of hours such as 37:30 reads as intervals without one"));
             }
             options.types.insert(given.column.unwrap_or_default().into(), kind);
             Ok(())

@@ -7,9 +7,11 @@ use arrow::array::AsArray;
 use super::{Function, MANY, exactly, function};
 use crate::engine::expression::cast::unify;
 use crate::engine::expression::compare::{comparator, compare};
+use crate::engine::expression::readings;
 use crate::engine::expression::tree::{Comparison, ExpressionNode, Operation, gather};
 use crate::engine::expression::types::SqlType;
-use crate::model::Result;
+use crate::model::doubt::{Cause, Doubt, Use};
+use crate::model::{Result, meeting};
 
 pub const FUNCTIONS: &[Function] = &[
     function("coalesce", 1..=MANY, coalesce),
@@ -19,13 +21,22 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 fn coalesce(arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
+    for tested in &arguments[..arguments.len() - 1] {
+        tested.admit(Use::NullTest)?;
+    }
     let (operands, ty) = unify(arguments, "It", SqlType::either)?;
-    Ok(ExpressionNode::new(Operation::Coalesce, operands, ty))
+    let cells = readings::chosen_cells(&operands);
+    Ok(ExpressionNode::new(Operation::Coalesce, operands, ty).with_cells(&cells))
 }
 
 /// The result has the type in which PostgreSQL's `=` takes the first argument.
 fn nullif(arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
     let [value, other] = exactly(arguments);
+    let mut cells = readings::chosen_cells(std::slice::from_ref(&value));
+    if other.ty == SqlType::Literal {
+        let is_dropped = |doubt: &Doubt| doubt.cause == Cause::NullWord && other.value() == Some(doubt.cell.as_str());
+        cells.doubts.retain(|doubt| !is_dropped(doubt));
+    }
     let is_equal = compare(value.clone(), Comparison::Equal, other)?;
     let value = match value.ty {
         SqlType::Integer { .. } | SqlType::Numeric(_) | SqlType::Literal | SqlType::Null => {
@@ -36,11 +47,17 @@ fn nullif(arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
     let ty = value.ty.clone();
     Ok(ExpressionNode::call(vec![value, is_equal], ty, |call| {
         Ok(arrow::compute::nullif(&call.full(0)?, call.full(1)?.as_boolean())?)
-    }))
+    })
+    .with_cells(&cells))
 }
 
 /// Nulls are passed over. Of equal values the first is taken.
 fn extreme(arguments: Vec<ExpressionNode>, wanted: Ordering) -> Result<ExpressionNode> {
+    for pair in arguments.windows(2) {
+        meeting::check_units(pair[0].reads_as(), pair[1].reads_as())?;
+    }
+    let values = arguments.into_iter().map(|argument| argument.valued(Use::Order));
+    let arguments = values.collect::<Result<_>>()?;
     let (operands, ty) = unify(arguments, "It", SqlType::either)?;
     Ok(ExpressionNode::call(operands, ty.clone(), move |call| {
         let mut best = call.full(0)?;

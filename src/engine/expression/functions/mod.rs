@@ -14,6 +14,7 @@ use arrow::datatypes::DataType;
 
 use super::tree::ExpressionNode;
 use super::types::{SqlType, invalid};
+use crate::model::doubt::Use;
 use crate::model::error::quoted;
 use crate::model::{Result, names};
 
@@ -93,9 +94,20 @@ fn nearest(name: &str) -> String {
 }
 
 impl Function {
+    /// Whether text that spells values stands for those, in its arguments.
+    fn takes_values(&self) -> bool {
+        let mut of_values = math::FUNCTIONS.iter().chain(time::FUNCTIONS);
+        of_values.any(|function| function.name == self.name) && !matches!(self.name, "to_date" | "to_timestamp")
+    }
+
     pub fn call(&self, arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
         if self.arity.contains(&arguments.len()) {
-            return (self.bind)(arguments).map_err(|error| error.within(self.name));
+            let value = |argument: ExpressionNode| match self.takes_values() {
+                true => argument.valued(Use::Arithmetic),
+                false => Ok(argument),
+            };
+            let arguments = arguments.into_iter().map(value).collect::<Result<_>>();
+            return arguments.and_then(self.bind).map_err(|error| error.within(self.name));
         }
         let wanted = match (*self.arity.start(), *self.arity.end()) {
             (1, 1) => "1 argument".to_owned(),

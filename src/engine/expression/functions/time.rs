@@ -14,6 +14,7 @@ use crate::engine::expression::values::calendar::{self, DAY, HOUR, MICROSECOND, 
 use crate::engine::expression::values::failure;
 use crate::engine::expression::values::interval::{Interval, MONTH_DAYS};
 use crate::engine::expression::values::numeric::{Excess, Numeric, power_of_ten};
+use crate::model::doubt::Use;
 use crate::model::error::quoted;
 use crate::model::{Error, Result, names};
 
@@ -296,6 +297,7 @@ fn to_moment(mut arguments: Vec<ExpressionNode>, clock: Clock) -> Result<Express
             read_by_patterns(call, clock)
         }));
     }
+    let source = source.valued(Use::Cast)?;
     match clock {
         _ if !source.ty.is_number() => source.cast(&ty),
         Clock::Date => Ok(ExpressionNode::call(vec![source.whole_number()?], ty, |call| {

@@ -3,13 +3,14 @@
 
 use std::ops::Range;
 
-use super::chunks::Chunk;
+use super::chunks::{Chunk, Ending};
 use super::dialect::{Dialect, Record, count_lines, skip_line_ends};
 use super::escapes::{BACKSLASH, Backslashes, Escapes};
 use crate::formats::infer::{ColumnRule, Profile};
 use crate::formats::lines::{self, Grid, index};
 use crate::formats::read::errors::record_too_large;
 use crate::formats::read::source::SourceEncoding;
+use crate::formats::read::summary::{self, HeldRow, Sign, Spotter};
 use crate::formats::read::{AffectedRows, BLOCK_BYTES, Reject};
 use crate::model::error::counted;
 use crate::model::read_options::ReadOptions;
@@ -40,6 +41,8 @@ pub struct Canonicalizer<'a> {
     widths: RowWidths,
     /// Cells to add to each row, each followed by a comma.
     folder_cells: Vec<u8>,
+    /// Nothing where summary rows are kept.
+    spotter: Option<Spotter>,
 }
 
 #[derive(Default)]
@@ -48,6 +51,9 @@ pub struct CanonicalChunk {
     pub rows: usize,
     pub profiles: Vec<Profile>,
     pub rejects: Vec<Reject>,
+    /// Rows that may be no data. Their positions are in the block, and they have no cells yet. Those whose sign is
+    /// certain are not in the block.
+    pub held: Vec<HeldRow>,
     pub short: AffectedRows,
     pub blank_lines: u64,
     pub backslashes: Backslashes,
@@ -69,6 +75,7 @@ impl<'a> Canonicalizer<'a> {
         rules: &'a [ColumnRule],
         widths: RowWidths,
         folder_cells: Vec<u8>,
+        spotter: Option<Spotter>,
     ) -> Self {
         debug_assert!(widths.least <= widths.columns && widths.columns <= widths.most);
         Self {
@@ -78,6 +85,7 @@ impl<'a> Canonicalizer<'a> {
             rules,
             widths,
             folder_cells,
+            spotter,
         }
     }
 
@@ -112,6 +120,9 @@ impl<'a> Canonicalizer<'a> {
         let Some(IndexedChunk { grid, is_canonical }) = self.index(&chunk.bytes) else {
             return self.convert_records(&chunk, emit);
         };
+        if self.may_have_summary(&grid, &chunk) {
+            return self.convert_records(&chunk, emit);
+        }
         let rows = grid.rows();
         let line_of = line_numbers(&grid, chunk.first_line);
         if is_canonical && !has_markers {
@@ -132,6 +143,45 @@ impl<'a> Canonicalizer<'a> {
             rows,
             profiles,
             ..CanonicalChunk::default()
+        })
+    }
+
+    fn may_have_summary(&self, grid: &Grid, chunk: &Chunk) -> bool {
+        let Some(spotter) = &self.spotter else { return false };
+        let cells = |row| (0..grid.width()).map(move |column| grid.cell(row, column));
+        let last_has_sign = || {
+            let texts = Vec::from_iter(cells(grid.rows() - 1).map(String::from_utf8_lossy));
+            let bare = texts.iter().map(|text| text.trim_matches(['"', '\r']));
+            spotter.sign(&Vec::from_iter(bare), 0).is_some()
+        };
+        spotter.awaits(chunk.first_line)
+            || (0..grid.rows()).any(|row| spotter.may_have_sign(cells(row)))
+            || chunk.ending != Ending::More && grid.rows() > 0 && last_has_sign()
+    }
+
+    /// `ending` is that of its chunk, and `is_last` is set where it ends that.
+    fn held(&self, record: &Record, text: &[u8], line: u64, ending: Ending, is_last: bool) -> Option<HeldRow> {
+        let is_near_end = ending != Ending::More;
+        let is_short = record.cells.len() < self.widths.least;
+        let cells = || record.cells.iter().map(|cell| &*cell.text);
+        let has_gaps = || cells().next().is_none_or(<[u8]>::is_empty) || cells().skip(1).all(<[u8]>::is_empty);
+        let is_worth_a_look = |spotter: &&Spotter| {
+            is_near_end && (has_gaps() || is_short || is_last) || spotter.awaits(line) || spotter.may_have_sign(cells())
+        };
+        let sign = self.spotter.as_ref().filter(is_worth_a_look).and_then(|spotter| {
+            let texts = Vec::from_iter(cells().map(String::from_utf8_lossy));
+            spotter.sign(&Vec::from_iter(texts.iter().map(|text| &**text)), line)
+        });
+        let may_be_cut = is_short && is_last && ending == Ending::Abrupt;
+        (sign.is_some() || may_be_cut).then(|| HeldRow {
+            position: 0,
+            line,
+            sign,
+            text: String::from_utf8_lossy(text.trim_ascii_end()).into_owned(),
+            cells: Vec::new(),
+            is_short,
+            may_be_cut,
+            is_after_blank: false,
         })
     }
 
@@ -247,6 +297,7 @@ impl<'a> Canonicalizer<'a> {
         let mut record = Record::default();
         let mut start = 0;
         let mut line = chunk.first_line;
+        let mut is_after_blank = false;
         while start < bytes.len() {
             let (mut next, mut error) = self.dialect.read_record(bytes, start, limits::COLUMNS + 1, &mut record);
             let is_sound = error.is_none() && self.is_sound(&record);
@@ -261,22 +312,36 @@ impl<'a> Canonicalizer<'a> {
             let may_span_lines =
                 self.dialect.escapes() == Escapes::Everywhere || record.cells.iter().any(|cell| cell.is_quoted);
             let mut line_count = if may_span_lines { count_lines(text) } else { 1 };
-            if error.is_none() && record.is_blank(self.widths.columns) {
+            let is_blank = error.is_none() && record.is_blank(self.widths.columns);
+            let held = (error.is_none() && !is_blank)
+                .then(|| self.held(&record, text, line, chunk.ending, next == bytes.len()));
+            let held = held.flatten();
+            if is_blank {
                 next = skip_line_ends(bytes, next);
                 line_count = count_lines(&bytes[start..next]);
                 // Comments are no blank lines.
                 converted.blank_lines += line_count - u64::from(record.cells.is_empty());
+            } else if held.as_ref().and_then(|row| row.sign).is_some_and(Sign::is_certain) {
+                converted.held.extend(held);
             } else if let Some(error) = error.or_else(|| self.find_fault(&record, text)) {
                 converted
                     .rejects
                     .push(Reject::or_fail(self.options, error, line, text)?);
             } else {
-                if record.cells.len() < self.widths.least {
+                if let Some(row) = held {
+                    let position = row_lines.len() as u64;
+                    converted.held.push(HeldRow {
+                        position,
+                        is_after_blank,
+                        ..row
+                    });
+                } else if record.cells.len() < self.widths.least {
                     converted.short.add(AffectedRows::one(line));
                 }
                 self.push_record(&mut converted.block, &record);
                 row_lines.push(line);
             }
+            is_after_blank = is_blank;
             if converted.block.len() > PADDED_BLOCK_BYTES {
                 emit(self.profiled(std::mem::take(&mut converted), &row_lines)?)?;
                 row_lines.clear();
@@ -341,7 +406,12 @@ impl<'a> Canonicalizer<'a> {
     }
 
     fn profiled(&self, chunk: CanonicalChunk, row_lines: &[u64]) -> Result<CanonicalChunk> {
-        let profiles = self.profile(&Grid::new(&chunk.block, row_lines.len())?, &|row| row_lines[row]);
+        let grid = Grid::new(&chunk.block, row_lines.len())?;
+        let line_of = |row: usize| row_lines[row];
+        let profiles = match summary::blanked(&grid, &chunk.held) {
+            Some(block) => self.profile(&Grid::new(&block, grid.rows())?, &line_of),
+            None => self.profile(&grid, &line_of),
+        };
         Ok(CanonicalChunk {
             rows: row_lines.len(),
             profiles,

@@ -17,6 +17,17 @@ pub struct Chunk {
     /// Ends with a line end.
     pub bytes: Vec<u8>,
     pub first_line: u64,
+    pub ending: Ending,
+}
+
+/// What follows a chunk.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    More,
+    /// The file ends after a line end.
+    Whole,
+    /// The file ends without one.
+    Abrupt,
 }
 
 pub struct Chunker<'a> {
@@ -26,6 +37,7 @@ pub struct Chunker<'a> {
     /// The number of the buffer's first line.
     line: u64,
     has_read_all: bool,
+    lacks_line_end: bool,
     footer_lines: u64,
 }
 
@@ -41,6 +53,7 @@ impl<'a> Chunker<'a> {
             buffer: Vec::new(),
             line: 1,
             has_read_all: false,
+            lacks_line_end: false,
             footer_lines,
         }
     }
@@ -79,6 +92,7 @@ impl<'a> Chunker<'a> {
         let read = self.source.by_ref().take(wanted as u64).read_to_end(&mut self.buffer)?;
         self.has_read_all = read < wanted;
         if self.has_read_all && self.buffer.last().is_some_and(|last| *last != b'\n') {
+            self.lacks_line_end = self.buffer.last() != Some(&b'\r');
             self.buffer.push(b'\n');
         }
         Ok(())
@@ -103,7 +117,13 @@ impl<'a> Chunker<'a> {
     /// Hands on the first `length` bytes that it holds.
     pub fn take(&mut self, length: usize) -> Chunk {
         let rest = self.buffer.split_off(length);
+        let ending = match (self.has_read_all && rest.is_empty(), self.lacks_line_end) {
+            (false, _) => Ending::More,
+            (true, false) => Ending::Whole,
+            (true, true) => Ending::Abrupt,
+        };
         let chunk = Chunk {
+            ending,
             bytes: std::mem::replace(&mut self.buffer, rest),
             first_line: self.line,
         };
@@ -149,6 +169,8 @@ impl<'a> Chunker<'a> {
                 Some(open) if memchr2(b'\n', b'\r', &lines[open..]).is_some() => next_line(lines, open),
                 Some(_) => return Err(record_too_large().on_line(self.line)),
             };
+            // Whether a chunk is the last must not hang on where the reads happened to end.
+            self.read_up_to(end + 1)?;
             return Ok(Some(self.take(end)));
         }
     }

@@ -18,7 +18,8 @@ use super::errors::{check_blank_lines, empty_file, too_many_columns};
 use super::head::{self, SampleRow};
 use super::lines_table::Placement;
 use super::source::{SourceEncoding, TextStream};
-use super::{AffectedRows, THREAD_BYTES, TableReader, suspect};
+use super::summary::{HeldRow, Spotter};
+use super::{AffectedRows, THREAD_BYTES, TableReader};
 use crate::formats::infer::FileKind;
 use crate::formats::lines;
 use crate::model::error::{counted, quoted};
@@ -31,6 +32,7 @@ struct FileColumns {
     /// How many the file names, up to the last that it does.
     named: usize,
     widths: RowWidths,
+    spotter: Option<Spotter>,
 }
 
 /// What was noticed of a file's rows.
@@ -48,6 +50,14 @@ fn chunk_bytes(base: usize, columns: usize) -> usize {
     base * (1 + columns / COLUMNS_PER_STEP).min(MAX_FACTOR)
 }
 
+fn file_kind(dialect: &Dialect) -> FileKind {
+    match dialect.delimiter() {
+        b"," => FileKind::Commas,
+        b";" => FileKind::Semicolons,
+        _ => FileKind::OtherDelimiter,
+    }
+}
+
 /// UTF-16 has a NUL beside a letter or a digit within its first few characters. SQL Server's is a cell of its own.
 fn is_utf_16(start: &[u8]) -> bool {
     const BYTES: usize = 8;
@@ -61,21 +71,28 @@ impl TableReader<'_> {
         let mut chunker = Chunker::new(text.bytes, self.options.skip_footer);
         chunker.skip_lines(self.options.skip_rows.unwrap_or(0))?;
         let dialect = self.choose_dialect(&mut chunker, text.encoding)?;
-        let Some(columns) = self.take_head(&mut chunker, &dialect)? else {
+        let Some(mut columns) = self.take_head(&mut chunker, &dialect)? else {
             return Ok(());
         };
         let widths = columns.widths;
+        let spotter = columns.spotter.take();
         let (placement, folder_cells) = self.use_columns(columns, &dialect)?;
         let rules = self.lines.rules_of(&placement);
-        let canonicalizer = Canonicalizer::new(&dialect, self.options, text.encoding, &rules, widths, folder_cells);
+        let canonicalizer = Canonicalizer::new(
+            &dialect,
+            self.options,
+            text.encoding,
+            &rules,
+            widths,
+            folder_cells,
+            spotter,
+        );
         let chunk_bytes = chunk_bytes(self.limits.block_bytes, widths.columns);
         let threads = if chunker.has_read_all() { 1 } else { self.limits.threads };
         let chunks = std::iter::from_fn(|| chunker.next_chunk(&dialect, chunk_bytes).transpose());
         let counts = self.store_chunks(threads, chunks, &canonicalizer, &placement)?;
+        self.end_file();
 
-        if let Some(line) = counts.backslashes.suspect_line() {
-            self.warn(suspect::backslashes(line));
-        }
         if let AffectedRows {
             count: count @ 1..,
             first_line,
@@ -124,17 +141,24 @@ impl TableReader<'_> {
         }
     }
 
-    fn store_chunk(&mut self, chunk: CanonicalChunk, placement: &Placement, counts: &mut RowCounts) -> Result<()> {
+    fn store_chunk(&mut self, mut chunk: CanonicalChunk, placement: &Placement, counts: &mut RowCounts) -> Result<()> {
         let block = self.lines.place(placement, chunk.block, chunk.rows, chunk.profiles)?;
         for row in chunk.rejects {
             self.reject(row)?;
         }
+        counts.short.add(chunk.short);
+        // A file with other short rows leaves out empty cells, and was not cut.
+        if let Some(last) = chunk.held.pop_if(|last| last.may_be_cut) {
+            let may_be_cut = counts.short.count == 0;
+            counts.short.count += u64::from(!may_be_cut && last.sign.is_none());
+            chunk.held.push(HeldRow { may_be_cut, ..last });
+        }
+        self.hold_all(chunk.held, &block, chunk.rows)?;
         self.push(&block, chunk.rows)?;
         if chunk.has_escaped_record {
             self.note_escapes();
         }
         counts.backslashes.add(chunk.backslashes);
-        counts.short.add(chunk.short);
         counts.blank_lines += chunk.blank_lines;
         check_blank_lines(counts.blank_lines, self.rows)
     }
@@ -226,10 +250,16 @@ impl TableReader<'_> {
             },
         };
         let names = names::unique(&raw_names);
-        self.lines
-            .suspicions
-            .extend(suspect::in_sample(&rows[head.start..], data, &names, self.options));
-        Ok(Some(FileColumns { names, named, widths }))
+        if self.options.mentions.is_some() && self.lines.width() == 0 {
+            self.lines.add_witnesses(&names, data, file_kind(dialect));
+        }
+        let spotter = (!self.options.keeps_summary_rows).then(|| Spotter::new(head.has_header.then_some(first), data));
+        Ok(Some(FileColumns {
+            names,
+            named,
+            widths,
+            spotter,
+        }))
     }
 
     fn columns_without_rows(&self) -> Result<Option<FileColumns>> {
@@ -244,6 +274,7 @@ impl TableReader<'_> {
                     names: names::unique(given),
                     named: given.len(),
                     widths,
+                    spotter: None,
                 }))
             }
             None if self.is_in_parts => Ok(None),
@@ -267,14 +298,9 @@ impl TableReader<'_> {
             }
             folder_cells.push(b',');
         }
-        let file_kind = match dialect.delimiter() {
-            b"," => FileKind::Commas,
-            b";" => FileKind::Semicolons,
-            _ => FileKind::OtherDelimiter,
-        };
         if self.lines.width() == 0 && folder_cells.is_empty() {
             self.lines.drop_if_empty_after(columns.named);
         }
-        Ok((self.lines.use_part(&names, file_kind)?, folder_cells))
+        Ok((self.lines.use_part(&names, file_kind(dialect))?, folder_cells))
     }
 }

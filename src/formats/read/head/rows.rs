@@ -44,6 +44,10 @@ impl SampleCell {
         self.family.map(|_| self.text.as_str())
     }
 
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     pub fn is_text(&self) -> bool {
         self.family == Some(Family::Text)
     }

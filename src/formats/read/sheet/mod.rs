@@ -13,8 +13,9 @@ use self::cells::{MissingValues, SheetRow, SheetRows, Workbook};
 pub use self::xlsx::SheetSigns;
 use super::errors::empty_file;
 use super::head::{self, SampleCell, SampleRow};
+use super::summary::Spotter;
 use super::tagged::{PendingRows, Tag};
-use super::{Reject, TableReader, suspect};
+use super::{Reject, TableReader};
 use crate::formats::infer::FileKind;
 use crate::model::error::quoted;
 use crate::model::read_options::ReadOptions;
@@ -81,8 +82,8 @@ impl TableReader<'_> {
 
         // A row waits here until it is known not to be part of the footer.
         let mut waiting = rows.by_ref().take(head::SAMPLE_ROWS).collect::<Result<VecDeque<_>>>()?;
-        let margin = self.take_sheet_head(&mut waiting)?;
         let mut pending = PendingRows::default();
+        let margin = self.take_sheet_head(&mut waiting, &mut pending)?;
         loop {
             let last_line = waiting.back().map_or(0, |row| row.line);
             while let Some(row) = waiting.pop_front_if(|row| row.line + self.options.skip_footer <= last_line) {
@@ -129,7 +130,7 @@ impl TableReader<'_> {
     }
 
     /// Takes the title and the header off the first rows. Returns the count of empty columns left of the table.
-    fn take_sheet_head(&mut self, rows: &mut VecDeque<SheetRow>) -> Result<usize> {
+    fn take_sheet_head(&mut self, rows: &mut VecDeque<SheetRow>, pending: &mut PendingRows) -> Result<usize> {
         if rows.is_empty() {
             return Err(empty_file());
         }
@@ -142,9 +143,8 @@ impl TableReader<'_> {
         let names = names::unique(&raw_names);
         self.lines.add_columns(&names, FileKind::Tagged)?;
         let data = &table[usize::from(head.has_header)..];
-        self.lines
-            .suspicions
-            .extend(suspect::amounts(data, &names, self.options));
+        pending.spotter =
+            (!self.options.keeps_summary_rows).then(|| Spotter::new(head.has_header.then_some(first), data));
         self.lines.drop_if_empty_after(head::named_columns(&raw_names));
         self.used.header = Some(head.has_header);
         self.used.skip_rows = Some(first.line - 1);

@@ -1,0 +1,290 @@
+//! Tells, by a row's own cells, whether it may be something other than data.
+
+use crate::formats::read::head::SampleRow;
+use crate::formats::value::units;
+
+const TOTALS: [&str; 27] = [
+    "total",
+    "totals",
+    "grand total",
+    "subtotal",
+    "subtotals",
+    "sub-total",
+    "sub total",
+    "sum",
+    "summe",
+    "gesamt",
+    "gesamtsumme",
+    "gesamtergebnis",
+    "insgesamt",
+    "zwischensumme",
+    "sous-total",
+    "total général",
+    "totaux",
+    "somme",
+    "suma",
+    "total general",
+    "total geral",
+    "soma",
+    "totale",
+    "subtotale",
+    "totaal",
+    "subtotaal",
+    "eindtotaal",
+];
+const AVERAGES: [&str; 7] = [
+    "average",
+    "avg",
+    "mean",
+    "durchschnitt",
+    "mittelwert",
+    "moyenne",
+    "gemiddelde",
+];
+const COUNTED: [&str; 14] = [
+    "row",
+    "rows",
+    "record",
+    "records",
+    "row(s)",
+    "record(s)",
+    "zeile",
+    "zeilen",
+    "ligne",
+    "lignes",
+    "filas",
+    "registros",
+    "righe",
+    "rijen",
+];
+const LABEL_BYTES: usize = 80;
+const RULE_BYTES: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sign {
+    Header,
+    Rule,
+    Units,
+    /// `(3 rows)`
+    Count(u64),
+    /// It has such a label in this column.
+    Total {
+        column: usize,
+        is_average: bool,
+    },
+    /// Numbers, after an empty first cell.
+    Unlabelled,
+    /// Words in the first cell, and nothing else.
+    Note,
+}
+
+impl Sign {
+    /// Whether it takes no look at other rows to know that the row is no data.
+    pub fn is_certain(self) -> bool {
+        matches!(self, Self::Header | Self::Rule | Self::Units)
+    }
+
+    /// Whether it counts only below the last row of data.
+    pub fn needs_the_end(self) -> bool {
+        matches!(self, Self::Unlabelled | Self::Note)
+    }
+
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Header => "It repeats the header.",
+            Self::Rule => "It is a rule.",
+            Self::Units => "It has the columns' units.",
+            Self::Count(_) => "It counts the rows.",
+            Self::Total { .. } | Self::Unlabelled => "It sums up other rows.",
+            Self::Note => "It is a note below the table.",
+        }
+    }
+}
+
+/// What is known of a file's summary rows from its head.
+pub struct Spotter {
+    /// Empty where a row that repeats it could as well be data.
+    header: Vec<String>,
+    /// How many cells of a row, of those that are not empty, are searched for a label.
+    reach: usize,
+    units_line: Option<u64>,
+}
+
+fn texts(row: &SampleRow) -> Vec<&str> {
+    row.cells.iter().map(|cell| cell.text().trim()).collect()
+}
+
+/// Whether a cell is the label of an average, if it is a label at all.
+fn label(cell: &str) -> Option<bool> {
+    let cell = Some(cell).filter(|cell| cell.len() <= LABEL_BYTES)?.to_lowercase();
+    let cell = cell.trim_matches(|c: char| !c.is_alphanumeric());
+    let is_with_name = |label: &&str| {
+        let before = cell
+            .strip_prefix(label)
+            .filter(|name| name.is_empty() || name.starts_with([' ', ':']));
+        before.is_some() || label.ends_with("total") && cell.strip_suffix(label).is_some_and(|name| name.ends_with(' '))
+    };
+    let is_average = AVERAGES.contains(&cell);
+    (is_average || TOTALS.iter().any(is_with_name)).then_some(is_average)
+}
+
+fn count(cell: &str) -> Option<u64> {
+    let cell = cell.to_lowercase();
+    let words = Vec::from_iter(cell.split([' ', ':', '=']).filter(|word| !word.is_empty()));
+    let is_counted = |word: &&str| {
+        COUNTED.contains(&word.trim_end_matches('.')) || COUNTED.contains(&word.trim_matches(['(', ')', '.']))
+    };
+    let number = |word: &&str| word.trim_matches(['(', ')', '[', '.']).replace(',', "").parse().ok();
+    words
+        .iter()
+        .find_map(number)
+        .filter(|_| words.len() <= 6 && words.iter().any(is_counted))
+}
+
+fn is_rule(cell: &str) -> bool {
+    cell.len() >= RULE_BYTES && cell.bytes().all(|byte| b"-=_+|: ".contains(&byte))
+}
+
+fn is_unit(cell: &str) -> bool {
+    let is_bracketed = cell.starts_with(['[', '(']) && cell.ends_with([']', ')']);
+    is_bracketed || cell.split('/').all(|part| units::is_known(part.trim()))
+}
+
+/// Whether the first of these rows has units above the numbers of the others, and nothing else.
+fn starts_with_units(rows: &[SampleRow]) -> bool {
+    let [first, others @ ..] = rows else { return false };
+    let is_typed = |column: usize| {
+        let mut cells = others
+            .iter()
+            .filter_map(|row| row.cells.get(column))
+            .filter(|cell| cell.value().is_some());
+        let count = cells.clone().count();
+        count > 0 && 2 * cells.by_ref().filter(|cell| cell.is_text()).count() < count
+    };
+    let mut has_unit = false;
+    let fits = first.cells.iter().enumerate().all(|(column, cell)| {
+        let text = cell.text().trim();
+        has_unit |= is_typed(column) && cell.is_text() && is_unit(text);
+        let is_label = matches!(&*text.to_lowercase(), "" | "-" | "unit" | "units" | "einheit");
+        is_label || cell.is_text() && (is_typed(column) || is_unit(text))
+    });
+    fits && has_unit
+}
+
+impl Spotter {
+    /// `data` are the first rows below the header.
+    pub fn new(header: Option<&SampleRow>, data: &[SampleRow]) -> Self {
+        let has_values = data
+            .iter()
+            .flat_map(|row| &row.cells)
+            .any(|cell| cell.value().is_some() && !cell.is_text());
+        let header = header.filter(|header| header.extent() > 1 || has_values);
+        let labelled = |row: &SampleRow| {
+            texts(row)
+                .iter()
+                .filter(|cell| !cell.is_empty())
+                .position(|cell| label(cell).is_some())
+        };
+        Self {
+            header: header.map_or(Vec::new(), |header| {
+                Vec::from_iter(texts(header)[..header.extent()].iter().map(|name| name.to_string()))
+            }),
+            reach: 1 + data.iter().filter_map(labelled).max().unwrap_or(0),
+            units_line: data
+                .first()
+                .map(|row| row.line)
+                .filter(|_| header.is_some() && starts_with_units(data)),
+        }
+    }
+
+    /// Whether a line from this one on is known to be no data.
+    pub fn awaits(&self, line: u64) -> bool {
+        self.units_line.is_some_and(|own| own >= line)
+    }
+
+    /// A quick test that no row fails which has a sign in the middle of a table. Cells may have their quotes.
+    #[inline]
+    pub fn may_have_sign<'a>(&self, cells: impl Iterator<Item = &'a [u8]>) -> bool {
+        let mut filled = cells.filter(|cell| !matches!(*cell, [] | b"\"\"")).take(self.reach);
+        filled.any(|cell| match cell {
+            [b'0'..=b'9', .., b'0'..=b'9'] | [b'0'..=b'9'] => false,
+            _ => self.may_be_marked(cell),
+        })
+    }
+
+    fn may_be_marked(&self, mut cell: &[u8]) -> bool {
+        while let [b'"' | b' ' | b'*' | b'\'', rest @ ..] | [rest @ .., b'"' | b' ' | b'*' | b'\'' | b':' | b'\r'] =
+            cell
+        {
+            cell = rest;
+        }
+        let lower = |bytes: Option<&[u8; 3]>| bytes.map(|bytes| bytes.map(|byte| byte | 0x20));
+        let may_be_label = lower(cell.last_chunk()) == Some(*b"tal")
+            || lower(cell.first_chunk()).is_some_and(|start| {
+                matches!(
+                    &start,
+                    b"tot"
+                        | b"sub"
+                        | b"sum"
+                        | b"ges"
+                        | b"ins"
+                        | b"zwi"
+                        | b"sou"
+                        | b"som"
+                        | b"ein"
+                        | b"ave"
+                        | b"avg"
+                        | b"mea"
+                        | b"dur"
+                        | b"mit"
+                        | b"moy"
+                        | b"gem"
+                )
+            });
+        may_be_label && label(&String::from_utf8_lossy(cell)).is_some()
+            || matches!(cell, [b'-' | b'=' | b'_' | b'+' | b'|', b'-' | b'=' | b'_', ..])
+            || cell.ends_with(b"rows)")
+            || self.header.iter().find(|name| !name.is_empty()).is_some_and(|name| {
+                name.as_bytes()
+                    .eq_ignore_ascii_case(cell.strip_prefix("\u{feff}".as_bytes()).unwrap_or(cell))
+            })
+    }
+
+    /// `cells` have no quotes, and are empty where they are null.
+    pub fn sign(&self, cells: &[&str], line: u64) -> Option<Sign> {
+        let cells = Vec::from_iter(cells.iter().map(|cell| cell.trim_start_matches('\u{feff}').trim()));
+        let extent = 1 + cells.iter().rposition(|cell| !cell.is_empty())?;
+        let cells = &cells[..extent];
+        let filled = || cells.iter().enumerate().filter(|(_, cell)| !cell.is_empty());
+        let has_digit = |cell: &str| cell.contains(|c: char| c.is_ascii_digit());
+        if self.units_line == Some(line) {
+            return Some(Sign::Units);
+        }
+        if extent == self.header.len()
+            && cells
+                .iter()
+                .zip(&self.header)
+                .all(|(cell, name)| cell.eq_ignore_ascii_case(name))
+        {
+            return Some(Sign::Header);
+        }
+        if filled().all(|(_, cell)| is_rule(cell)) {
+            return Some(Sign::Rule);
+        }
+        let counted = (filled().count() <= 2).then(|| count(&cells.join(" "))).flatten();
+        let labelled = || {
+            filled().find_map(|(column, cell)| {
+                Some(Sign::Total {
+                    column,
+                    is_average: label(cell)?,
+                })
+            })
+        };
+        let is_amount = |cell: &str| has_digit(cell) && cell.chars().filter(|c| c.is_alphabetic()).count() <= 3;
+        counted.map(Sign::Count).or_else(labelled).or(match cells {
+            [only] if only.contains([' ', ':']) => Some(Sign::Note),
+            ["", ..] if filled().all(|(_, cell)| is_amount(cell)) => Some(Sign::Unlabelled),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,103 @@
+//! Stacks the datasets of an input as one table, whose doubts say where they came from.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use crate::model::conventions::Convention;
+use crate::model::dataset::{Snapshot, Table};
+use crate::model::doubt::{Cause, Doubt, Origin};
+use crate::model::{Code, Column, NewColumns, Result, Warning, limits, names};
+
+fn name_of(dataset: &Snapshot) -> String {
+    dataset.name.clone().unwrap_or_else(|| dataset.id.to_string())
+}
+
+/// `datasets` are those of a union, or one. A job that `only_reports` is never refused for a doubt.
+pub fn stack(
+    datasets: &[Snapshot],
+    new_columns: Option<NewColumns>,
+    only_reports: bool,
+    warnings: &mut Vec<Warning>,
+) -> Result<Table> {
+    let place = |column: &mut Column, dataset: Option<String>| {
+        for doubt in column.ty.doubts.iter_mut().filter(|doubt| doubt.origin.is_none()) {
+            doubt.origin = Some(Arc::new(Origin {
+                dataset: dataset.clone(),
+                column: column.name.clone(),
+                is_waived: only_reports,
+            }));
+        }
+    };
+    let conventions = conventions(datasets);
+    let part = |dataset: &Snapshot| {
+        let mut table = dataset.table.clone();
+        for column in &mut table.columns {
+            if let Some(shown) = conventions.get(&names::loosely(&column.name)) {
+                column.ty = column.ty.settled_by(Some(shown)).unwrap_or(column.ty.clone());
+                column.ty.convention = Some(shown.clone());
+            }
+            if !column.ty.doubts.is_empty() {
+                place(column, dataset.etag.as_ref().map(|_| name_of(dataset)));
+            }
+        }
+        table
+    };
+    let mut table = part(&datasets[0]);
+    for dataset in &datasets[1..] {
+        let stacked = match new_columns {
+            Some(NewColumns::Fail) => table.append(part(dataset)),
+            _ => table.stack(part(dataset)),
+        };
+        let stacked = stacked.and_then(|widened| check_width(&table).map(|()| widened));
+        warnings.extend(stacked.map_err(|error| error.within(&dataset.table.label))?);
+    }
+    if new_columns.is_none() && datasets.len() > 1 {
+        doubt_lacking_columns(&mut table, datasets);
+    }
+    table.columns.iter_mut().for_each(|column| place(column, None));
+    Ok(table)
+}
+
+/// How all parts of a union together write each column.
+fn conventions(datasets: &[Snapshot]) -> HashMap<String, Convention> {
+    let mut all = HashMap::new();
+    let columns = datasets.iter().flat_map(|dataset| &dataset.table.columns);
+    for column in columns.filter(|column| datasets.len() > 1 && column.ty.convention.is_some()) {
+        let name = names::loosely(&column.name);
+        let shown = Convention::of_both(all.get(&name), column.ty.convention.as_ref());
+        all.extend(shown.map(|shown| (name, shown)));
+    }
+    all
+}
+
+/// A column may have been renamed where a part lacks it, and has one that no part with the column has.
+fn doubt_lacking_columns(table: &mut Table, datasets: &[Snapshot]) {
+    let mut layouts: Vec<(&Snapshot, HashSet<String>)> = Vec::new();
+    let mut seen = HashSet::new();
+    for dataset in datasets.iter().filter(|dataset| dataset.table.rows() > 0) {
+        let names = Vec::from_iter(dataset.table.names().map(names::loosely));
+        if seen.insert(names.clone()) {
+            layouts.push((dataset, names.into_iter().collect()));
+        }
+    }
+    for column in &mut table.columns {
+        let name = names::loosely(&column.name);
+        let (having, lacking): (Vec<_>, Vec<_>) = layouts.iter().partition(|(_, names)| names.contains(&name));
+        let is_stranger = |other: &&str| {
+            let other = names::loosely(other);
+            !having.iter().any(|(_, names)| names.contains(&other))
+        };
+        let mut renamings = lacking.iter().filter(|_| !having.is_empty()).filter_map(|(part, _)| {
+            let other = part.table.names().find(is_stranger)?;
+            Some(Doubt::new(Cause::Lacking(name_of(part)), other))
+        });
+        column.ty.doubts.extend(renamings.next());
+    }
+}
+
+fn check_width(table: &Table) -> Result<()> {
+    if table.columns.len() > limits::COLUMNS {
+        return Err(Code::TooLarge.because("The union would have more than 10,000 columns. Stack fewer datasets."));
+    }
+    Ok(())
+}

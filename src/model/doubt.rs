@@ -1,0 +1,289 @@
+//! A column whose cells fit two readings. It is carried as typed, and a job that depends on the choice is refused.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::error::{Answer, Question, quoted};
+use super::reading::{DateOrder, Notation, Reading};
+use super::{Code, Error, Warning, WarningCode};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Doubt {
+    pub cause: Cause,
+    /// One that shows it.
+    pub cell: String,
+    /// Within a job: the stored column that it came from.
+    #[serde(skip)]
+    pub origin: Option<Arc<Origin>>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Origin {
+    /// Nothing for a table that cannot be changed in place.
+    pub dataset: Option<String>,
+    pub column: String,
+    /// The job makes no rows, and only reports.
+    pub is_waived: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// `03/04/2024`, or a year of two digits.
+    Date { rivals: Vec<Rival>, has_short_year: bool },
+    /// `1,234` or `3.120`, with this mark in it.
+    Mark { rivals: Vec<Rival>, mark: char },
+    /// `1.10`, beside this other spelling of its value.
+    Sections(String),
+    /// `01234`. It is plainly a code until it meets a number.
+    Zeros,
+    /// `4.00638E+12`
+    Rounded,
+    /// `NULL` among text.
+    NullWord,
+    /// Some cells, spelled as `others`, are unlike the rest. `usual` is the reading of the rest, if they have one.
+    OddCells {
+        usual: Option<Reading>,
+        others: Vec<String>,
+    },
+    /// A cell with another unit, or with none.
+    Units(String),
+    /// This part of a union lacks the column. The doubt's `cell` is the name of one that only that part has.
+    Lacking(String),
+    /// Formulas whose values were never computed.
+    Uncomputed,
+}
+
+/// One of the readings that all cells fit.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rival {
+    pub reading: Reading,
+    /// What it makes of the doubt's cell.
+    pub value: String,
+    /// The value of `date_format` or `decimal` that chooses it.
+    pub setting: String,
+}
+
+/// What a job does with a column, beyond passing it through.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Use {
+    /// It stands in an expression or in `changes`.
+    Mention,
+    /// It is matched with another column.
+    Key,
+    /// It is tested for being equal to a constant.
+    Filter,
+    /// Groups and `distinct`.
+    Group,
+    Order,
+    Arithmetic,
+    Cast,
+    /// It is compared with numbers, dates or times.
+    MeetValues,
+    /// It is matched with numbers.
+    MeetNumbers,
+    NullTest,
+    Aggregate,
+}
+
+fn answer(means: impl Into<String>, option: String, value: impl Into<Value>) -> Answer {
+    Answer {
+        means: means.into(),
+        read: BTreeMap::from([(option, value.into())]),
+    }
+}
+
+impl Doubt {
+    pub fn new(cause: Cause, cell: impl AsRef<[u8]>) -> Self {
+        Self {
+            cause,
+            cell: String::from_utf8_lossy(cell.as_ref()).into_owned(),
+            origin: None,
+        }
+    }
+
+    /// Whether a job's rows could differ between the readings.
+    pub fn bears_on(&self, used: Use) -> bool {
+        use Use::*;
+        let bears = match &self.cause {
+            Cause::Date { .. } | Cause::Mark { .. } | Cause::Units(_) | Cause::OddCells { usual: None, .. } => {
+                matches!(used, Order | Arithmetic | MeetValues) || used == Cast && !self.has_odd_cells()
+            }
+            Cause::OddCells { .. } => matches!(used, Order | Arithmetic),
+            Cause::Sections(_) | Cause::Rounded => matches!(used, Key | Filter | Group),
+            Cause::Zeros => used == MeetNumbers,
+            Cause::NullWord => matches!(used, Key | NullTest),
+            Cause::Lacking(_) => matches!(used, Key | Group | Aggregate),
+            Cause::Uncomputed => true,
+        };
+        bears && !self.origin.as_ref().is_some_and(|origin| origin.is_waived)
+    }
+
+    pub fn has_odd_cells(&self) -> bool {
+        matches!(self.cause, Cause::OddCells { .. })
+    }
+
+    /// Whether its dataset shows it. Codes with zeros are too common for that.
+    pub fn is_shown(&self) -> bool {
+        self.cause != Cause::Zeros
+    }
+
+    pub fn rivals(&self) -> &[Rival] {
+        match &self.cause {
+            Cause::Date { rivals, .. } | Cause::Mark { rivals, .. } => rivals,
+            _ => &[],
+        }
+    }
+
+    pub fn has_cause_of(&self, other: &Self) -> bool {
+        std::mem::discriminant(&self.cause) == std::mem::discriminant(&other.cause)
+    }
+
+    pub fn question(&self, column: &str) -> Question {
+        let cell = quoted(&self.cell);
+        let typed = |means: &str, kind: &str| answer(means, format!("type.{column}"), kind);
+        let (question, answers) = match &self.cause {
+            Cause::Date { rivals, has_short_year } => {
+                let choice = |rival: &Rival| {
+                    let first = match rival.reading.notation {
+                        Notation::Date(DateOrder::MonthFirst) => "month",
+                        _ => "day",
+                    };
+                    let means = format!("{first} first: {}", rival.value);
+                    answer(means, format!("date_format.{column}"), &*rival.setting)
+                };
+                let mut answers = Vec::from_iter(rivals.iter().map(choice));
+                answers.extend((answers.len() < 2).then(|| typed("no date, but text", "text")));
+                let question = match has_short_year {
+                    true => format!("Which date is {cell}, whose year has two digits?"),
+                    false => format!("Does {cell} have the day or the month first?"),
+                };
+                (question, answers)
+            }
+            Cause::Mark { rivals, .. } => {
+                let choice = |rival: &Rival| answer(&rival.value, format!("decimal.{column}"), &*rival.setting);
+                let mut answers = Vec::from_iter(rivals.iter().map(choice));
+                answers.extend((answers.len() < 2).then(|| typed("no number, but text", "text")));
+                (format!("Which number is {cell}?"), answers)
+            }
+            Cause::Sections(other) => (
+                format!("Are {} and {cell} the same?", quoted(other)),
+                vec![typed("two codes", "text"), typed("one number", "decimal")],
+            ),
+            Cause::Zeros => (
+                format!("Is {cell} a code, or the number {}?", self.cell.trim_start_matches('0')),
+                vec![typed("a code", "text"), typed("a number", "integer")],
+            ),
+            Cause::Rounded => (
+                format!("Is {cell} whole? If a spreadsheet rounded an id, export it again as text."),
+                vec![typed("a whole number", "float"), typed("a whole code", "text")],
+            ),
+            Cause::NullWord => (
+                format!("Does {cell} stand for null?"),
+                vec![answer("null", "null".into(), &*self.cell), typed("text", "text")],
+            ),
+            Cause::OddCells { others, .. } if !others.is_empty() => (
+                format!("Does {cell}, which is unlike the other cells, stand for null?"),
+                vec![
+                    answer("null", "null".into(), json!(others)),
+                    typed("text, as all of the column is", "text"),
+                ],
+            ),
+            Cause::OddCells { .. } => (
+                format!("Is the column text? Its cells, such as {cell}, are not written in one way."),
+                vec![typed("text", "text")],
+            ),
+            Cause::Units(other) => (
+                format!("Are {} and {cell} of one unit?", quoted(other)),
+                vec![
+                    typed("one unit, where 9% is 0.09 and DR is a minus", "decimal"),
+                    typed("text", "text"),
+                ],
+            ),
+            Cause::Lacking(part) => (
+                format!("Is it {cell} in {part}, which lacks it?"),
+                vec![
+                    typed("no, and it is text", "text"),
+                    typed("no, and it is a number", "decimal"),
+                ],
+            ),
+            Cause::Uncomputed => (
+                "Are its formulas null? They were never computed. To get their values, save the workbook in a \
+                 spreadsheet program."
+                    .into(),
+                vec![
+                    typed("null, among numbers", "decimal"),
+                    typed("null, among text", "text"),
+                ],
+            ),
+        };
+        Question {
+            dataset: None,
+            column: column.into(),
+            question,
+            answers,
+        }
+    }
+
+    /// The question, and each answer with the option that gives it.
+    fn in_words(&self, column: &str) -> String {
+        let Question { question, answers, .. } = self.question(column);
+        let option = |(name, value): (&String, &Value)| {
+            let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+            let settings = values.iter().filter_map(Value::as_str);
+            Vec::from_iter(settings.map(|setting| format!("{name}={setting}"))).join(" and ")
+        };
+        let choice = |answer: &Answer| {
+            format!(
+                "{} ({})",
+                String::from_iter(answer.read.iter().map(option)),
+                answer.means
+            )
+        };
+        let choices = Vec::from_iter(answers.iter().map(choice)).join(" or ");
+        format!("{} is in doubt. {question} Settle it with {choices}", quoted(column))
+    }
+
+    pub fn warning(&self, column: &str) -> Warning {
+        WarningCode::AmbiguousValues
+            .because(self.in_words(column) + ".")
+            .in_column(column)
+    }
+
+    pub fn refusal(&self) -> Error {
+        let origin = self.origin.as_deref();
+        let column = origin.map_or("", |origin| &origin.column);
+        let dataset = origin.and_then(|origin| origin.dataset.clone());
+        let place = match &dataset {
+            Some(dataset) => format!("in the upload, or as read in PATCH /v1/datasets/{dataset}"),
+            None => "where its file is read".into(),
+        };
+        let in_the_job = match self.cause {
+            Cause::Zeros => "Or give the join \"normalize\": [\"zeros\"].",
+            Cause::Date { .. } => "Or read it in the job, with to_date and a pattern.",
+            Cause::OddCells { .. } => "Or read it in the job, with TRY_CAST.",
+            Cause::Sections(_) | Cause::Rounded => "Or say in the job that it is a number, with CAST.",
+            Cause::Uncomputed => "",
+            _ => "Or say in the job that it is text, with CAST.",
+        };
+        let detail = match &self.cause {
+            Cause::Lacking(part) if dataset.is_none() => format!(
+                "{} is in doubt. {} Give it one name in all parts, or add \"new_columns\": \"allow\" to the union, \
+                 so that it is null in {part}.",
+                quoted(column),
+                self.question(column).question
+            ),
+            _ if origin.is_none() => "This mixes values with text that spells none. Cast all of it to one type.".into(),
+            _ => format!("{}, {place}. {in_the_job}", self.in_words(column)),
+        };
+        let mut error = Code::AmbiguousValues.because(detail.trim_end());
+        error.0.doubt = dataset.is_some().then(|| Question {
+            dataset,
+            ..self.question(column)
+        });
+        error
+    }
+}

@@ -1,0 +1,170 @@
+//! What is ordered and compared of a column, and whether its doubts allow that. Keys, groups, orders and
+//! expressions all ask here, so they agree.
+
+use super::doubt::{Cause, Doubt, Use};
+use super::error::quoted;
+use super::reading::{Notation, Reading};
+use super::side::{Side, Sides};
+use super::{Code, Error, Kind, Result, Type};
+
+/// Nothing where the cells are taken as they are.
+pub type Conversion = Option<Reading>;
+
+impl Type {
+    /// Refuses a use whose result depends on one of its doubts.
+    pub fn admit(&self, used: Use) -> Result<()> {
+        match self.doubts.iter().find(|doubt| doubt.bears_on(used)) {
+            Some(doubt) => Err(doubt.refusal()),
+            None => Ok(()),
+        }
+    }
+
+    /// The doubt between readings that all of its cells fit.
+    pub fn rivalry(&self) -> Option<&Doubt> {
+        let has_odd_cells = self.doubts.iter().any(Doubt::has_odd_cells);
+        let found = self.doubts.iter().find(|doubt| !doubt.rivals().is_empty());
+        found.filter(|_| !has_odd_cells)
+    }
+
+    /// The reading of most cells, where some others have none.
+    pub fn usual_reading(&self) -> Option<&Reading> {
+        self.doubts.iter().find_map(|doubt| match &doubt.cause {
+            Cause::OddCells { usual, .. } => usual.as_ref(),
+            _ => None,
+        })
+    }
+
+    /// What gives the values by which it is ordered, summed or cast.
+    pub fn value_for(&self, used: Use) -> Result<Conversion> {
+        self.admit(used)?;
+        Ok(self.reads_as.as_deref().cloned())
+    }
+
+    /// What gives values that are equal exactly where its own cells are.
+    pub fn identity_for(&self, used: Use) -> Result<Conversion> {
+        self.admit(used)?;
+        Ok(among_texts(Sides::from_fn(|_| self), used)?.left)
+    }
+
+    fn has_loose_numbers(&self) -> bool {
+        self.usual_reading()
+            .is_some_and(|usual| usual.ty.kind().is_number() && usual.unit.is_none())
+    }
+}
+
+/// What to make of each of two columns before they are compared. `used` is [`Use::Order`], or a test of equality.
+pub fn meet(types: Sides<&Type>, used: Use) -> Result<Sides<Conversion>> {
+    if types.left.empty || types.right.empty {
+        return Ok(Sides::default());
+    }
+    types.left.admit(used)?;
+    types.right.admit(used)?;
+    let is_text = Sides::from_fn(|side| types[side].kind() == Kind::Text);
+    match (is_text.left, is_text.right) {
+        (true, true) => among_texts(types, used),
+        (true, false) => with_values(types.left, types.right, used).map(|(left, right)| Sides { left, right }),
+        (false, true) => with_values(types.right, types.left, used).map(|(right, left)| Sides { left, right }),
+        (false, false) => Ok(Sides::default()),
+    }
+}
+
+fn among_texts(types: Sides<&Type>, used: Use) -> Result<Sides<Conversion>> {
+    if used == Use::Order {
+        let Some((left, right)) = types.left.reads_as.as_deref().zip(types.right.reads_as.as_deref()) else {
+            return Ok(Sides::default());
+        };
+        check_units(Some(left), Some(right))?;
+        return Ok(Sides {
+            left: Some(left.clone()),
+            right: Some(right.clone()),
+        });
+    }
+    if let Some(alike) = types.left.rivalry().zip(types.right.rivalry()).and_then(read_alike) {
+        return Ok(alike);
+    }
+    for side in Side::BOTH {
+        let other = types[side.other()];
+        if types[side].rivalry().is_some() && (other.reads_as.is_some() || other.rivalry().is_some()) {
+            types[side].admit(Use::MeetValues)?;
+        }
+    }
+    let loose = |ty: &Type| Some(Reading::loose(ty.usual_reading().or(ty.reads_as.as_deref())?.notation));
+    let has_numbers = |ty: &Type| {
+        let is_bare_number = |reading: &Reading| reading.ty.kind().is_number() && reading.unit.is_none();
+        ty.has_loose_numbers() || ty.reads_as.as_deref().is_some_and(is_bare_number)
+    };
+    let are_loose = Side::BOTH
+        .into_iter()
+        .any(|side| types[side].has_loose_numbers() && has_numbers(types[side.other()]));
+    Ok(Sides::from_fn(|side| loose(types[side]).filter(|_| are_loose)))
+}
+
+/// Whichever reading holds, it holds for two columns in the same doubt.
+fn read_alike((left, right): (&Doubt, &Doubt)) -> Option<Sides<Conversion>> {
+    match (&left.cause, &right.cause) {
+        (Cause::Mark { mark, .. }, Cause::Mark { mark: other, .. }) => (mark == other).then(Sides::default),
+        (Cause::Date { has_short_year: a, .. }, Cause::Date { has_short_year: b, .. }) if a == b => {
+            left.rivals().iter().find_map(|own| {
+                let mut others = right.rivals().iter();
+                let other = others.find(|other| other.reading.notation == own.reading.notation)?;
+                Some(Sides {
+                    left: Some(own.reading.clone()),
+                    right: Some(other.reading.clone()),
+                })
+            })
+        }
+        _ => None,
+    }
+}
+
+fn with_values(text: &Type, values: &Type, used: Use) -> Result<(Conversion, Conversion)> {
+    let kind = values.kind();
+    if kind == Kind::Binary {
+        return Ok((None, Some(Reading::loose(Notation::Utf8))));
+    }
+    text.admit(Use::MeetValues)?;
+    if kind.is_number() && !matches!(used, Use::Filter | Use::Order) {
+        text.admit(Use::MeetNumbers)?;
+    }
+    let is_alike = |reading: &&Reading| reading.ty.kind().is_number() == kind.is_number();
+    if let Some(reading) = text.reads_as.as_deref().filter(is_alike) {
+        check_units(Some(reading), None)?;
+        let is_time_of_day = reading.notation == Notation::Hours && kind == Kind::Time;
+        return Ok((Some(reading.clone()), is_time_of_day.then(|| reading.clone())));
+    }
+    Ok(match text.usual_reading().filter(is_alike) {
+        Some(usual) => {
+            check_units(Some(usual), None)?;
+            (
+                Some(Reading::loose(usual.notation)),
+                Some(Reading::loose(Notation::Plain)),
+            )
+        }
+        None => (None, None),
+    })
+}
+
+/// Refuses to add or compare numbers of two units. An amount of money meets a plain number, but 9% may be 9 or 0.09.
+pub fn check_units(left: Option<&Reading>, right: Option<&Reading>) -> Result<()> {
+    fn unit(reading: Option<&Reading>) -> Option<&str> {
+        reading?.unit.as_deref()
+    }
+    match (unit(left), unit(right)) {
+        (Some("%"), None) | (None, Some("%")) => Err(refusal(
+            "A percentage meets a plain number, so 9% could be 9 or 0.09. Write the number as a percentage, such as \
+             '9%', or read the column as 0.09: with CAST(x AS numeric), or with the read option type.COLUMN=decimal."
+                .into(),
+        )),
+        (Some(left), Some(right)) if left != right => Err(refusal(format!(
+            "Amounts in {} meet amounts in {}. If their numbers are meant, write CAST(x AS numeric) for each, or \
+             pass the read option type.COLUMN=decimal.",
+            quoted(left),
+            quoted(right)
+        ))),
+        _ => Ok(()),
+    }
+}
+
+fn refusal(detail: String) -> Error {
+    Code::AmbiguousValues.because(detail)
+}
