@@ -62,18 +62,16 @@ for (const [method, body, words] of [
   });
 }
 
-test("skipped rows, a fix for a warning, replacing, renaming and deleting", async (t) => {
+test("skipped rows, replacing, renaming and deleting", async (t) => {
   const { page, visit, see, button, field, look, content, section } = await open(t);
   await visit("datasets");
-  await drop(page, file("sales.2024.02.csv", `id,town\n${lines(8, (n) => `${n},Graz`)}8,NULL\n9,Riga,extra\n`));
+  await drop(page, file("sales.2024.02.csv", `id,town\n${lines(9, (n) => `${n},Graz`)}9,Riga,extra\n`));
   await button("Bad rows: Set them aside").waitFor();
   await look("bad-row");
   await button("Bad rows: Set them aside").click();
   await page.getByRole("link", { name: "sales.2024.02" }).click();
   await section("Skipped rows").getByRole("cell", { name: "9,Riga,extra" }).waitFor();
   await look("skipped-rows");
-  await button("Words for null: NULL").click();
-  await page.getByRole("cell", { name: "null", exact: true }).waitFor();
 
   await field("Name").fill("sales");
   await button("Rename").click();
@@ -85,6 +83,29 @@ test("skipped rows, a fix for a warning, replacing, renaming and deleting", asyn
   assert.equal(await content("sales"), "id,town\n1,Oslo\n");
   await button("Delete").click();
   await see("No datasets yet");
+});
+
+test("a warning offers its fix", async (t) => {
+  const { page, visit, see, button, content } = await open(t);
+  await visit("datasets");
+  await drop(page, file("t.csv", "north,south\nGraz,Riga\nLinz,Cork\n"));
+  await see("1 warning");
+  await page.getByRole("link", { name: "t", exact: true }).click();
+  await button("First row: Data").click();
+  await see("3 rows ·");
+  assert.equal(await content("t"), "column_1,column_2\nnorth,south\nGraz,Riga\nLinz,Cork\n");
+});
+
+test("a totals row is listed as skipped, and can be kept", async (t) => {
+  const { page, visit, see, button, field, look, section } = await open(t);
+  await visit("datasets");
+  await drop(page, file("t.csv", "town,amount\nGraz,10\nRiga,25\nCork,7\nTotal,42\n"));
+  await page.getByRole("link", { name: "t", exact: true }).click();
+  await section("Skipped rows").getByRole("cell", { name: "Total,42", exact: true }).waitFor();
+  await look("totals-row");
+  await field("Totals rows").selectOption("keep");
+  await button("Read again").click();
+  await see("4 rows ·");
 });
 
 test("each sheet of a workbook can be a dataset", async (t) => {

@@ -3,6 +3,7 @@
 import { call, codeOf, Problem } from "../core/api.js";
 import { asNumber, stringify } from "../core/json.js";
 import { inputsOf } from "../core/spec.js";
+import { state } from "../core/store.js";
 import { useLoad, useMemo } from "../core/view.js";
 import { ofInput, upToJoin } from "./body.js";
 
@@ -60,8 +61,8 @@ async function analyse(body, readyJoins, plan, last) {
  * @returns {import("../core/view.js").Loaded<Analysis>}
  */
 export function useAnalysis(body, readyJoins) {
-  // A plan of a connection's table reads that table, so none is asked for twice.
-  const plans = useMemo(() => /** @type {Map<string, Plan>} */ (new Map()), []);
+  // A plan of a connection's table reads that table, so none is asked for twice, unless a dataset has changed.
+  const plans = useMemo(() => /** @type {Map<string, Plan>} */ (new Map()), [state.revision]);
   /** @param {Spec} job */
   async function plan(job) {
     const known = plans.get(stringify(job)) ?? (await call("POST", "/v1/plans", job));
@@ -69,7 +70,11 @@ export function useAnalysis(body, readyJoins) {
     return known;
   }
   /** @type {import("../core/view.js").Loaded<Analysis>} */
-  const loaded = useLoad(() => analyse(body, readyJoins, plan, loaded.value), [body, readyJoins], TYPING_MILLISECONDS);
+  const loaded = useLoad(
+    () => analyse(body, readyJoins, plan, loaded.value),
+    [body, readyJoins, state.revision],
+    TYPING_MILLISECONDS,
+  );
   return loaded;
 }
 

@@ -8,6 +8,8 @@ const CONDITIONS = ["where", "having", "condition"];
 const OF_MATCHING = "on normalize nulls_match multiple order_by condition fuzzy asof otherwise expect".split(" ");
 /** An empty list is not the same as none for these. */
 const KEPT_EMPTY = ["group_by", "select", "union", "rows"];
+/** A job that gives no rows is not refused for a doubt, so its columns and counts are known before the answer. */
+const NO_ROWS = { format: "none" };
 
 /**
  * @param {Spec} object a job, an input or a rule
@@ -94,7 +96,7 @@ export function toBody(spec) {
  */
 export function ofInput({ params }, input, ...also) {
   const fields = Object.entries(input).filter(([field]) => [...SOURCE_FIELDS, ...also].includes(field));
-  return { from: Object.fromEntries(fields), params };
+  return { from: Object.fromEntries(fields), params, output: NO_ROWS };
 }
 
 /**
@@ -106,4 +108,5 @@ export const upToJoin = ({ from, joins, params }, count) => ({
   from,
   joins: joins.slice(0, count).map((/** @type {Spec} */ join) => without(join, ["expect", "min_match"])),
   params,
+  output: NO_ROWS,
 });

@@ -2,6 +2,7 @@
 
 import { nameOf, termOf } from "../core/spec.js";
 import { html, useState } from "../core/view.js";
+import { typeOf } from "../core/words.js";
 import { Check, Checks, Quiet, Rows, Select, Text } from "../ui/controls.js";
 import { ColumnSelect, firstOf } from "./extras.js";
 import { isMoment, isNumber, name as quoted } from "./sql.js";
@@ -83,9 +84,10 @@ export function Columns({ target, change, columns }) {
     set(items.toSpliced(next < 0 ? items.length : next, 0, name));
   };
   /** @param {Column} column */
-  const tick = ({ name, type }) => html`
-    <${Check} key=${name} value=${items.some((item) => !isComputed(item) && termOf(item) === name)} change=${toggle(name)}>
-      ${name} <span class="faint">${type}</span>
+  const tick = (column) => html`
+    <${Check} key=${column.name} change=${toggle(column.name)}
+      value=${items.some((item) => !isComputed(item) && termOf(item) === column.name)}>
+      ${column.name} <span class="faint">${typeOf(column)}</span>
     <//>`;
   const canTick =
     !target.group_by &&

@@ -13,8 +13,11 @@ const fieldsOf = (part, change) => bound(part, (changes) => change({ ...part, ..
 /** @type {(columns: Column[], name: string) => Column} */
 const named = (columns, name) => columns.find((column) => column.name === name) ?? { name, type: "text" };
 
+/** @param {Column} column */
+const tested = ({ name, type, reads_as }) => ({ column: name, type, readsAs: reads_as });
+
 /** @type {(column: Column) => Part} */
-const newTest = ({ name, type }) => ({ kind: "test", column: name, type, test: "is", value: "" });
+const newTest = (column) => ({ kind: "test", ...tested(column), test: "is", value: "" });
 
 /** @param {Column} left */
 const unitFor = (left) => (isMoment(left.type) ? "days" : "");
@@ -41,7 +44,7 @@ function newRange(sides) {
 function Test({ part, change, columns }) {
   const field = fieldsOf(part, change);
   /** @param {string} name */
-  const choose = (name) => change({ ...part, column: name, type: named(columns, name).type });
+  const choose = (name) => change({ ...part, ...tested(named(columns, name)) });
   return html`
     <${ColumnSelect} label="Column" columns=${columns} value=${part.column} change=${choose} />
     <${Select} label="Test" options=${plainly(Object.keys(TESTS))} ...${field("test")} />

@@ -1,6 +1,7 @@
 // Matching by similar text.
 
 import { DEFAULT_THRESHOLD } from "../core/spec.js";
+import { state } from "../core/store.js";
 import { html, useLoad } from "../core/view.js";
 import { count, number } from "../core/words.js";
 import { Amount, Text } from "../ui/controls.js";
@@ -20,7 +21,7 @@ function Fuzzy(props) {
   const threshold = field("threshold", DEFAULT_THRESHOLD);
   const loaded = useLoad(
     (signal) => (body ? reportOn(body, position, signal) : new Promise(() => {})),
-    [body && upToJoin(body, position + 1)],
+    [body && upToJoin(body, position + 1), state.revision],
     DRAGGING_MILLISECONDS,
   );
   /** @param {JoinReport} report */

@@ -3,7 +3,7 @@
 import { referenceOf } from "../core/api.js";
 import { html, useState } from "../core/view.js";
 import { titleOf } from "../core/words.js";
-import { Checks, plainly, Quiet, Select, Text } from "../ui/controls.js";
+import { Check, Checks, plainly, Quiet, Select, Text } from "../ui/controls.js";
 import { filter } from "./conditions.js";
 import { changeInput, chooseDataset } from "./draft.js";
 import { bound, ColumnSelect, Extras, firstOf, within } from "./extras.js";
@@ -27,6 +27,10 @@ function Stack({ target, change, datasets }) {
       ${search && html`<${Quiet} click=${() => change({ union: [pattern] })}>Stack all whose names have “${search}”<//>`}
     </div>
     <${Checks} label="Stack:" options=${plainly(offered)} ...${field("union")} />
+    <${Check} value=${target.new_columns === "allow"}
+      change=${(/** @type {boolean} */ isOn) => change({ new_columns: isOn ? "allow" : undefined })}>
+      Allow columns that only some have
+    <//>
     <div class="row"><${Text} label="New column with each row's dataset" placeholder="None" ...${field("source_column", "")} /></div>`;
 }
 
@@ -46,7 +50,7 @@ const EXTRAS = [
   filter("Filter its rows", "where", "columns"),
   {
     title: "Stack it with other datasets",
-    fields: ["union", "source_column"],
+    fields: ["union", "source_column", "new_columns"],
     start: ({ target }) => ({ union: [target.dataset], dataset: undefined }),
     end: ({ target, datasets }) => ({
       dataset: target.union.find((/** @type {string} */ name) => !name.includes("*")) ?? referenceOf(datasets[0]),

@@ -1,6 +1,7 @@
 // One join of the draft.
 
 import { aliasesOf, inputsOf } from "../core/spec.js";
+import { state } from "../core/store.js";
 import { html, useEffect, useLoad } from "../core/view.js";
 import { count, number } from "../core/words.js";
 import { Select } from "../ui/controls.js";
@@ -53,7 +54,7 @@ export function Join({ position, sides, areSidesCurrent, body }) {
   const change = (changes) => changeInput(position + 1, changes);
   const likely = useLoad(
     () => likelyKeys(inputs, aliasesOf(inputs), sides.left.columns),
-    [inputs.map(({ dataset, union }) => dataset ?? union), sides.left.columns],
+    [inputs.map(({ dataset, union }) => dataset ?? union), sides.left.columns, state.revision],
   );
   const canSuggest = !join.on && areSidesCurrent && likely.isCurrent;
   useEffect(() => {

@@ -18,6 +18,7 @@ import { Join, Multiplies } from "./join.js";
 import { AsJson, Run } from "./run.js";
 
 /** @typedef {import("./analysis.js").Analysis} Analysis */
+/** @typedef {{datasets: Dataset[], connections: Connection[]}} Known */
 
 const SETTLING_MILLISECONDS = 400;
 /** @type {Analysis} */
@@ -46,7 +47,7 @@ function useRefitting(columns) {
 const cardOf = (pointer, joins) =>
   pointer.startsWith("/from") ? 0 : Number(pointer.match(/^\/joins\/(\d+)/)?.[1] ?? joins);
 
-/** @param {{datasets: Dataset[], connections: Connection[]}} props */
+/** @param {Known} props */
 function Builder({ datasets, connections }) {
   const { spec } = currentDraft();
   const [body, inputs, labels] = [toBody(spec), inputsOf(spec), labelsOf(spec)];
@@ -58,7 +59,7 @@ function Builder({ datasets, connections }) {
   const areJoinsSound = knownJoins === joins.length;
   const counted = useLoad(
     async (signal) => (areJoinsSound ? multiplications(body, signal) : undefined),
-    [upToJoin(body, joins.length), areJoinsSound],
+    [upToJoin(body, joins.length), areJoinsSound, state.revision],
     SETTLING_MILLISECONDS,
   );
   const multiplying = counted.isCurrent && !counted.error ? counted.value : undefined;
@@ -104,13 +105,18 @@ function Builder({ datasets, connections }) {
     </section>`;
 }
 
+/** @param {Dataset[]} datasets */
+const namesOf = (datasets) => datasets.map(referenceOf).sort().join();
+
 export function BuilderPage() {
+  /** @type {import("../core/view.js").Loaded<Known>} */
   const loaded = useLoad(async () => {
     const [datasets, connections] = await Promise.all([allDatasets(), allConnections()]);
-    resume(datasets);
+    // Settling a doubt adds no dataset, and must not replace the draft that asked.
+    if (!loaded.value || namesOf(loaded.value.datasets) !== namesOf(datasets)) resume(datasets);
     return { datasets, connections: connections.filter(({ write }) => write) };
   }, [state.revision]);
-  /** @param {{datasets: Dataset[], connections: Connection[]}} known */
+  /** @param {Known} known */
   const show = (known) =>
     state.draft
       ? html`<${Builder} key=${state.draft.id} ...${known} />`

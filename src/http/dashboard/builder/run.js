@@ -17,8 +17,11 @@ export function Run({ body, stem, isReady, counted, children }) {
   const [held, setHeld] = useState(/** @type {{text: string, found: Multiplication} | undefined} */ (undefined));
   const job = { ...body, report: body.joins.length > 0 || undefined };
   const text = stringify(body);
+  const countedAt = state.revision;
   async function run() {
-    const found = (counted ?? (await multiplications(body))).find(({ isExplosive }) => isExplosive);
+    // It runs again after a doubt is settled, when other rows may match.
+    const counts = counted && countedAt === state.revision ? counted : await multiplications(body);
+    const found = counts.find(({ isExplosive }) => isExplosive);
     if (found) setHeld({ text, found });
     else await submitAndShow(job);
   }

@@ -28,6 +28,8 @@ export const TESTS = {
   "is not empty": (column) => `${column} IS NOT NULL`,
 };
 
+const ORDER_TESTS = ["is more than", "is at least", "is less than", "is at most"];
+
 /** @param {string} test */
 export const needsValue = (test) => TESTS[test].length === 2;
 
@@ -43,8 +45,10 @@ function sqlOf(part, rightAlias) {
     case "sql":
       return part.sql.trim();
     case "test": {
-      const { column, type, test, value } = part;
+      const { column, test, value } = part;
       if (needsValue(test) && value === "") return "";
+      // Text that reads as a number is ordered by its value, and equal only as text.
+      const type = ORDER_TESTS.includes(test) ? (part.readsAs ?? part.type) : part.type;
       const isPlain = isNumber(type) && NUMBER.test(value) && !["contains", "starts with"].includes(test);
       return TESTS[test](name(column), isPlain ? value : text(value));
     }

@@ -4,11 +4,14 @@ import { parse, stringify } from "./json.js";
 import { state, update } from "./store.js";
 
 export class Problem extends Error {
-  /** @param {{detail: string, code: string, pointer?: string}} problem */
-  constructor({ detail, code, pointer = "" }) {
+  /** @param {{detail: string, code: string, pointer?: string, doubt?: StoredDoubt}} problem */
+  constructor({ detail, code, pointer = "", doubt }) {
     super(detail);
     this.code = code;
     this.pointer = pointer;
+    this.doubt = doubt;
+    /** A later write may have settled the doubt. */
+    this.revision = state.revision;
   }
 }
 
@@ -71,6 +74,19 @@ export const referenceOf = (dataset) => dataset.name ?? dataset.id;
  * @param {Dataset} dataset
  */
 export const ifUnchanged = (dataset) => ({ "If-Match": `"${dataset.etag}"` });
+
+/**
+ * Changes anything but the file that its rows came from.
+ * @param {Dataset} dataset
+ * @param {Spec} changes
+ */
+export async function changeDataset(dataset, changes) {
+  /** @type {Dataset} */
+  const changed = await call("PATCH", `/v1/datasets/${dataset.id}`, changes, { headers: ifUnchanged(dataset) });
+  const source = state.sources.get(dataset.etag);
+  if (source) state.sources.set(changed.etag, source);
+  return changed;
+}
 
 /** @param {Spec} spec */
 export async function submitAndShow(spec) {

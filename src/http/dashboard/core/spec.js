@@ -5,7 +5,7 @@ const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 /** The fields of an input that say where its rows come from. */
 export const SOURCE_FIELDS = [
   ...["dataset", "if_match", "query", "rows"],
-  ...["union", "source_column"],
+  ...["union", "source_column", "new_columns"],
   ...["connection", "table", "path", "read"],
 ];
 

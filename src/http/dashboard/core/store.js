@@ -14,6 +14,8 @@ export const state = {
   uploads: /** @type {Upload[]} */ ([]),
   /** For the etag of a dataset, the one file that all its rows came from. */
   sources: /** @type {Map<string, File>} */ (new Map()),
+  /** The ids of uploaded datasets whose questions the list no longer asks. */
+  postponed: /** @type {string[]} */ ([]),
   draft: /** @type {Draft | undefined} */ (undefined),
   datasetList: { search: "", sortBy: "Added", isDescending: true },
   jobList: { search: "", status: "" },

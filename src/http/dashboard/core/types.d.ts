@@ -1,6 +1,9 @@
 // What the API sends and takes, and the page's own state.
 
-type Column = { name: string; type: string };
+type Column = { name: string; type: string; reads_as?: string; doubt?: Doubt };
+type Answer = { means: string; read: Record<string, string | string[]> };
+type Doubt = { question: string; answers: Answer[] };
+type StoredDoubt = Doubt & { dataset: string; column: string };
 type Warning = { code: string; message: string; line?: number; column?: string };
 type Connection = { name: string; kind: string; write: boolean };
 type Plan = { columns: Column[]; warnings: Warning[] };
@@ -76,7 +79,7 @@ interface JoinReport {
 /** One of the conditions that `AND` joins in a draft's `where`, `having` or `condition`. */
 type Part =
   | { kind: "sql"; sql: string }
-  | { kind: "test"; column: string; type: string; test: string; value: string }
+  | { kind: "test"; column: string; type: string; readsAs?: string; test: string; value: string }
   | { kind: "window"; left: string; right: string; before: string; after: string; unit: string }
   | { kind: "range"; left: string; start: string; end: string };
 

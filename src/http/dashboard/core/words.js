@@ -28,6 +28,9 @@ export const listed = (items) => new Intl.ListFormat("en-GB").format(items);
 /** @param {Dataset} dataset */
 export const titleOf = (dataset) => dataset.title ?? dataset.name ?? dataset.id;
 
+/** @param {Column} column */
+export const typeOf = ({ type, reads_as }) => (reads_as ? `${type}, reads as ${reads_as}` : type);
+
 /** @type {Record<string, string>} */
 export const IGNORED = {
   case: "letter case",

@@ -1,6 +1,6 @@
 // What changes a dataset. Each write holds only for the dataset as the page shows it.
 
-import { call, ifUnchanged, referenceOf } from "../core/api.js";
+import { call, changeDataset, ifUnchanged, referenceOf } from "../core/api.js";
 import { noteWrite, state } from "../core/store.js";
 import { html, useState } from "../core/view.js";
 import { time, titleOf } from "../core/words.js";
@@ -40,20 +40,15 @@ export const readAgain = (dataset, file, options) =>
 export function Changes({ dataset }) {
   const [name, setName] = useState(dataset.name ?? "");
   const [ttl, setTtl] = useState("");
-  const path = `/v1/datasets/${dataset.id}`;
-  const headers = ifUnchanged(dataset);
   /** @param {Spec} changes */
   async function patch(changes) {
-    /** @type {Dataset} */
-    const changed = await call("PATCH", path, changes, { headers });
-    const source = state.sources.get(dataset.etag);
-    if (source) state.sources.set(changed.etag, source);
+    const changed = await changeDataset(dataset, changes);
     if (changed.name === dataset.name) noteWrite();
     else location.replace(`#/datasets/${referenceOf(changed)}`);
   }
   async function remove() {
     if (!confirm(`Delete ${titleOf(dataset)}? This cannot be undone.`)) return;
-    await call("DELETE", path, undefined, { headers });
+    await call("DELETE", `/v1/datasets/${dataset.id}`, undefined, { headers: ifUnchanged(dataset) });
     location.hash = "#/datasets";
   }
   /** @type {(mode: "append" | "replace") => (files: File[]) => void} */

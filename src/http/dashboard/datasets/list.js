@@ -4,7 +4,8 @@ import { allConnections, allDatasets, referenceOf } from "../core/api.js";
 import { state, update } from "../core/store.js";
 import { html, useLoad, useState } from "../core/view.js";
 import { count, number, size, time, titleOf } from "../core/words.js";
-import { Empty, FilePicker, Table, Text } from "../ui/controls.js";
+import { Empty, FilePicker, Quiet, Table, Text } from "../ui/controls.js";
+import { columnsInDoubt, otherWarnings, Questions } from "../ui/doubts.js";
 import { Loading } from "../ui/notices.js";
 import { UploadCards } from "./cards.js";
 import { Import } from "./import.js";
@@ -35,13 +36,15 @@ function SortingHead({ name, class: style }) {
 
 /** @param {{dataset: Dataset}} props */
 function Row({ dataset }) {
-  const { name, title, rows, bytes, columns, warnings, created_at } = dataset;
+  const { name, title, rows, bytes, columns, created_at } = dataset;
+  /** @type {(list: unknown[], noun: string) => unknown} */
+  const badge = ({ length }, noun) => length > 0 && html` <span class="badge warning">${count(length, noun)}</span>`;
   return html`
     <tr>
       <td class="name">
         <a href=${`#/datasets/${referenceOf(dataset)}`}>${titleOf(dataset)}</a>
         ${title && title !== name && html` <span class="faint">${name}</span>`}
-        ${warnings.length > 0 && html` <span class="badge warning">${count(warnings.length, "warning")}</span>`}
+        ${badge(columnsInDoubt(dataset), "question")}${badge(otherWarnings(dataset), "warning")}
       </td>
       <td class="number">${number(rows)}</td>
       <td class="number">${size(bytes)}</td>
@@ -83,6 +86,24 @@ function List({ datasets }) {
     </div>`;
 }
 
+/**
+ * The questions about the files that were uploaded here.
+ * @param {{datasets: Dataset[]}} props
+ */
+function UploadQuestions({ datasets }) {
+  const uploaded = datasets.filter(({ id, etag }) => state.sources.has(etag) && !state.postponed.includes(id));
+  /** @param {Dataset} dataset */
+  const card = (dataset) => html`
+    <section key=${dataset.etag} class="card tight" aria-label=${`Questions about ${titleOf(dataset)}`}>
+      <div class="row spread">
+        <h2>${titleOf(dataset)} <span class="faint">can be read in more than one way</span></h2>
+        <${Quiet} click=${() => update({ postponed: [...state.postponed, dataset.id] })}>Answer later<//>
+      </div>
+      <${Questions} dataset=${dataset} />
+    </section>`;
+  return uploaded.filter((dataset) => columnsInDoubt(dataset).length > 0).map(card);
+}
+
 export function DatasetsPage() {
   const datasets = useLoad(allDatasets, [state.revision]);
   const connections = useLoad(allConnections, []).value ?? [];
@@ -98,5 +119,6 @@ export function DatasetsPage() {
       ${connections.length > 0 && html`<${Import} connections=${connections} />`}`
     }
     <${UploadCards} />
+    <${UploadQuestions} datasets=${datasets.value ?? []} />
     <${Loading} from=${datasets}>${(/** @type {Dataset[]} */ all) => html`<${List} datasets=${all} />`}<//>`;
 }

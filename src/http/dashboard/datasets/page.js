@@ -4,6 +4,7 @@ import { call, referenceOf } from "../core/api.js";
 import { state } from "../core/store.js";
 import { html, useEffect, useLoad, useState } from "../core/view.js";
 import { count, size, time, titleOf } from "../core/words.js";
+import { otherWarnings, Questions } from "../ui/doubts.js";
 import { download, Download, formatsFor } from "../ui/download.js";
 import { Loading, Warnings } from "../ui/notices.js";
 import { usedFor, withOption } from "../ui/read-options.js";
@@ -32,6 +33,7 @@ function Version({ dataset }) {
   const [format, setFormat] = useState(formats[0][0]);
   const [values, setValues] = useState(usedFor(dataset));
   const path = `/v1/datasets/${dataset.id}`;
+  const warnings = otherWarnings(dataset);
   const canRead = !state.isReadOnly && dataset.name !== null && dataset.read.format !== undefined;
   /** @param {import("../ui/messages.js").Fix} fix */
   function apply({ option, value }) {
@@ -48,10 +50,11 @@ function Version({ dataset }) {
           run=${() => download(`${path}/links?format=${format}`, dataset.bytes)} />
       </div>
     </div>
-    <${Warnings} list=${dataset.warnings} apply=${canRead ? apply : undefined} />
+    <${Questions} dataset=${dataset} />
+    <${Warnings} list=${warnings} apply=${canRead ? apply : undefined} />
     <${PagedRows} path=${`${path}/rows`} />
     ${dataset.rejected_rows > 0 && html`<${Rejects} dataset=${dataset} />`}
-    ${canRead && html`<${Reading} dataset=${dataset} values=${values} change=${setValues} isOpen=${dataset.warnings.length > 0} />`}
+    ${canRead && html`<${Reading} dataset=${dataset} values=${values} change=${setValues} isOpen=${warnings.length > 0} />`}
     ${!state.isReadOnly && html`<${Changes} dataset=${dataset} />`}`;
 }
 

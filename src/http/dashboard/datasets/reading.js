@@ -1,6 +1,7 @@
 // The controls with which a misread file is put right.
 
 import { html } from "../core/view.js";
+import { typeOf } from "../core/words.js";
 import { Choice, plainly, Select, Text } from "../ui/controls.js";
 import { hasTypes, labelOf, NULL_SEPARATOR, READ_OPTIONS, TYPES, withOption } from "../ui/read-options.js";
 
@@ -29,11 +30,11 @@ function Control({ name, values, change, sheets }) {
 
 /** @param {Values & {columns: Column[]}} props */
 function ColumnControls({ columns, values, change }) {
-  const types = columns.map(({ name, type }) => {
-    const option = `type.${name}`;
+  const types = columns.map((column) => {
+    const option = `type.${column.name}`;
     return html`
       <${Select} label=${labelOf(option)} value=${values[option] ?? ""}
-        options=${[["", `Automatic (${type})`], ...Object.entries(TYPES)]}
+        options=${[["", `Automatic (${typeOf(column)})`], ...Object.entries(TYPES)]}
         change=${(/** @type {string} */ value) => change(withOption(values, option, value))} />`;
   });
   // A mark or a pattern matters for a column that has one, or that is declared a number or a date.

@@ -23,6 +23,7 @@ const PHRASES = [
   [/name it with null,/, "list it under “Words for null”,"],
   [/type, decimal or date_format/, "type, “Decimal mark” or “Dates”"],
   [/set new_columns to allow/, "pass new_columns=allow"],
+  [/"new_columns": "allow"/, "“Allow columns that only some have”"],
   [/Name its encoding, such as (encoding=\S+),/, "Pass $1 or another,"],
   [/pass records, such as /, "pass "],
   [/has been written since: .*/, "has been changed since this page showed it, so nothing was done. Look at it again."],

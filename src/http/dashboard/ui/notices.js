@@ -1,6 +1,9 @@
 // Failures and warnings, and the components that wait for work and show how it failed.
 
+import { Problem } from "../core/api.js";
+import { state } from "../core/store.js";
 import { html, useState } from "../core/view.js";
+import { Refusal } from "./doubts.js";
 import { inPageWords } from "./messages.js";
 
 /** @typedef {(fix: import("./messages.js").Fix) => void} Apply */
@@ -15,9 +18,14 @@ function Notice({ message, tone, apply }) {
     </div>`;
 }
 
-/** @param {{error: unknown, apply?: Apply}} props */
-export function Failure({ error, apply }) {
+/** @param {{error: unknown, apply?: Apply, retry?: () => void}} props `retry` is called once a doubt is settled */
+export function Failure({ error, apply, retry }) {
   if (!error) return null;
+  if (error instanceof Problem && error.doubt) {
+    const { doubt, revision } = error;
+    const key = JSON.stringify([doubt, revision]);
+    return revision === state.revision && html`<${Refusal} key=${key} doubt=${doubt} then=${retry} />`;
+  }
   return html`<${Notice} tone="failed" message=${error instanceof Error ? error.message : error} apply=${apply} />`;
 }
 
@@ -40,7 +48,8 @@ export function Loading({ from: { value, error, reload }, children }) {
 }
 
 /**
- * A button that is busy while its work runs, and shows a failure at the end of its row.
+ * A button that is busy while its work runs, and shows a failure at the end of its row. Work that was refused for a
+ * doubt runs again once that is settled.
  * @param {{run: () => Promise<unknown>, children: unknown} & Spec} props
  */
 export function Action({ run, children, ...attributes }) {
@@ -55,5 +64,5 @@ export function Action({ run, children, ...attributes }) {
   }
   return html`
     <button type="button" aria-busy=${isBusy} onClick=${click} ...${attributes}>${children}</button>
-    <${Failure} error=${error} />`;
+    <${Failure} error=${error} retry=${click} />`;
 }

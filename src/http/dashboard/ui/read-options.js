@@ -18,7 +18,9 @@ const ALL = [...INFERRED, "parquet", "avro", "arrow"];
 /** @param {string[]} values */
 const asTheyAre = (values) => Object.fromEntries(values.map((value) => [value, value]));
 
-export const TYPES = asTheyAre("text integer decimal float boolean date time timestamp timestamptz binary".split(" "));
+export const TYPES = asTheyAre(
+  "text integer decimal float boolean date time timestamp timestamptz interval binary".split(" "),
+);
 
 /** @type {Record<string, ReadOption>} */
 export const READ_OPTIONS = {
@@ -32,6 +34,7 @@ export const READ_OPTIONS = {
   header: { label: "First row", formats: GRIDS, values: { true: "Column names", false: "Data" } },
   skip_rows: { label: "Lines above the table", formats: GRIDS },
   skip_footer: { label: "Lines below the table", formats: GRIDS },
+  summary_rows: { label: "Totals rows", formats: GRIDS, unset: "Set them aside", values: { keep: "Keep them" } },
   decimal: { label: "Decimal mark", formats: INFERRED, values: { ".": "1,234.5", ",": "1.234,5" } },
   date_format: {
     label: "Dates",

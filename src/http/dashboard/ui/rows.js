@@ -3,7 +3,7 @@
 import { call } from "../core/api.js";
 import { asText } from "../core/json.js";
 import { html, useLoad, useState } from "../core/view.js";
-import { number } from "../core/words.js";
+import { number, typeOf } from "../core/words.js";
 import { Table } from "./controls.js";
 import { Loading } from "./notices.js";
 
@@ -14,15 +14,15 @@ const SHOWN_CHARACTERS = 500;
 /** A longer text may be cut by its cell, and is shown on hovering. */
 const FITTING_CHARACTERS = 40;
 
-/** @param {string} type */
-const alignment = (type) => (["integer", "decimal", "float"].includes(type) ? "number" : "");
+/** @param {Column} column */
+const alignment = ({ type, reads_as }) => (["integer", "decimal", "float"].includes(reads_as ?? type) ? "number" : "");
 
-/** @param {{value: unknown, type: string}} props */
-function Cell({ value, type }) {
-  if (value === null) return html`<td class=${`null ${alignment(type)}`}>null</td>`;
+/** @param {{value: unknown, column: Column}} props */
+function Cell({ value, column }) {
+  if (value === null) return html`<td class=${`null ${alignment(column)}`}>null</td>`;
   const text = asText(value);
   const shown = text.length > SHOWN_CHARACTERS ? `${text.slice(0, SHOWN_CHARACTERS)}…` : text;
-  return html`<td class=${alignment(type)} title=${text.length > FITTING_CHARACTERS ? shown : undefined}>${shown}</td>`;
+  return html`<td class=${alignment(column)} title=${text.length > FITTING_CHARACTERS ? shown : undefined}>${shown}</td>`;
 }
 
 /** @param {Page} page */
@@ -41,14 +41,14 @@ export function PagedRows({ path }) {
   const query = `offset=${offset}&limit=${PAGE_ROWS}&numbers=string`;
   const loaded = useLoad(async () => ({ ...(await call("GET", `${path}?${query}`)), offset }), [path, offset]);
   /** @param {Column} column */
-  const head = ({ name, type }) => html`<th class=${alignment(type)}>${name} <span class="faint">${type}</span></th>`;
+  const head = (column) =>
+    html`<th class=${alignment(column)}>${column.name} <span class="faint">${typeOf(column)}</span></th>`;
   /** @param {Page} page */
   const show = (page) => html`
     <div class="stack tight">
       <${Table} label="Rows" heads=${page.columns.map(head)}>
         ${page.rows.map(
-          (row) =>
-            html`<tr>${row.map((value, n) => html`<${Cell} value=${value} type=${page.columns[n].type} />`)}</tr>`,
+          (row) => html`<tr>${row.map((value, n) => html`<${Cell} value=${value} column=${page.columns[n]} />`)}</tr>`,
         )}
       <//>
       <div class="row spread">
