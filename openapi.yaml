@@ -226,7 +226,7 @@ paths:
           - text
       - name: records
         in: query
-        description: A JSON pointer to the list of rows, such as /data.
+        description: A JSON pointer to the list of rows, such as /data, or empty for a lone object that is one row.
         required: false
         schema:
           type: string
@@ -514,7 +514,7 @@ paths:
           - text
       - name: records
         in: query
-        description: A JSON pointer to the list of rows, such as /data.
+        description: A JSON pointer to the list of rows, such as /data, or empty for a lone object that is one row.
         required: false
         schema:
           type: string
@@ -1240,7 +1240,7 @@ paths:
           - text
       - name: records
         in: query
-        description: A JSON pointer to the list of rows, such as /data.
+        description: A JSON pointer to the list of rows, such as /data, or empty for a lone object that is one row.
         required: false
         schema:
           type: string

@@ -71,9 +71,10 @@ uploads:
   - {name: amounts are pointed out, file: &amounts "id;sum\n1;7,25-\n2;+3,00\n", warns: suspect_reading}
   - {name: amounts are read, query: type.sum=decimal, file: *amounts, gives: "id,sum\n1,-7.25\n2,3.00\n", warns: converted}
   - {name: telephone numbers are no amounts, file: "id,phone\n1,+4930123\n2,+49.30123456\n", warns: ""}
-  - name: wrapped rows are pointed out
+  - name: wrapped rows are found
     file: &wrapped '{"note": "a \"]\" {", "page": {"n": [1, {"rows": 5}], "a/b": [{"id": 1}, {"id": 2}], "more": true}}'
-    warns: suspect_reading
+    gives: "id\n1\n2\n"
+    warns: ""
   - {name: wrapped rows are read, query: records=/page/a~1b, file: *wrapped, gives: "id\n1\n2\n", warns: ""}
   - {name: a wrong pointer, query: records=/pages, file: *wrapped, fails: {code: bad_file, detail: 'Did you mean "page"'}}
   - {name: a pointer to no list, query: records=/note, file: *wrapped, fails: {code: bad_file}}

@@ -68,6 +68,3 @@ uploads:
   - name: JSON under a comment is not taken for delimited text
     file: "// export\n[{\"id\": 1, \"n\": 2}]"
     fails: {code: bad_file, detail: under a comment}
-  - name: JSON with Python's bare infinity
-    file: '[{"id": 1, "n": -Infinity}]'
-    fails: {code: bad_row, detail: no bare NaN}

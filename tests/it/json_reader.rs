@@ -72,7 +72,7 @@ fn stored(file: &str, options: &ReadOptions, block_bytes: usize) -> String {
 
 const KINDS: [&[&str]; 7] = [
     &["0", "-7", "42", "9223372036854775808", "null"],
-    &["1.50", "-0.25", "3", "1e5", "2.5E-3", "\"NaN\""],
+    &["1.50", "-0.25", "3", "1e5", "2.5E-3", "\"NaN\"", "NaN", "-Infinity"],
     &["true", "false", "null"],
     &[
         r#""""#,
@@ -96,7 +96,7 @@ const NOT_JSON: [&str; 10] = [
     "1.",
     "-",
     "+1",
-    "NaN",
+    "NaNa",
     "nul",
     "truer",
     "\"a\tb\"",

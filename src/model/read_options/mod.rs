@@ -56,8 +56,8 @@ pub struct ReadOptions {
     pub comment: Option<String>,
     /// A quoted empty cell is empty text, and not null.
     pub keeps_empty_text: bool,
-    /// The steps of a JSON pointer to the list of rows.
-    pub records: Vec<String>,
+    /// The steps of a JSON pointer to the list of rows. With no steps, the rows stand at the top.
+    pub records: Option<Vec<String>>,
     pub new_columns: NewColumns,
     pub header: Option<bool>,
     pub columns: Option<Vec<String>>,

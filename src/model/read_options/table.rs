@@ -149,7 +149,7 @@ pub const OPTIONS: [ReadOption; 23] = [
     },
     ReadOption {
         name: "records",
-        meaning: "A JSON pointer to the list of rows, such as /data.",
+        meaning: "A JSON pointer to the list of rows, such as /data, or empty for a lone object that is one row.",
         applies_to: AppliesTo::File,
         formats: &[Json],
         set: |options, given| {
@@ -157,7 +157,7 @@ pub const OPTIONS: [ReadOption; 23] = [
             if steps.next() != Some("") {
                 return Err(given.wrong("a JSON pointer, which starts with a slash, such as /data"));
             }
-            options.records = steps.map(|step| step.replace("~1", "/").replace("~0", "~")).collect();
+            options.records = Some(steps.map(|step| step.replace("~1", "/").replace("~0", "~")).collect());
             Ok(())
         },
         shown: Shown::AsGiven,
@@ -177,7 +177,7 @@ pub const OPTIONS: [ReadOption; 23] = [
         name: "header",
         meaning: "true or false. Default: detected.",
         applies_to: AppliesTo::File,
-        formats: GRIDS,
+        formats: INFERRED,
         set: |options, given| {
             options.header = Some(given.flag()?);
             Ok(())

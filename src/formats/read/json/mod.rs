@@ -1,8 +1,15 @@
-//! JSON: an array of objects, or objects one after another. Numbers keep their digits.
+//! JSON: an array of objects, objects one after another, or another [layout](Layout) of a table. Numbers keep
+//! their digits.
 
+mod columns;
+mod layout;
+mod lists;
+mod non_finite;
+mod outline;
 mod pointer;
 mod records;
 mod regular;
+mod survey;
 
 use std::borrow::Cow;
 use std::io::{BufRead, BufReader};
@@ -11,6 +18,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 
+use self::layout::Layout;
+use self::pointer::Walker;
 use self::records::{RecordChunk, RecordSplitter};
 use self::regular::{KnownColumns, RegularBlock};
 use super::source::{BUFFER_BYTES, SourceEncoding, TextStream};
@@ -20,10 +29,14 @@ use crate::formats::infer::ColumnRule;
 use crate::formats::value::json;
 use crate::formats::value::plain::{self, Number};
 use crate::model::error::quoted;
-use crate::model::{Code, Error, Result};
+use crate::model::{Code, Error, Result, limits, names};
 use crate::parallel::{self, Emit};
 
 const LARGE_CHUNK_BYTES: usize = 2 * BLOCK_BYTES;
+/// The levels of nesting in a record: its own, and those of a cell.
+const RECORD_NESTING: usize = limits::NESTING + 1;
+/// The column for the ids of records that are an object's members.
+const KEY: &str = "key";
 
 /// A field's name and its value.
 type Member<'a> = (Cow<'a, str>, Option<TaggedCell<'a>>);
@@ -34,14 +47,9 @@ fn not_a_row(cause: impl std::fmt::Display) -> Error {
     ))
 }
 
-/// Python writes `NaN` and `Infinity` bare, so those get a message of their own.
-fn explain(error: serde_json::Error, record: &str) -> Error {
-    let line = record.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
-    let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
-    if rest.starts_with("NaN") || rest.starts_with("Infinity") {
-        return not_a_row("JSON has no bare NaN or Infinity, so write null or put it in quotes");
-    }
-    not_a_row(error)
+fn idle_header() -> Error {
+    Code::InvalidRequest
+        .because("The option header does not apply to this JSON, which names its columns. Leave it out.")
 }
 
 fn tagged_cell(value: &str) -> Result<Option<TaggedCell<'_>>> {
@@ -64,7 +72,7 @@ fn tagged_cell(value: &str) -> Result<Option<TaggedCell<'_>>> {
 }
 
 fn members(record: &str) -> Result<Vec<Member<'_>>> {
-    let members = json::members(record).map_err(|error| explain(error, record))?;
+    let members = json::members(record).map_err(not_a_row)?;
     let mut seen = HashSet::default();
     for (name, _) in &members {
         if !seen.insert(name.as_ref()) {
@@ -77,12 +85,32 @@ fn members(record: &str) -> Result<Vec<Member<'_>>> {
         .collect()
 }
 
+/// The members of the record with the id `key`, after that id.
+fn keyed_members<'a>(key: &'a str, record: &'a str) -> Result<Vec<Member<'a>>> {
+    let mut members = if record == "null" { Vec::new() } else { members(record)? };
+    if let Some(own) = members.iter().position(|(name, _)| name == KEY) {
+        let mut taken = members.iter().map(|(name, _)| name.to_string()).collect();
+        members[own].0 = names::numbered(KEY, 2, &mut taken).into();
+    }
+    members.insert(0, (KEY.into(), Some(TaggedCell::new(key, Tag::Text))));
+    Ok(members)
+}
+
 /// What reading one file keeps from record to record.
 struct FileState {
     encoding: SourceEncoding,
     pending: PendingRows,
     column_of: HashMap<String, usize>,
     folder_members: Vec<Member<'static>>,
+}
+
+impl FileState {
+    fn text<'a>(&self, record: &'a [u8], line: u64) -> Result<Cow<'a, str>> {
+        match self.encoding.find_bad_text(record) {
+            Some((_, error)) => Err(error.on_line(line)),
+            None => Ok(String::from_utf8_lossy(record)),
+        }
+    }
 }
 
 /// A file's records, a chunk at a time.
@@ -128,29 +156,73 @@ impl TableReader<'_> {
             column_of: self.lines.names().into_iter().zip(0..).collect(),
             folder_members: self.folder_columns.drain(..).map(folder_member).collect(),
         };
+        let table = self.find_table(text.bytes)?;
+        let source = BufReader::with_capacity(BUFFER_BYTES, table.bytes);
+        match table.layout {
+            Layout::Records(pointer) => {
+                let mut records = RecordSplitter::new(source, &pointer)?;
+                if records.has_lists()? {
+                    self.read_lists(records, !pointer.is_empty(), &mut file)?;
+                } else if self.options.header.is_some() {
+                    return Err(idle_header());
+                } else {
+                    self.read_objects(records, &mut file)?;
+                }
+            }
+            _ if self.options.header.is_some() => return Err(idle_header()),
+            Layout::ById => self.read_by_id(source, &mut file)?,
+            Layout::Columns => {
+                let object = self.hold_object(source, table.size)?;
+                self.read_columns(&object, &mut file)?;
+            }
+            Layout::Split { names, rows } => {
+                let object = self.hold_object(source, table.size)?;
+                self.read_split(&object, &names, &rows, &mut file)?;
+            }
+        }
+        self.flush(&mut file.pending)
+    }
+
+    fn read_objects(&mut self, records: RecordSplitter<impl BufRead + Send>, file: &mut FileState) -> Result<()> {
         let mut chunks = Chunks {
-            records: RecordSplitter::new(
-                BufReader::with_capacity(BUFFER_BYTES, text.bytes),
-                &self.options.records,
-            )?,
+            records,
             chunk_bytes: self.limits.block_bytes,
             end: None,
             large: None,
         };
         // The first records give the columns. A small file ends with them, and starts no thread.
         if let Some(first) = chunks.next() {
-            self.read_records(&first, &mut file)?;
+            self.read_records(&first, file)?;
         }
         loop {
             if let Some(large) = chunks.large.take() {
-                self.read_records(&large, &mut file)?;
+                self.read_records(&large, file)?;
             }
             if let Some(end) = chunks.end.take() {
-                end?;
-                return self.flush(&mut file.pending);
+                return end;
             }
-            self.read_chunks(&mut chunks, &mut file)?;
+            self.read_chunks(&mut chunks, file)?;
         }
+    }
+
+    fn read_by_id(&mut self, mut source: impl BufRead, file: &mut FileState) -> Result<()> {
+        let mut line = 1;
+        let mut walker = Walker {
+            source: &mut source,
+            line: &mut line,
+        };
+        walker.next_visible_byte()?;
+        let mut record = Vec::new();
+        let mut is_first = true;
+        while walker.has_next(b'}', std::mem::take(&mut is_first))? {
+            let line = *walker.line;
+            let key = walker.name()?;
+            file.text(key.as_bytes(), line)?;
+            record.clear();
+            walker.copy_value(&mut record, RECORD_NESTING)?;
+            self.read_record(Some(&key), &record, line, file)?;
+        }
+        Ok(())
     }
 
     fn read_chunks(&mut self, chunks: impl Iterator<Item = RecordChunk> + Send, file: &mut FileState) -> Result<()> {
@@ -194,21 +266,29 @@ impl TableReader<'_> {
 
     fn read_records(&mut self, chunk: &RecordChunk, file: &mut FileState) -> Result<()> {
         for (line, span) in &chunk.records {
-            self.read_record(&chunk.bytes[span.clone()], *line, file)?;
+            self.read_record(None, &chunk.bytes[span.clone()], *line, file)?;
         }
         Ok(())
     }
 
-    fn read_record(&mut self, record: &[u8], line: u64, file: &mut FileState) -> Result<()> {
-        if let Some((_, error)) = file.encoding.find_bad_text(record) {
-            return Err(error.on_line(line));
+    fn read_record(&mut self, key: Option<&str>, record: &[u8], line: u64, file: &mut FileState) -> Result<()> {
+        let text = file.text(record, line)?;
+        let json = non_finite::to_standard(&text);
+        match key.map_or_else(|| members(&json), |key| keyed_members(key, &json)) {
+            Ok(members) => self.push_record(vec![None; self.lines.width()], members, line, &text, file),
+            Err(error) => self.reject(Reject::or_fail(self.options, error, line, record)?),
         }
-        let record = String::from_utf8_lossy(record);
-        let members = match members(&record) {
-            Ok(members) => members,
-            Err(error) => return self.reject(Reject::or_fail(self.options, error, line, record.as_bytes())?),
-        };
-        let mut cells = vec![None; self.lines.width()];
+    }
+
+    /// Adds a row of `cells`, one for each column so far, and of `members`, which may bring new columns.
+    fn push_record<'a>(
+        &mut self,
+        mut cells: Vec<Option<TaggedCell<'a>>>,
+        members: Vec<Member<'a>>,
+        line: u64,
+        text: &str,
+        file: &mut FileState,
+    ) -> Result<()> {
         for (name, cell) in members.into_iter().chain(file.folder_members.iter().cloned()) {
             if let Some(column) = file.column_of.get(name.as_ref()) {
                 // The record's own value stands before its folder's.
@@ -219,6 +299,6 @@ impl TableReader<'_> {
                 cells.push(cell);
             }
         }
-        self.push_tagged_row(&mut file.pending, &mut cells, line, &record)
+        self.push_tagged_row(&mut file.pending, &mut cells, line, text)
     }
 }

@@ -3,7 +3,7 @@
 use std::io::BufRead;
 use std::ops::Range;
 
-use super::pointer::Walker;
+use super::pointer::{Walker, too_deep};
 use crate::formats::read::errors::{check_blank_lines, damaged_because, record_too_large};
 use crate::model::{Code, Result, limits};
 
@@ -63,9 +63,7 @@ impl RecordScan {
                     self.after_backslash = !self.after_backslash && byte == b'\\';
                 }
                 b'"' => self.in_string = true,
-                b'{' | b'[' if self.depth > limits::NESTING => {
-                    return Err(Code::TooLarge.because("The data is nested more than 64 levels deep. Flatten it."));
-                }
+                b'{' | b'[' if self.depth > limits::NESTING => return Err(too_deep()),
                 b'{' | b'[' => self.depth += 1,
                 b',' | b']' if ends_bare_item => return Ok(Some(position)),
                 b'}' | b']' if self.depth <= 1 => return Ok(Some(position + 1)),
@@ -96,6 +94,11 @@ impl<R: BufRead> RecordSplitter<R> {
             splitter.framing = Framing::Array;
         }
         Ok(splitter)
+    }
+
+    /// Whether the rows are lists of cells, to judge by the first.
+    pub fn has_lists(&mut self) -> Result<bool> {
+        Ok(self.framing == Framing::Array && self.peek()? == Some(b'['))
     }
 
     fn enter_list(&mut self) -> Result<()> {

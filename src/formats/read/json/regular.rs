@@ -201,6 +201,7 @@ impl<'a> Scanner<'a> {
         let rest = self.rest();
         let (length, tag) = match rest {
             [b'n', b'u', b'l', b'l', ..] => ("null".len(), None),
+            [b'N', b'a', b'N', ..] => ("NaN".len(), None),
             [b't', b'r', b'u', b'e', ..] => ("true".len(), Some(Tag::Plain)),
             [b'f', b'a', b'l', b's', b'e', ..] => ("false".len(), Some(Tag::Plain)),
             _ => match simple_number(rest) {
