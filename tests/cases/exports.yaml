@@ -19,9 +19,6 @@ uploads:
     query: escape=%5C&header=false
     file: "1\ta\\\tb\\\nc\n2\t\\\\N\n3\t\\N\n"
     gives: "column_1,column_2\n1,\"a\tb\nc\"\n2,\"\\N\"\n3,\n"
-  - name: backslashes that look like escapes are pointed out
-    file: "id\tnote\n1\tone\\ntwo\n"
-    warns: suspect_reading
   - name: a row of nothing but nulls is a row, and a quoted marker is text
     file: "id,code\n1,\"\\N\"\n\\N,\\N\n2,\\N\n"
     gives: "id,code\n1,\"\\N\"\n,\n2,\n"
@@ -60,12 +57,9 @@ uploads:
     types: integer timestamp
     gives: "id,until\n1,9999-12-31 23:59:59.9999999\n"
     warns: converted
-  - {name: spaces are pointed out, file: &lined_up "  id  depth\n   1    4.5\n  12   10.0 \n", warns: header_guessed suspect_reading}
-  - {name: spaces are read, query: delimiter=spaces, file: *lined_up, gives: "id,depth\n1,4.5\n12,10.0\n", warns: ""}
-  - {name: a caret is pointed out, file: "id^name\n1^Ada\n", warns: header_guessed suspect_reading}
+  - {name: spaces are read, query: delimiter=spaces, file: "  id  depth\n   1    4.5\n  12   10.0 \n", gives: "id,depth\n1,4.5\n12,10.0\n", warns: ""}
   - {name: names of two words are one column, file: "full name\nAda Lind\nBo Ek\n", warns: header_guessed}
-  - {name: single quotes are pointed out, file: &quoted "id,town\n1,'Oslo'\n", warns: suspect_reading}
-  - {name: single quotes are read, query: quote=%27, file: *quoted, gives: "id,town\n1,Oslo\n", warns: ""}
+  - {name: single quotes are read, query: quote=%27, file: "id,town\n1,'Oslo'\n", gives: "id,town\n1,Oslo\n", warns: ""}
   - {name: NULL is pointed out, file: &nulls "id,town\n1,Oslo\n2,NULL\n", warns: suspect_reading}
   - {name: NULL is read, query: null=NULL, file: *nulls, gives: "id,town\n1,Oslo\n2,\n", warns: ""}
   - {name: amounts are pointed out, file: &amounts "id;sum\n1;7,25-\n2;+3,00\n", warns: suspect_reading}

@@ -141,3 +141,20 @@ def test_an_append_is_read_as_the_files_before_it(server, first, read, appended,
     server.upload(f"id;v\n1;{first}\n", **read)
     assert server.append(f"id;v\n2;{appended}\n").ok
     assert server.content().decode().endswith(f"2,{gives}\n")
+
+
+@pytest.mark.parametrize("index", [True, False])
+def test_a_printed_frame_gives_its_cells(server, index):
+    pick = random.Random(3)
+    names = ["Ada Lind", "Bo", "Cy de Ek", "Åse Berg-Dahl"]
+    rows = [[n * n, pick.choice(names), pick.choice(["Oslo", "New York"]), n] for n in range(3000)]
+    made = server.upload(pd.DataFrame(rows, columns=["id", "full name", "town", "n"]).to_string(index=index).encode())
+    assert made["read"]["delimiter"] == "aligned"
+    assert [row[-4:] for row in values(server)] == rows
+
+
+def test_single_quotes_are_read_across_every_cut_between_chunks(server):
+    rows = awkward_rows(60_000, "abcdefgh'\",;")
+    made = server.upload(written(rows, quotechar="'", quoting=csv.QUOTE_NONNUMERIC))
+    assert made["read"]["quote"] == "'"
+    assert values(server) == rows

@@ -2,6 +2,7 @@
 //! only where they are needed. An empty cell is null, and `""` is empty text.
 
 pub mod index;
+pub mod spaces;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -97,7 +98,8 @@ pub fn undouble<'a>(mut inner: &'a [u8], quote: &[u8]) -> Cow<'a, [u8]> {
     let mut text = Vec::with_capacity(inner.len());
     while let Some(found) = memchr::memchr_iter(quote[0], inner).find(|at| inner[*at..].starts_with(quote)) {
         text.extend_from_slice(&inner[..found + quote.len()]);
-        inner = inner.get(found + 2 * quote.len()..).unwrap_or_default();
+        inner = &inner[found + quote.len()..];
+        inner = inner.strip_prefix(quote).unwrap_or(inner);
     }
     text.extend_from_slice(inner);
     Cow::Owned(text)
@@ -107,7 +109,7 @@ pub fn undouble<'a>(mut inner: &'a [u8], quote: &[u8]) -> Cow<'a, [u8]> {
 #[inline]
 pub fn needs_quotes(text: &[u8], delimiter: u8) -> bool {
     let special = |found, &b| found | (b == delimiter) | (b == b'"') | (b == b'\n') | (b == b'\r');
-    matches!(text, [] | [b' ', ..] | [.., b' '] | NULL_CELL) || text.iter().fold(false, special)
+    matches!(text, [] | NULL_CELL) || spaces::is_padded(text) || text.iter().fold(false, special)
 }
 
 #[inline]

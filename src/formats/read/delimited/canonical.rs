@@ -7,7 +7,7 @@ use super::chunks::{Chunk, Ending};
 use super::dialect::{Dialect, Record, count_lines, skip_line_ends};
 use super::escapes::{BACKSLASH, Backslashes, Escapes};
 use crate::formats::infer::{ColumnRule, Profile};
-use crate::formats::lines::{self, Grid, index};
+use crate::formats::lines::{self, Grid, index, spaces};
 use crate::formats::read::errors::record_too_large;
 use crate::formats::read::source::SourceEncoding;
 use crate::formats::read::summary::{self, HeldRow, Sign, Spotter};
@@ -112,7 +112,7 @@ impl<'a> Canonicalizer<'a> {
     }
 
     fn may_detect_escapes(&self) -> bool {
-        self.options.escapes.is_none() && self.dialect.escapes() == Escapes::None
+        self.options.escapes.is_none() && self.dialect.escapes() == Escapes::None && !self.dialect.has_layout()
     }
 
     /// `has_markers` is set where a cell may be `\N` or NUL.
@@ -277,7 +277,7 @@ impl<'a> Canonicalizer<'a> {
             [b'"', inside @ .., b'"'] if !lines::needs_quotes(inside, b',') => {
                 push_first(block, &onwards[1..], inside.len());
             }
-            [b' ', ..] | [.., b' '] => match self.dialect.unquoted_text(cell) {
+            _ if spaces::is_padded(cell) => match self.dialect.unquoted_text(cell) {
                 [] | lines::NULL_CELL => {}
                 text => lines::push_cell(block, text),
             },
@@ -363,7 +363,7 @@ impl<'a> Canonicalizer<'a> {
             return None;
         }
         let mut record = Record::default();
-        let dialect = self.dialect.with_escapes_in_quotes();
+        let dialect = self.dialect.with_escapes(Escapes::InQuotes);
         let (next, error) = dialect.read_record(bytes, plain.start, limits::COLUMNS + 1, &mut record);
         (error.is_none() && self.is_sound(&record)).then_some((next, record))
     }

@@ -9,9 +9,11 @@ use std::ops::Range;
 use memchr::{memchr_iter, memchr2, memchr3, memmem, memrchr};
 
 use super::escapes::{self, BACKSLASH, Escapes};
-use crate::formats::lines;
+use super::layout::Layout;
+use super::single_quotes::SINGLE_QUOTE;
+use crate::formats::lines::{self, spaces};
 use crate::model::read_options::ReadOptions;
-use crate::model::{Code, Error};
+use crate::model::{Code, Error, Result};
 
 /// The value of `delimiter` for tables that are lined up with spaces.
 pub const RUNS_OF_SPACES: &str = "spaces";
@@ -28,6 +30,8 @@ pub struct Dialect {
     /// Empty where nothing is quoted.
     quote: Vec<u8>,
     trims: bool,
+    /// It cuts each line, in the place of the delimiter.
+    layout: Option<Layout>,
 }
 
 /// What follows a quote at the start of a cell.
@@ -98,14 +102,6 @@ pub fn count_lines(bytes: &[u8]) -> u64 {
     (memchr_iter(b'\n', bytes).count() + bare_returns.count()) as u64
 }
 
-/// Without the spaces at either end. Tabs and other white space are data.
-pub fn trim_spaces(mut text: &[u8]) -> &[u8] {
-    while let [b' ', rest @ ..] | [rest @ .., b' '] = text {
-        text = rest;
-    }
-    text
-}
-
 impl Dialect {
     pub fn new(delimiter: &str, options: &ReadOptions) -> Self {
         let quote = match options.quote_char() {
@@ -124,7 +120,27 @@ impl Dialect {
             keeps_empty_text: options.keeps_empty_text,
             quote: quote.into(),
             trims: !options.keep_spaces,
+            layout: None,
         }
+    }
+
+    /// A printed table has neither quotes nor escapes, and its padding is never data.
+    pub fn of_layout(layout: Layout, options: &ReadOptions) -> Self {
+        Self {
+            escapes: Escapes::None,
+            quote: Vec::new(),
+            trims: true,
+            layout: Some(layout),
+            ..Self::new(" ", options)
+        }
+    }
+
+    pub fn has_layout(&self) -> bool {
+        self.layout.is_some()
+    }
+
+    pub fn has_single_quotes(&self) -> bool {
+        self.quote == [SINGLE_QUOTE]
     }
 
     pub fn delimiter(&self) -> &[u8] {
@@ -135,9 +151,9 @@ impl Dialect {
         self.escapes
     }
 
-    pub fn with_escapes_in_quotes(&self) -> Self {
+    pub fn with_escapes(&self, escapes: Escapes) -> Self {
         Self {
-            escapes: Escapes::InQuotes,
+            escapes,
             ..self.clone()
         }
     }
@@ -163,7 +179,7 @@ impl Dialect {
 
     /// What an unquoted cell says.
     pub fn unquoted_text<'a>(&self, cell: &'a [u8]) -> &'a [u8] {
-        if self.trims { trim_spaces(cell) } else { cell }
+        if self.trims { spaces::trim(cell) } else { cell }
     }
 
     /// Whether a record has a quote at the edge of an unquoted cell, as one has that was cut in the wrong places.
@@ -190,8 +206,10 @@ impl Dialect {
     }
 
     fn skip_spaces(&self, bytes: &[u8], mut position: usize) -> usize {
-        while bytes.get(position) == Some(&b' ') && !self.ends_cell(&bytes[position..]) {
-            position += 1;
+        while let Some(rest) = spaces::strip_first(&bytes[position..])
+            && !self.ends_cell(&bytes[position..])
+        {
+            position = bytes.len() - rest.len();
         }
         position
     }
@@ -207,8 +225,10 @@ impl Dialect {
             match before {
                 [] | [.., b'\n' | b'\r'] => return true,
                 [.., last] if self.delimiter.last() == Some(last) && before.ends_with(&self.delimiter) => return true,
-                [rest @ .., b' '] => before = rest,
-                _ => return false,
+                _ => match spaces::strip_last(before) {
+                    Some(rest) => before = rest,
+                    None => return false,
+                },
             }
         }
     }
@@ -244,9 +264,27 @@ impl Dialect {
             let inside = &bytes[start..close];
             let spans_cells =
                 memchr2(b'\n', b'\r', inside).is_some() || memmem::find(inside, &self.delimiter).is_some();
-            return if spans_cells { Quoted::Broken } else { Quoted::Literal };
+            if spans_cells {
+                return Quoted::Broken;
+            }
+            return self
+                .with_apostrophes(bytes, start, after_close)
+                .unwrap_or(Quoted::Literal);
         }
         Quoted::Open
+    }
+
+    /// Writers of single quotes often leave an apostrophe as it is, as in `'O'Brien'`. One stands before `from`.
+    fn with_apostrophes(&self, bytes: &[u8], start: usize, from: usize) -> Option<Quoted> {
+        if !self.has_single_quotes() {
+            return None;
+        }
+        let end = self.unquoted_end(bytes, from);
+        let rest = bytes[from..end].trim_ascii_end().strip_suffix(&[SINGLE_QUOTE])?;
+        Some(Quoted::Cell {
+            inside: start..from + rest.len(),
+            end,
+        })
     }
 
     fn unquoted_end(&self, bytes: &[u8], start: usize) -> usize {
@@ -291,6 +329,24 @@ impl Dialect {
         }
     }
 
+    fn read_line<'a>(&self, layout: &Layout, line: &'a [u8], most_cells: usize, record: &mut Record<'a>) -> Result<()> {
+        // Bytes that are no text are refused where their chunk is read.
+        let cells = layout.cut(str::from_utf8(line).unwrap_or("").trim_end_matches(['\r', '\n']))?;
+        record.dropped_cells = cells.len().saturating_sub(most_cells);
+        record
+            .cells
+            .extend(cells.into_iter().take(most_cells).map(|cell| match cell {
+                Cow::Borrowed(text) => self.unquoted_cell(text.as_bytes()),
+                Cow::Owned(text) => RecordCell {
+                    text: Cow::Owned(spaces::trim(text.as_bytes()).to_vec()),
+                    is_quoted: false,
+                    is_marked_empty: false,
+                    is_null: false,
+                },
+            }));
+        Ok(())
+    }
+
     /// Reads the record at `position`, keeping at most `most_cells` cells, and returns where the next one starts.
     /// After a quote that goes wrong, that is the next line. A comment is a record without cells.
     pub fn read_record<'a>(
@@ -305,6 +361,13 @@ impl Dialect {
         record.open_cell = None;
         if !self.comment.is_empty() && bytes[position..].starts_with(&self.comment) {
             return (next_line(bytes, position), None);
+        }
+        if let Some(layout) = &self.layout {
+            let next = next_line(bytes, position);
+            return (
+                next,
+                self.read_line(layout, &bytes[position..next], most_cells, record).err(),
+            );
         }
         loop {
             if self.joins_spaces {

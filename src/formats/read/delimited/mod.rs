@@ -1,15 +1,21 @@
 //! Delimited text as people save it. The head of the file decides how it is read; the rest is read on all
 //! cores as it arrives.
 
+mod aligned;
+mod bordered;
 mod canonical;
 mod chunks;
 mod detect;
 mod dialect;
 mod escapes;
+mod layout;
+mod one_column;
 mod sample;
+mod single_quotes;
 
 use self::canonical::{CanonicalChunk, Canonicalizer, RowWidths};
 use self::chunks::{Chunk, Chunker};
+use self::detect::Detected;
 use self::dialect::{Dialect, count_lines, next_line};
 pub use self::escapes::unescape;
 use self::escapes::{Backslashes, Escapes};
@@ -41,6 +47,7 @@ struct RowCounts {
     short: AffectedRows,
     blank_lines: u64,
     backslashes: Backslashes,
+    has_escaped_record: bool,
 }
 
 /// Each block costs something for each column, so a wide table gets larger ones: one `base` more for every 100.
@@ -93,6 +100,9 @@ impl TableReader<'_> {
         let counts = self.store_chunks(threads, chunks, &canonicalizer, &placement)?;
         self.end_file();
 
+        counts
+            .backslashes
+            .check(dialect.delimiter(), counts.has_escaped_record, counts.short.count > 0)?;
         if let AffectedRows {
             count: count @ 1..,
             first_line,
@@ -156,6 +166,7 @@ impl TableReader<'_> {
         self.hold_all(chunk.held, &block, chunk.rows)?;
         self.push(&block, chunk.rows)?;
         if chunk.has_escaped_record {
+            counts.has_escaped_record = true;
             self.note_escapes();
         }
         counts.backslashes.add(chunk.backslashes);
@@ -187,11 +198,13 @@ impl TableReader<'_> {
             chunker.skip_lines(1)?;
         }
         // The later parts of a zip have the delimiter of the first.
-        let delimiter = match self.options.delimiter.clone().or(stated).or(self.used.delimiter.take()) {
-            Some(known) => known,
-            None => detect::delimiter(chunker.fill(SAMPLE_BYTES)?, self.options).to_owned(),
-        };
-        let dialect = detect::dialect(&delimiter, chunker.fill(SAMPLE_BYTES)?, self.options);
+        let known = self.options.delimiter.clone().or(stated).or(self.used.delimiter.take());
+        let line = chunker.line();
+        let Detected { delimiter, dialect } =
+            detect::dialect(known.as_deref(), chunker.fill(SAMPLE_BYTES)?, line, self.options)?;
+        if dialect.has_single_quotes() {
+            self.used.other.insert("quote".into(), "'".into());
+        }
         if dialect.escapes() != Escapes::None {
             self.note_escapes();
         }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::chunks::{self, Chunker, MAX_LINE_BYTES};
-use super::dialect::{Dialect, Record, count_lines, skip_line_ends};
+use super::dialect::{Dialect, Record, count_lines, next_line, skip_line_ends};
 use crate::formats::read::errors::{check_blank_lines, record_too_large};
 use crate::formats::read::head::{self, SampleCell, SampleRow};
 use crate::model::read_options::ReadOptions;
@@ -15,6 +15,39 @@ pub const SAMPLE_BYTES: usize = 64 << 10;
 const MIN_ROWS: usize = 10;
 /// Each cell is copied and typed, so a wide table's sample has fewer rows.
 const MAX_CELLS: usize = 200_000;
+
+/// The first records that are neither blank nor comments, to judge a dialect by. One that cannot be read has no cells.
+pub fn first_records<'a>(dialect: &Dialect, text: &'a [u8]) -> Vec<Record<'a>> {
+    const CELLS: usize = 1000;
+    let mut records = Vec::new();
+    let mut start = 0;
+    while start < text.len() && records.len() < head::SAMPLE_ROWS {
+        let mut record = Record::default();
+        let (next, error) = dialect.read_record(text, start, CELLS, &mut record);
+        if error.is_some() {
+            records.push(Record::default());
+        } else if !record.cells.is_empty() && !text[start..next].trim_ascii().is_empty() {
+            records.push(record);
+        }
+        start = next;
+    }
+    records
+}
+
+/// The first lines that are no comments, without their ends.
+pub fn first_lines<'a>(text: &'a [u8], options: &ReadOptions) -> Vec<&'a str> {
+    let mut lines = Vec::new();
+    let mut start = 0;
+    while start < text.len() && lines.len() < head::SAMPLE_ROWS {
+        let next = next_line(text, start);
+        let line = str::from_utf8(&text[start..next]).unwrap_or("");
+        if !options.comment.as_deref().is_some_and(|mark| line.starts_with(mark)) {
+            lines.push(line.trim_end_matches(['\r', '\n']));
+        }
+        start = next;
+    }
+    lines
+}
 
 #[derive(Default)]
 pub struct Sample {

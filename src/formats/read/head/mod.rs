@@ -7,6 +7,7 @@ mod title;
 use self::rows::{FirstRow, classify_first_row};
 pub use self::rows::{SampleCell, SampleRow, mode};
 use self::title::{SHORT_TITLE_ROWS, find_start};
+use crate::formats::lines::spaces;
 use crate::model::read_options::ReadOptions;
 use crate::model::{Warning, WarningCode};
 
@@ -94,13 +95,14 @@ pub fn skipped(shown: &str, line: u64) -> Warning {
 
 /// The file's names for `width` columns, of which some may be empty.
 pub fn raw_names(first: &SampleRow, has_header: bool, width: usize, options: &ReadOptions) -> Vec<String> {
+    let is_space = |character: char| character.is_whitespace() || spaces::is_special(character);
     let mut names = match &options.columns {
         Some(given) => given.clone(),
         None if has_header => first
             .cells
             .iter()
             .take(width)
-            .map(|cell| cell.text.trim().to_owned())
+            .map(|cell| cell.text.trim_matches(is_space).to_owned())
             .collect(),
         None => Vec::new(),
     };
@@ -147,6 +149,36 @@ mod tests {
         assert_eq!(head_of("1,Ada\n2,Bo"), ("1,Ada", false));
         assert_eq!(head_of("land,2023,2024\nPeru,5,6"), ("land,2023,2024", true));
         assert_eq!(head_of("Chile,2023\nPeru,2024"), ("Chile,2023", false));
+    }
+
+    #[test]
+    fn a_first_row_of_text_is_data_where_it_looks_like_its_column() {
+        for data in [
+            "ada@example.org,Ada\nbo@example.org,Bo",
+            "AB-1,pen\nAB-2,ink",
+            "Ada,Oslo\nBo,Oslo\nCy,Lund\nDi,Oslo",
+            "Ada,2000\nBo,350\nCy,90",
+            "1,2,3\n4,5,6",
+            "1,unknown\n2,5\n3,6",
+        ] {
+            assert!(!head_of(data).1, "{data}");
+        }
+    }
+
+    #[test]
+    fn names_may_be_numbers_or_look_like_codes() {
+        for table in [
+            "k1,v1\na1,b1\na2,b2",
+            "shop,town\nA,Oslo\nshop,town\nB,Lund\nshop,town",
+            "0,1\nAda,5\nBo,6",
+            ",0,1\n0,5,6\n1,7,8",
+            "id,1,2,3\n7,5,6,4\n8,3,2,9",
+            "land,2023\nPeru,5\nChile,6",
+            "land,2022,2023,2024\nPeru,1950,2010,1990",
+            "id,name,2024-01-31\n1,Ada,\n2,Bo,",
+        ] {
+            assert!(head_of(table).1, "{table}");
+        }
     }
 
     #[test]

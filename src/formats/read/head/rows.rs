@@ -10,6 +10,8 @@ use crate::model::read_options::ReadOptions;
 
 /// Numbers that people use as the names of columns, as in `country,2023,2024`.
 const YEARS: RangeInclusive<u32> = 1800..=2200;
+/// The only number in a row is an amount, unless it is one of these and is not round.
+const RECENT_YEARS: RangeInclusive<u32> = 1950..=2050;
 
 /// A row that is not blank.
 pub struct SampleRow {
@@ -54,6 +56,39 @@ impl SampleCell {
 
     fn is_year(&self) -> bool {
         self.text.len() == 4 && self.text.parse().is_ok_and(|year| YEARS.contains(&year))
+    }
+
+    fn is_recent_year(&self) -> bool {
+        self.text
+            .parse::<u32>()
+            .is_ok_and(|year| RECENT_YEARS.contains(&year) && !year.is_multiple_of(50))
+    }
+
+    /// What a code or an address has in common with its like: `A-9` for `AB-12`. Nothing for what may be a name, such
+    /// as `town` or `line_2`.
+    fn shape(&self) -> Option<String> {
+        const NAME_DIGITS: usize = 2;
+        if let Some(mark) = ["://", "@"].into_iter().find(|mark| self.text.find(*mark) > Some(0)) {
+            return Some(mark.into());
+        }
+        let stem = self.text.trim_end_matches(|last: char| last.is_ascii_digit());
+        let ends_as_code = match self.text.len() - stem.len() {
+            0 => false,
+            digits => {
+                digits > NAME_DIGITS || !stem.ends_with(|last: char| last.is_alphabetic() || "_ .".contains(last))
+            }
+        };
+        let kind = |character: char| match character {
+            _ if character.is_ascii_digit() => '9',
+            _ if character.is_uppercase() => 'A',
+            _ if character.is_alphabetic() => 'a',
+            _ => character,
+        };
+        (ends_as_code || stem.starts_with(|first: char| first.is_ascii_digit())).then(|| {
+            let mut shape = Vec::from_iter(self.text.chars().map(kind));
+            shape.dedup();
+            String::from_iter(shape)
+        })
     }
 
     /// Whether it is a number, a date, a time or a boolean.
@@ -109,27 +144,104 @@ pub enum FirstRow {
     Header,
     /// Nothing speaks against a header.
     LikelyHeader,
-    /// It has a number, date or boolean that fits its column.
+    /// It has a number, date or boolean that fits its column, or text that is like its column's.
     Data,
 }
 
+/// The cells of a column that are not null.
+fn values(rows: &[SampleRow], column: usize) -> Vec<&SampleCell> {
+    let cells = rows.iter().filter_map(|row| row.cells.get(column));
+    cells.filter(|cell| cell.family.is_some()).collect()
+}
+
+/// The first of the numbers that count up to the end of a row, and how many they are. Nothing where the row has other
+/// values than those and text.
+fn counting_cells(row: &SampleRow) -> Option<(u64, usize)> {
+    let cells = &row.cells[row.cells.iter().position(SampleCell::is_typed)?..row.extent()];
+    let first: u32 = cells.first()?.text.parse().ok()?;
+    let mut numbered = (u64::from(first)..).zip(cells);
+    let counts = numbered.all(|(number, cell)| cell.text.parse() == Ok(number));
+    counts.then_some((first.into(), cells.len()))
+}
+
+/// Whether the columns are named by counting, as in pandas' `0,1,2`, in `id,1,2,3` or in a run of years. A row of data
+/// can count too, so it takes another sign.
+fn has_counted_names(first: &SampleRow, below: &[SampleRow]) -> bool {
+    let Some((start, count @ 2..)) = counting_cells(first) else {
+        return false;
+    };
+    if start > 1 {
+        let are_years = first.cells[..first.extent()].last().is_some_and(SampleCell::is_year);
+        return are_years && count > 2 && !below.is_empty() && below.iter().all(|row| counting_cells(row).is_none());
+    }
+    let is_unlike_its_column = |(position, cell): (usize, &SampleCell)| {
+        let values = values(below, position);
+        let is_unlike = |other: &&SampleCell| match cell.family {
+            None => start == 0 && position == 0,
+            Some(Family::Number) if count > 2 && other.text.contains('.') => true,
+            Some(Family::Number) if start > 0 => false,
+            family => other.family != family,
+        };
+        !values.is_empty() && values.iter().all(is_unlike)
+    };
+    first.cells.iter().enumerate().any(is_unlike_its_column)
+}
+
+/// Whether the first row's text in a column is of a kind with the `values` below it, or comes again among them.
+fn is_like_its_column(rows: &[SampleRow], column: usize, values: &[&SampleCell]) -> bool {
+    const SHORT_NAME: usize = 2;
+    let (first, cell) = (&rows[0], &rows[0].cells[column]);
+    let has_its_shape = |shape: String| {
+        let alike = values.iter().filter(|other| other.shape().as_ref() == Some(&shape));
+        alike.count() * 2 > values.len()
+    };
+    // A header that is repeated on each page does not count.
+    let has_it = |row: &&SampleRow| {
+        row.cells.get(column).is_some_and(|other| other.text == cell.text)
+            && row
+                .cells
+                .iter()
+                .zip(&first.cells)
+                .any(|(one, other)| one.text != other.text)
+    };
+    cell.shape().is_some_and(has_its_shape)
+        || cell.text.len() > SHORT_NAME && rows[1..].iter().filter(has_it).count() > 1
+}
+
 pub fn classify_first_row(rows: &[SampleRow]) -> FirstRow {
-    let below = &rows[1..];
-    let mut class = FirstRow::LikelyHeader;
-    for (position, cell) in rows[0].cells.iter().enumerate() {
-        let column = below.iter().filter_map(|row| row.cells.get(position));
-        let values: Vec<_> = column.filter(|cell| cell.family.is_some()).collect();
+    let (first, below) = (&rows[0], &rows[1..]);
+    if has_counted_names(first, below) {
+        return FirstRow::LikelyHeader;
+    }
+    let has_years_as_names =
+        first.cells.iter().filter(|cell| cell.is_year()).count() > 1 || first.first_cell().is_empty();
+    let mut has_name = false;
+    // These signs of data give way to a name above a typed column.
+    let mut may_be_data = false;
+    for (position, cell) in first.cells.iter().enumerate() {
+        let values = values(below, position);
         let mostly =
             |test: &dyn Fn(&SampleCell) -> bool| values.iter().filter(|cell| test(cell)).count() * 2 > values.len();
-        // `2024` above amounts is a name. Above other years it is data.
-        let is_named_for_a_year = cell.is_year() && !below.is_empty() && !mostly(&SampleCell::is_year);
-        let fits_its_column = values.is_empty() || mostly(&|other| other.family == cell.family);
-        if cell.is_typed() && !is_named_for_a_year && fits_its_column {
+        let fits_its_column = mostly(&|other| other.family == cell.family);
+        if cell.is_year() && !below.is_empty() && !mostly(&SampleCell::is_year) {
+            // `2024` above amounts is a name. Above other years it is data.
+            let fits_whole_numbers = fits_its_column && !mostly(&|other| other.text.contains(['.', ',']));
+            may_be_data |= fits_whole_numbers && !has_years_as_names && !cell.is_recent_year();
+        } else if cell.is_typed() && fits_its_column {
             return FirstRow::Data;
-        }
-        if cell.family == Some(Family::Text) && mostly(&SampleCell::is_typed) {
-            class = FirstRow::Header;
+        } else if cell.is_typed() {
+            may_be_data |= values.is_empty();
+        } else if cell.is_text() && mostly(&SampleCell::is_typed) {
+            has_name = true;
+        } else if cell.is_text() && !has_name && !may_be_data {
+            may_be_data = is_like_its_column(rows, position, &values);
         }
     }
-    class
+    if has_name {
+        FirstRow::Header
+    } else if may_be_data {
+        FirstRow::Data
+    } else {
+        FirstRow::LikelyHeader
+    }
 }
