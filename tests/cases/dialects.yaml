@@ -63,6 +63,7 @@ uploads:
     gives: "id,name\n1,\"a, b\"\n"
     warns: ""
   - {name: the table of Markdown, file: "| id | name |\n|--:|:--|\n| 1 | a \\| b |\n|2|c|\n", gives: "id,name\n1,a | b\n2,c\n"}
+  - {name: a code fence, file: "```csv\nid,name\n1,Ada\n```\n", gives: "id,name\n1,Ada\n", warns: ""}
 
   # One column
   - {name: addresses are one column, file: &streets "street and number\nAm Markt 12\nRue Haute 5\n", gives: *streets}

@@ -15,6 +15,8 @@ use crate::model::{Code, Error, Result};
 
 /// In the order that settles a tie. The last is Hive's.
 const DELIMITERS: [&str; 6] = ["::", "\t", ";", ",", "|", "\u{1}"];
+/// It stands above and below text that was copied from Markdown.
+const CODE_FENCE: &str = "```";
 
 /// A row's points. To be split at all counts most, so that short rows do not hand the file to another delimiter.
 const POINTS_IF_SPLIT: u32 = 15;
@@ -54,6 +56,13 @@ impl Detected {
 
 /// `known` is the delimiter, where that was given or found before. `sample` starts on the line `line`.
 pub fn dialect(known: Option<&str>, sample: &[u8], line: u64, options: &ReadOptions) -> Result<Detected> {
+    if options.comment.is_none() && sample.starts_with(CODE_FENCE.as_bytes()) {
+        let fenced = ReadOptions {
+            comment: Some(CODE_FENCE.into()),
+            ..options.clone()
+        };
+        return dialect(known, sample, line, &fenced);
+    }
     if options.quote.is_none() && single_quotes::may_be_in(sample) {
         let with_single = ReadOptions {
             quote: Some(Some(SINGLE_QUOTE.into())),

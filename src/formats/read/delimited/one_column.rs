@@ -235,7 +235,9 @@ impl<'a> Lines<'a> {
                 return false;
             }
             if first.len() + 1 == width {
-                let is_numbered = (1_usize..).zip(rows).all(|(number, row)| row[0].parse() == Ok(number));
+                let is_numbered = (1_usize..)
+                    .zip(rows)
+                    .all(|(number, row)| row[0].parse::<usize>() == Ok(number));
                 return is_numbered && rows.len() > 1 && first.len() > 1 && numbers > 1;
             }
             // `name age` above `Ada 36` looks just like `home town` above `Paris 15`.

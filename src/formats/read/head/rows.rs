@@ -160,7 +160,7 @@ fn counting_cells(row: &SampleRow) -> Option<(u64, usize)> {
     let cells = &row.cells[row.cells.iter().position(SampleCell::is_typed)?..row.extent()];
     let first: u32 = cells.first()?.text.parse().ok()?;
     let mut numbered = (u64::from(first)..).zip(cells);
-    let counts = numbered.all(|(number, cell)| cell.text.parse() == Ok(number));
+    let counts = numbered.all(|(number, cell)| cell.text.parse::<u64>() == Ok(number));
     counts.then_some((first.into(), cells.len()))
 }
 
