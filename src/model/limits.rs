@@ -3,6 +3,8 @@
 pub const COLUMNS: usize = 10_000;
 /// Bytes in a record, and in a page of rows.
 pub const RECORD_BYTES: usize = 16 << 20;
+/// The most lines that `skip_footer` takes, since they are held in memory.
+pub const FOOTER_LINES: u64 = 10_000;
 /// Levels of nesting, in data and in expressions.
 pub const NESTING: usize = 64;
 pub const EXPRESSION_TERMS: usize = 1_000;

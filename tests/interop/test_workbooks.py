@@ -57,7 +57,8 @@ def test_what_libreoffice_saves_is_read(server, tmp_path, ending):
         "1,007,1.25,2026-01-31,2026-01-31T09:30:00,09:30:00,2",
         "2,é,3,1999-02-01,1999-02-01T23:59:59,23:05:00,4",
     ]
-    assert [warning["code"] for warning in server.upload(body, sheet="More")["warnings"]] == ["missing_values"]
+    assert server.upload(body, sheet="More")["warnings"] == []
+    assert server.content() == b"team,n\nred,1\nred,2\n"
 
 
 def test_codes_are_read_as_shown_and_missing_values_are_named(server):
@@ -65,8 +66,8 @@ def test_codes_are_read_as_shown_and_missing_values_are_named(server):
     for row in book.active.iter_rows(min_row=2):
         for cell, code in zip(row, ["00000", "000\\-00\\-0000", "0"], strict=False):
             cell.number_format = code
-    (warning,) = server.upload(saved(book))["warnings"]
-    assert (warning["code"], warning["line"]) == ("missing_values", 2)
+    warnings = server.upload(saved(book))["warnings"]
+    assert [warning["line"] for warning in warnings if warning["code"] == "missing_values"] == [2]
     assert server.content() == b"zip,ssn,n,twice\n00501,001-23-4567,7,\n123456,000-00-0005,8,\n"
 
 

@@ -1,6 +1,6 @@
 //! The columns of a table that is stored as lines: their profiles while it is read, and their types at the end.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -28,8 +28,8 @@ pub struct LinesTable<'a> {
     placed_rows: u64,
     /// The first rows of the columns that no job can use. They show the file's habits too.
     witnesses: Vec<(ColumnRule, Profile)>,
-    /// The columns that have formulas without a value, each with the line of its first.
-    uncomputed: BTreeMap<usize, u64>,
+    /// The line and the column on which each run of formulas without a value starts.
+    uncomputed: BTreeSet<(u64, usize)>,
     pub(super) conventions: Conventions,
 }
 
@@ -56,7 +56,7 @@ impl<'a> LinesTable<'a> {
             has_narrow_blocks: false,
             placed_rows: 0,
             witnesses: Vec::new(),
-            uncomputed: BTreeMap::new(),
+            uncomputed: BTreeSet::new(),
             conventions: Conventions::default(),
         }
     }
@@ -196,7 +196,12 @@ impl<'a> LinesTable<'a> {
     }
 
     pub fn note_uncomputed(&mut self, column: usize, line: u64) {
-        self.uncomputed.entry(column).or_insert(line);
+        self.uncomputed.insert((line, column));
+    }
+
+    /// Forgets the formulas without a value that start on a line, and says whether there were any.
+    pub fn take_uncomputed(&mut self, line: u64) -> bool {
+        self.uncomputed.extract_if((line, 0)..(line + 1, 0), |_| true).count() > 0
     }
 
     /// The columns' types, by the cells that are tallied so far.
@@ -233,7 +238,8 @@ impl<'a> LinesTable<'a> {
             })?;
         }
         self.find_sections(sink, &mut inferred)?;
-        for (column, line) in &self.uncomputed {
+        let mut doubted = BTreeSet::new();
+        for (line, column) in self.uncomputed.iter().filter(|(_, column)| doubted.insert(*column)) {
             if let Some(rule) = self.rules.get(*column).filter(|rule| !rule.is_declared()) {
                 inferred[*column].add_doubt(rule, (Doubt::new(Cause::Uncomputed, ""), *line));
             }

@@ -8,9 +8,6 @@ use super::ReadOptions;
 use crate::model::request::{self, choice, wrong_value};
 use crate::model::{Error, Kind, Result, limits};
 
-/// The most lines that `skip_footer` takes, since they are held in memory.
-const FOOTER_LINES: u64 = 10_000;
-
 /// One option as it was given.
 pub struct GivenOption<'a> {
     pub name: &'a str,
@@ -215,7 +212,7 @@ pub const OPTIONS: [ReadOption; 23] = [
         applies_to: AppliesTo::File,
         formats: GRIDS,
         set: |options, given| {
-            if given.count()? > FOOTER_LINES {
+            if given.count()? > limits::FOOTER_LINES {
                 return Err(given.wrong("at most 10000"));
             }
             options.skip_footer = given.count()?;

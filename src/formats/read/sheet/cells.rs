@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use calamine::{DataRef, ExcelDateTime};
+use calamine::{DataRef, Dimensions, ExcelDateTime};
 use chrono::{NaiveTime, TimeDelta};
 
+use super::formulas::Uncomputed;
 use crate::formats::read::errors::too_many_columns;
 use crate::formats::read::tagged::{Tag, TaggedCell};
 use crate::model::{Result, limits};
@@ -12,20 +13,84 @@ use crate::model::{Result, limits};
 /// The sizes of numbers that are written without an exponent, since a decimal can hold them.
 const DECIMAL_RANGE: Range<f64> = 1e-20..1e38;
 
+/// The plain space, those that do not break, and those of no width.
+const SPACES: [char; 7] = [
+    ' ', '\u{a0}', '\u{2007}', '\u{202f}', '\u{200b}', '\u{2060}', '\u{feff}',
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum CellKind {
+    Text,
+    Number,
+    /// A length of time that is no time of day.
+    Duration,
+    /// A boolean, a date or a time, in its plain form.
+    Plain,
+    /// Such as `#N/A`. It is null, but its row is not blank.
+    Error,
+}
+
+/// A cell that is not empty.
+#[derive(Clone)]
+pub struct SheetCell {
+    pub text: String,
+    pub kind: CellKind,
+}
+
+impl SheetCell {
+    pub fn new(text: String, kind: CellKind) -> Self {
+        Self { text, kind }
+    }
+
+    pub fn tagged(&self) -> Option<TaggedCell<'_>> {
+        let tag = match self.kind {
+            CellKind::Text | CellKind::Duration => Tag::Text,
+            CellKind::Number => Tag::Number,
+            CellKind::Plain => Tag::Plain,
+            CellKind::Error => return None,
+        };
+        Some(TaggedCell::new(self.text.as_str(), tag))
+    }
+}
+
 /// A row that is not blank.
+#[derive(Clone)]
 pub struct SheetRow {
     /// From 1, as the spreadsheet shows it.
     pub line: u64,
-    pub cells: Vec<Option<TaggedCell<'static>>>,
+    pub cells: Vec<Option<SheetCell>>,
+}
+
+impl SheetRow {
+    pub fn cell(&self, column: usize) -> Option<&SheetCell> {
+        self.cells.get(column)?.as_ref()
+    }
+
+    /// The place of a cell, for which the row grows if it must.
+    pub fn slot(&mut self, column: usize) -> &mut Option<SheetCell> {
+        self.cells.resize(self.cells.len().max(column + 1), None);
+        &mut self.cells[column]
+    }
+
+    /// Its cells, each with its column.
+    pub fn filled(&self) -> impl Iterator<Item = (usize, &SheetCell)> {
+        let cells = self.cells.iter().enumerate();
+        cells.filter_map(|(column, cell)| Some((column, cell.as_ref()?)))
+    }
+
+    /// The count of columns up to its last cell.
+    pub fn extent(&self) -> usize {
+        self.cells.iter().rposition(Option::is_some).map_or(0, |last| last + 1)
+    }
 }
 
 pub type SheetRows<'a> = Box<dyn Iterator<Item = Result<SheetRow>> + 'a>;
 
 /// A cell with its row and its column, both from 0.
-pub type PlacedCell = ((u32, u32), TaggedCell<'static>);
+pub type PlacedCell = ((u32, u32), SheetCell);
 
 /// A number to the 15 digits that a spreadsheet shows.
-fn number(value: f64) -> TaggedCell<'static> {
+fn number(value: f64) -> SheetCell {
     let rounded: f64 = format!("{value:.14e}").parse().unwrap_or(value);
     let text = if rounded == 0.0 {
         "0".to_owned()
@@ -34,7 +99,7 @@ fn number(value: f64) -> TaggedCell<'static> {
     } else {
         format!("{rounded:e}").replace('e', "e+").replace("+-", "-")
     };
-    TaggedCell::new(text, Tag::Number)
+    SheetCell::new(text, CellKind::Number)
 }
 
 /// As the format `[h]:mm:ss` shows it.
@@ -54,28 +119,32 @@ fn duration(time: TimeDelta, is_negative: bool) -> String {
 }
 
 /// A spreadsheet keeps a date, a time of day and a duration alike, as a count of days.
-fn date_or_time(value: &ExcelDateTime) -> TaggedCell<'static> {
+fn date_or_time(value: &ExcelDateTime) -> SheetCell {
     let days = value.as_f64();
+    let plain = |text| SheetCell::new(text, CellKind::Plain);
     match (value.as_datetime(), value.as_duration()) {
-        (Some(moment), _) if (0.0..1.0).contains(&days) => TaggedCell::new(moment.time().to_string(), Tag::Plain),
-        (_, Some(time)) if value.is_duration() => TaggedCell::new(duration(time, days < 0.0), Tag::Text),
-        (Some(moment), _) if moment.time() == NaiveTime::MIN => TaggedCell::new(moment.date().to_string(), Tag::Plain),
-        (Some(moment), _) => TaggedCell::new(format!("{moment:?}"), Tag::Plain),
+        (Some(moment), _) if (0.0..1.0).contains(&days) => plain(moment.time().to_string()),
+        (_, Some(time)) if value.is_duration() => SheetCell::new(duration(time, days < 0.0), CellKind::Duration),
+        (Some(moment), _) if moment.time() == NaiveTime::MIN => plain(moment.date().to_string()),
+        (Some(moment), _) => plain(format!("{moment:?}")),
         (None, _) => number(days),
     }
 }
 
-pub fn tagged_cell(value: &DataRef, trims: bool) -> Option<TaggedCell<'static>> {
-    let text = |text: &str| TaggedCell::new(if trims { text.trim_matches(' ') } else { text }.to_owned(), Tag::Text);
+pub fn sheet_cell(value: &DataRef, trims: bool) -> Option<SheetCell> {
+    let text = |text: &str| {
+        let text = if trims { text.trim_matches(SPACES) } else { text };
+        SheetCell::new(text.to_owned(), CellKind::Text)
+    };
     let cell = match value {
         DataRef::Empty => return None,
-        DataRef::Int(value) => TaggedCell::new(value.to_string(), Tag::Number),
+        DataRef::Int(value) => SheetCell::new(value.to_string(), CellKind::Number),
         DataRef::Float(value) => number(*value),
-        DataRef::Bool(value) => TaggedCell::new(value.to_string(), Tag::Plain),
+        DataRef::Bool(value) => SheetCell::new(value.to_string(), CellKind::Plain),
         DataRef::String(value) | DataRef::DurationIso(value) => text(value),
         DataRef::SharedString(value) => text(value),
-        DataRef::DateTimeIso(value) => TaggedCell::new(value.trim_end_matches("T00:00:00").to_owned(), Tag::Plain),
-        DataRef::Error(error) => text(&error.to_string()),
+        DataRef::DateTimeIso(value) => SheetCell::new(value.trim_end_matches("T00:00:00").to_owned(), CellKind::Plain),
+        DataRef::Error(error) => SheetCell::new(error.to_string(), CellKind::Error),
         DataRef::DateTime(value) => date_or_time(value),
     };
     (!cell.text.is_empty()).then_some(cell)
@@ -97,8 +166,7 @@ pub fn rows<'a>(cells: impl Iterator<Item = Result<PlacedCell>> + 'a) -> SheetRo
                 line,
                 cells: Vec::new(),
             });
-            row.cells.resize(row.cells.len().max(column + 1), None);
-            row.cells[column] = Some(value);
+            *row.slot(column) = Some(value);
             if finished.is_some() {
                 return Ok(finished);
             }
@@ -108,17 +176,18 @@ pub fn rows<'a>(cells: impl Iterator<Item = Result<PlacedCell>> + 'a) -> SheetRo
     Box::new(std::iter::from_fn(move || next_row().transpose()))
 }
 
-/// Cells that show a value in a spreadsheet, and have none in its file. Each list has their lines.
-#[derive(Default)]
-pub struct MissingValues {
-    /// The last line of each merged range.
-    pub merged: Vec<u64>,
-    pub formulas: Vec<u64>,
-}
-
 pub trait Workbook {
     fn sheets(&self) -> Vec<calamine::Sheet>;
     fn rows(&mut self, sheet: &str, trims: bool) -> Result<SheetRows<'_>>;
-    /// Asked once the sheet's rows are read.
-    fn missing_values(&mut self, sheet: &str) -> Result<MissingValues>;
+    fn merged_ranges(&mut self, sheet: &str) -> Result<Vec<Dimensions>>;
+
+    /// All the sheet's formulas, where what is stored for them only holds the place of their values.
+    fn placeholders(&mut self, _sheet: &str) -> Result<Uncomputed> {
+        Ok(Uncomputed::default())
+    }
+
+    /// The formulas for which nothing is stored. Asked once the sheet's rows are read.
+    fn empty_formulas(&mut self, _sheet: &str) -> Result<Uncomputed> {
+        Ok(Uncomputed::default())
+    }
 }

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufReader, Seek};
 
-use calamine::{Data, DataRef, Ods, Range, Reader, Xls};
+use calamine::{Data, DataRef, Dimensions, Ods, Range, Reader, Xls};
 use quick_xml::events::{BytesStart, Event};
 use zip::ZipArchive;
 
-use super::cells::{self, MissingValues, SheetRows, Workbook, tagged_cell};
+use super::cells::{self, SheetRows, Workbook, sheet_cell};
 use crate::formats::read::TableReader;
 use crate::formats::read::errors::{damaged, piece_too_large};
 use crate::model::{Code, Error, Result};
@@ -22,8 +22,8 @@ struct HeldBook<R> {
     book: R,
     /// The sheet that is being read.
     cells: Range<Data>,
-    /// By sheet: the last line of each merged range.
-    merged: HashMap<String, Vec<u64>>,
+    /// By sheet.
+    merged: HashMap<String, Vec<Dimensions>>,
 }
 
 /// An ods file has a time of day as a duration: `PT09H30M00S`.
@@ -58,17 +58,14 @@ impl<R: Reader<BufReader<File>, Error: std::error::Error + 'static>> Workbook fo
         let placed = move |(row, column, value): (usize, usize, &Data)| {
             Some(Ok((
                 (top + row as u32, left + column as u32),
-                tagged_cell(&borrowed(value), trims)?,
+                sheet_cell(&borrowed(value), trims)?,
             )))
         };
         Ok(cells::rows(self.cells.used_cells().filter_map(placed)))
     }
 
-    fn missing_values(&mut self, sheet: &str) -> Result<MissingValues> {
-        Ok(MissingValues {
-            merged: self.merged.remove(sheet).unwrap_or_default(),
-            formulas: Vec::new(),
-        })
+    fn merged_ranges(&mut self, sheet: &str) -> Result<Vec<Dimensions>> {
+        Ok(self.merged.remove(sheet).unwrap_or_default())
     }
 }
 
@@ -77,12 +74,18 @@ impl<R: Reader<BufReader<File>, Error: std::error::Error + 'static>> Workbook fo
 struct OdsOutline {
     /// In the rectangles around the sheets' values.
     cells: u64,
-    merged: HashMap<String, Vec<u64>>,
+    merged: HashMap<String, Vec<Dimensions>>,
 }
 
 fn attribute(element: &BytesStart, name: &str) -> Option<String> {
     let attribute = element.try_get_attribute(name).ok()??;
     Some(quick_xml::escape::unescape(&attribute.value).ok()?.into_owned())
+}
+
+/// The library's position of a cell whose line and column count from 1.
+fn position(line: u64, column: u64) -> Option<(u32, u32)> {
+    let from_zero = |count: u64| u32::try_from(count.checked_sub(1)?).ok();
+    from_zero(line).zip(from_zero(column))
 }
 
 impl OdsOutline {
@@ -130,8 +133,13 @@ impl OdsOutline {
                         outline.cells = line.saturating_mul(width).saturating_add(cells_before);
                     }
                     let rows = count("table:number-rows-spanned").max(1);
-                    if rows > 1 || count("table:number-columns-spanned") > 1 {
-                        outline.merged.entry(sheet.clone()).or_default().push(line + rows - 1);
+                    let columns = count("table:number-columns-spanned").max(1);
+                    if (rows > 1 || columns > 1)
+                        && let Some(start) = position(line, column)
+                        && let Some(end) = position(line + rows - 1, column + columns - 1)
+                    {
+                        let ranges = outline.merged.entry(sheet.clone()).or_default();
+                        ranges.push(Dimensions { start, end });
                     }
                 }
                 _ => {}
@@ -165,10 +173,7 @@ impl TableReader<'_> {
         let mut merged = HashMap::new();
         for sheet in book.sheet_names() {
             let ranges = book.merge_cells_by_sheet_name(&sheet).unwrap_or_default();
-            merged.insert(
-                sheet,
-                Vec::from_iter(ranges.iter().map(|range| u64::from(range.end.0) + 1)),
-            );
+            merged.insert(sheet, ranges);
         }
         self.read_sheet(&mut HeldBook {
             book,

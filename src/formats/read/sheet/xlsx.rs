@@ -3,13 +3,13 @@
 use std::fs::File;
 use std::io::{self, BufReader, Write};
 
-use calamine::{DataRef, Reader as _, Xlsx};
+use calamine::{DataRef, Dimensions, Reader as _, Xlsx};
 use memchr::memmem;
 
-use super::cells::{self, MissingValues, SheetRows, Workbook, tagged_cell};
+use super::cells::{self, CellKind, SheetCell, SheetRows, Workbook, sheet_cell};
+use super::formulas::Uncomputed;
 use crate::formats::read::TableReader;
 use crate::formats::read::errors::damaged;
-use crate::formats::read::tagged::{Tag, TaggedCell};
 use crate::model::Result;
 
 /// Notes which tags the XML that is written to it may have. Only then does a sheet get another pass for them.
@@ -17,18 +17,21 @@ use crate::model::Result;
 pub struct SheetSigns {
     has_merged_cells: bool,
     has_formulas: bool,
+    /// The writer asks for all formulas to be computed when the file is opened. A spreadsheet saves it without that.
+    asks_to_recalculate: bool,
     /// The last bytes, in which a tag may have begun.
     tail: Vec<u8>,
 }
 
 impl Write for SheetSigns {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        const MERGED: &[u8] = b"mergeCell ";
+        const LONGEST: &[u8] = br#"fullCalcOnLoad="true""#;
         self.tail.extend_from_slice(bytes);
         let has = |tag: &[u8]| memmem::find(&self.tail, tag).is_some();
-        self.has_merged_cells |= has(MERGED);
+        self.has_merged_cells |= has(b"mergeCell ");
         self.has_formulas |= has(b"</f>") || has(b":f>");
-        self.tail.drain(..self.tail.len().saturating_sub(MERGED.len()));
+        self.asks_to_recalculate |= has(br#"fullCalcOnLoad="1""#) || has(LONGEST);
+        self.tail.drain(..self.tail.len().saturating_sub(LONGEST.len()));
         Ok(bytes.len())
     }
 
@@ -87,15 +90,15 @@ impl Workbook for XlsxBook {
         *has_empty_cell = false;
         let mut next_cell = move || {
             while let Some((cell, style)) = reader.next_cell_with_style_id().map_err(damaged)? {
-                let Some(mut value) = tagged_cell(cell.get_value(), trims) else {
+                let Some(mut value) = sheet_cell(cell.get_value(), trims) else {
                     *has_empty_cell = true;
                     continue;
                 };
-                if value.tag == Tag::Number
+                if value.kind == CellKind::Number
                     && let Some(Some(format)) = zero_formats.get(style)
                     && let Some(shown) = format.show(&value.text)
                 {
-                    value = TaggedCell::new(shown, Tag::Text);
+                    value = SheetCell::new(shown, CellKind::Text);
                 }
                 return Ok(Some((cell.get_position(), value)));
             }
@@ -104,23 +107,52 @@ impl Workbook for XlsxBook {
         Ok(cells::rows(std::iter::from_fn(move || next_cell().transpose())))
     }
 
-    fn missing_values(&mut self, sheet: &str) -> Result<MissingValues> {
-        let mut missing = MissingValues::default();
-        if self.signs.has_merged_cells {
-            let ranges = self.book.merge_cells_by_sheet_name(sheet).map_err(damaged)?;
-            missing
-                .merged
-                .extend(ranges.iter().map(|range| u64::from(range.end.0) + 1));
+    fn merged_ranges(&mut self, sheet: &str) -> Result<Vec<Dimensions>> {
+        if !self.signs.has_merged_cells {
+            return Ok(Vec::new());
         }
+        self.book.merge_cells_by_sheet_name(sheet).map_err(damaged)
+    }
+
+    /// XlsxWriter and its kin store 0 for each formula. One other value shows that the writer did compute them.
+    fn placeholders(&mut self, sheet: &str) -> Result<Uncomputed> {
+        let mut found = Uncomputed::default();
+        if !(self.signs.has_formulas && self.signs.asks_to_recalculate) {
+            return Ok(found);
+        }
+        let mut reader = self.book.worksheet_cells_reader(sheet).map_err(damaged)?;
+        while let Some(cell) = reader.next_cell_with_formula_metadata().map_err(damaged)? {
+            if cell.formula.is_none() {
+                continue;
+            }
+            if !is_zero_or_empty(&cell.value) {
+                return Ok(Uncomputed::default());
+            }
+            found.add(cell.pos.1 as usize, u64::from(cell.pos.0) + 1);
+        }
+        Ok(found)
+    }
+
+    fn empty_formulas(&mut self, sheet: &str) -> Result<Uncomputed> {
+        let mut found = Uncomputed::default();
         if self.signs.has_formulas && self.has_empty_cell {
             let mut reader = self.book.worksheet_cells_reader(sheet).map_err(damaged)?;
             while let Some(cell) = reader.next_cell_with_formula_metadata().map_err(damaged)? {
                 if cell.formula.is_some() && cell.value == DataRef::Empty {
-                    missing.formulas.push(u64::from(cell.pos.0) + 1);
+                    found.add(cell.pos.1 as usize, u64::from(cell.pos.0) + 1);
                 }
             }
         }
-        Ok(missing)
+        Ok(found)
+    }
+}
+
+fn is_zero_or_empty(value: &DataRef) -> bool {
+    match value {
+        DataRef::Empty => true,
+        DataRef::Float(number) => *number == 0.0,
+        DataRef::DateTime(days) => days.as_f64() == 0.0,
+        _ => false,
     }
 }
 

@@ -185,7 +185,10 @@ impl TableReader<'_> {
             judge::judge(&held, &self.lines.infer()?, &self.summaries.file_ends, self.sink)?
         };
         for (row, is_summary) in held.iter().zip(verdicts) {
-            match row.sign.filter(|_| is_summary) {
+            // A total whose formulas were never computed has no sums to show.
+            let is_total = matches!(row.sign, Some(Sign::Total { .. }));
+            let has_formulas = (is_total || is_summary) && self.lines.take_uncomputed(row.line);
+            match row.sign.filter(|_| is_summary || has_formulas) {
                 Some(sign) => self.set_aside(sign, row.line, &row.text)?,
                 None if row.may_be_cut => {
                     let detail = "The file ends within this row, which has too few cells, so it may have been cut. \
