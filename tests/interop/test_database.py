@@ -96,10 +96,11 @@ def test_a_round_trip_changes_no_value_and_no_type(server, db):
         return db.execute(f"select t::text from {name} t").fetchall(), db.execute(types, [name]).fetchall()
 
     assert contents('"a.b"') == contents('"Odd ""name""; --"')
-    first = pq.read_table(io.BytesIO(server.content("kept", format="parquet"))).slice(0, 1).to_pylist()[0]
-    by_type = dict(zip(VALUES, first.values(), strict=True))
-    assert (by_type["numeric(12,2)"], by_type["text"], by_type["bytea"]) == (Decimal("1.50"), "", b"")
-    assert by_type["text[]"] == ["", "NULL", None, 'a,"b\\', "{x} y"]
+    read = pq.read_table(io.BytesIO(server.content("kept", format="parquet")))
+    by_type = {ty: column[0] for ty, column in zip(VALUES, read.columns, strict=True)}
+    assert by_type["timestamptz(0)"].value == -(2**63 - 1)
+    assert [by_type[ty].as_py() for ty in ("numeric(12,2)", "text", "bytea")] == [Decimal("1.50"), "", b""]
+    assert by_type["text[]"].as_py() == ["", "NULL", None, 'a,"b\\', "{x} y"]
 
 
 def test_a_computed_column_does_not_get_the_type_of_its_source(server, db):

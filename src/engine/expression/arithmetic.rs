@@ -6,7 +6,7 @@ use super::call::kernel;
 use super::readings;
 use super::tree::ExpressionNode;
 use super::types::{Clock, Digits, SqlType, invalid};
-use super::values::calendar::{self, DAY};
+use super::values::calendar::{self, DAY, finite};
 use super::values::float::Width;
 use super::values::interval::Interval;
 use super::values::numeric::Numeric;
@@ -86,7 +86,12 @@ pub fn apply(left: ExpressionNode, operator: Arithmetic, right: ExpressionNode) 
         (a, _, b) if a.is_number() && b.is_number() => numerics(left, operator, right),
         (T::Moment { clock: Clock::Date, .. }, Add | Subtract, days) if is_count(days) => {
             let sign = if operator == Add { 1 } else { -1 };
-            let shift = move |date: i128, days: i64| calendar::checked(date + sign * i128::from(days) * DAY);
+            let shift = move |date: i128, days: i64| {
+                if calendar::is_infinite(date) {
+                    return Ok(date);
+                }
+                calendar::checked(date + sign * i128::from(days) * DAY)
+            };
             Ok(ExpressionNode::call(
                 vec![left, right.whole_number()?],
                 T::DATE,
@@ -197,7 +202,7 @@ fn shifted(moment: ExpressionNode, interval: ExpressionNode) -> ExpressionNode {
 
 fn elapsed(later: ExpressionNode, earlier: ExpressionNode) -> ExpressionNode {
     if later.ty == SqlType::DATE && earlier.ty == SqlType::DATE {
-        let days = |later: i128, earlier: i128| Ok(((later - earlier) / DAY) as i64);
+        let days = |later: i128, earlier: i128| Ok(((finite(later)? - finite(earlier)?) / DAY) as i64);
         return ExpressionNode::call(vec![later, earlier], SqlType::Integer { digits: 10 }, move |call| {
             call.map2(days)
         });
@@ -207,7 +212,7 @@ fn elapsed(later: ExpressionNode, earlier: ExpressionNode) -> ExpressionNode {
     } else {
         TimeUnit::Microsecond
     };
-    let between = |later: i128, earlier: i128| Interval::elapsed(later - earlier);
+    let between = |later: i128, earlier: i128| Interval::elapsed(finite(later)? - finite(earlier)?);
     ExpressionNode::call(vec![later, earlier], SqlType::INTERVAL, move |call| call.map2(between))
         .stored_as(DataType::Duration(unit))
 }

@@ -12,12 +12,13 @@ use super::call::Call;
 use super::kernel::{Allowance, Argument};
 use super::tree::{ExpressionNode, Operation};
 use super::types::{Clock, Digits, SqlType};
-use super::values::calendar::{DAY, MILLISECOND};
+use super::values::calendar;
 use super::values::float::Width;
 use super::values::interval::Interval;
 use super::values::numeric::{Excess, MAX_DIGITS, Numeric};
 use super::values::{failure, out_of_range};
-use crate::formats::value::parse::{cast, unit_nanos};
+use crate::formats::value::parse::cast;
+use crate::formats::value::ticks::{self, Tick};
 use crate::model::{Kind, Result, Type};
 
 /// The same lists, of other items. `change` sees only the items of these lists, also where they are a slice.
@@ -36,27 +37,6 @@ pub fn with_items(lists: &ArrayRef, change: impl FnOnce(ArrayRef) -> Result<Arra
     )?))
 }
 
-/// The nanoseconds in one step of a stored date, time or duration.
-fn tick_nanos(data: &DataType) -> Option<i128> {
-    match data {
-        DataType::Date32 => Some(DAY),
-        DataType::Date64 => Some(MILLISECOND),
-        DataType::Time32(unit) | DataType::Time64(unit) | DataType::Timestamp(unit, _) | DataType::Duration(unit) => {
-            Some(unit_nanos(*unit))
-        }
-        _ => None,
-    }
-}
-
-/// The integer type that has the same bits.
-fn tick_type(data: &DataType) -> DataType {
-    if data.primitive_width() == Some(4) {
-        DataType::Int32
-    } else {
-        DataType::Int64
-    }
-}
-
 /// The node that reads the argument at `position`.
 pub fn node(position: usize, column: &Type) -> ExpressionNode {
     let ty = SqlType::of_column(column);
@@ -73,14 +53,14 @@ pub fn node(position: usize, column: &Type) -> ExpressionNode {
 
 pub fn import(stored: &ArrayRef, allowance: &Allowance) -> Result<ArrayRef> {
     let data = stored.data_type();
-    if let Some(tick) = tick_nanos(data) {
-        let ticks = [cast(&cast(stored, &tick_type(data))?, &DataType::Int64)?];
-        let nanos = |ticks: i64| i128::from(ticks) * i128::from(tick as i64);
+    if let Some(tick) = Tick::of(data) {
+        let counts = ticks::counts(stored)?;
+        let nanos = |count: i64| tick.total_nanos(count);
         return match data {
-            DataType::Duration(_) => Call::new(&ticks, allowance).map(|ticks| Interval::elapsed(nanos(ticks))),
-            _ => Ok(Arc::new(
-                ticks[0].as_primitive::<Int64Type>().unary::<_, Decimal128Type>(nanos),
-            )),
+            DataType::Duration(_) => {
+                Call::new(&[Arc::new(counts) as ArrayRef], allowance).map(|count| Interval::elapsed(nanos(count)))
+            }
+            _ => Ok(Arc::new(counts.unary::<_, Decimal128Type>(nanos))),
         };
     }
     let call = Call::new(std::slice::from_ref(stored), allowance);
@@ -172,24 +152,26 @@ pub fn within_column(value: Numeric, digits: Digits) -> Result<Numeric> {
 /// Values of `ty` as `data`, which is its [`stored_type`] or what its node is stored as.
 pub fn export(values: &ArrayRef, ty: &SqlType, data: &DataType, allowance: &Allowance) -> Result<ArrayRef> {
     let call = Call::new(std::slice::from_ref(values), allowance);
-    if let Some(tick) = tick_nanos(data) {
+    if let Some(tick) = Tick::of(data) {
         let ticks = |nanos: i128| {
-            if nanos % tick != 0 {
+            if calendar::is_infinite(nanos) {
+                return tick
+                    .infinite_count(nanos.signum() as i64)
+                    .ok_or_else(calendar::infinite);
+            }
+            if nanos % tick.nanos != 0 {
                 return Err(failure(
                     "a time has digits past the microsecond; cast it to timestamp(6)",
                 ));
             }
-            i64::try_from(nanos / tick)
+            i64::try_from(nanos / tick.nanos)
                 .map_err(|_| failure("a time is too far off to be kept in nanoseconds; cast it to timestamp(6)"))
         };
         let ticks = match ty {
             SqlType::Interval { .. } => call.map(|interval: Interval| ticks(interval.total_nanos()))?,
             _ => call.map(ticks)?,
         };
-        let ticks = cast(&ticks, &tick_type(data))?;
-        return Ok(arrow::array::make_array(
-            ticks.to_data().into_builder().data_type(data.clone()).build()?,
-        ));
+        return ticks::from_counts(ticks.as_primitive::<Int64Type>().clone(), data);
     }
     match ty {
         SqlType::Numeric(digits) => {

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BinaryBuilder, NullArray, UInt32Array, new_null_array};
 use arrow::compute::kernels::cmp::distinct;
 use arrow::compute::take;
-use arrow::datatypes::{DataType, Int64Type, TimeUnit};
+use arrow::datatypes::{DataType, Int64Type};
 
 use super::normalize::normalized;
 use super::sort_key::interval_nanos;
 use crate::engine::layout::Slot;
 use crate::formats::value::identity;
-use crate::formats::value::parse::{cast, unit_nanos};
+use crate::formats::value::parse::cast;
 use crate::formats::value::plain::{self, Number};
+use crate::formats::value::ticks::Tick;
 use crate::model::Result;
 use crate::model::join::{Equality, Key, KeyPart};
 use crate::model::side::{Side, Sides};
@@ -100,17 +101,12 @@ pub fn nanos(array: &ArrayRef) -> Result<Vec<Option<i128>>> {
     if matches!(array.data_type(), DataType::Interval(_)) {
         return Ok(interval_nanos(array)?.iter().collect());
     }
-    let tick = match array.data_type() {
-        DataType::Time32(unit) | DataType::Time64(unit) | DataType::Timestamp(unit, _) | DataType::Duration(unit) => {
-            unit_nanos(*unit)
-        }
-        DataType::Date64 => unit_nanos(TimeUnit::Millisecond),
-        _ => plain::DAY_NANOS,
-    };
+    // A column of nulls may have any type.
+    let tick = Tick::of(array.data_type());
     Ok(integers(array)?
         .as_primitive::<Int64Type>()
         .iter()
-        .map(|ticks| Some(i128::from(ticks?) * tick))
+        .map(|ticks| Some(tick?.total_nanos(ticks?)))
         .collect())
 }
 

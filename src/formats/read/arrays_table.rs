@@ -10,8 +10,9 @@ use arrow::datatypes::{DataType, Field, Schema};
 use parking_lot::Mutex;
 
 use super::errors::{record_too_large, too_many_columns};
+use super::periods::Periods;
 use super::source::Meter;
-use super::{FolderColumn, Sink, TableReader, UnpackedSize, parts};
+use super::{FolderColumn, Sink, TableReader, UnpackedSize, parts, ranges};
 use crate::formats::infer::{self, ColumnRule, FileKind, Profile};
 use crate::formats::packed::{self, Packing};
 use crate::formats::value::conform;
@@ -249,7 +250,9 @@ impl BlockEncoder<'_> {
             if slice.data_type().is_nested() && slice.len() < array.len() {
                 slice = arrays::copy(&slice)?;
             }
-            let conformed = conform::conform(&slice, field).map_err(|error| error.within(quoted(field.name())))?;
+            let in_column = |error: Error| error.within(quoted(field.name()));
+            let conformed = conform::conform(&slice, field).map_err(in_column)?;
+            ranges::check(&conformed).map_err(in_column)?;
             columns.push(Some(conformed));
         }
         let nulls = |array: &Option<ArrayRef>| array.as_ref().map_or(0, |array| array.logical_null_count() as u64);
@@ -271,8 +274,13 @@ impl<'a> TableReader<'a> {
         pieces: impl Iterator<Item = Result<Piece>> + Send,
         decode: impl Fn(Piece, Emit<RecordBatch>) -> Result<()> + Sync,
     ) -> Result<()> {
-        let encoder = self.use_schema(schema)?;
-        let work = |piece, emit: Emit<EncodedBlock>| decode(piece, &mut |batch| encoder.encode_batch(&batch, emit));
+        let periods = Periods::of(schema)?;
+        let encoder = self.use_schema(&periods.schema)?;
+        let work = |piece, emit: Emit<EncodedBlock>| {
+            decode(piece, &mut |batch| {
+                encoder.encode_batch(&periods.with_starts(batch)?, emit)
+            })
+        };
         parallel::in_order(threads, pieces, work, |block| {
             for (nulls, more) in self.arrays.nulls.iter_mut().zip(block.nulls) {
                 *nulls += more;

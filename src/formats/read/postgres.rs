@@ -13,6 +13,7 @@ use crate::formats::infer::CellStats;
 use crate::formats::lines::{self, Grid};
 use crate::formats::value::json::push_string;
 use crate::formats::value::spell::push_json;
+use crate::formats::value::ticks::infinity_sign;
 use crate::model::dataset::BlockFormat;
 use crate::model::error::quoted;
 use crate::model::{Column, Error, Kind, Result, Type, Warning, WarningCode, limits, names};
@@ -22,7 +23,7 @@ use crate::parallel::{self, Emit};
 pub enum PostgresKind {
     /// Every value fits this type.
     Always(DataType),
-    /// Most do, but not `infinity`, a year before 1, or a number of more than 38 digits.
+    /// Most do, but not a year before 1, or a number that is not finite or has more than 38 digits.
     Mostly(Kind),
     /// A list of this type, unless it has several dimensions or starts elsewhere than at 1.
     Array(DataType),
@@ -57,6 +58,9 @@ fn push_cell(block: &mut Vec<u8>, cell: &[u8], kind: &PostgresKind, tally: &mut 
         }
         PostgresKind::Always(DataType::Int64 | DataType::Float64) => block.extend_from_slice(cell),
         PostgresKind::Always(_) => lines::push_cell(block, &unescape(cell, b"", b"", false)),
+        PostgresKind::Mostly(Kind::Date | Kind::Timestamp | Kind::Timestamptz) if infinity_sign(cell).is_some() => {
+            block.extend_from_slice(cell);
+        }
         PostgresKind::Mostly(kind) => {
             tally.stats.merge(&CellStats::of(cell));
             block.extend_from_slice(cell);
@@ -178,8 +182,8 @@ fn data_type(kind: &PostgresKind, tally: &Tally) -> Option<DataType> {
 
 fn read_as_text(name: &str) -> Warning {
     let message = format!(
-        "{} is text, since no other type holds all its values: infinity, NaN, a year before 1 or after 9999, more \
-         than 38 digits, or an array of several dimensions.",
+        "{} is text, since no other type holds all its values: an infinite number, NaN, a year before 1 or after \
+         9999, more than 38 digits, or an array of several dimensions.",
         quoted(name)
     );
     WarningCode::MixedType.because(message).in_column(name)

@@ -15,7 +15,7 @@ use uuid::Uuid;
 
 use super::parse::{self, cast};
 use super::plain::Number;
-use super::spell;
+use super::{spell, ticks};
 use crate::model::error::quoted;
 use crate::model::{Code, Error, Kind, Result, limits, names};
 
@@ -166,17 +166,20 @@ pub fn conform(array: &ArrayRef, target: &Field) -> Result<ArrayRef> {
         (_, Float32 | Float64) => floats(array, data)?,
         (Utf8, _) => parse::parse_text(array, data)?,
         (from, _) if Kind::of(from).is_nested() => parse::parse_text(&spell::spell(array)?, data)?,
-        (from, _) => {
-            // Arrow's cast rounds in silence, so the value must come back from it unchanged.
-            let changed = cast(array, data)?;
-            if cast(&changed, from)?.as_ref() != array.as_ref() {
-                return Err(Code::BadValue.because(format!(
-                    "A value of {from} would lose digits as {data}. Choose a wider type."
-                )));
-            }
-            changed
-        }
+        _ => ticks::keeping_infinities(array, data, |finite| cast_exactly(finite, data))?,
     })
+}
+
+/// Arrow's cast rounds in silence, so the value must come back from it unchanged.
+fn cast_exactly(array: &ArrayRef, data: &DataType) -> Result<ArrayRef> {
+    let from = array.data_type();
+    let changed = cast(array, data)?;
+    if cast(&changed, from)?.as_ref() != array.as_ref() {
+        return Err(Code::BadValue.because(format!(
+            "A value of {from} would lose digits as {data}. Choose a wider type."
+        )));
+    }
+    Ok(changed)
 }
 
 fn parquet_interval(mut bytes: &[u8]) -> IntervalMonthDayNano {

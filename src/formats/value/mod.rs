@@ -14,3 +14,4 @@ pub mod parse;
 pub mod plain;
 pub mod spell;
 pub mod units;
+pub mod ticks;

@@ -18,6 +18,7 @@ use foldhash::HashMap;
 use super::digits::{decimal, fixed_point, integer, sixteen_digits};
 use super::json;
 use super::plain::{self, Moment};
+use super::ticks::{Tick, infinity_sign};
 use crate::formats::lines::Grid;
 use crate::model::error::quoted;
 use crate::model::limits::DECIMAL_DIGITS;
@@ -82,8 +83,10 @@ fn moments<const DROPS_FINER_DIGITS: bool, C: AsRef<[u8]>>(
     let tick_nanos = unit_nanos(unit) as i64;
     let day_ticks = plain::DAY_NANOS / unit_nanos(unit);
     let ticks = |cell: &[u8]| {
+        let Some(moment) = Moment::read(cell) else {
+            return Tick::of(data)?.infinite_count(infinity_sign(cell)?.into());
+        };
         // Whole days are whole ticks, so only the rest is divided, and that fits 64 bits.
-        let moment = Moment::read(cell)?;
         let days = i128::from(moment.days.unwrap_or(0));
         let nanos = Moment { days: None, ..moment }.total_nanos() as i64;
         if !DROPS_FINER_DIGITS && nanos % tick_nanos != 0 {
@@ -132,7 +135,11 @@ pub fn parse<C: AsRef<[u8]>>(cells: impl ExactSizeIterator<Item = Option<C>>, da
             let value = |cell: &[u8]| decimal(cell, *scale).filter(|value| value.unsigned_abs() < bound);
             primitive::<Decimal128Type, C>(cells, data, value)
         }
-        Date32 => primitive::<Date32Type, C>(cells, data, |cell| Moment::read(cell)?.days),
+        Date32 => primitive::<Date32Type, C>(cells, data, |cell| match Moment::read(cell) {
+            Some(moment) => moment.days,
+            None => infinity_sign(cell).map(|sign| sign * i32::MAX),
+        }),
+        Date64 => moments::<false, C>(cells, data, TimeUnit::Millisecond),
         Time64(unit) | Timestamp(unit, _) => moments::<false, C>(cells, data, *unit),
         Boolean => Ok(Arc::new(
             each(cells, data, plain::boolean).collect::<Result<BooleanArray>>()?,

@@ -10,6 +10,7 @@ use arrow::datatypes::{
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::ticks::{self, Tick};
 use super::{date, json, plain};
 use crate::model::{Code, Kind, Result};
 
@@ -115,21 +116,43 @@ pub fn speller(array: &dyn Array) -> Result<Speller<'_>> {
             };
             Box::new(move |row, out| joined(b"{}", between(map.offsets(), row), &member, out))
         }
-        _ => {
-            const OPTIONS: FormatOptions = FormatOptions::new()
-                .with_display_error(false)
-                .with_datetime_format(Some("%Y-%m-%d"));
-            let formatter = ArrayFormatter::try_new(array, &OPTIONS)?;
-            Box::new(move |row, out| {
-                let text = formatter.value(row).try_to_string().map_err(|e| {
-                    Code::BadValue.because(format!(
-                        "A value has no spelling as text: {e}. Ask for Parquet or Arrow instead."
-                    ))
-                })?;
-                Ok(out.write_all(text.as_bytes())?)
-            })
-        }
+        data => match Tick::of(data) {
+            Some(tick) => temporal_speller(array, tick)?,
+            None => library_speller(array)?,
+        },
     })
+}
+
+fn library_speller(array: &dyn Array) -> Result<Speller<'_>> {
+    const OPTIONS: FormatOptions = FormatOptions::new()
+        .with_display_error(false)
+        .with_datetime_format(Some("%Y-%m-%d"));
+    let formatter = ArrayFormatter::try_new(array, &OPTIONS)?;
+    Ok(Box::new(move |row, out| {
+        let text = formatter.value(row).try_to_string().map_err(|e| {
+            Code::BadValue.because(format!(
+                "A value has no spelling as text: {e}. Ask for Parquet or Arrow instead."
+            ))
+        })?;
+        Ok(out.write_all(text.as_bytes())?)
+    }))
+}
+
+/// The library has no spelling for the infinities, or for the end of a day, which DuckDB and PostgreSQL have.
+fn temporal_speller(array: &dyn Array, tick: Tick) -> Result<Speller<'_>> {
+    let counts = ticks::counts(array)?;
+    let is_time = Kind::of(array.data_type()) == Kind::Time;
+    let usual = library_speller(array)?;
+    Ok(Box::new(move |row, out| {
+        let text = match tick.total_nanos(counts.value(row)) {
+            ticks::INFINITE_NANOS => "infinity",
+            nanos if nanos == -ticks::INFINITE_NANOS => "-infinity",
+            plain::DAY_NANOS if is_time => "24:00:00",
+            _ => return usual(row, out),
+        };
+        out.extend_from_slice(text.as_bytes());
+        Ok(())
+    }))
 }
 
 fn between(offsets: &[i32], row: usize) -> std::ops::Range<usize> {

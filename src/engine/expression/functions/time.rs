@@ -118,6 +118,7 @@ impl Field {
     }
 
     fn of_moment(self, nanos: i128) -> Result<Numeric> {
+        let nanos = calendar::finite(nanos)?;
         let of_date: fn(NaiveDate) -> i32 = match self {
             Self::Epoch => return in_unit(nanos, SECOND),
             Self::Time(unit) => return Self::of_time(unit, nanos.rem_euclid(DAY)),
@@ -162,6 +163,9 @@ impl Field {
 
     /// The first moment of the unit in which `nanos` lies. A century begins with its year 1.
     fn start(self, nanos: i128) -> Result<i128> {
+        if calendar::is_infinite(nanos) {
+            return Ok(nanos);
+        }
         let date = calendar::date_of(nanos)?;
         let year = i64::from(date.year());
         let month = i64::from(date.month());

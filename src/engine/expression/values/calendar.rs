@@ -8,6 +8,7 @@ use regex::Regex;
 
 use super::{failure, unreadable};
 use crate::formats::value::plain::Moment;
+use crate::formats::value::ticks::{INFINITE_NANOS, infinity_sign};
 use crate::model::{Error, Result};
 
 pub const MICROSECOND: i128 = 1_000;
@@ -22,9 +23,22 @@ pub fn outside_calendar() -> Error {
     failure("a date is out of range")
 }
 
+#[cold]
+pub fn infinite() -> Error {
+    failure("an infinite date has no parts and no distance from another")
+}
+
+pub fn is_infinite(nanos: i128) -> bool {
+    nanos.unsigned_abs() == INFINITE_NANOS.unsigned_abs()
+}
+
+pub fn finite(nanos: i128) -> Result<i128> {
+    if is_infinite(nanos) { Err(infinite()) } else { Ok(nanos) }
+}
+
 /// The day of a timestamp. Years before 1 are refused, since PostgreSQL has no year 0 and ISO 8601 has.
 pub fn date_of(nanos: i128) -> Result<NaiveDate> {
-    let date = i32::try_from(nanos.div_euclid(DAY))
+    let date = i32::try_from(finite(nanos)?.div_euclid(DAY))
         .ok()
         .and_then(NaiveDate::from_epoch_days);
     date.filter(|date| date.year() >= 1).ok_or_else(outside_calendar)
@@ -85,6 +99,12 @@ impl Written {
     /// Digits past the microsecond are rounded, as PostgreSQL does, unless `keeps_nanos`.
     pub fn parse(text: &str, type_name: &str, keeps_nanos: bool) -> Result<Self> {
         let trimmed = text.trim_ascii();
+        if let Some(sign) = infinity_sign(trimmed.as_bytes()) {
+            return Ok(Self {
+                midnight: Some(i128::from(sign) * INFINITE_NANOS),
+                ..Self::default()
+            });
+        }
         let mut written = Self::iso(trimmed)
             .or_else(|| Self::loose(trimmed))
             .ok_or_else(|| unreadable(text, type_name))?;

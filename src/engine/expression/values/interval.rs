@@ -126,6 +126,9 @@ impl Interval {
 
     /// Months come first, and end on the last day of a shorter month.
     pub fn added_to(self, timestamp: i128) -> Result<i128> {
+        if calendar::is_infinite(timestamp) {
+            return Ok(timestamp);
+        }
         let mut moved = timestamp;
         if self.months != 0 {
             let date = calendar::date_of(timestamp)?;
