@@ -89,6 +89,52 @@ fn kept_fuzzy_indexes_do_too() {
     check_against_fresh_indexes(&tables, query, trials().map(|trial| trial.spec));
 }
 
+/// A field that is null or left out has no type, so the same condition is searched by other comparisons.
+#[test]
+fn no_lookup_depends_on_the_lookups_before_it() {
+    let keeping = App::start(&[]);
+    let fresh = App::start(&["--no-kept-indexes"]);
+    for app in [&keeping, &fresh] {
+        app.upload("t", "id,v,n\n1,b,1\n2,m,5\n3,x,9\n4,M,5\n5,,\n");
+    }
+    let texts = [json!("b"), json!("m"), json!("X"), Value::Null];
+    let numbers = [json!(1), json!(5), json!(5.5), json!(1e20), Value::Null];
+    let conditions = [
+        ("v >= coalesce(a, '') AND v <= coalesce(b, 'zz')", &texts[..]),
+        (
+            "lower(v) >= coalesce(a, '') AND upper(v) >= coalesce(b, '')",
+            &texts[..],
+        ),
+        ("v = a OR v > b", &texts[..]),
+        ("n >= coalesce(a, 0) AND n <= coalesce(b, 99)", &numbers[..]),
+        ("n + 1 > coalesce(a, 0) AND n * 2 > coalesce(b, 0)", &numbers[..]),
+        ("abs(n - coalesce(a, 5)) <= coalesce(b, 4)", &numbers[..]),
+    ];
+    let options = [
+        json!({}),
+        json!({"type": "left", "multiple": "last"}),
+        json!({"multiple": "first", "order_by": [{"column": "n", "desc": true}]}),
+        json!({"otherwise": [{"condition": "id = 5"}]}),
+    ];
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..600 * scale() {
+        let (condition, values) = conditions[rng.usize(..conditions.len())];
+        let mut row = json!({"call": 1});
+        for field in ["a", "b"] {
+            if let Some(value) = values.get(rng.usize(..=values.len())) {
+                row[field] = value.clone();
+            }
+        }
+        let mut join = options[rng.usize(..options.len())].clone();
+        join["dataset"] = json!("t");
+        join["condition"] = json!(condition.replace("(a,", "(t1.a,").replace("(b,", "(t1.b,"));
+        let body = json!({"from": {"rows": [row]}, "joins": [join], "select": ["id"]}).to_string();
+        let [found, expected] = [&keeping, &fresh].map(|app| app.call("POST", "/v1/join", &body).text());
+        assert_eq!(found, expected, "{body}");
+    }
+    assert!(metric(&keeping, "index_hits_total") > 200);
+}
+
 #[test]
 fn every_kind_of_match_is_built_once() {
     let app = App::start(&[]);

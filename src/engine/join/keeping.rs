@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use crate::engine::context::Context;
+use crate::engine::expression::Compiled;
 use crate::engine::layout::{Layout, Slot};
 use crate::engine::pipeline::{Flow, Interrupt};
 use crate::engine::reservation::Reservation;
@@ -13,6 +14,7 @@ use crate::model::join::{Join, Key, Selection};
 use crate::model::plan::{Input, InputKind, JoinedRelations, Relation};
 use crate::model::term::{Source, Term};
 use crate::parallel;
+use crate::stop::Stop;
 
 #[derive(Clone)]
 pub struct Keeping {
@@ -44,21 +46,23 @@ pub fn is_lookup(joined: &JoinedRelations, inputs: &[Input]) -> bool {
 
 /// Text that is the same for two joins only if they build the same of their right side. It leaves out what differs
 /// from call to call and changes nothing there, such as the positions of the left side's columns.
-struct Signature {
+struct Signature<'a> {
     text: String,
     right: usize,
+    stop: &'a Stop,
 }
 
-impl Signature {
+impl Signature<'_> {
     fn add(&mut self, part: impl std::fmt::Debug) {
         _ = write!(self.text, "{part:?};");
     }
 
     fn add_term(&mut self, term: &Term) {
-        self.add(&term.ty.data);
+        let right = self.right;
+        self.add((&term.ty.data, term.ty.empty));
         match &term.source {
-            Source::Column { input, column } if *input == self.right => self.add(column),
-            Source::RowNumber { input } if *input == self.right => self.add("row"),
+            Source::Column { input, column } if *input == right => self.add((column, &term.ty)),
+            Source::RowNumber { input } if *input == right => self.add("row"),
             Source::Expression(expression) => {
                 self.add((&expression.sql, &expression.conjuncts, expression.arguments.len()));
                 expression
@@ -67,7 +71,17 @@ impl Signature {
                     .for_each(|param| self.add(param));
                 expression.arguments.iter().for_each(|argument| self.add_term(argument));
             }
+            _ if term.reads(&|input| input == right) => self.add(term),
             _ => self.add("left"),
+        }
+    }
+
+    /// The left side's types have a say in which comparisons the index is built for, and in what form.
+    fn add_searched(&mut self, condition: &Term) {
+        self.add_term(condition);
+        if let Source::Expression(expression) = &condition.source {
+            let shape = Compiled::new(expression, self.stop).map(|compiled| compiled.shape());
+            self.add(shape.ok());
         }
     }
 
@@ -96,7 +110,7 @@ impl Signature {
         self.add_key(&rule.key);
         self.add((rule.condition.is_some(), rule.fuzzy.is_some()));
         if let Some(condition) = rule.condition.as_ref().filter(|_| searches_condition) {
-            self.add_term(condition);
+            self.add_searched(condition);
         }
         if let Some(fuzzy) = &rule.fuzzy {
             self.add_key(&fuzzy.key);
@@ -107,7 +121,13 @@ impl Signature {
 
 impl Keeping {
     /// `layout` is that of the right side. `searches_condition` is set where an index is made for the condition.
-    pub fn of(joined: &JoinedRelations, inputs: &[Input], layout: &Layout, searches_condition: bool) -> Option<Self> {
+    pub fn of(
+        joined: &JoinedRelations,
+        inputs: &[Input],
+        layout: &Layout,
+        searches_condition: bool,
+        stop: &Stop,
+    ) -> Option<Self> {
         let mut filters = Vec::new();
         let right = stored_right(&joined.sides.right, inputs, &mut filters)?;
         let input = &inputs[right];
@@ -115,6 +135,7 @@ impl Keeping {
         let mut signature = Signature {
             text: String::new(),
             right,
+            stop,
         };
         for member in &input.members {
             signature.add((member.id, input.has_source_column.then_some(&member.name)));
