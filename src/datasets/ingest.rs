@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 use crate::files::Held;
 use crate::formats::lines;
 use crate::formats::packed::Packing;
-use crate::formats::read::{self, Contents, Limits, Reject, Revisit, Sink, Source};
+use crate::formats::read::{self, Contents, FolderNames, Limits, Reject, Revisit, Sink, Source};
 use crate::memory::{Grant, Need, Pool};
 use crate::model::conventions::Conventions;
 use crate::model::dataset::{BlockFormat, Table};
@@ -34,6 +34,7 @@ pub struct Ingested {
     pub rejects: Table,
     pub read: ReadUsed,
     pub conventions: Conventions,
+    pub folder_names: FolderNames,
     pub new_columns: NewColumns,
     pub warnings: Vec<Warning>,
 }
@@ -274,6 +275,7 @@ impl Ingestion {
                 rejects,
                 read: contents.used,
                 conventions: contents.conventions,
+                folder_names: contents.folder_names,
                 new_columns: options.new_columns,
                 warnings: contents.warnings,
             },

@@ -1,9 +1,10 @@
 //! Reads an input from a connection, into segments that last as long as the job's attempt.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Jobs;
-use super::pruning::Partitions;
+use super::pruning::{Partitions, check_parts_agree};
 use super::spread_reading::SpreadReading;
 use super::table_files::TableFiles;
 use crate::connections::{self, Connection, Place, Waiter};
@@ -37,9 +38,21 @@ pub struct Import {
     pointer: String,
 }
 
+struct FoundFiles {
+    place: Arc<dyn Place>,
+    files: TableFiles,
+}
+
 impl Import {
-    /// Finds the files at its path that the job may need.
-    fn find_files(&self, place: &dyn Place, engine: &Engine, store: &Store, stop: &Stop) -> Result<TableFiles> {
+    /// Finds the files at its path that the job may need. No folder is passed over for a name `in_files`.
+    fn find_files(
+        &self,
+        place: &dyn Place,
+        in_files: &BTreeSet<String>,
+        engine: &Engine,
+        store: &Store,
+        stop: &Stop,
+    ) -> Result<TableFiles> {
         let folder = match &self.input.location {
             Location::Folder(folder) => folder,
             Location::File(path) | Location::Table(path) => {
@@ -51,7 +64,7 @@ impl Import {
             }
         };
         let mut files = connections::list_parts(place, folder)?;
-        let partitions = Partitions::of(folder, &files, &self.options);
+        let partitions = Partitions::of(folder, &files, in_files, &self.options);
         if let (Some(partitions), None) = (&partitions, self.options.expect_rows) {
             partitions.prune(&mut files, &self.input, engine, store, &Control::with_stop(stop))?;
         }
@@ -95,34 +108,72 @@ impl Jobs {
     }
 
     async fn read_import(&self, import: Arc<Import>, choice: EngineChoice, waiter: Waiter) -> Result<Held<Ingested>> {
-        let cluster = self
-            .engine
-            .cluster_settings()
-            .filter(|_| choice != EngineChoice::Embedded);
-        let durability = if cluster.is_some() {
-            Durability::Part
-        } else {
-            Durability::Transient
-        };
         let stop = waiter.stop.clone();
         if let Location::Table(table) = import.input.location.clone() {
             let read = move |ingestion: &Ingestion| {
                 let rows = import.connection.database(waiter)?.read(&table, &import.options)?;
                 ingestion.source(rows, &import.options, &stop)
             };
-            return self.datasets.import(durability, read).await;
+            return self.datasets.import(self.import_durability(choice), read).await;
         }
+        let found = self
+            .find_import_files(import.clone(), BTreeSet::new(), waiter.clone())
+            .await?;
+        let count = found.files.files.len();
+        let read = self
+            .read_import_files(import.clone(), found, choice, stop.clone())
+            .await?;
+        if read.folder_names.in_files.is_empty() {
+            return Ok(read);
+        }
+        let in_files = read.folder_names.in_files.clone();
+        let found = self.find_import_files(import.clone(), in_files, waiter).await?;
+        if found.files.files.len() == count {
+            return Ok(read);
+        }
+        drop(read);
+        self.read_import_files(import, found, choice, stop).await
+    }
 
-        let (own_import, own_stop) = (import.clone(), stop.clone());
+    fn import_durability(&self, choice: EngineChoice) -> Durability {
+        if self.engine.cluster_settings().is_some() && choice != EngineChoice::Embedded {
+            Durability::Part
+        } else {
+            Durability::Transient
+        }
+    }
+
+    async fn find_import_files(
+        &self,
+        import: Arc<Import>,
+        in_files: BTreeSet<String>,
+        waiter: Waiter,
+    ) -> Result<FoundFiles> {
         let engine = self.engine.clone();
         let store = self.files.store().clone();
-        let (place, files) = off_thread(move || {
-            let place = own_import.connection.place(waiter)?;
-            let files = own_import.find_files(&*place, &engine, &store, &own_stop)?;
-            Ok((place, files))
+        off_thread(move || {
+            let stop = waiter.stop.clone();
+            let place = import.connection.place(waiter)?;
+            let files = import.find_files(&*place, &in_files, &engine, &store, &stop)?;
+            Ok(FoundFiles { place, files })
         })
-        .await?;
-        if let Some(cluster) = cluster
+        .await
+    }
+
+    async fn read_import_files(
+        &self,
+        import: Arc<Import>,
+        found: FoundFiles,
+        choice: EngineChoice,
+        stop: Stop,
+    ) -> Result<Held<Ingested>> {
+        let FoundFiles { place, files } = found;
+        let partition_columns = files.partition_columns.clone();
+        let cluster = self
+            .engine
+            .cluster_settings()
+            .filter(|_| choice != EngineChoice::Embedded);
+        let read = if let Some(cluster) = cluster
             && (choice == EngineChoice::Cluster || files.bytes() > cluster.above)
             && let Some(url) = import.connection.url_for_executors(self.files.store())
         {
@@ -135,9 +186,12 @@ impl Jobs {
                 max_bytes: self.datasets.max_upload(),
                 stop,
             };
-            return off_thread(move || reading.run()).await;
-        }
-        let read = move |ingestion: &Ingestion| files.read(&*place, &import.options, ingestion, &stop);
-        self.datasets.import(durability, read).await
+            off_thread(move || reading.run()).await?
+        } else {
+            let read = move |ingestion: &Ingestion| files.read(&*place, &import.options, ingestion, &stop);
+            self.datasets.import(self.import_durability(choice), read).await?
+        };
+        check_parts_agree(&partition_columns, &read.folder_names)?;
+        Ok(read)
     }
 }

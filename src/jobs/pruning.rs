@@ -1,4 +1,9 @@
 //! Passes over the parts of a folder whose `name=value` folders a `where` rules out.
+//!
+//! Where the files have a column of a folder's name, the folder says nothing of that column's values. Only reading
+//! shows this, so such a table is pruned once more, without those names.
+
+use std::collections::BTreeSet;
 
 use serde_json::json;
 
@@ -6,16 +11,29 @@ use crate::connections::Entry;
 use crate::engine::{self, Control, Engine, Targets};
 use crate::formats::infer::{self, ColumnRule, FileKind, Profile};
 use crate::formats::lines;
-use crate::formats::read::{FolderColumn, folder_columns};
+use crate::formats::read::{FolderColumn, FolderNames, folder_columns};
 use crate::model::dataset::{Snapshot, Table};
+use crate::model::error::quoted;
 use crate::model::inputs::ConnectionInput;
 use crate::model::read_options::ReadOptions;
 use crate::model::spec::JobSpec;
-use crate::model::{Column, Error, Result, request};
+use crate::model::{Code, Column, Error, Result, request};
 use crate::storage::{Store, segment};
 
 /// What the filter of a few thousand folders gets.
 const MEMORY_BYTES: usize = 1 << 20;
+
+/// The parts that are read stand for those that are not, so all must agree on where a column's values are.
+pub fn check_parts_agree(partition_columns: &[Column], names: &FolderNames) -> Result<()> {
+    let is_both = |column: &&Column| names.in_files.contains(&column.name) && names.not_in_files.contains(&column.name);
+    let Some(column) = partition_columns.iter().find(is_both) else {
+        return Ok(());
+    };
+    Err(Code::SchemaMismatch.because(format!(
+        "{} is only a folder of some parts, and also a column of others. Import the folders one by one, as appends.",
+        quoted(&column.name)
+    )))
+}
 
 /// The columns of a folder's parts that their paths give, as a table with a row for each part.
 pub struct Partitions {
@@ -26,8 +44,8 @@ pub struct Partitions {
 }
 
 impl Partitions {
-    /// Nothing unless all parts lie in folders of the same names.
-    pub fn of(folder: &str, parts: &[Entry], options: &ReadOptions) -> Option<Self> {
+    /// Nothing unless all parts lie in folders of the same names. Those `in_files` are left out.
+    pub fn of(folder: &str, parts: &[Entry], in_files: &BTreeSet<String>, options: &ReadOptions) -> Option<Self> {
         let rows: Vec<_> = parts
             .iter()
             .map(|part| folder_columns(&part.path[folder.len()..]))
@@ -49,6 +67,7 @@ impl Partitions {
             let values = || rows.iter().filter_map(|row| row[position].value.as_ref());
             values().for_each(|value| profile.see(&rule, value.as_bytes(), false, 1));
             if let Ok(inferred) = infer::infer_type(&rule, &profile)
+                && !in_files.contains(name)
                 && !inferred.rewrites()
                 && !inferred.is_unproven_float
             {

@@ -176,6 +176,7 @@ fn joined(mut before: Ingested, later: Ingested) -> Option<Ingested> {
     if !agree {
         return None;
     }
+    before.folder_names.add(later.folder_names);
     let Table { columns, segments, .. } = later.table;
     for (column, later) in before.table.columns.iter_mut().zip(columns) {
         column.ty = joined_type(&column.ty, &later.ty)?;

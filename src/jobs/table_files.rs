@@ -67,6 +67,7 @@ impl TableFiles {
                     .partition_columns
                     .iter()
                     .find(|partition| partition.name == column.name)
+                    && !ingested.folder_names.in_files.contains(&column.name)
                 {
                     column.ty = over_all.ty.widen(&column.ty).unwrap_or(over_all.ty.clone());
                 }

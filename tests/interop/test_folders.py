@@ -134,6 +134,30 @@ def test_where_passes_over_folders_and_gives_the_same_rows(lake):
     assert "Delta" in lake.server.run({"from": at("t/")})["error"]["detail"]
 
 
+@pytest.mark.parametrize("form", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize("folder", ["year", "Year"])
+def test_a_folder_hides_no_row_of_a_column_of_its_name(lake, form, folder):
+    for year in (2025, 2026):
+        content = {
+            "csv": f"n,year\n1,{year}\n2,{year + 1}\n".encode(),
+            "jsonl": f'{{"n": 1, "year": {year}}}\n{{"n": 2, "year": {year + 1}}}\n'.encode(),
+            "parquet": parquet({"n": [1, 2], "year": [year, year + 1]}),
+        }
+        lake.write(f"t/land=no/{folder}={year}/a.{form}", content[form])
+    lake.server.run({"from": at("t/"), "save_as": "whole"})
+    lake.write(f"t/land=se/{folder}=2025/a.{form}", b"PAR1\0 cut short")
+    for where in ("year = 2026", "year > 2026", f'"{folder}" = 2026'):
+        expected = lake.server.result({"from": {"dataset": "whole", "where": where}})
+        assert expected.count(b"\n") > 1
+        assert lake.server.result({"from": at("t/", where=f"land = 'no' AND {where}")}) == expected, where
+
+
+def test_parts_agree_on_whether_a_folder_is_also_their_column(lake):
+    lake.write("t/year=2025/a.csv", b"n,year\n1,2026\n")
+    lake.write("t/year=2026/a.csv", b"n\n2\n")
+    assert lake.server.run({"from": at("t/")})["error"]["code"] == "schema_mismatch"
+
+
 def test_a_crash_leaves_the_whole_result_once_and_no_marker_over_a_part(lake):
     """The job replaces what it reads, so an attempt that read the folder again would lose rows or double them."""
     server = lake.server

@@ -303,6 +303,7 @@ impl<'a> TableReader<'a> {
             columns.push(Column { name: name.clone(), ty });
         }
         // Some writers keep a partition's column in its files too.
+        self.note_own_columns(own_names.iter().map(String::as_str));
         let mut folders = self.folder_columns.clone();
         folders.retain(|folder| !own_names.contains(&folder.name));
         let origins = self.arrays.use_part(columns, &folders, self.options.new_columns)?;

@@ -30,7 +30,7 @@ use self::errors::{blaming_the_file, damaged_because, empty_file};
 use self::lines_table::{Dropped, LinesTable};
 pub use self::parquet::used_ranges;
 pub(super) use self::parts::NULL_PARTITION;
-pub use self::parts::{folder_columns, refuse_table_formats};
+pub use self::parts::{FolderNames, folder_columns, refuse_table_formats};
 pub use self::postgres::{PostgresColumn, PostgresKind};
 use self::source::{Meter, Unpacked};
 use self::summary::Summaries;
@@ -130,6 +130,7 @@ pub struct Contents {
     pub nulls: Vec<u64>,
     pub used: ReadUsed,
     pub conventions: Conventions,
+    pub folder_names: FolderNames,
     pub warnings: Vec<Warning>,
 }
 
@@ -161,6 +162,8 @@ impl AffectedRows {
 pub struct FolderColumn {
     pub name: String,
     pub value: Option<String>,
+    /// The part has a column of that name too, in any letter case.
+    is_in_file: bool,
 }
 
 /// The bytes of one file.
@@ -194,6 +197,7 @@ struct TableReader<'a> {
     is_in_parts: bool,
     /// Those of the part that is being read.
     folder_columns: Vec<FolderColumn>,
+    folder_names: FolderNames,
     rows: u64,
     /// The position of each block's first row.
     block_starts: Vec<u64>,
@@ -262,6 +266,7 @@ fn read_with(
         arrays: ArraysTable::default(),
         is_in_parts: false,
         folder_columns: Vec::new(),
+        folder_names: FolderNames::default(),
         rows: 0,
         block_starts: Vec::new(),
         rejected: AffectedRows::default(),
@@ -421,6 +426,7 @@ impl TableReader<'_> {
             nulls,
             used: self.used,
             conventions: self.lines.conventions,
+            folder_names: self.folder_names,
             warnings: self.warnings,
         })
     }

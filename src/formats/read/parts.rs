@@ -1,10 +1,11 @@
 //! The part files of one table, in Hive's `name=value` folders or in none.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::Read;
 
 use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
 
 use super::{FolderColumn, Nesting, TableReader};
 use crate::model::error::quoted;
@@ -12,6 +13,21 @@ use crate::model::{Code, NewColumns, Result, names};
 
 /// The value in the name of the folder that Hive keeps nulls in.
 pub const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// The names of a table's `name=value` folders, by whether the files in them have a column of that name too, in any
+/// letter case. Such a column's values need not be the folder's.
+#[derive(Default, Serialize, Deserialize)]
+pub struct FolderNames {
+    pub in_files: BTreeSet<String>,
+    pub not_in_files: BTreeSet<String>,
+}
+
+impl FolderNames {
+    pub fn add(&mut self, more: Self) {
+        self.in_files.extend(more.in_files);
+        self.not_in_files.extend(more.not_in_files);
+    }
+}
 
 /// For each of a part's columns, its position in the table. New ones follow the `known` ones.
 pub fn meet_columns(known: &[String], found: &[String], new_columns: NewColumns) -> Result<Vec<usize>> {
@@ -75,6 +91,7 @@ pub fn folder_columns(path: &str) -> Option<Vec<FolderColumn>> {
     let column = |(name, value): (&str, &str)| FolderColumn {
         name: unescape(name),
         value: (value != NULL_PARTITION).then(|| unescape(value)),
+        is_in_file: false,
     };
     Some(
         folders
@@ -93,6 +110,7 @@ impl TableReader<'_> {
         };
         self.is_in_parts = true;
         self.folder_columns = columns;
+        let rows_before = self.rows;
         let is_workbook = [".xlsx", ".xls", ".ods"]
             .iter()
             .any(|ending| path.to_lowercase().ends_with(ending));
@@ -103,6 +121,24 @@ impl TableReader<'_> {
         } else {
             Err(Code::BadFile.because("A workbook cannot be one of several parts. Upload each on its own."))
         };
-        read.map_err(|error| error.within(quoted(path)))
+        read.map_err(|error| error.within(quoted(path)))?;
+        for folder in self.folder_columns.drain(..) {
+            if folder.is_in_file {
+                self.folder_names.in_files.insert(folder.name);
+            } else if self.rows > rows_before {
+                self.folder_names.not_in_files.insert(folder.name);
+            }
+        }
+        Ok(())
+    }
+
+    /// Each format's reader tells it the columns that a part has of its own.
+    pub(super) fn note_own_columns<'n>(&mut self, names: impl Iterator<Item = &'n str> + Clone) {
+        fn upper(name: &str) -> impl Iterator<Item = char> {
+            name.chars().flat_map(char::to_uppercase)
+        }
+        for folder in &mut self.folder_columns {
+            folder.is_in_file |= names.clone().any(|name| upper(name).eq(upper(&folder.name)));
+        }
     }
 }

@@ -234,6 +234,7 @@ pub fn read(described: &[PostgresColumn], text: Blocks, limits: Limits, sink: &m
         nulls: tallies.iter().map(|tally| tally.nulls).collect(),
         used: Default::default(),
         conventions: Default::default(),
+        folder_names: Default::default(),
         warnings,
     })
 }

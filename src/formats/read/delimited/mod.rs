@@ -298,6 +298,7 @@ impl TableReader<'_> {
     /// Makes these the table's columns, with those of the part's folders after them. Returns where they
     /// stand in the table, and the cells of the latter.
     fn use_columns(&mut self, columns: FileColumns, dialect: &Dialect) -> Result<(Placement, Vec<u8>)> {
+        self.note_own_columns(columns.names.iter().map(String::as_str));
         let mut names = columns.names.clone();
         let mut folder_cells = Vec::new();
         for folder in self

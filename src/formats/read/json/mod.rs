@@ -154,7 +154,7 @@ impl TableReader<'_> {
             encoding: text.encoding,
             pending: PendingRows::default(),
             column_of: self.lines.names().into_iter().zip(0..).collect(),
-            folder_members: self.folder_columns.drain(..).map(folder_member).collect(),
+            folder_members: self.folder_columns.iter().cloned().map(folder_member).collect(),
         };
         let table = self.find_table(text.bytes)?;
         let source = BufReader::with_capacity(BUFFER_BYTES, table.bytes);
@@ -289,6 +289,7 @@ impl TableReader<'_> {
         text: &str,
         file: &mut FileState,
     ) -> Result<()> {
+        self.note_own_columns(members.iter().map(|(name, _)| &**name));
         for (name, cell) in members.into_iter().chain(file.folder_members.iter().cloned()) {
             if let Some(column) = file.column_of.get(name.as_ref()) {
                 // The record's own value stands before its folder's.
