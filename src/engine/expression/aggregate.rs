@@ -221,7 +221,7 @@ impl Folds<'_> {
         match self.operand.ty {
             SqlType::Null => self.extreme(self.operand.clone(), Ordering::Less),
             SqlType::Integer { .. } | SqlType::Numeric(_) => self.exact_sum(),
-            SqlType::Float(_) => self.float_sum(),
+            SqlType::Float(_) => self.float_sum_over(ExpressionNode::constant(1_i64, SqlType::BIGINT)),
             SqlType::Interval { .. } => self.interval_sum(),
             SqlType::Boolean => Err(invalid("Booleans cannot be added. Write count(*) FILTER (WHERE …).")),
             ref other => Err(invalid(format_args!(
@@ -231,6 +231,10 @@ impl Folds<'_> {
     }
 
     fn average(&mut self) -> Result<ExpressionNode> {
+        if matches!(self.operand.ty, SqlType::Float(_)) {
+            let count = self.count()?;
+            return self.float_sum_over(count);
+        }
         let mut average = arithmetic::apply(self.sum()?, Arithmetic::Divide, self.count()?)?;
         if let SqlType::Numeric(digits) = &mut average.ty {
             *digits = Digits::rounded(self.operand.ty.digits().whole);
@@ -293,7 +297,8 @@ impl Folds<'_> {
         ))
     }
 
-    fn float_sum(&mut self) -> Result<ExpressionNode> {
+    /// The sum is divided before it has to fit, so that any floats have an average.
+    fn float_sum_over(&mut self, divisor: ExpressionNode) -> Result<ExpressionNode> {
         let sum = self.fold_of(SqlType::Binary, Reducer::AddFloats, |call| {
             let terms = call.arguments[0].as_primitive::<Float64Type>();
             let offsets = OffsetBuffer::from_repeated_length(size_of::<f64>(), terms.len());
@@ -303,12 +308,12 @@ impl Folds<'_> {
                 terms.nulls().cloned(),
             )))
         })?;
-        Ok(ExpressionNode::call(vec![sum], SqlType::DOUBLE, |call| {
+        Ok(ExpressionNode::call(vec![sum, divisor], SqlType::DOUBLE, |call| {
             let mut total = FloatSum::default();
-            call.map(|parts: &[u8]| {
+            call.map2(|parts: &[u8], divisor: i64| {
                 total.clear();
-                total.add_parts(parts)?;
-                Ok(total.rounded())
+                total.add_parts(parts);
+                total.divided_by(divisor)
             })
         }))
     }

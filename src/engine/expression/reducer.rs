@@ -139,8 +139,7 @@ fn add_floats(states: &ArrayRef, groups: Grouping) -> Result<ArrayRef> {
     groups.for_each_group(states, |rows| {
         sum.clear();
         parts.clear();
-        rows.iter()
-            .try_for_each(|row| sum.add_parts(terms.value(*row as usize)))?;
+        rows.iter().for_each(|row| sum.add_parts(terms.value(*row as usize)));
         sum.write_parts(&mut parts);
         sums.append_option((!rows.is_empty()).then_some(&parts));
         Ok(())
