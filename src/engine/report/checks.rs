@@ -53,10 +53,22 @@ pub fn min_match(join: &Join, summary: &Summary) -> Result<()> {
     let Some(least) = join.min_match else { return Ok(()) };
     for (side, least) in [(Side::Left, least.left), (Side::Right, least.right)] {
         let own = &summary.sides[side];
-        // A side without rows has no share, and passes.
-        let Some(least) = least.filter(|least| (own.matched_rows as f64 / own.rows as f64) < *least) else {
+        let share = own.matched_rows as f64 / own.rows.max(1) as f64;
+        let Some(least) = least.filter(|least| share < *least) else {
             continue;
         };
+        let failure = |detail: String| {
+            Code::ExpectationFailed
+                .because(detail)
+                .at(format!("{}/min_match", join.pointer))
+        };
+        if own.rows == 0 {
+            return Err(failure(format!(
+                "There are no rows in {}, so the share that matches is less than {least}. Check its file and its \
+                 where, or leave min_match out.",
+                join.names[side]
+            )));
+        }
         let keys: Vec<_> = own.unmatched.items().map(|key| in_message(join, side, key)).collect();
         let detail = format!(
             "{} of the {} of {} match, which is less than {least}. {} a null key. Unmatched keys include: {}. \
@@ -71,9 +83,7 @@ pub fn min_match(join: &Join, summary: &Summary) -> Result<()> {
                 keys.join(", ")
             }
         );
-        return Err(Code::ExpectationFailed
-            .because(detail)
-            .at(format!("{}/min_match", join.pointer)));
+        return Err(failure(detail));
     }
     Ok(())
 }
