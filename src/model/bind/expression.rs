@@ -29,6 +29,20 @@ pub trait Names {
 
     fn resolve(&self, reference: &str) -> Result<Named>;
 
+    /// The column `name` of the input `alias`. Nothing where there is no such input, or it has no such column.
+    fn input_column(&self, alias: &str, name: &str) -> Result<Option<Named>>;
+
+    /// In SQL, `d.x` is the column `x` of the input `d` if there is one, even beside a column named `"d.x"`.
+    fn resolve_parts(&self, parts: &[String]) -> Result<Named> {
+        if let [alias, name @ ..] = parts
+            && !name.is_empty()
+            && let Some(column) = self.input_column(alias, &name.join("."))?
+        {
+            return Ok(column);
+        }
+        self.resolve(&parts.join("."))
+    }
+
     /// What names mean inside an aggregate. Nothing where there may be none.
     fn aggregated(&self) -> Option<&dyn Names> {
         None
@@ -37,11 +51,13 @@ pub trait Names {
     fn expression(&self, sql: &str, pointer: &str) -> Result<Term> {
         let Language { checker, params } = self.language();
         let mut arguments = Vec::new();
+        let mut last_name = None;
         let checked = checker.check(sql, params, &mut |reference| {
             let term = match (reference, self.aggregated()) {
-                (Reference::AggregatedColumn(parts), Some(rows)) => rows.resolve(&parts.join("."))?.term,
+                (Reference::AggregatedColumn(parts), Some(rows)) => rows.resolve_parts(parts)?.term,
                 (Reference::Column(parts) | Reference::AggregatedColumn(parts), _) => {
-                    self.resolve(&parts.join("."))?.term
+                    last_name = Some(parts.join("."));
+                    self.resolve_parts(parts)?.term
                 }
                 (Reference::Aggregate(function), None) => return Err(misplaced_aggregate(function)),
                 (Reference::Aggregate(_), Some(_)) => Term {
@@ -55,9 +71,7 @@ pub trait Names {
         let ty = checked.map_err(|error| error.at(pointer))?;
         // An expression that is only a name is that column, and so keeps its spelling: 1.5 does not become 1.50.
         if let [only] = arguments.as_slice()
-            && self
-                .resolve(&sql.trim().replace('"', ""))
-                .is_ok_and(|named| named.term == *only)
+            && last_name.is_some_and(|name| name.replace('"', "") == sql.trim().replace('"', ""))
         {
             return Ok(only.clone());
         }

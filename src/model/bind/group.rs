@@ -81,6 +81,11 @@ impl Names for Groups<'_> {
         }
     }
 
+    fn input_column(&self, alias: &str, name: &str) -> Result<Option<Named>> {
+        let column = self.rows.input_column(alias, name)?;
+        column.map(|column| self.require_key(column)).transpose()
+    }
+
     fn aggregated(&self) -> Option<&dyn Names> {
         Some(&self.rows)
     }
@@ -95,5 +100,9 @@ impl Names for GroupedRows<'_> {
         self.scope
             .resolve(reference)
             .or_else(|unknown| find(reference, &self.keys)?.ok_or(unknown))
+    }
+
+    fn input_column(&self, alias: &str, name: &str) -> Result<Option<Named>> {
+        self.scope.input_column(alias, name)
     }
 }

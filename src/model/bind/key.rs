@@ -71,7 +71,11 @@ fn compared(mut sides: Sides<Named>, normalize: &[Normalize]) -> Result<Sides<Na
 
 pub fn resolve(part: &KeySpec, pointer: &str, scopes: Sides<&Scope>) -> Result<Sides<Named>> {
     match part {
-        KeySpec::Name(name) => Sides::try_from_fn(|side| scopes[side].key_side(&KeySide::Name(name.clone()), pointer)),
+        KeySpec::Name(name) => {
+            let sides = Sides::try_from_fn(|side| scopes[side].key_side(&KeySide::Name(name.clone()), pointer))?;
+            let checked = scopes.left.check_shared_key(name, &sides.left.term, scopes.right);
+            checked.map(|()| sides).map_err(|error| error.at(pointer))
+        }
         KeySpec::Full(pair) => Ok(Sides {
             left: scopes.left.key_side(&pair.left, &format!("{pointer}/left"))?,
             right: scopes.right.key_side(&pair.right, &format!("{pointer}/right"))?,

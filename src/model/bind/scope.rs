@@ -1,7 +1,7 @@
 //! The columns that names can refer to at one point of a job.
 //!
 //! A reference is an output name so far, or `alias.name` for an input's own column. An exact match wins,
-//! then one that differs only in letter case.
+//! then one that differs only in letter case. SQL tells the two apart by its quotes.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -192,6 +192,26 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// `key` is given for both sides, and is `own` here. With the alias of the `right` side, it would be null in rows
+    /// that have the field under its plain name.
+    pub fn check_shared_key(&self, key: &str, own: &Term, right: &Scope) -> Result<()> {
+        let mut lacking = self.inputs.iter().flat_map(|input| &input.lacking);
+        if let Some((alias, name)) = key.split_once('.')
+            && lacking.any(|lacking| lacking.null == *own)
+            && right.input(alias).is_some()
+            && right.position_of(key).is_none()
+            && self.position_of(name).is_some()
+        {
+            return Err(Code::UnknownColumn.because(format!(
+                "There is no column {} in {}. A key of both sides has no alias: write {}.",
+                quoted(key),
+                self.aliases(", "),
+                quoted(name)
+            )));
+        }
+        Ok(())
+    }
+
     /// Its own columns, and then those of one more input that are not merged into them.
     pub fn joined_with(&self, right: &Scope, merging: &Merging) -> Self {
         let mut joined = self.clone();
@@ -257,27 +277,46 @@ impl Names for Scope<'_> {
     fn resolve(&self, reference: &str) -> Result<Named> {
         self.resolve_or_null(reference, false)
     }
+
+    fn input_column(&self, alias: &str, name: &str) -> Result<Option<Named>> {
+        self.input(alias)
+            .map_or(Ok(None), |input| input.find(name, LetterCase::Any))
+    }
 }
 
 impl Scope<'_> {
-    fn lacking_field(&self, reference: &str, is_key: bool) -> Option<Named> {
+    /// For a job's `rows`, a field that is none of their columns: one within an object, or else null.
+    fn other_field(&self, reference: &str, is_key: bool) -> Option<Named> {
         let qualified = reference
             .split_once('.')
             .and_then(|(alias, name)| Some((self.input(alias)?, name)));
-        let (lacking, name) = match qualified {
-            Some((input, name)) => (input.lacking.as_ref()?, name),
-            None => {
-                let mut all = self.inputs.iter().flat_map(|input| &input.lacking);
-                (
-                    all.find(|lacking| is_key || !lacking.has_rows || self.inputs.len() == 1)?,
-                    reference,
-                )
-            }
+        let may_be_meant = |input: &&VisibleInput| {
+            let lacking = input.lacking.as_ref();
+            lacking.is_some_and(|lacking| is_key || !lacking.has_rows || self.inputs.len() == 1)
         };
+        let (input, name) = qualified.or_else(|| Some((self.inputs.iter().find(may_be_meant)?, reference)))?;
+        let null = &input.lacking.as_ref()?.null;
+        let nested = self
+            .nested_field(input, name)
+            .or_else(|| self.nested_field(input, reference));
         Some(Named {
             name: name.into(),
-            term: lacking.null.clone(),
+            term: nested.unwrap_or_else(|| null.clone()),
         })
+    }
+
+    /// For a `path` such as `user.id`, where the input's column `user` holds objects with an `id`.
+    fn nested_field(&self, input: &VisibleInput, path: &str) -> Option<Term> {
+        let (name, fields) = path.split_once('.')?;
+        let column = input.find(name, LetterCase::Any).ok()??;
+        if !matches!(column.term.ty.kind(), Kind::Struct | Kind::Map) {
+            return None;
+        }
+        let mut sql = format!("\"{}\".\"{}\"", input.alias, name.replace('"', "\"\""));
+        for field in fields.split('.') {
+            sql.extend(["['", field.replace('\'', "''").as_str(), "']"]);
+        }
+        self.expression(&sql, "").ok()
     }
 
     fn resolve_or_null(&self, reference: &str, is_key: bool) -> Result<Named> {
@@ -285,18 +324,20 @@ impl Scope<'_> {
             if let Some(column) = find(reference, &self.columns, case)? {
                 return Ok(self.columns[column].clone());
             }
-            if let Some((alias, name)) = reference.split_once('.').or_else(|| reference.split_once("::"))
-                && let Some(input) = self.find_input(alias, case)
-                && let Some(found) = input.find(name, case)?
-            {
-                return Ok(found);
+            for separator in [".", "::"] {
+                if let Some((alias, name)) = reference.split_once(separator)
+                    && let Some(input) = self.find_input(alias, case)
+                    && let Some(found) = input.find(name, case)?
+                {
+                    return Ok(found);
+                }
             }
         }
         if let (ROW_NUMBER, [only]) = (reference, self.inputs.as_slice()) {
             return Ok(only.row_number());
         }
-        if let Some(null) = self.lacking_field(reference, is_key) {
-            return Ok(null);
+        if let Some(field) = self.other_field(reference, is_key) {
+            return Ok(field);
         }
         let mut known: Vec<_> = self.columns.iter().map(|column| column.name.clone()).collect();
         if reference.contains('.') {

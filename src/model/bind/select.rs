@@ -157,6 +157,10 @@ impl Names for Output<'_> {
         })
     }
 
+    fn input_column(&self, alias: &str, name: &str) -> Result<Option<Named>> {
+        self.source.names().input_column(alias, name)
+    }
+
     fn aggregated(&self) -> Option<&dyn Names> {
         self.source.groups?.aggregated()
     }
