@@ -10,6 +10,14 @@ use crate::model::{Error, Result, request};
 use crate::stop::Stop;
 use crate::storage::Hold;
 
+/// What is left of a table once new rows have replaced some.
+pub struct Remainder {
+    pub table: Table,
+    pub holds: Vec<Hold>,
+    /// The table had one row for each value of the columns that name its rows, and the new rows repeat a value.
+    pub loses_uniqueness: bool,
+}
+
 /// Runs jobs on tables that are no datasets.
 struct Runner<'a> {
     engine: &'a Engine,
@@ -71,16 +79,14 @@ impl Engine {
         by: &[String],
         memory: usize,
         control: &Control,
-    ) -> Result<(Table, Vec<Hold>)> {
+    ) -> Result<Remainder> {
         let runner = Runner {
             engine: self,
             memory,
             control,
         };
-        let (values, _held) = runner.save(
-            json!({"from": "new", "select": by, "distinct": true, "keep_order": false}),
-            &[new],
-        )?;
+        let distinct = json!({"from": "table", "select": by, "distinct": true, "keep_order": false});
+        let (values, _held) = runner.save(distinct.clone(), &[new])?;
         let joins = |kind: &str| json!([{"dataset": "values", "type": kind, "on": by, "nulls_match": true}]);
         let mut kept = Vec::new();
         let mut holds = Vec::new();
@@ -95,6 +101,14 @@ impl Engine {
                 holds.extend(rest_holds);
             }
         }
-        Ok((old.with_segments(kept), holds))
+        let table = old.with_segments(kept);
+        let may_have_been_unique = old.rows() > 1 && old.rows() - table.rows() <= values.rows();
+        Ok(Remainder {
+            loses_uniqueness: values.rows() < new.rows()
+                && may_have_been_unique
+                && runner.count(distinct, &[old])? == old.rows(),
+            table,
+            holds,
+        })
     }
 }

@@ -1,5 +1,6 @@
 //! `save_as`: what a result makes of the dataset that it is saved to.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Jobs;
@@ -9,10 +10,11 @@ use crate::engine::Control;
 use crate::files::Held;
 use crate::memory::Grant;
 use crate::model::dataset::{Dataset, Snapshot, Table};
+use crate::model::error::quoted;
 use crate::model::plan::Plan;
 use crate::model::precondition::Precondition;
 use crate::model::spec::{JobSpec, SaveAs, SaveMode};
-use crate::model::{Code, Error, Result, names};
+use crate::model::{Code, Error, Result, Warning, WarningCode, names};
 use crate::parallel::off_thread;
 
 /// A result that is to be saved.
@@ -44,6 +46,33 @@ impl Saving {
             "The dataset {name} was written after the job read it, and replacing it would undo that. Submit the job again."
         )))
     }
+}
+
+/// Refuses to replace rows that have values in a column that the new rows lack. `added` has the dataset's names.
+fn check_no_values_lost(old: &Table, kept: &Table, added: &Table) -> Result<()> {
+    let stored = added.segments.iter().flat_map(|segment| &segment.columns);
+    let given: HashSet<_> = stored.map(|column| column.name.as_str()).collect();
+    let replaced_rows = old.rows() - kept.rows();
+    let nulls = old.nulls().into_iter().zip(kept.nulls());
+    let mut columns = old.names().zip(nulls);
+    match columns.find(|(name, (before, after))| !given.contains(name) && *before < after + replaced_rows) {
+        None => Ok(()),
+        Some((name, _)) => Err(Code::SchemaMismatch.because(format!(
+            "The result lacks the column {}, so the rows that it replaces would lose their values there. To keep \
+             those, join the dataset and select the column. To drop them, select {}.",
+            quoted(name),
+            serde_json::json!({"expr": "NULL", "as": name})
+        ))),
+    }
+}
+
+fn repeated_keys(save: &SaveAs) -> Warning {
+    WarningCode::RowsMultiplied.because(format!(
+        "The dataset {} had one row for each value of {}, and now has several for some, since the result repeats \
+         them. If that is a key, leave one row for each with group_by or distinct.",
+        save.name,
+        names::list(save.by.iter().map(String::as_str))
+    ))
 }
 
 impl Jobs {
@@ -105,7 +134,7 @@ impl Jobs {
             before if before.is_reviewed => before,
             _ => self.datasets.get(workspace, &row.version.id).await?,
         };
-        let (added, warnings) = self
+        let (added, mut warnings) = self
             .datasets
             .fit_to(workspace, &before, table, save.new_columns)
             .await?;
@@ -125,7 +154,8 @@ impl Jobs {
                 Vec::new(),
             ));
         }
-        let kept = self.rows_to_keep(workspace, &row.version, saving).await?;
+        let (kept, warning) = self.rows_to_keep(workspace, &row.version, saving, &added).await?;
+        warnings.extend(warning);
         Ok(kept.map(|kept| {
             let all = added.with_segments([kept.segments, added.segments.clone()].concat());
             let mut dataset = before.refilled(&all);
@@ -142,11 +172,18 @@ impl Jobs {
         }))
     }
 
-    /// For `replace_matching`: the dataset's rows that the result does not replace.
-    async fn rows_to_keep(&self, workspace: &str, version: &Version, saving: &Saving) -> Result<Held<Table>> {
+    /// For `replace_matching`: the dataset's rows that the result does not replace. `added` is the result, fitted to
+    /// the dataset.
+    async fn rows_to_keep(
+        &self,
+        workspace: &str,
+        version: &Version,
+        saving: &Saving,
+        added: &Table,
+    ) -> Result<(Held<Table>, Option<Warning>)> {
         let Some(stored) = self.datasets.find_table(workspace, &version.id, Part::Rows).await? else {
             // The version is gone, so the write will not be stored.
-            return Ok(Held::new(Table::default(), Vec::new()));
+            return Ok((Held::new(Table::default(), Vec::new()), None));
         };
         let ((_, old), mut holds) = stored.into_parts();
         let engine = self.engine.clone();
@@ -154,8 +191,11 @@ impl Jobs {
         let by = saving.save.by.clone();
         let memory = saving.grant.bytes();
         let control = saving.control.clone();
-        let (kept, new_holds) = off_thread(move || engine.without_matching(&old, &new, &by, memory, &control)).await?;
-        holds.extend(new_holds);
-        Ok(Held::new(kept, holds))
+        let all = old.clone();
+        let kept = off_thread(move || engine.without_matching(&all, &new, &by, memory, &control)).await?;
+        check_no_values_lost(&old, &kept.table, added)?;
+        holds.extend(kept.holds);
+        let warning = kept.loses_uniqueness.then(|| repeated_keys(&saving.save));
+        Ok((Held::new(kept.table, holds), warning))
     }
 }

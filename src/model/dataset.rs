@@ -135,7 +135,7 @@ impl Dataset {
     pub fn update_warnings(&mut self, added: Vec<Warning>) {
         let still_true = std::mem::take(&mut self.warnings).into_iter().filter(|old| {
             let is_renewed = |new: &Warning| (new.code, &new.column) == (old.code, &old.column);
-            old.code != WarningCode::NoRows && !added.iter().any(is_renewed)
+            !matches!(old.code, WarningCode::NoRows | WarningCode::RowsMultiplied) && !added.iter().any(is_renewed)
         });
         let mut warnings = Vec::from_iter(still_true);
         warnings.splice(..0, added);

@@ -54,6 +54,40 @@ fn a_rerun_of_a_day_does_not_double_it() {
 }
 
 #[test]
+fn replacing_rows_drops_no_value_of_a_column_that_the_result_lacks() {
+    let app = App::start(&[]);
+    app.upload("all", "id,n,note\n1,10,kept\n2,20,\n");
+    let replace = |rows: &str, select: serde_json::Value| {
+        app.upload("new", rows);
+        let save = json!({"name": "all", "mode": "replace_matching", "by": ["id"], "new_columns": "allow"});
+        app.run(&json!({"from": "new", "select": select, "save_as": save}))
+    };
+    assert_eq!(
+        replace("id,n\n1,11\n", json!(["*"]))["error"]["code"],
+        "schema_mismatch"
+    );
+    assert_eq!(replace("id,N\n2,21\n3,31\n", json!(["*"]))["status"], "succeeded");
+    assert_eq!(app.content("all"), "id,n,note\n1,10,kept\n2,21,\n3,31,\n");
+    replace("id,n\n1,11\n", json!(["*", {"expr": "NULL", "as": "note"}]));
+    assert_eq!(app.content("all"), "id,n,note\n2,21,\n3,31,\n1,11,\n");
+}
+
+#[test]
+fn replacing_rows_tells_when_keys_begin_to_repeat() {
+    let app = App::start(&[]);
+    app.upload("all", "id,n\n1,10\n2,20\n");
+    let spec = json!({"from": "new", "save_as": {"name": "all", "mode": "replace_matching", "by": ["id"]}});
+    for (rows, warning) in [
+        ("id,n\n2,21\n", None),
+        ("id,n\n2,22\n2,23\n", Some("rows_multiplied")),
+        ("id,n\n3,30\n3,31\n", None),
+    ] {
+        app.upload("new", rows);
+        assert_eq!(app.run(&spec)["warnings"][0]["code"].as_str(), warning, "{rows}");
+    }
+}
+
+#[test]
 fn an_idempotency_key_gives_one_job_even_after_a_restart() {
     let mut app = App::start(&[]);
     app.upload("table", "id,n\n1,1\n");
