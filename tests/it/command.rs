@@ -71,6 +71,40 @@ fn flags_and_a_spec_describe_the_job() {
 }
 
 #[test]
+fn a_pattern_is_stacked_and_its_files_are_not_joined_by_mistake() {
+    let folder = folder();
+    for (name, rows) in [("sales-1.csv", "person,n\n1,5\n"), ("sales-2.csv", "n,person\n6,1\n")] {
+        std::fs::write(folder.path().join(name), rows).unwrap();
+    }
+    for (words, expected) in [
+        (
+            "sales-*.csv towns.csv --on person",
+            "person,n,town\n1,5,Oslo\n1,6,Oslo\n",
+        ),
+        ("./sales-*.csv --read sales.header=true", "person,n\n1,5\n1,6\n"),
+        ("sales-1.csv sales-2.csv --on person", "person,n,n_sales-2\n1,5,6\n"),
+        (
+            "towns.csv sales-1.csv sales-2.csv --on person --type anti",
+            "person,town\n",
+        ),
+    ] {
+        assert_eq!(text(&run(&folder, words).stdout), expected, "{words}");
+    }
+    for (words, said) in [
+        ("sales-1.csv sales-2.csv towns.csv --on person", "a pattern in quotes"),
+        ("towns.csv sales-1.csv sales-2.csv --on person", "a pattern in quotes"),
+        ("costs-*.csv", "No file fits"),
+        ("sales-*.csv -o sales-2.csv", "Choose another -o"),
+    ] {
+        let output = run(&folder, words);
+        assert!(
+            output.status.code() == Some(1) && text(&output.stderr).contains(said),
+            "{output:?}"
+        );
+    }
+}
+
+#[test]
 fn the_ending_gives_the_format() {
     let folder = folder();
     for ending in ["csv.gz", "TSV", "json", "jsonl.zst", "parquet", "avro", "arrow", "xlsx"] {

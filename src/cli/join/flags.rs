@@ -4,21 +4,22 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
+use super::files::{self, STANDARD_STREAM, unreadable};
 use crate::cli::size;
 use crate::jobs::one_call::key;
+use crate::model::dataset::Table;
 use crate::model::error::quoted;
 use crate::model::output::{Compression, Format, OutputSpec};
 use crate::model::read_options::ReadOptions;
 use crate::model::spec::{EngineChoice, FuzzySpec, JobSpec, JoinSpec, OnSpec};
 use crate::model::{Code, Error, Result, limits, names, request};
 
-pub const STANDARD_STREAM: &str = "-";
-
 const EXAMPLES: &str = "\
 Examples:
   joind join orders.csv customers.parquet --on customer_id=id --type left -o out.xlsx
   joind join orders.csv customers.csv                 print the likely keys
   joind join bank.csv firms.csv --fuzzy payee=name    match names that were typed differently
+  joind join 'sales-*.csv' shops.csv --on shop        stack the files of a pattern in quotes
   joind join a.csv b.csv --on zip --read a.type.zip=text --read b.delimiter=tab
   joind join sales.json --spec totals.json            any job; its datasets are the files' stems
 
@@ -27,7 +28,7 @@ Exit status: 0 for success, 1 for a failure, which leaves no OUT, and 2 where th
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct JoinFlags {
-    /// The inputs, in any format, from left to right; each has its stem as its alias, and - is standard input, as stdin
+    /// The inputs, in any format, from left to right; each has its stem as its alias, a pattern in quotes is one stacked input, and - is standard input, as stdin
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// The keys: id, k1,k2 or left_name=right_name
@@ -63,10 +64,6 @@ fn invalid(detail: impl Into<String>) -> Error {
     Code::InvalidRequest.because(detail)
 }
 
-pub fn unreadable(path: &Path) -> impl Fn(std::io::Error) -> Error {
-    move |cause| invalid(format!("{} cannot be read: {cause}.", path.display()))
-}
-
 /// Sets what a file's ending says. Returns false where it says nothing.
 fn set_by_ending(output: &mut OutputSpec, out: &Path) -> bool {
     let name = out.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
@@ -98,7 +95,8 @@ impl JoinFlags {
     /// One for each file. A repeated stem gets a number.
     pub fn aliases(&self) -> Result<Vec<String>> {
         if self.files.len() > limits::INPUTS {
-            return Err(Code::TooLarge.because("A job has at most 32 files. Join some first."));
+            return Err(Code::TooLarge
+                .because("A job has at most 32 inputs. Join some first, or stack files with a pattern in quotes."));
         }
         if self
             .files
@@ -109,11 +107,8 @@ impl JoinFlags {
         {
             return Err(invalid("Standard input can be read once. Give - once."));
         }
-        let stem = |file: &PathBuf| match &*file.to_string_lossy() {
-            STANDARD_STREAM => "stdin".into(),
-            path => names::of_file(path),
-        };
-        Ok(names::unique(&Vec::from_iter(self.files.iter().map(stem))))
+        let stems = self.files.iter().map(|file| files::alias(file));
+        Ok(names::unique(&Vec::from_iter(stems)))
     }
 
     pub fn read_options(&self, aliases: &[String]) -> Result<Vec<ReadOptions>> {
@@ -144,6 +139,14 @@ impl JoinFlags {
 
     fn describes_a_join(&self) -> bool {
         !self.on.is_empty() || !self.fuzzy.is_empty() || !self.normalize.is_empty() || self.kind.is_some()
+    }
+
+    /// `tables` has the first of each input.
+    pub fn check_stacking(&self, tables: &[&Table]) -> Result<()> {
+        if self.spec.is_some() {
+            return Ok(());
+        }
+        files::refuse_unstacked(&self.files, tables, self.kind.as_deref() == Some("anti"))
     }
 
     pub fn lacks_keys(&self) -> bool {

@@ -1,12 +1,13 @@
 //! `joind join`: one job on some files, with no server and no data directory.
 
+mod files;
 mod flags;
 mod out;
 mod wording;
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,8 +15,8 @@ use std::time::Duration;
 use futures::FutureExt;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use self::files::{STANDARD_STREAM, unreadable};
 pub use self::flags::JoinFlags;
-use self::flags::{STANDARD_STREAM, unreadable};
 use self::out::Out;
 use self::wording::for_command;
 use crate::datasets::Ingestion;
@@ -40,6 +41,8 @@ const PERCENT: u64 = 100;
 struct Command {
     flags: JoinFlags,
     aliases: Vec<String>,
+    /// For each alias, one file or those of a pattern.
+    paths: Vec<Vec<PathBuf>>,
     store: Arc<Store>,
     engine: Engine,
     control: Arc<Control>,
@@ -75,40 +78,51 @@ impl Command {
         }
     }
 
-    /// `mentions` tells which columns of the file with an alias are needed.
-    fn read_files(&self, mentions: impl Fn(&str) -> Option<Mentions>) -> Result<Vec<Held<Snapshot>>> {
+    /// `mentions` tells which columns of the file with an alias are needed. It gives a table for each of `paths`.
+    fn read_files(&self, mentions: impl Fn(&str) -> Option<Mentions>) -> Result<Vec<Vec<Held<Snapshot>>>> {
         let pool = self.engine.pool();
         let threads = (pool.size() / (4 * THREAD_BYTES)).clamp(1, parallel::cores());
         let ingestion = Ingestion::new(&self.store, pool, u64::MAX / 2, threads, Durability::Transient);
         let options = self.flags.read_options(&self.aliases)?;
-        let contents = self
-            .flags
-            .files
-            .iter()
-            .map(|path| open(path).map_err(unreadable(path)))
-            .collect::<Result<Vec<_>>>()?;
-        let mut tables = Vec::new();
-        for ((alias, content), options) in self.aliases.iter().zip(contents).zip(options) {
-            self.progress.set_message(format!("reading {alias}"));
+        let mut inputs = Vec::new();
+        for ((alias, paths), options) in self.aliases.iter().zip(&self.paths).zip(options) {
             let options = ReadOptions {
                 mentions: mentions(alias),
                 ..options
             };
-            let ingested = ingestion.source(Source::File(content), &options, self.control.stop());
-            let ingested = ingested.map_err(|error| reworded(error, Some(alias)).within(alias))?;
-            self.warn(&ingested.warnings, Some(alias));
-            tables.push(ingested.map(|file| Snapshot::of_table(Some(alias.clone()), file.table)));
+            let mut tables = Vec::new();
+            for path in paths {
+                let name = if paths.len() == 1 {
+                    alias.clone()
+                } else {
+                    files::alias(path)
+                };
+                self.progress.set_message(format!("reading {name}"));
+                let content = open(path).map_err(unreadable(path))?;
+                let ingested = ingestion.source(Source::File(content), &options, self.control.stop());
+                let ingested = ingested.map_err(|error| reworded(error, Some(alias)).within(&name))?;
+                self.warn(&ingested.warnings, Some(alias));
+                tables.push(ingested.map(|file| Snapshot::of_table(Some(name), file.table)));
+            }
+            inputs.push(tables);
         }
-        Ok(tables)
+        self.flags
+            .check_stacking(&Vec::from_iter(inputs.iter().map(|tables| &tables[0].table)))?;
+        Ok(inputs)
     }
 
     fn print_likely_keys(&self) -> Result<ExitCode> {
         let tables = self.read_files(|_| None)?;
-        let [left, right] = [0, 1].map(|position| &tables[position].table as &Table);
+        let [left, right] = [0, 1].map(|position| &tables[position][0].table as &Table);
         let likely = self
             .engine
             .likely_keys(left, right, self.engine.pool().largest_grant(), self.control.stop())?;
         self.progress.finish_and_clear();
+        if files::have_same_columns(left, right) {
+            self.say(
+                "The files have the same columns. To stack them, give a pattern in quotes, such as 'sales-*.csv'.",
+            );
+        }
         if likely.items.is_empty() {
             self.say("The files have no column with values in common. Name the keys with --on or --fuzzy.");
         } else {
@@ -180,7 +194,7 @@ impl Command {
         spec.output.check()?;
         let inputs = spec.stored_inputs()?;
         self.check_inputs(&inputs)?;
-        let files = self.read_files(|alias| Mentions::of(&spec, alias))?;
+        let tables = self.read_files(|alias| Mentions::of(&spec, alias))?;
         let mut snapshots = Vec::new();
         let mut inline_tables = Vec::new();
         for input in &inputs {
@@ -188,10 +202,11 @@ impl Command {
                 references, is_union, ..
             } = &input.source
             {
-                let members = self.files_of(references, *is_union)?.into_iter().enumerate();
-                let mut parts = Vec::from_iter(members.map(|(member, file)| Snapshot {
+                let positions = self.files_of(references, *is_union)?;
+                let members = positions.into_iter().flat_map(|position| &tables[position]);
+                let mut parts = Vec::from_iter(members.enumerate().map(|(member, table)| Snapshot {
                     is_stacked: member > 0,
-                    ..files[file].clone()
+                    ..Snapshot::clone(table)
                 }));
                 self.engine.fit_union_times(&mut parts, self.control.stop())?;
                 snapshots.append(&mut parts);
@@ -228,8 +243,10 @@ pub async fn run(flags: JoinFlags) -> Result<ExitCode> {
     let style = ProgressStyle::with_template("{spinner} {msg} {wide_bar} {percent}%").map_err(Error::internal)?;
     let progress = ProgressBar::new(PERCENT).with_style(style);
     let control = Arc::<Control>::default();
+    let expand = |argument: &PathBuf| files::expand(argument, flags.out.as_deref());
     let command = Command {
         aliases: flags.aliases()?,
+        paths: flags.files.iter().map(expand).collect::<Result<_>>()?,
         engine: Engine::new(store.clone(), pool, None, None),
         store,
         control: control.clone(),

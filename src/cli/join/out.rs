@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use super::flags::STANDARD_STREAM;
+use super::files::STANDARD_STREAM;
 use crate::model::{Code, Error, Result};
 
 pub enum Out {
