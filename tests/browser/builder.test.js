@@ -128,12 +128,12 @@ test("comparing two versions", async (t) => {
 });
 
 test("a fuzzy join's threshold is dragged beside its weakest matches and near misses", async (t) => {
-  const firms = "name\nKestrel Marine AS\nNordwind Logistik GmbH\nTimber Yard Bergen\n";
-  const payees = "payee\nKestral Marine\nNORDWIND LOGISTIK G.m.b.H.\nOslo Timbers\n";
+  const firms = "name\nKestrel Marine AS\nNordwind Logistik GmbH\nCamber Yard Bergen\n";
+  const payees = "payee\nKestral Marine\nNORDWIND LOGISTIK G.m.b.H.\nOslo Cambers\n";
   const { page, add, field, see, look, result, section } = await building(t, { payees, firms });
   await add("Similar text");
   await section("Weakest matches").getByText("Kestral Marine").waitFor();
-  await section("Near misses").getByText("Oslo Timbers").waitFor();
+  await section("Near misses").getByText("Oslo Cambers").waitFor();
   await look("fuzzy");
   await field("Threshold").hover({ position: { x: 300, y: 50 } });
   const { x, y, width } = await field("Threshold").boundingBox();

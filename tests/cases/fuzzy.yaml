@@ -3,8 +3,8 @@ tables:
   known: "id,name\n1,IBM\n2,Газпромнефть\n3,北京大学附属第一医院\n4,서울대학교병원\n5,شركة النيل للتجارة\n6,भारतीय स्टेट बैंक\n7,Εθνική Τράπεζα\n8,---\n"
   people: "first,last\nIngrid,Solberg\n,Okafor\n"
   register: "id,full\n1,SOLBERG Ingrid\n2,Okafor\n3,Ingrid Hansen\n"
-  visits: "place\nPier 12 Seafood\nHarbour Clinic\nJuniper Lab\nTimber Yard Oslo\n"
-  places: "place,id\nPier 14 Seafood,1\nPier 12 Seafoods Inc,2\nHarbour Clinic North,3\nHarbour Clinic South,4\nJuniper Labs,5\nBorealis Timber Works,6\n"
+  visits: "place\nPier 12 Seafood\nHarbour Clinic\nJuniper Lab\nCamber Yard Oslo\n"
+  places: "place,id\nPier 14 Seafood,1\nPier 12 Seafoods Inc,2\nHarbour Clinic North,3\nHarbour Clinic South,4\nJuniper Labs,5\nBorealis Camber Works,6\n"
   nobody: "place,id\n"
 jobs:
   - name: every script, and no match for a key without letters or digits
@@ -25,7 +25,7 @@ jobs:
         ambiguous_rows: 1
         weakest: [{right: [Pier 12 Seafoods Inc]}, {right: [Juniper Labs]}]
         ambiguous: [{left: [Harbour Clinic], right: [Harbour Clinic North]}]
-        near_misses: [{left: [Timber Yard Oslo], right: [Borealis Timber Works]}]
+        near_misses: [{left: [Camber Yard Oslo], right: [Borealis Camber Works]}]
   - name: a later filter does not change which key is best
     job: {from: visits, joins: [{dataset: places, fuzzy: {on: place}}], where: id = 3}
     gives: "place,place_places,id\n"

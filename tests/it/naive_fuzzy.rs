@@ -71,6 +71,70 @@ fn table(rng: &mut Rng, count: usize, words: &[String]) -> (Vec<Row>, String) {
     ((1..=count).map(&mut row).collect(), file)
 }
 
+/// Legal forms, with which numerals rank, and then trades' words.
+const LISTS: [&str; 2] = [
+    include_str!("../../src/engine/fuzzy/legal_forms.txt"),
+    include_str!("../../src/engine/fuzzy/trades.txt"),
+];
+
+/// What the vetoes look at in a name.
+struct Words<'a> {
+    numerals: BTreeSet<&'a str>,
+    /// Those that no list has, or else those of the last list that has any.
+    core: Vec<&'a str>,
+    has_unlisted: bool,
+    has_listed: bool,
+}
+
+impl<'a> Words<'a> {
+    fn of(row: &'a Row) -> Self {
+        let words = || row.name.split_whitespace();
+        let is_numeral = |word: &&str| {
+            let ones = ["", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix"];
+            let tens = ["", "x", "xx", "xxx", "xl"];
+            tens.into_iter()
+                .filter_map(|tens| word.strip_prefix(tens))
+                .any(|rest| ones.contains(&rest))
+        };
+        let list = |word: &str| {
+            let has_it = |list: &&str| list.split_whitespace().any(|listed| listed == word);
+            LISTS
+                .iter()
+                .position(has_it)
+                .unwrap_or(if is_numeral(&word) { 0 } else { LISTS.len() })
+        };
+        let last = words().map(list).max();
+        Self {
+            numerals: words().filter(is_numeral).collect(),
+            core: words().filter(|word| Some(list(word)) == last).collect(),
+            has_unlisted: last == Some(LISTS.len()),
+            has_listed: words().any(|word| list(word) < LISTS.len()),
+        }
+    }
+
+    /// How many words of its core are like one of the other's.
+    fn alike(&self, other: &Words) -> usize {
+        let is_part = |part: &str, whole: &str| match part.len() {
+            1 => false,
+            2 => whole.starts_with(part),
+            _ => whole.contains(part),
+        };
+        let are_alike =
+            |a: &str, b: &str| is_part(a, b) || is_part(b, a) || strsim::osa_distance(a, b) <= a.len().max(b.len()) / 3;
+        let has_like = |own: &&&str| other.core.iter().any(|others| are_alike(own, others));
+        self.core.iter().filter(has_like).count()
+    }
+
+    fn vetoes(&self, other: &Words) -> bool {
+        let names_differ = if self.has_unlisted || other.has_unlisted {
+            (self.has_listed || other.has_listed) && self.alike(other) == 0
+        } else {
+            self.alike(other) < self.core.len() && other.alike(self) < other.core.len()
+        };
+        names_differ || !self.numerals.is_subset(&other.numerals) && !other.numerals.is_subset(&self.numerals)
+    }
+}
+
 /// The score of each left row with each right one.
 fn scores(left: &[Row], right: &[Row]) -> Vec<Vec<f64>> {
     let texts = right.iter().filter(|row| !row.grams.is_empty()).count() as f64;
@@ -83,19 +147,21 @@ fn scores(left: &[Row], right: &[Row]) -> Vec<Vec<f64>> {
     let whole = |rows: &[Row]| Vec::from_iter(rows.iter().map(|row| row.grams.iter().map(weight).sum::<f64>()));
     let number = |row: &Row| row.name.chars().last().filter(char::is_ascii_digit);
     let right_weights = whole(right);
+    let right_words = Vec::from_iter(right.iter().map(Words::of));
     let of_row = |(one, own): (&Row, f64)| {
-        let score = |(other, others): (&Row, &f64)| {
+        let own_words = Words::of(one);
+        let score = |((other, others), words): ((&Row, &f64), &Words)| {
             let shared: f64 = one.grams.intersection(&other.grams).map(weight).sum();
             let conflicts = number(one)
                 .zip(number(other))
                 .is_some_and(|(own, others)| own != others);
-            if shared == 0.0 {
+            if shared == 0.0 || own_words.vetoes(words) {
                 0.0
             } else {
                 shared / (own * others).sqrt() * if conflicts { 0.8 } else { 1.0 }
             }
         };
-        right.iter().zip(&right_weights).map(score).collect()
+        right.iter().zip(&right_weights).zip(&right_words).map(score).collect()
     };
     left.iter().zip(whole(left)).map(of_row).collect()
 }
@@ -247,7 +313,8 @@ impl Join {
 pub fn trial(seed: u64, size: usize) -> Trial {
     let rng = &mut Rng::with_seed(seed);
     let word = |_| String::from_iter((0..rng.usize(2..8)).map(|_| rng.char('a'..='h')));
-    let words = Vec::from_iter((0..size / 4 + 2).map(word));
+    let mut words = Vec::from_iter((0..size / 4 + 2).map(word));
+    words.extend(["gmbh", "ltd", "dental", "marine", "ii", "iii"].map(String::from));
     let [(left, left_file), (right, right_file)] = [0, 1].map(|_| {
         let count = rng.usize(size / 4..=size);
         table(rng, count, &words)

@@ -1,7 +1,7 @@
 //! How alike two texts are, and the exact search for those most like one. `docs/fuzzy.md` states the score.
 //!
-//! `text` folds a key and cuts it into *grams*. `weights` weighs those by how rare they are, and scores a pair.
-//! A `search` in an `index` offers `best` every text that could still be among the best.
+//! `text` folds a key and cuts it into *grams*. `weights` weighs those by how rare they are, and scores a pair,
+//! unless there is a `veto`. A `search` in an `index` offers `best` every text that could still be among the best.
 
 mod best;
 mod index;
@@ -9,6 +9,7 @@ mod records;
 mod search;
 mod shelf;
 mod text;
+mod veto;
 mod weights;
 
 pub use self::best::{Best, Candidate};

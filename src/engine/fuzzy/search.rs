@@ -220,11 +220,14 @@ impl<'a> Searcher<'a> {
             let cosine = weights::cosine(shared, self.profile.weight, record.weight);
             if !met_earlier && cosine >= best.bar() {
                 let (key, text) = keys[record.position as usize];
-                best.offer(Candidate {
-                    key,
-                    score: weights::penalized(cosine, &self.text, self.index.texts.value(text)),
-                    position: record.position,
-                });
+                let score = weights::penalized(cosine, &self.text, self.index.texts.value(text));
+                if score > 0.0 {
+                    best.offer(Candidate {
+                        key,
+                        score,
+                        position: record.position,
+                    });
+                }
             }
         }
     }

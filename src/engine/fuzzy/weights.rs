@@ -5,6 +5,7 @@
 use foldhash::HashMap;
 
 use super::text::{self, Gram};
+use super::veto::is_vetoed;
 
 /// The squared weights are counted in such parts of 1.
 const PARTS: f64 = 1024.0;
@@ -123,8 +124,11 @@ pub fn cosine(shared: u64, one: u64, other: u64) -> f64 {
     shared as f64 / (one as f64 * other as f64).sqrt()
 }
 
+/// The score, which is never more than the cosine. It is 0 for a pair that cannot match.
 pub fn penalized(cosine: f64, one: &str, other: &str) -> f64 {
-    if text::numbers_conflict(one, other) {
+    if is_vetoed(one, other) {
+        0.0
+    } else if text::numbers_conflict(one, other) {
         cosine * NUMBER_PENALTY
     } else {
         cosine
