@@ -307,11 +307,10 @@ impl Jobs {
             let mut _holds = Vec::new();
             if let Some(saving) = &saving {
                 let (write, holds) = self
-                    .work_out_saving(workspace, saving)
+                    .work_out_saving(workspace, saving, &mut job.warnings)
                     .await
                     .map_err(|error| error.at("/save_as"))?
                     .into_parts();
-                job.warnings.extend_from_slice(&write.dataset.warnings);
                 job.result = job.result.map(|result| JobResult {
                     dataset_id: Some(write.dataset.id),
                     ..result

@@ -106,7 +106,13 @@ impl Jobs {
         check.await.map_err(|error| error.at("/save_as"))
     }
 
-    pub(super) async fn work_out_saving(&self, workspace: &str, saving: &Saving) -> Result<Held<DatasetWrite>> {
+    /// `warnings` gets those of this write, and none that the dataset had before.
+    pub(super) async fn work_out_saving(
+        &self,
+        workspace: &str,
+        saving: &Saving,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Held<DatasetWrite>> {
         let Saving { save, table, .. } = saving;
         let current = self.save_target(workspace, save).await?;
         let replaces = current.as_ref().map(|row| row.version.clone());
@@ -134,13 +140,14 @@ impl Jobs {
             before if before.is_reviewed => before,
             _ => self.datasets.get(workspace, &row.version.id).await?,
         };
-        let (added, mut warnings) = self
+        let (added, mut own) = self
             .datasets
             .fit_to(workspace, &before, table, save.new_columns)
             .await?;
         if save.mode == SaveMode::Append {
             let mut dataset = before.followed_by(&added);
-            dataset.update_warnings(warnings);
+            warnings.extend_from_slice(&own);
+            dataset.update_warnings(own);
             let segments = SegmentChange {
                 rows: added.segments,
                 ..SegmentChange::default()
@@ -155,11 +162,12 @@ impl Jobs {
             ));
         }
         let (kept, warning) = self.rows_to_keep(workspace, &row.version, saving, &added).await?;
-        warnings.extend(warning);
+        own.extend(warning);
+        warnings.extend_from_slice(&own);
         Ok(kept.map(|kept| {
             let all = added.with_segments([kept.segments, added.segments.clone()].concat());
             let mut dataset = before.refilled(&all);
-            dataset.update_warnings(warnings);
+            dataset.update_warnings(own);
             DatasetWrite {
                 dataset,
                 replaces,

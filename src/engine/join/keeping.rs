@@ -61,8 +61,19 @@ impl Signature<'_> {
         let right = self.right;
         self.add((&term.ty.data, term.ty.empty));
         // The readings of either side say how the other is converted.
-        let rivals = term.ty.doubts.iter().flat_map(|doubt| doubt.rivals()).map(|rival| &rival.reading);
-        let readings = term.ty.reads_as.as_deref().into_iter().chain(term.ty.usual_reading()).chain(rivals);
+        let rivals = term
+            .ty
+            .doubts
+            .iter()
+            .flat_map(|doubt| doubt.rivals())
+            .map(|rival| &rival.reading);
+        let readings = term
+            .ty
+            .reads_as
+            .as_deref()
+            .into_iter()
+            .chain(term.ty.usual_reading())
+            .chain(rivals);
         readings.for_each(|reading| self.add((reading.notation, reading.ty.kind(), &reading.unit)));
         match &term.source {
             Source::Column { input, column } if *input == right => self.add((column, &term.ty)),

@@ -13,5 +13,5 @@ pub mod nulls;
 pub mod parse;
 pub mod plain;
 pub mod spell;
-pub mod units;
 pub mod ticks;
+pub mod units;

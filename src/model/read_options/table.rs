@@ -76,7 +76,7 @@ pub const OPTIONS: [ReadOption; 23] = [
     },
     ReadOption {
         name: "delimiter",
-        meaning: "Any text, or tab, semicolon, or spaces for any run of them. Default: detected.",
+        meaning: "Any text, or tab, semicolon, spaces for any run of them, or aligned for columns that are lined up. Default: detected.",
         applies_to: AppliesTo::File,
         formats: &[Csv],
         set: |options, given| {
@@ -87,7 +87,7 @@ pub const OPTIONS: [ReadOption; 23] = [
     },
     ReadOption {
         name: "quote",
-        meaning: "One character, or none. Default: \".",
+        meaning: "One character, or none. Default: \", or ' where all text has that.",
         applies_to: AppliesTo::File,
         formats: &[Csv],
         set: |options, given| {

@@ -111,7 +111,7 @@ impl TableReader<'_> {
     fn is_another_row(&self, object: &Node) -> bool {
         let kind_of = |name: &str| match self.lines.rules.iter().position(|rule| rule.name() == name) {
             Some(column) => Some(Kind::of(&self.lines.json_types[column].data_type())),
-            None => self.options.inherited.get(name).copied(),
+            None => self.options.inherited.get(name).map(|ty| ty.kind()),
         };
         object.sample.iter().all(|(name, value)| match value.kind {
             JsonKind::List => kind_of(name) == Some(Kind::List),
