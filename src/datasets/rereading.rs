@@ -7,10 +7,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::engine::Engine;
 use crate::formats::infer::{self, ColumnRule, FileHabits, FileKind, Inferred, Profile, Spellings};
 use crate::formats::lines::Grid;
+use crate::model::conventions::Convention;
 use crate::model::dataset::{Dataset, Table};
 use crate::model::doubt::{Cause, Doubt};
+use crate::model::error::quoted;
 use crate::model::read_options::{InputFormat, ReadOptions, ReadUsed};
-use crate::model::{Column, Kind, Result, Type, Warning, WarningCode};
+use crate::model::{Code, Column, Kind, Result, Type, Warning, WarningCode};
 use crate::stop::Stop;
 use crate::storage::Hold;
 
@@ -150,9 +152,42 @@ impl Rereader<'_> {
         Ok((self.dataset, self.table))
     }
 
+    /// A column that was converted has lost its spelling. A setting for it must agree with how it was read.
+    fn without_settled(&self, mut options: ReadOptions) -> Result<ReadOptions> {
+        for Column { name, ty } in self
+            .table
+            .columns
+            .iter()
+            .filter(|column| column.ty.kind() != Kind::Text)
+        {
+            let Some(read_as) = ty.convention.as_ref().filter(|own| **own != Convention::DecimalPoint) else {
+                continue;
+            };
+            let is_own = |key: &String| key.to_lowercase() == name.to_lowercase();
+            let marks = options.decimal.named.extract_if(.., |key, _| is_own(key));
+            let marks = marks.map(|(_, mark)| {
+                if mark == ',' {
+                    Convention::DecimalComma
+                } else {
+                    Convention::DecimalPoint
+                }
+            });
+            let patterns = options.date_format.named.extract_if(.., |key, _| is_own(key));
+            let mut given = marks.chain(patterns.map(|(_, pattern)| Convention::Pattern(pattern)));
+            if given.any(|given| Convention::of_both(Some(&given), Some(read_as)) == Some(Convention::Mixed)) {
+                return Err(Code::BadValue.because(format!(
+                    "{} was read in another way, and is stored in the plain form. Upload its file again with this option.",
+                    quoted(name)
+                )));
+            }
+        }
+        Ok(options)
+    }
+
     /// Reads the columns that `options` name as they say, and drops the cells that `null` names from all columns.
     pub fn settle(mut self, options: &ReadOptions) -> Result<(Dataset, Table, Hold)> {
         infer::check_names(options, &Vec::from_iter(self.table.names().map(String::from)))?;
+        let options = &self.without_settled(options.clone())?;
         let only_nulls = ReadOptions {
             all_text: true,
             ..options.clone()

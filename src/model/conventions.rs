@@ -36,8 +36,12 @@ impl Convention {
             Self::DecimalComma => Notation::Number(','),
             Self::DayFirst => Notation::Date(DateOrder::DayFirst),
             Self::MonthFirst => Notation::Date(DateOrder::MonthFirst),
-            Self::Pattern(pattern) if pattern.starts_with("%d") => Notation::Date(DateOrder::DayFirst),
-            Self::Pattern(pattern) if pattern.starts_with("%m") => Notation::Date(DateOrder::MonthFirst),
+            Self::Pattern(pattern) if pattern.starts_with("%d") || pattern.starts_with("%-d") => {
+                Notation::Date(DateOrder::DayFirst)
+            }
+            Self::Pattern(pattern) if pattern.starts_with("%m") || pattern.starts_with("%-m") => {
+                Notation::Date(DateOrder::MonthFirst)
+            }
             Self::Pattern(_) | Self::Mixed => return None,
         })
     }

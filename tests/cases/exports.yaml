@@ -60,10 +60,9 @@ uploads:
   - {name: spaces are read, query: delimiter=spaces, file: "  id  depth\n   1    4.5\n  12   10.0 \n", gives: "id,depth\n1,4.5\n12,10.0\n", warns: ""}
   - {name: names of two words are one column, file: "full name\nAda Lind\nBo Ek\n", warns: header_guessed}
   - {name: single quotes are read, query: quote=%27, file: "id,town\n1,'Oslo'\n", gives: "id,town\n1,Oslo\n", warns: ""}
-  - {name: NULL is pointed out, file: &nulls "id,town\n1,Oslo\n2,NULL\n", warns: suspect_reading}
+  - {name: NULL is in doubt, file: &nulls "id,town\n1,Oslo\n2,NULL\n", warns: ambiguous_values}
   - {name: NULL is read, query: null=NULL, file: *nulls, gives: "id,town\n1,Oslo\n2,\n", warns: ""}
-  - {name: amounts are pointed out, file: &amounts "id;sum\n1;7,25-\n2;+3,00\n", warns: suspect_reading}
-  - {name: amounts are read, query: type.sum=decimal, file: *amounts, gives: "id,sum\n1,-7.25\n2,3.00\n", warns: converted}
+  - {name: amounts are read, file: "id;sum\n1;7,25-\n2;+3,00\n", gives: "id,sum\n1,-7.25\n2,3.00\n", warns: converted}
   - {name: telephone numbers are no amounts, file: "id,phone\n1,+4930123\n2,+49.30123456\n", warns: ""}
   - name: wrapped rows are found
     file: &wrapped '{"note": "a \"]\" {", "page": {"n": [1, {"rows": 5}], "a/b": [{"id": 1}, {"id": 2}], "more": true}}'

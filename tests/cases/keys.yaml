@@ -13,8 +13,11 @@ jobs:
   - name: numbers match by value, to the last digit
     job: {from: whole, joins: [{dataset: exact, on: k}]}
     gives: "k,a,b\n12,twelve,p\n0,zero,r\n"
-  - name: text against a number is compared as text
+  - name: zeros against a number are in doubt
     job: {from: whole, joins: [{dataset: codes, on: k}]}
+    fails: {code: ambiguous_values, detail: zeros}
+  - name: plain text against a number is compared as text
+    job: {from: whole, joins: [{query: {from: codes, select: [{expr: "k::text", as: k}, c]}, as: codes, on: k}]}
     gives: "k,a,c\n12,twelve,dozen\n"
     warns: key_types_differ
   - name: zeros that a spreadsheet stripped

@@ -1,5 +1,6 @@
 tables:
   sales: "sale,shop,price,sold\n1,Graz,1.5,2026-01-31\n2,Cork,2.25,2026-02-01\n3,Graz,1.50,2026-02-03\n4,,4,2026-02-04\n"
+  wholes: "price\n4\n2.25\n4.00\n"
   shops: "shop,sold,city\nGraz,2020-01-01,AT\nRiga,2021-01-01,LV\n"
   huge: "n\n99999999999999999999999999999999999999\n99999999999999999999999999999999999999\n-99999999999999999999999999999999999999\n"
   longs: "n\n9223372036854775807\n9223372036854775807\n"
@@ -10,8 +11,8 @@ tables:
   after: "id,ok,seen,price\n1,TRUE,2026-01-05 00:00:00,1.5\n2,false,2026-01-05 00:00:01,\n3,,,7.01\n"
 jobs:
   - name: a key groups by value, and is shown as its first row spells it
-    job: {from: sales, group_by: [price], select: [price, {expr: "count(*)", as: n}]}
-    gives: "price,n\n1.5,2\n2.25,1\n4,1\n"
+    job: {from: wholes, group_by: [price], select: [price, {expr: "count(*)", as: n}]}
+    gives: "price,n\n4,2\n2.25,1\n"
     types: decimal integer
   - name: a computed key may be selected by its name or by its expression
     job:

@@ -42,7 +42,7 @@ jobs:
   - name: a join whose matches a later filter drops does not warn
     job: {from: bank, joins: [{dataset: books, on: amount}], where: bank.amount < 0}
     gives: "payee,amount,payee_books,entry\n"
-    warns: fractional_keys
+    warns: ""
   - name: a join without any match warns also where a later filter drops all rows
     job: {from: gaps, joins: [{dataset: apart, on: k}], where: m > 5}
     warns: no_matches

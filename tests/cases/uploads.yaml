@@ -28,10 +28,10 @@ uploads:
     query: date_format=%25d/%25m/%25Y
     file: "id,day\n1,03/04/2025\n"
     gives: "id,day\n1,2025-04-03\n"
-  - name: a footer makes its column text
+  - name: a footer is no row
     file: "id,n\n1,5\n2,6\n3,7\nTotal,18\n"
-    types: text integer
-    warns: mixed_type
+    types: integer integer
+    warns: rows_skipped
   - name: skip_footer drops it
     query: skip_footer=1
     file: "id,n\n1,5\nTotal,5\n"

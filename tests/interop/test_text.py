@@ -59,7 +59,7 @@ def test_the_first_escape_may_come_late(server):
 
 def test_a_late_null_word_is_pointed_out(server):
     (warning,) = server.upload(written([[n, "plain"] for n in range(40_000)] + [[1, "NULL"]]))["warnings"]
-    assert (warning["code"], warning["line"]) == ("suspect_reading", 40_002)
+    assert (warning["code"], warning["line"]) == ("ambiguous_values", 40_002)
 
 
 @pytest.mark.parametrize("lines", [1, 29, 30, 31, 150])

@@ -73,7 +73,7 @@ def test_codes_are_read_as_shown_and_missing_values_are_named(server):
 
 def test_amounts_that_are_stored_as_text_are_pointed_out(server):
     body = saved(workbook(["id", "sum", "section"], [1, "1,250.50", "1.10"], [2, "7.25", "1.1"]))
-    assert [(w["code"], w["column"]) for w in server.upload(body)["warnings"]] == [("suspect_reading", "sum")]
+    assert [column.get("reads_as") for column in server.upload(body)["columns"]] == [None, "decimal", "decimal"]
     server.upload(body, **{"type.sum": "decimal"})
     assert server.content() == b"id,sum,section\n1,1250.50,1.10\n2,7.25,1.1\n"
 

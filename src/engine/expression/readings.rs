@@ -74,7 +74,7 @@ impl ExpressionNode {
     }
 
     fn literal_text(&self) -> Option<&str> {
-        self.value().filter(|_| self.ty == SqlType::Literal)
+        (self.ty == SqlType::Literal).then(|| self.value())?
     }
 }
 

@@ -31,7 +31,9 @@ pub struct SampleCell {
 impl SampleCell {
     /// `is_tagged_text` is set where the file says that the cell is text.
     pub fn new(text: String, is_tagged_text: bool, options: &ReadOptions) -> Self {
-        let family = if ColumnRule::is_null_marker(text.trim().as_bytes()) || options.nulls.contains(&text) {
+        let is_dashes = text.trim().bytes().all(|byte| byte == b'-');
+        let family = if is_dashes || ColumnRule::is_null_marker(text.trim().as_bytes()) || options.nulls.contains(&text)
+        {
             None
         } else if is_tagged_text {
             Some(Family::Text)

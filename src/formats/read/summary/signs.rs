@@ -142,7 +142,7 @@ fn count(cell: &str) -> Option<u64> {
 }
 
 fn is_rule(cell: &str) -> bool {
-    cell.len() >= RULE_BYTES && cell.bytes().all(|byte| b"-=_+|: ".contains(&byte))
+    cell.bytes().all(|byte| b"-=_+|: ".contains(&byte))
 }
 
 fn is_unit(cell: &str) -> bool {
@@ -268,7 +268,7 @@ impl Spotter {
         {
             return Some(Sign::Header);
         }
-        if filled().all(|(_, cell)| is_rule(cell)) {
+        if filled().all(|(_, cell)| is_rule(cell)) && cells.iter().any(|cell| cell.len() >= RULE_BYTES) {
             return Some(Sign::Rule);
         }
         let counted = (filled().count() <= 2).then(|| count(&cells.join(" "))).flatten();

@@ -19,7 +19,7 @@ const ALL = [...INFERRED, "parquet", "avro", "arrow"];
 const asTheyAre = (values) => Object.fromEntries(values.map((value) => [value, value]));
 
 export const TYPES = asTheyAre(
-  "text integer decimal float boolean date time timestamp timestamptz interval binary".split(" "),
+  "text integer decimal float boolean date time timestamp timestamptz binary".split(" "),
 );
 
 /** @type {Record<string, ReadOption>} */
@@ -31,7 +31,7 @@ export const READ_OPTIONS = {
     isOpen: true,
     values: { ",": "Comma", ";": "Semicolon", "\t": "Tab", "|": "Bar", "::": "Two colons", spaces: "Spaces" },
   },
-  header: { label: "First row", formats: GRIDS, values: { true: "Column names", false: "Data" } },
+  header: { label: "First row", formats: [...GRIDS, "json"], values: { true: "Column names", false: "Data" } },
   skip_rows: { label: "Lines above the table", formats: GRIDS },
   skip_footer: { label: "Lines below the table", formats: GRIDS },
   summary_rows: { label: "Totals rows", formats: GRIDS, unset: "Set them aside", values: { keep: "Keep them" } },
