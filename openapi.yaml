@@ -196,7 +196,7 @@ paths:
           - ods
       - name: delimiter
         in: query
-        description: 'Any text, or tab, semicolon, or spaces for any run of them. Default: detected.'
+        description: 'Any text, or tab, semicolon, spaces for any run of them, or aligned for columns that are lined up. Default: detected.'
         required: false
         schema:
           type: string
@@ -269,6 +269,13 @@ paths:
           type: integer
           format: int64
           minimum: 0
+      - name: summary_rows
+        in: query
+        description: skip, or keep to read totals, repeated headers and the like as rows.
+        required: false
+        schema:
+          type: string
+          minLength: 1
       - name: trim
         in: query
         description: false keeps the spaces around unquoted cells.
@@ -484,7 +491,7 @@ paths:
           - ods
       - name: delimiter
         in: query
-        description: 'Any text, or tab, semicolon, or spaces for any run of them. Default: detected.'
+        description: 'Any text, or tab, semicolon, spaces for any run of them, or aligned for columns that are lined up. Default: detected.'
         required: false
         schema:
           type: string
@@ -557,6 +564,13 @@ paths:
           type: integer
           format: int64
           minimum: 0
+      - name: summary_rows
+        in: query
+        description: skip, or keep to read totals, repeated headers and the like as rows.
+        required: false
+        schema:
+          type: string
+          minLength: 1
       - name: trim
         in: query
         description: false keeps the spaces around unquoted cells.
@@ -744,7 +758,7 @@ paths:
     patch:
       tags:
       - datasets
-      summary: Rename a dataset, or change when it expires
+      summary: Rename a dataset, change when it expires, or settle a doubt
       operationId: change_dataset
       parameters:
       - name: ref
@@ -1210,7 +1224,7 @@ paths:
           - ods
       - name: delimiter
         in: query
-        description: 'Any text, or tab, semicolon, or spaces for any run of them. Default: detected.'
+        description: 'Any text, or tab, semicolon, spaces for any run of them, or aligned for columns that are lined up. Default: detected.'
         required: false
         schema:
           type: string
@@ -1283,6 +1297,13 @@ paths:
           type: integer
           format: int64
           minimum: 0
+      - name: summary_rows
+        in: query
+        description: skip, or keep to read totals, repeated headers and the like as rows.
+        required: false
+        schema:
+          type: string
+          minLength: 1
       - name: trim
         in: query
         description: false keeps the spaces around unquoted cells.
@@ -2603,6 +2624,20 @@ paths:
                 $ref: '#/components/schemas/Problem'
 components:
   schemas:
+    Answer:
+      type: object
+      required:
+      - means
+      - read
+      properties:
+        means:
+          type: string
+        read:
+          type: object
+          description: The read options that give this answer, in an upload or in a PATCH of the dataset.
+          additionalProperties: {}
+          propertyNames:
+            type: string
     AsofSpec:
       type: object
       required:
@@ -2667,6 +2702,7 @@ components:
       - unknown_connection
       - unknown_column
       - ambiguous_column
+      - ambiguous_values
       - incompatible_keys
       - invalid_expression
       - invalid_job
@@ -2699,6 +2735,16 @@ components:
           format: int64
           description: Known for datasets only.
           minimum: 0
+        reads_as:
+          oneOf:
+          - $ref: '#/components/schemas/Kind'
+            description: 'For text whose cells all spell values: the type by which it is ordered, compared and summed.'
+          - type: 'null'
+        doubt:
+          oneOf:
+          - $ref: '#/components/schemas/Doubt'
+            description: Its cells fit two readings. A job that depends on the choice is refused.
+          - type: 'null'
     Compression:
       type: string
       enum:
@@ -2837,6 +2883,16 @@ components:
           - string
           - 'null'
           description: It expires after this time from now, such as 7d. null keeps it for good.
+        read:
+          type:
+          - object
+          - 'null'
+          description: |-
+            Reads the stored cells again, which settles a doubt. It takes type.COLUMN, decimal.COLUMN, date_format.COLUMN
+            and null, which may be a list.
+          additionalProperties: {}
+          propertyNames:
+            type: string
       additionalProperties: false
     Direction:
       type: string
@@ -2844,6 +2900,27 @@ components:
       - backward
       - forward
       - nearest
+    Doubt:
+      type: object
+      description: What is in doubt about a column.
+      required:
+      - column
+      - question
+      - answers
+      properties:
+        dataset:
+          type:
+          - string
+          - 'null'
+          description: 'In an error: the dataset that has the column.'
+        column:
+          type: string
+        question:
+          type: string
+        answers:
+          type: array
+          items:
+            $ref: '#/components/schemas/Answer'
     EngineChoice:
       type: string
       enum:
@@ -3035,6 +3112,11 @@ components:
           - string
           - 'null'
           description: 'For `union`: the name of a new last column, with each row''s dataset.'
+        new_columns:
+          oneOf:
+          - $ref: '#/components/schemas/NewColumns'
+            description: 'For `union`: allow says that a column which a part lacks is null there, and has no other name.'
+          - type: 'null'
         unnest:
           oneOf:
           - $ref: '#/components/schemas/UnnestSpec'
@@ -3479,6 +3561,11 @@ components:
           - string
           - 'null'
           description: 'For `union`: the name of a new last column, with each row''s dataset.'
+        new_columns:
+          oneOf:
+          - $ref: '#/components/schemas/NewColumns'
+            description: 'For `union`: allow says that a column which a part lacks is null there, and has no other name.'
+          - type: 'null'
         unnest:
           oneOf:
           - $ref: '#/components/schemas/UnnestSpec'
@@ -3622,6 +3709,7 @@ components:
       - time
       - timestamp
       - timestamptz
+      - interval
       - binary
       - list
       - struct
@@ -4137,6 +4225,11 @@ components:
           format: int64
           description: The line in the file, from 1.
           minimum: 0
+        doubt:
+          oneOf:
+          - $ref: '#/components/schemas/Doubt'
+            description: With `ambiguous_values`, where the column is a dataset's.
+          - type: 'null'
       example:
         status: 422
         title: Unknown column
@@ -4560,11 +4653,9 @@ components:
       - converted
       - ambiguous_values
       - mixed_type
-      - suspect_reading
       - missing_values
       - type_widened
       - key_types_differ
-      - fractional_keys
       - rows_multiplied
       - no_matches
       - slow_join
