@@ -229,8 +229,12 @@ impl Rereader<'_> {
             ty.convention
                 .iter()
                 .for_each(|shown| self.dataset.conventions.note(name, shown.clone()));
-            let is_outdated =
-                |old: &Warning| old.code == WarningCode::AmbiguousValues && old.column.as_ref() == Some(name);
+            let is_outdated = |old: &Warning| {
+                matches!(
+                    old.code,
+                    WarningCode::AmbiguousValues | WarningCode::MixedType | WarningCode::TypeWidened
+                ) && old.column.as_ref() == Some(name)
+            };
             self.dataset.warnings.retain(|old| !is_outdated(old));
             warnings.append(&mut inferred.warnings);
         }

@@ -93,8 +93,10 @@ fn type_of(values: &Values) -> Result<(Type, bool)> {
         DataType::Decimal128(digits, scale) => DataType::Decimal128(digits.max(LEAST_DECIMAL_DIGITS), scale),
         other => other,
     };
-    let is_mixed = data == DataType::Utf8;
-    Ok((Type::spelled(data), !is_mixed))
+    Ok(match data {
+        DataType::Utf8 => (type_of_text(present())?, false),
+        _ => (Type::spelled(data), true),
+    })
 }
 
 fn check_depth(value: &str) -> Result<()> {

@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use super::error::{Answer, Question, quoted};
 use super::reading::{DateOrder, Notation, Reading};
-use super::{Code, Error, Warning, WarningCode};
+use super::{Code, Error, Kind, Warning, WarningCode, names};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Doubt {
     pub cause: Cause,
-    /// One that shows it.
+    /// One that shows it. It is empty where the doubt is between the parts of a column.
     pub cell: String,
     /// Within a job: the stored column that it came from.
     #[serde(skip)]
@@ -49,8 +49,8 @@ pub enum Cause {
         usual: Option<Reading>,
         others: Vec<String>,
     },
-    /// A cell with another unit, or with none.
-    Units(String),
+    /// The unit of `other` is another, or some cells have none. Numbers that `are_amounts` may do without them.
+    Units { other: Option<String>, are_amounts: bool },
     /// This part of a union lacks the column. The doubt's `cell` is the name of one that only that part has.
     Lacking(String),
     /// Formulas whose values were never computed.
@@ -109,7 +109,7 @@ impl Doubt {
     pub fn bears_on(&self, used: Use) -> bool {
         use Use::*;
         let bears = match &self.cause {
-            Cause::Date { .. } | Cause::Mark { .. } | Cause::Units(_) | Cause::OddCells { usual: None, .. } => {
+            Cause::Date { .. } | Cause::Mark { .. } | Cause::Units { .. } | Cause::OddCells { usual: None, .. } => {
                 matches!(used, Order | Arithmetic | MeetValues) || used == Cast && !self.has_odd_cells()
             }
             Cause::OddCells { .. } => matches!(used, Order | Arithmetic),
@@ -192,17 +192,30 @@ impl Doubt {
                     typed("text, as all of the column is", "text"),
                 ],
             ),
-            Cause::OddCells { .. } => (
+            Cause::OddCells { .. } if !self.cell.is_empty() => (
                 format!("Is the column text? Its cells, such as {cell}, are not written in one way."),
                 vec![typed("text", "text")],
             ),
-            Cause::Units(other) => (
-                format!("Are {} and {cell} of one unit?", quoted(other)),
-                vec![
-                    typed("one unit, where 9% is 0.09 and DR is a minus", "decimal"),
-                    typed("text", "text"),
-                ],
-            ),
+            Cause::OddCells { usual, .. } => {
+                let kind = usual
+                    .as_ref()
+                    .map(|usual| usual.ty.kind())
+                    .filter(|kind| *kind != Kind::Interval);
+                let kind = kind.map(|kind| names::word(if kind == Kind::Integer { Kind::Decimal } else { kind }));
+                let mut answers = Vec::from_iter(kind.map(|kind| typed("values, and null for NA", &kind)));
+                answers.push(typed("text", "text"));
+                ("Is it text? Its parts were not read in one way.".into(), answers)
+            }
+            Cause::Units { other, are_amounts } => {
+                let as_number = || typed("one unit, where 9% is 0.09 and DR is a minus", "decimal");
+                let mut answers = Vec::from_iter(are_amounts.then(as_number));
+                answers.push(typed("text", "text"));
+                let question = match other {
+                    Some(other) => format!("Are {cell} and {} of one unit?", quoted(other)),
+                    None => format!("Is {cell} of one unit with the other cells, and its number the amount?"),
+                };
+                (question, answers)
+            }
             Cause::Lacking(part) => (
                 format!("Is it {cell} in {part}, which lacks it?"),
                 vec![
@@ -259,7 +272,7 @@ impl Doubt {
         let dataset = origin.and_then(|origin| origin.dataset.clone());
         let place = match &dataset {
             Some(dataset) => format!("in the upload, or as read in PATCH /v1/datasets/{dataset}"),
-            None => "where its file is read".into(),
+            None => "where its rows are read".into(),
         };
         let in_the_job = match self.cause {
             Cause::Zeros => "Or give the join \"normalize\": [\"zeros\"].",

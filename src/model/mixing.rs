@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use super::conventions::Convention;
 use super::doubt::{Cause, Doubt, Rival};
 use super::reading::{Notation, Reading};
-use super::{Kind, Type, names};
+use super::{Kind, Type};
 
 /// The doubts of both, one of each cause.
 pub fn all_doubts(own: &Type, other: &Type) -> Vec<Doubt> {
@@ -83,9 +83,11 @@ impl Type {
         match (&whole, mixed.doubts.iter_mut().find(|doubt| doubt.has_odd_cells())) {
             ([Some(_), Some(_)], _) if usual.is_some() => mixed.reads_as = usual.map(Arc::new),
             ([Some(own), Some(others)], _) if own.unit != others.unit => {
-                mixed
-                    .doubts
-                    .push(Doubt::new(Cause::Units(example(own)), example(others)));
+                let cause = Cause::Units {
+                    other: Some(example(others)),
+                    are_amounts: true,
+                };
+                mixed.doubts.push(Doubt::new(cause, example(own)));
             }
             // Numbers with more digits than one type holds.
             ([Some(own), Some(others)], _) if own.ty.kind().is_number() && others.ty.kind().is_number() => {}
@@ -96,13 +98,12 @@ impl Type {
             }
             ([None, None], None) if self.rivalry().is_none() && other.rivalry().is_none() => {}
             (_, None) => {
-                let kinds = format!("{} and {}", names::word(self.kind()), names::word(other.kind()));
                 let has_rivals = self.rivalry().or(other.rivalry()).is_some();
                 let cause = Cause::OddCells {
                     usual: usual.filter(|_| !has_rivals),
                     others: Vec::new(),
                 };
-                mixed.doubts.push(Doubt::new(cause, kinds));
+                mixed.doubts.push(Doubt::new(cause, ""));
             }
         }
         mixed

@@ -29,7 +29,7 @@ jobs:
     job: {from: prices, group_by: [], select: [{expr: max(price), as: most}, {expr: min(price), as: least}, {expr: sum(price), as: s}, {expr: count(price), as: n}]}
     gives: "most,least,s,n\n\"$1,120.00\",$5.50,1220.50,3\n"
   - name: an amount meets numbers, and text in either spelling
-    job: {from: prices, where: "price > 6 AND price < '$1,000' AND price IN (95, 7) AND price = '95' AND price = '$95.00'", select: [item]}
+    job: {from: prices, where: "price > 6 AND price < '$1,000' AND price IN (95, 7) AND price = '95' AND price = '$95' AND greatest(price, '$7') = 95", select: [item]}
     gives: "item\nlamp\n"
   - name: a reading follows its column through a choice and a query
     job: {from: {query: {from: prices, select: [item, {expr: "coalesce(price, '$7')", as: p}]}}, order_by: [p]}
@@ -64,6 +64,9 @@ jobs:
   - name: the strings of rows meet numbers
     job: {from: {rows: [{price: "5.50"}]}, joins: [{dataset: paid, on: price}]}
     gives: "price,day\n5.50,mon\n"
+  - name: a blank among their numbers is no text
+    job: {from: {rows: [{a: 10}, {a: ""}, {a: 9}]}, group_by: [], select: [{expr: max(a), as: m}]}
+    gives: "m\n10\n"
   - name: and have doubts
     job: {from: {rows: [{day: 03/04/2024}]}, joins: [{dataset: iso, on: day}]}
     fails: {code: ambiguous_values, pointer: /joins/0/on/0}
@@ -154,3 +157,10 @@ uploads:
   - {name: but not in plain text, query: type.rep=text, file: &errors "n,rep\n1,#REF!\n2,NULL\n", gives: *errors, warns: ""}
   - {name: a rounded id among codes, file: "n,id\n1,AB12\n2,4.00638E+12\n3,CD34\n", warns: ambiguous_values}
   - {name: floats as programs write them, file: "n,x\n1,4.00638e+12\n2,1.5E+3\n", warns: ""}
+  - {name: euros with a point, file: "n,price\n1,1.250 €\n2,950 €\n", warns: ambiguous_values}
+  - {name: zeros after a point beside whole numbers, file: "n,people\n1,1.200\n2,987\n", warns: ambiguous_values}
+  - {name: lists of three digits, file: "n,ids\n1,\"101,102\"\n2,\"103,104,105\"\n", types: integer text}
+  - {name: a month in digits keeps its spelling, file: &months "n,month\n1,01/2026\n2,12/2025\n", gives: *months, warns: ""}
+  - name: dates of logs, and with the year first
+    file: "a,b,c\n13/Jan/2026:10:00:00 +0100,2026年10月1日,2026. 10. 1.\n"
+    types: timestamptz date date

@@ -21,3 +21,15 @@ uploads:
   - {name: is skipped on request, query: on_bad_row=skip, file: *cut, gives: "id,name,sum\n1,Ada,5\n", warns: rows_rejected}
   - {name: a file that leaves out empty cells is not cut, file: "id,name,sum\n1,Ada\n2,Bo,5\n3,Cy", warns: short_rows}
   - {name: a total is no expected row, query: expect_rows=2, file: "id,sold\n1,5\n2,7\nTotal,12\n", types: integer integer}
+  - {name: a grade called Average, file: &grades "name,grade,points\nAnn,Good,4\nBob,Poor,2\nCy,Average,3\n", gives: *grades, warns: ""}
+  - name: a payee whose amount is the sum by chance
+    file: &payees "day,payee,amount\n2026-01-02,Shell,20.00\n2026-01-03,Aral,30.00\n2026-01-09,Total,50.00\n"
+    gives: *payees
+  - {name: also among the rows, file: &midst "payee,amount\nShell,20\nAral,30\nTotal,50\nEsso,35\n", gives: *midst}
+  - {name: the margins of pandas, file: "r,a,All\nN,1,3\nS,4,12\nAll,5,15\n", gives: "r,a,All\nN,1,3\nS,4,12\n"}
+  - {name: a total of hours, file: "name,hours\nA,17:30\nB,18:15\nИтого,35:45\n", gives: "name,hours\nA,17:30\nB,18:15\n", warns: rows_skipped}
+  - {name: a count below a total, file: "day,n\n2026-01-01,5\n2026-01-02,6\nTotal,11\nCount,2\n", types: date integer}
+  - name: subtotals that nothing marks
+    file: "name,sold\nNorth,30\na,10\nb,20\nSouth,7\nc,3\nd,4\nGrand Total,37\n"
+    fails: {code: bad_file, line: 8, detail: summary_rows=keep}
+  - {name: a rollup, file: "r,p,n\nN,a,1\nN,b,2\nN,,3\nS,a,4\nS,b,8\nS,,12\n,,15\n", fails: {code: bad_file}}

@@ -15,7 +15,7 @@ use super::call::Call;
 use super::functions::list;
 use super::reducer::Reducer;
 use super::tree::{ExpressionNode, Operation};
-use super::types::{Digits, SqlType, invalid};
+use super::types::{Clock, Digits, SqlType, invalid};
 use super::values::float_sum::FloatSum;
 use super::values::interval::Interval;
 use super::values::numeric::{Excess, MAX_DIGITS, Numeric, power_of_ten};
@@ -107,6 +107,7 @@ impl AggregateCall<'_> {
         operand.admit(Use::Aggregate)?;
         let operand = match self.name {
             "count" => operand.admit(Use::NullTest).map(|()| operand),
+            "sum" | "avg" if operand.ty.clock() == Some(Clock::Time) => operand.cast(&SqlType::INTERVAL),
             "sum" | "avg" => operand.valued(Use::Arithmetic),
             _ => Ok(operand),
         }?;

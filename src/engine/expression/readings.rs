@@ -10,7 +10,7 @@ use super::literal;
 use super::tree::ExpressionNode;
 use super::types::SqlType;
 use crate::formats::value::plain::{Moment, Number};
-use crate::formats::value::{amount, notation, nulls};
+use crate::formats::value::{amount, local, notation, nulls};
 use crate::model::doubt::{Cause, Use};
 use crate::model::meeting::{self, Conversion};
 use crate::model::reading::{Notation, Reading};
@@ -116,7 +116,8 @@ fn with_literal(column: ExpressionNode, text: &str, used: Use) -> Result<(Expres
     if let Some(reading) = ty.reads_as.as_deref() {
         let has_value = match reading.notation {
             Notation::Plain => is_plain && used == Use::Order,
-            _ => is_plain || used == Use::Order,
+            Notation::Hours => local::hours(text).is_some() || used == Use::Order,
+            notation => notation::plain_form(notation, text, &mut plain).is_some() || used == Use::Order,
         };
         if has_value {
             let unit = match reading.notation {

@@ -199,11 +199,16 @@ impl<'a> Evidence<'a> {
         self.file?.settle(MARKS, Some(earlier))
     }
 
-    /// `1.234` has a decimal point, unless its file has semicolons or decimal commas.
+    /// `1.234` has a decimal point, unless its file has semicolons or decimal commas, or it is an amount of euros.
     fn point_or_thousands(&self, point: Choice<'a>, rival: Conversion<'a>) -> Choice<'a> {
         let rule = self.rule;
         let has_commas = self.file.is_some_and(|file| file.shows(Candidate::Comma)) && !rule.is_strict();
-        let is_open = has_commas || rule.file_kind == FileKind::Semicolons;
+        let unit = &self.profile.tally(Candidate::Point).units.unit;
+        let is_local_money = units::is_currency(unit) && !units::has_decimal_point(unit);
+        // No program writes `1.200` beside `950`, where both have a decimal point.
+        let is_uneven = self.profile.stats(Candidate::Point).has_zeros_beside_whole_numbers();
+        let is_open =
+            has_commas || rule.file_kind == FileKind::Semicolons || (is_local_money || is_uneven) && !rule.is_strict();
         match self.earlier_mark() {
             _ if !self.profile.has_free_notation(rule) => point,
             Some(Candidate::Comma) => rival.chosen(),
@@ -235,9 +240,13 @@ impl<'a> Evidence<'a> {
                 Some(grouped) => self.rivals(MARKS, grouped),
             };
         }
-        // Among commas, `"1,5"` may as well be a list. `"18,40"` and `"1.250,5"` are none.
+        // Among commas, `"1,5"` and `"101,102,103"` may as well be lists. `"18,40"` and `"1.250,5"` are none.
         let is_among_commas = matches!(rule.file_kind, FileKind::Commas | FileKind::Tagged);
-        let may_be_list = !is_point && is_among_commas && !tally.is_no_list && !stats.has_only_cents();
+        let is_like_a_list = match is_point {
+            true => tally.first_grouped.is_some() && !tally.has_short_group,
+            false => is_among_commas && !stats.has_only_cents(),
+        };
+        let may_be_list = is_like_a_list && !tally.is_no_list;
         let is_mark_known = rule.decimal_mark.is_some() || self.file.is_some_and(|file| file.shows(Candidate::Comma));
         if may_be_list && !rule.is_strict() && !is_mark_known {
             return self.rivals(MARKS, number.example);

@@ -50,11 +50,13 @@ pub fn of_rivals(rule: &ColumnRule, profile: &Profile, rivals: &[(Candidate, Typ
     Doubt::new(cause, cell)
 }
 
-/// Whether a column with odd cells is still one of values: at most a third are words, and none is a code like `007`.
+/// Whether a column with odd cells is still one of values: at most a third are words, or half if
+/// those are one or two, and none is a code like `007`.
 pub fn has_few_odd_cells(profile: &Profile) -> bool {
     let usual = profile.values() - profile.odd_count();
     let words = profile.odd_count() - profile.odd.placeholders;
-    usual > 0 && words * 2 <= usual && profile.signs.zeros.is_none()
+    let repeats_a_word = profile.odd.spellings.len() <= 2 && words > profile.odd.spellings.len() as u64;
+    usual > 0 && words * if repeats_a_word { 1 } else { 2 } <= usual && profile.signs.zeros.is_none()
 }
 
 pub fn of_odd_cells(profile: &Profile, usual: Option<Reading>) -> Option<Placed> {
@@ -115,13 +117,18 @@ pub fn units(profile: &Profile, candidate: Candidate) -> Option<Units> {
     let tally = &profile.tally(candidate).units;
     let first = tally.cells.first.as_ref()?;
     let is_everywhere = tally.cells.count == profile.values() - profile.odd_count();
-    let mixed = |other: &ExampleCell| Units::Mixed(placed(Cause::Units(first.text()), other));
+    let mixed = |other: Option<&ExampleCell>| {
+        let cause = Cause::Units {
+            other: other.map(ExampleCell::text),
+            are_amounts: units::is_of_amounts(&tally.unit),
+        };
+        Units::Mixed(placed(cause, first))
+    };
     Some(match &tally.other {
         Some(_) if tally.has_unknown && is_everywhere => Units::Words,
-        Some(other) => mixed(other),
+        Some(other) => mixed(Some(other)),
         None if units::changes_the_amount(&tally.unit) || !is_everywhere && !units::is_currency(&tally.unit) => {
-            let digits = first.text().replace(&tally.unit, "");
-            mixed(&ExampleCell::new(first.line, digits.trim().as_bytes()))
+            mixed(None)
         }
         None => Units::One,
     })

@@ -140,7 +140,10 @@ impl Inferred {
         if has_odd_cells && ty.kind() == Kind::Boolean {
             return self.add_mixed_cells(rule, profile);
         }
-        self.numbers = ty.kind().is_number().then(|| candidate.notation());
+        self.numbers = match ty.kind() {
+            Kind::Time | Kind::Interval => Some(Notation::Hours),
+            kind => kind.is_number().then(|| candidate.notation()),
+        };
         self.may_respell = candidate == Candidate::Plain && stats.may_respell() && !rule.is_strict();
         let reading = Reading {
             unit: has_units.then(|| units.unit.clone()),
@@ -160,7 +163,12 @@ impl Inferred {
             || rule.decimal_mark.is_some() && matches!(candidate, Candidate::Point | Candidate::Comma);
         let is_tagged_text = profile.has_tagged_text() && !rule.is_strict();
         let convention = choose::convention(rule, profile, candidate).filter(|_| profile.has_free_notation(rule));
-        if has_units || candidate == Candidate::Hours || (is_tagged_text || rule.keeps_spelling) && !is_given {
+        let is_tentative = profile.tally(candidate).ambiguity.may_be_code && !rule.is_strict();
+        if has_units
+            || is_tentative
+            || candidate == Candidate::Hours
+            || (is_tagged_text || rule.keeps_spelling) && !is_given
+        {
             self.may_respell = false;
             self.ty.convention = convention;
             if ty.kind() != Kind::Boolean && !(ty.kind() == Kind::Float && stats.may_change_as_float()) {

@@ -69,6 +69,8 @@ impl Family {
         std::iter::once(CellStats::of(cell.as_bytes()).family())
             .chain(['.', ','].into_iter().map(as_number))
             .chain([DateOrder::DayFirst, DateOrder::MonthFirst].into_iter().map(as_date))
+            .chain([after(&|plain| local::time(cell, plain).is_some())])
+            .chain(local::hours(cell).map(|_| Self::Time))
             .find(|family| *family != Self::Text)
             .unwrap_or(Self::Text)
     }
@@ -218,6 +220,10 @@ impl CellStats {
     /// Whether every fraction has two digits.
     pub fn has_only_cents(&self) -> bool {
         self.scales & !1 == 1 << 2
+    }
+
+    pub fn has_zeros_beside_whole_numbers(&self) -> bool {
+        self.has_trailing_zero && self.scales & 1 == 1
     }
 
     /// Whether one value may be spelled in two ways, as `1.1` and `1.10`.

@@ -1,7 +1,7 @@
 //! The counts that a profile is made of. Each can be merged with that of later rows.
 
 use super::stats::CellStats;
-use crate::formats::value::amount::Marks;
+use crate::formats::value::amount::{GROUP_DIGITS, Marks};
 use crate::formats::value::local::Ambiguity;
 use crate::formats::value::{nulls, units};
 
@@ -74,6 +74,8 @@ pub struct ReadingTally {
     pub first_grouped: Option<ExampleCell>,
     /// A cell has more than digits and commas, or a zero where an item of a list would start.
     pub is_no_list: bool,
+    /// A number has digits that make no whole groups of three.
+    pub has_short_group: bool,
     /// Those with `+`, with brackets, and with a minus at the end.
     pub unusual_signs: [u64; 3],
     /// Those whose thousands are grouped by no point and no comma.
@@ -105,6 +107,7 @@ impl ReadingTally {
             None => {}
         }
         let is_item = |item: &[u8]| !item.starts_with(b"0") && item.iter().all(u8::is_ascii_digit);
+        self.has_short_group |= !(read.stats.whole_digits() as usize).is_multiple_of(GROUP_DIGITS);
         self.is_no_list = self.is_no_list || is_changed && !cell.split(|byte| *byte == b',').all(is_item);
         if let Some(unit) = read.marks.unit {
             self.units.add(unit, line, cell);
@@ -114,6 +117,7 @@ impl ReadingTally {
     fn add_ambiguity(&mut self, more: Ambiguity) {
         self.ambiguity.order |= more.order;
         self.ambiguity.century |= more.century;
+        self.ambiguity.may_be_code |= more.may_be_code;
     }
 
     pub fn merge(&mut self, later: Self) {
@@ -127,6 +131,7 @@ impl ReadingTally {
         }
         self.first_grouped = self.first_grouped.take().or(later.first_grouped);
         self.is_no_list |= later.is_no_list;
+        self.has_short_group |= later.has_short_group;
         self.spaced += later.spaced;
         self.spaced_lengths |= later.spaced_lengths;
         self.units.merge(later.units);

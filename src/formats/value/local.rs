@@ -32,6 +32,8 @@ pub struct Ambiguity {
     /// It is another date with day and month swapped.
     pub order: bool,
     pub century: bool,
+    /// `12/2026` is a month, or the number of an invoice.
+    pub may_be_code: bool,
 }
 
 /// Splits off a run of digits or of letters.
@@ -54,9 +56,11 @@ fn split_word(text: &str) -> (&str, &str) {
 
 /// Splits off what stands between two parts of a date.
 fn split_gap(text: &str) -> Option<(&str, &str)> {
-    [". de ", " de ", " of ", ". ", ", ", ".-", "/", ".", "-", " ", "\u{a0}"]
-        .iter()
-        .find_map(|gap| Some((*gap, text.strip_prefix(gap)?)))
+    [
+        ". de ", " de ", " of ", ". ", ", ", ".-", "/", ".", "-", " ", "\u{a0}", "年", "月",
+    ]
+    .iter()
+    .find_map(|gap| Some((*gap, text.strip_prefix(gap)?)))
 }
 
 /// The two or three parts of a date, what stands between them, and the rest. SAS writes `21JUN2007`.
@@ -96,7 +100,8 @@ fn two_digits(part: &str) -> Option<u32> {
 /// A date such as `31.01.2024`, `2024/1/31`, `21-JUN-2007` or `3 févr. 2026`, perhaps with a time. `Sep 2026` is its
 /// first day.
 pub fn date(text: &str, order: DateOrder, out: &mut Vec<u8>) -> Option<Ambiguity> {
-    if !text.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '.') || !text.contains(|c: char| c.is_ascii_digit())
+    if !text.ends_with(|c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '日'))
+        || !text.contains(|c: char| c.is_ascii_digit())
     {
         return None;
     }
@@ -114,6 +119,11 @@ pub fn date(text: &str, order: DateOrder, out: &mut Vec<u8>) -> Option<Ambiguity
             (has_year && !first_gap.is_empty() && !is_shouted).then_some((second, month, "1"))?
         }
         (_, Some(month)) if starts_with_year && third.is_empty() && !first_gap.is_empty() => (first, month, "1"),
+        _ if first_gap == "/" && second_gap.is_empty() && second.len() == 4 && rest.is_empty() => {
+            ambiguity.may_be_code = true;
+            (second, two_digits(first)?, "1")
+        }
+        _ if [first_gap, second_gap] == ["年", "月"] => (first, two_digits(second)?, third),
         _ if first_gap.is_empty() && (third.len() != 4 || second.parse::<Month>().is_err()) => return None,
         (Some(month), _) => (third, month, second),
         (_, Some(month)) if starts_with_year => (first, month, third),
@@ -161,12 +171,14 @@ pub fn pattern_of(text: &str, order: DateOrder) -> Option<String> {
 }
 
 fn time_after_date(rest: &str, out: &mut Vec<u8>) -> Option<()> {
-    if rest.is_empty() {
+    if matches!(rest, "" | "." | "日") {
         return Some(());
     }
     out.push(b'T');
     time(
-        rest.strip_prefix(", ").or(rest.strip_prefix([' ', 'T']))?.trim_start(),
+        rest.strip_prefix(", ")
+            .or(rest.strip_prefix([' ', 'T', ':']))?
+            .trim_start(),
         out,
     )
 }

@@ -28,6 +28,11 @@ pub fn has_decimal_point(unit: &str) -> bool {
     is_in("$ US$ £ ¥ ₹ USD GBP JPY INR", unit)
 }
 
+/// Whether numbers in it and in others like it may be meant as they stand. Those in `kB` and `MB` never are.
+pub fn is_of_amounts(unit: &str) -> bool {
+    is_currency(unit) || is_ledger_side(unit) || unit == "%"
+}
+
 /// Whether the number beside it is the amount, once the user has said that the column has numbers.
 pub fn may_be_dropped(unit: &str) -> bool {
     is_known(unit) && !is_in(MULTIPLES, unit)

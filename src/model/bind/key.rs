@@ -35,7 +35,7 @@ pub fn bind(
         merged.extend(merged_columns(&sides, scopes.left));
         let sides = compared(sides, &normalize).map_err(|error| error.at(&pointer))?;
         let equality = equality(&sides, !normalize.is_empty()).map_err(|error| error.at(pointer))?;
-        warnings.extend(differing_types(&sides));
+        warnings.extend(differing_types(&sides).filter(|_| !normalize.contains(&Normalize::Zeros)));
         parts.push(KeyPart {
             terms: Sides {
                 left: sides.left.term,

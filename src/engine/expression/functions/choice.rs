@@ -53,10 +53,19 @@ fn nullif(arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
 
 /// Nulls are passed over. Of equal values the first is taken.
 fn extreme(arguments: Vec<ExpressionNode>, wanted: Ordering) -> Result<ExpressionNode> {
-    for pair in arguments.windows(2) {
+    // Text in quotes is read as the cells of a column are.
+    let column = arguments.iter().find(|argument| argument.reads_as().is_some()).cloned();
+    let read = |argument: ExpressionNode| match &column {
+        Some(column) if argument.ty == SqlType::Literal => Ok(readings::meet(column.clone(), argument, true)?.1),
+        _ => Result::Ok(argument),
+    };
+    let typed = Vec::from_iter(arguments.iter().filter(|argument| argument.ty != SqlType::Literal));
+    for pair in typed.windows(2) {
         meeting::check_units(pair[0].reads_as(), pair[1].reads_as())?;
     }
-    let values = arguments.into_iter().map(|argument| argument.valued(Use::Order));
+    let values = arguments
+        .into_iter()
+        .map(|argument| read(argument).and_then(|read| read.valued(Use::Order)));
     let arguments = values.collect::<Result<_>>()?;
     let (operands, ty) = unify(arguments, "It", SqlType::either)?;
     Ok(ExpressionNode::call(operands, ty.clone(), move |call| {

@@ -1,11 +1,15 @@
 //! Decides which held rows are no data, once the types of the columns are known without them.
 
-use super::sums::Sums;
+use super::sums::{Part, Sums};
 use super::{HeldRow, Sign};
 use crate::formats::infer::{Family, Inferred};
 use crate::formats::lines::{self, Grid};
 use crate::formats::read::Sink;
-use crate::model::{Kind, Result};
+use crate::model::error::quoted;
+use crate::model::{Code, Kind, Result};
+
+/// A pivot table or a `ROLLUP` has each amount once for each of its levels.
+const SUBTOTAL_LEVELS: u8 = 4;
 
 /// Says of each held row whether it is no data. `ends` has the position after the last row of each file.
 pub fn judge(held: &[HeldRow], columns: &[Inferred], ends: &[u64], sink: &mut dyn Sink) -> Result<Vec<bool>> {
@@ -17,19 +21,23 @@ pub fn judge(held: &[HeldRow], columns: &[Inferred], ends: &[u64], sink: &mut dy
         rows,
     };
     let mut verdicts = Vec::from_iter((0..held.len()).map(|index| judge.is_evident(index)));
-    if (0..held.len()).any(|index| !verdicts[index] && judge.summed_from(index).is_some()) {
+    if (0..held.len())
+        .any(|index| judge.summed_from(index).is_some() && (!verdicts[index] || judge.is_grand_total(index)))
+    {
         let mut walk = Walk {
             judge: &judge,
             sums: Sums::new(columns.iter().map(|column| column.numbers)),
             verdicts: &mut verdicts,
             position: 0,
             next: 0,
+            above: Vec::new(),
+            multiplied: None,
         };
         sink.each(&mut |block, rows| {
             walk.add_block(&Grid::new(block, rows)?);
             Ok(true)
         })?;
-        walk.finish();
+        walk.finish()?;
     }
     // A note may follow a total, or another note.
     for index in 1..held.len() {
@@ -98,8 +106,7 @@ impl Judge<'_> {
                 let is_unchecked = !has_numbers && self.columns.iter().any(|column| column.is_unused);
                 self.has_values(column)
                     || self.is_at_end(index)
-                        && (row.cell(column).is_some_and(is_only_a_label) || is_unchecked)
-                        && self.has_gap(row)
+                        && (row.cell(column).is_some_and(is_only_a_label) || is_unchecked && self.has_gap(row))
             }
             Some(Sign::Count(count)) => {
                 let file = self.file_of(row.position);
@@ -121,20 +128,34 @@ impl Judge<'_> {
         }
     }
 
-    /// For a row that is a total if its numbers say so: the first column that counts, whether they are averages, and
+    /// Whether it can be nothing but the total of all rows.
+    fn is_grand_total(&self, index: usize) -> bool {
+        let row = &self.held[index];
+        let is_total = match row.sign {
+            Some(Sign::Total { column, .. }) => row.cell(column).is_some_and(is_only_a_label),
+            sign => sign == Some(Sign::Unlabelled) && self.has_gap(row),
+        };
+        is_total && self.is_at_end(index)
+    }
+
+    /// For a row that is a total if its numbers say so: the first column that counts, what they are of the sums, and
     /// how many rows they must be of.
-    fn summed_from(&self, index: usize) -> Option<(usize, bool, u64)> {
+    fn summed_from(&self, index: usize) -> Option<(usize, Part, u64)> {
         let row = &self.held[index];
         match row.sign? {
-            Sign::Total { column, is_average } => {
-                let has_own_label = row.cell(column)?.len() > "totals:".len() && !is_average;
+            Sign::Total {
+                column,
+                is_statistic: true,
+            } => self.is_at_end(index).then_some((column + 1, Part::Average, 2)),
+            Sign::Total { column, .. } => {
+                let has_name = row.cell(column)?.len() > "totals:".len();
                 Some((
                     column + 1,
-                    is_average,
-                    if has_own_label && self.held.len() > 1 { 1 } else { 2 },
+                    Part::OneIn(1),
+                    if has_name && self.held.len() > 1 { 1 } else { 2 },
                 ))
             }
-            Sign::Unlabelled if self.is_at_end(index) && self.has_gap(row) => Some((0, false, 2)),
+            Sign::Unlabelled if self.is_grand_total(index) => Some((0, Part::OneIn(1), 2)),
             _ => None,
         }
     }
@@ -148,14 +169,38 @@ struct Walk<'a> {
     position: u64,
     /// The first held row that it has not reached.
     next: usize,
+    /// The cells of the last row of data before that.
+    above: Vec<Vec<u8>>,
+    /// A grand total of which the rows add up to a multiple.
+    multiplied: Option<usize>,
 }
 
 impl Walk<'_> {
-    fn is_total(&self, index: usize) -> bool {
+    /// A total may repeat the name of its group, but a date, an id or a name of its own makes it data.
+    fn has_own_cells(&self, index: usize, first_summed: usize) -> bool {
         let row = &self.judge.held[index];
-        let is_in_sums =
-            |(first, is_average, rows)| self.sums.are_in(|column| row.cell(column), first, is_average, rows);
-        self.judge.summed_from(index).is_some_and(is_in_sums)
+        self.above.iter().enumerate().any(|(column, above)| {
+            let is_summed = column >= first_summed && self.judge.columns[column].numbers.is_some();
+            let is_own = row
+                .cell(column)
+                .is_some_and(|cell| cell.as_bytes() != above && cell != "-");
+            let may_be_a_remark =
+                !self.judge.has_values(column) && self.judge.is_at_end(index) && self.judge.has_gap(row);
+            is_own && column + 1 != first_summed && !is_summed && !may_be_a_remark
+        })
+    }
+
+    fn check(&mut self, index: usize) {
+        let Some((first, part, rows)) = self.judge.summed_from(index) else {
+            return;
+        };
+        let row = &self.judge.held[index];
+        let has = |part, rows| self.sums.are_in(|column| row.cell(column), first, part, rows);
+        if has(part, rows) && !self.has_own_cells(index, first) {
+            self.verdicts[index] = true;
+        } else if self.judge.is_grand_total(index) && (2..=SUBTOTAL_LEVELS).any(|times| has(Part::OneIn(times), 4)) {
+            self.multiplied = Some(index);
+        }
     }
 
     fn add_block(&mut self, grid: &Grid) {
@@ -163,29 +208,52 @@ impl Walk<'_> {
             self.sums.start_file();
         }
         for row in 0..grid.rows() {
-            let is_held = self
-                .judge
-                .held
-                .get(self.next)
-                .is_some_and(|held| held.position == self.position);
+            let is_next_at =
+                |next: usize, position| self.judge.held.get(next).is_some_and(|held| held.position == position);
+            let is_held = is_next_at(self.next, self.position);
+            let is_above_held = is_next_at(self.next + usize::from(is_held), self.position + 1);
             if is_held {
-                self.verdicts[self.next] |= self.is_total(self.next);
+                self.check(self.next);
             }
+            let cell = |column| lines::text(grid.cell(row, (column < grid.width()).then_some(column)?));
             if is_held && self.verdicts[self.next] {
                 self.sums.mark();
             } else if !is_held || self.position > 0 {
-                self.sums
-                    .add_row(|column| lines::text(grid.cell(row, (column < grid.width()).then_some(column)?)));
+                self.sums.add_row(cell);
+                if is_above_held {
+                    self.above = (0..grid.width())
+                        .map(|column| cell(column).unwrap_or_default().into())
+                        .collect();
+                }
             }
             self.next += usize::from(is_held);
             self.position += 1;
         }
     }
 
-    /// A total may stand above its rows.
-    fn finish(&mut self) {
-        if self.judge.held[0].position == 0 {
-            self.verdicts[0] |= self.is_total(0);
+    fn finish(&mut self) -> Result<()> {
+        let Judge { held, .. } = self.judge;
+        // A total may stand above its rows. One in their midst, with no other and no gap, is chance.
+        if held[0].position == 0 {
+            self.above = vec![Vec::new(); self.judge.columns.len()];
+            self.check(0);
         }
+        let mut totals = (0..held.len()).filter(|index| self.verdicts[*index]);
+        if let (Some(only), None) = (totals.next(), totals.next())
+            && held[only].position > 0
+            && !self.judge.is_at_end(only)
+            && !self.judge.has_gap(&held[only])
+        {
+            self.verdicts[only] = self.judge.is_evident(only);
+        }
+        let Some(total) = self.multiplied.map(|index| &held[index]) else {
+            return Ok(());
+        };
+        let detail = format!(
+            "The rows add up to a multiple of their total, {}, so some are subtotals, and nothing shows which. Export the \
+             table without them, or pass summary_rows=keep and leave them out in the job.",
+            quoted(&total.text)
+        );
+        Err(Code::BadFile.because(detail).on_line(total.line))
     }
 }

@@ -3,60 +3,15 @@
 use crate::formats::read::head::SampleRow;
 use crate::formats::value::units;
 
-const TOTALS: [&str; 27] = [
-    "total",
-    "totals",
-    "grand total",
-    "subtotal",
-    "subtotals",
-    "sub-total",
-    "sub total",
-    "sum",
-    "summe",
-    "gesamt",
-    "gesamtsumme",
-    "gesamtergebnis",
-    "insgesamt",
-    "zwischensumme",
-    "sous-total",
-    "total général",
-    "totaux",
-    "somme",
-    "suma",
-    "total general",
-    "total geral",
-    "soma",
-    "totale",
-    "subtotale",
-    "totaal",
-    "subtotaal",
-    "eindtotaal",
-];
-const AVERAGES: [&str; 7] = [
-    "average",
-    "avg",
-    "mean",
-    "durchschnitt",
-    "mittelwert",
-    "moyenne",
-    "gemiddelde",
-];
-const COUNTED: [&str; 14] = [
-    "row",
-    "rows",
-    "record",
-    "records",
-    "row(s)",
-    "record(s)",
-    "zeile",
-    "zeilen",
-    "ligne",
-    "lignes",
-    "filas",
-    "registros",
-    "righe",
-    "rijen",
-];
+/// Each may have a name after it, as in `Total North`.
+const TOTALS: &str = "total,totals,grand total,subtotal,subtotals,sub-total,sub total,sum,summe,gesamt,gesamtsumme,\
+    gesamtergebnis,insgesamt,zwischensumme,sous-total,totaux,somme,suma,soma,totale,subtotale,totaal,subtotaal,\
+    eindtotaal,totalt,summa,i alt,yhteensä,razem,celkem,toplam,итого,всего,合計,合计,总计,小計,小计,합계";
+/// As pandas labels its margins.
+const ALL: &str = "all";
+/// Of rows that stand below the totals.
+const STATISTICS: &str = "average,avg,mean,median,count,min,max,durchschnitt,mittelwert,moyenne,gemiddelde";
+const COUNTED: &str = "row,rows,record,records,row(s),record(s),zeile,zeilen,ligne,lignes,filas,registros,righe,rijen";
 const LABEL_BYTES: usize = 80;
 const RULE_BYTES: usize = 3;
 
@@ -70,7 +25,7 @@ pub enum Sign {
     /// It has such a label in this column.
     Total {
         column: usize,
-        is_average: bool,
+        is_statistic: bool,
     },
     /// Numbers, after an empty first cell.
     Unlabelled,
@@ -108,13 +63,15 @@ pub struct Spotter {
     /// How many cells of a row, of those that are not empty, are searched for a label.
     reach: usize,
     units_line: Option<u64>,
+    /// By [`slot_of`]: whether a label may start so.
+    label_starts: Box<[bool]>,
 }
 
 fn texts(row: &SampleRow) -> Vec<&str> {
     row.cells.iter().map(|cell| cell.text().trim()).collect()
 }
 
-/// Whether a cell is the label of an average, if it is a label at all.
+/// Whether a cell is the label of a statistic other than a total, if it is a label at all.
 fn label(cell: &str) -> Option<bool> {
     let cell = Some(cell).filter(|cell| cell.len() <= LABEL_BYTES)?.to_lowercase();
     let cell = cell.trim_matches(|c: char| !c.is_alphanumeric());
@@ -124,15 +81,39 @@ fn label(cell: &str) -> Option<bool> {
             .filter(|name| name.is_empty() || name.starts_with([' ', ':']));
         before.is_some() || label.ends_with("total") && cell.strip_suffix(label).is_some_and(|name| name.ends_with(' '))
     };
-    let is_average = AVERAGES.contains(&cell);
-    (is_average || TOTALS.iter().any(is_with_name)).then_some(is_average)
+    let is_statistic = STATISTICS.split(',').any(|known| known == cell);
+    (is_statistic || cell == ALL || TOTALS.split(',').any(|total| is_with_name(&total))).then_some(is_statistic)
+}
+
+const SLOTS: usize = 1 << 14;
+
+/// A hash of the first bytes of a cell, in any letter case.
+#[inline]
+fn slot_of(start: &[u8; 3]) -> usize {
+    let folded = u32::from_le_bytes([start[0], start[1], start[2], 0]) | 0x20_2020;
+    (folded.wrapping_mul(0x9e37_79b1) >> (u32::BITS - SLOTS.ilog2())) as usize
+}
+
+fn label_starts() -> Box<[bool]> {
+    let mut starts = vec![false; SLOTS];
+    for label in TOTALS.split(',').chain(STATISTICS.split(',')).chain([ALL]) {
+        for spelling in [label.to_owned(), label.to_uppercase()] {
+            spelling
+                .as_bytes()
+                .first_chunk()
+                .into_iter()
+                .for_each(|start| starts[slot_of(start)] = true);
+        }
+    }
+    starts.into()
 }
 
 fn count(cell: &str) -> Option<u64> {
     let cell = cell.to_lowercase();
     let words = Vec::from_iter(cell.split([' ', ':', '=']).filter(|word| !word.is_empty()));
     let is_counted = |word: &&str| {
-        COUNTED.contains(&word.trim_end_matches('.')) || COUNTED.contains(&word.trim_matches(['(', ')', '.']))
+        let bare = [word.trim_end_matches('.'), word.trim_matches(['(', ')', '.'])];
+        COUNTED.split(',').any(|known| bare.contains(&known))
     };
     let number = |word: &&str| word.trim_matches(['(', ')', '[', '.']).replace(',', "").parse().ok();
     words
@@ -189,6 +170,7 @@ impl Spotter {
             header: header.map_or(Vec::new(), |header| {
                 Vec::from_iter(texts(header)[..header.extent()].iter().map(|name| name.to_string()))
             }),
+            label_starts: label_starts(),
             reach: 1 + data.iter().filter_map(labelled).max().unwrap_or(0),
             units_line: data
                 .first()
@@ -218,29 +200,13 @@ impl Spotter {
         {
             cell = rest;
         }
-        let lower = |bytes: Option<&[u8; 3]>| bytes.map(|bytes| bytes.map(|byte| byte | 0x20));
-        let may_be_label = lower(cell.last_chunk()) == Some(*b"tal")
-            || lower(cell.first_chunk()).is_some_and(|start| {
-                matches!(
-                    &start,
-                    b"tot"
-                        | b"sub"
-                        | b"sum"
-                        | b"ges"
-                        | b"ins"
-                        | b"zwi"
-                        | b"sou"
-                        | b"som"
-                        | b"ein"
-                        | b"ave"
-                        | b"avg"
-                        | b"mea"
-                        | b"dur"
-                        | b"mit"
-                        | b"moy"
-                        | b"gem"
-                )
-            });
+        let ends_in_total = cell
+            .last_chunk()
+            .is_some_and(|end: &[u8; 3]| end.eq_ignore_ascii_case(b"tal"));
+        let may_be_label = ends_in_total
+            || cell
+                .first_chunk()
+                .is_some_and(|start| self.label_starts[slot_of(start)]);
         may_be_label && label(&String::from_utf8_lossy(cell)).is_some()
             || matches!(cell, [b'-' | b'=' | b'_' | b'+' | b'|', b'-' | b'=' | b'_', ..])
             || cell.ends_with(b"rows)")
@@ -276,7 +242,7 @@ impl Spotter {
             filled().find_map(|(column, cell)| {
                 Some(Sign::Total {
                     column,
-                    is_average: label(cell)?,
+                    is_statistic: label(cell)?,
                 })
             })
         };

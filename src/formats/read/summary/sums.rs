@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use crate::formats::value::notation;
 use crate::formats::value::plain::Number;
+use crate::formats::value::{local, notation};
 use crate::model::reading::Notation;
 
 /// A subtotal starts at one of so many earlier totals, or where the table does.
@@ -15,6 +15,13 @@ const ROUNDING: f64 = 1e-3;
 struct Sum {
     total: f64,
     count: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    Average,
+    /// The sum, where the rows have each amount so many times.
+    OneIn(u8),
 }
 
 struct NumberColumn {
@@ -37,6 +44,9 @@ pub struct Sums {
 
 /// A cell's number, and the unit of its last decimal, which is 0 for a whole number.
 fn number(notation: Notation, cell: &[u8], plain: &mut Vec<u8>) -> Option<(f64, f64)> {
+    if notation == Notation::Hours {
+        return Some((local::hours(std::str::from_utf8(cell).ok()?)? as f64, 0.0));
+    }
     notation::plain_form(notation, std::str::from_utf8(cell).ok()?, plain)?;
     let decimals = Number::read(plain)?.fraction.len() as i32;
     let value = std::str::from_utf8(plain).ok()?.parse().ok()?;
@@ -89,13 +99,13 @@ impl Sums {
         self.marks.truncate(NESTED_TOTALS);
     }
 
-    /// Whether a row has, from the column `first` on, the sums or the averages of the rows since an earlier total.
-    /// It takes `least_rows` of them.
+    /// Whether a row has, from the column `first` on, that `part` of the sums since an earlier total. They must be of
+    /// `least_rows` rows.
     pub fn are_in<C: AsRef<[u8]>>(
         &self,
         cell: impl Fn(usize) -> Option<C>,
         first: usize,
-        is_average: bool,
+        part: Part,
         least_rows: u64,
     ) -> bool {
         let read = |column: &NumberColumn| number(column.notation, cell(column.position)?.as_ref(), &mut Vec::new());
@@ -109,12 +119,11 @@ impl Sums {
             for (((column, value), now), before) in self.columns.iter().zip(&values).zip(&self.running).zip(since) {
                 let Some((value, step)) = *value else { continue };
                 let count = now.count - before.count;
-                let expected = (now.total - before.total) / if is_average { count as f64 } else { 1.0 };
-                let rounding = if is_average {
-                    step.max(0.5 * f64::from(step == 0.0))
-                } else {
-                    (step * count as f64 / 2.0).min(value.abs() * ROUNDING)
+                let (divisor, rounding) = match part {
+                    Part::Average => (count as f64, if step == 0.0 { 0.5 } else { step }),
+                    Part::OneIn(times) => (times.into(), (step * count as f64 / 2.0).min(value.abs() * ROUNDING)),
                 };
+                let expected = (now.total - before.total) / divisor;
                 let is_equal = (expected - value).abs() <= rounding + value.abs() * 1e-9;
                 // The ranks 1 and 2 add up to the next one.
                 let says_nothing = value == 0.0 || value == column.last + 1.0 && count <= 3 && column.least <= 1.0;
