@@ -118,7 +118,13 @@ fn right_or_settled(client: &Client, job: &Value, read: &Value) -> (String, bool
     if answer.status == 202 {
         return (client.result(&client.ended(&answer.json())).text(), false);
     }
-    assert_eq!(answer.code(), "ambiguous_values", "{}", answer.text());
+    assert_eq!(
+        answer.code(),
+        "ambiguous_values",
+        "{} of {}",
+        answer.text(),
+        client.content("t")
+    );
     client
         .call("PATCH", "/v1/datasets/t", json!({"read": read}).to_string())
         .ok();

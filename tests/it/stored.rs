@@ -1,6 +1,6 @@
 //! Data directories that released versions wrote. `tests/stored/README.md` says what each holds.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::app::{App, in_project, job_path, joind};
@@ -42,6 +42,51 @@ fn version_2_opens_whole() {
 #[test]
 fn version_3_opens_whole() {
     opens_whole("v3");
+}
+
+#[test]
+fn version_4_opens_whole() {
+    opens_whole("v4");
+}
+
+#[test]
+fn a_dataset_of_any_version_has_its_readings_and_doubts() {
+    for version in ["v3-cells", "v4"] {
+        let folder = copy_of(version);
+        change_catalog(&folder, "DELETE FROM jobs WHERE due_at IS NULL");
+        let mut app = App::start_in(folder, &[], &[]);
+        let listed = app.get("/v1/datasets").json();
+        let cells = listed["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|dataset| dataset["name"] == "cells");
+        let etag = cells.unwrap()["etag"].clone();
+        let refusal = |app: &App, job: Value| app.call("POST", "/v1/jobs", job.to_string()).code();
+        for column in ["day", "count"] {
+            assert_eq!(
+                refusal(&app, json!({"from": "cells", "order_by": [column]})),
+                "ambiguous_values"
+            );
+        }
+        app.restart();
+        for column in ["coupon", "section"] {
+            let joins = json!([{"dataset": "cells", "as": "again", "on": column}]);
+            assert_eq!(
+                refusal(&app, json!({"from": "cells", "joins": joins})),
+                "ambiguous_values"
+            );
+        }
+        let rows = |job: Value| app.result(&app.run(&job)).text();
+        let select = json!([{"expr": "max(price)", "as": "most"}, {"expr": "sum(fee)", "as": "fees"}]);
+        assert_eq!(
+            rows(json!({"from": "cells", "group_by": [], "select": select})),
+            "most,fees\n$120,25.65\n"
+        );
+        let stacked = json!({"from": {"union": ["cells", "later"]}, "select": ["day"]});
+        assert_eq!(rows(stacked), "day\n2024-04-03\n2024-05-01\n2026-01-25\n");
+        assert_eq!(app.get("/v1/datasets/cells").json()["etag"], etag);
+    }
 }
 
 fn opens_whole(version: &str) {

@@ -78,7 +78,7 @@ pub struct ReadingTally {
     pub has_short_group: bool,
     /// Those with `+`, with brackets, and with a minus at the end.
     pub unusual_signs: [u64; 3],
-    /// Those whose thousands are grouped by no point and no comma.
+    /// Those whose thousands are grouped by spaces, and that are not negative.
     pub spaced: u64,
     /// A bit for each count of digits that those have.
     pub spaced_lengths: u64,
@@ -100,11 +100,17 @@ impl ReadingTally {
         }
         match read.marks.group_mark {
             Some('.' | ',') => _ = self.first_grouped.get_or_insert_with(|| ExampleCell::new(line, cell)),
-            Some(_) => {
+            Some(gap)
+                if gap.is_whitespace()
+                    && cell
+                        .first()
+                        .is_some_and(|first| *first == b'+' || first.is_ascii_digit())
+                    && cell.last().is_some_and(u8::is_ascii_digit) =>
+            {
                 self.spaced += 1;
                 self.spaced_lengths |= 1 << read.stats.whole_digits().min(u64::BITS - 1);
             }
-            None => {}
+            _ => {}
         }
         let is_item = |item: &[u8]| !item.starts_with(b"0") && item.iter().all(u8::is_ascii_digit);
         self.has_short_group |= !(read.stats.whole_digits() as usize).is_multiple_of(GROUP_DIGITS);

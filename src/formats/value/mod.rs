@@ -1,6 +1,7 @@
 //! Single values and their text: the plain spellings, local ones, and the way from each to Arrow and back.
 
 pub mod amount;
+mod cast;
 pub mod conform;
 mod date;
 mod digits;

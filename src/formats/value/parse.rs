@@ -7,7 +7,6 @@ use arrow::array::{
     PrimitiveArray, StringArray, StructArray,
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, FieldRef, Float64Type, Int64Type, TimeUnit,
     validate_decimal_precision_and_scale,
@@ -15,24 +14,15 @@ use arrow::datatypes::{
 use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::HashMap;
 
+pub use super::cast::cast;
 use super::digits::{decimal, fixed_point, integer, sixteen_digits};
 use super::json;
 use super::plain::{self, Moment};
-use super::ticks::{Tick, infinity_sign};
+use super::ticks::{Tick, infinity_sign, unit_nanos};
 use crate::formats::lines::Grid;
 use crate::model::error::quoted;
 use crate::model::limits::DECIMAL_DIGITS;
 use crate::model::{Code, Error, Kind, Result};
-
-/// A cast that fails where a value does not fit.
-pub fn cast(array: &ArrayRef, data: &DataType) -> Result<ArrayRef> {
-    let options = CastOptions {
-        safe: false,
-        ..CastOptions::default()
-    };
-    cast_with_options(array, data, &options)
-        .map_err(|e| Code::BadValue.because(format!("A value does not fit {data}: {e}.")))
-}
 
 /// The values that an array of text spells.
 pub fn parse_text(text: &ArrayRef, data: &DataType) -> Result<ArrayRef> {
@@ -152,15 +142,6 @@ pub fn parse<C: AsRef<[u8]>>(cells: impl ExactSizeIterator<Item = Option<C>>, da
             parse_json(&text(cells)?.as_string::<i32>().iter().collect::<Vec<_>>(), data)
         }
         _ => cast(&text(cells)?, data),
-    }
-}
-
-pub fn unit_nanos(unit: TimeUnit) -> i128 {
-    match unit {
-        TimeUnit::Second => 1_000_000_000,
-        TimeUnit::Millisecond => 1_000_000,
-        TimeUnit::Microsecond => 1_000,
-        TimeUnit::Nanosecond => 1,
     }
 }
 

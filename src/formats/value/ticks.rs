@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, make_array};
 use arrow::datatypes::{DataType, Int64Type, TimeUnit};
 
-use super::parse::{cast, unit_nanos};
+use super::cast::cast;
 use super::plain::DAY_NANOS;
 use crate::model::Result;
 
@@ -109,6 +109,15 @@ pub fn keeping_infinities(
         _ => converted,
     });
     from_counts(both.collect(), data)
+}
+
+pub fn unit_nanos(unit: TimeUnit) -> i128 {
+    match unit {
+        TimeUnit::Second => 1_000_000_000,
+        TimeUnit::Millisecond => 1_000_000,
+        TimeUnit::Microsecond => 1_000,
+        TimeUnit::Nanosecond => 1,
+    }
 }
 
 #[cfg(test)]

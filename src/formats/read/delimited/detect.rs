@@ -3,12 +3,13 @@
 use memchr::memmem;
 
 use super::bordered::Borders;
+use super::dialect::SINGLE_QUOTE;
 use super::dialect::{Dialect, RUNS_OF_SPACES, Record};
 use super::escapes::{Backslashes, Escapes};
 use super::layout::{ALIGNED, Layout};
 use super::one_column::{self, Lines};
 use super::sample::{first_lines, first_records};
-use super::single_quotes::{self, SINGLE_QUOTE};
+use super::single_quotes;
 use crate::formats::read::head;
 use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Error, Result};

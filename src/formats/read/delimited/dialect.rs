@@ -10,10 +10,11 @@ use memchr::{memchr_iter, memchr2, memchr3, memmem, memrchr};
 
 use super::escapes::{self, BACKSLASH, Escapes};
 use super::layout::Layout;
-use super::single_quotes::SINGLE_QUOTE;
 use crate::formats::lines::{self, spaces};
 use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Error, Result};
+
+pub const SINGLE_QUOTE: u8 = b'\'';
 
 /// The value of `delimiter` for tables that are lined up with spaces.
 pub const RUNS_OF_SPACES: &str = "spaces";

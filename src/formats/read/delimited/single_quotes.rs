@@ -1,11 +1,9 @@
 //! Tells single quotes around cells from the apostrophes of `'t Hooft`, `'90s` and a saying here and there.
 
-use super::dialect::{Dialect, Record, RecordCell};
+use super::dialect::{Dialect, Record, RecordCell, SINGLE_QUOTE};
 use super::sample::first_records;
 use crate::formats::read::head::{self, SampleCell, SampleRow};
 use crate::model::read_options::ReadOptions;
-
-pub const SINGLE_QUOTE: u8 = b'\'';
 
 /// Whether one stands where it could open a cell, and one where it could close it. Those inside words do neither.
 pub fn may_be_in(sample: &[u8]) -> bool {

@@ -66,7 +66,7 @@ impl SampleCell {
             .is_ok_and(|year| RECENT_YEARS.contains(&year) && !year.is_multiple_of(50))
     }
 
-    /// What a code or an address has in common with its like: `A-9` for `AB-12`. Nothing for what may be a name, such
+    /// What a code or an address has in common with its like: `A-9` for `AB-12`, and `v9` for `v123`. Nothing for what may be a name, such
     /// as `town` or `line_2`.
     fn shape(&self) -> Option<String> {
         const NAME_DIGITS: usize = 2;
@@ -83,7 +83,6 @@ impl SampleCell {
         let kind = |character: char| match character {
             _ if character.is_ascii_digit() => '9',
             _ if character.is_uppercase() => 'A',
-            _ if character.is_alphabetic() => 'a',
             _ => character,
         };
         (ends_as_code || stem.starts_with(|first: char| first.is_ascii_digit())).then(|| {

@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use super::cells::SheetRow;
-
 /// By column: runs of lines, in order. A formula that is filled down a column is one run.
 #[derive(Default)]
 pub struct Uncomputed(BTreeMap<usize, Vec<RangeInclusive<u64>>>);
@@ -23,11 +21,11 @@ impl Uncomputed {
     }
 
     /// Takes out what a writer stored in the place of their values.
-    pub fn clear(&self, row: &mut SheetRow) {
-        for (column, runs) in self.0.range(..row.cells.len()) {
-            let next = runs.partition_point(|run| *run.end() < row.line);
-            if runs.get(next).is_some_and(|run| run.contains(&row.line)) {
-                row.cells[*column] = None;
+    pub fn clear<Cell>(&self, line: u64, cells: &mut [Option<Cell>]) {
+        for (column, runs) in self.0.range(..cells.len()) {
+            let next = runs.partition_point(|run| *run.end() < line);
+            if runs.get(next).is_some_and(|run| run.contains(&line)) {
+                cells[*column] = None;
             }
         }
     }

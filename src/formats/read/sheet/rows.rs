@@ -15,7 +15,7 @@ pub struct ShownRows<'a> {
 impl ShownRows<'_> {
     pub fn next_row(&mut self) -> Result<Option<SheetRow>> {
         while let Some(mut row) = self.stored.next().transpose()? {
-            self.placeholders.clear(&mut row);
+            self.placeholders.clear(row.line, &mut row.cells);
             self.merged.note(&row);
             // A row with no cell of its own is blank, even where a merged range reaches into it.
             if row.line > self.skipped_lines && row.filled().next().is_some() {
@@ -30,7 +30,7 @@ impl ShownRows<'_> {
     pub fn last_line(&mut self) -> Result<Option<u64>> {
         let mut last_line = None;
         while let Some(mut row) = self.stored.next().transpose()? {
-            self.placeholders.clear(&mut row);
+            self.placeholders.clear(row.line, &mut row.cells);
             if row.filled().next().is_some() {
                 last_line = Some(row.line);
             }
