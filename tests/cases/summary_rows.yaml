@@ -33,3 +33,5 @@ uploads:
     file: "name,sold\nNorth,30\na,10\nb,20\nSouth,7\nc,3\nd,4\nGrand Total,37\n"
     fails: {code: bad_file, line: 8, detail: summary_rows=keep}
   - {name: a rollup, file: "r,p,n\nN,a,1\nN,b,2\nN,,3\nS,a,4\nS,b,8\nS,,12\n,,15\n", fails: {code: bad_file}}
+  - {name: rows that speak of rows, file: &rows "id,text\n0,row number 0\n1,row 1\n2,2 rows\n", gives: *rows, warns: ""}
+  - {name: a count in two cells, file: "name,n\nAda,5\nBo,7\nNumber of records:,2\n", gives: "name,n\nAda,5\nBo,7\n"}

@@ -25,7 +25,7 @@ def upload_ends(server, folder, ty, name="t"):
 
 
 def ids(server, **spec):
-    return server.result({"from": "t", "select": ["t.id"]} | spec).decode().split()[1:]
+    return server.result({"from": {"query": {"from": "t"} | spec}, "select": ["id"]}).decode().split()[1:]
 
 
 @pytest.mark.parametrize("ty", TYPES)

@@ -119,7 +119,7 @@ def test_where_passes_over_folders_and_gives_the_same_rows(lake):
         "code IS NULL",
         "year > 3000",
         "code = '1' OR n = 1",
-        "t.code < '10'",
+        "t.code::text < '10'",
     ]
     for where in filters:
         expected = lake.server.result({"from": {"dataset": "whole", "as": "t", "where": where}})

@@ -1,5 +1,9 @@
 //! Tells, by a row's own cells, whether it may be something other than data.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use crate::formats::read::head::SampleRow;
 use crate::formats::value::units;
 
@@ -11,7 +15,13 @@ const TOTALS: &str = "total,totals,grand total,subtotal,subtotals,sub-total,sub 
 const ALL: &str = "all";
 /// Of rows that stand below the totals.
 const STATISTICS: &str = "average,avg,mean,median,count,min,max,durchschnitt,mittelwert,moyenne,gemiddelde";
-const COUNTED: &str = "row,rows,record,records,row(s),record(s),zeile,zeilen,ligne,lignes,filas,registros,righe,rijen";
+/// `(3 rows)`, `3 records selected.`, `Number of rows: 3` or `Row count 3`.
+static COUNT: LazyLock<Regex> = LazyLock::new(|| {
+    let rows = r"rows|records|row\(s\)|record\(s\)|zeilen|lignes|filas|registros|righe|rijen";
+    let before = format!(r"([0-9,]+) (?:{rows}|row|record)(?: (?:affected|selected|returned|exported|in set.*))?");
+    let after = format!(r"(?:(?:total |number of )?(?:{rows})|(?:row|record) count)[:= ]+([0-9,]+)");
+    Regex::new(&format!(r"(?i)^[(\[]?(?:{before}|{after})[)\].]*$")).expect("the pattern is fixed")
+});
 const LABEL_BYTES: usize = 80;
 const RULE_BYTES: usize = 3;
 
@@ -108,18 +118,9 @@ fn label_starts() -> Box<[bool]> {
     starts.into()
 }
 
-fn count(cell: &str) -> Option<u64> {
-    let cell = cell.to_lowercase();
-    let words = Vec::from_iter(cell.split([' ', ':', '=']).filter(|word| !word.is_empty()));
-    let is_counted = |word: &&str| {
-        let bare = [word.trim_end_matches('.'), word.trim_matches(['(', ')', '.'])];
-        COUNTED.split(',').any(|known| bare.contains(&known))
-    };
-    let number = |word: &&str| word.trim_matches(['(', ')', '[', '.']).replace(',', "").parse().ok();
-    words
-        .iter()
-        .find_map(number)
-        .filter(|_| words.len() <= 6 && words.iter().any(is_counted))
+fn count(text: &str) -> Option<u64> {
+    let found = COUNT.captures(text)?;
+    found.get(1).or(found.get(2))?.as_str().replace(',', "").parse().ok()
 }
 
 fn is_rule(cell: &str) -> bool {
@@ -237,7 +238,12 @@ impl Spotter {
         if filled().all(|(_, cell)| is_rule(cell)) && cells.iter().any(|cell| cell.len() >= RULE_BYTES) {
             return Some(Sign::Rule);
         }
-        let counted = (filled().count() <= 2).then(|| count(&cells.join(" "))).flatten();
+        let counted = match cells {
+            [only] => count(only),
+            // `3,rows` is a row of data.
+            [words, number] if !has_digit(words) => count(&format!("{words} {number}")),
+            _ => None,
+        };
         let labelled = || {
             filled().find_map(|(column, cell)| {
                 Some(Sign::Total {
