@@ -221,16 +221,19 @@ impl Profile {
 
     /// Tallies the rest of a column that is known to be text.
     fn see_text(&mut self, grid: &Grid, column: usize, first_row: usize, line_of: &dyn Fn(usize) -> u64) {
+        let mut nulls = 0;
+        let mut seeks_zeros = self.signs.zeros.is_none();
         for row in first_row..grid.rows() {
             let span = grid.span(row, column, 1);
-            self.nulls += u64::from(span.is_empty());
-            let start = grid.bytes()[span.start..].first_chunk();
-            if start.is_none_or(|start| self.signs.may_show(*start, span.len()))
+            nulls += u64::from(span.is_empty());
+            if Signs::may_show(grid.word_at(span.start), seeks_zeros)
                 && let Some(cell) = lines::text(&grid.bytes()[span])
             {
                 self.signs.see(line_of(row), &cell);
+                seeks_zeros = self.signs.zeros.is_none();
             }
         }
+        self.nulls += nulls;
     }
 
     /// Tallies the run of empty cells and ISO moments like those so far that starts at `first_row`. Returns its end.
@@ -260,7 +263,7 @@ impl Profile {
     fn see_short_numbers(&mut self, grid: &Grid, column: usize, first_row: usize) -> usize {
         // The first point is left to `read`, which keeps it as an example.
         let allows_point = self.first_point.is_some();
-        let mut all = ShortNumbers::default();
+        let (mut whole, mut scales) = (0, 0_u16);
         let mut nulls = 0;
         let mut row = first_row;
         while row < grid.rows() {
@@ -268,18 +271,19 @@ impl Profile {
             if span.is_empty() {
                 nulls += 1;
             } else if let Some(digits) = short_number(&grid.bytes()[span.start..], span.len(), allows_point) {
-                all.add(&digits, &grid.bytes()[span]);
+                whole = digits.whole.max(whole);
+                scales |= 1 << digits.scale;
             } else {
                 break;
             }
             row += 1;
         }
-        let ShortNumbers {
-            whole,
-            scales,
-            has_trailing_zero,
-            has_certain_point,
-        } = all;
+        // These looks end at once in most columns.
+        let cells = || (first_row..row).map(|row| grid.cell(row, column));
+        let ends_in_zero = |cell: &[u8]| matches!(cell, [front @ .., b'0'..=b'9', b'0'] if front.contains(&b'.'));
+        let has_trailing_zero = scales >= 1 << 2 && cells().any(ends_in_zero);
+        let has_certain_point = scales & !(1 | 1 << GROUP_DIGITS) != 0
+            || scales > 1 && cells().any(|cell| CellStats::of(cell).ungrouped().is_none());
         self.common
             .merge(&CellStats::numbers(whole, scales, has_trailing_zero, has_certain_point));
         self.nulls += nulls;
@@ -310,31 +314,6 @@ impl Profile {
 struct DigitCounts {
     whole: u32,
     scale: u32,
-}
-
-/// What a run of short numbers has in common, as [`CellStats`] has it.
-#[derive(Default)]
-struct ShortNumbers {
-    whole: u32,
-    scales: u16,
-    has_trailing_zero: bool,
-    has_certain_point: bool,
-}
-
-impl ShortNumbers {
-    #[inline(always)]
-    fn add(&mut self, &DigitCounts { whole, scale }: &DigitCounts, cell: &[u8]) {
-        const GROUP: u32 = GROUP_DIGITS as u32;
-        self.whole = self.whole.max(whole);
-        self.scales |= 1 << scale;
-        if scale > 0 {
-            self.has_trailing_zero |= (scale > 1) & (cell[cell.len() - 1] == b'0');
-            self.has_certain_point = self.has_certain_point
-                || scale != GROUP
-                || whole > GROUP
-                || matches!(cell, [b'0', ..] | [b'-', b'0', ..]);
-        }
-    }
 }
 
 /// The digits of the first `length` bytes of `text`, if those are a plain number that one vector holds.

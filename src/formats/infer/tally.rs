@@ -230,12 +230,18 @@ fn is_rounded(cell: &[u8]) -> Option<()> {
 }
 
 impl Signs {
-    /// Whether a stored cell is worth a look. `start` has its first bytes, and perhaps those that follow it.
+    /// Whether a stored cell that starts with these bytes is worth a look. They may reach past its end.
     #[inline(always)]
-    pub fn may_show(&self, start: [u8; 3], length: usize) -> bool {
-        let may_be_null = (length == "NULL".len()) & (start[0] | 0x20 == b'n') & (start[1] | 0x20 == b'u');
-        let may_be_rounded = (start[1] == b'.') | (start[0] == b'"') & (start[2] == b',');
-        may_be_null | may_be_rounded | (start[0] == b'#') | (start[0] == b'0') & self.zeros.is_none()
+    pub fn may_show(start: [u8; 4], seeks_zeros: bool) -> bool {
+        let word = u32::from_le_bytes(start);
+        let is_null = word | 0x2020_2020 == u32::from_le_bytes(*b"null");
+        let may_be_rounded = (start[1] == b'.') | (word & 0xff_00ff == u32::from_le_bytes(*b"\"\0,\0"));
+        // Digits, commas and line ends lack the bit that letters have.
+        let may_be_digits = word & 0x4040_40ff == u32::from(b'0');
+        is_null
+            | may_be_rounded
+            | (start[0] == b'#')
+            | seeks_zeros & (may_be_digits | (start[0] == b'0') & (start[2] <= b','))
     }
 
     pub fn see(&mut self, line: u64, cell: &[u8]) {

@@ -3,7 +3,7 @@
 
 use wide::u8x16;
 
-use super::spaces::{self, LONG_LEADS, SHORT_LEAD};
+use super::spaces;
 
 /// The cells of text that may not be canonical.
 #[derive(Debug, Default, PartialEq)]
@@ -92,9 +92,6 @@ struct Masks {
     /// From an opening quote up to, but not at, its closing one.
     quoted: u64,
     cell_ends: u64,
-    /// The first bytes of characters that may be special spaces, of two bytes and of three.
-    short_leads: u64,
-    long_leads: u64,
 }
 
 /// Looks for what makes text unreliable to index, or other than canonical.
@@ -106,13 +103,9 @@ struct LineChecker {
     needless_closes: Shifter,
     returns: Shifter,
     spaces: Shifter,
-    /// Each moves the first bytes of characters one byte further towards their ends.
-    leads: [Shifter; 3],
     carry: bool,
     unreliable: u64,
     not_canonical: u64,
-    /// Characters at the edge of a cell that start as a special space does.
-    possible_spaces: u64,
 }
 
 impl LineChecker {
@@ -136,11 +129,6 @@ impl LineChecker {
         self.carry = carry;
         self.not_canonical |= self.needless_closes.after(sum & closes) & !opens;
         self.not_canonical |= bare_returns | spaces & cell_starts | self.spaces.after(spaces) & word.cell_ends;
-
-        let last_but_one = word.short_leads | self.leads[0].after(word.long_leads);
-        let last = self.leads[1].after(last_but_one);
-        self.possible_spaces |= (word.short_leads | word.long_leads) & cell_starts;
-        self.possible_spaces |= self.leads[2].after(last) & word.cell_ends;
     }
 }
 
@@ -185,8 +173,6 @@ fn scan<const CHECK: bool>(
                     feeds,
                     quoted,
                     cell_ends,
-                    short_leads: find(word, SHORT_LEAD),
-                    long_leads: find(word, LONG_LEADS[0]) | find(word, LONG_LEADS[1]),
                 },
                 find(word, b'\r'),
                 find(word, b' '),
@@ -205,13 +191,11 @@ fn scan<const CHECK: bool>(
     }
     starts.truncate(start_count);
     let is_unreliable = checker.unreliable != 0 || in_quotes != 0;
-    // Nearly all such characters are others, such as `€`, so a second look settles it.
-    let has_special_spaces = || checker.possible_spaces != 0 && spaces::special_pads_a_cell(bytes, delimiter);
     CellIndex {
         starts,
         rows,
         is_unreliable,
-        needs_rewriting: checker.not_canonical != 0 || has_special_spaces(),
+        needs_rewriting: checker.not_canonical != 0 || CHECK && spaces::special_pads_a_cell(bytes, delimiter),
     }
 }
 

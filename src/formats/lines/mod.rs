@@ -73,6 +73,15 @@ impl<'a> Grid<'a> {
         &self.bytes[self.span(row, column, 1)]
     }
 
+    /// The four bytes from a position on, which may reach into the next cells, and zeros past the block's end.
+    #[inline(always)]
+    pub fn word_at(&self, position: usize) -> [u8; 4] {
+        match self.bytes.get(position..position + 4) {
+            Some(&[a, b, c, d]) => [a, b, c, d],
+            _ => std::array::from_fn(|offset| self.bytes.get(position + offset).copied().unwrap_or(0)),
+        }
+    }
+
     /// The text of each cell in a column.
     #[inline]
     pub fn column(&self, column: usize) -> impl ExactSizeIterator<Item = Option<Cow<'a, [u8]>>> {

@@ -4,9 +4,9 @@
 const SPECIAL: [&str; 6] = ["\u{a0}", "\u{2007}", "\u{200b}", "\u{202f}", "\u{2060}", "\u{feff}"];
 
 /// The first byte of the special space that has two bytes.
-pub const SHORT_LEAD: u8 = 0xc2;
+const SHORT_LEAD: u8 = 0xc2;
 /// The first bytes of those that have three.
-pub const LONG_LEADS: [u8; 2] = [0xe2, 0xef];
+const LONG_LEADS: [u8; 2] = [0xe2, 0xef];
 
 pub fn is_special(character: char) -> bool {
     SPECIAL.iter().any(|space| space.starts_with(character))

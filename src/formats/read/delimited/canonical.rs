@@ -155,7 +155,7 @@ impl<'a> Canonicalizer<'a> {
             spotter.sign(&Vec::from_iter(bare), 0).is_some()
         };
         spotter.awaits(chunk.first_line)
-            || (0..grid.rows()).any(|row| spotter.may_have_sign(cells(row)))
+            || spotter.may_have_any_sign(grid)
             || chunk.ending != Ending::More && grid.rows() > 0 && last_has_sign()
     }
 

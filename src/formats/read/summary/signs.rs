@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::formats::lines::Grid;
 use crate::formats::read::head::SampleRow;
 use crate::formats::value::units;
 
@@ -97,23 +98,23 @@ fn label(cell: &str) -> Option<bool> {
 
 const SLOTS: usize = 1 << 14;
 
-/// A hash of the first bytes of a cell, in any letter case.
-#[inline]
-fn slot_of(start: &[u8; 3]) -> usize {
-    let folded = u32::from_le_bytes([start[0], start[1], start[2], 0]) | 0x20_2020;
+/// A hash of the first bytes of a cell, in any letter case. A fourth one that is no letter counts as a space.
+#[inline(always)]
+fn slot_of(mut start: [u8; 4]) -> usize {
+    start[3] = if start[3] < b'A' { b' ' } else { start[3] };
+    let folded = u32::from_le_bytes(start) | 0x2020_2020;
     (folded.wrapping_mul(0x9e37_79b1) >> (u32::BITS - SLOTS.ilog2())) as usize
+}
+
+fn start_of(text: &[u8]) -> [u8; 4] {
+    std::array::from_fn(|position| text.get(position).copied().unwrap_or(b' '))
 }
 
 fn label_starts() -> Box<[bool]> {
     let mut starts = vec![false; SLOTS];
     for label in TOTALS.split(',').chain(STATISTICS.split(',')).chain([ALL]) {
-        for spelling in [label.to_owned(), label.to_uppercase()] {
-            spelling
-                .as_bytes()
-                .first_chunk()
-                .into_iter()
-                .for_each(|start| starts[slot_of(start)] = true);
-        }
+        starts[slot_of(start_of(label.as_bytes()))] = true;
+        starts[slot_of(start_of(label.to_uppercase().as_bytes()))] = true;
     }
     starts.into()
 }
@@ -195,6 +196,31 @@ impl Spotter {
         })
     }
 
+    /// The same for all rows of a block. Most are told by the two ends of their first cell.
+    pub fn may_have_any_sign(&self, grid: &Grid) -> bool {
+        // Empty cells, rules, decorations, and a byte-order mark.
+        let mut is_unusual = [self.reach > 1; 256];
+        b"\" *'-=_+|\xef"
+            .iter()
+            .for_each(|first| is_unusual[usize::from(*first)] = true);
+        let header = self.header.first().map_or(&b""[..], |name| name.as_bytes());
+        let header_start = u32::from_le_bytes(start_of(header)) | 0x2020_2020;
+        let header_mask = u32::MAX.unbounded_shr(8 * 4_usize.saturating_sub(header.len()) as u32);
+        grid.spans(0, 1).enumerate().any(|(row, span)| {
+            let quotes = usize::from(grid.bytes()[span.start] == b'"');
+            let start = grid.word_at(span.start + quotes);
+            let end = u32::from_le_bytes(grid.word_at(span.end.saturating_sub(4 + quotes))) | 0x2020_2020;
+            let is_worth_a_look = is_unusual[usize::from(start[0])]
+                | span.is_empty()
+                | self.label_starts[slot_of(start)]
+                | [*b"otal", *b"tal:"].map(u32::from_le_bytes).contains(&end)
+                | (header_mask != 0)
+                    & (((u32::from_le_bytes(start) | 0x2020_2020) ^ header_start) & header_mask == 0)
+                    & (span.len() <= header.len() + 3);
+            is_worth_a_look && self.may_have_sign((0..grid.width()).map(|column| grid.cell(row, column)))
+        })
+    }
+
     fn may_be_marked(&self, mut cell: &[u8]) -> bool {
         while let [b'"' | b' ' | b'*' | b'\'', rest @ ..] | [rest @ .., b'"' | b' ' | b'*' | b'\'' | b':' | b'\r'] =
             cell
@@ -204,10 +230,7 @@ impl Spotter {
         let ends_in_total = cell
             .last_chunk()
             .is_some_and(|end: &[u8; 3]| end.eq_ignore_ascii_case(b"tal"));
-        let may_be_label = ends_in_total
-            || cell
-                .first_chunk()
-                .is_some_and(|start| self.label_starts[slot_of(start)]);
+        let may_be_label = ends_in_total || self.label_starts[slot_of(start_of(cell))];
         may_be_label && label(&String::from_utf8_lossy(cell)).is_some()
             || matches!(cell, [b'-' | b'=' | b'_' | b'+' | b'|', b'-' | b'=' | b'_', ..])
             || cell.ends_with(b"rows)")
