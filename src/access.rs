@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 use hmac::{Hmac, KeyInit, Mac};
 use parking_lot::{Mutex, MutexGuard};
 use sha2::{Digest, Sha256};
@@ -24,7 +24,6 @@ pub const OPEN_WORKSPACE: &str = "default";
 const CHANGES_FILE: &str = "keys-changed";
 /// In case a process ended between changing a key and saying so.
 const KNOWN_KEYS_LIFE: Duration = Duration::from_secs(1);
-const LINK_LIFE: TimeDelta = TimeDelta::hours(1);
 
 #[derive(Clone)]
 pub struct Caller {
@@ -186,26 +185,26 @@ impl Access {
         .await
     }
 
-    fn link_mac(&self, path: &str, key_id: &str, expiry: &str) -> Hmac<Sha256> {
-        mac(self.secret.as_bytes(), &format!("link\n{path}\n{key_id}\n{expiry}"))
+    fn link_mac(&self, resource: &str, key_id: &str, expiry: &str) -> Hmac<Sha256> {
+        mac(self.secret.as_bytes(), &format!("link\n{resource}\n{key_id}\n{expiry}"))
     }
 
-    /// A token that lets anyone read `path`, for an hour or until the caller's key is revoked.
-    pub fn sign(&self, caller: &Caller, path: &str) -> (String, DateTime<Utc>) {
-        let expires_at = now() + LINK_LIFE;
+    /// A token that lets anyone read `resource`, for `ttl` or until the caller's key is revoked.
+    pub fn sign(&self, caller: &Caller, resource: &str, ttl: Duration) -> (String, DateTime<Utc>) {
+        let expires_at = now() + ttl;
         let expiry = expires_at.timestamp_millis().to_string();
         let signature =
-            BASE64_URL_SAFE_NO_PAD.encode(self.link_mac(path, &caller.key_id, &expiry).finalize().into_bytes());
+            BASE64_URL_SAFE_NO_PAD.encode(self.link_mac(resource, &caller.key_id, &expiry).finalize().into_bytes());
         (format!("{}.{expiry}.{signature}", caller.key_id), expires_at)
     }
 
-    pub async fn by_token(&self, token: &str, path: &str) -> Result<Caller> {
+    pub async fn by_token(&self, token: &str, resource: &str) -> Result<Caller> {
         let refused = || Code::Unauthorized.because("The link is altered, expired or revoked. Ask for a new one.");
         let [key_id, expiry, signature] = token.split('.').collect::<Vec<_>>()[..] else {
             return Err(refused());
         };
         let signature = BASE64_URL_SAFE_NO_PAD.decode(signature).map_err(|_| refused())?;
-        self.link_mac(path, key_id, expiry)
+        self.link_mac(resource, key_id, expiry)
             .verify_slice(&signature)
             .map_err(|_| refused())?;
         expiry

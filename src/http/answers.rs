@@ -3,12 +3,9 @@
 use axum::body::Body;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
-use chrono::{DateTime, Utc};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Service;
-use crate::access::Caller;
 use crate::jobs::Streamed;
 use crate::model::names;
 
@@ -34,27 +31,6 @@ impl<T> List<T> {
         axum::Json(Self {
             items: items.into_iter().collect(),
             next: next.map(|next| next.to_string()),
-        })
-    }
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Link {
-    /// A path on this server that needs no key.
-    url: String,
-    expires_at: DateTime<Utc>,
-}
-
-impl Link {
-    pub fn to(app: &Service, caller: &Caller, path: &str, query: &[(String, String)]) -> axum::Json<Self> {
-        let (token, expires_at) = app.access.sign(caller, path);
-        let query = url::form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(query)
-            .append_pair(super::guard::TOKEN, &token)
-            .finish();
-        axum::Json(Self {
-            url: format!("{path}?{query}"),
-            expires_at,
         })
     }
 }

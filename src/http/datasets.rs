@@ -13,9 +13,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::answers::{self, FileBytes, JsonRows, Link, List};
-use super::described::{Listing, Paging, Writing};
+use super::answers::{self, FileBytes, JsonRows, List};
+use super::described::{Linking, Listing, Paging, Writing};
 use super::headers::{self, Conditions};
+use super::links::{self, Link};
 use super::pages::{self, PageRequest, RejectedRow, RowPage};
 use super::params::Params;
 use super::{App, body};
@@ -302,15 +303,17 @@ pub async fn list_likely_keys(
 }
 
 /// Make a signed address from which a browser can download a dataset
-#[utoipa::path(post, path = "/v1/datasets/{ref}/links", tag = "datasets", params(("ref" = String, Path), Writing), responses((status = 200, description = "The link", body = Link)))]
+#[utoipa::path(post, path = "/v1/datasets/{ref}/links", tag = "datasets", params(("ref" = String, Path), Linking, Writing), responses((status = 200, description = "The link", body = Link)))]
 pub async fn create_dataset_link(
     app: App,
     caller: Extension<Caller>,
     Path(name): Path<String>,
-    params: Params,
+    mut params: Params,
 ) -> Result<Json<Link>> {
+    let ttl = params.take("ttl", links::ttl)?;
     let query = params.pairs.clone();
     params.output()?.check()?;
     let id = app.datasets.get(&caller.workspace, &name).await?.id;
-    Ok(Link::to(&app, &caller, &format!("/v1/datasets/{id}/content"), &query))
+    let path = format!("/v1/datasets/{id}/content");
+    Ok(Link::to(&app.access, &caller, &path, &query, ttl))
 }

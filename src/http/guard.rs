@@ -9,11 +9,8 @@ use axum::http::{HeaderMap, Method};
 use axum::middleware::Next;
 use axum::response::Response;
 
-use super::{App, Service};
+use super::{App, Service, links, problem};
 use crate::model::{Code, Result};
-
-/// The query parameter of a signed link.
-pub const TOKEN: &str = "token";
 
 fn is_local(host: &str) -> bool {
     host.parse().is_ok_and(|authority: Authority| {
@@ -41,15 +38,21 @@ fn check_browser(app: &Service, headers: &HeaderMap) -> Result<()> {
     Ok(())
 }
 
-pub async fn admit(app: App, mut request: Request, next: Next) -> Result<Response> {
+/// Its own errors go to callers who are not known, and so do the answers to a link.
+pub async fn admit(app: App, request: Request, next: Next) -> Result<Response> {
+    serve(&app, request, next).await.map_err(problem::for_strangers)
+}
+
+async fn serve(app: &Service, mut request: Request, next: Next) -> Result<Response> {
     let path = request.uri().path();
     let reads = matches!(*request.method(), Method::GET | Method::HEAD | Method::OPTIONS);
     if !matches!(path, "/healthz" | "/readyz") && app.access.is_open().await? {
-        check_browser(&app, request.headers())?;
+        check_browser(app, request.headers())?;
     }
     if path == "/metrics" || path == "/v1" || path.starts_with("/v1/") {
-        let token = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes())
-            .find(|(name, _)| name == TOKEN && reads);
+        let query = request.uri().query().unwrap_or_default();
+        let query = Vec::from_iter(url::form_urlencoded::parse(query.as_bytes()).into_owned());
+        let token = query.iter().find(|(name, _)| name == links::TOKEN && reads);
         let credentials = request
             .headers()
             .get(AUTHORIZATION)
@@ -58,7 +61,7 @@ pub async fn admit(app: App, mut request: Request, next: Next) -> Result<Respons
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
             .map(|(_, key)| key.trim());
         let caller = match token {
-            Some((_, token)) => app.access.by_token(&token, path).await?,
+            Some((_, token)) => app.access.by_token(token, &links::resource(path, &query)).await?,
             None => app.access.by_key(key).await?,
         };
         let harmless = matches!(
@@ -69,6 +72,9 @@ pub async fn admit(app: App, mut request: Request, next: Next) -> Result<Respons
             return Err(Code::Forbidden.because("This key is read-only. Use one that was made without --read-only."));
         }
         request.extensions_mut().insert(caller);
+        if token.is_some() {
+            return Ok(problem::withhold_cause(next.run(request).await));
+        }
     }
     Ok(next.run(request).await)
 }

@@ -11,6 +11,7 @@ mod guard;
 mod headers;
 mod jobs;
 mod join;
+mod links;
 mod me;
 mod monitoring;
 mod pages;

@@ -15,7 +15,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tracing::Instrument;
 
-use super::App;
+use super::{App, problem};
 use crate::kept::KeptIndexes;
 use crate::memory::{Cache, Pool};
 use crate::model::{Code, Error, Result};
@@ -101,7 +101,8 @@ pub async fn get_readiness(app: App) -> Result<&'static str> {
         return Err(Code::Unavailable.because("The server is stopping. Try again once it has started."));
     }
     // This asks the catalog.
-    app.access.is_open().await.map(|_| "ok\n")
+    app.access.is_open().await.map_err(problem::for_strangers)?;
+    Ok("ok\n")
 }
 
 /// Metrics for Prometheus

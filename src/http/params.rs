@@ -25,7 +25,7 @@ impl<S: Sync> FromRequestParts<S> for Params {
         }
         let pairs = url::form_urlencoded::parse(query.as_bytes())
             .into_owned()
-            .filter(|(name, _)| name != super::guard::TOKEN);
+            .filter(|(name, _)| name != super::links::TOKEN);
         Ok(Self {
             pairs: pairs.collect(),
             known: Vec::new(),

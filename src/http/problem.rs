@@ -1,5 +1,6 @@
 //! Every error as a problem document.
 
+use axum::Extension;
 use axum::body::Body;
 use axum::extract::Request;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
@@ -23,8 +24,47 @@ impl IntoResponse for Error {
             _ => None,
         };
         let status = StatusCode::from_u16(self.0.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        (status, advice, [(CONTENT_TYPE, PROBLEM)], axum::Json(self.0)).into_response()
+        let cause = Extension(self.clone());
+        (status, advice, cause, [(CONTENT_TYPE, PROBLEM)], axum::Json(self.0)).into_response()
     }
+}
+
+/// The error as it may be sent without a key. Any detail may name datasets, columns, values or places of the server,
+/// so only those are kept whose codes never do. The log has the others.
+pub fn for_strangers(error: Error) -> Error {
+    let detail = match error.code() {
+        Code::Unauthorized
+        | Code::Forbidden
+        | Code::JobNotFinished
+        | Code::ResultExpired
+        | Code::RangeNotSatisfiable => return error,
+        Code::InvalidRequest => "The link does not take this parameter, value or body. Use it as it was given.",
+        Code::NotFound => "What the link leads to is not there. Ask for a new link.",
+        Code::PreconditionFailed => "The file does not have the etag that If-Match names. Leave that header out.",
+        Code::Busy | Code::Unavailable => "The server cannot answer now. Try again shortly.",
+        _ => "The cause is not shown without a key. The server's log has it, under this answer's X-Request-Id.",
+    };
+    tracing::info!(%error, "the cause of an error is withheld");
+    let mut shown = error.code().because(detail);
+    shown.0.status = error.0.status;
+    shown
+}
+
+/// The answer as it may be sent without a key.
+pub fn withhold_cause(mut response: Response) -> Response {
+    match response.extensions_mut().remove::<Error>() {
+        Some(error) => with_error(response, &for_strangers(error)),
+        None => response,
+    }
+}
+
+/// Keeps the answer's other headers, such as `Allow` and `Retry-After`.
+fn with_error(response: Response, error: &Error) -> Response {
+    let (mut parts, _) = response.into_parts();
+    parts.status = StatusCode::from_u16(error.0.status).unwrap_or(parts.status);
+    parts.headers.remove(CONTENT_LENGTH);
+    parts.headers.insert(CONTENT_TYPE, HeaderValue::from_static(PROBLEM));
+    Response::from_parts(parts, Body::from(serde_json::to_vec(&error.0).unwrap_or_default()))
 }
 
 /// Gives the router's own errors the same form.
@@ -51,9 +91,5 @@ pub async fn explain(request: Request, next: Next) -> Response {
         }
         status => Error::internal(status),
     };
-    let (mut parts, _) = response.into_parts();
-    parts.status = StatusCode::from_u16(error.0.status).unwrap_or(parts.status);
-    parts.headers.remove(CONTENT_LENGTH);
-    parts.headers.insert(CONTENT_TYPE, HeaderValue::from_static(PROBLEM));
-    Response::from_parts(parts, Body::from(serde_json::to_vec(&error.0).unwrap_or_default()))
+    with_error(response, &error)
 }

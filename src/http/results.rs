@@ -16,8 +16,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::App;
-use super::answers::{self, FileBytes, JsonRows, Link, List};
-use super::described::{Listing, Naming, Paging, Unmatching, Waiting, Writing};
+use super::answers::{self, FileBytes, JsonRows, List};
+use super::described::{Linking, Listing, Naming, Paging, Unmatching, Waiting, Writing};
+use super::links::{self, Link};
 use super::pages::{PageRequest, RowPage};
 use super::params::Params;
 use crate::access::Caller;
@@ -248,7 +249,7 @@ pub async fn get_report(
 /// Make a signed address from which a browser can download a result
 ///
 /// With `join` or `side` it leads to `/unmatched`, with an output option to `/content`, and else to `/result`.
-#[utoipa::path(post, path = "/v1/jobs/{id}/links", tag = "results", params(("id" = String, Path), Unmatching, Naming, Writing),
+#[utoipa::path(post, path = "/v1/jobs/{id}/links", tag = "results", params(("id" = String, Path), Linking, Unmatching, Naming, Writing),
     responses((status = 200, description = "The link", body = Link)))]
 pub async fn create_result_link(
     app: App,
@@ -256,6 +257,7 @@ pub async fn create_result_link(
     Path(id): Path<String>,
     mut params: Params,
 ) -> Result<Json<Link>> {
+    let ttl = params.take("ttl", links::ttl)?;
     let query = params.pairs.clone();
     params.file_stem()?;
     let route = match unmatched(&mut params)? {
@@ -265,5 +267,6 @@ pub async fn create_result_link(
     };
     params.output()?.check()?;
     let job = app.jobs.get(&caller.workspace, &id, Duration::ZERO).await?;
-    Ok(Link::to(&app, &caller, &format!("/v1/jobs/{}/{route}", job.id), &query))
+    let path = format!("/v1/jobs/{}/{route}", job.id);
+    Ok(Link::to(&app.access, &caller, &path, &query, ttl))
 }

@@ -51,7 +51,8 @@ const saveAs = (href, name) => Object.assign(document.createElement("a"), { href
  */
 export async function download(linkPath, expectedBytes) {
   const { url } = await call("POST", linkPath);
-  const response = await request("GET", url);
+  // A link does not tell why it fails, so the page asks without its token, which stands last.
+  const response = await request("GET", url.replace(/[?&]token=.*/, ""));
   const name = response.headers.get("content-disposition")?.match(/filename="(.*)"/)?.[1] ?? "";
   if (expectedBytes > HELD_BYTES) {
     await response.body?.cancel();
