@@ -110,10 +110,15 @@ impl Datasets {
     }
 
     pub async fn table(&self, workspace: &str, reference: &str, part: Part) -> Result<Held<Table>> {
-        match self.find_table(workspace, reference, part).await? {
-            Some(held) => Ok(held.map(|(_, table)| table)),
-            None => Err(self.missing(workspace, reference, Code::NotFound).await),
-        }
+        Ok(self.table_and_etag(workspace, reference, part).await?.0)
+    }
+
+    pub async fn table_and_etag(&self, workspace: &str, reference: &str, part: Part) -> Result<(Held<Table>, String)> {
+        let Some(held) = self.find_table(workspace, reference, part).await? else {
+            return Err(self.missing(workspace, reference, Code::NotFound).await);
+        };
+        let etag = held.0.etag.clone();
+        Ok((held.map(|(_, table)| table), etag))
     }
 
     /// It is an error with this code that there is none.

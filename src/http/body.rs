@@ -1,11 +1,12 @@
-//! Request bodies: watched for stalls and digests, and read as JSON or as chunks.
+//! Request bodies: watched for stalls and digests, and read as JSON or as chunks, or refused.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, BodyDataStream, HttpBody};
-use axum::extract::Request;
-use axum::http::HeaderMap;
-use axum::http::header::EXPECT;
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::header::{CONTENT_LENGTH, EXPECT};
+use axum::http::{HeaderMap, Method};
 use axum::middleware::Next;
 use axum::response::Response;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -13,6 +14,7 @@ use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt};
 use sha2::digest::DynDigest;
 use tokio::runtime::Handle;
+use utoipa::openapi::Paths;
 
 use super::App;
 use crate::model::{Code, Error, Result, limits, request};
@@ -119,6 +121,53 @@ pub async fn watch(app: App, request: Request, next: Next) -> Result<Response> {
         Ok::<_, Error>(watched.next().await?.map(|chunk| (chunk, watched)))
     });
     Ok(next.run(Request::from_parts(parts, Body::from_stream(chunks))).await)
+}
+
+/// Whether the route has this method, and reads no body with it. The routes that are not described serve files.
+fn takes_no_body(described: &Paths, route: &str, method: &Method) -> bool {
+    let Some(item) = described.paths.get(route) else {
+        return matches!(*method, Method::GET | Method::HEAD);
+    };
+    let operation = match *method {
+        Method::GET => item.get.as_ref(),
+        Method::HEAD => item.head.as_ref().or(item.get.as_ref()),
+        Method::POST => item.post.as_ref(),
+        Method::PUT => item.put.as_ref(),
+        Method::PATCH => item.patch.as_ref(),
+        Method::DELETE => item.delete.as_ref(),
+        Method::OPTIONS => item.options.as_ref(),
+        _ => None,
+    };
+    operation.is_some_and(|operation| operation.request_body.is_none())
+}
+
+/// Refuses a body that the route would not read, since its client counts on what that says.
+pub async fn refuse_unread(described: State<Arc<Paths>>, request: Request, next: Next) -> Result<Response> {
+    let is_unread = !request.body().is_end_stream()
+        && request
+            .extensions()
+            .get::<MatchedPath>()
+            .is_some_and(|route| takes_no_body(&described, route.as_str(), request.method()));
+    if !is_unread {
+        return Ok(next.run(request).await);
+    }
+    let (parts, body) = request.into_parts();
+    // Some clients send no body as no chunks.
+    if parts.headers.get(CONTENT_LENGTH).is_some_and(|length| length != "0") || !is_empty(body).await? {
+        return Err(Code::InvalidRequest
+            .because("This call takes no body. Leave it out, and give any options in the query, as /docs shows."));
+    }
+    Ok(next.run(Request::from_parts(parts, Body::empty())).await)
+}
+
+pub async fn is_empty(body: Body) -> Result<bool> {
+    let mut chunks = chunks(body);
+    while let Some(chunk) = chunks.try_next().await? {
+        if !chunk.is_empty() {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 pub fn chunks(body: Body) -> Chunks {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use axum::body::Body;
 use axum::extract::Path;
-use axum::http::header::ETAG;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
@@ -116,11 +115,7 @@ impl From<DatasetRow> for DatasetView {
 }
 
 pub fn shown(dataset: Dataset) -> Response {
-    (
-        [(ETAG, format!("\"{}\"", dataset.etag))],
-        Json(DatasetView::from(dataset)),
-    )
-        .into_response()
+    (headers::etag(&dataset.etag), Json(DatasetView::from(dataset))).into_response()
 }
 
 /// A field that is left out stays as it is.
@@ -245,13 +240,12 @@ pub async fn get_dataset_rows(
     params: Params,
 ) -> Result<Response> {
     let request = PageRequest::new(params)?;
-    request
-        .send(
-            &app,
-            app.datasets.table(&caller.workspace, &name, Part::Rows).await?,
-            None,
-        )
-        .await
+    let (rows, etag) = app
+        .datasets
+        .table_and_etag(&caller.workspace, &name, Part::Rows)
+        .await?;
+    let page = request.send(&app, rows, None).await?;
+    Ok((headers::etag(&etag), page).into_response())
 }
 
 /// Download a dataset in any format
@@ -263,10 +257,8 @@ pub async fn get_dataset_content(
     Path(name): Path<String>,
     params: Params,
 ) -> Result<Response> {
-    app.jobs
-        .export(&caller.workspace, &name, params.output()?)
-        .await
-        .map(answers::streamed)
+    let (file, etag) = app.jobs.export(&caller.workspace, &name, params.output()?).await?;
+    Ok((etag.as_deref().map(headers::etag), answers::streamed(file)).into_response())
 }
 
 /// List the rows that `on_bad_row=skip` left out
@@ -280,8 +272,12 @@ pub async fn list_rejects(
 ) -> Result<Response> {
     let (cursor, limit) = params.list(100)?;
     params.finish()?;
-    let rejects = app.datasets.table(&caller.workspace, &name, Part::Rejects).await?;
-    pages::send_rejects(&app, rejects, cursor.unwrap_or(0), limit.into()).await
+    let (rejects, etag) = app
+        .datasets
+        .table_and_etag(&caller.workspace, &name, Part::Rejects)
+        .await?;
+    let page = pages::send_rejects(&app, rejects, cursor.unwrap_or(0), limit.into()).await?;
+    Ok((headers::etag(&etag), page).into_response())
 }
 
 /// Rank the likely keys of two datasets by their values

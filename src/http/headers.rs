@@ -1,10 +1,13 @@
-//! The request headers that make a write safe to repeat or to race.
+//! The request headers that make a call safe to repeat or to race.
 
-use axum::http::header::{IF_MATCH, IF_NONE_MATCH};
-use axum::http::{HeaderMap, HeaderName};
+use axum::extract::Request;
+use axum::http::header::{ETAG, IF_MATCH, IF_NONE_MATCH};
+use axum::http::{HeaderMap, HeaderName, Method, StatusCode};
+use axum::middleware::Next;
+use axum::response::Response;
 use utoipa::IntoParams;
 
-use crate::model::precondition::Precondition;
+use crate::model::precondition::{Precondition, lists};
 use crate::model::{Code, Result};
 
 #[derive(IntoParams)]
@@ -41,6 +44,32 @@ pub fn precondition(headers: &HeaderMap) -> Precondition {
         if_match: tags(IF_MATCH),
         if_none_match: tags(IF_NONE_MATCH),
     }
+}
+
+pub fn etag(etag: &str) -> [(HeaderName, String); 1] {
+    [(ETAG, format!("\"{etag}\""))]
+}
+
+/// Holds the answer of a read against `If-Match`. Only the answer knows which version it was made of.
+pub async fn check_if_match(request: Request, next: Next) -> Result<Response> {
+    let reads = matches!(*request.method(), Method::GET | Method::HEAD);
+    let asked = precondition(request.headers()).if_match.filter(|_| reads);
+    let response = next.run(request).await;
+    // By RFC 9110, section 13.2, it goes before `If-None-Match` and `Range`, and after any other failure.
+    let status = response.status();
+    let applies = status.is_success() || matches!(status, StatusCode::NOT_MODIFIED | StatusCode::RANGE_NOT_SATISFIABLE);
+    let Some(tags) = asked.filter(|_| applies) else {
+        return Ok(response);
+    };
+    let etag = response.headers().get(ETAG).and_then(|etag| etag.to_str().ok());
+    let detail = match etag {
+        _ if lists(&tags, etag.unwrap_or("*").trim_matches('"')) => None,
+        Some(etag) => Some(format!(
+            "The etag is now {etag}, which If-Match does not name. Read again from the start, with that etag."
+        )),
+        None => Some("This answer has no etag, so If-Match cannot hold. Leave it out.".to_owned()),
+    };
+    detail.map_or(Ok(response), |detail| Err(Code::PreconditionFailed.because(detail)))
 }
 
 pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>> {

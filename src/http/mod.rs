@@ -186,6 +186,8 @@ pub fn router(service: Arc<Service>) -> Router {
         .layer(CatchPanicLayer::custom(|_| {
             axum::response::IntoResponse::into_response(Error::internal("a panic"))
         }))
+        .layer(middleware::from_fn(headers::check_if_match))
+        .layer(middleware::from_fn_with_state(Arc::new(api.paths), body::refuse_unread))
         .layer(middleware::from_fn_with_state(service.clone(), guard::admit))
         .layer(middleware::from_fn_with_state(service.clone(), body::watch));
     let router = if service.origins.is_empty() {

@@ -74,7 +74,8 @@ async fn send(download: Download, headers: &HeaderMap) -> Result<Response> {
         Some(range) if range.is_empty() => {
             let error =
                 Code::RangeNotSatisfiable.because(format!("The file has {length} bytes. Ask for a range within them."));
-            return Ok((TypedHeader(ContentRange::unsatisfied_bytes(length)), error).into_response());
+            let unsatisfied = ContentRange::unsatisfied_bytes(length);
+            return Ok((TypedHeader(etag), TypedHeader(unsatisfied), error).into_response());
         }
         Some(range) => (
             StatusCode::PARTIAL_CONTENT,

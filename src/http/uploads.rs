@@ -7,7 +7,6 @@ use axum::http::header::{CONTENT_RANGE, CONTENT_TYPE, LOCATION};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum_extra::headers::{ContentLength, HeaderMapExt};
-use futures::TryStreamExt;
 
 use super::answers::FileBytes;
 use super::datasets::{DatasetView, shown};
@@ -67,7 +66,7 @@ async fn upload(
             },
         ));
     };
-    if body::chunks(body).try_any(async |chunk| !chunk.is_empty()).await? {
+    if !body::is_empty(body).await? {
         return Err(Code::InvalidRequest.because("upload stands in the place of a body. Send one or the other."));
     }
     let chunks = app.uploads.read(&caller.workspace, &id).await?;

@@ -33,11 +33,17 @@ pub struct Streamed {
 }
 
 impl Jobs {
-    /// A dataset as a file.
-    pub async fn export(self: &Arc<Self>, workspace: &str, reference: &str, output: OutputSpec) -> Result<Streamed> {
+    /// A dataset as a file, and its etag.
+    pub async fn export(
+        self: &Arc<Self>,
+        workspace: &str,
+        reference: &str,
+        output: OutputSpec,
+    ) -> Result<(Streamed, Option<String>)> {
         let held = self.datasets.snapshot(workspace, reference, Code::NotFound).await?;
         let stem = held.name.clone().unwrap_or_else(|| held.id.to_string());
-        self.export_table(held, stem, output).await
+        let etag = held.etag.clone();
+        Ok((self.export_table(held, stem, output).await?, etag))
     }
 
     pub(super) async fn export_table(

@@ -10,7 +10,7 @@ pub struct Precondition {
     pub if_none_match: Option<String>,
 }
 
-fn lists(tags: &str, etag: &str) -> bool {
+pub fn lists(tags: &str, etag: &str) -> bool {
     tags.split(',')
         .map(str::trim)
         .any(|tag| tag == "*" || tag.trim_matches('"') == etag)
