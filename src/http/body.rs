@@ -21,7 +21,7 @@ use crate::model::{Code, Error, Result, limits, request};
 use crate::transfer::Chunks;
 
 /// How long the rest of a refused request is read, so that its client gets to see the answer.
-const LINGER: Duration = Duration::from_secs(10);
+pub const LINGER: Duration = Duration::from_secs(10);
 
 /// A hasher, and what it must come to.
 type Digest = (Box<dyn DynDigest + Send>, Vec<u8>);

@@ -21,6 +21,7 @@ mod results;
 pub mod server;
 mod tus;
 mod uploads;
+mod wire;
 
 use std::sync::Arc;
 

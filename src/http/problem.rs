@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use crate::model::error::quoted;
 use crate::model::{Code, Error};
 
-const PROBLEM: &str = "application/problem+json";
+pub const PROBLEM: &str = "application/problem+json";
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {

@@ -6,14 +6,13 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::http::header::CONNECTION;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::TokioTimer;
 use hyper_util::server::graceful::GracefulShutdown;
-use hyper_util::service::TowerToHyperService;
 use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
-use super::Service;
+use super::{Service, wire};
 use crate::model::Code;
 
 /// The most that a connection reads at once, and so the longest head of a request. Each chunk of an upload wakes
@@ -52,7 +51,8 @@ pub async fn serve(listener: TcpListener, service: Arc<Service>, grace: Duration
     let mut http = hyper::server::conn::http1::Builder::new();
     http.timer(TokioTimer::new())
         .header_read_timeout(service.client_timeout)
-        .max_buf_size(BUFFER_BYTES);
+        .max_buf_size(BUFFER_BYTES)
+        .max_header_size(BUFFER_BYTES);
     loop {
         let next = async { (connections.clone().acquire_owned().await, listener.accept().await) };
         let Some((place, accepted)) = service.closing.run_until_cancelled(next).await else {
@@ -60,7 +60,7 @@ pub async fn serve(listener: TcpListener, service: Arc<Service>, grace: Duration
         };
         let stream = match accepted.and_then(|(stream, _)| configure(&stream, service.client_timeout).map(|()| stream))
         {
-            Ok(stream) => TokioIo::new(stream),
+            Ok(stream) => stream,
             Err(error) => {
                 tracing::warn!(%error, "a connection could not be accepted");
                 tokio::time::sleep(ACCEPT_PAUSE).await;
@@ -73,7 +73,7 @@ pub async fn serve(listener: TcpListener, service: Arc<Service>, grace: Duration
         } else {
             (&router, Duration::MAX)
         };
-        let connection = open.watch(http.serve_connection(stream, TowerToHyperService::new(routes.clone())));
+        let connection = open.watch(wire::serve(&http, stream, routes.clone()));
         tokio::spawn(async move {
             _ = tokio::time::timeout(lifetime, connection).await;
             drop(place);

@@ -21,6 +21,15 @@ const MEDIA_TYPE: &str = "application/offset+octet-stream";
 const GENERATED_MEDIA_TYPE: &str = "application/octet-stream; tus=offset";
 const MAX_METADATA_BYTES: usize = 4096;
 
+/// A client that cannot send `PATCH` or `DELETE` names the method in a header.
+pub fn override_method<B>(request: &mut Request<B>) {
+    let is_of_tus = request.uri().path().split('/').take(3).eq(["", "v1", "uploads"]);
+    let named = request.headers().get("x-http-method-override").filter(|_| is_of_tus);
+    if let Some(method) = named.and_then(|name| Method::from_bytes(&name.as_bytes().to_ascii_uppercase()).ok()) {
+        *request.method_mut() = method;
+    }
+}
+
 /// Every request but `OPTIONS` names the protocol's version, and every answer does.
 pub async fn check_version(request: Request, next: Next) -> Response {
     let is_named = request
