@@ -92,6 +92,6 @@ pub fn open_file(
     }
     match copy {
         Some(copy) => copy.reader().map(Content::File),
-        None => place.open(file),
+        None => place.open_with(file, options),
     }
 }

@@ -7,6 +7,7 @@ mod folder;
 mod place;
 mod postgres;
 mod send;
+mod served;
 mod web;
 
 use std::collections::HashMap;
@@ -22,6 +23,7 @@ pub use self::fetch::{list_parts, open_file};
 pub use self::place::{Entry, Place, Waiter};
 pub use self::postgres::{Database, Rows};
 pub use self::send::{Delivery, FileToSend};
+pub use self::web::{USER_AGENT, retry_after};
 use crate::catalog::{Catalog, ConnectionRow};
 use crate::model::connection::Location;
 use crate::model::error::quoted;

@@ -10,6 +10,7 @@ use futures::stream::BoxStream;
 use tokio::runtime::Handle;
 
 use crate::formats::read::Content;
+use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Error, Result};
 use crate::stop::Stop;
 
@@ -30,6 +31,11 @@ pub trait Place: Send + Sync {
     fn list(&self, folder: &str) -> Result<Vec<Entry>>;
 
     fn open(&self, file: &Entry) -> Result<Content>;
+
+    /// As [`Place::open`], for a place whose doubts about a file the options can settle.
+    fn open_with(&self, file: &Entry, _options: &ReadOptions) -> Result<Content> {
+        self.open(file)
+    }
 
     /// Nothing where it costs no more to open the whole.
     fn read_range(&self, file: &Entry, range: Range<u64>) -> Result<Option<Bytes>>;

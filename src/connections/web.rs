@@ -1,25 +1,31 @@
-//! A prefix on a web server, which is only read. No redirect leaves the prefix.
+//! A prefix on a web server, which is only read. No redirect leaves the prefix, and only 200 is the file.
 
 use std::io::Read;
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use futures::StreamExt;
-use reqwest::header::{CONTENT_LENGTH, ETAG, IF_MATCH, RANGE};
+use reqwest::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, ETAG, IF_MATCH, RANGE, RETRY_AFTER};
 use reqwest::redirect::{Attempt, Policy};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
 use url::Url;
 
 use super::address::{Address, decoded};
-use super::place::{Entry, Place, Waiter, failed};
+use super::place::{ChunkReader, Entry, Place, Waiter, failed};
+use super::served::Served;
 use crate::formats::read::Content;
 use crate::model::error::quoted;
+use crate::model::read_options::ReadOptions;
 use crate::model::{Error, Result};
 
+pub const USER_AGENT: &str = concat!("joind/", env!("CARGO_PKG_VERSION"));
 const MAX_REDIRECTS: usize = 10;
 /// For connecting, and for each wait for more bytes.
 const TIMEOUT: Duration = Duration::from_secs(30);
+/// How often one request is sent again where the server asks for that, and the longest wait before it.
+const MAX_RETRIES: usize = 3;
+const MAX_RETRY_WAIT: Duration = Duration::from_secs(60);
 
 pub struct Web {
     client: Client,
@@ -49,6 +55,24 @@ fn request_failed(error: reqwest::Error) -> Error {
     failed(Vec::from_iter(causes.map(ToString::to_string)).join(": "))
 }
 
+/// How long the server asks its client to wait, in seconds or until a date.
+pub fn retry_after(response: &Response) -> Option<Duration> {
+    let value = response.headers().get(RETRY_AFTER)?.to_str().ok()?;
+    if let Ok(seconds) = value.parse::<u64>() {
+        return Some(Duration::from_secs(seconds));
+    }
+    let time = httpdate::parse_http_date(value).ok()?;
+    Some(time.duration_since(SystemTime::now()).unwrap_or_default())
+}
+
+fn not_the_file(response: &Response, file: &Entry) -> Error {
+    failed(format_args!(
+        "The server answers {} for {}",
+        response.status(),
+        quoted(&file.path)
+    ))
+}
+
 impl Web {
     pub fn new(address: &Address, waiter: Waiter) -> Result<Self> {
         let prefix = address.url().clone();
@@ -60,6 +84,7 @@ impl Web {
         };
         let client = Client::builder()
             .redirect(Policy::custom(follow))
+            .user_agent(USER_AGENT)
             .referer(false)
             .connect_timeout(TIMEOUT)
             .read_timeout(TIMEOUT);
@@ -75,41 +100,47 @@ impl Web {
         if let Ok(mut steps) = url.path_segments_mut() {
             steps.pop_if_empty().extend(path.split('/'));
         }
-        self.client.request(method, url)
+        // Lengths and ranges are then those of the file itself.
+        self.client.request(method, url).header(ACCEPT_ENCODING, "identity")
     }
 
-    fn send(&self, request: RequestBuilder) -> Result<Response> {
-        self.waiter.wait(async { request.send().await.map_err(request_failed) })
-    }
-
-    fn get(&self, file: &Entry, range: Option<&Range<u64>>) -> Result<Response> {
-        let mut request = self.request(Method::GET, &file.path);
-        if let Some((range, version)) = range.zip(file.version.as_ref()) {
-            request = request
-                .header(RANGE, format!("bytes={}-{}", range.start, range.end - 1))
-                .header(IF_MATCH, version);
-        }
-        let response = self.send(request)?;
-        if !response.status().is_success() {
-            return Err(failed(format_args!(
-                "The server answers {} for {}",
-                response.status(),
-                quoted(&file.path)
-            )));
-        }
-        Ok(response)
+    /// Sends the request again where the server has the file later, and says when.
+    fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Response> {
+        self.waiter.wait(async {
+            let mut retries = 0;
+            loop {
+                let response = request().send().await.map_err(request_failed)?;
+                let status = response.status();
+                let is_put_off = matches!(
+                    status,
+                    StatusCode::ACCEPTED | StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE
+                );
+                let Some(wait) = retry_after(&response).filter(|_| is_put_off) else {
+                    return Ok(response);
+                };
+                if retries == MAX_RETRIES || wait > MAX_RETRY_WAIT {
+                    return Err(failed(format_args!(
+                        "The server answers {status}, and asks to wait another {} s",
+                        wait.as_secs()
+                    )));
+                }
+                drop(response);
+                tokio::time::sleep(wait).await;
+                retries += 1;
+            }
+        })
     }
 }
 
 impl Place for Web {
     /// A server that does not answer `HEAD` may still have the file, so only `GET` says that it has not.
     fn find(&self, path: &str) -> Result<Option<Entry>> {
-        let response = self.send(self.request(Method::HEAD, path))?;
+        let response = self.send(|| self.request(Method::HEAD, path))?;
         let header = |name| {
             response
                 .headers()
                 .get(name)
-                .filter(|_| response.status().is_success())?
+                .filter(|_| response.status() == StatusCode::OK)?
                 .to_str()
                 .ok()
         };
@@ -127,6 +158,15 @@ impl Place for Web {
     }
 
     fn open(&self, file: &Entry) -> Result<Content> {
+        self.open_with(file, &ReadOptions::default())
+    }
+
+    fn open_with(&self, file: &Entry, options: &ReadOptions) -> Result<Content> {
+        let response = self.send(|| self.request(Method::GET, &file.path))?;
+        if response.status() != StatusCode::OK {
+            return Err(not_the_file(&response, file));
+        }
+        let served = Served::of(&response, file);
         let next = async |mut response: Response| {
             Ok(response
                 .chunk()
@@ -134,18 +174,30 @@ impl Place for Web {
                 .map_err(request_failed)?
                 .map(|chunk| (chunk, response)))
         };
-        Ok(self
-            .waiter
-            .content(futures::stream::try_unfold(self.get(file, None)?, next).boxed()))
+        let chunks = futures::stream::try_unfold(response, next).boxed();
+        served.content(ChunkReader::new(self.waiter.prefetched(chunks)), options)
     }
 
     /// Without an ETag, two ranges might be of two versions of the file.
     fn read_range(&self, file: &Entry, range: Range<u64>) -> Result<Option<Bytes>> {
-        if file.version.is_none() {
+        let Some(version) = &file.version else {
             return Ok(None);
+        };
+        let span = format!("{}-{}", range.start, range.end - 1);
+        let response = self.send(|| {
+            self.request(Method::GET, &file.path)
+                .header(RANGE, format!("bytes={span}"))
+                .header(IF_MATCH, version)
+        })?;
+        if !response.status().is_success() {
+            return Err(not_the_file(&response, file));
         }
-        let response = self.get(file, Some(&range))?;
+        let is_elsewhere = response
+            .headers()
+            .get(CONTENT_RANGE)
+            .is_some_and(|sent| !sent.as_bytes().starts_with(format!("bytes {span}/").as_bytes()));
         if response.status() != StatusCode::PARTIAL_CONTENT
+            || is_elsewhere
             || response.content_length() != Some(range.end - range.start)
         {
             return Ok(None);

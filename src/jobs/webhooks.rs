@@ -10,12 +10,15 @@ use url::Url;
 
 use crate::access::{self, Access};
 use crate::catalog::{Catalog, PendingWebhook};
+use crate::connections::{USER_AGENT, retry_after};
 use crate::model::error::quoted;
 use crate::model::{Code, Error, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// Seconds to wait after each failed attempt.
 const DELAYS: [u64; 9] = [1, 2, 5, 30, 300, 1800, 7200, 18_000, 36_000];
+/// The longest wait that a receiver can ask for.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(36_000);
 const AT_ONCE: usize = 32;
 /// How often deliveries that were put off are looked for.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -66,7 +69,7 @@ impl Webhooks {
             })
     }
 
-    async fn post(&self, client: &reqwest::Client, delivery: &PendingWebhook) -> Result<reqwest::StatusCode> {
+    async fn post(&self, client: &reqwest::Client, delivery: &PendingWebhook) -> Result<reqwest::Response> {
         let time = chrono::Utc::now().timestamp();
         let signed = access::mac(
             &self.access.webhook_secret(&delivery.workspace),
@@ -88,7 +91,6 @@ impl Webhooks {
             .body(delivery.body.clone())
             .send()
             .await
-            .map(|answer| answer.status())
             .map_err(|e| Error::internal(e.without_url()))
     }
 
@@ -97,8 +99,9 @@ impl Webhooks {
         let answer = self.post(client, delivery).await;
         let is_done = answer
             .as_ref()
-            .is_ok_and(|status| status.is_success() || *status == reqwest::StatusCode::GONE);
-        let answer = answer.map_or_else(|error| error.to_string(), |status| status.to_string());
+            .is_ok_and(|answer| answer.status().is_success() || answer.status() == reqwest::StatusCode::GONE);
+        let asked_wait = answer.as_ref().ok().and_then(retry_after).unwrap_or_default();
+        let answer = answer.map_or_else(|error| error.to_string(), |answer| answer.status().to_string());
         tracing::info!(
             job = delivery.job,
             attempt = delivery.attempts,
@@ -110,11 +113,9 @@ impl Webhooks {
         } else {
             DELAYS.get(delivery.attempts as usize - 1)
         };
+        let wait = seconds.map(|seconds| Duration::from_secs(*seconds).max(asked_wait.min(MAX_RETRY_AFTER)));
         // If this is not stored, the delivery's lease runs out and it is posted again.
-        _ = self
-            .catalog
-            .settle_delivery(&delivery.job, seconds.copied().map(Duration::from_secs))
-            .await;
+        _ = self.catalog.settle_delivery(&delivery.job, wait).await;
     }
 
     /// Posts what is due, until it is dropped.
@@ -124,6 +125,7 @@ impl Webhooks {
         }
         let client = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
+            .user_agent(USER_AGENT)
             .no_proxy()
             .timeout(TIMEOUT);
         let client = client.build().map_err(Error::internal)?;

@@ -169,6 +169,8 @@ pub struct FolderColumn {
 /// The bytes of one file.
 pub enum Content {
     Stream(Box<dyn Read + Send>),
+    /// A table's only file, with the encoding that its sender names. The options and a byte-order mark go before that.
+    Encoded(Box<dyn Read + Send>, &'static encoding_rs::Encoding),
     /// A regular file, which a typed format is read from without a copy.
     File(File),
 }
@@ -226,6 +228,11 @@ pub fn read(
 
 pub fn read_source(source: Source, options: &ReadOptions, limits: Limits, sink: &mut dyn Sink) -> Result<Contents> {
     match source {
+        Source::File(Content::Encoded(mut bytes, encoding)) => {
+            let mut options = options.clone();
+            options.encoding = options.encoding.or(Some(encoding));
+            read(&mut bytes, &options, limits, sink)
+        }
         Source::File(content) => read_with(options, limits, sink, |reader| {
             content.read(|bytes, file| reader.read_file(bytes, file, Nesting::Outermost))
         }),
@@ -242,7 +249,7 @@ pub fn read_source(source: Source, options: &ReadOptions, limits: Limits, sink: 
 impl Content {
     fn read(self, read: impl FnOnce(&mut (dyn Read + Send), Option<File>) -> Result<()>) -> Result<()> {
         match self {
-            Self::Stream(mut bytes) => read(&mut bytes, None),
+            Self::Stream(mut bytes) | Self::Encoded(mut bytes, _) => read(&mut bytes, None),
             Self::File(file) => read(&mut file.try_clone()?, Some(file)),
         }
     }
