@@ -151,15 +151,19 @@ fn two_digits(digits: [u8; 2], limit: u32) -> Option<u32> {
     Some(tens * 10 + ones).filter(|value| (ones < 10) & (*value < limit))
 }
 
-/// `Z`, `+02`, `+0200` or `+02:00`, as seconds east of UTC.
+/// `Z`, `+02`, `+0200`, `+02:00`, or with seconds, as PostgreSQL and Python write old times, as seconds east of UTC.
 fn utc_offset(text: &[u8]) -> Option<i32> {
-    let (sign, hours, minutes) = match *text {
+    let (sign, hours, minutes, seconds) = match *text {
         [b'Z' | b'z'] => return Some(0),
-        [sign, h1, h2] => (sign, [h1, h2], *b"00"),
-        [sign, h1, h2, m1, m2] | [sign, h1, h2, b':', m1, m2] => (sign, [h1, h2], [m1, m2]),
+        [sign, h1, h2] => (sign, [h1, h2], *b"00", 0),
+        [sign, h1, h2, m1, m2] | [sign, h1, h2, b':', m1, m2] => (sign, [h1, h2], [m1, m2], 0),
+        // No writer adds seconds that are 0, and `09:00:00-17:00:00` is a span.
+        [sign, h1, h2, m1, m2, s1, s2] | [sign, h1, h2, b':', m1, m2, b':', s1, s2] if [s1, s2] != *b"00" => {
+            (sign, [h1, h2], [m1, m2], two_digits([s1, s2], 60)?)
+        }
         _ => return None,
     };
-    let seconds = (two_digits(hours, 24)? * 3600 + two_digits(minutes, 60)? * 60) as i32;
+    let seconds = (two_digits(hours, 24)? * 3600 + two_digits(minutes, 60)? * 60 + seconds) as i32;
     match sign {
         b'+' => Some(seconds),
         b'-' => Some(-seconds),

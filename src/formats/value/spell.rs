@@ -3,12 +3,14 @@
 use std::io::Write;
 use std::sync::Arc;
 
+use arrow::array::timezone::Tz;
 use arrow::array::{Array, ArrayRef, AsArray, BinaryBuilder, StringArray};
 use arrow::datatypes::{
-    DataType, Date32Type, Decimal128Type, Float16Type, Float32Type, Float64Type, Int32Type, Int64Type,
+    DataType, Date32Type, Decimal128Type, Float16Type, Float32Type, Float64Type, Int32Type, Int64Type, TimeUnit,
 };
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use chrono::{DateTime, Offset, SecondsFormat};
 
 use super::ticks::{self, Tick};
 use super::{date, json, plain};
@@ -138,17 +140,39 @@ fn library_speller(array: &dyn Array) -> Result<Speller<'_>> {
     }))
 }
 
+/// An instant as the clocks of `zone` showed it. RFC 3339 has no offset with seconds, as most zones had before 1900
+/// and Liberia until 1972. The library would round that, and so move the instant. Such a one is written in UTC.
+fn in_zone(nanos: i128, zone: &Tz) -> Option<String> {
+    let second = ticks::unit_nanos(TimeUnit::Second);
+    let seconds = i64::try_from(nanos.div_euclid(second)).ok()?;
+    let utc = DateTime::from_timestamp(seconds, nanos.rem_euclid(second) as u32)?;
+    let local = utc.with_timezone(zone);
+    Some(match local.offset().fix().local_minus_utc() % 60 {
+        0 => local.to_rfc3339_opts(SecondsFormat::AutoSi, true),
+        _ => utc.to_rfc3339_opts(SecondsFormat::AutoSi, true),
+    })
+}
+
 /// The library has no spelling for the infinities, or for the end of a day, which DuckDB and PostgreSQL have.
 fn temporal_speller(array: &dyn Array, tick: Tick) -> Result<Speller<'_>> {
     let counts = ticks::counts(array)?;
     let is_time = Kind::of(array.data_type()) == Kind::Time;
+    let zone = match array.data_type() {
+        DataType::Timestamp(_, Some(zone)) => Some(zone.parse::<Tz>()?),
+        _ => None,
+    };
     let usual = library_speller(array)?;
     Ok(Box::new(move |row, out| {
         let text = match tick.total_nanos(counts.value(row)) {
             ticks::INFINITE_NANOS => "infinity",
             nanos if nanos == -ticks::INFINITE_NANOS => "-infinity",
             plain::DAY_NANOS if is_time => "24:00:00",
-            _ => return usual(row, out),
+            nanos => {
+                return match zone.as_ref().and_then(|zone| in_zone(nanos, zone)) {
+                    Some(text) => Ok(out.write_all(text.as_bytes())?),
+                    None => usual(row, out),
+                };
+            }
         };
         out.extend_from_slice(text.as_bytes());
         Ok(())

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use calamine::{DataRef, Dimensions, ExcelDateTime};
-use chrono::{NaiveTime, TimeDelta};
+use calamine::{DataRef, Dimensions, ExcelDateTime, ExcelDateTimeType};
+use chrono::{DateTime, NaiveDateTime, NaiveTime, TimeDelta};
 
 use super::formulas::Uncomputed;
 use crate::formats::read::errors::too_many_columns;
@@ -12,6 +12,21 @@ use crate::model::{Result, limits};
 
 /// The sizes of numbers that are written without an exponent, since a decimal can hold them.
 const DECIMAL_RANGE: Range<f64> = 1e-20..1e38;
+/// The sizes of numbers whose 16th digit is a cent or more.
+const LARGE_RANGE: Range<f64> = 1e13..1e16;
+
+/// The serial numbers of 1 January 1904 and 1970, which count days from 30 December 1899.
+const DAY_OF_1904: f64 = 1462.0;
+const DAY_OF_1970: f64 = 25_569.0;
+const DAY_MILLISECONDS: f64 = 86_400_000.0;
+
+/// Excel counts a 29 February 1900, so its serial numbers for the two months before are one less than LibreOffice's.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Calendar {
+    #[default]
+    Excel,
+    LibreOffice,
+}
 
 /// The plain space, those that do not break, and those of no width.
 const SPACES: [char; 7] = [
@@ -89,9 +104,27 @@ pub type SheetRows<'a> = Box<dyn Iterator<Item = Result<SheetRow>> + 'a>;
 /// A cell with its row and its column, both from 0.
 pub type PlacedCell = ((u32, u32), SheetCell);
 
-/// A number to the 15 digits that a spreadsheet shows.
+/// A spreadsheet shows 15 digits, which hides the error of sums such as 0.7999999999999999. A number of 16 digits is
+/// kept, unless it lies that close to one of 12.
+fn without_rounding_error(value: f64) -> f64 {
+    let to_digits = |digits: usize| {
+        let decimals = digits - 1;
+        format!("{value:.decimals$e}").parse::<f64>().unwrap_or(value)
+    };
+    let shown = to_digits(15);
+    if shown == value {
+        return value;
+    }
+    let longer = to_digits(16);
+    if LARGE_RANGE.contains(&value.abs()) || (longer == value && to_digits(12) != shown) {
+        longer
+    } else {
+        shown
+    }
+}
+
 fn number(value: f64) -> SheetCell {
-    let rounded: f64 = format!("{value:.14e}").parse().unwrap_or(value);
+    let rounded = without_rounding_error(value);
     let text = if rounded == 0.0 {
         "0".to_owned()
     } else if DECIMAL_RANGE.contains(&rounded.abs()) {
@@ -118,11 +151,27 @@ fn duration(time: TimeDelta, is_negative: bool) -> String {
     )
 }
 
+/// The library adds Excel's day to every date before March 1900, also to those that only other programs can write.
+fn moment_of(value: &ExcelDateTime, calendar: Calendar) -> Option<NaiveDateTime> {
+    let serial = value.as_f64();
+    // It does not tell otherwise whether the workbook counts from 1904.
+    let days = if *value == ExcelDateTime::new(serial, ExcelDateTimeType::DateTime, true) {
+        serial + DAY_OF_1904
+    } else if calendar == Calendar::Excel && (0.0..60.0).contains(&serial) {
+        serial + 1.0
+    } else {
+        serial
+    };
+    let milliseconds = (days * DAY_MILLISECONDS).round() - DAY_OF_1970 * DAY_MILLISECONDS;
+    let moment = DateTime::from_timestamp_millis(milliseconds as i64).filter(|_| serial.is_finite())?;
+    Some(moment.naive_utc())
+}
+
 /// A spreadsheet keeps a date, a time of day and a duration alike, as a count of days.
-fn date_or_time(value: &ExcelDateTime) -> SheetCell {
+fn date_or_time(value: &ExcelDateTime, calendar: Calendar) -> SheetCell {
     let days = value.as_f64();
     let plain = |text| SheetCell::new(text, CellKind::Plain);
-    match (value.as_datetime(), value.as_duration()) {
+    match (moment_of(value, calendar), value.as_duration()) {
         (Some(moment), _) if (0.0..1.0).contains(&days) => plain(moment.time().to_string()),
         (_, Some(time)) if value.is_duration() => SheetCell::new(duration(time, days < 0.0), CellKind::Duration),
         (Some(moment), _) if moment.time() == NaiveTime::MIN => plain(moment.date().to_string()),
@@ -131,7 +180,7 @@ fn date_or_time(value: &ExcelDateTime) -> SheetCell {
     }
 }
 
-pub fn sheet_cell(value: &DataRef, trims: bool) -> Option<SheetCell> {
+pub fn sheet_cell(value: &DataRef, trims: bool, calendar: Calendar) -> Option<SheetCell> {
     let text = |text: &str| {
         let text = if trims { text.trim_matches(SPACES) } else { text };
         SheetCell::new(text.to_owned(), CellKind::Text)
@@ -145,7 +194,7 @@ pub fn sheet_cell(value: &DataRef, trims: bool) -> Option<SheetCell> {
         DataRef::SharedString(value) => text(value),
         DataRef::DateTimeIso(value) => SheetCell::new(value.trim_end_matches("T00:00:00").to_owned(), CellKind::Plain),
         DataRef::Error(error) => SheetCell::new(error.to_string(), CellKind::Error),
-        DataRef::DateTime(value) => date_or_time(value),
+        DataRef::DateTime(value) => date_or_time(value, calendar),
     };
     (!cell.text.is_empty()).then_some(cell)
 }

@@ -8,7 +8,7 @@ use calamine::{Data, DataRef, Dimensions, Ods, Range, Reader, Xls};
 use quick_xml::events::{BytesStart, Event};
 use zip::ZipArchive;
 
-use super::cells::{self, SheetRows, Workbook, sheet_cell};
+use super::cells::{self, Calendar, SheetRows, Workbook, sheet_cell};
 use crate::formats::read::TableReader;
 use crate::formats::read::errors::{damaged, piece_too_large};
 use crate::model::{Code, Error, Result};
@@ -58,7 +58,7 @@ impl<R: Reader<BufReader<File>, Error: std::error::Error + 'static>> Workbook fo
         let placed = move |(row, column, value): (usize, usize, &Data)| {
             Some(Ok((
                 (top + row as u32, left + column as u32),
-                sheet_cell(&borrowed(value), trims)?,
+                sheet_cell(&borrowed(value), trims, Calendar::Excel)?,
             )))
         };
         Ok(cells::rows(self.cells.used_cells().filter_map(placed)))

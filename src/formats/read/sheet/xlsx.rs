@@ -6,7 +6,7 @@ use std::io::{self, BufReader, Write};
 use calamine::{DataRef, Dimensions, Reader as _, Xlsx};
 use memchr::memmem;
 
-use super::cells::{self, CellKind, SheetCell, SheetRows, Workbook, sheet_cell};
+use super::cells::{self, Calendar, CellKind, SheetCell, SheetRows, Workbook, sheet_cell};
 use super::formulas::Uncomputed;
 use crate::formats::read::TableReader;
 use crate::formats::read::errors::damaged;
@@ -19,6 +19,7 @@ pub struct SheetSigns {
     has_formulas: bool,
     /// The writer asks for all formulas to be computed when the file is opened. A spreadsheet saves it without that.
     asks_to_recalculate: bool,
+    calendar: Calendar,
     /// The last bytes, in which a tag may have begun.
     tail: Vec<u8>,
 }
@@ -31,6 +32,9 @@ impl Write for SheetSigns {
         self.has_merged_cells |= has(b"mergeCell ");
         self.has_formulas |= has(b"</f>") || has(b":f>");
         self.asks_to_recalculate |= has(br#"fullCalcOnLoad="1""#) || has(LONGEST);
+        if has(br#" appName="Calc""#) {
+            self.calendar = Calendar::LibreOffice;
+        }
         self.tail.drain(..self.tail.len().saturating_sub(LONGEST.len()));
         Ok(bytes.len())
     }
@@ -86,11 +90,12 @@ impl Workbook for XlsxBook {
         let mut reader = self.book.worksheet_cells_reader(sheet).map_err(damaged)?;
         let zero_format = |style: &calamine::Style| ZeroFormat::of(&style.number_format.as_ref()?.format_code);
         let zero_formats = Vec::from_iter(reader.styles().iter().map(zero_format));
+        let calendar = self.signs.calendar;
         let has_empty_cell = &mut self.has_empty_cell;
         *has_empty_cell = false;
         let mut next_cell = move || {
             while let Some((cell, style)) = reader.next_cell_with_style_id().map_err(damaged)? {
-                let Some(mut value) = sheet_cell(cell.get_value(), trims) else {
+                let Some(mut value) = sheet_cell(cell.get_value(), trims, calendar) else {
                     *has_empty_cell = true;
                     continue;
                 };
