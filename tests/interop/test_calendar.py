@@ -1,6 +1,8 @@
 """Dates and times of typed files that are no plain counts: infinities, values past the calendar, pandas' periods."""
 
 import io
+import json
+from datetime import datetime
 
 import duckdb
 import pandas as pd
@@ -112,3 +114,20 @@ def test_a_period_is_read_as_its_start(server, write):
     for freq in FREQUENCIES:
         starts = [None if period is pd.NaT else period.start_time for period in frame[freq]]
         assert [start and pd.Timestamp(start) for start in read[freq].to_pylist()] == starts, freq
+
+
+@pytest.mark.parametrize("zone", ["Europe/Vienna", "Africa/Monrovia", "America/New_York"])
+def test_an_offset_with_seconds_moves_no_instant(server, zone):
+    micros = [-3_000_000_000_000_005, 0, 1_700_000_000_000_000]
+    instants = pa.array(micros, pa.timestamp("us", zone))
+    server.upload(parquet({"at": instants, "all": pa.ListArray.from_arrays([0, 1, 2, 3], instants)}))
+    rows = json.loads(server.content(format="json"))
+    for row, instant in zip(rows, instants.to_pylist(), strict=True):
+        assert datetime.fromisoformat(row["at"]).timestamp() == instant.timestamp()
+        assert row["all"] == [row["at"]]
+    assert rows[-1]["at"] == instants[-1].as_py().isoformat().replace("+00:00", "Z")
+
+    by_python = "id,at\n" + "".join(f"1,{instant}\n" for instant in instants.to_pylist())
+    for text in (server.content(), by_python):
+        server.upload(text)
+        assert table(server)["at"].cast(pa.int64()).to_pylist() == micros

@@ -86,3 +86,17 @@ def test_an_upload_expires(tmp_path):
             catalog.execute("update uploads set expires_at = expires_at - 24 * 3600 * 1000")
         wait_until(lambda: not any((server.data / "uploads").iterdir()))
         assert server.call("HEAD", path, headers=TUS).status_code == 404
+
+
+def test_a_header_stands_for_the_method_on_these_routes_alone(server):
+    def post(path, method, data=None, **headers):
+        return server.call("POST", path, data=data, headers=TUS | headers | {"X-HTTP-Method-Override": method})
+
+    path = start(server, 5)
+    piece = {"Upload-Offset": "0", "Content-Type": "application/offset+octet-stream"}
+    assert post(path, "PATCH", b"id\n1\n", **piece).status_code == 204
+    assert post(path, "HEAD").headers["upload-offset"] == "5"
+    server.upload(None, upload=path.rsplit("/", 1)[1])
+    assert post(path, "DELETE").status_code == 204
+    assert post(path, "HEAD").status_code == 404
+    assert post("/v1/datasets/t", "DELETE").status_code == 405

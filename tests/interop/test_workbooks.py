@@ -8,6 +8,7 @@ from datetime import date, datetime, time
 
 import openpyxl
 import pytest
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 
 from test_text import zipped
 
@@ -97,3 +98,36 @@ def test_libreoffice_shows_the_digits_that_were_typed(server, tmp_path):
     (tmp_path / "t.xlsx").write_bytes(server.content(format="xlsx"))
     as_shown = "csv:Text - txt - csv (StarCalc):44,34,76,1,,0,false,true,true"
     assert converted(tmp_path / "t.xlsx", as_shown) == text
+
+
+EARLY_DAYS = ["1600-01-01", "1850-06-15", "1899-12-29", "1900-01-01", "1900-02-28", "1900-03-01", "1903-12-31"]
+
+
+@pytest.mark.parametrize("epoch", [WINDOWS_EPOCH, MAC_EPOCH], ids=["1900", "1904"])
+def test_early_dates_are_the_days_that_openpyxl_wrote(server, epoch):
+    book = workbook(["day", "at"], *([date.fromisoformat(day), datetime(1899, 12, 28, 6)] for day in EARLY_DAYS))
+    book.epoch = epoch
+    server.upload(saved(book))
+    assert server.content().decode().split()[1:] == [f"{day},1899-12-28T06:00:00" for day in EARLY_DAYS]
+
+
+def test_early_dates_are_the_days_that_libreoffice_wrote(server, tmp_path):
+    text = "id,day\n" + "".join(f"{n},{day}\n" for n, day in enumerate([*EARLY_DAYS, "1899-12-31"]))
+    (tmp_path / "days.csv").write_text(text)
+    server.upload(converted(tmp_path / "days.csv", "xlsx"))
+    assert server.content().decode() == text
+
+
+def test_a_number_keeps_16_digits_but_not_the_error_of_a_sum(server):
+    kept = [1234567890123456, 1000000000000001, 1 - 2**53, 12345678901234.56, 1700000000.123456, 1 / 3]
+    server.upload(saved(workbook(["id", "n"], *enumerate([*kept, 0.1 + 0.7]))))
+    assert server.content().decode().split()[1:] == [f"{n},{value}" for n, value in enumerate([*kept, 0.8])]
+
+
+def test_long_numbers_and_early_dates_are_written_as_they_are(server, tmp_path):
+    text = "n,day\n" + "".join(f"{1234567890123451 + n},{day}\n" for n, day in enumerate(EARLY_DAYS))
+    server.upload(text)
+    (tmp_path / "t.xlsx").write_bytes(body := server.content(format="xlsx"))
+    assert converted(tmp_path / "t.xlsx", "csv").decode() == text
+    rows = openpyxl.load_workbook(io.BytesIO(body)).active.values
+    assert [f"{n},{str(day)[:10]}" for n, day in rows] == text.split()

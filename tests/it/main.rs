@@ -30,6 +30,7 @@ mod random_fuzzy;
 mod random_groups;
 mod random_joins;
 mod reader;
+mod requests;
 mod safe_writes;
 mod spellings;
 mod stored;

@@ -24,7 +24,7 @@ fn receive(listener: &TcpListener, status: u16) -> (HashMap<String, String>, Str
     let body = std::io::read_to_string(link.by_ref().take(headers["content-length"].parse().unwrap())).unwrap();
     write!(
         link.get_mut(),
-        "HTTP/1.1 {status} Status\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+        "HTTP/1.1 {status} Status\r\nRetry-After: 3\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
     )
     .unwrap();
     (headers, body)
@@ -49,6 +49,9 @@ fn a_finished_job_is_posted_signed_until_it_is_taken() {
     let (refused, _) = receive(&listener, 500);
     let (headers, body) = receive(&listener, 204);
     assert_eq!(headers["webhook-id"], refused["webhook-id"]);
+    assert!(headers["user-agent"].starts_with("joind/"));
+    let [first, second] = [&refused, &headers].map(|sent| sent["webhook-timestamp"].parse::<u64>().unwrap());
+    assert!(second - first >= 3, "Retry-After is not heeded");
     assert_eq!(serde_json::from_str::<Value>(&body).unwrap(), app.ended(&job));
     let secret = BASE64_STANDARD
         .decode(&app.keys(&["webhook-secret"])["whsec_".len()..])
