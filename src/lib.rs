@@ -20,5 +20,6 @@ pub mod model;
 mod parallel;
 mod stop;
 mod storage;
+mod tls;
 mod transfer;
 mod uploads;

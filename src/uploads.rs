@@ -24,7 +24,7 @@ use crate::parallel::{detached, disk_io};
 use crate::storage::Quota;
 use crate::transfer::Chunks;
 
-const FOLDER: &str = "uploads";
+pub const FOLDER: &str = "uploads";
 /// From the last bytes that came.
 const LIFE: TimeDelta = TimeDelta::hours(24);
 /// A long request is synced after each so many bytes, which is the most that a crash takes of it.

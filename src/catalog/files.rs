@@ -33,7 +33,7 @@ pub(super) async fn release(tx: &mut Transaction, owner: &str, kept: &[Uuid]) ->
     Ok(())
 }
 
-fn ids<C: FromIterator<Uuid>>(texts: Vec<String>) -> C {
+pub(super) fn ids<C: FromIterator<Uuid>>(texts: Vec<String>) -> C {
     texts.iter().filter_map(|text| text.parse().ok()).collect()
 }
 

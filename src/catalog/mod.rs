@@ -16,6 +16,7 @@ mod recent;
 mod reserve;
 mod segments;
 mod sending;
+mod snapshot;
 mod stored;
 mod uploads;
 
@@ -32,10 +33,16 @@ use self::recent::RecentDatasets;
 use self::reserve::Reserve;
 pub use self::segments::{Part, SegmentChange};
 pub use self::sending::Made;
+pub use self::snapshot::Snapshot;
 pub use self::uploads::UploadRow;
 use crate::model::{Error, Result};
 
 type Transaction = sqlx::Transaction<'static, Sqlite>;
+
+/// The name of the data directory's folder in shared storage.
+pub const INSTANCE_SETTING: &str = "instance";
+/// What shows that this data directory owns that folder.
+pub const CLAIM_SETTING: &str = "claim";
 
 const DAY_MILLIS: i64 = 86_400_000;
 
@@ -103,6 +110,17 @@ impl Catalog {
             .bind(name)
             .fetch_one(&self.writer)
             .await?)
+    }
+
+    pub async fn find_setting(&self, name: &str) -> Result<Option<String>> {
+        let query = sqlx::query_scalar("SELECT value FROM settings WHERE name = ?");
+        Ok(query.bind(name).fetch_optional(&self.reader).await?)
+    }
+
+    pub async fn set_setting(&self, name: &str, value: &str) -> Result<()> {
+        let replace = sqlx::query("INSERT OR REPLACE INTO settings VALUES (?, ?)");
+        replace.bind(name).bind(value).execute(&self.writer).await?;
+        Ok(())
     }
 
     /// Removes what has expired.

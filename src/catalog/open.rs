@@ -32,7 +32,7 @@ fn lost(data_dir: &Path) -> Error {
     ))
 }
 
-fn pool(size: u32) -> SqlitePoolOptions {
+pub(super) fn pool(size: u32) -> SqlitePoolOptions {
     SqlitePoolOptions::new()
         .max_connections(size)
         .idle_timeout(None)
@@ -41,7 +41,7 @@ fn pool(size: u32) -> SqlitePoolOptions {
 }
 
 /// 0 for a catalog without tables.
-async fn format_version(catalog: &SqlitePool) -> Result<i64> {
+pub(super) async fn format_version(catalog: &SqlitePool) -> Result<i64> {
     let has_tables = sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = '_sqlx_migrations')");
     if !has_tables.fetch_one(catalog).await? {
         return Ok(0);
@@ -102,6 +102,25 @@ fn check_present(data_dir: &Path) -> Result<()> {
     }
 }
 
+/// Writes the catalog as of one moment to `path`, and returns the faults that SQLite finds in the original.
+pub(super) async fn copy(data_dir: &Path, path: &Path) -> Result<Vec<String>> {
+    check_present(data_dir)?;
+    let options = SqliteConnectOptions::new()
+        .filename(data_dir.join(FILE_NAME))
+        .read_only(true);
+    let original = pool(1).connect_with(options).await?;
+    let mut faults: Vec<String> = sqlx::query_scalar("PRAGMA integrity_check")
+        .fetch_all(&original)
+        .await?;
+    faults.retain(|fault| fault != "ok");
+    sqlx::query("VACUUM INTO ?")
+        .bind(path.to_string_lossy())
+        .execute(&original)
+        .await?;
+    original.close().await;
+    Ok(faults)
+}
+
 impl Catalog {
     pub async fn open(data_dir: &Path, opening: Opening) -> Result<Self> {
         if !opening.may_create {
@@ -120,20 +139,7 @@ impl Catalog {
     /// Opens a copy that it makes in `folder`, and changes nothing in the catalog itself. Returns also the faults
     /// that SQLite finds in that.
     pub async fn open_copy(data_dir: &Path, folder: &Path) -> Result<(Self, Vec<String>)> {
-        check_present(data_dir)?;
-        let options = SqliteConnectOptions::new()
-            .filename(data_dir.join(FILE_NAME))
-            .read_only(true);
-        let original = pool(1).connect_with(options).await?;
-        let mut faults: Vec<String> = sqlx::query_scalar("PRAGMA integrity_check")
-            .fetch_all(&original)
-            .await?;
-        faults.retain(|fault| fault != "ok");
-        sqlx::query("VACUUM INTO ?")
-            .bind(folder.join(FILE_NAME).to_string_lossy())
-            .execute(&original)
-            .await?;
-        original.close().await;
+        let faults = copy(data_dir, &folder.join(FILE_NAME)).await?;
         Ok((
             Self::open(
                 folder,

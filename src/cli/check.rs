@@ -1,5 +1,6 @@
 //! `joind check`. It reads a copy of the catalog, so it changes nothing, and upgrades nothing.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use clap::Args;
@@ -27,12 +28,12 @@ pub struct CheckFlags {
 }
 
 #[derive(Default)]
-struct Tally {
-    files: usize,
-    bytes: u64,
+pub struct Tally {
+    pub files: usize,
+    pub bytes: u64,
     /// Files of format 1, of which only the form can be checked.
     without_checksums: usize,
-    faults: Vec<String>,
+    pub faults: Vec<String>,
 }
 
 struct Checker {
@@ -161,33 +162,43 @@ impl Checker {
     }
 }
 
-pub async fn run(flags: CheckFlags) -> Result<()> {
-    let copy = tempfile::tempdir()?;
-    let (catalog, catalog_faults) = Catalog::open_copy(flags.data.path(), copy.path()).await?;
-    let shared = flags.shared.folder(&data_dir::instance(&catalog).await?)?;
-    let store = Store::open(flags.data.path(), shared.as_deref(), None)?;
+/// `scratch` is a folder for the copy of the catalog.
+pub async fn examine(data_dir: &Path, shared: Option<&SharedStorage>, scratch: &Path) -> Result<Tally> {
+    let (catalog, catalog_faults) = Catalog::open_copy(data_dir, scratch).await?;
+    let folder = match shared {
+        Some(shared) => shared.folder(&data_dir::instance(&catalog).await?)?,
+        None => None,
+    };
     let mut checker = Checker {
         catalog,
-        store,
+        store: Store::open(data_dir, folder.as_deref(), None)?,
         tally: Tally::default(),
     };
-    let mut damaged = catalog_faults.len();
-    for fault in catalog_faults {
-        println!("The catalog: {fault}");
-    }
+    let mut faults = Vec::from_iter(catalog_faults.iter().map(|fault| format!("The catalog: {fault}")));
     for workspace in checker.catalog.workspaces().await? {
         checker.workspace(&workspace).await?;
-        for fault in checker.tally.faults.drain(..) {
-            println!("In the workspace {workspace}: {fault}");
-            damaged += 1;
-        }
+        let found = checker.tally.faults.drain(..);
+        faults.extend(found.map(|fault| format!("In the workspace {workspace}: {fault}")));
     }
+    checker.catalog.close().await;
+    Ok(Tally {
+        faults,
+        ..checker.tally
+    })
+}
+
+pub async fn run(flags: CheckFlags) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
     let Tally {
         files,
         bytes,
         without_checksums,
-        ..
-    } = checker.tally;
+        faults,
+    } = examine(flags.data.path(), Some(&flags.shared), scratch.path()).await?;
+    for fault in &faults {
+        println!("{fault}");
+    }
+    let damaged = faults.len();
     println!("Read {files} files of {} together.", bytesize::ByteSize(bytes));
     if without_checksums > 0 {
         println!("{without_checksums} of them have format 1, without checksums, so only their form was checked.");

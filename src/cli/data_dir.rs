@@ -12,7 +12,7 @@ use crate::model::{Code, Result};
 use crate::storage;
 
 /// It is written once the catalog is whole. Where it is and the catalog is not, the catalog has been lost.
-const MARKER: &str = "JOIND";
+pub const MARKER: &str = "JOIND";
 const LOCK: &str = "lock";
 
 #[derive(Args)]
@@ -65,6 +65,14 @@ pub fn lock(directory: &Path, flag: &str) -> Result<File> {
     }
 }
 
+pub fn mark(directory: &Path) -> Result<()> {
+    let text = format!(
+        "joind keeps its data here. Without {} it does not start.\n",
+        catalog::FILE_NAME
+    );
+    Ok(std::fs::write(directory.join(MARKER), text)?)
+}
+
 impl DataDir {
     pub fn path(&self) -> &Path {
         &self.data_dir
@@ -90,13 +98,7 @@ impl DataDir {
         )
         .await?;
         if !marker.exists() {
-            std::fs::write(
-                marker,
-                format!(
-                    "joind keeps its data here. Without {} it does not start.\n",
-                    catalog::FILE_NAME
-                ),
-            )?;
+            mark(self.path())?;
             directory.sync_all()?;
         }
         Ok(Arc::new(catalog))
@@ -119,7 +121,9 @@ impl DataDir {
 
 /// The name of a data directory's folder in shared storage.
 pub async fn instance(catalog: &Catalog) -> Result<String> {
-    catalog.setting("instance", &uuid::Uuid::new_v4().to_string()).await
+    catalog
+        .setting(catalog::INSTANCE_SETTING, &uuid::Uuid::new_v4().to_string())
+        .await
 }
 
 impl SharedStorage {

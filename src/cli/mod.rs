@@ -1,5 +1,6 @@
 //! The command line: flags, wiring and shutdown.
 
+mod backup;
 mod check;
 #[cfg(feature = "cluster")]
 mod cluster;
@@ -8,7 +9,10 @@ mod data_dir;
 mod join;
 mod keys;
 mod serve;
+mod storage;
+mod tls;
 
+use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -42,12 +46,14 @@ enum Command {
     Keys(keys::KeysFlags),
     /// Read all that a data directory holds, and name what is damaged; this works beside a running server
     Check(check::CheckFlags),
+    /// Copy a data directory and its storage as of one moment; this works beside a running server
+    Backup(backup::BackupFlags),
     /// Hand the tasks of a cluster's jobs to its executors
     #[cfg(feature = "cluster")]
     Scheduler(cluster::SchedulerFlags),
     /// Do the work of a cluster's jobs
     #[cfg(feature = "cluster")]
-    Executor(cluster::ExecutorFlags),
+    Executor(Box<cluster::ExecutorFlags>),
 }
 
 fn size(text: &str) -> Result<u64, String> {
@@ -121,6 +127,12 @@ async fn stop_signal() -> Result<()> {
     }
 }
 
+/// Puts a new process with the same arguments in the place of this one. It returns only where that fails.
+fn start_again() -> Result<()> {
+    let mut same = std::process::Command::new(std::env::current_exe()?);
+    Err(same.args(std::env::args_os().skip(1)).exec().into())
+}
+
 fn run(cli: Cli) -> Result<ExitCode> {
     let filter = EnvFilter::try_from_env("JOIND_LOG").unwrap_or_else(|_| "warn,joind=info,sqlx=error".into());
     tracing_subscriber::fmt()
@@ -144,10 +156,11 @@ fn run(cli: Cli) -> Result<ExitCode> {
             Some(Command::Serve(flags)) => serve::run(*flags).await,
             Some(Command::Keys(flags)) => keys::run(flags).await,
             Some(Command::Check(flags)) => check::run(flags).await,
+            Some(Command::Backup(flags)) => backup::run(flags).await,
             #[cfg(feature = "cluster")]
             Some(Command::Scheduler(flags)) => cluster::run_scheduler(flags).await,
             #[cfg(feature = "cluster")]
-            Some(Command::Executor(flags)) => cluster::run_executor(flags).await,
+            Some(Command::Executor(flags)) => cluster::run_executor(*flags).await,
         };
         done.map(|()| ExitCode::SUCCESS)
     });

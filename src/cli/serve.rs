@@ -10,7 +10,9 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::data_dir::{self, DataDir, SharedStorage};
+use super::data_dir::{DataDir, SharedStorage};
+use super::storage::own_folder;
+use super::tls::{ClusterTls, Https};
 use super::{size, time, web_address};
 use crate::access::Access;
 use crate::catalog::Catalog;
@@ -19,7 +21,7 @@ use crate::datasets::Datasets;
 use crate::engine::Engine;
 use crate::engine::cluster::Cluster;
 use crate::engine::errands::ClusterSettings;
-use crate::files::Files;
+use crate::files::{Claim, Files};
 use crate::http::{self, Metrics, Service};
 use crate::jobs::webhooks::Webhooks;
 use crate::jobs::{Jobs, Resources, Settings};
@@ -38,6 +40,8 @@ pub struct ServeFlags {
     /// The address to serve on; any but loopback needs a key or --no-auth
     #[arg(long, env = "JOIND_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080")]
     listen: String,
+    #[command(flatten)]
+    https: Https,
     #[command(flatten)]
     data: DataDir,
     /// Shared by all uploads and jobs [default: half of the machine's or container's memory]
@@ -84,6 +88,8 @@ pub struct ServeFlags {
     /// The scheduler of a cluster, whose executors must reach --storage too
     #[arg(long, env = "JOIND_CLUSTER", value_name = "URL", requires = "storage", value_parser = web_address)]
     cluster: Option<Url>,
+    #[command(flatten)]
+    cluster_tls: ClusterTls,
     /// A job goes to the cluster unasked where its inputs are larger than this
     #[arg(long, env = "JOIND_CLUSTER_ABOVE", value_name = "SIZE", default_value = "8GiB", value_parser = size)]
     cluster_above: u64,
@@ -110,16 +116,17 @@ async fn open_files(
     catalog: &Arc<Catalog>,
     kept: &Arc<KeptIndexes>,
     shared: Option<&str>,
-    instance: &str,
+    claim: Option<Claim>,
 ) -> Result<Arc<Files>> {
     let store = Store::open(flags.data.path(), shared, flags.max_storage)?;
-    let files = Files::open(catalog.clone(), store, kept.clone(), flags.stray_ttl)?;
-    if files.are_all_missing().await? {
-        return Err(refuse(format!(
-            "None of the catalog's files is in the storage. Start with the --storage used before, \
-             or move them to STORAGE/{instance}/."
-        )));
-    }
+    let files = Files::open(
+        flags.data.path(),
+        catalog.clone(),
+        store,
+        claim,
+        kept.clone(),
+        flags.stray_ttl,
+    )?;
     files.collect_now().await;
     Ok(Arc::new(files))
 }
@@ -160,16 +167,21 @@ async fn keep_house(catalog: &Catalog, files: &Files, uploads: &Uploads) {
 }
 
 pub async fn run(flags: ServeFlags) -> Result<()> {
+    let https = flags.https.watch()?;
+    let cluster_tls = match &flags.cluster {
+        Some(scheduler) => flags.cluster_tls.watch_for(scheduler)?,
+        None => None,
+    };
     let (catalog, _lock) = flags.data.take_over().await?;
     let access = Arc::new(Access::new(catalog.clone(), flags.data.path()).await?);
-    let instance = data_dir::instance(&catalog).await?;
-    let shared = flags.shared.folder(&instance)?;
+    let folder = own_folder(&catalog, flags.data.path(), &flags.shared).await?;
+    let (shared, claim) = folder.map(|folder| (folder.address, folder.claim)).unzip();
 
     let memory = super::apply_memory_limit(flags.memory_limit)?;
     let request_pool = Pool::new(memory / REQUEST_SHARE, flags.busy_timeout);
     let job_pool = Pool::new(memory - memory / REQUEST_SHARE, flags.busy_timeout);
     let kept = KeptIndexes::new(&job_pool);
-    let files = open_files(&flags, &catalog, &kept, shared.as_deref(), &instance).await?;
+    let files = open_files(&flags, &catalog, &kept, shared.as_deref(), claim).await?;
     let uploads = Uploads::open(
         catalog.clone(),
         flags.data.path(),
@@ -191,7 +203,7 @@ pub async fn run(flags: ServeFlags) -> Result<()> {
         .cluster
         .as_ref()
         .zip(shared)
-        .map(|(scheduler, shared)| Cluster::new(scheduler, shared, cluster_settings))
+        .map(|(scheduler, shared)| Cluster::new(scheduler, cluster_tls, shared, cluster_settings))
         .transpose()?;
     if cluster.is_some() {
         files.remove_parts().await?;
@@ -261,13 +273,14 @@ pub async fn run(flags: ServeFlags) -> Result<()> {
         Ok::<_, Error>(())
     };
     let serve = async {
+        let scheme = if https.is_some() { "https" } else { "http" };
         tracing::info!(
-            url = format!("http://{}", listener.local_addr()?),
+            url = format!("{scheme}://{}", listener.local_addr()?),
             memory_limit = memory,
             "listening"
         );
         tokio::join!(
-            http::server::serve(listener, Arc::new(service), flags.drain_timeout),
+            http::server::serve(listener, https, Arc::new(service), flags.drain_timeout),
             jobs.work(flags.drain_timeout)
         );
         Ok(())
@@ -279,6 +292,10 @@ pub async fn run(flags: ServeFlags) -> Result<()> {
         failed = webhooks.deliver() => failed?,
         () = keep_house(&catalog, &files, &uploads) => {}
         () = datasets.keep_compact() => {}
+        () = files.keep_claim() => {
+            tracing::warn!("a copy of this data directory has taken over its folder in the storage, so joind starts again");
+            return super::start_again();
+        }
     }
     catalog.close().await;
     Ok(())

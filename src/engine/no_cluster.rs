@@ -10,11 +10,12 @@ use crate::model::dataset::Snapshot;
 use crate::model::spec::JobSpec;
 use crate::model::{Code, Result};
 use crate::storage::Hold;
+use crate::tls::Tls;
 
 pub enum Cluster {}
 
 impl Cluster {
-    pub fn new(_scheduler: &url::Url, _storage: String, _: ClusterSettings) -> Result<Self> {
+    pub fn new(_scheduler: &url::Url, _: Option<Tls>, _storage: String, _: ClusterSettings) -> Result<Self> {
         Err(Code::Unavailable
             .because("This joind was built without --features cluster. Add that, or leave --cluster out."))
     }

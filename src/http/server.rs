@@ -11,9 +11,11 @@ use hyper_util::server::graceful::GracefulShutdown;
 use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
+use tokio_util::either::Either;
 
 use super::{Service, wire};
-use crate::model::Code;
+use crate::model::{Code, Error};
+use crate::tls::{Accepted, Tls};
 
 /// The most that a connection reads at once, and so the longest head of a request. Each chunk of an upload wakes
 /// another thread, so smaller ones would be slower, and larger ones would add up over many connections.
@@ -39,13 +41,31 @@ fn configure(stream: &TcpStream, client_timeout: Duration) -> io::Result<()> {
     stream.set_nodelay(true)
 }
 
-pub async fn serve(listener: TcpListener, service: Arc<Service>, grace: Duration) {
+fn refusing_with(error: Error) -> Router {
+    Router::new().fallback(async move || ([(CONNECTION, "close")], error))
+}
+
+/// Nothing where the handshake fails, or stalls.
+async fn shake_hands(stream: TcpStream, tls: Option<&Tls>, service: &Service) -> Option<Accepted> {
+    let Some(tls) = tls else {
+        return Some(Either::Right(stream));
+    };
+    let handshake = tokio::time::timeout(service.client_timeout, tls.accept(stream));
+    let accepted = service.closing.run_until_cancelled(handshake).await?.ok()?;
+    accepted
+        .inspect_err(|error| tracing::debug!(%error, "a handshake failed"))
+        .ok()
+}
+
+pub async fn serve(listener: TcpListener, tls: Option<Tls>, service: Arc<Service>, grace: Duration) {
     let router = super::router(service.clone());
     let limit = max_connections();
     let busy = Code::Busy.because(format!(
         "The server has {limit} connections open. Try again shortly, or raise ulimit -n."
     ));
-    let refusing = Router::new().fallback(async move || ([(CONNECTION, "close")], busy));
+    let refusing = refusing_with(busy);
+    let not_plain =
+        refusing_with(Code::InvalidRequest.because("This server speaks HTTPS. Write https:// in its address."));
     let connections = Arc::new(Semaphore::new(limit + MAX_REFUSALS));
     let open = GracefulShutdown::new();
     let mut http = hyper::server::conn::http1::Builder::new();
@@ -73,7 +93,16 @@ pub async fn serve(listener: TcpListener, service: Arc<Service>, grace: Duration
         } else {
             (&router, Duration::MAX)
         };
-        let connection = open.watch(wire::serve(&http, stream, routes.clone()));
+        let (routes, not_plain, watcher) = (routes.clone(), not_plain.clone(), open.watcher());
+        let (http, tls, service) = (http.clone(), tls.clone(), service.clone());
+        let connection = async move {
+            let Some(stream) = shake_hands(stream, tls.as_ref(), &service).await else {
+                return;
+            };
+            let lacks_tls = tls.is_some() && matches!(stream, Either::Right(_));
+            let routes = if lacks_tls { not_plain } else { routes };
+            _ = watcher.watch(wire::serve(&http, stream, routes)).await;
+        };
         tokio::spawn(async move {
             _ = tokio::time::timeout(lifetime, connection).await;
             drop(place);

@@ -99,6 +99,25 @@ impl Bucket {
         })
     }
 
+    /// A small object beside the files, if it is there.
+    pub fn get(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let store = self.store.clone();
+        let path = self.prefix.clone().join(name);
+        wait(async move {
+            let object = match store.get(&path).await {
+                Err(object_store::Error::NotFound { .. }) => return Ok(None),
+                found => found.map_err(unavailable)?,
+            };
+            Ok(Some(object.bytes().await.map_err(unavailable)?.to_vec()))
+        })
+    }
+
+    pub fn put(&self, name: &str, bytes: Vec<u8>) -> Result<()> {
+        let store = self.store.clone();
+        let path = self.prefix.clone().join(name);
+        wait(async move { store.put(&path, bytes.into()).await.map(drop).map_err(unavailable) })
+    }
+
     /// Returns the size that the file had.
     pub fn remove(&self, file: Uuid) -> Result<u64> {
         let store = self.store.clone();

@@ -4,7 +4,9 @@
 
 mod blob;
 mod bucket;
+mod copy;
 mod holds;
+mod owner;
 mod quota;
 pub mod result;
 #[cfg(feature = "cluster")]
@@ -24,6 +26,7 @@ use uuid::Uuid;
 use self::blob::Blob;
 use self::bucket::Bucket;
 pub use self::holds::{Hold, Holds};
+pub use self::owner::OWNER_FILE;
 pub use self::quota::Quota;
 pub use self::scratch::Scratch;
 pub use self::staged::Durability;
@@ -74,12 +77,15 @@ fn published_in(folder: &Path, prefix: &str) -> Result<Vec<Listed>> {
         let entry = entry?;
         let name = entry.file_name();
         let name = name.to_str().filter(|name| name.starts_with(prefix));
-        if let Some(file) = name.and_then(crate::model::names::as_id) {
-            found.push(Listed {
-                file,
-                bytes: entry.metadata()?.len(),
-            });
-        }
+        let Some(file) = name.and_then(crate::model::names::as_id) else {
+            continue;
+        };
+        let bytes = match entry.metadata() {
+            // It has been removed meanwhile.
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            metadata => metadata?.len(),
+        };
+        found.push(Listed { file, bytes });
     }
     Ok(found)
 }

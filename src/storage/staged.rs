@@ -63,7 +63,10 @@ impl Syncer {
 
 impl Staged {
     pub fn new(store: &Arc<Store>, durability: Durability) -> Result<Self> {
-        let id = store.new_id(durability);
+        Self::with_id(store, store.new_id(durability), durability)
+    }
+
+    pub(super) fn with_id(store: &Arc<Store>, id: Uuid, durability: Durability) -> Result<Self> {
         let (file, path) = if durability != Durability::Transient && store.bucket.is_none() {
             let path = store.path(id).with_extension(STAGED_EXTENSION);
             (File::create_new(&path)?, Some(TempPath::try_from_path(path)?))

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ballista_core::client::BallistaClient;
+use ballista_core::extension::BallistaConfigGrpcEndpoint;
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
 use ballista_core::serde::protobuf::{self as wire, execute_query_result, job_status};
 use bytes::Bytes;
@@ -13,11 +15,12 @@ use datafusion_proto::protobuf::PhysicalPlanNode;
 use futures::TryStreamExt;
 use tonic::transport::{Channel, Endpoint};
 
-use super::node;
 use super::stages::Stage;
 use super::work::Reference;
+use super::{endpoints, node};
 use crate::model::{Code, Error, Result};
 use crate::stop::Stop;
+use crate::tls::Tls;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
@@ -50,17 +53,37 @@ fn silent(status: tonic::Status) -> Error {
     lost(format_args!("its scheduler does not answer ({})", status.message()))
 }
 
+pub struct Scheduler {
+    pub url: String,
+    /// For it and for its executors.
+    pub tls: Option<Tls>,
+}
+
+impl Scheduler {
+    fn endpoint(&self) -> Result<Endpoint, tonic::transport::Error> {
+        let mut endpoint = Endpoint::from_shared(self.url.clone())?;
+        if let Some(tls) = &self.tls {
+            endpoint = endpoints::secured(&endpoint, tls)?;
+        }
+        Ok(endpoint.connect_timeout(TIMEOUT).timeout(TIMEOUT))
+    }
+}
+
 struct Submission {
     scheduler: SchedulerGrpcClient<Channel>,
+    tls: Option<Tls>,
     job_id: String,
 }
 
 /// Returns the messages of the last stage.
-pub async fn run(url: &str, job: &Reference, stage: &Stage, stop: &Stop, watch: Watch<'_>) -> Result<Vec<Bytes>> {
-    let endpoint = Endpoint::from_shared(url.to_owned())
-        .map_err(lost)?
-        .connect_timeout(TIMEOUT)
-        .timeout(TIMEOUT);
+pub async fn run(
+    cluster: &Scheduler,
+    job: &Reference,
+    stage: &Stage,
+    stop: &Stop,
+    watch: Watch<'_>,
+) -> Result<Vec<Bytes>> {
+    let endpoint = cluster.endpoint().map_err(lost)?;
     let session_id = uuid::Uuid::new_v4().to_string();
     let pairs: usize = stage.all().iter().map(|stage| stage.tasks * stage.receivers).sum();
     let watch_pause = PROGRESS_PAUSE + PROGRESS_PAUSE_PER_PAIR * pairs as u32;
@@ -72,6 +95,7 @@ pub async fn run(url: &str, job: &Reference, stage: &Stage, stop: &Stop, watch: 
     let mut run = match answer.into_inner().result {
         Some(execute_query_result::Result::Success(accepted)) => Submission {
             scheduler,
+            tls: cluster.tls.clone(),
             job_id: accepted.job_id,
         },
         refusal => return Err(lost(format_args!("{refusal:?}"))),
@@ -122,7 +146,9 @@ impl Submission {
                 .status
                 .and_then(|status| status.status);
             match status {
-                Some(job_status::Status::Successful(job)) => return fetch(job.partition_location).await,
+                Some(job_status::Status::Successful(job)) => {
+                    return fetch(job.partition_location, self.tls.clone()).await;
+                }
                 Some(job_status::Status::Failed(job)) => {
                     return Err(node::from_text(&job.error).unwrap_or_else(|| lost(job.error)));
                 }
@@ -170,7 +196,8 @@ impl Submission {
     }
 }
 
-async fn fetch(locations: Vec<wire::PartitionLocation>) -> Result<Vec<Bytes>> {
+async fn fetch(locations: Vec<wire::PartitionLocation>, tls: Option<Tls>) -> Result<Vec<Bytes>> {
+    let hook = Arc::new(BallistaConfigGrpcEndpoint::new(endpoints::shuffle(tls)));
     let mut messages = Vec::new();
     let mut clients = HashMap::new();
     for location in locations {
@@ -185,7 +212,8 @@ async fn fetch(locations: Vec<wire::PartitionLocation>) -> Result<Vec<Bytes>> {
             let client = match clients.entry(executor.id.clone()) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => {
-                    let client = BallistaClient::try_new(host, port, MESSAGE_BYTES, false, None, 1, 100, 0, 0);
+                    let client =
+                        BallistaClient::try_new(host, port, MESSAGE_BYTES, false, Some(hook.clone()), 1, 100, 0, 0);
                     new.insert(client.await.map_err(lost)?)
                 }
             };

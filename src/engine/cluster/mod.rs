@@ -3,12 +3,14 @@
 //! and runs whatever of a plan must see all rows in one place.
 
 mod client;
+mod endpoints;
 mod free_slots;
 mod hot_keys;
 mod launcher;
 mod node;
 mod output;
 mod parts;
+mod proxy;
 mod ranges;
 mod resources;
 pub mod roles;
@@ -23,6 +25,7 @@ mod work;
 use bytesize::ByteSize;
 use serde_json::Value;
 
+use self::client::Scheduler;
 use self::run::{Addresses, Run};
 use self::service::Service;
 use self::stages::Stage;
@@ -37,6 +40,7 @@ use crate::model::dataset::Snapshot;
 use crate::model::output::Format;
 use crate::model::spec::{EngineChoice, JobSpec};
 use crate::storage::Hold;
+use crate::tls::Tls;
 
 pub struct Cluster {
     addresses: Addresses,
@@ -61,9 +65,10 @@ fn task_delivery(physical: &PhysicalPlan, targets: &Targets) -> Option<TaskDeliv
 }
 
 impl Cluster {
-    pub fn new(scheduler: &url::Url, storage: String, settings: ClusterSettings) -> Result<Self> {
+    pub fn new(scheduler: &url::Url, tls: Option<Tls>, storage: String, settings: ClusterSettings) -> Result<Self> {
         tracing::info!(build = work::build_name()?, "the executors must be of this build");
-        let scheduler = scheduler.origin().ascii_serialization();
+        let url = scheduler.origin().ascii_serialization();
+        let scheduler = Scheduler { url, tls };
         Ok(Self {
             addresses: Addresses { scheduler, storage },
             settings,

@@ -1,6 +1,7 @@
 //! Ballista's scheduler and executor, set up to run our stages.
 
-use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -12,26 +13,28 @@ use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_
 use ballista_executor::executor_server::TERMINATING;
 use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
-use ballista_scheduler::scheduler_process::start_server;
-use datafusion::prelude::SessionConfig;
+use ballista_scheduler::scheduler_process::{create_scheduler, start_grpc_service_with_listener};
+use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
+use tokio::net::TcpListener;
 use url::Url;
 
 use super::launcher::Launcher;
 use super::resources::TaskResources;
-use super::{free_slots, node, work};
+use super::{endpoints, free_slots, node, proxy, work};
 use crate::engine::errands::Errand;
 use crate::model::{Code, Error, Result};
+use crate::tls::Tls;
 
 /// How long the scheduler keeps its records of a job that has ended.
 const FINISHED_JOB_SECONDS: u64 = 60;
-/// How long one executor waits for another to take a connection, or to answer a ping.
-const PEER_TIMEOUT: Duration = Duration::from_secs(20);
 const ENDING_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Address {
     pub listen: SocketAddr,
     /// The name by which the other processes reach it.
     pub host: String,
+    /// With this, it takes only peers that have a certificate, and shows its own to those that it calls.
+    pub tls: Option<Tls>,
 }
 
 pub struct Executor {
@@ -58,7 +61,21 @@ pub fn host_of(address: SocketAddr) -> String {
     }
 }
 
-pub async fn schedule(Address { listen, host }: Address, executor_timeout: Duration) -> Result<()> {
+/// The socket that Ballista's scheduler is to serve.
+async fn scheduler_socket(listen: SocketAddr, tls: Option<&Tls>) -> io::Result<TcpListener> {
+    let Some(tls) = tls else {
+        return TcpListener::bind(listen).await;
+    };
+    let backend = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    proxy::start(listen, backend.local_addr()?, tls.clone()).await?;
+    Ok(backend)
+}
+
+pub async fn schedule(Address { listen, host, tls }: Address, executor_timeout: Duration) -> Result<()> {
+    let listener = scheduler_socket(listen, tls.as_ref())
+        .await
+        .map_err(|e| Code::Unavailable.because(format!("Cannot listen on {listen}: {e}. Check --listen.")))?;
+    let scheme = if tls.is_some() { "https" } else { "http" };
     let config = SchedulerConfig {
         bind_host: host_of(listen),
         bind_port: listen.port(),
@@ -68,28 +85,30 @@ pub async fn schedule(Address { listen, host }: Address, executor_timeout: Durat
         expire_dead_executor_interval_seconds: 1,
         finished_job_state_clean_up_interval_seconds: FINISHED_JOB_SECONDS,
         override_physical_codec: Some(node::codec()),
+        override_create_grpc_client_endpoint: tls.map(endpoints::control),
         ..SchedulerConfig::default()
     };
-    tracing::info!(url = format!("http://{listen}"), "scheduling");
+    tracing::info!(url = format!("{scheme}://{listen}"), "scheduling");
     let served = async {
-        start_server(
-            free_slots::recounted(&BallistaCluster::new_from_config(&config).await?),
-            listen,
-            Arc::new(config),
-        )
-        .await
+        config.validate()?;
+        let cluster = free_slots::recounted(&BallistaCluster::new_from_config(&config).await?);
+        let scheduler = create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, Arc::new(config)).await?;
+        start_grpc_service_with_listener(listener, scheduler).await
     };
     served
         .await
         .map_err(|e| Code::Unavailable.because(format!("The scheduler stopped: {e}. Check --listen.")))
 }
 
-/// Without these timeouts, Ballista waits for ever for the rows of an executor that is cut off.
-fn session_config() -> SessionConfig {
-    default_config_producer().with_ballista_override_create_grpc_client_endpoint(Arc::new(|endpoint| {
-        let endpoint = endpoint.connect_timeout(PEER_TIMEOUT).keep_alive_timeout(PEER_TIMEOUT);
-        Ok(endpoint.http2_keep_alive_interval(PEER_TIMEOUT))
-    }))
+/// Readies one of an executor's ports, which Ballista is to bind on `backend`.
+async fn open_port(address: &Address, backend: IpAddr, port: u16) -> io::Result<()> {
+    if let Some(tls) = &address.tls {
+        for ip in proxy::addresses_of(address.listen.ip())? {
+            proxy::start(SocketAddr::new(ip, port), SocketAddr::new(backend, port), tls.clone()).await?;
+        }
+    }
+    // Where Ballista cannot listen it only ends, as if it had been dropped.
+    TcpListener::bind((backend, port)).await.map(drop)
 }
 
 /// Whether Ballista has begun to end the executor, a moment from now.
@@ -128,9 +147,13 @@ async fn serve(
         run_errand,
     }: Executor,
 ) -> Result<()> {
-    // Where Ballista cannot listen it only ends, as if it had been dropped.
+    let backend = if address.tls.is_some() {
+        proxy::spare_loopback()
+    } else {
+        address.listen.ip()
+    };
     for port in [address.listen.port(), task_port] {
-        TcpListener::bind((address.listen.ip(), port)).map_err(|e| {
+        open_port(&address, backend, port).await.map_err(|e| {
             Code::Unavailable.because(format!(
                 "Cannot listen on port {port}: {e}. Check --listen and --task-port."
             ))
@@ -141,8 +164,11 @@ async fn serve(
     for stale in [&shuffle, &work_dir.join("temp")] {
         std::fs::create_dir_all(stale).and_then(|()| std::fs::remove_dir_all(stale))?;
     }
+    let fetch_hook = endpoints::shuffle(address.tls.clone());
+    let session_config =
+        move || default_config_producer().with_ballista_override_create_grpc_client_endpoint(fetch_hook.clone());
     let config = ExecutorProcessConfig {
-        bind_host: host_of(address.listen),
+        bind_host: host_of(SocketAddr::new(backend, 0)),
         external_host: Some(address.host.clone()),
         port: address.listen.port(),
         grpc_port: task_port,
@@ -166,6 +192,7 @@ async fn serve(
         ))),
         override_config_producer: Some(Arc::new(session_config)),
         override_physical_codec: Some(node::codec()),
+        override_create_grpc_client_endpoint: address.tls.clone().map(endpoints::control),
         ..ExecutorProcessConfig::default()
     };
     tracing::info!(%scheduler, slots, memory_limit = memory, build, "executing");

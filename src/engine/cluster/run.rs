@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::runtime::Handle;
 
-use super::client;
+use super::client::{self, Scheduler};
 use super::parts::PartWriter;
 use super::shuffle::{self, StageCollector};
 use super::stages::Stage;
@@ -21,7 +21,7 @@ const STOPPING_TIME: Duration = Duration::from_secs(5);
 
 /// Where a cluster is.
 pub struct Addresses {
-    pub scheduler: String,
+    pub scheduler: Scheduler,
     /// Where the executors find the published files.
     pub storage: String,
 }

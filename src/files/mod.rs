@@ -7,15 +7,26 @@
 //!
 //! A finished file that the catalog never knew is a **stray**. It may be all that is left of a commit whose log was
 //! lost, so it is set aside: it stays where it is for a stated time, and the log says so.
+//!
+//! Nothing is removed while a backup is made, or from a folder in shared storage that another server owns.
+
+mod backup_lock;
+mod claim;
+mod relocation;
 
 use std::collections::HashSet;
 use std::ops::Deref;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, RwLock};
 use uuid::Uuid;
 
+use self::backup_lock::BackupLock;
+pub use self::backup_lock::pause_removal;
+pub use self::claim::Claim;
+pub use self::relocation::{copy_in, move_in};
 use crate::catalog::Catalog;
 use crate::kept::KeptIndexes;
 use crate::model::Result;
@@ -25,13 +36,15 @@ use crate::storage::{Hold, Store, is_part};
 
 /// So many missing files, and none that is there, mean that the storage is the wrong one.
 const SAMPLED_FILES: u32 = 100;
-const SAMPLING_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Files {
     catalog: Arc<Catalog>,
     store: Arc<Store>,
     kept: Arc<KeptIndexes>,
     stray_ttl: Duration,
+    /// On its folder in shared storage.
+    claim: Option<Claim>,
+    backup_lock: BackupLock,
     /// Shared from looking a row up until its files are held. Exclusive while files are picked for removal, so
     /// that "neither named nor held" is true of one moment.
     gate: RwLock<()>,
@@ -70,15 +83,41 @@ impl<T> Deref for Held<T> {
     }
 }
 
+/// Whether the catalog names files, of which the storage has none.
+pub async fn are_all_missing(catalog: &Catalog, store: &Arc<Store>) -> Result<bool> {
+    let named = catalog.some_named_files(SAMPLED_FILES).await?;
+    let store = store.clone();
+    let stop = Stop::default();
+    let _stop_on_drop = stop.on_drop();
+    off_thread(move || {
+        for file in &named {
+            if store.exists(*file, &stop)? {
+                return Ok(false);
+            }
+        }
+        Ok(!named.is_empty())
+    })
+    .await
+}
+
 impl Files {
     /// Only the process that has locked the data directory may call this.
-    pub fn open(catalog: Arc<Catalog>, store: Arc<Store>, kept: Arc<KeptIndexes>, stray_ttl: Duration) -> Result<Self> {
+    pub fn open(
+        data_dir: &Path,
+        catalog: Arc<Catalog>,
+        store: Arc<Store>,
+        claim: Option<Claim>,
+        kept: Arc<KeptIndexes>,
+        stray_ttl: Duration,
+    ) -> Result<Self> {
         store.remove_staged()?;
         Ok(Self {
             catalog,
             store,
             kept,
             stray_ttl,
+            claim,
+            backup_lock: BackupLock::create(data_dir)?,
             gate: RwLock::default(),
             is_surveyed: Mutex::default(),
         })
@@ -100,26 +139,26 @@ impl Files {
         Ok(Some(Held::new(value, vec![hold])))
     }
 
-    /// Whether the catalog names files, of which the storage has none. A storage that is slow to say so is given the
-    /// benefit of the doubt, so that it does not hold up the start.
-    pub async fn are_all_missing(&self) -> Result<bool> {
-        let named = self.catalog.some_named_files(SAMPLED_FILES).await?;
-        let store = self.store.clone();
-        let stop = Stop::default();
-        let _stop_on_drop = stop.on_drop();
-        let check = off_thread(move || {
-            for file in &named {
-                if store.exists(*file, &stop)? {
-                    return Ok(false);
-                }
-            }
-            Ok(!named.is_empty())
-        });
-        tokio::time::timeout(SAMPLING_TIMEOUT, check).await.unwrap_or(Ok(false))
+    async fn owns_storage(&self) -> Result<bool> {
+        match &self.claim {
+            Some(claim) => claim.holds().await,
+            None => Ok(true),
+        }
+    }
+
+    /// Keeps the claim on shared storage. It ends only if another server takes that over.
+    pub async fn keep_claim(&self) {
+        match &self.claim {
+            Some(claim) => claim.keep().await,
+            None => std::future::pending().await,
+        }
     }
 
     /// Removes the parts that an earlier process left on a cluster. No job may have started.
     pub async fn remove_parts(&self) -> Result<()> {
+        if !self.owns_storage().await? {
+            return Ok(());
+        }
         let store = self.store.clone();
         off_thread(move || {
             let mut parts = store.list()?.into_iter().filter(|listed| is_part(listed.file));
@@ -187,6 +226,9 @@ impl Files {
             candidates.retain(|file| !holds.is_held(*file));
             self.catalog.unnamed(&candidates).await?
         };
+        if !unneeded.is_empty() && (self.backup_lock.is_taken()? || !self.owns_storage().await?) {
+            return Ok(());
+        }
         let store = self.store.clone();
         let strays = HashSet::<Uuid>::from_iter(strays);
         let removed = off_thread(move || {
