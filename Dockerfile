@@ -14,5 +14,6 @@ USER 10001
 ENV JOIND_LISTEN=0.0.0.0:8080 JOIND_DATA_DIR=/data
 VOLUME /data
 EXPOSE 8080
-HEALTHCHECK CMD ["curl", "-fsS", "http://127.0.0.1:8080/readyz"]
+# The second call is for --tls-cert, whose certificate does not name this address.
+HEALTHCHECK CMD curl -fsS http://127.0.0.1:8080/readyz || curl -fsSk https://127.0.0.1:8080/readyz
 ENTRYPOINT ["joind"]

@@ -2,11 +2,13 @@
 
 mod access;
 mod app;
+mod backup;
 mod bucket;
 mod cases;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod command;
+mod copies;
 mod crash;
 mod damage;
 mod docs;
@@ -35,6 +37,7 @@ mod safe_writes;
 mod spellings;
 mod stored;
 mod suggestions;
+mod tls;
 mod turns;
 mod unused_columns;
 mod webhooks;

@@ -5,7 +5,7 @@ use tempfile::TempDir;
 
 use crate::app::{App, in_project, job_path, joind};
 
-fn copy_of(version: &str) -> TempDir {
+pub fn copy_of(version: &str) -> TempDir {
     let folder = TempDir::new().unwrap();
     let source = in_project(&format!("tests/stored/{version}/."));
     assert!(

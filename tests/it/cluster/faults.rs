@@ -116,6 +116,7 @@ fn on_hosts_of_their_own_executors_may_be_killed_or_cut_off() {
     let mut sweep = Sweep::start(Setup {
         in_bucket: true,
         network: Network::Namespaces(0),
+        has_tls: true,
         ..Setup::default()
     });
     sweep.run("ended", kill, |cluster, _| cluster.add_executor());

@@ -4,9 +4,10 @@ mod faults;
 mod limits;
 mod network;
 mod results;
+mod tls;
 
 use std::net::TcpStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::{Int64Array, RecordBatch, StringArray};
@@ -18,6 +19,7 @@ use tempfile::TempDir;
 use self::network::Network;
 use crate::app::{App, Host, JOIND, Process, free_port, joind, until};
 use crate::bucket::{S3Server, s3_variables_for};
+use crate::tls::Authority;
 
 /// What the scheduler logs of a new executor.
 const REGISTERED: &str = "register executor request";
@@ -29,6 +31,7 @@ struct Setup {
     /// Of the service.
     flags: &'static [&'static str],
     network: Network,
+    has_tls: bool,
 }
 
 impl Default for Setup {
@@ -38,6 +41,7 @@ impl Default for Setup {
             executor_memory: "1GiB",
             flags: &[],
             network: Network::Loopback,
+            has_tls: false,
         }
     }
 }
@@ -45,6 +49,8 @@ impl Default for Setup {
 struct Executor {
     process: Process,
     host: Host,
+    /// Where it serves shuffled rows, and where it takes tasks.
+    addresses: [String; 2],
 }
 
 struct Cluster {
@@ -55,8 +61,21 @@ struct Cluster {
     folder: TempDir,
     url: String,
     setup: Setup,
+    authority: Option<Authority>,
     /// Those of the next executor.
     variables: Vec<(String, String)>,
+}
+
+/// What gives a process on this host its certificate.
+fn tls_variables(authority: Option<&Authority>, ip: &str) -> Vec<(String, String)> {
+    let Some(authority) = authority else { return Vec::new() };
+    let (cert, key) = (format!("{ip}.pem"), format!("{ip}.key"));
+    if !Path::new(&authority.file(&cert)).exists() {
+        authority.sign(ip);
+    }
+    [("CERT", cert.as_str()), ("KEY", key.as_str()), ("CA", "ca.pem")]
+        .map(|(name, file)| (format!("JOIND_CLUSTER_{name}"), authority.file(file)))
+        .into()
 }
 
 impl Cluster {
@@ -71,8 +90,10 @@ impl Cluster {
         let folder = TempDir::new().unwrap();
         let host = setup.network.new_host();
         let address = format!("{}:{}", host.ip, free_port());
-        let url = format!("http://{address}");
+        let authority = setup.has_tls.then(Authority::new);
+        let url = format!("{}://{address}", if setup.has_tls { "https" } else { "http" });
         let mut command = host.command(JOIND);
+        command.envs(tls_variables(authority.as_ref(), &host.ip));
         command.args(["scheduler", "--listen", &address, "--executor-timeout", "4s"]);
         let scheduler = Process::start(command.env("JOIND_LOG", "warn,joind=info,ballista_scheduler=info"));
         until(|| TcpStream::connect(&address).is_ok());
@@ -99,7 +120,9 @@ impl Cluster {
             "1MiB",
         ];
         let flags = [&flags, setup.flags].concat();
-        let app = App::start_on(setup.network.new_host(), TempDir::new().unwrap(), &flags, &variables);
+        let host = setup.network.new_host();
+        let own_variables = [variables.clone(), tls_variables(authority.as_ref(), &host.ip)].concat();
+        let app = App::start_on(host, TempDir::new().unwrap(), &flags, &own_variables);
         let mut add_lake = joind();
         add_lake.args(["connections", "add", "lake", &lake, "--write", "--data-dir"]);
         assert!(add_lake.arg(app.folder.path()).output().unwrap().status.success());
@@ -111,6 +134,7 @@ impl Cluster {
             folder,
             url,
             setup,
+            authority,
             variables,
         }
     }
@@ -123,15 +147,26 @@ impl Cluster {
         let host = self.setup.network.new_host();
         let listen = format!("{}:{}", host.ip, free_port());
         let task_port = free_port().to_string();
+        let addresses = [listen.clone(), format!("{}:{task_port}", host.ip)];
+        // In a namespace of its own, it listens as it would in a container.
+        let listen = match host.namespace {
+            Some(_) => listen.replace(&host.ip, "0.0.0.0"),
+            None => listen,
+        };
         let registered = self.scheduler.lines_with(REGISTERED).len();
         let mut command = host.command(program);
         command
             .args(["executor", "--scheduler", &self.url, "--listen", &listen])
-            .args(["--task-port", &task_port, "--slots", "1"])
+            .args(["--task-port", &task_port, "--slots", "1", "--advertise", &host.ip])
+            .envs(tls_variables(self.authority.as_ref(), &host.ip))
             .args(["--memory-limit", self.setup.executor_memory, "--work-dir"])
             .arg(self.folder.path().join(&task_port));
         let process = Process::start(command.envs(self.variables.iter().cloned()));
-        self.executors.push(Executor { process, host });
+        self.executors.push(Executor {
+            process,
+            host,
+            addresses,
+        });
         self.scheduler.wait_for(REGISTERED, registered + 1);
     }
 

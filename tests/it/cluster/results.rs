@@ -11,6 +11,7 @@ const SMALL_TASKS: Setup = Setup {
     executor_memory: "1GiB",
     flags: &["--cluster-task-size", "128KiB"],
     network: super::Network::Loopback,
+    has_tls: false,
 };
 
 #[test]
