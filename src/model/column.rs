@@ -12,6 +12,9 @@ use super::limits::DECIMAL_DIGITS;
 use super::mixing::all_doubts;
 use super::reading::{Notation, Reading};
 
+/// PostgreSQL's type for text whose letter case does not count.
+pub const CASELESS_TEXT: &str = "citext";
+
 /// A column's type as clients see it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -143,7 +146,11 @@ impl Type {
 
     /// Whether its cells are more than its `data` says.
     pub fn has_readings(&self) -> bool {
-        self.reads_as.is_some() || !self.doubts.is_empty()
+        self.reads_as.is_some() || !self.doubts.is_empty() || self.is_caseless()
+    }
+
+    pub fn is_caseless(&self) -> bool {
+        self.postgres.as_deref() == Some(CASELESS_TEXT)
     }
 
     pub fn spelled(data: DataType) -> Self {

@@ -79,6 +79,10 @@ fn among_texts(types: Sides<&Type>, used: Use) -> Result<Sides<Conversion>> {
             right: Some(right.clone()),
         });
     }
+    // `changes` lists a change of case too.
+    if used != Use::Mention && (types.left.is_caseless() || types.right.is_caseless()) {
+        return Ok(Sides::from_fn(|_| Some(Reading::loose(Notation::Caseless))));
+    }
     if let Some(alike) = types.left.rivalry().zip(types.right.rivalry()).and_then(read_alike) {
         return Ok(alike);
     }

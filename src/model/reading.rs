@@ -24,6 +24,8 @@ pub enum Notation {
     Hours,
     /// Text that its file marks only as binary.
     Utf8,
+    /// Text whose letter case does not count.
+    Caseless,
 }
 
 /// One way to read a column's cells.

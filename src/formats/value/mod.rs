@@ -6,6 +6,7 @@ pub mod conform;
 mod date;
 mod digits;
 pub mod identity;
+pub mod interval;
 pub mod json;
 pub mod local;
 mod months;

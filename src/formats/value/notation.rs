@@ -83,6 +83,12 @@ pub fn values(cells: &ArrayRef, Reading { notation, ty, .. }: &Reading) -> Resul
         Notation::Utf8 => parse::cast(&parse::cast(cells, &DataType::Binary)?, &DataType::Utf8).map_err(|_| {
             Code::BadValue.because("A binary value that meets text is no UTF-8. Convert the text: CAST(x AS bytea).")
         }),
+        Notation::Caseless => {
+            let texts = cells.as_string::<i32>().iter();
+            Ok(Arc::new(StringArray::from_iter(
+                texts.map(|text| text.map(str::to_lowercase)),
+            )))
+        }
         Notation::Hours if ty.data != DataType::Utf8 => {
             let micros = |text: &str| {
                 let misfit = || Code::BadValue.because(format!("{} is no count of hours and minutes.", quoted(text)));

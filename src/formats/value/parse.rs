@@ -8,14 +8,15 @@ use arrow::array::{
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, FieldRef, Float64Type, Int64Type, TimeUnit,
-    validate_decimal_precision_and_scale,
+    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, FieldRef, Float64Type, Int64Type,
+    IntervalMonthDayNanoType, IntervalUnit, TimeUnit, validate_decimal_precision_and_scale,
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::HashMap;
 
 pub use super::cast::cast;
 use super::digits::{decimal, fixed_point, integer, sixteen_digits};
+use super::interval::Parts;
 use super::json;
 use super::plain::{self, Moment};
 use super::ticks::{Tick, infinity_sign, unit_nanos};
@@ -131,6 +132,9 @@ pub fn parse<C: AsRef<[u8]>>(cells: impl ExactSizeIterator<Item = Option<C>>, da
         }),
         Date64 => moments::<false, C>(cells, data, TimeUnit::Millisecond),
         Time64(unit) | Timestamp(unit, _) => moments::<false, C>(cells, data, *unit),
+        Interval(IntervalUnit::MonthDayNano) => {
+            primitive::<IntervalMonthDayNanoType, C>(cells, data, |cell| Parts::read(cell)?.to_arrow())
+        }
         Boolean => Ok(Arc::new(
             each(cells, data, plain::boolean).collect::<Result<BooleanArray>>()?,
         )),
