@@ -25,6 +25,8 @@ pub enum SendMode {
     Create,
     Replace,
     Append,
+    /// Drops a table first, with its keys, indexes and grants.
+    Recreate,
 }
 
 /// A place within a connection. No path leaves the connection's prefix.

@@ -275,7 +275,7 @@ impl Doubt {
             None => "where its rows are read".into(),
         };
         let in_the_job = match self.cause {
-            Cause::Zeros => "Or give the join \"normalize\": [\"zeros\"].",
+            Cause::Zeros => "Or CAST it in the job, or give a join \"normalize\": [\"zeros\"].",
             Cause::Date { .. } => "Or read it in the job, with to_date and a pattern.",
             Cause::OddCells { .. } => "Or read it in the job, with TRY_CAST.",
             Cause::Sections(_) | Cause::Rounded => "Or say in the job that it is a number, with CAST.",

@@ -1,60 +1,34 @@
-//! A result's columns and cells, as PostgreSQL takes them. What it would round or cut is refused.
+//! A result's cells, as PostgreSQL takes them. Each arrives as its value, or is refused.
 
+use std::borrow::Cow;
 use std::io::Write;
+use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::capacity::{Capacity, Misfit};
 use super::table::Described;
 use crate::formats::lines::{self, Grid};
-use crate::formats::value::json;
-use crate::formats::value::plain::{Moment, Number};
+use crate::formats::value::interval::Parts;
+use crate::formats::value::plain::Number;
+use crate::formats::value::{json, notation, nulls};
+use crate::model::doubt::{Origin, Use};
 use crate::model::error::quoted;
-use crate::model::{Code, Column, Error, Kind, Result, Type};
-
-const MICROSECOND_DIGITS: i64 = 6;
-
-fn plain_type(data: &DataType) -> &'static str {
-    match (data, Kind::of(data)) {
-        (DataType::Float32, _) => "real",
-        (DataType::Interval(_), _) => "interval",
-        (_, Kind::Text | Kind::Interval) => "text",
-        (_, Kind::Integer) => "bigint",
-        (_, Kind::Decimal) => "numeric",
-        (_, Kind::Float) => "double precision",
-        (_, Kind::Boolean) => "boolean",
-        (_, Kind::Date) => "date",
-        (_, Kind::Time) => "time",
-        (_, Kind::Timestamp) => "timestamp",
-        (_, Kind::Timestamptz) => "timestamptz",
-        (_, Kind::Binary) => "bytea",
-        (_, Kind::List | Kind::Struct | Kind::Map) => "jsonb",
-    }
-}
-
-/// The type of a new table's column: the one that it came with, or the one that holds its values.
-pub fn sql_type(ty: &Type) -> String {
-    let is_plain = |name: &&str| {
-        name.chars()
-            .all(|c| c.is_ascii_alphanumeric() || " _(),[]-".contains(c))
-    };
-    match (ty.postgres.as_deref().filter(is_plain), &ty.data) {
-        (Some(original), _) => original.into(),
-        _ if ty.uuid => "uuid".into(),
-        (_, DataType::List(item)) if !matches!(plain_type(item.data_type()), "jsonb" | "bytea") => {
-            format!("{}[]", plain_type(item.data_type()))
-        }
-        (_, data) => plain_type(data).into(),
-    }
-}
+use crate::model::reading::Notation;
+use crate::model::{Code, Column, Error, Kind, Result};
 
 /// How the cells of one column are written.
 pub struct CellWriter<'a> {
     column: &'a Column,
-    target: &'a Described,
-    /// The target's own, or that of its items.
-    base_type: &'a str,
-    scale: Option<i64>,
+    pub target: &'a Described,
+    capacity: Capacity,
+    /// That of its values, or of the items of its lists where those become arrays.
+    kind: Kind,
+    /// Where it is text that spells values, and the target takes those.
+    notation: Option<Notation>,
+    /// Its values came from a column of the target's type, so they all fit. Money has its database's digits.
+    is_returning: bool,
 }
 
 fn escape(text: &[u8], out: &mut Vec<u8>) {
@@ -69,48 +43,116 @@ fn escape(text: &[u8], out: &mut Vec<u8>) {
     }
 }
 
+fn item_kind(data: &DataType) -> Kind {
+    match data {
+        DataType::List(item) | DataType::FixedSizeList(item, _) => item_kind(item.data_type()),
+        other => Kind::of(other),
+    }
+}
+
+/// The notation in which a column of text is read as the target's values. It is refused where that is in doubt.
+fn notation_for(column: &Column, capacity: Capacity) -> Result<Option<Notation>> {
+    let mut ty = column.ty.clone();
+    for doubt in &mut ty.doubts {
+        doubt.origin.get_or_insert_with(|| {
+            Arc::new(Origin {
+                dataset: None,
+                column: column.name.clone(),
+                is_waived: false,
+            })
+        });
+    }
+    ty.admit(Use::Cast)?;
+    ty.admit(Use::MeetValues)?;
+    if capacity.is_number() {
+        ty.admit(Use::MeetNumbers)?;
+    }
+    Ok(ty.reads_as.as_deref().or(ty.usual_reading()).map(|reading| {
+        // `3 days` reads as the number 3, which is not the interval that it spells.
+        if reading.ty.kind().is_number() == capacity.is_number() {
+            reading.notation
+        } else {
+            Notation::Plain
+        }
+    }))
+}
+
+fn plain_form(notation: Notation, text: &[u8]) -> Cow<'_, [u8]> {
+    let mut plain = Vec::new();
+    match notation::plain_form(notation, &String::from_utf8_lossy(text), &mut plain) {
+        Some(()) => Cow::Owned(plain),
+        None => Cow::Borrowed(text),
+    }
+}
+
 impl<'a> CellWriter<'a> {
-    pub fn new(column: &'a Column, target: &'a Described) -> Self {
-        Self {
+    pub fn new(column: &'a Column, target: &'a Described) -> Result<Self> {
+        let capacity = Capacity::of(target);
+        let kind = if target.is_array {
+            item_kind(&column.ty.data)
+        } else {
+            column.ty.kind()
+        };
+        let is_cast = column.ty.kind() == Kind::Text && capacity.has_values() && !target.is_array;
+        Ok(Self {
             column,
             target,
-            base_type: target.base_type.trim_start_matches('_'),
-            scale: target.scale(),
-        }
+            capacity,
+            kind,
+            notation: if is_cast { notation_for(column, capacity)? } else { None },
+            is_returning: column.ty.postgres.as_deref() == Some(target.sql_type.as_str())
+                && target.base_type != "money",
+        })
     }
 
-    /// Whether PostgreSQL would store another value without a word. What it refuses itself is left to it.
-    fn would_change(&self, text: &[u8]) -> bool {
-        let has_finer_digits = |moment: &Moment| {
-            let digits = self.scale.unwrap_or(MICROSECOND_DIGITS).clamp(0, MICROSECOND_DIGITS) as u32;
-            moment.nanos.unwrap_or(0) % 10_i64.pow(9 - digits) != 0
-        };
-        match self.base_type {
-            "numeric" => self
-                .scale
-                .zip(Number::read(text))
-                .is_some_and(|(scale, number)| number.significant().1 < -scale),
-            "float4" => !keeps_digits::<f32>(text),
-            "float8" => !keeps_digits::<f64>(text),
-            "date" => Moment::read(text).is_some_and(|moment| moment.nanos.is_some_and(|nanos| nanos != 0)),
-            "timestamp" => Moment::read(text)
-                .is_some_and(|moment| has_finer_digits(&moment) || moment.offset.is_some_and(|offset| offset != 0)),
-            "time" => Moment::read(text).is_some_and(|moment| has_finer_digits(&moment) || moment.days.is_some()),
-            "timestamptz" => Moment::read(text).is_some_and(|moment| has_finer_digits(&moment)),
-            _ => false,
-        }
-    }
-
-    fn check(&self, text: &[u8]) -> Result<()> {
-        if !self.would_change(text) {
-            return Ok(());
-        }
-        Err(Code::BadValue.because(format!(
-            "{} in {} would lose digits as {}. Round it in select, or widen the table's column.",
+    fn refusal(&self, text: &[u8], misfit: Misfit) -> Error {
+        Code::BadValue.because(format!(
+            "{} in {} {}",
             quoted(text),
             quoted(&self.column.name),
-            self.target.sql_type
-        )))
+            misfit.explained(&self.target.sql_type)
+        ))
+    }
+
+    /// The text in which PostgreSQL gets a value, or one item of an array.
+    fn value<'t>(&self, text: &'t [u8]) -> Result<Cow<'t, [u8]>, Misfit> {
+        if self.kind == Kind::Binary {
+            let bytes = BASE64_STANDARD.decode(text).ok();
+            let mut hex = b"\\x".to_vec();
+            for byte in bytes
+                .filter(|_| self.capacity == Capacity::Binary)
+                .ok_or(Misfit::Binary)?
+            {
+                _ = write!(hex, "{byte:02x}");
+            }
+            return Ok(Cow::Owned(hex));
+        }
+        let is_dollars = || text.starts_with(b"$") || text.starts_with(b"-$");
+        let plain = match self.notation {
+            Some(notation) => plain_form(notation, text),
+            None if self.target.base_type == "money" && is_dollars() => plain_form(Notation::Number('.'), text),
+            None => Cow::Borrowed(text),
+        };
+        if self.is_returning {
+            return Ok(plain);
+        }
+        if self.target.base_type.ends_with("range") {
+            return self.capacity.check_literal(text).map(|()| Cow::Borrowed(text));
+        }
+        // `12E3` is a code.
+        if self.kind == Kind::Text
+            && self.capacity.is_number()
+            && Number::read(&plain).is_some_and(|number| number.bare_exponent)
+        {
+            return Err(Misfit::Spelling("1.2e+4"));
+        }
+        self.capacity.check(&plain)?;
+        if matches!(self.capacity, Capacity::Interval { .. })
+            && let Some(parts) = Parts::read(&plain)
+        {
+            return Ok(Cow::Owned(parts.to_string().into_bytes()));
+        }
+        Ok(plain)
     }
 
     /// A JSON list as an array's literal.
@@ -122,10 +164,14 @@ impl<'a> CellWriter<'a> {
             }
             match json::cell(item).map_err(Error::internal)? {
                 None => out.extend_from_slice(b"NULL"),
-                Some(_) if item.starts_with('[') && !self.base_type.starts_with("json") => self.array(item, out)?,
+                Some(_) if item.starts_with('[') && !self.target.base_type.starts_with("json") => {
+                    self.array(item, out)?;
+                }
                 Some(text) => {
-                    self.check(text.as_bytes())?;
-                    write!(out, "\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))?;
+                    let text = text.as_bytes();
+                    let value = self.value(text).map_err(|misfit| self.refusal(text, misfit))?;
+                    let value = String::from_utf8_lossy(&value);
+                    write!(out, "\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\""))?;
                 }
             }
         }
@@ -134,46 +180,31 @@ impl<'a> CellWriter<'a> {
     }
 
     fn write(&self, text: &[u8], out: &mut Vec<u8>) -> Result<()> {
-        match self.column.ty.kind() {
-            Kind::Binary if self.target.base_type == "bytea" => {
-                out.extend_from_slice(b"\\\\x");
-                for byte in BASE64_STANDARD.decode(text).map_err(Error::internal)? {
-                    write!(out, "{byte:02x}")?;
-                }
+        let refusal = |misfit| self.refusal(text, misfit);
+        if self.notation.is_some() && nulls::is_marker(text) {
+            out.extend_from_slice(lines::NULL_CELL);
+        } else if !self.target.is_array {
+            escape(&self.value(text).map_err(refusal)?, out);
+        } else if self.column.ty.kind() == Kind::List {
+            let mut array = Vec::new();
+            self.array(&String::from_utf8_lossy(text), &mut array)?;
+            escape(&array, out);
+        } else {
+            if !self.is_returning {
+                self.capacity.check_literal(text).map_err(refusal)?;
             }
-            Kind::List if self.target.sql_type.ends_with("[]") => {
-                let mut array = Vec::new();
-                self.array(&String::from_utf8_lossy(text), &mut array)?;
-                escape(&array, out);
-            }
-            _ => {
-                self.check(text)?;
-                escape(text, out);
-            }
+            escape(text, out);
         }
         Ok(())
     }
 }
 
-fn keeps_digits<Float: std::str::FromStr + std::fmt::LowerExp>(text: &[u8]) -> bool {
-    let identity = |text: &[u8]| {
-        let mut identity = Vec::new();
-        Number::read(text)?.push_identity(&mut identity);
-        Some(identity)
-    };
-    let nearest = std::str::from_utf8(text)
-        .ok()
-        .and_then(|text| text.parse::<Float>().ok());
-    identity(text)
-        .zip(nearest)
-        .is_none_or(|(given, nearest)| identity(format!("{nearest:e}").as_bytes()) == Some(given))
-}
-
-/// Rows in `COPY`'s text format.
-pub fn copy_text(grid: &Grid, writers: &[CellWriter]) -> Result<Vec<u8>> {
+/// Rows in `COPY`'s text format, without the columns that have no writer.
+pub fn copy_text(grid: &Grid, writers: &[Option<CellWriter>]) -> Result<Vec<u8>> {
     let mut out = Vec::with_capacity(grid.bytes().len() * 9 / 8);
     for row in 0..grid.rows() {
         for (column, writer) in writers.iter().enumerate() {
+            let Some(writer) = writer else { continue };
             match lines::text(grid.cell(row, column)) {
                 Some(text) => writer.write(&text, &mut out)?,
                 None => out.extend_from_slice(lines::NULL_CELL),

@@ -4,19 +4,22 @@
 
 use std::time::Duration;
 
-use sqlx::{AssertSqlSafe, Executor, PgConnection};
+use bytes::Bytes;
+use futures::SinkExt;
 
-use super::Database;
-use super::cells::{CellWriter, copy_text, sql_type};
-use super::table::{Described, describe, identifier, refused, table_name};
+use super::cells::{CellWriter, copy_text};
+use super::session::{Session, refused};
+use super::table::{Described, Relation, TableName, identifier};
+use super::{Database, modes};
 use crate::connections::place::failed;
 use crate::engine::Engine;
 use crate::model::connection::SendMode;
 use crate::model::dataset::Table;
 use crate::model::error::quoted;
-use crate::model::{Code, Column, Result, names};
+use crate::model::{Code, Column, Error, Result, names};
 
 const STATUS_PAUSE: Duration = Duration::from_millis(200);
+const STAGING_TABLE: &str = "pg_temp.joind_rows";
 
 /// A result, and what reads it.
 #[derive(Clone, Copy)]
@@ -25,69 +28,63 @@ pub struct Rows<'a> {
     pub engine: &'a Engine,
 }
 
-/// `statement` has no text but quoted names and checked types.
-async fn execute(connection: &mut PgConnection, statement: String) -> Result<()> {
-    connection
-        .execute(sqlx::raw_sql(AssertSqlSafe(statement)))
-        .await
-        .map(drop)
-        .map_err(refused)
-}
-
-fn position(column: &Column, described: &[Described]) -> Option<usize> {
-    names::find(&column.name, described.iter().map(|target| target.name.as_str())).ok()?
-}
-
-/// Opens the transaction, and makes the table ready for the rows. Returns its columns.
-async fn begin(
-    connection: &mut PgConnection,
+/// A writer for each of the result's columns, but for those that the table computes itself.
+fn writers<'a>(
+    columns: &'a [Column],
     table: &str,
-    columns: &[Column],
+    described: &'a [Described],
     mode: SendMode,
-) -> Result<Vec<Described>> {
-    execute(connection, "BEGIN".into()).await?;
-    // Two jobs that both find no table would both make it.
-    let lock = sqlx::query("SELECT pg_advisory_xact_lock(hashtext('joind'), hashtext($1))");
-    lock.bind(table).execute(&mut *connection).await.map_err(refused)?;
-    let existing = describe(connection, table).await?;
-    let has_same_columns =
-        existing.len() == columns.len() && columns.iter().all(|column| position(column, &existing).is_some());
-    match mode {
-        _ if existing.is_empty() => {}
-        SendMode::Create => {
-            return Err(Code::NameTaken.because(format!(
-                "The table {table} exists already. Choose another, or the mode replace or append."
+) -> Result<Vec<Option<CellWriter<'a>>>> {
+    let mismatch = |fault: String| {
+        Code::SchemaMismatch.because(format!(
+            "The table {table} {fault}. Give the result its columns with select, change the table, or drop it with \
+             the mode recreate."
+        ))
+    };
+    let mut is_given = vec![false; described.len()];
+    let mut writers = Vec::new();
+    for column in columns {
+        let position = names::find(&column.name, described.iter().map(|target| target.name.as_str()))?
+            .ok_or_else(|| mismatch(format!("has no column {}", quoted(&column.name))))?;
+        let target = &described[position];
+        if std::mem::replace(&mut is_given[position], true) {
+            return Err(mismatch(format!(
+                "has one column {}, and the result two",
+                quoted(&target.name)
             )));
         }
-        SendMode::Append => return Ok(existing),
-        // It keeps its types, indexes, grants and views.
-        SendMode::Replace if has_same_columns => {
-            return execute(connection, format!("TRUNCATE {table}"))
-                .await
-                .map(|()| existing);
-        }
-        SendMode::Replace => execute(connection, format!("DROP TABLE {table}")).await?,
+        writers.push(
+            (!target.is_computed)
+                .then(|| CellWriter::new(column, target))
+                .transpose()?,
+        );
     }
-    let definition = |column: &Column| Ok(format!("{} {}", identifier(&column.name)?, sql_type(&column.ty)));
-    let definitions = columns.iter().map(definition).collect::<Result<Vec<_>>>()?;
-    execute(connection, format!("CREATE TABLE {table} ({})", definitions.join(", "))).await?;
-    describe(connection, table).await
+    let lacking = described
+        .iter()
+        .zip(is_given)
+        .find(|(target, is_given)| !(*is_given || target.is_computed || target.is_always_identity));
+    if let Some((target, _)) = lacking.filter(|_| mode == SendMode::Replace) {
+        return Err(mismatch(format!(
+            "has the column {}, which the result lacks",
+            quoted(&target.name)
+        )));
+    }
+    if writers.iter().all(Option::is_none) {
+        return Err(mismatch("computes all of the result's columns itself".to_owned()));
+    }
+    Ok(writers)
 }
 
 impl Database {
     /// Whether a transaction has committed. One that is still open ends once PostgreSQL sees that its client has gone.
     pub fn has_committed(&self, transaction: &str) -> Result<bool> {
         self.waiter.wait(async {
-            let mut connection = self.connect().await?;
+            let session = self.begin().await?;
             loop {
-                let query = sqlx::query_scalar::<_, Option<String>>("SELECT pg_xact_status($1::text::xid8)");
-                match query
-                    .bind(transaction)
-                    .fetch_one(&mut connection)
-                    .await
-                    .map_err(refused)?
-                    .as_deref()
-                {
+                let status = session
+                    .value::<String>("SELECT pg_xact_status($1::xid8)", transaction)
+                    .await?;
+                match status.as_deref() {
                     Some("in progress") => tokio::time::sleep(STATUS_PAUSE).await,
                     Some(status) => return Ok(status == "committed"),
                     None => {
@@ -100,6 +97,50 @@ impl Database {
         })
     }
 
+    /// `target` is a table with any list of its columns, as SQL.
+    fn copy(&self, session: &Session, target: &str, rows: Rows, writers: &[Option<CellWriter>]) -> Result<()> {
+        let statement = format!("COPY {target} FROM STDIN");
+        let started = session.client.copy_in::<_, Bytes>(statement.as_str());
+        let mut copy = Box::pin(self.waiter.wait(async { started.await.map_err(refused) })?);
+        let send = |text: Vec<u8>| {
+            self.waiter
+                .wait(async { copy.send(Bytes::from(text)).await.map_err(refused) })
+        };
+        rows.engine
+            .convert_rows(rows.table, &self.waiter.stop, |grid| copy_text(grid, writers), send)?;
+        self.waiter
+            .wait(async { copy.as_mut().finish().await.map(drop).map_err(refused) })
+    }
+
+    /// `COPY` cannot write under row security, nor make money of a number. Such rows go through a temporary table.
+    fn insert(&self, session: &Session, relation: &Relation, rows: Rows, writers: &[Option<CellWriter>]) -> Result<()> {
+        let mut names = Vec::new();
+        let mut definitions = Vec::new();
+        let mut is_staged = relation.has_row_security;
+        for writer in writers.iter().flatten() {
+            let name = identifier(&writer.target.name)?;
+            let numeric = writer.target.money_as_numeric();
+            is_staged |= numeric.is_some();
+            definitions.push(format!(
+                "{name} {}",
+                numeric.unwrap_or(writer.target.declared_type.as_str())
+            ));
+            names.push(name);
+        }
+        let target = format!("{} ({})", relation.name, names.join(", "));
+        if !is_staged {
+            return self.copy(session, &target, rows, writers);
+        }
+        let create = format!(
+            "CREATE TEMP TABLE {STAGING_TABLE} ({}) ON COMMIT DROP",
+            definitions.join(", ")
+        );
+        self.waiter.wait(session.execute(&create))?;
+        self.copy(session, STAGING_TABLE, rows, writers)?;
+        let insert = format!("INSERT INTO {target} OVERRIDING SYSTEM VALUE SELECT * FROM {STAGING_TABLE}");
+        self.waiter.wait(session.execute(&insert))
+    }
+
     /// `before_commit` is given the transaction's id.
     pub fn write(
         &self,
@@ -108,45 +149,27 @@ impl Database {
         mode: SendMode,
         before_commit: impl FnOnce(&str) -> Result<()>,
     ) -> Result<()> {
-        let table = table_name(table)?;
+        let name = TableName::parse(table)?;
         let columns = &rows.table.columns;
-        let mut connection = self.waiter.wait(self.connect())?;
-        let described = self.waiter.wait(begin(&mut connection, &table, columns, mode))?;
-        let mut writers = Vec::new();
-        let mut names = Vec::new();
-        for column in columns {
-            let Some(target) = position(column, &described).map(|position| &described[position]) else {
-                let detail = format!(
-                    "The table {table} has no column {}. Add it there, or leave it out with select.",
-                    quoted(&column.name)
-                );
-                return Err(Code::SchemaMismatch.because(detail));
-            };
-            names.push(identifier(&target.name)?);
-            writers.push(CellWriter::new(column, target));
+        let session = self.waiter.wait(self.begin())?;
+        let relation = self.waiter.wait(modes::open(&session, &name, columns, mode))?;
+        let described = self.waiter.wait(relation.columns(&session))?;
+        let writers = writers(columns, &relation.name, &described, mode)?;
+        if mode == SendMode::Replace {
+            self.waiter.wait(modes::delete_rows(&session, &relation))?;
         }
-
-        let statement = format!("COPY {table} ({}) FROM STDIN", names.join(", "));
-        let mut copy = self
-            .waiter
-            .wait(async { connection.copy_in_raw(&statement).await.map_err(refused) })?;
-        let send = |text: Vec<u8>| {
-            self.waiter
-                .wait(async { copy.send(text).await.map(drop).map_err(refused) })
-        };
-        rows.engine
-            .convert_rows(rows.table, &self.waiter.stop, |grid| copy_text(grid, &writers), send)?;
-        self.waiter.wait(async { copy.finish().await.map_err(refused) })?;
-        let own_id = sqlx::query_scalar::<_, String>("SELECT pg_current_xact_id()::text");
+        self.insert(&session, &relation, rows, &writers)?;
+        let own_id = session.value::<String>("SELECT pg_current_xact_id()::text", "");
         let transaction = self
             .waiter
-            .wait(async { own_id.fetch_one(&mut connection).await.map_err(refused) })?;
+            .wait(own_id)?
+            .ok_or_else(|| Error::internal("a transaction has no id"))?;
 
         before_commit(&transaction)?;
-        let Err(error) = self.waiter.wait(execute(&mut connection, "COMMIT".into())) else {
+        let Err(error) = self.waiter.wait(session.execute("COMMIT")) else {
             return Ok(());
         };
-        drop(connection);
+        drop(session);
         match self.has_committed(&transaction) {
             Ok(true) => Ok(()),
             Ok(false) => Err(error),

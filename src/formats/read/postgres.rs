@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, IntervalUnit};
 
 use super::delimited::unescape;
 use super::errors::record_too_large;
@@ -11,6 +11,7 @@ use super::source::Meter;
 use super::{Blocks, Contents, Limits, Sink};
 use crate::formats::infer::CellStats;
 use crate::formats::lines::{self, Grid};
+use crate::formats::value::interval::Parts;
 use crate::formats::value::json::push_string;
 use crate::formats::value::spell::push_json;
 use crate::formats::value::ticks::infinity_sign;
@@ -23,7 +24,7 @@ use crate::parallel::{self, Emit};
 pub enum PostgresKind {
     /// Every value fits this type.
     Always(DataType),
-    /// Most do, but not a year before 1, or a number that is not finite or has more than 38 digits.
+    /// Most do, but not a year before 1, a number of more than 38 digits, or a number or interval that is not finite.
     Mostly(Kind),
     /// A list of this type, unless it has several dimensions or starts elsewhere than at 1.
     Array(DataType),
@@ -41,7 +42,8 @@ pub struct PostgresColumn {
 struct Tally {
     nulls: u64,
     stats: CellStats,
-    has_odd_array: bool,
+    /// An array or an interval that its type does not hold.
+    has_misfit: bool,
 }
 
 struct ConvertedBlock {
@@ -61,6 +63,10 @@ fn push_cell(block: &mut Vec<u8>, cell: &[u8], kind: &PostgresKind, tally: &mut 
         PostgresKind::Mostly(Kind::Date | Kind::Timestamp | Kind::Timestamptz) if infinity_sign(cell).is_some() => {
             block.extend_from_slice(cell);
         }
+        PostgresKind::Mostly(Kind::Interval) => {
+            tally.has_misfit |= Parts::read(cell).and_then(Parts::to_arrow).is_none();
+            block.extend_from_slice(cell);
+        }
         PostgresKind::Mostly(kind) => {
             tally.stats.merge(&CellStats::of(cell));
             block.extend_from_slice(cell);
@@ -70,7 +76,7 @@ fn push_cell(block: &mut Vec<u8>, cell: &[u8], kind: &PostgresKind, tally: &mut 
             }
         }
         PostgresKind::Array(_) => {
-            tally.has_odd_array |= cell.starts_with(b"{{") || cell.starts_with(b"[");
+            tally.has_misfit |= cell.starts_with(b"{{") || cell.starts_with(b"[");
             lines::push_cell(block, &unescape(cell, b"", b"", false));
         }
     }
@@ -175,15 +181,18 @@ fn arrays_as_json(grid: &Grid, columns: &[Column]) -> Vec<u8> {
 fn data_type(kind: &PostgresKind, tally: &Tally) -> Option<DataType> {
     match kind {
         PostgresKind::Always(data) => Some(data.clone()),
+        PostgresKind::Mostly(Kind::Interval) => {
+            (!tally.has_misfit).then_some(DataType::Interval(IntervalUnit::MonthDayNano))
+        }
         PostgresKind::Mostly(kind) => tally.stats.type_of_kind(*kind).map(|ty| ty.data),
-        PostgresKind::Array(item) => (!tally.has_odd_array).then(|| DataType::new_list(item.clone(), true)),
+        PostgresKind::Array(item) => (!tally.has_misfit).then(|| DataType::new_list(item.clone(), true)),
     }
 }
 
 fn read_as_text(name: &str) -> Warning {
     let message = format!(
-        "{} is text, since no other type holds all its values: an infinite number, NaN, a year before 1 or after \
-         9999, more than 38 digits, or an array of several dimensions.",
+        "{} is text, since no other type holds all its values: an infinite number or interval, NaN, a year before 1 \
+         or after 9999, more than 38 digits, 292 years in hours, or an array of several dimensions.",
         quoted(name)
     );
     WarningCode::MixedType.because(message).in_column(name)
@@ -201,7 +210,7 @@ pub fn read(described: &[PostgresColumn], text: Blocks, limits: Limits, sink: &m
         for (tally, later) in tallies.iter_mut().zip(&block.tallies) {
             tally.nulls += later.nulls;
             tally.stats.merge(&later.stats);
-            tally.has_odd_array |= later.has_odd_array;
+            tally.has_misfit |= later.has_misfit;
         }
         rows += block.rows as u64;
         sink.push(&block.bytes, block.rows)

@@ -73,6 +73,7 @@ function Sending(props) {
   const connections = props.connections;
   const field = within(props, "send_to");
   const isTable = props.target.send_to.table !== undefined;
+  const modes = isTable ? { ...MODES, replace: "Replace its rows", recreate: "Drop it, and make it anew" } : MODES;
   /** @param {string} chosen */
   const choose = (chosen) =>
     props.change({ send_to: connections.filter(({ name }) => name === chosen).map(placeIn)[0] });
@@ -80,7 +81,7 @@ function Sending(props) {
     <div class="row fields">
       <${Select} label="Connection" options=${plainly(connections.map(({ name }) => name))} value=${field("connection").value} change=${choose} />
       <${Text} label=${isTable ? "Table" : "File, or folder ending in /"} ...${field(isTable ? "table" : "path")} />
-      <${Select} label="Where that exists" options=${Object.entries(MODES)} ...${field("mode", "create")} />
+      <${Select} label="Where that exists" options=${Object.entries(modes)} ...${field("mode", "create")} />
     </div>`;
 }
 

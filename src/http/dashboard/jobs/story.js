@@ -18,6 +18,7 @@ const WORDS = {
   pair: "Pair the matches off, one to one",
   create: "as a new one",
   replace: "in the place of what is there",
+  recreate: "after dropping the table that is there",
   append: "after what is there",
   replace_matching: "in the place of the matching rows",
 };
