@@ -11,7 +11,7 @@ use super::conventions::Conventions;
 use super::doubt::Doubt;
 use super::error::quoted;
 use super::read_options::ReadUsed;
-use super::{Code, Column, Error, Kind, NewColumns, Result, Type, Warning, WarningCode, names};
+use super::{Code, Column, Error, Kind, NewColumns, Result, Type, Warning, WarningCode, limits, names};
 
 /// The time as it is stored and shown.
 pub fn now() -> DateTime<Utc> {
@@ -330,10 +330,16 @@ impl Table {
     }
 
     pub fn add(&mut self, more: Self, new_columns: NewColumns) -> Result<Vec<Warning>> {
-        match new_columns {
-            NewColumns::Fail => self.append(more),
-            NewColumns::Allow => self.stack(more),
+        let warnings = match new_columns {
+            NewColumns::Fail => self.append(more)?,
+            NewColumns::Allow => self.stack(more)?,
+        };
+        if self.columns.len() > limits::COLUMNS {
+            let detail = "With the new columns the dataset would have more than 10,000. Add fewer, or save the rows \
+                          as another dataset.";
+            return Err(Code::TooLarge.because(detail));
         }
+        Ok(warnings)
     }
 
     /// Adds the rows of a table with the same columns, in any order, widening types where nothing is lost.

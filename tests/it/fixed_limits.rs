@@ -48,6 +48,28 @@ fn columns() {
 }
 
 #[test]
+fn columns_that_are_added() {
+    let table = |prefix: &str, count: usize| {
+        let names = Vec::from_iter((0..count).map(|n| format!("{prefix}{n}")));
+        format!("{}\n{}\n", names.join(","), vec!["1"; count].join(","))
+    };
+    let app = App::start(&[]);
+    app.upload("table", table("a", 9_999));
+    app.upload("more", table("b", 2));
+    let append = |file: String| app.call("POST", "/v1/datasets/table/rows?new_columns=allow", file);
+    assert_eq!(append(table("b", 2)).code(), "too_large");
+    for save in [
+        json!({"name": "table", "mode": "append", "new_columns": "allow"}),
+        json!({"name": "table", "mode": "replace_matching", "by": ["b0"], "new_columns": "allow"}),
+    ] {
+        let job = json!({"from": "more", "save_as": save});
+        assert_eq!(app.call("POST", "/v1/jobs", job.to_string()).code(), "too_large");
+    }
+    append(table("b", 1)).ok();
+    assert_eq!(app.content("table").lines().count(), 3);
+}
+
+#[test]
 fn a_record() {
     sweep(RECORD, &FORMATS, |size| format!("a,b\n1,{}\n", "x".repeat(size - 2)));
 }
