@@ -20,6 +20,8 @@ pub struct Made {
     pub table: Option<Table>,
     /// PostgreSQL's id of the last transaction that was about to commit them.
     pub transaction: Option<String>,
+    /// An attempt has put all parts into a folder, and was about to make them count.
+    pub is_committing: bool,
 }
 
 /// `jobs.sending`.
@@ -30,6 +32,8 @@ struct StoredMade {
     report: Option<Report>,
     table: Option<Table>,
     transaction: Option<String>,
+    #[serde(default)]
+    is_committing: bool,
 }
 
 impl Catalog {
@@ -41,6 +45,7 @@ impl Catalog {
             report: made.report.clone(),
             table: made.table.clone(),
             transaction: made.transaction.clone(),
+            is_committing: made.is_committing,
         })?;
         let id = made.job.id.to_string();
         let mut tx = self.begin().await?;
@@ -70,11 +75,17 @@ impl Catalog {
             report: made.report,
             table: made.table,
             transaction: made.transaction,
+            is_committing: made.is_committing,
         }))
     }
 }
 
 impl Made {
+    /// Whether the target may have the rows already, so that a new job would send them twice.
+    pub fn may_be_sent(&self) -> bool {
+        self.is_committing || self.transaction.is_some()
+    }
+
     pub fn files(&self) -> Vec<uuid::Uuid> {
         self.products
             .stored_files()

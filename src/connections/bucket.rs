@@ -6,18 +6,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
-use object_store::aws::AmazonS3;
+use futures::StreamExt;
+use object_store::ObjectStoreExt;
+use object_store::aws::AmazonS3ConfigKey;
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
-use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::io::AsyncWriteExt;
 
 use super::address::{Address, decoded};
 use super::place::{Entry, Place, Waiter, failed};
 use crate::formats::read::Content;
 use crate::model::Result;
-use crate::storage::s3;
+use crate::storage::s3::{self, Depth, Object};
 
 /// A file is fetched in ranges, so that each is tried again by itself.
 const RANGE_BYTES: u64 = 4 << 20;
@@ -25,62 +25,67 @@ const RETRY_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_RETRIES: usize = 6;
 
 pub struct Bucket {
-    store: Arc<AmazonS3>,
+    client: Arc<s3::Client>,
     /// Empty, or with a closing slash.
     prefix: String,
     waiter: Waiter,
 }
 
-async fn get_range(store: Arc<AmazonS3>, path: Path, version: Option<String>, range: Range<u64>) -> Result<Bytes> {
-    let options = GetOptions::new().with_range(Some(range)).with_if_match(version);
-    store
-        .get_opts(&path, options)
-        .await
-        .map_err(failed)?
-        .bytes()
-        .await
-        .map_err(failed)
+async fn get_range(client: Arc<s3::Client>, key: String, version: Option<String>, range: Range<u64>) -> Result<Bytes> {
+    client.get_range(&key, version, range).await.map_err(failed)
 }
 
 impl Bucket {
     pub fn open(address: &Address, waiter: Waiter) -> Result<Self> {
         let url = address.url();
-        let mut builder = s3::builder(url.host_str().unwrap_or_default(), MAX_RETRIES, RETRY_TIMEOUT);
+        let mut settings = s3::Settings::new();
+        if !url.username().is_empty() {
+            settings.push((AmazonS3ConfigKey::AccessKeyId, decoded(url.username())));
+        }
         if let Some(secret) = url.password() {
-            builder = builder
-                .with_access_key_id(decoded(url.username()))
-                .with_secret_access_key(decoded(secret));
+            settings.push((AmazonS3ConfigKey::SecretAccessKey, decoded(secret)));
         }
         for (name, value) in url.query_pairs() {
-            if name == "endpoint" && value.starts_with("http://") {
-                builder = builder.with_allow_http(true);
-            }
-            builder = builder.with_config(name.parse().map_err(failed)?, value);
+            let key: AmazonS3ConfigKey = name.parse().map_err(failed)?;
+            settings.push((key, value.into_owned()));
         }
+        let bucket = url.host_str().unwrap_or_default();
+        let client = s3::Client::new(bucket, s3::connection_settings(settings), MAX_RETRIES, RETRY_TIMEOUT);
         let prefix = decoded(url.path().trim_matches('/'));
         Ok(Self {
-            store: Arc::new(builder.build().map_err(failed)?),
+            client: Arc::new(client.map_err(failed)?),
             prefix: if prefix.is_empty() { prefix } else { prefix + "/" },
             waiter,
         })
     }
 
     /// The name of the object is the path as it stands. Hive's `%2F` stays three characters.
-    fn object(&self, path: &str) -> Result<Path> {
-        Path::parse(format!("{}{path}", self.prefix)).map_err(failed)
+    fn key(&self, path: &str) -> String {
+        format!("{}{path}", self.prefix)
     }
 
-    fn entry(&self, object: ObjectMeta) -> Entry {
+    fn object(&self, path: &str) -> Result<Path> {
+        Path::parse(self.key(path)).map_err(failed)
+    }
+
+    fn entry(&self, object: Object) -> Entry {
         Entry {
-            path: object
-                .location
-                .as_ref()
-                .strip_prefix(&self.prefix)
-                .unwrap_or_default()
-                .into(),
+            path: object.key.strip_prefix(&self.prefix).unwrap_or_default().into(),
             bytes: object.size,
             version: object.e_tag,
         }
+    }
+
+    fn entries(&self, folder: &str, depth: Depth) -> Result<Vec<Entry>> {
+        let prefix = self.key(folder);
+        let objects = self
+            .waiter
+            .wait(async { self.client.list(&prefix, depth).await.map_err(failed) })?;
+        let entries = objects.into_iter().map(|object| self.entry(object));
+        // Some programs mark a folder with an empty object of its name.
+        Ok(entries
+            .filter(|entry| entry.path.starts_with(folder) && entry.path.len() > folder.len())
+            .collect())
     }
 }
 
@@ -88,34 +93,31 @@ impl Place for Bucket {
     fn find(&self, path: &str) -> Result<Option<Entry>> {
         let object = self.object(path)?;
         self.waiter.wait(async {
-            match self.store.head(&object).await {
+            match self.client.store.head(&object).await {
                 Err(object_store::Error::NotFound { .. }) => Ok(None),
-                found => Ok(Some(self.entry(found.map_err(failed)?))),
+                found => Ok(Some(self.entry(found.map_err(failed)?.into()))),
             }
         })
     }
 
     fn list(&self, folder: &str) -> Result<Vec<Entry>> {
-        let objects = self.store.list(Some(&self.object(folder)?));
-        let mut entries: Vec<_> = self.waiter.wait(
-            objects
-                .map_ok(|object| self.entry(object))
-                .map_err(failed)
-                .try_collect(),
-        )?;
-        // Some programs mark a folder with an empty object of its name.
-        entries.retain(|entry| entry.path.starts_with(folder) && entry.path.len() > folder.len());
-        Ok(entries)
+        self.entries(folder, Depth::All)
+    }
+
+    fn names(&self, folder: &str) -> Result<Option<Vec<String>>> {
+        let entries = self.entries(folder, Depth::Children)?;
+        let name = |entry: &Entry| entry.path[folder.len()..].trim_end_matches('/').to_owned();
+        Ok((!entries.is_empty()).then(|| entries.iter().map(name).collect()))
     }
 
     fn open(&self, file: &Entry) -> Result<Content> {
-        let store = self.store.clone();
-        let path = self.object(&file.path)?;
+        let client = self.client.clone();
+        let key = self.key(&file.path);
         let Entry { bytes, version, .. } = file.clone();
         let fetch = move |start| {
             get_range(
-                store.clone(),
-                path.clone(),
+                client.clone(),
+                key.clone(),
                 version.clone(),
                 start..bytes.min(start + RANGE_BYTES),
             )
@@ -125,18 +127,13 @@ impl Place for Bucket {
     }
 
     fn read_range(&self, file: &Entry, range: Range<u64>) -> Result<Option<Bytes>> {
-        let request = get_range(
-            self.store.clone(),
-            self.object(&file.path)?,
-            file.version.clone(),
-            range,
-        );
+        let request = get_range(self.client.clone(), self.key(&file.path), file.version.clone(), range);
         self.waiter.wait(request).map(Some)
     }
 
     fn put(&self, path: &str, bytes: u64, content: &mut dyn Read) -> Result<()> {
         let part_bytes = s3::part_bytes(bytes);
-        let mut writer = BufWriter::with_capacity(self.store.clone(), self.object(path)?, part_bytes as usize)
+        let mut writer = BufWriter::with_capacity(self.client.store.clone(), self.object(path)?, part_bytes as usize)
             .with_max_concurrency(1);
         let mut send_parts = || loop {
             let mut part = Vec::new();
@@ -160,12 +157,9 @@ impl Place for Bucket {
     }
 
     fn remove(&self, path: &str) -> Result<()> {
-        let object = self.object(path)?;
-        self.waiter.unstoppable().wait(async {
-            match self.store.delete(&object).await {
-                Err(object_store::Error::NotFound { .. }) => Ok(()),
-                deleted => deleted.map_err(failed),
-            }
-        })
+        let key = self.key(path);
+        self.waiter
+            .unstoppable()
+            .wait(async { self.client.delete(&key).await.map_err(failed) })
     }
 }

@@ -1,6 +1,9 @@
-//! Finds the files of a table, and fetches of each what a job needs.
+//! Fetches of a file what a job needs.
 
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+use bytes::Bytes;
 
 use super::place::{Entry, Place, failed};
 use crate::formats::read::{self, Content};
@@ -17,20 +20,17 @@ const WORTH_A_REQUEST: u64 = 64 << 10;
 /// The most that is fetched at once.
 const RANGE_BYTES: u64 = 8 << 20;
 
-/// The files of a folder that hold rows, in the order of their paths.
-pub fn list_parts(place: &dyn Place, folder: &str) -> Result<Vec<Entry>> {
-    let mut parts = place.list(folder)?;
-    read::refuse_table_formats(parts.iter().map(|part| &part.path[folder.len()..]))?;
-    // Spark leaves an empty part for each task that had no rows.
-    parts.retain(|part| part.bytes > 0 && read::folder_columns(&part.path[folder.len()..]).is_some());
-    if parts.is_empty() {
-        return Err(failed(format_args!(
-            "There is no folder {}, or it has no files",
-            quoted(folder)
-        )));
+/// Some bytes of a file in a folder or a bucket.
+pub fn read_at(place: &dyn Place, file: &Entry, range: Range<u64>) -> Result<Bytes> {
+    if let Some(bytes) = place.read_range(file, range.clone())? {
+        return Ok(bytes);
     }
-    parts.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok(parts)
+    let Content::File(opened) = place.open(file)? else {
+        return Err(failed("The file cannot be read in ranges"));
+    };
+    let mut bytes = vec![0; (range.end - range.start) as usize];
+    opened.read_exact_at(&mut bytes, range.start).map_err(failed)?;
+    Ok(bytes.into())
 }
 
 fn merged(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {

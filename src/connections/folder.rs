@@ -9,7 +9,8 @@ use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use rustix::fs::OFlags;
 
 use super::address::Address;
-use super::place::{Entry, Place, failed};
+use super::journal::JOURNAL_FOLDER;
+use super::place::{Entry, Place, UNFINISHED, failed};
 use crate::formats::read::{BLOCK_BYTES, Content};
 use crate::model::error::quoted;
 use crate::model::{Error, Result};
@@ -55,7 +56,13 @@ impl Folder {
             .flatten()
         {
             let path = format!("{folder}{}", entry.map_err(at(folder))?.file_name().to_string_lossy());
-            let metadata = self.0.metadata(&path).map_err(at(&path))?;
+            let metadata = match self.0.metadata(&path) {
+                // Its writer has just renamed or removed it. A link that leads nowhere is still there.
+                Err(cause) if cause.kind() == ErrorKind::NotFound && self.0.symlink_metadata(&path).is_err() => {
+                    continue;
+                }
+                found => found.map_err(at(&path))?,
+            };
             if metadata.is_dir() {
                 self.list_into(&format!("{path}/"), depth + 1, found)?;
             } else {
@@ -76,7 +83,7 @@ impl Folder {
     fn write(&self, path: &str, content: &mut dyn Read) -> io::Result<()> {
         let (folder, name) = path.rsplit_once('/').unwrap_or((".", path));
         // Readers pass over a name with a leading dot. A later attempt writes over what a crash has left.
-        let unfinished = format!("{folder}/.{name:.200}.unfinished");
+        let unfinished = format!("{folder}/.{name:.200}{UNFINISHED}");
         self.0.create_dir_all(folder)?;
         unless_missing(self.0.remove_file(&unfinished))?;
         let mut file = self
@@ -94,22 +101,41 @@ impl Folder {
 
 impl Place for Folder {
     fn find(&self, path: &str) -> Result<Option<Entry>> {
-        match unless_missing(self.0.metadata(path)).map_err(at(path))? {
-            Some(metadata) if metadata.is_dir() => Err(failed(format_args!(
-                "{} is a folder, whose path ends in /",
-                quoted(path)
-            ))),
-            found => Ok(found.map(|metadata| Entry {
-                path: path.into(),
-                bytes: metadata.len(),
-                version: None,
-            })),
-        }
+        let found = unless_missing(self.0.metadata(path)).map_err(at(path))?;
+        Ok(found.filter(|metadata| !metadata.is_dir()).map(|metadata| Entry {
+            path: path.into(),
+            bytes: metadata.len(),
+            version: None,
+        }))
     }
 
     fn list(&self, folder: &str) -> Result<Vec<Entry>> {
         let mut found = Vec::new();
         self.list_into(folder, 0, &mut found).map(|()| found)
+    }
+
+    fn names(&self, folder: &str) -> Result<Option<Vec<String>>> {
+        let path = format!("./{folder}");
+        if !self.0.is_dir(&path) {
+            return Ok(None);
+        }
+        let mut names = Vec::new();
+        match self.0.read_dir(&path) {
+            // A folder beside the table's may be someone else's, or just gone.
+            Err(cause) if matches!(cause.kind(), ErrorKind::PermissionDenied | ErrorKind::NotFound) => {}
+            entries => {
+                for entry in entries.map_err(at(folder))? {
+                    names.push(entry.map_err(at(folder))?.file_name().to_string_lossy().into_owned());
+                }
+            }
+        }
+        Ok(Some(names))
+    }
+
+    fn without_links(&self, path: &str) -> String {
+        let mut ancestors = Path::new(path).ancestors();
+        let existing = ancestors.find_map(|ancestor| self.0.canonicalize(ancestor).ok());
+        existing.map_or_else(String::new, |existing| format!("./{}/", existing.display()))
     }
 
     fn open(&self, Entry { path, .. }: &Entry) -> Result<Content> {
@@ -139,11 +165,11 @@ impl Place for Folder {
         }
         self.sync_parent(path).map_err(at(path))?;
         // A partition's folder that is left empty would still stand for a value.
-        let partitions = Path::new(path).ancestors().skip(1);
-        for folder in partitions.take_while(|folder| {
+        let folders = Path::new(path).ancestors().skip(1);
+        for folder in folders.take_while(|folder| {
             folder
                 .file_name()
-                .is_some_and(|name| name.as_encoded_bytes().contains(&b'='))
+                .is_some_and(|name| name == JOURNAL_FOLDER || name.as_encoded_bytes().contains(&b'='))
         }) {
             _ = self.0.remove_dir(folder);
         }

@@ -4,10 +4,13 @@ mod address;
 mod bucket;
 mod fetch;
 mod folder;
+mod journal;
+mod listing;
 mod place;
 mod postgres;
 mod send;
 mod served;
+mod target;
 mod web;
 
 use std::collections::HashMap;
@@ -19,11 +22,12 @@ use utoipa::ToSchema;
 
 pub use self::address::Address;
 use self::address::ConnectionKind;
-pub use self::fetch::{list_parts, open_file};
+pub use self::fetch::open_file;
+pub use self::listing::{find_file, list_parts};
 pub use self::place::{Entry, Place, Waiter};
 pub use self::postgres::{Database, Rows};
-pub use self::send::{Delivery, FileToSend};
 pub use self::web::{USER_AGENT, retry_after};
+pub use self::send::{Delivery, FileToSend, Sender};
 use crate::catalog::{Catalog, ConnectionRow};
 use crate::model::connection::Location;
 use crate::model::error::quoted;

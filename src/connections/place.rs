@@ -14,6 +14,9 @@ use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Error, Result};
 use crate::stop::Stop;
 
+/// Ends the hidden name that a file in a folder has until it is whole.
+pub const UNFINISHED: &str = ".unfinished";
+
 /// A file, by its path within the connection.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Entry {
@@ -30,11 +33,28 @@ pub trait Place: Send + Sync {
     /// The files in a folder and below it, in any order. None where there is no such folder.
     fn list(&self, folder: &str) -> Result<Vec<Entry>>;
 
+    /// The names of the files and folders in a folder. Nothing where there is no such folder.
+    fn names(&self, _folder: &str) -> Result<Option<Vec<String>>> {
+        Ok(None)
+    }
+
+    /// A path that is in the folders which this one leads to.
+    fn without_links(&self, path: &str) -> String {
+        path.into()
+    }
+
     fn open(&self, file: &Entry) -> Result<Content>;
 
     /// As [`Place::open`], for a place whose doubts about a file the options can settle.
     fn open_with(&self, file: &Entry, _options: &ReadOptions) -> Result<Content> {
         self.open(file)
+    }
+
+    fn stream(&self, file: &Entry) -> Result<Box<dyn Read + Send>> {
+        Ok(match self.open(file)? {
+            Content::Stream(bytes) | Content::Encoded(bytes, _) => bytes,
+            Content::File(file) => Box::new(file),
+        })
     }
 
     /// Nothing where it costs no more to open the whole.

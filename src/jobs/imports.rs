@@ -13,12 +13,11 @@ use crate::engine::{Control, Engine};
 use crate::files::Held;
 use crate::model::connection::Location;
 use crate::model::dataset::Snapshot;
-use crate::model::error::quoted;
 use crate::model::inputs::ConnectionInput;
 use crate::model::mentions::Mentions;
 use crate::model::read_options::ReadOptions;
 use crate::model::spec::EngineChoice;
-use crate::model::{Code, Result, Warning};
+use crate::model::{Result, Warning};
 use crate::parallel::off_thread;
 use crate::stop::Stop;
 use crate::storage::{Durability, Store};
@@ -54,22 +53,19 @@ impl Import {
         stop: &Stop,
     ) -> Result<TableFiles> {
         let folder = match &self.input.location {
-            Location::Folder(folder) => folder,
-            Location::File(path) | Location::Table(path) => {
-                let missing = || {
-                    Code::ConnectionFailed
-                        .because(format!("There is no file {}. A folder's path ends in /.", quoted(path)))
-                };
-                return Ok(TableFiles::one(place.find(path)?.ok_or_else(missing)?));
-            }
+            Location::Folder(folder) => folder.clone(),
+            Location::File(path) | Location::Table(path) => match connections::find_file(place, path)? {
+                Some(file) => return Ok(TableFiles::one(file)),
+                None => format!("{path}/"),
+            },
         };
-        let mut files = connections::list_parts(place, folder)?;
-        let partitions = Partitions::of(folder, &files, in_files, &self.options);
+        let mut files = connections::list_parts(place, &folder)?;
+        let partitions = Partitions::of(&folder, &files, in_files, &self.options);
         if let (Some(partitions), None) = (&partitions, self.options.expect_rows) {
             partitions.prune(&mut files, &self.input, engine, store, &Control::with_stop(stop))?;
         }
         Ok(TableFiles {
-            folder: Some(folder.clone()),
+            folder: Some(folder),
             partition_columns: partitions.map(|partitions| partitions.columns).unwrap_or_default(),
             files,
         })

@@ -90,9 +90,18 @@ impl Jobs {
     /// Queues again the jobs that were running when the process died.
     pub async fn recover(&self) -> Result<()> {
         for (workspace, job) in self.catalog.running_jobs().await? {
+            let sending = self.catalog.sending(&job).await;
+            let may_be_sent = sending.ok().flatten().is_some_and(|made| made.may_be_sent());
             let job = match job.error.clone() {
                 Some(unreadable) => self.failed(job, unreadable.into()),
                 None if job.attempts < limits::ATTEMPTS => queued_again(job),
+                // Only this job can end its write without repeating it, and little is left to do.
+                None if may_be_sent && job.attempts < 2 * limits::ATTEMPTS => queued_again(job),
+                None if may_be_sent => {
+                    let detail = "The server stopped six times while it ran this job, and its result may have been \
+                                  sent. Check the log, and look at the target before you submit it again.";
+                    self.failed(job, Code::Internal.because(detail))
+                }
                 None => {
                     let detail = "The server stopped three times while it ran this job. Check its log and its memory, \
                                   and submit it again.";
@@ -288,6 +297,7 @@ impl Jobs {
             report,
             table: delivered.saved,
             transaction: None,
+            is_committing: false,
         };
         let result_holds = result.into_iter().flat_map(|result| result.into_parts().1);
         Ok(Held::new(made, result_holds.chain(delivered.holds).collect()))

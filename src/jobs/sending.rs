@@ -1,17 +1,21 @@
 //! `send_to`: writes a result to a connection. The result is stored first, so a later attempt sends the same one.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
+use chrono::Utc;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
+use uuid::Uuid;
 
 use super::Jobs;
 use crate::catalog::Made;
-use crate::connections::{Connection, Delivery, FileToSend, Rows, Waiter};
+use crate::connections::{Connection, Delivery, FileToSend, Place, Rows, Sender, Waiter};
 use crate::engine::errands::{ErrandKind, Errands};
 use crate::model::connection::{Location, SendMode, SendTo};
 use crate::model::job::ResultFile;
-use crate::model::output::Format;
+use crate::model::output::{Format, OutputSpec};
 use crate::model::spec::JobSpec;
 use crate::model::{Code, Error, Result};
 use crate::parallel::off_thread;
@@ -20,11 +24,14 @@ use crate::stop::Stop;
 /// One attempt to send a result.
 struct Sending {
     jobs: Arc<Jobs>,
+    workspace: String,
     connection: Connection,
     location: Location,
     mode: SendMode,
-    is_partitioned: bool,
+    output: OutputSpec,
     made: Made,
+    /// This attempt, or an earlier one, has come to the last steps of a write to a folder.
+    is_committing: AtomicBool,
     /// An earlier attempt has checked the target, and may have written to it.
     is_resumed: bool,
     waiter: Waiter,
@@ -95,21 +102,54 @@ impl Sending {
         let has_executors = products.result.is_none() && self.jobs.engine.cluster_settings().is_some();
         let url = self.connection.url_for_executors(store).filter(|_| has_executors);
         let by_executors = url.map(|url| move |parts: &[FileToSend]| self.put_by_executors(&url, parts));
+        let result = self.made.job.result.as_ref();
         let delivery = Delivery {
             place: &*self.connection.place(self.waiter.clone())?,
             location: &self.location,
             mode: self.mode,
-            is_partitioned: self.is_partitioned,
+            job: self.made.job.id,
+            is_resumed: self.is_resumed,
+            expires_at: Utc::now() + self.jobs.settings.timeout,
+            output: &self.output,
+            columns: result.map(|result| result.columns.as_slice()).unwrap_or_default(),
             files: products.files.iter().map(file).collect::<Result<_>>()?,
             store,
             stop: &self.waiter.stop,
+            sender: self,
             put_elsewhere: by_executors.as_ref().map(|put| put as _),
         };
         if !self.is_resumed {
             delivery.check()?;
             self.note(&self.made)?;
         }
-        delivery.send()
+        delivery.send().map_err(|mut error| {
+            if self.is_committing.load(Relaxed) {
+                error.0.detail += " The write failed in its last steps, so look first whether the folder has the rows.";
+            }
+            error
+        })
+    }
+}
+
+impl Sender for Sending {
+    fn is_idle(&self, job: Uuid) -> Result<bool> {
+        let other = Handle::current().block_on(self.jobs.catalog.job(&self.workspace, job))?;
+        // Jobs that write to one connection take turns.
+        let own = &self.made.job.spec["send_to"]["connection"];
+        Ok(other.is_some_and(|other| other.status.is_final() || other.spec["send_to"]["connection"] == *own))
+    }
+
+    fn before_commit(&self) -> Result<()> {
+        self.note(&Made {
+            is_committing: true,
+            ..self.made.clone()
+        })?;
+        self.is_committing.store(true, Relaxed);
+        Ok(())
+    }
+
+    fn unstoppable_place(&self) -> Result<Arc<dyn Place>> {
+        self.connection.place(Waiter::new(&Stop::default()))
     }
 }
 
@@ -124,6 +164,7 @@ impl Jobs {
         let connection = connection.map_err(|error| error.at("/send_to/connection"))?;
         let detail = match &location {
             Location::Table(_) => return Ok(connection),
+            _ if send.mode == SendMode::Recreate => "The mode recreate is for tables. For a path, give replace.",
             _ if spec.output.format == Format::None => "A path gets files, so format cannot be none. Give another.",
             Location::Folder(folder) if folder.is_empty() => "The path is the whole connection. Give a folder in it.",
             Location::File(_) if !spec.output.partition_by.is_empty() => "Partitions need a folder. End the path in /.",
@@ -146,11 +187,13 @@ impl Jobs {
         let Some(send) = &spec.send_to else { return Ok(()) };
         let sending = Sending {
             jobs: self.clone(),
+            workspace: workspace.into(),
             connection: self.check_sending(workspace, spec, send).await?,
             location: send.location()?,
             mode: send.mode,
-            is_partitioned: !spec.output.partition_by.is_empty(),
+            output: spec.output.clone(),
             made: made.clone(),
+            is_committing: AtomicBool::new(made.is_committing),
             is_resumed,
             waiter: Waiter::new(stop),
         };

@@ -41,7 +41,7 @@ fn wait<T: Send + 'static>(request: impl Future<Output = Result<T>> + Send + 'st
 
 #[derive(Clone)]
 pub struct Bucket {
-    store: Arc<AmazonS3>,
+    client: Arc<s3::Client>,
     prefix: Path,
 }
 
@@ -49,9 +49,9 @@ impl Bucket {
     pub fn open(url: &str) -> Result<Self> {
         let address = url.trim_start_matches("s3://");
         let (name, prefix) = address.split_once('/').unwrap_or((address, ""));
-        let builder = s3::builder(name, usize::MAX, RETRY_TIMEOUT);
+        let client = s3::Client::new(name, s3::server_settings(), usize::MAX, RETRY_TIMEOUT);
         Ok(Self {
-            store: Arc::new(builder.build().map_err(unavailable)?),
+            client: Arc::new(client.map_err(unavailable)?),
             prefix: prefix.into(),
         })
     }
@@ -64,7 +64,7 @@ impl Bucket {
         Object {
             stop: stop.clone(),
             file,
-            store: self.store.clone(),
+            store: self.client.store.clone(),
             path: self.path(file),
             windows: Mutex::default(),
         }
@@ -73,8 +73,8 @@ impl Bucket {
     pub fn upload(&self, id: Uuid, file: &Arc<File>, stop: &Stop) -> Result<()> {
         let length = file.metadata()?.len();
         let part_bytes = s3::part_bytes(length);
-        let mut writer =
-            BufWriter::with_capacity(self.store.clone(), self.path(id), part_bytes as usize).with_max_concurrency(1);
+        let mut writer = BufWriter::with_capacity(self.client.store.clone(), self.path(id), part_bytes as usize)
+            .with_max_concurrency(1);
         let file = file.clone();
         let stop = stop.clone();
         wait(async move {
@@ -120,14 +120,14 @@ impl Bucket {
 
     /// Returns the size that the file had.
     pub fn remove(&self, file: Uuid) -> Result<u64> {
-        let store = self.store.clone();
+        let client = self.client.clone();
         let path = self.path(file);
         wait(async move {
-            let size = match store.head(&path).await {
+            let size = match client.store.head(&path).await {
                 Err(object_store::Error::NotFound { .. }) => return Ok(0),
                 found => found.map_err(unavailable)?.size,
             };
-            store.delete(&path).await.map_err(unavailable)?;
+            client.delete(path.as_ref()).await.map_err(unavailable)?;
             Ok(size)
         })
     }
@@ -142,11 +142,11 @@ impl Bucket {
             })))
         };
         let objects = if start.is_empty() {
-            self.store.list(Some(&self.prefix))
+            self.client.store.list(Some(&self.prefix))
         } else {
             // S3 lists in the order of the names.
             let first = self.prefix.clone().join(start);
-            let later = self.store.list_with_offset(Some(&self.prefix), &first);
+            let later = self.client.store.list_with_offset(Some(&self.prefix), &first);
             Box::pin(later.try_take_while(move |object| {
                 std::future::ready(Ok(object.location.as_ref().starts_with(first.as_ref())))
             }))

@@ -163,7 +163,7 @@ impl Proxy {
         std::thread::spawn(move || std::io::copy(&mut answers.0, &mut answers.1));
         let mut buffer = vec![0; 1 << 16];
         while let count @ 1.. = client.read(&mut buffer)? {
-            let starts_request = ["GET /", "PUT /", "POST /", "HEAD /"]
+            let starts_request = ["GET /", "PUT /", "POST /", "HEAD /", "DELETE /"]
                 .iter()
                 .any(|start| buffer.starts_with(start.as_bytes()));
             let Some(fault) = starts_request.then(|| self.next_fault()).flatten() else {

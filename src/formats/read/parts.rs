@@ -59,32 +59,38 @@ pub fn meet_columns(known: &[String], found: &[String], new_columns: NewColumns)
     )))
 }
 
-/// A table format keeps deleted and overwritten rows in its files, and only its log says which count.
-pub fn refuse_table_formats<'a>(paths: impl Iterator<Item = &'a str>) -> Result<()> {
-    for step in paths.flat_map(|path| path.split(['/', '\\'])) {
-        let format = match step {
-            "_delta_log" => "a Delta",
-            ".hoodie" => "a Hudi",
-            _ if step.ends_with(".metadata.json") || step.ends_with(".metadata.json.gz") => "an Iceberg",
-            _ => continue,
-        };
-        return Err(Code::BadFile.because(format!(
-            "The folder is {format} table, whose files also hold deleted and overwritten rows. Export its current \
-             rows as Parquet."
-        )));
-    }
-    Ok(())
+/// The table format whose log is among these paths, with its article.
+pub fn table_format<'a>(paths: impl Iterator<Item = &'a str>) -> Option<&'static str> {
+    paths
+        .flat_map(|path| path.split(['/', '\\']))
+        .find_map(|step| match step {
+            "_delta_log" => Some("a Delta"),
+            ".hoodie" => Some("a Hudi"),
+            _ if step.ends_with(".metadata.json") || step.ends_with(".metadata.json.gz") => Some("an Iceberg"),
+            _ => None,
+        })
 }
 
-/// The columns that a part's folders name. Nothing for a marker or a checksum, whose name starts with `_` or `.`.
+/// A table format keeps deleted and overwritten rows in its files, and only its log says which count.
+pub fn refuse_table_format(format: Option<&str>) -> Result<()> {
+    let Some(format) = format else { return Ok(()) };
+    Err(Code::BadFile.because(format!(
+        "The files belong to {format} table, and also hold its deleted and overwritten rows. Export its current rows \
+         as Parquet."
+    )))
+}
+
+/// The columns that a part's folders name. Nothing for a marker or a checksum, whose name starts with `_` or `.`, nor
+/// for a file that is still being written.
 pub fn folder_columns(path: &str) -> Option<Vec<FolderColumn>> {
     let steps: Vec<_> = path
         .split(['/', '\\'])
         .filter(|step| !matches!(*step, "." | ".."))
         .collect();
     let (file, folders) = steps.split_last()?;
-    let is_hidden = |step: &&str| step.starts_with(['_', '.']) && !step.contains('=');
-    if file.is_empty() || steps.iter().any(is_hidden) {
+    let is_hidden = |step: &str| step.starts_with(['_', '.']) || step.ends_with("._COPYING_") || step.ends_with(".tmp");
+    // A partition's name and value may be any text.
+    if file.is_empty() || is_hidden(file) || folders.iter().any(|step| is_hidden(step) && !step.contains('=')) {
         return None;
     }
     let unescape = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();

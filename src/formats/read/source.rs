@@ -166,7 +166,7 @@ impl Read for Unpacked<'_> {
     }
 }
 
-fn typed_format(start: &[u8]) -> Option<InputFormat> {
+pub fn typed_format(start: &[u8]) -> Option<InputFormat> {
     // A Parquet file goes on with a binary header, and a column named PAR1… does not.
     let is_binary = |rest: &[u8]| {
         rest.first()

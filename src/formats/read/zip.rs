@@ -8,7 +8,8 @@ use zip::ZipArchive;
 
 use super::errors::{blaming_the_file, damaged, damaged_because, empty_file, piece_too_large};
 use super::sheet::SheetSigns;
-use super::{TableReader, parts};
+use super::source::Unpacked;
+use super::{TableReader, parts, spark_log};
 use crate::model::error::quoted;
 use crate::model::read_options::InputFormat;
 use crate::model::{Code, Result};
@@ -62,7 +63,14 @@ impl TableReader<'_> {
         if has(|path| path.ends_with(".iwa")) {
             return Err(Code::BadFile.because("The file is a Numbers file. Save it as xlsx or CSV."));
         }
-        parts::refuse_table_formats(entries.iter().map(|entry| entry.path.as_str()))?;
+        let paths = Vec::from_iter(entries.iter().map(|entry| entry.path.as_str()));
+        parts::refuse_table_format(parts::table_format(paths.iter().copied()))?;
+        let uncommitted = spark_log::uncommitted(&paths, &paths, |position, read| {
+            let mut batch = archive.by_index(position).map_err(damaged)?;
+            let mut metered = Unpacked::new(&mut batch, self.meter, self.limits.memory)?;
+            read(&mut metered)
+        })?;
+        entries.retain(|entry| !uncommitted.contains(&entry.path));
 
         self.used.compression = Some("zip".into());
         entries.sort_by(|a, b| a.path.cmp(&b.path));
