@@ -1,10 +1,13 @@
 """A real joind on loopback, for tests whose files and clients come from other programs."""
 
+import json
 import os
 import socket
 import subprocess
 import time
 
+import pyarrow.dataset as ds
+import pyarrow.fs
 import pytest
 import requests
 
@@ -104,3 +107,79 @@ def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("joind")) as running:
         yield running
     assert "panicked" not in running.log.read_text()
+
+
+@pytest.fixture(scope="session")
+def s3_port(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("s3")
+    credentials = [{"accessKey": "test", "secretKey": "hush"}]
+    identity = {"name": "test", "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    ports = {role: free_port() for role in ("s3", "filer", "master", "volume")}
+    command = ["weed", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3", "-s3.config=s3.json"]
+    command += ["-master.volumeSizeLimitMB=64", "-volume.max=50", "-s3.port.iceberg=0"]
+    for role, port in ports.items():
+        command += [f"-{role}.port={port}", f"-{role}.port.grpc={free_port()}"]
+    with open(folder / "log", "w") as log:
+        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, env={"PATH": os.environ["PATH"]})
+    try:
+        wait_until(lambda: is_listening(ports["filer"]) and is_listening(ports["s3"]))
+        with requests.Session() as http:
+            http.trust_env = False
+            wait_until(lambda: http.put(f"http://127.0.0.1:{ports['filer']}/buckets/tables/ready", data=b"x").ok)
+        yield ports["s3"]
+    finally:
+        process.kill()
+        process.wait()
+
+
+class Lake:
+    """A server with the connection `lake`, and pyarrow's view of what that leads to."""
+
+    def __init__(self, server, url, files):
+        self.server = server
+        self.files = files
+        server.command("connections", "add", "lake", url, "--write")
+
+    def write(self, path, content):
+        if self.files.base_fs.type_name == "local":
+            self.files.create_dir(os.path.dirname(path) or ".")
+        with self.files.open_output_stream(path, compression=None) as out:
+            out.write(content)
+
+    def copy(self, local, folder):
+        for file in local.rglob("*"):
+            if file.is_file():
+                self.write(f"{folder}/{file.relative_to(local)}", file.read_bytes())
+
+    def contents(self, folder):
+        return {path: self.files.open_input_stream(path, compression=None).read() for path in self.paths(folder)}
+
+    def paths(self, folder):
+        found = self.files.get_file_info(pyarrow.fs.FileSelector(folder, recursive=True, allow_not_found=True))
+        return sorted(file.path for file in found if file.is_file)
+
+    def rows(self, folder):
+        table = ds.dataset(folder, filesystem=self.files, partitioning="hive").to_table()
+        return sorted(tuple(row.values()) for row in table.to_pylist())
+
+
+def bucket_url(prefix, port):
+    return f"s3://test:hush@tables/{prefix}?endpoint=http://127.0.0.1:{port}&region=us-east-1"
+
+
+def bucket_files(prefix, port):
+    endpoint = f"http://127.0.0.1:{port}"
+    s3 = pyarrow.fs.S3FileSystem(access_key="test", secret_key="hush", endpoint_override=endpoint, region="us-east-1")
+    return pyarrow.fs.SubTreeFileSystem(f"tables/{prefix}", s3)
+
+
+@pytest.fixture(params=["file", "s3"])
+def lake(request, tmp_path):
+    with Server(tmp_path) as server:
+        if request.param == "file":
+            (root := tmp_path / "the lake").mkdir()
+            yield Lake(server, root.as_uri(), pyarrow.fs.SubTreeFileSystem(str(root), pyarrow.fs.LocalFileSystem()))
+            return
+        port = request.getfixturevalue("s3_port")
+        yield Lake(server, bucket_url(tmp_path.name, port), bucket_files(tmp_path.name, port))

@@ -1,83 +1,15 @@
 """Connections to a folder, to SeaweedFS and to a web server."""
 
 import io
-import json
 import os
-import subprocess
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pyarrow as pa
-import pyarrow.dataset as ds
-import pyarrow.fs
 import pytest
-import requests
 
-from conftest import Server, free_port, is_listening, wait_until
 from test_typed import parquet
-
-
-@pytest.fixture(scope="module")
-def s3_port(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("s3")
-    credentials = [{"accessKey": "test", "secretKey": "hush"}]
-    identity = {"name": "test", "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"]}
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    ports = {role: free_port() for role in ("s3", "filer", "master", "volume")}
-    command = ["weed", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3", "-s3.config=s3.json"]
-    command += ["-master.volumeSizeLimitMB=64", "-volume.max=50", "-s3.port.iceberg=0"]
-    for role, port in ports.items():
-        command += [f"-{role}.port={port}", f"-{role}.port.grpc={free_port()}"]
-    with open(folder / "log", "w") as log:
-        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, env={"PATH": os.environ["PATH"]})
-    try:
-        wait_until(lambda: is_listening(ports["filer"]) and is_listening(ports["s3"]))
-        with requests.Session() as http:
-            http.trust_env = False
-            wait_until(lambda: http.put(f"http://127.0.0.1:{ports['filer']}/buckets/tables/ready", data=b"x").ok)
-        yield ports["s3"]
-    finally:
-        process.kill()
-        process.wait()
-
-
-class Lake:
-    """A server with the connection `lake`, and pyarrow's view of what that leads to."""
-
-    def __init__(self, server, url, files):
-        self.server = server
-        self.files = files
-        server.command("connections", "add", "lake", url, "--write")
-
-    def write(self, path, content):
-        if self.files.base_fs.type_name == "local":
-            self.files.create_dir(os.path.dirname(path) or ".")
-        with self.files.open_output_stream(path, compression=None) as out:
-            out.write(content)
-
-    def paths(self, folder):
-        found = self.files.get_file_info(pyarrow.fs.FileSelector(folder, recursive=True, allow_not_found=True))
-        return sorted(file.path for file in found if file.is_file)
-
-    def rows(self, folder):
-        table = ds.dataset(folder, filesystem=self.files, partitioning="hive").to_table()
-        return sorted(tuple(row.values()) for row in table.to_pylist())
-
-
-@pytest.fixture(params=["file", "s3"])
-def lake(request, tmp_path):
-    with Server(tmp_path) as server:
-        if request.param == "file":
-            (root := tmp_path / "the lake").mkdir()
-            yield Lake(server, root.as_uri(), pyarrow.fs.SubTreeFileSystem(str(root), pyarrow.fs.LocalFileSystem()))
-            return
-        endpoint = f"http://127.0.0.1:{request.getfixturevalue('s3_port')}"
-        s3 = pyarrow.fs.S3FileSystem(
-            access_key="test", secret_key="hush", endpoint_override=endpoint, region="us-east-1"
-        )
-        url = f"s3://test:hush@tables/{tmp_path.name}?endpoint={endpoint}&region=us-east-1"
-        yield Lake(server, url, pyarrow.fs.SubTreeFileSystem(f"tables/{tmp_path.name}", s3))
 
 
 def at(path, **more):
@@ -101,8 +33,8 @@ def test_each_mode_leaves_what_other_programs_expect(lake):
     assert "out/_SUCCESS" in lake.paths("out")
     assert lake.server.result({"from": at("out/")}) == b"n,k\n4,a\n2,b/c\n"
     assert lake.server.run(sending([{"n": 5}], "out/", "append"))["error"]["code"] == "schema_mismatch"
-    assert not lake.server.run(sending([{"n": 5}], "out/", "replace"))["error"]
-    assert lake.rows("out") == [(5,)] and len(lake.paths("out")) == 2
+    assert not lake.server.run(sending([{"n": 5, "k": "c"}], "out/", "replace"))["error"]
+    assert lake.rows("out") == [(5, "c")] and len(lake.paths("out")) == 2
 
     assert not lake.server.run(sending([{"n": 6}], "one/a b.csv", "create", format="csv"))["error"]
     assert lake.server.run(sending([{"n": 7}], "one/a b.csv", "create"))["error"]["code"] == "name_taken"
