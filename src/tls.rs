@@ -59,7 +59,7 @@ fn unusable(path: &Path, cause: impl Display, advice: &str) -> Error {
     deprecated,
     reason = "ring lacks post-quantum key exchange, but the clients of S3 and PostgreSQL bring it already"
 )]
-fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(ring::default_provider())
 }
 

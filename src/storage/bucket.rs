@@ -101,7 +101,7 @@ impl Bucket {
 
     /// A small object beside the files, if it is there.
     pub fn get(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let store = self.store.clone();
+        let store = self.client.store.clone();
         let path = self.prefix.clone().join(name);
         wait(async move {
             let object = match store.get(&path).await {
@@ -113,7 +113,7 @@ impl Bucket {
     }
 
     pub fn put(&self, name: &str, bytes: Vec<u8>) -> Result<()> {
-        let store = self.store.clone();
+        let store = self.client.store.clone();
         let path = self.prefix.clone().join(name);
         wait(async move { store.put(&path, bytes.into()).await.map(drop).map_err(unavailable) })
     }

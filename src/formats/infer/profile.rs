@@ -95,6 +95,11 @@ impl Profile {
         self.has_tagged_text
     }
 
+    /// Whether so many cells are all numbers, dates or times.
+    pub fn are_all_values(&self, cells: usize) -> bool {
+        self.values() - self.odd_count() == cells as u64
+    }
+
     pub fn add_nulls(&mut self, count: u64) {
         self.nulls += count;
     }
@@ -210,7 +215,11 @@ impl Profile {
             row += 1;
             if has_shortcuts && !profile.is_open(rule, Candidate::Pattern) && profile.values() > 0 {
                 row = match profile.common.family() {
-                    Family::Number => profile.see_short_numbers(grid, column, row),
+                    // The first point is left to `read`, which keeps it as an example.
+                    Family::Number if profile.first_point.is_none() => {
+                        profile.see_short_numbers::<false>(grid, column, row)
+                    }
+                    Family::Number => profile.see_short_numbers::<true>(grid, column, row),
                     Family::Day | Family::Instant | Family::Time => profile.see_moments(rule, grid, column, row),
                     Family::Text | Family::Boolean | Family::Hours => row,
                 };
@@ -222,26 +231,31 @@ impl Profile {
     /// Tallies the rest of a column that is known to be text.
     fn see_text(&mut self, grid: &Grid, column: usize, first_row: usize, line_of: &dyn Fn(usize) -> u64) {
         let mut nulls = 0;
-        let mut seeks_zeros = self.signs.zeros.is_none();
-        for row in first_row..grid.rows() {
-            let span = grid.span(row, column, 1);
+        for (row, span) in (first_row..).zip(grid.spans_from(first_row, column, 1)) {
             nulls += u64::from(span.is_empty());
-            if Signs::may_show(grid.word_at(span.start), seeks_zeros)
-                && let Some(cell) = lines::text(&grid.bytes()[span])
+            if grid.bytes()[span.start..]
+                .first_chunk()
+                .is_some_and(|start| Signs::may_show(*start))
             {
-                self.signs.see(line_of(row), &cell);
-                seeks_zeros = self.signs.zeros.is_none();
+                self.see_sign(&grid.bytes()[span], || line_of(row));
             }
         }
         self.nulls += nulls;
+    }
+
+    #[inline(never)]
+    fn see_sign(&mut self, cell: &[u8], line: impl Fn() -> u64) {
+        if let Some(cell) = lines::text(cell) {
+            self.signs.see(line(), &cell);
+        }
     }
 
     /// Tallies the run of empty cells and ISO moments like those so far that starts at `first_row`. Returns its end.
     fn see_moments(&mut self, rule: &ColumnRule, grid: &Grid, column: usize, first_row: usize) -> usize {
         let family = self.common.family();
         let mut admitted = None;
-        for row in first_row..grid.rows() {
-            let cell = grid.cell(row, column);
+        for (row, span) in (first_row..).zip(grid.spans_from(first_row, column, 1)) {
+            let cell = &grid.bytes()[span];
             if cell.is_empty() {
                 self.nulls += 1;
                 continue;
@@ -260,17 +274,14 @@ impl Profile {
     }
 
     /// Tallies the run of empty cells and short plain numbers that starts at `first_row`. Returns where it ends.
-    fn see_short_numbers(&mut self, grid: &Grid, column: usize, first_row: usize) -> usize {
-        // The first point is left to `read`, which keeps it as an example.
-        let allows_point = self.first_point.is_some();
+    fn see_short_numbers<const ALLOWS_POINT: bool>(&mut self, grid: &Grid, column: usize, first_row: usize) -> usize {
         let (mut whole, mut scales) = (0, 0_u16);
         let mut nulls = 0;
         let mut row = first_row;
-        while row < grid.rows() {
-            let span = grid.span(row, column, 1);
+        for span in grid.spans_from(first_row, column, 1) {
             if span.is_empty() {
                 nulls += 1;
-            } else if let Some(digits) = short_number(&grid.bytes()[span.start..], span.len(), allows_point) {
+            } else if let Some(digits) = short_number(&grid.bytes()[span.start..], span.len(), ALLOWS_POINT) {
                 whole = digits.whole.max(whole);
                 scales |= 1 << digits.scale;
             } else {
@@ -279,7 +290,11 @@ impl Profile {
             row += 1;
         }
         // These looks end at once in most columns.
-        let cells = || (first_row..row).map(|row| grid.cell(row, column));
+        let cells = || {
+            grid.spans_from(first_row, column, 1)
+                .take(row - first_row)
+                .map(|span| &grid.bytes()[span])
+        };
         let ends_in_zero = |cell: &[u8]| matches!(cell, [front @ .., b'0'..=b'9', b'0'] if front.contains(&b'.'));
         let has_trailing_zero = scales >= 1 << 2 && cells().any(ends_in_zero);
         let has_certain_point = scales & !(1 | 1 << GROUP_DIGITS) != 0

@@ -219,6 +219,32 @@ pub struct Signs {
     pub rounded: Option<ExampleCell>,
 }
 
+/// How the cells start that [`Signs`] counts: the first bytes, and the second ones.
+const SIGN_STARTS: [[&[u8]; 2]; 5] = [
+    [b"Nn", b"Uu"],
+    [b"#", b"NRDVSCEWBZG\xc2"],
+    [b"0", b"0123456789"],
+    [b"123456789", b"."],
+    [b"\"", b"123456789"],
+];
+/// By byte: a bit for each of those that may have it in its place.
+const FIRST_BYTES: [u8; 256] = sign_bits(0);
+const SECOND_BYTES: [u8; 256] = sign_bits(1);
+
+const fn sign_bits(place: usize) -> [u8; 256] {
+    let mut bits = [0; 256];
+    let mut sign = 0;
+    while sign < SIGN_STARTS.len() {
+        let mut bytes = SIGN_STARTS[sign][place];
+        while let [byte, rest @ ..] = bytes {
+            bits[*byte as usize] |= 1 << sign;
+            bytes = rest;
+        }
+        sign += 1;
+    }
+    bits
+}
+
 fn is_rounded(cell: &[u8]) -> Option<()> {
     let (mantissa, exponent) = std::str::from_utf8(cell).ok()?.split_once("E+")?;
     let decimals = match mantissa.as_bytes() {
@@ -230,18 +256,10 @@ fn is_rounded(cell: &[u8]) -> Option<()> {
 }
 
 impl Signs {
-    /// Whether a stored cell that starts with these bytes is worth a look. They may reach past its end.
+    /// Whether a stored cell that starts with these bytes is worth a look. The second may be the delimiter after it.
     #[inline(always)]
-    pub fn may_show(start: [u8; 4], seeks_zeros: bool) -> bool {
-        let word = u32::from_le_bytes(start);
-        let is_null = word | 0x2020_2020 == u32::from_le_bytes(*b"null");
-        let may_be_rounded = (start[1] == b'.') | (word & 0xff_00ff == u32::from_le_bytes(*b"\"\0,\0"));
-        // Digits, commas and line ends lack the bit that letters have.
-        let may_be_digits = word & 0x4040_40ff == u32::from(b'0');
-        is_null
-            | may_be_rounded
-            | (start[0] == b'#')
-            | seeks_zeros & (may_be_digits | (start[0] == b'0') & (start[2] <= b','))
+    pub fn may_show([first, second]: [u8; 2]) -> bool {
+        FIRST_BYTES[usize::from(first)] & SECOND_BYTES[usize::from(second)] != 0
     }
 
     pub fn see(&mut self, line: u64, cell: &[u8]) {

@@ -64,7 +64,23 @@ impl<'a> Grid<'a> {
     /// The place of the same adjacent cells in each row.
     #[inline]
     pub fn spans(&self, first: usize, count: usize) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
-        (0..self.rows).map(move |row| self.span(row, first, count))
+        self.spans_from(0, first, count)
+    }
+
+    /// The same, in the rows from `row` on.
+    #[inline]
+    pub fn spans_from(
+        &self,
+        row: usize,
+        first: usize,
+        count: usize,
+    ) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
+        let starts = self.starts.get(row * self.width + first..).unwrap_or_default();
+        let bounds = starts
+            .windows(count + 1)
+            .step_by(self.width.max(1))
+            .take(self.rows - row);
+        bounds.map(move |bounds| bounds[0] as usize..bounds[count] as usize - 1)
     }
 
     /// A cell with its quotes.

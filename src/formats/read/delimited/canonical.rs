@@ -120,33 +120,28 @@ impl<'a> Canonicalizer<'a> {
         let Some(IndexedChunk { grid, is_canonical }) = self.index(&chunk.bytes) else {
             return self.convert_records(&chunk, emit);
         };
-        if self.may_have_summary(&grid, &chunk) {
-            return self.convert_records(&chunk, emit);
-        }
         let rows = grid.rows();
         let line_of = line_numbers(&grid, chunk.first_line);
-        if is_canonical && !has_markers {
-            let profiles = self.profile(&grid, &line_of);
-            return emit(CanonicalChunk {
-                block: self.without_unused(&grid).unwrap_or(chunk.bytes),
-                rows,
-                profiles,
-                ..CanonicalChunk::default()
-            });
-        }
-        let Some(block) = self.convert_cells(&grid) else {
+        let (converted, profiles) = if is_canonical && !has_markers {
+            (self.without_unused(&grid), self.profile(&grid, &line_of))
+        } else if let Some(block) = self.convert_cells(&grid) {
+            let profiles = self.profile(&Grid::new(&block, rows)?, &line_of);
+            (Some(block), profiles)
+        } else {
             return self.convert_records(&chunk, emit);
         };
-        let profiles = self.profile(&Grid::new(&block, rows)?, &line_of);
+        if self.may_have_summary(&grid, &chunk, &profiles[0]) {
+            return self.convert_records(&chunk, emit);
+        }
         emit(CanonicalChunk {
-            block,
+            block: converted.unwrap_or(chunk.bytes),
             rows,
             profiles,
             ..CanonicalChunk::default()
         })
     }
 
-    fn may_have_summary(&self, grid: &Grid, chunk: &Chunk) -> bool {
+    fn may_have_summary(&self, grid: &Grid, chunk: &Chunk, first_column: &Profile) -> bool {
         let Some(spotter) = &self.spotter else { return false };
         let cells = |row| (0..grid.width()).map(move |column| grid.cell(row, column));
         let last_has_sign = || {
@@ -155,7 +150,7 @@ impl<'a> Canonicalizer<'a> {
             spotter.sign(&Vec::from_iter(bare), 0).is_some()
         };
         spotter.awaits(chunk.first_line)
-            || spotter.may_have_any_sign(grid)
+            || spotter.may_have_any_sign(grid, first_column.are_all_values(grid.rows()))
             || chunk.ending != Ending::More && grid.rows() > 0 && last_has_sign()
     }
 
@@ -202,7 +197,10 @@ impl<'a> Canonicalizer<'a> {
         }
         let grid = Grid::indexed(bytes, index.starts, self.widths.columns, index.rows)?;
         let is_blank = |row: &[u8]| row.iter().all(|byte| *byte == delimiter || byte.is_ascii_whitespace());
-        let is_whole_line = |row: Range<usize>| bytes[row.end] == b'\n' && !is_blank(&bytes[row]);
+        let is_whole_line = |row: Range<usize>| {
+            bytes[row.end] == b'\n'
+                && ((bytes[row.start] > b' ') & (bytes[row.start] != delimiter) || !is_blank(&bytes[row]))
+        };
         if !grid.spans(0, grid.width()).all(is_whole_line) {
             return None;
         }

@@ -74,8 +74,8 @@ pub struct Spotter {
     /// How many cells of a row, of those that are not empty, are searched for a label.
     reach: usize,
     units_line: Option<u64>,
-    /// By [`slot_of`]: whether a label may start so.
-    label_starts: Box<[bool]>,
+    /// By [`slot_of`]: whether a label or the header may start so.
+    starts: Box<[bool; SLOTS]>,
 }
 
 fn texts(row: &SampleRow) -> Vec<&str> {
@@ -110,13 +110,34 @@ fn start_of(text: &[u8]) -> [u8; 4] {
     std::array::from_fn(|position| text.get(position).copied().unwrap_or(b' '))
 }
 
-fn label_starts() -> Box<[bool]> {
-    let mut starts = vec![false; SLOTS];
-    for label in TOTALS.split(',').chain(STATISTICS.split(',')).chain([ALL]) {
+#[inline(always)]
+fn is_end_of_total(end: [u8; 4]) -> bool {
+    u32::from_le_bytes(end) | 0x2020_2020 == u32::from_le_bytes(*b"otal")
+}
+
+/// Whether a byte is a digit or a letter, and not the start of a byte-order mark.
+#[inline(always)]
+fn is_ordinary(byte: u8) -> bool {
+    const ORDINARY: [bool; 256] = {
+        let mut ordinary = [false; 256];
+        let mut byte = 0;
+        while byte < 0xef_u8 {
+            ordinary[byte as usize] = byte.is_ascii_alphanumeric() || !byte.is_ascii();
+            byte += 1;
+        }
+        ordinary
+    };
+    ORDINARY[usize::from(byte)]
+}
+
+/// `name` is the first of the header.
+fn starts(name: Option<&str>) -> Box<[bool; SLOTS]> {
+    let mut starts = Box::new([false; SLOTS]);
+    for label in TOTALS.split(',').chain(STATISTICS.split(',')).chain([ALL]).chain(name) {
         starts[slot_of(start_of(label.as_bytes()))] = true;
         starts[slot_of(start_of(label.to_uppercase().as_bytes()))] = true;
     }
-    starts.into()
+    starts
 }
 
 fn count(text: &str) -> Option<u64> {
@@ -172,7 +193,7 @@ impl Spotter {
             header: header.map_or(Vec::new(), |header| {
                 Vec::from_iter(texts(header)[..header.extent()].iter().map(|name| name.to_string()))
             }),
-            label_starts: label_starts(),
+            starts: starts(header.and_then(|header| texts(header).first().copied())),
             reach: 1 + data.iter().filter_map(labelled).max().unwrap_or(0),
             units_line: data
                 .first()
@@ -197,27 +218,29 @@ impl Spotter {
     }
 
     /// The same for all rows of a block. Most are told by the two ends of their first cell.
-    pub fn may_have_any_sign(&self, grid: &Grid) -> bool {
-        // Empty cells, rules, decorations, and a byte-order mark.
-        let mut is_unusual = [self.reach > 1; 256];
-        b"\" *'-=_+|\xef"
-            .iter()
-            .for_each(|first| is_unusual[usize::from(*first)] = true);
-        let header = self.header.first().map_or(&b""[..], |name| name.as_bytes());
-        let header_start = u32::from_le_bytes(start_of(header)) | 0x2020_2020;
-        let header_mask = u32::MAX.unbounded_shr(8 * 4_usize.saturating_sub(header.len()) as u32);
+    pub fn may_have_any_sign(&self, grid: &Grid, starts_with_values: bool) -> bool {
+        if starts_with_values && self.reach == 1 {
+            return false;
+        }
+        // The slot of a name shorter than this depends on the cell after it.
+        let short_name = self
+            .header
+            .first()
+            .map(String::len)
+            .filter(|length| *length < 3)
+            .unwrap_or(0);
+        let cells = |row| (0..grid.width()).map(move |column| grid.cell(row, column));
         grid.spans(0, 1).enumerate().any(|(row, span)| {
             let quotes = usize::from(grid.bytes()[span.start] == b'"');
             let start = grid.word_at(span.start + quotes);
-            let end = u32::from_le_bytes(grid.word_at(span.end.saturating_sub(4 + quotes))) | 0x2020_2020;
-            let is_worth_a_look = is_unusual[usize::from(start[0])]
-                | span.is_empty()
-                | self.label_starts[slot_of(start)]
-                | [*b"otal", *b"tal:"].map(u32::from_le_bytes).contains(&end)
-                | (header_mask != 0)
-                    & (((u32::from_le_bytes(start) | 0x2020_2020) ^ header_start) & header_mask == 0)
-                    & (span.len() <= header.len() + 3);
-            is_worth_a_look && self.may_have_sign((0..grid.width()).map(|column| grid.cell(row, column)))
+            let end = grid.word_at(span.end.saturating_sub(4 + quotes));
+            // An empty cell starts with a delimiter, and a rule or a decoration with another mark.
+            let is_worth_a_look = (self.reach > 1)
+                | !is_ordinary(start[0])
+                | (span.len() <= short_name + 2 * quotes)
+                | self.starts[slot_of(start)]
+                | is_end_of_total(end);
+            is_worth_a_look && self.may_have_sign(cells(row))
         })
     }
 
@@ -230,7 +253,7 @@ impl Spotter {
         let ends_in_total = cell
             .last_chunk()
             .is_some_and(|end: &[u8; 3]| end.eq_ignore_ascii_case(b"tal"));
-        let may_be_label = ends_in_total || self.label_starts[slot_of(start_of(cell))];
+        let may_be_label = ends_in_total || self.starts[slot_of(start_of(cell))];
         may_be_label && label(&String::from_utf8_lossy(cell)).is_some()
             || matches!(cell, [b'-' | b'=' | b'_' | b'+' | b'|', b'-' | b'=' | b'_', ..])
             || cell.ends_with(b"rows)")
