@@ -975,6 +975,13 @@ paths:
         required: true
         schema:
           type: string
+      - name: ttl
+        in: query
+        description: 'How long the link works, up to 7d. Default: 1h.'
+        required: false
+        schema:
+          type: string
+          minLength: 1
       - name: format
         in: query
         description: csv, tsv, jsonl, json, parquet, avro, arrow or xlsx.
@@ -1864,6 +1871,13 @@ paths:
         required: true
         schema:
           type: string
+      - name: ttl
+        in: query
+        description: 'How long the link works, up to 7d. Default: 1h.'
+        required: false
+        schema:
+          type: string
+          minLength: 1
       - name: join
         in: query
         description: 'The join''s position in the job, from 0. Default: 0.'
@@ -4488,6 +4502,7 @@ components:
       - create
       - replace
       - append
+      - recreate
     SendTo:
       type: object
       description: Where a result is written, beside being kept.
