@@ -21,11 +21,11 @@ use crate::datasets::Datasets;
 use crate::engine::Engine;
 use crate::engine::cluster::Cluster;
 use crate::engine::errands::ClusterSettings;
+use crate::engine::kept::KeptIndexes;
 use crate::files::{Claim, Files};
 use crate::http::{self, Metrics, Service};
 use crate::jobs::webhooks::Webhooks;
 use crate::jobs::{Jobs, Resources, Settings};
-use crate::kept::KeptIndexes;
 use crate::memory::Pool;
 use crate::model::{Code, Error, Result};
 use crate::storage::Store;
@@ -50,6 +50,9 @@ pub struct ServeFlags {
     /// Build the index of a stored table again for every join
     #[arg(long, env = "JOIND_NO_KEPT_INDEXES", value_parser = BoolishValueParser::new())]
     no_kept_indexes: bool,
+    /// Run every job as it is written, with no rule of the optimizer
+    #[arg(long, env = "JOIND_NO_OPTIMIZER", value_parser = BoolishValueParser::new())]
+    no_optimizer: bool,
     /// Jobs that run at once
     #[arg(long, env = "JOIND_WORKERS", value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..=256))]
     workers: u16,
@@ -208,12 +211,15 @@ pub async fn run(flags: ServeFlags) -> Result<()> {
     if cluster.is_some() {
         files.remove_parts().await?;
     }
-    let engine = Arc::new(Engine::new(
-        files.store().clone(),
-        job_pool.clone(),
-        (!flags.no_kept_indexes).then_some(kept),
-        cluster,
-    ));
+    let engine = Arc::new(
+        Engine::new(
+            files.store().clone(),
+            job_pool.clone(),
+            (!flags.no_kept_indexes).then_some(kept),
+            cluster,
+        )
+        .optimizing(!flags.no_optimizer),
+    );
     let datasets = Datasets::new(
         catalog.clone(),
         files.clone(),

@@ -86,7 +86,7 @@ pub fn open_file(
     copy: &mut Option<Scratch>,
 ) -> Result<Content> {
     *copy = None;
-    let is_read_in_part = options.mentions.is_some() || options.split.is_some();
+    let is_read_in_part = options.projection.is_some() || options.split.is_some();
     if is_read_in_part && file.bytes > 2 * WORTH_A_REQUEST {
         *copy = used_columns(place, file, options, store).map_err(|error| error.within(quoted(&file.path)))?;
     }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 
 use super::fanout::Fanout;
-use crate::kept::KeptIndexes;
+use crate::engine::kept::KeptIndexes;
 use crate::memory::Pool;
 use crate::model::Result;
 use crate::stop::Stop;

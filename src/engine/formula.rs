@@ -6,15 +6,15 @@ use arrow::array::{Array, ArrayRef, AsArray, StringArray, StringBuilder};
 use arrow::compute::kernels::zip::zip;
 
 use super::changes;
-use super::expression::{Argument, Compiled};
 use super::layout::{ColumnFunction, Layout, Slot};
 use super::pipeline::{self, Flow};
+use crate::expression::{Argument, Compiled};
 use crate::formats::batch::{Batch, Vector};
 use crate::formats::value::{notation, parse, spell};
 use crate::formats::write::hive;
-use crate::model::Result;
 use crate::model::reading::{Notation, Reading};
 use crate::model::term::{Named, Source, Term};
+use crate::model::{Error, Result};
 use crate::stop::Stop;
 
 /// A tree of functions. Its leaves are slots, until [`Formula::over`] makes them positions in a batch.
@@ -123,11 +123,8 @@ fn definition(slot: &Slot, stop: &Stop) -> Result<Option<Definition>> {
 
 fn value_definition(term: &Term, stop: &Stop) -> Result<Option<Definition>> {
     Ok(match &term.source {
-        Source::Column { .. }
-        | Source::RowNumber { .. }
-        | Source::Rule { .. }
-        | Source::Score { .. }
-        | Source::Aggregate => None,
+        Source::Column { .. } | Source::RowNumber { .. } | Source::Rule { .. } | Source::Score { .. } => None,
+        Source::Literal(_) | Source::Call(_) => return Err(Error::internal("a part of an expression is no column")),
         Source::Changes(compared) => definition(&changes::slot(compared), stop)?,
         // The two sides may have different types, and text loses no digit of either.
         Source::Either(terms) if term.ty.spelled => {

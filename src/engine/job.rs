@@ -36,23 +36,24 @@ pub struct PhysicalPlan<'a> {
     plan: &'a Plan,
     counting: Counting,
     tree: Node,
-    /// The joins of `tree` see only those rows of their inputs that pass a later filter.
-    is_prefiltered: bool,
+    /// The joins of `tree` may see other rows than those that the report counts.
+    is_optimized: bool,
     delivery: Delivery,
     writer: WriterResources,
 }
 
 impl<'a> PhysicalPlan<'a> {
-    pub fn new(plan: &'a Plan, writer: WriterResources, stop: &Stop) -> Result<Self> {
-        Self::planned_by(Planner::new(&plan.inputs, stop).with_pushdown(), plan, writer)
+    /// `root` gives the rows of the plan's own, which the report counts.
+    pub fn new(plan: &'a Plan, root: &Arc<Relation>, writer: WriterResources, stop: &Stop) -> Result<Self> {
+        Self::planned_by(Planner::new(&plan.inputs, stop), plan, root, writer)
     }
 
-    fn planned_by(mut planner: Planner, plan: &'a Plan, writer: WriterResources) -> Result<Self> {
+    fn planned_by(mut planner: Planner, plan: &'a Plan, root: &Arc<Relation>, writer: WriterResources) -> Result<Self> {
         let delivery = Delivery::new(plan)?;
-        let tree = planner.tree(&plan.root, delivery.layout(), plan.keep_order)?;
+        let tree = planner.tree(root, delivery.layout(), plan.keep_order)?;
         Ok(Self {
             plan,
-            is_prefiltered: planner.has_pushed_down(),
+            is_optimized: !Arc::ptr_eq(root, &plan.root),
             counting: Counting::new(plan, &mut planner)?,
             tree,
             delivery,
@@ -135,7 +136,7 @@ impl<'a> PhysicalPlan<'a> {
         }
         let report = self.count(cx, None)?;
         let listed = || joins.iter().filter(|joined| joined.join.is_listed());
-        if self.plan.report && !self.is_prefiltered {
+        if self.plan.report && !self.is_optimized {
             for (joined, counted) in listed().zip(&report.joins) {
                 let extra_pairs = counted
                     .output_rows
@@ -153,7 +154,7 @@ impl<'a> PhysicalPlan<'a> {
             .zip(self.planned_joins(cx.memory))
             .map(|(ran, planned)| ran.unwrap_or(planned))
             .collect();
-        if self.is_prefiltered && !needs_only_counts {
+        if self.is_optimized && !needs_only_counts {
             self.observe_without_filters(cx, &observations)
                 .map_err(Interrupt::into_error)?;
         }
@@ -237,7 +238,12 @@ impl<'a> PhysicalPlan<'a> {
 impl<'a> PhysicalPlan<'a> {
     /// Every process of one build makes the same of the same job.
     pub fn for_cluster(plan: &'a Plan, size: plan::TaskSize, writer: WriterResources, stop: &Stop) -> Result<Self> {
-        Self::planned_by(Planner::new(&plan.inputs, stop).for_cluster(size), plan, writer)
+        Self::planned_by(
+            Planner::new(&plan.inputs, stop).for_cluster(size),
+            plan,
+            &plan.root,
+            writer,
+        )
     }
 
     pub fn plan(&self) -> &Plan {

@@ -8,7 +8,7 @@ use arrow::array::{ArrayRef, new_empty_array};
 use arrow::datatypes::DataType;
 use indexmap::IndexSet;
 
-use super::expression::State;
+use crate::expression::State;
 use crate::formats::batch::{Batch, Vector};
 use crate::formats::spans::Spans;
 use crate::model::Result;
@@ -80,7 +80,7 @@ impl Slot {
             Self::Cells { input, .. } => is_meant(*input),
             Self::Value(term) | Self::Text(term) => term.reads(is_meant),
             Self::Hidden(hidden) => hidden.arguments.iter().any(|argument| argument.reads(is_meant)),
-            Self::State(state) => state.expression.arguments.iter().any(|term| term.reads(is_meant)),
+            Self::State(state) => state.expression.body.reads(is_meant),
             Self::Ordinal(_) => false,
         }
     }
@@ -105,6 +105,10 @@ pub struct Hidden {
 }
 
 impl Hidden {
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
     pub fn arguments(&self) -> &[Slot] {
         &self.arguments
     }

@@ -7,17 +7,18 @@ pub mod cluster;
 mod context;
 pub mod errands;
 mod estimate;
-mod expression;
 mod fanout;
 mod formula;
 mod fuzzy;
 mod job;
 mod join;
+pub mod kept;
 mod keys;
 mod layout;
 mod likely_keys;
 mod merge;
 mod operators;
+mod optimizer;
 mod pages;
 mod partition;
 mod pipeline;
@@ -36,14 +37,14 @@ use std::sync::Arc;
 use self::context::Context;
 pub use self::context::Control;
 use self::errands::{ClusterSettings, Errands};
-pub use self::expression::conjuncts;
 pub use self::job::Outcome;
 use self::job::PhysicalPlan;
+use self::kept::KeptIndexes;
 pub use self::plan::MAX_TASKS;
 pub use self::result::Targets;
 pub use self::union_times::coarser_times;
+use crate::binder::{bind, bind_unmatched};
 use crate::formats::write::WriterResources;
-use crate::kept::KeptIndexes;
 use crate::memory::{Need, Pool};
 use crate::model::dataset::Snapshot;
 use crate::model::job::{JoinRun, Step};
@@ -60,6 +61,7 @@ pub struct Engine {
     pool: Pool,
     kept: Option<Arc<KeptIndexes>>,
     cluster: Option<cluster::Cluster>,
+    optimizes: bool,
 }
 
 /// A job that has been checked as far as that can be done without reading rows.
@@ -71,11 +73,6 @@ pub struct Checked {
     pub steps: Vec<Step>,
     /// It may use a kept index, whose memory must not wait for a client.
     pub may_keep: bool,
-}
-
-/// `datasets` holds the datasets of the job's stored inputs, in order.
-pub fn bind(spec: &JobSpec, datasets: &[Snapshot]) -> Result<Plan> {
-    crate::model::bind(spec, datasets, &expression::Sql)
 }
 
 impl Engine {
@@ -90,7 +87,13 @@ impl Engine {
             pool,
             kept,
             cluster,
+            optimizes: true,
         }
+    }
+
+    /// Without the optimizer, every job runs as it was written.
+    pub fn optimizing(self, optimizes: bool) -> Self {
+        Self { optimizes, ..self }
     }
 
     /// The memory of jobs, and of other large work.
@@ -114,7 +117,12 @@ impl Engine {
 
     fn physical<'a>(&self, plan: &'a Plan, stop: &Stop) -> Result<PhysicalPlan<'a>> {
         let writer = WriterResources::new(self.pool.largest_grant(), plan.select.len(), self.store.temp_folder());
-        PhysicalPlan::new(plan, writer, stop)
+        let root = if self.optimizes {
+            optimizer::optimize(plan)?
+        } else {
+            plan.root.clone()
+        };
+        PhysicalPlan::new(plan, &root, writer, stop)
     }
 
     fn context<'a>(&'a self, memory: usize, control: &'a Control) -> Context<'a> {
@@ -133,12 +141,7 @@ impl Engine {
     }
 
     pub fn check_unmatched(&self, spec: &JobSpec, datasets: &[Snapshot], unmatched: Unmatched) -> Result<Checked> {
-        self.check_plan(crate::model::bind_unmatched(
-            spec,
-            datasets,
-            &expression::Sql,
-            unmatched,
-        )?)
+        self.check_plan(bind_unmatched(spec, datasets, unmatched)?)
     }
 
     fn check_plan(&self, plan: Plan) -> Result<Checked> {

@@ -32,7 +32,7 @@ impl Runner<'_> {
             .iter()
             .map(|table| Snapshot::of_table(None, Table::clone(table)))
             .collect();
-        let plan = super::bind(&request::typed(body)?, &inputs)?;
+        let plan = crate::binder::bind(&request::typed(body)?, &inputs)?;
         let targets = Targets {
             file: None,
             part: Default::default(),

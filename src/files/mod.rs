@@ -28,7 +28,7 @@ pub use self::backup_lock::pause_removal;
 pub use self::claim::Claim;
 pub use self::relocation::{copy_in, move_in};
 use crate::catalog::Catalog;
-use crate::kept::KeptIndexes;
+use crate::engine::kept::KeptIndexes;
 use crate::model::Result;
 use crate::parallel::off_thread;
 use crate::stop::Stop;

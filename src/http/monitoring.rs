@@ -16,7 +16,7 @@ use prometheus_client::registry::Registry;
 use tracing::Instrument;
 
 use super::{App, problem};
-use crate::kept::KeptIndexes;
+use crate::engine::kept::KeptIndexes;
 use crate::memory::{Cache, Pool};
 use crate::model::{Code, Error, Result};
 use crate::storage::Store;

@@ -30,7 +30,7 @@ fn read(errand: &Errand, place: &dyn Place) -> Result<Value> {
     let order = ReadOrder::deserialize(errand.shared).map_err(Error::internal)?;
     let Piece { files, split } = Piece::deserialize(errand.item).map_err(Error::internal)?;
     let mut options = ReadOptions {
-        mentions: order.mentions,
+        projection: order.projection,
         split,
         ..ReadOptions::default()
     };

@@ -7,24 +7,26 @@ use super::Jobs;
 use super::pruning::{Partitions, check_parts_agree};
 use super::spread_reading::SpreadReading;
 use super::table_files::TableFiles;
+use crate::binder;
 use crate::connections::{self, Connection, Place, Waiter};
 use crate::datasets::{Ingested, Ingestion};
-use crate::engine::{Control, Engine};
 use crate::files::Held;
 use crate::model::connection::Location;
 use crate::model::dataset::Snapshot;
-use crate::model::inputs::ConnectionInput;
-use crate::model::mentions::Mentions;
+use crate::model::inputs::{ConnectionInput, InputSource};
 use crate::model::read_options::ReadOptions;
 use crate::model::spec::EngineChoice;
 use crate::model::{Result, Warning};
 use crate::parallel::off_thread;
 use crate::stop::Stop;
-use crate::storage::{Durability, Store};
+use crate::storage::Durability;
 
 fn read_options(input: &ConnectionInput) -> Result<ReadOptions> {
     Ok(ReadOptions {
-        mentions: Mentions::of_inputs(&input.query, |position| position == input.position),
+        projection: binder::projection(
+            &input.query,
+            |stored| matches!(&stored.source, InputSource::Connection(own) if own.position == input.position),
+        ),
         ..ReadOptions::of_json(input.spec.read.as_ref().unwrap_or(&Default::default()))?
     })
 }
@@ -44,14 +46,7 @@ struct FoundFiles {
 
 impl Import {
     /// Finds the files at its path that the job may need. No folder is passed over for a name `in_files`.
-    fn find_files(
-        &self,
-        place: &dyn Place,
-        in_files: &BTreeSet<String>,
-        engine: &Engine,
-        store: &Store,
-        stop: &Stop,
-    ) -> Result<TableFiles> {
+    fn find_files(&self, place: &dyn Place, in_files: &BTreeSet<String>, stop: &Stop) -> Result<TableFiles> {
         let folder = match &self.input.location {
             Location::Folder(folder) => folder.clone(),
             Location::File(path) | Location::Table(path) => match connections::find_file(place, path)? {
@@ -62,7 +57,7 @@ impl Import {
         let mut files = connections::list_parts(place, &folder)?;
         let partitions = Partitions::of(&folder, &files, in_files, &self.options);
         if let (Some(partitions), None) = (&partitions, self.options.expect_rows) {
-            partitions.prune(&mut files, &self.input, engine, store, &Control::with_stop(stop))?;
+            partitions.prune(&mut files, &self.input, stop)?;
         }
         Ok(TableFiles {
             folder: Some(folder),
@@ -145,12 +140,10 @@ impl Jobs {
         in_files: BTreeSet<String>,
         waiter: Waiter,
     ) -> Result<FoundFiles> {
-        let engine = self.engine.clone();
-        let store = self.files.store().clone();
         off_thread(move || {
             let stop = waiter.stop.clone();
             let place = import.connection.place(waiter)?;
-            let files = import.find_files(&*place, &in_files, &engine, &store, &stop)?;
+            let files = import.find_files(&*place, &in_files, &stop)?;
             Ok(FoundFiles { place, files })
         })
         .await

@@ -12,7 +12,7 @@ use super::inputs::has_imports;
 use super::one_call::check_keeps_nothing;
 use super::streaming::JOINED;
 use super::{Jobs, Streamed};
-use crate::engine::{self, Control, Targets};
+use crate::engine::{Control, Targets};
 use crate::model::output::{Format, OutputSpec};
 use crate::model::spec::{FromSpec, JobSpec};
 use crate::model::{Code, Error, Result, request};
@@ -108,7 +108,7 @@ impl Jobs {
         let this = self.clone();
         let work = move || {
             inputs.add_rows(this.files.store(), &stored_inputs, Durability::Transient)?;
-            let plan = engine::bind(&spec, &inputs.snapshots())?;
+            let plan = crate::binder::bind(&spec, &inputs.snapshots())?;
             let mut answer = SmallAnswer::default();
             let ran = this
                 .engine

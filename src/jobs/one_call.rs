@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Jobs, Streamed};
+use crate::binder;
 use crate::datasets::Upload;
 use crate::files::Held;
 use crate::model::dataset::{Snapshot, Table};
 use crate::model::error::quoted;
-use crate::model::mentions::Mentions;
 use crate::model::output::OutputSpec;
 use crate::model::read_options::ReadOptions;
 use crate::model::spec::{EngineChoice, FuzzySpec, JobSpec, JoinKind, JoinSpec, KeyPair, KeySide, KeySpec, OnSpec};
@@ -64,8 +64,7 @@ pub fn key(text: &str) -> KeySpec {
 impl OneCall {
     /// Whether the name is that of a field, and so no file's alias.
     pub fn is_field(name: &str) -> bool {
-        // Clients may already call a file `fuzzy`.
-        FIELDS.contains(&name) && name != "fuzzy" || name.starts_with("output.")
+        FIELDS.contains(&name) || name.starts_with("output.")
     }
 
     fn aliases(&self) -> impl Iterator<Item = &str> {
@@ -183,7 +182,10 @@ impl Jobs {
         let upload = Upload {
             chunks,
             options: ReadOptions {
-                mentions: call.spec.as_ref().and_then(|spec| Mentions::of(spec, &alias)),
+                projection: call
+                    .spec
+                    .as_ref()
+                    .and_then(|spec| binder::projection(spec, |input| input.may_read(&alias))),
                 ..call.options.remove(&alias).unwrap_or_default()
             },
         };

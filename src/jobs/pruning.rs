@@ -5,23 +5,21 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::json;
+use arrow::array::{ArrayRef, AsArray};
 
+use crate::binder;
 use crate::connections::Entry;
-use crate::engine::{self, Control, Engine, Targets};
+use crate::expression::{Argument, Compiled};
 use crate::formats::infer::{self, ColumnRule, FileKind, Profile};
-use crate::formats::lines;
+use crate::formats::lines::{self, Grid};
 use crate::formats::read::{FolderColumn, FolderNames, folder_columns};
-use crate::model::dataset::{Snapshot, Table};
+use crate::formats::value::parse;
 use crate::model::error::quoted;
 use crate::model::inputs::ConnectionInput;
 use crate::model::read_options::ReadOptions;
-use crate::model::spec::JobSpec;
-use crate::model::{Code, Column, Error, Result, request};
-use crate::storage::{Store, segment};
-
-/// What the filter of a few thousand folders gets.
-const MEMORY_BYTES: usize = 1 << 20;
+use crate::model::term::{Source, Term};
+use crate::model::{Code, Column, Error, Result};
+use crate::stop::Stop;
 
 /// The parts that are read stand for those that are not, so all must agree on where a column's values are.
 pub fn check_parts_agree(partition_columns: &[Column], names: &FolderNames) -> Result<()> {
@@ -40,7 +38,6 @@ pub struct Partitions {
     /// With the types that they have over all parts. One whose values would be spelled anew is left out.
     pub columns: Vec<Column>,
     block: Vec<u8>,
-    nulls: Vec<u64>,
 }
 
 impl Partitions {
@@ -58,7 +55,6 @@ impl Partitions {
         let mut partitions = Self {
             columns: Vec::new(),
             block: Vec::new(),
-            nulls: Vec::new(),
         };
         let mut positions = Vec::new();
         for (position, name) in all_names.iter().enumerate() {
@@ -75,7 +71,6 @@ impl Partitions {
                     name: name.clone(),
                     ty: inferred.ty,
                 });
-                partitions.nulls.push((rows.len() - values().count()) as u64);
                 positions.push(position);
             }
         }
@@ -92,60 +87,38 @@ impl Partitions {
     }
 
     /// Keeps the parts in which a row may pass the input's filters, and at least one, which has the columns.
-    pub fn prune(
-        &self,
-        parts: &mut Vec<Entry>,
-        input: &ConnectionInput,
-        engine: &Engine,
-        store: &Store,
-        control: &Control,
-    ) -> Result<()> {
-        // Rows that are not read would not be counted.
-        let job = json!(input.query).to_string();
-        if job
-            .split(|c: char| !c.is_alphanumeric() && c != '_')
-            .any(|word| word == "_row")
-        {
-            return Ok(());
-        }
-        let (segment, _hold) = segment::in_memory(
-            store,
-            self.block.clone(),
-            parts.len(),
-            self.columns.clone(),
-            self.nulls.clone(),
-        );
-        let table = [Snapshot::of_table(None, Table::of(segment))];
-        let of_job = input.query.filter.as_ref().filter(|_| input.query.joins.is_empty());
+    pub fn prune(&self, parts: &mut Vec<Entry>, input: &ConnectionInput, stop: &Stop) -> Result<()> {
+        let grid = Grid::new(&self.block, parts.len())?;
         let mut is_wanted = vec![true; parts.len()];
-        for condition in input
-            .spec
-            .filter
-            .iter()
-            .chain(of_job)
-            .flat_map(|sql| engine::conjuncts(sql))
-        {
-            let ruled_out: JobSpec = request::typed(json!({
-                "from": {"dataset": "parts", "as": input.spec.alias},
-                "where": format!("({condition}) IS NOT TRUE"),
-                "params": input.query.params,
-                "select": ["_row"],
-                "output": {"header": false},
-            }))?;
-            let mut numbers = Vec::new();
-            // A condition that reads other columns cannot be bound, and is left to the job, as one that fails is.
-            let ran = engine::bind(&ruled_out, &table)
-                .and_then(|plan| engine.run(&plan, MEMORY_BYTES, control, Targets::file(&mut numbers, u64::MAX)));
-            control.stop().check()?;
-            if ran.is_ok() {
-                for number in String::from_utf8_lossy(&numbers).lines() {
-                    is_wanted[number.parse::<usize>().map_err(Error::internal)? - 1] = false;
-                }
+        for filter in binder::filters(input, &self.columns) {
+            // A condition that fails is left to the job.
+            let truths = self.evaluate(&filter, &grid, stop).ok();
+            stop.check()?;
+            if let Some(truths) = truths.as_ref().and_then(|truths| truths.as_boolean_opt()) {
+                is_wanted
+                    .iter_mut()
+                    .zip(truths)
+                    .for_each(|(is_wanted, truth)| *is_wanted &= truth == Some(true));
             }
         }
         is_wanted[0] |= !is_wanted.contains(&true);
         let mut is_wanted = is_wanted.into_iter();
         parts.retain(|_| is_wanted.next() == Some(true));
         Ok(())
+    }
+
+    fn evaluate(&self, expr: &Term, grid: &Grid, stop: &Stop) -> Result<ArrayRef> {
+        match &expr.source {
+            Source::Column { column, .. } => parse::column(grid, *column, &expr.ty.data),
+            Source::Expression(expression) => {
+                let compiled = Compiled::new(expression, stop)?;
+                let arguments = compiled.arguments().map(|argument| match argument {
+                    Argument::Term(column) => self.evaluate(column, grid, stop),
+                    Argument::State(_) => Err(Error::internal("a filter has an aggregate")),
+                });
+                compiled.values(&arguments.collect::<Result<Vec<_>>>()?, grid.rows())
+            }
+            _ => Err(Error::internal("a filter reads more than columns")),
+        }
     }
 }

@@ -8,7 +8,7 @@ use super::Jobs;
 use super::inputs::{HeldInputs, has_imports};
 use super::saving::Saving;
 use crate::catalog::{Claim, Ending, Made, Settled};
-use crate::engine::{self, Checked, Control, Engine, Outcome, Targets};
+use crate::engine::{Checked, Control, Engine, Outcome, Targets};
 use crate::files::Held;
 use crate::formats::write::PartName;
 use crate::memory::{Grant, Need};
@@ -45,7 +45,7 @@ struct Attempt {
 
 impl Attempt {
     fn run(self) -> Result<Ran> {
-        let plan = engine::bind(&self.spec, &self.inputs)?;
+        let plan = crate::binder::bind(&self.spec, &self.inputs)?;
         let mut writer = (self.spec.output.format != Format::None)
             .then(|| ResultWriter::new(&self.store))
             .transpose()?;

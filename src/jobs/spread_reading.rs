@@ -17,7 +17,7 @@ use crate::engine::{Engine, MAX_TASKS};
 use crate::files::Held;
 use crate::formats::batch;
 use crate::model::dataset::Table;
-use crate::model::mentions::Mentions;
+use crate::model::projection::Projection;
 use crate::model::read_options::{InputFormat, ReadOptions};
 use crate::model::{Code, Error, Result, Type, Warning, WarningCode};
 use crate::stop::Stop;
@@ -31,7 +31,7 @@ pub struct ReadOrder {
     /// It has no files.
     pub table: TableFiles,
     pub options: Vec<(String, String)>,
-    pub mentions: Option<Mentions>,
+    pub projection: Option<Projection>,
     pub max_bytes: u64,
 }
 
@@ -107,7 +107,7 @@ impl SpreadReading {
                 ..self.files.clone()
             },
             options: self.options.given.clone(),
-            mentions: self.options.mentions.clone(),
+            projection: self.options.projection.clone(),
             max_bytes: self.max_bytes,
         };
         let errands = Errands {

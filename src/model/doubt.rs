@@ -122,6 +122,19 @@ impl Doubt {
         bears && !self.origin.as_ref().is_some_and(|origin| origin.is_waived)
     }
 
+    /// Leaves only what bears on how its column is read.
+    pub fn forget_examples(&mut self) {
+        self.cell.clear();
+        self.origin = None;
+        match &mut self.cause {
+            Cause::Date { rivals, .. } | Cause::Mark { rivals, .. } => {
+                rivals.iter_mut().for_each(|rival| rival.value.clear())
+            }
+            Cause::OddCells { others, .. } => others.clear(),
+            _ => {}
+        }
+    }
+
     pub fn has_odd_cells(&self) -> bool {
         matches!(self.cause, Cause::OddCells { .. })
     }

@@ -236,7 +236,7 @@ pub struct Asof {
 }
 
 /// The line on which an as-of join measures distance.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Axis {
     /// Exact numbers, in units of this many decimals.
     Exact(u8),

@@ -20,11 +20,6 @@ pub enum Param {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Params(Arc<BTreeMap<String, Param>>);
 
-/// An expression's place in its job settles its parameters, so they add nothing to its hash.
-impl std::hash::Hash for Params {
-    fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
-}
-
 pub(super) fn pointer_step(name: &str) -> String {
     name.replace('~', "~0").replace('/', "~1")
 }
@@ -51,11 +46,6 @@ impl Params {
             all.insert(name.clone(), param);
         }
         Ok(Self(Arc::new(all)))
-    }
-
-    /// Those that an expression may use.
-    pub fn used_in(&self, sql: &str) -> impl Iterator<Item = (&String, &Param)> {
-        self.0.iter().filter(move |(name, _)| sql.contains(name.as_str()))
     }
 
     pub fn get(&self, name: &str) -> Result<&Param> {

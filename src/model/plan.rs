@@ -62,7 +62,7 @@ pub struct Member {
 }
 
 /// Rows in a defined order.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Relation {
     /// The rows of one of the plan's inputs.
     Scan(usize),
@@ -104,7 +104,7 @@ pub enum Relation {
 }
 
 /// An input whose columns are terms of other rows.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Derived {
     /// No other input has this number.
     pub input: usize,
@@ -117,7 +117,7 @@ pub struct Derived {
 }
 
 /// Each row once for each of its elements, or once with null where it has none.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Unnest {
     pub rows: Arc<Relation>,
     /// A list, or where there is a separator, anything that has a text.
@@ -141,7 +141,7 @@ impl Relation {
     }
 
     /// The relations of which it is made.
-    fn parts(&self) -> Vec<&Self> {
+    fn children(&self) -> Vec<&Self> {
         match self {
             Self::Scan(_) => Vec::new(),
             Self::Join(joined) => vec![&joined.sides.left, &joined.sides.right],
@@ -156,9 +156,24 @@ impl Relation {
         }
     }
 
-    /// It and all below it, each after its parts.
+    pub fn children_mut(&mut self) -> Vec<&mut Arc<Self>> {
+        match self {
+            Self::Scan(_) => Vec::new(),
+            Self::Join(JoinedRelations { sides, .. }) => vec![&mut sides.left, &mut sides.right],
+            Self::Derived(Derived { rows, .. })
+            | Self::Unnest(Unnest { rows, .. })
+            | Self::Filter { rows, .. }
+            | Self::Group { rows, .. }
+            | Self::Distinct { rows, .. }
+            | Self::Sort { rows, .. }
+            | Self::Limit { rows, .. }
+            | Self::AtMost { rows, .. } => vec![rows],
+        }
+    }
+
+    /// It and all below it, each after its children.
     fn all(&self) -> Vec<&Self> {
-        self.parts().into_iter().flat_map(Self::all).chain([self]).collect()
+        self.children().into_iter().flat_map(Self::all).chain([self]).collect()
     }
 
     /// Its joins and those of its queries, in the order in which they apply.

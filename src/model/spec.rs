@@ -435,7 +435,7 @@ pub struct SaveAs {
 macro_rules! words {
     ($($(#[$doc:meta])* $name:ident { $first:ident $(, $rest:ident)* })*) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
         #[serde(rename_all = "snake_case")]
         pub enum $name { #[default] $first $(, $rest)* }
     )*};

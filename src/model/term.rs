@@ -4,12 +4,13 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use sqlparser::ast::BinaryOperator;
 
 use super::doubt::Use;
 use super::meeting::{self, Conversion};
-use super::params::Params;
+use super::operator::{Literal, Operator};
 use super::reading::Notation;
-use super::side::{Side, Sides};
+use super::side::Sides;
 use super::{Column, Result, Type};
 
 /// Something that has a value in each row. It means the same at every node of a plan.
@@ -49,11 +50,12 @@ pub enum Source {
     },
     /// The names of the columns whose values differ between the sides of a join.
     Changes(Arc<Changes>),
-    /// Holds the place of an aggregate among an expression's arguments.
-    Aggregate,
     /// The folder of Hive's layout for these columns, such as `year=2025/month=1/`.
     Folder(Arc<[Named]>),
+    /// A column that a job's expression computes. Only its body has the kinds below.
     Expression(Arc<Expression>),
+    Literal(Literal),
+    Call(Arc<Call>),
 }
 
 /// The type follows from the source, so it adds nothing to a hash.
@@ -129,23 +131,84 @@ impl Term {
         }
     }
 
+    /// What it is computed from.
+    pub fn children(&self) -> Vec<&Self> {
+        match &self.source {
+            Source::Plain(term, _) => vec![term],
+            Source::Either(terms) => terms.iter().collect(),
+            Source::Changes(changes) => changes
+                .columns
+                .iter()
+                .flat_map(|(_, sides)| [&sides.left, &sides.right])
+                .collect(),
+            Source::Folder(columns) => columns.iter().map(|column| &column.term).collect(),
+            Source::Expression(expression) => vec![&expression.body],
+            Source::Call(call) => call.operands.iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// It and all that it is computed from.
+    pub fn nodes(&self) -> impl Iterator<Item = &Self> {
+        let (mut next, mut pending) = (Some(self), Vec::new());
+        std::iter::from_fn(move || {
+            let node = next.take().or_else(|| pending.pop())?;
+            pending.extend(node.children());
+            Some(node)
+        })
+    }
+
     /// Whether it reads any input for which `is_meant` holds.
     pub fn reads(&self, is_meant: &dyn Fn(usize) -> bool) -> bool {
-        match &self.source {
+        let any = |left: &[usize], right: &[usize]| left.iter().chain(right).any(|input| is_meant(*input));
+        self.nodes().any(|node| match &node.source {
             Source::Column { input, .. }
             | Source::RowNumber { input }
             | Source::Rule { input }
             | Source::Score { input } => is_meant(*input),
-            Source::Changes(changes) => Side::BOTH
-                .iter()
-                .flat_map(|side| &changes.inputs[*side])
-                .any(|input| is_meant(*input)),
-            Source::Aggregate => false,
-            Source::Plain(term, _) => term.reads(is_meant),
-            Source::Either(terms) => terms.iter().any(|term| term.reads(is_meant)),
-            Source::Indicator { left, right } => left.iter().chain(right).any(|input| is_meant(*input)),
-            Source::Folder(columns) => columns.iter().any(|column| column.term.reads(is_meant)),
-            Source::Expression(expression) => expression.arguments.iter().any(|term| term.reads(is_meant)),
+            Source::Changes(changes) => any(&changes.inputs.left, &changes.inputs.right),
+            Source::Indicator { left, right } => any(left, right),
+            _ => false,
+        })
+    }
+
+    /// The conditions that `AND` joins in it, in order.
+    pub fn conjuncts(&self) -> Vec<Self> {
+        let Source::Expression(whole) = &self.source else {
+            return vec![self.clone()];
+        };
+        let mut conjuncts = Vec::new();
+        let mut pending = vec![&whole.body];
+        while let Some(body) = pending.pop() {
+            match &body.source {
+                Source::Call(call) if call.operator == Operator::Binary(BinaryOperator::And) => {
+                    pending.extend(call.operands.iter().rev());
+                }
+                _ => conjuncts.push(Self::computed(body.clone(), body.ty.clone(), &whole.written)),
+            }
+        }
+        conjuncts
+    }
+
+    /// Both conditions. An error shows where this one was written.
+    pub fn and(&self, other: &Self) -> Self {
+        let (Source::Expression(own), Source::Expression(others)) = (&self.source, &other.source) else {
+            unreachable!("conjuncts of an expression are expressions")
+        };
+        let ty = Type::native(DataType::Boolean);
+        let call = Call {
+            operator: Operator::Binary(BinaryOperator::And),
+            operands: vec![own.body.clone(), others.body.clone()],
+        };
+        let source = Source::Call(Arc::new(call));
+        Self::computed(Self { source, ty: ty.clone() }, ty, &own.written)
+    }
+
+    pub fn computed(body: Self, ty: Type, written: &Written) -> Self {
+        let written = written.clone();
+        Self {
+            source: Source::Expression(Arc::new(Expression { body, written })),
+            ty,
         }
     }
 }
@@ -199,32 +262,34 @@ impl SortTerm {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Call {
+    pub operator: Operator,
+    pub operands: Vec<Term>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Expression {
-    pub sql: String,
-    /// What each name and aggregate in `sql` means, in the order in which the [`TypeChecker`] asked for them.
-    pub arguments: Vec<Term>,
-    pub params: Params,
+    pub body: Term,
+    pub written: Written,
+}
+
+/// What an error says of an expression. Two expressions are the same wherever and however they were written.
+#[derive(Clone, Debug)]
+pub struct Written {
     /// Where it stands in the job's body.
     pub pointer: String,
-    /// Where only some of the conditions that `AND` joins in `sql` are meant, their positions.
-    pub conjuncts: Option<Vec<usize>>,
+    /// In quotes, and cut where it is long.
+    pub excerpt: String,
 }
 
-/// What an expression refers to. A name is given as its parts.
-#[derive(Clone, Copy)]
-pub enum Reference<'a> {
-    Column(&'a [String]),
-    /// A name in the argument or the filter of an aggregate.
-    AggregatedColumn(&'a [String]),
-    /// One of the values that the aggregate with this name keeps for each group.
-    Aggregate(&'a str),
+impl PartialEq for Written {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
-/// Gives the type of what is referred to.
-pub type Resolve<'a> = &'a mut dyn FnMut(Reference) -> Result<Type>;
+impl Eq for Written {}
 
-/// Checks SQL expressions. The engine provides it, since it knows the functions.
-pub trait TypeChecker {
-    /// The type of `sql`. `resolve` is called once for each reference.
-    fn check(&self, sql: &str, params: &Params, resolve: Resolve) -> Result<Type>;
+impl Hash for Written {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }

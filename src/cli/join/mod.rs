@@ -28,7 +28,7 @@ use crate::memory::Pool;
 use crate::model::dataset::{Snapshot, Table};
 use crate::model::error::quoted;
 use crate::model::inputs::{InputSource, StoredInput, fits_pattern};
-use crate::model::mentions::Mentions;
+use crate::model::projection::Projection;
 use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Error, Result, Warning, names};
 use crate::parallel::{self, off_thread};
@@ -78,8 +78,8 @@ impl Command {
         }
     }
 
-    /// `mentions` tells which columns of the file with an alias are needed. It gives a table for each of `paths`.
-    fn read_files(&self, mentions: impl Fn(&str) -> Option<Mentions>) -> Result<Vec<Vec<Held<Snapshot>>>> {
+    /// `projection` tells which columns of the file with an alias are needed. It gives a table for each of `paths`.
+    fn read_files(&self, projection: impl Fn(&str) -> Option<Projection>) -> Result<Vec<Vec<Held<Snapshot>>>> {
         let pool = self.engine.pool();
         let threads = (pool.size() / (4 * THREAD_BYTES)).clamp(1, parallel::cores());
         let ingestion = Ingestion::new(&self.store, pool, u64::MAX / 2, threads, Durability::Transient);
@@ -87,7 +87,7 @@ impl Command {
         let mut inputs = Vec::new();
         for ((alias, paths), options) in self.aliases.iter().zip(&self.paths).zip(options) {
             let options = ReadOptions {
-                mentions: mentions(alias),
+                projection: projection(alias),
                 ..options
             };
             let mut tables = Vec::new();
@@ -194,7 +194,7 @@ impl Command {
         spec.output.check()?;
         let inputs = spec.stored_inputs()?;
         self.check_inputs(&inputs)?;
-        let tables = self.read_files(|alias| Mentions::of(&spec, alias))?;
+        let tables = self.read_files(|alias| crate::binder::projection(&spec, |input| input.may_read(alias)))?;
         let mut snapshots = Vec::new();
         let mut inline_tables = Vec::new();
         for input in &inputs {
@@ -220,7 +220,7 @@ impl Command {
         self.progress.set_message("joining");
         let mut buffered = BufWriter::new(&mut out);
         let memory = self.engine.pool().largest_grant();
-        let outcome = crate::engine::bind(&spec, &snapshots)
+        let outcome = crate::binder::bind(&spec, &snapshots)
             .and_then(|plan| {
                 self.engine
                     .run(&plan, memory, &self.control, Targets::file(&mut buffered, u64::MAX))

@@ -144,7 +144,7 @@ impl Assignment<'_> {
 
     fn run_stage(&self, job: &SubmittedJob, cx: Context) -> Result<()> {
         let stop = cx.control.stop();
-        let plan = crate::engine::bind(&job.spec, &Snapshot::labelled(job.inputs.clone()))?;
+        let plan = crate::binder::bind(&job.spec, &Snapshot::labelled(job.inputs.clone()))?;
         let writer = WriterResources::new(self.resources.memory, plan.select.len(), cx.store.temp_folder());
         let physical = PhysicalPlan::for_cluster(&plan, job.task_size, writer, stop)?;
         let (node, exchange) = physical

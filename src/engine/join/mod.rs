@@ -14,6 +14,7 @@ mod partitioned;
 mod passes;
 mod probe;
 mod select;
+mod signature;
 mod strategy;
 mod table;
 mod wiring;

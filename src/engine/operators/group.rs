@@ -8,11 +8,11 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::engine::context::Context;
-use crate::engine::expression::{Grouping, Reducer};
 use crate::engine::keys::KeySet;
 use crate::engine::partition::{Keyed, Partition, PartitionOutcome, Partitioner};
 use crate::engine::pipeline::{BATCH_BYTES, Consumer, Flow, Pipeline, Producer, Push};
 use crate::engine::spill;
+use crate::expression::{Grouping, Reducer};
 use crate::formats::batch::{self, Batch, Vector};
 use crate::model::Result;
 

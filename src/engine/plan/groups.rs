@@ -5,11 +5,11 @@ use arrow::array::new_null_array;
 use super::exchange::{HotKeys, Purpose, Routing};
 use super::node::{Node, Operator};
 use super::planner::{Planner, Wishes};
-use crate::engine::expression::{Compiled, CompiledFold, State};
 use crate::engine::formula::arguments_of;
 use crate::engine::keys::identity;
 use crate::engine::layout::{Layout, Slot};
 use crate::engine::operators::{Distinct, Folds, Group, PlacedReducer, Repeats};
+use crate::expression::{Compiled, CompiledFold, State};
 use crate::formats::batch::Batch;
 use crate::model::plan::Relation;
 use crate::model::term::Term;
@@ -48,7 +48,7 @@ impl Planner<'_> {
             }),
             reducer: PlacedReducer {
                 reducer,
-                pointer: state.expression.pointer.clone(),
+                pointer: state.expression.written.pointer.clone(),
             },
             distinct_key: (!distinct_by.is_empty()).then(|| identity([keys, &distinct_by].concat())),
         })

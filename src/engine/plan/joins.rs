@@ -57,7 +57,7 @@ impl Planner<'_> {
         let right_layout = right.layout.clone();
         let mut node = self.join_node(draft, Sides { left, right }, wishes.keeps_order);
         if let Operator::Join(operator) = node.operator {
-            let keeping = Keeping::of(joined, self.inputs, &right_layout, operator.searches(), self.stop);
+            let keeping = Keeping::of(joined, self.inputs, &right_layout, operator.searches());
             node.operator = Operator::Join(Box::new(operator.with_keeping(keeping)));
         }
         Ok(node.sized_for_lookup())
@@ -72,8 +72,7 @@ impl Planner<'_> {
         let draft = PassesDraft::new(join, layout.clone(), numbers, self.stop)?;
         let wishes = wishes.in_order_if(true);
         let inputs = Sides::try_from_fn(|side| self.in_one_process(&sides[side], &draft.input_layout(side), wishes))?;
-        let keeping =
-            Keeping::of(joined, self.inputs, &inputs.right.layout, true, self.stop).filter(|keeping| keeping.is_lookup);
+        let keeping = Keeping::of(joined, self.inputs, &inputs.right.layout, true).filter(|keeping| keeping.is_lookup);
         let estimate = |side: Side, layout: &Layout| Estimate {
             row_bytes: self.row_bytes(layout),
             ..inputs[side].estimate

@@ -10,7 +10,6 @@ mod inputs;
 mod joins;
 mod node;
 mod planner;
-mod pushdown;
 mod sorts;
 mod spread;
 mod summaries;

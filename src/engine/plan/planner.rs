@@ -2,12 +2,10 @@
 //! needed above it, so a scan reads only what is used.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 
 use super::node::{Node, Operator};
-use super::pushdown;
 use super::tasks::TaskSize;
 use crate::engine::estimate::Estimate;
 use crate::engine::formula::Formula;
@@ -29,17 +27,8 @@ pub struct Planner<'a> {
     /// By input: the size of all text in one of its rows. A derived one is added when it is planned.
     pub(super) text_bytes: BTreeMap<usize, f64>,
     next_id: usize,
-    pushdown: Pushdown,
     /// Where it plans for a cluster.
     task_size: Option<TaskSize>,
-}
-
-/// Whether filters are also applied below joins, which then no longer see all of their inputs' rows.
-#[derive(Clone, Copy, PartialEq)]
-enum Pushdown {
-    Off,
-    Allowed,
-    Used,
 }
 
 /// What is asked of a relation, beside its slots.
@@ -68,15 +57,7 @@ impl<'a> Planner<'a> {
             text_bytes: inputs.iter().map(row_bytes).enumerate().collect(),
             stop,
             next_id: 0,
-            pushdown: Pushdown::Off,
             task_size: None,
-        }
-    }
-
-    pub fn with_pushdown(self) -> Self {
-        Self {
-            pushdown: Pushdown::Allowed,
-            ..self
         }
     }
 
@@ -93,10 +74,6 @@ impl<'a> Planner<'a> {
             keeps_order,
             task_size: self.task_size,
         }
-    }
-
-    pub fn has_pushed_down(&self) -> bool {
-        self.pushdown == Pushdown::Used
     }
 
     /// A tree that runs in this process, and gives a relation's rows with exactly this layout.
@@ -210,16 +187,9 @@ impl<'a> Planner<'a> {
         layout.slots().map(own_bytes).sum::<f64>() + texts.map(|(_, bytes)| bytes).sum::<f64>()
     }
 
-    fn filter(&mut self, rows: &Arc<Relation>, predicate: &Term, layout: Layout, wishes: Wishes) -> Result<Node> {
-        let mut rows = rows.clone();
-        if self.pushdown != Pushdown::Off
-            && let Some(prefiltered) = pushdown::prefiltered(&rows, predicate, self.inputs, self.stop)?
-        {
-            rows = prefiltered;
-            self.pushdown = Pushdown::Used;
-        }
+    fn filter(&mut self, rows: &Relation, predicate: &Term, layout: Layout, wishes: Wishes) -> Result<Node> {
         let predicate = Formula::of(&Slot::value(predicate), self.stop)?;
-        let input = self.relation(&rows, &layout.with(predicate.leaves()), wishes)?;
+        let input = self.relation(rows, &layout.with(predicate.leaves()), wishes)?;
         let filter = Filter::new(predicate.over(&input.layout), input.layout.positions(layout.slots()));
         let node = self.above(input, Operator::Filter(filter), layout);
         Ok(Node {

@@ -179,7 +179,7 @@ impl<'a> LinesTable<'a> {
     /// Tallies those of the first file's columns that are not used, in its first rows.
     pub fn add_witnesses(&mut self, names: &[String], rows: &[SampleRow], file_kind: FileKind) {
         let options = ReadOptions {
-            mentions: None,
+            projection: None,
             ..self.options.clone()
         };
         for (column, name) in names.iter().enumerate().filter(|(_, name)| !self.options.may_use(name)) {

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 
 use self::table::{GivenOption, OPTIONS, Shown, find_option};
 use super::conventions::Conventions;
-use super::mentions::Mentions;
+use super::projection::Projection;
 use super::{Code, Kind, NewColumns, Result, Type, request};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -73,8 +73,8 @@ pub struct ReadOptions {
     pub keeps_cells: bool,
     /// For an append: how the dataset's earlier files wrote numbers and dates.
     pub conventions: Conventions,
-    /// For a file that one job reads, and no other: what that job says.
-    pub mentions: Option<Mentions>,
+    /// For a file that one job reads, and no other: the columns that the job needs.
+    pub projection: Option<Projection>,
     /// For a Parquet file that several tasks read: only the row groups that start in these bytes.
     pub split: Option<Range<u64>>,
     pub all_text: bool,
@@ -92,7 +92,7 @@ pub struct ReadOptions {
 impl ReadOptions {
     /// A column that no job can use is neither typed nor stored.
     pub fn may_use(&self, column: &str) -> bool {
-        self.mentions.as_ref().is_none_or(|mentions| mentions.may_use(column))
+        self.projection.as_ref().is_none_or(|projection| projection.has(column))
     }
 
     /// Each option's name and meaning.

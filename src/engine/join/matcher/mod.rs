@@ -12,9 +12,9 @@ mod range;
 
 use arrow::array::ArrayRef;
 
-use crate::engine::expression::Compiled;
 use crate::engine::keys::Groups;
 use crate::engine::layout::Slot;
+use crate::expression::Compiled;
 use crate::model::Result;
 use crate::model::join::{Join, Selection};
 use crate::model::side::Side;

@@ -128,10 +128,10 @@ impl PassesDraft {
         };
         let assembly = Draft::new(&Arc::new(by_number), self.output, &self.stop)?.keyed_by(right_number);
         let estimates = Sides::from_fn(|side| estimate(side, &assembled[side]));
-        let part = |name: std::fmt::Arguments| keeping.as_ref().map(|keeping| keeping.part(name));
+        let part = |name, positions| keeping.as_ref().map(|keeping| keeping.part(name, positions));
         let wire_rule = |(position, (rule, fuzzy)): (usize, (RuleDraft, Option<FuzzyDraft>))| {
             // Under `pair`, the right rows that are free differ from call to call.
-            let kept = |name| part(format_args!("{name} {position}")).filter(|_| !self.join.is_pairing());
+            let kept = |name| part(name, vec![position]).filter(|_| !self.join.is_pairing());
             (
                 rule.wire(&compared, estimate, kept("rule")),
                 fuzzy.map(|fuzzy| fuzzy.wire(&compared, estimates, kept("search"))),
@@ -142,10 +142,8 @@ impl PassesDraft {
             carried: Sides::from_fn(|side| inputs[side].positions(carried[side].slots())),
             rules: self.rules.into_iter().enumerate().map(wire_rule).collect(),
             keeps_scores,
-            assembly: JoinOperator::new(assembly.wire(assembled), estimates, true).with_keeping(part(format_args!(
-                "columns {:?}",
-                inputs.right.positions(carried.right.slots())
-            ))),
+            assembly: JoinOperator::new(assembly.wire(assembled), estimates, true)
+                .with_keeping(part("columns", inputs.right.positions(carried.right.slots()))),
             input_bytes: Sides::from_fn(|side| estimate(side, &inputs[side]).bytes()),
             keeping,
             join: self.join,
@@ -196,7 +194,7 @@ impl PassesOperator {
     fn count_right(&self, cx: Context, right: &Held) -> Flow<u64> {
         if let Some(keeping) = &self.keeping
             && let Some(rows) = keeping
-                .part("rows")
+                .part("rows", Vec::new())
                 .get_or_build(cx, 0, |_, _| right.count().map(Some))?
         {
             return Ok(**rows);

@@ -192,8 +192,8 @@ impl RuleDraft {
         let layouts = Sides::from_fn(layout);
         let estimates = Sides::from_fn(|side| estimate(side, &layouts[side]));
         // The same right side may be read in another order, as the job outputs other columns.
-        let keeping = keeping
-            .map(|keeping| keeping.part(format_args!("{:?}", compared.right.positions(&self.reads(Side::Right)))));
+        let keeping =
+            keeping.map(|keeping| keeping.part("columns", compared.right.positions(&self.reads(Side::Right))));
         let project = |(key, formula): &(Slot, Formula)| {
             let pair = Layout::from_iter(self.numbers.clone().into_array()).with(self.added.left.clone());
             let evaluators = (0..pair.width())

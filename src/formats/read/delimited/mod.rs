@@ -263,7 +263,7 @@ impl TableReader<'_> {
             },
         };
         let names = names::unique(&raw_names);
-        if self.options.mentions.is_some() && self.lines.width() == 0 {
+        if self.options.projection.is_some() && self.lines.width() == 0 {
             self.lines.add_witnesses(&names, data, file_kind(dialect));
         }
         let spotter = (!self.options.keeps_summary_rows).then(|| Spotter::new(head.has_header.then_some(first), data));

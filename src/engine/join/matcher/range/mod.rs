@@ -13,9 +13,9 @@ use arrow::datatypes::DataType;
 use self::scale::Scale;
 use self::tree::{Bounds, IntervalTree, Query, Remaining};
 use super::{Index, Matcher, Preference, Search};
-use crate::engine::expression::{Alternative, Bound};
 use crate::engine::keys::Groups;
 use crate::engine::layout::Slot;
+use crate::expression::{Alternative, Bound};
 use crate::model::Result;
 use crate::model::side::{Side, Sides};
 

@@ -8,7 +8,7 @@ use super::types::{Digits, SqlType, invalid};
 use super::values::numeric::{Excess, Numeric};
 use crate::model::Result;
 use crate::model::error::quoted;
-use crate::model::params::Param;
+use crate::model::operator::Literal;
 
 /// The text of a number, with the minus before it. PostgreSQL reads the two as one, so -2^63 is a `bigint`.
 pub fn signed_number(expr: &Expr) -> Option<String> {
@@ -44,23 +44,23 @@ pub fn text(text: &str) -> ExpressionNode {
     ExpressionNode::constant(text, SqlType::Literal)
 }
 
-/// A parameter is what the same literal would be.
-pub fn param(param: &Param) -> Result<ExpressionNode> {
-    match param {
-        Param::Number(digits) => number(digits).or_else(|_| text(digits).cast(&SqlType::DOUBLE)),
-        Param::Text(string) => Ok(text(string)),
-        Param::Boolean(truth) => value(&Value::Boolean(*truth)),
+pub fn node(literal: &Literal) -> Result<ExpressionNode> {
+    match literal {
+        Literal::Null => Ok(ExpressionNode::null(SqlType::Null)),
+        Literal::Boolean(truth) => Ok(ExpressionNode::constant(*truth, SqlType::Boolean)),
+        Literal::Number(digits) => number(digits),
+        Literal::Text(string) => Ok(text(string)),
     }
 }
 
-pub fn value(value: &Value) -> Result<ExpressionNode> {
+pub fn of_value(value: &Value) -> Result<Literal> {
     match value {
-        Value::Null => Ok(ExpressionNode::null(SqlType::Null)),
-        Value::Boolean(truth) => Ok(ExpressionNode::constant(*truth, SqlType::Boolean)),
+        Value::Null => Ok(Literal::Null),
+        Value::Boolean(truth) => Ok(Literal::Boolean(*truth)),
         Value::SingleQuotedString(string)
         | Value::EscapedStringLiteral(string)
-        | Value::UnicodeStringLiteral(string) => Ok(text(string)),
-        Value::DollarQuotedString(string) => Ok(text(&string.value)),
+        | Value::UnicodeStringLiteral(string) => Ok(Literal::Text(string.clone())),
+        Value::DollarQuotedString(string) => Ok(Literal::Text(string.value.clone())),
         other => Err(invalid(format_args!(
             "{} is not a value. Write a number, or text in single quotes.",
             quoted(other.to_string())
@@ -68,8 +68,8 @@ pub fn value(value: &Value) -> Result<ExpressionNode> {
     }
 }
 
-/// `INTERVAL '2 days'`, `INTERVAL '2' day` or `INTERVAL 2 day`.
-pub fn interval(interval: &ast::Interval) -> Result<ExpressionNode> {
+/// The text of `INTERVAL '2 days'`, `INTERVAL '2' day` or `INTERVAL 2 day`.
+pub fn of_interval(interval: &ast::Interval) -> Result<Literal> {
     let refusal = || invalid("Write an interval as INTERVAL '2 days 3 hours', or as n * INTERVAL '1 day'.");
     let amount = match &*interval.value {
         Expr::Value(ast::ValueWithSpan {
@@ -90,5 +90,5 @@ pub fn interval(interval: &ast::Interval) -> Result<ExpressionNode> {
         }
         Some(_) => return Err(refusal()),
     };
-    text(&spelled).cast(&SqlType::INTERVAL)
+    Ok(Literal::Text(spelled))
 }

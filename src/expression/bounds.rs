@@ -1,7 +1,6 @@
 //! Finds the comparisons in a join's condition by which its pairs can be searched.
 
 use std::cmp::Ordering;
-use std::fmt::Write;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Decimal128Array};
@@ -56,22 +55,6 @@ struct Inequality {
 }
 
 impl Compiled {
-    /// Its nodes and their types, as text. Two conditions of the same SQL, parameters and shape have the same
-    /// [bounds](Self::bounds), where their arguments are of the same sides.
-    pub fn shape(&self) -> String {
-        let mut shape = String::new();
-        let mut pending = vec![&self.node];
-        while let Some(node) = pending.pop() {
-            let kind = std::mem::discriminant(&node.operation);
-            _ = write!(shape, "{:?}", (kind, &node.ty, node.operands.len()));
-            if let Operation::Column(position) = &node.operation {
-                _ = write!(shape, "{position}");
-            }
-            pending.extend(node.operands.iter());
-        }
-        shape
-    }
-
     /// None where every pair has to be tried. `side_of` tells the side of each of the plan's inputs.
     pub fn bounds(&self, side_of: &dyn Fn(usize) -> Side) -> Vec<Alternative> {
         let finder = Finder { whole: self, side_of };
@@ -110,11 +93,7 @@ struct Finder<'a> {
 impl Finder<'_> {
     /// The one side whose columns a node reads. One that reads none counts as the left side's.
     fn side(&self, node: &ExpressionNode) -> Option<Side> {
-        let terms: Vec<&Term> = node
-            .columns()
-            .into_iter()
-            .map(|position| &self.whole.source.arguments[position])
-            .collect();
+        let terms = Vec::from_iter(self.whole.columns(node.columns()));
         let reads = |side| {
             terms
                 .iter()
@@ -244,10 +223,7 @@ impl BoundEnd {
     }
 
     pub fn arguments(&self) -> impl Iterator<Item = &Term> {
-        self.whole
-            .read
-            .iter()
-            .map(|position| &self.whole.source.arguments[*position])
+        self.whole.columns(self.whole.read.iter().copied())
     }
 
     fn is_text(&self) -> bool {

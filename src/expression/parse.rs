@@ -23,20 +23,19 @@ pub fn too_long() -> Error {
     )
 }
 
-/// The conditions that `AND` joins in `sql`, each as SQL. One that would be read otherwise on its own is left out.
-pub fn conjuncts(sql: &str) -> Vec<String> {
+/// The conditions that `AND` joins in it.
+pub fn conjuncts(parsed: &Expr) -> Vec<&Expr> {
     let mut found = Vec::new();
-    let mut pending = Vec::from_iter(parse(sql));
-    while let Some(expression) = pending.pop() {
-        match expression {
+    let mut pending = vec![parsed];
+    while let Some(parsed) = pending.pop() {
+        match parsed {
             Expr::BinaryOp {
                 left,
                 op: BinaryOperator::And,
                 right,
-            } => pending.extend([*left, *right]),
-            Expr::Nested(inner) => pending.push(*inner),
-            other if parse(&other.to_string()).is_ok_and(|again| again == other) => found.push(other.to_string()),
-            _ => {}
+            } => pending.extend([&**left, right]),
+            Expr::Nested(inner) => pending.push(inner),
+            other => found.push(other),
         }
     }
     found

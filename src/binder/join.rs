@@ -21,12 +21,12 @@ use crate::model::{Code, Result, Type, Warning, limits};
 const NORMALIZE_WITHOUT_KEYS: &str = "normalize applies to keys. Add on, or leave it out.";
 
 /// Returns the join, and the scope after it.
-pub fn bind<'a>(
+pub fn bind(
     spec: &JoinSpec,
     pointer: &str,
-    scopes: Sides<&Scope<'a>>,
+    scopes: Sides<&Scope>,
     warnings: &mut Vec<Warning>,
-) -> Result<(Join, Scope<'a>)> {
+) -> Result<(Join, Scope)> {
     if let Some((field, detail)) = conflict(spec) {
         return Err(invalid(detail).at(format!("{pointer}{field}")));
     }

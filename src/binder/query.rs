@@ -3,9 +3,11 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::expression::{Language, Names};
+use arrow::datatypes::DataType;
+
+use super::expression::Names;
 use super::group::Groups;
-use super::scope::{Lacking, Scope};
+use super::scope::{Lacking, References, Scope};
 use super::select::{self, Output, Selectable};
 use super::{input, invalid, join};
 use crate::model::dataset::Snapshot;
@@ -16,16 +18,17 @@ use crate::model::params::Params;
 use crate::model::plan::{Derived, Input, JoinedRelations, Relation};
 use crate::model::side::{Side, Sides};
 use crate::model::spec::{EngineChoice, InputSpec, JobSpec, JoinKind, JoinSpec, OrderSpec, Strategy};
-use crate::model::term::{Named, SortTerm, Term, TypeChecker};
-use crate::model::{Code, Error, Result, Warning, limits, names};
+use crate::model::term::{Named, SortTerm, Term};
+use crate::model::{Code, Error, Result, Type, Warning, limits, names};
 
 pub struct Binder<'a> {
-    checker: &'a dyn TypeChecker,
     /// For each stored input that is not bound yet, its datasets.
     datasets: VecDeque<&'a [Snapshot]>,
     /// Derived inputs are numbered after all that stored ones could be.
     next_derived: usize,
     only_reports: bool,
+    /// Set where the tables' columns are not known, so that any name is one of them.
+    references: Option<References>,
     pub inputs: Vec<Input>,
     pub warnings: Vec<Warning>,
 }
@@ -45,9 +48,9 @@ struct BoundInput {
 }
 
 /// An input after its own `where`.
-struct FilteredInput<'a> {
+struct FilteredInput {
     rows: Arc<Relation>,
-    scope: Scope<'a>,
+    scope: Scope,
     pointer: String,
 }
 
@@ -61,14 +64,22 @@ fn identities(columns: &[Named], pointer: &str) -> Result<Vec<Term>> {
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(datasets: &'a [Snapshot], checker: &'a dyn TypeChecker, only_reports: bool) -> Self {
+    pub fn new(datasets: &'a [Snapshot], only_reports: bool) -> Self {
         Self {
-            checker,
             datasets: datasets.chunk_by(|_, next| next.is_stacked).collect(),
             next_derived: limits::INPUTS,
             only_reports,
+            references: None,
             inputs: Vec::new(),
             warnings: Vec::new(),
+        }
+    }
+
+    /// Binds to tables that have any column that is asked for, and notes each name in `references`.
+    pub fn open(tables: &'a [Snapshot], references: References) -> Self {
+        Self {
+            references: Some(references),
+            ..Self::new(tables, true)
         }
     }
 
@@ -78,8 +89,8 @@ impl<'a> Binder<'a> {
 
     fn query(&mut self, spec: &JobSpec, pointer: &str, outer_params: &Params) -> Result<Query> {
         let at = |field: &str| format!("{pointer}/{field}");
-        let language = self.language(spec, pointer, outer_params)?;
-        let inputs = self.filtered_inputs(spec, pointer, &language)?;
+        let params = outer_params.with(&spec.params, pointer)?;
+        let inputs = self.filtered_inputs(spec, pointer, &params)?;
         let (mut rows, scope) = self.joined(&spec.joins, inputs)?;
         rows = rows.filtered(scope.predicate(spec.filter.as_deref(), &at("where"))?);
 
@@ -134,8 +145,8 @@ impl<'a> Binder<'a> {
 
     /// The rows of one side of the job's join at `position` that have no match, with that side's columns.
     pub fn unmatched(&mut self, spec: &JobSpec, position: usize, side: Side) -> Result<Query> {
-        let language = self.language(spec, "", &Params::default())?;
-        let mut inputs = self.filtered_inputs(spec, "", &language)?;
+        let params = Params::default().with(&spec.params, "")?;
+        let mut inputs = self.filtered_inputs(spec, "", &params)?;
         inputs.truncate(position + 2);
         let right = inputs.pop().ok_or_else(|| Error::internal("a job has no input"))?;
         let (left_rows, left_scope) = self.joined(&spec.joins, inputs)?;
@@ -154,7 +165,7 @@ impl<'a> Binder<'a> {
             Side::Left => "side = 'left_only'",
             Side::Right => "side = 'right_only'",
         };
-        let is_alone = Scope::of_input(0, "pairs", vec![indicator], None, language).predicate(Some(alone), "")?;
+        let is_alone = Scope::of_input(0, "pairs", vec![indicator], None, params).predicate(Some(alone), "")?;
         let join = Join {
             kind: if is_anti { JoinKind::Anti } else { JoinKind::Full },
             strategy: Strategy::Auto,
@@ -176,19 +187,7 @@ impl<'a> Binder<'a> {
         })
     }
 
-    fn language(&self, spec: &JobSpec, pointer: &str, outer_params: &Params) -> Result<Language<'a>> {
-        Ok(Language {
-            checker: self.checker,
-            params: outer_params.with(&spec.params, pointer)?,
-        })
-    }
-
-    fn filtered_inputs(
-        &mut self,
-        spec: &JobSpec,
-        pointer: &str,
-        language: &Language<'a>,
-    ) -> Result<Vec<FilteredInput<'a>>> {
+    fn filtered_inputs(&mut self, spec: &JobSpec, pointer: &str, params: &Params) -> Result<Vec<FilteredInput>> {
         let mut aliases = Vec::new();
         let mut bound = Vec::new();
         for (input, pointer) in spec.inputs(pointer) {
@@ -198,8 +197,8 @@ impl<'a> Binder<'a> {
                 rows,
                 columns,
                 lacking,
-            } = self.input(&input, &alias, &pointer, &language.params)?;
-            let scope = Scope::of_input(number, &alias, columns, lacking, language.clone());
+            } = self.input(&input, &alias, &pointer, params)?;
+            let scope = Scope::of_input(number, &alias, columns, lacking, params.clone());
             let rows = rows.filtered(scope.predicate(input.filter.as_deref(), &format!("{pointer}/where"))?);
             aliases.push(alias);
             bound.push(FilteredInput { rows, scope, pointer });
@@ -208,7 +207,7 @@ impl<'a> Binder<'a> {
     }
 
     /// Applies as many of `joins` as there are inputs for.
-    fn joined(&mut self, joins: &[JoinSpec], inputs: Vec<FilteredInput<'a>>) -> Result<(Arc<Relation>, Scope<'a>)> {
+    fn joined(&mut self, joins: &[JoinSpec], inputs: Vec<FilteredInput>) -> Result<(Arc<Relation>, Scope)> {
         let mut inputs = inputs.into_iter();
         let FilteredInput {
             mut rows, mut scope, ..
@@ -264,6 +263,11 @@ impl<'a> Binder<'a> {
                 let stored = input::stored(spec, alias, pointer, datasets, self.only_reports, &mut self.warnings)?;
                 let number = self.inputs.len();
                 let (columns, lacking) = input::columns(number, &stored);
+                let lacking = lacking.or(self.references.clone().map(|references| Lacking {
+                    null: Term::column(0, 1, &Type::native(DataType::Null)),
+                    has_rows: false,
+                    references: Some(references),
+                }));
                 self.inputs.push(stored);
                 BoundInput {
                     number,

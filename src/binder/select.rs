@@ -2,11 +2,13 @@
 
 use std::collections::HashSet;
 
-use super::expression::{Language, Names};
+use super::expression::Names;
 use super::group::Groups;
 use super::invalid;
 use super::scope::Scope;
+use crate::expression::Resolver;
 use crate::model::error::quoted;
+use crate::model::params::Params;
 use crate::model::spec::{JobSpec, Naming, SelectSpec};
 use crate::model::term::{Named, Source, Term};
 use crate::model::{Code, Result, limits, names};
@@ -14,7 +16,7 @@ use crate::model::{Code, Result, limits, names};
 /// What `select` picks from.
 #[derive(Clone, Copy)]
 pub struct Selectable<'a> {
-    pub scope: &'a Scope<'a>,
+    pub scope: &'a Scope,
     pub groups: Option<&'a Groups<'a>>,
 }
 
@@ -30,8 +32,12 @@ impl<'a> Selectable<'a> {
     }
 
     fn expression(self, sql: &str, pointer: &str) -> Result<Term> {
-        let key = self.groups.and_then(|groups| groups.key_written_as(sql));
-        key.map_or_else(|| self.names().expression(sql, pointer), Ok)
+        match self.groups {
+            Some(groups) => groups
+                .key_written_as(sql)
+                .map_or_else(|| groups.expression(sql, pointer), Ok),
+            None => self.scope.expression(sql, pointer),
+        }
     }
 }
 
@@ -142,8 +148,8 @@ impl Output<'_> {
 }
 
 impl Names for Output<'_> {
-    fn language(&self) -> &Language<'_> {
-        self.source.scope.language()
+    fn params(&self) -> &Params {
+        Names::params(self.source.scope)
     }
 
     /// As in SQL, `having` may also name a key that is not output.
@@ -161,7 +167,7 @@ impl Names for Output<'_> {
         self.source.names().input_column(alias, name)
     }
 
-    fn aggregated(&self) -> Option<&dyn Names> {
+    fn aggregated(&self) -> Option<&dyn Resolver> {
         self.source.groups?.aggregated()
     }
 }

@@ -8,14 +8,14 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field};
 
 use super::{COUNT, Function, as_texts, exactly, function};
-use crate::engine::expression::call::{Call, kernel};
-use crate::engine::expression::cast::{no_conversion, printing, unify};
-use crate::engine::expression::columns::{import, with_items};
-use crate::engine::expression::compare::{common_type, comparator};
-use crate::engine::expression::kernel::{Argument, nulls};
-use crate::engine::expression::literal;
-use crate::engine::expression::tree::{Connective, ExpressionNode, gather};
-use crate::engine::expression::types::{SqlType, invalid};
+use crate::expression::call::{Call, kernel};
+use crate::expression::cast::{no_conversion, printing, unify};
+use crate::expression::columns::{import, with_items};
+use crate::expression::compare::{common_type, comparator};
+use crate::expression::kernel::{Argument, nulls};
+use crate::expression::literal;
+use crate::expression::tree::{Connective, ExpressionNode, gather};
+use crate::expression::types::{SqlType, invalid};
 use crate::model::{Result, names};
 
 pub const FUNCTIONS: &[Function] = &[

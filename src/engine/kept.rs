@@ -2,12 +2,14 @@
 //! whatever work needs it.
 
 use std::any::Any;
+use std::mem::Discriminant;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use arrow::datatypes::DataType;
 use foldhash::HashMap;
 use parking_lot::{Condvar, Mutex};
 use prometheus_client::metrics::counter::Counter;
@@ -15,6 +17,9 @@ use uuid::Uuid;
 
 use crate::memory::{Cache, Grant, Need, Pool};
 use crate::model::Result;
+use crate::model::join::{Axis, Equality, Selection};
+use crate::model::spec::{Direction, JoinKind, Normalize, Strategy};
+use crate::model::term::Term;
 use crate::stop::{self, Stop};
 
 /// After a build that found no room, none is tried for this long.
@@ -22,21 +27,80 @@ const PAUSE_WITHOUT_ROOM: Duration = Duration::from_secs(10);
 /// Each build looks at all entries, and each eviction too.
 const MAX_ENTRIES: usize = 1024;
 
+/// Equal for two joins only if they build the same of their right side.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Signature {
+    /// Each with its name, where the rows show that.
+    pub datasets: Vec<(Uuid, Option<String>)>,
+    pub width: usize,
+    pub filters: Vec<Term>,
+    pub slots: Vec<SlotSignature>,
+    pub strategy: Strategy,
+    pub selection: SelectionSignature,
+    /// Of a multi-rule join.
+    pub kind: Option<JoinKind>,
+    pub rules: Vec<RuleSignature>,
+    /// Each with whether it descends.
+    pub order: Vec<(Term, bool)>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub enum SlotSignature {
+    Cells(Arc<[usize]>),
+    Value(Term),
+    Text(Term),
+    Hidden {
+        name: &'static str,
+        data: DataType,
+        arguments: Vec<SlotSignature>,
+    },
+    Other,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub enum SelectionSignature {
+    Closest(Direction, Axis, Option<u128>),
+    Other(Discriminant<Selection>),
+}
+
+/// Each part of a key: how it is compared, whether `normalize` applies to it, and its right side.
+type KeySignature = Vec<(Equality, bool, Term)>;
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct RuleSignature {
+    pub key: KeySignature,
+    pub nulls_match: bool,
+    pub normalize: Vec<Normalize>,
+    pub has_condition: bool,
+    pub searched_condition: Option<Term>,
+    /// Its key, the bits of its threshold and margin, `top`, and whether it explains.
+    pub fuzzy: Option<(KeySignature, [u64; 2], usize, bool)>,
+}
+
+/// One of several things that are kept of a join: what it is, and the positions that tell it from its like.
+pub type Part = (&'static str, Vec<usize>);
+
+type Name = (Arc<Signature>, Vec<Part>);
+
 #[derive(Clone)]
 pub struct IndexKey {
-    /// Says which datasets are indexed, and how.
-    pub signature: String,
-    /// Their segments, which every write changes.
-    pub files: Arc<[Uuid]>,
+    name: Name,
+    /// The datasets' segments, which every write changes.
+    files: Arc<[Uuid]>,
 }
 
 impl IndexKey {
-    /// For one of several things that are kept of a join.
-    pub fn part(&self, name: impl std::fmt::Display) -> Self {
+    pub fn new(signature: Signature, files: Arc<[Uuid]>) -> Self {
         Self {
-            signature: format!("{} {name}", self.signature),
-            files: self.files.clone(),
+            name: (Arc::new(signature), Vec::new()),
+            files,
         }
+    }
+
+    pub fn part(&self, part: Part) -> Self {
+        let mut key = self.clone();
+        key.name.1.push(part);
+        key
     }
 }
 
@@ -91,7 +155,7 @@ impl Entry {
 pub struct KeptIndexes {
     pool: Pool,
     /// By signature, so that the index of a dataset's new version takes the place of the old one.
-    entries: Mutex<HashMap<String, Entry>>,
+    entries: Mutex<HashMap<Name, Entry>>,
     build_ended: Condvar,
     bytes: AtomicUsize,
     pub hits: Counter,
@@ -105,8 +169,8 @@ impl Drop for Building<'_> {
     fn drop(&mut self) {
         let Self(kept, key) = self;
         let mut entries = kept.entries.lock();
-        if entries.get(&key.signature).is_some_and(Entry::is_building) {
-            entries.remove(&key.signature);
+        if entries.get(&key.name).is_some_and(Entry::is_building) {
+            entries.remove(&key.name);
         }
         kept.build_ended.notify_all();
     }
@@ -142,18 +206,18 @@ impl KeptIndexes {
     }
 
     pub fn get<T: Any + Send + Sync>(&self, key: &IndexKey) -> Option<Arc<Kept<T>>> {
-        self.hit(self.entries.lock().get_mut(&key.signature)?, key)
+        self.hit(self.entries.lock().get_mut(&key.name)?, key)
     }
 
     /// Returns the entry that it takes the place of, to be dropped once the lock is.
-    fn put(&self, entries: &mut HashMap<String, Entry>, key: &IndexKey, state: State) -> Option<Entry> {
+    fn put(&self, entries: &mut HashMap<Name, Entry>, key: &IndexKey, state: State) -> Option<Entry> {
         let entry = Entry {
             files: key.files.clone(),
             state,
             last_used: Instant::now(),
         };
         self.bytes.fetch_add(entry.bytes(), Relaxed);
-        let old = entries.insert(key.signature.clone(), entry)?;
+        let old = entries.insert(key.name.clone(), entry)?;
         self.bytes.fetch_sub(old.bytes(), Relaxed);
         Some(old)
     }
@@ -177,7 +241,7 @@ impl KeptIndexes {
         build: impl FnOnce() -> Result<Option<Kept<T>>>,
     ) -> Result<Option<Arc<Kept<T>>>> {
         let mut entries = self.entries.lock();
-        while let Some(entry) = entries.get_mut(&key.signature) {
+        while let Some(entry) = entries.get_mut(&key.name) {
             if let Some(index) = self.hit(entry, key) {
                 return Ok(Some(index));
             }
@@ -208,7 +272,7 @@ impl KeptIndexes {
         if !index.memory.is_empty() {
             let state = self.ready(&index);
             let mut entries = self.entries.lock();
-            if !entries.get(&key.signature).is_some_and(Entry::is_building) {
+            if !entries.get(&key.name).is_some_and(Entry::is_building) {
                 let _outdated = self.put(&mut entries, key, state);
                 drop(entries);
             }
@@ -218,9 +282,8 @@ impl KeptIndexes {
 
     /// Drops what was built of files that have been removed.
     pub fn forget(&self, removed: &[Uuid]) {
-        let is_gone = |_: &String, entry: &mut Entry| {
-            !entry.is_building() && entry.files.iter().any(|file| removed.contains(file))
-        };
+        let is_gone =
+            |_: &Name, entry: &mut Entry| !entry.is_building() && entry.files.iter().any(|file| removed.contains(file));
         let gone = Vec::from_iter(self.entries.lock().extract_if(is_gone));
         self.bytes
             .fetch_sub(gone.iter().map(|(_, entry)| entry.bytes()).sum(), Relaxed);

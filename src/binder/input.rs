@@ -65,6 +65,7 @@ pub fn columns(number: usize, input: &Input) -> (Vec<Named>, Option<Lacking>) {
     let lacking = Lacking {
         null: columns[null].term.clone(),
         has_rows: input.table.rows() > 0,
+        references: None,
     };
     columns.truncate(null);
     (columns, Some(lacking))

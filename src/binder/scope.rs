@@ -3,27 +3,30 @@
 //! A reference is an output name so far, or `alias.name` for an input's own column. An exact match wins,
 //! then one that differs only in letter case. SQL tells the two apart by its quotes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::expression::{Language, Names};
+use parking_lot::Mutex;
+
+use super::expression::Names;
 use super::invalid;
 use crate::model::error::quoted;
+use crate::model::params::Params;
 use crate::model::reading::{Notation, Reading};
 use crate::model::spec::{KeySide, Overlap};
 use crate::model::term::{Named, Source, Term};
 use crate::model::{Code, Kind, Result, names};
 
 /// The name by which an input's rows have their positions.
-const ROW_NUMBER: &str = "_row";
+pub const ROW_NUMBER: &str = "_row";
 
 #[derive(Clone)]
-pub struct Scope<'a> {
+pub struct Scope {
     /// What `*` gives.
     columns: Vec<Named>,
     /// Never empty. The right side of a semi or anti join is not among them.
     inputs: Vec<VisibleInput>,
-    language: Language<'a>,
+    params: Params,
 }
 
 /// An input whose own columns can be named.
@@ -43,7 +46,11 @@ pub struct VisibleInput {
 pub struct Lacking {
     pub null: Term,
     pub has_rows: bool,
+    /// For a table whose columns are not known yet: every reference that is resolved.
+    pub references: Option<References>,
 }
+
+pub type References = Arc<Mutex<BTreeSet<String>>>;
 
 #[derive(Clone, Copy, PartialEq)]
 enum LetterCase {
@@ -96,13 +103,13 @@ pub struct Merging {
     pub overlap: Overlap,
 }
 
-impl<'a> Scope<'a> {
+impl Scope {
     pub fn of_input(
         position: usize,
         alias: &str,
         columns: Vec<Named>,
         lacking: Option<Lacking>,
-        language: Language<'a>,
+        params: Params,
     ) -> Self {
         let shown_names = columns.iter().map(|column| column.name.clone()).collect();
         let input = VisibleInput {
@@ -115,7 +122,7 @@ impl<'a> Scope<'a> {
         Self {
             columns,
             inputs: vec![input],
-            language,
+            params,
         }
     }
 
@@ -269,9 +276,9 @@ impl<'a> Scope<'a> {
     }
 }
 
-impl Names for Scope<'_> {
-    fn language(&self) -> &Language<'_> {
-        &self.language
+impl Names for Scope {
+    fn params(&self) -> &Params {
+        &self.params
     }
 
     fn resolve(&self, reference: &str) -> Result<Named> {
@@ -279,12 +286,13 @@ impl Names for Scope<'_> {
     }
 
     fn input_column(&self, alias: &str, name: &str) -> Result<Option<Named>> {
+        self.note(name);
         self.input(alias)
             .map_or(Ok(None), |input| input.find(name, LetterCase::Any))
     }
 }
 
-impl Scope<'_> {
+impl Scope {
     /// For a job's `rows`, a field that is none of their columns: one within an object, or else null.
     fn other_field(&self, reference: &str, is_key: bool) -> Option<Named> {
         let qualified = reference
@@ -319,7 +327,15 @@ impl Scope<'_> {
         self.expression(&sql, "").ok()
     }
 
+    fn note(&self, reference: &str) {
+        let mut lacking = self.inputs.iter().filter_map(|input| input.lacking.as_ref());
+        if let Some(references) = lacking.find_map(|lacking| lacking.references.as_ref()) {
+            references.lock().insert(reference.into());
+        }
+    }
+
     fn resolve_or_null(&self, reference: &str, is_key: bool) -> Result<Named> {
+        self.note(reference);
         for case in [LetterCase::Exact, LetterCase::Any] {
             if let Some(column) = find(reference, &self.columns, case)? {
                 return Ok(self.columns[column].clone());

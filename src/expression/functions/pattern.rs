@@ -9,11 +9,11 @@ use indexmap::IndexMap;
 use regex::{Captures, Regex, RegexBuilder};
 
 use super::{Function, as_texts, exactly, find, function};
-use crate::engine::expression::call::{Call, kernel};
-use crate::engine::expression::kernel::RowResult;
-use crate::engine::expression::tree::{ExpressionNode, Pieces};
-use crate::engine::expression::types::{SqlType, invalid};
-use crate::engine::expression::values::failure;
+use crate::expression::call::{Call, kernel};
+use crate::expression::kernel::RowResult;
+use crate::expression::tree::{ExpressionNode, Pieces};
+use crate::expression::types::{SqlType, invalid};
+use crate::expression::values::failure;
 use crate::model::Result;
 use crate::model::error::quoted;
 

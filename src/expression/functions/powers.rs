@@ -6,8 +6,8 @@ use std::f64::consts::LOG10_E;
 use arrow::datatypes::i256;
 use dashu_float::DBig;
 
-use crate::engine::expression::values::failure;
-use crate::engine::expression::values::numeric::{
+use crate::expression::values::failure;
+use crate::expression::values::numeric::{
     Excess, GROUP_DIGITS, MAX_DIGITS, Numeric, SIGNIFICANT_DIGITS, too_many_digits,
 };
 use crate::model::{Error, Result};

@@ -1,13 +1,13 @@
 //! Functions of numbers. As in PostgreSQL, a `numeric` gives a `numeric`, and an integer is mostly taken as a float.
 
 use super::{Function, exactly, function, powers};
-use crate::engine::expression::call::Call;
-use crate::engine::expression::literal;
-use crate::engine::expression::tree::{Difference, ExpressionNode};
-use crate::engine::expression::types::{Digits, SqlType, invalid};
-use crate::engine::expression::values::float::Width;
-use crate::engine::expression::values::numeric::{Excess, MAX_DIGITS, Numeric};
-use crate::engine::expression::values::{failure, out_of_range};
+use crate::expression::call::Call;
+use crate::expression::literal;
+use crate::expression::tree::{Difference, ExpressionNode};
+use crate::expression::types::{Digits, SqlType, invalid};
+use crate::expression::values::float::Width;
+use crate::expression::values::numeric::{Excess, MAX_DIGITS, Numeric};
+use crate::expression::values::{failure, out_of_range};
 use crate::model::Result;
 
 pub const FUNCTIONS: &[Function] = &[

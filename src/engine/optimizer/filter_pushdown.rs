@@ -6,53 +6,56 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::engine::expression::Compiled;
 use crate::engine::join::is_lookup;
+use crate::expression::{Argument, Compiled};
 use crate::model::Result;
 use crate::model::join::Selection;
 use crate::model::plan::{Input, JoinedRelations, Relation};
 use crate::model::side::Side;
-use crate::model::term::{Expression, Source, Term};
+use crate::model::term::{Source, Term};
 use crate::stop::Stop;
 
-/// `rows` with parts of `predicate` applied to their inputs. Nothing where no part can be.
-pub fn prefiltered(
-    rows: &Arc<Relation>,
-    predicate: &Term,
-    inputs: &[Input],
-    stop: &Stop,
-) -> Result<Option<Arc<Relation>>> {
-    let (Relation::Join(_), Source::Expression(expression)) = (&**rows, &predicate.source) else {
+pub fn apply(relation: &Relation, inputs: &[Input]) -> Result<Option<Relation>> {
+    let Relation::Filter { rows, predicate } = relation else {
         return Ok(None);
     };
-    let mut by_input = BTreeMap::<usize, Vec<usize>>::new();
-    for (position, terms) in Compiled::new(expression, stop)?.cheap_conjuncts() {
-        if let Some(input) = only_input(&terms) {
-            by_input.entry(input).or_default().push(position);
+    if !matches!(**rows, Relation::Join(_)) {
+        return Ok(None);
+    }
+    let mut by_input = BTreeMap::<usize, Term>::new();
+    for conjunct in predicate.conjuncts() {
+        if let Some(input) = only_input(&conjunct)? {
+            by_input
+                .entry(input)
+                .and_modify(|all| *all = all.and(&conjunct))
+                .or_insert(conjunct);
         }
     }
     let mut changed = None;
     for (input, conjuncts) in by_input {
-        let part = Expression {
-            conjuncts: Some(conjuncts),
-            ..Expression::clone(expression)
-        };
-        let part = Term {
-            source: Source::Expression(Arc::new(part)),
-            ty: predicate.ty.clone(),
-        };
-        changed = with_filter(changed.as_ref().unwrap_or(rows), input, part, inputs).or(changed);
+        changed = with_filter(changed.as_ref().unwrap_or(rows), input, conjuncts, inputs).or(changed);
     }
-    Ok(changed)
+    Ok(changed.map(|rows| Relation::Filter {
+        rows,
+        predicate: predicate.clone(),
+    }))
 }
 
-/// The input of which all these terms are columns.
-fn only_input(terms: &[&Term]) -> Option<usize> {
-    let input_of = |term: &&Term| match term.source {
-        Source::Column { input, .. } => Some(input),
-        _ => None,
+/// For a condition that cannot fail: the input of which all that it reads are columns.
+fn only_input(condition: &Term) -> Result<Option<usize>> {
+    let Source::Expression(expression) = &condition.source else {
+        return Ok(None);
     };
-    input_of(terms.first()?).filter(|input| terms.iter().all(|term| input_of(term) == Some(*input)))
+    let compiled = Compiled::new(expression, &Stop::default())?;
+    let mut inputs = compiled.arguments().map(|argument| match argument {
+        Argument::Term(Term {
+            source: Source::Column { input, .. },
+            ..
+        }) => Some(*input),
+        _ => None,
+    });
+    let first = inputs.next().flatten();
+    Ok(first.filter(|_| compiled.is_cheap() && inputs.all(|input| input == first)))
 }
 
 /// Nothing where the rows that are dropped could change what other rows give.

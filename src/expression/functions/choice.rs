@@ -5,11 +5,11 @@ use std::cmp::Ordering;
 use arrow::array::AsArray;
 
 use super::{Function, MANY, exactly, function};
-use crate::engine::expression::cast::unify;
-use crate::engine::expression::compare::{comparator, compare};
-use crate::engine::expression::readings;
-use crate::engine::expression::tree::{Comparison, ExpressionNode, Operation, gather};
-use crate::engine::expression::types::SqlType;
+use crate::expression::cast::unify;
+use crate::expression::compare::{comparator, compare};
+use crate::expression::readings;
+use crate::expression::tree::{Comparison, ExpressionNode, Operation, gather};
+use crate::expression::types::SqlType;
 use crate::model::doubt::{Cause, Doubt, Use};
 use crate::model::{Result, meeting};
 

@@ -8,6 +8,7 @@ mod input;
 mod join;
 mod key;
 mod query;
+mod requirements;
 mod scope;
 mod select;
 mod union;
@@ -15,21 +16,22 @@ mod union;
 use std::sync::Arc;
 
 use self::query::{Binder, Query};
-use super::dataset::Snapshot;
-use super::doubt::Use;
-use super::error::counted;
-use super::output::Format;
-use super::plan::{Plan, Relation};
-use super::report::Unmatched;
-use super::spec::{JobSpec, SaveMode};
-use super::term::{Named, SortTerm, TypeChecker};
-use super::{Code, Error, Result, names};
+pub use self::requirements::{filters, projection};
+use crate::model::dataset::Snapshot;
+use crate::model::doubt::Use;
+use crate::model::error::counted;
+use crate::model::output::Format;
+use crate::model::plan::{Plan, Relation};
+use crate::model::report::Unmatched;
+use crate::model::spec::{JobSpec, SaveMode};
+use crate::model::term::{Named, SortTerm};
+use crate::model::{Code, Error, Result, names};
 
 /// `datasets` holds the datasets of the job's [stored inputs](JobSpec::stored_inputs), in order.
-pub fn bind(spec: &JobSpec, datasets: &[Snapshot], checker: &dyn TypeChecker) -> Result<Plan> {
+pub fn bind(spec: &JobSpec, datasets: &[Snapshot]) -> Result<Plan> {
     spec.output.check()?;
     let only_reports = spec.output.format == Format::None && spec.save_as.is_none() && spec.send_to.is_none();
-    let mut binder = Binder::new(datasets, checker, only_reports);
+    let mut binder = Binder::new(datasets, only_reports);
     let Query {
         rows,
         mut select,
@@ -65,12 +67,7 @@ pub fn bind(spec: &JobSpec, datasets: &[Snapshot], checker: &dyn TypeChecker) ->
 }
 
 /// The plan for the rows of one side of a job's join that have no match. It is the same job's report that counts them.
-pub fn bind_unmatched(
-    spec: &JobSpec,
-    datasets: &[Snapshot],
-    checker: &dyn TypeChecker,
-    Unmatched { join, side }: Unmatched,
-) -> Result<Plan> {
+pub fn bind_unmatched(spec: &JobSpec, datasets: &[Snapshot], Unmatched { join, side }: Unmatched) -> Result<Plan> {
     spec.output.check()?;
     if join >= spec.joins.len() {
         let joins = counted(spec.joins.len() as u64, ["join", "joins"]);
@@ -80,7 +77,7 @@ pub fn bind_unmatched(
         return Err(invalid("Unmatched rows come as one file. Leave partition_by out."));
     }
     // These rows are a part of the report.
-    let mut binder = Binder::new(datasets, checker, true);
+    let mut binder = Binder::new(datasets, true);
     let Query { rows, select, .. } = binder.unmatched(spec, join, side)?;
     Ok(Plan {
         inputs: binder.inputs,

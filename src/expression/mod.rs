@@ -1,6 +1,7 @@
 //! SQL expressions, with PostgreSQL's meaning. They reach no table and no file.
 //!
-//! `parse` reads the text, `bind` types it into a `tree` of nodes, and each node applies a kernel to arrays.
+//! `parse` reads the text, and `bind` makes the plan's typed tree of it, once. The `compiler` gives each node of that
+//! the kernel which evaluates it on arrays.
 
 mod aggregate;
 mod arithmetic;
@@ -10,6 +11,7 @@ mod call;
 mod cast;
 mod columns;
 mod compare;
+mod compiler;
 mod declared;
 mod functions;
 mod kernel;
@@ -22,26 +24,25 @@ mod tree;
 mod types;
 mod values;
 
-pub use self::parse::conjuncts;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_empty_array};
 use arrow::datatypes::{DataType, Field, i256};
+use sqlparser::ast;
 
-use self::aggregate::Fold;
-use self::bind::BoundExpression;
+pub use self::bind::Resolver;
+use self::bind::Typed;
 pub use self::bounds::{Alternative, Bound};
 use self::call::Call;
+use self::compiler::{Compiler, Input};
 use self::kernel::Allowance;
 pub use self::reducer::{Grouping, Reducer};
-use self::tree::{Connective, ExpressionNode, Rows};
+use self::tree::{ExpressionNode, Rows};
 use self::types::{Digits, SqlType};
 use crate::formats::arrays;
 use crate::formats::value::conform::{conform, stored_type};
 use crate::model::error::quoted;
-use crate::model::params::Params;
-use crate::model::term::{Expression, Reference, Resolve, Term, TypeChecker};
+use crate::model::term::{Expression, Term, Written};
 use crate::model::{Code, Error, Result, Type, limits};
 use crate::stop::Stop;
 
@@ -52,20 +53,41 @@ const SLICE_BYTES: usize = limits::RECORD_BYTES;
 /// A single row has room for a few values of the greatest size.
 const ROW_BYTES: usize = 6 * limits::RECORD_BYTES;
 
-pub struct Sql;
+/// The typed tree of the expression that stands at `pointer` in a job.
+pub fn bind(sql: &str, pointer: &str, names: &dyn Resolver) -> Result<Term> {
+    let bound = parse::parse(sql).and_then(|parsed| bind_parsed(&parsed, sql, pointer, names));
+    bound.map_err(|error| error.at(pointer))
+}
 
-impl TypeChecker for Sql {
-    fn check(&self, sql: &str, params: &Params, resolve: Resolve) -> Result<Type> {
-        let node = bind::bind(&parse::parse(sql)?, params, resolve)?.node;
-        let data = result_field(&node)?.data_type().clone();
-        let cells = node.cells.as_deref();
-        Ok(Type {
-            spelled: own_decimals(&node).is_some(),
-            reads_as: cells.and_then(|cells| cells.reads_as.clone()),
-            doubts: cells.map(|cells| cells.doubts.clone()).unwrap_or_default(),
-            ..Type::native(data)
-        })
+/// Those of the conditions that `AND` joins in `sql` which can be bound with these names.
+pub fn bind_conjuncts(sql: &str, pointer: &str, names: &dyn Resolver) -> Vec<Term> {
+    let Ok(parsed) = parse::parse(sql) else {
+        return Vec::new();
+    };
+    let conjuncts = parse::conjuncts(&parsed).into_iter();
+    conjuncts
+        .filter_map(|conjunct| bind_parsed(conjunct, sql, pointer, names).ok())
+        .collect()
+}
+
+fn bind_parsed(parsed: &ast::Expr, sql: &str, pointer: &str, names: &dyn Resolver) -> Result<Term> {
+    let Typed { expr, node } = bind::bind(parsed, names)?;
+    // An expression that is only a name is that column, and so keeps its spelling: 1.5 does not become 1.50.
+    if matches!(parsed, ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_)) {
+        return Ok(expr);
     }
+    let cells = node.cells.as_deref();
+    let ty = Type {
+        spelled: own_decimals(&node).is_some(),
+        reads_as: cells.and_then(|cells| cells.reads_as.clone()),
+        doubts: cells.map(|cells| cells.doubts.clone()).unwrap_or_default(),
+        ..Type::native(result_field(&node)?.data_type().clone())
+    };
+    let written = Written {
+        pointer: pointer.into(),
+        excerpt: quoted(sql),
+    };
+    Ok(Term::computed(expr, ty, &written))
 }
 
 fn exported_type(node: &ExpressionNode) -> DataType {
@@ -97,12 +119,12 @@ pub enum Argument<'a> {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct State {
     pub expression: Arc<Expression>,
-    /// Among the expression's arguments.
+    /// Among the compiled expression's inputs.
     position: usize,
     pub data: DataType,
 }
 
-/// As [`Fold`].
+/// As [`aggregate::Fold`].
 pub struct CompiledFold {
     pub start: Compiled,
     pub reducer: Reducer,
@@ -112,33 +134,21 @@ pub struct CompiledFold {
 #[derive(Clone)]
 pub struct Compiled {
     node: ExpressionNode,
-    folds: Arc<BTreeMap<usize, Fold>>,
+    inputs: Arc<[Input]>,
     source: Arc<Expression>,
-    /// The positions of the source's arguments that are read. A column without values is not.
+    /// The positions of the inputs that are read. A column without values is not.
     read: Vec<usize>,
     stop: Stop,
 }
 
 impl Compiled {
     pub fn new(source: &Arc<Expression>, stop: &Stop) -> Result<Self> {
-        let mut types = source.arguments.iter().map(|term| term.ty.clone());
-        let mut resolve = |_: Reference| {
-            types
-                .next()
-                .ok_or_else(|| Error::internal("an expression lacks an argument"))
-        };
-        let BoundExpression { mut node, folds } =
-            bind::bind(&parse::parse(&source.sql)?, &source.params, &mut resolve)?;
-        if let Some(meant) = &source.conjuncts {
-            let conjuncts = meant
-                .iter()
-                .map(|position| node.connected(Connective::And)[*position].clone());
-            node = operators::connect(Connective::And, conjuncts.collect())?;
-        }
+        let mut compiler = Compiler::default();
+        let node = compiler.compile(&source.body)?;
         Ok(Self {
             read: node.columns().into_iter().collect(),
             node,
-            folds: Arc::new(folds),
+            inputs: compiler.inputs.into(),
             source: source.clone(),
             stop: stop.clone(),
         })
@@ -146,9 +156,9 @@ impl Compiled {
 
     /// What it must be given an array of each.
     pub fn arguments(&self) -> impl Iterator<Item = Argument<'_>> {
-        self.read.iter().map(|position| match self.folds.get(position) {
-            None => Argument::Term(&self.source.arguments[*position]),
-            Some(fold) => Argument::State(State {
+        self.read.iter().map(|position| match &self.inputs[*position] {
+            Input::Column(column) => Argument::Term(column),
+            Input::Fold(fold) => Argument::State(State {
                 expression: self.source.clone(),
                 position: *position,
                 data: kernel::layout(&fold.start.ty),
@@ -163,7 +173,9 @@ impl Compiled {
             read: node.columns().into_iter().collect(),
             ..self.clone()
         };
-        let fold = &self.folds[&state.position];
+        let Input::Fold(fold) = &self.inputs[state.position] else {
+            unreachable!("an expression compiles to the same inputs each time")
+        };
         CompiledFold {
             start: part(&fold.start),
             reducer: fold.reducer.clone(),
@@ -187,20 +199,22 @@ impl Compiled {
         )
     }
 
-    /// Of the conditions that `AND` joins, those that cannot fail and cost little. Each has its position, and the
-    /// terms that it reads.
-    pub fn cheap_conjuncts(&self) -> impl Iterator<Item = (usize, Vec<&Term>)> {
-        let cheap = self
-            .node
-            .connected(Connective::And)
-            .iter()
-            .enumerate()
-            .filter(|(_, node)| node.is_cheap);
-        let term = |position: usize| &self.source.arguments[position];
-        cheap.map(move |(position, node)| (position, node.columns().into_iter().map(term).collect()))
+    /// Whether it cannot fail, and costs little.
+    pub fn is_cheap(&self) -> bool {
+        self.node.is_cheap
     }
 
-    /// The values, in the type that [`Sql`] gave.
+    /// The columns among its inputs at these positions.
+    fn columns(&self, positions: impl IntoIterator<Item = usize>) -> impl Iterator<Item = &Term> {
+        positions
+            .into_iter()
+            .filter_map(|position| match &self.inputs[position] {
+                Input::Column(column) => Some(column),
+                Input::Fold(_) => None,
+            })
+    }
+
+    /// The values, in the type that [`bind`] gave.
     pub fn values(&self, arguments: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
         let field = result_field(&self.node)?;
         let exported = exported_type(&self.node);
@@ -259,7 +273,7 @@ impl Compiled {
         let mut step = SLICE_ROWS;
         while start < rows {
             let count = step.min(rows - start);
-            let mut slice = vec![None; self.source.arguments.len()];
+            let mut slice = vec![None; self.inputs.len()];
             for (position, values) in self.read.iter().zip(arguments) {
                 slice[*position] = Some(values.slice(start, count));
             }
@@ -278,12 +292,11 @@ impl Compiled {
     }
 
     fn placed(&self, error: Error) -> Error {
-        let Expression { sql, pointer, .. } = &*self.source;
+        let Written { pointer, excerpt } = &self.source.written;
         match error.code() {
             Code::BadValue => Code::BadValue
                 .because(format!(
-                    "{} failed: {error}. Guard it with CASE, nullif or TRY_CAST.",
-                    quoted(sql)
+                    "{excerpt} failed: {error}. Guard it with CASE, nullif or TRY_CAST."
                 ))
                 .at(pointer),
             Code::TooLarge => error.at(pointer),

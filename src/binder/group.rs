@@ -1,9 +1,11 @@
 //! Binds `group_by`, and says what names mean after it.
 
-use super::expression::{Language, Names};
+use super::expression::Names;
 use super::invalid;
 use super::scope::{Scope, check_new_name};
+use crate::expression::Resolver;
 use crate::model::error::quoted;
+use crate::model::params::Params;
 use crate::model::spec::{GroupSpec, Grouped};
 use crate::model::term::{Named, Source, Term};
 use crate::model::{Result, names};
@@ -11,11 +13,13 @@ use crate::model::{Result, names};
 /// Outside an aggregate, a name must be that of a key.
 pub struct Groups<'a> {
     rows: GroupedRows<'a>,
+    /// The computed keys, each with the text that it was written as.
+    computed: Vec<(String, Term)>,
 }
 
 /// Inside an aggregate, a name is that of a column, or else of a key.
 struct GroupedRows<'a> {
-    scope: &'a Scope<'a>,
+    scope: &'a Scope,
     keys: Vec<Named>,
 }
 
@@ -25,8 +29,9 @@ fn find(reference: &str, columns: &[Named]) -> Result<Option<Named>> {
 }
 
 impl<'a> Groups<'a> {
-    pub fn bind(items: &[GroupSpec], pointer: &str, scope: &'a Scope<'a>) -> Result<Self> {
+    pub fn bind(items: &[GroupSpec], pointer: &str, scope: &'a Scope) -> Result<Self> {
         let mut keys: Vec<Named> = Vec::new();
+        let mut computed = Vec::new();
         for (position, item) in items.iter().enumerate() {
             let pointer = format!("{pointer}/{position}");
             let key = match item {
@@ -36,6 +41,9 @@ impl<'a> Groups<'a> {
                     term: scope.expression(expr, &format!("{pointer}/expr"))?,
                 },
             };
+            if let (GroupSpec::Full(Grouped { expr, .. }), Source::Expression(_)) = (item, &key.term.source) {
+                computed.push((expr.trim().to_owned(), key.term.clone()));
+            }
             if !keys.contains(&key) {
                 check_new_name(&key.name, keys.iter().any(|earlier| earlier.name == key.name), &pointer)?;
                 keys.push(key);
@@ -43,6 +51,7 @@ impl<'a> Groups<'a> {
         }
         Ok(Self {
             rows: GroupedRows { scope, keys },
+            computed,
         })
     }
 
@@ -52,8 +61,8 @@ impl<'a> Groups<'a> {
 
     /// The key that has just this expression.
     pub fn key_written_as(&self, sql: &str) -> Option<Term> {
-        let has_it = |key: &&Named| matches!(&key.term.source, Source::Expression(own) if own.sql.trim() == sql.trim());
-        self.keys().iter().find(has_it).map(|key| key.term.clone())
+        let found = self.computed.iter().find(|(written, _)| written == sql.trim());
+        found.map(|(_, key)| key.clone())
     }
 
     /// Fails unless the column has one value in each group.
@@ -69,8 +78,8 @@ impl<'a> Groups<'a> {
 }
 
 impl Names for Groups<'_> {
-    fn language(&self) -> &Language<'_> {
-        self.rows.language()
+    fn params(&self) -> &Params {
+        Names::params(&self.rows)
     }
 
     fn resolve(&self, reference: &str) -> Result<Named> {
@@ -86,14 +95,14 @@ impl Names for Groups<'_> {
         column.map(|column| self.require_key(column)).transpose()
     }
 
-    fn aggregated(&self) -> Option<&dyn Names> {
+    fn aggregated(&self) -> Option<&dyn Resolver> {
         Some(&self.rows)
     }
 }
 
 impl Names for GroupedRows<'_> {
-    fn language(&self) -> &Language<'_> {
-        self.scope.language()
+    fn params(&self) -> &Params {
+        Names::params(self.scope)
     }
 
     fn resolve(&self, reference: &str) -> Result<Named> {

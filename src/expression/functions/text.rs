@@ -6,12 +6,12 @@ use std::collections::HashMap;
 use arrow::array::ArrayRef;
 
 use super::{COUNT, Function, MANY, STORED_COUNT, as_texts, exactly, function};
-use crate::engine::expression::call::Call;
-use crate::engine::expression::cast::{no_conversion, printing};
-use crate::engine::expression::literal;
-use crate::engine::expression::tree::ExpressionNode;
-use crate::engine::expression::types::SqlType;
-use crate::engine::expression::values::failure;
+use crate::expression::call::Call;
+use crate::expression::cast::{no_conversion, printing};
+use crate::expression::literal;
+use crate::expression::tree::ExpressionNode;
+use crate::expression::types::SqlType;
+use crate::expression::values::failure;
 use crate::model::Result;
 
 /// The most pairs of characters that `levenshtein` compares in one row, which takes about a second.

@@ -1,0 +1,71 @@
+//! Binds SQL expressions, wherever in a job they stand.
+
+use crate::expression::{self, Resolver};
+use crate::model::error::quoted;
+use crate::model::params::Params;
+use crate::model::term::{Named, Term};
+use crate::model::{Code, Kind, Result, names};
+
+/// What names mean at one point of a job.
+pub trait Names {
+    fn params(&self) -> &Params;
+
+    fn resolve(&self, reference: &str) -> Result<Named>;
+
+    /// The column `name` of the input `alias`. Nothing where there is no such input, or it has no such column.
+    fn input_column(&self, alias: &str, name: &str) -> Result<Option<Named>>;
+
+    /// In SQL, `d.x` is the column `x` of the input `d` if there is one, even beside a column named `"d.x"`.
+    fn resolve_parts(&self, parts: &[String]) -> Result<Named> {
+        if let [alias, name @ ..] = parts
+            && !name.is_empty()
+            && let Some(column) = self.input_column(alias, &name.join("."))?
+        {
+            return Ok(column);
+        }
+        self.resolve(&parts.join("."))
+    }
+
+    /// What names mean inside an aggregate. Nothing where there may be none.
+    fn aggregated(&self) -> Option<&dyn Resolver> {
+        None
+    }
+
+    fn expression(&self, sql: &str, pointer: &str) -> Result<Term>
+    where
+        Self: Sized,
+    {
+        expression::bind(sql, pointer, self)
+    }
+
+    fn predicate(&self, sql: Option<&str>, pointer: &str) -> Result<Option<Term>>
+    where
+        Self: Sized,
+    {
+        let Some(sql) = sql else { return Ok(None) };
+        let term = self.expression(sql, pointer)?;
+        if term.ty.kind() == Kind::Boolean || term.ty.empty {
+            return Ok(Some(term));
+        }
+        let kind = names::word(term.ty.kind());
+        let detail = format!(
+            "{} gives {kind}, not true or false. Compare it with something.",
+            quoted(sql)
+        );
+        Err(Code::InvalidExpression.because(detail).at(pointer))
+    }
+}
+
+impl<N: Names> Resolver for N {
+    fn params(&self) -> &Params {
+        Names::params(self)
+    }
+
+    fn column(&self, parts: &[String]) -> Result<Term> {
+        Ok(self.resolve_parts(parts)?.term)
+    }
+
+    fn in_aggregate(&self) -> Option<&dyn Resolver> {
+        self.aggregated()
+    }
+}

@@ -1,0 +1,85 @@
+//! What a job needs of a table that is not read yet: which columns, and which rows.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+
+use super::query::Binder;
+use super::scope::{ROW_NUMBER, Scope};
+use crate::expression;
+use crate::model::dataset::{Snapshot, Table};
+use crate::model::inputs::{ConnectionInput, StoredInput};
+use crate::model::params::Params;
+use crate::model::projection::Projection;
+use crate::model::spec::JobSpec;
+use crate::model::term::{Named, Term};
+use crate::model::{Column, Type};
+
+/// The one column of a table whose columns are not known. It is used where all of them would be.
+const EVERY_COLUMN: &str = "\0*";
+
+/// Binds the job to tables that have any column that is asked for. Gives the names that it refers to, and for each
+/// stored input whether it also uses columns without naming them. Nothing where it cannot be bound so.
+fn references(spec: &JobSpec, inputs: usize) -> Option<(Projection, Vec<bool>)> {
+    let every_column = Column {
+        name: EVERY_COLUMN.into(),
+        ty: Type::native(DataType::Null),
+    };
+    let tables = vec![Snapshot::of_table(None, Table::without_rows(vec![every_column])); inputs];
+    let names = Arc::default();
+    let query = Binder::open(&tables, Arc::clone(&names)).job(spec).ok()?;
+    let joins = query.rows.joins();
+    let changes = joins.iter().filter_map(|joined| joined.join.changes.as_ref());
+    let used = Vec::from_iter(query.select.iter().map(|named| &named.term).chain(changes));
+    // Columns of one name become one, whichever of them a later name stands for.
+    let merges_namesakes = spec.joins.iter().any(|join| join.overlap != Default::default());
+    let is_whole = |input: usize| {
+        let every_column = Term::column(input, 0, &Type::native(DataType::Null));
+        merges_namesakes
+            || used
+                .iter()
+                .flat_map(|expr| expr.nodes())
+                .any(|node| *node == every_column)
+    };
+    let projection = Projection::of(names.lock().iter());
+    Some((projection, (0..inputs).map(is_whole).collect()))
+}
+
+/// The columns that a job needs of the stored inputs for which `is_meant` holds. Nothing where it may need all.
+pub fn projection(spec: &JobSpec, is_meant: impl Fn(&StoredInput) -> bool) -> Option<Projection> {
+    let inputs = spec.stored_inputs().ok()?;
+    // An inner query may pass on all columns, for the outer one to name.
+    if spec
+        .inputs("")
+        .iter()
+        .any(|(input, _)| input.query.is_some() || input.unnest.is_some())
+    {
+        return None;
+    }
+    let (projection, are_whole) = references(spec, inputs.len())?;
+    let mut meant = inputs.iter().zip(are_whole).filter(|(input, _)| is_meant(input));
+    meant.all(|(_, is_whole)| !is_whole).then_some(projection)
+}
+
+/// The conditions on these of an input's columns, as those of the input 0, that each row passes which the job needs.
+pub fn filters(input: &ConnectionInput, columns: &[Column]) -> Vec<Term> {
+    let job = &input.query;
+    // Rows that are not read would not be counted.
+    let named = job
+        .stored_inputs()
+        .ok()
+        .and_then(|inputs| references(job, inputs.len()));
+    if named.is_none_or(|(names, _)| names.has(ROW_NUMBER)) {
+        return Vec::new();
+    }
+    let Ok(params) = Params::default().with(&job.params, "") else {
+        return Vec::new();
+    };
+    let alias = input.spec.alias.as_deref().unwrap_or("t1");
+    let scope = Scope::of_input(0, alias, Named::all_of(0, columns), None, params);
+    let of_job = job.filter.as_ref().filter(|_| job.joins.is_empty());
+    let conditions = input.spec.filter.iter().chain(of_job);
+    conditions
+        .flat_map(|sql| expression::bind_conjuncts(sql, "", &scope))
+        .collect()
+}

@@ -1,0 +1,138 @@
+//! What decides whether two joins build the same index of their right side.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use indexmap::IndexSet;
+
+use crate::engine::kept::{RuleSignature, SelectionSignature, Signature, SlotSignature};
+use crate::engine::layout::{Layout, Slot};
+use crate::model::join::{Equality, Join, Key, Selection};
+use crate::model::plan::Input;
+use crate::model::term::{Call, Source, Term};
+
+/// The numbers that the two sides have in a signature, wherever they stand in their jobs.
+const RIGHT: usize = 0;
+const LEFT: usize = 1;
+
+struct Signer {
+    right: usize,
+    /// What is read of the left side. A signature has only their types, and which are the same.
+    left: IndexSet<Term>,
+}
+
+impl Signer {
+    /// The same expression, without what differs from call to call and changes nothing in an index.
+    #[recursive::recursive]
+    fn expr(&mut self, expr: &Term) -> Term {
+        let mut ty = expr.ty.clone();
+        for doubt in &mut ty.doubts {
+            doubt.forget_examples();
+        }
+        let source = match &expr.source {
+            Source::Column { input, column } if *input == self.right => Source::Column {
+                input: RIGHT,
+                column: *column,
+            },
+            Source::RowNumber { input } if *input == self.right => Source::RowNumber { input: RIGHT },
+            Source::Literal(_) => expr.source.clone(),
+            Source::Plain(cells, notation) => Source::Plain(Arc::new(self.expr(cells)), *notation),
+            Source::Expression(expression) => {
+                return Term::computed(self.expr(&expression.body), ty, &expression.written);
+            }
+            Source::Call(call) => Source::Call(Arc::new(Call {
+                operator: call.operator.clone(),
+                operands: call.operands.iter().map(|operand| self.expr(operand)).collect(),
+            })),
+            _ if expr.reads(&|input| input == self.right) => expr.source.clone(),
+            _ => Source::Column {
+                input: LEFT,
+                column: self.left.insert_full(expr.clone()).0,
+            },
+        };
+        Term { source, ty }
+    }
+
+    fn slot(&mut self, slot: &Slot) -> SlotSignature {
+        match slot {
+            Slot::Cells { columns, .. } => SlotSignature::Cells(columns.clone()),
+            Slot::Value(expr) => SlotSignature::Value(self.expr(expr)),
+            Slot::Text(expr) => SlotSignature::Text(self.expr(expr)),
+            Slot::Hidden(hidden) => SlotSignature::Hidden {
+                name: hidden.name(),
+                data: slot.data_type().unwrap_or(DataType::Null),
+                arguments: hidden.arguments().iter().map(|argument| self.slot(argument)).collect(),
+            },
+            Slot::State(_) | Slot::Ordinal(_) => SlotSignature::Other,
+        }
+    }
+
+    fn key(&mut self, key: &Key) -> Vec<(Equality, bool, Term)> {
+        let parts = key.parts.iter();
+        parts
+            .map(|part| (part.equality, part.has_text(), self.expr(&part.terms.right)))
+            .collect()
+    }
+
+    fn rule(&mut self, rule: &Join, searches_condition: bool) -> RuleSignature {
+        let searched = rule.condition.as_ref().filter(|_| searches_condition);
+        RuleSignature {
+            key: self.key(&rule.key),
+            nulls_match: rule.key.nulls_match,
+            normalize: rule.key.normalize.clone(),
+            has_condition: rule.condition.is_some(),
+            searched_condition: searched.map(|condition| self.expr(condition)),
+            fuzzy: rule.fuzzy.as_ref().map(|fuzzy| {
+                let scores = [fuzzy.threshold, fuzzy.margin].map(f64::to_bits);
+                (self.key(&fuzzy.key), scores, fuzzy.top, fuzzy.explains)
+            }),
+        }
+    }
+}
+
+/// The right side has the rows of `inputs[right]` that pass `filters`, with this layout. `searches_condition` is set
+/// where an index is made for the join's condition.
+pub fn of(
+    join: &Join,
+    inputs: &[Input],
+    right: usize,
+    filters: &[&Term],
+    layout: &Layout,
+    searches_condition: bool,
+) -> Signature {
+    let input = &inputs[right];
+    let mut signer = Signer {
+        right,
+        left: IndexSet::new(),
+    };
+    let members = input.members.iter();
+    let is_multi_rule = join.takes_passes();
+    let rules = if is_multi_rule {
+        join.rules()
+    } else {
+        vec![join.clone()]
+    };
+    Signature {
+        datasets: members
+            .map(|member| (member.id, input.has_source_column.then(|| member.name.clone())))
+            .collect(),
+        width: input.table.columns.len(),
+        filters: filters.iter().map(|filter| signer.expr(filter)).collect(),
+        slots: layout.slots().map(|slot| signer.slot(slot)).collect(),
+        strategy: join.strategy,
+        selection: match &join.selection {
+            Selection::Closest(asof) => SelectionSignature::Closest(asof.direction, asof.axis, asof.tolerance),
+            other => SelectionSignature::Other(std::mem::discriminant(other)),
+        },
+        kind: is_multi_rule.then_some(join.kind),
+        rules: rules
+            .iter()
+            .map(|rule| signer.rule(rule, searches_condition || is_multi_rule))
+            .collect(),
+        order: join
+            .order
+            .iter()
+            .map(|part| (signer.expr(&part.term), part.is_descending))
+            .collect(),
+    }
+}

@@ -1,0 +1,39 @@
+//! Rewrites a logical plan into one that gives the same rows, in the same order, with less work.
+//!
+//! Each rule is a file. None changes whether an expression fails, and the report counts the plan as it was written.
+
+mod filter_pushdown;
+
+use std::sync::Arc;
+
+use crate::model::Result;
+use crate::model::plan::{Input, Plan, Relation};
+
+/// Gives what takes the place of one relation, or nothing where the rule does not apply to it.
+type Rule = fn(&Relation, &[Input]) -> Result<Option<Relation>>;
+
+/// In the order in which they run.
+const RULES: [Rule; 1] = [filter_pushdown::apply];
+
+/// The plan's root after all rules. It is the same `Arc` where none applied.
+pub fn optimize(plan: &Plan) -> Result<Arc<Relation>> {
+    RULES
+        .into_iter()
+        .try_fold(plan.root.clone(), |root, rule| top_down(&root, rule, &plan.inputs))
+}
+
+fn top_down(relation: &Arc<Relation>, rule: Rule, inputs: &[Input]) -> Result<Arc<Relation>> {
+    let rewritten = rule(relation, inputs)?;
+    let mut is_changed = rewritten.is_some();
+    let mut rewritten = rewritten.unwrap_or_else(|| Relation::clone(relation));
+    for child in rewritten.children_mut() {
+        let new = top_down(child, rule, inputs)?;
+        is_changed |= !Arc::ptr_eq(&new, child);
+        *child = new;
+    }
+    Ok(if is_changed {
+        Arc::new(rewritten)
+    } else {
+        relation.clone()
+    })
+}

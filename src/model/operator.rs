@@ -1,0 +1,61 @@
+//! What the inner nodes of an expression do. How each is typed and evaluated is in `expression/`.
+
+use sqlparser::ast::{BinaryOperator, DataType};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Literal {
+    Null,
+    Boolean(bool),
+    /// Its digits.
+    Number(String),
+    /// It is read as whatever type it meets.
+    Text(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Operator {
+    Not,
+    Negate,
+    Binary(BinaryOperator),
+    /// A value that does not fit is null where it `is_lenient`, as in `TRY_CAST`.
+    Cast {
+        to: DataType,
+        is_lenient: bool,
+    },
+    IsNull,
+    /// `IS NULL` of a condition.
+    IsUnknown,
+    /// `IS TRUE` or `IS FALSE`.
+    Is(bool),
+    IsDistinct,
+    Between,
+    /// The subject, and then the items.
+    In,
+    Like {
+        escape: Option<char>,
+        ignores_case: bool,
+    },
+    /// A comparison with `ANY` item of a list, or with `ALL`.
+    Quantified {
+        comparison: BinaryOperator,
+        is_any: bool,
+    },
+    /// Any subject, each condition with its result, and last any result for where none holds.
+    Case {
+        has_subject: bool,
+    },
+    /// `EXTRACT` of this field.
+    Extract(String),
+    /// SQL's own `substring`, which takes no pattern.
+    Substring,
+    List,
+    Subscript,
+    Slice,
+    Function(String),
+    /// Its arguments, and last any filter.
+    Aggregate {
+        name: String,
+        is_distinct: bool,
+        has_filter: bool,
+    },
+}
