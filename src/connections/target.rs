@@ -1,7 +1,7 @@
 //! Whether a result fits the folder that it is sent to, and which of the parts there it replaces.
 //!
 //! A file is removed only if it is named as a part, has the result's format and columns, and lies in the folder itself
-//! or in a partition that is replaced.
+//! or in a partition that is replaced. Text without a header does not show its columns, so it must be joind's own.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -13,6 +13,7 @@ use super::fetch::read_at;
 use super::listing::{file_name, folder_of, holds_no_rows, is_own_part};
 use super::place::{Entry, Place};
 use crate::formats::read::{PartColumn, PartSchema, folder_columns};
+use crate::formats::value::{nulls, plain, ticks};
 use crate::model::error::quoted;
 use crate::model::job::ColumnInfo;
 use crate::model::output::{Format, OutputSpec};
@@ -105,6 +106,20 @@ fn sorted(columns: &[PartColumn]) -> Vec<&PartColumn> {
     sorted
 }
 
+/// Whether a cell cannot be one that joind wrote in a column of this kind. Numbers and times start with no letter.
+fn is_foreign(cell: &str, kind: Kind) -> bool {
+    let bytes = cell.as_bytes();
+    let is_word = cell.starts_with(char::is_alphabetic) && !nulls::is_marker(bytes);
+    match kind {
+        Kind::Boolean => is_word && plain::boolean(bytes).is_none(),
+        Kind::Integer | Kind::Decimal | Kind::Float => is_word && plain::special_float(bytes).is_none(),
+        Kind::Date | Kind::Time | Kind::Timestamp | Kind::Timestamptz => {
+            is_word && ticks::infinity_sign(bytes).is_none()
+        }
+        _ => false,
+    }
+}
+
 fn mismatch(file: &Entry, cause: &str) -> Error {
     Code::SchemaMismatch.because(format!(
         "{} {cause}. Choose another path, or move that file away.",
@@ -158,6 +173,11 @@ impl Target<'_> {
                     _ => continue,
                 },
             };
+            if self.is_headerless() && file.bytes > 0 && !is_own_part(path) {
+                let cause =
+                    "is no part of joind's, and without a header nothing shows that it has the result's columns";
+                return Err(mismatch(file, cause));
+            }
             if !replaces_all && file.bytes > 0 && partition_names(path) != layout {
                 return Err(Code::SchemaMismatch.because(format!(
                     "{} is partitioned in another way than the result. Give the same partition_by, or another path.",
@@ -191,9 +211,38 @@ impl Target<'_> {
                 }
             }
             self.check_schema(file, &schema, &columns, is_replaced)?;
+            if self.is_headerless() {
+                self.check_first_row(file, &schema.first_row)?;
+            }
         }
         let paths = replaced.iter().map(|file| file.path[self.folder.len()..].to_owned());
         Ok(paths.collect())
+    }
+
+    fn is_headerless(&self) -> bool {
+        self.output.header == Some(false) && self.schema.format == Format::Csv
+    }
+
+    /// Refuses a part that starts with a header, or with a row of another table.
+    fn check_first_row(&self, file: &Entry, cells: &[String]) -> Result<()> {
+        let layout = partition_names(&file.path[self.folder.len()..]);
+        let columns = Vec::from_iter(self.columns.iter().filter(|column| !layout.contains(&column.name)));
+        let header: HashSet<&str> = columns.iter().map(|column| column.name.trim()).collect();
+        if !cells.is_empty() && cells.iter().all(|cell| header.contains(cell.as_str())) {
+            return Err(mismatch(file, "has a header, and the result has none"));
+        }
+        for (cell, column) in cells.iter().zip(columns) {
+            if self.output.null.as_ref() != Some(cell) && is_foreign(cell, column.kind) {
+                let cause = format!(
+                    "has a header or other columns: its first row has {} where the result has the {} {}",
+                    quoted(cell),
+                    names::word(column.kind),
+                    quoted(&column.name)
+                );
+                return Err(mismatch(file, &cause));
+            }
+        }
+        Ok(())
     }
 
     fn partition(&self, path: &str) -> Vec<Option<String>> {

@@ -104,6 +104,19 @@ def test_each_format_takes_its_own_columns_and_no_others(lake):
         assert len(lake.paths(f"t/{number}")) == 2
 
 
+def test_text_without_a_header_meets_only_its_like(lake):
+    headerless = {"format": "csv", "header": False}
+    lake.write("t/0/customers.csv", b"name,balance\nBob,12\n")
+    lake.write("t/1/part-00000", b"1,a\n")
+    send(lake, [ROW], "t/2/", "create", format="csv")
+    send(lake, [{"id": 1, "city": "Oslo"}], "t/3/", "create", format="csv")
+    for number in range(4):
+        for mode, more in [("replace", {}), ("append", {}), ("append", {"ragged": True})]:
+            assert refusal(lake, sending([ROW], f"t/{number}/", mode, **headerless, **more)) == "schema_mismatch"
+    send(lake, [{"n": None, "k": "k"}, ROW], "t/own/", "create", null="none", **headerless)
+    send(lake, [ROW], "t/own/", "replace", null="none", **headerless)
+
+
 def test_a_column_of_nulls_fits_any_type(lake):
     lake.write("t/a.parquet", parquet({"n": pa.array([None], pa.string()), "k": ["a"]}))
     send(lake, [ROW], "t/", "append")

@@ -46,6 +46,8 @@ pub struct PartSchema {
     pub format: Format,
     /// Nothing where the part does not show them, as in a workbook or a list without rows.
     pub columns: Option<Vec<PartColumn>>,
+    /// The cells of delimited text's first row, whether or not that is a header.
+    pub first_row: Vec<String>,
 }
 
 impl PartSchema {
@@ -69,13 +71,17 @@ impl PartSchema {
 
     fn of_names<'a>(format: Format, names: impl Iterator<Item = &'a str>) -> Self {
         Self {
-            format,
             columns: Some(names.map(PartColumn::named).collect()),
+            ..Self::without_columns(format)
         }
     }
 
     fn without_columns(format: Format) -> Self {
-        Self { format, columns: None }
+        Self {
+            format,
+            columns: None,
+            first_row: Vec::new(),
+        }
     }
 
     fn of_parquet(bytes: u64, read_at: ReadAt) -> Result<Self> {
@@ -107,8 +113,8 @@ impl PartSchema {
                 .then(|| Kind::of(field.data_type())),
         });
         Ok(Self {
-            format: Format::Parquet,
             columns: Some(columns.collect()),
+            ..Self::without_columns(Format::Parquet)
         })
     }
 
@@ -181,7 +187,7 @@ impl PartSchema {
 
     fn of_delimited(text: &[u8], is_whole: bool, delimiter: &[u8], output: &OutputSpec) -> Option<Self> {
         let has_header = output.header != Some(false);
-        if (text.is_empty() && is_whole) || (output.ragged && !has_header) {
+        if text.is_empty() && is_whole {
             return Some(Self::without_columns(Format::Csv));
         }
         let mut cells = Vec::new();
@@ -204,13 +210,13 @@ impl PartSchema {
             rest = &rest[1..];
         }
         cells.push(cell);
-        let columns = cells.iter().map(|cell| match has_header {
-            true => PartColumn::named(String::from_utf8_lossy(cell).trim()),
-            false => PartColumn::named(""),
-        });
+        let first_row = Vec::from_iter(cells.iter().map(|cell| String::from_utf8_lossy(cell).trim().to_owned()));
+        let column = |cell: &String| PartColumn::named(if has_header { cell.as_str() } else { "" });
+        let columns = (has_header || !output.ragged).then(|| first_row.iter().map(column).collect());
         Some(Self {
             format: Format::Csv,
-            columns: Some(columns.collect()),
+            columns,
+            first_row,
         })
     }
 }
