@@ -2,10 +2,11 @@
 
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
+use std::os::unix::fs::fchown;
 use std::path::Path;
 
 use bytes::Bytes;
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
 use rustix::fs::OFlags;
 
 use super::address::Address;
@@ -29,6 +30,16 @@ fn unless_missing<T>(found: io::Result<T>) -> io::Result<Option<T>> {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
     }
+}
+
+/// Lets nobody at a file who could not get at the one that it replaces.
+fn inherit_access(file: &File, old: &Metadata) {
+    let keeps_group = fchown(file, None, Some(old.gid())).is_ok();
+    let mask = if keeps_group { 0o777 } else { 0o707 };
+    // Some file systems have no modes. Elsewhere a failure leaves the file its owner's alone.
+    _ = file.set_permissions(Permissions::from_mode(old.mode() & mask));
+    // Only root may give a file away.
+    _ = fchown(file, Some(old.uid()), None);
 }
 
 impl Folder {
@@ -86,9 +97,14 @@ impl Folder {
         let unfinished = format!("{folder}/.{name:.200}{UNFINISHED}");
         self.0.create_dir_all(folder)?;
         unless_missing(self.0.remove_file(&unfinished))?;
+        let old = self.0.metadata(path).ok().filter(Metadata::is_file);
+        let mode = if old.is_some() { 0o600 } else { 0o666 };
         let mut file = self
             .0
-            .open_with(&unfinished, OpenOptions::new().write(true).create_new(true))?;
+            .open_with(&unfinished, OpenOptions::new().write(true).create_new(true).mode(mode))?;
+        if let Some(old) = &old {
+            inherit_access(&file, old);
+        }
         let written = io::copy(&mut io::BufReader::with_capacity(BLOCK_BYTES, content), &mut file);
         if let Err(cause) = written.and_then(|_| file.sync_all()) {
             _ = self.0.remove_file(&unfinished);

@@ -141,6 +141,15 @@ def test_no_path_and_no_link_leads_out_of_a_folder(server, tmp_path):
     assert [file.name for file in (tmp_path / "outside").iterdir()] == ["a.csv"]
 
 
+@pytest.mark.parametrize("lake", ["file"], indirect=True)
+def test_a_replaced_file_keeps_its_mode(lake, tmp_path):
+    (file := tmp_path / "the lake/a.csv").write_text("n\n0\n")
+    for mode in (0o600, 0o664, 0o440):
+        file.chmod(mode)
+        assert not lake.server.run(sending([{"n": mode}], "a.csv", "replace", format="csv"))["error"]
+        assert (file.stat().st_mode & 0o777, file.read_text()) == (mode, f"n\n{mode}\n")
+
+
 def test_a_web_server_is_read_within_its_prefix_and_by_column(server):
     wide = parquet({"n": range(20_000), "noise": [os.urandom(100) for _ in range(20_000)]})
     asked = []
