@@ -117,6 +117,21 @@ def test_text_without_a_header_meets_only_its_like(lake):
     send(lake, [ROW], "t/own/", "replace", null="none", **headerless)
 
 
+@pytest.mark.parametrize("lake", ["file"], indirect=True)
+def test_workbooks_are_added_to_a_folder_and_read_one_by_one(lake):
+    for mode in ("create", "append"):
+        send(lake, [ROW], "t/", mode, format="xlsx")
+    books = [path for path in lake.paths("t") if path.endswith(".xlsx")]
+    assert [lake.server.result({"from": at(path)}) for path in books] == [b"n,k\n9,a\n"] * 2
+    assert refusal(lake, {"from": at("t/")}) == "bad_file"
+
+
+def test_a_replace_without_partitions_replaces_all_partitions(lake):
+    send(lake, [ROW, {"n": 1, "k": "b"}], "t/", "create", partition_by=["k"])
+    send(lake, [ROW], "t/", "replace")
+    assert lake.rows("t") == [(9, "a")]
+
+
 def test_a_column_of_nulls_fits_any_type(lake):
     lake.write("t/a.parquet", parquet({"n": pa.array([None], pa.string()), "k": ["a"]}))
     send(lake, [ROW], "t/", "append")
