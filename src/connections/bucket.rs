@@ -14,7 +14,7 @@ use object_store::path::Path;
 use tokio::io::AsyncWriteExt;
 
 use super::address::{Address, decoded};
-use super::place::{Entry, Place, Waiter, failed};
+use super::place::{Entry, Place, Waiter, denied, failed};
 use crate::formats::read::Content;
 use crate::model::Result;
 use crate::storage::s3::{self, Depth, Object};
@@ -46,14 +46,14 @@ impl Bucket {
             settings.push((AmazonS3ConfigKey::SecretAccessKey, decoded(secret)));
         }
         for (name, value) in url.query_pairs() {
-            let key: AmazonS3ConfigKey = name.parse().map_err(failed)?;
+            let key: AmazonS3ConfigKey = name.parse().map_err(denied)?;
             settings.push((key, value.into_owned()));
         }
         let bucket = url.host_str().unwrap_or_default();
         let client = s3::Client::new(bucket, s3::connection_settings(settings), MAX_RETRIES, RETRY_TIMEOUT);
         let prefix = decoded(url.path().trim_matches('/'));
         Ok(Self {
-            client: Arc::new(client.map_err(failed)?),
+            client: Arc::new(client.map_err(denied)?),
             prefix: if prefix.is_empty() { prefix } else { prefix + "/" },
             waiter,
         })
@@ -65,7 +65,7 @@ impl Bucket {
     }
 
     fn object(&self, path: &str) -> Result<Path> {
-        Path::parse(self.key(path)).map_err(failed)
+        Path::parse(self.key(path)).map_err(denied)
     }
 
     fn entry(&self, object: Object) -> Entry {

@@ -11,7 +11,7 @@ use rustix::fs::OFlags;
 
 use super::address::Address;
 use super::journal::JOURNAL_FOLDER;
-use super::place::{Entry, Place, UNFINISHED, failed};
+use super::place::{Entry, Place, UNFINISHED, denied, failed};
 use crate::formats::read::{BLOCK_BYTES, Content};
 use crate::model::error::quoted;
 use crate::model::{Error, Result};
@@ -22,7 +22,18 @@ const MAX_DEPTH: usize = 32;
 pub struct Folder(Dir);
 
 fn at(path: &str) -> impl Fn(io::Error) -> Error {
-    move |cause| Error::inside(&cause).unwrap_or_else(|| failed(format_args!("{}: {cause}", quoted(path))))
+    move |cause| {
+        let text = format!("{}: {cause}", quoted(path));
+        Error::inside(&cause).unwrap_or_else(|| match cause.kind() {
+            ErrorKind::PermissionDenied
+            | ErrorKind::NotADirectory
+            | ErrorKind::IsADirectory
+            | ErrorKind::AlreadyExists
+            | ErrorKind::InvalidFilename
+            | ErrorKind::ReadOnlyFilesystem => denied(text),
+            _ => failed(text),
+        })
+    }
 }
 
 fn unless_missing<T>(found: io::Result<T>) -> io::Result<Option<T>> {
@@ -47,16 +58,16 @@ impl Folder {
         let path = address
             .url()
             .to_file_path()
-            .map_err(|()| failed("Its URL is no path"))?;
+            .map_err(|()| denied("Its URL is no path"))?;
         let folder = Dir::open_ambient_dir(path, cap_std::ambient_authority());
         folder
             .map(Self)
-            .map_err(|cause| failed(format_args!("Its folder cannot be opened: {cause}")))
+            .map_err(|cause| denied(format_args!("Its folder cannot be opened: {cause}")))
     }
 
     fn list_into(&self, folder: &str, depth: usize, found: &mut Vec<Entry>) -> Result<()> {
         if depth > MAX_DEPTH {
-            return Err(failed(format_args!(
+            return Err(denied(format_args!(
                 "{} is nested more than {MAX_DEPTH} folders deep",
                 quoted(folder)
             )));
@@ -162,7 +173,7 @@ impl Place for Folder {
             .open_with(path, OpenOptions::new().read(true).custom_flags(without_waiting))
             .map_err(at(path))?;
         if !file.metadata().map_err(at(path))?.is_file() {
-            return Err(failed(format_args!("{} is no regular file", quoted(path))));
+            return Err(denied(format_args!("{} is no regular file", quoted(path))));
         }
         Ok(Content::File(file.into_std()))
     }

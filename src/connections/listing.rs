@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::iter::once;
 
 use super::journal::{self, JOURNAL_FOLDER, Journal, journal_of};
-use super::place::{Entry, Place, failed};
+use super::place::{Entry, Place, denied, failed};
 use crate::formats::read::{self, folder_columns, spark_log};
 use crate::model::error::quoted;
 use crate::model::{Code, Result, names};
@@ -173,10 +173,14 @@ pub fn list_parts(place: &dyn Place, folder: &str) -> Result<Vec<Entry>> {
     // Spark leaves an empty part for each task that had no rows.
     parts.retain(|part| part.bytes > 0 && part.path.strip_prefix(folder).is_some_and(|path| !holds_no_rows(path)));
     if parts.is_empty() {
-        return Err(failed(format_args!(
-            "There is no folder {}, or it has no finished parts",
-            quoted(folder)
-        )));
+        return Err(match place.names(folder)? {
+            None => denied(format_args!("There is no folder {}", quoted(folder))),
+            Some(_) => Code::EmptyFile.because(format!(
+                "The folder {} has no finished parts, so it has no rows and shows no columns. Read it once its writer \
+                 has added some.",
+                quoted(folder)
+            )),
+        });
     }
     parts.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(parts)

@@ -16,6 +16,7 @@ use crate::stop::Stop;
 
 /// Ends the hidden name that a file in a folder has until it is whole.
 pub const UNFINISHED: &str = ".unfinished";
+const MAX_CAUSE_CHARS: usize = 500;
 
 /// A file, by its path within the connection.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
@@ -66,11 +67,29 @@ pub trait Place: Send + Sync {
     fn remove(&self, path: &str) -> Result<()>;
 }
 
-pub fn failed(cause: impl Display) -> Error {
+/// What another system said, as the start of a sentence. It is cut between words, so a secret is whole or gone.
+pub fn clipped(cause: impl Display) -> String {
     let cause = cause.to_string();
+    let kept = match cause.char_indices().nth(MAX_CAUSE_CHARS) {
+        Some((end, _)) => cause[..end].trim_end_matches(|c: char| !c.is_whitespace()),
+        None => cause.as_str(),
+    };
+    kept.trim_end().trim_end_matches('.').to_owned()
+}
+
+/// A failure that may pass.
+pub fn failed(cause: impl Display) -> Error {
     Code::ConnectionFailed.because(format!(
-        "{:.500}. Check the job and that place, and submit the job again.",
-        cause.trim_end_matches('.')
+        "{}. Check the job and that place, and submit the job again.",
+        clipped(cause)
+    ))
+}
+
+/// A failure that the same job would meet again.
+pub fn denied(cause: impl Display) -> Error {
+    Code::ConnectionFailed.because(format!(
+        "{}. Correct the job, the connection or that place.",
+        clipped(cause)
     ))
 }
 

@@ -12,7 +12,7 @@ use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
 use url::Url;
 
 use super::address::{Address, decoded};
-use super::place::{ChunkReader, Entry, Place, Waiter, failed};
+use super::place::{ChunkReader, Entry, Place, Waiter, denied, failed};
 use super::served::Served;
 use crate::formats::read::Content;
 use crate::model::error::quoted;
@@ -52,7 +52,12 @@ fn is_within(prefix: &Url, url: &Url) -> bool {
 fn request_failed(error: reqwest::Error) -> Error {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
-    failed(Vec::from_iter(causes.map(ToString::to_string)).join(": "))
+    let cause = Vec::from_iter(causes.map(ToString::to_string)).join(": ");
+    if error.is_redirect() {
+        denied(cause)
+    } else {
+        failed(cause)
+    }
 }
 
 /// How long the server asks its client to wait, in seconds or until a date.
@@ -66,11 +71,13 @@ pub fn retry_after(response: &Response) -> Option<Duration> {
 }
 
 fn not_the_file(response: &Response, file: &Entry) -> Error {
-    failed(format_args!(
-        "The server answers {} for {}",
-        response.status(),
-        quoted(&file.path)
-    ))
+    let status = response.status();
+    let cause = format!("The server answers {status} for {}", quoted(&file.path));
+    match status {
+        StatusCode::REQUEST_TIMEOUT | StatusCode::PRECONDITION_FAILED | StatusCode::TOO_MANY_REQUESTS => failed(cause),
+        _ if status.is_client_error() => denied(cause),
+        _ => failed(cause),
+    }
 }
 
 impl Web {

@@ -134,7 +134,7 @@ def test_modes_and_what_would_be_rounded(server, db):
     assert send({"id": 2, "price": 1.234}, "append")["code"] == "bad_value"
     assert send({"id": 2, "day": "2026-01-01T09:30:00"}, "append")["code"] == "bad_value"
     assert send({"id": 2, "other": 1}, "append")["code"] == "schema_mismatch"
-    assert send({"id": None, "price": 1, "day": None}, "replace")["code"] == "connection_failed"
+    assert send({"id": None, "price": 1, "day": None}, "replace")["code"] == "bad_value"
     assert db.execute("select id, price::text from t").fetchall() == [(1, "1.50")]
     assert not send({"tags": ["a"], "about": {"n": 1}}, "recreate")
     assert db.execute("select * from t").fetchall() == [(["a"], {"n": 1})]
@@ -197,6 +197,15 @@ def test_replace_is_refused_where_it_would_change_other_rows_or_keep_its_own(ser
     db.execute(f"create table t (id integer primary key); insert into t values (1); {setup}")
     assert sent(server, [{"id": 2}], "replace")["code"] == "invalid_job"
     assert rows(db, "select id from only t union all select id from other") == [(1,), (1,)]
+
+
+def test_no_retry_is_advised_that_would_fail_again(server, db):
+    db.execute("""create table t (id integer primary key deferrable initially deferred, x text) partition by range (id);
+        create table low partition of t for values from (0) to (10); insert into t values (1)""")
+    errors = [sent(server, [row]) for row in ({"id": 1}, {"id": 50}, {"id": 2, "x": "a\0b"})]
+    errors += [sent(server, [{"id": 1}], "create", "nowhere.t"), server.run({"from": table("missing")})["error"]]
+    assert [error["code"] for error in errors] == ["bad_value"] * 3 + ["connection_failed"] * 2
+    assert not [error for error in errors if "again" in error["detail"]]
 
 
 def test_replace_removes_what_a_writer_commits_while_it_waits(server, db):

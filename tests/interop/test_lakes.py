@@ -132,6 +132,13 @@ def test_a_replace_without_partitions_replaces_all_partitions(lake):
     assert lake.rows("t") == [(9, "a")]
 
 
+def test_a_folder_without_parts_is_told_from_one_that_is_missing(lake):
+    assert not lake.server.run(sending([ROW], "t/", "create", partition_by=["k"]) | {"where": "n = 0"})["error"]
+    assert refusal(lake, {"from": at("t/")}) == refusal(lake, {"from": at("t")}) == "empty_file"
+    missing = lake.server.run({"from": at("u/")})["error"]
+    assert missing["code"] == "connection_failed" and "again" not in missing["detail"]
+
+
 def test_a_column_of_nulls_fits_any_type(lake):
     lake.write("t/a.parquet", parquet({"n": pa.array([None], pa.string()), "k": ["a"]}))
     send(lake, [ROW], "t/", "append")

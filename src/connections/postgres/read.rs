@@ -8,7 +8,7 @@ use futures::{SinkExt, StreamExt, TryStreamExt};
 use super::Database;
 use super::session::{Session, refused};
 use super::table::{Described, TableName, identifier};
-use crate::connections::place::failed;
+use crate::connections::place::{denied, failed};
 use crate::formats::read::{BLOCK_BYTES, PostgresColumn, PostgresKind, Source};
 use crate::model::column::CASELESS_TEXT;
 use crate::model::error::quoted;
@@ -81,7 +81,7 @@ impl Database {
         let (session, name, described) = self.waiter.wait(async {
             let session = self.begin().await?;
             let missing = || {
-                failed(format_args!(
+                denied(format_args!(
                     "There is no table {}, or it has no columns",
                     quoted(table)
                 ))

@@ -7,12 +7,13 @@ use std::time::Duration;
 use futures::StreamExt;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
+use tokio_postgres::error::{DbError, SqlState};
 use tokio_postgres::types::{FromSqlOwned, Type};
 use tokio_postgres::{Client, Row};
 
 use super::settings::Settings;
-use crate::connections::place::failed;
-use crate::model::{Error, Result};
+use crate::connections::place::{clipped, denied, failed};
+use crate::model::{Code, Error, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// A connection with no statement under way has closed by then.
@@ -28,13 +29,16 @@ const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
 /// Ends the statement of a joind that was killed. PostgreSQL refuses this before version 14, and on Windows.
 const WATCH_CLIENT: &str = "SAVEPOINT watch; SET LOCAL client_connection_check_interval = '1s'; RELEASE watch";
 
-pub fn refused(error: tokio_postgres::Error) -> Error {
-    let Some(said) = error.as_db_error() else {
-        return match error.source() {
-            Some(cause) => failed(format_args!("PostgreSQL: {error}: {cause}")),
-            None => failed(format_args!("PostgreSQL: {error}")),
-        };
-    };
+/// The classes of SQLSTATE that may pass: the link, a rollback such as a deadlock's, resources, an operator, the system.
+const PASSING_CLASSES: [&str; 5] = ["08", "40", "53", "57", "58"];
+/// Those of a fault in the rows: a value, a constraint, a view's check option.
+const ROW_CLASSES: [&str; 3] = ["22", "23", "44"];
+
+fn is_in(said: &DbError, classes: &[&str]) -> bool {
+    classes.iter().any(|class| said.code().code().starts_with(class))
+}
+
+fn message(said: &DbError) -> String {
     // The last line of the context has the row and the column of a `COPY`.
     let place = said.where_().and_then(|context| context.lines().last());
     let mut text = format!("PostgreSQL says: {}", said.message());
@@ -43,7 +47,33 @@ pub fn refused(error: tokio_postgres::Error) -> Error {
             text = format!("{}. {label}: {part}", text.trim_end_matches('.'));
         }
     }
-    failed(text)
+    text
+}
+
+pub fn refused(error: tokio_postgres::Error) -> Error {
+    let Some(said) = error.as_db_error() else {
+        return match error.source() {
+            Some(cause) => failed(format_args!("PostgreSQL: {error}: {cause}")),
+            None => failed(format_args!("PostgreSQL: {error}")),
+        };
+    };
+    let is_busy = [SqlState::LOCK_NOT_AVAILABLE, SqlState::OBJECT_IN_USE].contains(said.code());
+    if is_busy || is_in(said, &PASSING_CLASSES) {
+        failed(message(said))
+    } else {
+        denied(message(said))
+    }
+}
+
+/// As [`refused`], for a statement that writes. A fault in its rows is then the job's.
+pub fn write_refused(error: tokio_postgres::Error) -> Error {
+    match error.as_db_error() {
+        Some(said) if is_in(said, &ROW_CLASSES) => Code::BadValue.because(format!(
+            "{}. Correct the result's rows, or change the table.",
+            clipped(message(said))
+        )),
+        _ => refused(error),
+    }
 }
 
 pub struct Session {
@@ -86,7 +116,7 @@ impl Session {
 
     /// `statements` have no text but quoted names and checked types.
     pub async fn execute(&self, statements: &str) -> Result<()> {
-        self.client.batch_execute(statements).await.map_err(refused)
+        self.client.batch_execute(statements).await.map_err(write_refused)
     }
 
     /// `argument` is the text `$1`, which a query need not use.

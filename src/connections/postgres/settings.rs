@@ -9,7 +9,7 @@ use url::Url;
 
 use super::tls::{self, Files, Verification};
 use crate::connections::address::decoded;
-use crate::connections::place::failed;
+use crate::connections::place::denied;
 use crate::model::Result;
 
 const SOCKET_FOLDER: &str = "/var/run/postgresql";
@@ -75,7 +75,7 @@ impl Settings {
             Some("verify-ca") => ("require", Verification::Issuer),
             Some("verify-full") => ("require", Verification::IssuerAndName),
             Some(_) => {
-                return Err(failed(
+                return Err(denied(
                     "Its sslmode must be disable, prefer, require, verify-ca or verify-full",
                 ));
             }
@@ -91,7 +91,7 @@ impl Settings {
             .map(|(name, value)| format!("{name}='{}'", value.replace('\\', "\\\\").replace('\'', "\\'")));
         let config = Vec::from_iter(pairs).join(" ").parse::<Config>().map_err(|error| {
             let cause = error.source().map_or_else(|| error.to_string(), ToString::to_string);
-            failed(format_args!("Its URL cannot be used: {cause}"))
+            denied(format_args!("Its URL cannot be used: {cause}"))
         })?;
         Ok(Self {
             config,

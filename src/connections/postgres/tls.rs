@@ -12,7 +12,7 @@ use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::connections::place::failed;
+use crate::connections::place::denied;
 use crate::model::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -80,7 +80,7 @@ impl ServerCertVerifier for Verifier {
 }
 
 fn unusable(parameter: &str, cause: impl Display) -> Error {
-    failed(format_args!("Its {parameter} cannot be used: {cause}"))
+    denied(format_args!("Its {parameter} cannot be used: {cause}"))
 }
 
 fn certificates(parameter: &str, path: &str) -> Result<Vec<CertificateDer<'static>>> {
@@ -116,7 +116,7 @@ pub fn connector(verification: Verification, files: &Files) -> Result<MakeRustls
                 .map_err(|cause| unusable("sslcert", cause))?
         }
         (None, None) => builder.with_no_client_auth(),
-        _ => return Err(failed("Its URL needs both sslcert and sslkey, or neither")),
+        _ => return Err(denied("Its URL needs both sslcert and sslkey, or neither")),
     };
     Ok(MakeRustlsConnect::new(config))
 }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures::SinkExt;
 
 use super::cells::{CellWriter, copy_text};
-use super::session::{Session, refused};
+use super::session::{Session, write_refused};
 use super::table::{Described, Relation, TableName, identifier};
 use super::{Database, modes};
 use crate::connections::place::failed;
@@ -101,15 +101,15 @@ impl Database {
     fn copy(&self, session: &Session, target: &str, rows: Rows, writers: &[Option<CellWriter>]) -> Result<()> {
         let statement = format!("COPY {target} FROM STDIN");
         let started = session.client.copy_in::<_, Bytes>(statement.as_str());
-        let mut copy = Box::pin(self.waiter.wait(async { started.await.map_err(refused) })?);
+        let mut copy = Box::pin(self.waiter.wait(async { started.await.map_err(write_refused) })?);
         let send = |text: Vec<u8>| {
             self.waiter
-                .wait(async { copy.send(Bytes::from(text)).await.map_err(refused) })
+                .wait(async { copy.send(Bytes::from(text)).await.map_err(write_refused) })
         };
         rows.engine
             .convert_rows(rows.table, &self.waiter.stop, |grid| copy_text(grid, writers), send)?;
         self.waiter
-            .wait(async { copy.as_mut().finish().await.map(drop).map_err(refused) })
+            .wait(async { copy.as_mut().finish().await.map(drop).map_err(write_refused) })
     }
 
     /// `COPY` cannot write under row security, nor make money of a number. Such rows go through a temporary table.
