@@ -208,6 +208,35 @@ def test_no_retry_is_advised_that_would_fail_again(server, db):
     assert not [error for error in errors if "again" in error["detail"]]
 
 
+def test_rules_on_insert_fire_and_a_view_takes_rows(server, db):
+    db.execute("""create table t (id integer); create table log (id integer);
+        create rule added as on insert to t do also insert into log values (new.id);
+        create rule removed as on delete to t do also delete from log where id = old.id; insert into t values (1);
+        create table u (id integer); create view small as select * from u where id < 10 with check option""")
+    assert not sent(server, [{"id": 2}], "replace")
+    assert rows(db, "table log") == [(2,)]
+    assert not sent(server, [{"id": 3}], name="small")
+    assert sent(server, [{"id": 30}], name="small")["code"] == "bad_value"
+    assert rows(db, "table u") == [(3,)]
+
+
+def test_recreate_takes_no_table_out_of_its_parent(server, db):
+    db.execute("""create table t (id integer) partition by range (id); create table part partition of t default;
+        create table u (id integer); create table child () inherits (u); create view v as select 1 as id;
+        insert into t values (1); insert into child values (1)""")
+    for name in ("part", "child", "v"):
+        assert sent(server, [{"id": 2}], "recreate", name)["code"] == "invalid_job"
+    assert rows(db, "table t union all table u") == [(1,), (1,)]
+
+
+def test_a_new_table_has_plain_types_for_those_that_a_database_defines(server, db):
+    db.execute("""create type mood as enum ('ok'); create type pair as (a integer); create domain price as numeric(5,2);
+        create table t as select 'ok'::mood as a, '{ok}'::mood[] as b, '(1)'::pair as c, 1::price as d, 'x'::"char" as e""")
+    succeeds(server, {"from": table("t"), "send_to": table("u")})
+    types = "select format_type(atttypid, atttypmod) from pg_attribute where attrelid = 'u'::regclass and attnum > 0"
+    assert [ty for (ty,) in rows(db, types + " order by attnum")] == ["text", "text", "text", "numeric(5,2)", "text"]
+
+
 def test_replace_removes_what_a_writer_commits_while_it_waits(server, db):
     db.execute("create table t (id integer)")
     spec = {"from": {"rows": [{"id": 2}]}, "send_to": table("t") | {"mode": "replace"}}
@@ -240,6 +269,10 @@ ARRIVALS = [
     ("text", "03/04/2024", "03/04/2024"),
     ("integer", "01234", "ambiguous_values"),
     ("integer", "0x1F", "bad_value"),
+    ("integer", "1.0", "1"),
+    ("bigint", "-1.5e+3", "-1500"),
+    ("integer", "1.5", "bad_value"),
+    ("smallint", "40000.0", "bad_value"),
     ("numeric", "1,234", "ambiguous_values"),
     ("numeric", "12E3", "bad_value"),
     ("numeric", "$1,200.50", "1200.50"),

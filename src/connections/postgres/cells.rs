@@ -147,6 +147,13 @@ impl<'a> CellWriter<'a> {
             return Err(Misfit::Spelling("1.2e+4"));
         }
         self.capacity.check(&plain)?;
+        // PostgreSQL takes no point and no exponent in an integer.
+        if self.capacity == Capacity::Exact(Some(0))
+            && plain.iter().any(|byte| b".eE".contains(byte))
+            && let Some(whole) = Number::read(&plain).and_then(|number| number.scaled(0))
+        {
+            return Ok(Cow::Owned(whole.to_string().into_bytes()));
+        }
         if matches!(self.capacity, Capacity::Interval { .. })
             && let Some(parts) = Parts::read(&plain)
         {

@@ -8,6 +8,7 @@ use crate::model::connection::SendMode;
 use crate::model::{Code, Column, Error, Kind, Result, Type};
 
 const FIND_CHILD: &str = "SELECT inhrelid::regclass::text FROM pg_inherits WHERE inhparent = $1::regclass LIMIT 1";
+const FIND_PARENT: &str = "SELECT inhparent::regclass::text FROM pg_inherits WHERE inhrelid = $1::regclass LIMIT 1";
 
 /// A table whose foreign key would delete or change rows that are not replaced. Such keys pass row security.
 const FIND_CASCADE: &str = "WITH parts AS (
@@ -82,7 +83,16 @@ pub async fn open(session: &Session, name: &TableName, columns: &[Column], mode:
         (SendMode::Create, _) => Err(Code::NameTaken.because(format!(
             "The table {table} exists already. Choose another, or the mode replace, append or recreate."
         ))),
-        (SendMode::Recreate, _) => {
+        (SendMode::Recreate, RelationKind::Other | RelationKind::Foreign) => Err(Code::InvalidJob.because(format!(
+            "{table} is no plain table, so it cannot be recreated. Choose another name, or the mode append."
+        ))),
+        (SendMode::Recreate, RelationKind::Table | RelationKind::Partitioned) => {
+            if let Some(parent) = session.value::<String>(FIND_PARENT, table).await? {
+                return Err(Code::InvalidJob.because(format!(
+                    "{table} is a part of {parent}, and a new table would not be. Choose another name, or the mode \
+                     replace."
+                )));
+            }
             session.execute(&format!("DROP TABLE {table}")).await?;
             create(session, table, columns).await
         }

@@ -7,7 +7,8 @@ use crate::model::{Code, Result};
 /// PostgreSQL cuts a longer name without a word.
 const MAX_NAME_BYTES: usize = 63;
 
-const FIND_TABLE: &str = "SELECT format('%I.%I', nspname, relname), relkind::text, row_security_active(pg_class.oid)
+const FIND_TABLE: &str = "SELECT format('%I.%I', nspname, relname), relkind::text, row_security_active(pg_class.oid),
+        EXISTS (SELECT FROM pg_rewrite WHERE ev_class = pg_class.oid AND ev_type = '3')
     FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE pg_class.oid = to_regclass($1)";
 
 /// Follows each column's type through its domains and one array.
@@ -136,6 +137,7 @@ pub struct Relation {
     pub kind: RelationKind,
     /// Policies apply to the connection's role.
     pub has_row_security: bool,
+    pub has_insert_rules: bool,
 }
 
 impl Relation {
@@ -152,6 +154,7 @@ impl Relation {
                 _ => RelationKind::Other,
             },
             has_row_security: field(row, 2)?,
+            has_insert_rules: field(row, 3)?,
         }))
     }
 

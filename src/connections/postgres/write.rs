@@ -9,7 +9,7 @@ use futures::SinkExt;
 
 use super::cells::{CellWriter, copy_text};
 use super::session::{Session, write_refused};
-use super::table::{Described, Relation, TableName, identifier};
+use super::table::{Described, Relation, RelationKind, TableName, identifier};
 use super::{Database, modes};
 use crate::connections::place::failed;
 use crate::engine::Engine;
@@ -112,11 +112,13 @@ impl Database {
             .wait(async { copy.as_mut().finish().await.map(drop).map_err(write_refused) })
     }
 
-    /// `COPY` cannot write under row security, nor make money of a number. Such rows go through a temporary table.
+    /// `COPY` passes over rules, and cannot write to a view or under row security, nor make money of a number. Such
+    /// rows go through a temporary table.
     fn insert(&self, session: &Session, relation: &Relation, rows: Rows, writers: &[Option<CellWriter>]) -> Result<()> {
         let mut names = Vec::new();
         let mut definitions = Vec::new();
-        let mut is_staged = relation.has_row_security;
+        let mut is_staged =
+            relation.has_row_security || relation.has_insert_rules || relation.kind == RelationKind::Other;
         for writer in writers.iter().flatten() {
             let name = identifier(&writer.target.name)?;
             let numeric = writer.target.money_as_numeric();
