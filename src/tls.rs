@@ -90,6 +90,10 @@ impl PemFiles {
         let chain = certificates(&self.cert, &pem.cert)?;
         let key = PrivateKeyDer::from_pem_slice(&pem.key)
             .map_err(|error| unusable(&self.key, error, "Give a private key in PEM, without a passphrase."))?;
+        if let Err(error) = provider().key_provider.load_private_key(key.clone_key()) {
+            let advice = "Give a key of RSA with 2048 to 4096 bits, of ECDSA with P-256 or P-384, or of Ed25519.";
+            return Err(unusable(&self.key, error, advice));
+        }
         let builder = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .map_err(Error::internal)?;

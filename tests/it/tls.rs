@@ -141,3 +141,21 @@ fn the_server_does_not_start_on_files_that_it_cannot_use() {
         assert!(said.contains(&format!("{blamed} cannot be used")), "{said}");
     }
 }
+
+#[test]
+fn a_key_of_an_unsupported_kind_is_told_the_kinds_that_work() {
+    let (authority, data) = (Authority::new(), TempDir::new().unwrap());
+    let key = authority.file("p521.key");
+    let mut openssl = Command::new("openssl");
+    openssl.args(["genpkey", "-algorithm", "ec", "-pkeyopt", "ec_paramgen_curve:P-521"]);
+    assert!(openssl.args(["-out", &key]).status().unwrap().success());
+    let mut command = joind();
+    command.args(["--listen", "127.0.0.1:0", "--data-dir"]).arg(data.path());
+    command.args(["--tls-cert", &authority.file("127.0.0.1.pem"), "--tls-key", &key]);
+    let refused = command.output().unwrap();
+    let said = String::from_utf8_lossy(&refused.stderr);
+    assert!(
+        said.contains("p521.key cannot be used") && said.contains("P-384"),
+        "{said}"
+    );
+}
