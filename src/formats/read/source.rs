@@ -138,7 +138,7 @@ impl<'a> Unpacked<'a> {
             });
         }
         if options.delimiter.is_none() {
-            if is_json(decode(start, options)) {
+            if is_json(decode(start, encoding_of(start, options))) {
                 return Ok(InputFormat::Json);
             }
             if is_json(below_comments(start)) {
@@ -149,11 +149,10 @@ impl<'a> Unpacked<'a> {
     }
 
     pub fn into_text(self, options: &ReadOptions) -> TextStream<'a> {
-        let by_mark = Encoding::for_bom(&self.start).map(|(encoding, _)| encoding);
-        let encoding = SourceEncoding(by_mark.or(options.encoding).unwrap_or(UTF_8));
+        let encoding = encoding_of(&self.start, options);
         TextStream {
-            encoding,
-            bytes: Box::new(decode(self, options)),
+            encoding: SourceEncoding(encoding),
+            bytes: Box::new(decode(self, encoding)),
         }
     }
 }
@@ -200,14 +199,20 @@ fn foreign_format(start: &[u8]) -> Option<&'static str> {
 }
 
 /// UTF-8 passes through unchecked, so that [`SourceEncoding::find_bad_text`] can name the line of a fault.
-fn decode<R: Read>(bytes: R, options: &ReadOptions) -> impl Read + use<R> {
-    let named = options.encoding.filter(|encoding| *encoding != UTF_8);
+fn decode<R: Read>(bytes: R, encoding: &'static Encoding) -> impl Read + use<R> {
+    let named = (encoding != UTF_8).then_some(encoding);
     DecodeReaderBytesBuilder::new()
         .encoding(named)
         .utf8_passthru(true)
         .strip_bom(true)
         .bom_override(true)
         .build(bytes)
+}
+
+/// A byte-order mark counts for more than a label.
+fn encoding_of(start: &[u8], options: &ReadOptions) -> &'static Encoding {
+    let by_mark = Encoding::for_bom(start).map(|(encoding, _)| encoding);
+    by_mark.or(options.encoding).unwrap_or(UTF_8)
 }
 
 fn below_comments(start: &[u8]) -> &[u8] {
