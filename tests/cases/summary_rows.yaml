@@ -33,5 +33,6 @@ uploads:
     file: "name,sold\nNorth,30\na,10\nb,20\nSouth,7\nc,3\nd,4\nGrand Total,37\n"
     fails: {code: bad_file, line: 8, detail: summary_rows=keep}
   - {name: a rollup, file: "r,p,n\nN,a,1\nN,b,2\nN,,3\nS,a,4\nS,b,8\nS,,12\n,,15\n", fails: {code: bad_file}}
+  - {name: row numbers that add up to twice the next, file: &counted "k,v,n\n1,5,0\n2,3,1\n3,9,2\n4,4,3\n5,8,4\n,6,5\n", gives: *counted}
   - {name: rows that speak of rows, file: &rows "id,text\n0,row number 0\n1,row 1\n2,2 rows\n", gives: *rows, warns: ""}
   - {name: a count in two cells, file: "name,n\nAda,5\nBo,7\nNumber of records:,2\n", gives: "name,n\nAda,5\nBo,7\n"}

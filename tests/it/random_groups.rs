@@ -12,7 +12,9 @@ pub fn run_trials(client: &Client, count: u64, size: usize, engine: &str) -> usi
     for seed in 0..count * scale() {
         let mut trial = naive_groups::trial(seed, size);
         for (name, file) in &trial.files {
-            client.upload(&format!("{name}?header=true&type.k=integer&type.x=float"), file);
+            // A random last row may happen to be the sum of the others.
+            let options = "header=true&type.k=integer&type.x=float&summary_rows=keep";
+            client.upload(&format!("{name}?{options}"), file);
         }
         let keeps_order = !seed.is_multiple_of(3);
         trial.spec["keep_order"] = json!(keeps_order);

@@ -125,8 +125,12 @@ impl Sums {
                 };
                 let expected = (now.total - before.total) / divisor;
                 let is_equal = (expected - value).abs() <= rounding + value.abs() * 1e-9;
-                // The ranks 1 and 2 add up to the next one.
-                let says_nothing = value == 0.0 || value == column.last + 1.0 && count <= 3 && column.least <= 1.0;
+                // The ranks 1 and 2 add up to the next one, 1 to 4 to twice the next, and so on.
+                let ranks = match part {
+                    Part::Average => 3,
+                    Part::OneIn(times) => 2 * u64::from(times) + 1,
+                };
+                let says_nothing = value == 0.0 || value == column.last + 1.0 && count <= ranks && column.least <= 1.0;
                 if is_equal && count >= least_rows && !says_nothing {
                     matches += 1;
                     rows = rows.max(count);
