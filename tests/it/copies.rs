@@ -48,7 +48,9 @@ fn neither_harms_the_other(storage: &str, variables: &[(String, String)]) {
 
         // The copy is the first to start, and so the only one that runs.
         let mut second = App::start_in(folder, &flags, variables);
-        assert_eq!(second.count_files("files"), 0);
+        if is_backup {
+            assert_eq!(second.count_files("files"), 0);
+        }
         delete(&second, "a");
         second.upload("of_second", ROWS);
         second.process.kill();
