@@ -15,12 +15,8 @@ mod files;
 pub mod formats;
 mod http;
 mod jobs;
-mod memory;
 #[doc(hidden)]
 pub mod model;
-mod parallel;
-mod stop;
+mod runtime;
 mod storage;
-mod tls;
 mod transfer;
-mod uploads;

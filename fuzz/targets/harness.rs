@@ -6,8 +6,10 @@
 mod formats;
 #[path = "../../src/model/mod.rs"]
 mod model;
-#[path = "../../src/parallel.rs"]
-mod parallel;
+#[path = "../../src/runtime"]
+mod runtime {
+    pub mod parallel;
+}
 
 use std::fs::File;
 use std::io::Read;

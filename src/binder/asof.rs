@@ -7,11 +7,11 @@ use serde_json::Value;
 use super::scope::Scope;
 use super::{invalid, key};
 use crate::model::doubt::Use;
+use crate::model::expr::Expr;
 use crate::model::join::{Asof, Axis, Equality};
 use crate::model::limits::DECIMAL_DIGITS;
 use crate::model::side::Sides;
 use crate::model::spec::AsofSpec;
-use crate::model::term::Term;
 use crate::model::{Code, Kind, Result, Type, request};
 
 const DAY_NANOS: u128 = 86_400_000_000_000;
@@ -21,14 +21,14 @@ pub fn bind(spec: &AsofSpec, pointer: &str, scopes: Sides<&Scope>) -> Result<Aso
         left: scopes.left.key_side(&spec.left, &format!("{pointer}/left"))?,
         right: scopes.right.key_side(&spec.right, &format!("{pointer}/right"))?,
     };
-    let terms = Term::meet(Sides::from_fn(|side| &sides[side].term), Use::Order)
-        .and_then(|terms| Sides::try_from_fn(|side| terms[side].order()))
+    let exprs = Expr::meet(Sides::from_fn(|side| &sides[side].expr), Use::Order)
+        .and_then(|exprs| Sides::try_from_fn(|side| exprs[side].order()))
         .map_err(|error| error.at(pointer))?;
-    let types = [&terms.left.ty, &terms.right.ty];
+    let types = [&exprs.left.ty, &exprs.right.ty];
     if types.iter().all(|ty| ty.empty) {
         // Nothing can match, so any axis will do.
         return Ok(Asof {
-            terms,
+            exprs,
             direction: spec.direction,
             axis: Axis::Float,
             tolerance: None,
@@ -55,7 +55,7 @@ pub fn bind(spec: &AsofSpec, pointer: &str, scopes: Sides<&Scope>) -> Result<Aso
         .as_ref()
         .map(|value| tolerance(value, axis, are_dates).ok_or_else(unusable));
     Ok(Asof {
-        terms,
+        exprs,
         direction: spec.direction,
         axis,
         tolerance: tolerance.transpose()?,

@@ -1,9 +1,11 @@
 //! Binds SQL expressions, wherever in a job they stand.
 
-use crate::expression::{self, Resolver};
+use crate::expression::{
+    Resolver, {self},
+};
 use crate::model::error::quoted;
+use crate::model::expr::{Expr, Named};
 use crate::model::params::Params;
-use crate::model::term::{Named, Term};
 use crate::model::{Code, Kind, Result, names};
 
 /// What names mean at one point of a job.
@@ -31,23 +33,23 @@ pub trait Names {
         None
     }
 
-    fn expression(&self, sql: &str, pointer: &str) -> Result<Term>
+    fn expression(&self, sql: &str, pointer: &str) -> Result<Expr>
     where
         Self: Sized,
     {
         expression::bind(sql, pointer, self)
     }
 
-    fn predicate(&self, sql: Option<&str>, pointer: &str) -> Result<Option<Term>>
+    fn predicate(&self, sql: Option<&str>, pointer: &str) -> Result<Option<Expr>>
     where
         Self: Sized,
     {
         let Some(sql) = sql else { return Ok(None) };
-        let term = self.expression(sql, pointer)?;
-        if term.ty.kind() == Kind::Boolean || term.ty.empty {
-            return Ok(Some(term));
+        let expr = self.expression(sql, pointer)?;
+        if expr.ty.kind() == Kind::Boolean || expr.ty.empty {
+            return Ok(Some(expr));
         }
-        let kind = names::word(term.ty.kind());
+        let kind = names::word(expr.ty.kind());
         let detail = format!(
             "{} gives {kind}, not true or false. Compare it with something.",
             quoted(sql)
@@ -61,8 +63,8 @@ impl<N: Names> Resolver for N {
         Names::params(self)
     }
 
-    fn column(&self, parts: &[String]) -> Result<Term> {
-        Ok(self.resolve_parts(parts)?.term)
+    fn column(&self, parts: &[String]) -> Result<Expr> {
+        Ok(self.resolve_parts(parts)?.expr)
     }
 
     fn in_aggregate(&self) -> Option<&dyn Resolver> {

@@ -53,10 +53,10 @@ pub fn bind(spec: Option<&FuzzySpec>, join: &JoinSpec, pointer: &str, scopes: Si
         let pointer = format!("{pointer}/fuzzy/on/{position}");
         let sides = key::resolve(part, &pointer, scopes)?;
         for side in [&sides.left, &sides.right] {
-            side.term.ty.admit(Use::Key).map_err(|error| error.at(&pointer))?;
+            side.expr.ty.admit(Use::Key).map_err(|error| error.at(&pointer))?;
         }
         Ok(KeyPart {
-            terms: Sides::from_fn(|side| sides[side].term.clone()),
+            exprs: Sides::from_fn(|side| sides[side].expr.clone()),
             equality: Equality::Text,
         })
     };

@@ -5,16 +5,16 @@ use super::invalid;
 use super::scope::{Scope, check_new_name};
 use crate::expression::Resolver;
 use crate::model::error::quoted;
+use crate::model::expr::{Expr, ExprKind, Named};
 use crate::model::params::Params;
 use crate::model::spec::{GroupSpec, Grouped};
-use crate::model::term::{Named, Source, Term};
 use crate::model::{Result, names};
 
 /// Outside an aggregate, a name must be that of a key.
 pub struct Groups<'a> {
     rows: GroupedRows<'a>,
     /// The computed keys, each with the text that it was written as.
-    computed: Vec<(String, Term)>,
+    computed: Vec<(String, Expr)>,
 }
 
 /// Inside an aggregate, a name is that of a column, or else of a key.
@@ -38,11 +38,11 @@ impl<'a> Groups<'a> {
                 GroupSpec::Name(reference) => scope.resolve(reference).map_err(|error| error.at(&pointer))?,
                 GroupSpec::Full(Grouped { expr, name }) => Named {
                     name: name.clone(),
-                    term: scope.expression(expr, &format!("{pointer}/expr"))?,
+                    expr: scope.expression(expr, &format!("{pointer}/expr"))?,
                 },
             };
-            if let (GroupSpec::Full(Grouped { expr, .. }), Source::Expression(_)) = (item, &key.term.source) {
-                computed.push((expr.trim().to_owned(), key.term.clone()));
+            if let (GroupSpec::Full(Grouped { expr, .. }), ExprKind::Expression(_)) = (item, &key.expr.kind) {
+                computed.push((expr.trim().to_owned(), key.expr.clone()));
             }
             if !keys.contains(&key) {
                 check_new_name(&key.name, keys.iter().any(|earlier| earlier.name == key.name), &pointer)?;
@@ -60,14 +60,14 @@ impl<'a> Groups<'a> {
     }
 
     /// The key that has just this expression.
-    pub fn key_written_as(&self, sql: &str) -> Option<Term> {
+    pub fn key_written_as(&self, sql: &str) -> Option<Expr> {
         let found = self.computed.iter().find(|(written, _)| written == sql.trim());
         found.map(|(_, key)| key.clone())
     }
 
     /// Fails unless the column has one value in each group.
     pub fn require_key(&self, column: Named) -> Result<Named> {
-        if self.keys().iter().any(|key| key.term == column.term) {
+        if self.keys().iter().any(|key| key.expr == column.expr) {
             return Ok(column);
         }
         Err(invalid(format!(

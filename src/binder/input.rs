@@ -8,9 +8,9 @@ use super::scope::{Lacking, check_new_name};
 use super::{invalid, union};
 use crate::model::dataset::{HIDDEN, Snapshot};
 use crate::model::error::quoted;
+use crate::model::expr::{Expr, ExprKind, Named};
 use crate::model::plan::{Input, InputKind, Member, Relation, Unnest};
 use crate::model::spec::{InputSpec, UnnestSpec};
-use crate::model::term::{Named, Source, Term};
 use crate::model::{Column, Result, Type, Warning, names};
 
 /// `datasets` are those of a union, or one. `only_reports` is set for a job that makes no rows.
@@ -63,7 +63,7 @@ pub fn columns(number: usize, input: &Input) -> (Vec<Named>, Option<Lacking>) {
         .filter(|_| input.kind == InputKind::Rows);
     let Some(null) = null else { return (columns, None) };
     let lacking = Lacking {
-        null: columns[null].term.clone(),
+        null: columns[null].expr.clone(),
         has_rows: input.table.rows() > 0,
         references: None,
     };
@@ -72,8 +72,8 @@ pub fn columns(number: usize, input: &Input) -> (Vec<Named>, Option<Lacking>) {
 }
 
 /// In the place of a column of `rows`, the JSON that its values were sent as, where their cells do not show that.
-pub fn as_sent(term: &Term, inputs: &[Input]) -> Option<Term> {
-    let Source::Column { input, column } = term.source else {
+pub fn as_sent(expr: &Expr, inputs: &[Input]) -> Option<Expr> {
+    let ExprKind::Column { input, column } = expr.kind else {
         return None;
     };
     let columns = &inputs
@@ -83,7 +83,7 @@ pub fn as_sent(term: &Term, inputs: &[Input]) -> Option<Term> {
         .columns;
     let is_twin = |twin: &Column| twin.ty.is_json && twin.name.strip_prefix(HIDDEN) == Some(&columns[column].name);
     let twin = columns.iter().position(is_twin)?;
-    Some(Term::column(input, twin, &columns[twin].ty))
+    Some(Expr::column(input, twin, &columns[twin].ty))
 }
 
 /// `input` is a new number, for the column of the elements.
@@ -102,7 +102,7 @@ pub fn unnest(
     )?;
     let position =
         names::require(&spec.column, known, "the input").map_err(|error| error.at(format!("{pointer}/column")))?;
-    let Named { name, term: whole } = &columns[position];
+    let Named { name, expr: whole } = &columns[position];
     let refuse = |detail: String| Err(invalid(detail).at(format!("{pointer}/split")));
     let element = match (&whole.ty.data, spec.split.as_deref()) {
         (_, Some("")) => return refuse("split is empty. Give the text that stands between the elements.".into()),
@@ -127,6 +127,6 @@ pub fn unnest(
         rows,
         whole: whole.clone(),
         separator: spec.split.clone(),
-        element: Term::column(input, 0, &Type::native(element)),
+        element: Expr::column(input, 0, &Type::native(element)),
     })
 }

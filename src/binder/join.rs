@@ -6,16 +6,18 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 
 use super::expression::Names;
-use super::key::{self, BoundKey};
+use super::key::{
+    BoundKey, {self},
+};
 use super::scope::{Merging, Scope};
 use super::{asof, fuzzy, invalid};
 use crate::model::doubt::Use;
+use crate::model::expr::{Changes, Expr, ExprKind, SortExpr};
 use crate::model::join::{Join, Rule, Selection};
 use crate::model::side::{Side, Sides};
 use crate::model::spec::{
     JoinKind, JoinOrderSpec, JoinOrdered, JoinSpec, Multiple, Overlap, Relationship, RuleSpec, Strategy,
 };
-use crate::model::term::{Changes, SortTerm, Source, Term};
 use crate::model::{Code, Result, Type, Warning, limits};
 
 const NORMALIZE_WITHOUT_KEYS: &str = "normalize applies to keys. Add on, or leave it out.";
@@ -91,9 +93,9 @@ pub fn bind(
         ("changes", &spec.changes, join.changes.clone()),
         ("indicator", &spec.indicator, Some(indicator(spec.kind, scopes))),
     ];
-    for (field, name, term) in new_columns {
-        if let (Some(name), Some(term)) = (name, term) {
-            scope.add(name, term, &format!("{pointer}/{field}"))?;
+    for (field, name, expr) in new_columns {
+        if let (Some(name), Some(expr)) = (name, expr) {
+            scope.add(name, expr, &format!("{pointer}/{field}"))?;
         }
     }
     Ok((join, scope))
@@ -127,15 +129,15 @@ fn further_rules(
     spec.otherwise.iter().enumerate().map(bind_rule).collect()
 }
 
-fn order(spec: &JoinSpec, pointer: &str, right: &Scope, pairs: &Scope) -> Result<Vec<SortTerm>> {
+fn order(spec: &JoinSpec, pointer: &str, right: &Scope, pairs: &Scope) -> Result<Vec<SortExpr>> {
     // `first` and `last` choose among right rows, so a name that both sides have can only mean the right one.
     let column = |name: &str| match right.resolve(name) {
-        Ok(own) if spec.multiple != Multiple::Pair => Ok(own.term),
-        _ => pairs.resolve(name).map(|named| named.term),
+        Ok(own) if spec.multiple != Multiple::Pair => Ok(own.expr),
+        _ => pairs.resolve(name).map(|named| named.expr),
     };
     let bind_item = |(position, item): (usize, &JoinOrderSpec)| {
         let pointer = format!("{pointer}/{position}");
-        let (term, is_descending) = match item {
+        let (expr, is_descending) = match item {
             JoinOrderSpec::Name(name) => (column(name), false),
             JoinOrderSpec::Full(JoinOrdered {
                 column: Some(name),
@@ -152,8 +154,8 @@ fn order(spec: &JoinSpec, pointer: &str, right: &Scope, pairs: &Scope) -> Result
                 false,
             ),
         };
-        Ok(SortTerm {
-            term: term.and_then(|term| term.order()).map_err(|error| error.at(pointer))?,
+        Ok(SortExpr {
+            expr: expr.and_then(|expr| expr.order()).map_err(|error| error.at(pointer))?,
             is_descending,
         })
     };
@@ -161,7 +163,7 @@ fn order(spec: &JoinSpec, pointer: &str, right: &Scope, pairs: &Scope) -> Result
 }
 
 /// Compares the columns that both sides have by one name, in any letter case, but for the keys that became one.
-fn changes(scopes: Sides<&Scope>, merged_keys: &HashMap<usize, usize>) -> Result<Term> {
+fn changes(scopes: Sides<&Scope>, merged_keys: &HashMap<usize, usize>) -> Result<Expr> {
     let left_keys: HashSet<_> = merged_keys.values().collect();
     let mut unclaimed: HashMap<String, Vec<_>> = HashMap::new();
     for (position, column) in scopes.right.columns().iter().enumerate() {
@@ -184,21 +186,21 @@ fn changes(scopes: Sides<&Scope>, merged_keys: &HashMap<usize, usize>) -> Result
                 .position(|right| scopes.left.position_of(&right.name).is_none())
         };
         if let Some(namesake) = exact.or_else(unmet) {
-            let terms = Sides {
-                left: &left.term,
-                right: &namesakes.remove(namesake).term,
+            let exprs = Sides {
+                left: &left.expr,
+                right: &namesakes.remove(namesake).expr,
             };
-            columns.push((left.name.clone(), Term::meet(terms, Use::Mention)?));
+            columns.push((left.name.clone(), Expr::meet(exprs, Use::Mention)?));
         }
     }
     let inputs = Sides::from_fn(|side| scopes[side].input_positions());
-    Ok(Term {
-        source: Source::Changes(Arc::new(Changes { columns, inputs })),
+    Ok(Expr {
+        kind: ExprKind::Changes(Arc::new(Changes { columns, inputs })),
         ty: Type::native(DataType::new_list(DataType::Utf8, true)),
     })
 }
 
-fn indicator(kind: JoinKind, scopes: Sides<&Scope>) -> Term {
+fn indicator(kind: JoinKind, scopes: Sides<&Scope>) -> Expr {
     let left = scopes.left.input_positions();
     // These two carry no right row, but every row of a semi join has one, and none of an anti join.
     let right = match kind {
@@ -206,7 +208,7 @@ fn indicator(kind: JoinKind, scopes: Sides<&Scope>) -> Term {
         JoinKind::Anti => Vec::new(),
         _ => scopes.right.input_positions(),
     };
-    Term::indicator(left, right)
+    Expr::indicator(left, right)
 }
 
 /// The first option that does not go with the others, and why.

@@ -1,14 +1,14 @@
-//! Binds a join's `on`: which terms are compared, how, and which of them become one column.
+//! Binds a join's `on`: which expressions are compared, how, and which of them become one column.
 
 use std::collections::HashMap;
 
 use super::scope::Scope;
 use crate::model::doubt::{Cause, Use};
 use crate::model::error::quoted;
+use crate::model::expr::{ExprKind, Named};
 use crate::model::join::{Equality, Key, KeyPart};
 use crate::model::side::{Side, Sides};
 use crate::model::spec::{KeySide, KeySpec, Normalize, RuleSpec};
-use crate::model::term::{Named, Source};
 use crate::model::{Code, Kind, Result, Warning, WarningCode, meeting, names};
 
 pub struct BoundKey {
@@ -37,9 +37,9 @@ pub fn bind(
         let equality = equality(&sides, !normalize.is_empty()).map_err(|error| error.at(pointer))?;
         warnings.extend(differing_types(&sides).filter(|_| !normalize.contains(&Normalize::Zeros)));
         parts.push(KeyPart {
-            terms: Sides {
-                left: sides.left.term,
-                right: sides.right.term,
+            exprs: Sides {
+                left: sides.left.expr,
+                right: sides.right.expr,
             },
             equality,
         });
@@ -56,15 +56,15 @@ pub fn bind(
 
 /// The sides by what they are matched by.
 fn compared(mut sides: Sides<Named>, normalize: &[Normalize]) -> Result<Sides<Named>> {
-    let mut terms = Sides::from_fn(|side| sides[side].term.clone());
+    let mut exprs = Sides::from_fn(|side| sides[side].expr.clone());
     if normalize.contains(&Normalize::Zeros) {
         for side in Side::BOTH {
-            terms[side].ty.doubts.retain(|doubt| doubt.cause != Cause::Zeros);
+            exprs[side].ty.doubts.retain(|doubt| doubt.cause != Cause::Zeros);
         }
     }
-    let conversions = meeting::meet(Sides::from_fn(|side| &terms[side].ty), Use::Key)?;
+    let conversions = meeting::meet(Sides::from_fn(|side| &exprs[side].ty), Use::Key)?;
     for (side, conversion) in Side::BOTH.into_iter().zip(conversions.into_array()) {
-        sides[side].term = sides[side].term.converted(conversion);
+        sides[side].expr = sides[side].expr.converted(conversion);
     }
     Ok(sides)
 }
@@ -73,7 +73,7 @@ pub fn resolve(part: &KeySpec, pointer: &str, scopes: Sides<&Scope>) -> Result<S
     match part {
         KeySpec::Name(name) => {
             let sides = Sides::try_from_fn(|side| scopes[side].key_side(&KeySide::Name(name.clone()), pointer))?;
-            let checked = scopes.left.check_shared_key(name, &sides.left.term, scopes.right);
+            let checked = scopes.left.check_shared_key(name, &sides.left.expr, scopes.right);
             checked.map(|()| sides).map_err(|error| error.at(pointer))
         }
         KeySpec::Full(pair) => Ok(Sides {
@@ -85,10 +85,13 @@ pub fn resolve(part: &KeySpec, pointer: &str, scopes: Sides<&Scope>) -> Result<S
 
 /// Two columns become one where they have one name, in any letter case. Returns the right position and the left.
 fn merged_columns(sides: &Sides<Named>, left_scope: &Scope) -> Option<(usize, usize)> {
-    let Source::Column { column, .. } = sides.right.term.source else {
+    let ExprKind::Column { column, .. } = sides.right.expr.kind else {
         return None;
     };
-    let is_computed = matches!(sides.left.term.source, Source::Expression(_) | Source::RowNumber { .. });
+    let is_computed = matches!(
+        sides.left.expr.kind,
+        ExprKind::Expression(_) | ExprKind::RowNumber { .. }
+    );
     if is_computed || sides.left.name.to_lowercase() != sides.right.name.to_lowercase() {
         return None;
     }
@@ -97,17 +100,17 @@ fn merged_columns(sides: &Sides<Named>, left_scope: &Scope) -> Option<(usize, us
 
 /// Such as `"id" (integer) and "code" (text)`.
 pub fn describe(sides: &Sides<Named>) -> String {
-    let one = |named: &Named| format!("{} ({})", quoted(&named.name), names::word(named.term.ty.kind()));
+    let one = |named: &Named| format!("{} ({})", quoted(&named.name), names::word(named.expr.ty.kind()));
     format!("{} and {}", one(&sides.left), one(&sides.right))
 }
 
 fn is_text(named: &Named) -> bool {
-    named.term.ty.kind() == Kind::Text
+    named.expr.ty.kind() == Kind::Text
 }
 
 fn equality(sides: &Sides<Named>, is_normalized: bool) -> Result<Equality> {
     let Sides { left, right } = sides;
-    if let Some(equality) = Equality::of(&left.term.ty, &right.term.ty) {
+    if let Some(equality) = Equality::of(&left.expr.ty, &right.expr.ty) {
         return Ok(equality);
     }
     if is_normalized && (is_text(left) || is_text(right)) {
@@ -125,11 +128,11 @@ fn equality(sides: &Sides<Named>, is_normalized: bool) -> Result<Equality> {
 
 /// The expression that makes `side` comparable with `other`, where there is a usual one.
 fn conversion_hint(side: &Named, other: &Named) -> Option<String> {
-    let operand = match side.term.source {
-        Source::Expression(_) => format!("({})", side.name),
+    let operand = match side.expr.kind {
+        ExprKind::Expression(_) => format!("({})", side.name),
         _ => format!("\"{}\"", side.name.replace('"', "\"\"")),
     };
-    Some(match (side.term.ty.kind(), other.term.ty.kind()) {
+    Some(match (side.expr.ty.kind(), other.expr.ty.kind()) {
         (Kind::Timestamptz, Kind::Date) => format!("CAST({operand} AS date)"),
         (Kind::Timestamptz, Kind::Timestamp) => format!("CAST({operand} AS timestamp)"),
         (Kind::Timestamp | Kind::Timestamptz, Kind::Time) => format!("CAST({operand} AS time)"),
@@ -142,7 +145,7 @@ fn conversion_hint(side: &Named, other: &Named) -> Option<String> {
 
 fn differing_types(sides: &Sides<Named>) -> Option<Warning> {
     let Sides { left, right } = sides;
-    if is_text(left) == is_text(right) || left.term.ty.empty || right.term.ty.empty {
+    if is_text(left) == is_text(right) || left.expr.ty.empty || right.expr.ty.empty {
         return None;
     }
     let message = format!(

@@ -20,11 +20,11 @@ pub use self::requirements::{filters, projection};
 use crate::model::dataset::Snapshot;
 use crate::model::doubt::Use;
 use crate::model::error::counted;
+use crate::model::expr::{Named, SortExpr};
 use crate::model::output::Format;
 use crate::model::plan::{Plan, Relation};
 use crate::model::report::Unmatched;
 use crate::model::spec::{JobSpec, SaveMode};
-use crate::model::term::{Named, SortTerm};
 use crate::model::{Code, Error, Result, names};
 
 /// `datasets` holds the datasets of the job's [stored inputs](JobSpec::stored_inputs), in order.
@@ -41,8 +41,8 @@ pub fn bind(spec: &JobSpec, datasets: &[Snapshot]) -> Result<Plan> {
     let is_only_json = matches!(spec.output.format, Format::Json | Format::Jsonl) && spec.save_as.is_none();
     if is_only_json && spec.group_by.is_none() && spec.send_to.is_none() && partition_by.is_empty() {
         for column in &mut select {
-            if let Some(sent) = input::as_sent(&column.term, &binder.inputs) {
-                column.term = sent;
+            if let Some(sent) = input::as_sent(&column.expr, &binder.inputs) {
+                column.expr = sent;
             }
         }
     }
@@ -60,7 +60,7 @@ pub fn bind(spec: &JobSpec, datasets: &[Snapshot]) -> Result<Plan> {
     if let Some(folder) = plan.folder() {
         plan.root = Arc::new(Relation::Sort {
             rows: plan.root,
-            order: vec![SortTerm::ascending(folder)],
+            order: vec![SortExpr::ascending(folder)],
         });
     }
     Ok(plan)
@@ -105,7 +105,7 @@ fn check_saving(spec: &JobSpec, select: &[Named]) -> Result<()> {
     for (position, name) in save.by.iter().enumerate() {
         let known = select.iter().map(|named| named.name.as_str());
         names::require(name, known, "the output")
-            .and_then(|column| select[column].term.ty.admit(Use::Key))
+            .and_then(|column| select[column].expr.ty.admit(Use::Key))
             .map_err(|error| error.at(format!("/save_as/by/{position}")))?;
     }
     Ok(())

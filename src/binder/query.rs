@@ -8,9 +8,12 @@ use arrow::datatypes::DataType;
 use super::expression::Names;
 use super::group::Groups;
 use super::scope::{Lacking, References, Scope};
-use super::select::{self, Output, Selectable};
+use super::select::{
+    Output, Selectable, {self},
+};
 use super::{input, invalid, join};
 use crate::model::dataset::Snapshot;
+use crate::model::expr::{Expr, Named, SortExpr};
 use crate::model::inputs::Origin;
 use crate::model::join::Join;
 use crate::model::output::OutputSpec;
@@ -18,7 +21,6 @@ use crate::model::params::Params;
 use crate::model::plan::{Derived, Input, JoinedRelations, Relation};
 use crate::model::side::{Side, Sides};
 use crate::model::spec::{EngineChoice, InputSpec, JobSpec, JoinKind, JoinSpec, OrderSpec, Strategy};
-use crate::model::term::{Named, SortTerm, Term};
 use crate::model::{Code, Error, Result, Type, Warning, limits, names};
 
 pub struct Binder<'a> {
@@ -54,12 +56,12 @@ struct FilteredInput {
     pointer: String,
 }
 
-fn terms(columns: &[Named]) -> Vec<Term> {
-    columns.iter().map(|column| column.term.clone()).collect()
+fn exprs(columns: &[Named]) -> Vec<Expr> {
+    columns.iter().map(|column| column.expr.clone()).collect()
 }
 
-fn identities(columns: &[Named], pointer: &str) -> Result<Vec<Term>> {
-    let identities = columns.iter().map(|column| column.term.identity());
+fn identities(columns: &[Named], pointer: &str) -> Result<Vec<Expr>> {
+    let identities = columns.iter().map(|column| column.expr.identity());
     identities.collect::<Result<_>>().map_err(|error| error.at(pointer))
 }
 
@@ -124,7 +126,7 @@ impl<'a> Binder<'a> {
             let key = |(position, name): (usize, &String)| {
                 (output
                     .position(name)
-                    .and_then(|column| output.columns[column].term.identity()))
+                    .and_then(|column| output.columns[column].expr.identity()))
                 .map_err(|error| error.at(at(&format!("distinct_on/{position}"))))
             };
             rows = Arc::new(Relation::Distinct {
@@ -159,7 +161,7 @@ impl<'a> Binder<'a> {
         let is_anti = side == Side::Left && join.is_decided_by_keys();
         let indicator = Named {
             name: "side".into(),
-            term: Term::indicator(join.inputs.left.clone(), join.inputs.right.clone()),
+            expr: Expr::indicator(join.inputs.left.clone(), join.inputs.right.clone()),
         };
         let alone = match side {
             Side::Left => "side = 'left_only'",
@@ -264,7 +266,7 @@ impl<'a> Binder<'a> {
                 let number = self.inputs.len();
                 let (columns, lacking) = input::columns(number, &stored);
                 let lacking = lacking.or(self.references.clone().map(|references| Lacking {
-                    null: Term::column(0, 1, &Type::native(DataType::Null)),
+                    null: Expr::column(0, 1, &Type::native(DataType::Null)),
                     has_rows: false,
                     references: Some(references),
                 }));
@@ -287,12 +289,12 @@ impl<'a> Binder<'a> {
         let bound = input::unnest(unnest, &format!("{pointer}/unnest"), rows, &columns, self.new_number())?;
         columns.push(Named {
             name: unnest.name.clone(),
-            term: bound.element.clone(),
+            expr: bound.element.clone(),
         });
         Ok(self.derived(
             Arc::new(Relation::Unnest(bound)),
             &columns,
-            Some(Term::row_number(number)),
+            Some(Expr::row_number(number)),
             false,
         ))
     }
@@ -330,14 +332,14 @@ impl<'a> Binder<'a> {
         &mut self,
         rows: Arc<Relation>,
         columns: &[Named],
-        row_number: Option<Term>,
+        row_number: Option<Expr>,
         needs_order: bool,
     ) -> BoundInput {
         let number = self.new_number();
         let derived = Derived {
             input: number,
             rows,
-            columns: terms(columns),
+            columns: exprs(columns),
             row_number,
             needs_order,
         };
@@ -350,20 +352,20 @@ impl<'a> Binder<'a> {
     }
 }
 
-fn bind_order(spec: &JobSpec, pointer: &str, output: &Output) -> Result<Vec<SortTerm>> {
-    let mut order: Vec<SortTerm> = Vec::new();
+fn bind_order(spec: &JobSpec, pointer: &str, output: &Output) -> Result<Vec<SortExpr>> {
+    let mut order: Vec<SortExpr> = Vec::new();
     for (position, item) in spec.order_by.iter().enumerate() {
         let (name, is_descending) = match item {
             OrderSpec::Name(name) => (name, false),
             OrderSpec::Full(item) => (&item.column, item.desc),
         };
-        let term = (output
+        let expr = (output
             .position(name)
-            .and_then(|column| output.columns[column].term.order()))
+            .and_then(|column| output.columns[column].expr.order()))
         .map_err(|error| error.at(format!("{pointer}/{position}")))?;
         // A repeat changes no order, and would only make the sort's keys longer.
-        if order.iter().all(|earlier| earlier.term != term) {
-            order.push(SortTerm { term, is_descending });
+        if order.iter().all(|earlier| earlier.expr != expr) {
+            order.push(SortExpr { expr, is_descending });
         }
     }
     Ok(order)

@@ -8,11 +8,11 @@ use super::query::Binder;
 use super::scope::{ROW_NUMBER, Scope};
 use crate::expression;
 use crate::model::dataset::{Snapshot, Table};
+use crate::model::expr::{Expr, Named};
 use crate::model::inputs::{ConnectionInput, StoredInput};
 use crate::model::params::Params;
 use crate::model::projection::Projection;
 use crate::model::spec::JobSpec;
-use crate::model::term::{Named, Term};
 use crate::model::{Column, Type};
 
 /// The one column of a table whose columns are not known. It is used where all of them would be.
@@ -30,11 +30,11 @@ fn references(spec: &JobSpec, inputs: usize) -> Option<(Projection, Vec<bool>)> 
     let query = Binder::open(&tables, Arc::clone(&names)).job(spec).ok()?;
     let joins = query.rows.joins();
     let changes = joins.iter().filter_map(|joined| joined.join.changes.as_ref());
-    let used = Vec::from_iter(query.select.iter().map(|named| &named.term).chain(changes));
+    let used = Vec::from_iter(query.select.iter().map(|named| &named.expr).chain(changes));
     // Columns of one name become one, whichever of them a later name stands for.
     let merges_namesakes = spec.joins.iter().any(|join| join.overlap != Default::default());
     let is_whole = |input: usize| {
-        let every_column = Term::column(input, 0, &Type::native(DataType::Null));
+        let every_column = Expr::column(input, 0, &Type::native(DataType::Null));
         merges_namesakes
             || used
                 .iter()
@@ -62,7 +62,7 @@ pub fn projection(spec: &JobSpec, is_meant: impl Fn(&StoredInput) -> bool) -> Op
 }
 
 /// The conditions on these of an input's columns, as those of the input 0, that each row passes which the job needs.
-pub fn filters(input: &ConnectionInput, columns: &[Column]) -> Vec<Term> {
+pub fn filters(input: &ConnectionInput, columns: &[Column]) -> Vec<Expr> {
     let job = &input.query;
     // Rows that are not read would not be counted.
     let named = job

@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 use super::expression::Names;
 use super::invalid;
 use crate::model::error::quoted;
+use crate::model::expr::{Expr, ExprKind, Named};
 use crate::model::params::Params;
 use crate::model::reading::{Notation, Reading};
 use crate::model::spec::{KeySide, Overlap};
-use crate::model::term::{Named, Source, Term};
 use crate::model::{Code, Kind, Result, names};
 
 /// The name by which an input's rows have their positions.
@@ -44,7 +44,7 @@ pub struct VisibleInput {
 /// So it is for a key, after the alias of the rows, and for any name where there is no row.
 #[derive(Clone)]
 pub struct Lacking {
-    pub null: Term,
+    pub null: Expr,
     pub has_rows: bool,
     /// For a table whose columns are not known yet: every reference that is resolved.
     pub references: Option<References>,
@@ -70,14 +70,14 @@ impl VisibleInput {
     fn row_number(&self) -> Named {
         Named {
             name: ROW_NUMBER.into(),
-            term: Term::row_number(self.position),
+            expr: Expr::row_number(self.position),
         }
     }
 
     fn column_as_shown(&self, column: usize) -> Named {
         Named {
             name: self.shown_names[column].clone(),
-            term: self.columns[column].term.clone(),
+            expr: self.columns[column].expr.clone(),
         }
     }
 
@@ -151,11 +151,11 @@ impl Scope {
     }
 
     /// Adds the column that the job's field at `pointer` names.
-    pub fn add(&mut self, name: &str, term: Term, pointer: &str) -> Result<()> {
+    pub fn add(&mut self, name: &str, expr: Expr, pointer: &str) -> Result<()> {
         check_new_name(name, self.position_of(name).is_some(), pointer)?;
         self.columns.push(Named {
             name: name.into(),
-            term,
+            expr,
         });
         Ok(())
     }
@@ -171,16 +171,16 @@ impl Scope {
         }
     }
 
-    /// `alias::name`, for a term that is an input's column. A merged column has the name of its first.
-    pub fn qualified_name(&self, term: &Term) -> Option<String> {
+    /// `alias::name`, for an expression that is an input's column. A merged column has the name of its first.
+    pub fn qualified_name(&self, expr: &Expr) -> Option<String> {
         let visible = |position: usize| self.inputs.iter().find(|input| input.position == position);
-        match term.source {
-            Source::Column { input, column } => {
+        match expr.kind {
+            ExprKind::Column { input, column } => {
                 let input = visible(input)?;
                 Some(format!("{}::{}", input.alias, input.columns.get(column)?.name))
             }
-            Source::RowNumber { input } => visible(input).map(|input| format!("{}::{ROW_NUMBER}", input.alias)),
-            Source::Either(ref terms) => self.qualified_name(&terms[0]),
+            ExprKind::RowNumber { input } => visible(input).map(|input| format!("{}::{ROW_NUMBER}", input.alias)),
+            ExprKind::Either(ref exprs) => self.qualified_name(&exprs[0]),
             _ => None,
         }
     }
@@ -190,10 +190,10 @@ impl Scope {
         match side {
             KeySide::Name(name) => self.resolve_or_null(name, true).map_err(|error| error.at(pointer)),
             KeySide::Full(computed) => {
-                let term = self.expression(&computed.expr, &format!("{pointer}/expr"))?;
+                let expr = self.expression(&computed.expr, &format!("{pointer}/expr"))?;
                 Ok(Named {
                     name: computed.expr.clone(),
-                    term,
+                    expr,
                 })
             }
         }
@@ -201,7 +201,7 @@ impl Scope {
 
     /// `key` is given for both sides, and is `own` here. With the alias of the `right` side, it would be null in rows
     /// that have the field under its plain name.
-    pub fn check_shared_key(&self, key: &str, own: &Term, right: &Scope) -> Result<()> {
+    pub fn check_shared_key(&self, key: &str, own: &Expr, right: &Scope) -> Result<()> {
         let mut lacking = self.inputs.iter().flat_map(|input| &input.lacking);
         if let Some((alias, name)) = key.split_once('.')
             && lacking.any(|lacking| lacking.null == *own)
@@ -235,7 +235,7 @@ impl Scope {
             .chain(&right.columns)
             .map(|column| column.name.clone())
             .collect();
-        for (position, Named { name, term }) in right.columns.iter().enumerate() {
+        for (position, Named { name, expr }) in right.columns.iter().enumerate() {
             let merged_into = match (
                 merging.keys.get(&position),
                 left_positions.get(name.as_str()),
@@ -243,15 +243,15 @@ impl Scope {
             ) {
                 (Some(&key), ..) => {
                     let merged = if merging.may_lack_left { either } else { beside };
-                    joined.columns[key].term = merged(&joined.columns[key].term, term);
+                    joined.columns[key].expr = merged(&joined.columns[key].expr, expr);
                     Some(key)
                 }
                 (None, Some(&namesake), Overlap::PreferLeft) => {
-                    joined.columns[namesake].term = either(&joined.columns[namesake].term, term);
+                    joined.columns[namesake].expr = either(&joined.columns[namesake].expr, expr);
                     Some(namesake)
                 }
                 (None, Some(&namesake), Overlap::PreferRight) => {
-                    joined.columns[namesake].term = either(term, &joined.columns[namesake].term);
+                    joined.columns[namesake].expr = either(expr, &joined.columns[namesake].expr);
                     Some(namesake)
                 }
                 (None, Some(_), Overlap::KeepBoth) => {
@@ -309,15 +309,15 @@ impl Scope {
             .or_else(|| self.nested_field(input, reference));
         Some(Named {
             name: name.into(),
-            term: nested.unwrap_or_else(|| null.clone()),
+            expr: nested.unwrap_or_else(|| null.clone()),
         })
     }
 
     /// For a `path` such as `user.id`, where the input's column `user` holds objects with an `id`.
-    fn nested_field(&self, input: &VisibleInput, path: &str) -> Option<Term> {
+    fn nested_field(&self, input: &VisibleInput, path: &str) -> Option<Expr> {
         let (name, fields) = path.split_once('.')?;
         let column = input.find(name, LetterCase::Any).ok()??;
-        if !matches!(column.term.ty.kind(), Kind::Struct | Kind::Map) {
+        if !matches!(column.expr.ty.kind(), Kind::Struct | Kind::Map) {
             return None;
         }
         let mut sql = format!("\"{}\".\"{}\"", input.alias, name.replace('"', "\"\""));
@@ -384,18 +384,18 @@ pub fn check_new_name(name: &str, is_taken: bool, pointer: &str) -> Result<()> {
 }
 
 /// Binary that meets text is text that its file did not mark as such.
-fn beside(term: &Term, other: &Term) -> Term {
-    let is_text = term.ty.kind() == Kind::Binary && other.ty.kind() == Kind::Text && !other.ty.empty;
-    term.converted(is_text.then(|| Reading::loose(Notation::Utf8)))
+fn beside(expr: &Expr, other: &Expr) -> Expr {
+    let is_text = expr.ty.kind() == Kind::Binary && other.ty.kind() == Kind::Text && !other.ty.empty;
+    expr.converted(is_text.then(|| Reading::loose(Notation::Utf8)))
 }
 
-fn either(first: &Term, second: &Term) -> Term {
+fn either(first: &Expr, second: &Expr) -> Expr {
     let (first, second) = (&beside(first, second), &beside(second, first));
     let mut ty = (first.ty.widen(&second.ty)).unwrap_or_else(|| first.ty.mixed_with(&second.ty));
     // Each value keeps its own spelling, unless both sides are values of one type.
     ty.spelled = first.ty.spelled || second.ty.spelled || first.ty.data != second.ty.data;
-    Term {
-        source: Source::Either(Arc::new([first.clone(), second.clone()])),
+    Expr {
+        kind: ExprKind::Either(Arc::new([first.clone(), second.clone()])),
         ty,
     }
 }

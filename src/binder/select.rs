@@ -8,9 +8,9 @@ use super::invalid;
 use super::scope::Scope;
 use crate::expression::Resolver;
 use crate::model::error::quoted;
+use crate::model::expr::{Expr, ExprKind, Named};
 use crate::model::params::Params;
 use crate::model::spec::{JobSpec, Naming, SelectSpec};
-use crate::model::term::{Named, Source, Term};
 use crate::model::{Code, Result, limits, names};
 
 /// What `select` picks from.
@@ -31,7 +31,7 @@ impl<'a> Selectable<'a> {
         self.groups.map_or(self.scope, |groups| groups)
     }
 
-    fn expression(self, sql: &str, pointer: &str) -> Result<Term> {
+    fn expression(self, sql: &str, pointer: &str) -> Result<Expr> {
         match self.groups {
             Some(groups) => groups
                 .key_written_as(sql)
@@ -86,16 +86,16 @@ fn bind_item(item: &SelectSpec, naming: Naming, source: Selectable, pointer: &st
     if item.name.as_ref().is_some_and(|name| name.trim().is_empty()) {
         return Err(invalid("\"as\" is empty. Give the column a name."));
     }
-    let (name, term) = match (&item.column, &item.expr, &item.name) {
+    let (name, expr) = match (&item.column, &item.expr, &item.name) {
         (Some(reference), None, None) => return expand(reference, naming, source),
-        (Some(reference), None, Some(name)) => (name, source.names().resolve(reference)?.term),
+        (Some(reference), None, Some(name)) => (name, source.names().resolve(reference)?.expr),
         (None, Some(sql), Some(name)) => (name, source.expression(sql, &format!("{pointer}/expr"))?),
         (None, Some(_), None) => return Err(invalid("A computed column needs a name. Add \"as\".")),
         _ => return Err(invalid("An item of select has either \"column\" or \"expr\".")),
     };
     Ok(vec![Named {
         name: name.clone(),
-        term,
+        expr,
     }])
 }
 
@@ -117,8 +117,8 @@ fn expand(reference: &str, naming: Naming, source: Selectable) -> Result<Vec<Nam
             let own = scope.inputs().iter().flat_map(|input| input.columns_as_shown());
             let is_made_by_a_join = |named: &&Named| {
                 matches!(
-                    named.term.source,
-                    Source::Indicator { .. } | Source::Score { .. } | Source::Rule { .. } | Source::Changes(_)
+                    named.expr.kind,
+                    ExprKind::Indicator { .. } | ExprKind::Score { .. } | ExprKind::Rule { .. } | ExprKind::Changes(_)
                 )
             };
             own.chain(scope.columns().iter().filter(is_made_by_a_join).cloned())
@@ -127,7 +127,7 @@ fn expand(reference: &str, naming: Naming, source: Selectable) -> Result<Vec<Nam
     };
     if naming == Naming::Qualified {
         for named in &mut columns {
-            if let Some(name) = scope.qualified_name(&named.term) {
+            if let Some(name) = scope.qualified_name(&named.expr) {
                 named.name = name;
             }
         }
@@ -141,7 +141,7 @@ impl Output<'_> {
         names::require(name, known, "the output").or_else(|unknown| {
             let meant = self.source.names().resolve(name).ok();
             meant
-                .and_then(|meant| self.columns.iter().position(|named| named.term == meant.term))
+                .and_then(|meant| self.columns.iter().position(|named| named.expr == meant.expr))
                 .ok_or(unknown)
         })
     }

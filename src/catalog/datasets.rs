@@ -4,9 +4,15 @@
 
 use sqlx::{SqliteExecutor, SqlitePool};
 
-use super::receipts::{self, IdempotencyKey, Receipt};
-use super::segments::{self, Part, SegmentChange};
-use super::stored::{self, DatasetWithSegments, StoredDataset};
+use super::idempotency::{
+    IdempotencyKey, IdempotencyRecord, {self},
+};
+use super::segments::{
+    Part, SegmentChange, {self},
+};
+use super::stored::{
+    DatasetWithSegments, StoredDataset, {self},
+};
 use super::{Catalog, Page, Transaction, before, now_millis};
 use crate::model::dataset::{Dataset, Table};
 use crate::model::{Result, names};
@@ -251,23 +257,23 @@ impl Catalog {
         workspace: &str,
         change: DatasetWrite,
         key: Option<&IdempotencyKey>,
-    ) -> Result<Option<Receipt>> {
+    ) -> Result<Option<IdempotencyRecord>> {
         let _writing = self.recent.writing();
         let mut tx = self.begin().await?;
         if let Some(key) = key
-            && let Some(earlier) = receipts::find(&mut *tx, workspace, key).await?
+            && let Some(earlier) = idempotency::find(&mut *tx, workspace, key).await?
         {
             return Ok(Some(earlier));
         }
         if !write(&mut tx, workspace, &change).await? {
             return Ok(None);
         }
-        let receipt = Receipt {
+        let receipt = IdempotencyRecord {
             is_new: change.replaces.is_none(),
             dataset: change.dataset,
         };
         if let Some(key) = key {
-            receipts::insert(&mut tx, workspace, key, &receipt).await?;
+            idempotency::insert(&mut tx, workspace, key, &receipt).await?;
         }
         tx.commit().await?;
         Ok(Some(receipt))

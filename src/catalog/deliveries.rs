@@ -31,7 +31,7 @@ impl Catalog {
     }
 
     /// Tries again after `delay`, or never.
-    pub async fn settle_delivery(&self, job: &str, delay: Option<Duration>) -> Result<()> {
+    pub async fn finish_delivery(&self, job: &str, delay: Option<Duration>) -> Result<()> {
         let statement = match delay {
             Some(delay) => sqlx::query("UPDATE deliveries SET due_at = ? WHERE job = ?")
                 .bind(now_millis() + delay.as_millis() as i64),

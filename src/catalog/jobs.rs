@@ -2,10 +2,14 @@
 
 use uuid::Uuid;
 
-use super::datasets::{self, DatasetWrite};
-use super::stored::{self, StoredJob, StoredProducts};
+use super::datasets::{
+    DatasetWrite, {self},
+};
+use super::stored::{
+    StoredJob, StoredOutputs, {self},
+};
 use super::{Catalog, DAY_MILLIS, Page, Transaction, before, files, now_millis};
-use crate::model::job::{Job, Products, Status};
+use crate::model::job::{Job, JobOutputs, Status};
 use crate::model::report::Report;
 use crate::model::{Result, names};
 
@@ -15,13 +19,13 @@ const KEPT_MILLIS: i64 = 30 * DAY_MILLIS;
 /// What is stored together with a job's last status.
 #[derive(Default)]
 pub struct Ending {
-    pub products: Products,
+    pub products: JobOutputs,
     pub report: Option<Report>,
     pub saved: Option<DatasetWrite>,
 }
 
 #[derive(PartialEq)]
-pub enum Settled {
+pub enum Finished {
     Stored,
     /// The job had ended already, or is gone.
     TooLate,
@@ -43,7 +47,7 @@ pub(super) async fn update(tx: &mut Transaction, workspace: &str, job: &Job, end
         return Ok(());
     }
     sqlx::query("UPDATE jobs SET inputs = NULL, sending = NULL, products = ?, report = ? WHERE id = ?")
-        .bind(stored::encode(&StoredProducts::of(&ending.products))?)
+        .bind(stored::encode(&StoredOutputs::of(&ending.products))?)
         .bind(ending.report.as_ref().map(stored::encode).transpose()?)
         .bind(&id)
         .execute(&mut **tx)
@@ -82,21 +86,21 @@ pub(super) async fn expire(tx: &mut Transaction) -> Result<()> {
 
 impl Catalog {
     /// Stores a job's new status, and in the same step the dataset that it saves.
-    pub async fn settle(&self, workspace: &str, job: &Job, ending: &Ending) -> Result<Settled> {
+    pub async fn finish(&self, workspace: &str, job: &Job, ending: &Ending) -> Result<Finished> {
         let _writing = ending.saved.is_some().then(|| self.recent.writing());
         let mut tx = self.begin().await?;
         let open = sqlx::query("SELECT 1 FROM jobs WHERE id = ? AND status IN ('queued', 'running')");
         if open.bind(job.id.to_string()).fetch_optional(&mut *tx).await?.is_none() {
-            return Ok(Settled::TooLate);
+            return Ok(Finished::TooLate);
         }
         if let Some(saved) = &ending.saved
             && !datasets::write(&mut tx, workspace, saved).await?
         {
-            return Ok(Settled::DatasetChanged);
+            return Ok(Finished::DatasetChanged);
         }
         update(&mut tx, workspace, job, ending).await?;
         tx.commit().await?;
-        Ok(Settled::Stored)
+        Ok(Finished::Stored)
     }
 
     pub async fn job(&self, workspace: &str, id: Uuid) -> Result<Option<Job>> {
@@ -111,13 +115,13 @@ impl Catalog {
     }
 
     /// Nothing once they have expired.
-    pub async fn products(&self, job: &Job) -> Result<Option<Products>> {
+    pub async fn products(&self, job: &Job) -> Result<Option<JobOutputs>> {
         let query = sqlx::query_scalar::<_, Vec<u8>>("SELECT products FROM jobs WHERE id = ? AND products IS NOT NULL");
         let Some(body) = query.bind(job.id.to_string()).fetch_optional(&self.reader).await? else {
             return Ok(None);
         };
-        let stored: StoredProducts = stored::decode(&body).map_err(|error| error.within(job.label()))?;
-        let mut products = stored.into_products(job);
+        let stored: StoredOutputs = stored::decode(&body).map_err(|error| error.within(job.label()))?;
+        let mut products = stored.into_outputs(job);
         if let Some(preview) = &mut products.preview {
             preview.label = job.label();
         }

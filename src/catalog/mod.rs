@@ -7,11 +7,11 @@ mod connections;
 mod datasets;
 mod deliveries;
 mod files;
+mod idempotency;
 mod jobs;
 mod keys;
 mod open;
 mod queue;
-mod receipts;
 mod recent;
 mod reserve;
 mod segments;
@@ -25,14 +25,14 @@ use sqlx::{Sqlite, SqlitePool};
 pub use self::connections::ConnectionRow;
 pub use self::datasets::{DatasetRow, DatasetWrite, Version};
 pub use self::deliveries::PendingWebhook;
-pub use self::jobs::{Ending, Settled};
+pub use self::idempotency::{IdempotencyKey, IdempotencyRecord};
+pub use self::jobs::{Ending, Finished};
 pub use self::open::{FILE_NAME, Opening};
 pub use self::queue::{Claim, Queued};
-pub use self::receipts::{IdempotencyKey, Receipt};
 use self::recent::RecentDatasets;
 use self::reserve::Reserve;
 pub use self::segments::{Part, SegmentChange};
-pub use self::sending::Made;
+pub use self::sending::StagedResult;
 pub use self::snapshot::Snapshot;
 pub use self::uploads::UploadRow;
 use crate::model::{Error, Result};
@@ -128,7 +128,7 @@ impl Catalog {
         let mut tx = self.begin().await?;
         datasets::expire(&mut tx).await?;
         jobs::expire(&mut tx).await?;
-        receipts::expire(&mut tx).await?;
+        idempotency::expire(&mut tx).await?;
         Ok(tx.commit().await?)
     }
 

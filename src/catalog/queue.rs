@@ -1,13 +1,19 @@
 //! The queue in which jobs wait.
 
-use super::jobs::{self, Ending};
-use super::receipts::{self, IdempotencyKey};
-use super::stored::{self, StoredJob};
+use super::idempotency::{
+    IdempotencyKey, {self},
+};
+use super::jobs::{
+    Ending, {self},
+};
+use super::stored::{
+    StoredJob, {self},
+};
 use super::{Catalog, files};
-use crate::memory::Need;
 use crate::model::dataset::{Snapshot, now};
 use crate::model::job::{Job, Status};
 use crate::model::{Code, Result};
+use crate::runtime::memory::Need;
 
 /// The oldest job that waits in a workspace.
 #[derive(Clone, sqlx::FromRow)]
@@ -56,10 +62,10 @@ impl Catalog {
     ) -> Result<Job> {
         let mut tx = self.begin().await?;
         if let Some(key) = key {
-            if let Some(earlier) = receipts::find_job(&mut *tx, workspace, key).await? {
+            if let Some(earlier) = idempotency::find_job(&mut *tx, workspace, key).await? {
                 return Ok(earlier);
             }
-            receipts::insert_job(&mut tx, workspace, key, &job).await?;
+            idempotency::insert_job(&mut tx, workspace, key, &job).await?;
         }
         let count = sqlx::query_scalar::<_, u32>("SELECT count(*) FROM jobs WHERE status = 'queued' AND workspace = ?");
         if count.bind(workspace).fetch_one(&mut *tx).await? >= max_queued {

@@ -2,19 +2,21 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::stored::{self, StoredJob, StoredProducts};
+use super::stored::{
+    StoredJob, StoredOutputs, {self},
+};
 use super::{Catalog, files};
 use crate::model::Result;
 use crate::model::dataset::Table;
-use crate::model::job::{Job, Products};
+use crate::model::job::{Job, JobOutputs};
 use crate::model::report::Report;
 
 /// What a run has made.
 #[derive(Clone)]
-pub struct Made {
+pub struct StagedResult {
     /// With all that is known of its result.
     pub job: Job,
-    pub products: Products,
+    pub products: JobOutputs,
     pub report: Option<Report>,
     /// All rows, where they are to be saved or sent to a table.
     pub table: Option<Table>,
@@ -26,9 +28,9 @@ pub struct Made {
 
 /// `jobs.sending`.
 #[derive(Serialize, Deserialize)]
-struct StoredMade {
+struct StoredStagedResult {
     job: StoredJob,
-    products: StoredProducts,
+    products: StoredOutputs,
     report: Option<Report>,
     table: Option<Table>,
     transaction: Option<String>,
@@ -38,10 +40,10 @@ struct StoredMade {
 
 impl Catalog {
     /// Returns false where the job has been cancelled.
-    pub async fn note_sending(&self, made: &Made) -> Result<bool> {
-        let body = stored::encode(&StoredMade {
+    pub async fn note_sending(&self, made: &StagedResult) -> Result<bool> {
+        let body = stored::encode(&StoredStagedResult {
             job: StoredJob(made.job.clone()),
-            products: StoredProducts::of(&made.products),
+            products: StoredOutputs::of(&made.products),
             report: made.report.clone(),
             table: made.table.clone(),
             transaction: made.transaction.clone(),
@@ -59,18 +61,18 @@ impl Catalog {
     }
 
     /// What an earlier attempt has made, if it came so far.
-    pub async fn sending(&self, job: &Job) -> Result<Option<Made>> {
+    pub async fn sending(&self, job: &Job) -> Result<Option<StagedResult>> {
         let query = sqlx::query_scalar::<_, Vec<u8>>("SELECT sending FROM jobs WHERE id = ? AND sending IS NOT NULL");
         let Some(body) = query.bind(job.id.to_string()).fetch_optional(&self.reader).await? else {
             return Ok(None);
         };
-        let made: StoredMade = stored::decode(&body)?;
+        let made: StoredStagedResult = stored::decode(&body)?;
         let job = Job {
             attempts: job.attempts,
             ..made.job.0
         };
-        Ok(Some(Made {
-            products: made.products.into_products(&job),
+        Ok(Some(StagedResult {
+            products: made.products.into_outputs(&job),
             job,
             report: made.report,
             table: made.table,
@@ -80,7 +82,7 @@ impl Catalog {
     }
 }
 
-impl Made {
+impl StagedResult {
     /// Whether the target may have the rows already, so that a new job would send them twice.
     pub fn may_be_sent(&self) -> bool {
         self.is_committing || self.transaction.is_some()

@@ -6,7 +6,9 @@ use sqlx::SqlitePool;
 use sqlx::sqlite::SqliteConnectOptions;
 use uuid::Uuid;
 
-use super::open::{self, FILE_NAME};
+use super::open::{
+    FILE_NAME, {self},
+};
 use super::{CLAIM_SETTING, INSTANCE_SETTING, files};
 use crate::model::{Code, Result};
 

@@ -9,7 +9,7 @@ use uuid::Uuid;
 use crate::model::conventions::Conventions;
 use crate::model::dataset::{Dataset, Snapshot, Table};
 use crate::model::error::Problem;
-use crate::model::job::{Job, JobInput, JobResult, JoinRun, Products, ResultFile, Status, StoredResult};
+use crate::model::job::{Job, JobInput, JobOutputs, JobResult, JoinRun, ResultFile, Status, StoredResult};
 use crate::model::read_options::ReadUsed;
 use crate::model::spec::EngineChoice;
 use crate::model::{Code, Column, Error, Result, Warning};
@@ -95,7 +95,7 @@ pub struct StoredJob(#[serde(with = "JobBody")] pub Job);
 
 /// `jobs.products`.
 #[derive(Serialize, Deserialize)]
-pub struct StoredProducts {
+pub struct StoredOutputs {
     file: Option<Uuid>,
     /// The bytes of the file before its checksums. Version 1 has neither.
     #[serde(default)]
@@ -106,8 +106,8 @@ pub struct StoredProducts {
     inputs: Vec<Snapshot>,
 }
 
-impl StoredProducts {
-    pub fn of(products: &Products) -> Self {
+impl StoredOutputs {
+    pub fn of(products: &JobOutputs) -> Self {
         Self {
             file: products.result.map(|result| result.file),
             checksummed_bytes: products
@@ -120,7 +120,7 @@ impl StoredProducts {
         }
     }
 
-    pub fn into_products(self, job: &Job) -> Products {
+    pub fn into_outputs(self, job: &Job) -> JobOutputs {
         let bytes = self
             .checksummed_bytes
             .or(job.result.as_ref().map(|result| result.bytes))
@@ -131,7 +131,7 @@ impl StoredProducts {
             bytes,
             has_checksums,
         });
-        Products {
+        JobOutputs {
             result,
             files: self.files,
             preview: self.preview,

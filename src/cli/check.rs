@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use clap::Args;
 
-use super::data_dir::{self, DataDir, SharedStorage};
+use super::data_dir::{
+    DataDir, SharedStorage, {self},
+};
 use crate::catalog::{Catalog, Part};
 use crate::model::dataset::Table;
 use crate::model::job::{Job, StoredResult};
 use crate::model::{Code, Result};
-use crate::parallel::off_thread;
-use crate::stop::Stop;
+use crate::runtime::parallel::off_thread;
+use crate::runtime::stop::Stop;
 use crate::storage::Store;
 use crate::storage::result::ResultReader;
 use crate::storage::segment::SegmentReader;

@@ -10,9 +10,11 @@ use url::Url;
 
 use super::tls::ClusterTls;
 use super::{size, time, web_address};
-use crate::engine::cluster::roles::{self, Address};
+use crate::engine::cluster::roles::{
+    Address, {self},
+};
 use crate::model::{Code, Result};
-use crate::tls::Tls;
+use crate::runtime::tls::Tls;
 
 #[derive(Args)]
 pub struct SchedulerFlags {
@@ -113,9 +115,9 @@ pub async fn run_executor(flags: ExecutorFlags) -> Result<()> {
         address,
         task_port: flags.task_port.unwrap_or(flags.listen.port().saturating_add(1)),
         work_dir: flags.work_dir,
-        slots: flags.slots.map_or_else(crate::parallel::cores, usize::from),
+        slots: flags.slots.map_or_else(crate::runtime::parallel::cores, usize::from),
         memory: super::apply_memory_limit(flags.memory_limit)?,
-        run_errand: crate::jobs::run_errand,
+        run_remote_task: crate::jobs::run_remote_task,
     };
     match roles::execute(executor, super::stop_signal()).await? {
         roles::Ending::Stopped => Ok(()),

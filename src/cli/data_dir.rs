@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use clap::Args;
 
-use crate::catalog::{self, Catalog, Opening};
+use crate::catalog::{
+    Catalog, Opening, {self},
+};
 use crate::model::{Code, Result};
 use crate::storage;
 

@@ -22,7 +22,7 @@ use tracing_subscriber::EnvFilter;
 use url::Url;
 
 use crate::model::{Error, Result, request};
-use crate::parallel;
+use crate::runtime::parallel;
 
 /// Joins as an HTTP service. Without a command, it serves.
 #[derive(Parser)]

@@ -18,18 +18,20 @@ use crate::access::Access;
 use crate::catalog::Catalog;
 use crate::connections::Connections;
 use crate::datasets::Datasets;
+use crate::datasets::resumable::Uploads;
 use crate::engine::Engine;
 use crate::engine::cluster::Cluster;
-use crate::engine::errands::ClusterSettings;
-use crate::engine::kept::KeptIndexes;
+use crate::engine::index_cache::IndexCache;
+use crate::engine::remote::ClusterSettings;
 use crate::files::{Claim, Files};
-use crate::http::{self, Metrics, Service};
+use crate::http::{
+    Metrics, Service, {self},
+};
 use crate::jobs::webhooks::Webhooks;
 use crate::jobs::{Jobs, Resources, Settings};
-use crate::memory::Pool;
 use crate::model::{Code, Error, Result};
+use crate::runtime::memory::Pool;
 use crate::storage::Store;
-use crate::uploads::Uploads;
 
 /// Uploads and pages get one part in this many of the memory, and jobs the rest.
 const REQUEST_SHARE: usize = 4;
@@ -117,7 +119,7 @@ fn refuse(detail: String) -> Error {
 async fn open_files(
     flags: &ServeFlags,
     catalog: &Arc<Catalog>,
-    kept: &Arc<KeptIndexes>,
+    kept: &Arc<IndexCache>,
     shared: Option<&str>,
     claim: Option<Claim>,
 ) -> Result<Arc<Files>> {
@@ -183,7 +185,7 @@ pub async fn run(flags: ServeFlags) -> Result<()> {
     let memory = super::apply_memory_limit(flags.memory_limit)?;
     let request_pool = Pool::new(memory / REQUEST_SHARE, flags.busy_timeout);
     let job_pool = Pool::new(memory - memory / REQUEST_SHARE, flags.busy_timeout);
-    let kept = KeptIndexes::new(&job_pool);
+    let kept = IndexCache::new(&job_pool);
     let files = open_files(&flags, &catalog, &kept, shared.as_deref(), claim).await?;
     let uploads = Uploads::open(
         catalog.clone(),

@@ -4,11 +4,17 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::data_dir::{self, SharedStorage};
+use super::data_dir::{
+    SharedStorage, {self},
+};
 use crate::catalog::{Catalog, INSTANCE_SETTING};
-use crate::files::{self, Claim};
+use crate::files::{
+    Claim, {self},
+};
 use crate::model::{Code, Result};
-use crate::storage::{self, OWNER_FILE, Store};
+use crate::storage::{
+    OWNER_FILE, Store, {self},
+};
 
 /// A storage that takes longer gets the benefit of the doubt, so that it does not hold up the start. The claim is
 /// checked again before any file is removed.

@@ -6,7 +6,7 @@ use clap::Args;
 use url::Url;
 
 use crate::model::{Code, Result};
-use crate::tls::{PemFiles, Tls};
+use crate::runtime::tls::{PemFiles, Tls};
 
 #[derive(Args)]
 pub struct Https {

@@ -17,7 +17,9 @@ use super::address::{Address, decoded};
 use super::place::{Entry, Place, Waiter, denied, failed};
 use crate::formats::read::Content;
 use crate::model::Result;
-use crate::storage::s3::{self, Depth, Object};
+use crate::storage::s3::{
+    Depth, Object, {self},
+};
 
 /// A file is fetched in ranges, so that each is tried again by itself.
 const RANGE_BYTES: u64 = 4 << 20;

@@ -4,7 +4,9 @@
 //! ones until the first of their parts is gone, or where none is removed, until the journal is.
 
 use std::collections::HashSet;
-use std::io::{self, BufReader};
+use std::io::{
+    BufReader, {self},
+};
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};

@@ -1,7 +1,9 @@
 //! What a folder, a bucket and a web server have in common. All of it blocks, so it is for threads of their own.
 
 use std::fmt::Display;
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 use std::ops::Range;
 
 use bytes::{Buf, Bytes};
@@ -12,7 +14,7 @@ use tokio::runtime::Handle;
 use crate::formats::read::Content;
 use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Error, Result};
-use crate::stop::Stop;
+use crate::runtime::stop::Stop;
 
 /// Ends the hidden name that a file in a folder has until it is whole.
 pub const UNFINISHED: &str = ".unfinished";

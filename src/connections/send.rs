@@ -13,7 +13,9 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::journal::{self, Journal, Present};
+use super::journal::{
+    Journal, Present, {self},
+};
 use super::listing::{Listing, file_name, folder_of, refuse_writing_to_tables};
 use super::place::{ChunkReader, Entry, Place, UNFINISHED, failed};
 use super::target::{Target, is_typed};
@@ -24,7 +26,7 @@ use crate::model::error::quoted;
 use crate::model::job::{ColumnInfo, StoredResult};
 use crate::model::output::OutputSpec;
 use crate::model::{Code, Error, Result};
-use crate::stop::Stop;
+use crate::runtime::stop::Stop;
 use crate::storage::Store;
 use crate::storage::result::ResultReader;
 

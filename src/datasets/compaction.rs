@@ -11,8 +11,8 @@ use crate::catalog::Part;
 use crate::engine::Engine;
 use crate::formats::read::BLOCK_BYTES;
 use crate::model::Result;
-use crate::parallel::off_thread;
-use crate::stop::Stop;
+use crate::runtime::parallel::off_thread;
+use crate::runtime::stop::Stop;
 
 /// A segment of a few blocks costs little more to open than to read.
 const SMALL_BYTES: u64 = 4 * BLOCK_BYTES as u64;

@@ -1,23 +1,29 @@
 //! Stores an upload as a segment, and its skipped rows as another.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 use tokio::runtime::Handle;
 
-use crate::files::Held;
+use crate::files::Pinned;
 use crate::formats::lines;
 use crate::formats::packed::Packing;
-use crate::formats::read::{self, Contents, FolderNames, Limits, Reject, Revisit, Sink, Source};
-use crate::memory::{Grant, Need, Pool};
+use crate::formats::read::{
+    Contents, FolderNames, Limits, Reject, Revisit, Sink, Source, {self},
+};
 use crate::model::conventions::Conventions;
 use crate::model::dataset::{BlockFormat, Table};
 use crate::model::read_options::{ReadOptions, ReadUsed};
 use crate::model::{NewColumns, Result, Warning};
-use crate::parallel::{self, Emit};
-use crate::stop::Stop;
+use crate::runtime::memory::{Grant, Need, Pool};
+use crate::runtime::parallel::{
+    Emit, {self},
+};
+use crate::runtime::stop::Stop;
 use crate::storage::segment::{Block, SegmentWriter};
 use crate::storage::{Durability, Scratch, Store};
 
@@ -205,7 +211,7 @@ impl Ingestion {
         }
     }
 
-    pub(super) fn upload(&self, source: &mut UploadBytes, options: &ReadOptions) -> Result<Held<Ingested>> {
+    pub(super) fn upload(&self, source: &mut UploadBytes, options: &ReadOptions) -> Result<Pinned<Ingested>> {
         self.run(options, &source.stop.clone(), |sink| {
             let contents = read::read(source, options, self.limits, sink)?;
             // Digests cover the whole body, and are checked at its end, where a reader may stop short of that.
@@ -214,7 +220,7 @@ impl Ingestion {
         })
     }
 
-    pub fn source(&self, source: Source, options: &ReadOptions, stop: &Stop) -> Result<Held<Ingested>> {
+    pub fn source(&self, source: Source, options: &ReadOptions, stop: &Stop) -> Result<Pinned<Ingested>> {
         self.run(options, stop, |sink| {
             read::read_source(source, options, self.limits, sink)
         })
@@ -225,7 +231,7 @@ impl Ingestion {
         options: &ReadOptions,
         stop: &Stop,
         read: impl FnOnce(&mut dyn Sink) -> Result<Contents>,
-    ) -> Result<Held<Ingested>> {
+    ) -> Result<Pinned<Ingested>> {
         let Self {
             store,
             large_pool,
@@ -269,7 +275,7 @@ impl Ingestion {
             rejects.segments.push(segment);
             holds.push(hold);
         }
-        Ok(Held::new(
+        Ok(Pinned::new(
             Ingested {
                 table,
                 rejects,

@@ -3,6 +3,7 @@
 mod compaction;
 mod ingest;
 mod rereading;
+pub mod resumable;
 mod upload;
 mod widening;
 mod writes;
@@ -16,18 +17,20 @@ use tokio::sync::Notify;
 pub use self::ingest::{Ingested, Ingestion};
 use self::rereading::Rereader;
 pub use self::upload::Upload;
-pub use self::writes::{Changes, Terms, name_taken};
+pub use self::writes::{Changes, WriteOptions, name_taken};
 use crate::catalog::{Catalog, DatasetRow, DatasetWrite, Page, Part, SegmentChange, Version};
 use crate::engine::Engine;
-use crate::files::{Files, Held};
-use crate::memory::Pool;
+use crate::files::{Files, Pinned};
 use crate::model::dataset::{Dataset, Snapshot, Table};
 use crate::model::error::quoted;
 use crate::model::report::LikelyKeys;
 use crate::model::{Code, Error, Result, names};
-use crate::parallel::off_thread;
-use crate::stop::Stop;
-use crate::transfer::outbox::{self, Outgoing};
+use crate::runtime::memory::Pool;
+use crate::runtime::parallel::off_thread;
+use crate::runtime::stop::Stop;
+use crate::transfer::outbox::{
+    Outgoing, {self},
+};
 
 pub struct Datasets {
     catalog: Arc<Catalog>,
@@ -101,7 +104,7 @@ impl Datasets {
         workspace: &str,
         reference: &str,
         part: Part,
-    ) -> Result<Option<Held<(Dataset, Table)>>> {
+    ) -> Result<Option<Pinned<(Dataset, Table)>>> {
         self.files
             .look_up(self.catalog.table(workspace, reference, part), |(_, table)| {
                 table.files().collect()
@@ -109,11 +112,16 @@ impl Datasets {
             .await
     }
 
-    pub async fn table(&self, workspace: &str, reference: &str, part: Part) -> Result<Held<Table>> {
+    pub async fn table(&self, workspace: &str, reference: &str, part: Part) -> Result<Pinned<Table>> {
         Ok(self.table_and_etag(workspace, reference, part).await?.0)
     }
 
-    pub async fn table_and_etag(&self, workspace: &str, reference: &str, part: Part) -> Result<(Held<Table>, String)> {
+    pub async fn table_and_etag(
+        &self,
+        workspace: &str,
+        reference: &str,
+        part: Part,
+    ) -> Result<(Pinned<Table>, String)> {
         let Some(held) = self.find_table(workspace, reference, part).await? else {
             return Err(self.missing(workspace, reference, Code::NotFound).await);
         };
@@ -122,7 +130,7 @@ impl Datasets {
     }
 
     /// It is an error with this code that there is none.
-    pub async fn snapshot(&self, workspace: &str, reference: &str, code: Code) -> Result<Held<Snapshot>> {
+    pub async fn snapshot(&self, workspace: &str, reference: &str, code: Code) -> Result<Pinned<Snapshot>> {
         let lookup = self.catalog.snapshot(workspace, reference);
         let found = match self
             .files
@@ -164,7 +172,7 @@ impl Datasets {
     }
 
     /// The dataset with its readings and doubts. They are stored with it, if there is room, and its etag stays.
-    pub(crate) async fn review(&self, workspace: &str, reference: &str) -> Result<Option<Held<(Dataset, Table)>>> {
+    pub(crate) async fn review(&self, workspace: &str, reference: &str) -> Result<Option<Pinned<(Dataset, Table)>>> {
         let found = self.find_table(workspace, reference, Part::Rows).await?;
         let Some(held) = found.as_ref().filter(|held| !held.0.is_reviewed) else {
             return Ok(found);
@@ -193,7 +201,7 @@ impl Datasets {
     /// Sends what `render` writes of some rows of a table. They are fewer where they would pass the size of a page.
     pub async fn page(
         &self,
-        table: Held<Table>,
+        table: Pinned<Table>,
         rows: Range<u64>,
         render: impl FnOnce(PageRows, &mut (dyn Write + Send)) -> Result<()> + Send + 'static,
     ) -> Result<Outgoing> {

@@ -5,7 +5,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::engine::Engine;
-use crate::formats::infer::{self, ColumnRule, FileHabits, FileKind, Inferred, Profile, Spellings};
+use crate::formats::infer::{
+    ColumnRule, FileHabits, FileKind, Inferred, Profile, Spellings, {self},
+};
 use crate::formats::lines::Grid;
 use crate::model::conventions::Convention;
 use crate::model::dataset::{Dataset, Table};
@@ -13,8 +15,8 @@ use crate::model::doubt::{Cause, Doubt};
 use crate::model::error::quoted;
 use crate::model::read_options::{InputFormat, ReadOptions, ReadUsed};
 use crate::model::{Code, Column, Kind, Result, Type, Warning, WarningCode};
-use crate::stop::Stop;
-use crate::storage::Hold;
+use crate::runtime::stop::Stop;
+use crate::storage::FilePin;
 
 /// One column that is read again.
 struct Reread {
@@ -185,7 +187,7 @@ impl Rereader<'_> {
     }
 
     /// Reads the columns that `options` name as they say, and drops the cells that `null` names from all columns.
-    pub fn settle(mut self, options: &ReadOptions) -> Result<(Dataset, Table, Hold)> {
+    pub fn settle(mut self, options: &ReadOptions) -> Result<(Dataset, Table, FilePin)> {
         infer::check_names(options, &Vec::from_iter(self.table.names().map(String::from)))?;
         let options = &self.without_settled(options.clone())?;
         let only_nulls = ReadOptions {

@@ -6,13 +6,15 @@ use sha2::{Digest, Sha256};
 
 use super::Datasets;
 use super::ingest::{Ingested, Ingestion, UploadBytes};
-use crate::files::Held;
+use crate::files::Pinned;
 use crate::formats::read::THREAD_BYTES;
-use crate::memory::Need;
 use crate::model::Result;
 use crate::model::read_options::ReadOptions;
-use crate::parallel::{self, off_thread};
-use crate::stop::Stop;
+use crate::runtime::memory::Need;
+use crate::runtime::parallel::{
+    off_thread, {self},
+};
+use crate::runtime::stop::Stop;
 use crate::storage::Durability;
 use crate::transfer::Chunks;
 use crate::transfer::inbox::{Inbox, Received};
@@ -77,7 +79,7 @@ impl Datasets {
         Upload { chunks, options }: Upload,
         durability: Durability,
         hasher: Option<Sha256>,
-    ) -> Result<(Held<Ingested>, Option<String>)> {
+    ) -> Result<(Pinned<Ingested>, Option<String>)> {
         let ingestion = self.ingestion(durability);
         self.with_source(chunks, hasher, move |source| ingestion.upload(source, &options))
             .await
@@ -110,7 +112,7 @@ impl Datasets {
     }
 
     /// Reads an upload into files that last only while they are held.
-    pub async fn ingest_transient(&self, upload: Upload) -> Result<Held<Ingested>> {
+    pub async fn ingest_transient(&self, upload: Upload) -> Result<Pinned<Ingested>> {
         Ok(self.ingest(upload, Durability::Transient, None).await?.0)
     }
 

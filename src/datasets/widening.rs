@@ -11,8 +11,8 @@ use crate::engine::Engine;
 use crate::model::dataset::{Dataset, Table};
 use crate::model::error::quoted;
 use crate::model::{Code, Column, Kind, NewColumns, Result, Type, Warning, WarningCode, column};
-use crate::parallel::off_thread;
-use crate::stop::Stop;
+use crate::runtime::parallel::off_thread;
+use crate::runtime::stop::Stop;
 
 fn may_hold_times(ty: &Type) -> bool {
     matches!(ty.kind(), Kind::Timestamp | Kind::Timestamptz | Kind::Time) || ty.kind().is_nested()

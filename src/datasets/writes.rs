@@ -11,16 +11,16 @@ use sha2::{Digest, Sha256};
 
 use super::ingest::Ingested;
 use super::{Datasets, Upload};
-use crate::catalog::{DatasetRow, DatasetWrite, IdempotencyKey, Receipt, SegmentChange};
+use crate::catalog::{DatasetRow, DatasetWrite, IdempotencyKey, IdempotencyRecord, SegmentChange};
 use crate::model::dataset::{Dataset, now};
 use crate::model::precondition::Precondition;
 use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Error, Result, names};
-use crate::parallel::detached;
+use crate::runtime::parallel::detached;
 use crate::storage::Durability;
 
 /// What comes with an upload, beside its file.
-pub struct Terms {
+pub struct WriteOptions {
     pub workspace: String,
     pub ttl: Option<Duration>,
     pub precondition: Precondition,
@@ -55,28 +55,48 @@ fn etag_of(row: Option<&DatasetRow>) -> Option<&str> {
 }
 
 impl Datasets {
-    pub async fn create(self: &Arc<Self>, name: Option<String>, terms: Terms, upload: Upload) -> Result<Receipt> {
+    pub async fn create(
+        self: &Arc<Self>,
+        name: Option<String>,
+        terms: WriteOptions,
+        upload: Upload,
+    ) -> Result<IdempotencyRecord> {
         name.iter()
             .try_for_each(|name| names::check(name, Code::InvalidRequest))?;
         self.upload(Target::New(name), terms, upload).await
     }
 
-    pub async fn create_from(self: &Arc<Self>, file_name: &str, terms: Terms, upload: Upload) -> Result<Receipt> {
+    pub async fn create_from(
+        self: &Arc<Self>,
+        file_name: &str,
+        terms: WriteOptions,
+        upload: Upload,
+    ) -> Result<IdempotencyRecord> {
         let title = names::title_of_file(file_name);
         self.upload(Target::Titled(title), terms, upload).await
     }
 
-    pub async fn replace(self: &Arc<Self>, name: String, terms: Terms, upload: Upload) -> Result<Receipt> {
+    pub async fn replace(
+        self: &Arc<Self>,
+        name: String,
+        terms: WriteOptions,
+        upload: Upload,
+    ) -> Result<IdempotencyRecord> {
         names::check(&name, Code::InvalidRequest)?;
         self.upload(Target::Replace(name), terms, upload).await
     }
 
-    pub async fn append(self: &Arc<Self>, reference: String, terms: Terms, upload: Upload) -> Result<Receipt> {
+    pub async fn append(
+        self: &Arc<Self>,
+        reference: String,
+        terms: WriteOptions,
+        upload: Upload,
+    ) -> Result<IdempotencyRecord> {
         self.upload(Target::Append(reference), terms, upload).await
     }
 
     /// The dataset that an upload would change, if the upload is allowed as things stand.
-    async fn current(&self, target: &Target, terms: &Terms) -> Result<Option<DatasetRow>> {
+    async fn current(&self, target: &Target, terms: &WriteOptions) -> Result<Option<DatasetRow>> {
         let (reference, row) = match target {
             Target::New(None) | Target::Titled(_) => return terms.precondition.check("", None).map(|()| None),
             Target::New(Some(name)) | Target::Replace(name) => {
@@ -92,7 +112,12 @@ impl Datasets {
         }
     }
 
-    async fn upload(self: &Arc<Self>, target: Target, terms: Terms, mut upload: Upload) -> Result<Receipt> {
+    async fn upload(
+        self: &Arc<Self>,
+        target: Target,
+        terms: WriteOptions,
+        mut upload: Upload,
+    ) -> Result<IdempotencyRecord> {
         let current = self.current(&target, &terms).await;
         let mut hasher = None;
         if let Some(key) = &terms.idempotency_key {
@@ -101,7 +126,7 @@ impl Datasets {
             let request =
                 Sha256::new_with_prefix(serde_json::to_vec(&(&target, terms.ttl, options)).map_err(Error::internal)?);
             // A repeat gets the first answer, although the first request has made its own conditions fail.
-            if self.catalog.has_receipt(&terms.workspace, key).await? {
+            if self.catalog.has_idempotency_record(&terms.workspace, key).await? {
                 let sent = IdempotencyKey {
                     key: key.clone(),
                     digest: self.digest(upload, request).await?,
@@ -135,10 +160,10 @@ impl Datasets {
     async fn commit(
         &self,
         target: &Target,
-        terms: &Terms,
+        terms: &WriteOptions,
         ingested: &Ingested,
         key: Option<&IdempotencyKey>,
-    ) -> Result<Receipt> {
+    ) -> Result<IdempotencyRecord> {
         loop {
             let write = match (self.work_out(target, terms, ingested).await, key) {
                 (Ok(write), _) => write,
@@ -168,7 +193,7 @@ impl Datasets {
         })
     }
 
-    async fn work_out(&self, target: &Target, terms: &Terms, ingested: &Ingested) -> Result<DatasetWrite> {
+    async fn work_out(&self, target: &Target, terms: &WriteOptions, ingested: &Ingested) -> Result<DatasetWrite> {
         let current = self.current(target, terms).await?;
         let mut warnings = ingested.warnings.clone();
         let (mut dataset, rows) = match (target, &current) {

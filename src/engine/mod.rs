@@ -1,65 +1,51 @@
 //! Runs plans: a checked plan in, rows and counts out. `docs/architecture.md` follows one job through it.
 
-mod abbreviation;
-mod changes;
 #[cfg_attr(not(feature = "cluster"), path = "no_cluster.rs")]
 pub mod cluster;
-mod context;
-pub mod errands;
-mod estimate;
-mod fanout;
-mod formula;
+mod evaluate;
+mod exec;
 mod fuzzy;
-mod job;
 mod join;
-pub mod kept;
 mod keys;
-mod layout;
-mod likely_keys;
-mod merge;
 mod operators;
 mod optimizer;
-mod pages;
-mod partition;
-mod pipeline;
+mod physical_plan;
 mod plan;
+pub mod remote;
 mod report;
-mod reservation;
-mod respell;
 mod result;
-mod rewrite;
-mod spill;
-mod top;
-mod union_times;
+mod sort;
+mod tables;
 
 use std::sync::Arc;
 
-use self::context::Context;
-pub use self::context::Control;
-use self::errands::{ClusterSettings, Errands};
-pub use self::job::Outcome;
-use self::job::PhysicalPlan;
-use self::kept::KeptIndexes;
+use self::exec::context::Context;
+pub use self::exec::context::Control;
+pub use self::exec::index_cache;
+use self::exec::index_cache::IndexCache;
+pub use self::physical_plan::Outcome;
+use self::physical_plan::PhysicalPlan;
 pub use self::plan::MAX_TASKS;
+use self::remote::{ClusterSettings, RemoteTasks};
 pub use self::result::Targets;
-pub use self::union_times::coarser_times;
+pub use self::tables::union_times::coarser_times;
 use crate::binder::{bind, bind_unmatched};
 use crate::formats::write::WriterResources;
-use crate::memory::{Need, Pool};
 use crate::model::dataset::Snapshot;
 use crate::model::job::{JoinRun, Step};
 use crate::model::plan::Plan;
 use crate::model::report::Unmatched;
 use crate::model::spec::JobSpec;
 use crate::model::{Error, Result};
-use crate::parallel;
-use crate::stop::Stop;
-use crate::storage::{Hold, Store};
+use crate::runtime::memory::{Need, Pool};
+use crate::runtime::parallel;
+use crate::runtime::stop::Stop;
+use crate::storage::{FilePin, Store};
 
 pub struct Engine {
     store: Arc<Store>,
     pool: Pool,
-    kept: Option<Arc<KeptIndexes>>,
+    kept: Option<Arc<IndexCache>>,
     cluster: Option<cluster::Cluster>,
     optimizes: bool,
 }
@@ -71,15 +57,15 @@ pub struct Checked {
     /// The strategies that it would start with on an idle server.
     pub joins: Vec<JoinRun>,
     pub steps: Vec<Step>,
-    /// It may use a kept index, whose memory must not wait for a client.
-    pub may_keep: bool,
+    /// It may use a cached index, whose memory must not wait for a client.
+    pub may_cache: bool,
 }
 
 impl Engine {
     pub fn new(
         store: Arc<Store>,
         pool: Pool,
-        kept: Option<Arc<KeptIndexes>>,
+        kept: Option<Arc<IndexCache>>,
         cluster: Option<cluster::Cluster>,
     ) -> Self {
         Self {
@@ -107,12 +93,17 @@ impl Engine {
     }
 
     /// Has the cluster's executors run them. Returns the answer to each, and a hold on all that they published.
-    pub fn run_errands(&self, errands: Errands, secret: &str, stop: &Stop) -> Result<(Vec<serde_json::Value>, Hold)> {
+    pub fn run_remote_tasks(
+        &self,
+        remote_tasks: RemoteTasks,
+        secret: &str,
+        stop: &Stop,
+    ) -> Result<(Vec<serde_json::Value>, FilePin)> {
         let cluster = self
             .cluster
             .as_ref()
             .ok_or_else(|| Error::internal("there is no cluster"))?;
-        cluster.run_errands(self.context(0, &Control::with_stop(stop)), errands, secret)
+        cluster.run_remote_tasks(self.context(0, &Control::with_stop(stop)), remote_tasks, secret)
     }
 
     fn physical<'a>(&self, plan: &'a Plan, stop: &Stop) -> Result<PhysicalPlan<'a>> {
@@ -150,13 +141,13 @@ impl Engine {
         let joins = physical.planned_joins(self.pool.largest_grant());
         let steps = physical.steps();
         let warnings = physical.warnings();
-        let may_keep = physical.may_keep();
+        let may_cache = physical.may_cache();
         Ok(Checked {
             plan: Plan { warnings, ..plan },
             need,
             joins,
             steps,
-            may_keep,
+            may_cache,
         })
     }
 
@@ -164,7 +155,7 @@ impl Engine {
     pub fn run(&self, plan: &Plan, memory: usize, control: &Control, targets: Targets) -> Result<Outcome> {
         let physical = self.physical(plan, control.stop())?;
         let cx = Context {
-            spare: physical.may_keep().then_some(&self.pool),
+            spare: physical.may_cache().then_some(&self.pool),
             ..self.context(memory, control)
         };
         physical.run(cx, targets)

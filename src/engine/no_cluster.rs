@@ -2,15 +2,15 @@
 
 use serde_json::Value;
 
-use super::context::Context;
-use super::errands::{ClusterSettings, Errands};
-use super::job::{Outcome, PhysicalPlan};
+use super::exec::context::Context;
+use super::physical_plan::{Outcome, PhysicalPlan};
+use super::remote::{ClusterSettings, RemoteTasks};
 use super::result::Targets;
 use crate::model::dataset::Snapshot;
 use crate::model::spec::JobSpec;
 use crate::model::{Code, Result};
-use crate::storage::Hold;
-use crate::tls::Tls;
+use crate::runtime::tls::Tls;
+use crate::storage::FilePin;
 
 pub enum Cluster {}
 
@@ -24,7 +24,7 @@ impl Cluster {
         match *self {}
     }
 
-    pub(super) fn run_errands(&self, _: Context, _: Errands, _: &str) -> Result<(Vec<Value>, Hold)> {
+    pub(super) fn run_remote_tasks(&self, _: Context, _: RemoteTasks, _: &str) -> Result<(Vec<Value>, FilePin)> {
         match *self {}
     }
 

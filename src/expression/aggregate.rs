@@ -1,6 +1,6 @@
-//! Aggregates. Each is one or more *folds*, and a node that makes its value of theirs.
+//! Aggregates. Each is one or more *partial aggregates*, and a node that makes its value of theirs.
 //!
-//! A fold gives every row a *state*, and its [`Reducer`] makes one state of several. A null state counts for nothing.
+//! A partial aggregate gives every row a *state*, and its [`Accumulator`] makes one state of several. A null state counts for nothing.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -8,12 +8,14 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{ArrowPrimitiveType, Decimal128Type, Decimal256Type, Float64Type, i256};
-use sqlparser::ast::{DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments};
+use sqlparser::ast::{self, DuplicateTreatment, Function, FunctionArg, FunctionArgExpr, FunctionArguments};
 
-use super::arithmetic::{self, Arithmetic};
+use super::accumulator::Accumulator;
+use super::arithmetic::{
+    Arithmetic, {self},
+};
 use super::call::Call;
 use super::functions::list;
-use super::reducer::Reducer;
 use super::tree::{ExpressionNode, Operation};
 use super::types::{Clock, Digits, SqlType, invalid};
 use super::values::float_sum::FloatSum;
@@ -35,7 +37,7 @@ pub const NAMES: [&str; 9] = [
     "array_agg",
 ];
 
-/// A count, and so what a sum has more than its terms. It only settles how many decimals a result has room for.
+/// A count, and so what a sum has more than its expressions. It only settles how many decimals a result has room for.
 const COUNT_DIGITS: u32 = 12;
 /// Ten billion numbers of this many digits add up within 128 bits.
 const NARROW_DIGITS: u32 = 28;
@@ -44,16 +46,16 @@ const NARROW_DIGITS: u32 = 28;
 const SEPARATOR_BYTES: usize = 100;
 
 #[derive(Clone)]
-pub struct Fold {
+pub struct PartialAggregate {
     /// The state of one row.
     pub start: ExpressionNode,
-    pub reducer: Reducer,
+    pub accumulator: Accumulator,
     /// Of a group's rows in which these are equal, only the first counts. It is empty without `DISTINCT`.
     pub distinct_by: Vec<ExpressionNode>,
 }
 
 /// The arguments of a call, and whether it has `DISTINCT`. `count(*)` has none.
-pub fn arguments<'a>(name: &str, call: &'a Function) -> Result<(Vec<&'a Expr>, bool)> {
+pub fn arguments<'a>(name: &str, call: &'a Function) -> Result<(Vec<&'a ast::Expr>, bool)> {
     let refusal = |way_out: &str| Err(invalid(format_args!("{name} {way_out}")));
     let FunctionArguments::List(list) = &call.args else {
         return refusal("takes its argument in parentheses.");
@@ -96,8 +98,8 @@ pub struct AggregateCall<'a> {
     pub filter: Option<ExpressionNode>,
 }
 
-/// Takes a fold, and gives the position of the argument in which a group's state will be.
-type Register<'a> = &'a mut dyn FnMut(Fold) -> Result<usize>;
+/// Takes a partial aggregate, and gives the position of the argument in which a group's state will be.
+type Register<'a> = &'a mut dyn FnMut(PartialAggregate) -> Result<usize>;
 
 impl AggregateCall<'_> {
     pub fn bind(self, register: Register) -> Result<ExpressionNode> {
@@ -111,21 +113,21 @@ impl AggregateCall<'_> {
             "sum" | "avg" => operand.valued(Use::Arithmetic),
             _ => Ok(operand),
         }?;
-        let mut folds = Folds {
+        let mut partials = Accumulators {
             call: &self,
             operand: operand.clone(),
             register,
         };
         let bound = match self.name {
-            "count" => folds.count(),
-            "sum" => folds.sum(),
-            "avg" => folds.average(),
-            "min" => folds.extreme(operand, Ordering::Less),
-            "max" => folds.extreme(operand, Ordering::Greater),
-            "bool_and" => folds.extreme(operand.condition()?, Ordering::Less),
-            "bool_or" => folds.extreme(operand.condition()?, Ordering::Greater),
-            "string_agg" => folds.fold(operand.cast(&SqlType::Text)?, Reducer::JoinTexts(self.separator()?)),
-            _ => folds.fold(list::of_items(vec![operand])?, Reducer::Concatenate),
+            "count" => partials.count(),
+            "sum" => partials.sum(),
+            "avg" => partials.average(),
+            "min" => partials.extreme(operand, Ordering::Less),
+            "max" => partials.extreme(operand, Ordering::Greater),
+            "bool_and" => partials.extreme(operand.condition()?, Ordering::Less),
+            "bool_or" => partials.extreme(operand.condition()?, Ordering::Greater),
+            "string_agg" => partials.fold(operand.cast(&SqlType::Text)?, Accumulator::JoinTexts(self.separator()?)),
+            _ => partials.fold(list::of_items(vec![operand])?, Accumulator::Concatenate),
         };
         bound.map_err(|error| error.within(self.name))
     }
@@ -158,48 +160,53 @@ impl AggregateCall<'_> {
     }
 }
 
-struct Folds<'a> {
+struct Accumulators<'a> {
     call: &'a AggregateCall<'a>,
     operand: ExpressionNode,
     register: Register<'a>,
 }
 
-impl Folds<'_> {
+impl Accumulators<'_> {
     /// Returns the node that reads a group's state.
-    fn fold(&mut self, start: ExpressionNode, reducer: Reducer) -> Result<ExpressionNode> {
+    fn fold(&mut self, start: ExpressionNode, accumulator: Accumulator) -> Result<ExpressionNode> {
         let mut state = ExpressionNode::null(start.ty.clone());
         let mut distinct_by = Vec::new();
-        if self.call.is_distinct && !matches!(reducer, Reducer::Extreme { .. } | Reducer::ExtremeValue { .. }) {
+        if self.call.is_distinct
+            && !matches!(
+                accumulator,
+                Accumulator::Extreme { .. } | Accumulator::ExtremeValue { .. }
+            )
+        {
             distinct_by.push(self.call.filtered(self.operand.clone().identity()?));
             distinct_by.extend(self.call.filter.clone());
         }
         state.stored_as.clone_from(&start.stored_as);
-        state.operation = Operation::Column((self.register)(Fold {
+        state.operation = Operation::Column((self.register)(PartialAggregate {
             start: self.call.filtered(start),
-            reducer,
+            accumulator,
             distinct_by,
         })?);
         Ok(state)
     }
 
-    /// A fold whose states `body` makes of the operand.
-    fn fold_of(
+    /// A partial aggregate whose states `body` makes of the operand.
+    fn partial_of(
         &mut self,
         ty: SqlType,
-        reducer: Reducer,
+        accumulator: Accumulator,
         body: impl Fn(&Call) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Result<ExpressionNode> {
-        self.fold(ExpressionNode::call(vec![self.operand.clone()], ty, body), reducer)
+        self.fold(ExpressionNode::call(vec![self.operand.clone()], ty, body), accumulator)
     }
 
     fn extreme(&mut self, start: ExpressionNode, wanted: Ordering) -> Result<ExpressionNode> {
         start.admit(Use::Order)?;
-        let reducer = match start.reads_as() {
-            Some(reading) => Reducer::ExtremeValue {
+        let accumulator = match start.reads_as() {
+            Some(reading) => Accumulator::ExtremeValue {
                 reading: Arc::new(reading.clone()),
                 wanted,
             },
-            None => Reducer::Extreme {
+            None => Accumulator::Extreme {
                 ty: start.ty.clone(),
                 wanted,
             },
@@ -207,13 +214,13 @@ impl Folds<'_> {
         let cells = start.cells.clone();
         Ok(ExpressionNode {
             cells,
-            ..self.fold(start, reducer)?
+            ..self.fold(start, accumulator)?
         })
     }
 
     fn count(&mut self) -> Result<ExpressionNode> {
         let ty = SqlType::Integer { digits: COUNT_DIGITS };
-        let count = self.fold_of(ty.clone(), Reducer::Add, |call| call.each_whole_row(|_| Ok(1_i64)))?;
+        let count = self.partial_of(ty.clone(), Accumulator::Add, |call| call.each_whole_row(|_| Ok(1_i64)))?;
         let none = ExpressionNode::constant(0_i64, ty.clone());
         Ok(ExpressionNode::new(Operation::Coalesce, vec![count, none], ty))
     }
@@ -245,50 +252,50 @@ impl Folds<'_> {
 
     /// As in PostgreSQL, the sum of `bigint`s is a `numeric`.
     fn exact_sum(&mut self) -> Result<ExpressionNode> {
-        let terms = self.operand.ty.digits();
-        let whole = (terms.whole + COUNT_DIGITS).min(MAX_DIGITS);
-        let digits = if terms.is_rounded {
+        let exprs = self.operand.ty.digits();
+        let whole = (exprs.whole + COUNT_DIGITS).min(MAX_DIGITS);
+        let digits = if exprs.is_rounded {
             Digits::rounded(whole)
         } else {
-            Digits { whole, ..terms }
+            Digits { whole, ..exprs }
         };
         let ty = SqlType::Numeric(digits);
-        if !terms.is_uniform {
+        if !exprs.is_uniform {
             return self.sum_with_own_decimals(digits);
         }
-        let scale = terms.scale;
-        let units = move |term: Numeric| match term.scale == scale {
-            true => Ok(term.units),
-            false => term.units_in(MAX_DIGITS, scale, Excess::Refuse),
+        let scale = exprs.scale;
+        let units = move |expr: Numeric| match expr.scale == scale {
+            true => Ok(expr.units),
+            false => expr.units_in(MAX_DIGITS, scale, Excess::Refuse),
         };
         let total = move |units: i256| Numeric::fit(units, scale.into(), Excess::Refuse);
-        if terms.precision() > NARROW_DIGITS {
-            let sum = self.fold_of(WIDE, Reducer::Add, move |call| {
-                call.map(|term| units(term).map(i256::from_i128))
+        if exprs.precision() > NARROW_DIGITS {
+            let sum = self.partial_of(WIDE, Accumulator::Add, move |call| {
+                call.map(|expr| units(expr).map(i256::from_i128))
             })?;
             return Ok(ExpressionNode::call(vec![sum], ty, move |call| call.map(total)));
         }
         let sum = match self.operand.ty {
-            SqlType::Integer { .. } => {
-                self.fold_of(NARROW, Reducer::Add, |call| call.map(|term: i64| Ok(i128::from(term))))
-            }
-            _ => self.fold_of(NARROW, Reducer::Add, move |call| call.map(units)),
+            SqlType::Integer { .. } => self.partial_of(NARROW, Accumulator::Add, |call| {
+                call.map(|expr: i64| Ok(i128::from(expr)))
+            }),
+            _ => self.partial_of(NARROW, Accumulator::Add, move |call| call.map(units)),
         }?;
         let total = move |units: i128| Numeric::checked(units, scale).map_or_else(|| total(i256::from_i128(units)), Ok);
         Ok(ExpressionNode::call(vec![sum], ty, move |call| call.map(total)))
     }
 
-    /// The terms are added in the finest units that any could have. The sum has the most decimals that one does have.
+    /// The expressions are added in the finest units that any could have. The sum has the most decimals that one does have.
     fn sum_with_own_decimals(&mut self, digits: Digits) -> Result<ExpressionNode> {
         let factor = |scale: u32| i256::from_i128(power_of_ten(MAX_DIGITS - scale));
-        let finest_units = move |term: Numeric| Ok(i256::from_i128(term.units) * factor(term.scale));
-        let sum = self.fold_of(WIDE, Reducer::Add, move |call| call.map(finest_units))?;
-        let greatest = Reducer::Extreme {
+        let finest_units = move |expr: Numeric| Ok(i256::from_i128(expr.units) * factor(expr.scale));
+        let sum = self.partial_of(WIDE, Accumulator::Add, move |call| call.map(finest_units))?;
+        let greatest = Accumulator::Extreme {
             ty: SqlType::BIGINT,
             wanted: Ordering::Greater,
         };
-        let scale = self.fold_of(SqlType::BIGINT, greatest, |call| {
-            call.map(|term: Numeric| Ok(i64::from(term.scale)))
+        let scale = self.partial_of(SqlType::BIGINT, greatest, |call| {
+            call.map(|expr: Numeric| Ok(i64::from(expr.scale)))
         })?;
         let total = move |units: i256, scale: i64| Numeric::fit(units / factor(scale as u32), scale, digits.excess());
         Ok(ExpressionNode::call(
@@ -300,13 +307,13 @@ impl Folds<'_> {
 
     /// The sum is divided before it has to fit, so that any floats have an average.
     fn float_sum_over(&mut self, divisor: ExpressionNode) -> Result<ExpressionNode> {
-        let sum = self.fold_of(SqlType::Binary, Reducer::AddFloats, |call| {
-            let terms = call.arguments[0].as_primitive::<Float64Type>();
-            let offsets = OffsetBuffer::from_repeated_length(size_of::<f64>(), terms.len());
+        let sum = self.partial_of(SqlType::Binary, Accumulator::AddFloats, |call| {
+            let exprs = call.arguments[0].as_primitive::<Float64Type>();
+            let offsets = OffsetBuffer::from_repeated_length(size_of::<f64>(), exprs.len());
             Ok(Arc::new(BinaryArray::new(
                 offsets,
-                terms.values().inner().clone(),
-                terms.nulls().cloned(),
+                exprs.values().inner().clone(),
+                exprs.nulls().cloned(),
             )))
         })?;
         Ok(ExpressionNode::call(vec![sum, divisor], SqlType::DOUBLE, |call| {
@@ -320,9 +327,9 @@ impl Folds<'_> {
     }
 
     fn interval_sum(&mut self) -> Result<ExpressionNode> {
-        let fields: [fn(Interval) -> i128; 3] = [|term| term.months.into(), |term| term.days.into(), |term| term.nanos];
+        let fields: [fn(Interval) -> i128; 3] = [|expr| expr.months.into(), |expr| expr.days.into(), |expr| expr.nanos];
         let mut sum_of = |field: fn(Interval) -> i128| {
-            self.fold_of(NARROW, Reducer::Add, move |call| call.map(|term| Ok(field(term))))
+            self.partial_of(NARROW, Accumulator::Add, move |call| call.map(|expr| Ok(field(expr))))
         };
         let sums = fields.into_iter().map(&mut sum_of).collect::<Result<_>>()?;
         let count = |sum: i128| i32::try_from(sum).map_err(|_| out_of_range("interval"));

@@ -6,7 +6,9 @@ use super::call::kernel;
 use super::readings;
 use super::tree::ExpressionNode;
 use super::types::{Clock, Digits, SqlType, invalid};
-use super::values::calendar::{self, DAY, finite};
+use super::values::calendar::{
+    DAY, finite, {self},
+};
 use super::values::float::Width;
 use super::values::interval::Interval;
 use super::values::numeric::Numeric;
@@ -63,7 +65,7 @@ fn assumed_type(operator: Arithmetic, untyped: &ExpressionNode, other: &SqlType)
 pub fn apply(left: ExpressionNode, operator: Arithmetic, right: ExpressionNode) -> Result<ExpressionNode> {
     use Arithmetic::*;
     use SqlType as T;
-    let (mut left, mut right) = readings::terms(left, right, matches!(operator, Multiply | Divide))?;
+    let (mut left, mut right) = readings::addends(left, right, matches!(operator, Multiply | Divide))?;
     if left.ty == T::Null && matches!(right.ty, T::Null | T::Interval { .. }) {
         // A column without values could be of several types here, and the result is null whichever it is.
         return Ok(ExpressionNode::null(T::Null));

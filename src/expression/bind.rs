@@ -3,20 +3,22 @@
 use std::sync::Arc;
 
 use sqlparser::ast::{
-    self, AccessExpr, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, Function, FunctionArg, FunctionArgExpr,
-    FunctionArguments, Ident, Subscript, TrimWhereField, UnaryOperator, Value, ValueWithSpan,
+    AccessExpr, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, Function, FunctionArg, FunctionArgExpr,
+    FunctionArguments, Ident, Subscript, TrimWhereField, UnaryOperator, Value, ValueWithSpan, {self},
 };
 
 use super::compiler::Compiler;
-use super::functions::{self, pattern};
+use super::functions::{
+    pattern, {self},
+};
 use super::parse::too_long;
 use super::tree::ExpressionNode;
 use super::types::invalid;
 use super::{aggregate, columns, literal, operators};
 use crate::model::error::quoted;
+use crate::model::expr::{Call, Expr, ExprKind};
 use crate::model::operator::{Literal, Operator};
 use crate::model::params::{Param, Params};
-use crate::model::term::{Call, Source, Term};
 use crate::model::{Error, Result, Type, limits};
 
 /// A chain of operators is as deep as it is long.
@@ -29,7 +31,7 @@ pub trait Resolver {
     fn params(&self) -> &Params;
 
     /// A name is given as its parts.
-    fn column(&self, parts: &[String]) -> Result<Term>;
+    fn column(&self, parts: &[String]) -> Result<Expr>;
 
     /// What names mean in the arguments of an aggregate. Nothing where there may be none.
     fn in_aggregate(&self) -> Option<&dyn Resolver>;
@@ -37,7 +39,7 @@ pub trait Resolver {
 
 /// An expression, and the compiled form from which its type is known.
 pub struct Typed {
-    pub expr: Term,
+    pub expr: Expr,
     pub node: ExpressionNode,
 }
 
@@ -46,7 +48,7 @@ pub fn bind(parsed: &ast::Expr, names: &dyn Resolver) -> Result<Typed> {
         names,
         compiler: Compiler::default(),
         is_in_aggregate: false,
-        terms: 0,
+        exprs: 0,
         depth: 0,
     };
     binder.expr(parsed)
@@ -56,7 +58,7 @@ struct Binder<'a> {
     names: &'a dyn Resolver,
     compiler: Compiler,
     is_in_aggregate: bool,
-    terms: usize,
+    exprs: usize,
     depth: usize,
 }
 
@@ -67,17 +69,17 @@ fn not_allowed(parsed: &ast::Expr) -> Error {
     ))
 }
 
-fn typed(source: Source, node: ExpressionNode) -> Typed {
+fn typed(kind: ExprKind, node: ExpressionNode) -> Typed {
     let ty = Type::native(columns::stored_type(&node.ty));
     Typed {
-        expr: Term { source, ty },
+        expr: Expr { kind, ty },
         node,
     }
 }
 
 fn constant(value: Literal) -> Result<Typed> {
     let node = literal::node(&value)?;
-    Ok(typed(Source::Literal(value), node))
+    Ok(typed(ExprKind::Literal(value), node))
 }
 
 fn cast(to: ast::DataType) -> Operator {
@@ -93,7 +95,7 @@ impl Binder<'_> {
         }
         let bound = self.form(parsed)?;
         self.depth -= 1;
-        if self.terms > limits::EXPRESSION_TERMS || bound.node.size > MAX_NODES {
+        if self.exprs > limits::EXPRESSION_TERMS || bound.node.size > MAX_NODES {
             Err(too_long())
         } else {
             Ok(bound)
@@ -107,7 +109,7 @@ impl Binder<'_> {
     fn call(&mut self, operator: Operator, operands: Vec<Typed>) -> Result<Typed> {
         let (operands, nodes) = operands.into_iter().map(|operand| (operand.expr, operand.node)).unzip();
         let node = self.compiler.call(&operator, nodes)?;
-        Ok(typed(Source::Call(Arc::new(Call { operator, operands })), node))
+        Ok(typed(ExprKind::Call(Arc::new(Call { operator, operands })), node))
     }
 
     fn apply<'e>(&mut self, operator: Operator, operands: impl IntoIterator<Item = &'e ast::Expr>) -> Result<Typed> {
@@ -116,7 +118,7 @@ impl Binder<'_> {
     }
 
     fn literal(&mut self, value: Literal) -> Result<Typed> {
-        self.terms += 1;
+        self.exprs += 1;
         constant(value)
     }
 
@@ -342,7 +344,7 @@ impl Binder<'_> {
     }
 
     fn column(&mut self, parts: &[Ident]) -> Result<Typed> {
-        self.terms += 1;
+        self.exprs += 1;
         let expr = self
             .names
             .column(&Vec::from_iter(parts.iter().map(|part| part.value.clone())))?;
@@ -370,7 +372,7 @@ impl Binder<'_> {
                  \"group_by\": [] makes one group of all rows."
             )));
         }
-        self.terms += 1;
+        self.exprs += 1;
         let has_filter = call.filter.is_some();
         self.call(
             Operator::Aggregate {

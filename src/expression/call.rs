@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef};
 use arrow::buffer::NullBuffer;
 
-use super::kernel::{Allowance, Argument, RowResult};
+use super::kernel::{Argument, MemoryGrant, RowResult};
 use crate::model::{Code, Result};
 
 pub type Kernel = Arc<dyn Fn(&Call) -> Result<ArrayRef> + Send + Sync>;
@@ -18,21 +18,21 @@ pub fn kernel(body: impl Fn(&Call) -> Result<ArrayRef> + Send + Sync + 'static) 
 pub struct Call<'a> {
     /// Each has a value for every row, or one value for all rows.
     pub arguments: &'a [ArrayRef],
-    pub allowance: &'a Allowance<'a>,
+    pub grant: &'a MemoryGrant<'a>,
     /// A row that fails gives null, as in `TRY_CAST`.
     pub is_lenient: bool,
 }
 
 impl<'a> Call<'a> {
-    pub fn new(arguments: &'a [ArrayRef], allowance: &'a Allowance<'a>) -> Self {
+    pub fn new(arguments: &'a [ArrayRef], grant: &'a MemoryGrant<'a>) -> Self {
         Self {
             arguments,
-            allowance,
+            grant,
             is_lenient: false,
         }
     }
 
-    /// Calls another kernel under the same terms.
+    /// Calls another kernel under the same expressions.
     pub fn apply(&self, kernel: &Kernel, arguments: &[ArrayRef]) -> Result<ArrayRef> {
         kernel(&Call { arguments, ..*self })
     }
@@ -47,7 +47,7 @@ impl<'a> Call<'a> {
 
     /// An argument with a value for every row.
     pub fn full(&self, position: usize) -> Result<ArrayRef> {
-        self.allowance.broadcast(&self.arguments[position], self.rows())
+        self.grant.broadcast(&self.arguments[position], self.rows())
     }
 
     /// Reads an argument in rows where it is not null.
@@ -100,7 +100,7 @@ impl<'a> Call<'a> {
                 Err(error) if self.is_lenient && error.code() == Code::BadValue => R::push(&mut builder, None),
                 Err(error) => return Err(error),
             }
-            self.allowance.afford(R::held_bytes(&builder))?;
+            self.grant.afford(R::held_bytes(&builder))?;
         }
         Ok(R::finish(builder))
     }

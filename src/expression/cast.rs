@@ -3,20 +3,24 @@
 use arrow::array::{ArrayRef, AsArray};
 
 use super::call::{Call, Kernel, kernel};
-use super::columns::{self, with_items};
-use super::kernel::{Allowance, nulls};
+use super::columns::{
+    with_items, {self},
+};
+use super::kernel::{MemoryGrant, nulls};
 use super::readings;
 use super::tree::{ExpressionNode, Operation};
 use super::types::{Clock, Digits, SqlType, invalid};
 use super::values::calendar::{DAY, Written, finite};
-use super::values::float::{self, Width};
+use super::values::float::{
+    Width, {self},
+};
 use super::values::interval::Interval;
 use super::values::numeric::{Excess, Numeric};
 use super::values::{failure, list, out_of_range, unreadable};
 use crate::formats::value::spell;
 use crate::model::doubt::Use;
 use crate::model::{Result, limits};
-use crate::stop::Stop;
+use crate::runtime::stop::Stop;
 
 /// Whether the two differ only in what is known of their values.
 fn is_same_layout(from: &SqlType, to: &SqlType) -> bool {
@@ -168,7 +172,7 @@ fn to_text(from: &SqlType) -> Option<Kernel> {
         SqlType::Moment { .. } | SqlType::Stored(_) => {
             let from = from.clone();
             let data = columns::stored_type(&from);
-            kernel(move |call| spell::spell(&columns::export(&call.arguments[0], &from, &data, call.allowance)?))
+            kernel(move |call| spell::spell(&columns::export(&call.arguments[0], &from, &data, call.grant)?))
         }
         SqlType::List(item) if !matches!(**item, SqlType::List(_)) => {
             let item = printing(item)?;
@@ -177,7 +181,7 @@ fn to_text(from: &SqlType) -> Option<Kernel> {
                 let texts = lists[0].as_list::<i32>().values().as_string::<i32>();
                 let spell =
                     |items: std::ops::Range<usize>| Ok(list::spell(texts.slice(items.start, items.len()).iter()));
-                Call::new(&lists, call.allowance).map(spell)
+                Call::new(&lists, call.grant).map(spell)
             })
         }
         _ => return None,
@@ -210,8 +214,8 @@ impl ExpressionNode {
     pub fn converted(self, kernel: Kernel, ty: SqlType) -> Result<Self> {
         if let Operation::Constant(value) = &self.operation {
             let stop = Stop::default();
-            let allowance = Allowance::new(limits::RECORD_BYTES, &stop);
-            match kernel(&Call::new(std::slice::from_ref(value), &allowance)) {
+            let grant = MemoryGrant::new(limits::RECORD_BYTES, &stop);
+            match kernel(&Call::new(std::slice::from_ref(value), &grant)) {
                 Ok(value) => return Ok(Self::of_value(value, ty)),
                 Err(error) if self.ty == SqlType::Literal => return Err(invalid(format_args!("{error}. Correct it."))),
                 // It fails when it is evaluated, which a CASE around it may prevent.

@@ -9,16 +9,17 @@ use arrow::datatypes::{
 };
 
 use super::call::Call;
-use super::kernel::{Allowance, Argument};
+use super::kernel::{Argument, MemoryGrant};
 use super::tree::{ExpressionNode, Operation};
 use super::types::{Clock, Digits, SqlType};
-use super::values::calendar;
 use super::values::float::Width;
 use super::values::interval::Interval;
 use super::values::numeric::{Excess, MAX_DIGITS, Numeric};
-use super::values::{failure, out_of_range};
+use super::values::{calendar, failure, out_of_range};
 use crate::formats::value::parse::cast;
-use crate::formats::value::ticks::{self, Tick};
+use crate::formats::value::ticks::{
+    Tick, {self},
+};
 use crate::model::{Kind, Result, Type};
 
 /// The same lists, of other items. `change` sees only the items of these lists, also where they are a slice.
@@ -48,22 +49,22 @@ pub fn node(position: usize, column: &Type) -> ExpressionNode {
         Vec::new(),
         SqlType::Stored(column.data.clone()),
     );
-    ExpressionNode::call(vec![stored], ty, |call| import(&call.arguments[0], call.allowance)).cheap()
+    ExpressionNode::call(vec![stored], ty, |call| import(&call.arguments[0], call.grant)).cheap()
 }
 
-pub fn import(stored: &ArrayRef, allowance: &Allowance) -> Result<ArrayRef> {
+pub fn import(stored: &ArrayRef, grant: &MemoryGrant) -> Result<ArrayRef> {
     let data = stored.data_type();
     if let Some(tick) = Tick::of(data) {
         let counts = ticks::counts(stored)?;
         let nanos = |count: i64| tick.total_nanos(count);
         return match data {
             DataType::Duration(_) => {
-                Call::new(&[Arc::new(counts) as ArrayRef], allowance).map(|count| Interval::elapsed(nanos(count)))
+                Call::new(&[Arc::new(counts) as ArrayRef], grant).map(|count| Interval::elapsed(nanos(count)))
             }
             _ => Ok(Arc::new(counts.unary::<_, Decimal128Type>(nanos))),
         };
     }
-    let call = Call::new(std::slice::from_ref(stored), allowance);
+    let call = Call::new(std::slice::from_ref(stored), grant);
     match (data, Kind::of(data)) {
         (&DataType::Decimal128(_, scale @ 0..), _) => call.map(|units: i128| {
             Ok(Numeric {
@@ -78,7 +79,7 @@ pub fn import(stored: &ArrayRef, allowance: &Allowance) -> Result<ArrayRef> {
             let units = stored.as_primitive::<Decimal256Type>();
             call.map(|row: usize| Numeric::fit(units.value(row), scale.into(), Excess::Refuse))
         }
-        (DataType::UInt64, _) => import(&cast(stored, &DataType::Decimal128(20, 0))?, allowance),
+        (DataType::UInt64, _) => import(&cast(stored, &DataType::Decimal128(20, 0))?, grant),
         (DataType::Interval(_), _) => {
             let intervals = cast(stored, &DataType::Interval(IntervalUnit::MonthDayNano))?;
             let intervals = intervals.as_primitive::<IntervalMonthDayNanoType>();
@@ -95,8 +96,8 @@ pub fn import(stored: &ArrayRef, allowance: &Allowance) -> Result<ArrayRef> {
                 })
             })
         }
-        (DataType::FixedSizeList(item, _), _) => import(&cast(stored, &DataType::List(item.clone()))?, allowance),
-        (DataType::List(_), _) => with_items(stored, |items| import(&items, allowance)),
+        (DataType::FixedSizeList(item, _), _) => import(&cast(stored, &DataType::List(item.clone()))?, grant),
+        (DataType::List(_), _) => with_items(stored, |items| import(&items, grant)),
         (_, Kind::Integer) => cast(stored, &DataType::Int64),
         (_, Kind::Float) => cast(stored, &DataType::Float64),
         (_, Kind::Binary) => cast(stored, &DataType::Binary),
@@ -150,8 +151,8 @@ pub fn within_column(value: Numeric, digits: Digits) -> Result<Numeric> {
 }
 
 /// Values of `ty` as `data`, which is its [`stored_type`] or what its node is stored as.
-pub fn export(values: &ArrayRef, ty: &SqlType, data: &DataType, allowance: &Allowance) -> Result<ArrayRef> {
-    let call = Call::new(std::slice::from_ref(values), allowance);
+pub fn export(values: &ArrayRef, ty: &SqlType, data: &DataType, grant: &MemoryGrant) -> Result<ArrayRef> {
+    let call = Call::new(std::slice::from_ref(values), grant);
     if let Some(tick) = Tick::of(data) {
         let ticks = |nanos: i128| {
             if calendar::is_infinite(nanos) {
@@ -202,7 +203,7 @@ pub fn export(values: &ArrayRef, ty: &SqlType, data: &DataType, allowance: &Allo
                     .collect::<Result<IntervalMonthDayNanoArray>>()?,
             ))
         }
-        SqlType::List(item) => with_items(values, |items| export(&items, item, &stored_type(item), allowance)),
+        SqlType::List(item) => with_items(values, |items| export(&items, item, &stored_type(item), grant)),
         _ => cast(values, data),
     }
 }

@@ -266,7 +266,7 @@ pub fn quantified(
                     sorted.last().is_some_and(|last| is_null(*last)),
                 ),
                 None => {
-                    call.allowance.check_stop()?;
+                    call.grant.check_stop()?;
                     let settles = |item| !is_null(item) && comparison.holds(order(subject, item)) == decisive;
                     (list.clone().any(settles), list.any(is_null))
                 }

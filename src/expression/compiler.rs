@@ -2,23 +2,25 @@
 
 use indexmap::IndexSet;
 
-use super::aggregate::{AggregateCall, Fold};
+use super::aggregate::{AggregateCall, PartialAggregate};
 use super::cast::unify;
-use super::functions::{self, list, pattern, time};
+use super::functions::{
+    list, pattern, time, {self},
+};
 use super::tree::{Comparison, Connective, ExpressionNode, Operation};
 use super::types::{SqlType, invalid};
 use super::{arithmetic, columns, compare, declared, literal, operators, readings};
 use crate::model::doubt::Use;
+use crate::model::expr::{Expr, ExprKind};
 use crate::model::operator::Operator;
-use crate::model::term::{Source, Term};
 use crate::model::{Error, Result};
 
 /// What a compiled expression reads at one position.
 #[derive(Clone)]
 pub enum Input {
-    Column(Term),
+    Column(Expr),
     /// A group's state.
-    Fold(Fold),
+    PartialAggregate(PartialAggregate),
 }
 
 /// Compiles the nodes of one expression, from its leaves up.
@@ -26,7 +28,7 @@ pub enum Input {
 pub struct Compiler {
     /// By the positions that [`Operation::Column`] holds.
     pub inputs: Vec<Input>,
-    columns: IndexSet<Term, foldhash::fast::RandomState>,
+    columns: IndexSet<Expr, foldhash::fast::RandomState>,
     /// The position of each of those.
     positions: Vec<usize>,
 }
@@ -39,10 +41,10 @@ fn operands<const N: usize>(nodes: Vec<ExpressionNode>) -> Result<[ExpressionNod
 
 impl Compiler {
     #[recursive::recursive]
-    pub fn compile(&mut self, expr: &Term) -> Result<ExpressionNode> {
-        match &expr.source {
-            Source::Literal(value) => literal::node(value),
-            Source::Call(call) => {
+    pub fn compile(&mut self, expr: &Expr) -> Result<ExpressionNode> {
+        match &expr.kind {
+            ExprKind::Literal(value) => literal::node(value),
+            ExprKind::Call(call) => {
                 let nodes = call.operands.iter().map(|operand| self.compile(operand));
                 let nodes = nodes.collect::<Result<_>>()?;
                 self.call(&call.operator, nodes)
@@ -52,7 +54,7 @@ impl Compiler {
     }
 
     /// The node for anything that is computed before the expression is.
-    pub fn column(&mut self, column: &Term) -> Result<ExpressionNode> {
+    pub fn column(&mut self, column: &Expr) -> Result<ExpressionNode> {
         column.ty.admit(Use::Mention)?;
         let (index, is_new) = self.columns.insert_full(column.clone());
         if is_new {
@@ -112,7 +114,7 @@ impl Compiler {
                     is_distinct: *is_distinct,
                 };
                 call.bind(&mut |fold| {
-                    self.inputs.push(Input::Fold(fold));
+                    self.inputs.push(Input::PartialAggregate(fold));
                     Ok(self.inputs.len() - 1)
                 })
             }

@@ -19,7 +19,7 @@ use super::values::interval::Interval;
 use super::values::numeric::Numeric;
 use crate::formats::arrays;
 use crate::model::{Code, Result};
-use crate::stop::Stop;
+use crate::runtime::stop::Stop;
 
 /// The decimal layouts serve as plain 128 and 256 bits. Their precision and scale mean nothing.
 pub fn layout(ty: &SqlType) -> DataType {
@@ -38,12 +38,12 @@ pub fn layout(ty: &SqlType) -> DataType {
 }
 
 /// The memory that one evaluation may hold, and the way to stop it.
-pub struct Allowance<'a> {
+pub struct MemoryGrant<'a> {
     free_bytes: Cell<usize>,
     stop: &'a Stop,
 }
 
-impl<'a> Allowance<'a> {
+impl<'a> MemoryGrant<'a> {
     pub fn new(bytes: usize, stop: &'a Stop) -> Self {
         Self {
             free_bytes: Cell::new(bytes),
@@ -142,8 +142,8 @@ fixed_size!(i256, Decimal256Type, std::convert::identity, std::convert::identity
 fixed_size!(
     Numeric,
     Decimal256Type,
-    |packed: i256| {
-        let (units, scale) = packed.to_parts();
+    |encoded: i256| {
+        let (units, scale) = encoded.to_parts();
         Numeric {
             units: units as i128,
             scale: scale as u32,
@@ -154,8 +154,8 @@ fixed_size!(
 fixed_size!(
     Interval,
     Decimal256Type,
-    |packed: i256| {
-        let (nanos, calendar) = packed.to_parts();
+    |encoded: i256| {
+        let (nanos, calendar) = encoded.to_parts();
         Interval {
             months: (calendar >> 32) as i32,
             days: calendar as i32,

@@ -1,6 +1,8 @@
 //! The values that are written in an expression.
 
-use sqlparser::ast::{self, DateTimeField, Expr, UnaryOperator, Value};
+use sqlparser::ast::{
+    DateTimeField, Expr, UnaryOperator, Value, {self},
+};
 
 use super::kernel::constant;
 use super::tree::ExpressionNode;

@@ -3,6 +3,7 @@
 //! `parse` reads the text, and `bind` makes the plan's typed tree of it, once. The `compiler` gives each node of that
 //! the kernel which evaluates it on arrays.
 
+mod accumulator;
 mod aggregate;
 mod arithmetic;
 mod bind;
@@ -19,7 +20,6 @@ mod literal;
 mod operators;
 mod parse;
 mod readings;
-mod reducer;
 mod tree;
 mod types;
 mod values;
@@ -30,21 +30,21 @@ use arrow::array::{ArrayRef, new_empty_array};
 use arrow::datatypes::{DataType, Field, i256};
 use sqlparser::ast;
 
+pub use self::accumulator::{Accumulator, Grouping};
 pub use self::bind::Resolver;
 use self::bind::Typed;
 pub use self::bounds::{Alternative, Bound};
 use self::call::Call;
 use self::compiler::{Compiler, Input};
-use self::kernel::Allowance;
-pub use self::reducer::{Grouping, Reducer};
+use self::kernel::MemoryGrant;
 use self::tree::{ExpressionNode, Rows};
 use self::types::{Digits, SqlType};
 use crate::formats::arrays;
 use crate::formats::value::conform::{conform, stored_type};
 use crate::model::error::quoted;
-use crate::model::term::{Expression, Term, Written};
+use crate::model::expr::{Expr, Expression, Written};
 use crate::model::{Code, Error, Result, Type, limits};
-use crate::stop::Stop;
+use crate::runtime::stop::Stop;
 
 /// The rows that are evaluated at once, so that the values between two nodes stay in the processor's cache.
 const SLICE_ROWS: usize = 8192;
@@ -54,13 +54,13 @@ const SLICE_BYTES: usize = limits::RECORD_BYTES;
 const ROW_BYTES: usize = 6 * limits::RECORD_BYTES;
 
 /// The typed tree of the expression that stands at `pointer` in a job.
-pub fn bind(sql: &str, pointer: &str, names: &dyn Resolver) -> Result<Term> {
+pub fn bind(sql: &str, pointer: &str, names: &dyn Resolver) -> Result<Expr> {
     let bound = parse::parse(sql).and_then(|parsed| bind_parsed(&parsed, sql, pointer, names));
     bound.map_err(|error| error.at(pointer))
 }
 
 /// Those of the conditions that `AND` joins in `sql` which can be bound with these names.
-pub fn bind_conjuncts(sql: &str, pointer: &str, names: &dyn Resolver) -> Vec<Term> {
+pub fn bind_conjuncts(sql: &str, pointer: &str, names: &dyn Resolver) -> Vec<Expr> {
     let Ok(parsed) = parse::parse(sql) else {
         return Vec::new();
     };
@@ -70,7 +70,7 @@ pub fn bind_conjuncts(sql: &str, pointer: &str, names: &dyn Resolver) -> Vec<Ter
         .collect()
 }
 
-fn bind_parsed(parsed: &ast::Expr, sql: &str, pointer: &str, names: &dyn Resolver) -> Result<Term> {
+fn bind_parsed(parsed: &ast::Expr, sql: &str, pointer: &str, names: &dyn Resolver) -> Result<Expr> {
     let Typed { expr, node } = bind::bind(parsed, names)?;
     // An expression that is only a name is that column, and so keeps its spelling: 1.5 does not become 1.50.
     if matches!(parsed, ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_)) {
@@ -87,7 +87,7 @@ fn bind_parsed(parsed: &ast::Expr, sql: &str, pointer: &str, names: &dyn Resolve
         pointer: pointer.into(),
         excerpt: quoted(sql),
     };
-    Ok(Term::computed(expr, ty, &written))
+    Ok(Expr::computed(expr, ty, &written))
 }
 
 fn exported_type(node: &ExpressionNode) -> DataType {
@@ -111,11 +111,11 @@ fn own_decimals(node: &ExpressionNode) -> Option<Digits> {
 }
 
 pub enum Argument<'a> {
-    Term(&'a Term),
+    Expr(&'a Expr),
     State(State),
 }
 
-/// What one fold of an expression's aggregates comes to in each group.
+/// What one partial aggregate of an expression's aggregates comes to in each group.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct State {
     pub expression: Arc<Expression>,
@@ -124,10 +124,10 @@ pub struct State {
     pub data: DataType,
 }
 
-/// As [`aggregate::Fold`].
-pub struct CompiledFold {
+/// As [`aggregate::PartialAggregate`].
+pub struct CompiledPartial {
     pub start: Compiled,
-    pub reducer: Reducer,
+    pub accumulator: Accumulator,
     pub distinct_by: Vec<Compiled>,
 }
 
@@ -157,8 +157,8 @@ impl Compiled {
     /// What it must be given an array of each.
     pub fn arguments(&self) -> impl Iterator<Item = Argument<'_>> {
         self.read.iter().map(|position| match &self.inputs[*position] {
-            Input::Column(column) => Argument::Term(column),
-            Input::Fold(fold) => Argument::State(State {
+            Input::Column(column) => Argument::Expr(column),
+            Input::PartialAggregate(fold) => Argument::State(State {
                 expression: self.source.clone(),
                 position: *position,
                 data: kernel::layout(&fold.start.ty),
@@ -166,19 +166,19 @@ impl Compiled {
         })
     }
 
-    /// The fold that gives a state of this expression.
-    pub fn fold(&self, state: &State) -> CompiledFold {
+    /// The partial aggregate that gives a state of this expression.
+    pub fn fold(&self, state: &State) -> CompiledPartial {
         let part = |node: &ExpressionNode| Self {
             node: node.clone(),
             read: node.columns().into_iter().collect(),
             ..self.clone()
         };
-        let Input::Fold(fold) = &self.inputs[state.position] else {
+        let Input::PartialAggregate(fold) = &self.inputs[state.position] else {
             unreachable!("an expression compiles to the same inputs each time")
         };
-        CompiledFold {
+        CompiledPartial {
             start: part(&fold.start),
-            reducer: fold.reducer.clone(),
+            accumulator: fold.accumulator.clone(),
             distinct_by: fold.distinct_by.iter().map(part).collect(),
         }
     }
@@ -205,12 +205,12 @@ impl Compiled {
     }
 
     /// The columns among its inputs at these positions.
-    fn columns(&self, positions: impl IntoIterator<Item = usize>) -> impl Iterator<Item = &Term> {
+    fn columns(&self, positions: impl IntoIterator<Item = usize>) -> impl Iterator<Item = &Expr> {
         positions
             .into_iter()
             .filter_map(|position| match &self.inputs[position] {
                 Input::Column(column) => Some(column),
-                Input::Fold(_) => None,
+                Input::PartialAggregate(_) => None,
             })
     }
 
@@ -218,16 +218,16 @@ impl Compiled {
     pub fn values(&self, arguments: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
         let field = result_field(&self.node)?;
         let exported = exported_type(&self.node);
-        self.collect(&self.node, arguments, rows, field.data_type(), |values, allowance| {
-            conform(&columns::export(values, &self.node.ty, &exported, allowance)?, &field)
+        self.collect(&self.node, arguments, rows, field.data_type(), |values, grant| {
+            conform(&columns::export(values, &self.node.ty, &exported, grant)?, &field)
         })
     }
 
     /// The values as text, for a result whose type keeps its spelling.
     pub fn texts(&self, arguments: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
         let digits = self.node.ty.digits();
-        self.collect(&self.node, arguments, rows, &DataType::Utf8, |values, allowance| {
-            let call = Call::new(std::slice::from_ref(values), allowance);
+        self.collect(&self.node, arguments, rows, &DataType::Utf8, |values, grant| {
+            let call = Call::new(std::slice::from_ref(values), grant);
             call.map(|value| Ok(columns::within_column(value, digits)?.to_string()))
         })
     }
@@ -239,16 +239,16 @@ impl Compiled {
         arguments: &[ArrayRef],
         rows: usize,
         data: &DataType,
-        finish: impl Fn(&ArrayRef, &Allowance) -> Result<ArrayRef>,
+        finish: impl Fn(&ArrayRef, &MemoryGrant) -> Result<ArrayRef>,
     ) -> Result<ArrayRef> {
         let mut slices = Vec::new();
         let input_bytes: usize = arguments.iter().map(|values| arrays::bytes(values, 0..rows)).sum();
-        let result = Allowance::new(
+        let result = MemoryGrant::new(
             limits::RECORD_BYTES + input_bytes + rows * size_of::<i256>(),
             &self.stop,
         );
-        self.each_slice(node, arguments, rows, &mut |values, allowance| {
-            let finished = finish(values, allowance)?;
+        self.each_slice(node, arguments, rows, &mut |values, grant| {
+            let finished = finish(values, grant)?;
             result.hold(&finished)?;
             slices.push(finished);
             Ok(())
@@ -267,7 +267,7 @@ impl Compiled {
         node: &ExpressionNode,
         arguments: &[ArrayRef],
         rows: usize,
-        take: &mut dyn FnMut(&ArrayRef, &Allowance) -> Result<()>,
+        take: &mut dyn FnMut(&ArrayRef, &MemoryGrant) -> Result<()>,
     ) -> Result<()> {
         let mut start = 0;
         let mut step = SLICE_ROWS;
@@ -277,12 +277,12 @@ impl Compiled {
             for (position, values) in self.read.iter().zip(arguments) {
                 slice[*position] = Some(values.slice(start, count));
             }
-            let allowance = Allowance::new(if count == 1 { ROW_BYTES } else { SLICE_BYTES }, &self.stop);
-            match node.evaluate_full(&Rows::all(&slice, count, &allowance)) {
+            let grant = MemoryGrant::new(if count == 1 { ROW_BYTES } else { SLICE_BYTES }, &self.stop);
+            match node.evaluate_full(&Rows::all(&slice, count, &grant)) {
                 Err(error) if error.code() == Code::TooLarge && count > 1 => step = count / 2,
                 evaluated => {
                     evaluated
-                        .and_then(|values| take(&values, &allowance))
+                        .and_then(|values| take(&values, &grant))
                         .map_err(|error| self.placed(error))?;
                     start += count;
                 }

@@ -6,10 +6,14 @@ use std::sync::Arc;
 use arrow::array::AsArray;
 use sqlparser::ast::BinaryOperator;
 
-use super::arithmetic::{self, Arithmetic, on_bits};
+use super::arithmetic::{
+    Arithmetic, on_bits, {self},
+};
 use super::cast::unify;
 use super::compare::{compare, is_distinct, quantified};
-use super::functions::{self, list, pattern, text};
+use super::functions::{
+    list, pattern, text, {self},
+};
 use super::readings;
 use super::tree::{Comparison, Connective, Difference, ExpressionNode, Operation};
 use super::types::{SqlType, invalid};
@@ -74,7 +78,7 @@ pub fn binary(left: ExpressionNode, operator: &BinaryOperator, right: Expression
 }
 
 fn subtract(minuend: ExpressionNode, subtrahend: ExpressionNode) -> Result<ExpressionNode> {
-    let (minuend, subtrahend) = readings::terms(minuend, subtrahend, false)?;
+    let (minuend, subtrahend) = readings::addends(minuend, subtrahend, false)?;
     let node = arithmetic::apply(minuend.clone(), Arithmetic::Subtract, subtrahend.clone())?;
     let are_numbers = minuend.ty.is_number() && subtrahend.ty.is_number();
     let are_moments = minuend.ty.clock().is_some() && subtrahend.ty.clock().is_some() && node.ty.clock().is_none();

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 
 use super::call::kernel;
-use super::columns;
-use super::literal;
 use super::tree::ExpressionNode;
 use super::types::SqlType;
+use super::{columns, literal};
 use crate::formats::value::plain::{Moment, Number};
 use crate::formats::value::{amount, local, notation, nulls};
 use crate::model::doubt::{Cause, Use};
-use crate::model::meeting::{self, Conversion};
+use crate::model::meeting::{
+    Conversion, {self},
+};
 use crate::model::reading::{Notation, Reading};
 use crate::model::side::Sides;
 use crate::model::{Result, Type};
@@ -68,8 +69,7 @@ impl ExpressionNode {
             _ => self.cast(&SqlType::Text)?,
         };
         let ty = SqlType::of_column(&reading.ty);
-        let values =
-            kernel(move |call| columns::import(&notation::values(&call.arguments[0], &reading)?, call.allowance));
+        let values = kernel(move |call| columns::import(&notation::values(&call.arguments[0], &reading)?, call.grant));
         cells.converted(values, ty)
     }
 
@@ -154,7 +154,7 @@ fn with_literal(column: ExpressionNode, text: &str, used: Use) -> Result<(Expres
 }
 
 /// The operands of arithmetic. Amounts of two units may be multiplied, but not added.
-pub fn terms(
+pub fn addends(
     left: ExpressionNode,
     right: ExpressionNode,
     are_factors: bool,

@@ -12,7 +12,7 @@ use arrow::compute::{and_kleene, interleave, or_kleene, take};
 use arrow::datatypes::DataType;
 
 use super::call::{Call, Kernel, kernel};
-use super::kernel::{Allowance, Argument, RowResult, constant, nulls};
+use super::kernel::{Argument, MemoryGrant, RowResult, constant, nulls};
 use super::types::SqlType;
 use crate::model::{Result, Type};
 
@@ -162,8 +162,8 @@ impl ExpressionNode {
     /// A value for each row, or one value for all.
     #[recursive::recursive]
     pub fn evaluate(&self, rows: &Rows) -> Result<ArrayRef> {
-        rows.allowance.check_stop()?;
-        rows.allowance.scope(|| match &self.operation {
+        rows.grant.check_stop()?;
+        rows.grant.scope(|| match &self.operation {
             Operation::Column(position) => rows.column(*position),
             Operation::Constant(value) => Ok(value.clone()),
             Operation::Call(kernel) | Operation::Compare(_, kernel) => {
@@ -172,7 +172,7 @@ impl ExpressionNode {
                     .iter()
                     .map(|operand| operand.held(rows))
                     .collect::<Result<Vec<_>>>()?;
-                kernel(&Call::new(&arguments, rows.allowance))
+                kernel(&Call::new(&arguments, rows.grant))
             }
             Operation::Connect(connective) => self.connect(*connective, rows),
             Operation::Case => self.case(rows),
@@ -182,13 +182,13 @@ impl ExpressionNode {
 
     fn held(&self, rows: &Rows) -> Result<ArrayRef> {
         let values = self.evaluate(rows)?;
-        rows.allowance.hold(&values)?;
+        rows.grant.hold(&values)?;
         Ok(values)
     }
 
     /// A value for each row.
     pub fn evaluate_full(&self, rows: &Rows) -> Result<ArrayRef> {
-        rows.allowance.broadcast(&self.evaluate(rows)?, rows.count)
+        rows.grant.broadcast(&self.evaluate(rows)?, rows.count)
     }
 
     fn connect(&self, connective: Connective, rows: &Rows) -> Result<ArrayRef> {
@@ -202,7 +202,7 @@ impl ExpressionNode {
                     let open: Vec<u32> = (!&decided).set_indices_u32().collect();
                     let mut pieces = Pieces::new(&SqlType::Boolean, rows.count);
                     pieces.add(operand.held(&rows.only(&open))?, &open);
-                    pieces.assemble(rows.allowance)?
+                    pieces.assemble(rows.grant)?
                 }
             };
             so_far = match connective {
@@ -233,7 +233,7 @@ impl ExpressionNode {
                 pieces.add(result.held(&rows.only(&chosen))?, &chosen);
             }
         }
-        pieces.assemble(rows.allowance)
+        pieces.assemble(rows.grant)
     }
 
     fn coalesce(&self, rows: &Rows) -> Result<ArrayRef> {
@@ -252,7 +252,7 @@ impl ExpressionNode {
                 Some(nulls) => open = (!nulls.inner()).set_indices().map(|n| open[n]).collect(),
             }
         }
-        pieces.assemble(rows.allowance)
+        pieces.assemble(rows.grant)
     }
 }
 
@@ -272,17 +272,17 @@ pub struct Rows<'a> {
     /// Positions in the columns, unless all are meant.
     selection: Option<UInt32Array>,
     count: usize,
-    allowance: &'a Allowance<'a>,
+    grant: &'a MemoryGrant<'a>,
 }
 
 impl<'a> Rows<'a> {
-    pub fn all(columns: &'a [Option<ArrayRef>], count: usize, allowance: &'a Allowance<'a>) -> Self {
+    pub fn all(columns: &'a [Option<ArrayRef>], count: usize, grant: &'a MemoryGrant<'a>) -> Self {
         debug_assert!(count > 0);
         Self {
             columns,
             selection: None,
             count,
-            allowance,
+            grant,
         }
     }
 
@@ -335,17 +335,17 @@ impl Pieces {
         self.arrays.push(values);
     }
 
-    pub fn assemble(self, allowance: &Allowance) -> Result<ArrayRef> {
-        gather(&self.arrays, &self.sources, allowance)
+    pub fn assemble(self, grant: &MemoryGrant) -> Result<ArrayRef> {
+        gather(&self.arrays, &self.sources, grant)
     }
 }
 
 /// The values at `sources`, each of which is an array's position and a position in that array.
-pub fn gather(arrays: &[ArrayRef], sources: &[(usize, usize)], allowance: &Allowance) -> Result<ArrayRef> {
+pub fn gather(arrays: &[ArrayRef], sources: &[(usize, usize)], grant: &MemoryGrant) -> Result<ArrayRef> {
     if !arrays[0].data_type().is_primitive() {
         // One large constant may be taken many times.
         let bytes = |(array, row): &(usize, usize)| crate::formats::arrays::bytes(&arrays[*array], *row..row + 1);
-        allowance.afford(sources.iter().map(bytes).sum())?;
+        grant.afford(sources.iter().map(bytes).sum())?;
     }
     Ok(interleave(
         &arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>(),

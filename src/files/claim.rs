@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use crate::catalog::{CLAIM_SETTING, Catalog};
 use crate::model::{Error, Result};
-use crate::parallel::off_thread;
+use crate::runtime::parallel::off_thread;
 use crate::storage::{Store, checksum};
 
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(60);

@@ -28,11 +28,11 @@ pub use self::backup_lock::pause_removal;
 pub use self::claim::Claim;
 pub use self::relocation::{copy_in, move_in};
 use crate::catalog::Catalog;
-use crate::engine::kept::KeptIndexes;
+use crate::engine::index_cache::IndexCache;
 use crate::model::Result;
-use crate::parallel::off_thread;
-use crate::stop::Stop;
-use crate::storage::{Hold, Store, is_part};
+use crate::runtime::parallel::off_thread;
+use crate::runtime::stop::Stop;
+use crate::storage::{FilePin, Store, is_part};
 
 /// So many missing files, and none that is there, mean that the storage is the wrong one.
 const SAMPLED_FILES: u32 = 100;
@@ -40,7 +40,7 @@ const SAMPLED_FILES: u32 = 100;
 pub struct Files {
     catalog: Arc<Catalog>,
     store: Arc<Store>,
-    kept: Arc<KeptIndexes>,
+    kept: Arc<IndexCache>,
     stray_ttl: Duration,
     /// On its folder in shared storage.
     claim: Option<Claim>,
@@ -53,29 +53,29 @@ pub struct Files {
 }
 
 /// Something whose files stay for as long as it does.
-pub struct Held<T> {
+pub struct Pinned<T> {
     value: T,
-    holds: Vec<Hold>,
+    holds: Vec<FilePin>,
 }
 
-impl<T> Held<T> {
-    pub fn new(value: T, holds: Vec<Hold>) -> Self {
+impl<T> Pinned<T> {
+    pub fn new(value: T, holds: Vec<FilePin>) -> Self {
         Self { value, holds }
     }
 
-    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Held<U> {
-        Held {
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Pinned<U> {
+        Pinned {
             value: change(self.value),
             holds: self.holds,
         }
     }
 
-    pub fn into_parts(self) -> (T, Vec<Hold>) {
+    pub fn into_parts(self) -> (T, Vec<FilePin>) {
         (self.value, self.holds)
     }
 }
 
-impl<T> Deref for Held<T> {
+impl<T> Deref for Pinned<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -107,7 +107,7 @@ impl Files {
         catalog: Arc<Catalog>,
         store: Arc<Store>,
         claim: Option<Claim>,
-        kept: Arc<KeptIndexes>,
+        kept: Arc<IndexCache>,
         stray_ttl: Duration,
     ) -> Result<Self> {
         store.remove_staged()?;
@@ -132,11 +132,11 @@ impl Files {
         &self,
         lookup: impl Future<Output = Result<Option<T>>>,
         files_of: impl FnOnce(&T) -> Vec<Uuid>,
-    ) -> Result<Option<Held<T>>> {
+    ) -> Result<Option<Pinned<T>>> {
         let _gate = self.gate.read().await;
         let Some(value) = lookup.await? else { return Ok(None) };
         let hold = self.store.holds().hold(files_of(&value));
-        Ok(Some(Held::new(value, vec![hold])))
+        Ok(Some(Pinned::new(value, vec![hold])))
     }
 
     async fn owns_storage(&self) -> Result<bool> {

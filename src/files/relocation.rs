@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use crate::catalog::Catalog;
 use crate::model::Result;
-use crate::parallel::off_thread;
+use crate::runtime::parallel::off_thread;
 use crate::storage::Store;
 
 async fn named_files(catalog: &Catalog) -> Result<HashSet<Uuid>> {

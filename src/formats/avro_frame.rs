@@ -1,7 +1,9 @@
 //! The frame of an Avro container file. The Avro library decodes and encodes the records; it does not
-//! notice a file that was cut, bound what a block unpacks to, or write a given schema into the header.
+//! notice a file that was cut, bound what a block decompresses to, or write a given schema into the header.
 
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 
 pub const SYNC_BYTES: usize = 16;
 

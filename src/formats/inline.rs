@@ -5,7 +5,9 @@ use std::borrow::Cow;
 use arrow::datatypes::DataType;
 use indexmap::IndexMap;
 
-use super::infer::{self, CellStats, ColumnRule, Family, FileKind, JsonType, Profile};
+use super::infer::{
+    CellStats, ColumnRule, Family, FileKind, JsonType, Profile, {self},
+};
 use super::lines;
 use super::value::json;
 use super::value::plain::Moment;

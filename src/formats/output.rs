@@ -11,7 +11,9 @@ use arrow::datatypes::DataType;
 use super::arrays;
 use super::batch::{Batch, Vector};
 use super::lines::Grid;
-use super::spans::{self, Spans};
+use super::spans::{
+    Spans, {self},
+};
 use super::value::parse;
 use crate::model::dataset::BlockFormat;
 use crate::model::error::quoted;

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
 use arrow::buffer::{Buffer, OffsetBuffer};
 
-use super::lines::{self, Grid};
+use super::lines::{
+    Grid, {self},
+};
 use super::value::spell;
 use crate::model::Result;
 

@@ -11,7 +11,9 @@ use utoipa::ToSchema;
 
 use super::answers::List;
 use super::described::{Listing, Waiting};
-use super::headers::{self, Repeatable};
+use super::headers::{
+    Repeatable, {self},
+};
 use super::params::Params;
 use super::{App, body};
 use crate::access::Caller;

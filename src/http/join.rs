@@ -6,7 +6,9 @@ use axum::http::HeaderMap;
 use axum::response::Response;
 use utoipa::ToSchema;
 
-use super::answers::{self, FileBytes, JsonRows};
+use super::answers::{
+    FileBytes, JsonRows, {self},
+};
 use super::form::{FormPart, Parts};
 use super::params::Params;
 use super::{App, body};

@@ -41,10 +41,10 @@ pub use self::monitoring::Metrics;
 use crate::access::Access;
 use crate::connections::Connections;
 use crate::datasets::Datasets;
+use crate::datasets::resumable::Uploads;
 use crate::jobs::Jobs;
 use crate::model::Error;
 use crate::model::error::Problem;
-use crate::uploads::Uploads;
 
 pub struct Service {
     pub datasets: Arc<Datasets>,

@@ -16,9 +16,9 @@ use prometheus_client::registry::Registry;
 use tracing::Instrument;
 
 use super::{App, problem};
-use crate::engine::kept::KeptIndexes;
-use crate::memory::{Cache, Pool};
+use crate::engine::index_cache::IndexCache;
 use crate::model::{Code, Error, Result};
+use crate::runtime::memory::{Cache, Pool};
 use crate::storage::Store;
 
 type Labels = Vec<(&'static str, String)>;
@@ -28,11 +28,11 @@ pub struct Metrics {
     seconds: Family<Labels, Histogram, fn() -> Histogram>,
     pools: Vec<Pool>,
     store: Arc<Store>,
-    kept: Arc<KeptIndexes>,
+    kept: Arc<IndexCache>,
 }
 
 impl Metrics {
-    pub fn new(pools: Vec<Pool>, store: Arc<Store>, kept: Arc<KeptIndexes>) -> Self {
+    pub fn new(pools: Vec<Pool>, store: Arc<Store>, kept: Arc<IndexCache>) -> Self {
         Self {
             requests: Family::default(),
             seconds: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9))),

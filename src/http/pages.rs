@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use super::Service;
 use super::params::Params;
 use crate::datasets::PageRows;
-use crate::files::Held;
+use crate::files::Pinned;
 use crate::formats::write::json::quote_numbers;
 use crate::model::dataset::Table;
 use crate::model::job::ColumnInfo;
@@ -88,7 +88,7 @@ impl PageRequest {
     }
 
     /// `result_rows` is the count of a job's rows, of which `table` holds the first.
-    pub async fn send(self, app: &Service, table: Held<Table>, result_rows: Option<u64>) -> Result<Response> {
+    pub async fn send(self, app: &Service, table: Pinned<Table>, result_rows: Option<u64>) -> Result<Response> {
         let Self {
             offset,
             limit,
@@ -117,7 +117,7 @@ impl PageRequest {
     }
 }
 
-pub async fn send_rejects(app: &Service, rejects: Held<Table>, offset: u64, limit: u64) -> Result<Response> {
+pub async fn send_rejects(app: &Service, rejects: Pinned<Table>, offset: u64, limit: u64) -> Result<Response> {
     let available = rejects.rows();
     let as_object = |row: String| {
         serde_json::from_str::<RejectedRow>(&row)

@@ -15,7 +15,7 @@ use tokio_util::either::Either;
 
 use super::{Service, wire};
 use crate::model::{Code, Error};
-use crate::tls::{Accepted, Tls};
+use crate::runtime::tls::{Accepted, Tls};
 
 /// The most that a connection reads at once, and so the longest head of a request. Each chunk of an upload wakes
 /// another thread, so smaller ones would be slower, and larger ones would add up over many connections.

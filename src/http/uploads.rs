@@ -11,12 +11,14 @@ use axum_extra::headers::{ContentLength, HeaderMapExt};
 use super::answers::FileBytes;
 use super::datasets::{DatasetView, shown};
 use super::described::Reading;
-use super::headers::{self, Conditions, Repeatable};
+use super::headers::{
+    Conditions, Repeatable, {self},
+};
 use super::params::Params;
 use super::{App, Service, body, form};
 use crate::access::Caller;
-use crate::catalog::Receipt;
-use crate::datasets::{Terms, Upload};
+use crate::catalog::IdempotencyRecord;
+use crate::datasets::{Upload, WriteOptions};
 use crate::model::{Code, Error, Result, request};
 
 /// What the boundaries and headers of a form may add to its file.
@@ -29,13 +31,13 @@ async fn upload(
     mut params: Params,
     headers: &HeaderMap,
     body: Body,
-) -> Result<(Terms, Upload)> {
+) -> Result<(WriteOptions, Upload)> {
     if headers.contains_key(CONTENT_RANGE) {
         return Err(Code::InvalidRequest.because(
             "This call takes a whole file, so Content-Range is refused. Leave out curl's -C, or resume with /v1/uploads.",
         ));
     }
-    let terms = Terms {
+    let terms = WriteOptions {
         workspace: caller.workspace.clone(),
         ttl: params.take("ttl", request::duration)?,
         precondition: headers::precondition(headers),
@@ -73,7 +75,7 @@ async fn upload(
     Ok((terms, Upload { chunks, options }))
 }
 
-fn stored(Receipt { dataset, is_new }: Receipt) -> Response {
+fn stored(IdempotencyRecord { dataset, is_new }: IdempotencyRecord) -> Response {
     let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
     (
         status,

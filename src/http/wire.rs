@@ -4,7 +4,9 @@
 //! that. So whatever it writes while the router has no answer on the way is replaced by a problem document.
 
 use std::convert::Infallible;
-use std::io::{self, IoSlice};
+use std::io::{
+    IoSlice, {self},
+};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};

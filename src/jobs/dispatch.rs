@@ -13,8 +13,8 @@ use super::Jobs;
 use super::run::RETRY_PAUSE;
 use crate::catalog::Queued;
 use crate::engine::Control;
-use crate::memory::Grant;
 use crate::model::{Code, Result};
+use crate::runtime::memory::Grant;
 
 /// How long jobs that were told to stop get to store that.
 const STOPPING_TIME: Duration = Duration::from_secs(3);
@@ -90,7 +90,7 @@ impl Dispatcher<'_> {
         let id = claim.job.id;
         jobs.running.lock().insert(id, control.clone());
         let work = async move {
-            jobs.attend(claim, grant, &control).await;
+            jobs.run_job(claim, grant, &control).await;
             // A job that was queued again may have been started again already.
             jobs.running.lock().retain(|_, other| !Arc::ptr_eq(other, &control));
             drop(worker);

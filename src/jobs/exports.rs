@@ -3,17 +3,17 @@
 
 use std::sync::Arc;
 
-use super::inputs::HeldInputs;
+use super::inputs::PinnedInputs;
 use super::submit::Prepared;
 use super::{Jobs, Streamed};
-use crate::files::Held;
+use crate::files::Pinned;
 use crate::model::dataset::Snapshot;
-use crate::model::job::{Job, Products};
+use crate::model::job::{Job, JobOutputs};
 use crate::model::output::OutputSpec;
 use crate::model::report::Unmatched;
 use crate::model::spec::JobSpec;
 use crate::model::{Code, Error, Result, names, request};
-use crate::parallel::off_thread;
+use crate::runtime::parallel::off_thread;
 
 fn not_kept(wanted: &str) -> Error {
     Code::NoResult.because(format!(
@@ -27,7 +27,7 @@ fn not_repeatable() -> Error {
 
 impl Jobs {
     pub async fn export_result(self: &Arc<Self>, job: &Job, output: OutputSpec) -> Result<Streamed> {
-        let products = self.all_products(job).await?;
+        let products = self.all_outputs(job).await?;
         let rows = job.result.as_ref().map(|result| result.rows);
         let stem = job.id.to_string();
         if products.preview.as_ref().map(|preview| preview.rows()) == rows {
@@ -50,7 +50,7 @@ impl Jobs {
         which: Unmatched,
         output: OutputSpec,
     ) -> Result<Streamed> {
-        let products = self.all_products(job).await?;
+        let products = self.all_outputs(job).await?;
         if products.inputs.is_empty() {
             return Err(not_kept("hold the unmatched rows"));
         }
@@ -62,7 +62,7 @@ impl Jobs {
 
     async fn run_again(
         self: &Arc<Self>,
-        products: Held<Products>,
+        products: Pinned<JobOutputs>,
         spec: JobSpec,
         unmatched: Option<Unmatched>,
         stem: String,
@@ -76,7 +76,7 @@ impl Jobs {
             send_to: None,
             ..spec
         };
-        let inputs = HeldInputs::of_snapshots(self.files.store(), &products.inputs);
+        let inputs = PinnedInputs::of_snapshots(self.files.store(), &products.inputs);
         let engine = self.engine.clone();
         let checked = off_thread(move || match unmatched {
             Some(unmatched) => engine.check_unmatched(&spec, &products.inputs, unmatched),

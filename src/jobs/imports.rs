@@ -4,21 +4,23 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Jobs;
+use super::distributed_read::DistributedRead;
 use super::pruning::{Partitions, check_parts_agree};
-use super::spread_reading::SpreadReading;
 use super::table_files::TableFiles;
 use crate::binder;
-use crate::connections::{self, Connection, Place, Waiter};
+use crate::connections::{
+    Connection, Place, Waiter, {self},
+};
 use crate::datasets::{Ingested, Ingestion};
-use crate::files::Held;
+use crate::files::Pinned;
 use crate::model::connection::Location;
 use crate::model::dataset::Snapshot;
 use crate::model::inputs::{ConnectionInput, InputSource};
 use crate::model::read_options::ReadOptions;
 use crate::model::spec::EngineChoice;
 use crate::model::{Result, Warning};
-use crate::parallel::off_thread;
-use crate::stop::Stop;
+use crate::runtime::parallel::off_thread;
+use crate::runtime::stop::Stop;
 use crate::storage::Durability;
 
 fn read_options(input: &ConnectionInput) -> Result<ReadOptions> {
@@ -87,7 +89,7 @@ impl Jobs {
         import: Import,
         engine: EngineChoice,
         stop: &Stop,
-    ) -> Result<(Held<Snapshot>, Vec<Warning>)> {
+    ) -> Result<(Pinned<Snapshot>, Vec<Warning>)> {
         let import = Arc::new(import);
         let read = stop.until_requested(self.read_import(import.clone(), engine, Waiter::new(stop)));
         let read = read.await.map_err(|error| match stop.check() {
@@ -98,7 +100,7 @@ impl Jobs {
         Ok((read.map(|read| Snapshot::of_table(None, read.table)), warnings))
     }
 
-    async fn read_import(&self, import: Arc<Import>, choice: EngineChoice, waiter: Waiter) -> Result<Held<Ingested>> {
+    async fn read_import(&self, import: Arc<Import>, choice: EngineChoice, waiter: Waiter) -> Result<Pinned<Ingested>> {
         let stop = waiter.stop.clone();
         if let Location::Table(table) = import.input.location.clone() {
             let read = move |ingestion: &Ingestion| {
@@ -155,7 +157,7 @@ impl Jobs {
         found: FoundFiles,
         choice: EngineChoice,
         stop: Stop,
-    ) -> Result<Held<Ingested>> {
+    ) -> Result<Pinned<Ingested>> {
         let FoundFiles { place, files } = found;
         let partition_columns = files.partition_columns.clone();
         let cluster = self
@@ -166,7 +168,7 @@ impl Jobs {
             && (choice == EngineChoice::Cluster || files.bytes() > cluster.above)
             && let Some(url) = import.connection.url_for_executors(self.files.store())
         {
-            let reading = SpreadReading {
+            let reading = DistributedRead {
                 engine: self.engine.clone(),
                 url,
                 files,

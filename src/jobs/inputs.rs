@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Jobs;
 use crate::datasets::Ingestion;
 use crate::engine;
-use crate::files::Held;
+use crate::files::Pinned;
 use crate::formats::inline::InlineRows;
 use crate::model::dataset::{BlockFormat, Snapshot, Table};
 use crate::model::error::quoted;
@@ -14,18 +14,20 @@ use crate::model::inputs::{InputSource, StoredInput, fits_pattern};
 use crate::model::precondition::Precondition;
 use crate::model::spec::EngineChoice;
 use crate::model::{Code, Result, Warning, limits};
-use crate::stop::Stop;
-use crate::storage::segment::{self, SegmentWriter};
+use crate::runtime::stop::Stop;
+use crate::storage::segment::{
+    SegmentWriter, {self},
+};
 use crate::storage::{Durability, Store};
 
-type HeldSnapshot = Arc<Held<Snapshot>>;
+type PinnedSnapshot = Arc<Pinned<Snapshot>>;
 
 /// For each stored input, its datasets, or its one table.
 #[derive(Clone)]
-pub struct HeldInputs(Vec<Vec<HeldSnapshot>>);
+pub struct PinnedInputs(Vec<Vec<PinnedSnapshot>>);
 
 /// The table of a job's `rows`. Only a job that is stored or goes to a cluster needs it `Durable`.
-pub fn inline_table(store: &Arc<Store>, json: &str, durability: Durability) -> Result<Held<Snapshot>> {
+pub fn inline_table(store: &Arc<Store>, json: &str, durability: Durability) -> Result<Pinned<Snapshot>> {
     let InlineRows {
         block,
         rows,
@@ -44,7 +46,7 @@ pub fn inline_table(store: &Arc<Store>, json: &str, durability: Durability) -> R
         is_inline: true,
         ..Snapshot::of_table(None, Table::of(segment))
     };
-    Ok(Held::new(snapshot, vec![hold]))
+    Ok(Pinned::new(snapshot, vec![hold]))
 }
 
 pub fn has_imports(inputs: &[StoredInput]) -> bool {
@@ -53,11 +55,11 @@ pub fn has_imports(inputs: &[StoredInput]) -> bool {
         .any(|input| matches!(input.source, InputSource::Connection(_)))
 }
 
-impl HeldInputs {
+impl PinnedInputs {
     /// Those of a job that was stored.
     pub fn of_snapshots(store: &Store, snapshots: &[Snapshot]) -> Self {
         let hold = |snapshot: &Snapshot| {
-            Arc::new(Held::new(
+            Arc::new(Pinned::new(
                 snapshot.clone(),
                 vec![store.holds().hold(snapshot.table.files())],
             ))
@@ -84,7 +86,7 @@ impl HeldInputs {
     }
 
     pub fn snapshots(&self) -> Vec<Snapshot> {
-        let snapshot = |(position, held): (usize, &HeldSnapshot)| Snapshot {
+        let snapshot = |(position, held): (usize, &PinnedSnapshot)| Snapshot {
             is_stacked: position > 0,
             ..Snapshot::clone(held)
         };
@@ -97,10 +99,10 @@ impl HeldInputs {
 
 /// The datasets found so far, by name and by id. One that is named twice is read as it was at one moment.
 #[derive(Default)]
-struct Found(HashMap<String, HeldSnapshot>);
+struct Found(HashMap<String, PinnedSnapshot>);
 
 impl Found {
-    fn add(&mut self, held: &HeldSnapshot) {
+    fn add(&mut self, held: &PinnedSnapshot) {
         for reference in held.name.clone().into_iter().chain([held.id.to_string()]) {
             self.0.entry(reference).or_insert_with(|| held.clone());
         }
@@ -113,7 +115,7 @@ impl Jobs {
         &self,
         workspace: &str,
         inputs: &[StoredInput],
-        held: &mut HeldInputs,
+        held: &mut PinnedInputs,
         engine: EngineChoice,
         stop: &Stop,
     ) -> Result<Vec<Warning>> {
@@ -134,8 +136,8 @@ impl Jobs {
         &self,
         workspace: &str,
         inputs: &[StoredInput],
-        given: &[HeldSnapshot],
-    ) -> Result<HeldInputs> {
+        given: &[PinnedSnapshot],
+    ) -> Result<PinnedInputs> {
         let mut found = Found::default();
         given.iter().for_each(|held| found.add(held));
         let mut stored_names = None;
@@ -151,7 +153,7 @@ impl Jobs {
                 if_match,
             } = &input.source
             else {
-                all.push(vec![Arc::new(Held::new(
+                all.push(vec![Arc::new(Pinned::new(
                     Snapshot::of_table(None, Table::default()),
                     Vec::new(),
                 ))]);
@@ -183,10 +185,10 @@ impl Jobs {
             }
             all.push(self.with_fitting_times(datasets).await?);
         }
-        Ok(HeldInputs(all))
+        Ok(PinnedInputs(all))
     }
 
-    async fn with_fitting_times(&self, datasets: Vec<HeldSnapshot>) -> Result<Vec<HeldSnapshot>> {
+    async fn with_fitting_times(&self, datasets: Vec<PinnedSnapshot>) -> Result<Vec<PinnedSnapshot>> {
         if datasets.len() == 1 {
             return Ok(datasets);
         }
@@ -200,12 +202,12 @@ impl Jobs {
         let holds = self.files.store().holds();
         let hold = |part: Snapshot| {
             let hold = holds.hold(part.table.files());
-            Arc::new(Held::new(part, vec![hold]))
+            Arc::new(Pinned::new(part, vec![hold]))
         };
         Ok(parts.into_iter().map(hold).collect())
     }
 
-    async fn find_dataset(&self, workspace: &str, reference: &str, found: &mut Found) -> Result<HeldSnapshot> {
+    async fn find_dataset(&self, workspace: &str, reference: &str, found: &mut Found) -> Result<PinnedSnapshot> {
         if let Some(held) = found.0.get(reference) {
             return Ok(held.clone());
         }
@@ -223,7 +225,7 @@ impl Jobs {
         &self,
         workspace: &str,
         pattern: &str,
-        given: &[HeldSnapshot],
+        given: &[PinnedSnapshot],
         stored_names: &mut Option<Vec<String>>,
     ) -> Result<Vec<String>> {
         let fits = |name: &&String| fits_pattern(pattern, name);

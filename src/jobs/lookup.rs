@@ -1,6 +1,8 @@
 //! A job body that is answered at once. A small one with `rows` takes one turn on one thread.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,8 +18,8 @@ use crate::engine::{Control, Targets};
 use crate::model::output::{Format, OutputSpec};
 use crate::model::spec::{FromSpec, JobSpec};
 use crate::model::{Code, Error, Result, request};
-use crate::parallel::guarded;
-use crate::stop::Stop;
+use crate::runtime::parallel::guarded;
+use crate::runtime::stop::Stop;
 use crate::storage::Durability;
 
 /// An answer up to this size is made whole. A client that stalls then holds no more.

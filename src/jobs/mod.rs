@@ -1,19 +1,19 @@
 //! What can be done with jobs, free of HTTP. This file follows and cancels them.
 
 mod dispatch;
-#[cfg(feature = "cluster")]
-mod errands;
+mod distributed_read;
 mod exports;
 mod imports;
 mod inputs;
 mod lookup;
 pub mod one_call;
 mod pruning;
+#[cfg(feature = "cluster")]
+mod remote_tasks;
 mod results;
 mod run;
 mod saving;
 mod sending;
-mod spread_reading;
 mod streaming;
 mod submit;
 mod table_files;
@@ -29,23 +29,23 @@ use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-#[cfg(feature = "cluster")]
-pub use self::errands::run_errand;
 pub use self::inputs::inline_table;
+#[cfg(feature = "cluster")]
+pub use self::remote_tasks::run_remote_task;
 pub use self::results::Download;
 pub use self::streaming::Streamed;
 use self::webhooks::Webhooks;
-use crate::catalog::{Catalog, Ending, Page, Settled};
+use crate::catalog::{Catalog, Ending, Finished, Page};
 use crate::connections::Connections;
 use crate::datasets::Datasets;
 use crate::engine::{Control, Engine};
 use crate::files::Files;
-use crate::memory::Pool;
 use crate::model::dataset::now;
 use crate::model::error::quoted;
 use crate::model::job::{Job, Status};
 use crate::model::{Code, Result, names};
-use crate::parallel::detached;
+use crate::runtime::memory::Pool;
+use crate::runtime::parallel::detached;
 
 pub struct Settings {
     pub workers: usize,
@@ -185,13 +185,13 @@ impl Jobs {
     }
 
     /// Stores a status other than success, which must work on a full disk too.
-    async fn settle_without_result(&self, workspace: &str, job: &Job) -> Result<()> {
+    async fn finish_without_result(&self, workspace: &str, job: &Job) -> Result<()> {
         let nothing = Ending::default();
-        let settled = self
+        let finished = self
             .catalog
-            .even_if_full(|| self.catalog.settle(workspace, job, &nothing))
+            .even_if_full(|| self.catalog.finish(workspace, job, &nothing))
             .await?;
-        if settled == Settled::Stored && job.status.is_final() {
+        if finished == Finished::Stored && job.status.is_final() {
             self.announce(job);
         }
         self.queue_changed.notify_one();
@@ -217,7 +217,7 @@ impl Jobs {
             let _claiming = this.claiming.lock().await;
             let job = this.get(&workspace, &id, Duration::ZERO).await?;
             if !job.status.is_final() {
-                this.settle_without_result(&workspace, &this.finished(job.clone(), Status::Cancelled))
+                this.finish_without_result(&workspace, &this.finished(job.clone(), Status::Cancelled))
                     .await?;
             }
             if let Some(control) = this.running.lock().get(&job.id) {

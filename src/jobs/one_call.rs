@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Jobs, Streamed};
 use crate::binder;
 use crate::datasets::Upload;
-use crate::files::Held;
+use crate::files::Pinned;
 use crate::model::dataset::{Snapshot, Table};
 use crate::model::error::quoted;
 use crate::model::output::OutputSpec;
@@ -27,7 +27,7 @@ pub struct OneCall {
     output: Vec<(String, String)>,
     /// For files that have not come yet.
     options: BTreeMap<String, ReadOptions>,
-    files: Vec<Arc<Held<Snapshot>>>,
+    files: Vec<Arc<Pinned<Snapshot>>>,
     /// From reading the files.
     warnings: Vec<Warning>,
 }

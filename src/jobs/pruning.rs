@@ -10,16 +10,20 @@ use arrow::array::{ArrayRef, AsArray};
 use crate::binder;
 use crate::connections::Entry;
 use crate::expression::{Argument, Compiled};
-use crate::formats::infer::{self, ColumnRule, FileKind, Profile};
-use crate::formats::lines::{self, Grid};
+use crate::formats::infer::{
+    ColumnRule, FileKind, Profile, {self},
+};
+use crate::formats::lines::{
+    Grid, {self},
+};
 use crate::formats::read::{FolderColumn, FolderNames, folder_columns};
 use crate::formats::value::parse;
 use crate::model::error::quoted;
+use crate::model::expr::{Expr, ExprKind};
 use crate::model::inputs::ConnectionInput;
 use crate::model::read_options::ReadOptions;
-use crate::model::term::{Source, Term};
 use crate::model::{Code, Column, Error, Result};
-use crate::stop::Stop;
+use crate::runtime::stop::Stop;
 
 /// The parts that are read stand for those that are not, so all must agree on where a column's values are.
 pub fn check_parts_agree(partition_columns: &[Column], names: &FolderNames) -> Result<()> {
@@ -107,13 +111,13 @@ impl Partitions {
         Ok(())
     }
 
-    fn evaluate(&self, expr: &Term, grid: &Grid, stop: &Stop) -> Result<ArrayRef> {
-        match &expr.source {
-            Source::Column { column, .. } => parse::column(grid, *column, &expr.ty.data),
-            Source::Expression(expression) => {
+    fn evaluate(&self, expr: &Expr, grid: &Grid, stop: &Stop) -> Result<ArrayRef> {
+        match &expr.kind {
+            ExprKind::Column { column, .. } => parse::column(grid, *column, &expr.ty.data),
+            ExprKind::Expression(expression) => {
                 let compiled = Compiled::new(expression, stop)?;
                 let arguments = compiled.arguments().map(|argument| match argument {
-                    Argument::Term(column) => self.evaluate(column, grid, stop),
+                    Argument::Expr(column) => self.evaluate(column, grid, stop),
                     Argument::State(_) => Err(Error::internal("a filter has an aggregate")),
                 });
                 compiled.values(&arguments.collect::<Result<Vec<_>>>()?, grid.rows())

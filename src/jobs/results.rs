@@ -6,14 +6,14 @@ use std::sync::Arc;
 use futures::StreamExt;
 
 use super::Jobs;
-use crate::files::Held;
+use crate::files::Pinned;
 use crate::model::dataset::{Table, now};
 use crate::model::error::quoted;
-use crate::model::job::{Job, Products, ResultFile, Status};
+use crate::model::job::{Job, JobOutputs, ResultFile, Status};
 use crate::model::output::OutputSpec;
 use crate::model::report::Report;
 use crate::model::{Code, Error, Result, names, request};
-use crate::parallel::{disk_io, off_thread};
+use crate::runtime::parallel::{disk_io, off_thread};
 use crate::storage::result::ResultReader;
 use crate::transfer::Chunks;
 use crate::transfer::pacing::Pacer;
@@ -27,7 +27,7 @@ pub struct Download {
     pub length: u64,
     /// Where it starts in the stored file.
     offset: u64,
-    reader: Arc<Held<ResultReader>>,
+    reader: Arc<Pinned<ResultReader>>,
     job_label: String,
 }
 
@@ -108,7 +108,7 @@ fn no_file() -> Error {
 }
 
 impl Jobs {
-    pub(super) async fn all_products(&self, job: &Job) -> Result<Held<Products>> {
+    pub(super) async fn all_outputs(&self, job: &Job) -> Result<Pinned<JobOutputs>> {
         check_succeeded(job)?;
         let found = self
             .files
@@ -118,8 +118,8 @@ impl Jobs {
     }
 
     /// Of a job that has rows to show.
-    async fn products(&self, job: &Job) -> Result<Held<Products>> {
-        let products = self.all_products(job).await?;
+    async fn products(&self, job: &Job) -> Result<Pinned<JobOutputs>> {
+        let products = self.all_outputs(job).await?;
         if products.result.is_none() && products.preview.is_none() {
             Err(no_file())
         } else {
@@ -132,7 +132,7 @@ impl Jobs {
     }
 
     /// The rows that can be paged through.
-    pub async fn preview(&self, job: &Job) -> Result<Held<Table>> {
+    pub async fn preview(&self, job: &Job) -> Result<Pinned<Table>> {
         Ok(self
             .products(job)
             .await?
@@ -172,7 +172,7 @@ impl Jobs {
             etag: stored.file.to_string(),
             length: stored.bytes,
             offset: 0,
-            reader: Arc::new(Held::new(reader, holds)),
+            reader: Arc::new(Pinned::new(reader, holds)),
             job_label: job.label(),
         };
         let Some(part) = part else { return Ok(whole) };

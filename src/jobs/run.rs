@@ -5,21 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Jobs;
-use super::inputs::{HeldInputs, has_imports};
+use super::inputs::{PinnedInputs, has_imports};
 use super::saving::Saving;
-use crate::catalog::{Claim, Ending, Made, Settled};
+use crate::catalog::{Claim, Ending, Finished, StagedResult};
 use crate::engine::{Checked, Control, Engine, Outcome, Targets};
-use crate::files::Held;
+use crate::files::Pinned;
 use crate::formats::write::PartName;
-use crate::memory::{Grant, Need};
 use crate::model::connection::{Location, SendTo};
 use crate::model::dataset::Snapshot;
-use crate::model::job::{ColumnInfo, Job, JobResult, Products, Status, StoredResult};
+use crate::model::job::{ColumnInfo, Job, JobOutputs, JobResult, Status, StoredResult};
 use crate::model::output::Format;
 use crate::model::spec::JobSpec;
 use crate::model::{Code, Column, Error, Result, limits, request};
-use crate::parallel::off_thread;
-use crate::stop::Stop;
+use crate::runtime::memory::{Grant, Need};
+use crate::runtime::parallel::off_thread;
+use crate::runtime::stop::Stop;
 use crate::storage::Store;
 use crate::storage::result::ResultWriter;
 
@@ -29,7 +29,7 @@ pub const RETRY_PAUSE: Duration = Duration::from_millis(500);
 struct Ran {
     columns: Vec<Column>,
     outcome: Outcome,
-    result: Option<Held<StoredResult>>,
+    result: Option<Pinned<StoredResult>>,
 }
 
 struct Attempt {
@@ -68,7 +68,7 @@ impl Attempt {
         Ok(Ran {
             columns: plan.columns(),
             outcome,
-            result: published.map(|(stored, hold)| Held::new(stored, vec![hold])),
+            result: published.map(|(stored, hold)| Pinned::new(stored, vec![hold])),
         })
     }
 }
@@ -108,7 +108,7 @@ impl Jobs {
                     self.failed(job, Code::Internal.because(detail))
                 }
             };
-            self.settle_without_result(&workspace, &job).await?;
+            self.finish_without_result(&workspace, &job).await?;
         }
         Ok(())
     }
@@ -130,7 +130,7 @@ impl Jobs {
         std::future::pending().await
     }
 
-    pub(super) async fn attend(
+    pub(super) async fn run_job(
         self: &Arc<Self>,
         Claim { workspace, job, inputs }: Claim,
         grant: Grant,
@@ -164,7 +164,7 @@ impl Jobs {
                 }
             }
         };
-        while let Err(error) = self.settle_without_result(&workspace, &job).await {
+        while let Err(error) = self.finish_without_result(&workspace, &job).await {
             tracing::error!(%error, "the job's end could not be stored");
             tokio::time::sleep(RETRY_PAUSE).await;
         }
@@ -181,10 +181,14 @@ impl Jobs {
         let store = self.files.store();
         let stop = control.stop();
         // A cancel lets go of the inputs a moment before the run has ended.
-        let mut inputs = HeldInputs::of_snapshots(store, &inputs?);
+        let mut inputs = PinnedInputs::of_snapshots(store, &inputs?);
         let spec: JobSpec = request::typed(&job.spec)?;
         let earlier = match spec.send_to {
-            Some(_) => self.files.look_up(self.catalog.sending(&job), Made::files).await?,
+            Some(_) => {
+                self.files
+                    .look_up(self.catalog.sending(&job), StagedResult::files)
+                    .await?
+            }
             None => None,
         };
         let is_resumed = earlier.is_some();
@@ -237,7 +241,7 @@ impl Jobs {
         inputs: Vec<Snapshot>,
         memory: usize,
         control: &Arc<Control>,
-    ) -> Result<Held<Made>> {
+    ) -> Result<Pinned<StagedResult>> {
         let kept_inputs = if keeps_inputs(spec)? {
             inputs.clone()
         } else {
@@ -285,13 +289,13 @@ impl Jobs {
             result: Some(shown),
             ..job
         };
-        let products = Products {
+        let products = JobOutputs {
             result: result.as_deref().copied(),
             files: delivered.files,
             preview: delivered.preview,
             inputs: kept_inputs,
         };
-        let made = Made {
+        let made = StagedResult {
             job,
             products,
             report,
@@ -300,7 +304,7 @@ impl Jobs {
             is_committing: false,
         };
         let result_holds = result.into_iter().flat_map(|result| result.into_parts().1);
-        Ok(Held::new(made, result_holds.chain(delivered.holds).collect()))
+        Ok(Pinned::new(made, result_holds.chain(delivered.holds).collect()))
     }
 
     /// Stores the job's success and the dataset that it saves, in one step.
@@ -330,10 +334,10 @@ impl Jobs {
             }
             stop.check()?;
             let job = self.finished(job, Status::Succeeded);
-            match self.catalog.settle(workspace, &job, &ending).await? {
-                Settled::DatasetChanged => {}
-                Settled::TooLate => return Ok(()),
-                Settled::Stored => {
+            match self.catalog.finish(workspace, &job, &ending).await? {
+                Finished::DatasetChanged => {}
+                Finished::TooLate => return Ok(()),
+                Finished::Stored => {
                     if saving.is_some() {
                         self.datasets.note_append();
                     }

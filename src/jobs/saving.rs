@@ -7,15 +7,15 @@ use super::Jobs;
 use crate::catalog::{DatasetRow, DatasetWrite, Part, SegmentChange, Version};
 use crate::datasets::name_taken;
 use crate::engine::Control;
-use crate::files::Held;
-use crate::memory::Grant;
+use crate::files::Pinned;
 use crate::model::dataset::{Dataset, Snapshot, Table};
 use crate::model::error::quoted;
 use crate::model::plan::Plan;
 use crate::model::precondition::Precondition;
 use crate::model::spec::{JobSpec, SaveAs, SaveMode};
 use crate::model::{Code, Error, Result, Warning, WarningCode, names};
-use crate::parallel::off_thread;
+use crate::runtime::memory::Grant;
+use crate::runtime::parallel::off_thread;
 
 /// A result that is to be saved.
 pub struct Saving {
@@ -112,7 +112,7 @@ impl Jobs {
         workspace: &str,
         saving: &Saving,
         warnings: &mut Vec<Warning>,
-    ) -> Result<Held<DatasetWrite>> {
+    ) -> Result<Pinned<DatasetWrite>> {
         let Saving { save, table, .. } = saving;
         let current = self.save_target(workspace, save).await?;
         let replaces = current.as_ref().map(|row| row.version.clone());
@@ -126,7 +126,7 @@ impl Jobs {
             };
             let mut dataset = Dataset::new(Some(save.name.clone()), table);
             dataset.update_warnings(Vec::new());
-            return Ok(Held::new(
+            return Ok(Pinned::new(
                 DatasetWrite {
                     dataset,
                     replaces,
@@ -152,7 +152,7 @@ impl Jobs {
                 rows: added.segments,
                 ..SegmentChange::default()
             };
-            return Ok(Held::new(
+            return Ok(Pinned::new(
                 DatasetWrite {
                     dataset,
                     replaces,
@@ -188,10 +188,10 @@ impl Jobs {
         version: &Version,
         saving: &Saving,
         added: &Table,
-    ) -> Result<(Held<Table>, Option<Warning>)> {
+    ) -> Result<(Pinned<Table>, Option<Warning>)> {
         let Some(stored) = self.datasets.find_table(workspace, &version.id, Part::Rows).await? else {
             // The version is gone, so the write will not be stored.
-            return Ok((Held::new(Table::default(), Vec::new()), None));
+            return Ok((Pinned::new(Table::default(), Vec::new()), None));
         };
         let ((_, old), mut holds) = stored.into_parts();
         let engine = self.engine.clone();
@@ -204,6 +204,6 @@ impl Jobs {
         check_no_values_lost(&old, &kept.table, added)?;
         holds.extend(kept.holds);
         let warning = kept.loses_uniqueness.then(|| repeated_keys(&saving.save));
-        Ok((Held::new(kept.table, holds), warning))
+        Ok((Pinned::new(kept.table, holds), warning))
     }
 }

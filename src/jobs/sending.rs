@@ -10,16 +10,16 @@ use tokio::runtime::Handle;
 use uuid::Uuid;
 
 use super::Jobs;
-use crate::catalog::Made;
+use crate::catalog::StagedResult;
 use crate::connections::{Connection, Delivery, FileToSend, Place, Rows, Sender, Waiter};
-use crate::engine::errands::{ErrandKind, Errands};
+use crate::engine::remote::{RemoteTaskKind, RemoteTasks};
 use crate::model::connection::{Location, SendMode, SendTo};
 use crate::model::job::ResultFile;
 use crate::model::output::{Format, OutputSpec};
 use crate::model::spec::JobSpec;
 use crate::model::{Code, Error, Result};
-use crate::parallel::off_thread;
-use crate::stop::Stop;
+use crate::runtime::parallel::off_thread;
+use crate::runtime::stop::Stop;
 
 /// One attempt to send a result.
 struct Sending {
@@ -29,7 +29,7 @@ struct Sending {
     location: Location,
     mode: SendMode,
     output: OutputSpec,
-    made: Made,
+    made: StagedResult,
     /// This attempt, or an earlier one, has come to the last steps of a write to a folder.
     is_committing: AtomicBool,
     /// An earlier attempt has checked the target, and may have written to it.
@@ -38,7 +38,7 @@ struct Sending {
 }
 
 impl Sending {
-    fn note(&self, made: &Made) -> Result<()> {
+    fn note(&self, made: &StagedResult) -> Result<()> {
         match Handle::current().block_on(self.jobs.catalog.note_sending(made))? {
             true => Ok(()),
             false => Err(Code::NoResult.because("The job was cancelled.")),
@@ -58,7 +58,7 @@ impl Sending {
             .as_ref()
             .ok_or_else(|| Error::internal("the rows were not kept"))?;
         let before_commit = |transaction: &str| {
-            self.note(&Made {
+            self.note(&StagedResult {
                 transaction: Some(transaction.into()),
                 ..self.made.clone()
             })
@@ -74,18 +74,21 @@ impl Sending {
         )
     }
 
-    /// Each stored file's parts are one errand.
+    /// Each stored file's parts are one remote task.
     fn put_by_executors(&self, url: &str, parts: &[FileToSend]) -> Result<()> {
         let by_stored_file = parts.chunk_by(|part, next| part.stored == next.stored);
-        let errands = Errands {
-            kind: ErrandKind::Send,
+        let remote_tasks = RemoteTasks {
+            kind: RemoteTaskKind::Send,
             shared: Value::Null,
             items: by_stored_file.map(|parts| json!(parts)).collect(),
         };
-        if errands.items.is_empty() {
+        if remote_tasks.items.is_empty() {
             return Ok(());
         }
-        self.jobs.engine.run_errands(errands, url, &self.waiter.stop).map(drop)
+        self.jobs
+            .engine
+            .run_remote_tasks(remote_tasks, url, &self.waiter.stop)
+            .map(drop)
     }
 
     fn send_files(&self) -> Result<()> {
@@ -140,7 +143,7 @@ impl Sender for Sending {
     }
 
     fn before_commit(&self) -> Result<()> {
-        self.note(&Made {
+        self.note(&StagedResult {
             is_committing: true,
             ..self.made.clone()
         })?;
@@ -180,7 +183,7 @@ impl Jobs {
         self: &Arc<Self>,
         workspace: &str,
         spec: &JobSpec,
-        made: &Made,
+        made: &StagedResult,
         is_resumed: bool,
         stop: &Stop,
     ) -> Result<()> {

@@ -3,19 +3,21 @@
 use std::sync::Arc;
 
 use super::Jobs;
-use super::inputs::HeldInputs;
+use super::inputs::PinnedInputs;
 use super::submit::Prepared;
 use crate::engine::{Control, Targets};
-use crate::files::Held;
+use crate::files::Pinned;
 use crate::model::dataset::Snapshot;
 use crate::model::output::{Format, OutputSpec};
 use crate::model::report::Report;
 use crate::model::spec::JobSpec;
 use crate::model::{Code, Result, Warning, request};
-use crate::parallel::off_thread;
-use crate::stop::Stop;
+use crate::runtime::parallel::off_thread;
+use crate::runtime::stop::Stop;
 use crate::transfer::Chunks;
-use crate::transfer::outbox::{self, Outgoing};
+use crate::transfer::outbox::{
+    Outgoing, {self},
+};
 
 /// The name of a download that is no dataset.
 pub(super) const JOINED: &str = "joined";
@@ -48,7 +50,7 @@ impl Jobs {
 
     pub(super) async fn export_table(
         self: &Arc<Self>,
-        table: Held<Snapshot>,
+        table: Pinned<Snapshot>,
         stem: String,
         output: OutputSpec,
     ) -> Result<Streamed> {
@@ -61,7 +63,7 @@ impl Jobs {
             output,
             ..JobSpec::reading(ALIAS)
         };
-        let inputs = HeldInputs::of_snapshots(self.files.store(), &snapshots);
+        let inputs = PinnedInputs::of_snapshots(self.files.store(), &snapshots);
         let engine = self.engine.clone();
         let prepared = Prepared {
             checked: off_thread(move || engine.check(&spec, &snapshots)).await?,
@@ -112,7 +114,7 @@ impl Jobs {
         self: &Arc<Self>,
         workspace: &str,
         spec: &JobSpec,
-        given: &[Arc<Held<Snapshot>>],
+        given: &[Arc<Pinned<Snapshot>>],
     ) -> Result<Streamed> {
         let prepared = self.prepare(workspace, spec, given).await?;
         self.stream(prepared, JOINED.into(), self.settings.max_result)
@@ -134,7 +136,7 @@ impl Jobs {
         }
         let planned_warnings = prepared.checked.plan.warnings.clone();
         let mut grant = self.pool.grant_in_time(prepared.checked.need).await?;
-        if prepared.checked.may_keep {
+        if prepared.checked.may_cache {
             grant.never_wait_for_client();
         }
         let memory = grant.bytes();

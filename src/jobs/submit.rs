@@ -3,25 +3,25 @@
 use std::sync::Arc;
 
 use super::Jobs;
-use super::inputs::{HeldInputs, has_imports};
+use super::inputs::{PinnedInputs, has_imports};
 use crate::access;
 use crate::catalog::IdempotencyKey;
 use crate::engine::Checked;
-use crate::files::Held;
-use crate::memory::Need;
+use crate::files::Pinned;
 use crate::model::dataset::Snapshot;
 use crate::model::inputs::{InputSource, StoredInput};
 use crate::model::job::Job;
 use crate::model::spec::{EngineChoice, JobSpec};
 use crate::model::{Code, Result, request};
-use crate::parallel::{detached, off_thread};
-use crate::stop::Stop;
+use crate::runtime::memory::Need;
+use crate::runtime::parallel::{detached, off_thread};
+use crate::runtime::stop::Stop;
 use crate::storage::Durability;
 
 /// A checked job, whose inputs stay while this does.
 pub(super) struct Prepared {
     pub checked: Checked,
-    pub _inputs: HeldInputs,
+    pub _inputs: PinnedInputs,
 }
 
 fn has_rows(inputs: &[StoredInput]) -> bool {
@@ -34,9 +34,9 @@ impl Jobs {
         &self,
         workspace: &str,
         spec: &JobSpec,
-        given: &[Arc<Held<Snapshot>>],
+        given: &[Arc<Pinned<Snapshot>>],
         durability: Durability,
-    ) -> Result<HeldInputs> {
+    ) -> Result<PinnedInputs> {
         let stored_inputs = spec.stored_inputs()?;
         if spec.engine == EngineChoice::Cluster && self.engine.cluster_settings().is_none() {
             return Err(Code::InvalidJob
@@ -63,7 +63,7 @@ impl Jobs {
     }
 
     /// Checks all that can be checked without reading rows, once every input is there.
-    pub(super) async fn check(&self, workspace: &str, spec: &JobSpec, inputs: &HeldInputs) -> Result<Checked> {
+    pub(super) async fn check(&self, workspace: &str, spec: &JobSpec, inputs: &PinnedInputs) -> Result<Checked> {
         let own_spec = spec.clone();
         let snapshots = inputs.snapshots();
         let engine = self.engine.clone();
@@ -77,7 +77,7 @@ impl Jobs {
         &self,
         workspace: &str,
         spec: &JobSpec,
-        given: &[Arc<Held<Snapshot>>],
+        given: &[Arc<Pinned<Snapshot>>],
     ) -> Result<Prepared> {
         let mut inputs = self.accept(workspace, spec, given, Durability::Transient).await?;
         let stop = Stop::default();
@@ -106,7 +106,7 @@ impl Jobs {
         workspace: &str,
         spec: &JobSpec,
         body: serde_json::Value,
-    ) -> Result<(Job, HeldInputs, Need)> {
+    ) -> Result<(Job, PinnedInputs, Need)> {
         let inputs = self.accept(workspace, spec, &[], Durability::Durable).await?;
         if has_imports(&spec.stored_inputs()?) {
             spec.output.check()?;

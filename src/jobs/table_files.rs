@@ -2,14 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::connections::{self, Entry, Place};
+use crate::connections::{
+    Entry, Place, {self},
+};
 use crate::datasets::{Ingested, Ingestion};
-use crate::files::Held;
+use crate::files::Pinned;
 use crate::formats::read::Source;
 use crate::model::error::quoted;
 use crate::model::read_options::ReadOptions;
 use crate::model::{Column, Kind, Result};
-use crate::stop::Stop;
+use crate::runtime::stop::Stop;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct TableFiles {
@@ -40,7 +42,7 @@ impl TableFiles {
         options: &ReadOptions,
         ingestion: &Ingestion,
         stop: &Stop,
-    ) -> Result<Held<Ingested>> {
+    ) -> Result<Pinned<Ingested>> {
         let mut options = options.clone();
         // These files may all have numbers in a column that is text.
         for column in self

@@ -8,7 +8,9 @@ use hmac::Mac;
 use tokio::sync::{Notify, Semaphore};
 use url::Url;
 
-use crate::access::{self, Access};
+use crate::access::{
+    Access, {self},
+};
 use crate::catalog::{Catalog, PendingWebhook};
 use crate::connections::{USER_AGENT, retry_after};
 use crate::model::error::quoted;
@@ -115,7 +117,7 @@ impl Webhooks {
         };
         let wait = seconds.map(|seconds| Duration::from_secs(*seconds).max(asked_wait.min(MAX_RETRY_AFTER)));
         // If this is not stored, the delivery's lease runs out and it is posted again.
-        _ = self.catalog.settle_delivery(&delivery.job, wait).await;
+        _ = self.catalog.finish_delivery(&delivery.job, wait).await;
     }
 
     /// Posts what is due, until it is dropped.

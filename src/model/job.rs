@@ -198,7 +198,7 @@ pub struct StoredResult {
 
 /// What a job that succeeded left in storage.
 #[derive(Clone, Debug, Default)]
-pub struct Products {
+pub struct JobOutputs {
     pub result: Option<StoredResult>,
     pub files: Vec<ResultFile>,
     /// The first rows, for paging.
@@ -207,7 +207,7 @@ pub struct Products {
     pub inputs: Vec<Snapshot>,
 }
 
-impl Products {
+impl JobOutputs {
     pub fn stored_files(&self) -> impl Iterator<Item = Uuid> {
         let results = self.files.iter().filter_map(|file| file.stored).chain(self.result);
         let tables = self.preview.iter().chain(self.inputs.iter().map(|input| &input.table));

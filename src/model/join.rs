@@ -2,9 +2,9 @@
 
 use arrow::datatypes::DataType;
 
+use super::expr::{Expr, ExprKind, SortExpr};
 use super::side::{Side, Sides};
 use super::spec::{Direction, JoinKind, MinMatch, Normalize, Relationship, Strategy};
-use super::term::{SortTerm, Source, Term};
 use super::{Kind, Type};
 
 #[derive(Clone, Debug)]
@@ -18,7 +18,7 @@ pub struct Join {
     pub kind: JoinKind,
     /// Two rows match where their keys are equal and they meet the condition.
     pub key: Key,
-    pub condition: Option<Term>,
+    pub condition: Option<Expr>,
     /// Of those that do, only the rows whose text is most alike match.
     pub fuzzy: Option<Fuzzy>,
     /// Tried in order, for the left rows that have no match yet.
@@ -27,9 +27,9 @@ pub struct Join {
     pub numbers_rules: bool,
     pub selection: Selection,
     /// What `selection` goes by, before the order of the rows.
-    pub order: Vec<SortTerm>,
+    pub order: Vec<SortExpr>,
     /// The column that `changes` makes.
-    pub changes: Option<Term>,
+    pub changes: Option<Expr>,
     pub strategy: Strategy,
     pub expect: Option<Relationship>,
     pub min_match: Option<MinMatch>,
@@ -38,7 +38,7 @@ pub struct Join {
 #[derive(Clone, Debug)]
 pub struct Rule {
     pub key: Key,
-    pub condition: Option<Term>,
+    pub condition: Option<Expr>,
     pub fuzzy: Option<Fuzzy>,
 }
 
@@ -72,17 +72,17 @@ pub enum Selection {
 impl Join {
     /// Whether the count of each key on each side tells which rows match.
     pub fn is_decided_by_keys(&self) -> bool {
-        self.condition.is_none() && !matches!(self.selection, Selection::Closest(_)) && !self.takes_passes()
+        self.condition.is_none() && !matches!(self.selection, Selection::Closest(_)) && !self.is_multi_rule()
     }
 
     /// Whether all rows are matched, rule by rule, before any is output.
-    pub fn takes_passes(&self) -> bool {
+    pub fn is_multi_rule(&self) -> bool {
         self.numbers_rules || !self.order.is_empty() || self.fuzzy.is_some()
     }
 
     /// Whether a row may be output once for each of many partners, as soon as they are found.
     pub fn may_multiply(&self) -> bool {
-        matches!(self.selection, Selection::Every) && !self.kind.only_filters() && !self.takes_passes()
+        matches!(self.selection, Selection::Every) && !self.kind.only_filters() && !self.is_multi_rule()
     }
 
     pub fn has_fuzzy_rule(&self) -> bool {
@@ -99,9 +99,9 @@ impl Join {
         self
     }
 
-    pub fn score(&self) -> Term {
-        Term {
-            source: Source::Score {
+    pub fn score(&self) -> Expr {
+        Expr {
+            kind: ExprKind::Score {
                 input: self.inputs.right[0],
             },
             ty: Type::native(DataType::Float64),
@@ -133,8 +133,8 @@ impl Join {
         std::iter::once(own).chain(self.otherwise.clone()).map(alone).collect()
     }
 
-    pub fn rule_number(&self) -> Term {
-        Term::rule_number(self.inputs.right[0])
+    pub fn rule_number(&self) -> Expr {
+        Expr::rule_number(self.inputs.right[0])
     }
 
     /// Whether it is one of the job's own joins, which its answers list, and not one of a query.
@@ -176,14 +176,14 @@ pub struct Key {
 
 #[derive(Clone, Debug)]
 pub struct KeyPart {
-    pub terms: Sides<Term>,
+    pub exprs: Sides<Expr>,
     pub equality: Equality,
 }
 
 impl KeyPart {
     /// Whether `normalize` applies to it. Numbers, dates and instants match by value whatever that says.
     pub fn has_text(&self) -> bool {
-        self.equality == Equality::Text && Side::BOTH.iter().any(|side| self.terms[*side].ty.kind() == Kind::Text)
+        self.equality == Equality::Text && Side::BOTH.iter().any(|side| self.exprs[*side].ty.kind() == Kind::Text)
     }
 }
 
@@ -228,7 +228,7 @@ impl Equality {
 
 #[derive(Clone, Debug)]
 pub struct Asof {
-    pub terms: Sides<Term>,
+    pub exprs: Sides<Expr>,
     pub direction: Direction,
     pub axis: Axis,
     /// The largest distance: in the axis's units, or the bits of a float.

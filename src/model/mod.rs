@@ -7,6 +7,7 @@ pub mod conventions;
 pub mod dataset;
 pub mod doubt;
 pub mod error;
+pub mod expr;
 pub mod inputs;
 pub mod job;
 pub mod join;
@@ -26,7 +27,6 @@ pub mod report;
 pub mod request;
 pub mod side;
 pub mod spec;
-pub mod term;
 pub mod warning;
 
 pub use column::{Column, Kind, NewColumns, Type};

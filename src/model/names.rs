@@ -33,10 +33,10 @@ pub fn check(name: &str, code: Code) -> Result<()> {
 /// A legal name for a file: its own without its folders and its endings, with `_` for any other character.
 pub fn of_file(path: &str) -> String {
     let name = path.rsplit(['/', '\\']).next().unwrap_or(path);
-    let packed = [".gz", ".zst", ".zip"]
+    let compressed = [".gz", ".zst", ".zip"]
         .iter()
         .find_map(|ending| name.strip_suffix(ending));
-    let name = packed.unwrap_or(name);
+    let name = compressed.unwrap_or(name);
     let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
     let legal = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
     let stem: String = stem.chars().map(legal).take(MAX_NAME_BYTES - 1).collect();

@@ -7,12 +7,12 @@ use arrow::datatypes::DataType;
 use uuid::Uuid;
 
 use super::dataset::Table;
+use super::expr::{Expr, ExprKind, Named, SortExpr};
 use super::job::JobInput;
 use super::join::Join;
 use super::output::OutputSpec;
 use super::side::Sides;
 use super::spec::JoinKind;
-use super::term::{Named, SortTerm, Source, Term};
 use super::{Column, Type, Warning};
 
 #[derive(Clone, Debug)]
@@ -70,26 +70,26 @@ pub enum Relation {
     Unnest(Unnest),
     Filter {
         rows: Arc<Relation>,
-        predicate: Term,
+        predicate: Expr,
     },
     Join(JoinedRelations),
     /// The first row for each value of `keys`, in which an aggregate is over all rows with that value. Without keys
     /// there is one row, also where `rows` has none.
     Group {
         rows: Arc<Relation>,
-        keys: Vec<Term>,
+        keys: Vec<Expr>,
     },
     /// The first row for each value of `keys`.
     Distinct {
         rows: Arc<Relation>,
-        keys: Vec<Term>,
+        keys: Vec<Expr>,
         /// Rows with equal keys may differ, so it matters which of them is first.
         picks_by_order: bool,
     },
     /// Rows that tie keep their order.
     Sort {
         rows: Arc<Relation>,
-        order: Vec<SortTerm>,
+        order: Vec<SortExpr>,
     },
     Limit {
         rows: Arc<Relation>,
@@ -103,15 +103,15 @@ pub enum Relation {
     },
 }
 
-/// An input whose columns are terms of other rows.
+/// An input whose columns are expressions of other rows.
 #[derive(Clone, Debug)]
 pub struct Derived {
     /// No other input has this number.
     pub input: usize,
     pub rows: Arc<Relation>,
-    pub columns: Vec<Term>,
+    pub columns: Vec<Expr>,
     /// What `_row` is. Without it, the rows are counted.
-    pub row_number: Option<Term>,
+    pub row_number: Option<Expr>,
     /// Which rows there are depends on their order, as under a limit.
     pub needs_order: bool,
 }
@@ -121,9 +121,9 @@ pub struct Derived {
 pub struct Unnest {
     pub rows: Arc<Relation>,
     /// A list, or where there is a separator, anything that has a text.
-    pub whole: Term,
+    pub whole: Expr,
     pub separator: Option<String>,
-    pub element: Term,
+    pub element: Expr,
 }
 
 #[derive(Clone, Debug)]
@@ -133,7 +133,7 @@ pub struct JoinedRelations {
 }
 
 impl Relation {
-    pub fn filtered(self: Arc<Self>, predicate: Option<Term>) -> Arc<Self> {
+    pub fn filtered(self: Arc<Self>, predicate: Option<Expr>) -> Arc<Self> {
         match predicate {
             Some(predicate) => Arc::new(Self::Filter { rows: self, predicate }),
             None => self,
@@ -254,14 +254,14 @@ impl Plan {
     }
 
     /// The folder of each row, where the result has partitions.
-    pub fn folder(&self) -> Option<Term> {
+    pub fn folder(&self) -> Option<Expr> {
         let columns: Arc<[Named]> = self
             .partition_by
             .iter()
             .map(|position| self.select[*position].clone())
             .collect();
-        (!columns.is_empty()).then(|| Term {
-            source: Source::Folder(columns),
+        (!columns.is_empty()).then(|| Expr {
+            kind: ExprKind::Folder(columns),
             ty: Type::native(DataType::Utf8),
         })
     }

@@ -16,10 +16,9 @@ use tokio::io::AsyncWriteExt;
 use tokio::runtime::Runtime;
 use uuid::Uuid;
 
-use super::Listed;
-use super::{read_at, s3};
+use super::{Listed, read_at, s3};
 use crate::model::{Code, Error, Result, names};
-use crate::stop::Stop;
+use crate::runtime::stop::Stop;
 
 /// A request is slow, so a reader that goes on from where it was gets this much at once.
 const WINDOW_BYTES: u64 = 4 << 20;

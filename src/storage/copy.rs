@@ -1,7 +1,9 @@
 //! Copies of published files from one storage to another. A file keeps its id, to which its checksums are tied.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File};
+use std::fs::{
+    File, {self},
+};
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
@@ -10,7 +12,7 @@ use uuid::Uuid;
 
 use super::{Durability, Listed, STAGED_EXTENSION, Staged, Store, published_in};
 use crate::model::{Code, Result};
-use crate::stop::Stop;
+use crate::runtime::stop::Stop;
 
 const READ_BYTES: u64 = 4 << 20;
 

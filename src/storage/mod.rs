@@ -5,8 +5,8 @@
 mod blob;
 mod bucket;
 mod copy;
-mod holds;
 mod owner;
+mod pins;
 mod quota;
 pub mod result;
 #[cfg(feature = "cluster")]
@@ -16,7 +16,9 @@ mod scratch;
 pub mod segment;
 mod staged;
 
-use std::fs::{self, File};
+use std::fs::{
+    File, {self},
+};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -25,14 +27,14 @@ use uuid::Uuid;
 
 use self::blob::Blob;
 use self::bucket::Bucket;
-pub use self::holds::{Hold, Holds};
 pub use self::owner::OWNER_FILE;
+pub use self::pins::{FilePin, Pins};
 pub use self::quota::Quota;
 pub use self::scratch::Scratch;
 pub use self::staged::Durability;
 use self::staged::{STAGED_EXTENSION, Staged};
 use crate::model::{Error, Result};
-use crate::stop::Stop;
+use crate::runtime::stop::Stop;
 
 /// The folder of the data directory that holds published files, unless other storage does.
 const FILES_FOLDER: &str = "files";
@@ -45,7 +47,7 @@ pub struct Store {
     temp: PathBuf,
     bucket: Option<Bucket>,
     quota: Arc<Quota>,
-    holds: Arc<Holds>,
+    holds: Arc<Pins>,
     /// On an executor, how the ids of new files start.
     run: Option<[u8; 6]>,
 }
@@ -144,7 +146,7 @@ impl Store {
         &self.quota
     }
 
-    pub fn holds(&self) -> &Arc<Holds> {
+    pub fn holds(&self) -> &Arc<Pins> {
         &self.holds
     }
 

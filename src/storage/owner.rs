@@ -1,6 +1,8 @@
 //! The one file of a folder in shared storage that changes. It has the token of the server that owns the folder.
 
-use std::fs::{self, File};
+use std::fs::{
+    File, {self},
+};
 use std::io::{ErrorKind, Write};
 
 use super::Store;

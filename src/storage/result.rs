@@ -1,7 +1,9 @@
 //! A result's file: the bytes that are downloaded, and then a checksum of 64 bits, little-endian, for each
 //! [`BLOCK_BYTES`] of them. Format 1 has no checksums.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,10 +11,10 @@ use bytes::{Buf, BufMut, Bytes};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::{Blob, Durability, Hold, Staged, Store, checksum, seed_of};
+use super::{Blob, Durability, FilePin, Staged, Store, checksum, seed_of};
 use crate::model::job::StoredResult;
 use crate::model::{Error, Result};
-use crate::stop::Stop;
+use crate::runtime::stop::Stop;
 
 /// Small, since a slow client's download holds a block or two in memory.
 pub const BLOCK_BYTES: usize = 32 << 10;
@@ -52,7 +54,7 @@ impl ResultWriter {
         self.open_block = block;
     }
 
-    pub fn publish(mut self, stop: &Stop) -> Result<(StoredResult, Hold)> {
+    pub fn publish(mut self, stop: &Stop) -> Result<(StoredResult, FilePin)> {
         if !self.open_block.is_empty() {
             self.close_block();
         }

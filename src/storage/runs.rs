@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Hold, Quota, Store};
+use super::{FilePin, Quota, Store};
 use crate::model::Result;
 
 /// The bytes of an id before its version.
@@ -16,7 +16,7 @@ type RunId = [u8; 6];
 
 /// What a task needs to publish files for a run.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct RunTerms {
+pub struct RunSettings {
     id: RunId,
     limit: Option<u64>,
     used: u64,
@@ -27,21 +27,21 @@ pub struct RunFiles {
     store: Arc<Store>,
     id: RunId,
     /// Those that it has abandoned have no hold.
-    adopted: Mutex<HashMap<Uuid, Option<Hold>>>,
+    adopted: Mutex<HashMap<Uuid, Option<FilePin>>>,
 }
 
 impl Store {
     /// The same storage, for one task.
-    pub fn for_run(&self, terms: RunTerms) -> Arc<Self> {
-        let quota = Quota::new(terms.limit);
-        quota.count(terms.used);
+    pub fn for_run(&self, settings: RunSettings) -> Arc<Self> {
+        let quota = Quota::new(settings.limit);
+        quota.count(settings.used);
         Arc::new(Self {
             folder: self.folder.clone(),
             temp: self.temp.clone(),
             bucket: self.bucket.clone(),
             quota,
             holds: Arc::default(),
-            run: Some(terms.id),
+            run: Some(settings.id),
         })
     }
 }
@@ -57,8 +57,8 @@ impl RunFiles {
         }
     }
 
-    pub fn terms(&self) -> RunTerms {
-        RunTerms {
+    pub fn settings(&self) -> RunSettings {
+        RunSettings {
             id: self.id,
             limit: self.store.quota.limit(),
             used: self.store.quota.used(),
@@ -73,7 +73,7 @@ impl RunFiles {
     }
 
     /// On all that it has adopted.
-    pub fn hold(&self) -> Hold {
+    pub fn hold(&self) -> FilePin {
         self.store.holds.hold(self.adopted.lock().keys().copied())
     }
 
@@ -84,7 +84,7 @@ impl RunFiles {
         for listed in self.store.list_starting(&self.prefix())? {
             adopted.entry(listed.file).or_insert_with(|| {
                 self.store.quota.count(listed.bytes);
-                Some(self.store.holds.hold_fresh(listed.file))
+                Some(self.store.holds.pin_fresh(listed.file))
             });
         }
         if adopted.len() == count_before {

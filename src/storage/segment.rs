@@ -11,11 +11,11 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut, Bytes};
 use uuid::Uuid;
 
-use super::holds::Transient;
-use super::{Blob, Durability, Hold, Staged, Store, checksum, seed_of};
+use super::pins::Transient;
+use super::{Blob, Durability, FilePin, Staged, Store, checksum, seed_of};
 use crate::model::dataset::{BlockFormat, Segment};
 use crate::model::{Column, Error, Result};
-use crate::stop::Stop;
+use crate::runtime::stop::Stop;
 
 const MAGIC_1: &[u8; 8] = b"joindsg1";
 const MAGIC_2: &[u8; 8] = b"joindsg2";
@@ -66,7 +66,7 @@ impl SegmentWriter {
         columns: Vec<Column>,
         nulls: Vec<u64>,
         stop: &Stop,
-    ) -> Result<(Segment, Hold)> {
+    ) -> Result<(Segment, FilePin)> {
         let segment = Segment {
             file: self.staged.id,
             format,
@@ -101,7 +101,7 @@ pub fn in_memory(
     rows: usize,
     columns: Vec<Column>,
     nulls: Vec<u64>,
-) -> (Segment, Hold) {
+) -> (Segment, FilePin) {
     let block = Block {
         offset: 0,
         length: bytes.len() as u32,
@@ -121,7 +121,7 @@ pub fn in_memory(
     bytes.extend(footer(segment.file, &[block]));
     let hold = store
         .holds()
-        .hold_transient(segment.file, Transient::Memory(bytes.into()));
+        .pin_transient(segment.file, Transient::Memory(bytes.into()));
     (segment, hold)
 }
 

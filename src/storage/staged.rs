@@ -1,19 +1,23 @@
 //! A file that is being written. It is removed unless it is published.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::sync::Arc;
-use std::sync::mpsc::{self, SyncSender};
+use std::sync::mpsc::{
+    SyncSender, {self},
+};
 use std::thread::JoinHandle;
 
 use tempfile::TempPath;
 use uuid::Uuid;
 
-use super::holds::Transient;
+use super::pins::Transient;
 use super::quota::Charge;
-use super::{Hold, Store};
+use super::{FilePin, Store};
 use crate::model::{Error, Result};
-use crate::stop::Stop;
+use crate::runtime::stop::Stop;
 
 /// A staged file has this after its id, so that one that a crash left is never taken for a finished one.
 pub const STAGED_EXTENSION: &str = "staged";
@@ -87,15 +91,15 @@ impl Staged {
     }
 
     /// Makes the file readable by its id, and if it is durable, safe.
-    pub fn publish(self, stop: &Stop) -> Result<Hold> {
+    pub fn publish(self, stop: &Stop) -> Result<FilePin> {
         if self.durability == Durability::Transient {
             let transient = Transient::File {
                 file: self.file,
                 _charge: self.charge,
             };
-            return Ok(self.store.holds.hold_transient(self.id, transient));
+            return Ok(self.store.holds.pin_transient(self.id, transient));
         }
-        let hold = self.store.holds.hold_fresh(self.id);
+        let hold = self.store.holds.pin_fresh(self.id);
         if let Some(bucket) = &self.store.bucket {
             bucket.upload(self.id, &self.file, stop)?;
         }

@@ -1,6 +1,8 @@
 //! An upload's way from the network to the thread that reads it.
 
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,9 +12,9 @@ use futures::{StreamExt, TryStreamExt};
 use tokio::runtime::Handle;
 
 use super::Chunks;
-use crate::memory::{Grant, Need, Pool};
 use crate::model::{Error, Result};
-use crate::parallel::disk_io;
+use crate::runtime::memory::{Grant, Need, Pool};
+use crate::runtime::parallel::disk_io;
 use crate::storage::{Scratch, Store};
 
 /// A client is quick if it sends this much in [`HEAD_TIME`], which is about 2.5 MB a second.

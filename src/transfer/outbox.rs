@@ -1,6 +1,8 @@
 //! The way of an answer that is made on the spot, from the thread that writes it to the network.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,10 +13,10 @@ use tokio::sync::Notify;
 
 use super::Chunks;
 use super::pacing::Pacer;
-use crate::memory::Grant;
 use crate::model::{Result, Warning};
-use crate::parallel::{disk_io, guarded, off_thread};
-use crate::stop::{Stop, StopOnDrop};
+use crate::runtime::memory::Grant;
+use crate::runtime::parallel::{disk_io, guarded, off_thread};
+use crate::runtime::stop::{Stop, StopOnDrop};
 use crate::storage::{Scratch, Store};
 
 /// The bytes that may wait in memory. So much is made before the answer starts, so that most failures are still

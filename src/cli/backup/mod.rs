@@ -5,7 +5,9 @@
 
 mod staging;
 
-use std::fs::{self, File};
+use std::fs::{
+    File, {self},
+};
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,13 +18,16 @@ use uuid::Uuid;
 use self::staging::Staging;
 use super::check;
 use super::data_dir::{DataDir, SharedStorage};
-use crate::catalog::{self, Snapshot};
+use crate::catalog::{
+    Snapshot, {self},
+};
+use crate::datasets::resumable;
+use crate::files;
 use crate::model::error::counted;
 use crate::model::{Code, Result};
-use crate::parallel::off_thread;
-use crate::stop::Stop;
+use crate::runtime::parallel::off_thread;
+use crate::runtime::stop::Stop;
 use crate::storage::Store;
-use crate::{files, uploads};
 
 #[derive(Args)]
 pub struct BackupFlags {
@@ -50,10 +55,10 @@ fn copy_upload(from: &Path, to: &Path, length: u64) -> Result<bool> {
 }
 
 async fn copy_uploads(snapshot: &Snapshot, data_dir: &Path, backup: &Path, stop: &Stop) -> Result<()> {
-    fs::create_dir(backup.join(uploads::FOLDER))?;
+    fs::create_dir(backup.join(resumable::FOLDER))?;
     for (id, received) in snapshot.uploads().await? {
         stop.check()?;
-        let [from, to] = [data_dir, backup].map(|folder| folder.join(uploads::FOLDER).join(&id));
+        let [from, to] = [data_dir, backup].map(|folder| folder.join(resumable::FOLDER).join(&id));
         if !off_thread(move || copy_upload(&from, &to, received as u64)).await? {
             snapshot.remove_upload(&id).await?;
         }

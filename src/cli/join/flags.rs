@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::files::{self, STANDARD_STREAM, unreadable};
+use super::files::{
+    STANDARD_STREAM, unreadable, {self},
+};
 use crate::cli::size;
 use crate::jobs::one_call::key;
 use crate::model::dataset::Table;
@@ -69,8 +71,8 @@ fn set_by_ending(output: &mut OutputSpec, out: &Path) -> bool {
     let name = out.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let mut endings = name.rsplit('.');
     let mut ending = endings.next();
-    if let Some(packed @ ("gz" | "zst")) = ending {
-        output.compression = Some(if packed == "gz" {
+    if let Some(compressed @ ("gz" | "zst")) = ending {
+        output.compression = Some(if compressed == "gz" {
             Compression::Gzip
         } else {
             Compression::Zstd

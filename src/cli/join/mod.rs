@@ -21,17 +21,19 @@ use self::out::Out;
 use self::wording::for_command;
 use crate::datasets::Ingestion;
 use crate::engine::{Control, Engine, Targets};
-use crate::files::Held;
+use crate::files::Pinned;
 use crate::formats::read::{Content, Source, THREAD_BYTES};
 use crate::jobs::inline_table;
-use crate::memory::Pool;
 use crate::model::dataset::{Snapshot, Table};
 use crate::model::error::quoted;
 use crate::model::inputs::{InputSource, StoredInput, fits_pattern};
 use crate::model::projection::Projection;
 use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Error, Result, Warning, names};
-use crate::parallel::{self, off_thread};
+use crate::runtime::memory::Pool;
+use crate::runtime::parallel::{
+    off_thread, {self},
+};
 use crate::storage::{Durability, Store};
 
 const KEYS_ARE_MISSING: u8 = 2;
@@ -79,7 +81,7 @@ impl Command {
     }
 
     /// `projection` tells which columns of the file with an alias are needed. It gives a table for each of `paths`.
-    fn read_files(&self, projection: impl Fn(&str) -> Option<Projection>) -> Result<Vec<Vec<Held<Snapshot>>>> {
+    fn read_files(&self, projection: impl Fn(&str) -> Option<Projection>) -> Result<Vec<Vec<Pinned<Snapshot>>>> {
         let pool = self.engine.pool();
         let threads = (pool.size() / (4 * THREAD_BYTES)).clamp(1, parallel::cores());
         let ingestion = Ingestion::new(&self.store, pool, u64::MAX / 2, threads, Durability::Transient);

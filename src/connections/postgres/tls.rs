@@ -97,7 +97,7 @@ pub fn connector(verification: Verification, files: &Files) -> Result<MakeRustls
         Some(path) => certificates("sslrootcert", path)?,
         None => rustls_native_certs::load_native_certs().certs,
     });
-    let provider = crate::tls::provider();
+    let provider = crate::runtime::tls::provider();
     let verifier = Verifier {
         verification,
         roots,

@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 use ballista_core::client::BallistaClient;
 use ballista_core::extension::BallistaConfigGrpcEndpoint;
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
-use ballista_core::serde::protobuf::{self as wire, execute_query_result, job_status};
+use ballista_core::serde::protobuf::{
+    execute_query_result, job_status, {self as wire},
+};
 use bytes::Bytes;
 use datafusion_proto::physical_plan::AsExecutionPlan;
 use datafusion_proto::protobuf::PhysicalPlanNode;
@@ -19,8 +21,8 @@ use super::stages::Stage;
 use super::work::Reference;
 use super::{endpoints, node};
 use crate::model::{Code, Error, Result};
-use crate::stop::Stop;
-use crate::tls::Tls;
+use crate::runtime::stop::Stop;
+use crate::runtime::tls::Tls;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(5);

@@ -7,7 +7,7 @@ use ballista_core::extension::EndpointOverrideFn;
 use ballista_core::utils::{GrpcClientConfig, create_grpc_client_endpoint};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 
-use crate::tls::Tls;
+use crate::runtime::tls::Tls;
 
 /// How long one process waits for another to take a connection, or to answer a ping.
 const PEER_TIMEOUT: Duration = Duration::from_secs(20);

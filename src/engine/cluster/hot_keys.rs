@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 
-use crate::engine::context::{Context, Control};
-use crate::engine::partition;
-use crate::engine::pipeline::{self, Consumer, Flow};
-use crate::engine::plan::{Demand, Execution, Node, Observations, Site};
+use crate::engine::exec::context::{Context, Control};
+use crate::engine::exec::pipeline::{
+    Consumer, Flow, {self},
+};
+use crate::engine::operators::partition;
+use crate::engine::plan::{Execution, MemoryEstimate, Node, Observations, Placement};
 use crate::model::{Error, Result};
 
 /// It is none of the seeds with which a task splits its own rows again.
@@ -18,7 +20,7 @@ const MOST_HOT_KEYS: usize = 64;
 /// Has a scan read one of its shares.
 struct Share(usize);
 
-impl Site for Share {
+impl Placement for Share {
     fn task(&self) -> usize {
         self.0
     }
@@ -37,14 +39,14 @@ pub fn find(cx: Context, sample: &Node, receivers: usize) -> Result<Vec<u64>> {
         threads: 1,
         ..cx
     };
-    let budget = Demand::new(sample, 0).budget(cx.memory);
+    let budget = MemoryEstimate::new(sample, 0).budget(cx.memory);
     let observations = Observations::default();
     let mut counts = HashMap::<u64, usize>::new();
     let mut sampled_rows = 0;
     for share in (0..sample.tasks()).step_by(sample.tasks().div_ceil(SAMPLED_BLOCKS)) {
-        let site = Share(share);
+        let placement = Share(share);
         let keys = Execution::new(cx, &budget, &observations)
-            .at(Some(&site))
+            .at(Some(&placement))
             .producer(sample);
         // What makes a key fail here is for the job to meet, whose filters may drop that row.
         _ = pipeline::run_while(

@@ -16,7 +16,7 @@ use datafusion::prelude::SessionConfig;
 
 use super::node;
 use super::resources::TaskResources;
-use crate::engine::context::Control;
+use crate::engine::exec::context::Control;
 
 pub struct Launcher(pub Arc<TaskResources>);
 

@@ -29,18 +29,18 @@ use self::client::Scheduler;
 use self::run::{Addresses, Run};
 use self::service::Service;
 use self::stages::Stage;
-use self::work::{FileBy, SubmittedJob, TaskDelivery, Work};
-use super::context::Context;
-use super::errands::{ClusterSettings, Errands};
-use super::job::{Outcome, PhysicalPlan};
+use self::work::{FileBy, SubmittedJob, TaskSink, Work};
+use super::exec::context::Context;
+use super::physical_plan::{Outcome, PhysicalPlan};
 use super::plan::{Observations, TaskSize};
+use super::remote::{ClusterSettings, RemoteTasks};
 use super::result::Targets;
 use crate::model::Result;
 use crate::model::dataset::Snapshot;
 use crate::model::output::Format;
 use crate::model::spec::{EngineChoice, JobSpec};
-use crate::storage::Hold;
-use crate::tls::Tls;
+use crate::runtime::tls::Tls;
+use crate::storage::FilePin;
 
 pub struct Cluster {
     addresses: Addresses,
@@ -48,7 +48,7 @@ pub struct Cluster {
 }
 
 /// What the tasks that make the result's rows do with them. Nothing where they only hand them to the service.
-fn task_delivery(physical: &PhysicalPlan, targets: &Targets) -> Option<TaskDelivery> {
+fn task_sink(physical: &PhysicalPlan, targets: &Targets) -> Option<TaskSink> {
     let file = match targets.file {
         None => FileBy::Nobody,
         // No program reads a folder of workbooks as one table.
@@ -56,7 +56,7 @@ fn task_delivery(physical: &PhysicalPlan, targets: &Targets) -> Option<TaskDeliv
         Some(_) => FileBy::Service,
     };
     let ends_in_tasks = physical.tree().as_exchange().is_some();
-    (ends_in_tasks && (targets.save || file != FileBy::Service)).then_some(TaskDelivery {
+    (ends_in_tasks && (targets.save || file != FileBy::Service)).then_some(TaskSink {
         job: targets.part.job,
         file,
         save: targets.save,
@@ -87,7 +87,7 @@ impl Cluster {
         let only_scans = joins.is_empty() && !stages::has_shuffle(tree);
         Some(if size.0 <= self.settings.above {
             format!("the inputs are {size}, within {}", ByteSize(self.settings.above))
-        } else if only_scans && task_delivery(physical, targets).is_none() {
+        } else if only_scans && task_sink(physical, targets).is_none() {
             "the job has no join, and the service writes its rows".into()
         } else if joins.iter().any(|joined| joined.join.has_fuzzy_rule()) {
             "a fuzzy join weighs and searches all right keys in one process".into()
@@ -127,7 +127,7 @@ impl Cluster {
             inputs: inputs.to_vec(),
             task_size,
             max_bytes: targets.max_bytes,
-            delivery: task_delivery(&physical, &targets),
+            sink: task_sink(&physical, &targets),
             hot_keys: Default::default(),
             sampled: Default::default(),
         };
@@ -172,12 +172,17 @@ impl Cluster {
         })
     }
 
-    /// Returns the answer to each errand, and a hold on all that they published.
-    pub(super) fn run_errands(&self, cx: Context, errands: Errands, secret: &str) -> Result<(Vec<Value>, Hold)> {
+    /// Returns the answer to each remote task, and a hold on all that they published.
+    pub(super) fn run_remote_tasks(
+        &self,
+        cx: Context,
+        remote_tasks: RemoteTasks,
+        secret: &str,
+    ) -> Result<(Vec<Value>, FilePin)> {
         let run = Run::new(&self.addresses, cx);
-        let stage = Stage::of_errands(&errands);
-        let replies = run.submit(cx, &Work::Errands(errands), secret, &stage, 0)?;
-        let answers = replies.into_iter().map(|reply| reply.answer.of_errand);
-        Ok((answers.collect(), run.hold_files()))
+        let stage = Stage::of_remote_tasks(&remote_tasks);
+        let replies = run.submit(cx, &Work::RemoteTasks(remote_tasks), secret, &stage, 0)?;
+        let answers = replies.into_iter().map(|reply| reply.answer.of_remote_task);
+        Ok((answers.collect(), run.pin_files()))
     }
 }

@@ -35,9 +35,11 @@ use super::shuffle::Message;
 use super::stages::Stage;
 use super::task::Assignment;
 use super::work::Reference;
-use crate::engine::context::Control;
+use crate::engine::exec::context::Control;
 use crate::model::{Code, Error, Result};
-use crate::parallel::{self, Emit};
+use crate::runtime::parallel::{
+    Emit, {self},
+};
 
 type BallistaPlan = Arc<dyn ExecutionPlan>;
 /// What a node needs to run, which it has only on an executor.
@@ -101,14 +103,14 @@ fn routes(receivers: usize) -> Planned<Vec<u32>> {
 }
 
 fn to_text(error: &Error) -> DataFusionError {
-    let packed = BASE64_STANDARD.encode(serde_json::to_vec(&error.0).unwrap_or_default());
-    DataFusionError::Execution(format!("{error} {}{packed}{}", MARKS.0, MARKS.1))
+    let encoded = BASE64_STANDARD.encode(serde_json::to_vec(&error.0).unwrap_or_default());
+    DataFusionError::Execution(format!("{error} {}{encoded}{}", MARKS.0, MARKS.1))
 }
 
 /// Our own error, where the text of a failure holds one.
 pub fn from_text(failure: &str) -> Option<Error> {
-    let (packed, _) = failure.rsplit_once(MARKS.0)?.1.split_once(MARKS.1)?;
-    serde_json::from_slice(&BASE64_STANDARD.decode(packed).ok()?)
+    let (encoded, _) = failure.rsplit_once(MARKS.0)?.1.split_once(MARKS.1)?;
+    serde_json::from_slice(&BASE64_STANDARD.decode(encoded).ok()?)
         .ok()
         .map(Error)
 }

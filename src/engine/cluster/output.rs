@@ -9,15 +9,23 @@ use parking_lot::Mutex;
 
 use super::hot_keys::SHUFFLE_SEED;
 use super::parts::PartWriter;
-use super::ranges::{self, Sampler};
+use super::ranges::{
+    Sampler, {self},
+};
 use super::shuffle::Sender;
-use super::work::{Answer, FileBy, SubmittedJob, TaskDelivery};
-use crate::engine::context::Context;
-use crate::engine::job::PhysicalPlan;
-use crate::engine::partition::{self, Combine};
-use crate::engine::pipeline::{self, Flow, Producer, Push};
+use super::work::{Answer, FileBy, SubmittedJob, TaskSink};
+use crate::engine::exec::context::Context;
+use crate::engine::exec::pipeline::{
+    Flow, Producer, Push, {self},
+};
+use crate::engine::operators::partition::{
+    Combine, {self},
+};
+use crate::engine::physical_plan::PhysicalPlan;
 use crate::engine::plan::{Exchange, HotKeys, Node, Routing, TASK_SHIFT};
-use crate::engine::result::{self, Targets};
+use crate::engine::result::{
+    Targets, {self},
+};
 use crate::formats::batch::Batch;
 use crate::formats::write::{Out, PartName};
 use crate::model::{Error, Result};
@@ -73,9 +81,9 @@ impl TaskOutput<'_> {
         let count = exchange.receivers;
         match &exchange.routing {
             Routing::ByKey(key, hot_keys) => self.scatter(rows, count, &Ok, &by_key(job, task, count, *key, *hot_keys)),
-            Routing::Folded(folds) => {
-                let route = by_key(job, task, count, folds.key(), HotKeys::Together);
-                self.scatter(rows, count, &folds.combiner(), &route)
+            Routing::Folded(partials) => {
+                let route = by_key(job, task, count, partials.key(), HotKeys::Together);
+                self.scatter(rows, count, &partials.combiner(), &route)
             }
             &Routing::ByOrdinal {
                 ordinal,
@@ -89,8 +97,8 @@ impl TaskOutput<'_> {
                 })
             }
             Routing::Sampled(key) => self.store_sampled(rows, *key),
-            Routing::ToService => match job.delivery.filter(|_| node.id() == self.physical.tree().id()) {
-                Some(delivery) => self.deliver(rows, delivery),
+            Routing::ToService => match job.sink.filter(|_| node.id() == self.physical.tree().id()) {
+                Some(sink) => self.deliver(rows, sink),
                 None => self.send_to_service(rows),
             },
         }
@@ -191,24 +199,24 @@ impl TaskOutput<'_> {
     }
 
     /// Writes this task's share of the result.
-    fn deliver(&mut self, rows: Producer, delivery: TaskDelivery) -> Flow {
+    fn deliver(&mut self, rows: Producer, sink: TaskSink) -> Flow {
         let Self { cx, physical, .. } = *self;
-        let mut file = (delivery.file == FileBy::Tasks)
+        let mut file = (sink.file == FileBy::Tasks)
             .then(|| ResultWriter::new(cx.store))
             .transpose()?;
         let targets = Targets {
             file: file.as_mut().map(|file| Box::new(file) as Out),
             part: PartName {
-                job: delivery.job,
+                job: sink.job,
                 task: self.task,
             },
             allows_parts: false,
-            preview: delivery.preview,
-            save: delivery.save,
+            preview: sink.preview,
+            save: sink.save,
             max_bytes: self.job.max_bytes,
         };
         let mut part = PartWriter::default();
-        let mut delivered = if delivery.file == FileBy::Service {
+        let mut delivered = if sink.file == FileBy::Service {
             // A task has one thread, so its batches pass this step in order.
             let state = Mutex::new((&mut *self, &mut part));
             let copy = |batch: Batch, push: Push| {
@@ -247,7 +255,7 @@ fn by_key(
     let own_receiver = (task % count) as u32;
     let (hot_hashes, of_hot_key) = match hot_keys {
         HotKeys::Together => (&[][..], own_receiver),
-        HotKeys::Spread(sample) => (&job.hot_keys[&sample][..], own_receiver),
+        HotKeys::Distributed(sample) => (&job.hot_keys[&sample][..], own_receiver),
         HotKeys::Copied(sample) => (&job.hot_keys[&sample][..], count as u32),
     };
     move |batch| {

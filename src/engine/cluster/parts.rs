@@ -1,12 +1,12 @@
 //! A task's rows in the shared storage: a segment whose blocks are encoded batches.
 
-use crate::engine::context::Context;
-use crate::engine::pipeline::{Consumer, Flow, Pipeline, Push, Schedule};
+use crate::engine::exec::context::Context;
+use crate::engine::exec::pipeline::{Consumer, Flow, Pipeline, Push, Schedule};
 use crate::formats::batch::Batch;
 use crate::model::Result;
 use crate::model::dataset::{BlockFormat, Segment};
 use crate::storage::segment::{Block, SegmentReader, SegmentWriter};
-use crate::storage::{Durability, Hold};
+use crate::storage::{Durability, FilePin};
 
 /// It makes no file unless it gets a block.
 #[derive(Default)]
@@ -25,7 +25,7 @@ impl PartWriter {
         self.0.insert(writer).push(block, rows)
     }
 
-    pub fn publish(self, cx: Context) -> Result<Option<(Segment, Hold)>> {
+    pub fn publish(self, cx: Context) -> Result<Option<(Segment, FilePin)>> {
         cx.check_stop()?;
         let publish =
             |writer: SegmentWriter| writer.publish(BlockFormat::Arrays, Vec::new(), Vec::new(), cx.control.stop());

@@ -13,7 +13,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_util::either::Either;
 use uuid::Uuid;
 
-use crate::tls::Tls;
+use crate::runtime::tls::Tls;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// After so long a silence, the kernel asks whether a peer is still there.

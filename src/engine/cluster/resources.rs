@@ -8,10 +8,12 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::work::{self, Reference, Work};
-use crate::engine::errands::Errand;
+use super::work::{
+    Reference, Work, {self},
+};
+use crate::engine::remote::RemoteTask;
 use crate::model::{Code, Error, Result};
-use crate::stop::Stop;
+use crate::runtime::stop::Stop;
 use crate::storage::Store;
 use crate::storage::segment::SegmentReader;
 
@@ -24,7 +26,7 @@ pub struct TaskResources {
     pub work_dir: PathBuf,
     /// Of one task.
     pub memory: usize,
-    pub run_errand: fn(Errand) -> Result<Value>,
+    pub run_remote_task: fn(RemoteTask) -> Result<Value>,
     pub loaded: Mutex<VecDeque<Arc<LoadedWork>>>,
 }
 

@@ -21,9 +21,9 @@ use url::Url;
 use super::launcher::Launcher;
 use super::resources::TaskResources;
 use super::{endpoints, free_slots, node, proxy, work};
-use crate::engine::errands::Errand;
+use crate::engine::remote::RemoteTask;
 use crate::model::{Code, Error, Result};
-use crate::tls::Tls;
+use crate::runtime::tls::Tls;
 
 /// How long the scheduler keeps its records of a job that has ended.
 const FINISHED_JOB_SECONDS: u64 = 60;
@@ -44,7 +44,7 @@ pub struct Executor {
     pub work_dir: PathBuf,
     pub slots: usize,
     pub memory: usize,
-    pub run_errand: fn(Errand) -> Result<serde_json::Value>,
+    pub run_remote_task: fn(RemoteTask) -> Result<serde_json::Value>,
 }
 
 pub enum Ending {
@@ -144,7 +144,7 @@ async fn serve(
         work_dir,
         slots,
         memory,
-        run_errand,
+        run_remote_task,
     }: Executor,
 ) -> Result<()> {
     let backend = if address.tls.is_some() {
@@ -185,7 +185,7 @@ async fn serve(
                 address: format!("{}:{}", address.host, address.listen.port()),
                 work_dir,
                 memory: memory / 4 * 3 / slots,
-                run_errand,
+                run_remote_task,
                 loaded: Default::default(),
             }
             .into(),

@@ -6,14 +6,20 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::runtime::Handle;
 
-use super::client::{self, Scheduler};
+use super::client::{
+    Scheduler, {self},
+};
 use super::parts::PartWriter;
-use super::shuffle::{self, StageCollector};
+use super::shuffle::{
+    StageCollector, {self},
+};
 use super::stages::Stage;
-use super::work::{self, Answer, Reference, Work};
-use crate::engine::context::Context;
+use super::work::{
+    Answer, Reference, Work, {self},
+};
+use crate::engine::exec::context::Context;
 use crate::model::{Error, Result};
-use crate::storage::Hold;
+use crate::storage::FilePin;
 use crate::storage::runs::RunFiles;
 
 /// The tasks of a run that has failed are told to stop, and are given so long to do it.
@@ -46,7 +52,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    pub fn hold_files(&self) -> Hold {
+    pub fn pin_files(&self) -> FilePin {
         self.files.hold()
     }
 
@@ -71,7 +77,7 @@ impl<'a> Run<'a> {
         let reference = Reference {
             build: work::build_name()?,
             storage: self.addresses.storage.clone(),
-            terms: self.files.terms(),
+            settings: self.files.settings(),
             work,
             secret: secret.into(),
         };

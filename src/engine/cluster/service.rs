@@ -3,14 +3,16 @@
 use parking_lot::Mutex;
 
 use super::run::{Reply, Run};
-use super::stages::{self, Stage};
+use super::stages::{
+    Stage, {self},
+};
 use super::work::{Figures, FileBy, SampledRows, SubmittedJob, Work};
 use super::{hot_keys, parts, ranges, shares};
-use crate::engine::context::Context;
-use crate::engine::job::PhysicalPlan;
-use crate::engine::pipeline::{Consumer, Flow, Pipeline};
-use crate::engine::plan::{Exchange, Node, Observations, Routing, Site};
-use crate::engine::result::{Delivered, Targets};
+use crate::engine::exec::context::Context;
+use crate::engine::exec::pipeline::{Consumer, Flow, Pipeline};
+use crate::engine::physical_plan::PhysicalPlan;
+use crate::engine::plan::{Exchange, Node, Observations, Placement, Routing};
+use crate::engine::result::{SinkOutput, Targets};
 use crate::formats::batch::Batch;
 use crate::model::Result;
 
@@ -77,13 +79,13 @@ impl Service<'_> {
         cx: Context,
         observations: &Observations,
         targets: Targets,
-    ) -> Result<Delivered> {
-        let Some(delivery) = self.job.lock().delivery else {
+    ) -> Result<SinkOutput> {
+        let Some(sink) = self.job.lock().sink else {
             return physical.deliver(cx, Some(self), observations, targets);
         };
         let tree = physical.tree();
         let weight = tree.estimate().stored_bytes;
-        let reading = if delivery.file == FileBy::Service {
+        let reading = if sink.file == FileBy::Service {
             weight / READING_SHARE
         } else {
             0
@@ -91,7 +93,7 @@ impl Service<'_> {
         let mut replies = self.run_stages(tree, cx, observations, weight - reading)?;
         let shares = replies.iter_mut().filter_map(|reply| reply.answer.delivered.take());
         let by_tasks = shares::add_up(shares.collect(), physical.plan(), cx.store, targets.max_bytes)?;
-        if delivery.file != FileBy::Service {
+        if sink.file != FileBy::Service {
             return Ok(by_tasks);
         }
         let only_file = Targets {
@@ -100,7 +102,7 @@ impl Service<'_> {
             ..targets
         };
         let file = physical.deliver_rows(cx, &|consumer| read(cx, &replies, reading, consumer), only_file)?;
-        Ok(Delivered {
+        Ok(SinkOutput {
             bytes: file.bytes,
             files: file.files,
             ..by_tasks
@@ -120,7 +122,7 @@ fn read(cx: Context, replies: &[Reply], weight: u64, consumer: Consumer) -> Flow
     Ok(())
 }
 
-impl Site for Service<'_> {
+impl Placement for Service<'_> {
     fn task(&self) -> usize {
         0
     }

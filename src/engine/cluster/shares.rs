@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use crate::engine::result::{self, Delivered};
+use crate::engine::result::{
+    SinkOutput, {self},
+};
 use crate::formats::write::{MARKER, check_partitions};
 use crate::model::dataset::Table;
 use crate::model::job::ResultFile;
@@ -11,14 +13,14 @@ use crate::model::{Result, limits};
 use crate::storage::Store;
 
 /// It holds the files that it names. `shares` are in order.
-pub fn add_up(mut shares: Vec<Delivered>, plan: &Plan, store: &Store, max_bytes: u64) -> Result<Delivered> {
+pub fn add_up(mut shares: Vec<SinkOutput>, plan: &Plan, store: &Store, max_bytes: u64) -> Result<SinkOutput> {
     // A result without rows still has a file with its columns.
     if shares.iter().any(|share| share.rows > 0) {
         shares.retain(|share| share.rows > 0);
     } else {
         shares.truncate(1);
     }
-    let mut all = Delivered::default();
+    let mut all = SinkOutput::default();
     for share in shares {
         if all.rows < limits::PREVIEW_ROWS {
             append(&mut all.preview, share.preview);

@@ -3,8 +3,8 @@
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::errands::Errands;
 use crate::engine::plan::{Exchange, Node, Operator, Purpose, Routing};
+use crate::engine::remote::RemoteTasks;
 use crate::model::job::JoinRun;
 use crate::model::names;
 use crate::model::spec::Strategy;
@@ -55,11 +55,11 @@ impl Stage {
         }
     }
 
-    pub fn of_errands(errands: &Errands) -> Self {
+    pub fn of_remote_tasks(remote_tasks: &RemoteTasks) -> Self {
         Self {
             exchange: 0,
-            name: names::word(errands.kind),
-            tasks: errands.items.len(),
+            name: names::word(remote_tasks.kind),
+            tasks: remote_tasks.items.len(),
             receivers: 1,
             senders: Vec::new(),
         }
@@ -112,7 +112,7 @@ pub fn describe_joins(tree: &Node) -> Vec<JoinRun> {
         let join = node.operator().join().filter(|join| join.is_listed())?;
         let right = &node.inputs()[1];
         let (strategy, how) = match right.as_exchange() {
-            _ if !node.is_spread() => (Strategy::Broadcast, "the service joined it".into()),
+            _ if !node.is_distributed() => (Strategy::Broadcast, "the service joined it".into()),
             Some(exchange) => (
                 Strategy::Partitioned,
                 format!("both sides were shuffled to {} tasks", exchange.receivers),

@@ -9,22 +9,26 @@ use bytes::{Buf, Bytes};
 use super::output::TaskOutput;
 use super::parts;
 use super::resources::TaskResources;
-use super::shuffle::{self, Sender, Sent, StageCollector, Transport};
-use super::stages::{self, Stage};
+use super::shuffle::{
+    Sender, Sent, StageCollector, Transport, {self},
+};
+use super::stages::{
+    Stage, {self},
+};
 use super::work::{Answer, Figures, Reference, SubmittedJob, Work};
-use crate::engine::context::{Context, Control};
-use crate::engine::errands::Errand;
-use crate::engine::job::PhysicalPlan;
-use crate::engine::merge::{Runs, SortColumn};
-use crate::engine::pipeline::{Consumer, Flow, Interrupt};
-use crate::engine::plan::{Demand, Execution, Node, Observations, Routing, Site};
-use crate::engine::spill::{Spill, Spilled};
+use crate::engine::exec::context::{Context, Control};
+use crate::engine::exec::pipeline::{Consumer, Flow, Interrupt};
+use crate::engine::exec::spill::{Spill, Spilled};
+use crate::engine::physical_plan::PhysicalPlan;
+use crate::engine::plan::{Execution, MemoryEstimate, Node, Observations, Placement, Routing};
+use crate::engine::remote::RemoteTask;
+use crate::engine::sort::merge::{Runs, SortColumn};
 use crate::formats::write::WriterResources;
 use crate::model::dataset::Snapshot;
 use crate::model::plan::Plan;
 use crate::model::{Code, Error, Result};
-use crate::parallel::Emit;
-use crate::stop::Stop;
+use crate::runtime::parallel::Emit;
+use crate::runtime::stop::Stop;
 
 const ATTEMPTS: usize = 3;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -43,7 +47,7 @@ struct Task<'a> {
     spill: &'a Spill<'a>,
 }
 
-impl Site for Task<'_> {
+impl Placement for Task<'_> {
     fn task(&self) -> usize {
         self.number
     }
@@ -98,9 +102,9 @@ impl Assignment<'_> {
         let stop = self.control.stop();
         self.resources.check_build(&self.reference.build)?;
         let loaded = retrying(stop, || self.resources.load(self.reference, stop))?;
-        let store = &loaded.store.for_run(self.reference.terms);
-        let errands = match &loaded.work {
-            Work::Errands(errands) => errands,
+        let store = &loaded.store.for_run(self.reference.settings);
+        let remote_tasks = match &loaded.work {
+            Work::RemoteTasks(remote_tasks) => remote_tasks,
             Work::Stages(job) => {
                 // A quarter each for the rows that come in and for those that go out, and the rest for the operators.
                 let cx = Context {
@@ -115,17 +119,17 @@ impl Assignment<'_> {
             }
         };
         for number in self.task_numbers()? {
-            let errand = || Errand {
-                kind: errands.kind,
-                shared: &errands.shared,
-                item: &errands.items[number as usize],
+            let remote_task = || RemoteTask {
+                kind: remote_tasks.kind,
+                shared: &remote_tasks.shared,
+                item: &remote_tasks.items[number as usize],
                 secret: &self.reference.secret,
                 store,
                 memory: self.resources.memory,
                 stop,
             };
             let answer = Answer {
-                of_errand: retrying(stop, || (self.resources.run_errand)(errand()))?,
+                of_remote_task: retrying(stop, || (self.resources.run_remote_task)(remote_task()))?,
                 ..Answer::default()
             };
             Sender::new(number, 1, self.transport).finish(serde_json::to_vec(&answer).map_err(Error::internal)?)?;
@@ -152,7 +156,7 @@ impl Assignment<'_> {
             .and_then(|node| Some((node, node.as_exchange()?)))
             .ok_or_else(|| Error::internal("a stage is not in its plan"))?;
         let root = &node.inputs()[0];
-        let budget = Demand::new(root, 0).budget(self.resources.memory / 2);
+        let budget = MemoryEstimate::new(root, 0).budget(self.resources.memory / 2);
         let spill = Spill::new(cx, cx.memory);
         for (number, received) in self.receive_all(root, &spill)? {
             let task = Task {

@@ -8,29 +8,29 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::ranges::{Bound, Sample};
-use crate::engine::errands::Errands;
 use crate::engine::plan::{Observations, TaskSize};
-use crate::engine::result::Delivered;
+use crate::engine::remote::RemoteTasks;
+use crate::engine::result::SinkOutput;
 use crate::model::Result;
 use crate::model::dataset::{Segment, Snapshot};
 use crate::model::spec::JobSpec;
-use crate::storage::runs::RunTerms;
+use crate::storage::runs::RunSettings;
 
 /// All that goes through the scheduler. Its size does not grow with the job.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Reference {
     pub build: String,
     pub storage: String,
-    pub terms: RunTerms,
+    pub settings: RunSettings,
     /// Its one block is the [`Work`], as JSON.
     pub work: Segment,
-    /// For errands.
+    /// For remote tasks.
     pub secret: String,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Work {
-    Errands(Errands),
+    RemoteTasks(RemoteTasks),
     Stages(Box<SubmittedJob>),
 }
 
@@ -42,7 +42,7 @@ pub struct SubmittedJob {
     pub task_size: TaskSize,
     pub max_bytes: u64,
     /// Where the tasks that make the result's rows also deliver them.
-    pub delivery: Option<TaskDelivery>,
+    pub sink: Option<TaskSink>,
     /// By the id of the node that sampled them: the hashes of hot keys, sorted.
     pub hot_keys: BTreeMap<usize, Vec<u64>>,
     /// By the id of the exchange that sampled them.
@@ -50,7 +50,7 @@ pub struct SubmittedJob {
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct TaskDelivery {
+pub struct TaskSink {
     pub job: uuid::Uuid,
     pub file: FileBy,
     pub save: bool,
@@ -82,8 +82,8 @@ pub struct Answer {
     /// The rows that follow those in its messages.
     pub part: Option<Segment>,
     pub samples: Vec<Sample>,
-    pub delivered: Option<Delivered>,
-    pub of_errand: Value,
+    pub delivered: Option<SinkOutput>,
+    pub of_remote_task: Value,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

@@ -5,18 +5,20 @@ use std::sync::Arc;
 
 use arrow::array::StringArray;
 
+use super::postings::{Posting, PostingBlock};
 use super::records::Records;
-use super::shelf::{Posting, Shelf};
 use super::weights::{Profile, Weights};
 use crate::model::Result;
-use crate::parallel::{self, Emit};
-use crate::stop::Stop;
+use crate::runtime::parallel::{
+    Emit, {self},
+};
+use crate::runtime::stop::Stop;
 
-/// A group's keys go on so many shelves at the most, each with so many at the least.
-const SHELVES: usize = 8;
-const LEAST_SHELF_KEYS: usize = 4096;
-/// But a shelf is built without a look at whether the job has been stopped, so it has no more than so many grams.
-const MOST_SHELF_GRAMS: usize = 4 << 20;
+/// A group's keys go on so many posting blocks at the most, each with so many at the least.
+const BLOCKS: usize = 8;
+const LEAST_BLOCK_KEYS: usize = 4096;
+/// But a posting block is built without a look at whether the job has been stopped, so it has no more than so many grams.
+const MOST_BLOCK_GRAMS: usize = 4 << 20;
 /// A thread makes the records of so many keys at a time.
 const MORSEL_KEYS: usize = 1024;
 
@@ -29,7 +31,7 @@ pub struct FuzzyIndex {
     pub(super) texts: StringArray,
     pub(super) records: Records,
     /// By group, from the lightest keys on.
-    pub(super) shelves: Vec<Vec<Shelf>>,
+    pub(super) blocks: Vec<Vec<PostingBlock>>,
 }
 
 impl FuzzyIndex {
@@ -41,12 +43,12 @@ impl FuzzyIndex {
     pub fn memory_for(text_bytes: usize, keys: usize, has_groups: bool) -> usize {
         const KEY_BYTES: usize = 96;
         const LIST_BYTES: usize = 28;
-        let (for_lists, for_shelves) = if has_groups {
-            (LIST_BYTES, size_of::<Shelf>())
+        let (for_lists, for_blocks) = if has_groups {
+            (LIST_BYTES, size_of::<PostingBlock>())
         } else {
             (0, 0)
         };
-        text_bytes * (size_of::<Posting>() + size_of::<u32>() + for_lists) + keys * (KEY_BYTES + for_shelves)
+        text_bytes * (size_of::<Posting>() + size_of::<u32>() + for_lists) + keys * (KEY_BYTES + for_blocks)
     }
 
     /// `groups` are runs of `keys`, of which a search looks at one. None will want a score below `floor`.
@@ -89,24 +91,24 @@ impl FuzzyIndex {
         let parts = groups.iter().enumerate().flat_map(|(number, group)| {
             let keys = &by_weight[group.clone()];
             let grams: usize = keys.iter().map(|(.., grams)| *grams as usize).sum();
-            let count = (keys.len() / LEAST_SHELF_KEYS)
-                .min(SHELVES)
-                .max(grams.div_ceil(MOST_SHELF_GRAMS));
+            let count = (keys.len() / LEAST_BLOCK_KEYS)
+                .min(BLOCKS)
+                .max(grams.div_ceil(MOST_BLOCK_GRAMS));
             keys.chunks(keys.len().div_ceil(count))
                 .map(move |keys| Ok((number, keys)))
         });
-        let build = |(group, keys): (usize, &[(u64, u32, u32)]), emit: Emit<(usize, Shelf)>| {
+        let build = |(group, keys): (usize, &[(u64, u32, u32)]), emit: Emit<(usize, PostingBlock)>| {
             stop.check()?;
             let mut starts = Vec::from_iter(keys.iter().map(|(_, start, _)| *start));
             starts.sort_unstable();
             emit((
                 group,
-                Shelf::new(starts.iter().map(|start| records.at(*start)), weights.by_id(), floor),
+                PostingBlock::new(starts.iter().map(|start| records.at(*start)), weights.by_id(), floor),
             ))
         };
-        let mut shelves = Vec::from_iter(groups.iter().map(|_| Vec::with_capacity(1)));
-        parallel::in_order(threads, parts, build, |(group, shelf)| {
-            shelves[group].push(shelf);
+        let mut blocks = Vec::from_iter(groups.iter().map(|_| Vec::with_capacity(1)));
+        parallel::in_order(threads, parts, build, |(group, block)| {
+            blocks[group].push(block);
             Ok(())
         })?;
         Ok(Self {
@@ -114,7 +116,7 @@ impl FuzzyIndex {
             keys,
             texts,
             records,
-            shelves,
+            blocks,
         })
     }
 }

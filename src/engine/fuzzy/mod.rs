@@ -5,9 +5,9 @@
 
 mod best;
 mod index;
+mod postings;
 mod records;
 mod search;
-mod shelf;
 mod text;
 mod veto;
 mod weights;

@@ -4,14 +4,16 @@
 //! the two can share no more than what each has left from there. Three bounds follow, each dearer and closer than the
 //! one before: that weight, the count of bits that their later grams have in common, and the weight of those bits.
 //! Only a key that passes all is scored. The first bound is that of L2AP (Anastasiu and Karypis, 2014), made closer by
-//! keeping keys of like weight on one shelf.
+//! keeping keys of like weight on one posting block.
 
 use std::hint::black_box;
 
 use super::best::{Best, Candidate};
 use super::index::FuzzyIndex;
-use super::shelf::{Posting, bit_of};
-use super::weights::{self, Profile};
+use super::postings::{Posting, bit_of};
+use super::weights::{
+    Profile, {self},
+};
 
 /// Bounds are reckoned in 32 bits, so the bar is lowered by more than their rounding.
 const SLACK: f64 = 1.0 - 1e-4;
@@ -135,22 +137,22 @@ impl<'a> Searcher<'a> {
     /// Offers `best` each key of a group that reaches its bar and shares a gram with the text.
     pub fn search(&mut self, group: usize, best: &mut Best) {
         let weights = self.index.weights.by_id();
-        let shelves = &self.index.shelves[group];
-        let mut lists = Vec::with_capacity(shelves.len());
+        let blocks = &self.index.blocks[group];
+        let mut lists = Vec::with_capacity(blocks.len());
         self.later.start(&self.profile.ids, weights);
         for position in 0..self.profile.ids.len() {
             let id = self.profile.ids[position];
             self.later.pass(id, weights[id as usize]);
             let bar = self.bar(best);
             let rest = self.later.rests[position];
-            let within_reach = shelves.partition_point(|shelf| bar * shelf.least_length <= rest);
+            let within_reach = blocks.partition_point(|block| bar * block.least_length <= rest);
             if within_reach == 0 {
                 break;
             }
             lists.extend(
-                shelves[..within_reach]
+                blocks[..within_reach]
                     .iter()
-                    .map(|shelf| (shelf.list(id), shelf.least_length)),
+                    .map(|block| (block.list(id), block.least_length)),
             );
             let first_postings = lists
                 .iter()
@@ -237,10 +239,10 @@ impl<'a> Searcher<'a> {
 mod tests {
     use super::*;
     use crate::engine::fuzzy::{GramCounts, Weights, folded};
-    use crate::stop::Stop;
+    use crate::runtime::stop::Stop;
 
     #[test]
-    fn a_search_on_many_shelves_finds_what_scoring_every_pair_finds() {
+    fn a_search_on_many_blocks_finds_what_scoring_every_pair_finds() {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut name = |_| {
             let most = if rng.u8(..50) == 0 { 400 } else { 24 };
@@ -275,7 +277,7 @@ mod tests {
                 (2, &Stop::default()),
             )
             .unwrap();
-            assert_eq!(index.shelves[0].len(), 3);
+            assert_eq!(index.blocks[0].len(), 3);
             let mut searcher = Searcher::new(&index);
             for (text, most) in left.iter().zip([1, 2, 30].into_iter().cycle()) {
                 let own = profile(text);

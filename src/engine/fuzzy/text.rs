@@ -8,8 +8,8 @@ use arrow::datatypes::DataType;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
+use crate::engine::exec::layout::Slot;
 use crate::engine::keys::normalized;
-use crate::engine::layout::Slot;
 use crate::model::error::quoted;
 use crate::model::join::Key;
 use crate::model::side::Side;
@@ -94,7 +94,7 @@ pub enum LongKeys {
 
 /// The folded text of one side's key, or null where that is empty.
 pub fn text_slot(key: &Key, side: Side, long_keys: LongKeys) -> Slot {
-    let texts = key.parts.iter().map(|part| Slot::text(&part.terms[side])).collect();
+    let texts = key.parts.iter().map(|part| Slot::text(&part.exprs[side])).collect();
     Slot::hidden("fuzzy text", DataType::Utf8, texts, move |parts, rows| {
         let mut folded_texts = StringBuilder::new();
         let mut whole = String::new();

@@ -4,7 +4,9 @@
 
 use foldhash::HashMap;
 
-use super::text::{self, Gram};
+use super::text::{
+    Gram, {self},
+};
 use super::veto::is_vetoed;
 
 /// The squared weights are counted in such parts of 1.

@@ -6,16 +6,18 @@ use std::sync::Arc;
 use arrow::array::{AsArray, Int64Array};
 use arrow::datatypes::Int64Type;
 
+use super::mapping::{ColumnMapping, Origin};
 use super::observed::Observed;
 use super::table::{BuildTable, RowSizes};
-use super::wiring::{Origin, Wiring};
-use crate::engine::pipeline::{Flow, Push};
-use crate::formats::batch::{self, Batch};
+use crate::engine::exec::pipeline::{Flow, Push};
+use crate::formats::batch::{
+    Batch, {self},
+};
 use crate::formats::spans::NO_ROW;
 use crate::model::Result;
 use crate::model::side::Side;
 use crate::model::spec::JoinKind;
-use crate::stop::Stop;
+use crate::runtime::stop::Stop;
 
 /// Pairs are tested and handed on so many at a time.
 pub const BATCH_PAIRS: usize = 8192;
@@ -79,7 +81,7 @@ pub enum Numbering {
 /// What is the same for all batches that probe one table.
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
-    pub wiring: &'a Wiring,
+    pub mapping: &'a ColumnMapping,
     pub table: &'a BuildTable,
     pub numbering: Numbering,
     pub observed: &'a Observed,
@@ -144,7 +146,7 @@ impl<'a> Assembler<'a> {
 
     /// Calls `passed` with each pair that meets the join's condition, in order, and leaves `pairs` empty.
     pub fn test(&self, pairs: &mut Pairs, mut passed: impl FnMut(u32, u32) -> Flow) -> Flow {
-        match self.setting.wiring.condition() {
+        match self.setting.mapping.condition() {
             None => pairs
                 .iter(0..pairs.probe.len())
                 .try_for_each(|(probe, build)| passed(probe, build))?,
@@ -163,14 +165,14 @@ impl<'a> Assembler<'a> {
     /// Pushes the output rows of some pairs, and leaves `pairs` empty.
     pub fn output(&self, pairs: &mut Pairs, push: Push) -> Flow {
         let Setting {
-            wiring,
+            mapping,
             numbering,
             observed,
             ..
         } = self.setting;
-        let is_match = |(probe, build)| wiring.join().kind == JoinKind::Semi || probe != NO_ROW && build != NO_ROW;
+        let is_match = |(probe, build)| mapping.join().kind == JoinKind::Semi || probe != NO_ROW && build != NO_ROW;
         observed.note_match(|| pairs.iter(0..pairs.probe.len()).any(is_match));
-        self.for_each_batch(pairs, wiring.output(), &mut |batch, run| match numbering {
+        self.for_each_batch(pairs, mapping.output(), &mut |batch, run| match numbering {
             Numbering::None => push(batch),
             _ => push(batch.with(Arc::new(self.ordinals(pairs, run)))),
         })?;
@@ -180,7 +182,7 @@ impl<'a> Assembler<'a> {
 
     fn ordinals(&self, pairs: &Pairs, run: Range<usize>) -> Int64Array {
         let Setting {
-            wiring,
+            mapping,
             table,
             numbering,
             ..
@@ -198,7 +200,7 @@ impl<'a> Assembler<'a> {
         }
         let of_side = |rows: &'a Batch, side| match rows.rows() {
             0 => &[][..],
-            _ => rows.array(wiring.ordinal(side)).as_primitive::<Int64Type>().values(),
+            _ => rows.array(mapping.ordinal(side)).as_primitive::<Int64Type>().values(),
         };
         let left = of_side(self.batch, Side::Left);
         let right = of_side(table.rows(), Side::Right);

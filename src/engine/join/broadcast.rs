@@ -3,14 +3,18 @@
 use std::ops::ControlFlow;
 
 use super::assemble::{Numbering, Setting};
+use super::mapping::ColumnMapping;
 use super::observed::Observed;
 use super::probe::{Extent, Probe};
-use super::table::{self, BuildTable};
-use super::wiring::Wiring;
-use crate::engine::context::Context;
+use super::table::{
+    BuildTable, {self},
+};
+use crate::engine::exec::context::Context;
+use crate::engine::exec::pipeline::{
+    Consumer, Flow, Pipeline, Producer, Push, Schedule, {self},
+};
+use crate::engine::exec::reservation::Reservation;
 use crate::engine::operators::Sort;
-use crate::engine::pipeline::{self, Consumer, Flow, Pipeline, Producer, Push, Schedule};
-use crate::engine::reservation::Reservation;
 use crate::formats::batch::{Batch, Vector};
 use crate::model::side::Side;
 
@@ -19,20 +23,20 @@ const MAX_LENGTH: usize = i32::MAX as usize;
 
 pub struct Broadcast<'a> {
     cx: Context<'a>,
-    wiring: &'a Wiring,
+    mapping: &'a ColumnMapping,
     side: Side,
     /// The output comes in the order of the right side, and must be put in that of the left.
     needs_sort: bool,
 }
 
 impl<'a> Broadcast<'a> {
-    pub fn new(cx: Context<'a>, wiring: &'a Wiring, side: Side, keeps_order: bool) -> Self {
+    pub fn new(cx: Context<'a>, mapping: &'a ColumnMapping, side: Side, keeps_order: bool) -> Self {
         // A semi or anti join outputs a built left side at the end, in its own order.
-        let needs_sort = side == Side::Left && keeps_order && !wiring.join().kind.only_filters();
+        let needs_sort = side == Side::Left && keeps_order && !mapping.join().kind.only_filters();
         let memory = if needs_sort { cx.memory / 2 } else { cx.memory };
         Self {
             cx: Context { memory, ..cx },
-            wiring,
+            mapping,
             side,
             needs_sort,
         }
@@ -44,8 +48,8 @@ impl<'a> Broadcast<'a> {
 
     /// Nothing where the side does not fit.
     pub fn build(&self, input: Producer, memory: &mut Reservation) -> Flow<Option<BuildTable>> {
-        let layout = self.wiring.layout(self.side);
-        let row_overhead = table::index_bytes_per_row(self.wiring);
+        let layout = self.mapping.layout(self.side);
+        let row_overhead = table::index_bytes_per_row(self.mapping);
         let mut batches = vec![layout.empty_batch()];
         let mut row_count = 0;
         let mut array_bytes = vec![0; layout.width()];
@@ -72,7 +76,7 @@ impl<'a> Broadcast<'a> {
         if pipeline::run_while(self.cx, input, |batch, push| push(batch.compact()?), keep)?.is_break() {
             return Ok(None);
         }
-        let table = BuildTable::new(self.wiring, self.side, Batch::concat(batches)?, self.cx.threads)?;
+        let table = BuildTable::new(self.mapping, self.side, Batch::concat(batches)?, self.cx.threads)?;
         Ok(Some(table))
     }
 
@@ -83,7 +87,7 @@ impl<'a> Broadcast<'a> {
             Numbering::None
         };
         let probe = Probe::new(Setting {
-            wiring: self.wiring,
+            mapping: self.mapping,
             table,
             numbering,
             observed,
@@ -92,7 +96,7 @@ impl<'a> Broadcast<'a> {
         let step = |batch: Batch, push: Push| probe.join_batch(&batch, Extent::Whole, push);
         let joined: Producer = &|consumer| {
             input(&mut |pipeline| {
-                let pipeline = if self.wiring.join().is_pairing() {
+                let pipeline = if self.mapping.join().is_pairing() {
                     pipeline.serial()
                 } else {
                     pipeline
@@ -103,7 +107,7 @@ impl<'a> Broadcast<'a> {
             consumer(Pipeline::new(probe.build_morsels().map(Ok), Schedule::Ordered, &finish))
         };
         if self.needs_sort {
-            Sort::new(self.wiring.output_ordinal(), None).run(self.cx, joined, consumer)
+            Sort::new(self.mapping.output_ordinal(), None).run(self.cx, joined, consumer)
         } else {
             joined(consumer)
         }

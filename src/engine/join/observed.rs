@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::fanout::Fanout;
+use crate::engine::exec::fanout::Fanout;
 use crate::model::job::JoinRun;
 use crate::model::report::FuzzyReport;
 use crate::model::side::{Side, Sides};

@@ -3,17 +3,19 @@
 use std::sync::Arc;
 
 use super::broadcast::Broadcast;
-use super::keeping::Keeping;
+use super::caching::IndexCaching;
+use super::mapping::{ColumnMapping, Condition};
 use super::observed::Observed;
 use super::partitioned;
-use super::strategy::{self, Choice};
+use super::strategy::{
+    Choice, {self},
+};
 use super::table::BuildTable;
-use super::wiring::{Condition, Wiring};
-use crate::engine::context::Context;
-use crate::engine::estimate::{Certainty, Estimate};
-use crate::engine::kept::Kept;
-use crate::engine::pipeline::{Consumer, Flow, Producer, Push};
-use crate::engine::reservation::Reservation;
+use crate::engine::exec::context::Context;
+use crate::engine::exec::estimate::{Certainty, Estimate};
+use crate::engine::exec::index_cache::Cached;
+use crate::engine::exec::pipeline::{Consumer, Flow, Producer, Push};
+use crate::engine::exec::reservation::Reservation;
 use crate::formats::batch::Batch;
 use crate::model::Code;
 use crate::model::job::JoinRun;
@@ -22,47 +24,47 @@ use crate::model::side::{Side, Sides};
 use crate::model::spec::Strategy;
 
 pub struct JoinOperator {
-    wiring: Arc<Wiring>,
+    mapping: Arc<ColumnMapping>,
     inputs: Sides<Estimate>,
     /// Whether its rows must come in the order of the left side, and then of the right.
     keeps_order: bool,
-    keeping: Option<Keeping>,
+    caching: Option<IndexCaching>,
 }
 
 impl JoinOperator {
-    pub fn new(wiring: Wiring, inputs: Sides<Estimate>, keeps_order: bool) -> Self {
+    pub fn new(mapping: ColumnMapping, inputs: Sides<Estimate>, keeps_order: bool) -> Self {
         Self {
-            wiring: Arc::new(wiring),
+            mapping: Arc::new(mapping),
             inputs,
             keeps_order,
-            keeping: None,
+            caching: None,
         }
     }
 
-    pub fn with_keeping(self, keeping: Option<Keeping>) -> Self {
-        Self { keeping, ..self }
+    pub fn with_caching(self, caching: Option<IndexCaching>) -> Self {
+        Self { caching, ..self }
     }
 
-    pub fn keeping(&self) -> Option<&Keeping> {
-        self.keeping.as_ref()
+    pub fn caching(&self) -> Option<&IndexCaching> {
+        self.caching.as_ref()
     }
 
     /// Whether its index is made for its condition, or for the axis of an as-of join.
     pub fn searches(&self) -> bool {
-        self.wiring.matcher().searches()
+        self.mapping.matcher().searches()
     }
 
-    fn as_lookup(&self) -> Option<&Keeping> {
+    fn as_lookup(&self) -> Option<&IndexCaching> {
         let may_build_right = matches!(self.join().strategy, Strategy::Auto | Strategy::Broadcast);
-        self.keeping().filter(|keeping| keeping.is_lookup && may_build_right)
+        self.caching().filter(|caching| caching.is_lookup && may_build_right)
     }
 
     pub fn join(&self) -> &Arc<Join> {
-        self.wiring.join()
+        self.mapping.join()
     }
 
     pub(super) fn condition(&self) -> Option<&Condition> {
-        self.wiring.condition()
+        self.mapping.condition()
     }
 
     /// The same join, once it is known how many rows its inputs have.
@@ -73,60 +75,60 @@ impl JoinOperator {
             ..self.inputs[side]
         };
         Self {
-            wiring: self.wiring.clone(),
+            mapping: self.mapping.clone(),
             inputs: Sides::from_fn(counted),
             keeps_order: self.keeps_order,
-            keeping: self.keeping.clone(),
+            caching: self.caching.clone(),
         }
     }
 
     /// The pairs that it compares, where it has neither a key nor a bound to search by.
     pub fn pairs_tried(&self) -> Option<Sides<f64>> {
         let join = self.join();
-        let tries_all = join.key.parts.is_empty() && join.condition.is_some() && !self.wiring.matcher().searches();
+        let tries_all = join.key.parts.is_empty() && join.condition.is_some() && !self.mapping.matcher().searches();
         tries_all.then(|| Sides::from_fn(|side| self.inputs[side].rows))
     }
 
     /// The memory with which it would surely not spill.
     pub fn wanted_memory(&self) -> usize {
         match self.as_lookup() {
-            Some(_) => strategy::wanted_for_lookup(&self.wiring, &self.inputs),
-            None => strategy::wanted_memory(&self.wiring, &self.inputs),
+            Some(_) => strategy::wanted_for_lookup(&self.mapping, &self.inputs),
+            None => strategy::wanted_memory(&self.mapping, &self.inputs),
         }
     }
 
     /// How it starts out, given its memory.
     pub fn planned(&self, memory: usize) -> JoinRun {
         match self.as_lookup() {
-            Some(_) => self.with_kept_index(),
+            Some(_) => self.with_cached_index(),
             None => self.choose(memory).run,
         }
     }
 
-    fn with_kept_index(&self) -> JoinRun {
+    fn with_cached_index(&self) -> JoinRun {
         JoinRun {
             strategy: Strategy::Broadcast,
             reason: format!("the index of {} is kept", self.join().names.right),
         }
     }
 
-    fn kept_table(&self, cx: Context, right: Producer) -> Flow<Option<Arc<Kept<BuildTable>>>> {
-        if let Some(keeping) = self.as_lookup() {
-            let bytes = strategy::held_bytes(&self.wiring, &self.inputs.right);
+    fn cached_table(&self, cx: Context, right: Producer) -> Flow<Option<Arc<Cached<BuildTable>>>> {
+        if let Some(caching) = self.as_lookup() {
+            let bytes = strategy::held_bytes(&self.mapping, &self.inputs.right);
             let build = |cx: Context, memory: &mut Reservation| {
-                Broadcast::new(cx, &self.wiring, Side::Right, false).build(right, memory)
+                Broadcast::new(cx, &self.mapping, Side::Right, false).build(right, memory)
             };
             // The estimate counts whole rows, of which a lookup may want little.
-            return keeping.get_or_build(cx, bytes / 2, build);
+            return caching.get_or_build(cx, bytes / 2, build);
         }
         Ok(self
-            .keeping()
+            .caching()
             .zip(cx.kept)
-            .and_then(|(keeping, kept)| kept.get(&keeping.key)))
+            .and_then(|(caching, kept)| kept.get(&caching.key)))
     }
 
     fn choose(&self, memory: usize) -> Choice {
-        strategy::choose(&self.wiring, &self.inputs, memory, self.keeps_order)
+        strategy::choose(&self.mapping, &self.inputs, memory, self.keeps_order)
     }
 
     pub fn run(&self, cx: Context, inputs: Sides<Producer>, observed: &Observed, consumer: Consumer) -> Flow {
@@ -159,11 +161,11 @@ impl JoinOperator {
 
     fn run_strategy(&self, cx: Context, inputs: Sides<Producer>, observed: &Observed, consumer: Consumer) -> Flow {
         let join = self.join();
-        if let Some(table) = self.kept_table(cx, inputs.right)? {
-            observed.note_run(self.with_kept_index());
+        if let Some(table) = self.cached_table(cx, inputs.right)? {
+            observed.note_run(self.with_cached_index());
             observed.note_rows(Side::Right, table.rows().rows());
             cx.control.advance(self.inputs.right.stored_bytes);
-            return Broadcast::new(cx, &self.wiring, Side::Right, self.keeps_order).probe(
+            return Broadcast::new(cx, &self.mapping, Side::Right, self.keeps_order).probe(
                 &table,
                 inputs.left,
                 observed,
@@ -172,13 +174,13 @@ impl JoinOperator {
         }
         let Choice { build_side, mut run } = self.choose(cx.memory);
         if let Some(side) = build_side {
-            let broadcast = Broadcast::new(cx, &self.wiring, side, self.keeps_order);
+            let broadcast = Broadcast::new(cx, &self.mapping, side, self.keeps_order);
             let mut memory = Reservation::new(broadcast.memory(), cx.spare);
             if let Some(table) = broadcast.build(inputs[side], &mut memory)? {
                 observed.note_run(run);
-                let table = match self.keeping().zip(cx.kept) {
-                    Some((keeping, kept)) if side == Side::Right => kept.offer(&keeping.key, table, memory.used()),
-                    _ => Arc::new(Kept::new(table, Vec::new())),
+                let table = match self.caching().zip(cx.kept) {
+                    Some((caching, kept)) if side == Side::Right => kept.offer(&caching.key, table, memory.used()),
+                    _ => Arc::new(Cached::new(table, Vec::new())),
                 };
                 return broadcast.probe(&table, inputs[side.other()], observed, consumer);
             }
@@ -201,7 +203,7 @@ impl JoinOperator {
             };
         }
         observed.note_run(run);
-        let sizes = Sides::from_fn(|side| strategy::held_bytes(&self.wiring, &self.inputs[side]));
-        partitioned::run(cx, &self.wiring, inputs, sizes, self.keeps_order, observed, consumer)
+        let sizes = Sides::from_fn(|side| strategy::held_bytes(&self.mapping, &self.inputs[side]));
+        partitioned::run(cx, &self.mapping, inputs, sizes, self.keeps_order, observed, consumer)
     }
 }

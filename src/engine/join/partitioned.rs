@@ -4,15 +4,19 @@
 use arrow::buffer::BooleanBuffer;
 
 use super::assemble::{Numbering, Setting};
+use super::mapping::ColumnMapping;
 use super::matcher::Rank;
 use super::observed::Observed;
 use super::probe::{Extent, Probe};
-use super::table::{self, BuildTable};
-use super::wiring::Wiring;
-use crate::engine::context::Context;
-use crate::engine::partition::{Keyed, Partition, PartitionOutcome, Partitioner};
-use crate::engine::pipeline::{BATCH_BYTES, Consumer, Flow, Producer, Push};
-use crate::engine::spill::{self, Spill, Spilled};
+use super::table::{
+    BuildTable, {self},
+};
+use crate::engine::exec::context::Context;
+use crate::engine::exec::pipeline::{BATCH_BYTES, Consumer, Flow, Producer, Push};
+use crate::engine::exec::spill::{
+    Spill, Spilled, {self},
+};
+use crate::engine::operators::partition::{Keyed, Partition, PartitionOutcome, Partitioner};
 use crate::model::join::Selection;
 use crate::model::side::{Side, Sides};
 
@@ -28,7 +32,7 @@ type Best = Option<(Rank, usize)>;
 /// `sizes` is what each side would take as a build side.
 pub fn run(
     cx: Context,
-    wiring: &Wiring,
+    mapping: &ColumnMapping,
     inputs: Sides<Producer>,
     sizes: Sides<usize>,
     keeps_order: bool,
@@ -36,12 +40,12 @@ pub fn run(
     consumer: Consumer,
 ) -> Flow {
     let partitioner = Partitioner::new(cx, sizes.left + sizes.right);
-    let count = if wiring.join().key.parts.is_empty() {
+    let count = if mapping.join().key.parts.is_empty() {
         1
     } else {
         partitioner.count_for(sizes.right)
     };
-    let keyed = Sides::from_fn(|side| Keyed::new(inputs[side], wiring.key(side)));
+    let keyed = Sides::from_fn(|side| Keyed::new(inputs[side], mapping.key(side)));
     let partitions = partitioner.split(&keyed.into_array(), count, keeps_order)?;
     let numbering = if keeps_order {
         Numbering::ByOrdinals
@@ -50,11 +54,11 @@ pub fn run(
     };
     let worker = Worker {
         cx: partitioner.worker(),
-        wiring,
+        mapping,
         numbering,
         observed,
     };
-    let ordinal = keeps_order.then(|| wiring.output_ordinal());
+    let ordinal = keeps_order.then(|| mapping.output_ordinal());
     partitioner.produce(
         partitions,
         ordinal,
@@ -65,7 +69,7 @@ pub fn run(
 
 struct Worker<'a> {
     cx: Context<'a>,
-    wiring: &'a Wiring,
+    mapping: &'a ColumnMapping,
     numbering: Numbering,
     observed: &'a Observed,
 }
@@ -75,18 +79,18 @@ impl Worker<'_> {
     fn with_probe<T>(&self, spill: &Spill, right: &[Spilled], work: impl FnOnce(&Probe) -> Flow<T>) -> Flow<T> {
         let Self {
             cx,
-            wiring,
+            mapping,
             numbering,
             observed,
         } = *self;
         let rows = if right.is_empty() {
-            wiring.layout(Side::Right).empty_batch()
+            mapping.layout(Side::Right).empty_batch()
         } else {
             spill.get_together(right)?
         };
-        let table = BuildTable::new(wiring, Side::Right, rows, cx.threads)?;
+        let table = BuildTable::new(mapping, Side::Right, rows, cx.threads)?;
         work(&Probe::new(Setting {
-            wiring,
+            mapping,
             table: &table,
             numbering,
             observed,
@@ -98,7 +102,7 @@ impl Worker<'_> {
         let spill = partition.spill();
         let left = partition.input(LEFT);
         let right = partition.input(RIGHT);
-        let mut slices = spill::slices(right, self.cx.memory, table::index_bytes_per_row(self.wiring));
+        let mut slices = spill::slices(right, self.cx.memory, table::index_bytes_per_row(self.mapping));
         if slices.len() <= 1 {
             self.with_probe(spill, right, |probe| {
                 for batches in spill::slices(left, BATCH_BYTES, 0) {
@@ -110,7 +114,7 @@ impl Worker<'_> {
             })?;
             return Ok(PartitionOutcome::Done);
         }
-        let join = self.wiring.join();
+        let join = self.mapping.join();
         let left_bytes = spill::total_bytes(left);
         let split_is_cheaper = PASSES_OF_A_SPLIT * (left_bytes + spill::total_bytes(right)) < slices.len() * left_bytes;
         if split_is_cheaper
@@ -129,7 +133,7 @@ impl Worker<'_> {
         }
         // A rank is kept for each left row, so only so many are taken at a time. Where the right rows without a match
         // are wanted, all left rows must meet a slice at once.
-        if self.wiring.matcher().ranks() && !join.outputs_alone(Side::Right, false) {
+        if self.mapping.matcher().ranks() && !join.outputs_alone(Side::Right, false) {
             for left in spill::slices(left, self.cx.memory, size_of::<Best>()) {
                 self.join_in_slices(spill, left, &slices, push)?;
             }
@@ -142,7 +146,7 @@ impl Worker<'_> {
     fn join_in_slices(&self, spill: &Spill, left: &[Spilled], slices: &[&[Spilled]], push: Push) -> Flow {
         let batches = spill::slices(left, BATCH_BYTES, 0);
         let best = self
-            .wiring
+            .mapping
             .matcher()
             .ranks()
             .then(|| self.best_slices(spill, &batches, slices))

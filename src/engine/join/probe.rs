@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::assemble::{Assembler, BATCH_PAIRS, Pairs, Setting};
 use super::matcher::{Rank, Search};
 use super::select;
-use crate::engine::pipeline::{Flow, Push};
+use crate::engine::exec::pipeline::{Flow, Push};
 use crate::formats::batch::Batch;
 use crate::formats::spans::NO_ROW;
 use crate::model::join::{Join, Selection};
@@ -35,8 +35,8 @@ pub enum Extent<'a> {
 
 impl<'a> Probe<'a> {
     pub fn new(setting: Setting<'a>) -> Self {
-        let Setting { wiring, table, .. } = setting;
-        let join = wiring.join();
+        let Setting { mapping, table, .. } = setting;
+        let join = mapping.join();
         let matters = join.outputs_alone(table.side(), true) || join.outputs_alone(table.side(), false);
         let is_matched = (0..if matters { table.rows().rows() } else { 0 })
             .map(|_| AtomicBool::new(false))
@@ -53,7 +53,7 @@ impl<'a> Probe<'a> {
     }
 
     fn join(&self) -> &Join {
-        self.setting.wiring.join()
+        self.setting.mapping.join()
     }
 
     fn probe_side(&self) -> Side {
@@ -78,13 +78,13 @@ impl<'a> Probe<'a> {
     }
 
     fn load(&self, search: &mut dyn Search, groups: Vec<u32>, batch: &Batch) {
-        search.load(groups, &self.setting.wiring.matcher_columns(self.probe_side(), batch));
+        search.load(groups, &self.setting.mapping.matcher_columns(self.probe_side(), batch));
     }
 
     pub fn join_batch(&self, batch: &Batch, extent: Extent, push: Push) -> Flow {
-        let Setting { wiring, table, .. } = self.setting;
+        let Setting { mapping, table, .. } = self.setting;
         let assembler = Assembler::new(self.setting, batch);
-        let mut groups = table.groups(wiring, batch);
+        let mut groups = table.groups(mapping, batch);
         if let Extent::Slice(has_match) = &extent
             && self.wants_one_partner()
         {
@@ -99,7 +99,7 @@ impl<'a> Probe<'a> {
         let partners = if let Some(pairing) = &self.pairing {
             let search = &mut **pairing.lock();
             self.load(search, groups, batch);
-            match wiring.condition() {
+            match mapping.condition() {
                 None => select::pair_in_order(search, batch.rows()),
                 Some(_) => select::pair_by_condition(&assembler, search, batch.rows())?,
             }
@@ -219,11 +219,11 @@ impl<'a> Probe<'a> {
 
     /// For a matcher that ranks: how good each row's match in this table is.
     pub fn ranks(&self, batch: &Batch) -> Flow<Vec<Option<Rank>>> {
-        let Setting { wiring, table, .. } = self.setting;
+        let Setting { mapping, table, .. } = self.setting;
         let Some(mut search) = table.search() else {
             return Ok(vec![None; batch.rows()]);
         };
-        self.load(&mut *search, table.groups(wiring, batch), batch);
+        self.load(&mut *search, table.groups(mapping, batch), batch);
         let partners = select::first(&Assembler::new(self.setting, batch), &mut *search, batch.rows())?;
         let rank = |(row, partner)| (partner != NO_ROW).then(|| search.rank(row, partner));
         Ok(partners.into_iter().enumerate().map(rank).collect())
@@ -255,7 +255,7 @@ impl<'a> Probe<'a> {
                 alone.push(NO_ROW, row as u32);
             }
         }
-        let no_rows = self.setting.wiring.layout(self.probe_side()).empty_batch();
+        let no_rows = self.setting.mapping.layout(self.probe_side()).empty_batch();
         Assembler::new(self.setting, &no_rows).output(&mut alone, push)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::assemble::{Assembler, BATCH_PAIRS, Pairs};
 use super::matcher::Search;
-use crate::engine::pipeline::Flow;
+use crate::engine::exec::pipeline::Flow;
 use crate::formats::spans::NO_ROW;
 
 /// A row that has no partner yet tries so many times as many candidates in its next round.

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use indexmap::IndexSet;
 
-use crate::engine::kept::{RuleSignature, SelectionSignature, Signature, SlotSignature};
-use crate::engine::layout::{Layout, Slot};
+use crate::engine::exec::index_cache::{RuleSignature, SelectionSignature, Signature, SlotSignature};
+use crate::engine::exec::layout::{Layout, Slot};
+use crate::model::expr::{Call, Expr, ExprKind};
 use crate::model::join::{Equality, Join, Key, Selection};
 use crate::model::plan::Input;
-use crate::model::term::{Call, Source, Term};
 
 /// The numbers that the two sides have in a signature, wherever they stand in their jobs.
 const RIGHT: usize = 0;
@@ -18,39 +18,39 @@ const LEFT: usize = 1;
 struct Signer {
     right: usize,
     /// What is read of the left side. A signature has only their types, and which are the same.
-    left: IndexSet<Term>,
+    left: IndexSet<Expr>,
 }
 
 impl Signer {
     /// The same expression, without what differs from call to call and changes nothing in an index.
     #[recursive::recursive]
-    fn expr(&mut self, expr: &Term) -> Term {
+    fn expr(&mut self, expr: &Expr) -> Expr {
         let mut ty = expr.ty.clone();
         for doubt in &mut ty.doubts {
             doubt.forget_examples();
         }
-        let source = match &expr.source {
-            Source::Column { input, column } if *input == self.right => Source::Column {
+        let kind = match &expr.kind {
+            ExprKind::Column { input, column } if *input == self.right => ExprKind::Column {
                 input: RIGHT,
                 column: *column,
             },
-            Source::RowNumber { input } if *input == self.right => Source::RowNumber { input: RIGHT },
-            Source::Literal(_) => expr.source.clone(),
-            Source::Plain(cells, notation) => Source::Plain(Arc::new(self.expr(cells)), *notation),
-            Source::Expression(expression) => {
-                return Term::computed(self.expr(&expression.body), ty, &expression.written);
+            ExprKind::RowNumber { input } if *input == self.right => ExprKind::RowNumber { input: RIGHT },
+            ExprKind::Literal(_) => expr.kind.clone(),
+            ExprKind::Plain(cells, notation) => ExprKind::Plain(Arc::new(self.expr(cells)), *notation),
+            ExprKind::Expression(expression) => {
+                return Expr::computed(self.expr(&expression.body), ty, &expression.written);
             }
-            Source::Call(call) => Source::Call(Arc::new(Call {
+            ExprKind::Call(call) => ExprKind::Call(Arc::new(Call {
                 operator: call.operator.clone(),
                 operands: call.operands.iter().map(|operand| self.expr(operand)).collect(),
             })),
-            _ if expr.reads(&|input| input == self.right) => expr.source.clone(),
-            _ => Source::Column {
+            _ if expr.reads(&|input| input == self.right) => expr.kind.clone(),
+            _ => ExprKind::Column {
                 input: LEFT,
                 column: self.left.insert_full(expr.clone()).0,
             },
         };
-        Term { source, ty }
+        Expr { kind, ty }
     }
 
     fn slot(&mut self, slot: &Slot) -> SlotSignature {
@@ -67,10 +67,10 @@ impl Signer {
         }
     }
 
-    fn key(&mut self, key: &Key) -> Vec<(Equality, bool, Term)> {
+    fn key(&mut self, key: &Key) -> Vec<(Equality, bool, Expr)> {
         let parts = key.parts.iter();
         parts
-            .map(|part| (part.equality, part.has_text(), self.expr(&part.terms.right)))
+            .map(|part| (part.equality, part.has_text(), self.expr(&part.exprs.right)))
             .collect()
     }
 
@@ -96,7 +96,7 @@ pub fn of(
     join: &Join,
     inputs: &[Input],
     right: usize,
-    filters: &[&Term],
+    filters: &[&Expr],
     layout: &Layout,
     searches_condition: bool,
 ) -> Signature {
@@ -106,7 +106,7 @@ pub fn of(
         left: IndexSet::new(),
     };
     let members = input.members.iter();
-    let is_multi_rule = join.takes_passes();
+    let is_multi_rule = join.is_multi_rule();
     let rules = if is_multi_rule {
         join.rules()
     } else {
@@ -132,7 +132,7 @@ pub fn of(
         order: join
             .order
             .iter()
-            .map(|part| (signer.expr(&part.term), part.is_descending))
+            .map(|part| (signer.expr(&part.expr), part.is_descending))
             .collect(),
     }
 }

@@ -2,9 +2,9 @@
 
 use bytesize::ByteSize;
 
+use super::mapping::ColumnMapping;
 use super::table;
-use super::wiring::Wiring;
-use crate::engine::estimate::{Certainty, Estimate};
+use crate::engine::exec::estimate::{Certainty, Estimate};
 use crate::model::job::JoinRun;
 use crate::model::join::{Join, Selection};
 use crate::model::side::{Side, Sides};
@@ -25,14 +25,14 @@ pub struct Choice {
 }
 
 /// What an input would take as a build side.
-pub fn held_bytes(wiring: &Wiring, input: &Estimate) -> usize {
-    input.bytes_with(table::index_bytes_per_row(wiring))
+pub fn held_bytes(mapping: &ColumnMapping, input: &Estimate) -> usize {
+    input.bytes_with(table::index_bytes_per_row(mapping))
 }
 
-pub fn wanted_memory(wiring: &Wiring, inputs: &Sides<Estimate>) -> usize {
-    let Sides { left, right } = Sides::from_fn(|side| held_bytes(wiring, &inputs[side]));
+pub fn wanted_memory(mapping: &ColumnMapping, inputs: &Sides<Estimate>) -> usize {
+    let Sides { left, right } = Sides::from_fn(|side| held_bytes(mapping, &inputs[side]));
     let slack = (SLACK_BYTES.0 + 8 * right).min(SLACK_BYTES.1);
-    match wiring.join().strategy {
+    match mapping.join().strategy {
         // The batches of a build side are put together one vector at a time, which takes up to a quarter more.
         Strategy::Auto | Strategy::Broadcast => slack + right + right / 4,
         Strategy::Partitioned | Strategy::SortMerge => slack + PARTITIONED_COPIES * (left + right),
@@ -40,8 +40,8 @@ pub fn wanted_memory(wiring: &Wiring, inputs: &Sides<Estimate>) -> usize {
 }
 
 /// A lookup's index has memory of its own. Where there is none for it, the left side is built.
-pub fn wanted_for_lookup(wiring: &Wiring, inputs: &Sides<Estimate>) -> usize {
-    SLACK_BYTES.0 + PARTITIONED_COPIES * held_bytes(wiring, &inputs.left)
+pub fn wanted_for_lookup(mapping: &ColumnMapping, inputs: &Sides<Estimate>) -> usize {
+    SLACK_BYTES.0 + PARTITIONED_COPIES * held_bytes(mapping, &inputs.left)
 }
 
 /// Whether the same rows match if the left side is built and the right one probes.
@@ -49,9 +49,9 @@ fn is_symmetric(join: &Join) -> bool {
     matches!(join.selection, Selection::Every) && join.condition.is_none()
 }
 
-pub fn choose(wiring: &Wiring, inputs: &Sides<Estimate>, memory: usize, keeps_order: bool) -> Choice {
-    let join = wiring.join();
-    let sizes = Sides::from_fn(|side| held_bytes(wiring, &inputs[side]));
+pub fn choose(mapping: &ColumnMapping, inputs: &Sides<Estimate>, memory: usize, keeps_order: bool) -> Choice {
+    let join = mapping.join();
+    let sizes = Sides::from_fn(|side| held_bytes(mapping, &inputs[side]));
     // The left side gets half the memory, and the sort of the output the other half.
     let left_is_small =
         inputs.left.certainty != Certainty::Guess && sizes.left < sizes.right / 2 && sizes.left <= memory / 2;

@@ -1,7 +1,7 @@
 //! The build side of a join: its rows and their index. It never changes, so any number of probes can share it.
 
+use super::mapping::ColumnMapping;
 use super::matcher::{Index, Search};
-use super::wiring::Wiring;
 use crate::engine::keys::{KeyIndex, Method};
 use crate::formats::batch::Batch;
 use crate::model::Result;
@@ -24,8 +24,8 @@ pub struct BuildTable {
     index: Option<Box<dyn Index>>,
 }
 
-fn method(wiring: &Wiring) -> Method {
-    if wiring.join().strategy == Strategy::SortMerge {
+fn method(mapping: &ColumnMapping) -> Method {
+    if mapping.join().strategy == Strategy::SortMerge {
         Method::Merge
     } else {
         Method::Hash
@@ -33,10 +33,10 @@ fn method(wiring: &Wiring) -> Method {
 }
 
 /// What a table takes for each row, beside the row itself.
-pub fn index_bytes_per_row(wiring: &Wiring) -> usize {
+pub fn index_bytes_per_row(mapping: &ColumnMapping) -> usize {
     KEY_INDEX_BYTES
-        + wiring.matcher().bytes_per_row()
-        + if method(wiring) == Method::Merge {
+        + mapping.matcher().bytes_per_row()
+        + if method(mapping) == Method::Merge {
             KEY_SORT_BYTES
         } else {
             0
@@ -44,16 +44,16 @@ pub fn index_bytes_per_row(wiring: &Wiring) -> usize {
 }
 
 impl BuildTable {
-    pub fn new(wiring: &Wiring, side: Side, rows: Batch, threads: usize) -> Result<Self> {
-        let join = wiring.join();
-        let (keys, groups) = KeyIndex::new(rows.array(wiring.key(side)).clone(), method(wiring), threads)?;
+    pub fn new(mapping: &ColumnMapping, side: Side, rows: Batch, threads: usize) -> Result<Self> {
+        let join = mapping.join();
+        let (keys, groups) = KeyIndex::new(rows.array(mapping.key(side)).clone(), method(mapping), threads)?;
         let index = if groups.are_single_rows() && join.is_decided_by_keys() && !join.is_pairing() {
             None
         } else {
             Some(
-                wiring
+                mapping
                     .matcher()
-                    .index(groups.listed(), &wiring.matcher_columns(side, &rows), threads)?,
+                    .index(groups.listed(), &mapping.matcher_columns(side, &rows), threads)?,
             )
         };
         Ok(Self {
@@ -78,8 +78,8 @@ impl BuildTable {
     }
 
     /// The group of each row of a probing batch. Where there is no [search](Self::search), that is its one match.
-    pub fn groups(&self, wiring: &Wiring, batch: &Batch) -> Vec<u32> {
-        self.keys.find(batch.array(wiring.key(self.side.other())))
+    pub fn groups(&self, mapping: &ColumnMapping, batch: &Batch) -> Vec<u32> {
+        self.keys.find(batch.array(mapping.key(self.side.other())))
     }
 
     pub fn search(&self) -> Option<Box<dyn Search + '_>> {

@@ -9,10 +9,12 @@ use arrow::datatypes::{DataType, Int64Type};
 
 use super::normalize::normalized;
 use super::sort_key::interval_nanos;
-use crate::engine::layout::Slot;
+use crate::engine::exec::layout::Slot;
 use crate::formats::value::identity;
 use crate::formats::value::parse::cast;
-use crate::formats::value::plain::{self, Number};
+use crate::formats::value::plain::{
+    Number, {self},
+};
 use crate::formats::value::ticks::Tick;
 use crate::model::Result;
 use crate::model::join::{Equality, Key, KeyPart};
@@ -35,12 +37,12 @@ pub fn has_null_part(key: &Key, encoded: &[u8]) -> bool {
     key.nulls_match && encoded[0] == 1
 }
 
-/// What is compared of one side's term.
+/// What is compared of one side's expression.
 pub fn compared_slot(part: &KeyPart, side: Side) -> Slot {
     match part.equality {
         // A number's text has all of its digits, whatever its type.
-        Equality::Text | Equality::Number | Equality::Nested => Slot::text(&part.terms[side]),
-        Equality::Integer | Equality::Moment | Equality::Boolean => Slot::value(&part.terms[side]),
+        Equality::Text | Equality::Number | Equality::Nested => Slot::text(&part.exprs[side]),
+        Equality::Integer | Equality::Moment | Equality::Boolean => Slot::value(&part.exprs[side]),
     }
 }
 
@@ -207,11 +209,11 @@ mod tests {
 
     use super::*;
     use crate::model::Type;
-    use crate::model::term::Term;
+    use crate::model::expr::Expr;
 
     fn encoded(equality: Equality, nulls_match: bool, parts: &[Option<&str>]) -> Option<Vec<u8>> {
         let part = KeyPart {
-            terms: Sides::from_fn(|_| Term::column(0, 0, &Type::spelled(DataType::Utf8))),
+            exprs: Sides::from_fn(|_| Expr::column(0, 0, &Type::spelled(DataType::Utf8))),
             equality,
         };
         let key = Key {

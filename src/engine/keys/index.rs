@@ -9,11 +9,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use arrow::array::{Array, ArrayAccessor, ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::Int64Type;
 
+use super::bitmap::KeyBitmap;
 use super::hash_table::{HashTable, STRIDE};
-use super::sieve::Sieve;
 use crate::formats::spans::NO_ROW;
 use crate::model::Result;
-use crate::parallel;
+use crate::runtime::parallel;
 
 /// A thread indexes so many rows at a time.
 const MORSEL_ROWS: usize = 1 << 16;
@@ -42,7 +42,7 @@ enum Lookup {
     },
     Hashed(HashTable),
     /// Integers that are what a filter left of close ones. Most that are sought are absent, which one bit tells.
-    Sieved(Sieve, HashTable),
+    Filtered(KeyBitmap, HashTable),
     /// The groups in the order of their keys.
     Sorted(Vec<u32>),
 }
@@ -57,8 +57,8 @@ impl KeyIndex {
             (_, Some(keys), Method::Merge) => sorted(keys, &mut group_of_row),
             (Some(keys), _, Method::Hash) => match close_range(keys) {
                 Some(range) => direct(keys, range, &mut group_of_row, threads)?,
-                None => match (Sieve::of(keys), hashed(keys, &mut group_of_row, threads)?) {
-                    (Some(sieve), table) => Lookup::Sieved(sieve, table),
+                None => match (KeyBitmap::of(keys), hashed(keys, &mut group_of_row, threads)?) {
+                    (Some(bitmap), table) => Lookup::Filtered(bitmap, table),
                     (None, table) => Lookup::Hashed(table),
                 },
             },
@@ -79,8 +79,8 @@ impl KeyIndex {
         match (&self.lookup, keys.as_primitive_opt::<Int64Type>()) {
             (Lookup::All, _) => vec![0; keys.len()],
             (Lookup::Direct { least, groups }, _) => find_direct(*least, groups, keys.as_primitive()),
-            (Lookup::Sieved(sieve, table), _) => {
-                let (rows, present) = sieve.pass(keys.as_primitive());
+            (Lookup::Filtered(bitmap, table), _) => {
+                let (rows, present) = bitmap.pass(keys.as_primitive());
                 let mut found = vec![NO_ROW; keys.len()];
                 for (row, group) in rows.into_iter().zip(find_hashed(
                     table,

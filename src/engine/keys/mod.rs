@@ -1,12 +1,12 @@
-//! Keys: how terms become one integer or one string of bytes a row, and how equal ones are found.
+//! Keys: how expressions become one integer or one string of bytes a row, and how equal ones are found.
 
+mod bitmap;
 mod encode;
 mod hash_table;
 mod index;
 mod normalize;
 mod set;
 pub mod shown;
-mod sieve;
 mod sort_key;
 
 pub use self::encode::{compared_slot, differing_rows, has_null_part, is_integer, join_key, nanos};

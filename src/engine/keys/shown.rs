@@ -7,8 +7,10 @@ use arrow::array::{Array, AsArray, BinaryBuilder};
 use arrow::datatypes::DataType;
 use serde_json::value::RawValue;
 
-use crate::engine::layout::Slot;
-use crate::formats::lines::{self, Grid};
+use crate::engine::exec::layout::Slot;
+use crate::formats::lines::{
+    Grid, {self},
+};
 use crate::formats::write::json;
 use crate::model::join::{Key, KeyPart};
 use crate::model::report::{KeyValues, ScoredPair};
@@ -33,7 +35,7 @@ pub fn is_cut(text: &str) -> bool {
 
 /// The line of each row's key on one side. The key has at least one part.
 pub fn slot(key: &Key, side: Side) -> Slot {
-    let texts = key.parts.iter().map(|part| Slot::text(&part.terms[side])).collect();
+    let texts = key.parts.iter().map(|part| Slot::text(&part.exprs[side])).collect();
     Slot::hidden("shown key", DataType::Binary, texts, |parts, rows| {
         let parts: Vec<_> = parts.iter().map(|texts| texts.as_string::<i32>()).collect();
         let mut lines = BinaryBuilder::new();
@@ -69,7 +71,7 @@ pub fn to_json(key: &Key, side: Side, line: &[u8]) -> String {
         (
             text,
             if is_whole {
-                part.terms[side].ty.kind()
+                part.exprs[side].ty.kind()
             } else {
                 Kind::Text
             },

@@ -1,4 +1,4 @@
-//! Makes several terms into bytes that sort as they do. The bytes are also equal exactly where the values are.
+//! Makes several expressions into bytes that sort as they do. The bytes are also equal exactly where the values are.
 
 use std::sync::Arc;
 
@@ -9,20 +9,20 @@ use arrow::datatypes::{
 };
 use arrow::row::{RowConverter, SortField};
 
-use crate::engine::layout::Slot;
+use crate::engine::exec::layout::Slot;
 use crate::formats::value::plain::DAY_NANOS;
 use crate::formats::value::{identity, parse, spell};
-use crate::model::term::{SortTerm, Term};
+use crate::model::expr::{Expr, SortExpr};
 use crate::model::{Kind, Result};
 
 /// As in PostgreSQL's comparison of intervals.
 const MONTH_DAYS: i128 = 30;
 
 /// `order` is not empty.
-pub fn sort_key(order: &[SortTerm]) -> Slot {
+pub fn sort_key(order: &[SortExpr]) -> Slot {
     let (arguments, descending): (_, Vec<_>) = order
         .iter()
-        .map(|part| (Slot::value(&part.term), part.is_descending))
+        .map(|part| (Slot::value(&part.expr), part.is_descending))
         .unzip();
     sort_key_of(arguments, &descending)
 }
@@ -34,7 +34,7 @@ pub fn identity(values: Vec<Slot>) -> Slot {
             Ok(Arc::new(Int64Array::from_value(0, rows)))
         });
     }
-    if let [Slot::Value(Term { ty, .. })] = &values[..]
+    if let [Slot::Value(Expr { ty, .. })] = &values[..]
         && ty.kind() == Kind::Integer
         && ty
             .exact_digits()

@@ -1,9 +1,9 @@
 //! Keeps the first row of each key, at any size.
 
-use crate::engine::context::Context;
+use super::partition::{Keyed, Partition, PartitionOutcome, Partitioner};
+use crate::engine::exec::context::Context;
+use crate::engine::exec::pipeline::{Consumer, Flow, Producer, Push};
 use crate::engine::keys::KeySet;
-use crate::engine::partition::{Keyed, Partition, PartitionOutcome, Partitioner};
-use crate::engine::pipeline::{Consumer, Flow, Producer, Push};
 use crate::formats::batch::Batch;
 use crate::formats::spans::NO_ROW;
 use crate::model::Result;

@@ -7,13 +7,15 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::engine::context::Context;
+use super::partition::{Keyed, Partition, PartitionOutcome, Partitioner};
+use crate::engine::exec::context::Context;
+use crate::engine::exec::pipeline::{BATCH_BYTES, Consumer, Flow, Pipeline, Producer, Push};
+use crate::engine::exec::spill;
 use crate::engine::keys::KeySet;
-use crate::engine::partition::{Keyed, Partition, PartitionOutcome, Partitioner};
-use crate::engine::pipeline::{BATCH_BYTES, Consumer, Flow, Pipeline, Producer, Push};
-use crate::engine::spill;
-use crate::expression::{Grouping, Reducer};
-use crate::formats::batch::{self, Batch, Vector};
+use crate::expression::{Accumulator, Grouping};
+use crate::formats::batch::{
+    Batch, Vector, {self},
+};
 use crate::model::Result;
 
 /// While rows are reduced, they are held as they came and as one batch, beside their keys and the result.
@@ -29,24 +31,24 @@ const UNREDUCED_CHUNKS: usize = 15;
 
 /// Its input has the vectors that it hands on, and then the key.
 pub struct Group {
-    pub folds: Folds,
+    pub partials: Accumulators,
     /// What it gives where the input has no rows.
     pub of_no_rows: Batch,
     pub keeps_order: bool,
     pub input_bytes: usize,
 }
 
-/// For each vector before the key. One without a reducer is taken from a group's first row.
+/// For each vector before the key. One without an accumulator is taken from a group's first row.
 #[derive(Clone)]
-pub struct Folds(pub Arc<[Option<PlacedReducer>]>);
+pub struct Accumulators(pub Arc<[Option<PlacedAccumulator>]>);
 
-pub struct PlacedReducer {
-    pub reducer: Reducer,
+pub struct PlacedAccumulator {
+    pub accumulator: Accumulator,
     /// Where its aggregate stands in the job's body.
     pub pointer: String,
 }
 
-impl Folds {
+impl Accumulators {
     /// The position of the key.
     pub fn key(&self) -> usize {
         self.0.len()
@@ -81,8 +83,8 @@ impl Folds {
             count: first_rows.len(),
         };
         let reduced = |(position, vector): (usize, &Vector)| match self.0.get(position) {
-            Some(Some(PlacedReducer { reducer, pointer })) => {
-                let states = reducer.reduce(vector.array(), groups);
+            Some(Some(PlacedAccumulator { accumulator, pointer })) => {
+                let states = accumulator.reduce(vector.array(), groups);
                 states.map(Vector::Array).map_err(|error| error.at(pointer))
             }
             _ => vector.take(&first_rows),
@@ -94,11 +96,11 @@ impl Folds {
 
 impl Group {
     fn key(&self) -> usize {
-        self.folds.key()
+        self.partials.key()
     }
 
     pub fn run(&self, cx: Context, input: Producer, consumer: Consumer) -> Flow {
-        let combine = self.folds.combiner();
+        let combine = self.partials.combiner();
         let keyed = Keyed {
             combine: Some(&combine),
             ..Keyed::new(input, self.key())
@@ -128,7 +130,7 @@ impl Group {
                 });
             }
             let more = slice.iter().map(|spilled| partition.spill().get(spilled));
-            so_far = Some(self.folds.reduce(&Batch::concat(
+            so_far = Some(self.partials.reduce(&Batch::concat(
                 held.map(Ok).into_iter().chain(more).collect::<Result<_>>()?,
             )?)?);
         }

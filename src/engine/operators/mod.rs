@@ -2,6 +2,7 @@
 
 mod distinct;
 mod group;
+pub mod partition;
 mod project;
 mod relabel;
 mod scan;
@@ -11,7 +12,7 @@ mod summarize;
 mod unnest;
 
 pub use self::distinct::{Distinct, Repeats};
-pub use self::group::{Folds, Group, PlacedReducer};
+pub use self::group::{Accumulators, Group, PlacedAccumulator};
 pub use self::project::{Filter, Project, row_too_large};
 pub use self::relabel::{Relabel, Relabelled};
 pub use self::scan::Scan;

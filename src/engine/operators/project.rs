@@ -1,8 +1,10 @@
 //! The operators that work on each batch by itself: one computes columns, and one drops rows.
 
-use crate::engine::formula::Evaluator;
-use crate::engine::layout::{Layout, Slot};
-use crate::engine::pipeline::{self, Consumer, Flow, Producer, Push};
+use crate::engine::evaluate::compiled::Evaluator;
+use crate::engine::exec::layout::{Layout, Slot};
+use crate::engine::exec::pipeline::{
+    Consumer, Flow, Producer, Push, {self},
+};
 use crate::formats::batch::{Batch, Vector};
 use crate::model::{Code, Error, Result, limits};
 

@@ -1,6 +1,6 @@
 //! Hands on the rows of a query or an `unnest` as those of an input.
 
-use crate::engine::pipeline::{Consumer, Flow, Producer, Push};
+use crate::engine::exec::pipeline::{Consumer, Flow, Producer, Push};
 use crate::formats::batch::{Batch, Vector};
 use crate::formats::spans::Spans;
 use crate::model::Result;

@@ -8,18 +8,18 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, new_null_arra
 use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
 
-use crate::engine::context::Context;
-use crate::engine::layout::{Layout, Slot};
-use crate::engine::pipeline::{BATCH_BYTES, Consumer, Flow, Pipeline, Push, Schedule};
+use crate::engine::exec::context::Context;
+use crate::engine::exec::layout::{Layout, Slot};
+use crate::engine::exec::pipeline::{BATCH_BYTES, Consumer, Flow, Pipeline, Push, Schedule};
 use crate::formats::batch::{Batch, Vector};
 use crate::formats::lines::Grid;
 use crate::formats::spans::Spans;
 use crate::formats::value::{notation, parse, spell};
 use crate::formats::{arrays, packed};
 use crate::model::dataset::{BlockFormat, Segment, Table};
+use crate::model::expr::{Expr, ExprKind};
 use crate::model::plan::{Input, Member};
 use crate::model::reading::Notation;
-use crate::model::term::{Source, Term};
 use crate::model::{Code, Column, Error, Result};
 use crate::storage::segment::{Block, SegmentReader};
 
@@ -219,16 +219,16 @@ impl Scan {
                     let stored: Vec<_> = columns.iter().map(|column| segment.places[*column]).collect();
                     Vector::Spans(decoded.spans(&stored, rows)?)
                 }
-                Slot::Value(Term {
-                    source: Source::Column { column, .. },
+                Slot::Value(Expr {
+                    kind: ExprKind::Column { column, .. },
                     ty,
                 }) => Vector::Array(decoded.array(segment.places[*column], &ty.data, rows)?),
-                Slot::Text(Term {
-                    source: Source::Column { column, .. },
+                Slot::Text(Expr {
+                    kind: ExprKind::Column { column, .. },
                     ..
                 }) => Vector::Array(decoded.array(segment.places[*column], &DataType::Utf8, rows)?),
-                Slot::Value(Term {
-                    source: Source::RowNumber { .. },
+                Slot::Value(Expr {
+                    kind: ExprKind::RowNumber { .. },
                     ..
                 }) => Vector::Array(Arc::new(Int64Array::from_iter_values(
                     (*first_row as i64 + 1..).take(rows),

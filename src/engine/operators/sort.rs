@@ -1,10 +1,14 @@
 //! A stable sort of any size: chunks are sorted and put aside as runs, and then merged.
 
-use crate::engine::context::Context;
-use crate::engine::merge::{self, Runs, SortColumn};
-use crate::engine::partition;
-use crate::engine::pipeline::{self, BATCH_BYTES, Chunking, Consumer, Flow, Producer};
-use crate::engine::spill::Spill;
+use super::partition;
+use crate::engine::exec::context::Context;
+use crate::engine::exec::pipeline::{
+    BATCH_BYTES, Chunking, Consumer, Flow, Producer, {self},
+};
+use crate::engine::exec::spill::Spill;
+use crate::engine::sort::merge::{
+    Runs, SortColumn, {self},
+};
 
 /// Larger chunks would be sorted outside the processor's caches.
 const MAX_CHUNK_BYTES: usize = 32 << 20;

@@ -7,8 +7,10 @@ use arrow::array::{AsArray, BinaryArray};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::engine::context::Context;
-use crate::engine::pipeline::{self, Consumer, Flow, Pipeline, Producer};
+use crate::engine::exec::context::Context;
+use crate::engine::exec::pipeline::{
+    Consumer, Flow, Pipeline, Producer, {self},
+};
 use crate::formats::batch::Batch;
 use crate::model::Error;
 

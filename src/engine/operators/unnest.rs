@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::datatypes::DataType;
 
-use crate::engine::context::Context;
-use crate::engine::pipeline::{BATCH_BYTES, Consumer, Flow, Producer, Push};
+use crate::engine::exec::context::Context;
+use crate::engine::exec::pipeline::{BATCH_BYTES, Consumer, Flow, Producer, Push};
 use crate::formats::batch::{Batch, Vector};
 use crate::formats::spans::NO_ROW;
 use crate::formats::value::parse::cast;

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use crate::engine::join::is_lookup;
 use crate::expression::{Argument, Compiled};
 use crate::model::Result;
+use crate::model::expr::{Expr, ExprKind};
 use crate::model::join::Selection;
 use crate::model::plan::{Input, JoinedRelations, Relation};
 use crate::model::side::Side;
-use crate::model::term::{Source, Term};
-use crate::stop::Stop;
+use crate::runtime::stop::Stop;
 
 pub fn apply(relation: &Relation, inputs: &[Input]) -> Result<Option<Relation>> {
     let Relation::Filter { rows, predicate } = relation else {
@@ -22,7 +22,7 @@ pub fn apply(relation: &Relation, inputs: &[Input]) -> Result<Option<Relation>> 
     if !matches!(**rows, Relation::Join(_)) {
         return Ok(None);
     }
-    let mut by_input = BTreeMap::<usize, Term>::new();
+    let mut by_input = BTreeMap::<usize, Expr>::new();
     for conjunct in predicate.conjuncts() {
         if let Some(input) = only_input(&conjunct)? {
             by_input
@@ -42,14 +42,14 @@ pub fn apply(relation: &Relation, inputs: &[Input]) -> Result<Option<Relation>> 
 }
 
 /// For a condition that cannot fail: the input of which all that it reads are columns.
-fn only_input(condition: &Term) -> Result<Option<usize>> {
-    let Source::Expression(expression) = &condition.source else {
+fn only_input(condition: &Expr) -> Result<Option<usize>> {
+    let ExprKind::Expression(expression) = &condition.kind else {
         return Ok(None);
     };
     let compiled = Compiled::new(expression, &Stop::default())?;
     let mut inputs = compiled.arguments().map(|argument| match argument {
-        Argument::Term(Term {
-            source: Source::Column { input, .. },
+        Argument::Expr(Expr {
+            kind: ExprKind::Column { input, .. },
             ..
         }) => Some(*input),
         _ => None,
@@ -59,7 +59,7 @@ fn only_input(condition: &Term) -> Result<Option<usize>> {
 }
 
 /// Nothing where the rows that are dropped could change what other rows give.
-fn with_filter(rows: &Arc<Relation>, input: usize, predicate: Term, inputs: &[Input]) -> Option<Arc<Relation>> {
+fn with_filter(rows: &Arc<Relation>, input: usize, predicate: Expr, inputs: &[Input]) -> Option<Arc<Relation>> {
     let Relation::Join(joined @ JoinedRelations { sides, join }) = &**rows else {
         return Some(rows.clone().filtered(Some(predicate)));
     };
@@ -70,7 +70,7 @@ fn with_filter(rows: &Arc<Relation>, input: usize, predicate: Term, inputs: &[In
     }
     let is_chosen_among_others = match side {
         Side::Left => join.is_pairing(),
-        Side::Right => !matches!(join.selection, Selection::Every) || join.takes_passes(),
+        Side::Right => !matches!(join.selection, Selection::Every) || join.is_multi_rule(),
     };
     if is_chosen_among_others || join.outputs_alone(side.other(), false) {
         return None;

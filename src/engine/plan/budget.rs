@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::node::Node;
-use crate::engine::pipeline::BATCH_BYTES;
-use crate::parallel;
+use crate::engine::exec::pipeline::BATCH_BYTES;
+use crate::runtime::parallel;
 
 /// A thread has in hand a block, the index of its cells, its vectors before and after each step, and the encoded
 /// rows. This allows for a block that grows to 32 times its size on the way, as one of very short cells does.
@@ -29,7 +29,7 @@ pub fn thread_bytes(largest_batch: usize) -> usize {
 }
 
 /// The memory that a tree would like.
-pub struct Demand {
+pub struct MemoryEstimate {
     /// By the id of each node that holds rows.
     wanted: Vec<(usize, usize)>,
     /// For the batches on their way.
@@ -37,7 +37,7 @@ pub struct Demand {
     thread_bytes: usize,
 }
 
-impl Demand {
+impl MemoryEstimate {
     /// `sink_bytes` is what each thread needs for whatever takes the tree's rows.
     pub fn new(tree: &Node, sink_bytes: usize) -> Self {
         let nodes = tree.local_nodes().into_iter();

@@ -2,7 +2,7 @@
 
 use super::budget::Budget;
 use super::node::{Node, Operator};
-use crate::engine::join::{JoinOperator, PassesOperator};
+use crate::engine::join::{JoinOperator, MultiRuleJoin};
 use crate::model::job::{JoinRun, Step};
 use crate::model::plan::Input;
 use crate::model::{Warning, WarningCode};
@@ -16,7 +16,7 @@ const LARGE_SIDE_ROWS: f64 = 1e3;
 fn matching_joins(node: &Node) -> Vec<&JoinOperator> {
     match &node.operator {
         Operator::Join(join) => vec![join],
-        Operator::Passes(passes) => passes.rule_joins().collect(),
+        Operator::MultiRule(multi_rule) => multi_rule.rule_joins().collect(),
         _ => Vec::new(),
     }
 }
@@ -25,7 +25,7 @@ fn matching_joins(node: &Node) -> Vec<&JoinOperator> {
 pub fn planned_joins(tree: &Node, budget: &Budget) -> Vec<JoinRun> {
     let planned = |node: &Node| {
         let memory = match node.operator {
-            Operator::Passes(_) => PassesOperator::share_of(budget.share(node.id)),
+            Operator::MultiRule(_) => MultiRuleJoin::share_of(budget.share(node.id)),
             _ => budget.share(node.id),
         };
         let join = *matching_joins(node).first()?;
@@ -63,8 +63,8 @@ pub fn steps(tree: &Node, inputs: &[Input]) -> Vec<Step> {
             Operator::Unnest(_) => "unnest",
             Operator::Filter(_) => "filter",
             Operator::Join(_) => "join",
-            Operator::Passes(ref passes) if passes.join().has_fuzzy_rule() => "fuzzy_join",
-            Operator::Passes(_) => "match_by_rules",
+            Operator::MultiRule(ref multi_rule) if multi_rule.join().has_fuzzy_rule() => "fuzzy_join",
+            Operator::MultiRule(_) => "match_by_rules",
             Operator::Group(_) => "group",
             Operator::Distinct(_) => "distinct",
             Operator::Sort(_) => "sort",

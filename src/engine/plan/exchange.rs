@@ -2,7 +2,7 @@
 
 #![cfg_attr(not(feature = "cluster"), expect(dead_code))]
 
-use crate::engine::operators::Folds;
+use crate::engine::operators::Accumulators;
 
 /// Rows go from the tasks that run the node's input to those that run its parent. So it parts two stages.
 pub struct Exchange {
@@ -30,7 +30,7 @@ pub enum Routing {
     /// By the hash of a key.
     ByKey(usize, HotKeys),
     /// The same, once the rows of a chunk that have one key are reduced to one.
-    Folded(Folds),
+    Folded(Accumulators),
     /// Each task has its rows in the order of their ordinals, which so many tasks gave. The receivers merge them, and
     /// drop that vector.
     ByOrdinal { ordinal: usize, numbering_tasks: usize },
@@ -48,7 +48,7 @@ pub enum Routing {
 pub enum HotKeys {
     Together,
     /// They go to several receivers.
-    Spread(usize),
+    Distributed(usize),
     /// They go to every receiver, to meet those that were spread.
     Copied(usize),
 }

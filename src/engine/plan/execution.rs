@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::budget::Budget;
 use super::node::{Node, Operator, TASK_SHIFT};
-use crate::engine::context::Context;
+use crate::engine::exec::context::Context;
+use crate::engine::exec::pipeline::{Consumer, Flow, Producer, Push};
 use crate::engine::join::Observed;
 use crate::engine::operators;
-use crate::engine::pipeline::{Consumer, Flow, Producer, Push};
 use crate::formats::batch::Batch;
 use crate::model::Error;
 use crate::model::join::Join;
@@ -46,7 +46,7 @@ impl Observations {
 }
 
 /// A process's place in a cluster.
-pub trait Site: Sync {
+pub trait Placement: Sync {
     /// Which of its stage's tasks this is.
     fn task(&self) -> usize;
 
@@ -60,7 +60,7 @@ pub struct Execution<'a> {
     cx: Context<'a>,
     budget: &'a Budget,
     observations: &'a Observations,
-    site: Option<&'a dyn Site>,
+    placement: Option<&'a dyn Placement>,
 }
 
 impl<'a> Execution<'a> {
@@ -73,12 +73,12 @@ impl<'a> Execution<'a> {
             },
             budget,
             observations,
-            site: None,
+            placement: None,
         }
     }
 
-    pub fn at(self, site: Option<&'a dyn Site>) -> Self {
-        Self { site, ..self }
+    pub fn at(self, placement: Option<&'a dyn Placement>) -> Self {
+        Self { placement, ..self }
     }
 
     /// For whatever has this id in the budget.
@@ -112,7 +112,7 @@ impl<'a> Execution<'a> {
     }
 
     fn task(&self) -> usize {
-        self.site.map_or(0, Site::task)
+        self.placement.map_or(0, Placement::task)
     }
 
     fn run(self, node: &'a Node, consumer: Consumer) -> Flow {
@@ -131,7 +131,9 @@ impl<'a> Execution<'a> {
             Operator::Filter(filter) => filter.run(input(0), consumer),
             Operator::Project(project) => project.run(input(0), consumer),
             Operator::Join(join) => join.run(cx, sides(), self.observations.of(join.join()), consumer),
-            Operator::Passes(passes) => passes.run(cx, sides(), self.observations.of(passes.join()), consumer),
+            Operator::MultiRule(multi_rule) => {
+                multi_rule.run(cx, sides(), self.observations.of(multi_rule.join()), consumer)
+            }
             Operator::Relabel(relabel) => relabel.run(input(0), consumer),
             Operator::Unnest(unnest) => unnest.run(cx, input(0), consumer),
             Operator::Group(group) => group.run(cx, input(0), consumer),
@@ -150,7 +152,7 @@ impl<'a> Execution<'a> {
                 summarize.run(cx, &Vec::from_iter((0..producers.len()).map(input)), consumer)
             }
             Operator::Exchange(_) => self
-                .site
+                .placement
                 .ok_or_else(|| Error::internal("rows cannot be exchanged here"))?
                 .receive(node, cx, self.observations, consumer),
         }

@@ -4,21 +4,21 @@ use arrow::array::new_null_array;
 
 use super::exchange::{HotKeys, Purpose, Routing};
 use super::node::{Node, Operator};
-use super::planner::{Planner, Wishes};
-use crate::engine::formula::arguments_of;
+use super::planner::{Planner, RequiredProperties};
+use crate::engine::evaluate::compiled::arguments_of;
+use crate::engine::exec::layout::{Layout, Slot};
 use crate::engine::keys::identity;
-use crate::engine::layout::{Layout, Slot};
-use crate::engine::operators::{Distinct, Folds, Group, PlacedReducer, Repeats};
-use crate::expression::{Compiled, CompiledFold, State};
+use crate::engine::operators::{Accumulators, Distinct, Group, PlacedAccumulator, Repeats};
+use crate::expression::{Compiled, CompiledPartial, State};
 use crate::formats::batch::Batch;
+use crate::model::expr::Expr;
 use crate::model::plan::Relation;
-use crate::model::term::Term;
 use crate::model::{Code, Result, limits};
 
-/// A fold, as slots of the rows that are grouped.
-struct PlannedFold {
+/// A partial aggregate, as slots of the rows that are grouped.
+struct PlannedPartial {
     start: Slot,
-    reducer: PlacedReducer,
+    accumulator: PlacedAccumulator,
     /// With `DISTINCT`: the key of which only the first row counts.
     distinct_key: Option<Slot>,
 }
@@ -34,70 +34,76 @@ fn value_slot(compiled: Compiled) -> Result<Slot> {
 }
 
 impl Planner<'_> {
-    fn fold(&self, state: &State, keys: &[Slot]) -> Result<PlannedFold> {
-        let CompiledFold {
+    fn fold(&self, state: &State, keys: &[Slot]) -> Result<PlannedPartial> {
+        let CompiledPartial {
             start,
-            reducer,
+            accumulator,
             distinct_by,
         } = Compiled::new(&state.expression, self.stop)?.fold(state);
         let distinct_by = distinct_by.into_iter().map(value_slot).collect::<Result<Vec<_>>>()?;
         let arguments = arguments_of(&start);
-        Ok(PlannedFold {
+        Ok(PlannedPartial {
             start: Slot::hidden("state", state.data.clone(), arguments, move |arguments, rows| {
                 start.states(arguments, rows)
             }),
-            reducer: PlacedReducer {
-                reducer,
+            accumulator: PlacedAccumulator {
+                accumulator,
                 pointer: state.expression.written.pointer.clone(),
             },
             distinct_key: (!distinct_by.is_empty()).then(|| identity([keys, &distinct_by].concat())),
         })
     }
 
-    pub(super) fn group(&mut self, rows: &Relation, keys: &[Term], layout: Layout, wishes: Wishes) -> Result<Node> {
+    pub(super) fn group(
+        &mut self,
+        rows: &Relation,
+        keys: &[Expr],
+        layout: Layout,
+        required: RequiredProperties,
+    ) -> Result<Node> {
         let keys = Vec::from_iter(keys.iter().map(Slot::value));
         let mut slots = Vec::new();
-        let mut folds = Vec::new();
+        let mut partials = Vec::new();
         // The position of a state, and the key by which its repeats are found.
         let mut distinct_states = Vec::new();
         for (position, slot) in layout.slots().enumerate() {
             let Slot::State(state) = slot else {
                 slots.push(slot.clone());
-                folds.push(None);
+                partials.push(None);
                 continue;
             };
-            let PlannedFold {
+            let PlannedPartial {
                 start,
-                reducer,
+                accumulator,
                 distinct_key,
             } = self.fold(state, &keys)?;
             distinct_states.extend(distinct_key.map(|key| (position, key)));
             if distinct_states.len() > limits::DISTINCT_AGGREGATES {
                 let detail = "A job has at most 64 aggregates with DISTINCT, and avg counts twice. Compute some in another query.";
-                return Err(Code::TooLarge.because(detail).at(&reducer.pointer));
+                return Err(Code::TooLarge.because(detail).at(&accumulator.pointer));
             }
             slots.push(start);
-            folds.push(Some(reducer));
+            partials.push(Some(accumulator));
         }
-        let collects = folds.iter().flatten().any(|fold| fold.reducer.collects());
+        let collects = partials.iter().flatten().any(|fold| fold.accumulator.collects());
         let has_keys = !keys.is_empty();
         slots.push(identity(keys));
         slots.extend(distinct_states.iter().map(|(_, key)| key.clone()));
-        let keeps_order = wishes.keeps_order && has_keys;
+        let keeps_order = required.keeps_order && has_keys;
         let keeps_row_order = collects || keeps_order;
-        let input = self.relation(rows, &slots.into_iter().collect(), wishes.in_order_if(collects))?;
-        let (mut input, numbering) = self.numbered_before(input, folds.len(), keeps_order);
+        let input = self.relation(rows, &slots.into_iter().collect(), required.in_order_if(collects))?;
+        let (mut input, numbering) = self.numbered_before(input, partials.len(), keeps_order);
         // A group has the ordinal of its first row.
         let layout = layout.with(numbering.iter().map(|numbering| numbering.slot.clone()));
-        folds.resize_with(layout.width(), || None);
-        let folds = Folds(folds.into());
+        partials.resize_with(layout.width(), || None);
+        let partials = Accumulators(partials.into());
         if input.tasks.is_some() {
             // A state cannot be reduced before it is known whether its value is a repeat.
             let routing = match distinct_states.is_empty() {
-                true => Routing::Folded(folds.clone()),
-                false => Routing::ByKey(folds.key(), HotKeys::Together),
+                true => Routing::Folded(partials.clone()),
+                false => Routing::ByKey(partials.key(), HotKeys::Together),
             };
-            let receivers = if has_keys { wishes.receivers(&[&input]) } else { 1 };
+            let receivers = if has_keys { required.receivers(&[&input]) } else { 1 };
             input = self.exchange(input, routing, receivers, Purpose::Group);
         }
         let mut slots = Vec::from_iter(input.layout.slots().cloned());
@@ -118,7 +124,7 @@ impl Planner<'_> {
         };
         let input_bytes = input.estimate.bytes();
         let group = Group {
-            folds,
+            partials,
             of_no_rows: match has_keys {
                 true => layout.empty_batch(),
                 false => layout.slots().fold(Batch::new(Vec::new(), 1), null_state),
@@ -139,19 +145,19 @@ impl Planner<'_> {
     pub(super) fn distinct(
         &mut self,
         rows: &Relation,
-        keys: &[Term],
+        keys: &[Expr],
         picks_by_order: bool,
         layout: &Layout,
-        wishes: Wishes,
+        required: RequiredProperties,
     ) -> Result<Node> {
         let key = identity(keys.iter().map(Slot::value).collect());
-        let input = self.relation(rows, &layout.with([key.clone()]), wishes.in_order_if(picks_by_order))?;
-        let keeps_order = wishes.keeps_order || rows.is_sorted();
+        let input = self.relation(rows, &layout.with([key.clone()]), required.in_order_if(picks_by_order))?;
+        let keeps_order = required.keeps_order || rows.is_sorted();
         let (mut input, numbering) = self.numbered_before(input, layout.width(), keeps_order);
         let layout = layout.with(numbering.iter().map(|numbering| numbering.slot.clone()));
         if input.tasks.is_some() {
-            let first_rows = Folds(layout.slots().map(|_| None).collect());
-            let receivers = wishes.receivers(&[&input]);
+            let first_rows = Accumulators(layout.slots().map(|_| None).collect());
+            let receivers = required.receivers(&[&input]);
             input = self.exchange(input, Routing::Folded(first_rows), receivers, Purpose::Distinct);
         }
         // The key may be a second copy of the row.

@@ -1,31 +1,33 @@
 //! Plans the inputs of a job: stored tables, queries, and `unnest`.
 
 use super::node::{Node, Operator};
-use super::planner::{Planner, Wishes};
-use crate::engine::estimate::{Certainty, Estimate};
-use crate::engine::layout::{Layout, Slot};
-use crate::engine::operators::{self, Relabel, Relabelled, Scan};
+use super::planner::{Planner, RequiredProperties};
+use crate::engine::exec::estimate::{Certainty, Estimate};
+use crate::engine::exec::layout::{Layout, Slot};
+use crate::engine::operators::{
+    Relabel, Relabelled, Scan, {self},
+};
 use crate::engine::result::output_slots;
 use crate::model::Result;
+use crate::model::expr::{Expr, ExprKind, Named};
 use crate::model::plan::{Derived, Unnest};
-use crate::model::term::{Named, Source, Term};
 
 /// The slots below a derived input of which one of its own is made. `row_number` is what its `_row` is there.
 fn inner_slots(derived: &Derived, slot: &Slot, row_number: &Slot) -> Vec<Slot> {
-    let inner = |term: &Term| match term.source {
-        Source::Column { column, .. } => Some(&derived.columns[column]),
+    let inner = |expr: &Expr| match expr.kind {
+        ExprKind::Column { column, .. } => Some(&derived.columns[column]),
         _ => None,
     };
     match slot {
         Slot::Cells { columns, .. } => {
             let unnamed = |column: &usize| Named {
                 name: String::new(),
-                term: derived.columns[*column].clone(),
+                expr: derived.columns[*column].clone(),
             };
             output_slots(&Vec::from_iter(columns.iter().map(unnamed)))
         }
-        Slot::Text(term) => Vec::from_iter(inner(term).map(Slot::text)),
-        Slot::Value(term) => vec![inner(term).map_or(row_number.clone(), Slot::value)],
+        Slot::Text(expr) => Vec::from_iter(inner(expr).map(Slot::text)),
+        Slot::Value(expr) => vec![inner(expr).map_or(row_number.clone(), Slot::value)],
         Slot::State(_) | Slot::Hidden(_) | Slot::Ordinal(_) => {
             unreachable!("an input has only columns and row numbers")
         }
@@ -33,9 +35,9 @@ fn inner_slots(derived: &Derived, slot: &Slot, row_number: &Slot) -> Vec<Slot> {
 }
 
 impl Planner<'_> {
-    pub(super) fn scan(&mut self, input: usize, layout: Layout, wishes: Wishes) -> Node {
+    pub(super) fn scan(&mut self, input: usize, layout: Layout, required: RequiredProperties) -> Node {
         let table = &self.inputs[input].table;
-        let tasks = wishes.task_size.map(|size| size.scan_tasks(table.unpacked_bytes()));
+        let tasks = required.task_size.map(|size| size.scan_tasks(table.unpacked_bytes()));
         let estimate = Estimate {
             rows: table.rows() as f64 / tasks.unwrap_or(1) as f64,
             row_bytes: self.row_bytes(&layout),
@@ -54,7 +56,7 @@ impl Planner<'_> {
         }
     }
 
-    pub(super) fn derived(&mut self, derived: &Derived, layout: Layout, wishes: Wishes) -> Result<Node> {
+    pub(super) fn derived(&mut self, derived: &Derived, layout: Layout, required: RequiredProperties) -> Result<Node> {
         let counted = Slot::Ordinal(self.new_id());
         let row_number = derived.row_number.as_ref().map_or(counted.clone(), Slot::value);
         let parts = Vec::from_iter(layout.slots().map(|slot| inner_slots(derived, slot, &row_number)));
@@ -68,7 +70,7 @@ impl Planner<'_> {
         let mut input = self.relation(
             &derived.rows,
             &inner,
-            wishes.in_order_if(derived.needs_order || is_counted),
+            required.in_order_if(derived.needs_order || is_counted),
         )?;
         self.text_bytes.insert(derived.input, input.estimate.row_bytes);
         if is_counted {
@@ -83,14 +85,14 @@ impl Planner<'_> {
         Ok(self.above(input, Operator::Relabel(relabel), layout))
     }
 
-    pub(super) fn unnest(&mut self, unnest: &Unnest, layout: Layout, wishes: Wishes) -> Result<Node> {
+    pub(super) fn unnest(&mut self, unnest: &Unnest, layout: Layout, required: RequiredProperties) -> Result<Node> {
         let element = Slot::value(&unnest.element);
         let whole = match unnest.separator {
             Some(_) => Slot::text(&unnest.whole),
             None => Slot::value(&unnest.whole),
         };
         let carried = layout.slots().filter(|slot| **slot != element).cloned();
-        let input = self.relation(&unnest.rows, &carried.chain([whole.clone()]).collect(), wishes)?;
+        let input = self.relation(&unnest.rows, &carried.chain([whole.clone()]).collect(), required)?;
         let operator = operators::Unnest {
             whole: input.layout.position(&whole),
             separator: unnest.separator.clone(),

@@ -1,10 +1,10 @@
 //! Plans joins.
 
 use super::node::{Node, Operator};
-use super::planner::{Planner, Wishes};
-use crate::engine::estimate::{Certainty, Estimate};
-use crate::engine::join::{Draft, JoinOperator, Keeping, Numbers, PassesDraft};
-use crate::engine::layout::{Layout, Slot};
+use super::planner::{Planner, RequiredProperties};
+use crate::engine::exec::estimate::{Certainty, Estimate};
+use crate::engine::exec::layout::{Layout, Slot};
+use crate::engine::join::{IndexCaching, JoinOperator, JoinPlan, MultiRulePlan, Numbers};
 use crate::model::join::Join;
 use crate::model::plan::JoinedRelations;
 use crate::model::side::{Side, Sides};
@@ -13,7 +13,7 @@ use crate::model::{Result, limits};
 impl Node {
     /// A lookup gives about as many rows as it is given, and reads nothing of a right side whose index is kept.
     fn sized_for_lookup(mut self) -> Self {
-        if self.operator.keeping().is_some_and(|keeping| keeping.is_lookup) {
+        if self.operator.caching().is_some_and(|caching| caching.is_lookup) {
             let left = self.inputs[0].estimate;
             self.estimate.rows = left.rows;
             self.estimate.stored_bytes = left.stored_bytes;
@@ -23,30 +23,35 @@ impl Node {
 }
 
 impl Planner<'_> {
-    pub(super) fn join(&mut self, joined: &JoinedRelations, layout: Layout, wishes: Wishes) -> Result<Node> {
+    pub(super) fn join(
+        &mut self,
+        joined: &JoinedRelations,
+        layout: Layout,
+        required: RequiredProperties,
+    ) -> Result<Node> {
         let JoinedRelations { sides, join } = joined;
-        if join.takes_passes() {
-            return self.join_in_passes(joined, layout, wishes);
+        if join.is_multi_rule() {
+            return self.multi_rule_join(joined, layout, required);
         }
-        let draft = Draft::new(join, layout, self.stop)?;
+        let join_plan = JoinPlan::new(join, layout, self.stop)?;
         // `pair` goes by the order of the left rows, and every choice among right rows by theirs.
-        let left_wishes = wishes.in_order_if(join.is_pairing());
-        let left = self.relation(&sides.left, &draft.input_layout(Side::Left), left_wishes)?;
+        let left_required = required.in_order_if(join.is_pairing());
+        let left = self.relation(&sides.left, &join_plan.input_layout(Side::Left), left_required)?;
         let right_bytes = sides
             .right
             .scanned_inputs()
             .map(|input| self.inputs[input].table.unpacked_bytes())
             .sum();
-        let shuffled_in = wishes
+        let shuffled_in = required
             .task_size
             .filter(|size| left.tasks.is_some() && size.is_shuffled(join, right_bytes));
-        let right_wishes = Wishes {
+        let right_required = RequiredProperties {
             keeps_order: true,
             task_size: shuffled_in,
         };
-        let right = self.relation(&sides.right, &draft.input_layout(Side::Right), right_wishes)?;
+        let right = self.relation(&sides.right, &join_plan.input_layout(Side::Right), right_required)?;
         if shuffled_in.is_some() && right.tasks.is_some() {
-            return self.shuffled_join(joined, draft, Sides { left, right }, wishes);
+            return self.shuffled_join(joined, join_plan, Sides { left, right }, required);
         }
         // A right side that only the service can make is joined there.
         let left = if shuffled_in.is_some() {
@@ -55,39 +60,46 @@ impl Planner<'_> {
             left
         };
         let right_layout = right.layout.clone();
-        let mut node = self.join_node(draft, Sides { left, right }, wishes.keeps_order);
+        let mut node = self.join_node(join_plan, Sides { left, right }, required.keeps_order);
         if let Operator::Join(operator) = node.operator {
-            let keeping = Keeping::of(joined, self.inputs, &right_layout, operator.searches());
-            node.operator = Operator::Join(Box::new(operator.with_keeping(keeping)));
+            let caching = IndexCaching::of(joined, self.inputs, &right_layout, operator.searches());
+            node.operator = Operator::Join(Box::new(operator.with_caching(caching)));
         }
         Ok(node.sized_for_lookup())
     }
 
-    fn join_in_passes(&mut self, joined: &JoinedRelations, layout: Layout, wishes: Wishes) -> Result<Node> {
+    fn multi_rule_join(
+        &mut self,
+        joined: &JoinedRelations,
+        layout: Layout,
+        required: RequiredProperties,
+    ) -> Result<Node> {
         let JoinedRelations { sides, join } = joined;
         let numbers = Numbers {
             rows: Sides::from_fn(|_| Slot::Ordinal(self.new_id())),
             fuzzy_key: Slot::Ordinal(self.new_id()),
         };
-        let draft = PassesDraft::new(join, layout.clone(), numbers, self.stop)?;
-        let wishes = wishes.in_order_if(true);
-        let inputs = Sides::try_from_fn(|side| self.in_one_process(&sides[side], &draft.input_layout(side), wishes))?;
-        let keeping = Keeping::of(joined, self.inputs, &inputs.right.layout, true).filter(|keeping| keeping.is_lookup);
+        let join_plan = MultiRulePlan::new(join, layout.clone(), numbers, self.stop)?;
+        let required = required.in_order_if(true);
+        let inputs =
+            Sides::try_from_fn(|side| self.in_one_process(&sides[side], &join_plan.input_layout(side), required))?;
+        let caching =
+            IndexCaching::of(joined, self.inputs, &inputs.right.layout, true).filter(|caching| caching.is_lookup);
         let estimate = |side: Side, layout: &Layout| Estimate {
             row_bytes: self.row_bytes(layout),
             ..inputs[side].estimate
         };
-        let operator = draft.wire(&estimate, keeping)?;
+        let operator = join_plan.map_columns(&estimate, caching)?;
         Ok(self
-            .above_both(join, inputs, Operator::Passes(Box::new(operator)), layout)
+            .above_both(join, inputs, Operator::MultiRule(Box::new(operator)), layout)
             .sized_for_lookup())
     }
 
-    pub(super) fn join_node(&mut self, draft: Draft, inputs: Sides<Node>, keeps_order: bool) -> Node {
-        let layout = draft.output().clone();
+    pub(super) fn join_node(&mut self, join_plan: JoinPlan, inputs: Sides<Node>, keeps_order: bool) -> Node {
+        let layout = join_plan.output().clone();
         let estimates = Sides::from_fn(|side| inputs[side].estimate);
         let operator = JoinOperator::new(
-            draft.wire(Sides::from_fn(|side| inputs[side].layout.clone())),
+            join_plan.map_columns(Sides::from_fn(|side| inputs[side].layout.clone())),
             estimates,
             keeps_order,
         );

@@ -3,6 +3,7 @@
 
 mod budget;
 mod describe;
+mod distribution;
 mod exchange;
 mod execution;
 mod groups;
@@ -11,18 +12,25 @@ mod joins;
 mod node;
 mod planner;
 mod sorts;
-mod spread;
 mod summaries;
 mod tasks;
 
-pub use self::budget::{Demand, thread_bytes};
+pub use self::budget::{MemoryEstimate, thread_bytes};
 pub use self::describe::{planned_joins, slow_joins, steps};
 #[cfg(feature = "cluster")]
-pub use self::exchange::{Exchange, HotKeys, Purpose, Routing};
-pub use self::execution::{Execution, Observations, Site};
+pub use self::exchange::Exchange;
+#[cfg(feature = "cluster")]
+pub use self::exchange::HotKeys;
+#[cfg(feature = "cluster")]
+pub use self::exchange::Purpose;
+#[cfg(feature = "cluster")]
+pub use self::exchange::Routing;
+pub use self::execution::{Execution, Observations, Placement};
 pub use self::node::Node;
 #[cfg(feature = "cluster")]
-pub use self::node::{Operator, TASK_SHIFT};
+pub use self::node::Operator;
+#[cfg(feature = "cluster")]
+pub use self::node::TASK_SHIFT;
 pub use self::planner::Planner;
 pub use self::summaries::KeyedRows;
 pub use self::tasks::MAX_TASKS;

@@ -1,9 +1,9 @@
 //! One node of a physical plan.
 
 use super::exchange::{Exchange, Routing};
-use crate::engine::estimate::Estimate;
-use crate::engine::join::{JoinOperator, Keeping, PassesOperator};
-use crate::engine::layout::Layout;
+use crate::engine::exec::estimate::Estimate;
+use crate::engine::exec::layout::Layout;
+use crate::engine::join::{IndexCaching, JoinOperator, MultiRuleJoin};
 use crate::engine::operators::{Distinct, Filter, Group, Project, Relabel, Scan, Sort, Summarize, Unnest};
 use crate::model::join::Join;
 
@@ -35,7 +35,7 @@ pub enum Operator {
     Filter(Filter),
     Project(Project),
     Join(Box<JoinOperator>),
-    Passes(Box<PassesOperator>),
+    MultiRule(Box<MultiRuleJoin>),
     Relabel(Relabel),
     Unnest(Unnest),
     Group(Group),
@@ -58,10 +58,10 @@ pub enum Operator {
 }
 
 impl Operator {
-    pub fn keeping(&self) -> Option<&Keeping> {
+    pub fn caching(&self) -> Option<&IndexCaching> {
         match self {
-            Self::Join(operator) => operator.keeping(),
-            Self::Passes(operator) => operator.keeping(),
+            Self::Join(operator) => operator.caching(),
+            Self::MultiRule(operator) => operator.caching(),
             _ => None,
         }
     }
@@ -69,7 +69,7 @@ impl Operator {
     pub fn join(&self) -> Option<&Join> {
         match self {
             Self::Join(operator) => Some(operator.join()),
-            Self::Passes(operator) => Some(operator.join()),
+            Self::MultiRule(operator) => Some(operator.join()),
             _ => None,
         }
     }
@@ -91,9 +91,9 @@ impl Node {
         inputs.iter().flat_map(Self::local_nodes).chain([self]).collect()
     }
 
-    /// Whether it or a node below it may use a kept index.
-    pub fn may_keep(&self) -> bool {
-        self.operator.keeping().is_some() || self.inputs.iter().any(Self::may_keep)
+    /// Whether it or a node below it may use a cached index.
+    pub fn may_cache(&self) -> bool {
+        self.operator.caching().is_some() || self.inputs.iter().any(Self::may_cache)
     }
 
     /// What a run of it adds to a job's progress.
@@ -104,7 +104,7 @@ impl Node {
     /// What the fuzzy searches in it and below it add to a job's progress, beside the bytes that are read.
     pub fn search_progress(&self) -> u64 {
         let own = match &self.operator {
-            Operator::Passes(passes) => passes.search_progress(),
+            Operator::MultiRule(multi_rule) => multi_rule.search_progress(),
             _ => 0,
         };
         own + self.inputs.iter().map(Self::search_progress).sum::<u64>()
@@ -114,7 +114,7 @@ impl Node {
     pub fn wanted_memory(&self) -> usize {
         match &self.operator {
             Operator::Join(join) => join.wanted_memory(),
-            Operator::Passes(passes) => passes.wanted_memory(),
+            Operator::MultiRule(multi_rule) => multi_rule.wanted_memory(),
             Operator::Group(_) | Operator::Distinct(_) | Operator::Sort(_) => {
                 LEAST_WANTED_BYTES + SORTED_COPIES * self.inputs[0].estimate.bytes_with(SORTED_ROW_OVERHEAD)
             }
@@ -138,7 +138,7 @@ impl Node {
         &self.inputs
     }
 
-    pub fn is_spread(&self) -> bool {
+    pub fn is_distributed(&self) -> bool {
         self.tasks.is_some()
     }
 

@@ -7,14 +7,14 @@ use arrow::datatypes::DataType;
 
 use super::node::{Node, Operator};
 use super::tasks::TaskSize;
-use crate::engine::estimate::Estimate;
-use crate::engine::formula::Formula;
-use crate::engine::layout::{Layout, Slot};
+use crate::engine::evaluate::compiled::CompiledExpr;
+use crate::engine::exec::estimate::Estimate;
+use crate::engine::exec::layout::{Layout, Slot};
 use crate::engine::operators::{Filter, Project};
 use crate::model::Result;
+use crate::model::expr::Expr;
 use crate::model::plan::{Input, Relation};
-use crate::model::term::Term;
-use crate::stop::Stop;
+use crate::runtime::stop::Stop;
 
 /// What a row's part of a vector of text or cells takes, beside the bytes themselves.
 const TEXT_OVERHEAD: f64 = 12.0;
@@ -33,13 +33,13 @@ pub struct Planner<'a> {
 
 /// What is asked of a relation, beside its slots.
 #[derive(Clone, Copy)]
-pub(super) struct Wishes {
+pub(super) struct RequiredProperties {
     pub keeps_order: bool,
     /// Where its rows may be divided among the tasks of a cluster.
     pub task_size: Option<TaskSize>,
 }
 
-impl Wishes {
+impl RequiredProperties {
     /// With the order kept also where `is_needed`.
     pub fn in_order_if(self, is_needed: bool) -> Self {
         Self {
@@ -69,8 +69,8 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub(super) fn wishes(&self, keeps_order: bool) -> Wishes {
-        Wishes {
+    pub(super) fn required(&self, keeps_order: bool) -> RequiredProperties {
+        RequiredProperties {
             keeps_order,
             task_size: self.task_size,
         }
@@ -81,7 +81,7 @@ impl<'a> Planner<'a> {
         self.relation(
             relation,
             layout,
-            Wishes {
+            RequiredProperties {
                 keeps_order,
                 task_size: None,
             },
@@ -90,41 +90,53 @@ impl<'a> Planner<'a> {
 
     /// The same, where all that can runs on the cluster if it plans for one.
     pub fn tree(&mut self, relation: &Relation, layout: &Layout, keeps_order: bool) -> Result<Node> {
-        self.in_one_process(relation, layout, self.wishes(keeps_order))
+        self.in_one_process(relation, layout, self.required(keeps_order))
     }
 
-    pub(super) fn relation(&mut self, relation: &Relation, layout: &Layout, wishes: Wishes) -> Result<Node> {
+    pub(super) fn relation(
+        &mut self,
+        relation: &Relation,
+        layout: &Layout,
+        required: RequiredProperties,
+    ) -> Result<Node> {
         match relation {
-            Relation::Scan(input) => self.computing(layout, |this, stored| Ok(this.scan(*input, stored, wishes))),
+            Relation::Scan(input) => self.computing(layout, |this, stored| Ok(this.scan(*input, stored, required))),
             Relation::Filter { rows, predicate } => {
-                self.computing(layout, |this, stored| this.filter(rows, predicate, stored, wishes))
+                self.computing(layout, |this, stored| this.filter(rows, predicate, stored, required))
             }
-            Relation::Join(joined) => self.computing(layout, |this, stored| this.join(joined, stored, wishes)),
-            Relation::Derived(derived) => self.computing(layout, |this, stored| this.derived(derived, stored, wishes)),
-            Relation::Unnest(unnest) => self.computing(layout, |this, stored| this.unnest(unnest, stored, wishes)),
+            Relation::Join(joined) => self.computing(layout, |this, stored| this.join(joined, stored, required)),
+            Relation::Derived(derived) => {
+                self.computing(layout, |this, stored| this.derived(derived, stored, required))
+            }
+            Relation::Unnest(unnest) => self.computing(layout, |this, stored| this.unnest(unnest, stored, required)),
             Relation::Group { rows, keys } => {
-                self.computing(layout, |this, stored| this.group(rows, keys, stored, wishes))
+                self.computing(layout, |this, stored| this.group(rows, keys, stored, required))
             }
             Relation::Distinct {
                 rows,
                 keys,
                 picks_by_order,
-            } => self.distinct(rows, keys, *picks_by_order, layout, wishes),
+            } => self.distinct(rows, keys, *picks_by_order, layout, required),
             Relation::AtMost { rows, count, pointer } => {
-                let input = self.in_one_process(rows, layout, wishes)?;
+                let input = self.in_one_process(rows, layout, required)?;
                 let operator = Operator::AtMost {
                     count: *count,
                     pointer: pointer.clone(),
                 };
                 Ok(self.above(input, operator, layout.clone()))
             }
-            Relation::Sort { rows, order } => self.sort(rows, order, None, layout, wishes),
-            Relation::Limit { rows, count } => self.limit(rows, *count, layout, wishes),
+            Relation::Sort { rows, order } => self.sort(rows, order, None, layout, required),
+            Relation::Limit { rows, count } => self.limit(rows, *count, layout, required),
         }
     }
 
-    pub(super) fn in_one_process(&mut self, relation: &Relation, layout: &Layout, wishes: Wishes) -> Result<Node> {
-        let node = self.relation(relation, layout, wishes)?;
+    pub(super) fn in_one_process(
+        &mut self,
+        relation: &Relation,
+        layout: &Layout,
+        required: RequiredProperties,
+    ) -> Result<Node> {
+        let node = self.relation(relation, layout, required)?;
         Ok(self.gathered(node))
     }
 
@@ -155,15 +167,18 @@ impl<'a> Planner<'a> {
         layout: &Layout,
         stored: impl FnOnce(&mut Self, Layout) -> Result<Node>,
     ) -> Result<Node> {
-        let formulas = layout
+        let compiled_exprs = layout
             .slots()
-            .map(|slot| Formula::of(slot, self.stop))
+            .map(|slot| CompiledExpr::of(slot, self.stop))
             .collect::<Result<Vec<_>>>()?;
-        let input = stored(self, formulas.iter().flat_map(Formula::leaves).collect())?;
+        let input = stored(self, compiled_exprs.iter().flat_map(CompiledExpr::leaves).collect())?;
         if input.layout == *layout {
             return Ok(input);
         }
-        let evaluators = formulas.iter().map(|formula| formula.over(&input.layout)).collect();
+        let evaluators = compiled_exprs
+            .iter()
+            .map(|compiled| compiled.over(&input.layout))
+            .collect();
         Ok(self.above(
             input,
             Operator::Project(Project::new(layout, evaluators)),
@@ -187,9 +202,15 @@ impl<'a> Planner<'a> {
         layout.slots().map(own_bytes).sum::<f64>() + texts.map(|(_, bytes)| bytes).sum::<f64>()
     }
 
-    fn filter(&mut self, rows: &Relation, predicate: &Term, layout: Layout, wishes: Wishes) -> Result<Node> {
-        let predicate = Formula::of(&Slot::value(predicate), self.stop)?;
-        let input = self.relation(rows, &layout.with(predicate.leaves()), wishes)?;
+    fn filter(
+        &mut self,
+        rows: &Relation,
+        predicate: &Expr,
+        layout: Layout,
+        required: RequiredProperties,
+    ) -> Result<Node> {
+        let predicate = CompiledExpr::of(&Slot::value(predicate), self.stop)?;
+        let input = self.relation(rows, &layout.with(predicate.leaves()), required)?;
         let filter = Filter::new(predicate.over(&input.layout), input.layout.positions(layout.slots()));
         let node = self.above(input, Operator::Filter(filter), layout);
         Ok(Node {

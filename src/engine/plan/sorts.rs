@@ -2,13 +2,13 @@
 
 use super::exchange::{Purpose, Routing};
 use super::node::{Node, Operator};
-use super::planner::{Planner, Wishes};
+use super::planner::{Planner, RequiredProperties};
+use crate::engine::exec::layout::Layout;
 use crate::engine::keys::sort_key;
-use crate::engine::layout::Layout;
 use crate::engine::operators::{Relabel, Relabelled, Sort};
 use crate::model::Result;
+use crate::model::expr::SortExpr;
 use crate::model::plan::Relation;
-use crate::model::term::SortTerm;
 
 /// Up to this limit, the service sorts the first rows of all tasks.
 const FEW_ROWS: u64 = 10_000;
@@ -17,18 +17,18 @@ impl Planner<'_> {
     pub(super) fn sort(
         &mut self,
         rows: &Relation,
-        order: &[SortTerm],
+        order: &[SortExpr],
         limit: Option<u64>,
         layout: &Layout,
-        wishes: Wishes,
+        required: RequiredProperties,
     ) -> Result<Node> {
         let key = layout.width();
-        let mut input = self.relation(rows, &layout.with([sort_key(order)]), wishes)?;
+        let mut input = self.relation(rows, &layout.with([sort_key(order)]), required)?;
         if let Some(senders) = input.tasks {
             input = match limit {
                 Some(count @ ..=FEW_ROWS) => self.first_of_each_task(input, order, count),
                 _ => {
-                    let receivers = wishes.receivers(&[&input]);
+                    let receivers = required.receivers(&[&input]);
                     let sampled = self.exchange(input, Routing::Sampled(key), senders, Purpose::Range);
                     self.exchange(sampled, Routing::ByRange(key), receivers, Purpose::Sort)
                 }
@@ -38,7 +38,7 @@ impl Planner<'_> {
     }
 
     /// `input` ends in its sort key, as the rows that come to the service do.
-    fn first_of_each_task(&mut self, input: Node, order: &[SortTerm], count: u64) -> Node {
+    fn first_of_each_task(&mut self, input: Node, order: &[SortExpr], count: u64) -> Node {
         let layout = input.layout.clone();
         // A sort drops its key, so this one gets a copy.
         let vectors = (0..layout.width()).chain([layout.width() - 1]);
@@ -50,10 +50,16 @@ impl Planner<'_> {
         self.gathered(limited)
     }
 
-    pub(super) fn limit(&mut self, rows: &Relation, count: u64, layout: &Layout, wishes: Wishes) -> Result<Node> {
+    pub(super) fn limit(
+        &mut self,
+        rows: &Relation,
+        count: u64,
+        layout: &Layout,
+        required: RequiredProperties,
+    ) -> Result<Node> {
         let mut input = match rows {
-            Relation::Sort { rows, order } => self.sort(rows, order, Some(count), layout, wishes)?,
-            _ => self.relation(rows, layout, wishes)?,
+            Relation::Sort { rows, order } => self.sort(rows, order, Some(count), layout, required)?,
+            _ => self.relation(rows, layout, required)?,
         };
         if input.tasks.is_some() && count > 0 {
             // No task need make more rows than are wanted of all.

@@ -5,8 +5,8 @@ use arrow::datatypes::DataType;
 use super::exchange::{HotKeys, Purpose, Routing};
 use super::node::{Node, Operator};
 use super::planner::Planner;
-use crate::engine::estimate::Estimate;
-use crate::engine::layout::{Layout, Slot};
+use crate::engine::exec::estimate::Estimate;
+use crate::engine::exec::layout::{Layout, Slot};
 use crate::engine::operators::Summarize;
 use crate::model::Result;
 use crate::model::plan::Relation;
@@ -23,7 +23,7 @@ pub struct KeyedRows<'a> {
 
 impl Planner<'_> {
     pub fn summarized(&mut self, rows: &Relation, layout: &Layout, keeps_order: bool, work: Summarize) -> Result<Node> {
-        let input = self.relation(rows, layout, self.wishes(keeps_order))?;
+        let input = self.relation(rows, layout, self.required(keeps_order))?;
         Ok(self.summary_of(vec![input], work))
     }
 
@@ -33,15 +33,15 @@ impl Planner<'_> {
         rows: KeyedRows,
         work: impl FnOnce(Sides<Estimate>, bool) -> Summarize,
     ) -> Result<Node> {
-        let wishes = self.wishes(rows.keeps_order);
-        let inputs = Sides::try_from_fn(|side| self.relation(rows.relations[side], &rows.layouts[side], wishes))?;
-        let is_spread = inputs.left.tasks.is_some() && inputs.right.tasks.is_some();
+        let required = self.required(rows.keeps_order);
+        let inputs = Sides::try_from_fn(|side| self.relation(rows.relations[side], &rows.layouts[side], required))?;
+        let is_distributed = inputs.left.tasks.is_some() && inputs.right.tasks.is_some();
         let receivers = match rows.key {
-            Some(_) => wishes.receivers(&[&inputs.left, &inputs.right]),
+            Some(_) => required.receivers(&[&inputs.left, &inputs.right]),
             None => 1,
         };
         let [left, right] = inputs.into_array().map(|input| {
-            if !is_spread {
+            if !is_distributed {
                 return self.gathered(input);
             }
             let (numbered, _) = self.numbered(input, 0);
@@ -52,7 +52,7 @@ impl Planner<'_> {
             left: left.estimate,
             right: right.estimate,
         };
-        Ok(self.summary_of(vec![left, right], work(estimates, is_spread)))
+        Ok(self.summary_of(vec![left, right], work(estimates, is_distributed)))
     }
 
     fn summary_of(&mut self, inputs: Vec<Node>, work: Summarize) -> Node {

@@ -6,16 +6,18 @@ use std::sync::Arc;
 use arrow::array::AsArray;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::context::Context;
-use crate::engine::layout::{Layout, Slot};
+use crate::engine::exec::context::Context;
+use crate::engine::exec::layout::{Layout, Slot};
+use crate::engine::exec::pipeline::{
+    Flow, Producer, {self},
+};
 use crate::engine::operators::Summarize;
-use crate::engine::pipeline::{self, Flow, Producer};
 use crate::engine::plan::{Node, Planner};
 use crate::formats::batch::Batch;
 use crate::model::Result;
+use crate::model::expr::{Changes, Expr, ExprKind};
 use crate::model::plan::{JoinedRelations, Plan, Relation};
 use crate::model::report::ChangesReport;
-use crate::model::term::{Changes, Source, Term};
 
 pub struct ChangeCount {
     tree: Node,
@@ -27,15 +29,15 @@ impl ChangeCount {
     pub fn new(plan: &Plan, joined: &JoinedRelations, planner: &mut Planner) -> Result<Option<Self>> {
         let asked = joined.join.changes.as_ref().filter(|_| plan.reports_on(&joined.join));
         let Some(
-            term @ Term {
-                source: Source::Changes(changes),
+            expr @ Expr {
+                kind: ExprKind::Changes(changes),
                 ..
             },
         ) = asked
         else {
             return Ok(None);
         };
-        let layout = Layout::from_iter([Slot::value(term)]);
+        let layout = Layout::from_iter([Slot::value(expr)]);
         let counted = changes.clone();
         let work = Summarize::new(0, move |cx, rows| Tally::of(&counted, cx, rows[0]));
         Ok(Some(Self {

@@ -1,11 +1,11 @@
 //! The match report, `expect` and `min_match`. They come from a pass over the keys alone, before any row is
 //! written, so a job that asks for none of them pays nothing.
 
-mod census;
 mod changes;
 mod checks;
 mod counts;
 mod describe;
+mod key_counts;
 mod nearest;
 mod rerun;
 mod suggest;
@@ -15,14 +15,14 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-use self::census::Census;
 use self::changes::ChangeCount;
+use self::key_counts::KeyCounter;
 use self::nearest::Nearest;
 use self::rerun::Rerun;
 use self::summary::Summary;
-use super::context::Context;
-use super::pipeline::{Flow, Interrupt};
-use super::plan::{Demand, Execution, Node, Observations, Planner, Site};
+use super::exec::context::Context;
+use super::exec::pipeline::{Flow, Interrupt};
+use super::plan::{Execution, MemoryEstimate, Node, Observations, Placement, Planner};
 use crate::model::Result;
 use crate::model::join::Join;
 use crate::model::plan::{JoinedRelations, Plan};
@@ -35,7 +35,7 @@ pub struct Counting {
 
 struct CountedJoin {
     join: Arc<Join>,
-    census: Node,
+    counter: Node,
     /// Where more than the keys decides which rows match, and that is asked about.
     rerun: Option<Node>,
     changes: Option<ChangeCount>,
@@ -57,14 +57,18 @@ impl Counting {
     pub fn trees(&self) -> impl Iterator<Item = &Node> {
         self.joins.iter().flat_map(|join| {
             let changes = join.changes.as_ref().map(ChangeCount::tree);
-            [&join.census].into_iter().chain(&join.rerun).chain(changes)
+            [&join.counter].into_iter().chain(&join.rerun).chain(changes)
         })
     }
 
     /// One for each pass.
-    pub fn demands(&self) -> impl Iterator<Item = Demand> {
-        let nearest = self.joins.iter().flat_map(|join| &join.nearest).map(Nearest::demand);
-        self.trees().map(|tree| Demand::new(tree, 0)).chain(nearest)
+    pub fn memory_estimates(&self) -> impl Iterator<Item = MemoryEstimate> {
+        let nearest = self
+            .joins
+            .iter()
+            .flat_map(|join| &join.nearest)
+            .map(Nearest::memory_estimate);
+        self.trees().map(|tree| MemoryEstimate::new(tree, 0)).chain(nearest)
     }
 
     /// What it adds to a job's progress: mostly the bytes that it reads of datasets.
@@ -73,10 +77,10 @@ impl Counting {
     }
 
     /// Checks every join's expectations, in order, and reports on those that it counted. It has all of `cx.memory`.
-    pub fn run(&self, plan: &Plan, cx: Context, site: Option<&dyn Site>) -> Result<Report> {
+    pub fn run(&self, plan: &Plan, cx: Context, placement: Option<&dyn Placement>) -> Result<Report> {
         let mut joins = Vec::new();
         for counted in &self.joins {
-            let report = counted.run(plan, cx, site).map_err(Interrupt::into_error)?;
+            let report = counted.run(plan, cx, placement).map_err(Interrupt::into_error)?;
             joins.extend(counted.join.is_listed().then_some(report));
         }
         Ok(Report { joins })
@@ -91,22 +95,24 @@ impl CountedJoin {
             join: join.clone(),
             changes: ChangeCount::new(plan, joined, planner)?,
             nearest: Nearest::new(plan, joined, planner)?,
-            census: Census::tree(plan, joined, planner)?,
+            counter: KeyCounter::tree(plan, joined, planner)?,
             rerun: needs_rerun.then(|| Rerun::tree(plan, joined, planner)).transpose()?,
         })
     }
 
-    fn run(&self, plan: &Plan, cx: Context, site: Option<&dyn Site>) -> Flow<JoinReport> {
+    fn run(&self, plan: &Plan, cx: Context, placement: Option<&dyn Placement>) -> Flow<JoinReport> {
         let join = &self.join;
         // What these passes see of the joins says nothing of how the job itself runs them.
         let observations = Observations::new(plan);
         let pass = Pass {
             cx,
-            site,
+            placement,
             observations: &observations,
         };
         let mut summary = Summary::default();
-        pass.run(&self.census)?.into_iter().for_each(|part| summary.merge(part));
+        pass.run(&self.counter)?
+            .into_iter()
+            .for_each(|part| summary.merge(part));
         checks::expect(join, &summary)?;
         if let Some(tree) = &self.rerun {
             rerun::correct(&mut summary, join, &pass.run(tree)?);
@@ -119,7 +125,7 @@ impl CountedJoin {
         }
         report.fuzzy = observations.of(join).fuzzy();
         if let Some(nearest) = &self.nearest {
-            let budget = nearest.demand().budget(cx.memory);
+            let budget = nearest.memory_estimate().budget(cx.memory);
             let unmatched = summary.sides.left.unmatched.items().map(Vec::as_slice);
             report.nearest = Some(nearest.run(Execution::new(cx, &budget, &observations), unmatched)?);
         }
@@ -133,14 +139,14 @@ impl CountedJoin {
 /// Where the trees of one join run.
 struct Pass<'a> {
     cx: Context<'a>,
-    site: Option<&'a dyn Site>,
+    placement: Option<&'a dyn Placement>,
     observations: &'a Observations,
 }
 
 impl Pass<'_> {
     fn run<T: DeserializeOwned + Send>(&self, tree: &Node) -> Flow<Vec<T>> {
-        let budget = Demand::new(tree, 0).budget(self.cx.memory);
-        let execution = Execution::new(self.cx, &budget, self.observations).at(self.site);
+        let budget = MemoryEstimate::new(tree, 0).budget(self.cx.memory);
+        let execution = Execution::new(self.cx, &budget, self.observations).at(self.placement);
         execution.summaries(tree)
     }
 }

@@ -5,11 +5,13 @@ use std::ops::ControlFlow;
 use arrow::array::AsArray;
 use foldhash::HashMap;
 
+use crate::engine::exec::layout::Layout;
+use crate::engine::exec::pipeline::{
+    Flow, Push, {self},
+};
 use crate::engine::fuzzy::{Gram, GramCounts, LongKeys, Profile, Weights, folded, grams, text_slot};
 use crate::engine::keys::shown;
-use crate::engine::layout::Layout;
-use crate::engine::pipeline::{self, Flow, Push};
-use crate::engine::plan::{Demand, Execution, Node, Planner};
+use crate::engine::plan::{Execution, MemoryEstimate, Node, Planner};
 use crate::formats::batch::Batch;
 use crate::model::Result;
 use crate::model::join::{Fuzzy, Key, KeyPart};
@@ -67,8 +69,8 @@ impl Nearest {
         Ok(Some(Self { key, right }))
     }
 
-    pub fn demand(&self) -> Demand {
-        Demand::new(&self.right, 0)
+    pub fn memory_estimate(&self) -> MemoryEstimate {
+        MemoryEstimate::new(&self.right, 0)
     }
 
     /// `keys` are left ones, as they are shown.

@@ -7,20 +7,22 @@ use arrow::array::AsArray;
 use serde::{Deserialize, Serialize};
 
 use super::summary::Summary;
-use crate::engine::context::Context;
+use crate::engine::exec::context::Context;
+use crate::engine::exec::layout::{Layout, Slot};
+use crate::engine::exec::pipeline::{
+    Flow, Producer, Push, {self},
+};
 use crate::engine::keys::shown;
-use crate::engine::layout::{Layout, Slot};
 use crate::engine::operators::Summarize;
-use crate::engine::pipeline::{self, Flow, Producer, Push};
 use crate::engine::plan::{Node, Planner};
-use crate::engine::top::Top;
+use crate::engine::sort::top::Top;
 use crate::formats::batch::Batch;
 use crate::model::Result;
+use crate::model::expr::Expr;
 use crate::model::join::Join;
 use crate::model::plan::{JoinedRelations, Plan, Relation};
 use crate::model::side::{Side, Sides};
 use crate::model::spec::{JoinKind, Strategy};
-use crate::model::term::Term;
 
 pub struct Rerun {
     indicator: usize,
@@ -84,7 +86,7 @@ impl Rerun {
     /// A tree that gives [tallies](Tally).
     pub fn tree(plan: &Plan, JoinedRelations { sides, join }: &JoinedRelations, planner: &mut Planner) -> Result<Node> {
         let Sides { left, right } = join.inputs.clone();
-        let indicator = Slot::Value(Term::indicator(left, right));
+        let indicator = Slot::Value(Expr::indicator(left, right));
         let keys = (!join.key.parts.is_empty()).then(|| Sides::from_fn(|side| shown::slot(&join.key, side)));
         let layout: Layout = [indicator.clone()]
             .into_iter()

@@ -13,14 +13,14 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::counts::{Counts, KeyTally, Matches};
+use crate::engine::exec::layout::Slot;
 use crate::engine::keys;
 use crate::engine::keys::shown;
-use crate::engine::layout::Slot;
 use crate::model::Result;
 use crate::model::join::{Join, Key};
 use crate::model::side::{Side, Sides};
 use crate::model::spec::Normalize;
-use crate::stop::Stop;
+use crate::runtime::stop::Stop;
 
 const ALL_STEPS: [Normalize; 5] = [
     Normalize::Trim,
@@ -55,7 +55,7 @@ pub fn family_slot(key: &Key, side: Side) -> Slot {
     );
     let arguments = [by_value]
         .into_iter()
-        .chain(text_parts.iter().map(|part| Slot::text(&part.terms[side])))
+        .chain(text_parts.iter().map(|part| Slot::text(&part.exprs[side])))
         .collect();
     Slot::hidden("family", DataType::Int64, arguments, |arguments, rows| {
         let hasher = foldhash::quality::FixedState::default();

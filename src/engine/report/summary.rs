@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::counts::{Counts, KeyTally, Matches};
 use super::suggest::Gains;
-use crate::engine::top::Top;
+use crate::engine::sort::top::Top;
 use crate::model::join::Join;
 use crate::model::side::{Side, Sides};
 

@@ -9,19 +9,21 @@ use uuid::Uuid;
 
 pub use self::columns::output_slots;
 pub use self::table::{TableRows, TableWriter};
-use super::context::Context;
-use super::layout::{Layout, Slot};
+use super::exec::context::Context;
+use super::exec::layout::{Layout, Slot};
+use super::exec::pipeline::{
+    Interrupt, Producer, Push, {self},
+};
 use super::operators::row_too_large;
-use super::pipeline::{self, Interrupt, Producer, Push};
 use crate::formats::batch::Batch;
 use crate::formats::write::{EncodedRows, Encoder, Out, PartName, ResultFiles, WriterResources};
 use crate::model::dataset::Table;
 use crate::model::error::counted;
+use crate::model::expr::Named;
 use crate::model::job::ResultFile;
 use crate::model::plan::Plan;
-use crate::model::term::Named;
 use crate::model::{Code, Column, Result, limits};
-use crate::storage::Hold;
+use crate::storage::FilePin;
 
 /// Where a run's rows go.
 pub struct Targets<'a> {
@@ -52,17 +54,17 @@ impl<'a> Targets<'a> {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Delivered {
+pub struct SinkOutput {
     pub rows: u64,
     pub bytes: u64,
     pub files: Vec<ResultFile>,
     pub preview: Option<Table>,
     pub saved: Option<Table>,
     #[serde(skip)]
-    pub holds: Vec<Hold>,
+    pub holds: Vec<FilePin>,
 }
 
-impl Delivered {
+impl SinkOutput {
     /// Whether the tasks of a cluster have stored its files.
     pub fn is_in_parts(&self) -> bool {
         self.files.iter().any(|file| file.stored.is_some())
@@ -89,7 +91,7 @@ pub fn check_bytes(bytes: u64, most: u64) -> Result<()> {
 }
 
 /// What is needed of a plan's rows, and how they are encoded.
-pub struct Delivery {
+pub struct Sink {
     layout: Layout,
     columns: Vec<Column>,
     /// The positions of the vectors that make up a stored row, and of those that make up a row of the file.
@@ -108,7 +110,7 @@ struct EncodedBatch {
     rows: Batch,
 }
 
-impl Delivery {
+impl Sink {
     /// Fails where the format cannot hold the plan's columns.
     pub fn new(plan: &Plan) -> Result<Self> {
         let file_columns = plan.file_columns();
@@ -139,7 +141,7 @@ impl Delivery {
         rows: Producer,
         targets: Targets,
         resources: WriterResources,
-    ) -> Result<Delivered> {
+    ) -> Result<SinkOutput> {
         let Targets {
             file,
             part,
@@ -189,10 +191,10 @@ impl Delivery {
 
         let (files, bytes) = files.map(ResultFiles::finish).transpose()?.unwrap_or_default();
         let publish = |table: Option<TableWriter>| table.map(|table| table.finish(cx.control.stop())).transpose();
-        let (saved, saved_hold) = publish(saved)?.unzip();
-        let (preview, preview_hold) = publish(preview)?.unzip();
-        let holds = saved_hold.into_iter().chain(preview_hold).collect();
-        Ok(Delivered {
+        let (saved, saved_pin) = publish(saved)?.unzip();
+        let (preview, preview_pin) = publish(preview)?.unzip();
+        let holds = saved_pin.into_iter().chain(preview_pin).collect();
+        Ok(SinkOutput {
             rows: row_count,
             bytes,
             files,

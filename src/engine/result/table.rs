@@ -1,14 +1,16 @@
 //! Stores output rows as a table.
 
-use crate::engine::context::Context;
-use crate::engine::pipeline::BATCH_BYTES;
+use crate::engine::exec::context::Context;
+use crate::engine::exec::pipeline::BATCH_BYTES;
 use crate::formats::batch::Batch;
-use crate::formats::output::{self, StoredBlock};
+use crate::formats::output::{
+    StoredBlock, {self},
+};
 use crate::model::dataset::Table;
 use crate::model::{Column, Result};
-use crate::stop::Stop;
+use crate::runtime::stop::Stop;
 use crate::storage::segment::SegmentWriter;
-use crate::storage::{Durability, Hold};
+use crate::storage::{Durability, FilePin};
 
 /// Smaller batches are put together, since each block costs something whenever it is read.
 const LEAST_BLOCK_BYTES: usize = BATCH_BYTES / 2;
@@ -95,7 +97,7 @@ impl<'a> TableWriter<'a> {
         self.segment.push(&block.bytes, block.rows)
     }
 
-    pub fn finish(mut self, stop: &Stop) -> Result<(Table, Hold)> {
+    pub fn finish(mut self, stop: &Stop) -> Result<(Table, FilePin)> {
         self.flush()?;
         let (mut segment, hold) = self.segment.publish(
             output::block_format(self.columns),

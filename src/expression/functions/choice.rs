@@ -75,7 +75,7 @@ fn extreme(arguments: Vec<ExpressionNode>, wanted: Ordering) -> Result<Expressio
             let order = comparator(&ty, &pair[1], &pair[0])?;
             let next_wins = |row| pair[1].is_valid(row) && (pair[0].is_null(row) || order(row, row) == wanted);
             let sources: Vec<_> = (0..call.rows()).map(|row| (usize::from(next_wins(row)), row)).collect();
-            best = gather(&pair, &sources, call.allowance)?;
+            best = gather(&pair, &sources, call.grant)?;
         }
         Ok(best)
     }))

@@ -61,9 +61,9 @@ fn build(call: &Call, arrays: &[ArrayRef], fill: impl Fn(usize, &mut Vec<(usize,
         let before = sources.len();
         is_valid.push(fill(row, &mut sources));
         lengths.push(sources.len() - before);
-        call.allowance.afford(size_of_val(sources.as_slice()))?;
+        call.grant.afford(size_of_val(sources.as_slice()))?;
     }
-    let items = gather(arrays, &sources, call.allowance)?;
+    let items = gather(arrays, &sources, call.grant)?;
     let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
     Ok(Arc::new(ListArray::try_new(
         field,
@@ -155,7 +155,7 @@ fn pick(call: &Call, values: &ArrayRef, locate: impl Fn(usize) -> Option<usize>)
     gather(
         &[values.clone(), arrow::array::new_null_array(values.data_type(), 1)],
         &sources,
-        call.allowance,
+        call.grant,
     )
 }
 
@@ -177,7 +177,7 @@ pub fn subscript(container: ExpressionNode, index: ExpressionNode) -> Result<Exp
                         &pick(call, structs.column(position), |row| {
                             structs.is_valid(row).then_some(row)
                         })?,
-                        call.allowance,
+                        call.grant,
                     )
                 },
             ))
@@ -208,7 +208,7 @@ pub fn subscript(container: ExpressionNode, index: ExpressionNode) -> Result<Exp
 
 fn value_of_key(call: &Call, key: &SqlType) -> Result<ArrayRef> {
     let maps = call.arguments[0].as_map();
-    let keys = import(maps.keys(), call.allowance)?;
+    let keys = import(maps.keys(), call.grant)?;
     let order = comparator(key, &keys, &call.arguments[1])?;
     let rows = call.nullable_reader::<usize>(0);
     let sought = call.nullable_reader::<usize>(1);
@@ -216,7 +216,7 @@ fn value_of_key(call: &Call, key: &SqlType) -> Result<ArrayRef> {
         let (map, sought) = rows(row).zip(sought(row))?;
         (maps.offsets()[map] as usize..maps.offsets()[map + 1] as usize).find(|entry| order(*entry, sought).is_eq())
     };
-    import(&pick(call, maps.values(), locate)?, call.allowance)
+    import(&pick(call, maps.values(), locate)?, call.grant)
 }
 
 /// Whether `list` has all of `sought` ([`Connective::And`], `@>`) or any ([`Connective::Or`], `&&`).
@@ -235,7 +235,7 @@ pub fn holds(list: ExpressionNode, connective: Connective, sought: ExpressionNod
                 // One item that is missing settles "all", and one that is there settles "any".
                 let decisive = connective == Connective::Or;
                 for item in sought {
-                    call.allowance.check_stop()?;
+                    call.grant.check_stop()?;
                     let is_value = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(item));
                     if (is_value && own.clone().any(|other| order(other, item).is_eq())) == decisive {
                         return Ok(decisive);
@@ -321,7 +321,7 @@ fn string_to_array(mut texts: Vec<ExpressionNode>) -> Result<ExpressionNode> {
             let mut items = Vec::new();
             for part in parts {
                 items.push(Some(part).filter(|part| Some(*part) != null_texts(row)));
-                call.allowance.afford(size_of_val(items.as_slice()))?;
+                call.grant.afford(size_of_val(items.as_slice()))?;
             }
             Ok(Some(items))
         })
@@ -347,7 +347,7 @@ fn array_to_string(mut arguments: Vec<ExpressionNode>) -> Result<ExpressionNode>
             let parts: Vec<_> = items
                 .filter_map(|item| texts.is_valid(item).then(|| texts.value(item)).or(null_texts(row)))
                 .collect();
-            call.allowance
+            call.grant
                 .afford(parts.iter().map(|part| part.len() + delimiter.len()).sum())?;
             Ok(Some(parts.join(delimiter)))
         })

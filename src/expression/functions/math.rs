@@ -166,7 +166,7 @@ fn inexact(
     let SqlType::Numeric(digits) = arguments[0].ty else {
         return of_float(arguments, float);
     };
-    let body = move |call: &Call| call.map(|value| call.allowance.check_stop().and_then(|()| numeric(value)));
+    let body = move |call: &Call| call.map(|value| call.grant.check_stop().and_then(|()| numeric(value)));
     Ok(ExpressionNode::call(
         arguments,
         SqlType::Numeric(Digits::rounded(whole_digits(digits.whole))),
@@ -215,7 +215,7 @@ fn power(arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
     Ok(ExpressionNode::call(
         operands,
         SqlType::Numeric(Digits::rounded(whole)),
-        |call| call.map2(|base, exponent| call.allowance.check_stop().and_then(|()| powers::power(base, exponent))),
+        |call| call.map2(|base, exponent| call.grant.check_stop().and_then(|()| powers::power(base, exponent))),
     ))
 }
 

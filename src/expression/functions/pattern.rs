@@ -167,7 +167,7 @@ fn with_regex(
         }
         let mut pieces = Pieces::new(&ty, call.rows());
         for (pattern, rows) in rows_of {
-            call.allowance.check_stop()?;
+            call.grant.check_stop()?;
             let chosen = arrow::array::UInt32Array::from(rows);
             let pick = |array: &ArrayRef| {
                 if array.len() == 1 {
@@ -177,17 +177,17 @@ fn with_regex(
                 }
             };
             let arguments = call.arguments[1..].iter().map(pick).collect::<Result<Vec<_>, _>>()?;
-            let values = body(&Call::new(&arguments, call.allowance), &flags.compile(pattern)?)?;
-            call.allowance.hold(&values)?;
+            let values = body(&Call::new(&arguments, call.grant), &flags.compile(pattern)?)?;
+            call.grant.hold(&values)?;
             pieces.add(values, chosen.values());
         }
-        pieces.assemble(call.allowance)
+        pieces.assemble(call.grant)
     }))
 }
 
 /// A search may be slow, so a stop is looked for in every row.
 fn each_subject<'a, R: RowResult>(call: &Call<'a>, search: impl Fn(&'a str) -> R) -> Result<ArrayRef> {
-    call.map(|text| call.allowance.check_stop().map(|()| search(text)))
+    call.map(|text| call.grant.check_stop().map(|()| search(text)))
 }
 
 /// `~` and `~*`.
@@ -222,7 +222,7 @@ fn regexp_match(mut arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
         |call, regex| {
             let first_group = usize::from(regex.captures_len() > 1);
             call.map(|text: &str| {
-                call.allowance.check_stop()?;
+                call.grant.check_stop()?;
                 let Some(found) = regex.captures(text) else {
                     return Ok(None);
                 };
@@ -231,7 +231,7 @@ fn regexp_match(mut arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
                     .skip(first_group)
                     .map(|group| group.map(|group| group.as_str()))
                     .collect();
-                call.allowance
+                call.grant
                     .afford(groups.iter().flatten().map(|group| group.len()).sum())?;
                 Ok(Some(groups))
             })
@@ -247,12 +247,12 @@ fn regexp_replace(mut arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> 
             let mut copied = 0;
             let mut start = Some(0);
             while let Some(found) = start.and_then(|start| regex.captures_at(text, start)) {
-                call.allowance.check_stop()?;
+                call.grant.check_stop()?;
                 let whole = found.get_match();
                 result.push_str(&text[copied..whole.start()]);
                 expand(replacement, &found, &mut |piece| {
                     result.push_str(piece);
-                    call.allowance.afford(result.len())
+                    call.grant.afford(result.len())
                 })?;
                 copied = whole.end();
                 // After an empty match the search goes on one character later.

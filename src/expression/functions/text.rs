@@ -135,7 +135,7 @@ fn join(separator: ExpressionNode, values: Vec<ExpressionNode>) -> Result<Expres
             };
             parts.clear();
             parts.extend(readers[1..].iter().filter_map(|read| read(row)));
-            call.allowance
+            call.grant
                 .afford(parts.iter().map(|part| part.len() + separator.len()).sum())?;
             Ok(Some(parts.join(separator)))
         })
@@ -178,7 +178,7 @@ fn trim(mut texts: Vec<ExpressionNode>, edges: &'static [Edge]) -> Result<Expres
     texts.resize(2, literal::text(" "));
     Ok(ExpressionNode::call(as_texts(texts)?, SqlType::Text, move |call| {
         call.map2(|mut text: &str, characters: &str| {
-            let is_trimmed = |character| call.allowance.check_stop().is_ok() && characters.contains(character);
+            let is_trimmed = |character| call.grant.check_stop().is_ok() && characters.contains(character);
             for edge in edges {
                 text = if *edge == Edge::Left {
                     text.trim_start_matches(is_trimmed)
@@ -186,7 +186,7 @@ fn trim(mut texts: Vec<ExpressionNode>, edges: &'static [Edge]) -> Result<Expres
                     text.trim_end_matches(is_trimmed)
                 };
             }
-            call.allowance.check_stop().map(|()| text)
+            call.grant.check_stop().map(|()| text)
         })
     }))
 }
@@ -207,7 +207,7 @@ fn pad(mut arguments: Vec<ExpressionNode>, edge: Edge) -> Result<ExpressionNode>
             } else {
                 length.max(0) as usize - kept.chars().count()
             };
-            call.allowance.afford(lacking)?;
+            call.grant.afford(lacking)?;
             let padding: String = fill.chars().cycle().take(lacking).collect();
             Ok(if edge == Edge::Left {
                 padding + kept
@@ -303,7 +303,7 @@ fn replace(call: &Call) -> Result<ArrayRef> {
             return Ok(Cow::Borrowed(text));
         }
         if to.len() > from.len() {
-            call.allowance.afford(text.matches(from).count() * to.len())?;
+            call.grant.afford(text.matches(from).count() * to.len())?;
         }
         Ok(Cow::Owned(text.replace(from, to)))
     })
@@ -331,7 +331,7 @@ fn translate(call: &Call) -> Result<ArrayRef> {
 fn repeat(call: &Call) -> Result<ArrayRef> {
     call.map2(|text: &str, count: i64| {
         let count = usize::try_from(count).unwrap_or(0);
-        call.allowance.afford(text.len().saturating_mul(count))?;
+        call.grant.afford(text.len().saturating_mul(count))?;
         Ok(text.repeat(count))
     })
 }
@@ -352,7 +352,7 @@ fn chr(code_point: i64) -> Result<String> {
 
 fn levenshtein(call: &Call) -> Result<ArrayRef> {
     call.map2(|a: &str, b: &str| {
-        call.allowance.check_stop()?;
+        call.grant.check_stop()?;
         if a.len().saturating_mul(b.len()) > MAX_EDIT_STEPS {
             return Err(failure(
                 "two texts are too long for levenshtein; shorten them with left(x, 1000)",

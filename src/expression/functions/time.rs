@@ -10,7 +10,9 @@ use super::{Function, MANY, as_texts, exactly, function};
 use crate::expression::call::Call;
 use crate::expression::tree::ExpressionNode;
 use crate::expression::types::{Clock, Digits, SqlType, invalid};
-use crate::expression::values::calendar::{self, DAY, HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND};
+use crate::expression::values::calendar::{
+    DAY, HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND, {self},
+};
 use crate::expression::values::failure;
 use crate::expression::values::interval::{Interval, MONTH_DAYS};
 use crate::expression::values::numeric::{Excess, Numeric, power_of_ten};
@@ -380,7 +382,7 @@ fn to_char(mut arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
         let mut checked = None;
         call.map2(|nanos, pattern: &str| {
             if checked.replace(pattern) != Some(pattern) {
-                call.allowance.afford(pattern.len() * MAX_GROWTH)?;
+                call.grant.afford(pattern.len() * MAX_GROWTH)?;
                 check_pattern(pattern)?;
             }
             let mut text = String::new();

@@ -6,7 +6,9 @@ use std::sync::LazyLock;
 use chrono::Months;
 use regex::Regex;
 
-use super::calendar::{self, DAY, HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND};
+use super::calendar::{
+    DAY, HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND, {self},
+};
 use super::{out_of_range, unreadable};
 use crate::model::Result;
 

@@ -5,7 +5,9 @@ use indexmap::IndexMap;
 
 use super::stats::{CellStats, Family};
 use crate::formats::value::json;
-use crate::formats::value::plain::{self, Number};
+use crate::formats::value::plain::{
+    Number, {self},
+};
 use crate::model::{Kind, limits};
 
 #[derive(Clone, Default, PartialEq)]

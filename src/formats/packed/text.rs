@@ -5,7 +5,9 @@ use arrow::array::{Array, StringArray};
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 use bytes::BufMut;
 
-use super::bytes::{self as run, Cursor};
+use super::bytes::{
+    Cursor, {self as run},
+};
 use super::dictionary::Dictionary;
 use super::integers::{pack_list, unpack_list};
 use super::{Packing, damaged};

@@ -1,17 +1,21 @@
 //! Avro container files.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{
+    BufRead, BufReader, Read, Seek, {self},
+};
 
 use arrow::array::RecordBatch;
 use arrow_avro::reader::ReaderBuilder;
 
 use super::errors::{damaged, damaged_because, piece_too_large};
 use super::{BLOCK_BYTES, THREAD_BYTES, TableReader};
-use crate::formats::avro_frame::{self, SYNC_BYTES, read_long};
+use crate::formats::avro_frame::{
+    SYNC_BYTES, read_long, {self},
+};
 use crate::model::{Code, Result};
 
-/// A block is in memory three times: unpacked, in the library's buffer, and decoded.
+/// A block is in memory three times: decompressed, in the library's buffer, and decoded.
 const COPIES: u64 = 3;
 /// The library sets each field up for a thousand values, however few there are.
 const FIELD_DECODER_BYTES: usize = 8 << 10;
@@ -106,23 +110,25 @@ impl Container {
 
     fn read_block(&mut self, most_bytes: u64) -> io::Result<Option<Records>> {
         let count = read_long(&mut self.source)? as u64;
-        let Some(packed) = self.read_bytes(most_bytes)? else {
+        let Some(compressed) = self.read_bytes(most_bytes)? else {
             return Ok(None);
         };
         if self.read_array()? != self.sync {
             return Err(io::Error::other("a block does not end with the file's marker"));
         }
-        Ok(self.unpack(&packed, most_bytes)?.map(|bytes| Records { count, bytes }))
+        Ok(self
+            .decompress(&compressed, most_bytes)?
+            .map(|bytes| Records { count, bytes }))
     }
 
-    fn unpack(&self, packed: &[u8], most_bytes: u64) -> io::Result<Option<Vec<u8>>> {
+    fn decompress(&self, compressed: &[u8], most_bytes: u64) -> io::Result<Option<Vec<u8>>> {
         let decoder: Box<dyn Read> = match &self.codec[..] {
-            b"null" => Box::new(packed),
-            b"deflate" => Box::new(flate2::bufread::DeflateDecoder::new(packed)),
-            b"zstandard" => Box::new(zstd::Decoder::new(packed)?),
-            b"bzip2" => Box::new(bzip2::read::BzDecoder::new(packed)),
-            b"xz" => Box::new(liblzma::read::XzDecoder::new(packed)),
-            b"snappy" => return unpack_snappy(packed, most_bytes),
+            b"null" => Box::new(compressed),
+            b"deflate" => Box::new(flate2::bufread::DeflateDecoder::new(compressed)),
+            b"zstandard" => Box::new(zstd::Decoder::new(compressed)?),
+            b"bzip2" => Box::new(bzip2::read::BzDecoder::new(compressed)),
+            b"xz" => Box::new(liblzma::read::XzDecoder::new(compressed)),
+            b"snappy" => return decompress_snappy(compressed, most_bytes),
             _ => return Err(io::Error::other("its codec is none of Avro's")),
         };
         let mut bytes = Vec::new();
@@ -132,12 +138,12 @@ impl Container {
 }
 
 /// Avro follows a Snappy block with the CRC-32 of its contents.
-fn unpack_snappy(block: &[u8], most_bytes: u64) -> io::Result<Option<Vec<u8>>> {
-    let (packed, checksum) = block.split_last_chunk().ok_or(io::ErrorKind::UnexpectedEof)?;
-    if snap::raw::decompress_len(packed)? as u64 > most_bytes {
+fn decompress_snappy(block: &[u8], most_bytes: u64) -> io::Result<Option<Vec<u8>>> {
+    let (compressed, checksum) = block.split_last_chunk().ok_or(io::ErrorKind::UnexpectedEof)?;
+    if snap::raw::decompress_len(compressed)? as u64 > most_bytes {
         return Ok(None);
     }
-    let bytes = snap::raw::Decoder::new().decompress_vec(packed)?;
+    let bytes = snap::raw::Decoder::new().decompress_vec(compressed)?;
     let mut crc = flate2::Crc::new();
     crc.update(&bytes);
     if crc.sum() != u32::from_be_bytes(*checksum) {
@@ -187,7 +193,7 @@ impl TableReader<'_> {
         };
         let schema = ReaderBuilder::new().build(&header[..]).map_err(unreadable)?.schema();
 
-        // A block does not state what it unpacks to. So the memory is doubled each time that one does not fit.
+        // A block does not state what it decompresses to. So the memory is doubled each time that one does not fit.
         let decoder_bytes = schema.flattened_fields().len() * FIELD_DECODER_BYTES;
         let mut thread_bytes = self.limits.memory.min(THREAD_BYTES.max(decoder_bytes) as u64);
         loop {

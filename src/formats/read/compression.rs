@@ -1,6 +1,8 @@
 //! gzip and zstd, as their own commands read them.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{
+    BufRead, BufReader, Read, {self},
+};
 
 use flate2::bufread::GzDecoder;
 
@@ -52,7 +54,7 @@ impl<R: BufRead> Read for GzipMembers<R> {
 const USUAL_WINDOW_LOG: u32 = 27;
 const MAX_WINDOW_LOG: u32 = 31;
 
-/// The frames of a zstd file. The decoder holds as much of what it has unpacked as the window is long.
+/// The frames of a zstd file. The decoder holds as much of what it has decompressed as the window is long.
 pub struct ZstdFrames<R: Read> {
     decoder: zstd::Decoder<'static, BufReader<R>>,
     window_bytes: u64,

@@ -20,7 +20,7 @@ pub fn damaged_because(cause: impl Display) -> Error {
 
 /// Runs a library's reader, which may panic or fail in any way on a damaged file.
 pub fn blaming_the_file<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
-    crate::parallel::guarded(read).map_err(|error| match error.code() {
+    crate::runtime::parallel::guarded(read).map_err(|error| match error.code() {
         Code::Internal => damaged_because("its contents contradict each other"),
         _ => error,
     })

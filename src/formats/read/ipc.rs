@@ -43,8 +43,8 @@ fn stated_bytes(file: &File, message: &Message, body: u64) -> Result<u64> {
             .filter(|buffer| buffer.length() > 0)
         {
             // A buffer that was left as it is states -1.
-            let unpacked = read_word(file, body.saturating_add_signed(buffer.offset()))?.max(0);
-            bytes = bytes.saturating_add(unpacked.unsigned_abs());
+            let decompressed = read_word(file, body.saturating_add_signed(buffer.offset()))?.max(0);
+            bytes = bytes.saturating_add(decompressed.unsigned_abs());
         }
     }
     // A column of nulls has rows and no buffer.

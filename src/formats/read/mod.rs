@@ -35,7 +35,7 @@ pub use self::part_schema::{PartColumn, PartSchema};
 pub(super) use self::parts::NULL_PARTITION;
 pub use self::parts::{FolderNames, folder_columns, refuse_table_format, table_format};
 pub use self::postgres::{PostgresColumn, PostgresKind};
-use self::source::{Meter, Unpacked};
+use self::source::{Decompressed, Meter};
 use self::summary::Summaries;
 use crate::formats::packed::Packing;
 use crate::model::conventions::Conventions;
@@ -289,7 +289,7 @@ fn read_with(
 impl TableReader<'_> {
     /// `whole` is the file that `source` reads, where there is one.
     fn read_file(&mut self, source: &mut (dyn Read + Send), whole: Option<File>, nesting: Nesting) -> Result<()> {
-        let mut source = Unpacked::new(source, self.meter, self.limits.memory)?;
+        let mut source = Decompressed::new(source, self.meter, self.limits.memory)?;
         if source.window_bytes() > THREAD_BYTES as u64 * 2 {
             self.sink.reserve(source.window_bytes(), source.window_bytes())?;
         }
@@ -333,7 +333,7 @@ impl TableReader<'_> {
     }
 
     /// A file on disk is measured by what it unpacks to, and not by its own size as well.
-    fn spool(&mut self, source: &mut Unpacked) -> Result<File> {
+    fn spool(&mut self, source: &mut Decompressed) -> Result<File> {
         let mut file = self.sink.spool(source)?;
         self.meter.refund(file.metadata()?.len());
         file.rewind()?;

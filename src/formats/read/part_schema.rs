@@ -12,7 +12,7 @@ use parquet::file::metadata::ParquetMetaDataReader;
 use serde::de::IgnoredAny;
 
 use super::errors::{blaming_the_file, damaged, damaged_because};
-use super::source::{Meter, Unpacked, typed_format};
+use super::source::{Decompressed, Meter, typed_format};
 use crate::model::output::{Format, OutputSpec};
 use crate::model::read_options::{InputFormat, ReadOptions};
 use crate::model::{Kind, Result, column, limits};
@@ -147,11 +147,15 @@ impl PartSchema {
         }
         let meter = Meter::new(u64::MAX);
         let options = ReadOptions::default();
-        let mut packed = start;
-        let unpacked = Unpacked::new(&mut packed, &meter, MAX_WINDOW_BYTES)?;
+        let mut compressed = start;
+        let decompressed = Decompressed::new(&mut compressed, &meter, MAX_WINDOW_BYTES)?;
         let mut text = Vec::new();
         // A compressed part breaks off where `start` ends.
-        let read = unpacked.into_text(&options).bytes.take(length).read_to_end(&mut text);
+        let read = decompressed
+            .into_text(&options)
+            .bytes
+            .take(length)
+            .read_to_end(&mut text);
         let is_whole = read.is_ok() && (start.len().max(text.len()) as u64) < length;
         let schema = match output.format {
             Format::Json | Format::Jsonl => Self::of_json(&text, is_whole, output.format),

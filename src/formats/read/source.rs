@@ -1,6 +1,8 @@
-//! The bytes of an upload: unpacked, measured against the limit, and recognised by how they start.
+//! The bytes of an upload: decompressed, measured against the limit, and recognised by how they start.
 
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{
+    BufReader, Cursor, Read, {self},
+};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -47,7 +49,7 @@ impl Meter {
 pub type ByteStream<'a> = Box<dyn Read + Send + 'a>;
 
 /// A file without its gzip or zstd layer.
-pub struct Unpacked<'a> {
+pub struct Decompressed<'a> {
     bytes: ByteStream<'a>,
     /// A copy of its first bytes.
     start: Vec<u8>,
@@ -67,12 +69,12 @@ fn peek(mut bytes: ByteStream) -> Result<(Vec<u8>, ByteStream)> {
     Ok((start.clone(), Box::new(Cursor::new(start).chain(bytes))))
 }
 
-impl<'a> Unpacked<'a> {
-    /// It holds at most `memory` bytes of what it has unpacked.
+impl<'a> Decompressed<'a> {
+    /// It holds at most `memory` bytes of what it has decompressed.
     pub fn new(source: &'a mut (dyn Read + Send), meter: &'a Meter, memory: u64) -> Result<Self> {
         let mut window_bytes = 0;
         let (start, bytes) = peek(Box::new(source))?;
-        let (compression, unpacked): (_, ByteStream) = match start[..] {
+        let (compression, decompressed): (_, ByteStream) = match start[..] {
             [0x1f, 0x8b, ..] => (
                 "gzip",
                 Box::new(GzipMembers::new(BufReader::with_capacity(BUFFER_BYTES, bytes))),
@@ -93,7 +95,7 @@ impl<'a> Unpacked<'a> {
                 });
             }
         };
-        let (start, bytes) = peek(unpacked)?;
+        let (start, bytes) = peek(decompressed)?;
         Ok(Self {
             bytes,
             start,
@@ -107,7 +109,7 @@ impl<'a> Unpacked<'a> {
         self.compression
     }
 
-    /// How much of what it has unpacked it may hold.
+    /// How much of what it has decompressed it may hold.
     pub fn window_bytes(&self) -> u64 {
         self.window_bytes
     }
@@ -157,7 +159,7 @@ impl<'a> Unpacked<'a> {
     }
 }
 
-impl Read for Unpacked<'_> {
+impl Read for Decompressed<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.bytes.read(buffer).map_err(damaged)?;
         self.meter.charge(count as u64)?;

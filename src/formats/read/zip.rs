@@ -1,14 +1,16 @@
 //! A zip: either a workbook, or the part files of one table.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{
+    Read, Seek, {self},
+};
 use std::os::unix::fs::FileExt;
 
 use zip::ZipArchive;
 
 use super::errors::{blaming_the_file, damaged, damaged_because, empty_file, piece_too_large};
 use super::sheet::SheetSigns;
-use super::source::Unpacked;
+use super::source::Decompressed;
 use super::{TableReader, parts, spark_log};
 use crate::model::error::quoted;
 use crate::model::read_options::InputFormat;
@@ -67,7 +69,7 @@ impl TableReader<'_> {
         parts::refuse_table_format(parts::table_format(paths.iter().copied()))?;
         let uncommitted = spark_log::uncommitted(&paths, &paths, |position, read| {
             let mut batch = archive.by_index(position).map_err(damaged)?;
-            let mut metered = Unpacked::new(&mut batch, self.meter, self.limits.memory)?;
+            let mut metered = Decompressed::new(&mut batch, self.meter, self.limits.memory)?;
             read(&mut metered)
         })?;
         entries.retain(|entry| !uncommitted.contains(&entry.path));
@@ -100,7 +102,7 @@ impl TableReader<'_> {
         self.use_format(format)?;
         self.reserve_for_workbook(entries)?;
         let mut signs = SheetSigns::default();
-        // The workbook's reader trusts the sizes, so each part is unpacked once here, and not kept.
+        // The workbook's reader trusts the sizes, so each part is decompressed once here, and not kept.
         for entry in entries {
             let mut part = archive.by_index(entry.position).map_err(damaged)?.take(entry.bytes + 1);
             if io::copy(&mut part, &mut signs).map_err(damaged)? != entry.bytes {

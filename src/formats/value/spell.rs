@@ -12,7 +12,9 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::{DateTime, Offset, SecondsFormat};
 
-use super::ticks::{self, Tick};
+use super::ticks::{
+    Tick, {self},
+};
 use super::{date, json, plain};
 use crate::model::{Code, Kind, Result};
 

@@ -1,6 +1,8 @@
 //! Delimited text in the style that the output options ask for.
 
-use crate::formats::lines::{self, Grid};
+use crate::formats::lines::{
+    Grid, {self},
+};
 use crate::model::output::{OutputSpec, Quoting};
 use crate::model::{Column, Kind, Result};
 

@@ -8,7 +8,9 @@ use flate2::{Compress, Compression, Crc, FlushCompress};
 
 use super::writer::Out;
 use crate::model::{Error, Result};
-use crate::parallel::{self, Emit};
+use crate::runtime::parallel::{
+    Emit, {self},
+};
 
 const LEVEL: u32 = 3;
 /// Eight of deflate's windows, so that starting each piece afresh costs little.
@@ -106,11 +108,11 @@ mod tests {
                 let text = Vec::from_iter((0..length).map(|_| random.u8(..=alphabet)));
                 let file = gzip(&text, 1, 1000);
                 assert!(file == gzip(&text, 3, usize::MAX), "{length} bytes");
-                let mut unpacked = Vec::new();
+                let mut decompressed = Vec::new();
                 flate2::read::GzDecoder::new(&file[..])
-                    .read_to_end(&mut unpacked)
+                    .read_to_end(&mut decompressed)
                     .unwrap();
-                assert!(unpacked == text, "{length} bytes");
+                assert!(decompressed == text, "{length} bytes");
             }
         }
     }

@@ -5,7 +5,9 @@ use arrow::compute::concat_batches;
 
 use crate::formats::arrays;
 use crate::model::Result;
-use crate::parallel::{self, Emit};
+use crate::runtime::parallel::{
+    Emit, {self},
+};
 
 /// Readers work on a group at a time, so even one of very short rows has no more than these.
 const MAX_GROUP_ROWS: usize = 256 << 10;

@@ -8,7 +8,7 @@ use arrow::array::RecordBatch;
 use crate::formats::arrays;
 use crate::model::Result;
 use crate::model::output::Format;
-use crate::parallel;
+use crate::runtime::parallel;
 
 pub type Out<'a> = Box<dyn Write + Send + 'a>;
 

@@ -3,9 +3,13 @@
 use chrono::format::StrftimeItems;
 use serde_json::Value;
 
-use super::InputFormat::{self, Arrow, Avro, Csv, Json, Ods, Parquet, Xls, Xlsx};
+use super::InputFormat::{
+    Arrow, Avro, Csv, Json, Ods, Parquet, Xls, Xlsx, {self},
+};
 use super::ReadOptions;
-use crate::model::request::{self, choice, wrong_value};
+use crate::model::request::{
+    choice, wrong_value, {self},
+};
 use crate::model::{Error, Kind, Result, limits};
 
 /// One option as it was given.

@@ -7,8 +7,10 @@ use arrow::datatypes::{DataType, Decimal128Type};
 
 use super::prefixes::SortedGroups;
 use super::{Index, Matcher, Rank, Search};
-use crate::engine::keys::{self, Groups};
-use crate::engine::layout::Slot;
+use crate::engine::exec::layout::Slot;
+use crate::engine::keys::{
+    Groups, {self},
+};
 use crate::formats::value::{parse, spell};
 use crate::model::Result;
 use crate::model::join::{Asof, Axis};
@@ -33,7 +35,7 @@ impl AsofMatcher {
     pub fn new(asof: &Asof) -> Self {
         let axis = asof.axis;
         let position = |side| {
-            let arguments = vec![Slot::value(&asof.terms[side])];
+            let arguments = vec![Slot::value(&asof.exprs[side])];
             Slot::hidden("position", position_type(axis), arguments, move |values, _| {
                 positions(&values[0], axis)
             })
@@ -235,8 +237,8 @@ impl Search for AsofSearch<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::expr::Expr;
     use crate::model::side::Sides;
-    use crate::model::term::Term;
 
     #[test]
     fn candidates_come_in_the_order_of_a_plain_sort() {
@@ -247,7 +249,7 @@ mod tests {
                 .unwrap();
             let tolerance = rng.bool().then(|| rng.u128(..4));
             let asof = Asof {
-                terms: Sides::from_fn(|_| Term::row_number(0)),
+                exprs: Sides::from_fn(|_| Expr::row_number(0)),
                 direction,
                 axis: Axis::Exact(0),
                 tolerance,

@@ -3,8 +3,8 @@
 use arrow::array::ArrayRef;
 
 use super::{Index, Matcher, Preference, Search};
+use crate::engine::exec::layout::Slot;
 use crate::engine::keys::Groups;
-use crate::engine::layout::Slot;
 use crate::model::Result;
 use crate::model::side::Side;
 

@@ -12,14 +12,14 @@ mod range;
 
 use arrow::array::ArrayRef;
 
+use crate::engine::exec::layout::Slot;
 use crate::engine::keys::Groups;
-use crate::engine::layout::Slot;
 use crate::expression::Compiled;
 use crate::model::Result;
+use crate::model::expr::ExprKind;
 use crate::model::join::{Join, Selection};
 use crate::model::side::Side;
-use crate::model::term::Source;
-use crate::stop::Stop;
+use crate::runtime::stop::Stop;
 
 pub trait Matcher: Send + Sync {
     /// What it reads of one side's rows. An index and a search get an array for each.
@@ -78,7 +78,7 @@ pub fn for_join(join: &Join, stop: &Stop) -> Result<Box<dyn Matcher>> {
         Selection::Last => Preference::Later,
         Selection::Every | Selection::First | Selection::Pair => Preference::Earlier,
     };
-    if let Some(Source::Expression(condition)) = join.condition.as_ref().map(|term| &term.source) {
+    if let Some(ExprKind::Expression(condition)) = join.condition.as_ref().map(|expr| &expr.kind) {
         let alternatives = Compiled::new(condition, stop)?.bounds(&|input| join.side_of(input));
         if !alternatives.is_empty() {
             return Ok(Box::new(range::RangeMatcher::new(alternatives, preference)));

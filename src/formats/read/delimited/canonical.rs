@@ -7,15 +7,19 @@ use super::chunks::{Chunk, Ending};
 use super::dialect::{Dialect, Record, count_lines, skip_line_ends};
 use super::escapes::{BACKSLASH, Backslashes, Escapes};
 use crate::formats::infer::{ColumnRule, Profile};
-use crate::formats::lines::{self, Grid, index, spaces};
+use crate::formats::lines::{
+    Grid, index, spaces, {self},
+};
 use crate::formats::read::errors::record_too_large;
 use crate::formats::read::source::SourceEncoding;
-use crate::formats::read::summary::{self, HeldRow, Sign, Spotter};
+use crate::formats::read::summary::{
+    HeldRow, Sign, Spotter, {self},
+};
 use crate::formats::read::{AffectedRows, BLOCK_BYTES, Reject};
 use crate::model::error::counted;
 use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Error, Result, limits};
-use crate::parallel::Emit;
+use crate::runtime::parallel::Emit;
 
 /// A cell up to this long is copied as one fixed stride, which is quicker than a copy of its own length.
 const STRIDE: usize = 16;

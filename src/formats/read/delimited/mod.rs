@@ -21,7 +21,9 @@ pub use self::escapes::unescape;
 use self::escapes::{Backslashes, Escapes};
 use self::sample::{SAMPLE_BYTES, Sample};
 use super::errors::{check_blank_lines, empty_file, too_many_columns};
-use super::head::{self, SampleRow};
+use super::head::{
+    SampleRow, {self},
+};
 use super::lines_table::Placement;
 use super::source::{SourceEncoding, TextStream};
 use super::summary::{HeldRow, Spotter};
@@ -30,7 +32,7 @@ use crate::formats::infer::FileKind;
 use crate::formats::lines;
 use crate::model::error::{counted, quoted};
 use crate::model::{Code, Result, WarningCode, limits, names};
-use crate::parallel;
+use crate::runtime::parallel;
 
 /// The table's columns, as the head of the file shows them.
 struct FileColumns {

@@ -144,7 +144,7 @@ fn label_json(label: &str) -> String {
 }
 
 impl TableReader<'_> {
-    pub(super) fn hold_object(&mut self, mut source: impl Read, size: u64) -> Result<Vec<u8>> {
+    pub(super) fn pin_object(&mut self, mut source: impl Read, size: u64) -> Result<Vec<u8>> {
         if size > self.limits.memory {
             return Err(piece_too_large(
                 "JSON that is laid out by columns",

@@ -27,10 +27,14 @@ use super::tagged::{PendingRows, Tag, TaggedCell};
 use super::{BLOCK_BYTES, FolderColumn, Reject, TableReader};
 use crate::formats::infer::ColumnRule;
 use crate::formats::value::json;
-use crate::formats::value::plain::{self, Number};
+use crate::formats::value::plain::{
+    Number, {self},
+};
 use crate::model::error::quoted;
 use crate::model::{Code, Error, Result, limits, names};
-use crate::parallel::{self, Emit};
+use crate::runtime::parallel::{
+    Emit, {self},
+};
 
 const LARGE_CHUNK_BYTES: usize = 2 * BLOCK_BYTES;
 /// The levels of nesting in a record: its own, and those of a cell.
@@ -172,11 +176,11 @@ impl TableReader<'_> {
             _ if self.options.header.is_some() => return Err(idle_header()),
             Layout::ById => self.read_by_id(source, &mut file)?,
             Layout::Columns => {
-                let object = self.hold_object(source, table.size)?;
+                let object = self.pin_object(source, table.size)?;
                 self.read_columns(&object, &mut file)?;
             }
             Layout::Split { names, rows } => {
-                let object = self.hold_object(source, table.size)?;
+                let object = self.pin_object(source, table.size)?;
                 self.read_split(&object, &names, &rows, &mut file)?;
             }
         }

@@ -25,7 +25,7 @@ use crate::formats::{arrays, batch};
 use crate::model::error::quoted;
 use crate::model::read_options::ReadOptions;
 use crate::model::{Result, WarningCode, names};
-use crate::parallel::Emit;
+use crate::runtime::parallel::Emit;
 
 /// The size that a decoded batch aims for.
 const BATCH_BYTES: u64 = 2 << 20;

@@ -1,10 +1,12 @@
 //! The memory that decoding a Parquet row group takes.
 //!
-//! A page is unpacked whole, and its writer chose its size: about 1 MiB for most, but up to 100 MB for DuckDB, and
+//! A page is decompressed whole, and its writer chose its size: about 1 MiB for most, but up to 100 MB for DuckDB, and
 //! 1,024 values of any size for Arrow. A few kilobytes of a file can so stand for a gigabyte.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{
+    BufReader, Read, {self},
+};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -23,7 +25,7 @@ use crate::model::Result;
 
 /// A column chunk up to this size is counted whole, which spares reading the headers of its pages.
 const SMALL_CHUNK_BYTES: u64 = 64 << 10;
-/// What a decoded value takes at least, however well it was packed.
+/// What a decoded value takes at least, however well it was compressed.
 const VALUE_BYTES: u64 = 8;
 /// The library's state for one column, as measured on 10,000 of them.
 const DECODER_BYTES: u64 = 16 << 10;
@@ -80,7 +82,7 @@ impl ChunkReader for SharedFile {
     }
 }
 
-/// Notes where the library last read a page's header, since it does not tell a page's size before unpacking it.
+/// Notes where the library last read a page's header, since it does not tell a page's size before decompressing it.
 struct HeaderFinder {
     file: SharedFile,
     header_position: AtomicU64,
@@ -106,8 +108,8 @@ impl ChunkReader for HeaderFinder {
 }
 
 struct PageSize {
-    unpacked: u64,
-    packed: u64,
+    decompressed: u64,
+    compressed: u64,
 }
 
 impl HeaderFinder {
@@ -129,17 +131,17 @@ impl HeaderFinder {
         };
         let _page_type = next_integer()?;
         Ok(PageSize {
-            unpacked: next_integer()?,
-            packed: next_integer()?,
+            decompressed: next_integer()?,
+            compressed: next_integer()?,
         })
     }
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct PageMemory {
-    /// The decoders, and the pages that stay unpacked while rows are taken from them.
+    /// The decoders, and the pages that stay decompressed while rows are taken from them.
     held: u64,
-    /// What turning one column's page takes on top: the next one, packed and unpacked.
+    /// What turning one column's page takes on top: the next one, compressed and decompressed.
     turning: u64,
     /// The size of a row where rows are largest.
     row_bytes: u64,
@@ -206,15 +208,16 @@ impl PageMemory {
         let mut row_bytes = least_row_bytes;
         while let Some(page) = pages.peek_next_page().map_err(damaged)? {
             let size = finder.last_page_size()?;
-            let is_packed = chunk.compression() != Compression::UNCOMPRESSED;
-            peak = peak.max(dictionary + previous_page + size.unpacked + if is_packed { size.packed } else { 0 });
+            let is_compressed = chunk.compression() != Compression::UNCOMPRESSED;
+            peak = peak
+                .max(dictionary + previous_page + size.decompressed + if is_compressed { size.compressed } else { 0 });
             if page.is_dict {
-                dictionary = size.unpacked;
+                dictionary = size.decompressed;
             } else {
-                let value_bytes = size.unpacked / page.num_levels.unwrap_or(1).max(1) as u64;
+                let value_bytes = size.decompressed / page.num_levels.unwrap_or(1).max(1) as u64;
                 row_bytes = row_bytes.max(value_bytes.saturating_mul(values_per_row));
-                largest_page = largest_page.max(size.unpacked);
-                previous_page = size.unpacked;
+                largest_page = largest_page.max(size.decompressed);
+                previous_page = size.decompressed;
             }
             pages.skip_next_page().map_err(damaged)?;
         }

@@ -10,7 +10,9 @@ use std::collections::VecDeque;
 
 pub use self::signs::{Sign, Spotter};
 use super::{Reject, TableReader};
-use crate::formats::lines::{self, Grid};
+use crate::formats::lines::{
+    Grid, {self},
+};
 use crate::model::error::{counted, quoted};
 use crate::model::{Code, Result, WarningCode};
 

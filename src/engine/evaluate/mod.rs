@@ -1,0 +1,4 @@
+//! Computes a plan's expressions for a batch.
+
+pub mod changes;
+pub mod compiled;

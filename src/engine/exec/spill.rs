@@ -1,0 +1,172 @@
+//! Batches put aside for later: in memory while there is room, and then in a file that has no name.
+
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+
+use super::context::Context;
+use super::pipeline::{BATCH_BYTES, Consumer, Flow, Pipeline, Schedule};
+use super::reservation::Reservation;
+use crate::formats::batch::{
+    Batch, {self},
+};
+use crate::model::{Code, Result};
+use crate::storage::{Scratch, checksum};
+
+pub struct Spill<'a> {
+    cx: Context<'a>,
+    room: Mutex<Reservation<'a>>,
+    /// Once there is one, every later batch goes there.
+    file: OnceLock<Result<Scratch>>,
+}
+
+/// A batch that was put aside. Only the [`Spill`] that took it can give it back.
+#[derive(Clone)]
+pub struct Spilled {
+    rows: u32,
+    bytes: u32,
+    place: SpillPlace,
+}
+
+#[derive(Clone)]
+enum SpillPlace {
+    Memory(Box<Batch>),
+    Disk { offset: u64, checksum: u64 },
+}
+
+impl Spilled {
+    pub fn rows(&self) -> usize {
+        self.rows as usize
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes as usize
+    }
+}
+
+impl<'a> Spill<'a> {
+    /// Up to `room` bytes stay in memory, and more where `cx` has memory to spare.
+    pub fn new(cx: Context<'a>, room: usize) -> Self {
+        Self {
+            cx,
+            room: Mutex::new(Reservation::new(room, cx.spare)),
+            file: OnceLock::new(),
+        }
+    }
+
+    pub fn on_disk(cx: Context<'a>) -> Self {
+        Self::new(Context { spare: None, ..cx }, 0)
+    }
+
+    fn file(&self) -> Result<&Scratch> {
+        self.file
+            .get_or_init(|| self.cx.store.scratch())
+            .as_ref()
+            .map_err(Clone::clone)
+    }
+
+    pub fn put(&self, mut batch: Batch) -> Result<Spilled> {
+        self.cx.check_stop()?;
+        let rows = batch.rows();
+        if self.file.get().is_none() {
+            batch = batch.compact()?;
+            if let Some(spilled) = self.put_in_memory(&batch, batch.memory()) {
+                return Ok(spilled);
+            }
+        }
+        self.put_on_disk(&batch.into_bytes()?, rows)
+    }
+
+    /// As [`Self::put`], of what [`Batch::into_bytes`] gave. In memory, it is not copied.
+    #[cfg(feature = "cluster")]
+    pub fn put_bytes(&self, bytes: bytes::Bytes) -> Result<Spilled> {
+        self.cx.check_stop()?;
+        let batch = Batch::from_bytes(bytes.clone().into())?;
+        let spans = batch
+            .vectors()
+            .iter()
+            .filter(|vector| matches!(vector, batch::Vector::Spans(_)));
+        // Each row of spans has its buffer, start and length beside the text.
+        let spans_bytes = spans.count() * batch.rows() * size_of::<[u32; 3]>();
+        if self.file.get().is_none()
+            && let Some(spilled) = self.put_in_memory(&batch, bytes.len() + spans_bytes)
+        {
+            return Ok(spilled);
+        }
+        self.put_on_disk(&bytes, batch.rows())
+    }
+
+    fn put_in_memory(&self, batch: &Batch, bytes: usize) -> Option<Spilled> {
+        self.room.lock().try_grow(bytes).then(|| {
+            self.cx.control.expect(bytes as u64);
+            Spilled {
+                rows: batch.rows() as u32,
+                bytes: bytes as u32,
+                place: SpillPlace::Memory(Box::new(batch.clone())),
+            }
+        })
+    }
+
+    fn put_on_disk(&self, bytes: &[u8], rows: usize) -> Result<Spilled> {
+        let offset = self.file()?.append(bytes)?;
+        self.cx.control.count_spilled(bytes.len() as u64);
+        self.cx.control.expect(bytes.len() as u64);
+        Ok(Spilled {
+            rows: rows as u32,
+            bytes: bytes.len() as u32,
+            place: SpillPlace::Disk {
+                offset,
+                checksum: checksum(offset, bytes),
+            },
+        })
+    }
+
+    pub fn get(&self, spilled: &Spilled) -> Result<Batch> {
+        self.cx.check_stop()?;
+        self.cx.control.advance(spilled.bytes.into());
+        match spilled.place {
+            SpillPlace::Memory(ref batch) => Ok(Batch::clone(batch)),
+            SpillPlace::Disk {
+                offset,
+                checksum: written,
+            } => {
+                let bytes = self.file()?.read(offset, spilled.bytes())?;
+                if checksum(offset, &bytes) != written {
+                    let detail =
+                        "Rows that were spilled to disk came back changed. Check the disk, and submit the job again.";
+                    return Err(Code::StorageDamaged.because(detail));
+                }
+                Batch::from_bytes(bytes.into())
+            }
+        }
+    }
+
+    /// The rows of some batches as one. There is at least one.
+    pub fn get_together(&self, batches: &[Spilled]) -> Result<Batch> {
+        Batch::concat(batches.iter().map(|spilled| self.get(spilled)).collect::<Result<_>>()?)
+    }
+
+    /// Hands on the rows of some batches, with small ones put together.
+    pub fn produce(&self, batches: &[Spilled], consumer: Consumer) -> Flow {
+        let slices = slices(batches, BATCH_BYTES, 0).into_iter().map(Ok);
+        consumer(Pipeline::new(slices, Schedule::Ordered, &|slice, push| {
+            push(self.get_together(slice)?)
+        }))
+    }
+}
+
+/// Cuts a list into slices of at most `limit` bytes, or of one batch. Each row counts for `row_overhead` more.
+pub fn slices(batches: &[Spilled], limit: usize, row_overhead: usize) -> Vec<&[Spilled]> {
+    let sizes = batches
+        .iter()
+        .map(|spilled| spilled.bytes() + spilled.rows() * row_overhead);
+    batch::runs(sizes, limit).into_iter().map(|run| &batches[run]).collect()
+}
+
+pub fn total_bytes(batches: &[Spilled]) -> usize {
+    batches.iter().map(Spilled::bytes).sum()
+}
+
+pub fn total_rows(batches: &[Spilled]) -> usize {
+    batches.iter().map(Spilled::rows).sum()
+}

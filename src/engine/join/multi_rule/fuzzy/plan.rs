@@ -1,0 +1,77 @@
+//! Plans a fuzzy rule: which vectors its pass reads, and where it finds them.
+
+use super::pass::FuzzyPass;
+use crate::engine::exec::estimate::Estimate;
+use crate::engine::exec::layout::{Layout, Slot};
+use crate::engine::fuzzy::{LongKeys, text_slot};
+use crate::engine::join::caching::IndexCaching;
+use crate::engine::keys::{
+    shown, {self},
+};
+use crate::model::join::{Fuzzy, Join};
+use crate::model::side::{Side, Sides};
+
+/// For the job's progress, a search counts as reading its inputs so many times.
+const READS_PER_SEARCH: u64 = 200;
+
+pub struct FuzzyPlan {
+    rule: Fuzzy,
+    pointer: String,
+    has_exact_key: bool,
+    /// What the search reads: see [`super::rows`].
+    searched: Sides<Vec<Slot>>,
+    shown: Option<Sides<Slot>>,
+}
+
+impl FuzzyPlan {
+    /// `rule` is the one at `position` among its join's. Nothing where it is not fuzzy.
+    pub fn new(rule: &Join, position: usize) -> Option<Self> {
+        let fuzzy = rule.fuzzy.clone()?;
+        let pointer = match position.checked_sub(1) {
+            None => format!("{}/fuzzy", rule.pointer),
+            Some(further) => format!("{}/otherwise/{further}/fuzzy", rule.pointer),
+        };
+        let mut searched = Sides::from_fn(|side| {
+            let long_keys = LongKeys::Refused(format!("{pointer}/on"));
+            vec![keys::join_key(&rule.key, side), text_slot(&fuzzy.key, side, long_keys)]
+        });
+        let identity = keys::identity(searched.right.clone());
+        searched.right.extend([identity.clone(), identity]);
+        Some(Self {
+            shown: fuzzy
+                .explains
+                .then(|| Sides::from_fn(|side| shown::slot(&fuzzy.key, side))),
+            rule: fuzzy,
+            pointer,
+            has_exact_key: !rule.key.parts.is_empty(),
+            searched,
+        })
+    }
+
+    pub fn reads(&self, side: Side) -> impl Iterator<Item = Slot> {
+        self.searched[side]
+            .iter()
+            .chain(self.shown.as_ref().map(|shown| &shown[side]))
+            .cloned()
+    }
+
+    pub fn map_columns(
+        self,
+        compared: &Sides<Layout>,
+        inputs: Sides<Estimate>,
+        caching: Option<IndexCaching>,
+    ) -> FuzzyPass {
+        FuzzyPass {
+            caching,
+            searched: Sides::from_fn(|side| compared[side].positions(&self.searched[side])),
+            shown: self
+                .shown
+                .map(|shown| Sides::from_fn(|side| compared[side].position(&shown[side]))),
+            rule: self.rule,
+            pointer: self.pointer,
+            has_exact_key: self.has_exact_key,
+            right_rows: inputs.right.rows.min(u32::MAX.into()) as usize,
+            progress: READS_PER_SEARCH * (inputs.left.stored_bytes + inputs.right.stored_bytes),
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! One input of a join, put aside so that it can be read several times. Its rows are numbered from 0.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{AsArray, Int64Array};
+use arrow::buffer::BooleanBuffer;
+
+use crate::engine::exec::context::Context;
+use crate::engine::exec::pipeline::{
+    Consumer, Flow, Interrupt, Pipeline, Producer, Push, Schedule, {self},
+};
+use crate::engine::exec::spill::{Spill, Spilled};
+use crate::formats::batch::{Batch, Vector};
+use crate::model::Result;
+
+pub struct Materialized<'a> {
+    spill: &'a Spill<'a>,
+    cx: Context<'a>,
+    input: Producer<'a>,
+    compared: &'a [usize],
+    carried: &'a [usize],
+    /// The input is read once it is first needed.
+    pieces: OnceLock<Result<Vec<Piece>>>,
+}
+
+/// What the rules read of some rows is kept apart from what is output, so that no pass reads the latter.
+struct Piece {
+    numbers: Range<i64>,
+    compared: Spilled,
+    carried: Spilled,
+}
+
+impl Piece {
+    fn numbers(&self) -> Arc<Int64Array> {
+        Arc::new(Int64Array::from_iter_values(self.numbers.clone()))
+    }
+}
+
+impl<'a> Materialized<'a> {
+    /// `compared` and `carried` are positions in the input.
+    pub fn new(
+        cx: Context<'a>,
+        spill: &'a Spill<'a>,
+        input: Producer<'a>,
+        compared: &'a [usize],
+        carried: &'a [usize],
+    ) -> Self {
+        Self {
+            spill,
+            cx,
+            input,
+            compared,
+            carried,
+            pieces: OnceLock::new(),
+        }
+    }
+
+    fn read(&self) -> Flow<Vec<Piece>> {
+        let put_aside = |batch: Batch, push: Push<_>| {
+            push((
+                self.spill.put(batch.select(self.compared))?,
+                self.spill.put(batch.select(self.carried))?,
+            ))
+        };
+        let mut pieces = Vec::<Piece>::new();
+        pipeline::run(
+            self.cx,
+            self.input,
+            put_aside,
+            |(compared, carried): (Spilled, Spilled)| {
+                let first = pieces.last().map_or(0, |piece| piece.numbers.end);
+                pieces.push(Piece {
+                    numbers: first..first + compared.rows() as i64,
+                    compared,
+                    carried,
+                });
+                Ok(())
+            },
+        )?;
+        Ok(pieces)
+    }
+
+    fn pieces(&self) -> Result<&[Piece]> {
+        let pieces = self.pieces.get_or_init(|| self.read().map_err(Interrupt::into_error));
+        pieces.as_deref().map_err(Clone::clone)
+    }
+
+    pub fn count(&self) -> Flow<u64> {
+        Ok(self.pieces()?.last().map_or(0, |piece| piece.numbers.end as u64))
+    }
+
+    /// Hands on the rows that are not `taken`: their numbers, and then the compared vectors at these positions.
+    pub fn produce_free(&self, positions: &[usize], taken: Option<&BooleanBuffer>, consumer: Consumer) -> Flow {
+        let read = |piece: &Piece, push: Push| {
+            let rows = piece.compared.rows();
+            let free = taken
+                .map(|taken| Vec::from_iter((!&taken.slice(piece.numbers.start as usize, rows)).set_indices_u32()));
+            if free.as_ref().is_some_and(Vec::is_empty) {
+                return Ok(());
+            }
+            let compared = self.spill.get(&piece.compared)?.select(positions);
+            let batch = Batch::new([&[Vector::Array(piece.numbers())], compared.vectors()].concat(), rows);
+            push(match free {
+                Some(free) if free.len() < rows => batch.take(&free)?,
+                _ => batch,
+            })
+        };
+        consumer(Pipeline::new(self.pieces()?.iter().map(Ok), Schedule::Ordered, &read))
+    }
+
+    /// Hands on the carried vectors of all rows, and then their numbers.
+    pub fn produce_carried(&self, consumer: Consumer) -> Flow {
+        let read = |piece: &Piece, push: Push| push(self.spill.get(&piece.carried)?.with(piece.numbers()));
+        consumer(Pipeline::new(self.pieces()?.iter().map(Ok), Schedule::Ordered, &read))
+    }
+
+    fn piece_with(&self, number: i64) -> Result<&Piece> {
+        let pieces = self.pieces()?;
+        Ok(&pieces[pieces.partition_point(|piece| piece.numbers.end <= number)])
+    }
+
+    /// One row's value in the compared vector at `position`, which is binary.
+    pub fn compared_bytes(&self, number: i64, position: usize) -> Result<Vec<u8>> {
+        let piece = self.piece_with(number)?;
+        let batch = self.spill.get(&piece.compared)?;
+        Ok(batch
+            .array(position)
+            .as_binary::<i32>()
+            .value((number - piece.numbers.start) as usize)
+            .to_vec())
+    }
+
+    /// The carried vectors of some rows, among which is the one with this number, and the numbers of all of them.
+    pub fn carried_around(&self, number: i64) -> Result<(Batch, Range<i64>)> {
+        let piece = self.piece_with(number)?;
+        Ok((self.spill.get(&piece.carried)?, piece.numbers.clone()))
+    }
+}

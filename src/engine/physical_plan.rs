@@ -1,0 +1,310 @@
+//! A job's physical plan: its counting, its tree, and its sink. It says what memory those need, and runs them.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use super::exec::context::Context;
+use super::exec::layout::Layout;
+use super::exec::pipeline::{
+    Flow, Interrupt, Producer, {self},
+};
+use super::plan::{
+    Execution, MemoryEstimate, Node, Observations, Placement, Planner, {self},
+};
+use super::report::Counting;
+use super::result::{
+    Sink, SinkOutput, Targets, {self},
+};
+use crate::formats::write::WriterResources;
+use crate::model::job::{JoinRun, Step};
+use crate::model::join::Join;
+use crate::model::plan::{JoinedRelations, Plan, Relation};
+use crate::model::report::Report;
+use crate::model::side::Side;
+use crate::model::spec::{EngineChoice, JoinKind, Strategy};
+use crate::model::{Result, Warning, WarningCode};
+use crate::runtime::memory::Need;
+use crate::runtime::stop::Stop;
+
+/// A job starts with a little under half of the memory, so that two large ones run side by side, and a small one too.
+const STARTING_PERCENT: usize = 43;
+
+pub struct Outcome {
+    pub delivered: SinkOutput,
+    pub joins: Vec<JoinRun>,
+    pub report: Option<Report>,
+    pub warnings: Vec<Warning>,
+    pub engine: EngineChoice,
+    pub engine_reason: String,
+}
+
+pub struct PhysicalPlan<'a> {
+    plan: &'a Plan,
+    counting: Counting,
+    tree: Node,
+    /// The joins of `tree` may see other rows than those that the report counts.
+    is_optimized: bool,
+    sink: Sink,
+    writer: WriterResources,
+}
+
+impl<'a> PhysicalPlan<'a> {
+    /// `root` gives the rows of the plan's own, which the report counts.
+    pub fn new(plan: &'a Plan, root: &Arc<Relation>, writer: WriterResources, stop: &Stop) -> Result<Self> {
+        Self::planned_by(Planner::new(&plan.inputs, stop), plan, root, writer)
+    }
+
+    fn planned_by(mut planner: Planner, plan: &'a Plan, root: &Arc<Relation>, writer: WriterResources) -> Result<Self> {
+        let sink = Sink::new(plan)?;
+        let tree = planner.tree(root, sink.layout(), plan.keep_order)?;
+        Ok(Self {
+            plan,
+            is_optimized: !Arc::ptr_eq(root, &plan.root),
+            counting: Counting::new(plan, &mut planner)?,
+            tree,
+            sink,
+            writer,
+        })
+    }
+
+    fn memory_estimate(&self) -> MemoryEstimate {
+        MemoryEstimate::new(&self.tree, self.writer.thread_bytes(self.plan.output.format))
+    }
+
+    /// `largest_grant` is the most that any work gets.
+    pub fn need(&self, largest_grant: usize) -> Need {
+        let memory_estimates: Vec<_> = self
+            .counting
+            .memory_estimates()
+            .chain([self.memory_estimate()])
+            .collect();
+        let wanted = memory_estimates
+            .iter()
+            .map(MemoryEstimate::total)
+            .max()
+            .unwrap_or(0)
+            .min(largest_grant);
+        let forces_broadcast = self
+            .plan
+            .root
+            .joins()
+            .iter()
+            .any(|joined| joined.join.strategy == Strategy::Broadcast);
+        if forces_broadcast || memory_estimates.iter().any(MemoryEstimate::has_large_rows) {
+            return Need::exactly(wanted);
+        }
+        Need {
+            least: wanted.min(largest_grant / 100 * STARTING_PERCENT),
+            wanted,
+        }
+    }
+
+    /// The strategies with which the joins would start, given `memory`.
+    pub fn planned_joins(&self, memory: usize) -> Vec<JoinRun> {
+        plan::planned_joins(&self.tree, &self.memory_estimate().budget(memory))
+    }
+
+    pub fn may_cache(&self) -> bool {
+        self.tree.may_cache()
+    }
+
+    pub fn steps(&self) -> Vec<Step> {
+        plan::steps(&self.tree, &self.plan.inputs)
+    }
+
+    /// Those that are known before any row is read.
+    pub fn warnings(&self) -> Vec<Warning> {
+        [self.plan.warnings.clone(), plan::slow_joins(&self.tree)].concat()
+    }
+
+    /// Whether the report's counts say all that is wanted, so that no row has to be made.
+    pub fn needs_only_counts(&self, targets: &Targets) -> bool {
+        self.plan.report && self.plan.root.rows_after_joins(0).is_some() && targets.file.is_none() && !targets.save
+    }
+
+    pub fn count(&self, cx: Context, placement: Option<&dyn Placement>) -> Result<Report> {
+        cx.control.expect(self.counting.progress());
+        self.counting.run(self.plan, cx, placement)
+    }
+
+    /// For a job that [needs only counts](Self::needs_only_counts).
+    pub fn counted(&self, report: &Report) -> Result<SinkOutput> {
+        let joined_rows = report.joins.last().map_or(0, |last| last.output_rows);
+        let rows = self.plan.root.rows_after_joins(joined_rows).unwrap_or(0);
+        result::check_rows(self.plan, rows)?;
+        Ok(SinkOutput {
+            rows,
+            ..SinkOutput::default()
+        })
+    }
+
+    /// Runs it in this process, with all of `cx.memory`.
+    pub fn run(&self, cx: Context, targets: Targets) -> Result<Outcome> {
+        let needs_only_counts = self.needs_only_counts(&targets);
+        let observations = Observations::new(self.plan);
+        let joins = self.plan.root.joins();
+        if !needs_only_counts {
+            cx.control.expect(self.plan.input_bytes() + self.tree.search_progress());
+            let multiplying = joins.iter().filter(|joined| joined.join.may_multiply());
+            let fanouts = multiplying.map(|joined| observations.of(&joined.join).fanout.clone());
+            cx.control.follow(fanouts.collect());
+        }
+        let report = self.count(cx, None)?;
+        let listed = || joins.iter().filter(|joined| joined.join.is_listed());
+        if self.plan.report && !self.is_optimized {
+            for (joined, counted) in listed().zip(&report.joins) {
+                let extra_pairs = counted
+                    .output_rows
+                    .saturating_sub(counted.left.rows + counted.right.rows);
+                observations.of(&joined.join).fanout.expect_extra_pairs(extra_pairs);
+            }
+        }
+        let delivered = if needs_only_counts {
+            self.counted(&report)?
+        } else {
+            self.deliver(cx, None, &observations, targets)?
+        };
+        let joins = listed()
+            .map(|joined| observations.of(&joined.join).run())
+            .zip(self.planned_joins(cx.memory))
+            .map(|(ran, planned)| ran.unwrap_or(planned))
+            .collect();
+        if self.is_optimized && !needs_only_counts {
+            self.observe_without_filters(cx, &observations)
+                .map_err(Interrupt::into_error)?;
+        }
+        Ok(self.outcome(delivered, joins, &observations, report))
+    }
+
+    /// A join that met no match may have had some among the rows that were dropped early. It runs again on all rows,
+    /// up to its first match, so that `no_matches` does not depend on where a filter was applied.
+    fn observe_without_filters(&self, cx: Context, observations: &Observations) -> Flow {
+        for JoinedRelations { sides, join } in self.plan.root.joins() {
+            if join.kind == JoinKind::Anti || !observations.of(join).ended_without_a_match() {
+                continue;
+            }
+            let matches = Relation::Join(JoinedRelations {
+                sides: sides.clone(),
+                join: Arc::new(Join {
+                    kind: JoinKind::Inner,
+                    strategy: Strategy::Auto,
+                    ..Join::clone(join)
+                }),
+            });
+            let tree =
+                Planner::new(&self.plan.inputs, cx.control.stop()).embedded(&matches, &Layout::default(), false)?;
+            let budget = MemoryEstimate::new(&tree, 0).budget(cx.memory);
+            let own = Observations::new(self.plan);
+            let execution = Execution::new(cx, &budget, &own);
+            let rows = execution.producer(&tree);
+            let at_first_row = |()| Ok(ControlFlow::Break(()));
+            _ = pipeline::run_while(execution.context(tree.id()), &rows, |_, push| push(()), at_first_row)?;
+            observations.of(join).add(own.of(join));
+        }
+        Ok(())
+    }
+
+    /// Runs this process's part of the tree.
+    pub fn deliver(
+        &self,
+        cx: Context,
+        placement: Option<&dyn Placement>,
+        observations: &Observations,
+        targets: Targets,
+    ) -> Result<SinkOutput> {
+        let budget = self.memory_estimate().budget(cx.memory);
+        let execution = Execution::new(cx, &budget, observations).at(placement);
+        let rows = execution.producer(&self.tree);
+        self.deliver_rows(execution.context(self.tree.id()), &rows, targets)
+    }
+
+    /// `rows` are some of the tree's.
+    pub fn deliver_rows(&self, cx: Context, rows: Producer, targets: Targets) -> Result<SinkOutput> {
+        let writer = WriterResources {
+            threads: cx.threads,
+            ..self.writer.clone()
+        };
+        self.sink.run(cx, self.plan, rows, targets, writer)
+    }
+
+    pub fn outcome(
+        &self,
+        delivered: SinkOutput,
+        joins: Vec<JoinRun>,
+        observations: &Observations,
+        report: Report,
+    ) -> Outcome {
+        let report = self.plan.report.then_some(report);
+        let mut warnings = self.warnings();
+        warnings.extend(no_matches(self.plan, observations, report.as_ref()));
+        warnings.extend(rows_multiplied(self.plan, delivered.rows));
+        Outcome {
+            delivered,
+            joins,
+            report,
+            warnings,
+            engine: EngineChoice::Embedded,
+            engine_reason: "the server has no cluster".into(),
+        }
+    }
+}
+
+#[cfg(feature = "cluster")]
+impl<'a> PhysicalPlan<'a> {
+    /// Every process of one build makes the same of the same job.
+    pub fn for_cluster(plan: &'a Plan, size: plan::TaskSize, writer: WriterResources, stop: &Stop) -> Result<Self> {
+        Self::planned_by(
+            Planner::new(&plan.inputs, stop).for_cluster(size),
+            plan,
+            &plan.root,
+            writer,
+        )
+    }
+
+    pub fn plan(&self) -> &Plan {
+        self.plan
+    }
+
+    pub fn writer(&self) -> WriterResources {
+        self.writer.clone()
+    }
+
+    pub fn tree(&self) -> &Node {
+        &self.tree
+    }
+
+    /// The node with this id, in its tree or in one that counts.
+    pub fn node(&self, id: usize) -> Option<&Node> {
+        let trees = self.counting.trees().chain([&self.tree]);
+        trees.flat_map(Node::all_nodes).find(|node| node.id() == id)
+    }
+}
+
+fn no_matches(plan: &Plan, observations: &Observations, report: Option<&Report>) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    let mut reports = report.into_iter().flat_map(|report| &report.joins);
+    for JoinedRelations { join, .. } in plan.root.joins() {
+        let is_fruitless = match join.is_listed().then(|| reports.next()).flatten() {
+            Some(counted) => counted.left.rows > 0 && counted.right.rows > 0 && counted.left.matched_rows == 0,
+            None => observations.of(join).saw_rows_but_no_match(),
+        };
+        if is_fruitless && join.kind != JoinKind::Anti {
+            warnings.push(WarningCode::NoMatches.because(format!(
+                "No row of {} matched. Check the keys and the condition: \"report\": true shows the unmatched keys, \
+                 and what normalize would gain.",
+                join.names[Side::Right]
+            )));
+        }
+    }
+    warnings
+}
+
+fn rows_multiplied(plan: &Plan, rows: u64) -> Option<Warning> {
+    let input_rows: u64 = plan.inputs.iter().map(|input| input.table.rows()).sum();
+    (rows > input_rows.max(1) && !plan.root.multiplies_on_purpose()).then(|| {
+        WarningCode::RowsMultiplied.because(format!(
+            "The result has {rows} rows, and its inputs {input_rows} together, so keys repeat on both sides. \
+             \"report\": true names them, and \"multiple\" or \"expect\" guards against them."
+        ))
+    })
+}

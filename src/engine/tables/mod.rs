@@ -1,0 +1,7 @@
+//! Work on stored tables outside a job: reading a page, guessing keys, and storing rows anew.
+
+pub mod likely_keys;
+pub mod pages;
+pub mod respell;
+pub mod rewrite;
+pub mod union_times;

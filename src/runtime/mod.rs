@@ -1,0 +1,6 @@
+//! What all work shares: memory, threads, the signal to stop, and certificates.
+
+pub mod memory;
+pub mod parallel;
+pub mod stop;
+pub mod tls;
