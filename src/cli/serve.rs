@@ -27,8 +27,7 @@ use crate::files::{Claim, Files};
 use crate::http::{
     Metrics, Service, {self},
 };
-use crate::jobs::webhooks::Webhooks;
-use crate::jobs::{Jobs, Resources, Settings};
+use crate::jobs::{Resources, Settings, Webhooks};
 use crate::model::{Code, Error, Result};
 use crate::runtime::memory::Pool;
 use crate::storage::Store;
@@ -248,7 +247,7 @@ pub async fn run(flags: ServeFlags) -> Result<()> {
         result_ttl,
         ..
     } = flags;
-    let jobs = Jobs::new(
+    let (jobs, dispatcher) = crate::jobs::assemble(
         resources,
         Settings {
             workers: flags.workers.into(),
@@ -260,11 +259,11 @@ pub async fn run(flags: ServeFlags) -> Result<()> {
     );
 
     let listener = listen(&flags, &access).await?;
-    jobs.recover().await?;
+    dispatcher.recover().await?;
     let origin = |url: &Url| HeaderValue::from_str(&url.origin().ascii_serialization()).ok();
     let service = Service {
         datasets: datasets.clone(),
-        jobs: jobs.clone(),
+        jobs,
         connections,
         uploads: uploads.clone(),
         access,
@@ -289,7 +288,7 @@ pub async fn run(flags: ServeFlags) -> Result<()> {
         );
         tokio::join!(
             http::server::serve(listener, https, Arc::new(service), flags.drain_timeout),
-            jobs.work(flags.drain_timeout)
+            dispatcher.work(flags.drain_timeout)
         );
         Ok(())
     };

@@ -26,7 +26,7 @@ pub use self::fetch::open_file;
 pub use self::listing::{find_file, list_parts};
 pub use self::place::{Entry, Place, Waiter};
 pub use self::postgres::{Database, Rows};
-pub use self::send::{Delivery, FileToSend, Sender};
+pub use self::send::{FileSink, FileToSend, Sender};
 pub use self::web::{USER_AGENT, retry_after};
 use crate::catalog::{Catalog, ConnectionRow};
 use crate::model::connection::Location;

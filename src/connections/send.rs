@@ -63,7 +63,7 @@ impl FileToSend {
 /// Has other processes [put](FileToSend::put) some files.
 pub type PutElsewhere<'a> = &'a dyn Fn(&[FileToSend]) -> Result<()>;
 
-/// What a delivery asks of its job.
+/// What a [`FileSink`] asks of its job.
 pub trait Sender {
     /// Whether a job is this server's, and cannot be writing to the connection now.
     fn is_idle(&self, job: Uuid) -> Result<bool>;
@@ -75,7 +75,8 @@ pub trait Sender {
     fn unstoppable_place(&self) -> Result<Arc<dyn Place>>;
 }
 
-pub struct Delivery<'a> {
+/// One attempt to write a result to a file or a folder.
+pub struct FileSink<'a> {
     pub place: &'a dyn Place,
     pub location: &'a Location,
     pub mode: SendMode,
@@ -113,7 +114,7 @@ fn taken(path: &str) -> Error {
     ))
 }
 
-impl Delivery<'_> {
+impl FileSink<'_> {
     /// Refuses a file that may not be written. It is asked once, before the first attempt writes anything.
     pub fn check(&self) -> Result<()> {
         let Location::File(path) = self.location else {

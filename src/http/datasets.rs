@@ -265,7 +265,11 @@ pub async fn get_dataset_content(
     Path(name): Path<String>,
     params: Params,
 ) -> Result<Response> {
-    let (file, etag) = app.jobs.export(&caller.workspace, &name, params.output()?).await?;
+    let (file, etag) = app
+        .jobs
+        .exports
+        .dataset(&caller.workspace, &name, params.output()?)
+        .await?;
     Ok((etag.as_deref().map(headers::etag), answers::streamed(file)).into_response())
 }
 

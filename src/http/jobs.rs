@@ -53,10 +53,11 @@ pub async fn create_job(
     let key = headers::idempotency_key(&headers)?;
     let mut job = app
         .jobs
+        .submitter
         .submit(caller.workspace.clone(), &body::text(body).await?, key)
         .await?;
     if !wait.is_zero() {
-        job = app.jobs.get(&caller.workspace, &job.id.to_string(), wait).await?;
+        job = app.jobs.queue.get(&caller.workspace, &job.id.to_string(), wait).await?;
     }
     Ok((
         StatusCode::ACCEPTED,
@@ -70,7 +71,11 @@ pub async fn create_job(
 #[utoipa::path(post, path = "/v1/plans", tag = "jobs", request_body = JobSpec, responses((status = 200, description = "The plan", body = PlanView)))]
 pub async fn create_plan(app: App, caller: Extension<Caller>, params: Params, body: Body) -> Result<Json<PlanView>> {
     params.finish()?;
-    let Checked { plan, joins, steps, .. } = app.jobs.plan(&caller.workspace, &body::text(body).await?).await?;
+    let Checked { plan, joins, steps, .. } = app
+        .jobs
+        .inline
+        .plan(&caller.workspace, &body::text(body).await?)
+        .await?;
     Ok(Json(PlanView {
         columns: ColumnInfo::list(&plan.columns()),
         joins,
@@ -86,7 +91,7 @@ pub async fn create_plan(app: App, caller: Extension<Caller>, params: Params, bo
 pub async fn create_report(app: App, caller: Extension<Caller>, params: Params, body: Body) -> Result<Json<Report>> {
     params.finish()?;
     let body = body::text(body).await?;
-    app.jobs.report_once(&caller.workspace, &body).await.map(Json)
+    app.jobs.inline.report(&caller.workspace, &body).await.map(Json)
 }
 
 /// List jobs, newest first
@@ -97,6 +102,7 @@ pub async fn list_jobs(app: App, caller: Extension<Caller>, mut params: Params) 
     let (cursor, limit) = params.list(100)?;
     params.finish()?;
     app.jobs
+        .queue
         .list(&caller.workspace, status, cursor, limit)
         .await
         .map(|page| List::of(page.items, page.next))
@@ -112,7 +118,7 @@ pub async fn get_job(
 ) -> Result<Response> {
     let wait = params.wait()?;
     params.finish()?;
-    Ok(shown(app.jobs.get(&caller.workspace, &id, wait).await?).into_response())
+    Ok(shown(app.jobs.queue.get(&caller.workspace, &id, wait).await?).into_response())
 }
 
 /// Cancel a job, unless it has ended
@@ -124,7 +130,7 @@ pub async fn cancel_job(
     params: Params,
 ) -> Result<Json<Job>> {
     params.finish()?;
-    app.jobs.cancel(caller.workspace.clone(), id).await.map(Json)
+    app.jobs.queue.cancel(caller.workspace.clone(), id).await.map(Json)
 }
 
 /// Cancel a job, and remove it and its result
@@ -137,6 +143,7 @@ pub async fn delete_job(
 ) -> Result<StatusCode> {
     params.finish()?;
     app.jobs
+        .queue
         .delete(caller.workspace.clone(), id)
         .await
         .map(|()| StatusCode::NO_CONTENT)

@@ -79,7 +79,8 @@ pub async fn join_files(
             }
             return app
                 .jobs
-                .join_body(&caller.workspace, &body, &params.pairs)
+                .lookups
+                .join(&caller.workspace, &body, &params.pairs)
                 .await
                 .map(answers::streamed);
         }
@@ -101,7 +102,7 @@ pub async fn join_files(
             } else {
                 name
             };
-            app.jobs.add_file(&mut call, alias, chunks).await?;
+            call.add_file(&app.datasets, alias, chunks).await?;
             continue;
         }
         let value = String::from_utf8(body::small(chunks).await?)
@@ -112,8 +113,7 @@ pub async fn join_files(
         }
         call.set(&name, &value)?;
     }
-    app.jobs
-        .join_files(&caller.workspace, call)
+    call.join(&app.jobs.inline, &caller.workspace)
         .await
         .map(answers::streamed)
 }

@@ -48,7 +48,7 @@ use crate::model::error::Problem;
 
 pub struct Service {
     pub datasets: Arc<Datasets>,
-    pub jobs: Arc<Jobs>,
+    pub jobs: Jobs,
     pub connections: Arc<Connections>,
     pub uploads: Arc<Uploads>,
     pub access: Arc<Access>,

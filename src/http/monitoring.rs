@@ -116,14 +116,14 @@ pub async fn get_metrics(app: App) -> Result<Response> {
         "Time until the answer starts",
         app.metrics.seconds.clone(),
     );
-    registry.register("jobs_finished", "Jobs that have ended", app.jobs.outcomes());
+    registry.register("jobs_finished", "Jobs that have ended", app.jobs.queue.outcomes());
     let kept = &app.metrics.kept;
     registry.register("index_hits", "Uses of a kept index", kept.hits.clone());
     registry.register("index_builds", "Indexes that were built and kept", kept.builds.clone());
     for (name, help, value) in [
         ("index_bytes", "Memory that kept indexes take", kept.bytes() as i64),
-        ("jobs_queued", "Jobs that wait", app.jobs.count_queued().await?),
-        ("jobs_running", "Jobs that run", app.jobs.count_running() as i64),
+        ("jobs_queued", "Jobs that wait", app.jobs.queue.count_queued().await?),
+        ("jobs_running", "Jobs that run", app.jobs.queue.count_running() as i64),
         (
             "memory_reserved_bytes",
             "Memory that jobs and uploads have been given",

@@ -111,8 +111,8 @@ pub async fn get_result(
     let wait = params.wait()?;
     let stem = params.file_stem()?;
     params.finish()?;
-    let job = app.jobs.get(&caller.workspace, &id, wait).await?;
-    let mut download = app.jobs.download(&job, None).await?;
+    let job = app.jobs.queue.get(&caller.workspace, &id, wait).await?;
+    let mut download = app.jobs.results.download(&job, None).await?;
     if let Some(stem) = stem {
         download.name = download.name.replace(&job.id.to_string(), &stem);
     }
@@ -132,8 +132,8 @@ pub async fn get_result_content(
 ) -> Result<Response> {
     let stem = params.file_stem()?;
     let output = params.output()?;
-    let job = app.jobs.get(&caller.workspace, &id, Duration::ZERO).await?;
-    Ok(answers::streamed_as(app.jobs.export_result(&job, output).await?, stem))
+    let job = app.jobs.queue.get(&caller.workspace, &id, Duration::ZERO).await?;
+    Ok(answers::streamed_as(app.jobs.exports.result(&job, output).await?, stem))
 }
 
 /// Nothing where neither `join` nor `side` is given.
@@ -161,8 +161,8 @@ pub async fn get_unmatched_rows(
     });
     let stem = params.file_stem()?;
     let output = params.output()?;
-    let job = app.jobs.get(&caller.workspace, &id, Duration::ZERO).await?;
-    let rows = app.jobs.export_unmatched(&job, which, output).await?;
+    let job = app.jobs.queue.get(&caller.workspace, &id, Duration::ZERO).await?;
+    let rows = app.jobs.exports.unmatched(&job, which, output).await?;
     Ok(answers::streamed_as(rows, stem))
 }
 
@@ -178,7 +178,8 @@ pub async fn list_result_files(
     params.finish()?;
     let files = app
         .jobs
-        .result_files(&app.jobs.get(&caller.workspace, &id, Duration::ZERO).await?)
+        .results
+        .list_files(&app.jobs.queue.get(&caller.workspace, &id, Duration::ZERO).await?)
         .await?;
     let start = cursor.unwrap_or(0);
     let count = files.len() as u64;
@@ -206,11 +207,11 @@ pub async fn get_result_file(
     headers: HeaderMap,
 ) -> Result<Response> {
     params.finish()?;
-    let job = app.jobs.get(&caller.workspace, &id, Duration::ZERO).await?;
+    let job = app.jobs.queue.get(&caller.workspace, &id, Duration::ZERO).await?;
     // A path has escapes of its own, which a client may or may not have escaped again.
     let as_listed = uri.path().split_once("/files/").map(|(_, path)| path);
-    let download = match app.jobs.download(&job, Some(&path)).await {
-        Err(error) if error.code() == Code::NotFound => app.jobs.download(&job, as_listed).await?,
+    let download = match app.jobs.results.download(&job, Some(&path)).await {
+        Err(error) if error.code() == Code::NotFound => app.jobs.results.download(&job, as_listed).await?,
         found => found?,
     };
     send(download, &headers).await
@@ -225,11 +226,11 @@ pub async fn get_result_rows(
     params: Params,
 ) -> Result<Response> {
     let request = PageRequest::new(params)?;
-    let job = app.jobs.get(&caller.workspace, &id, Duration::ZERO).await?;
+    let job = app.jobs.queue.get(&caller.workspace, &id, Duration::ZERO).await?;
     request
         .send(
             &app,
-            app.jobs.preview(&job).await?,
+            app.jobs.results.preview(&job).await?,
             Some(job.result.map_or(0, |result| result.rows)),
         )
         .await
@@ -246,7 +247,8 @@ pub async fn get_report(
     let wait = params.wait()?;
     params.finish()?;
     app.jobs
-        .report(&app.jobs.get(&caller.workspace, &id, wait).await?)
+        .results
+        .report(&app.jobs.queue.get(&caller.workspace, &id, wait).await?)
         .await
         .map(Json)
 }
@@ -271,7 +273,7 @@ pub async fn create_result_link(
         None => "content",
     };
     params.output()?.check()?;
-    let job = app.jobs.get(&caller.workspace, &id, Duration::ZERO).await?;
+    let job = app.jobs.queue.get(&caller.workspace, &id, Duration::ZERO).await?;
     let path = format!("/v1/jobs/{}/{route}", job.id);
     Ok(Link::to(&app.access, &caller, &path, &query, ttl))
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::distributed_read::{Piece, ReadOrder};
-use super::table_files::TableFiles;
+use super::sources::distributed_read::{Piece, ReadOrder};
+use super::sources::table_files::TableFiles;
 use crate::connections::{Connection, FileToSend, Place, Waiter};
 use crate::datasets::Ingestion;
 use crate::engine::remote::{RemoteTask, RemoteTaskKind};

@@ -21,14 +21,14 @@ use self::out::Out;
 use self::wording::for_command;
 use crate::datasets::Ingestion;
 use crate::engine::{Control, Engine, Targets};
-use crate::files::Pinned;
-use crate::formats::read::{Content, Source, THREAD_BYTES};
-use crate::jobs::inline_table;
-use crate::model::dataset::{Snapshot, Table};
+use crate::formats::read::{Content, THREAD_BYTES};
+use crate::jobs::sources::{
+    InlineSource, LocalFileSource, PinnedInputs, PinnedSnapshot, ScanRequest, TableSource, UnionSource,
+};
+use crate::model::dataset::Table;
 use crate::model::error::quoted;
 use crate::model::inputs::{InputSource, StoredInput, fits_pattern};
 use crate::model::projection::Projection;
-use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Error, Result, Warning, names};
 use crate::runtime::memory::Pool;
 use crate::runtime::parallel::{
@@ -46,7 +46,7 @@ struct Command {
     /// For each alias, one file or those of a pattern.
     paths: Vec<Vec<PathBuf>>,
     store: Arc<Store>,
-    engine: Engine,
+    engine: Arc<Engine>,
     control: Arc<Control>,
     /// It shows only on a terminal.
     progress: ProgressBar,
@@ -80,18 +80,29 @@ impl Command {
         }
     }
 
+    fn request(&self, projection: Option<Projection>) -> ScanRequest {
+        ScanRequest {
+            projection,
+            filters: Vec::new(),
+            stop: self.control.stop().clone(),
+        }
+    }
+
     /// `projection` tells which columns of the file with an alias are needed. It gives a table for each of `paths`.
-    fn read_files(&self, projection: impl Fn(&str) -> Option<Projection>) -> Result<Vec<Vec<Pinned<Snapshot>>>> {
+    fn read_files(&self, projection: impl Fn(&str) -> Option<Projection>) -> Result<Vec<Vec<PinnedSnapshot>>> {
         let pool = self.engine.pool();
         let threads = (pool.size() / (4 * THREAD_BYTES)).clamp(1, parallel::cores());
-        let ingestion = Ingestion::new(&self.store, pool, u64::MAX / 2, threads, Durability::Transient);
+        let ingestion = Arc::new(Ingestion::new(
+            &self.store,
+            pool,
+            u64::MAX / 2,
+            threads,
+            Durability::Transient,
+        ));
         let options = self.flags.read_options(&self.aliases)?;
         let mut inputs = Vec::new();
         for ((alias, paths), options) in self.aliases.iter().zip(&self.paths).zip(options) {
-            let options = ReadOptions {
-                projection: projection(alias),
-                ..options
-            };
+            let projection = projection(alias);
             let mut tables = Vec::new();
             for path in paths {
                 let name = if paths.len() == 1 {
@@ -100,11 +111,16 @@ impl Command {
                     files::alias(path)
                 };
                 self.progress.set_message(format!("reading {name}"));
-                let content = open(path).map_err(unreadable(path))?;
-                let ingested = ingestion.source(Source::File(content), &options, self.control.stop());
+                let source = LocalFileSource {
+                    ingestion: ingestion.clone(),
+                    name: name.clone(),
+                    content: open(path).map_err(unreadable(path))?,
+                    options: options.clone(),
+                };
+                let ingested = Box::new(source).scan(self.request(projection.clone())).run_blocking();
                 let ingested = ingested.map_err(|error| reworded(error, Some(alias)).within(&name))?;
                 self.warn(&ingested.warnings, Some(alias));
-                tables.push(ingested.map(|file| Snapshot::of_table(Some(name), file.table)));
+                tables.extend(ingested.tables);
             }
             inputs.push(tables);
         }
@@ -188,6 +204,31 @@ impl Command {
         }
     }
 
+    /// `tables` are what [`Self::read_files`] gave.
+    fn source(&self, input: &StoredInput, tables: &[Vec<PinnedSnapshot>]) -> Result<Box<dyn TableSource>> {
+        match &input.source {
+            InputSource::Datasets {
+                references, is_union, ..
+            } => {
+                let positions = self.files_of(references, *is_union)?;
+                let members = positions.into_iter().flat_map(|position| &tables[position]);
+                Ok(Box::new(UnionSource {
+                    members: members.cloned().collect(),
+                    store: self.store.clone(),
+                    engine: self.engine.clone(),
+                    datasets: None,
+                }))
+            }
+            InputSource::Rows(json) => Ok(Box::new(InlineSource {
+                store: self.store.clone(),
+                json: json.clone(),
+                pointer: input.pointer.clone(),
+                durability: Durability::Transient,
+            })),
+            InputSource::Connection(_) => Err(Error::internal("a connection was not refused")),
+        }
+    }
+
     fn run(&self, mut out: Out) -> Result<ExitCode> {
         if self.flags.lacks_keys() {
             return self.print_likely_keys();
@@ -197,27 +238,12 @@ impl Command {
         let inputs = spec.stored_inputs()?;
         self.check_inputs(&inputs)?;
         let tables = self.read_files(|alias| crate::binder::projection(&spec, |input| input.may_read(alias)))?;
-        let mut snapshots = Vec::new();
-        let mut inline_tables = Vec::new();
+        let mut pinned = PinnedInputs(Vec::new());
         for input in &inputs {
-            if let InputSource::Datasets {
-                references, is_union, ..
-            } = &input.source
-            {
-                let positions = self.files_of(references, *is_union)?;
-                let members = positions.into_iter().flat_map(|position| &tables[position]);
-                let mut parts = Vec::from_iter(members.enumerate().map(|(member, table)| Snapshot {
-                    is_stacked: member > 0,
-                    ..Snapshot::clone(table)
-                }));
-                self.engine.fit_union_times(&mut parts, self.control.stop())?;
-                snapshots.append(&mut parts);
-            } else if let InputSource::Rows(rows) = &input.source {
-                let table = inline_table(&self.store, rows.get(), Durability::Transient)?;
-                snapshots.push(table.clone());
-                inline_tables.push(table);
-            }
+            let scan = self.source(input, &tables)?.scan(self.request(None));
+            pinned.0.push(scan.run_blocking()?.tables);
         }
+        let snapshots = pinned.snapshots();
 
         self.progress.set_message("joining");
         let mut buffered = BufWriter::new(&mut out);
@@ -249,7 +275,7 @@ pub async fn run(flags: JoinFlags) -> Result<ExitCode> {
     let command = Command {
         aliases: flags.aliases()?,
         paths: flags.files.iter().map(expand).collect::<Result<_>>()?,
-        engine: Engine::new(store.clone(), pool, None, None),
+        engine: Arc::new(Engine::new(store.clone(), pool, None, None)),
         store,
         control: control.clone(),
         progress: progress.clone(),

@@ -1,13 +1,9 @@
-//! Passes over the parts of a folder whose `name=value` folders a `where` rules out.
-//!
-//! Where the files have a column of a folder's name, the folder says nothing of that column's values. Only reading
-//! shows this, so such a table is pruned once more, without those names.
+//! The values that a folder's parts have in their `name=value` paths, and which parts can pass a filter.
 
 use std::collections::BTreeSet;
 
 use arrow::array::{ArrayRef, AsArray};
 
-use crate::binder;
 use crate::connections::Entry;
 use crate::expression::{Argument, Compiled};
 use crate::formats::infer::{
@@ -16,26 +12,12 @@ use crate::formats::infer::{
 use crate::formats::lines::{
     Grid, {self},
 };
-use crate::formats::read::{FolderColumn, FolderNames, folder_columns};
+use crate::formats::read::{FolderColumn, folder_columns};
 use crate::formats::value::parse;
-use crate::model::error::quoted;
 use crate::model::expr::{Expr, ExprKind};
-use crate::model::inputs::ConnectionInput;
 use crate::model::read_options::ReadOptions;
-use crate::model::{Code, Column, Error, Result};
+use crate::model::{Column, Error, Result};
 use crate::runtime::stop::Stop;
-
-/// The parts that are read stand for those that are not, so all must agree on where a column's values are.
-pub fn check_parts_agree(partition_columns: &[Column], names: &FolderNames) -> Result<()> {
-    let is_both = |column: &&Column| names.in_files.contains(&column.name) && names.not_in_files.contains(&column.name);
-    let Some(column) = partition_columns.iter().find(is_both) else {
-        return Ok(());
-    };
-    Err(Code::SchemaMismatch.because(format!(
-        "{} is only a folder of some parts, and also a column of others. Import the folders one by one, as appends.",
-        quoted(&column.name)
-    )))
-}
 
 /// The columns of a folder's parts that their paths give, as a table with a row for each part.
 pub struct Partitions {
@@ -45,8 +27,8 @@ pub struct Partitions {
 }
 
 impl Partitions {
-    /// Nothing unless all parts lie in folders of the same names. Those `in_files` are left out.
-    pub fn of(folder: &str, parts: &[Entry], in_files: &BTreeSet<String>, options: &ReadOptions) -> Option<Self> {
+    /// Nothing unless all parts lie in folders of the same names.
+    pub fn of(folder: &str, parts: &[Entry], options: &ReadOptions) -> Option<Self> {
         let rows: Vec<_> = parts
             .iter()
             .map(|part| folder_columns(&part.path[folder.len()..]))
@@ -67,7 +49,6 @@ impl Partitions {
             let values = || rows.iter().filter_map(|row| row[position].value.as_ref());
             values().for_each(|value| profile.see(&rule, value.as_bytes(), false, 1));
             if let Ok(inferred) = infer::infer_type(&rule, &profile)
-                && !in_files.contains(name)
                 && !inferred.rewrites()
                 && !inferred.is_unproven_float
             {
@@ -90,13 +71,26 @@ impl Partitions {
         (!positions.is_empty()).then_some(partitions)
     }
 
-    /// Keeps the parts in which a row may pass the input's filters, and at least one, which has the columns.
-    pub fn prune(&self, parts: &mut Vec<Entry>, input: &ConnectionInput, stop: &Stop) -> Result<()> {
+    /// Whether a filter, which is bound to `columns`, reads one that has any of these names.
+    pub fn is_on_any(&self, filter: &Expr, names: &BTreeSet<String>) -> bool {
+        filter.nodes().any(|node| match node.kind {
+            ExprKind::Column { column, .. } => names.contains(&self.columns[column].name),
+            _ => false,
+        })
+    }
+
+    /// Keeps, of all parts, those in which a row may pass the filters, and at least one, which has the columns.
+    pub fn prune<'a>(
+        &self,
+        parts: &mut Vec<Entry>,
+        filters: impl Iterator<Item = &'a Expr>,
+        stop: &Stop,
+    ) -> Result<()> {
         let grid = Grid::new(&self.block, parts.len())?;
         let mut is_wanted = vec![true; parts.len()];
-        for filter in binder::filters(input, &self.columns) {
+        for filter in filters {
             // A condition that fails is left to the job.
-            let truths = self.evaluate(&filter, &grid, stop).ok();
+            let truths = self.evaluate(filter, &grid, stop).ok();
             stop.check()?;
             if let Some(truths) = truths.as_ref().and_then(|truths| truths.as_boolean_opt()) {
                 is_wanted

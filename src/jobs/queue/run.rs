@@ -4,20 +4,24 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Jobs;
-use super::inputs::{PinnedInputs, has_imports};
-use super::saving::Saving;
-use crate::catalog::{Claim, Ending, Finished, StagedResult};
+use tokio_util::sync::CancellationToken;
+
+use super::state::{Queue, queued_again};
+use super::validate::Validator;
+use crate::catalog::{Catalog, Claim, Ending, Finished, StagedResult};
 use crate::engine::{Checked, Control, Engine, Outcome, Targets};
-use crate::files::Pinned;
+use crate::files::{Files, Pinned};
 use crate::formats::write::PartName;
+use crate::jobs::sinks::{ConnectionSink, DatasetSink, Saving};
+use crate::jobs::sources::{PinnedInputs, Resolver, has_imports};
+use crate::jobs::timeout::Timeout;
 use crate::model::connection::{Location, SendTo};
 use crate::model::dataset::Snapshot;
-use crate::model::job::{ColumnInfo, Job, JobOutputs, JobResult, Status, StoredResult};
+use crate::model::job::{ColumnInfo, Job, JobOutputs, JobResult, StoredResult};
 use crate::model::output::Format;
 use crate::model::spec::JobSpec;
-use crate::model::{Code, Column, Error, Result, limits, request};
-use crate::runtime::memory::{Grant, Need};
+use crate::model::{Code, Column, Result, limits, request};
+use crate::runtime::memory::{Grant, Need, Pool};
 use crate::runtime::parallel::off_thread;
 use crate::runtime::stop::Stop;
 use crate::storage::Store;
@@ -25,7 +29,7 @@ use crate::storage::result::ResultWriter;
 
 pub const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
-/// What a run made, in files that nothing names yet.
+/// What a run gave, in files that nothing names yet.
 struct Ran {
     columns: Vec<Column>,
     outcome: Outcome,
@@ -68,7 +72,7 @@ impl Attempt {
         Ok(Ran {
             columns: plan.columns(),
             outcome,
-            result: published.map(|(stored, hold)| Pinned::new(stored, vec![hold])),
+            result: published.map(|(stored, pin)| Pinned::new(stored, vec![pin])),
         })
     }
 }
@@ -78,68 +82,27 @@ fn keeps_inputs(spec: &JobSpec) -> Result<bool> {
     Ok(spec.keeps_inputs() && !has_imports(&spec.stored_inputs()?))
 }
 
-fn queued_again(job: Job) -> Job {
-    Job {
-        status: Status::Queued,
-        started_at: None,
-        ..job
-    }
+pub struct Runner {
+    pub queue: Arc<Queue>,
+    pub resolver: Arc<Resolver>,
+    pub validator: Arc<Validator>,
+    pub dataset_sink: Arc<DatasetSink>,
+    pub connection_sink: Arc<ConnectionSink>,
+    pub catalog: Arc<Catalog>,
+    pub files: Arc<Files>,
+    pub engine: Arc<Engine>,
+    pub pool: Pool,
+    pub closing: CancellationToken,
+    pub max_result: u64,
+    pub timeout: Timeout,
 }
 
-impl Jobs {
-    /// Queues again the jobs that were running when the process died.
-    pub async fn recover(&self) -> Result<()> {
-        for (workspace, job) in self.catalog.running_jobs().await? {
-            let sending = self.catalog.sending(&job).await;
-            let may_be_sent = sending.ok().flatten().is_some_and(|made| made.may_be_sent());
-            let job = match job.error.clone() {
-                Some(unreadable) => self.failed(job, unreadable.into()),
-                None if job.attempts < limits::ATTEMPTS => queued_again(job),
-                // Only this job can end its write without repeating it, and little is left to do.
-                None if may_be_sent && job.attempts < 2 * limits::ATTEMPTS => queued_again(job),
-                None if may_be_sent => {
-                    let detail = "The server stopped six times while it ran this job, and its result may have been \
-                                  sent. Check the log, and look at the target before you submit it again.";
-                    self.failed(job, Code::Internal.because(detail))
-                }
-                None => {
-                    let detail = "The server stopped three times while it ran this job. Check its log and its memory, \
-                                  and submit it again.";
-                    self.failed(job, Code::Internal.because(detail))
-                }
-            };
-            self.finish_without_result(&workspace, &job).await?;
-        }
-        Ok(())
-    }
-
-    fn failed(&self, job: Job, error: Error) -> Job {
-        Job {
-            error: Some(*error.0),
-            ..self.finished(job, Status::Failed)
-        }
-    }
-
-    /// Requests a stop once a job has run for longer than it may. It never returns.
-    pub(super) async fn stop_when_overdue(&self, stop: &Stop) -> std::convert::Infallible {
-        tokio::time::sleep(self.settings.timeout).await;
-        let limit = humantime::format_duration(self.settings.timeout);
-        stop.request(Code::TimedOut.because(format!(
-            "The job ran longer than {limit}. Check its keys with \"report\": true, or raise --job-timeout."
-        )));
-        std::future::pending().await
-    }
-
-    pub(super) async fn run_job(
-        self: &Arc<Self>,
-        Claim { workspace, job, inputs }: Claim,
-        grant: Grant,
-        control: &Arc<Control>,
-    ) {
+impl Runner {
+    pub(super) async fn run_job(&self, Claim { workspace, job, inputs }: Claim, grant: Grant, control: &Arc<Control>) {
         tracing::info!(attempt = job.attempts, "job started");
         let done = tokio::select! {
             done = self.attempt(&workspace, job.clone(), inputs, grant, control) => done,
-            never = self.stop_when_overdue(control.stop()) => match never {},
+            never = self.timeout.enforce(control.stop()) => match never {},
         };
         let Err(error) = done else { return };
         let job = match error.code() {
@@ -160,18 +123,18 @@ impl Jobs {
                 Job {
                     progress: control.progress(),
                     spilled_bytes: control.spilled_bytes(),
-                    ..self.failed(job, error)
+                    ..self.queue.failed(job, error)
                 }
             }
         };
-        while let Err(error) = self.finish_without_result(&workspace, &job).await {
+        while let Err(error) = self.queue.finish_without_result(&workspace, &job).await {
             tracing::error!(%error, "the job's end could not be stored");
             tokio::time::sleep(RETRY_PAUSE).await;
         }
     }
 
     async fn attempt(
-        self: &Arc<Self>,
+        &self,
         workspace: &str,
         mut job: Job,
         inputs: Result<Vec<Snapshot>>,
@@ -197,28 +160,31 @@ impl Jobs {
         if has_imports(&stored_inputs) && !is_resumed {
             drop(grant);
             read_warnings = self
-                .add_imports(workspace, &stored_inputs, &mut inputs, spec.engine, stop)
+                .resolver
+                .scan_imports(workspace, &stored_inputs, &mut inputs, spec.engine, stop)
                 .await?;
-            let Checked { plan, need, .. } = self.check(workspace, &spec, &inputs).await?;
+            let Checked { plan, need, .. } = self.validator.check(workspace, &spec, &inputs).await?;
             job.inputs = plan.datasets();
             grant = stop.until_requested(async { Ok(self.pool.grant(need).await) }).await?;
         }
-        let (mut made, _holds) = match earlier {
-            Some(made) => made.into_parts(),
+        let (mut staged, _pins) = match earlier {
+            Some(staged) => staged.into_parts(),
             None => self
-                .make(job, &spec, inputs.snapshots(), grant.bytes(), control)
+                .execute(job, &spec, inputs.snapshots(), grant.bytes(), control)
                 .await?
                 .into_parts(),
         };
-        made.job.warnings.splice(..0, read_warnings);
+        staged.job.warnings.splice(..0, read_warnings);
         if spec.send_to.is_some() {
             // No memory is held while the network is waited for.
             let need = Need::exactly(if spec.save_as.is_some() { grant.bytes() } else { 0 });
             drop(grant);
-            self.send(workspace, &spec, &made, is_resumed, stop).await?;
+            self.connection_sink
+                .send(workspace, &spec, &staged, is_resumed, stop)
+                .await?;
             grant = stop.until_requested(async { Ok(self.pool.grant(need).await) }).await?;
         }
-        let saving = spec.save().zip(made.table).map(|(save, table)| Saving {
+        let saving = spec.save().zip(staged.table).map(|(save, table)| Saving {
             save,
             table,
             inputs: inputs.snapshots(),
@@ -226,15 +192,15 @@ impl Jobs {
             control: control.clone(),
         });
         let ending = Ending {
-            products: made.products,
-            report: made.report,
+            products: staged.products,
+            report: staged.report,
             saved: None,
         };
-        self.succeed(workspace, made.job, ending, saving, stop).await
+        self.succeed(workspace, staged.job, ending, saving, stop).await
     }
 
     /// Runs the job, into files that nothing names yet.
-    async fn make(
+    async fn execute(
         &self,
         job: Job,
         spec: &JobSpec,
@@ -254,7 +220,7 @@ impl Jobs {
             spec: spec.clone(),
             inputs,
             memory,
-            max_bytes: self.settings.max_result,
+            max_bytes: self.max_result,
             control: control.clone(),
         };
         let Ran {
@@ -289,22 +255,22 @@ impl Jobs {
             result: Some(shown),
             ..job
         };
-        let products = JobOutputs {
+        let outputs = JobOutputs {
             result: result.as_deref().copied(),
             files: delivered.files,
             preview: delivered.preview,
             inputs: kept_inputs,
         };
-        let made = StagedResult {
+        let staged = StagedResult {
             job,
-            products,
+            products: outputs,
             report,
             table: delivered.saved,
             transaction: None,
             is_committing: false,
         };
-        let result_holds = result.into_iter().flat_map(|result| result.into_parts().1);
-        Ok(Pinned::new(made, result_holds.chain(delivered.holds).collect()))
+        let result_pins = result.into_iter().flat_map(|result| result.into_parts().1);
+        Ok(Pinned::new(staged, result_pins.chain(delivered.holds).collect()))
     }
 
     /// Stores the job's success and the dataset that it saves, in one step.
@@ -318,10 +284,11 @@ impl Jobs {
     ) -> Result<()> {
         loop {
             let mut job = job.clone();
-            let mut _holds = Vec::new();
+            let mut _pins = Vec::new();
             if let Some(saving) = &saving {
-                let (write, holds) = self
-                    .work_out_saving(workspace, saving, &mut job.warnings)
+                let (write, pins) = self
+                    .dataset_sink
+                    .prepare_write(workspace, saving, &mut job.warnings)
                     .await
                     .map_err(|error| error.at("/save_as"))?
                     .into_parts();
@@ -330,18 +297,16 @@ impl Jobs {
                     ..result
                 });
                 ending.saved = Some(write);
-                _holds = holds;
+                _pins = pins;
             }
             stop.check()?;
-            let job = self.finished(job, Status::Succeeded);
-            match self.catalog.finish(workspace, &job, &ending).await? {
+            match self.queue.finish(workspace, job, &ending).await? {
                 Finished::DatasetChanged => {}
                 Finished::TooLate => return Ok(()),
                 Finished::Stored => {
                     if saving.is_some() {
-                        self.datasets.note_append();
+                        self.dataset_sink.note_commit();
                     }
-                    self.announce(&job);
                     return Ok(());
                 }
             }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 
-use super::Jobs;
-use crate::files::Pinned;
+use crate::catalog::Catalog;
+use crate::files::{Files, Pinned};
 use crate::model::dataset::{Table, now};
 use crate::model::error::quoted;
 use crate::model::job::{Job, JobOutputs, ResultFile, Status};
@@ -107,41 +107,46 @@ fn no_file() -> Error {
     Code::NoResult.because("The job wrote no file, since its format is none. Submit it with another format.")
 }
 
-impl Jobs {
+pub struct Results {
+    pub catalog: Arc<Catalog>,
+    pub files: Arc<Files>,
+}
+
+impl Results {
     pub(super) async fn all_outputs(&self, job: &Job) -> Result<Pinned<JobOutputs>> {
         check_succeeded(job)?;
         let found = self
             .files
-            .look_up(self.catalog.products(job), |products| products.stored_files().collect())
+            .look_up(self.catalog.products(job), |outputs| outputs.stored_files().collect())
             .await?;
         found.ok_or_else(expired)
     }
 
     /// Of a job that has rows to show.
-    async fn products(&self, job: &Job) -> Result<Pinned<JobOutputs>> {
-        let products = self.all_outputs(job).await?;
-        if products.result.is_none() && products.preview.is_none() {
+    async fn outputs(&self, job: &Job) -> Result<Pinned<JobOutputs>> {
+        let outputs = self.all_outputs(job).await?;
+        if outputs.result.is_none() && outputs.preview.is_none() {
             Err(no_file())
         } else {
-            Ok(products)
+            Ok(outputs)
         }
     }
 
-    pub async fn result_files(&self, job: &Job) -> Result<Vec<ResultFile>> {
-        Ok(self.products(job).await?.into_parts().0.files)
+    pub async fn list_files(&self, job: &Job) -> Result<Vec<ResultFile>> {
+        Ok(self.outputs(job).await?.into_parts().0.files)
     }
 
     /// The rows that can be paged through.
     pub async fn preview(&self, job: &Job) -> Result<Pinned<Table>> {
         Ok(self
-            .products(job)
+            .outputs(job)
             .await?
-            .map(|products| products.preview.unwrap_or_default()))
+            .map(|outputs| outputs.preview.unwrap_or_default()))
     }
 
     /// The whole result, or the file with this path in it.
     pub async fn download(&self, job: &Job, path: Option<&str>) -> Result<Download> {
-        let (products, holds) = self.products(job).await?.into_parts();
+        let (outputs, pins) = self.outputs(job).await?.into_parts();
         let find = |path: &str| {
             let missing = || {
                 Code::NotFound.because(format!(
@@ -149,12 +154,12 @@ impl Jobs {
                     quoted(path)
                 ))
             };
-            products.files.iter().find(|part| part.path == path).ok_or_else(missing)
+            outputs.files.iter().find(|part| part.path == path).ok_or_else(missing)
         };
         let part = path.map(find).transpose()?;
-        let Some(stored) = part.and_then(|part| part.stored).or(products.result) else {
+        let Some(stored) = part.and_then(|part| part.stored).or(outputs.result) else {
             let detail = "The cluster wrote the result as several files. Its /files lists them.";
-            return Err(if products.files.is_empty() {
+            return Err(if outputs.files.is_empty() {
                 no_file()
             } else {
                 Code::NoResult.because(detail)
@@ -172,7 +177,7 @@ impl Jobs {
             etag: stored.file.to_string(),
             length: stored.bytes,
             offset: 0,
-            reader: Arc::new(Pinned::new(reader, holds)),
+            reader: Arc::new(Pinned::new(reader, pins)),
             job_label: job.label(),
         };
         let Some(part) = part else { return Ok(whole) };

@@ -115,7 +115,7 @@ impl DistributedRead {
             shared: json!(order),
             items: pieces.iter().map(|piece| json!(piece)).collect(),
         };
-        let (answers, hold) = self.engine.run_remote_tasks(remote_tasks, &self.url, &self.stop)?;
+        let (answers, pin) = self.engine.run_remote_tasks(remote_tasks, &self.url, &self.stop)?;
         let mut all = None::<Ingested>;
         for (piece, answer) in pieces.iter().zip(answers) {
             let read: Ingested = serde_json::from_value(answer).map_err(Error::internal)?;
@@ -135,7 +135,7 @@ impl DistributedRead {
         {
             return Err(Error::upload_too_large(self.max_bytes));
         }
-        Ok(all.map(|all| Pinned::new(all, vec![hold])))
+        Ok(all.map(|all| Pinned::new(all, vec![pin])))
     }
 }
 

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use chrono::Utc;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use uuid::Uuid;
 
-use super::Jobs;
-use crate::catalog::StagedResult;
-use crate::connections::{Connection, Delivery, FileToSend, Place, Rows, Sender, Waiter};
+use crate::catalog::{Catalog, StagedResult};
+use crate::connections::{Connection, Connections, FileSink, FileToSend, Place, Rows, Sender, Waiter};
+use crate::engine::Engine;
 use crate::engine::remote::{RemoteTaskKind, RemoteTasks};
 use crate::model::connection::{Location, SendMode, SendTo};
 use crate::model::job::ResultFile;
@@ -20,16 +21,26 @@ use crate::model::spec::JobSpec;
 use crate::model::{Code, Error, Result};
 use crate::runtime::parallel::off_thread;
 use crate::runtime::stop::Stop;
+use crate::storage::Store;
+
+pub struct ConnectionSink {
+    pub catalog: Arc<Catalog>,
+    pub store: Arc<Store>,
+    pub connections: Arc<Connections>,
+    pub engine: Arc<Engine>,
+    /// The longest that a job runs.
+    pub timeout: Duration,
+}
 
 /// One attempt to send a result.
 struct Sending {
-    jobs: Arc<Jobs>,
+    sink: Arc<ConnectionSink>,
     workspace: String,
     connection: Connection,
     location: Location,
     mode: SendMode,
     output: OutputSpec,
-    made: StagedResult,
+    staged: StagedResult,
     /// This attempt, or an earlier one, has come to the last steps of a write to a folder.
     is_committing: AtomicBool,
     /// An earlier attempt has checked the target, and may have written to it.
@@ -38,8 +49,8 @@ struct Sending {
 }
 
 impl Sending {
-    fn note(&self, made: &StagedResult) -> Result<()> {
-        match Handle::current().block_on(self.jobs.catalog.note_sending(made))? {
+    fn note(&self, staged: &StagedResult) -> Result<()> {
+        match Handle::current().block_on(self.sink.catalog.note_sending(staged))? {
             true => Ok(()),
             false => Err(Code::NoResult.because("The job was cancelled.")),
         }
@@ -47,27 +58,27 @@ impl Sending {
 
     fn send_table(&self, name: &str) -> Result<()> {
         let database = self.connection.database(self.waiter.clone())?;
-        if let Some(earlier) = &self.made.transaction
+        if let Some(earlier) = &self.staged.transaction
             && database.has_committed(earlier)?
         {
             return Ok(());
         }
         let table = self
-            .made
+            .staged
             .table
             .as_ref()
             .ok_or_else(|| Error::internal("the rows were not kept"))?;
         let before_commit = |transaction: &str| {
             self.note(&StagedResult {
                 transaction: Some(transaction.into()),
-                ..self.made.clone()
+                ..self.staged.clone()
             })
         };
         database.write(
             name,
             Rows {
                 table,
-                engine: &self.jobs.engine,
+                engine: &self.sink.engine,
             },
             self.mode,
             before_commit,
@@ -85,47 +96,47 @@ impl Sending {
         if remote_tasks.items.is_empty() {
             return Ok(());
         }
-        self.jobs
+        self.sink
             .engine
             .run_remote_tasks(remote_tasks, url, &self.waiter.stop)
             .map(drop)
     }
 
     fn send_files(&self) -> Result<()> {
-        let products = &self.made.products;
-        let store = self.jobs.files.store();
+        let outputs = &self.staged.products;
+        let store = &self.sink.store;
         let file = |file: &ResultFile| {
-            let stored = file.stored.or(products.result);
+            let stored = file.stored.or(outputs.result);
             Ok(FileToSend {
                 path: file.path.clone(),
                 stored: stored.ok_or_else(|| Error::internal("no file was written"))?,
                 range: file.offset..file.offset + file.bytes,
             })
         };
-        let has_executors = products.result.is_none() && self.jobs.engine.cluster_settings().is_some();
+        let has_executors = outputs.result.is_none() && self.sink.engine.cluster_settings().is_some();
         let url = self.connection.url_for_executors(store).filter(|_| has_executors);
         let by_executors = url.map(|url| move |parts: &[FileToSend]| self.put_by_executors(&url, parts));
-        let result = self.made.job.result.as_ref();
-        let delivery = Delivery {
+        let result = self.staged.job.result.as_ref();
+        let file_sink = FileSink {
             place: &*self.connection.place(self.waiter.clone())?,
             location: &self.location,
             mode: self.mode,
-            job: self.made.job.id,
+            job: self.staged.job.id,
             is_resumed: self.is_resumed,
-            expires_at: Utc::now() + self.jobs.settings.timeout,
+            expires_at: Utc::now() + self.sink.timeout,
             output: &self.output,
             columns: result.map(|result| result.columns.as_slice()).unwrap_or_default(),
-            files: products.files.iter().map(file).collect::<Result<_>>()?,
+            files: outputs.files.iter().map(file).collect::<Result<_>>()?,
             store,
             stop: &self.waiter.stop,
             sender: self,
             put_elsewhere: by_executors.as_ref().map(|put| put as _),
         };
         if !self.is_resumed {
-            delivery.check()?;
-            self.note(&self.made)?;
+            file_sink.check()?;
+            self.note(&self.staged)?;
         }
-        delivery.send().map_err(|mut error| {
+        file_sink.send().map_err(|mut error| {
             if self.is_committing.load(Relaxed) {
                 error.0.detail += " The write failed in its last steps, so look first whether the folder has the rows.";
             }
@@ -136,16 +147,16 @@ impl Sending {
 
 impl Sender for Sending {
     fn is_idle(&self, job: Uuid) -> Result<bool> {
-        let other = Handle::current().block_on(self.jobs.catalog.job(&self.workspace, job))?;
+        let other = Handle::current().block_on(self.sink.catalog.job(&self.workspace, job))?;
         // Jobs that write to one connection take turns.
-        let own = &self.made.job.spec["send_to"]["connection"];
+        let own = &self.staged.job.spec["send_to"]["connection"];
         Ok(other.is_some_and(|other| other.status.is_final() || other.spec["send_to"]["connection"] == *own))
     }
 
     fn before_commit(&self) -> Result<()> {
         self.note(&StagedResult {
             is_committing: true,
-            ..self.made.clone()
+            ..self.staged.clone()
         })?;
         self.is_committing.store(true, Relaxed);
         Ok(())
@@ -156,9 +167,9 @@ impl Sender for Sending {
     }
 }
 
-impl Jobs {
+impl ConnectionSink {
     /// Checks all that can be checked without reaching the connection.
-    pub(super) async fn check_sending(&self, workspace: &str, spec: &JobSpec, send: &SendTo) -> Result<Connection> {
+    pub async fn check(&self, workspace: &str, spec: &JobSpec, send: &SendTo) -> Result<Connection> {
         let location = send.location()?;
         let connection = self
             .connections
@@ -179,24 +190,24 @@ impl Jobs {
         Err(Code::InvalidJob.because(detail).at(SendTo::POINTER))
     }
 
-    pub(super) async fn send(
+    pub async fn send(
         self: &Arc<Self>,
         workspace: &str,
         spec: &JobSpec,
-        made: &StagedResult,
+        staged: &StagedResult,
         is_resumed: bool,
         stop: &Stop,
     ) -> Result<()> {
         let Some(send) = &spec.send_to else { return Ok(()) };
         let sending = Sending {
-            jobs: self.clone(),
+            sink: self.clone(),
             workspace: workspace.into(),
-            connection: self.check_sending(workspace, spec, send).await?,
+            connection: self.check(workspace, spec, send).await?,
             location: send.location()?,
             mode: send.mode,
             output: spec.output.clone(),
-            made: made.clone(),
-            is_committing: AtomicBool::new(made.is_committing),
+            staged: staged.clone(),
+            is_committing: AtomicBool::new(staged.is_committing),
             is_resumed,
             waiter: Waiter::new(stop),
         };

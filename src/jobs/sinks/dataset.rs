@@ -3,10 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::Jobs;
-use crate::catalog::{DatasetRow, DatasetWrite, Part, SegmentChange, Version};
-use crate::datasets::name_taken;
-use crate::engine::Control;
+use crate::catalog::{Catalog, DatasetRow, DatasetWrite, Part, SegmentChange, Version};
+use crate::datasets::{Datasets, name_taken};
+use crate::engine::{Control, Engine};
 use crate::files::Pinned;
 use crate::model::dataset::{Dataset, Snapshot, Table};
 use crate::model::error::quoted;
@@ -75,7 +74,13 @@ fn repeated_keys(save: &SaveAs) -> Warning {
     ))
 }
 
-impl Jobs {
+pub struct DatasetSink {
+    pub catalog: Arc<Catalog>,
+    pub datasets: Arc<Datasets>,
+    pub engine: Arc<Engine>,
+}
+
+impl DatasetSink {
     /// The dataset that has the name now, if the result may be saved there.
     async fn save_target(&self, workspace: &str, save: &SaveAs) -> Result<Option<DatasetRow>> {
         let current = self.catalog.dataset(workspace, &save.name).await?;
@@ -91,7 +96,7 @@ impl Jobs {
     }
 
     /// Refuses a job whose result could not be saved as things stand.
-    pub(super) async fn check_saving(&self, workspace: &str, spec: &JobSpec, plan: Option<&Plan>) -> Result<()> {
+    pub async fn check(&self, workspace: &str, spec: &JobSpec, plan: Option<&Plan>) -> Result<()> {
         let Some(save) = spec.save() else { return Ok(()) };
         let check = async {
             names::check(&save.name, Code::InvalidJob)?;
@@ -107,7 +112,7 @@ impl Jobs {
     }
 
     /// `warnings` gets those of this write, and none that the dataset had before.
-    pub(super) async fn work_out_saving(
+    pub async fn prepare_write(
         &self,
         workspace: &str,
         saving: &Saving,
@@ -180,6 +185,11 @@ impl Jobs {
         }))
     }
 
+    /// Follows the commit of a write, which may have left segments to compact.
+    pub fn note_commit(&self) {
+        self.datasets.note_append();
+    }
+
     /// For `replace_matching`: the dataset's rows that the result does not replace. `added` is the result, fitted to
     /// the dataset.
     async fn rows_to_keep(
@@ -193,7 +203,7 @@ impl Jobs {
             // The version is gone, so the write will not be stored.
             return Ok((Pinned::new(Table::default(), Vec::new()), None));
         };
-        let ((_, old), mut holds) = stored.into_parts();
+        let ((_, old), mut pins) = stored.into_parts();
         let engine = self.engine.clone();
         let new = saving.table.clone();
         let by = saving.save.by.clone();
@@ -202,8 +212,8 @@ impl Jobs {
         let all = old.clone();
         let kept = off_thread(move || engine.without_matching(&all, &new, &by, memory, &control)).await?;
         check_no_values_lost(&old, &kept.table, added)?;
-        holds.extend(kept.holds);
+        pins.extend(kept.holds);
         let warning = kept.loses_uniqueness.then(|| repeated_keys(&saving.save));
-        Ok((Pinned::new(kept.table, holds), warning))
+        Ok((Pinned::new(kept.table, pins), warning))
     }
 }

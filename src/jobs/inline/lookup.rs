@@ -10,11 +10,12 @@ use futures::StreamExt;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::inputs::has_imports;
 use super::one_call::check_keeps_nothing;
-use super::streaming::JOINED;
-use super::{Jobs, Streamed};
-use crate::engine::{Control, Targets};
+use super::run::InlineRunner;
+use super::streaming::{JOINED, Streamed};
+use crate::engine::{Control, Engine, Targets};
+use crate::jobs::sources::{Resolver, has_imports};
+use crate::jobs::timeout::Timeout;
 use crate::model::output::{Format, OutputSpec};
 use crate::model::spec::{FromSpec, JobSpec};
 use crate::model::{Code, Error, Result, request};
@@ -79,13 +80,17 @@ fn parse(body: &[u8], options: &[(String, String)]) -> Result<JobSpec> {
     check_keeps_nothing(&spec).map(|()| spec)
 }
 
-impl Jobs {
-    pub async fn join_body(
-        self: &Arc<Self>,
-        workspace: &str,
-        body: &[u8],
-        options: &[(String, String)],
-    ) -> Result<Streamed> {
+pub struct Lookups {
+    pub resolver: Arc<Resolver>,
+    pub engine: Arc<Engine>,
+    /// For the jobs that are not small.
+    pub runner: Arc<InlineRunner>,
+    pub max_result: u64,
+    pub timeout: Timeout,
+}
+
+impl Lookups {
+    pub async fn join(&self, workspace: &str, body: &[u8], options: &[(String, String)]) -> Result<Streamed> {
         let spec = Arc::new(parse(body, options)?);
         let starts_with_rows = matches!(&spec.from, FromSpec::Full(input) if input.rows.is_some());
         if starts_with_rows
@@ -95,26 +100,28 @@ impl Jobs {
         {
             return Ok(answer);
         }
-        self.join_once(workspace, &spec, &[]).await
+        self.runner.join(workspace, &spec, &[]).await
     }
 
     /// Nothing where the job turns out not to be small.
-    async fn look_up(self: &Arc<Self>, workspace: &str, spec: Arc<JobSpec>) -> Result<Option<Streamed>> {
+    async fn look_up(&self, workspace: &str, spec: Arc<JobSpec>) -> Result<Option<Streamed>> {
         let stored_inputs = spec.stored_inputs()?;
         if has_imports(&stored_inputs) {
             return Ok(None);
         }
-        let mut inputs = self.find_inputs(workspace, &stored_inputs, &[]).await?;
+        let scans = self
+            .resolver
+            .resolve(workspace, &stored_inputs, &[], Durability::Transient)
+            .await?;
         let stop = Stop::default();
         let control = Control::with_stop(&stop);
-        let this = self.clone();
+        let engine = self.engine.clone();
+        let max_result = self.max_result;
         let work = move || {
-            inputs.add_rows(this.files.store(), &stored_inputs, Durability::Transient)?;
+            let inputs = scans.run_blocking()?;
             let plan = crate::binder::bind(&spec, &inputs.snapshots())?;
             let mut answer = SmallAnswer::default();
-            let ran = this
-                .engine
-                .run_at_once(&plan, &control, Targets::file(&mut answer, this.settings.max_result));
+            let ran = engine.run_at_once(&plan, &control, Targets::file(&mut answer, max_result));
             let outcome = match ran {
                 Err(error) if answer.has_overflowed || error.code() == Code::TooLarge => None,
                 other => other?,
@@ -132,7 +139,7 @@ impl Jobs {
         let answer = tokio::select! {
             biased;
             answer = answered => answer.map_err(Error::internal)?,
-            never = self.stop_when_overdue(&stop) => match never {},
+            never = self.timeout.enforce(&stop) => match never {},
         };
         abandoned.0 = None;
         answer

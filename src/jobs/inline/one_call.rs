@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Jobs, Streamed};
+use super::run::InlineRunner;
+use super::streaming::Streamed;
 use crate::binder;
-use crate::datasets::Upload;
-use crate::files::Pinned;
-use crate::model::dataset::{Snapshot, Table};
+use crate::datasets::{Datasets, Upload};
+use crate::jobs::sources::{PinnedSnapshot, ScanRequest, TableSource, UploadSource};
 use crate::model::error::quoted;
 use crate::model::output::OutputSpec;
 use crate::model::read_options::ReadOptions;
@@ -27,7 +27,7 @@ pub struct OneCall {
     output: Vec<(String, String)>,
     /// For files that have not come yet.
     options: BTreeMap<String, ReadOptions>,
-    files: Vec<Arc<Pinned<Snapshot>>>,
+    files: Vec<PinnedSnapshot>,
     /// From reading the files.
     warnings: Vec<Warning>,
 }
@@ -68,7 +68,7 @@ impl OneCall {
     }
 
     fn aliases(&self) -> impl Iterator<Item = &str> {
-        self.files.iter().filter_map(|held| held.name.as_deref())
+        self.files.iter().filter_map(|file| file.name.as_deref())
     }
 
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
@@ -165,46 +165,40 @@ impl OneCall {
         }
         Ok(spec)
     }
-}
 
-impl Jobs {
-    /// Reads the next input of a call.
-    pub async fn add_file(&self, call: &mut OneCall, alias: String, chunks: Chunks) -> Result<()> {
+    /// Reads the next input.
+    pub async fn add_file(&mut self, datasets: &Arc<Datasets>, alias: String, chunks: Chunks) -> Result<()> {
         names::check(&alias, Code::InvalidRequest)?;
-        if call.aliases().any(|known| known == alias) {
+        if self.aliases().any(|known| known == alias) {
             return Err(Code::InvalidJob.because(format!(
                 "Two files are called {alias}. Give each part a name of its own."
             )));
         }
-        if call.files.len() == limits::INPUTS {
+        if self.files.len() == limits::INPUTS {
             return Err(Code::TooLarge.because("A job has at most 32 inputs. Join some first."));
         }
-        let upload = Upload {
-            chunks,
-            options: ReadOptions {
-                projection: call
-                    .spec
-                    .as_ref()
-                    .and_then(|spec| binder::projection(spec, |input| input.may_read(&alias))),
-                ..call.options.remove(&alias).unwrap_or_default()
-            },
+        let request = ScanRequest {
+            projection: self
+                .spec
+                .as_ref()
+                .and_then(|spec| binder::projection(spec, |input| input.may_read(&alias))),
+            ..ScanRequest::default()
         };
-        let ingested = self
-            .datasets
-            .ingest_transient(upload)
-            .await
-            .map_err(|error| error.within(&alias))?;
-        call.warnings.extend_from_slice(&ingested.warnings);
-        let label = format!("The file {alias}");
-        call.files.push(Arc::new(
-            ingested.map(|file| Snapshot::of_table(Some(alias), Table { label, ..file.table })),
-        ));
+        let options = self.options.remove(&alias).unwrap_or_default();
+        let source = UploadSource {
+            datasets: datasets.clone(),
+            alias,
+            upload: Upload { chunks, options },
+        };
+        let scanned = Box::new(source).scan(request).run().await?;
+        self.warnings.extend(scanned.warnings);
+        self.files.extend(scanned.tables);
         Ok(())
     }
 
-    pub async fn join_files(self: &Arc<Self>, workspace: &str, call: OneCall) -> Result<Streamed> {
-        let mut streamed = self.join_once(workspace, &call.job()?, &call.files).await?;
-        streamed.warnings.splice(..0, call.warnings);
+    pub async fn join(self, runner: &InlineRunner, workspace: &str) -> Result<Streamed> {
+        let mut streamed = runner.join(workspace, &self.job()?, &self.files).await?;
+        streamed.warnings.splice(..0, self.warnings);
         Ok(streamed)
     }
 }

@@ -1,0 +1,110 @@
+//! Plans, reports and joins that are answered at once, without the queue.
+
+use std::sync::Arc;
+
+use super::streaming::{JOINED, Prepared, Streamed, Streamer};
+use crate::engine::{Checked, Control, Engine, Targets};
+use crate::jobs::queue::Validator;
+use crate::jobs::sources::{PinnedSnapshot, Resolver};
+use crate::jobs::timeout::Timeout;
+use crate::model::output::Format;
+use crate::model::report::Report;
+use crate::model::spec::{EngineChoice, JobSpec};
+use crate::model::{Code, Result, request};
+use crate::runtime::memory::Pool;
+use crate::runtime::parallel::off_thread;
+use crate::runtime::stop::Stop;
+use crate::storage::Durability;
+
+pub struct InlineRunner {
+    pub resolver: Arc<Resolver>,
+    pub validator: Arc<Validator>,
+    pub streamer: Arc<Streamer>,
+    pub engine: Arc<Engine>,
+    pub pool: Pool,
+    pub max_result: u64,
+    pub timeout: Timeout,
+}
+
+impl InlineRunner {
+    /// `given` are tables that go before stored ones.
+    async fn prepare(&self, workspace: &str, spec: &JobSpec, given: &[PinnedSnapshot]) -> Result<Prepared> {
+        let mut inputs = self
+            .validator
+            .accept(workspace, spec, given, Durability::Transient)
+            .await?;
+        let stop = Stop::default();
+        let _stop_on_drop = stop.on_drop();
+        let stored_inputs = spec.stored_inputs()?;
+        let imports = self
+            .resolver
+            .scan_imports(workspace, &stored_inputs, &mut inputs, EngineChoice::Embedded, &stop);
+        let warnings = tokio::select! {
+            warnings = imports => warnings?,
+            never = self.timeout.enforce(&stop) => match never {},
+        };
+        let mut checked = self.validator.check(workspace, spec, &inputs).await?;
+        checked.plan.warnings.splice(..0, warnings);
+        Ok(Prepared {
+            checked,
+            _inputs: inputs,
+        })
+    }
+
+    pub async fn plan(&self, workspace: &str, body: &[u8]) -> Result<Checked> {
+        request::json(body)?;
+        Ok(self.prepare(workspace, &request::typed_text(body)?, &[]).await?.checked)
+    }
+
+    /// The answer of `POST /v1/reports`. Of the body, only the inputs and the joins count. Dropping it stops the work.
+    pub async fn report(&self, workspace: &str, body: &[u8]) -> Result<Report> {
+        request::json(body)?;
+        let JobSpec {
+            from, joins, params, ..
+        } = request::typed_text(body)?;
+        let mut spec = JobSpec {
+            from,
+            joins,
+            params,
+            report: true,
+            ..JobSpec::reading("")
+        };
+        spec.output.format = Format::None;
+        let prepared = self.prepare(workspace, &spec, &[]).await?;
+        if spec.joins.is_empty() {
+            return Ok(Report::default());
+        }
+        let grant = self.pool.grant_in_time(prepared.checked.need).await?;
+        let stop = Stop::default();
+        let _stop_on_drop = stop.on_drop();
+        let control = Control::with_stop(&stop);
+        let engine = self.engine.clone();
+        let counted = off_thread(move || {
+            let (prepared, grant) = (prepared, grant);
+            let no_file = Targets {
+                file: None,
+                ..Targets::file(std::io::sink(), 0)
+            };
+            engine.run(&prepared.checked.plan, grant.bytes(), &control, no_file)
+        });
+        tokio::select! {
+            outcome = counted => Ok(outcome?.report.unwrap_or_default()),
+            never = self.timeout.enforce(&stop) => match never {},
+        }
+    }
+
+    /// The answer of `POST /v1/join`. `given` are tables that go before stored ones.
+    pub(super) async fn join(&self, workspace: &str, spec: &JobSpec, given: &[PinnedSnapshot]) -> Result<Streamed> {
+        let prepared = self.prepare(workspace, spec, given).await?;
+        self.streamer
+            .stream(prepared, JOINED.into(), self.max_result)
+            .await
+            .map_err(|mut error| {
+                // What is found while running is a fault of the job, and not of the request's size.
+                if error.code() == Code::TooLarge {
+                    error.0.status = 422;
+                }
+                error
+            })
+    }
+}

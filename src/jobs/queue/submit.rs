@@ -1,0 +1,75 @@
+//! Checks a job's body, and queues it.
+
+use std::sync::Arc;
+
+use super::state::Queue;
+use super::validate::Validator;
+use crate::access;
+use crate::catalog::IdempotencyKey;
+use crate::engine::Checked;
+use crate::jobs::sources::{PinnedInputs, has_imports};
+use crate::model::inputs::InputSource;
+use crate::model::job::Job;
+use crate::model::spec::JobSpec;
+use crate::model::{Result, request};
+use crate::runtime::memory::Need;
+use crate::runtime::parallel::detached;
+use crate::storage::Durability;
+
+pub struct Submitter {
+    pub validator: Arc<Validator>,
+    pub queue: Arc<Queue>,
+}
+
+impl Submitter {
+    /// A job that reads a connection is checked against its columns, and gets its memory, once it has read them.
+    async fn queued(
+        &self,
+        workspace: &str,
+        spec: &JobSpec,
+        body: serde_json::Value,
+    ) -> Result<(Job, PinnedInputs, Need)> {
+        let inputs = self.validator.accept(workspace, spec, &[], Durability::Durable).await?;
+        if has_imports(&spec.stored_inputs()?) {
+            self.validator.check_output(workspace, spec).await?;
+            return Ok((Job::queued(body, Vec::new(), Vec::new()), inputs, Need::exactly(0)));
+        }
+        let Checked { plan, need, .. } = self.validator.check(workspace, spec, &inputs).await?;
+        Ok((Job::queued(body, plan.datasets(), plan.warnings), inputs, need))
+    }
+
+    pub async fn submit(&self, workspace: String, text: &[u8], idempotency_key: Option<String>) -> Result<Job> {
+        let body = request::json(text)?;
+        let spec = request::typed_text::<JobSpec>(text);
+        let key = idempotency_key.map(|key| {
+            let mut sorted = body.clone();
+            sorted.sort_all_objects();
+            let mut request = sorted.to_string();
+            // Two rows may differ in digits that a JSON number does not keep.
+            for input in spec.iter().flat_map(JobSpec::stored_inputs).flatten() {
+                if let InputSource::Rows(rows) = input.source {
+                    request += rows.get();
+                }
+            }
+            IdempotencyKey {
+                key,
+                digest: access::digest(request.as_bytes()),
+            }
+        });
+        let queued = async { self.queued(&workspace, &spec?, body).await }.await;
+        // A repeat gets the first job, although that may have made its own conditions fail.
+        if let Some(key) = &key
+            && let Some(job) = self.queue.earlier_job(&workspace, key).await?
+        {
+            return Ok(job);
+        }
+        let (job, inputs, need) = queued?;
+        let queue = self.queue.clone();
+        // The inputs must stay pinned until the job names them, whatever the client does.
+        detached(async move {
+            let snapshots = inputs.snapshots();
+            queue.enqueue(&workspace, job, &snapshots, need, key.as_ref()).await
+        })
+        .await
+    }
+}

@@ -1,0 +1,7 @@
+//! What can be fetched once a job has succeeded: its outputs as they are stored, and exports that are made on request.
+
+mod exports;
+mod outputs;
+
+pub use self::exports::Exports;
+pub use self::outputs::{Download, Results};
