@@ -7,6 +7,7 @@ use crate::model::doubt::{Cause, Use};
 use crate::model::error::quoted;
 use crate::model::expr::{ExprKind, Named};
 use crate::model::join::{Equality, Key, KeyPart};
+use crate::model::message::{job_field, message};
 use crate::model::side::{Side, Sides};
 use crate::model::spec::{KeySide, KeySpec, Normalize, RuleSpec};
 use crate::model::{Code, Kind, Result, Warning, WarningCode, meeting, names};
@@ -148,9 +149,10 @@ fn differing_types(sides: &Sides<Named>) -> Option<Warning> {
     if is_text(left) == is_text(right) || left.expr.ty.empty || right.expr.ty.empty {
         return None;
     }
-    let message = format!(
-        "{} are compared as text, so 007 does not match 7 unless normalize has zeros.",
-        describe(sides)
+    let message = message!(
+        "{} are compared as text, so 007 does not match 7 unless {} has zeros.",
+        describe(sides),
+        job_field("normalize")
     );
     Some(WarningCode::KeyTypesDiffer.because(message).in_column(&left.name))
 }

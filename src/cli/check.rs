@@ -112,7 +112,7 @@ impl Checker {
         if job.spec.is_null()
             && let Some(error) = &job.error
         {
-            self.tally.faults.push(error.detail.clone());
+            self.tally.faults.push(error.detail.to_string());
             return Ok(());
         }
         let report = self.catalog.report(job).await;

@@ -83,7 +83,7 @@ impl Connection {
 
     pub fn without_secrets(&self, mut error: Error) -> Error {
         if error.code() == Code::ConnectionFailed {
-            error.0.detail = self.address.without_secrets(&error.0.detail);
+            error.0.detail = self.address.without_secrets(&error.to_string()).into();
         }
         error
     }

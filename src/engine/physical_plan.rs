@@ -18,6 +18,7 @@ use super::result::{
 use crate::formats::write::WriterResources;
 use crate::model::job::{JoinRun, Step};
 use crate::model::join::Join;
+use crate::model::message::{api_or_command, message};
 use crate::model::plan::{JoinedRelations, Plan, Relation};
 use crate::model::report::Report;
 use crate::model::side::Side;
@@ -289,10 +290,13 @@ fn no_matches(plan: &Plan, observations: &Observations, report: Option<&Report>)
             None => observations.of(join).saw_rows_but_no_match(),
         };
         if is_fruitless && join.kind != JoinKind::Anti {
-            warnings.push(WarningCode::NoMatches.because(format!(
-                "No row of {} matched. Check the keys and the condition: \"report\": true shows the unmatched keys, \
-                 and what normalize would gain.",
-                join.names[Side::Right]
+            warnings.push(WarningCode::NoMatches.because(message!(
+                "No row of {} matched. Check the keys and the condition: {}.",
+                &join.names[Side::Right],
+                api_or_command(
+                    "\"report\": true shows the unmatched keys, and what normalize would gain",
+                    "--type anti shows the unmatched rows, and --normalize may help"
+                )
             )));
         }
     }
@@ -302,9 +306,12 @@ fn no_matches(plan: &Plan, observations: &Observations, report: Option<&Report>)
 fn rows_multiplied(plan: &Plan, rows: u64) -> Option<Warning> {
     let input_rows: u64 = plan.inputs.iter().map(|input| input.table.rows()).sum();
     (rows > input_rows.max(1) && !plan.root.multiplies_on_purpose()).then(|| {
-        WarningCode::RowsMultiplied.because(format!(
-            "The result has {rows} rows, and its inputs {input_rows} together, so keys repeat on both sides. \
-             \"report\": true names them, and \"multiple\" or \"expect\" guards against them."
+        WarningCode::RowsMultiplied.because(message!(
+            "The result has {} rows, and its inputs {} together, so keys repeat on both sides. \
+             {} \"multiple\" or \"expect\" guards against them.",
+            rows.to_string(),
+            input_rows.to_string(),
+            api_or_command("\"report\": true names them, and", "In --spec,")
         ))
     })
 }

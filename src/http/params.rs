@@ -101,7 +101,7 @@ impl Params {
             let count = request::count(name, value)
                 .ok()
                 .filter(|count| (least..=limits::PAGE_ROWS).contains(count));
-            count.ok_or_else(|| request::wrong_value(name, value, &format!("a whole number from {least} to 10000")))
+            count.ok_or_else(|| request::wrong_value(name, value, format!("a whole number from {least} to 10000")))
         };
         Ok(self.take("limit", within)?.unwrap_or(default))
     }

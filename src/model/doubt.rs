@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::error::{Answer, Question, quoted};
+use super::message::{message, option};
 use super::reading::{DateOrder, Notation, Reading};
-use super::{Code, Error, Kind, Warning, WarningCode, names};
+use super::{Code, Error, Kind, Message, Warning, WarningCode, names};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Doubt {
@@ -89,10 +90,10 @@ pub enum Use {
     Aggregate,
 }
 
-fn answer(means: impl Into<String>, option: String, value: impl Into<Value>) -> Answer {
+fn answer(means: impl Into<String>, name: String, value: impl Into<Value>) -> Answer {
     Answer {
         means: means.into(),
-        read: BTreeMap::from([(option, value.into())]),
+        read: BTreeMap::from([(name, value.into())]),
     }
 }
 
@@ -255,27 +256,29 @@ impl Doubt {
     }
 
     /// The question, and each answer with the option that gives it.
-    fn in_words(&self, column: &str) -> String {
+    fn in_words(&self, column: &str) -> Message {
         let Question { question, answers, .. } = self.question(column);
-        let option = |(name, value): (&String, &Value)| {
-            let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-            let settings = values.iter().filter_map(Value::as_str);
-            Vec::from_iter(settings.map(|setting| format!("{name}={setting}"))).join(" and ")
+        let choice = |answer: Answer| {
+            let options = answer.read.iter().flat_map(|(name, value)| {
+                let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+                let settings = values.iter().filter_map(Value::as_str);
+                settings.map(move |setting| option(name, setting))
+            });
+            let options = Message::join(options, " and ");
+            message!("{} ({})", options, answer.means)
         };
-        let choice = |answer: &Answer| {
-            format!(
-                "{} ({})",
-                String::from_iter(answer.read.iter().map(option)),
-                answer.means
-            )
-        };
-        let choices = Vec::from_iter(answers.iter().map(choice)).join(" or ");
-        format!("{} is in doubt. {question} Settle it with {choices}", quoted(column))
+        let choices = Message::join(answers.into_iter().map(choice), " or ");
+        message!(
+            "{} is in doubt. {} Settle it with {}",
+            quoted(column),
+            question,
+            choices
+        )
     }
 
     pub fn warning(&self, column: &str) -> Warning {
         WarningCode::AmbiguousValues
-            .because(self.in_words(column) + ".")
+            .because(message!("{}.", self.in_words(column)))
             .in_column(column)
     }
 
@@ -288,24 +291,25 @@ impl Doubt {
             None => "where its rows are read".into(),
         };
         let in_the_job = match self.cause {
-            Cause::Zeros => "Or CAST it in the job, or give a join \"normalize\": [\"zeros\"].",
-            Cause::Date { .. } => "Or read it in the job, with to_date and a pattern.",
-            Cause::OddCells { .. } => "Or read it in the job, with TRY_CAST.",
-            Cause::Sections(_) | Cause::Rounded => "Or say in the job that it is a number, with CAST.",
+            Cause::Zeros => " Or CAST it in the job, or give a join \"normalize\": [\"zeros\"].",
+            Cause::Date { .. } => " Or read it in the job, with to_date and a pattern.",
+            Cause::OddCells { .. } => " Or read it in the job, with TRY_CAST.",
+            Cause::Sections(_) | Cause::Rounded => " Or say in the job that it is a number, with CAST.",
             Cause::Uncomputed => "",
-            _ => "Or say in the job that it is text, with CAST.",
+            _ => " Or say in the job that it is text, with CAST.",
         };
         let detail = match &self.cause {
-            Cause::Lacking(part) if dataset.is_none() => format!(
+            Cause::Lacking(part) if dataset.is_none() => message!(
                 "{} is in doubt. {} Give it one name in all parts, or add \"new_columns\": \"allow\" to the union, \
-                 so that it is null in {part}.",
+                 so that it is null in {}.",
                 quoted(column),
-                self.question(column).question
+                self.question(column).question,
+                part
             ),
             _ if origin.is_none() => "This mixes values with text that spells none. Cast all of it to one type.".into(),
-            _ => format!("{}, {place}. {in_the_job}", self.in_words(column)),
+            _ => message!("{}, {}.{}", self.in_words(column), place, in_the_job),
         };
-        let mut error = Code::AmbiguousValues.because(detail.trim_end());
+        let mut error = Code::AmbiguousValues.because(detail);
         error.0.doubt = dataset.is_some().then(|| Question {
             dataset,
             ..self.question(column)

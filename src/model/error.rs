@@ -6,6 +6,8 @@ use std::{fmt, io};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::message::{Message, message};
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 macro_rules! codes {
@@ -69,7 +71,7 @@ codes! {
 
 impl Code {
     /// An error with this code. `detail` names the cause and the way out.
-    pub fn because(self, detail: impl Into<String>) -> Error {
+    pub fn because(self, detail: impl Into<Message>) -> Error {
         let (status, title) = self.row();
         Error(Box::new(Problem {
             status,
@@ -91,7 +93,8 @@ pub struct Problem {
     pub status: u16,
     pub title: String,
     /// The cause and the way out.
-    pub detail: String,
+    #[schema(value_type = String)]
+    pub detail: Message,
     pub code: Code,
     /// A JSON pointer into the request.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -150,7 +153,7 @@ impl Error {
 
     /// Puts the name of a place in front of the detail.
     pub fn within(mut self, place: impl fmt::Display) -> Self {
-        self.0.detail = format!("{place}: {}", self.0.detail);
+        self.0.detail = message!("{}: {}", place.to_string(), std::mem::take(&mut self.0.detail));
         self
     }
 
@@ -197,7 +200,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.detail)
+        fmt::Display::fmt(&self.0.detail, f)
     }
 }
 

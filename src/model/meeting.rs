@@ -3,9 +3,10 @@
 
 use super::doubt::{Cause, Doubt, Use};
 use super::error::quoted;
+use super::message::{message, option};
 use super::reading::{Notation, Reading};
 use super::side::{Side, Sides};
-use super::{Code, Error, Kind, Result, Type};
+use super::{Code, Error, Kind, Message, Result, Type};
 
 /// Nothing where the cells are taken as they are.
 pub type Conversion = Option<Reading>;
@@ -154,21 +155,22 @@ pub fn check_units(left: Option<&Reading>, right: Option<&Reading>) -> Result<()
         reading?.unit.as_deref()
     }
     match (unit(left), unit(right)) {
-        (Some("%"), None) | (None, Some("%")) => Err(refusal(
+        (Some("%"), None) | (None, Some("%")) => Err(refusal(message!(
             "A percentage meets a plain number, so 9% could be 9 or 0.09. Write the number as a percentage, such as \
-             '9%', or read the column as 0.09: with CAST(x AS numeric), or with the read option type.COLUMN=decimal."
-                .into(),
-        )),
-        (Some(left), Some(right)) if left != right => Err(refusal(format!(
+             '9%', or read the column as 0.09: with CAST(x AS numeric), or with the read option {}.",
+            option("type.COLUMN", "decimal")
+        ))),
+        (Some(left), Some(right)) if left != right => Err(refusal(message!(
             "Amounts in {} meet amounts in {}. If their numbers are meant, write CAST(x AS numeric) for each, or \
-             pass the read option type.COLUMN=decimal.",
+             pass the read option {}.",
             quoted(left),
-            quoted(right)
+            quoted(right),
+            option("type.COLUMN", "decimal")
         ))),
         _ => Ok(()),
     }
 }
 
-fn refusal(detail: String) -> Error {
+fn refusal(detail: Message) -> Error {
     Code::AmbiguousValues.because(detail)
 }

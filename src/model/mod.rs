@@ -13,6 +13,7 @@ pub mod job;
 pub mod join;
 pub mod limits;
 pub mod meeting;
+pub mod message;
 mod mixing;
 pub mod names;
 pub mod operator;
@@ -31,4 +32,5 @@ pub mod warning;
 
 pub use column::{Column, Kind, NewColumns, Type};
 pub use error::{Code, Error, Result};
+pub use message::Message;
 pub use warning::{Warning, WarningCode};

@@ -8,7 +8,8 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 
 use super::error::quoted;
-use super::{Code, Error, Result, limits, names, params};
+use super::message::message;
+use super::{Code, Error, Message, Result, limits, names, params};
 
 pub fn json(body: &[u8]) -> Result<Value> {
     let too_deep = || {
@@ -73,8 +74,9 @@ pub fn choice<T: DeserializeOwned>(name: &str, value: &str) -> Result<T> {
         .map_err(|e| explain(&e.to_string()).within(name))
 }
 
-pub fn wrong_value(name: &str, value: &str, wanted: &str) -> Error {
-    Code::InvalidRequest.because(format!("{name} cannot be {}. Give {wanted}.", quoted(value)))
+pub fn wrong_value(name: &str, value: &str, wanted: impl Into<Message>) -> Error {
+    let wanted: Message = wanted.into();
+    Code::InvalidRequest.because(message!("{} cannot be {}. Give {}.", name, quoted(value), wanted))
 }
 
 pub fn unknown_parameter<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {

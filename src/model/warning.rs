@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::error::quoted;
+use super::message::{Message, message, option};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -28,10 +29,11 @@ pub enum WarningCode {
     SlowJoin,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Warning {
     pub code: WarningCode,
-    pub message: String,
+    #[schema(value_type = String)]
+    pub message: Message,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub column: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,7 +41,7 @@ pub struct Warning {
 }
 
 impl WarningCode {
-    pub fn because(self, message: impl Into<String>) -> Warning {
+    pub fn because(self, message: impl Into<Message>) -> Warning {
         Warning {
             code: self,
             message: message.into(),
@@ -52,11 +54,11 @@ impl WarningCode {
 impl Warning {
     /// SQL Server's `9999-12-31 23:59:59.9999999` is such a time.
     pub fn cut_to_microseconds(column: &str) -> Self {
-        let message = format!(
+        let message = message!(
             "{} has times with digits past the microsecond, and times outside the years 1678 to 2261. CSV and JSON \
-             keep every digit, but comparisons and typed files go by the microsecond. To compare all digits, pass \
-             type.{column}=text.",
-            quoted(column)
+             keep every digit, but comparisons and typed files go by the microsecond. To compare all digits, pass {}.",
+            quoted(column),
+            option(format!("type.{column}"), "text")
         );
         WarningCode::Converted.because(message).in_column(column)
     }

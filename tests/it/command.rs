@@ -147,6 +147,21 @@ fn a_failure_names_flags_and_leaves_the_old_file() {
 }
 
 #[test]
+fn a_warning_names_flags_and_keeps_the_users_text() {
+    let folder = folder();
+    std::fs::write(folder.path().join("odd.csv"), "id,pass sheet or not\n1,2\n2,NA\n3,4\n").unwrap();
+    for (words, said) in [
+        ("odd.csv", "pass --read 'odd.type.pass sheet or not=text'.\n"),
+        ("bad.csv --read bad.on_bad_row=skip", "bad: 1 row was skipped.\n"),
+        ("towns.csv typed.csv --on person=who", "unless --normalize has zeros"),
+        ("towns.csv typed.csv --on town=who", "--type anti shows the unmatched"),
+    ] {
+        let output = run(&folder, words);
+        assert!(text(&output.stderr).contains(said), "{output:?}");
+    }
+}
+
+#[test]
 fn without_keys_it_prints_the_likely_ones() {
     let output = run(&folder(), "people.2026.csv towns.csv");
     assert_eq!(

@@ -18,7 +18,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use self::files::{STANDARD_STREAM, unreadable};
 pub use self::flags::JoinFlags;
 use self::out::Out;
-use self::wording::for_command;
+use self::wording::{for_command, shell_word};
 use crate::datasets::Ingestion;
 use crate::engine::{Control, Engine, Targets};
 use crate::formats::read::{Content, THREAD_BYTES};
@@ -52,7 +52,8 @@ struct Command {
     progress: ProgressBar,
 }
 
-fn reworded(error: Error, alias: Option<&str>) -> Error {
+/// The error with its options spelled as flags, for the file with this alias.
+fn with_flags(error: Error, alias: Option<&str>) -> Error {
     error.code().because(for_command(&error.0.detail, alias))
 }
 
@@ -118,7 +119,7 @@ impl Command {
                     options: options.clone(),
                 };
                 let ingested = Box::new(source).scan(self.request(projection.clone())).run_blocking();
-                let ingested = ingested.map_err(|error| reworded(error, Some(alias)).within(&name))?;
+                let ingested = ingested.map_err(|error| with_flags(error, Some(alias)).within(&name))?;
                 self.warn(&ingested.warnings, Some(alias));
                 tables.extend(ingested.tables);
             }
@@ -152,13 +153,7 @@ impl Command {
             } else {
                 format!("{}={}", pair.left, pair.right)
             };
-            let is_one_word = keys.chars().all(|c| c.is_alphanumeric() || "_-.=".contains(c));
-            let word = if is_one_word {
-                keys
-            } else {
-                format!("'{}'", keys.replace('\'', r"'\''"))
-            };
-            _ = writeln!(std::io::stdout(), "--on {word}");
+            _ = writeln!(std::io::stdout(), "--on {}", shell_word(keys, "_-.="));
         }
         Ok(KEYS_ARE_MISSING.into())
     }
@@ -248,12 +243,10 @@ impl Command {
         self.progress.set_message("joining");
         let mut buffered = BufWriter::new(&mut out);
         let memory = self.engine.pool().largest_grant();
-        let outcome = crate::binder::bind(&spec, &snapshots)
-            .and_then(|plan| {
-                self.engine
-                    .run(&plan, memory, &self.control, Targets::file(&mut buffered, u64::MAX))
-            })
-            .map_err(|error| reworded(error, None))?;
+        let outcome = crate::binder::bind(&spec, &snapshots).and_then(|plan| {
+            self.engine
+                .run(&plan, memory, &self.control, Targets::file(&mut buffered, u64::MAX))
+        })?;
         buffered.flush()?;
         drop(buffered);
         out.finish()?;
@@ -307,6 +300,6 @@ pub async fn run(flags: JoinFlags) -> Result<ExitCode> {
     match ended {
         // As with `| head`, which has all that it wants.
         Err(error) if error.code() == Code::RequestTimeout => Ok(ExitCode::SUCCESS),
-        other => other,
+        other => other.map_err(|error| with_flags(error, None)),
     }
 }

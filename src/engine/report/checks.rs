@@ -4,9 +4,10 @@ use super::summary::Summary;
 use crate::engine::keys::shown;
 use crate::model::error::counted;
 use crate::model::join::Join;
+use crate::model::message::{api_only, message};
 use crate::model::side::{Side, Sides};
 use crate::model::spec::Relationship;
-use crate::model::{Code, Result, names};
+use crate::model::{Code, Message, Result, names};
 
 fn in_message(join: &Join, side: Side, key: &[u8]) -> String {
     format!("{:.200}", shown::to_json(&join.key, side, key))
@@ -57,22 +58,22 @@ pub fn min_match(join: &Join, summary: &Summary) -> Result<()> {
         let Some(least) = least.filter(|least| share < *least) else {
             continue;
         };
-        let failure = |detail: String| {
+        let failure = |detail: Message| {
             Code::ExpectationFailed
                 .because(detail)
                 .at(format!("{}/min_match", join.pointer))
         };
         if own.rows == 0 {
-            return Err(failure(format!(
-                "There are no rows in {}, so the share that matches is less than {least}. Check its file and its \
+            return Err(failure(message!(
+                "There are no rows in {}, so the share that matches is less than {}. Check its file and its \
                  where, or leave min_match out.",
-                join.names[side]
+                &join.names[side],
+                least.to_string()
             )));
         }
         let keys: Vec<_> = own.unmatched.items().map(|key| in_message(join, side, key)).collect();
         let detail = format!(
-            "{} of the {} of {} match, which is less than {least}. {} a null key. Unmatched keys include: {}. \
-             Run it with \"report\": true and no min_match to see what would help.",
+            "{} of the {} of {} match, which is less than {least}. {} a null key. Unmatched keys include: {}.",
             own.matched_rows,
             counted(own.rows, ["row", "rows"]),
             join.names[side],
@@ -83,7 +84,8 @@ pub fn min_match(join: &Join, summary: &Summary) -> Result<()> {
                 keys.join(", ")
             }
         );
-        return Err(failure(detail));
+        let advice = api_only(" Run it with \"report\": true and no min_match to see what would help.");
+        return Err(failure(message!("{}{}", detail, advice)));
     }
     Ok(())
 }

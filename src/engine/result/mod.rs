@@ -21,6 +21,7 @@ use crate::model::dataset::Table;
 use crate::model::error::counted;
 use crate::model::expr::Named;
 use crate::model::job::ResultFile;
+use crate::model::message::{api_only, message};
 use crate::model::plan::Plan;
 use crate::model::{Code, Column, Result, limits};
 use crate::storage::FilePin;
@@ -76,7 +77,11 @@ pub fn check_rows(plan: &Plan, rows: u64) -> Result<()> {
         return Ok(());
     };
     let most = counted(most, ["row", "rows"]);
-    let detail = format!("The result has more than {most}. Check the keys with \"report\": true, or raise max_rows.");
+    let detail = message!(
+        "The result has more than {}. Check the keys{}, or raise max_rows.",
+        most,
+        api_only(" with \"report\": true")
+    );
     Err(Code::TooManyRows.because(detail).at("/max_rows"))
 }
 

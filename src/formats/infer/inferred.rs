@@ -19,8 +19,9 @@ use crate::formats::lines;
 use crate::formats::value::{nulls, plain};
 use crate::model::doubt::{Cause, Doubt};
 use crate::model::error::{counted, quoted};
+use crate::model::message::{message, option};
 use crate::model::reading::{Notation, Reading};
-use crate::model::{Code, Error, Kind, Result, Type, Warning, WarningCode};
+use crate::model::{Code, Error, Kind, Message, Result, Type, Warning, WarningCode};
 
 pub struct Inferred {
     pub ty: Type,
@@ -116,7 +117,7 @@ impl Inferred {
         }
     }
 
-    fn warn(&mut self, code: WarningCode, rule: &ColumnRule, example: &ExampleCell, message: String) {
+    fn warn(&mut self, code: WarningCode, rule: &ColumnRule, example: &ExampleCell, message: impl Into<Message>) {
         self.warnings
             .push(code.because(message).in_column(rule.name()).on_line(example.line));
     }
@@ -214,13 +215,13 @@ impl Inferred {
         };
         self.drops = Some(is_dropped);
         self.nulls += cells.count;
-        let message = format!(
-            "{} of {}, such as {}, {} read as null. To keep such cells, pass type.{}=text.",
+        let message = message!(
+            "{} of {}, such as {}, {} read as null. To keep such cells, pass {}.",
             counted(cells.count, ["cell", "cells"]),
             quoted(rule.name()),
             quoted(&example.cell),
             if cells.count == 1 { "is" } else { "are" },
-            rule.name()
+            option(format!("type.{}", rule.name()), "text")
         );
         self.warn(WarningCode::NullMarkers, rule, example, message);
     }

@@ -17,6 +17,7 @@ use crate::formats::value::{local, nulls, units};
 use crate::model::conventions::Convention;
 use crate::model::doubt::Use;
 use crate::model::error::quoted;
+use crate::model::message::{message, option, option_name};
 use crate::model::read_options::ReadOptions;
 use crate::model::reading::{DateOrder, Notation};
 use crate::model::{Code, Error, Kind, Result, Type, names};
@@ -347,11 +348,14 @@ impl ColumnRule {
             None if self.has_pattern() => "its date_format".into(),
             None => "a number with its decimal mark".into(),
         };
-        Code::BadValue.because(format!(
-            "{} in the column {} does not fit {wanted}. Correct the cell, name it with null, change the column's \
-             type, decimal or date_format, or pass on_bad_row=skip.",
+        Code::BadValue.because(message!(
+            "{} in the column {} does not fit {}. Correct the cell, name it with {}, change the column's type, \
+             decimal or date_format, or pass {}.",
             quoted(cell),
-            quoted(&self.name)
+            quoted(&self.name),
+            wanted,
+            option_name("null"),
+            option("on_bad_row", "skip")
         ))
     }
 }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use bytesize::ByteSize;
 
+use crate::model::message::{api_only, api_or_command, message};
 use crate::model::{Code, Error, Result};
 
 /// For a library's refusal of a file. Where that only passes on an error of joind's own, it is that error.
@@ -27,7 +28,10 @@ pub fn blaming_the_file<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 pub fn empty_file() -> Error {
-    Code::EmptyFile.because("The file has no columns and no rows. Send the file as the body, as curl -T FILE does.")
+    Code::EmptyFile.because(message!(
+        "The file has no columns and no rows.{}",
+        api_only(" Send the file as the body, as curl -T FILE does.")
+    ))
 }
 
 pub fn record_too_large() -> Error {
@@ -53,8 +57,11 @@ pub fn check_blank_lines(blank_lines: u64, rows: u64) -> Result<()> {
 
 /// For a `piece` of a file that its format has to unpack whole.
 pub fn piece_too_large(piece: &str, most_bytes: u64, way_out: &str) -> Error {
-    let most = ByteSize(most_bytes);
-    Code::TooLarge.because(format!(
-        "{piece} needs more than the {most} of memory that an upload can get. {way_out}, or raise --memory-limit."
+    Code::TooLarge.because(message!(
+        "{} needs more than the {} of memory that {} can get. {}, or raise --memory-limit.",
+        piece,
+        ByteSize(most_bytes).to_string(),
+        api_or_command("an upload", "reading"),
+        way_out
     ))
 }

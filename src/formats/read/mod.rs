@@ -41,6 +41,7 @@ use crate::formats::packed::Packing;
 use crate::model::conventions::Conventions;
 use crate::model::dataset::BlockFormat;
 use crate::model::error::counted;
+use crate::model::message::{api_only, message};
 use crate::model::read_options::{InputFormat, ReadOptions, ReadUsed};
 use crate::model::{Code, Column, Error, Result, Warning, WarningCode};
 
@@ -93,7 +94,7 @@ impl Reject {
         let text = String::from_utf8_lossy(text.trim_ascii_end()).into_owned();
         Ok(Self {
             line,
-            reason: error.0.detail,
+            reason: error.to_string(),
             text,
         })
     }
@@ -402,7 +403,11 @@ impl TableReader<'_> {
         } = self.rejected
         {
             let rows = counted(count, ["row was", "rows were"]);
-            let message = format!("{rows} skipped. The dataset's /rejects lists each, with the reason.");
+            let message = message!(
+                "{} skipped.{}",
+                rows,
+                api_only(" The dataset's /rejects lists each, with the reason.")
+            );
             self.warn(WarningCode::RowsRejected.because(message).on_line(first_line));
         }
         if self.rows == 0 {

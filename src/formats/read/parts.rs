@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{FolderColumn, Nesting, TableReader};
 use crate::model::error::quoted;
+use crate::model::message::{message, option};
 use crate::model::{Code, NewColumns, Result, names};
 
 /// The value in the name of the folder that Hive keeps nulls in.
@@ -51,11 +52,13 @@ pub fn meet_columns(known: &[String], found: &[String], new_columns: NewColumns)
     if known.is_empty() || are_the_same || new_columns == NewColumns::Allow {
         return Ok(positions);
     }
-    Err(Code::SchemaMismatch.because(format!(
-        "This part has the columns {}, and the ones before it have {}. Pass new_columns=allow to meet them by name, \
-         or header=false if the parts have no header.",
+    Err(Code::SchemaMismatch.because(message!(
+        "This part has the columns {}, and the ones before it have {}. Pass {} to meet them by name, or {} if the \
+         parts have no header.",
         names::list(found.iter().map(String::as_str)),
-        names::list(known.iter().map(String::as_str))
+        names::list(known.iter().map(String::as_str)),
+        option("new_columns", "allow"),
+        option("header", false)
     )))
 }
 

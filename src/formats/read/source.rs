@@ -11,6 +11,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::compression::{GzipMembers, ZstdFrames};
 use super::errors::{damaged, empty_file};
+use crate::model::message::{message, option};
 use crate::model::read_options::{InputFormat, ReadOptions};
 use crate::model::{Code, Error, Result};
 
@@ -144,7 +145,10 @@ impl<'a> Decompressed<'a> {
                 return Ok(InputFormat::Json);
             }
             if is_json(below_comments(start)) {
-                return refuse("JSON under a comment or a code fence. Remove those lines, or pass format=csv");
+                return Err(Code::BadFile.because(message!(
+                    "The file is JSON under a comment or a code fence. Remove those lines, or pass {}.",
+                    option("format", "csv")
+                )));
             }
         }
         Ok(InputFormat::Csv)
@@ -254,9 +258,10 @@ impl SourceEncoding {
             // The decoder leaves this character where it met bytes that the encoding does not have.
             memchr::memmem::find(bytes, "\u{fffd}".as_bytes())?
         };
-        let name = self.0.name();
-        let detail = format!(
-            "The text is not valid {name}. Name its encoding, such as encoding=windows-1252, or save it as UTF-8."
+        let detail = message!(
+            "The text is not valid {}. Name its encoding, such as {}, or save it as UTF-8.",
+            self.0.name(),
+            option("encoding", "windows-1252")
         );
         Some((position, Code::BadEncoding.because(detail)))
     }

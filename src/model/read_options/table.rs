@@ -7,10 +7,11 @@ use super::InputFormat::{
     Arrow, Avro, Csv, Json, Ods, Parquet, Xls, Xlsx, {self},
 };
 use super::ReadOptions;
+use crate::model::message::{api_only, message};
 use crate::model::request::{
     choice, wrong_value, {self},
 };
-use crate::model::{Error, Kind, Result, limits};
+use crate::model::{Error, Kind, Message, Result, limits};
 
 /// One option as it was given.
 pub struct GivenOption<'a> {
@@ -21,7 +22,7 @@ pub struct GivenOption<'a> {
 }
 
 impl GivenOption<'_> {
-    pub fn wrong(&self, wanted: &str) -> Error {
+    pub fn wrong(&self, wanted: impl Into<Message>) -> Error {
         wrong_value(self.name, self.value, wanted)
     }
 
@@ -113,7 +114,7 @@ pub const OPTIONS: [ReadOption; 23] = [
             options.escapes = Some(match given.value {
                 "\\" => true,
                 "none" => false,
-                _ => return Err(given.wrong("a backslash, which is %5C in a URL, or none")),
+                _ => return Err(given.wrong(message!("a backslash{}, or none", api_only(", which is %5C in a URL")))),
             });
             Ok(())
         },
@@ -126,7 +127,8 @@ pub const OPTIONS: [ReadOption; 23] = [
         formats: &[Csv],
         set: |options, given| {
             if given.value.is_empty() || given.value.contains(['\n', '\r']) {
-                return Err(given.wrong("text without a line end, such as #, which is %23 in a URL"));
+                let in_url = api_only(", which is %23 in a URL");
+                return Err(given.wrong(message!("text without a line end, such as #{}", in_url)));
             }
             options.comment = Some(given.value.into());
             Ok(())
@@ -311,7 +313,8 @@ pub const OPTIONS: [ReadOption; 23] = [
         formats: INFERRED,
         set: |options, given| {
             if !given.value.contains('%') || StrftimeItems::new(given.value).parse().is_err() {
-                return Err(given.wrong("a pattern such as %d/%m/%Y, with each % written as %25 in a URL"));
+                let in_url = api_only(", with each % written as %25 in a URL");
+                return Err(given.wrong(message!("a pattern such as %d/%m/%Y{}", in_url)));
             }
             options.date_format.set(given.column, given.value.into());
             Ok(())

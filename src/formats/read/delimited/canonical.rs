@@ -17,8 +17,9 @@ use crate::formats::read::summary::{
 };
 use crate::formats::read::{AffectedRows, BLOCK_BYTES, Reject};
 use crate::model::error::counted;
+use crate::model::message::{message, option, option_name};
 use crate::model::read_options::ReadOptions;
-use crate::model::{Code, Error, Result, limits};
+use crate::model::{Code, Error, Message, Result, limits};
 use crate::runtime::parallel::Emit;
 
 /// A cell up to this long is copied as one fixed stride, which is quicker than a copy of its own length.
@@ -387,12 +388,14 @@ impl<'a> Canonicalizer<'a> {
         }
         let RowWidths { columns, most, .. } = self.widths;
         if record.cell_count() > most || record.cells.iter().skip(columns).any(|cell| !cell.text.is_empty()) {
-            return Some(Code::BadRow.because(format!(
-                "The row has {} cells, and the table has {}. Quote cells that hold the delimiter {:?}, \
-                 or pass delimiter, quote, escape, skip_rows, columns or on_bad_row=skip.",
-                record.cell_count(),
+            let options = ["delimiter", "quote", "escape", "skip_rows", "columns"].map(option_name);
+            return Some(Code::BadRow.because(message!(
+                "The row has {} cells, and the table has {}. Quote cells that hold the delimiter {}, or pass {} or {}.",
+                record.cell_count().to_string(),
                 counted(columns as u64, ["column", "columns"]),
-                String::from_utf8_lossy(self.dialect.delimiter())
+                format!("{:?}", String::from_utf8_lossy(self.dialect.delimiter())),
+                Message::join(options, ", "),
+                option("on_bad_row", "skip")
             )));
         }
         // Where no row is skipped, the column's profile finds a cell that does not fit, at less cost.

@@ -12,6 +12,7 @@ use super::one_column::{
 use super::sample::{first_lines, first_records};
 use super::single_quotes;
 use crate::formats::read::head;
+use crate::model::message::{message, option};
 use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Error, Result};
 
@@ -127,8 +128,12 @@ fn with_given_quote(known: Option<&str>, sample: &[u8], line: u64, options: &Rea
 }
 
 fn not_lined_up(line: u64) -> Error {
-    let detail = "The table is set out with spaces, but its columns are not lined up. If each word is a cell, pass \
-                  delimiter=spaces. If each line is one, pass delimiter=tab.";
+    let detail = message!(
+        "The table is set out with spaces, but its columns are not lined up. If each word is a cell, pass {}. \
+         If each line is one, pass {}.",
+        option("delimiter", "spaces"),
+        option("delimiter", "tab")
+    );
     Code::BadFile.because(detail).on_line(line)
 }
 

@@ -15,6 +15,7 @@ use super::layout::Layout;
 use crate::formats::lines::{
     spaces, {self},
 };
+use crate::model::message::{message, option};
 use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Error, Result};
 
@@ -401,8 +402,13 @@ impl Dialect {
                     if matches!(quoted, Quoted::Open) {
                         record.open_cell = Some(start);
                     }
-                    let detail = "A quote opens a cell and does not close at that cell's end. Close it, double each \
-                                  quote inside the cell, or pass escape=\\, quote=none or on_bad_row=skip.";
+                    let detail = message!(
+                        "A quote opens a cell and does not close at that cell's end. Close it, double each quote \
+                         inside the cell, or pass {}, {} or {}.",
+                        option("escape", '\\'),
+                        option("quote", "none"),
+                        option("on_bad_row", "skip")
+                    );
                     return (next_line(bytes, start), Some(Code::BadRow.because(detail)));
                 }
             };

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use memchr::{memchr, memchr_iter, memchr3, memmem, memrchr3};
 
+use crate::model::message::{message, option};
 use crate::model::{Code, Result};
 
 pub const BACKSLASH: u8 = b'\\';
@@ -187,8 +188,12 @@ impl Backslashes {
         ];
         match doubts.into_iter().flatten().min() {
             Some(line) if !self.has_plain_one => {
-                let detail = "Backslashes may be escapes, as a database writes them, or text. If they are escapes, \
-                              pass escape=\\. If not, pass escape=none.";
+                let detail = message!(
+                    "Backslashes may be escapes, as a database writes them, or text. If they are escapes, pass {}. \
+                     If not, pass {}.",
+                    option("escape", '\\'),
+                    option("escape", "none")
+                );
                 Err(Code::BadFile.because(detail).on_line(line))
             }
             _ => Ok(()),

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::aligned::Alignment;
 use super::bordered::Borders;
+use crate::model::message::{message, option, option_name};
 use crate::model::{Code, Result};
 
 /// The value of `delimiter` for columns that are told by their place in the line.
@@ -48,10 +49,13 @@ impl Layout {
         match cells {
             Some(cells) => Ok(cells.into_iter().map(Cow::Borrowed).collect()),
             None if phrases(line).count() == 1 => Ok(vec![line.into()]),
-            None => Err(Code::BadRow.because(
-                "The row is not lined up with the table's columns. Line it up, or pass delimiter=spaces, skip_rows, \
-                 skip_footer or on_bad_row=skip.",
-            )),
+            None => Err(Code::BadRow.because(message!(
+                "The row is not lined up with the table's columns. Line it up, or pass {}, {}, {} or {}.",
+                option("delimiter", "spaces"),
+                option_name("skip_rows"),
+                option_name("skip_footer"),
+                option("on_bad_row", "skip")
+            ))),
         }
     }
 }

@@ -31,6 +31,7 @@ use super::{AffectedRows, THREAD_BYTES, TableReader};
 use crate::formats::infer::FileKind;
 use crate::formats::lines;
 use crate::model::error::{counted, quoted};
+use crate::model::message::{message, option};
 use crate::model::{Code, Result, WarningCode, limits, names};
 use crate::runtime::parallel;
 
@@ -180,8 +181,10 @@ impl TableReader<'_> {
         let line = chunker.line();
         let sample = chunker.fill(SAMPLE_BYTES)?;
         if is_utf_16(sample) && self.options.delimiter.as_deref() != Some("\0") {
-            let detail =
-                "The file is not text, or is UTF-16 without a byte-order mark. For that, pass encoding=utf-16le.";
+            let detail = message!(
+                "The file is not text, or is UTF-16 without a byte-order mark. For that, pass {}.",
+                option("encoding", "utf-16le")
+            );
             return Err(Code::BadEncoding.because(detail).on_line(line));
         }
         if let Some((position, error)) = encoding.find_bad_text(sample) {

@@ -8,6 +8,7 @@ use self::rows::{FirstRow, classify_first_row};
 pub use self::rows::{SampleCell, SampleRow, mode};
 use self::title::{SHORT_TITLE_ROWS, find_start};
 use crate::formats::lines::spaces;
+use crate::model::message::{message, option, option_name};
 use crate::model::read_options::ReadOptions;
 use crate::model::{Warning, WarningCode};
 
@@ -61,8 +62,12 @@ pub fn find(rows: &mut [SampleRow], options: &ReadOptions, header: Option<bool>)
         rows[start]
             .cells
             .insert(0, SampleCell::new(String::new(), true, options));
-        let message = "The header is one cell short of every row, so the first column has no name, as R writes it. \
-                       If another lacks its name, pass columns with header=true.";
+        let message = message!(
+            "The header is one cell short of every row, so the first column has no name, as R writes it. \
+             If another lacks its name, pass {} with {}.",
+            option_name("columns"),
+            option("header", true)
+        );
         warnings.push(WarningCode::HeaderGuessed.because(message).on_line(rows[start].line));
     }
     if let Some(has_header) = header {
@@ -75,8 +80,14 @@ pub fn find(rows: &mut [SampleRow], options: &ReadOptions, header: Option<bool>)
     let class = classify_first_row(&rows[start..]);
     let doubt = match class {
         FirstRow::Header => None,
-        FirstRow::LikelyHeader => Some("The first row is taken as the header. If it is data, pass header=false."),
-        FirstRow::Data => Some("The first row is taken as data. If it is the header, pass header=true."),
+        FirstRow::LikelyHeader => Some(message!(
+            "The first row is taken as the header. If it is data, pass {}.",
+            option("header", false)
+        )),
+        FirstRow::Data => Some(message!(
+            "The first row is taken as data. If it is the header, pass {}.",
+            option("header", true)
+        )),
     };
     if let Some(message) = doubt {
         warnings.push(WarningCode::HeaderGuessed.because(message).on_line(rows[start].line));
@@ -89,7 +100,11 @@ pub fn find(rows: &mut [SampleRow], options: &ReadOptions, header: Option<bool>)
 }
 
 pub fn skipped(shown: &str, line: u64) -> Warning {
-    let message = format!("Skipped above the table: {shown}. To read it, pass skip_rows=0.");
+    let message = message!(
+        "Skipped above the table: {}. To read it, pass {}.",
+        shown,
+        option("skip_rows", 0)
+    );
     WarningCode::RowsSkipped.because(message).on_line(line)
 }
 

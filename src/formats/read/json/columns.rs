@@ -10,6 +10,7 @@ use crate::formats::read::errors::{piece_too_large, too_many_columns};
 use crate::formats::read::{THREAD_BYTES, TableReader};
 use crate::formats::value::json;
 use crate::model::error::quoted;
+use crate::model::message::{message, option_name};
 use crate::model::{Code, Error, Result, limits, names};
 
 /// The column for pandas' index, where that is more than the rows' positions.
@@ -61,10 +62,12 @@ impl<'a> MemberCursor<'a> {
     }
 
     fn misfit(&self, fault: &str) -> Error {
-        let detail = format!(
-            "The JSON is laid out as a table, but {} {fault}. Correct it, or pass records with the pointer to a list \
-             of rows, or with no value to read the object as one row.",
-            quoted(&self.name)
+        let detail = message!(
+            "The JSON is laid out as a table, but {} {}. Correct it, or pass {} with the pointer to a list of rows, \
+             or with no value to read the object as one row.",
+            quoted(&self.name),
+            fault,
+            option_name("records")
         );
         Code::BadFile.because(detail).on_line(self.line)
     }

@@ -4,6 +4,7 @@ use foldhash::HashSet;
 
 use super::outline::{JsonKind, Node, Outline, ROWS_NAMES, RowList};
 use super::pointer;
+use crate::model::message::{message, option, option_name};
 use crate::model::{Code, Error, Result, names};
 
 /// Names for the list that names or describes the columns.
@@ -119,10 +120,12 @@ fn wrapped(lists: &[&RowList]) -> Result<Layout> {
 
 pub fn which_list(lists: &[&RowList]) -> Error {
     let pointers = Vec::from_iter(lists.iter().map(|list| pointer::spelled(&list.steps)));
-    Code::BadFile.because(format!(
-        "It is not clear where the JSON has its rows. Pass records with the pointer to their list: {}. \
-         To read each outermost object as one row, pass records= with no value.",
-        names::list(pointers.iter().map(String::as_str))
+    Code::BadFile.because(message!(
+        "It is not clear where the JSON has its rows. Pass {} with the pointer to their list: {}. \
+         To read each outermost object as one row, pass {} with no value.",
+        option_name("records"),
+        names::list(pointers.iter().map(String::as_str)),
+        option("records", "")
     ))
 }
 

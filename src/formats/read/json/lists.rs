@@ -11,6 +11,7 @@ use crate::formats::read::head::{
 use crate::formats::read::tagged::TaggedCell;
 use crate::formats::read::{BLOCK_BYTES, Reject, TableReader};
 use crate::formats::value::json;
+use crate::model::message::{message, option};
 use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Error, Result, limits, names};
 
@@ -23,7 +24,11 @@ pub struct ListColumns {
 }
 
 fn bad_row(cause: impl std::fmt::Display) -> Error {
-    Code::BadRow.because(format!("The row {cause:.200}. Correct it, or pass on_bad_row=skip."))
+    Code::BadRow.because(message!(
+        "The row {}. Correct it, or pass {}.",
+        format!("{cause:.200}"),
+        option("on_bad_row", "skip")
+    ))
 }
 
 pub fn items(list: &str) -> Result<Vec<&str>> {

@@ -31,6 +31,7 @@ use crate::formats::value::plain::{
     Number, {self},
 };
 use crate::model::error::quoted;
+use crate::model::message::{message, option};
 use crate::model::{Code, Error, Result, limits, names};
 use crate::runtime::parallel::{
     Emit, {self},
@@ -46,8 +47,10 @@ const KEY: &str = "key";
 type Member<'a> = (Cow<'a, str>, Option<TaggedCell<'a>>);
 
 fn not_a_row(cause: impl std::fmt::Display) -> Error {
-    Code::BadRow.because(format!(
-        "The row is not a JSON object: {cause:.200}. Correct it, or pass on_bad_row=skip."
+    Code::BadRow.because(message!(
+        "The row is not a JSON object: {}. Correct it, or pass {}.",
+        format!("{cause:.200}"),
+        option("on_bad_row", "skip")
     ))
 }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::pointer::{Walker, too_deep};
 use crate::formats::read::errors::{check_blank_lines, damaged_because, record_too_large};
+use crate::model::message::{message, option, option_name};
 use crate::model::{Code, Result, limits};
 
 /// How a file's records follow one another.
@@ -229,10 +230,12 @@ impl<R: BufRead> RecordSplitter<R> {
             out.extend_from_slice(&bytes[..used]);
             self.source.consume(used);
             if out.len() - start > limits::RECORD_BYTES && self.records == 0 {
-                return Err(Code::TooLarge.because(
-                    "The first record is larger than 16 MiB. If it holds the list of rows, pass records, such as \
-                     records=/data. If not, split the value.",
-                ));
+                return Err(Code::TooLarge.because(message!(
+                    "The first record is larger than 16 MiB. If it holds the list of rows, pass {}, such as {}. \
+                     If not, split the value.",
+                    option_name("records"),
+                    option("records", "/data")
+                )));
             }
             if out.len() - start > limits::RECORD_BYTES {
                 return Err(record_too_large());

@@ -28,6 +28,7 @@ use super::tagged::{PendingRows, Tag};
 use super::{AffectedRows, Reject, TableReader};
 use crate::formats::infer::FileKind;
 use crate::model::error::{counted, quoted};
+use crate::model::message::{message, option, option_name};
 use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Result, WarningCode, names};
 
@@ -201,7 +202,12 @@ impl TableReader<'_> {
         let (chosen, others) = with_data.split_first().ok_or_else(empty_file)?;
         if !others.is_empty() {
             let others = names::list(others.iter().copied());
-            let message = format!("{} was read, and not {others}. Choose with sheet.", quoted(chosen));
+            let message = message!(
+                "{} was read, and not {}. Choose with {}.",
+                quoted(chosen),
+                others,
+                option_name("sheet")
+            );
             self.warn(WarningCode::OtherSheets.because(message));
         }
         Ok(chosen.to_string())
@@ -235,7 +241,11 @@ impl TableReader<'_> {
         // A cell can stand for a shared text of any size.
         self.meter.charge(text.len() as u64)?;
         if row.cells.iter().take(margin).any(Option::is_some) {
-            let detail = "The row has a cell left of the table. Clear it, or pass skip_footer or on_bad_row=skip.";
+            let detail = message!(
+                "The row has a cell left of the table. Clear it, or pass {} or {}.",
+                option_name("skip_footer"),
+                option("on_bad_row", "skip")
+            );
             return self.reject(Reject::or_fail(
                 self.options,
                 Code::BadRow.because(detail),

@@ -11,6 +11,7 @@
 use std::collections::HashSet;
 
 use super::cells::{CellKind, SheetCell, SheetRow};
+use crate::model::message::{message, option};
 use crate::model::{Code, Error, Result, limits};
 
 /// What people type where they have no number. It is no sign of a header.
@@ -95,14 +96,20 @@ impl Stacked {
     pub fn refusal(&self, last_line: u64) -> Error {
         let footer = last_line.saturating_sub(self.first_end);
         let for_first = if footer <= limits::FOOTER_LINES {
-            format!("pass skip_rows={} and skip_footer={footer}", self.first_header - 1)
+            message!(
+                "pass {} and {}",
+                option("skip_rows", self.first_header - 1),
+                option("skip_footer", footer)
+            )
         } else {
-            "move the second to a sheet of its own".to_owned()
+            "move the second to a sheet of its own".into()
         };
-        let detail = format!(
-            "The sheet has two tables, and the second starts here. To read it, pass skip_rows={}. For the first, \
-             {for_first}. With header=false, every row is data.",
-            self.second_header - 1
+        let detail = message!(
+            "The sheet has two tables, and the second starts here. To read it, pass {}. For the first, {}. \
+             With {}, every row is data.",
+            option("skip_rows", self.second_header - 1),
+            for_first,
+            option("header", false)
         );
         Code::BadFile.because(detail).on_line(self.second_header)
     }
@@ -271,10 +278,11 @@ impl<'a> TableWatch<'a> {
         let groups = Vec::from_iter(columns.split(is_empty).filter(|group| group.len() > 1));
         for (left, right) in groups.iter().zip(groups.iter().skip(1)) {
             if let Some(line) = self.own_header(left, right) {
-                let detail = format!(
+                let detail = message!(
                     "The sheet has two tables side by side, and the second starts in column {}. Move it to a sheet of \
-                     its own. If they are one table, pass header=true.",
-                    column_letters(right[0])
+                     its own. If they are one table, pass {}.",
+                    column_letters(right[0]),
+                    option("header", true)
                 );
                 return Err(Code::BadFile.because(detail).on_line(line));
             }

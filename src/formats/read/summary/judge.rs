@@ -8,6 +8,7 @@ use crate::formats::lines::{
 };
 use crate::formats::read::Sink;
 use crate::model::error::quoted;
+use crate::model::message::{message, option};
 use crate::model::{Code, Kind, Result};
 
 /// A pivot table or a `ROLLUP` has each amount once for each of its levels.
@@ -251,10 +252,11 @@ impl Walk<'_> {
         let Some(total) = self.multiplied.map(|index| &held[index]) else {
             return Ok(());
         };
-        let detail = format!(
+        let detail = message!(
             "The rows add up to a multiple of their total, {}, so some are subtotals, and nothing shows which. Export the \
-             table without them, or pass summary_rows=keep and leave them out in the job.",
-            quoted(&total.text)
+             table without them, or pass {} and leave them out in the job.",
+            quoted(&total.text),
+            option("summary_rows", "keep")
         );
         Err(Code::BadFile.because(detail).on_line(total.line))
     }

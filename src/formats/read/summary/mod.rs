@@ -14,6 +14,7 @@ use crate::formats::lines::{
     Grid, {self},
 };
 use crate::model::error::{counted, quoted};
+use crate::model::message::{api_only, message, option};
 use crate::model::{Code, Result, WarningCode};
 
 /// What the held rows may take. Past it, `Total` is a value that the data has.
@@ -193,8 +194,11 @@ impl TableReader<'_> {
             match row.sign.filter(|_| is_summary || has_formulas) {
                 Some(sign) => self.set_aside(sign, row.line, &row.text)?,
                 None if row.may_be_cut => {
-                    let detail = "The file ends within this row, which has too few cells, so it may have been cut. \
-                                  Fetch it again. If it is whole, end it with a line break, or pass on_bad_row=skip.";
+                    let detail = message!(
+                        "The file ends within this row, which has too few cells, so it may have been cut. \
+                         Fetch it again. If it is whole, end it with a line break, or pass {}.",
+                        option("on_bad_row", "skip")
+                    );
                     self.reject(Reject::or_fail(
                         self.options,
                         Code::BadRow.because(detail),
@@ -212,9 +216,12 @@ impl TableReader<'_> {
         }
         self.list_set_aside()?;
         if let Some((line, text)) = self.summaries.first.take() {
-            let message = format!(
-                "{} no data, such as {text}. The dataset's /rejects lists each. To keep them, pass summary_rows=keep.",
-                counted(self.summaries.count, ["row is", "rows are"])
+            let message = message!(
+                "{} no data, such as {}.{} To keep them, pass {}.",
+                counted(self.summaries.count, ["row is", "rows are"]),
+                text,
+                api_only(" The dataset's /rejects lists each."),
+                option("summary_rows", "keep")
             );
             self.warnings
                 .push(WarningCode::RowsSkipped.because(message).on_line(line));
