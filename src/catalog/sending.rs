@@ -69,7 +69,7 @@ impl Catalog {
         let made: StoredStagedResult = stored::decode(&body)?;
         let job = Job {
             attempts: job.attempts,
-            ..made.job.0
+            ..stored::with_current_names(made.job.0)
         };
         Ok(Some(StagedResult {
             products: made.products.into_outputs(&job),

@@ -140,10 +140,22 @@ impl StoredOutputs {
     }
 }
 
+/// Formats 1 to 3 took other names for two compressions. A job's body is parsed again to run it and to download it.
+pub fn with_current_names(mut job: Job) -> Job {
+    if let Some(compression) = job.spec.pointer_mut("/output/compression") {
+        match compression.as_str() {
+            Some("null" | "uncompressed") => *compression = "none".into(),
+            Some("zstandard") => *compression = "zstd".into(),
+            _ => {}
+        }
+    }
+    job
+}
+
 /// A job whose row cannot be read is shown as one that failed for that.
 pub fn decode_job(id: &str, body: &[u8]) -> Job {
     match decode(body) {
-        Ok(StoredJob(job)) => job,
+        Ok(StoredJob(job)) => with_current_names(job),
         Err(error) => Job::unreadable(id.parse().unwrap_or_default(), error),
     }
 }

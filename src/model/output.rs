@@ -31,10 +31,8 @@ pub enum Quoting {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Compression {
-    #[serde(alias = "null", alias = "uncompressed")]
     None,
     Gzip,
-    #[serde(alias = "zstandard")]
     Zstd,
     Snappy,
     Lz4,

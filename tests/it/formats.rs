@@ -47,6 +47,16 @@ fn every_format_comes_back_with_the_same_values_and_joins_with_text() {
 }
 
 #[test]
+fn a_compression_has_one_name() {
+    let app = App::start(&[]);
+    app.upload("table", TABLE);
+    for name in ["null", "uncompressed", "zstandard"] {
+        let answer = app.get(&format!("/v1/datasets/table/content?format=avro&compression={name}"));
+        assert_eq!(answer.code(), "invalid_request", "{name}");
+    }
+}
+
+#[test]
 fn a_cut_file_is_refused_whole() {
     let app = App::start(&[]);
     app.upload("table", numbered("name", 0..500));

@@ -18,17 +18,19 @@ fn self_join(fields: Value) -> Value {
 }
 
 #[test]
-fn one_call_takes_fuzzy_keys_and_still_a_file_of_that_name() {
+fn one_call_takes_fuzzy_keys_in_the_query_or_in_a_part_of_that_name() {
     let app = App::start(&[]);
-    let files = [
-        ("fuzzy", "payee,land\nKestral Marine,NO\n"),
+    let parts = [
+        ("fuzzy", "payee=name"),
+        ("a", "payee,land\nKestral Marine,NO\n"),
         ("b", "name,land\nKestrel Marine,SE\nKestrel Marine AS,NO\n"),
     ];
-    let answer = app.join_files("fuzzy=payee%3Dname&on=land", &files);
-    assert_eq!(
-        answer.ok().text(),
-        "payee,land,name\nKestral Marine,NO,Kestrel Marine AS\n"
-    );
+    for (query, parts) in [("fuzzy=payee%3Dname&on=land", &parts[1..]), ("on=land", &parts[..])] {
+        assert_eq!(
+            app.join_files(query, parts).ok().text(),
+            "payee,land,name\nKestral Marine,NO,Kestrel Marine AS\n"
+        );
+    }
 }
 
 #[test]

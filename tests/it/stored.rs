@@ -132,6 +132,18 @@ fn opens_whole(version: &str) {
 }
 
 #[test]
+fn a_job_with_a_former_name_of_a_compression_runs_and_is_downloaded() {
+    let folder = copy_of("v3");
+    change_catalog(&folder, "DELETE FROM jobs WHERE status != 'queued'");
+    let rename = "UPDATE jobs SET body = json_set(body, '$.spec.output.compression', 'zstandard')";
+    change_catalog(&folder, rename);
+    let app = App::start_in(folder, &[], &[]);
+    let job = app.ended(&app.get("/v1/jobs").json()["items"][0]);
+    let result = zstd::decode_all(&app.result(&job).body[..]).unwrap();
+    assert_eq!(String::from_utf8(result).unwrap(), app.content("typed"));
+}
+
+#[test]
 fn a_newer_format_is_refused() {
     let folder = copy_of("v1");
     let insert = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) VALUES (999, '', 1, x'', 0)";
