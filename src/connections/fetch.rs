@@ -48,6 +48,9 @@ fn merged(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
 }
 
 /// A copy of a Parquet file with holes in the places of the columns that the job cannot use. Nothing for another file.
+///
+/// The Parquet library's own remote readers keep all of a row group's columns in memory. With a sparse file on disk,
+/// the reader of local files does the work, and stays within its memory however large a row group is.
 fn used_columns(place: &dyn Place, file: &Entry, options: &ReadOptions, store: &Store) -> Result<Option<Scratch>> {
     let tail_start = file.bytes - TAIL_BYTES;
     let Some(tail) = place.read_range(file, tail_start..file.bytes)? else {

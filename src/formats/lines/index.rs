@@ -1,5 +1,5 @@
 //! Finds the cells of delimited text, 64 bytes at a time, with the widest vector instructions that the
-//! processor has.
+//! processor has. The `csv` crate goes a byte at a time and copies each cell, where this leaves the text as it lies.
 
 use wide::u8x16;
 

@@ -9,7 +9,8 @@ use flate2::bufread::GzDecoder;
 use super::errors::piece_too_large;
 use crate::model::Result;
 
-/// The members of a gzip file, one after another. Tapes and some archivers pad the last with zeros.
+/// The members of a gzip file, one after another. Tapes and some archivers pad the last with zeros, which flate2's
+/// `MultiGzDecoder` takes for a damaged header.
 pub struct GzipMembers<R> {
     member: Option<GzDecoder<R>>,
 }
@@ -62,7 +63,8 @@ pub struct ZstdFrames<R: Read> {
     unpacked_bytes: u64,
 }
 
-/// The window that a frame states, by RFC 8878, section 3.1.1.1.
+/// The window that a frame states, by RFC 8878, section 3.1.1.1, so that its memory can be reserved first. The zstd
+/// crate has no safe call for that: it tells only the size of a frame's content.
 fn stated_window(frame: &[u8]) -> u64 {
     const SINGLE_SEGMENT: u8 = 1 << 5;
     const MIN_WINDOW_LOG: u8 = 10;

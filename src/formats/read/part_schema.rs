@@ -8,7 +8,7 @@ use arrow::ipc::reader::read_footer_length;
 use arrow::ipc::root_as_footer_with_opts;
 use bytes::Bytes;
 use parquet::arrow::parquet_to_arrow_schema;
-use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::file::metadata::{FooterTail, ParquetMetaDataReader};
 use serde::de::IgnoredAny;
 
 use super::errors::{blaming_the_file, damaged, damaged_because};
@@ -85,8 +85,8 @@ impl PartSchema {
     }
 
     fn of_parquet(bytes: u64, read_at: ReadAt) -> Result<Self> {
-        let footer = footer(bytes, read_at, |tail: [u8; 8]| match tail {
-            [a, b, c, d, b'P', b'A', b'R', b'1'] => Ok(u64::from(u32::from_le_bytes([a, b, c, d]))),
+        let footer = footer(bytes, read_at, |tail: [u8; 8]| match FooterTail::try_new(&tail) {
+            Ok(tail) if !tail.is_encrypted_footer() => Ok(tail.metadata_length() as u64),
             _ => Err(damaged_because("it has no footer")),
         })?;
         let metadata = ParquetMetaDataReader::decode_metadata(&footer).map_err(damaged)?;

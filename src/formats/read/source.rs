@@ -75,6 +75,7 @@ impl<'a> Decompressed<'a> {
     pub fn new(source: &'a mut (dyn Read + Send), meter: &'a Meter, memory: u64) -> Result<Self> {
         let mut window_bytes = 0;
         let (start, bytes) = peek(Box::new(source))?;
+        // `infer` knows zstd only where the frames that are skipped end within `start`.
         let (compression, decompressed): (_, ByteStream) = match start[..] {
             [0x1f, 0x8b, ..] => (
                 "gzip",
@@ -115,7 +116,8 @@ impl<'a> Decompressed<'a> {
         self.window_bytes
     }
 
-    /// A zip starts with its first part, or where it has none, with its end record.
+    /// A zip starts with its first part, or where it has none, with its end record. `infer` also takes the first
+    /// volume of a split archive for one.
     pub fn is_zip(&self) -> bool {
         self.start.starts_with(b"PK\x03\x04") || self.start.starts_with(b"PK\x05\x06")
     }
@@ -171,6 +173,7 @@ impl Read for Decompressed<'_> {
     }
 }
 
+/// `infer` knows neither Parquet, Avro nor Arrow, and cannot tell xls from Word's files by their start.
 pub fn typed_format(start: &[u8]) -> Option<InputFormat> {
     // A Parquet file goes on with a binary header, and a column named PAR1… does not.
     let is_binary = |rest: &[u8]| {
@@ -191,14 +194,16 @@ pub fn typed_format(start: &[u8]) -> Option<InputFormat> {
     }
 }
 
-/// What a file is that joind does not read, and the way out.
+/// What a file is that joind does not read, and the way out. `infer` lacks ORC, and would take text for bzip2 if it
+/// starts with `BZh`, or for a PDF if it has `%PDF` in its first kilobyte.
 fn foreign_format(start: &[u8]) -> Option<&'static str> {
+    let is_bzip2 = matches!(start, [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..]);
+    if is_bzip2 || infer::archive::is_xz(start) || infer::archive::is_7z(start) {
+        return Some("packed with bzip2, xz or 7z. Unpack it, or use gzip or zstd");
+    }
     Some(match start {
         [b'%', b'P', b'D', b'F', b'-', ..] => "a PDF. Export the table as CSV or xlsx",
         [b'O', b'R', b'C', ..=8, ..] => "in ORC format. Export it as Parquet",
-        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..]
-        | [0xfd, b'7', b'z', b'X', b'Z', ..]
-        | [b'7', b'z', 0xbc, 0xaf, ..] => "packed with bzip2, xz or 7z. Unpack it, or use gzip or zstd",
         [0x1f, 0x8b, ..] | [b'P', b'K', 3, 4, ..] => "packed twice. Unpack the outer layer",
         _ => return None,
     })

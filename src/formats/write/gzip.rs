@@ -1,6 +1,7 @@
 //! One gzip member (RFC 1952), compressed on several threads. The text is cut into pieces of a fixed size, and each is
 //! deflated on its own up to a whole byte, so that they can follow each other in one stream. The bytes thus do not
-//! depend on the count of threads, or on how the text was written.
+//! depend on the count of threads, or on how the text was written. flate2's `GzEncoder` uses one thread, and one
+//! encoder for each piece would give many members, of which some readers take only the first.
 
 use std::io::Write;
 

@@ -2,7 +2,8 @@
 
 use crate::formats::read::NULL_PARTITION;
 
-/// Beside control characters, Hive writes these as `%` and two hex digits.
+/// Beside control characters, Hive writes these as `%` and two hex digits. It leaves all text beyond ASCII as it is,
+/// which `utf8_percent_encode` cannot.
 const ESCAPED: &str = "\"#%'*/:=?\\{[]^";
 
 fn push_escaped(path: &mut String, text: &str) {

@@ -69,6 +69,7 @@ fn file_kind(dialect: &Dialect) -> FileKind {
 }
 
 /// UTF-16 has a NUL beside a letter or a digit within its first few characters. SQL Server's is a cell of its own.
+/// `encoding_rs` tells UTF-16 only by its byte-order mark. Without this, such a file would pass as valid UTF-8.
 fn is_utf_16(start: &[u8]) -> bool {
     const BYTES: usize = 8;
     let is_in_cell = |byte: u8| !b"\t,;|\r\n".contains(&byte);

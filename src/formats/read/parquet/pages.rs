@@ -82,7 +82,8 @@ impl ChunkReader for SharedFile {
     }
 }
 
-/// Notes where the library last read a page's header, since it does not tell a page's size before decompressing it.
+/// Notes where the library last read a page's header, so that the page's memory can be reserved before it is
+/// decompressed. The library's `PageHeader` and its Thrift reader are private, and its `PageMetadata` has no sizes.
 struct HeaderFinder {
     file: SharedFile,
     header_position: AtomicU64,

@@ -72,6 +72,7 @@ impl<R: Reader<BufReader<File>, Error: std::error::Error + 'static>> Workbook fo
 }
 
 /// What an ods file states of its sheets. One element can stand for a million rows, so its size does not tell that.
+/// The library allocates every sheet as it opens the file, and does not give its merged cells.
 #[derive(Default)]
 struct OdsOutline {
     /// In the rectangles around the sheets' values.
