@@ -268,15 +268,15 @@ impl Catalog {
         if !write(&mut tx, workspace, &change).await? {
             return Ok(None);
         }
-        let receipt = IdempotencyRecord {
+        let record = IdempotencyRecord {
             is_new: change.replaces.is_none(),
             dataset: change.dataset,
         };
         if let Some(key) = key {
-            idempotency::insert(&mut tx, workspace, key, &receipt).await?;
+            idempotency::insert(&mut tx, workspace, key, &record).await?;
         }
         tx.commit().await?;
-        Ok(Some(receipt))
+        Ok(Some(record))
     }
 
     /// Returns false where another write came first.

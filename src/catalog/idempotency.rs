@@ -56,17 +56,14 @@ pub(super) async fn insert(
     tx: &mut Transaction,
     workspace: &str,
     sent: &IdempotencyKey,
-    receipt: &IdempotencyRecord,
+    record: &IdempotencyRecord,
 ) -> Result<()> {
     sqlx::query("INSERT OR REPLACE INTO upload_receipts VALUES (?, ?, ?, ?, ?)")
         .bind(workspace)
         .bind(&sent.key)
         .bind(&sent.digest)
         .bind(now_millis() + KEPT_MILLIS)
-        .bind(stored::encode(&(
-            StoredDataset(receipt.dataset.clone()),
-            receipt.is_new,
-        ))?)
+        .bind(stored::encode(&(StoredDataset(record.dataset.clone()), record.is_new))?)
         .execute(&mut **tx)
         .await?;
     Ok(())
@@ -130,7 +127,11 @@ impl Catalog {
             .await?)
     }
 
-    pub async fn receipt(&self, workspace: &str, sent: &IdempotencyKey) -> Result<Option<IdempotencyRecord>> {
+    pub async fn idempotency_record(
+        &self,
+        workspace: &str,
+        sent: &IdempotencyKey,
+    ) -> Result<Option<IdempotencyRecord>> {
         find(&self.reader, workspace, sent).await
     }
 

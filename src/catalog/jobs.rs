@@ -19,7 +19,7 @@ const KEPT_MILLIS: i64 = 30 * DAY_MILLIS;
 /// What is stored together with a job's last status.
 #[derive(Default)]
 pub struct Ending {
-    pub products: JobOutputs,
+    pub outputs: JobOutputs,
     pub report: Option<Report>,
     pub saved: Option<DatasetWrite>,
 }
@@ -47,12 +47,12 @@ pub(super) async fn update(tx: &mut Transaction, workspace: &str, job: &Job, end
         return Ok(());
     }
     sqlx::query("UPDATE jobs SET inputs = NULL, sending = NULL, products = ?, report = ? WHERE id = ?")
-        .bind(stored::encode(&StoredOutputs::of(&ending.products))?)
+        .bind(stored::encode(&StoredOutputs::of(&ending.outputs))?)
         .bind(ending.report.as_ref().map(stored::encode).transpose()?)
         .bind(&id)
         .execute(&mut **tx)
         .await?;
-    let needed: Vec<_> = ending.products.stored_files().collect();
+    let needed: Vec<_> = ending.outputs.stored_files().collect();
     files::name(tx, &id, &needed).await?;
     files::release(tx, &id, &needed).await?;
     if let Some(url) = job.webhook() {
@@ -115,17 +115,17 @@ impl Catalog {
     }
 
     /// Nothing once they have expired.
-    pub async fn products(&self, job: &Job) -> Result<Option<JobOutputs>> {
+    pub async fn outputs(&self, job: &Job) -> Result<Option<JobOutputs>> {
         let query = sqlx::query_scalar::<_, Vec<u8>>("SELECT products FROM jobs WHERE id = ? AND products IS NOT NULL");
         let Some(body) = query.bind(job.id.to_string()).fetch_optional(&self.reader).await? else {
             return Ok(None);
         };
         let stored: StoredOutputs = stored::decode(&body).map_err(|error| error.within(job.label()))?;
-        let mut products = stored.into_outputs(job);
-        if let Some(preview) = &mut products.preview {
+        let mut outputs = stored.into_outputs(job);
+        if let Some(preview) = &mut outputs.preview {
             preview.label = job.label();
         }
-        Ok(Some(products))
+        Ok(Some(outputs))
     }
 
     pub async fn report(&self, job: &Job) -> Result<Option<Report>> {

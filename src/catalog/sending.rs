@@ -16,7 +16,7 @@ use crate::model::report::Report;
 pub struct StagedResult {
     /// With all that is known of its result.
     pub job: Job,
-    pub products: JobOutputs,
+    pub outputs: JobOutputs,
     pub report: Option<Report>,
     /// All rows, where they are to be saved or sent to a table.
     pub table: Option<Table>,
@@ -30,7 +30,8 @@ pub struct StagedResult {
 #[derive(Serialize, Deserialize)]
 struct StoredStagedResult {
     job: StoredJob,
-    products: StoredOutputs,
+    #[serde(rename = "products")]
+    outputs: StoredOutputs,
     report: Option<Report>,
     table: Option<Table>,
     transaction: Option<String>,
@@ -40,22 +41,22 @@ struct StoredStagedResult {
 
 impl Catalog {
     /// Returns false where the job has been cancelled.
-    pub async fn note_sending(&self, made: &StagedResult) -> Result<bool> {
+    pub async fn note_sending(&self, staged: &StagedResult) -> Result<bool> {
         let body = stored::encode(&StoredStagedResult {
-            job: StoredJob(made.job.clone()),
-            products: StoredOutputs::of(&made.products),
-            report: made.report.clone(),
-            table: made.table.clone(),
-            transaction: made.transaction.clone(),
-            is_committing: made.is_committing,
+            job: StoredJob(staged.job.clone()),
+            outputs: StoredOutputs::of(&staged.outputs),
+            report: staged.report.clone(),
+            table: staged.table.clone(),
+            transaction: staged.transaction.clone(),
+            is_committing: staged.is_committing,
         })?;
-        let id = made.job.id.to_string();
+        let id = staged.job.id.to_string();
         let mut tx = self.begin().await?;
         let update = sqlx::query("UPDATE jobs SET sending = ? WHERE id = ? AND status = 'running'");
         if update.bind(body).bind(&id).execute(&mut *tx).await?.rows_affected() == 0 {
             return Ok(false);
         }
-        files::name(&mut tx, &id, &made.files()).await?;
+        files::name(&mut tx, &id, &staged.files()).await?;
         tx.commit().await?;
         Ok(true)
     }
@@ -66,18 +67,18 @@ impl Catalog {
         let Some(body) = query.bind(job.id.to_string()).fetch_optional(&self.reader).await? else {
             return Ok(None);
         };
-        let made: StoredStagedResult = stored::decode(&body)?;
+        let staged: StoredStagedResult = stored::decode(&body)?;
         let job = Job {
             attempts: job.attempts,
-            ..stored::with_current_names(made.job.0)
+            ..stored::with_current_names(staged.job.0)
         };
         Ok(Some(StagedResult {
-            products: made.products.into_outputs(&job),
+            outputs: staged.outputs.into_outputs(&job),
             job,
-            report: made.report,
-            table: made.table,
-            transaction: made.transaction,
-            is_committing: made.is_committing,
+            report: staged.report,
+            table: staged.table,
+            transaction: staged.transaction,
+            is_committing: staged.is_committing,
         }))
     }
 }
@@ -89,7 +90,7 @@ impl StagedResult {
     }
 
     pub fn files(&self) -> Vec<uuid::Uuid> {
-        self.products
+        self.outputs
             .stored_files()
             .chain(self.table.iter().flat_map(Table::files))
             .collect()

@@ -107,16 +107,16 @@ pub struct StoredOutputs {
 }
 
 impl StoredOutputs {
-    pub fn of(products: &JobOutputs) -> Self {
+    pub fn of(outputs: &JobOutputs) -> Self {
         Self {
-            file: products.result.map(|result| result.file),
-            checksummed_bytes: products
+            file: outputs.result.map(|result| result.file),
+            checksummed_bytes: outputs
                 .result
                 .filter(|result| result.has_checksums)
                 .map(|result| result.bytes),
-            files: products.files.clone(),
-            preview: products.preview.clone(),
-            inputs: products.inputs.clone(),
+            files: outputs.files.clone(),
+            preview: outputs.preview.clone(),
+            inputs: outputs.inputs.clone(),
         }
     }
 

@@ -119,9 +119,9 @@ impl Checker {
         self.note(report)?;
         let inputs = self.catalog.inputs(job).await;
         let inputs = self.note(inputs)?.unwrap_or_default();
-        let products = self.catalog.products(job).await;
-        let products = self.note(products)?.flatten().unwrap_or_default();
-        for input in inputs.into_iter().chain(products.inputs) {
+        let outputs = self.catalog.outputs(job).await;
+        let outputs = self.note(outputs)?.flatten().unwrap_or_default();
+        for input in inputs.into_iter().chain(outputs.inputs) {
             self.table(Table {
                 label: format!("An input of the job {}", job.id),
                 ..input.table
@@ -129,18 +129,18 @@ impl Checker {
             .await?;
         }
         let mut results = Vec::from_iter(
-            products
+            outputs
                 .files
                 .iter()
                 .filter_map(|file| file.stored)
-                .chain(products.result),
+                .chain(outputs.result),
         );
         results.sort_by_key(|stored| stored.file);
         results.dedup();
         for stored in results {
             self.result(job, stored).await?;
         }
-        self.table(products.preview.unwrap_or_default()).await
+        self.table(outputs.preview.unwrap_or_default()).await
     }
 
     async fn workspace(&mut self, workspace: &str) -> Result<()> {

@@ -71,17 +71,17 @@ impl Datasets {
     }
 
     async fn compact(&self, workspace: &str, id: &str, part: Part) -> Result<()> {
-        let Some(held) = self.find_table(workspace, id, part).await? else {
+        let Some(pinned) = self.find_table(workspace, id, part).await? else {
             return Ok(());
         };
-        let (dataset, table) = &*held;
+        let (dataset, table) = &*pinned;
         let sizes: Vec<_> = table.segments.iter().map(|segment| segment.bytes).collect();
         for run in runs_to_merge(&sizes) {
             let small = table.with_segments(table.segments[run].to_vec());
             let old: Vec<_> = small.files().collect();
             let _grant = self.pool.grant(Engine::need_to_read(&small)).await;
             let engine = self.engine.clone();
-            let (merged, _hold) = off_thread(move || engine.copy(&small, &Stop::default())).await?;
+            let (merged, _pin) = off_thread(move || engine.copy(&small, &Stop::default())).await?;
             if self.catalog.merge_segments(dataset.id, part, &old, &merged).await? {
                 tracing::debug!(dataset = id, segments = old.len(), "segments merged");
                 // The merged ones may be small enough to be merged in turn.

@@ -254,26 +254,26 @@ impl Ingestion {
         };
         let contents = read(&mut sink)?;
         sink.flush_rejects()?;
-        let (mut segment, hold) = sink
+        let (mut segment, pin) = sink
             .rows
             .publish(contents.format, contents.columns, contents.nulls, stop)?;
         if let Some(unpacked) = contents.unpacked {
             segment.unpacked_bytes = Some(unpacked.bytes);
             segment.largest_block = unpacked.largest_block;
         }
-        let mut holds = vec![hold];
+        let mut pins = vec![pin];
         let mut table = Table::of(segment);
         table.columns.retain(|column| !column.name.is_empty());
         let mut rejects = Table::without_rows(Table::columns_of_rejects());
         if let Some(writer) = sink.rejects {
-            let (segment, hold) = writer.publish(
+            let (segment, pin) = writer.publish(
                 BlockFormat::Lines,
                 rejects.columns.clone(),
                 vec![0; rejects.columns.len()],
                 stop,
             )?;
             rejects.segments.push(segment);
-            holds.push(hold);
+            pins.push(pin);
         }
         Ok(Pinned::new(
             Ingested {
@@ -285,7 +285,7 @@ impl Ingestion {
                 new_columns: options.new_columns,
                 warnings: contents.warnings,
             },
-            holds,
+            pins,
         ))
     }
 }

@@ -92,7 +92,7 @@ impl Datasets {
         }
         // What is wrong with its files shows where its rows are read.
         let reviewed = self.review(workspace, reference).await.ok().flatten();
-        Ok(reviewed.map_or(dataset, |held| held.0.clone()))
+        Ok(reviewed.map_or(dataset, |pinned| pinned.0.clone()))
     }
 
     pub async fn list(&self, workspace: &str, cursor: Option<u64>, limit: u32) -> Result<Page<DatasetRow>> {
@@ -122,11 +122,11 @@ impl Datasets {
         reference: &str,
         part: Part,
     ) -> Result<(Pinned<Table>, String)> {
-        let Some(held) = self.find_table(workspace, reference, part).await? else {
+        let Some(pinned) = self.find_table(workspace, reference, part).await? else {
             return Err(self.missing(workspace, reference, Code::NotFound).await);
         };
-        let etag = held.0.etag.clone();
-        Ok((held.map(|(_, table)| table), etag))
+        let etag = pinned.0.etag.clone();
+        Ok((pinned.map(|(_, table)| table), etag))
     }
 
     /// It is an error with this code that there is none.
@@ -137,14 +137,14 @@ impl Datasets {
             .look_up(lookup, |snapshot| snapshot.table.files().collect())
             .await?
         {
-            Some(held) if held.needs_review => {
+            Some(pinned) if pinned.needs_review => {
                 let reviewed = self.review(workspace, reference).await?;
-                reviewed.map(|held| held.map(|(dataset, table)| Snapshot::of(dataset, table)))
+                reviewed.map(|pinned| pinned.map(|(dataset, table)| Snapshot::of(dataset, table)))
             }
             found => found,
         };
         match found {
-            Some(held) => Ok(held),
+            Some(pinned) => Ok(pinned),
             None => Err(self.missing(workspace, reference, code).await),
         }
     }
@@ -174,11 +174,11 @@ impl Datasets {
     /// The dataset with its readings and doubts. They are stored with it, if there is room, and its etag stays.
     pub(crate) async fn review(&self, workspace: &str, reference: &str) -> Result<Option<Pinned<(Dataset, Table)>>> {
         let found = self.find_table(workspace, reference, Part::Rows).await?;
-        let Some(held) = found.as_ref().filter(|held| !held.0.is_reviewed) else {
+        let Some(pinned) = found.as_ref().filter(|pinned| !pinned.0.is_reviewed) else {
             return Ok(found);
         };
         let (dataset, table) = self
-            .reread((held.0.clone(), held.1.clone()), |rereader| rereader.review())
+            .reread((pinned.0.clone(), pinned.1.clone()), |rereader| rereader.review())
             .await?;
         let write = DatasetWrite {
             replaces: Some(Version {
@@ -195,7 +195,7 @@ impl Datasets {
         if let Err(error) = self.catalog.write_dataset(workspace, write, None).await {
             tracing::warn!(%error, dataset = %dataset.id, "a review could not be stored");
         }
-        Ok(found.map(|held| held.map(|_| (dataset, table))))
+        Ok(found.map(|pinned| pinned.map(|_| (dataset, table))))
     }
 
     /// Sends what `render` writes of some rows of a table. They are fewer where they would pass the size of a page.

@@ -244,12 +244,12 @@ impl Rereader<'_> {
         let rewrite = |index: usize, cell: &[u8], out: &mut Vec<u8>| {
             reread[index].inferred.rewrite_text(&reread[index].rule, cell, out)
         };
-        let (table, hold) = self
+        let (table, pin) = self
             .engine
             .respelled(&self.table, &columns, &positions, &rewrite, self.stop)?;
         let mut dataset = self.dataset.refilled(&table);
         dataset.read.other.extend(ReadUsed::given(options).other);
         dataset.update_warnings(warnings);
-        Ok((dataset, table, hold))
+        Ok((dataset, table, pin))
     }
 }

@@ -63,10 +63,10 @@ impl Datasets {
                 hasher,
                 stop,
             };
-            let made = work(&mut source)?;
+            let output = work(&mut source)?;
             drop(grant);
             Ok((
-                made,
+                output,
                 source.hasher.map(|hasher| crate::access::digest(&hasher.finalize())),
             ))
         })
@@ -111,7 +111,7 @@ impl Datasets {
         .await
     }
 
-    /// Reads an upload into files that last only while they are held.
+    /// Reads an upload into files that last only while they are pinned.
     pub async fn ingest_transient(&self, upload: Upload) -> Result<Pinned<Ingested>> {
         Ok(self.ingest(upload, Durability::Transient, None).await?.0)
     }

@@ -133,7 +133,11 @@ impl Datasets {
                 };
                 let expired =
                     || Code::IdempotencyConflict.because("This Idempotency-Key has just expired. Send it again.");
-                return self.catalog.receipt(&terms.workspace, &sent).await?.ok_or_else(expired);
+                return self
+                    .catalog
+                    .idempotency_record(&terms.workspace, &sent)
+                    .await?
+                    .ok_or_else(expired);
             }
             hasher = Some(request);
         }
@@ -153,7 +157,7 @@ impl Datasets {
             .zip(digest)
             .map(|(key, digest)| IdempotencyKey { key, digest });
         let this = self.clone();
-        // The files must stay held until the commit has ended, whatever the client does.
+        // The files must stay pinned until the commit has ended, whatever the client does.
         detached(async move { this.commit(&target, &terms, &ingested, key.as_ref()).await }).await
     }
 
@@ -168,18 +172,24 @@ impl Datasets {
             let write = match (self.work_out(target, terms, ingested).await, key) {
                 (Ok(write), _) => write,
                 // The same request may have been sent twice at once.
-                (Err(error), Some(key)) => return self.catalog.receipt(&terms.workspace, key).await?.ok_or(error),
+                (Err(error), Some(key)) => {
+                    return self
+                        .catalog
+                        .idempotency_record(&terms.workspace, key)
+                        .await?
+                        .ok_or(error);
+                }
                 (Err(error), None) => return Err(error),
             };
-            let Some(receipt) = self.catalog.write_dataset(&terms.workspace, write, key).await? else {
+            let Some(record) = self.catalog.write_dataset(&terms.workspace, write, key).await? else {
                 continue;
             };
             match target {
                 Target::Append(_) => self.note_append(),
-                Target::Replace(_) if !receipt.is_new => self.files.collect_now().await,
+                Target::Replace(_) if !record.is_new => self.files.collect_now().await,
                 _ => {}
             }
-            return Ok(receipt);
+            return Ok(record);
         }
     }
 
@@ -271,7 +281,7 @@ impl Datasets {
                 dataset.expires_at = ttl.map(|ttl| now() + ttl);
             }
             let mut segments = SegmentChange::default();
-            let mut _holds = None;
+            let mut _pin = None;
             if let Some(options) = changes.read.clone() {
                 let Some(stored) = self.review(workspace, &row.version.id).await? else {
                     continue;
@@ -289,19 +299,19 @@ impl Datasets {
                     ..stored.0.clone()
                 };
                 let settled = self.reread((renamed, stored.1.clone()), move |rereader| rereader.settle(&options));
-                let (settled, table, hold) = settled.await.map_err(|error| error.at("/read"))?;
+                let (settled, table, pin) = settled.await.map_err(|error| error.at("/read"))?;
                 dataset = settled;
                 segments.replaces_rows = true;
                 segments.rows = table.segments;
-                _holds = Some(hold);
+                _pin = Some(pin);
             }
             let write = DatasetWrite {
                 dataset,
                 replaces: Some(row.version),
                 segments,
             };
-            if let Some(receipt) = self.catalog.write_dataset(workspace, write, None).await? {
-                return Ok(receipt.dataset);
+            if let Some(record) = self.catalog.write_dataset(workspace, write, None).await? {
+                return Ok(record.dataset);
             }
         }
     }

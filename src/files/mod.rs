@@ -1,9 +1,9 @@
 //! The life of a stored file. Nothing else removes a published one.
 //!
 //! 1. It is **staged** under a name that marks it as unfinished. A crash leaves it to be removed at the next start.
-//! 2. It is **published**, and held by the work that made it until that has stored the row that names it.
-//! 3. It is **named** by datasets and jobs. Whoever reads it holds it, from the moment of looking it up.
-//! 4. It is **released** when the last of those goes, and removed once it is neither named nor held.
+//! 2. It is **published**, and pinned by the work that made it until that has stored the row that names it.
+//! 3. It is **named** by datasets and jobs. Whoever reads it pins it, from the moment of looking it up.
+//! 4. It is **released** when the last of those goes, and removed once it is neither named nor pinned.
 //!
 //! A finished file that the catalog never knew is a **stray**. It may be all that is left of a commit whose log was
 //! lost, so it is set aside: it stays where it is for a stated time, and the log says so.
@@ -45,8 +45,8 @@ pub struct Files {
     /// On its folder in shared storage.
     claim: Option<Claim>,
     backup_lock: BackupLock,
-    /// Shared from looking a row up until its files are held. Exclusive while files are picked for removal, so
-    /// that "neither named nor held" is true of one moment.
+    /// Shared from looking a row up until its files are pinned. Exclusive while files are picked for removal, so
+    /// that "neither named nor pinned" is true of one moment.
     gate: RwLock<()>,
     /// Whether the storage has been listed. Locked while files are removed.
     is_surveyed: Mutex<bool>,
@@ -55,23 +55,23 @@ pub struct Files {
 /// Something whose files stay for as long as it does.
 pub struct Pinned<T> {
     value: T,
-    holds: Vec<FilePin>,
+    pins: Vec<FilePin>,
 }
 
 impl<T> Pinned<T> {
-    pub fn new(value: T, holds: Vec<FilePin>) -> Self {
-        Self { value, holds }
+    pub fn new(value: T, pins: Vec<FilePin>) -> Self {
+        Self { value, pins }
     }
 
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Pinned<U> {
         Pinned {
             value: change(self.value),
-            holds: self.holds,
+            pins: self.pins,
         }
     }
 
     pub fn into_parts(self) -> (T, Vec<FilePin>) {
-        (self.value, self.holds)
+        (self.value, self.pins)
     }
 }
 
@@ -127,7 +127,7 @@ impl Files {
         &self.store
     }
 
-    /// Runs a lookup in the catalog, and holds the files that `files_of` finds in its answer.
+    /// Runs a lookup in the catalog, and pins the files that `files_of` finds in its answer.
     pub async fn look_up<T>(
         &self,
         lookup: impl Future<Output = Result<Option<T>>>,
@@ -135,8 +135,8 @@ impl Files {
     ) -> Result<Option<Pinned<T>>> {
         let _gate = self.gate.read().await;
         let Some(value) = lookup.await? else { return Ok(None) };
-        let hold = self.store.holds().hold(files_of(&value));
-        Ok(Some(Pinned::new(value, vec![hold])))
+        let pin = self.store.pins().pin(files_of(&value));
+        Ok(Some(Pinned::new(value, vec![pin])))
     }
 
     async fn owns_storage(&self) -> Result<bool> {
@@ -172,7 +172,7 @@ impl Files {
         let store = self.store.clone();
         let mut listed = off_thread(move || store.list()).await?;
         // What this process has published is counted already.
-        let fresh: HashSet<_> = self.store.holds().fresh_files().into_iter().collect();
+        let fresh: HashSet<_> = self.store.pins().fresh_files().into_iter().collect();
         listed.retain(|listed| !fresh.contains(&listed.file));
         let known = self.catalog.known_files().await?;
         let (kept, strays): (Vec<_>, Vec<_>) = listed.into_iter().partition(|listed| known.contains(&listed.file));
@@ -212,18 +212,18 @@ impl Files {
     }
 
     async fn remove_unneeded(&self) -> Result<()> {
-        let holds = self.store.holds();
+        let pins = self.store.pins();
         let released = self.catalog.released_files().await?;
         let strays = self.catalog.strays_older_than(self.stray_ttl).await?;
-        let mut candidates = [released.as_slice(), &strays, &holds.fresh_files()].concat();
-        candidates.retain(|file| !holds.is_held(*file));
+        let mut candidates = [released.as_slice(), &strays, &pins.fresh_files()].concat();
+        candidates.retain(|file| !pins.is_pinned(*file));
         if candidates.is_empty() {
             return Ok(());
         }
         let unneeded = {
             let _gate = self.gate.write().await;
-            // Only work that holds a file can name it, so one that is not held stays unnamed if it is so now.
-            candidates.retain(|file| !holds.is_held(*file));
+            // Only work that pins a file can name it, so one that is not pinned stays unnamed if it is so now.
+            candidates.retain(|file| !pins.is_pinned(*file));
             self.catalog.unnamed(&candidates).await?
         };
         if !unneeded.is_empty() && (self.backup_lock.is_taken()? || !self.owns_storage().await?) {
@@ -244,7 +244,7 @@ impl Files {
         })
         .await?;
         self.kept.forget(&removed);
-        holds.forget_fresh(&candidates);
+        pins.forget_fresh(&candidates);
         self.catalog.even_if_full(|| self.catalog.forget_files(&removed)).await
     }
 }

@@ -95,7 +95,7 @@ pub fn copy(array: &dyn Array) -> Result<ArrayRef> {
     )?)
 }
 
-/// The size that some rows have, once any dictionary or view is unpacked.
+/// The size that some rows have, once any dictionary or view is expanded.
 pub fn bytes(array: &dyn Array, rows: Range<usize>) -> usize {
     fn between<O: arrow::array::OffsetSizeTrait>(offsets: &[O], rows: &Range<usize>) -> Range<usize> {
         offsets[rows.start].as_usize()..offsets[rows.end].as_usize()

@@ -47,7 +47,7 @@ pub struct Store {
     temp: PathBuf,
     bucket: Option<Bucket>,
     quota: Arc<Quota>,
-    holds: Arc<Pins>,
+    pins: Arc<Pins>,
     /// On an executor, how the ids of new files start.
     run: Option<[u8; 6]>,
 }
@@ -117,7 +117,7 @@ impl Store {
             temp,
             bucket,
             quota: Quota::new(limit),
-            holds: Arc::default(),
+            pins: Arc::default(),
             run: None,
         }))
     }
@@ -129,7 +129,7 @@ impl Store {
             temp: temp.into(),
             bucket: None,
             quota: Quota::new(None),
-            holds: Arc::default(),
+            pins: Arc::default(),
             run: None,
         })
     }
@@ -146,8 +146,8 @@ impl Store {
         &self.quota
     }
 
-    pub fn holds(&self) -> &Arc<Pins> {
-        &self.holds
+    pub fn pins(&self) -> &Arc<Pins> {
+        &self.pins
     }
 
     pub fn scratch(&self) -> Result<Scratch> {
@@ -176,7 +176,7 @@ impl Store {
 
     /// A read that waits for the bucket ends once `stop` is requested.
     fn blob(&self, file: Uuid, stop: &Stop) -> Result<Blob> {
-        if let Some(transient) = self.holds.transient_blob(file) {
+        if let Some(transient) = self.pins.transient_blob(file) {
             return Ok(transient);
         }
         match (File::open(self.path(file)), &self.bucket) {

@@ -18,10 +18,10 @@ pub struct Pins {
 
 #[derive(Default)]
 struct PinCounts {
-    held: HashMap<Uuid, usize>,
+    pinned: HashMap<Uuid, usize>,
     /// Files that this process published, and of which it is not yet known whether the catalog names them.
     fresh: HashSet<Uuid>,
-    /// Files without a name, each of which ends with its last hold.
+    /// Files without a name, each of which ends with its last pin.
     transient: HashMap<Uuid, Transient>,
 }
 
@@ -32,31 +32,31 @@ pub(super) enum Transient {
 
 /// Keeps some files for as long as it lives.
 pub struct FilePin {
-    holds: Arc<Pins>,
+    pins: Arc<Pins>,
     files: Vec<Uuid>,
 }
 
 impl Pins {
-    pub fn hold(self: &Arc<Self>, files: impl IntoIterator<Item = Uuid>) -> FilePin {
+    pub fn pin(self: &Arc<Self>, files: impl IntoIterator<Item = Uuid>) -> FilePin {
         let files = Vec::from_iter(files);
         let mut state = self.state.lock();
         for file in &files {
-            *state.held.entry(*file).or_default() += 1;
+            *state.pinned.entry(*file).or_default() += 1;
         }
         FilePin {
-            holds: self.clone(),
+            pins: self.clone(),
             files,
         }
     }
 
-    pub fn is_held(&self, file: Uuid) -> bool {
-        self.state.lock().held.contains_key(&file)
+    pub fn is_pinned(&self, file: Uuid) -> bool {
+        self.state.lock().pinned.contains_key(&file)
     }
 
     pub(super) fn pin_fresh(self: &Arc<Self>, file: Uuid) -> FilePin {
-        let hold = self.hold([file]);
+        let pin = self.pin([file]);
         self.state.lock().fresh.insert(file);
-        hold
+        pin
     }
 
     pub fn fresh_files(&self) -> Vec<Uuid> {
@@ -72,9 +72,9 @@ impl Pins {
     }
 
     pub(super) fn pin_transient(self: &Arc<Self>, id: Uuid, transient: Transient) -> FilePin {
-        let hold = self.hold([id]);
+        let pin = self.pin([id]);
         self.state.lock().transient.insert(id, transient);
-        hold
+        pin
     }
 
     pub(super) fn transient_blob(&self, id: Uuid) -> Option<Blob> {
@@ -88,12 +88,12 @@ impl Pins {
 impl Drop for FilePin {
     fn drop(&mut self) {
         let mut ended = Vec::new();
-        let mut state = self.holds.state.lock();
+        let mut state = self.pins.state.lock();
         for file in &self.files {
-            match state.held.get_mut(file) {
+            match state.pinned.get_mut(file) {
                 Some(count @ 2..) => *count -= 1,
                 _ => {
-                    state.held.remove(file);
+                    state.pinned.remove(file);
                     ended.extend(state.transient.remove(file));
                 }
             }

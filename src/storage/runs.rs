@@ -22,11 +22,11 @@ pub struct RunSettings {
     used: u64,
 }
 
-/// The service's account of one run's files. Those that nothing else holds or names are removed once it is dropped.
+/// The service's account of one run's files. Those that nothing else pins or names are removed once it is dropped.
 pub struct RunFiles {
     store: Arc<Store>,
     id: RunId,
-    /// Those that it has abandoned have no hold.
+    /// Those that it has abandoned have no pin.
     adopted: Mutex<HashMap<Uuid, Option<FilePin>>>,
 }
 
@@ -40,7 +40,7 @@ impl Store {
             temp: self.temp.clone(),
             bucket: self.bucket.clone(),
             quota,
-            holds: Arc::default(),
+            pins: Arc::default(),
             run: Some(settings.id),
         })
     }
@@ -73,18 +73,18 @@ impl RunFiles {
     }
 
     /// On all that it has adopted.
-    pub fn hold(&self) -> FilePin {
-        self.store.holds.hold(self.adopted.lock().keys().copied())
+    pub fn pin(&self) -> FilePin {
+        self.store.pins.pin(self.adopted.lock().keys().copied())
     }
 
-    /// Holds and counts the files that have been published so far. Fails where they pass the quota.
+    /// Pins and counts the files that have been published so far. Fails where they pass the quota.
     pub fn adopt(&self) -> Result<()> {
         let mut adopted = self.adopted.lock();
         let count_before = adopted.len();
         for listed in self.store.list_starting(&self.prefix())? {
             adopted.entry(listed.file).or_insert_with(|| {
                 self.store.quota.count(listed.bytes);
-                Some(self.store.holds.pin_fresh(listed.file))
+                Some(self.store.pins.pin_fresh(listed.file))
             });
         }
         if adopted.len() == count_before {
@@ -96,7 +96,7 @@ impl RunFiles {
     /// Lets go of all that has been published so far. What comes later goes when it is dropped.
     pub fn abandon(&self) {
         _ = self.adopt();
-        self.adopted.lock().values_mut().for_each(|hold| *hold = None);
+        self.adopted.lock().values_mut().for_each(|pin| *pin = None);
     }
 }
 

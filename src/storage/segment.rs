@@ -94,7 +94,7 @@ fn footer(file: Uuid, blocks: &[Block]) -> Vec<u8> {
     footer
 }
 
-/// A segment of one block of lines, which lasts while it is held and never reaches a disk.
+/// A segment of one block of lines, which lasts while it is pinned and never reaches a disk.
 pub fn in_memory(
     store: &Store,
     mut bytes: Vec<u8>,
@@ -119,10 +119,10 @@ pub fn in_memory(
         nulls,
     };
     bytes.extend(footer(segment.file, &[block]));
-    let hold = store
-        .holds()
+    let pin = store
+        .pins()
         .pin_transient(segment.file, Transient::Memory(bytes.into()));
-    (segment, hold)
+    (segment, pin)
 }
 
 pub struct SegmentReader {

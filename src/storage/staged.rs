@@ -28,7 +28,7 @@ const SYNC_BYTES: u64 = 8 << 20;
 pub enum Durability {
     /// It is synced, and stays once the catalog names it.
     Durable,
-    /// It is never synced, and lasts only while it is held.
+    /// It is never synced, and lasts only while it is pinned.
     Transient,
     /// The processes of a cluster hand it to each other. It is not synced, and the catalog never names it.
     Part,
@@ -97,9 +97,9 @@ impl Staged {
                 file: self.file,
                 _charge: self.charge,
             };
-            return Ok(self.store.holds.pin_transient(self.id, transient));
+            return Ok(self.store.pins.pin_transient(self.id, transient));
         }
-        let hold = self.store.holds.pin_fresh(self.id);
+        let pin = self.store.pins.pin_fresh(self.id);
         if let Some(bucket) = &self.store.bucket {
             bucket.upload(self.id, &self.file, stop)?;
         }
@@ -116,7 +116,7 @@ impl Staged {
             }
         }
         self.charge.keep();
-        Ok(hold)
+        Ok(pin)
     }
 }
 

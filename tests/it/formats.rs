@@ -129,12 +129,12 @@ fn a_partitioned_result_is_a_zip_that_can_be_uploaded_again() {
 }
 
 #[test]
-fn an_upload_that_swells_is_measured_unpacked() {
+fn an_upload_that_swells_is_measured_uncompressed() {
     let app = App::start(&["--max-upload", "100KiB"]);
-    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    packed.write_all("1,2\n".repeat(500_000).as_bytes()).unwrap();
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all("1,2\n".repeat(500_000).as_bytes()).unwrap();
     assert_eq!(
-        app.call("PUT", "/v1/datasets/big", packed.finish().unwrap()).code(),
+        app.call("PUT", "/v1/datasets/big", gzip.finish().unwrap()).code(),
         "too_large"
     );
 }

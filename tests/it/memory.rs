@@ -134,20 +134,20 @@ fn parquet_file(column: ArrayRef, copies: usize, properties: WriterProperties) -
 }
 
 #[test]
-fn parquet_that_unpacks_to_far_more_than_the_limit() {
+fn parquet_that_decompresses_to_far_more_than_the_limit() {
     let app = start();
     let cell = "x".repeat(MIB);
-    let packed = || WriterProperties::builder().set_compression(Compression::ZSTD(Default::default()));
+    let compressed = || WriterProperties::builder().set_compression(Compression::ZSTD(Default::default()));
     let text: ArrayRef = Arc::new(StringArray::from(vec![cell.as_str()]));
     let mut list = ListBuilder::new(StringBuilder::new());
     list.append_value([Some(&cell)]);
     for column in [text.clone(), Arc::new(list.finish())] {
-        let one_dictionary = packed().set_dictionary_page_size_limit(usize::MAX).build();
+        let one_dictionary = compressed().set_dictionary_page_size_limit(usize::MAX).build();
         assert_eq!(app.upload("t", parquet_file(column, 300, one_dictionary))["rows"], 300);
         assert_within_bound(&app, "a dictionary's repeats");
     }
     let one_page = || {
-        packed()
+        compressed()
             .set_dictionary_enabled(false)
             .set_data_page_size_limit(usize::MAX)
     };

@@ -216,7 +216,7 @@ fn deeply_nested_calls_are_planned_in_linear_time() {
 }
 
 #[test]
-fn gigabytes_of_packed_blank_lines_are_refused() {
+fn gigabytes_of_compressed_blank_lines_are_refused() {
     let app = App::start(&[]);
     let gzip = |text: &str| {
         let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::best());

@@ -53,7 +53,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn pin_files(&self) -> FilePin {
-        self.files.hold()
+        self.files.pin()
     }
 
     /// Has the run's files removed: now, and again for those that its tasks publish while they stop.

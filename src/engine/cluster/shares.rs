@@ -38,8 +38,8 @@ pub fn add_up(mut shares: Vec<SinkOutput>, plan: &Plan, store: &Store, max_bytes
     check_partitions(all.files.iter().filter(|file| file.path.ends_with(&marker)).count())?;
     let results = all.files.iter().filter_map(|file| Some(file.stored?.file));
     let hold = store
-        .holds()
-        .hold(results.chain(all.preview.iter().flat_map(Table::files)));
+        .pins()
+        .pin(results.chain(all.preview.iter().flat_map(Table::files)));
     all.holds.push(hold);
     Ok(all)
 }

@@ -60,7 +60,7 @@ pub struct ZstdFrames<R: Read> {
     decoder: zstd::Decoder<'static, BufReader<R>>,
     window_bytes: u64,
     memory: u64,
-    unpacked_bytes: u64,
+    decompressed_bytes: u64,
 }
 
 /// The window that a frame states, by RFC 8878, section 3.1.1.1, so that its memory can be reserved first. The zstd
@@ -90,7 +90,7 @@ impl<R: Read> ZstdFrames<R> {
             decoder,
             window_bytes,
             memory,
-            unpacked_bytes: 0,
+            decompressed_bytes: 0,
         })
     }
 
@@ -102,8 +102,8 @@ impl<R: Read> ZstdFrames<R> {
 impl<R: Read> Read for ZstdFrames<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.decoder.read(buffer)?;
-        self.unpacked_bytes += count as u64;
-        if self.unpacked_bytes.min(self.window_bytes) > self.memory {
+        self.decompressed_bytes += count as u64;
+        if self.decompressed_bytes.min(self.window_bytes) > self.memory {
             return Err(
                 piece_too_large("The file's long zstd window", self.memory, "Compress it without --long").into(),
             );

@@ -55,7 +55,7 @@ pub fn check_blank_lines(blank_lines: u64, rows: u64) -> Result<()> {
     Err(Code::TooLarge.because("The file has more than 10 million blank lines, and few rows. Remove the blank lines."))
 }
 
-/// For a `piece` of a file that its format has to unpack whole.
+/// For a `piece` of a file that its format has to decompress whole.
 pub fn piece_too_large(piece: &str, most_bytes: u64, way_out: &str) -> Error {
     Code::TooLarge.because(message!(
         "{} needs more than the {} of memory that {} can get. {}, or raise --memory-limit.",

@@ -333,7 +333,7 @@ impl TableReader<'_> {
         self.options.check_for(format)
     }
 
-    /// A file on disk is measured by what it unpacks to, and not by its own size as well.
+    /// A file on disk is measured by what it decompresses to, and not by its own size as well.
     fn spool(&mut self, source: &mut Decompressed) -> Result<File> {
         let mut file = self.sink.spool(source)?;
         self.meter.refund(file.metadata()?.len());

@@ -137,7 +137,7 @@ impl<'a> Decompressed<'a> {
         // Some formats are told by two letters, which text can start with. Text has no two NULs in a row.
         if let Some(kind) = infer::get(start).filter(|_| memchr::memmem::find(start, &[0, 0]).is_some()) {
             return refuse(&match kind.matcher_type() {
-                _ if kind.extension() == "tar" => "a tar archive. Unpack it, or pack its files as a zip".into(),
+                _ if kind.extension() == "tar" => "a tar archive. Extract it, or put its files in a zip".into(),
                 infer::MatcherType::Image => "a picture. Export the table as CSV or xlsx".into(),
                 _ => format!("of the type {}. Export the table as CSV or Parquet", kind.mime_type()),
             });
@@ -199,12 +199,12 @@ pub fn typed_format(start: &[u8]) -> Option<InputFormat> {
 fn foreign_format(start: &[u8]) -> Option<&'static str> {
     let is_bzip2 = matches!(start, [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..]);
     if is_bzip2 || infer::archive::is_xz(start) || infer::archive::is_7z(start) {
-        return Some("packed with bzip2, xz or 7z. Unpack it, or use gzip or zstd");
+        return Some("compressed with bzip2, xz or 7z. Decompress it, or use gzip or zstd");
     }
     Some(match start {
         [b'%', b'P', b'D', b'F', b'-', ..] => "a PDF. Export the table as CSV or xlsx",
         [b'O', b'R', b'C', ..=8, ..] => "in ORC format. Export it as Parquet",
-        [0x1f, 0x8b, ..] | [b'P', b'K', 3, 4, ..] => "packed twice. Unpack the outer layer",
+        [0x1f, 0x8b, ..] | [b'P', b'K', 3, 4, ..] => "compressed twice. Decompress the outer layer",
         _ => return None,
     })
 }

@@ -19,7 +19,7 @@ use crate::model::{Code, Result};
 struct ZipEntry {
     path: String,
     position: usize,
-    /// Unpacked, as the zip states it.
+    /// Uncompressed, as the zip states it.
     bytes: u64,
 }
 
@@ -46,7 +46,7 @@ impl TableReader<'_> {
         for position in 0..archive.len() {
             let entry = archive.by_index_data(position).map_err(damaged)?;
             if entry.encrypted() {
-                return Err(Code::BadFile.because("The zip has a password. Unpack it, or pack it without one."));
+                return Err(Code::BadFile.because("The zip has a password. Extract it, or zip it without one."));
             }
             align_times(&file, entry.header_start(), entry.central_header_start()).map_err(damaged)?;
             entries.push(ZipEntry {

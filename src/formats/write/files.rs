@@ -19,7 +19,7 @@ use crate::model::{Code, Error, Result, limits};
 
 /// The empty file by which Hadoop's tools know that a folder is whole.
 pub const MARKER: &str = "_SUCCESS";
-/// File systems take no longer name, nor a path much longer than this once it has a place to be unpacked to.
+/// File systems take no longer name, nor a path much longer than this once it has a place to be extracted to.
 const LONGEST_NAME: usize = 255;
 const LONGEST_PATH: usize = 3000;
 
