@@ -192,7 +192,7 @@ impl Runner {
             control: control.clone(),
         });
         let ending = Ending {
-            products: staged.products,
+            outputs: staged.outputs,
             report: staged.report,
             saved: None,
         };
@@ -263,7 +263,7 @@ impl Runner {
         };
         let staged = StagedResult {
             job,
-            products: outputs,
+            outputs: outputs,
             report,
             table: delivered.saved,
             transaction: None,

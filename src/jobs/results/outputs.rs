@@ -117,7 +117,7 @@ impl Results {
         check_succeeded(job)?;
         let found = self
             .files
-            .look_up(self.catalog.products(job), |outputs| outputs.stored_files().collect())
+            .look_up(self.catalog.outputs(job), |outputs| outputs.stored_files().collect())
             .await?;
         found.ok_or_else(expired)
     }

@@ -103,7 +103,7 @@ impl Sending {
     }
 
     fn send_files(&self) -> Result<()> {
-        let outputs = &self.staged.products;
+        let outputs = &self.staged.outputs;
         let store = &self.sink.store;
         let file = |file: &ResultFile| {
             let stored = file.stored.or(outputs.result);

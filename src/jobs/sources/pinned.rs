@@ -10,7 +10,7 @@ pub type PinnedSnapshot = Arc<Pinned<Snapshot>>;
 
 /// Something else must keep its files until this returns.
 pub fn pin(store: &Store, snapshot: Snapshot) -> PinnedSnapshot {
-    let pin = store.holds().hold(snapshot.table.files());
+    let pin = store.pins().pin(snapshot.table.files());
     Arc::new(Pinned::new(snapshot, vec![pin]))
 }
 
