@@ -160,9 +160,7 @@ fn the_commands_in_the_documents_print_what_they_show() {
         "docs/jobs.md",
         "docs/matching.md",
         "docs/recipes.md",
-        "docs/fuzzy.md",
-        "docs/from-hadoop.md",
-        "docs/services.md",
+        "docs/types.md",
     ]
     .into_iter()
     .for_each(run_page);

@@ -1,5 +1,5 @@
-//! Random fuzzy joins, and what scoring every pair makes of them. It follows `docs/fuzzy.md`, and shares no code with
-//! the engine.
+//! Random fuzzy joins, and what scoring every pair makes of them. It follows `docs/matching.md`, and shares no code
+//! with the engine.
 
 use std::collections::{BTreeSet, HashMap};
 

@@ -1,4 +1,4 @@
-//! How alike two texts are, and the exact search for those most like one. `docs/fuzzy.md` states the score.
+//! How alike two texts are, and the exact search for those most like one. `docs/matching.md` states the score.
 //!
 //! `text` folds a key and cuts it into *grams*. `weights` weighs those by how rare they are, and scores a pair,
 //! unless there is a `veto`. A `search` in an `index` offers `best` every text that could still be among the best.
