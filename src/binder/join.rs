@@ -13,7 +13,7 @@ use super::scope::{Merging, Scope};
 use super::{asof, fuzzy, invalid};
 use crate::model::doubt::Use;
 use crate::model::expr::{Changes, Expr, ExprKind, SortExpr};
-use crate::model::join::{Join, Rule, Selection};
+use crate::model::join::{Asof, Choice, Join, JoinType, Matching, Predicate, Rule};
 use crate::model::side::{Side, Sides};
 use crate::model::spec::{
     JoinKind, JoinOrderSpec, JoinOrdered, JoinSpec, Multiple, Overlap, Relationship, RuleSpec, Strategy,
@@ -37,12 +37,9 @@ pub fn bind(
         // Where another rule matched, the two sides of this key differ.
         merged.clear();
     }
-    let selection = match (&spec.asof, spec.multiple) {
-        (Some(closest), _) => Selection::Closest(Box::new(asof::bind(closest, &format!("{pointer}/asof"), scopes)?)),
-        (None, Multiple::All) => Selection::Every,
-        (None, Multiple::First) => Selection::First,
-        (None, Multiple::Last) => Selection::Last,
-        (None, Multiple::Pair) => Selection::Pair,
+    let asof = match &spec.asof {
+        Some(closest) => Some(asof::bind(closest, &format!("{pointer}/asof"), scopes)?),
+        None => None,
     };
     // A condition sees pairs of rows, before any gap is filled from the other side.
     let in_pairs = Merging {
@@ -51,18 +48,20 @@ pub fn bind(
         overlap: Overlap::KeepBoth,
     };
     let pairs = scopes.left.joined_with(scopes.right, &in_pairs);
+    let condition = pairs.predicate(spec.condition.as_deref(), &format!("{pointer}/condition"))?;
+    let first = Rule {
+        predicate: Predicate { key, condition },
+        fuzzy: fuzzy::bind(spec.fuzzy.as_ref(), spec, pointer, scopes)?,
+    };
+    let otherwise = further_rules(spec, &format!("{pointer}/otherwise"), scopes, &pairs, warnings)?;
+    let order = order(spec, &format!("{pointer}/order_by"), scopes.right, &pairs)?;
     let join = Join {
         pointer: pointer.into(),
         names: Sides::from_fn(|side| scopes[side].aliases(" + ")),
         inputs: Sides::from_fn(|side| scopes[side].input_positions()),
-        kind: spec.kind,
-        key,
-        condition: pairs.predicate(spec.condition.as_deref(), &format!("{pointer}/condition"))?,
-        fuzzy: fuzzy::bind(spec.fuzzy.as_ref(), spec, pointer, scopes)?,
-        otherwise: further_rules(spec, &format!("{pointer}/otherwise"), scopes, &pairs, warnings)?,
-        numbers_rules: spec.rule.is_some() || !spec.otherwise.is_empty(),
-        selection,
-        order: order(spec, &format!("{pointer}/order_by"), scopes.right, &pairs)?,
+        kind: spec.kind.into(),
+        matching: matching(spec, first, otherwise, asof, order),
+        shows_rule: spec.rule.is_some(),
         changes: (spec
             .changes
             .as_ref()
@@ -73,7 +72,7 @@ pub fn bind(
         expect: spec.expect,
         min_match: spec.min_match,
     };
-    let mut scope = if spec.kind.only_filters() {
+    let mut scope = if join.kind.only_filters() {
         scopes.left.clone()
     } else {
         let may_lack_left = join.outputs_alone(Side::Right, false);
@@ -101,6 +100,37 @@ pub fn bind(
     Ok((join, scope))
 }
 
+/// What a variant has no place for was refused before, by [`conflict`] or by [`fuzzy::bind`].
+fn matching(spec: &JoinSpec, first: Rule, otherwise: Vec<Rule>, asof: Option<Asof>, order: Vec<SortExpr>) -> Matching {
+    if spec.kind == JoinKind::Cross {
+        return Matching::Cross;
+    }
+    if let Some(asof) = asof {
+        return Matching::Asof {
+            predicate: first.predicate,
+            otherwise: otherwise.into_iter().map(|rule| rule.predicate).collect(),
+            asof: Box::new(asof),
+        };
+    }
+    if first.fuzzy.is_none() && otherwise.is_empty() && order.is_empty() {
+        return Matching::Single {
+            predicate: first.predicate,
+            multiple: spec.multiple,
+        };
+    }
+    let choice = match spec.multiple {
+        Multiple::All => Choice::All,
+        Multiple::First => Choice::First(order),
+        Multiple::Last => Choice::Last(order),
+        Multiple::Pair => Choice::Pair(order),
+    };
+    Matching::Rules {
+        first,
+        otherwise,
+        choice,
+    }
+}
+
 fn further_rules(
     spec: &JoinSpec,
     pointer: &str,
@@ -122,8 +152,10 @@ fn further_rules(
         }
         Ok(Rule {
             fuzzy: fuzzy::bind(rule.fuzzy.as_ref(), spec, &pointer, scopes)?,
-            key: key::bind(rule, spec.nulls_match, &pointer, scopes, warnings)?.key,
-            condition: pairs.predicate(rule.condition.as_deref(), &format!("{pointer}/condition"))?,
+            predicate: Predicate {
+                key: key::bind(rule, spec.nulls_match, &pointer, scopes, warnings)?.key,
+                condition: pairs.predicate(rule.condition.as_deref(), &format!("{pointer}/condition"))?,
+            },
         })
     };
     spec.otherwise.iter().enumerate().map(bind_rule).collect()
@@ -216,6 +248,7 @@ fn conflict(spec: &JoinSpec) -> Option<(&'static str, &'static str)> {
     let has_key = !spec.own_rule().keys().is_empty();
     let has_test = has_key || spec.condition.is_some() || spec.asof.is_some() || spec.fuzzy.is_some();
     let is_cross = spec.kind == JoinKind::Cross;
+    let only_filters = JoinType::from(spec.kind).only_filters();
     let has_bad_shares = spec.min_match.is_some_and(|least| {
         let shares: Vec<_> = least.left.into_iter().chain(least.right).collect();
         shares.is_empty() || shares.iter().any(|share| !(0.0..=1.0).contains(share))
@@ -249,7 +282,7 @@ fn conflict(spec: &JoinSpec) -> Option<(&'static str, &'static str)> {
         ("/type", "An as-of join has the type inner or left.")
     } else if spec.asof.is_some() && spec.multiple != Multiple::All {
         ("/multiple", "asof picks one row. Leave multiple out.")
-    } else if spec.kind.only_filters() && spec.overlap != Overlap::KeepBoth {
+    } else if only_filters && spec.overlap != Overlap::KeepBoth {
         (
             "/overlap",
             "A semi or anti join has no right columns. Leave overlap out.",
@@ -261,7 +294,7 @@ fn conflict(spec: &JoinSpec) -> Option<(&'static str, &'static str)> {
         )
     } else if is_cross && !spec.otherwise.is_empty() {
         ("/otherwise", "A cross join pairs every row. Leave otherwise out.")
-    } else if spec.kind.only_filters() && spec.changes.is_some() {
+    } else if only_filters && spec.changes.is_some() {
         (
             "/changes",
             "A semi or anti join has no right columns to compare. Use the type inner, left or full.",

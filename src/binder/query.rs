@@ -15,12 +15,12 @@ use super::{input, invalid, join};
 use crate::model::dataset::Snapshot;
 use crate::model::expr::{Expr, Named, SortExpr};
 use crate::model::inputs::Origin;
-use crate::model::join::Join;
+use crate::model::join::{Join, JoinType};
 use crate::model::output::OutputSpec;
 use crate::model::params::Params;
 use crate::model::plan::{Derived, Input, JoinedRelations, Relation};
 use crate::model::side::{Side, Sides};
-use crate::model::spec::{EngineChoice, InputSpec, JobSpec, JoinKind, JoinSpec, OrderSpec, Strategy};
+use crate::model::spec::{EngineChoice, InputSpec, JobSpec, JoinSpec, OrderSpec, Strategy};
 use crate::model::{Code, Error, Result, Type, Warning, limits, names};
 
 pub struct Binder<'a> {
@@ -169,7 +169,7 @@ impl<'a> Binder<'a> {
         };
         let is_alone = Scope::of_input(0, "pairs", vec![indicator], None, params).predicate(Some(alone), "")?;
         let join = Join {
-            kind: if is_anti { JoinKind::Anti } else { JoinKind::Full },
+            kind: if is_anti { JoinType::Anti } else { JoinType::Full },
             strategy: Strategy::Auto,
             expect: None,
             min_match: None,

@@ -17,12 +17,12 @@ use super::result::{
 };
 use crate::formats::write::WriterResources;
 use crate::model::job::{JoinRun, Step};
-use crate::model::join::Join;
+use crate::model::join::{Join, JoinType};
 use crate::model::message::{api_or_command, message};
 use crate::model::plan::{JoinedRelations, Plan, Relation};
 use crate::model::report::Report;
 use crate::model::side::Side;
-use crate::model::spec::{EngineChoice, JoinKind, Strategy};
+use crate::model::spec::{EngineChoice, Strategy};
 use crate::model::{Result, Warning, WarningCode};
 use crate::runtime::memory::Need;
 use crate::runtime::stop::Stop;
@@ -181,13 +181,13 @@ impl<'a> PhysicalPlan<'a> {
     /// up to its first match, so that `no_matches` does not depend on where a filter was applied.
     fn observe_without_filters(&self, cx: Context, observations: &Observations) -> Flow {
         for JoinedRelations { sides, join } in self.plan.root.joins() {
-            if join.kind == JoinKind::Anti || !observations.of(join).ended_without_a_match() {
+            if join.kind == JoinType::Anti || !observations.of(join).ended_without_a_match() {
                 continue;
             }
             let matches = Relation::Join(JoinedRelations {
                 sides: sides.clone(),
                 join: Arc::new(Join {
-                    kind: JoinKind::Inner,
+                    kind: JoinType::Inner,
                     strategy: Strategy::Auto,
                     ..Join::clone(join)
                 }),
@@ -289,7 +289,7 @@ fn no_matches(plan: &Plan, observations: &Observations, report: Option<&Report>)
             Some(counted) => counted.left.rows > 0 && counted.right.rows > 0 && counted.left.matched_rows == 0,
             None => observations.of(join).saw_rows_but_no_match(),
         };
-        if is_fruitless && join.kind != JoinKind::Anti {
+        if is_fruitless && join.kind != JoinType::Anti {
             warnings.push(WarningCode::NoMatches.because(message!(
                 "No row of {} matched. Check the keys and the condition: {}.",
                 &join.names[Side::Right],

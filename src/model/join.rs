@@ -4,7 +4,7 @@ use arrow::datatypes::DataType;
 
 use super::expr::{Expr, ExprKind, SortExpr};
 use super::side::{Side, Sides};
-use super::spec::{Direction, JoinKind, MinMatch, Normalize, Relationship, Strategy};
+use super::spec::{Direction, JoinKind, MinMatch, Multiple, Normalize, Relationship, Strategy};
 use super::{Kind, Type};
 
 #[derive(Clone, Debug)]
@@ -15,19 +15,10 @@ pub struct Join {
     pub names: Sides<String>,
     /// The inputs whose columns each side has. The right side has one.
     pub inputs: Sides<Vec<usize>>,
-    pub kind: JoinKind,
-    /// Two rows match where their keys are equal and they meet the condition.
-    pub key: Key,
-    pub condition: Option<Expr>,
-    /// Of those that do, only the rows whose text is most alike match.
-    pub fuzzy: Option<Fuzzy>,
-    /// Tried in order, for the left rows that have no match yet.
-    pub otherwise: Vec<Rule>,
-    /// Whether the job shows or counts which rule matched.
-    pub numbers_rules: bool,
-    pub selection: Selection,
-    /// What `selection` goes by, before the order of the rows.
-    pub order: Vec<SortExpr>,
+    pub kind: JoinType,
+    pub matching: Matching,
+    /// Whether the job has a column with the number of the rule that matched.
+    pub shows_rule: bool,
     /// The column that `changes` makes.
     pub changes: Option<Expr>,
     pub strategy: Strategy,
@@ -35,10 +26,80 @@ pub struct Join {
     pub min_match: Option<MinMatch>,
 }
 
+/// Which rows are output, once it is known which match. It goes with any [`Matching`], since the report runs every
+/// join as a full one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum JoinType {
+    Inner,
+    Left,
+    Right,
+    Full,
+    Semi,
+    Anti,
+}
+
+impl From<JoinKind> for JoinType {
+    fn from(kind: JoinKind) -> Self {
+        match kind {
+            JoinKind::Inner | JoinKind::Cross => Self::Inner,
+            JoinKind::Left => Self::Left,
+            JoinKind::Right => Self::Right,
+            JoinKind::Full => Self::Full,
+            JoinKind::Semi => Self::Semi,
+            JoinKind::Anti => Self::Anti,
+        }
+    }
+}
+
+impl JoinType {
+    /// Whether it only picks left rows, and adds no columns.
+    pub fn only_filters(self) -> bool {
+        matches!(self, Self::Semi | Self::Anti)
+    }
+}
+
+/// Which rows match. Each of `otherwise` is tried in order, for the left rows that have no match yet.
 #[derive(Clone, Debug)]
-pub struct Rule {
+pub enum Matching {
+    /// Every pair of rows.
+    Cross,
+    /// One exact rule, whose matches are chosen by the order of the rows.
+    Single { predicate: Predicate, multiple: Multiple },
+    /// Under each rule, the closest right row.
+    Asof {
+        predicate: Predicate,
+        otherwise: Vec<Predicate>,
+        asof: Box<Asof>,
+    },
+    /// Several rules, or a fuzzy one, or a choice by `order_by`.
+    Rules {
+        first: Rule,
+        otherwise: Vec<Rule>,
+        choice: Choice,
+    },
+}
+
+/// Two rows meet it where their keys are equal and the condition holds.
+#[derive(Clone, Debug)]
+pub struct Predicate {
     pub key: Key,
     pub condition: Option<Expr>,
+}
+
+/// That of a cross join.
+static ALWAYS: Predicate = Predicate {
+    key: Key {
+        parts: Vec::new(),
+        nulls_match: false,
+        normalize: Vec::new(),
+    },
+    condition: None,
+};
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub predicate: Predicate,
+    /// Of the rows that meet the predicate, only those whose text is most alike match.
     pub fuzzy: Option<Fuzzy>,
 }
 
@@ -58,44 +119,121 @@ impl Fuzzy {
     pub const DEFAULT_MARGIN: f64 = 0.1;
 }
 
-/// Which of the right rows that it matches a left row is joined with.
+/// Which of the right rows that it matches a left row is joined with. The order comes before that of the rows.
 #[derive(Clone, Debug)]
-pub enum Selection {
-    Every,
-    First,
-    Last,
+pub enum Choice {
+    All,
+    First(Vec<SortExpr>),
+    Last(Vec<SortExpr>),
     /// The first that no earlier left row has taken.
-    Pair,
-    Closest(Box<Asof>),
+    Pair(Vec<SortExpr>),
 }
 
 impl Join {
+    /// That of its first rule.
+    fn predicate(&self) -> &Predicate {
+        match &self.matching {
+            Matching::Cross => &ALWAYS,
+            Matching::Single { predicate, .. } | Matching::Asof { predicate, .. } => predicate,
+            Matching::Rules { first, .. } => &first.predicate,
+        }
+    }
+
+    /// That of its first rule.
+    pub fn key(&self) -> &Key {
+        &self.predicate().key
+    }
+
+    /// That of its first rule.
+    pub fn condition(&self) -> Option<&Expr> {
+        self.predicate().condition.as_ref()
+    }
+
+    /// In the order in which they are tried. There is at least one.
+    pub fn rules(&self) -> Vec<(&Predicate, Option<&Fuzzy>)> {
+        match &self.matching {
+            Matching::Cross | Matching::Single { .. } => vec![(self.predicate(), None)],
+            Matching::Asof {
+                predicate, otherwise, ..
+            } => {
+                let predicates = std::iter::once(predicate).chain(otherwise);
+                predicates.map(|predicate| (predicate, None)).collect()
+            }
+            Matching::Rules { first, otherwise, .. } => {
+                let rules = std::iter::once(first).chain(otherwise);
+                rules.map(|rule| (&rule.predicate, rule.fuzzy.as_ref())).collect()
+            }
+        }
+    }
+
+    /// As in a job, it is `All` for an as-of join, which [picks one](Self::picks_one) row nonetheless.
+    pub fn multiple(&self) -> Multiple {
+        match &self.matching {
+            Matching::Cross | Matching::Asof { .. } => Multiple::All,
+            Matching::Single { multiple, .. } => *multiple,
+            Matching::Rules { choice, .. } => match choice {
+                Choice::All => Multiple::All,
+                Choice::First(_) => Multiple::First,
+                Choice::Last(_) => Multiple::Last,
+                Choice::Pair(_) => Multiple::Pair,
+            },
+        }
+    }
+
+    /// What [`Self::multiple`] goes by, before the order of the rows.
+    pub fn order(&self) -> &[SortExpr] {
+        match &self.matching {
+            Matching::Rules {
+                choice: Choice::First(order) | Choice::Last(order) | Choice::Pair(order),
+                ..
+            } => order.as_slice(),
+            _ => &[],
+        }
+    }
+
+    /// Whether a left row gets one of the right rows that meet a predicate, and not all of them.
+    pub fn picks_one(&self) -> bool {
+        matches!(self.matching, Matching::Asof { .. }) || self.multiple() != Multiple::All
+    }
+
+    /// Whether the job shows or counts which rule matched.
+    pub fn numbers_rules(&self) -> bool {
+        self.shows_rule
+            || match &self.matching {
+                Matching::Cross | Matching::Single { .. } => false,
+                Matching::Asof { otherwise, .. } => !otherwise.is_empty(),
+                Matching::Rules { otherwise, .. } => !otherwise.is_empty(),
+            }
+    }
+
     /// Whether the count of each key on each side tells which rows match.
     pub fn is_decided_by_keys(&self) -> bool {
-        self.condition.is_none() && !matches!(self.selection, Selection::Closest(_)) && !self.is_multi_rule()
+        let has_one_rule = matches!(self.matching, Matching::Cross | Matching::Single { .. });
+        has_one_rule && self.condition().is_none() && !self.shows_rule
     }
 
     /// Whether all rows are matched, rule by rule, before any is output.
     pub fn is_multi_rule(&self) -> bool {
-        self.numbers_rules || !self.order.is_empty() || self.fuzzy.is_some()
+        matches!(self.matching, Matching::Rules { .. }) || self.numbers_rules()
     }
 
     /// Whether a row may be output once for each of many partners, as soon as they are found.
     pub fn may_multiply(&self) -> bool {
-        matches!(self.selection, Selection::Every) && !self.kind.only_filters() && !self.is_multi_rule()
+        !self.picks_one() && !self.kind.only_filters() && !self.is_multi_rule()
     }
 
     pub fn has_fuzzy_rule(&self) -> bool {
-        self.fuzzy.is_some() || self.otherwise.iter().any(|rule| rule.fuzzy.is_some())
+        self.rules().iter().any(|(_, fuzzy)| fuzzy.is_some())
     }
 
     /// The same join, with its fuzzy rules explaining their scores.
     pub fn explained(mut self) -> Self {
-        let of_further_rules = self.otherwise.iter_mut().flat_map(|rule| &mut rule.fuzzy);
-        self.fuzzy
-            .iter_mut()
-            .chain(of_further_rules)
-            .for_each(|fuzzy| fuzzy.explains = true);
+        if let Matching::Rules { first, otherwise, .. } = &mut self.matching {
+            let rules = std::iter::once(first).chain(otherwise);
+            for fuzzy in rules.filter_map(|rule| rule.fuzzy.as_mut()) {
+                fuzzy.explains = true;
+            }
+        }
         self
     }
 
@@ -108,31 +246,6 @@ impl Join {
         }
     }
 
-    /// A join of its own for each rule, in order, with the matches that the rule gives in the order of the rows.
-    pub fn rules(&self) -> Vec<Self> {
-        let own = Rule {
-            key: self.key.clone(),
-            condition: self.condition.clone(),
-            fuzzy: self.fuzzy.clone(),
-        };
-        let alone = |Rule { key, condition, fuzzy }| Self {
-            kind: JoinKind::Inner,
-            strategy: if key.parts.is_empty() && self.strategy != Strategy::Broadcast {
-                Strategy::Auto
-            } else {
-                self.strategy
-            },
-            key,
-            condition,
-            fuzzy,
-            otherwise: Vec::new(),
-            numbers_rules: false,
-            order: Vec::new(),
-            ..self.clone()
-        };
-        std::iter::once(own).chain(self.otherwise.clone()).map(alone).collect()
-    }
-
     pub fn rule_number(&self) -> Expr {
         Expr::rule_number(self.inputs.right[0])
     }
@@ -143,7 +256,7 @@ impl Join {
     }
 
     pub fn is_pairing(&self) -> bool {
-        matches!(self.selection, Selection::Pair)
+        self.multiple() == Multiple::Pair
     }
 
     pub fn side_of(&self, input: usize) -> Side {
@@ -157,10 +270,10 @@ impl Join {
     /// Whether a row of this side is output by itself, without a partner.
     pub fn outputs_alone(&self, side: Side, has_match: bool) -> bool {
         match (side, has_match) {
-            (Side::Left, true) => self.kind == JoinKind::Semi,
-            (Side::Left, false) => matches!(self.kind, JoinKind::Left | JoinKind::Full | JoinKind::Anti),
+            (Side::Left, true) => self.kind == JoinType::Semi,
+            (Side::Left, false) => matches!(self.kind, JoinType::Left | JoinType::Full | JoinType::Anti),
             (Side::Right, true) => false,
-            (Side::Right, false) => matches!(self.kind, JoinKind::Right | JoinKind::Full),
+            (Side::Right, false) => matches!(self.kind, JoinType::Right | JoinType::Full),
         }
     }
 }

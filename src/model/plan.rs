@@ -9,10 +9,9 @@ use uuid::Uuid;
 use super::dataset::Table;
 use super::expr::{Expr, ExprKind, Named, SortExpr};
 use super::job::JobInput;
-use super::join::Join;
+use super::join::{Join, Matching};
 use super::output::OutputSpec;
 use super::side::Sides;
-use super::spec::JoinKind;
 use super::{Column, Type, Warning};
 
 #[derive(Clone, Debug)]
@@ -196,7 +195,7 @@ impl Relation {
     /// Whether the job itself says that a row is to become several.
     pub fn multiplies_on_purpose(&self) -> bool {
         self.all().into_iter().any(|relation| match relation {
-            Self::Join(joined) => joined.join.kind == JoinKind::Cross,
+            Self::Join(joined) => matches!(joined.join.matching, Matching::Cross),
             other => matches!(other, Self::Unnest(_)),
         })
     }

@@ -458,13 +458,6 @@ words! {
     SaveMode { Create, Replace, Append, ReplaceMatching }
 }
 
-impl JoinKind {
-    /// Whether it only picks left rows, and adds no columns.
-    pub fn only_filters(self) -> bool {
-        matches!(self, Self::Semi | Self::Anti)
-    }
-}
-
 impl Relationship {
     pub fn of(left_repeats: bool, right_repeats: bool) -> Self {
         match (left_repeats, right_repeats) {

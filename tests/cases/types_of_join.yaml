@@ -25,6 +25,16 @@ jobs:
     job: {from: sizes, joins: [{dataset: sizes, as: b, type: cross}], select: [size, size_b]}
     gives: "size,size_b\nS,S\nS,L\nL,S\nL,L\n"
     warns: ""
+  - name: cross with a rule column still multiplies on purpose
+    job: {from: sizes, joins: [{dataset: owners, type: cross, rule: by}], select: [size, name, by]}
+    gives: "size,name,by\nS,Ines,1\nS,Omar,1\nS,Pia,1\nS,Nobody,1\nL,Ines,1\nL,Omar,1\nL,Pia,1\nL,Nobody,1\n"
+    warns: ""
+  - name: an as-of join takes the closest row under a further rule too
+    job:
+      from: pets
+      joins: [{dataset: owners, asof: {left: owner, right: owner}, condition: "pets.owner < 2", otherwise: [{condition: "pets.owner > 2"}], rule: by}]
+      select: [pets.name, owners.name, by]
+    gives: "name,name_owners,by\nTom,Ines,1\nKiwi,Pia,2\n"
   - name: qualified names
     job: {from: pets, joins: [{dataset: owners, as: o, on: owner}], naming: qualified, limit: 1}
     gives: "pets::owner,pets::name,o::owner,o::name\n2,Rex,2,Omar\n"

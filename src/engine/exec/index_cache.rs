@@ -2,7 +2,6 @@
 //! whatever work needs it.
 
 use std::any::Any;
-use std::mem::Discriminant;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -17,8 +16,8 @@ use uuid::Uuid;
 
 use crate::model::Result;
 use crate::model::expr::Expr;
-use crate::model::join::{Axis, Equality, Selection};
-use crate::model::spec::{Direction, JoinKind, Normalize, Strategy};
+use crate::model::join::{Axis, Equality, JoinType};
+use crate::model::spec::{Direction, Multiple, Normalize, Strategy};
 use crate::runtime::memory::{Cache, Grant, Need, Pool};
 use crate::runtime::stop::{
     Stop, {self},
@@ -38,9 +37,11 @@ pub struct Signature {
     pub filters: Vec<Expr>,
     pub slots: Vec<SlotSignature>,
     pub strategy: Strategy,
-    pub selection: SelectionSignature,
+    pub multiple: Multiple,
+    /// Of an as-of join: its direction, axis and tolerance.
+    pub asof: Option<(Direction, Axis, Option<u128>)>,
     /// Of a multi-rule join.
-    pub kind: Option<JoinKind>,
+    pub kind: Option<JoinType>,
     pub rules: Vec<RuleSignature>,
     /// Each with whether it descends.
     pub order: Vec<(Expr, bool)>,
@@ -57,12 +58,6 @@ pub enum SlotSignature {
         arguments: Vec<SlotSignature>,
     },
     Other,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-pub enum SelectionSignature {
-    Closest(Direction, Axis, Option<u128>),
-    Other(Discriminant<Selection>),
 }
 
 /// Each part of a key: how it is compared, whether `normalize` applies to it, and its right side.

@@ -15,8 +15,8 @@ use crate::formats::batch::{
 };
 use crate::formats::spans::NO_ROW;
 use crate::model::Result;
+use crate::model::join::JoinType;
 use crate::model::side::Side;
-use crate::model::spec::JoinKind;
 use crate::runtime::stop::Stop;
 
 /// Pairs are tested and handed on so many at a time.
@@ -170,7 +170,7 @@ impl<'a> Assembler<'a> {
             observed,
             ..
         } = self.setting;
-        let is_match = |(probe, build)| mapping.join().kind == JoinKind::Semi || probe != NO_ROW && build != NO_ROW;
+        let is_match = |(probe, build)| mapping.join().kind == JoinType::Semi || probe != NO_ROW && build != NO_ROW;
         observed.note_match(|| pairs.iter(0..pairs.probe.len()).any(is_match));
         self.for_each_batch(pairs, mapping.output(), &mut |batch, run| match numbering {
             Numbering::None => push(batch),

@@ -49,11 +49,10 @@ impl JoinPlan {
     pub fn new(join: &Arc<Join>, output: Layout, stop: &Stop) -> Result<Self> {
         Ok(Self {
             join: join.clone(),
-            keys: Sides::from_fn(|side| keys::join_key(&join.key, side)),
+            keys: Sides::from_fn(|side| keys::join_key(join.key(), side)),
             matcher: matcher::for_join(join, stop)?,
             condition: join
-                .condition
-                .as_ref()
+                .condition()
                 .map(|expr| CompiledExpr::of(&Slot::value(expr), stop))
                 .transpose()?,
             output,

@@ -85,7 +85,7 @@ impl JoinOperator {
     /// The pairs that it compares, where it has neither a key nor a bound to search by.
     pub fn pairs_tried(&self) -> Option<Sides<f64>> {
         let join = self.join();
-        let tries_all = join.key.parts.is_empty() && join.condition.is_some() && !self.mapping.matcher().searches();
+        let tries_all = join.key().parts.is_empty() && join.condition().is_some() && !self.mapping.matcher().searches();
         tries_all.then(|| Sides::from_fn(|side| self.inputs[side].rows))
     }
 

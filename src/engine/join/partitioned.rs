@@ -17,8 +17,8 @@ use crate::engine::exec::spill::{
     Spill, Spilled, {self},
 };
 use crate::engine::operators::partition::{Keyed, Partition, PartitionOutcome, Partitioner};
-use crate::model::join::Selection;
 use crate::model::side::{Side, Sides};
+use crate::model::spec::Multiple;
 
 /// The positions of the sides among a partition's inputs.
 const LEFT: usize = 0;
@@ -40,7 +40,7 @@ pub fn run(
     consumer: Consumer,
 ) -> Flow {
     let partitioner = Partitioner::new(cx, sizes.left + sizes.right);
-    let count = if mapping.join().key.parts.is_empty() {
+    let count = if mapping.join().key().parts.is_empty() {
         1
     } else {
         partitioner.count_for(sizes.right)
@@ -119,7 +119,7 @@ impl Worker<'_> {
         let split_is_cheaper = PASSES_OF_A_SPLIT * (left_bytes + spill::total_bytes(right)) < slices.len() * left_bytes;
         if split_is_cheaper
             && partition.can_be_split()
-            && !join.key.parts.is_empty()
+            && !join.key().parts.is_empty()
             && !partition.has_one_hot_key(RIGHT)
         {
             // Twice as many as needed, since they are never quite even.
@@ -128,7 +128,7 @@ impl Worker<'_> {
                 keys: None,
             });
         }
-        if matches!(join.selection, Selection::Last) {
+        if join.multiple() == Multiple::Last {
             slices.reverse();
         }
         // A rank is kept for each left row, so only so many are taken at a time. Where the right rows without a match

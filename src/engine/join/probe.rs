@@ -14,7 +14,7 @@ use super::select;
 use crate::engine::exec::pipeline::{Flow, Push};
 use crate::formats::batch::Batch;
 use crate::formats::spans::NO_ROW;
-use crate::model::join::{Join, Selection};
+use crate::model::join::Join;
 use crate::model::side::Side;
 
 pub struct Probe<'a> {
@@ -63,7 +63,7 @@ impl<'a> Probe<'a> {
     /// Whether a probing row is done with its first match.
     fn wants_one_partner(&self) -> bool {
         let is_filtered = self.join().kind.only_filters() && self.probe_side() == Side::Left;
-        is_filtered || !matches!(self.join().selection, Selection::Every)
+        is_filtered || self.join().picks_one()
     }
 
     #[inline]

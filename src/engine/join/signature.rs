@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use indexmap::IndexSet;
 
-use crate::engine::exec::index_cache::{RuleSignature, SelectionSignature, Signature, SlotSignature};
+use crate::engine::exec::index_cache::{RuleSignature, Signature, SlotSignature};
 use crate::engine::exec::layout::{Layout, Slot};
 use crate::model::expr::{Call, Expr, ExprKind};
-use crate::model::join::{Equality, Join, Key, Selection};
+use crate::model::join::{Equality, Fuzzy, Join, Key, Matching, Predicate};
 use crate::model::plan::Input;
 
 /// The numbers that the two sides have in a signature, wherever they stand in their jobs.
@@ -74,15 +74,15 @@ impl Signer {
             .collect()
     }
 
-    fn rule(&mut self, rule: &Join, searches_condition: bool) -> RuleSignature {
-        let searched = rule.condition.as_ref().filter(|_| searches_condition);
+    fn rule(&mut self, predicate: &Predicate, fuzzy: Option<&Fuzzy>, searches_condition: bool) -> RuleSignature {
+        let searched = predicate.condition.as_ref().filter(|_| searches_condition);
         RuleSignature {
-            key: self.key(&rule.key),
-            nulls_match: rule.key.nulls_match,
-            normalize: rule.key.normalize.clone(),
-            has_condition: rule.condition.is_some(),
+            key: self.key(&predicate.key),
+            nulls_match: predicate.key.nulls_match,
+            normalize: predicate.key.normalize.clone(),
+            has_condition: predicate.condition.is_some(),
             searched_condition: searched.map(|condition| self.expr(condition)),
-            fuzzy: rule.fuzzy.as_ref().map(|fuzzy| {
+            fuzzy: fuzzy.map(|fuzzy| {
                 let scores = [fuzzy.threshold, fuzzy.margin].map(f64::to_bits);
                 (self.key(&fuzzy.key), scores, fuzzy.top, fuzzy.explains)
             }),
@@ -107,11 +107,6 @@ pub fn of(
     };
     let members = input.members.iter();
     let is_multi_rule = join.is_multi_rule();
-    let rules = if is_multi_rule {
-        join.rules()
-    } else {
-        vec![join.clone()]
-    };
     Signature {
         datasets: members
             .map(|member| (member.id, input.has_source_column.then(|| member.name.clone())))
@@ -120,17 +115,19 @@ pub fn of(
         filters: filters.iter().map(|filter| signer.expr(filter)).collect(),
         slots: layout.slots().map(|slot| signer.slot(slot)).collect(),
         strategy: join.strategy,
-        selection: match &join.selection {
-            Selection::Closest(asof) => SelectionSignature::Closest(asof.direction, asof.axis, asof.tolerance),
-            other => SelectionSignature::Other(std::mem::discriminant(other)),
+        multiple: join.multiple(),
+        asof: match &join.matching {
+            Matching::Asof { asof, .. } => Some((asof.direction, asof.axis, asof.tolerance)),
+            _ => None,
         },
         kind: is_multi_rule.then_some(join.kind),
-        rules: rules
-            .iter()
-            .map(|rule| signer.rule(rule, searches_condition || is_multi_rule))
+        rules: join
+            .rules()
+            .into_iter()
+            .map(|(predicate, fuzzy)| signer.rule(predicate, fuzzy, searches_condition || is_multi_rule))
             .collect(),
         order: join
-            .order
+            .order()
             .iter()
             .map(|part| (signer.expr(&part.expr), part.is_descending))
             .collect(),

@@ -6,7 +6,7 @@ use super::mapping::ColumnMapping;
 use super::table;
 use crate::engine::exec::estimate::{Certainty, Estimate};
 use crate::model::job::JoinRun;
-use crate::model::join::{Join, Selection};
+use crate::model::join::Join;
 use crate::model::side::{Side, Sides};
 use crate::model::spec::Strategy;
 
@@ -46,7 +46,7 @@ pub fn wanted_for_lookup(mapping: &ColumnMapping, inputs: &Sides<Estimate>) -> u
 
 /// Whether the same rows match if the left side is built and the right one probes.
 fn is_symmetric(join: &Join) -> bool {
-    matches!(join.selection, Selection::Every) && join.condition.is_none()
+    !join.picks_one() && join.condition().is_none()
 }
 
 pub fn choose(mapping: &ColumnMapping, inputs: &Sides<Estimate>, memory: usize, keeps_order: bool) -> Choice {

@@ -10,7 +10,6 @@ use crate::engine::join::is_lookup;
 use crate::expression::{Argument, Compiled};
 use crate::model::Result;
 use crate::model::expr::{Expr, ExprKind};
-use crate::model::join::Selection;
 use crate::model::plan::{Input, JoinedRelations, Relation};
 use crate::model::side::Side;
 use crate::runtime::stop::Stop;
@@ -70,7 +69,7 @@ fn with_filter(rows: &Arc<Relation>, input: usize, predicate: Expr, inputs: &[In
     }
     let is_chosen_among_others = match side {
         Side::Left => join.is_pairing(),
-        Side::Right => !matches!(join.selection, Selection::Every) || join.is_multi_rule(),
+        Side::Right => join.picks_one() || join.is_multi_rule(),
     };
     if is_chosen_among_others || join.outputs_alone(side.other(), false) {
         return None;

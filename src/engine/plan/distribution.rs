@@ -154,7 +154,7 @@ impl Planner<'_> {
             .iter()
             .for_each(|ordinal| join_plan.also_output(ordinal.clone()));
 
-        let has_key = !join.key.parts.is_empty();
+        let has_key = !join.key().parts.is_empty();
         let receivers = if has_key {
             required.receivers(&[&left, &right])
         } else {

@@ -113,7 +113,7 @@ impl Planner<'_> {
 
     fn above_both(&mut self, join: &Join, inputs: Sides<Node>, operator: Operator, layout: Layout) -> Node {
         let Sides { left, right } = Sides::from_fn(|side| inputs[side].estimate);
-        let is_cross = join.key.parts.is_empty() && join.is_decided_by_keys() && !join.kind.only_filters();
+        let is_cross = join.key().parts.is_empty() && join.is_decided_by_keys() && !join.kind.only_filters();
         let estimate = Estimate {
             // Mostly one side's keys are unique, and each row of the other has one match.
             rows: if is_cross {

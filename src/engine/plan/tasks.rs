@@ -34,7 +34,7 @@ impl TaskSize {
         needs_whole_keys(join)
             || match join.strategy {
                 // Up to half a task's size, reading a table in every task costs less than shuffling the other side.
-                Strategy::Auto => !join.key.parts.is_empty() && right_bytes > self.0 / 2,
+                Strategy::Auto => !join.key().parts.is_empty() && right_bytes > self.0 / 2,
                 Strategy::Broadcast => false,
                 Strategy::Partitioned | Strategy::SortMerge => true,
             }

@@ -10,7 +10,7 @@ use crate::model::spec::Relationship;
 use crate::model::{Code, Message, Result, names};
 
 fn in_message(join: &Join, side: Side, key: &[u8]) -> String {
-    format!("{:.200}", shown::to_json(&join.key, side, key))
+    format!("{:.200}", shown::to_json(join.key(), side, key))
 }
 
 pub fn expect(join: &Join, summary: &Summary) -> Result<()> {

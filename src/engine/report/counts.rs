@@ -10,8 +10,9 @@ use crate::engine::keys::{
 };
 use crate::formats::batch::Batch;
 use crate::formats::spans::NO_ROW;
-use crate::model::join::{Key, Selection};
+use crate::model::join::Key;
 use crate::model::side::{Side, Sides};
+use crate::model::spec::Multiple;
 
 /// Where the vectors of a counted batch are.
 #[derive(Clone, Copy)]
@@ -122,18 +123,18 @@ pub struct Matches {
 
 impl Matches {
     /// As if the key alone decided.
-    pub fn of(selection: &Selection, Sides { left, right }: Sides<u64>) -> Self {
-        match selection {
+    pub fn of(multiple: Multiple, Sides { left, right }: Sides<u64>) -> Self {
+        match multiple {
             _ if left == 0 || right == 0 => Self::default(),
-            Selection::Every | Selection::Closest(_) => Self {
+            Multiple::All => Self {
                 pairs: left.saturating_mul(right),
                 rows: Sides { left, right },
             },
-            Selection::First | Selection::Last => Self {
+            Multiple::First | Multiple::Last => Self {
                 pairs: left,
                 rows: Sides { left, right: 1 },
             },
-            Selection::Pair => Self {
+            Multiple::Pair => Self {
                 pairs: left.min(right),
                 rows: Sides::from_fn(|_| left.min(right)),
             },

@@ -14,7 +14,7 @@ pub fn report(join: &Join, summary: &Summary) -> Result<JoinReport> {
     let Sides { left, right } = Sides::try_from_fn(|side| side_report(join, side, &summary.sides[side]))?;
     let largest = |(key, rows): &(Vec<u8>, Sides<u64>)| {
         Ok(KeyCount {
-            key: key_values(&join.key, Side::Left, key)?,
+            key: key_values(join.key(), Side::Left, key)?,
             left_rows: rows.left,
             right_rows: rows.right,
         })
@@ -47,7 +47,7 @@ fn side_report(join: &Join, side: Side, own: &SideSummary) -> Result<SideReport>
         unmatched_sample: own
             .unmatched
             .items()
-            .map(|key| key_values(&join.key, side, key))
+            .map(|key| key_values(join.key(), side, key))
             .collect::<Result<_>>()?,
     })
 }
@@ -68,7 +68,7 @@ fn output_rows(join: &Join, summary: &Summary) -> u64 {
 fn suggestions(join: &Join, summary: &Summary) -> Result<Vec<Suggestion>> {
     let mut suggestions = Vec::new();
     for (normalize, gain, example) in summary.gains().into_iter().flat_map(|gains| gains.worth_suggesting()) {
-        let Sides { left, right } = Sides::try_from_fn(|side| key_values(&join.key, side, &example[side]))?;
+        let Sides { left, right } = Sides::try_from_fn(|side| key_values(join.key(), side, &example[side]))?;
         let example = Example { left, right };
         suggestions.push(Suggestion {
             normalize,

@@ -46,7 +46,7 @@ pub struct KeyCounter {
 impl KeyCounter {
     /// A tree that gives [summaries](Summary), which add up to the join's.
     pub fn tree(plan: &Plan, JoinedRelations { sides, join }: &JoinedRelations, planner: &mut Planner) -> Result<Node> {
-        let key = &join.key;
+        let key = join.key();
         let is_shown = !key.parts.is_empty() && !keys::is_integer(key);
         let suggests =
             plan.reports_on(join) && join.is_decided_by_keys() && key.parts.iter().any(|part| part.has_text());
@@ -100,7 +100,7 @@ impl KeyCounter {
     }
 
     fn run(&self, cx: Context, producers: Sides<Producer>) -> Flow<Summary> {
-        if self.join.key.parts.is_empty() {
+        if self.join.key().parts.is_empty() {
             let rows = Sides::try_from_fn(|side| count_rows(cx, producers[side]))?;
             return Ok(Summary::without_key(&self.join, rows));
         }
@@ -135,7 +135,7 @@ impl KeyCounter {
         counts.reserve(spill::total_rows(inputs.right).min(cx.memory / KEY_BYTES));
         for side in Side::BOTH {
             for spilled in inputs[side] {
-                counts.add(&self.join.key, side, &partition.spill().get(spilled)?, self.positions);
+                counts.add(self.join.key(), side, &partition.spill().get(spilled)?, self.positions);
                 if counts.memory() <= cx.memory.max(FEW_KEYS_BYTES) || counts.tallies().len() == 1 {
                     continue;
                 }

@@ -119,7 +119,7 @@ impl CountedJoin {
         }
         checks::min_match(join, &summary)?;
         let mut report = describe::report(join, &summary)?;
-        if join.numbers_rules {
+        if join.numbers_rules() {
             let rows = observations.of(join).rows_by_rule().into_iter();
             report.rules = Some(rows.map(|matched_rows| RuleReport { matched_rows }).collect());
         }

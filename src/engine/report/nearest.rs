@@ -57,10 +57,10 @@ impl Nearest {
         JoinedRelations { sides, join }: &JoinedRelations,
         planner: &mut Planner,
     ) -> Result<Option<Self>> {
-        if !plan.reports_on(join) || join.has_fuzzy_rule() || !join.key.parts.iter().any(KeyPart::has_text) {
+        if !plan.reports_on(join) || join.has_fuzzy_rule() || !join.key().parts.iter().any(KeyPart::has_text) {
             return Ok(None);
         }
-        let key = join.key.clone();
+        let key = join.key().clone();
         let layout = Layout::from_iter([
             text_slot(&key, Side::Right, LongKeys::Null),
             shown::slot(&key, Side::Right),

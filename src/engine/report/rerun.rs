@@ -19,10 +19,10 @@ use crate::engine::sort::top::Top;
 use crate::formats::batch::Batch;
 use crate::model::Result;
 use crate::model::expr::Expr;
-use crate::model::join::Join;
+use crate::model::join::{Join, JoinType};
 use crate::model::plan::{JoinedRelations, Plan, Relation};
 use crate::model::side::{Side, Sides};
-use crate::model::spec::{JoinKind, Strategy};
+use crate::model::spec::Strategy;
 
 pub struct Rerun {
     indicator: usize,
@@ -74,7 +74,7 @@ pub fn correct(summary: &mut Summary, join: &Join, tallies: &[Tally]) {
         summary.sides[side].matched_rows = summary.sides[side].rows - unmatched.rows;
         summary.sides[side].unmatched = unmatched.keys;
     }
-    if join.key.parts.is_empty() {
+    if join.key().parts.is_empty() {
         // Without a key, a side counts as repeating where a row of the other is in several pairs.
         for side in Side::BOTH {
             summary.sides[side].repeats_a_matching_key = summary.pairs > summary.sides[side.other()].matched_rows;
@@ -87,13 +87,13 @@ impl Rerun {
     pub fn tree(plan: &Plan, JoinedRelations { sides, join }: &JoinedRelations, planner: &mut Planner) -> Result<Node> {
         let Sides { left, right } = join.inputs.clone();
         let indicator = Slot::Value(Expr::indicator(left, right));
-        let keys = (!join.key.parts.is_empty()).then(|| Sides::from_fn(|side| shown::slot(&join.key, side)));
+        let keys = (!join.key().parts.is_empty()).then(|| Sides::from_fn(|side| shown::slot(join.key(), side)));
         let layout: Layout = [indicator.clone()]
             .into_iter()
             .chain(keys.clone().into_iter().flat_map(Sides::into_array))
             .collect();
         let full = Join {
-            kind: JoinKind::Full,
+            kind: JoinType::Full,
             strategy: Strategy::Auto,
             ..Join::clone(join)
         };

@@ -117,7 +117,7 @@ impl Gains {
     pub fn of(counts: &Counts, join: &Join, stop: &Stop) -> Result<Option<Self>> {
         // A suggestion keeps the steps that the join has already.
         let own = (0..SET_COUNT)
-            .find(|set| steps_of(*set) == join.key.normalize)
+            .find(|set| steps_of(*set) == join.key().normalize)
             .unwrap_or(0);
         let mut sets: Vec<_> = (0..SET_COUNT).filter(|set| set & own == own && *set != own).collect();
         sets.sort_by_key(|set| set.count_ones());
@@ -135,7 +135,7 @@ impl Gains {
             }
             let mut members: Vec<_> = family
                 .iter()
-                .map(|(_, id)| FamilyKey::new(counts, *id, &join.key))
+                .map(|(_, id)| FamilyKey::new(counts, *id, join.key()))
                 .collect();
             if members
                 .iter()
@@ -212,10 +212,10 @@ impl Gain {
                 .iter()
                 .map(|text| keys::normalized(text.as_ref()?, steps))
                 .collect();
-            if join.key.nulls_match || key.iter().all(Option::is_some) {
+            if join.key().nulls_match || key.iter().all(Option::is_some) {
                 classes.entry(key).or_default().push(position);
             } else {
-                self.loses_rows |= Matches::of(&join.selection, member.tally.rows).pairs > 0;
+                self.loses_rows |= Matches::of(join.multiple(), member.tally.rows).pairs > 0;
             }
         }
         let merged_classes: Vec<_> = classes.into_values().filter(|class| class.len() > 1).collect();
@@ -237,7 +237,7 @@ impl Gain {
             return;
         };
         let first_right = first_right.id;
-        let matched_left = |rows| Matches::of(&join.selection, rows).rows.left;
+        let matched_left = |rows| Matches::of(join.multiple(), rows).rows.left;
         let rows = Sides::from_fn(|side| on_side(side).map(|member| member.tally.rows[side]).sum());
         let matched_before: u64 = on_side(Side::Left).map(|member| matched_left(member.tally.rows)).sum();
         self.rows += matched_left(rows) - matched_before;

@@ -46,8 +46,9 @@ impl Summary {
             gains: gains.unwrap_or_default(),
             ..Self::default()
         };
+        let multiple = join.multiple();
         for (id, tally) in counts.tallies().iter().enumerate() {
-            let matches = Matches::of(&join.selection, tally.rows);
+            let matches = Matches::of(multiple, tally.rows);
             summary.pairs = summary.pairs.saturating_add(matches.pairs);
             if matches.pairs > 0 {
                 let rank = (
@@ -71,7 +72,7 @@ impl Summary {
 
     /// All rows of a join without a key are as those of one key.
     pub fn without_key(join: &Join, rows: Sides<u64>) -> Self {
-        let matches = Matches::of(&join.selection, rows);
+        let matches = Matches::of(join.multiple(), rows);
         let side = |side| SideSummary {
             rows: rows[side],
             matched_rows: matches.rows[side],

@@ -17,8 +17,9 @@ use crate::engine::keys::Groups;
 use crate::expression::Compiled;
 use crate::model::Result;
 use crate::model::expr::ExprKind;
-use crate::model::join::{Join, Selection};
+use crate::model::join::{Join, Matching};
 use crate::model::side::Side;
+use crate::model::spec::Multiple;
 use crate::runtime::stop::Stop;
 
 pub trait Matcher: Send + Sync {
@@ -73,12 +74,14 @@ enum Preference {
 }
 
 pub fn for_join(join: &Join, stop: &Stop) -> Result<Box<dyn Matcher>> {
-    let preference = match &join.selection {
-        Selection::Closest(closest) => return Ok(Box::new(asof::AsofMatcher::new(closest))),
-        Selection::Last => Preference::Later,
-        Selection::Every | Selection::First | Selection::Pair => Preference::Earlier,
+    if let Matching::Asof { asof: closest, .. } = &join.matching {
+        return Ok(Box::new(asof::AsofMatcher::new(closest)));
+    }
+    let preference = match join.multiple() {
+        Multiple::Last => Preference::Later,
+        Multiple::All | Multiple::First | Multiple::Pair => Preference::Earlier,
     };
-    if let Some(ExprKind::Expression(condition)) = join.condition.as_ref().map(|expr| &expr.kind) {
+    if let Some(ExprKind::Expression(condition)) = join.condition().map(|expr| &expr.kind) {
         let alternatives = Compiled::new(condition, stop)?.bounds(&|input| join.side_of(input));
         if !alternatives.is_empty() {
             return Ok(Box::new(range::RangeMatcher::new(alternatives, preference)));

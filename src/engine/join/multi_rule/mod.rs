@@ -27,9 +27,9 @@ use crate::engine::exec::layout::{Layout, Slot};
 use crate::engine::exec::pipeline::{Consumer, Flow, Producer};
 use crate::engine::exec::spill::Spill;
 use crate::model::Result;
-use crate::model::join::{Join, Selection};
+use crate::model::join::{Join, Matching, Predicate};
 use crate::model::side::{Side, Sides};
-use crate::model::spec::Strategy;
+use crate::model::spec::{Multiple, Strategy};
 use crate::runtime::stop::Stop;
 
 /// The memory is divided in so many shares: one for what is held, one for the join that runs, and one for the sorts
@@ -61,10 +61,17 @@ pub struct MultiRuleJoin {
 impl MultiRulePlan {
     /// `output` has only slots that are not computed.
     pub fn new(join: &Arc<Join>, output: Layout, numbers: Numbers, stop: &Stop) -> Result<Self> {
-        let rules = join.rules().into_iter().enumerate().map(|(position, rule)| {
-            let fuzzy = FuzzyPlan::new(&rule, position);
-            Ok((RulePlan::new(join, rule, &numbers, stop)?, fuzzy))
-        });
+        let rules = join
+            .rules()
+            .into_iter()
+            .enumerate()
+            .map(|(position, (predicate, fuzzy))| {
+                let rule = RulePlan::new(join, predicate, fuzzy.is_some(), &numbers, stop)?;
+                Ok((
+                    rule,
+                    fuzzy.map(|fuzzy| FuzzyPlan::new(join, position, &predicate.key, fuzzy)),
+                ))
+            });
         Ok(Self {
             join: join.clone(),
             rules: rules.collect::<Result<_>>()?,
@@ -109,13 +116,14 @@ impl MultiRulePlan {
         let inputs = Sides::from_fn(|side| self.input_layout(side));
         let compared = Sides::from_fn(|side| self.compared(side));
         let carried = Sides::from_fn(|side| self.carried(side));
-        let by_number = rule::by_number(Join {
-            condition: None,
-            selection: Selection::Every,
-            strategy: Strategy::Auto,
-            kind: self.join.kind,
-            ..self.join.rules().swap_remove(0)
-        });
+        let matching = Matching::Single {
+            predicate: Predicate {
+                key: rule::number_key(&self.join),
+                condition: None,
+            },
+            multiple: Multiple::All,
+        };
+        let by_number = rule::part_of(&self.join, self.join.kind, matching, Strategy::Auto);
         let right_number = &self.numbers.rows.right;
         let [rule_number, score] = self.made();
         let keeps_scores = self.output.find(&score).is_some();
@@ -126,7 +134,7 @@ impl MultiRulePlan {
                 .with(keeps_scores.then_some(score)),
             right: carried.right.with([right_number.clone()]),
         };
-        let assembly = JoinPlan::new(&Arc::new(by_number), self.output, &self.stop)?.keyed_by(right_number);
+        let assembly = JoinPlan::new(&by_number, self.output, &self.stop)?.keyed_by(right_number);
         let estimates = Sides::from_fn(|side| estimate(side, &assembled[side]));
         let part = |name, positions| caching.as_ref().map(|caching| caching.part(name, positions));
         let map_rule = |(position, (rule, fuzzy)): (usize, (RulePlan, Option<FuzzyPlan>))| {

@@ -24,8 +24,9 @@ use crate::engine::operators::{Project, Sort};
 use crate::formats::batch::Batch;
 use crate::model::Result;
 use crate::model::expr::{Expr, SortExpr};
-use crate::model::join::{Equality, Join, Key, KeyPart, Selection};
+use crate::model::join::{Equality, Join, JoinType, Key, KeyPart, Matching, Predicate};
 use crate::model::side::{Side, Sides};
+use crate::model::spec::{Multiple, Strategy};
 use crate::runtime::stop::Stop;
 
 /// The positions in a batch of pairs. Only those of a fuzzy rule have the last two.
@@ -49,7 +50,7 @@ pub struct RulePlan {
     sorted_by: Sides<Option<Slot>>,
     /// Where that does not settle the order: the sort key of each pair.
     rank: Option<(Slot, CompiledExpr)>,
-    selection: Selection,
+    multiple: Multiple,
 }
 
 pub struct RulePass {
@@ -59,50 +60,88 @@ pub struct RulePass {
     is_sorted: Sides<bool>,
     /// Adds each pair's rank, as its last vector.
     rank: Option<Project>,
-    selection: Selection,
+    multiple: Multiple,
     is_fuzzy: bool,
 }
 
-/// The order of each side in which `selection` alone picks the best pairs. Nothing where there is none.
-fn order_of_sides(whole: &Join, rule: &Join) -> Option<Sides<Vec<SortExpr>>> {
+/// The order of each side in which `multiple` alone picks the best pairs. Nothing where there is none.
+fn order_of_sides(whole: &Join, predicate: &Predicate, is_fuzzy: bool) -> Option<Sides<Vec<SortExpr>>> {
     let reads = |part: &SortExpr, side| part.expr.reads(&|input| whole.side_of(input) == side);
     let compares_sides = whole
-        .order
+        .order()
         .iter()
         .any(|part| reads(part, Side::Left) && reads(part, Side::Right));
-    if compares_sides || rule.is_pairing() && rule.fuzzy.is_some() {
+    if compares_sides || whole.is_pairing() && is_fuzzy {
         return None;
     }
     let mut orders =
-        Sides::from_fn(|side| Vec::from_iter(whole.order.iter().filter(|part| reads(part, side)).cloned()));
-    if !rule.is_pairing() {
+        Sides::from_fn(|side| Vec::from_iter(whole.order().iter().filter(|part| reads(part, side)).cloned()));
+    if !whole.is_pairing() {
         // Each left row chooses by itself.
         orders.left.clear();
     }
     // Under a condition, the best right row may go to a later left row, before an earlier one has had its choice.
-    (!rule.is_pairing() || rule.condition.is_none() || orders.right.is_empty()).then_some(orders)
+    (!whole.is_pairing() || predicate.condition.is_none() || orders.right.is_empty()).then_some(orders)
 }
 
-/// A join whose key is one integer, which [`JoinPlan::keyed_by`] is to name.
-pub fn by_number(join: Join) -> Join {
+/// A key of one integer, which [`JoinPlan::keyed_by`] is to name.
+pub fn number_key(join: &Join) -> Key {
     let part = KeyPart {
         exprs: Sides::from_fn(|side| Expr::row_number(join.inputs[side][0])),
         equality: Equality::Integer,
     };
-    Join {
-        key: Key {
-            parts: vec![part],
-            ..Key::default()
-        },
-        fuzzy: None,
-        ..join
+    Key {
+        parts: vec![part],
+        ..Key::default()
     }
+}
+
+/// An ordinary join of the same sides as `whole`, which does a part of its work.
+pub fn part_of(whole: &Join, kind: JoinType, matching: Matching, strategy: Strategy) -> Arc<Join> {
+    Arc::new(Join {
+        pointer: whole.pointer.clone(),
+        names: whole.names.clone(),
+        inputs: whole.inputs.clone(),
+        kind,
+        matching,
+        shows_rule: false,
+        changes: None,
+        strategy,
+        expect: None,
+        min_match: None,
+    })
+}
+
+/// The join that gives the pairs of one rule. That of a fuzzy rule goes by the keys that its search has found.
+fn rule_join(whole: &Join, predicate: &Predicate, is_fuzzy: bool, multiple: Multiple) -> Arc<Join> {
+    let strategy = if predicate.key.parts.is_empty() && whole.strategy != Strategy::Broadcast {
+        Strategy::Auto
+    } else {
+        whole.strategy
+    };
+    let predicate = Predicate {
+        key: if is_fuzzy {
+            number_key(whole)
+        } else {
+            predicate.key.clone()
+        },
+        condition: predicate.condition.clone(),
+    };
+    let matching = match &whole.matching {
+        Matching::Asof { asof, .. } => Matching::Asof {
+            predicate,
+            otherwise: Vec::new(),
+            asof: asof.clone(),
+        },
+        _ => Matching::Single { predicate, multiple },
+    };
+    part_of(whole, JoinType::Inner, matching, strategy)
 }
 
 /// The best score first. A left row's pairs come key by key, so the order of the rows is a part of this key too.
 fn fuzzy_rank(whole: &Join, numbers: &Sides<Slot>) -> Slot {
     let by_order = whole
-        .order
+        .order()
         .iter()
         .map(|part| (Slot::value(&part.expr), part.is_descending));
     let by_rows = numbers.clone().into_array().map(|number| (number, false));
@@ -115,29 +154,26 @@ fn fuzzy_rank(whole: &Join, numbers: &Sides<Slot>) -> Slot {
 }
 
 impl RulePlan {
-    /// `rule` is one of the [rules](Join::rules) of `whole`.
-    pub fn new(whole: &Join, mut rule: Join, numbers: &Numbers, stop: &Stop) -> Result<Self> {
-        let orders = order_of_sides(whole, &rule);
-        let is_fuzzy = rule.fuzzy.is_some();
-        if whole.kind.only_filters() && matches!(rule.selection, Selection::Every) {
-            rule.selection = Selection::First;
-        }
-        let selection = rule.selection.clone();
+    /// For one of the [rules](Join::rules) of `whole`.
+    pub fn new(whole: &Join, predicate: &Predicate, is_fuzzy: bool, numbers: &Numbers, stop: &Stop) -> Result<Self> {
+        let orders = order_of_sides(whole, predicate, is_fuzzy);
+        let multiple = match whole.multiple() {
+            Multiple::All if whole.kind.only_filters() => Multiple::First,
+            asked => asked,
+        };
         let mut rank = None;
         if orders.is_none() {
             let key = if is_fuzzy {
                 fuzzy_rank(whole, &numbers.rows)
             } else {
-                sort_key(&whole.order)
+                sort_key(whole.order())
             };
             rank = Some((key.clone(), CompiledExpr::of(&key, stop)?));
-            rule.selection = Selection::Every;
         }
         let mut added = Sides::<Vec<Slot>>::default();
         if is_fuzzy {
             added.left = vec![numbers.fuzzy_key.clone(), Slot::Value(whole.score())];
             added.right = vec![numbers.fuzzy_key.clone()];
-            rule = by_number(rule);
         }
         let ranked_by = rank.iter().flat_map(|(_, compiled)| compiled.leaves());
         let output = numbers
@@ -147,7 +183,9 @@ impl RulePlan {
             .into_iter()
             .chain(added.left.clone())
             .chain(ranked_by);
-        let join_plan = JoinPlan::new(&Arc::new(rule), output.collect(), stop)?;
+        // Where the pairs are ranked, the join gives them all, and the pass chooses.
+        let of_join = if rank.is_some() { Multiple::All } else { multiple };
+        let join_plan = JoinPlan::new(&rule_join(whole, predicate, is_fuzzy, of_join), output.collect(), stop)?;
         let orders = orders.unwrap_or_default();
         Ok(Self {
             join_plan: if is_fuzzy {
@@ -159,7 +197,7 @@ impl RulePlan {
             added,
             sorted_by: Sides::from_fn(|side| (!orders[side].is_empty()).then(|| sort_key(&orders[side]))),
             rank,
-            selection,
+            multiple,
         })
     }
 
@@ -207,7 +245,7 @@ impl RulePlan {
             reads: Sides::from_fn(|side| compared[side].positions(&self.reads(side))),
             is_sorted: Sides::from_fn(|side| self.sorted_by[side].is_some()),
             rank: self.rank.as_ref().map(project),
-            selection: self.selection,
+            multiple: self.multiple,
             is_fuzzy: !self.added.left.is_empty(),
             join: JoinOperator::new(self.join_plan.map_columns(layouts), estimates, true).with_caching(caching),
         }
@@ -240,7 +278,7 @@ impl RulePass {
     }
 
     pub fn is_pairing(&self) -> bool {
-        matches!(self.selection, Selection::Pair)
+        self.multiple == Multiple::Pair
     }
 
     /// The rows of each side that it leaves out. Nothing where there are none.
@@ -331,7 +369,7 @@ impl RulePass {
 
     /// Of the pairs of each left row and fuzzy key, which come together, keeps the first or the last by rank.
     fn keep_best(&self, cx: Context, ranked: Producer, matches: &mut Matches) -> Flow {
-        let wants_last = matches!(self.selection, Selection::Last);
+        let wants_last = self.multiple == Multiple::Last;
         let mut best = None::<(Pair, i64)>;
         let mut best_rank = Vec::new();
         for_each_batch(cx, ranked, |batch| {

@@ -8,7 +8,7 @@ use crate::engine::join::caching::IndexCaching;
 use crate::engine::keys::{
     shown, {self},
 };
-use crate::model::join::{Fuzzy, Join};
+use crate::model::join::{Fuzzy, Join, Key};
 use crate::model::side::{Side, Sides};
 
 /// For the job's progress, a search counts as reading its inputs so many times.
@@ -24,28 +24,27 @@ pub struct FuzzyPlan {
 }
 
 impl FuzzyPlan {
-    /// `rule` is the one at `position` among its join's. Nothing where it is not fuzzy.
-    pub fn new(rule: &Join, position: usize) -> Option<Self> {
-        let fuzzy = rule.fuzzy.clone()?;
+    /// For the rule at `position` among those of `join`.
+    pub fn new(join: &Join, position: usize, exact_key: &Key, fuzzy: &Fuzzy) -> Self {
         let pointer = match position.checked_sub(1) {
-            None => format!("{}/fuzzy", rule.pointer),
-            Some(further) => format!("{}/otherwise/{further}/fuzzy", rule.pointer),
+            None => format!("{}/fuzzy", join.pointer),
+            Some(further) => format!("{}/otherwise/{further}/fuzzy", join.pointer),
         };
         let mut searched = Sides::from_fn(|side| {
             let long_keys = LongKeys::Refused(format!("{pointer}/on"));
-            vec![keys::join_key(&rule.key, side), text_slot(&fuzzy.key, side, long_keys)]
+            vec![keys::join_key(exact_key, side), text_slot(&fuzzy.key, side, long_keys)]
         });
         let identity = keys::identity(searched.right.clone());
         searched.right.extend([identity.clone(), identity]);
-        Some(Self {
+        Self {
             shown: fuzzy
                 .explains
                 .then(|| Sides::from_fn(|side| shown::slot(&fuzzy.key, side))),
-            rule: fuzzy,
+            rule: fuzzy.clone(),
             pointer,
-            has_exact_key: !rule.key.parts.is_empty(),
+            has_exact_key: !exact_key.parts.is_empty(),
             searched,
-        })
+        }
     }
 
     pub fn reads(&self, side: Side) -> impl Iterator<Item = Slot> {
