@@ -8,3 +8,4 @@ pub mod layout;
 pub mod pipeline;
 pub mod reservation;
 pub mod spill;
+pub mod subplan;

@@ -1,4 +1,4 @@
-//! Which joins may keep the index of their right side, and the key under which they do.
+//! Which joins may cache the index of their right side, and the key under which they do.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::runtime::parallel;
 pub struct IndexCaching {
     pub key: IndexKey,
     /// The left rows came with the job. Such a join builds the right side for later calls, with memory that is not
-    /// its own. Any other keeps only what it would have built anyway.
+    /// its own. Any other caches only what it would have built anyway.
     pub is_lookup: bool,
 }
 
@@ -60,7 +60,7 @@ impl IndexCaching {
         }
     }
 
-    /// For a lookup: what is kept, or else what `build` makes within the reservation that it is given, which is
+    /// For a lookup: what is cached, or else what `build` makes within the reservation that it is given, which is
     /// expected to be `bytes`. Nothing where there is no room.
     pub fn get_or_build<T: Any + Send + Sync>(
         &self,
@@ -68,7 +68,7 @@ impl IndexCaching {
         bytes: usize,
         build: impl FnOnce(Context, &mut Reservation) -> Flow<Option<T>>,
     ) -> Flow<Option<Arc<Cached<T>>>> {
-        let Some(kept) = cx.kept.filter(|kept| bytes <= kept.pool().largest_grant()) else {
+        let Some(cache) = cx.kept.filter(|cache| bytes <= cache.pool().largest_grant()) else {
             return Ok(None);
         };
         let build = || {
@@ -76,10 +76,10 @@ impl IndexCaching {
                 threads: parallel::cores(),
                 ..cx
             };
-            let mut memory = Reservation::new(0, Some(kept.pool()));
+            let mut memory = Reservation::new(0, Some(cache.pool()));
             let built = build(building, &mut memory).map_err(Interrupt::into_error)?;
             Ok(built.map(|value| Cached::new(value, memory.into_borrowed())))
         };
-        Ok(kept.get_or_build(&self.key, cx.control.stop(), build)?)
+        Ok(cache.get_or_build(&self.key, cx.control.stop(), build)?)
     }
 }

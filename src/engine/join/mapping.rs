@@ -44,6 +44,13 @@ pub struct Condition {
     pub reads: Vec<Origin>,
 }
 
+fn origin(layouts: &Sides<Layout>, slot: &Slot) -> Origin {
+    match layouts.left.find(slot) {
+        Some(position) => (Side::Left, position),
+        None => (Side::Right, layouts.right.position(slot)),
+    }
+}
+
 impl JoinPlan {
     /// `output` has only slots that are not computed.
     pub fn new(join: &Arc<Join>, output: Layout, stop: &Stop) -> Result<Self> {
@@ -60,7 +67,7 @@ impl JoinPlan {
     }
 
     /// Matches by a slot that both inputs will have, in the place of the join's key.
-    pub(super) fn keyed_by(self, slot: &Slot) -> Self {
+    pub fn keyed_by(self, slot: &Slot) -> Self {
         Self {
             keys: Sides::from_fn(|_| slot.clone()),
             ..self
@@ -69,6 +76,11 @@ impl JoinPlan {
 
     pub fn key(&self, side: Side) -> &Slot {
         &self.keys[side]
+    }
+
+    /// Whether its index is made for its condition, or for the axis of an as-of join.
+    pub fn searches(&self) -> bool {
+        self.matcher.searches()
     }
 
     /// Hands on one more slot, which a side's input will have.
@@ -93,24 +105,23 @@ impl JoinPlan {
             .collect()
     }
 
+    /// Its condition, for inputs with these layouts.
+    pub fn condition_over(&self, layouts: &Sides<Layout>) -> Option<Condition> {
+        let compiled = self.condition.as_ref()?;
+        let read = Layout::from_iter(compiled.leaves());
+        Some(Condition {
+            predicate: compiled.over(&read),
+            reads: read.slots().map(|slot| origin(layouts, slot)).collect(),
+        })
+    }
+
     /// Each of `layouts` has at least what [`Self::input_layout`] asked for.
     pub fn map_columns(self, layouts: Sides<Layout>) -> ColumnMapping {
-        let origin = |slot: &Slot| match layouts.left.find(slot) {
-            Some(position) => (Side::Left, position),
-            None => (Side::Right, layouts.right.position(slot)),
-        };
-        let condition = self.condition.map(|compiled| {
-            let read = Layout::from_iter(compiled.leaves());
-            Condition {
-                predicate: compiled.over(&read),
-                reads: read.slots().map(origin).collect(),
-            }
-        });
         ColumnMapping {
             keys: Sides::from_fn(|side| layouts[side].position(&self.keys[side])),
             matcher_columns: Sides::from_fn(|side| layouts[side].positions(&self.matcher.slots(side))),
-            condition,
-            output: self.output.slots().map(origin).collect(),
+            condition: self.condition_over(&layouts),
+            output: self.output.slots().map(|slot| origin(&layouts, slot)).collect(),
             join: self.join,
             matcher: self.matcher,
             layouts,

@@ -2,7 +2,7 @@
 //!
 //! Every strategy ends in [`probe::Probe`], which is why they all give the same rows. `broadcast` builds a whole side.
 //! The others split both sides by key first, and build each partition of the right side. A join with
-//! `otherwise`, `order_by` or `fuzzy` runs that operator in several `multi_rule`.
+//! `otherwise`, `rule`, `order_by` or `fuzzy` is planned as several such joins, with the operators of `multi_rule`.
 
 mod assemble;
 mod broadcast;
@@ -21,6 +21,6 @@ mod table;
 
 pub use self::caching::{IndexCaching, is_lookup};
 pub use self::mapping::JoinPlan;
-pub use self::multi_rule::{MultiRuleJoin, MultiRulePlan, Numbers};
+pub use self::multi_rule::{FuzzyPass, FuzzyPlan, Matches, Materialize, Materialized, MultiRuleJoin, Piece, RulePass};
 pub use self::observed::Observed;
 pub use self::operator::JoinOperator;

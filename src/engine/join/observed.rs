@@ -20,7 +20,7 @@ pub struct Observed {
     was_cut_short: AtomicBool,
     #[serde(skip)]
     run: Mutex<Option<JoinRun>>,
-    /// For a join in passes: the left rows that each rule matched.
+    /// For a multi-rule join: the left rows that each rule matched.
     #[serde(skip)]
     rows_by_rule: Mutex<Vec<u64>>,
     /// Where its fuzzy rules explain their scores.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::broadcast::Broadcast;
 use super::caching::IndexCaching;
-use super::mapping::{ColumnMapping, Condition};
+use super::mapping::ColumnMapping;
 use super::observed::Observed;
 use super::partitioned;
 use super::strategy::{
@@ -32,26 +32,22 @@ pub struct JoinOperator {
 }
 
 impl JoinOperator {
-    pub fn new(mapping: ColumnMapping, inputs: Sides<Estimate>, keeps_order: bool) -> Self {
+    pub fn new(
+        mapping: ColumnMapping,
+        inputs: Sides<Estimate>,
+        keeps_order: bool,
+        caching: Option<IndexCaching>,
+    ) -> Self {
         Self {
             mapping: Arc::new(mapping),
             inputs,
             keeps_order,
-            caching: None,
+            caching,
         }
-    }
-
-    pub fn with_caching(self, caching: Option<IndexCaching>) -> Self {
-        Self { caching, ..self }
     }
 
     pub fn caching(&self) -> Option<&IndexCaching> {
         self.caching.as_ref()
-    }
-
-    /// Whether its index is made for its condition, or for the axis of an as-of join.
-    pub fn searches(&self) -> bool {
-        self.mapping.matcher().searches()
     }
 
     fn as_lookup(&self) -> Option<&IndexCaching> {
@@ -63,12 +59,8 @@ impl JoinOperator {
         self.mapping.join()
     }
 
-    pub(super) fn condition(&self) -> Option<&Condition> {
-        self.mapping.condition()
-    }
-
     /// The same join, once it is known how many rows its inputs have.
-    pub(super) fn for_rows(&self, rows: Sides<u64>) -> Self {
+    pub fn for_rows(&self, rows: Sides<u64>) -> Self {
         let counted = |side: Side| Estimate {
             rows: rows[side] as f64,
             certainty: Certainty::AtMost,
@@ -124,7 +116,7 @@ impl JoinOperator {
         Ok(self
             .caching()
             .zip(cx.kept)
-            .and_then(|(caching, kept)| kept.get(&caching.key)))
+            .and_then(|(caching, cache)| cache.get(&caching.key)))
     }
 
     fn choose(&self, memory: usize) -> Choice {
@@ -179,7 +171,7 @@ impl JoinOperator {
             if let Some(table) = broadcast.build(inputs[side], &mut memory)? {
                 observed.note_run(run);
                 let table = match self.caching().zip(cx.kept) {
-                    Some((caching, kept)) if side == Side::Right => kept.offer(&caching.key, table, memory.used()),
+                    Some((caching, cache)) if side == Side::Right => cache.offer(&caching.key, table, memory.used()),
                     _ => Arc::new(Cached::new(table, Vec::new())),
                 };
                 return broadcast.probe(&table, inputs[side.other()], observed, consumer);

@@ -12,15 +12,6 @@ const SLOW_PAIRS: f64 = 1e8;
 /// With fewer rows on one side, the time grows only with the other.
 const LARGE_SIDE_ROWS: f64 = 1e3;
 
-/// The joins that a node runs to find matches, its own rule's first.
-fn matching_joins(node: &Node) -> Vec<&JoinOperator> {
-    match &node.operator {
-        Operator::Join(join) => vec![join],
-        Operator::MultiRule(multi_rule) => multi_rule.rule_joins().collect(),
-        _ => Vec::new(),
-    }
-}
-
 /// The strategies with which the job's own joins would start.
 pub fn planned_joins(tree: &Node, budget: &Budget) -> Vec<JoinRun> {
     let planned = |node: &Node| {
@@ -28,7 +19,7 @@ pub fn planned_joins(tree: &Node, budget: &Budget) -> Vec<JoinRun> {
             Operator::MultiRule(_) => MultiRuleJoin::share_of(budget.share(node.id)),
             _ => budget.share(node.id),
         };
-        let join = *matching_joins(node).first()?;
+        let join = node.joins().next()?;
         join.join().is_listed().then(|| join.planned(memory))
     };
     tree.local_nodes().into_iter().filter_map(planned).collect()
@@ -50,7 +41,7 @@ pub fn slow_joins(tree: &Node) -> Vec<Warning> {
     };
     tree.local_nodes()
         .into_iter()
-        .flat_map(matching_joins)
+        .flat_map(Node::joins)
         .filter_map(warning)
         .collect()
 }
@@ -63,7 +54,7 @@ pub fn steps(tree: &Node, inputs: &[Input]) -> Vec<Step> {
             Operator::Unnest(_) => "unnest",
             Operator::Filter(_) => "filter",
             Operator::Join(_) => "join",
-            Operator::MultiRule(ref multi_rule) if multi_rule.join().has_fuzzy_rule() => "fuzzy_join",
+            Operator::MultiRule(ref multi_rule) if multi_rule.join.has_fuzzy_rule() => "fuzzy_join",
             Operator::MultiRule(_) => "match_by_rules",
             Operator::Group(_) => "group",
             Operator::Distinct(_) => "distinct",

@@ -55,6 +55,7 @@ impl Planner<'_> {
             layout: input.layout.clone(),
             estimate,
             inputs: vec![input],
+            subplans: Vec::new(),
         }
     }
 
@@ -174,7 +175,7 @@ impl Planner<'_> {
             right: by_key(right, Side::Right, HotKeys::Copied),
         };
         inputs.left.inputs.extend(sample);
-        let joined = self.join_node(join_plan, inputs, required.keeps_order);
+        let joined = self.join_node(join_plan, inputs, required.keeps_order, None);
         let slot = match &ordinals[..] {
             [] => return Ok(joined),
             [left] => left.clone(),

@@ -9,12 +9,15 @@ use super::budget::Budget;
 use super::node::{Node, Operator, TASK_SHIFT};
 use crate::engine::exec::context::Context;
 use crate::engine::exec::pipeline::{Consumer, Flow, Producer, Push};
-use crate::engine::join::Observed;
+use crate::engine::exec::spill::Spill;
+use crate::engine::exec::subplan::{Subplan, WorkTables};
+use crate::engine::join::{Matches, Materialized, MultiRuleJoin, Observed, Piece};
 use crate::engine::operators;
 use crate::formats::batch::Batch;
 use crate::model::Error;
 use crate::model::join::Join;
 use crate::model::plan::Plan;
+use crate::model::report::FuzzyReport;
 use crate::model::side::Sides;
 
 /// What each of a plan's joins met, by its place in the job.
@@ -61,6 +64,19 @@ pub struct Execution<'a> {
     budget: &'a Budget,
     observations: &'a Observations,
     placement: Option<&'a dyn Placement>,
+    /// Set in a subplan, whose memory is that of `cx`, and no share of the budget.
+    subplan: Option<SubplanRun<'a>>,
+}
+
+#[derive(Clone, Copy)]
+struct SubplanRun<'a> {
+    tables: WorkTables<'a>,
+    /// Where its join notes what it meets.
+    observed: &'a Observed,
+}
+
+fn misplaced() -> Error {
+    Error::internal("a node is not where its operator can run")
 }
 
 impl<'a> Execution<'a> {
@@ -74,6 +90,7 @@ impl<'a> Execution<'a> {
             budget,
             observations,
             placement: None,
+            subplan: None,
         }
     }
 
@@ -116,7 +133,15 @@ impl<'a> Execution<'a> {
     }
 
     fn run(self, node: &'a Node, consumer: Consumer) -> Flow {
-        let cx = self.context(node.id);
+        let cx = match (self.subplan, &node.operator) {
+            (None, _) => self.context(node.id),
+            // Each side of the subplan's join may have a sort.
+            (Some(_), Operator::Sort(_)) => Context {
+                memory: self.cx.memory / 2,
+                ..self.cx
+            },
+            (Some(_), _) => self.cx,
+        };
         let producers: Vec<_> = node.inputs.iter().map(|input| self.producer(input)).collect();
         let input = |position: usize| &producers[position] as Producer;
         let sides = || Sides {
@@ -130,9 +155,17 @@ impl<'a> Execution<'a> {
             },
             Operator::Filter(filter) => filter.run(input(0), consumer),
             Operator::Project(project) => project.run(input(0), consumer),
-            Operator::Join(join) => join.run(cx, sides(), self.observations.of(join.join()), consumer),
-            Operator::MultiRule(multi_rule) => {
-                multi_rule.run(cx, sides(), self.observations.of(multi_rule.join()), consumer)
+            Operator::Join(join) => match self.subplan {
+                None => join.run(cx, sides(), self.observations.of(join.join()), consumer),
+                Some(run) => join
+                    .for_rows(run.tables.counts)
+                    .run(cx, sides(), run.observed, consumer),
+            },
+            Operator::MultiRule(multi_rule) => self.run_multi_rule(node, multi_rule, consumer),
+            Operator::Materialize(_) | Operator::RulePass(_) | Operator::FuzzyPass(_) => Err(misplaced().into()),
+            Operator::WorkTable(side) => {
+                let rows = self.subplan.ok_or_else(misplaced)?.tables.rows[*side];
+                rows(consumer)
             }
             Operator::Relabel(relabel) => relabel.run(input(0), consumer),
             Operator::Unnest(unnest) => unnest.run(cx, input(0), consumer),
@@ -155,6 +188,70 @@ impl<'a> Execution<'a> {
                 .placement
                 .ok_or_else(|| Error::internal("rows cannot be exchanged here"))?
                 .receive(node, cx, self.observations, consumer),
+        }
+    }
+
+    fn run_subplan(self, root: &Node, cx: Context, run: SubplanRun, consumer: Consumer) -> Flow {
+        let execution = Execution {
+            cx,
+            subplan: Some(run),
+            ..self
+        };
+        execution.producer(root)(consumer)
+    }
+
+    fn run_multi_rule(self, node: &'a Node, multi_rule: &MultiRuleJoin, consumer: Consumer) -> Flow {
+        let (last_join, passes) = node.subplans.split_last().ok_or_else(misplaced)?;
+        let observed = self.observations.of(&multi_rule.join);
+        let cx = Context {
+            memory: MultiRuleJoin::share_of(self.budget.share(node.id)),
+            ..self.cx
+        };
+        let spill = Spill::new(cx, cx.memory);
+        let materialize_left = || self.materialize(node.sides().left, cx, &spill);
+        let materialize_right = || self.materialize(node.sides().right, cx, &spill);
+        let sides = Sides {
+            left: Materialized::new(&spill, &materialize_left),
+            right: Materialized::new(&spill, &materialize_right),
+        };
+        let mut matches = multi_rule.start(cx, &spill, &sides)?;
+        let mut reports = Vec::new();
+        for (position, pass) in passes.iter().enumerate() {
+            // The job's answer names the strategy of the join's own rule.
+            let of_later_rule = Observed::default();
+            let of_rule = if position == 0 { observed } else { &of_later_rule };
+            reports.extend(self.run_pass(pass, cx, &sides, &mut matches, of_rule)?);
+            observed.add(&of_later_rule);
+        }
+        multi_rule.finish(&sides, matches, reports, observed, |tables| {
+            let observed = &Observed::default();
+            self.run_subplan(last_join, cx, SubplanRun { tables, observed }, consumer)
+        })
+    }
+
+    fn materialize(self, node: &'a Node, cx: Context, spill: &Spill) -> Flow<Vec<Piece>> {
+        let Operator::Materialize(materialize) = &node.operator else {
+            return Err(misplaced().into());
+        };
+        materialize.run(cx, spill, &self.producer(&node.inputs[0]))
+    }
+
+    /// Returns the report of a fuzzy rule that explains its scores.
+    fn run_pass(
+        self,
+        node: &Node,
+        cx: Context,
+        sides: &Sides<Materialized>,
+        matches: &mut Matches,
+        observed: &Observed,
+    ) -> Flow<Option<FuzzyReport>> {
+        let subplan: Subplan =
+            &|cx, tables, consumer| self.run_subplan(&node.subplans[0], cx, SubplanRun { tables, observed }, consumer);
+        matches.start_rule()?;
+        match &node.operator {
+            Operator::RulePass(pass) => pass.run(cx, sides, subplan, matches).map(|()| None),
+            Operator::FuzzyPass(pass) => pass.run(cx, sides, subplan, matches, observed),
+            _ => Err(misplaced().into()),
         }
     }
 }

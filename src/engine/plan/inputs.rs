@@ -50,6 +50,7 @@ impl Planner<'_> {
             id: self.new_id(),
             operator,
             inputs: Vec::new(),
+            subplans: Vec::new(),
             layout,
             estimate,
             tasks,

@@ -3,16 +3,16 @@
 use super::node::{Node, Operator};
 use super::planner::{Planner, RequiredProperties};
 use crate::engine::exec::estimate::{Certainty, Estimate};
-use crate::engine::exec::layout::{Layout, Slot};
-use crate::engine::join::{IndexCaching, JoinOperator, JoinPlan, MultiRulePlan, Numbers};
+use crate::engine::exec::layout::Layout;
+use crate::engine::join::{IndexCaching, JoinOperator, JoinPlan};
 use crate::model::join::Join;
 use crate::model::plan::JoinedRelations;
 use crate::model::side::{Side, Sides};
 use crate::model::{Result, limits};
 
 impl Node {
-    /// A lookup gives about as many rows as it is given, and reads nothing of a right side whose index is kept.
-    fn sized_for_lookup(mut self) -> Self {
+    /// A lookup gives about as many rows as it is given, and reads nothing of a right side whose index is cached.
+    pub(super) fn sized_for_lookup(mut self) -> Self {
         if self.operator.caching().is_some_and(|caching| caching.is_lookup) {
             let left = self.inputs[0].estimate;
             self.estimate.rows = left.rows;
@@ -59,49 +59,25 @@ impl Planner<'_> {
         } else {
             left
         };
-        let right_layout = right.layout.clone();
-        let mut node = self.join_node(join_plan, Sides { left, right }, required.keeps_order);
-        if let Operator::Join(operator) = node.operator {
-            let caching = IndexCaching::of(joined, self.inputs, &right_layout, operator.searches());
-            node.operator = Operator::Join(Box::new(operator.with_caching(caching)));
-        }
+        let caching = IndexCaching::of(joined, self.inputs, &right.layout, join_plan.searches());
+        let node = self.join_node(join_plan, Sides { left, right }, required.keeps_order, caching);
         Ok(node.sized_for_lookup())
     }
 
-    fn multi_rule_join(
+    pub(super) fn join_node(
         &mut self,
-        joined: &JoinedRelations,
-        layout: Layout,
-        required: RequiredProperties,
-    ) -> Result<Node> {
-        let JoinedRelations { sides, join } = joined;
-        let numbers = Numbers {
-            rows: Sides::from_fn(|_| Slot::Ordinal(self.new_id())),
-            fuzzy_key: Slot::Ordinal(self.new_id()),
-        };
-        let join_plan = MultiRulePlan::new(join, layout.clone(), numbers, self.stop)?;
-        let required = required.in_order_if(true);
-        let inputs =
-            Sides::try_from_fn(|side| self.in_one_process(&sides[side], &join_plan.input_layout(side), required))?;
-        let caching =
-            IndexCaching::of(joined, self.inputs, &inputs.right.layout, true).filter(|caching| caching.is_lookup);
-        let estimate = |side: Side, layout: &Layout| Estimate {
-            row_bytes: self.row_bytes(layout),
-            ..inputs[side].estimate
-        };
-        let operator = join_plan.map_columns(&estimate, caching)?;
-        Ok(self
-            .above_both(join, inputs, Operator::MultiRule(Box::new(operator)), layout)
-            .sized_for_lookup())
-    }
-
-    pub(super) fn join_node(&mut self, join_plan: JoinPlan, inputs: Sides<Node>, keeps_order: bool) -> Node {
+        join_plan: JoinPlan,
+        inputs: Sides<Node>,
+        keeps_order: bool,
+        caching: Option<IndexCaching>,
+    ) -> Node {
         let layout = join_plan.output().clone();
         let estimates = Sides::from_fn(|side| inputs[side].estimate);
         let operator = JoinOperator::new(
             join_plan.map_columns(Sides::from_fn(|side| inputs[side].layout.clone())),
             estimates,
             keeps_order,
+            caching,
         );
         self.above_both(
             &operator.join().clone(),
@@ -111,7 +87,7 @@ impl Planner<'_> {
         )
     }
 
-    fn above_both(&mut self, join: &Join, inputs: Sides<Node>, operator: Operator, layout: Layout) -> Node {
+    pub(super) fn above_both(&mut self, join: &Join, inputs: Sides<Node>, operator: Operator, layout: Layout) -> Node {
         let Sides { left, right } = Sides::from_fn(|side| inputs[side].estimate);
         let is_cross = join.key().parts.is_empty() && join.is_decided_by_keys() && !join.kind.only_filters();
         let estimate = Estimate {
@@ -132,6 +108,7 @@ impl Planner<'_> {
             id: self.new_id(),
             operator,
             inputs: inputs.into_array().into(),
+            subplans: Vec::new(),
             layout,
             estimate,
             tasks,

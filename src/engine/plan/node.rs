@@ -3,9 +3,10 @@
 use super::exchange::{Exchange, Routing};
 use crate::engine::exec::estimate::Estimate;
 use crate::engine::exec::layout::Layout;
-use crate::engine::join::{IndexCaching, JoinOperator, MultiRuleJoin};
+use crate::engine::join::{FuzzyPass, IndexCaching, JoinOperator, Materialize, MultiRuleJoin, RulePass};
 use crate::engine::operators::{Distinct, Filter, Group, Project, Relabel, Scan, Sort, Summarize, Unnest};
 use crate::model::join::Join;
+use crate::model::side::{Side, Sides};
 
 /// On the cluster, an ordinal is the number of a task, and in so many low bits the position of a row in that task.
 pub const TASK_SHIFT: u32 = 40;
@@ -22,6 +23,9 @@ pub struct Node {
     pub(super) id: usize,
     pub(super) operator: Operator,
     pub(super) inputs: Vec<Node>,
+    /// Trees that it runs one at a time, within its own memory, on rows that it supplies. To the budget, to a job's
+    /// steps and to the cluster they are a part of this node.
+    pub(super) subplans: Vec<Node>,
     pub(super) layout: Layout,
     /// On the cluster, it is of one task's rows.
     pub(super) estimate: Estimate,
@@ -35,7 +39,16 @@ pub enum Operator {
     Filter(Filter),
     Project(Project),
     Join(Box<JoinOperator>),
+    /// Its inputs are a `Materialize` for each side. Its subplans are a pass for each rule, and then the last join.
     MultiRule(Box<MultiRuleJoin>),
+    /// A sink: it puts rows aside for the `MultiRule` above it, and hands on none.
+    Materialize(Materialize),
+    /// A sink: it adds the pairs that its subplan gives to the matches of its `MultiRule`.
+    RulePass(RulePass),
+    /// The same, with a search before each run of its subplan.
+    FuzzyPass(Box<FuzzyPass>),
+    /// The leaf of a subplan.
+    WorkTable(Side),
     Relabel(Relabel),
     Unnest(Unnest),
     Group(Group),
@@ -61,7 +74,7 @@ impl Operator {
     pub fn caching(&self) -> Option<&IndexCaching> {
         match self {
             Self::Join(operator) => operator.caching(),
-            Self::MultiRule(operator) => operator.caching(),
+            Self::MultiRule(operator) => operator.caching.as_ref(),
             _ => None,
         }
     }
@@ -69,7 +82,7 @@ impl Operator {
     pub fn join(&self) -> Option<&Join> {
         match self {
             Self::Join(operator) => Some(operator.join()),
-            Self::MultiRule(operator) => Some(operator.join()),
+            Self::MultiRule(operator) => Some(&operator.join),
             _ => None,
         }
     }
@@ -91,6 +104,37 @@ impl Node {
         inputs.iter().flat_map(Self::local_nodes).chain([self]).collect()
     }
 
+    /// It and all nodes of its subplans, in the order of those.
+    fn with_subplans(&self) -> Vec<&Self> {
+        let nested = self.subplans.iter().flat_map(Self::local_nodes);
+        [self].into_iter().chain(nested.flat_map(Self::with_subplans)).collect()
+    }
+
+    /// The ordinary join that it is, or those in its subplans, of which the first rule's comes first.
+    pub(super) fn joins(&self) -> impl Iterator<Item = &JoinOperator> {
+        self.with_subplans()
+            .into_iter()
+            .filter_map(|node| match &node.operator {
+                Operator::Join(join) => Some(&**join),
+                _ => None,
+            })
+    }
+
+    fn fuzzy_passes(&self) -> impl Iterator<Item = &FuzzyPass> {
+        self.subplans.iter().filter_map(|node| match &node.operator {
+            Operator::FuzzyPass(pass) => Some(&**pass),
+            _ => None,
+        })
+    }
+
+    /// For a node with two inputs.
+    pub(super) fn sides(&self) -> Sides<&Self> {
+        Sides {
+            left: &self.inputs[0],
+            right: &self.inputs[1],
+        }
+    }
+
     /// Whether it or a node below it may use a cached index.
     pub fn may_cache(&self) -> bool {
         self.operator.caching().is_some() || self.inputs.iter().any(Self::may_cache)
@@ -103,10 +147,7 @@ impl Node {
 
     /// What the fuzzy searches in it and below it add to a job's progress, beside the bytes that are read.
     pub fn search_progress(&self) -> u64 {
-        let own = match &self.operator {
-            Operator::MultiRule(multi_rule) => multi_rule.search_progress(),
-            _ => 0,
-        };
+        let own: u64 = self.fuzzy_passes().map(FuzzyPass::progress).sum();
         own + self.inputs.iter().map(Self::search_progress).sum::<u64>()
     }
 
@@ -114,7 +155,12 @@ impl Node {
     pub fn wanted_memory(&self) -> usize {
         match &self.operator {
             Operator::Join(join) => join.wanted_memory(),
-            Operator::MultiRule(multi_rule) => multi_rule.wanted_memory(),
+            Operator::MultiRule(multi_rule) => {
+                let input_bytes = Sides::from_fn(|side| self.sides()[side].estimate.bytes());
+                let of_joins = self.joins().map(JoinOperator::wanted_memory);
+                let of_searches = self.fuzzy_passes().map(FuzzyPass::wanted_memory);
+                multi_rule.wanted_memory(input_bytes, of_joins.chain(of_searches))
+            }
             Operator::Group(_) | Operator::Distinct(_) | Operator::Sort(_) => {
                 LEAST_WANTED_BYTES + SORTED_COPIES * self.inputs[0].estimate.bytes_with(SORTED_ROW_OVERHEAD)
             }

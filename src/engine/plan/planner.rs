@@ -158,6 +158,7 @@ impl<'a> Planner<'a> {
             estimate,
             tasks: input.tasks,
             inputs: vec![input],
+            subplans: Vec::new(),
         }
     }
 

@@ -74,6 +74,7 @@ impl Planner<'_> {
             estimate,
             tasks: inputs[0].tasks,
             inputs,
+            subplans: Vec::new(),
         };
         self.gathered(node)
     }

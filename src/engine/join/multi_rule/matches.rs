@@ -209,9 +209,9 @@ impl OrderedMatches<'_> {
             let numbers = matches.array(LEFT).as_primitive::<Int64Type>().values();
             let mut start = 0;
             while start < numbers.len() {
-                let (carried, held) = left.carried_around(numbers[start])?;
-                let within = numbers[start..].iter().take_while(|number| held.contains(number));
-                let rows = Vec::from_iter(within.map(|number| (number - held.start) as u32));
+                let (carried, piece) = left.carried_around(numbers[start])?;
+                let within = numbers[start..].iter().take_while(|number| piece.contains(number));
+                let rows = Vec::from_iter(within.map(|number| (number - piece.start) as u32));
                 for taken in carried.take_in_runs(&rows, &carried.row_bytes(), 2 * BATCH_BYTES) {
                     let (taken, run) = taken?;
                     let own = |position| matches.array(position).slice(start + run.start, run.len());

@@ -14,18 +14,21 @@ use crate::engine::exec::spill::{Spill, Spilled};
 use crate::formats::batch::{Batch, Vector};
 use crate::model::Result;
 
+/// The operator that puts an input aside. Both fields are positions in that input.
+pub struct Materialize {
+    pub compared: Vec<usize>,
+    pub carried: Vec<usize>,
+}
+
 pub struct Materialized<'a> {
     spill: &'a Spill<'a>,
-    cx: Context<'a>,
-    input: Producer<'a>,
-    compared: &'a [usize],
-    carried: &'a [usize],
+    materialize: &'a (dyn Fn() -> Flow<Vec<Piece>> + Sync),
     /// The input is read once it is first needed.
     pieces: OnceLock<Result<Vec<Piece>>>,
 }
 
 /// What the rules read of some rows is kept apart from what is output, so that no pass reads the latter.
-struct Piece {
+pub struct Piece {
     numbers: Range<i64>,
     compared: Spilled,
     carried: Spilled,
@@ -37,52 +40,42 @@ impl Piece {
     }
 }
 
+impl Materialize {
+    pub fn run(&self, cx: Context, spill: &Spill, input: Producer) -> Flow<Vec<Piece>> {
+        let put_aside = |batch: Batch, push: Push<_>| {
+            push((
+                spill.put(batch.select(&self.compared))?,
+                spill.put(batch.select(&self.carried))?,
+            ))
+        };
+        let mut pieces = Vec::<Piece>::new();
+        pipeline::run(cx, input, put_aside, |(compared, carried): (Spilled, Spilled)| {
+            let first = pieces.last().map_or(0, |piece| piece.numbers.end);
+            pieces.push(Piece {
+                numbers: first..first + compared.rows() as i64,
+                compared,
+                carried,
+            });
+            Ok(())
+        })?;
+        Ok(pieces)
+    }
+}
+
 impl<'a> Materialized<'a> {
-    /// `compared` and `carried` are positions in the input.
-    pub fn new(
-        cx: Context<'a>,
-        spill: &'a Spill<'a>,
-        input: Producer<'a>,
-        compared: &'a [usize],
-        carried: &'a [usize],
-    ) -> Self {
+    /// `materialize` runs a [`Materialize`] into `spill`.
+    pub fn new(spill: &'a Spill<'a>, materialize: &'a (dyn Fn() -> Flow<Vec<Piece>> + Sync)) -> Self {
         Self {
             spill,
-            cx,
-            input,
-            compared,
-            carried,
+            materialize,
             pieces: OnceLock::new(),
         }
     }
 
-    fn read(&self) -> Flow<Vec<Piece>> {
-        let put_aside = |batch: Batch, push: Push<_>| {
-            push((
-                self.spill.put(batch.select(self.compared))?,
-                self.spill.put(batch.select(self.carried))?,
-            ))
-        };
-        let mut pieces = Vec::<Piece>::new();
-        pipeline::run(
-            self.cx,
-            self.input,
-            put_aside,
-            |(compared, carried): (Spilled, Spilled)| {
-                let first = pieces.last().map_or(0, |piece| piece.numbers.end);
-                pieces.push(Piece {
-                    numbers: first..first + compared.rows() as i64,
-                    compared,
-                    carried,
-                });
-                Ok(())
-            },
-        )?;
-        Ok(pieces)
-    }
-
     fn pieces(&self) -> Result<&[Piece]> {
-        let pieces = self.pieces.get_or_init(|| self.read().map_err(Interrupt::into_error));
+        let pieces = self
+            .pieces
+            .get_or_init(|| (self.materialize)().map_err(Interrupt::into_error));
         pieces.as_deref().map_err(Clone::clone)
     }
 

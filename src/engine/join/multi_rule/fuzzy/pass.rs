@@ -22,11 +22,13 @@ use crate::engine::exec::pipeline::{
 use crate::engine::exec::spill::{
     Spill, Spilled, {self},
 };
+use crate::engine::exec::subplan::{Subplan, WorkTables};
 use crate::engine::fuzzy::{Best, Candidate, FuzzyIndex, GramCounts, Weights};
 use crate::engine::join::caching::IndexCaching;
+use crate::engine::join::mapping::Condition;
 use crate::engine::join::multi_rule::matches::{Matches, Pair};
 use crate::engine::join::multi_rule::materialized::Materialized;
-use crate::engine::join::multi_rule::rule::{Candidates, RulePass};
+use crate::engine::join::multi_rule::rule::RulePass;
 use crate::engine::join::observed::Observed;
 use crate::engine::keys::shown;
 use crate::formats::batch::Batch;
@@ -44,6 +46,9 @@ const LEAST_WEIGHTS_BYTES: usize = 16 << 20;
 
 pub struct FuzzyPass {
     pub(super) rule: Fuzzy,
+    /// Gives each left row the rows of the keys that a search has picked for it.
+    pub(super) by_key: RulePass,
+    pub(super) condition: Option<Condition>,
     pub(super) pointer: String,
     pub(super) has_exact_key: bool,
     /// Positions among each side's compared vectors.
@@ -60,14 +65,13 @@ const TEXT: usize = 1;
 /// What all searches of one pass share.
 struct Run<'a, 'h> {
     pass: &'a FuzzyPass,
-    rule: &'a RulePass,
     cx: Context<'a>,
-    held: &'a Sides<Materialized<'h>>,
+    sides: &'a Sides<Materialized<'h>>,
     weights: Arc<Weights>,
     /// For a lookup: all right rows with their index.
-    kept: Option<&'a Slice>,
+    cached: Option<&'a Slice>,
     effort: Effort<'a>,
-    observed: &'a Observed,
+    subplan: Subplan<'a>,
 }
 
 /// What one search is for.
@@ -108,8 +112,8 @@ impl FuzzyPass {
     pub fn run(
         &self,
         cx: Context,
-        rule: &RulePass,
-        held: &Sides<Materialized>,
+        sides: &Sides<Materialized>,
+        subplan: Subplan,
         matches: &mut Matches,
         observed: &Observed,
     ) -> Flow<Option<FuzzyReport>> {
@@ -117,29 +121,28 @@ impl FuzzyPass {
         Side::BOTH
             .into_iter()
             .for_each(|side| observed.note_rows(side, matches.side_rows(side) as usize));
-        let kept = self.cached_slice(cx, rule, &held.right)?;
-        let kept = kept.as_deref().map(Deref::deref);
+        let cached = self.cached_slice(cx, &sides.right)?;
+        let cached = cached.as_deref().map(Deref::deref);
         let run = Run {
             pass: self,
-            rule,
             cx,
-            held,
-            weights: match kept {
+            sides,
+            weights: match cached {
                 Some(slice) => slice.weights().clone(),
-                None => self.weights(cx, &held.right)?,
+                None => self.weights(cx, &sides.right)?,
             },
-            kept,
+            cached,
             effort: Effort::new(&self.pointer),
-            observed,
+            subplan,
         };
-        let findings = if rule.is_pairing() {
+        let findings = if self.by_key.is_pairing() {
             run.pair(matches)?
         } else {
             run.choose(matches)?
         };
         let Some(shown) = self.shown else { return Ok(None) };
         let show = |pair: &Pair| {
-            let lines = Sides::try_from_fn(|side| held[side].compared_bytes(pair.rows[side], shown[side]))?;
+            let lines = Sides::try_from_fn(|side| sides[side].compared_bytes(pair.rows[side], shown[side]))?;
             shown::scored_pair(
                 &self.rule.key,
                 Sides::from_fn(|side| &lines[side][..]),
@@ -149,27 +152,24 @@ impl FuzzyPass {
         Ok(Some(findings.report(matches.weakest().items(), show)?))
     }
 
-    fn free_rows(
-        &self,
-        rule: &RulePass,
-        side: Side,
-        held: &Materialized,
-        taken: Option<&BooleanBuffer>,
-        consumer: Consumer,
-    ) -> Flow {
-        held.produce_free(&[rule.reads(side), &self.searched[side]].concat(), taken, consumer)
+    fn free_rows(&self, side: Side, rows: &Materialized, taken: Option<&BooleanBuffer>, consumer: Consumer) -> Flow {
+        rows.produce_free(
+            &[self.by_key.reads(side), &self.searched[side]].concat(),
+            taken,
+            consumer,
+        )
     }
 
     /// Nothing unless it is a lookup, and there is room for all right rows in one slice.
-    fn cached_slice(&self, cx: Context, rule: &RulePass, right: &Materialized) -> Flow<Option<Arc<Cached<Slice>>>> {
+    fn cached_slice(&self, cx: Context, right: &Materialized) -> Flow<Option<Arc<Cached<Slice>>>> {
         let Some(caching) = &self.caching else { return Ok(None) };
         caching.get_or_build(cx, self.index_bytes() / 2, |cx, memory| {
-            let at = Positions::of(rule, Side::Right);
+            let at = Positions::of(&self.by_key, Side::Right);
             let spill = Spill::new(cx, cx.memory);
             let pieces = rows::right(
                 cx,
                 &spill,
-                &|consumer| self.free_rows(rule, Side::Right, right, None, consumer),
+                &|consumer| self.free_rows(Side::Right, right, None, consumer),
                 at,
             )?;
             if pieces.is_empty() || search::fitting(&pieces, self.has_exact_key, memory) < pieces.len() {
@@ -299,17 +299,17 @@ impl Run<'_, '_> {
         let room = self.cx.memory / 4;
         let with_memory = |memory| Context { memory, ..self.cx };
         let spill = Spill::new(self.cx, room);
-        let at = Sides::from_fn(|side| Positions::of(self.rule, side));
-        let mut taken = self.rule.taken(matches);
+        let at = Sides::from_fn(|side| Positions::of(&self.pass.by_key, side));
+        let mut taken = self.pass.by_key.taken(matches);
         if let (Some(taken), Some(barred)) = (&mut taken.left, aim.barred) {
             *taken = &*taken | barred;
         }
         let free = |side: Side, consumer: Consumer| {
             self.pass
-                .free_rows(self.rule, side, &self.held[side], taken[side].as_ref(), consumer)
+                .free_rows(side, &self.sides[side], taken[side].as_ref(), consumer)
         };
         let left = rows::left(self.cx, &spill, &|consumer| free(Side::Left, consumer))?;
-        let right = match left.is_empty() || self.kept.is_some() {
+        let right = match left.is_empty() || self.cached.is_some() {
             true => Vec::new(),
             false => rows::right(self.cx, &spill, &|consumer| free(Side::Right, consumer), at.right)?,
         };
@@ -317,9 +317,9 @@ impl Run<'_, '_> {
             cx: with_memory(2 * self.cx.memory - 2 * room),
             spill: &spill,
             weights: &self.weights,
-            kept: self.kept,
+            cached: self.cached,
             effort: &self.effort,
-            condition: self.rule.join().condition(),
+            condition: self.pass.condition.as_ref(),
             at,
             has_exact_key: self.pass.has_exact_key,
             wanted: aim.wanted.clone(),
@@ -341,13 +341,13 @@ impl Run<'_, '_> {
 
         let with_fuzzy_key = |batch: &Batch| at.right.for_join(batch).with(at.right.fuzzy_keys(batch).clone());
         let read_piece = |piece: &RightRows, push: Push| push(with_fuzzy_key(&spill.get(&piece.rows)?));
-        let right_rows = |consumer: Consumer| match self.kept {
+        let right_rows = |consumer: Consumer| match self.cached {
             Some(slice) => consumer(Pipeline::of_batches(
                 rows::in_morsels(&with_fuzzy_key(slice.rows())).collect(),
             )),
             None => consumer(Pipeline::new(right.iter().map(Ok), Schedule::Ordered, &read_piece)),
         };
-        let candidates = Candidates {
+        let candidates = WorkTables {
             rows: Sides {
                 left: &|consumer| spill.produce(&picked, consumer),
                 right: &right_rows,
@@ -356,10 +356,12 @@ impl Run<'_, '_> {
                 left: spill::total_rows(&picked) as u64,
                 right: search.right_rows(&right) as u64,
             },
-            charge: &|pairs| self.effort.charge(pairs as u64 * RANK_STEPS),
         };
-        self.rule
-            .add_matches(with_memory(self.cx.memory - room), candidates, matches, self.observed)?;
+        let charge = |pairs: usize| self.effort.charge(pairs as u64 * RANK_STEPS);
+        let cx = with_memory(self.cx.memory - room);
+        self.pass
+            .by_key
+            .add_matches(cx, candidates, self.subplan, &charge, matches)?;
         Ok(outcome)
     }
 

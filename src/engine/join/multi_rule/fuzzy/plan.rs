@@ -5,6 +5,8 @@ use crate::engine::exec::estimate::Estimate;
 use crate::engine::exec::layout::{Layout, Slot};
 use crate::engine::fuzzy::{LongKeys, text_slot};
 use crate::engine::join::caching::IndexCaching;
+use crate::engine::join::mapping::Condition;
+use crate::engine::join::multi_rule::rule::RulePass;
 use crate::engine::keys::{
     shown, {self},
 };
@@ -56,11 +58,15 @@ impl FuzzyPlan {
 
     pub fn map_columns(
         self,
+        by_key: RulePass,
+        condition: Option<Condition>,
         compared: &Sides<Layout>,
         inputs: Sides<Estimate>,
         caching: Option<IndexCaching>,
     ) -> FuzzyPass {
         FuzzyPass {
+            by_key,
+            condition,
             caching,
             searched: Sides::from_fn(|side| compared[side].positions(&self.searched[side])),
             shown: self

@@ -106,7 +106,7 @@ pub fn right(cx: Context, spill: &Spill, rows: Producer, at: Positions) -> Flow<
     };
     let matchable: Producer = &|consumer| rows(&mut |pipeline| consumer(pipeline.then(&drop_nulls)));
     let sorted: Producer = &|consumer| Sort::new(identity + 1, None).run(cx, matchable, consumer);
-    let mut kept = Vec::new();
+    let mut pieces = Vec::new();
     let mut last_identity = Vec::new();
     let mut key = 0;
     let mut number_keys = |batch: Batch| -> Result<()> {
@@ -121,7 +121,7 @@ pub fn right(cx: Context, spill: &Spill, rows: Producer, at: Positions) -> Flow<
             }));
         let batch = batch.without(identity).with(Arc::new(keys));
         for morsel in in_morsels(&batch) {
-            kept.push(RightRows {
+            pieces.push(RightRows {
                 text_bytes: at.texts(&morsel).offsets().lengths().sum(),
                 rows: spill.put(morsel)?,
             });
@@ -129,5 +129,5 @@ pub fn right(cx: Context, spill: &Spill, rows: Producer, at: Positions) -> Flow<
         Ok(())
     };
     pipeline::run(cx, sorted, |batch, push| push(batch), |batch| Ok(number_keys(batch)?))?;
-    Ok(kept)
+    Ok(pieces)
 }

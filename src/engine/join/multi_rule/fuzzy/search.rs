@@ -38,8 +38,8 @@ pub struct Search<'a> {
     pub cx: Context<'a>,
     pub spill: &'a Spill<'a>,
     pub weights: &'a Arc<Weights>,
-    /// All right rows, where their index is kept.
-    pub kept: Option<&'a Slice>,
+    /// All right rows, where their index is cached.
+    pub cached: Option<&'a Slice>,
     pub effort: &'a Effort<'a>,
     pub condition: Option<&'a Condition>,
     pub at: Sides<Positions>,
@@ -188,7 +188,7 @@ impl Search<'_> {
             so_far = now;
             Ok(())
         };
-        self.kept.map_or(Ok(()), &mut search_slice)?;
+        self.cached.map_or(Ok(()), &mut search_slice)?;
         while !right.is_empty() && !left.is_empty() {
             let mut memory = Reservation::new(self.cx.memory, self.cx.spare);
             let count = fitting(right, self.has_exact_key, &mut memory).max(1);
@@ -214,7 +214,7 @@ impl Search<'_> {
 
     pub fn right_rows(&self, right: &[RightRows]) -> usize {
         let in_pieces = right.iter().map(|piece| piece.rows.rows()).sum();
-        self.kept.map_or(in_pieces, |slice| slice.rows.rows())
+        self.cached.map_or(in_pieces, |slice| slice.rows.rows())
     }
 
     /// `share` is the slice's of all right rows.
