@@ -1,8 +1,6 @@
 //! Binds SQL expressions, wherever in a job they stand.
 
-use crate::expression::{
-    Resolver, {self},
-};
+use crate::expression::{self, Resolver};
 use crate::model::error::quoted;
 use crate::model::expr::{Expr, Named};
 use crate::model::params::Params;

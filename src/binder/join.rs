@@ -6,9 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 
 use super::expression::Names;
-use super::key::{
-    BoundKey, {self},
-};
+use super::key::{self, BoundKey};
 use super::scope::{Merging, Scope};
 use super::{asof, fuzzy, invalid};
 use crate::model::doubt::Use;

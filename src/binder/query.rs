@@ -8,9 +8,7 @@ use arrow::datatypes::DataType;
 use super::expression::Names;
 use super::group::Groups;
 use super::scope::{Lacking, References, Scope};
-use super::select::{
-    Output, Selectable, {self},
-};
+use super::select::{self, Output, Selectable};
 use super::{input, invalid, join};
 use crate::model::dataset::Snapshot;
 use crate::model::expr::{Expr, Named, SortExpr};

@@ -4,15 +4,9 @@
 
 use sqlx::{SqliteExecutor, SqlitePool};
 
-use super::idempotency::{
-    IdempotencyKey, IdempotencyRecord, {self},
-};
-use super::segments::{
-    Part, SegmentChange, {self},
-};
-use super::stored::{
-    DatasetWithSegments, StoredDataset, {self},
-};
+use super::idempotency::{self, IdempotencyKey, IdempotencyRecord};
+use super::segments::{self, Part, SegmentChange};
+use super::stored::{self, DatasetWithSegments, StoredDataset};
 use super::{Catalog, Page, Transaction, before, now_millis};
 use crate::model::dataset::{Dataset, Table};
 use crate::model::{Result, names};

@@ -2,9 +2,7 @@
 
 use sqlx::SqliteExecutor;
 
-use super::stored::{
-    StoredDataset, {self},
-};
+use super::stored::{self, StoredDataset};
 use super::{Catalog, DAY_MILLIS, Transaction, now_millis};
 use crate::model::dataset::Dataset;
 use crate::model::job::Job;

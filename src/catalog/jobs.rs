@@ -2,12 +2,8 @@
 
 use uuid::Uuid;
 
-use super::datasets::{
-    DatasetWrite, {self},
-};
-use super::stored::{
-    StoredJob, StoredOutputs, {self},
-};
+use super::datasets::{self, DatasetWrite};
+use super::stored::{self, StoredJob, StoredOutputs};
 use super::{Catalog, DAY_MILLIS, Page, Transaction, before, files, now_millis};
 use crate::model::job::{Job, JobOutputs, Status};
 use crate::model::report::Report;

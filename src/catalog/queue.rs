@@ -1,14 +1,8 @@
 //! The queue in which jobs wait.
 
-use super::idempotency::{
-    IdempotencyKey, {self},
-};
-use super::jobs::{
-    Ending, {self},
-};
-use super::stored::{
-    StoredJob, {self},
-};
+use super::idempotency::{self, IdempotencyKey};
+use super::jobs::{self, Ending};
+use super::stored::{self, StoredJob};
 use super::{Catalog, files};
 use crate::model::dataset::{Snapshot, now};
 use crate::model::job::{Job, Status};

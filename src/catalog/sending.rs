@@ -2,9 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::stored::{
-    StoredJob, StoredOutputs, {self},
-};
+use super::stored::{self, StoredJob, StoredOutputs};
 use super::{Catalog, files};
 use crate::model::Result;
 use crate::model::dataset::Table;

@@ -6,9 +6,7 @@ use sqlx::SqlitePool;
 use sqlx::sqlite::SqliteConnectOptions;
 use uuid::Uuid;
 
-use super::open::{
-    FILE_NAME, {self},
-};
+use super::open::{self, FILE_NAME};
 use super::{CLAIM_SETTING, INSTANCE_SETTING, files};
 use crate::model::{Code, Result};
 

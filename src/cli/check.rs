@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use clap::Args;
 
-use super::data_dir::{
-    DataDir, SharedStorage, {self},
-};
+use super::data_dir::{self, DataDir, SharedStorage};
 use crate::catalog::{Catalog, Part};
 use crate::model::dataset::Table;
 use crate::model::job::{Job, StoredResult};

@@ -10,9 +10,7 @@ use url::Url;
 
 use super::tls::ClusterTls;
 use super::{size, time, web_address};
-use crate::engine::cluster::roles::{
-    Address, {self},
-};
+use crate::engine::cluster::roles::{self, Address};
 use crate::model::{Code, Result};
 use crate::runtime::tls::Tls;
 

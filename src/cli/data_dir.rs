@@ -7,9 +7,7 @@ use std::sync::Arc;
 
 use clap::Args;
 
-use crate::catalog::{
-    Catalog, Opening, {self},
-};
+use crate::catalog::{self, Catalog, Opening};
 use crate::model::{Code, Result};
 use crate::storage;
 

@@ -24,9 +24,7 @@ use crate::engine::cluster::Cluster;
 use crate::engine::index_cache::IndexCache;
 use crate::engine::remote::ClusterSettings;
 use crate::files::{Claim, Files};
-use crate::http::{
-    Metrics, Service, {self},
-};
+use crate::http::{self, Metrics, Service};
 use crate::jobs::{Resources, Settings, Webhooks};
 use crate::model::{Code, Error, Result};
 use crate::runtime::memory::Pool;
@@ -118,7 +116,7 @@ fn refuse(detail: String) -> Error {
 async fn open_files(
     flags: &ServeFlags,
     catalog: &Arc<Catalog>,
-    kept: &Arc<IndexCache>,
+    index_cache: &Arc<IndexCache>,
     shared: Option<&str>,
     claim: Option<Claim>,
 ) -> Result<Arc<Files>> {
@@ -128,7 +126,7 @@ async fn open_files(
         catalog.clone(),
         store,
         claim,
-        kept.clone(),
+        index_cache.clone(),
         flags.stray_ttl,
     )?;
     files.collect_now().await;
@@ -184,8 +182,8 @@ pub async fn run(flags: ServeFlags) -> Result<()> {
     let memory = super::apply_memory_limit(flags.memory_limit)?;
     let request_pool = Pool::new(memory / REQUEST_SHARE, flags.busy_timeout);
     let job_pool = Pool::new(memory - memory / REQUEST_SHARE, flags.busy_timeout);
-    let kept = IndexCache::new(&job_pool);
-    let files = open_files(&flags, &catalog, &kept, shared.as_deref(), claim).await?;
+    let index_cache = IndexCache::new(&job_pool);
+    let files = open_files(&flags, &catalog, &index_cache, shared.as_deref(), claim).await?;
     let uploads = Uploads::open(
         catalog.clone(),
         flags.data.path(),
@@ -197,7 +195,7 @@ pub async fn run(flags: ServeFlags) -> Result<()> {
     let metrics = Metrics::new(
         vec![request_pool.clone(), job_pool.clone()],
         files.store().clone(),
-        kept.clone(),
+        index_cache.clone(),
     );
     let cluster_settings = ClusterSettings {
         above: flags.cluster_above,
@@ -216,7 +214,7 @@ pub async fn run(flags: ServeFlags) -> Result<()> {
         Engine::new(
             files.store().clone(),
             job_pool.clone(),
-            (!flags.no_kept_indexes).then_some(kept),
+            (!flags.no_kept_indexes).then_some(index_cache),
             cluster,
         )
         .optimizing(!flags.no_optimizer),

@@ -4,17 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::data_dir::{
-    SharedStorage, {self},
-};
+use super::data_dir::{self, SharedStorage};
 use crate::catalog::{Catalog, INSTANCE_SETTING};
-use crate::files::{
-    Claim, {self},
-};
+use crate::files::{self, Claim};
 use crate::model::{Code, Result};
-use crate::storage::{
-    OWNER_FILE, Store, {self},
-};
+use crate::storage::{self, OWNER_FILE, Store};
 
 /// A storage that takes longer gets the benefit of the doubt, so that it does not hold up the start. The claim is
 /// checked again before any file is removed.

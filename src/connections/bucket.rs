@@ -17,9 +17,7 @@ use super::address::{Address, decoded};
 use super::place::{Entry, Place, Waiter, denied, failed};
 use crate::formats::read::Content;
 use crate::model::Result;
-use crate::storage::s3::{
-    Depth, Object, {self},
-};
+use crate::storage::s3::{self, Depth, Object};
 
 /// A file is fetched in ranges, so that each is tried again by itself.
 const RANGE_BYTES: u64 = 4 << 20;

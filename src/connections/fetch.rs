@@ -6,9 +6,7 @@ use std::os::unix::fs::FileExt;
 use bytes::Bytes;
 
 use super::place::{Entry, Place, failed};
-use crate::formats::read::{
-    Content, {self},
-};
+use crate::formats::read::{self, Content};
 use crate::model::Result;
 use crate::model::error::quoted;
 use crate::model::read_options::ReadOptions;

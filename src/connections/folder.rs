@@ -1,8 +1,6 @@
 //! A folder on the server. Every path is resolved beneath it, so no link leads out.
 
-use std::io::{
-    ErrorKind, Read, {self},
-};
+use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::os::unix::fs::fchown;
 use std::path::Path;

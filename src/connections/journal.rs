@@ -4,9 +4,7 @@
 //! ones until the first of their parts is gone, or where none is removed, until the journal is.
 
 use std::collections::HashSet;
-use std::io::{
-    BufReader, {self},
-};
+use std::io::{self, BufReader};
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};

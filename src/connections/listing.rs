@@ -4,13 +4,9 @@
 use std::collections::{BTreeSet, HashSet};
 use std::iter::once;
 
-use super::journal::{
-    JOURNAL_FOLDER, Journal, journal_of, {self},
-};
+use super::journal::{self, JOURNAL_FOLDER, Journal, journal_of};
 use super::place::{Entry, Place, denied, failed};
-use crate::formats::read::{
-    folder_columns, spark_log, {self},
-};
+use crate::formats::read::{self, folder_columns, spark_log};
 use crate::model::error::quoted;
 use crate::model::{Code, Result, names};
 

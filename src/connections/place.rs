@@ -1,9 +1,7 @@
 //! What a folder, a bucket and a web server have in common. All of it blocks, so it is for threads of their own.
 
 use std::fmt::Display;
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 use std::ops::Range;
 
 use bytes::{Buf, Bytes};

@@ -13,9 +13,7 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::journal::{
-    Journal, Present, {self},
-};
+use super::journal::{self, Journal, Present};
 use super::listing::{Listing, file_name, folder_of, refuse_writing_to_tables};
 use super::place::{ChunkReader, Entry, Place, UNFINISHED, failed};
 use super::target::{Target, is_typed};

@@ -1,8 +1,6 @@
 //! Tells whether the body that a web server sends with 200 is the file, and all of it.
 
-use std::io::{
-    Cursor, Read, {self},
-};
+use std::io::{self, Cursor, Read};
 
 use encoding_rs::Encoding;
 use memchr::memmem;

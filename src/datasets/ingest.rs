@@ -1,9 +1,7 @@
 //! Stores an upload as a segment, and its skipped rows as another.
 
 use std::fs::File;
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
@@ -12,17 +10,13 @@ use tokio::runtime::Handle;
 use crate::files::Pinned;
 use crate::formats::lines;
 use crate::formats::packed::Packing;
-use crate::formats::read::{
-    Contents, FolderNames, Limits, Reject, Revisit, Sink, Source, {self},
-};
+use crate::formats::read::{self, Contents, FolderNames, Limits, Reject, Revisit, Sink, Source};
 use crate::model::conventions::Conventions;
 use crate::model::dataset::{BlockFormat, Table};
 use crate::model::read_options::{ReadOptions, ReadUsed};
 use crate::model::{NewColumns, Result, Warning};
 use crate::runtime::memory::{Grant, Need, Pool};
-use crate::runtime::parallel::{
-    Emit, {self},
-};
+use crate::runtime::parallel::{self, Emit};
 use crate::runtime::stop::Stop;
 use crate::storage::segment::{Block, SegmentWriter};
 use crate::storage::{Durability, Scratch, Store};

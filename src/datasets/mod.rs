@@ -28,9 +28,7 @@ use crate::model::{Code, Error, Result, names};
 use crate::runtime::memory::Pool;
 use crate::runtime::parallel::off_thread;
 use crate::runtime::stop::Stop;
-use crate::transfer::outbox::{
-    Outgoing, {self},
-};
+use crate::transfer::outbox::{self, Outgoing};
 
 pub struct Datasets {
     catalog: Arc<Catalog>,

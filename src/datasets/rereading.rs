@@ -5,9 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::engine::Engine;
-use crate::formats::infer::{
-    ColumnRule, FileHabits, FileKind, Inferred, Profile, Spellings, {self},
-};
+use crate::formats::infer::{self, ColumnRule, FileHabits, FileKind, Inferred, Profile, Spellings};
 use crate::formats::lines::Grid;
 use crate::model::conventions::Convention;
 use crate::model::dataset::{Dataset, Table};

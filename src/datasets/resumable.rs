@@ -3,9 +3,7 @@
 //! The catalog has the count of bytes that are synced. What a file has past that, after a crash, is cut off.
 
 use std::collections::HashMap;
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};

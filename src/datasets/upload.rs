@@ -11,9 +11,7 @@ use crate::formats::read::THREAD_BYTES;
 use crate::model::Result;
 use crate::model::read_options::ReadOptions;
 use crate::runtime::memory::Need;
-use crate::runtime::parallel::{
-    off_thread, {self},
-};
+use crate::runtime::parallel::{self, off_thread};
 use crate::runtime::stop::Stop;
 use crate::storage::Durability;
 use crate::transfer::Chunks;

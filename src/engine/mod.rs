@@ -45,7 +45,7 @@ use crate::storage::{FilePin, Store};
 pub struct Engine {
     store: Arc<Store>,
     pool: Pool,
-    kept: Option<Arc<IndexCache>>,
+    index_cache: Option<Arc<IndexCache>>,
     cluster: Option<cluster::Cluster>,
     optimizes: bool,
 }
@@ -65,13 +65,13 @@ impl Engine {
     pub fn new(
         store: Arc<Store>,
         pool: Pool,
-        kept: Option<Arc<IndexCache>>,
+        index_cache: Option<Arc<IndexCache>>,
         cluster: Option<cluster::Cluster>,
     ) -> Self {
         Self {
             store,
             pool,
-            kept,
+            index_cache,
             cluster,
             optimizes: true,
         }
@@ -123,7 +123,7 @@ impl Engine {
             threads: parallel::cores(),
             memory,
             spare: None,
-            kept: self.kept.as_deref(),
+            index_cache: self.index_cache.as_deref(),
         }
     }
 

@@ -5,16 +5,10 @@ use std::sync::Arc;
 
 use super::exec::context::Context;
 use super::exec::layout::Layout;
-use super::exec::pipeline::{
-    Flow, Interrupt, Producer, {self},
-};
-use super::plan::{
-    Execution, MemoryEstimate, Node, Observations, Placement, Planner, {self},
-};
+use super::exec::pipeline::{self, Flow, Interrupt, Producer};
+use super::plan::{self, Execution, MemoryEstimate, Node, Observations, Placement, Planner};
 use super::report::Counting;
-use super::result::{
-    Sink, SinkOutput, Targets, {self},
-};
+use super::result::{self, Sink, SinkOutput, Targets};
 use crate::formats::write::WriterResources;
 use crate::model::job::{JoinRun, Step};
 use crate::model::join::{Join, JoinType};

@@ -113,33 +113,33 @@ impl Accumulator {
 }
 
 fn add<T: ArrowPrimitiveType>(states: &ArrayRef, groups: Grouping) -> Result<ArrayRef> {
-    let exprs = states.as_primitive::<T>().values();
+    let addends = states.as_primitive::<T>().values();
     let mut sums = vec![T::Native::ZERO; groups.count];
-    let mut has_exprs = vec![false; groups.count];
+    let mut has_addends = vec![false; groups.count];
     let mut overflows = false;
     groups.for_each_row(states, |row, group| {
-        match sums[group].add_checked(exprs[row]) {
+        match sums[group].add_checked(addends[row]) {
             Ok(sum) => sums[group] = sum,
             Err(_) => overflows = true,
         }
-        has_exprs[group] = true;
+        has_addends[group] = true;
     });
     if overflows {
         return Err(too_many_digits());
     }
-    let nulls = has_exprs.contains(&false).then(|| has_exprs.into());
+    let nulls = has_addends.contains(&false).then(|| has_addends.into());
     Ok(Arc::new(PrimitiveArray::<T>::new(sums.into(), nulls)))
 }
 
 fn add_floats(states: &ArrayRef, groups: Grouping) -> Result<ArrayRef> {
-    let exprs = states.as_binary::<i32>();
+    let addends = states.as_binary::<i32>();
     let mut sums = BinaryBuilder::new();
     let mut sum = FloatSum::default();
     let mut parts = Vec::new();
     groups.for_each_group(states, |rows| {
         sum.clear();
         parts.clear();
-        rows.iter().for_each(|row| sum.add_parts(exprs.value(*row as usize)));
+        rows.iter().for_each(|row| sum.add_parts(addends.value(*row as usize)));
         sum.write_parts(&mut parts);
         sums.append_option((!rows.is_empty()).then_some(&parts));
         Ok(())

@@ -1,6 +1,7 @@
 //! Aggregates. Each is one or more *partial aggregates*, and a node that makes its value of theirs.
 //!
-//! A partial aggregate gives every row a *state*, and its [`Accumulator`] makes one state of several. A null state counts for nothing.
+//! A partial aggregate gives every row a *state*, and its [`Accumulator`] makes one state of several. A null state
+//! counts for nothing.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -11,9 +12,7 @@ use arrow::datatypes::{ArrowPrimitiveType, Decimal128Type, Decimal256Type, Float
 use sqlparser::ast::{self, DuplicateTreatment, Function, FunctionArg, FunctionArgExpr, FunctionArguments};
 
 use super::accumulator::Accumulator;
-use super::arithmetic::{
-    Arithmetic, {self},
-};
+use super::arithmetic::{self, Arithmetic};
 use super::call::Call;
 use super::functions::list;
 use super::tree::{ExpressionNode, Operation};
@@ -37,7 +36,7 @@ pub const NAMES: [&str; 9] = [
     "array_agg",
 ];
 
-/// A count, and so what a sum has more than its expressions. It only settles how many decimals a result has room for.
+/// A count, and so what a sum has more than its addends. It only settles how many decimals a result has room for.
 const COUNT_DIGITS: u32 = 12;
 /// Ten billion numbers of this many digits add up within 128 bits.
 const NARROW_DIGITS: u32 = 28;
@@ -113,7 +112,7 @@ impl AggregateCall<'_> {
             "sum" | "avg" => operand.valued(Use::Arithmetic),
             _ => Ok(operand),
         }?;
-        let mut partials = Accumulators {
+        let mut partials = Partials {
             call: &self,
             operand: operand.clone(),
             register,
@@ -126,8 +125,8 @@ impl AggregateCall<'_> {
             "max" => partials.extreme(operand, Ordering::Greater),
             "bool_and" => partials.extreme(operand.condition()?, Ordering::Less),
             "bool_or" => partials.extreme(operand.condition()?, Ordering::Greater),
-            "string_agg" => partials.fold(operand.cast(&SqlType::Text)?, Accumulator::JoinTexts(self.separator()?)),
-            _ => partials.fold(list::of_items(vec![operand])?, Accumulator::Concatenate),
+            "string_agg" => partials.partial(operand.cast(&SqlType::Text)?, Accumulator::JoinTexts(self.separator()?)),
+            _ => partials.partial(list::of_items(vec![operand])?, Accumulator::Concatenate),
         };
         bound.map_err(|error| error.within(self.name))
     }
@@ -160,15 +159,15 @@ impl AggregateCall<'_> {
     }
 }
 
-struct Accumulators<'a> {
+struct Partials<'a> {
     call: &'a AggregateCall<'a>,
     operand: ExpressionNode,
     register: Register<'a>,
 }
 
-impl Accumulators<'_> {
+impl Partials<'_> {
     /// Returns the node that reads a group's state.
-    fn fold(&mut self, start: ExpressionNode, accumulator: Accumulator) -> Result<ExpressionNode> {
+    fn partial(&mut self, start: ExpressionNode, accumulator: Accumulator) -> Result<ExpressionNode> {
         let mut state = ExpressionNode::null(start.ty.clone());
         let mut distinct_by = Vec::new();
         if self.call.is_distinct
@@ -196,7 +195,7 @@ impl Accumulators<'_> {
         accumulator: Accumulator,
         body: impl Fn(&Call) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Result<ExpressionNode> {
-        self.fold(ExpressionNode::call(vec![self.operand.clone()], ty, body), accumulator)
+        self.partial(ExpressionNode::call(vec![self.operand.clone()], ty, body), accumulator)
     }
 
     fn extreme(&mut self, start: ExpressionNode, wanted: Ordering) -> Result<ExpressionNode> {
@@ -214,7 +213,7 @@ impl Accumulators<'_> {
         let cells = start.cells.clone();
         Ok(ExpressionNode {
             cells,
-            ..self.fold(start, accumulator)?
+            ..self.partial(start, accumulator)?
         })
     }
 
@@ -252,32 +251,32 @@ impl Accumulators<'_> {
 
     /// As in PostgreSQL, the sum of `bigint`s is a `numeric`.
     fn exact_sum(&mut self) -> Result<ExpressionNode> {
-        let exprs = self.operand.ty.digits();
-        let whole = (exprs.whole + COUNT_DIGITS).min(MAX_DIGITS);
-        let digits = if exprs.is_rounded {
+        let addends = self.operand.ty.digits();
+        let whole = (addends.whole + COUNT_DIGITS).min(MAX_DIGITS);
+        let digits = if addends.is_rounded {
             Digits::rounded(whole)
         } else {
-            Digits { whole, ..exprs }
+            Digits { whole, ..addends }
         };
         let ty = SqlType::Numeric(digits);
-        if !exprs.is_uniform {
+        if !addends.is_uniform {
             return self.sum_with_own_decimals(digits);
         }
-        let scale = exprs.scale;
-        let units = move |expr: Numeric| match expr.scale == scale {
-            true => Ok(expr.units),
-            false => expr.units_in(MAX_DIGITS, scale, Excess::Refuse),
+        let scale = addends.scale;
+        let units = move |addend: Numeric| match addend.scale == scale {
+            true => Ok(addend.units),
+            false => addend.units_in(MAX_DIGITS, scale, Excess::Refuse),
         };
         let total = move |units: i256| Numeric::fit(units, scale.into(), Excess::Refuse);
-        if exprs.precision() > NARROW_DIGITS {
+        if addends.precision() > NARROW_DIGITS {
             let sum = self.partial_of(WIDE, Accumulator::Add, move |call| {
-                call.map(|expr| units(expr).map(i256::from_i128))
+                call.map(|addend| units(addend).map(i256::from_i128))
             })?;
             return Ok(ExpressionNode::call(vec![sum], ty, move |call| call.map(total)));
         }
         let sum = match self.operand.ty {
             SqlType::Integer { .. } => self.partial_of(NARROW, Accumulator::Add, |call| {
-                call.map(|expr: i64| Ok(i128::from(expr)))
+                call.map(|addend: i64| Ok(i128::from(addend)))
             }),
             _ => self.partial_of(NARROW, Accumulator::Add, move |call| call.map(units)),
         }?;
@@ -285,17 +284,17 @@ impl Accumulators<'_> {
         Ok(ExpressionNode::call(vec![sum], ty, move |call| call.map(total)))
     }
 
-    /// The expressions are added in the finest units that any could have. The sum has the most decimals that one does have.
+    /// The addends are added in the finest units that any could have. The sum has the most decimals that one does have.
     fn sum_with_own_decimals(&mut self, digits: Digits) -> Result<ExpressionNode> {
         let factor = |scale: u32| i256::from_i128(power_of_ten(MAX_DIGITS - scale));
-        let finest_units = move |expr: Numeric| Ok(i256::from_i128(expr.units) * factor(expr.scale));
+        let finest_units = move |addend: Numeric| Ok(i256::from_i128(addend.units) * factor(addend.scale));
         let sum = self.partial_of(WIDE, Accumulator::Add, move |call| call.map(finest_units))?;
         let greatest = Accumulator::Extreme {
             ty: SqlType::BIGINT,
             wanted: Ordering::Greater,
         };
         let scale = self.partial_of(SqlType::BIGINT, greatest, |call| {
-            call.map(|expr: Numeric| Ok(i64::from(expr.scale)))
+            call.map(|addend: Numeric| Ok(i64::from(addend.scale)))
         })?;
         let total = move |units: i256, scale: i64| Numeric::fit(units / factor(scale as u32), scale, digits.excess());
         Ok(ExpressionNode::call(
@@ -308,12 +307,12 @@ impl Accumulators<'_> {
     /// The sum is divided before it has to fit, so that any floats have an average.
     fn float_sum_over(&mut self, divisor: ExpressionNode) -> Result<ExpressionNode> {
         let sum = self.partial_of(SqlType::Binary, Accumulator::AddFloats, |call| {
-            let exprs = call.arguments[0].as_primitive::<Float64Type>();
-            let offsets = OffsetBuffer::from_repeated_length(size_of::<f64>(), exprs.len());
+            let addends = call.arguments[0].as_primitive::<Float64Type>();
+            let offsets = OffsetBuffer::from_repeated_length(size_of::<f64>(), addends.len());
             Ok(Arc::new(BinaryArray::new(
                 offsets,
-                exprs.values().inner().clone(),
-                exprs.nulls().cloned(),
+                addends.values().inner().clone(),
+                addends.nulls().cloned(),
             )))
         })?;
         Ok(ExpressionNode::call(vec![sum, divisor], SqlType::DOUBLE, |call| {
@@ -327,9 +326,15 @@ impl Accumulators<'_> {
     }
 
     fn interval_sum(&mut self) -> Result<ExpressionNode> {
-        let fields: [fn(Interval) -> i128; 3] = [|expr| expr.months.into(), |expr| expr.days.into(), |expr| expr.nanos];
+        let fields: [fn(Interval) -> i128; 3] = [
+            |addend| addend.months.into(),
+            |addend| addend.days.into(),
+            |addend| addend.nanos,
+        ];
         let mut sum_of = |field: fn(Interval) -> i128| {
-            self.partial_of(NARROW, Accumulator::Add, move |call| call.map(|expr| Ok(field(expr))))
+            self.partial_of(NARROW, Accumulator::Add, move |call| {
+                call.map(|addend| Ok(field(addend)))
+            })
         };
         let sums = fields.into_iter().map(&mut sum_of).collect::<Result<_>>()?;
         let count = |sum: i128| i32::try_from(sum).map_err(|_| out_of_range("interval"));

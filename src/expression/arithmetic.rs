@@ -6,9 +6,7 @@ use super::call::kernel;
 use super::readings;
 use super::tree::ExpressionNode;
 use super::types::{Clock, Digits, SqlType, invalid};
-use super::values::calendar::{
-    DAY, finite, {self},
-};
+use super::values::calendar::{self, DAY, finite};
 use super::values::float::Width;
 use super::values::interval::Interval;
 use super::values::numeric::Numeric;

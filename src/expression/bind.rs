@@ -3,14 +3,12 @@
 use std::sync::Arc;
 
 use sqlparser::ast::{
-    AccessExpr, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, Function, FunctionArg, FunctionArgExpr,
-    FunctionArguments, Ident, Subscript, TrimWhereField, UnaryOperator, Value, ValueWithSpan, {self},
+    self, AccessExpr, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, Function, FunctionArg, FunctionArgExpr,
+    FunctionArguments, Ident, Subscript, TrimWhereField, UnaryOperator, Value, ValueWithSpan,
 };
 
 use super::compiler::Compiler;
-use super::functions::{
-    pattern, {self},
-};
+use super::functions::{self, pattern};
 use super::parse::too_long;
 use super::tree::ExpressionNode;
 use super::types::invalid;

@@ -158,12 +158,12 @@ impl Finder<'_> {
         // Brings `a - b + limit_sign * c`, compared with 0, into the form of an inequality.
         let moved = |limit_sign: f64, comparison| {
             let mut sums = Sides::<Vec<(ExpressionNode, f64)>>::default();
-            let exprs = [
+            let terms = [
                 (&difference.minuend, 1.0),
                 (&difference.subtrahend, -1.0),
                 (limit, limit_sign * unit),
             ];
-            for ((node, factor), side) in exprs.into_iter().zip(sides) {
+            for ((node, factor), side) in terms.into_iter().zip(sides) {
                 sums[side].push((node.clone(), if side == Side::Right { factor } else { -factor }));
             }
             Inequality {
@@ -209,7 +209,7 @@ impl BoundEnd {
     fn new(whole: &Compiled, form: Form, errs_upwards: bool) -> Self {
         let read = match &form {
             Form::Plain(node) => node.columns(),
-            Form::Sum(exprs) => exprs.iter().flat_map(|(node, _)| node.columns()).collect(),
+            Form::Sum(terms) => terms.iter().flat_map(|(node, _)| node.columns()).collect(),
         };
         Self {
             whole: Compiled {
@@ -243,7 +243,7 @@ impl BoundEnd {
         let computed = match &self.form {
             Form::Plain(node) if self.is_text() => self.texts(node, arguments, rows),
             Form::Plain(node) => self.ranks(node, arguments, rows),
-            Form::Sum(exprs) => self.sums(exprs, arguments, rows, unbounded),
+            Form::Sum(terms) => self.sums(terms, arguments, rows, unbounded),
         };
         match computed {
             Err(error) if error.code() == Code::BadValue && self.is_text() => {
@@ -284,14 +284,14 @@ impl BoundEnd {
 
     fn sums(
         &self,
-        exprs: &[(ExpressionNode, f64)],
+        terms: &[(ExpressionNode, f64)],
         arguments: &[ArrayRef],
         rows: usize,
         unbounded: i128,
     ) -> Result<ArrayRef> {
         // For each row, the sum and the sum of the sizes of its expressions, on which the error of rounding depends.
         let mut sums = vec![Some((0.0, 0.0)); rows];
-        for (node, factor) in exprs {
+        for (node, factor) in terms {
             let mut unfilled = sums.iter_mut();
             self.whole.each_slice(node, arguments, rows, &mut |values, _| {
                 for (value, sum) in measures(values, &node.ty).into_iter().zip(&mut unfilled) {
@@ -303,7 +303,7 @@ impl BoundEnd {
             })?;
         }
         // Far more than what the sum and the condition's own subtraction can lose together.
-        let has_singles = exprs.iter().any(|(node, _)| node.ty == SqlType::Float(Width::Single));
+        let has_singles = terms.iter().any(|(node, _)| node.ty == SqlType::Float(Width::Single));
         let slack = 16.0
             * if has_singles {
                 f64::from(f32::EPSILON)

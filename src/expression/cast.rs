@@ -3,17 +3,13 @@
 use arrow::array::{ArrayRef, AsArray};
 
 use super::call::{Call, Kernel, kernel};
-use super::columns::{
-    with_items, {self},
-};
+use super::columns::{self, with_items};
 use super::kernel::{MemoryGrant, nulls};
 use super::readings;
 use super::tree::{ExpressionNode, Operation};
 use super::types::{Clock, Digits, SqlType, invalid};
 use super::values::calendar::{DAY, Written, finite};
-use super::values::float::{
-    Width, {self},
-};
+use super::values::float::{self, Width};
 use super::values::interval::Interval;
 use super::values::numeric::{Excess, Numeric};
 use super::values::{failure, list, out_of_range, unreadable};

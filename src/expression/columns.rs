@@ -17,9 +17,7 @@ use super::values::interval::Interval;
 use super::values::numeric::{Excess, MAX_DIGITS, Numeric};
 use super::values::{calendar, failure, out_of_range};
 use crate::formats::value::parse::cast;
-use crate::formats::value::ticks::{
-    Tick, {self},
-};
+use crate::formats::value::ticks::{self, Tick};
 use crate::model::{Kind, Result, Type};
 
 /// The same lists, of other items. `change` sees only the items of these lists, also where they are a slice.

@@ -4,9 +4,7 @@ use indexmap::IndexSet;
 
 use super::aggregate::{AggregateCall, PartialAggregate};
 use super::cast::unify;
-use super::functions::{
-    list, pattern, time, {self},
-};
+use super::functions::{self, list, pattern, time};
 use super::tree::{Comparison, Connective, ExpressionNode, Operation};
 use super::types::{SqlType, invalid};
 use super::{arithmetic, columns, compare, declared, literal, operators, readings};

@@ -3,18 +3,14 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use sqlparser::ast::{
-    ArrayElemTypeDef, CharacterLength, ExactNumberInfo, TimezoneInfo, {self},
-};
+use sqlparser::ast::{self, ArrayElemTypeDef, CharacterLength, ExactNumberInfo, TimezoneInfo};
 
 use super::call::{Call, Kernel, kernel};
 use super::cast::{conversion, no_conversion};
 use super::columns::with_items;
 use super::tree::ExpressionNode;
 use super::types::{Clock, Digits, SqlType, invalid};
-use super::values::calendar::{
-    DAY, SECOND, {self},
-};
+use super::values::calendar::{self, DAY, SECOND};
 use super::values::float::Width;
 use super::values::numeric::{Excess, MAX_DIGITS, Numeric};
 use super::values::out_of_range;

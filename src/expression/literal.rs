@@ -1,8 +1,6 @@
 //! The values that are written in an expression.
 
-use sqlparser::ast::{
-    DateTimeField, Expr, UnaryOperator, Value, {self},
-};
+use sqlparser::ast::{self, DateTimeField, Expr, UnaryOperator, Value};
 
 use super::kernel::constant;
 use super::tree::ExpressionNode;

@@ -167,7 +167,7 @@ impl Compiled {
     }
 
     /// The partial aggregate that gives a state of this expression.
-    pub fn fold(&self, state: &State) -> CompiledPartial {
+    pub fn partial(&self, state: &State) -> CompiledPartial {
         let part = |node: &ExpressionNode| Self {
             node: node.clone(),
             read: node.columns().into_iter().collect(),

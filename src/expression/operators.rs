@@ -6,14 +6,10 @@ use std::sync::Arc;
 use arrow::array::AsArray;
 use sqlparser::ast::BinaryOperator;
 
-use super::arithmetic::{
-    Arithmetic, on_bits, {self},
-};
+use super::arithmetic::{self, Arithmetic, on_bits};
 use super::cast::unify;
 use super::compare::{compare, is_distinct, quantified};
-use super::functions::{
-    list, pattern, text, {self},
-};
+use super::functions::{self, list, pattern, text};
 use super::readings;
 use super::tree::{Comparison, Connective, Difference, ExpressionNode, Operation};
 use super::types::{SqlType, invalid};

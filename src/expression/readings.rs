@@ -11,9 +11,7 @@ use super::{columns, literal};
 use crate::formats::value::plain::{Moment, Number};
 use crate::formats::value::{amount, local, notation, nulls};
 use crate::model::doubt::{Cause, Use};
-use crate::model::meeting::{
-    Conversion, {self},
-};
+use crate::model::meeting::{self, Conversion};
 use crate::model::reading::{Notation, Reading};
 use crate::model::side::Sides;
 use crate::model::{Result, Type};

@@ -1,9 +1,7 @@
 //! The frame of an Avro container file. The Avro library decodes and encodes the records; it does not
 //! notice a file that was cut, bound what a block decompresses to, or write a given schema into the header.
 
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 
 pub const SYNC_BYTES: usize = 16;
 

@@ -5,9 +5,7 @@ use std::borrow::Cow;
 use arrow::datatypes::DataType;
 use indexmap::IndexMap;
 
-use super::infer::{
-    CellStats, ColumnRule, Family, FileKind, JsonType, Profile, {self},
-};
+use super::infer::{self, CellStats, ColumnRule, Family, FileKind, JsonType, Profile};
 use super::lines;
 use super::value::json;
 use super::value::plain::Moment;

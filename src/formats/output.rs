@@ -11,9 +11,7 @@ use arrow::datatypes::DataType;
 use super::arrays;
 use super::batch::{Batch, Vector};
 use super::lines::Grid;
-use super::spans::{
-    Spans, {self},
-};
+use super::spans::{self, Spans};
 use super::value::parse;
 use crate::model::dataset::BlockFormat;
 use crate::model::error::quoted;

@@ -7,9 +7,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
 use arrow::buffer::{Buffer, OffsetBuffer};
 
-use super::lines::{
-    Grid, {self},
-};
+use super::lines::{self, Grid};
 use super::value::spell;
 use crate::model::Result;
 

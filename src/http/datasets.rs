@@ -12,19 +12,11 @@ use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::answers::{
-    FileBytes, JsonRows, List, {self},
-};
+use super::answers::{self, FileBytes, JsonRows, List};
 use super::described::{Linking, Listing, Paging, Writing};
-use super::headers::{
-    Conditions, {self},
-};
-use super::links::{
-    Link, {self},
-};
-use super::pages::{
-    PageRequest, RejectedRow, RowPage, {self},
-};
+use super::headers::{self, Conditions};
+use super::links::{self, Link};
+use super::pages::{self, PageRequest, RejectedRow, RowPage};
 use super::params::Params;
 use super::{App, body};
 use crate::access::Caller;

@@ -11,9 +11,7 @@ use utoipa::ToSchema;
 
 use super::answers::List;
 use super::described::{Listing, Waiting};
-use super::headers::{
-    Repeatable, {self},
-};
+use super::headers::{self, Repeatable};
 use super::params::Params;
 use super::{App, body};
 use crate::access::Caller;

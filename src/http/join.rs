@@ -6,9 +6,7 @@ use axum::http::HeaderMap;
 use axum::response::Response;
 use utoipa::ToSchema;
 
-use super::answers::{
-    FileBytes, JsonRows, {self},
-};
+use super::answers::{self, FileBytes, JsonRows};
 use super::form::{FormPart, Parts};
 use super::params::Params;
 use super::{App, body};

@@ -28,17 +28,17 @@ pub struct Metrics {
     seconds: Family<Labels, Histogram, fn() -> Histogram>,
     pools: Vec<Pool>,
     store: Arc<Store>,
-    kept: Arc<IndexCache>,
+    index_cache: Arc<IndexCache>,
 }
 
 impl Metrics {
-    pub fn new(pools: Vec<Pool>, store: Arc<Store>, kept: Arc<IndexCache>) -> Self {
+    pub fn new(pools: Vec<Pool>, store: Arc<Store>, index_cache: Arc<IndexCache>) -> Self {
         Self {
             requests: Family::default(),
             seconds: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9))),
             pools,
             store,
-            kept,
+            index_cache,
         }
     }
 }
@@ -117,11 +117,19 @@ pub async fn get_metrics(app: App) -> Result<Response> {
         app.metrics.seconds.clone(),
     );
     registry.register("jobs_finished", "Jobs that have ended", app.jobs.queue.outcomes());
-    let kept = &app.metrics.kept;
-    registry.register("index_hits", "Uses of a kept index", kept.hits.clone());
-    registry.register("index_builds", "Indexes that were built and kept", kept.builds.clone());
+    let index_cache = &app.metrics.index_cache;
+    registry.register("index_hits", "Uses of a kept index", index_cache.hits.clone());
+    registry.register(
+        "index_builds",
+        "Indexes that were built and kept",
+        index_cache.builds.clone(),
+    );
     for (name, help, value) in [
-        ("index_bytes", "Memory that kept indexes take", kept.bytes() as i64),
+        (
+            "index_bytes",
+            "Memory that kept indexes take",
+            index_cache.bytes() as i64,
+        ),
         ("jobs_queued", "Jobs that wait", app.jobs.queue.count_queued().await?),
         ("jobs_running", "Jobs that run", app.jobs.queue.count_running() as i64),
         (

@@ -16,13 +16,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::App;
-use super::answers::{
-    FileBytes, JsonRows, List, {self},
-};
+use super::answers::{self, FileBytes, JsonRows, List};
 use super::described::{Linking, Listing, Naming, Paging, Unmatching, Waiting, Writing};
-use super::links::{
-    Link, {self},
-};
+use super::links::{self, Link};
 use super::pages::{PageRequest, RowPage};
 use super::params::Params;
 use crate::access::Caller;

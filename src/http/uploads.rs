@@ -11,9 +11,7 @@ use axum_extra::headers::{ContentLength, HeaderMapExt};
 use super::answers::FileBytes;
 use super::datasets::{DatasetView, shown};
 use super::described::Reading;
-use super::headers::{
-    Conditions, Repeatable, {self},
-};
+use super::headers::{self, Conditions, Repeatable};
 use super::params::Params;
 use super::{App, Service, body, form};
 use crate::access::Caller;

@@ -4,9 +4,7 @@
 //! that. So whatever it writes while the router has no answer on the way is replaced by a problem document.
 
 use std::convert::Infallible;
-use std::io::{
-    IoSlice, {self},
-};
+use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};

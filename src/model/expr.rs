@@ -7,9 +7,7 @@ use arrow::datatypes::DataType;
 use sqlparser::ast::BinaryOperator;
 
 use super::doubt::Use;
-use super::meeting::{
-    Conversion, {self},
-};
+use super::meeting::{self, Conversion};
 use super::operator::{Literal, Operator};
 use super::reading::Notation;
 use super::side::Sides;

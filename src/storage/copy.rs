@@ -1,9 +1,7 @@
 //! Copies of published files from one storage to another. A file keeps its id, to which its checksums are tied.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;

@@ -16,9 +16,7 @@ mod scratch;
 pub mod segment;
 mod staged;
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

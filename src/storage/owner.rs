@@ -1,8 +1,6 @@
 //! The one file of a folder in shared storage that changes. It has the token of the server that owns the folder.
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 
 use super::Store;

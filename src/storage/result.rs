@@ -1,9 +1,7 @@
 //! A result's file: the bytes that are downloaded, and then a checksum of 64 bits, little-endian, for each
 //! [`BLOCK_BYTES`] of them. Format 1 has no checksums.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::ops::Range;
 use std::sync::Arc;
 

@@ -1,13 +1,9 @@
 //! A file that is being written. It is removed unless it is published.
 
 use std::fs::File;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::sync::Arc;
-use std::sync::mpsc::{
-    SyncSender, {self},
-};
+use std::sync::mpsc::{self, SyncSender};
 use std::thread::JoinHandle;
 
 use tempfile::TempPath;

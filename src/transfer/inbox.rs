@@ -1,8 +1,6 @@
 //! An upload's way from the network to the thread that reads it.
 
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::Duration;
 

@@ -1,8 +1,6 @@
 //! The way of an answer that is made on the spot, from the thread that writes it to the network.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 

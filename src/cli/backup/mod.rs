@@ -5,9 +5,7 @@
 
 mod staging;
 
-use std::fs::{
-    File, {self},
-};
+use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,9 +16,7 @@ use uuid::Uuid;
 use self::staging::Staging;
 use super::check;
 use super::data_dir::{DataDir, SharedStorage};
-use crate::catalog::{
-    Snapshot, {self},
-};
+use crate::catalog::{self, Snapshot};
 use crate::datasets::resumable;
 use crate::files;
 use crate::model::error::counted;

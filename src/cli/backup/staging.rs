@@ -1,17 +1,13 @@
 //! Where a backup lies until it is whole. It is removed on a failure, and after `kill -9` by the next backup.
 
 use std::ffi::OsString;
-use std::fs::{
-    File, Permissions, {self},
-};
+use std::fs::{self, File, Permissions};
 use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::catalog;
-use crate::cli::data_dir::{
-    MARKER, {self},
-};
+use crate::cli::data_dir::{self, MARKER};
 use crate::model::{Code, Result};
 
 const SUFFIX: &str = ".joind-unfinished";

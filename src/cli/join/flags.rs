@@ -4,9 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::files::{
-    STANDARD_STREAM, unreadable, {self},
-};
+use super::files::{self, STANDARD_STREAM, unreadable};
 use crate::cli::size;
 use crate::jobs::one_call::key;
 use crate::model::dataset::Table;

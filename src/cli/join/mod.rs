@@ -31,9 +31,7 @@ use crate::model::inputs::{InputSource, StoredInput, fits_pattern};
 use crate::model::projection::Projection;
 use crate::model::{Code, Error, Result, Warning, names};
 use crate::runtime::memory::Pool;
-use crate::runtime::parallel::{
-    off_thread, {self},
-};
+use crate::runtime::parallel::{self, off_thread};
 use crate::storage::{Durability, Store};
 
 const KEYS_ARE_MISSING: u8 = 2;

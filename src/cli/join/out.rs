@@ -1,9 +1,7 @@
 //! Where the command's result goes. A file appears whole, or not at all.
 
 use std::fs::{File, Permissions};
-use std::io::{
-    ErrorKind, Write, {self},
-};
+use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};

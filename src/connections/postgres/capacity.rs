@@ -2,9 +2,7 @@
 
 use super::table::Described;
 use crate::formats::value::interval::Parts;
-use crate::formats::value::plain::{
-    Moment, Number, {self},
-};
+use crate::formats::value::plain::{self, Moment, Number};
 use crate::formats::value::ticks::infinity_sign;
 
 const MICROSECOND_DIGITS: i64 = 6;

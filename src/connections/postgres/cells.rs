@@ -9,9 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::capacity::{Capacity, Misfit};
 use super::table::Described;
-use crate::formats::lines::{
-    Grid, {self},
-};
+use crate::formats::lines::{self, Grid};
 use crate::formats::value::interval::Parts;
 use crate::formats::value::plain::Number;
 use crate::formats::value::{json, notation, nulls};

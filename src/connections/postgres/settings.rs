@@ -7,9 +7,7 @@ use tokio_postgres::Config;
 use tokio_postgres_rustls::MakeRustlsConnect;
 use url::Url;
 
-use super::tls::{
-    Files, Verification, {self},
-};
+use super::tls::{self, Files, Verification};
 use crate::connections::address::decoded;
 use crate::connections::place::denied;
 use crate::model::Result;

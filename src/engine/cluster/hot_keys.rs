@@ -3,9 +3,7 @@
 use std::collections::HashMap;
 
 use crate::engine::exec::context::{Context, Control};
-use crate::engine::exec::pipeline::{
-    Consumer, Flow, {self},
-};
+use crate::engine::exec::pipeline::{self, Consumer, Flow};
 use crate::engine::operators::partition;
 use crate::engine::plan::{Execution, MemoryEstimate, Node, Observations, Placement};
 use crate::model::{Error, Result};

@@ -37,9 +37,7 @@ use super::task::Assignment;
 use super::work::Reference;
 use crate::engine::exec::context::Control;
 use crate::model::{Code, Error, Result};
-use crate::runtime::parallel::{
-    Emit, {self},
-};
+use crate::runtime::parallel::{self, Emit};
 
 type BallistaPlan = Arc<dyn ExecutionPlan>;
 /// What a node needs to run, which it has only on an executor.

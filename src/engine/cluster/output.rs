@@ -9,23 +9,15 @@ use parking_lot::Mutex;
 
 use super::hot_keys::SHUFFLE_SEED;
 use super::parts::PartWriter;
-use super::ranges::{
-    Sampler, {self},
-};
+use super::ranges::{self, Sampler};
 use super::shuffle::Sender;
 use super::work::{Answer, FileBy, SubmittedJob, TaskSink};
 use crate::engine::exec::context::Context;
-use crate::engine::exec::pipeline::{
-    Flow, Producer, Push, {self},
-};
-use crate::engine::operators::partition::{
-    Combine, {self},
-};
+use crate::engine::exec::pipeline::{self, Flow, Producer, Push};
+use crate::engine::operators::partition::{self, Combine};
 use crate::engine::physical_plan::PhysicalPlan;
 use crate::engine::plan::{Exchange, HotKeys, Node, Routing, TASK_SHIFT};
-use crate::engine::result::{
-    Targets, {self},
-};
+use crate::engine::result::{self, Targets};
 use crate::formats::batch::Batch;
 use crate::formats::write::{Out, PartName};
 use crate::model::{Error, Result};
@@ -81,7 +73,7 @@ impl TaskOutput<'_> {
         let count = exchange.receivers;
         match &exchange.routing {
             Routing::ByKey(key, hot_keys) => self.scatter(rows, count, &Ok, &by_key(job, task, count, *key, *hot_keys)),
-            Routing::Folded(partials) => {
+            Routing::Aggregated(partials) => {
                 let route = by_key(job, task, count, partials.key(), HotKeys::Together);
                 self.scatter(rows, count, &partials.combiner(), &route)
             }

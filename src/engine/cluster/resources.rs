@@ -8,9 +8,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::work::{
-    Reference, Work, {self},
-};
+use super::work::{self, Reference, Work};
 use crate::engine::remote::RemoteTask;
 use crate::model::{Code, Error, Result};
 use crate::runtime::stop::Stop;

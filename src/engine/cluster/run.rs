@@ -6,17 +6,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::runtime::Handle;
 
-use super::client::{
-    Scheduler, {self},
-};
+use super::client::{self, Scheduler};
 use super::parts::PartWriter;
-use super::shuffle::{
-    StageCollector, {self},
-};
+use super::shuffle::{self, StageCollector};
 use super::stages::Stage;
-use super::work::{
-    Answer, Reference, Work, {self},
-};
+use super::work::{self, Answer, Reference, Work};
 use crate::engine::exec::context::Context;
 use crate::model::{Error, Result};
 use crate::storage::FilePin;

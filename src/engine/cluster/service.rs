@@ -3,9 +3,7 @@
 use parking_lot::Mutex;
 
 use super::run::{Reply, Run};
-use super::stages::{
-    Stage, {self},
-};
+use super::stages::{self, Stage};
 use super::work::{Figures, FileBy, SampledRows, SubmittedJob, Work};
 use super::{hot_keys, parts, ranges, shares};
 use crate::engine::exec::context::Context;

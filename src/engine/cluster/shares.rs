@@ -2,9 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::engine::result::{
-    SinkOutput, {self},
-};
+use crate::engine::result::{self, SinkOutput};
 use crate::formats::write::{MARKER, check_partitions};
 use crate::model::dataset::Table;
 use crate::model::job::ResultFile;

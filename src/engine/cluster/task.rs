@@ -9,12 +9,8 @@ use bytes::{Buf, Bytes};
 use super::output::TaskOutput;
 use super::parts;
 use super::resources::TaskResources;
-use super::shuffle::{
-    Sender, Sent, StageCollector, Transport, {self},
-};
-use super::stages::{
-    Stage, {self},
-};
+use super::shuffle::{self, Sender, Sent, StageCollector, Transport};
+use super::stages::{self, Stage};
 use super::work::{Answer, Figures, Reference, SubmittedJob, Work};
 use crate::engine::exec::context::{Context, Control};
 use crate::engine::exec::pipeline::{Consumer, Flow, Interrupt};
@@ -113,7 +109,7 @@ impl Assignment<'_> {
                     threads: 1,
                     memory: self.resources.memory / 4,
                     spare: None,
-                    kept: None,
+                    index_cache: None,
                 };
                 return self.run_stage(job, cx);
             }

@@ -7,9 +7,7 @@ use arrow::compute::kernels::zip::zip;
 
 use super::changes;
 use crate::engine::exec::layout::{ColumnFunction, Layout, Slot};
-use crate::engine::exec::pipeline::{
-    Flow, {self},
-};
+use crate::engine::exec::pipeline::{self, Flow};
 use crate::expression::{Argument, Compiled};
 use crate::formats::batch::{Batch, Vector};
 use crate::formats::value::{notation, parse, spell};

@@ -94,7 +94,7 @@ pub struct Context<'a> {
     /// Where it may find more, for as long as nothing else wants that.
     pub spare: Option<&'a Pool>,
     /// Where joins find and leave their indexes.
-    pub kept: Option<&'a IndexCache>,
+    pub index_cache: Option<&'a IndexCache>,
 }
 
 impl Context<'_> {

@@ -19,9 +19,7 @@ use crate::model::expr::Expr;
 use crate::model::join::{Axis, Equality, JoinType};
 use crate::model::spec::{Direction, Multiple, Normalize, Strategy};
 use crate::runtime::memory::{Cache, Grant, Need, Pool};
-use crate::runtime::stop::{
-    Stop, {self},
-};
+use crate::runtime::stop::{self, Stop};
 
 /// After a build that found no room, none is tried for this long.
 const PAUSE_WITHOUT_ROOM: Duration = Duration::from_secs(10);

@@ -9,9 +9,7 @@ use arrow::array::Int64Array;
 use super::context::Context;
 use crate::formats::batch::Batch;
 use crate::model::{Code, Error, Result};
-use crate::runtime::parallel::{
-    Emit, {self},
-};
+use crate::runtime::parallel::{self, Emit};
 
 /// The size that batches aim for.
 pub const BATCH_BYTES: usize = crate::formats::read::BLOCK_BYTES;

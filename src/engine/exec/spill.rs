@@ -7,9 +7,7 @@ use parking_lot::Mutex;
 use super::context::Context;
 use super::pipeline::{BATCH_BYTES, Consumer, Flow, Pipeline, Schedule};
 use super::reservation::Reservation;
-use crate::formats::batch::{
-    Batch, {self},
-};
+use crate::formats::batch::{self, Batch};
 use crate::model::{Code, Result};
 use crate::storage::{Scratch, checksum};
 

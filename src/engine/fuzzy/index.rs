@@ -9,9 +9,7 @@ use super::postings::{Posting, PostingBlock};
 use super::records::Records;
 use super::weights::{Profile, Weights};
 use crate::model::Result;
-use crate::runtime::parallel::{
-    Emit, {self},
-};
+use crate::runtime::parallel::{self, Emit};
 use crate::runtime::stop::Stop;
 
 /// A group's keys go on so many posting blocks at the most, each with so many at the least.

@@ -11,9 +11,7 @@ use std::hint::black_box;
 use super::best::{Best, Candidate};
 use super::index::FuzzyIndex;
 use super::postings::{Posting, bit_of};
-use super::weights::{
-    Profile, {self},
-};
+use super::weights::{self, Profile};
 
 /// Bounds are reckoned in 32 bits, so the bar is lowered by more than their rounding.
 const SLACK: f64 = 1.0 - 1e-4;

@@ -4,9 +4,7 @@
 
 use foldhash::HashMap;
 
-use super::text::{
-    Gram, {self},
-};
+use super::text::{self, Gram};
 use super::veto::is_vetoed;
 
 /// The squared weights are counted in such parts of 1.

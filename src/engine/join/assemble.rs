@@ -10,9 +10,7 @@ use super::mapping::{ColumnMapping, Origin};
 use super::observed::Observed;
 use super::table::{BuildTable, RowSizes};
 use crate::engine::exec::pipeline::{Flow, Push};
-use crate::formats::batch::{
-    Batch, {self},
-};
+use crate::formats::batch::{self, Batch};
 use crate::formats::spans::NO_ROW;
 use crate::model::Result;
 use crate::model::join::JoinType;

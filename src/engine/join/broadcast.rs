@@ -6,13 +6,9 @@ use super::assemble::{Numbering, Setting};
 use super::mapping::ColumnMapping;
 use super::observed::Observed;
 use super::probe::{Extent, Probe};
-use super::table::{
-    BuildTable, {self},
-};
+use super::table::{self, BuildTable};
 use crate::engine::exec::context::Context;
-use crate::engine::exec::pipeline::{
-    Consumer, Flow, Pipeline, Producer, Push, Schedule, {self},
-};
+use crate::engine::exec::pipeline::{self, Consumer, Flow, Pipeline, Producer, Push, Schedule};
 use crate::engine::exec::reservation::Reservation;
 use crate::engine::operators::Sort;
 use crate::formats::batch::{Batch, Vector};

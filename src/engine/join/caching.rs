@@ -68,7 +68,7 @@ impl IndexCaching {
         bytes: usize,
         build: impl FnOnce(Context, &mut Reservation) -> Flow<Option<T>>,
     ) -> Flow<Option<Arc<Cached<T>>>> {
-        let Some(cache) = cx.kept.filter(|cache| bytes <= cache.pool().largest_grant()) else {
+        let Some(cache) = cx.index_cache.filter(|cache| bytes <= cache.pool().largest_grant()) else {
             return Ok(None);
         };
         let build = || {

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 
-use super::matcher::{
-    Matcher, {self},
-};
+use super::matcher::{self, Matcher};
 use crate::engine::evaluate::compiled::{CompiledExpr, Evaluator};
 use crate::engine::exec::layout::{Layout, Slot};
 use crate::engine::keys;

@@ -7,9 +7,7 @@ use super::caching::IndexCaching;
 use super::mapping::ColumnMapping;
 use super::observed::Observed;
 use super::partitioned;
-use super::strategy::{
-    Choice, {self},
-};
+use super::strategy::{self, Choice};
 use super::table::BuildTable;
 use crate::engine::exec::context::Context;
 use crate::engine::exec::estimate::{Certainty, Estimate};
@@ -115,7 +113,7 @@ impl JoinOperator {
         }
         Ok(self
             .caching()
-            .zip(cx.kept)
+            .zip(cx.index_cache)
             .and_then(|(caching, cache)| cache.get(&caching.key)))
     }
 
@@ -170,7 +168,7 @@ impl JoinOperator {
             let mut memory = Reservation::new(broadcast.memory(), cx.spare);
             if let Some(table) = broadcast.build(inputs[side], &mut memory)? {
                 observed.note_run(run);
-                let table = match self.caching().zip(cx.kept) {
+                let table = match self.caching().zip(cx.index_cache) {
                     Some((caching, cache)) if side == Side::Right => cache.offer(&caching.key, table, memory.used()),
                     _ => Arc::new(Cached::new(table, Vec::new())),
                 };

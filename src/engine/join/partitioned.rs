@@ -8,14 +8,10 @@ use super::mapping::ColumnMapping;
 use super::matcher::Rank;
 use super::observed::Observed;
 use super::probe::{Extent, Probe};
-use super::table::{
-    BuildTable, {self},
-};
+use super::table::{self, BuildTable};
 use crate::engine::exec::context::Context;
 use crate::engine::exec::pipeline::{BATCH_BYTES, Consumer, Flow, Producer, Push};
-use crate::engine::exec::spill::{
-    Spill, Spilled, {self},
-};
+use crate::engine::exec::spill::{self, Spill, Spilled};
 use crate::engine::operators::partition::{Keyed, Partition, PartitionOutcome, Partitioner};
 use crate::model::side::{Side, Sides};
 use crate::model::spec::Multiple;

@@ -12,9 +12,7 @@ use super::sort_key::interval_nanos;
 use crate::engine::exec::layout::Slot;
 use crate::formats::value::identity;
 use crate::formats::value::parse::cast;
-use crate::formats::value::plain::{
-    Number, {self},
-};
+use crate::formats::value::plain::{self, Number};
 use crate::formats::value::ticks::Tick;
 use crate::model::Result;
 use crate::model::join::{Equality, Key, KeyPart};

@@ -8,9 +8,7 @@ use arrow::datatypes::DataType;
 use serde_json::value::RawValue;
 
 use crate::engine::exec::layout::Slot;
-use crate::formats::lines::{
-    Grid, {self},
-};
+use crate::formats::lines::{self, Grid};
 use crate::formats::write::json;
 use crate::model::join::{Key, KeyPart};
 use crate::model::report::{KeyValues, ScoredPair};

@@ -13,9 +13,7 @@ use crate::engine::exec::pipeline::{BATCH_BYTES, Consumer, Flow, Pipeline, Produ
 use crate::engine::exec::spill;
 use crate::engine::keys::KeySet;
 use crate::expression::{Accumulator, Grouping};
-use crate::formats::batch::{
-    Batch, Vector, {self},
-};
+use crate::formats::batch::{self, Batch, Vector};
 use crate::model::Result;
 
 /// While rows are reduced, they are held as they came and as one batch, beside their keys and the result.

@@ -8,12 +8,8 @@ use arrow::array::{Array, AsArray};
 use arrow::datatypes::Int64Type;
 
 use crate::engine::exec::context::Context;
-use crate::engine::exec::pipeline::{
-    BATCH_BYTES, Chunking, Consumer, Flow, Pipeline, Producer, Push, Schedule, {self},
-};
-use crate::engine::exec::spill::{
-    Spill, Spilled, {self},
-};
+use crate::engine::exec::pipeline::{self, BATCH_BYTES, Chunking, Consumer, Flow, Pipeline, Producer, Push, Schedule};
+use crate::engine::exec::spill::{self, Spill, Spilled};
 use crate::engine::sort::merge::{Runs, SortColumn};
 use crate::formats::batch::Batch;
 use crate::model::Result;
@@ -353,7 +349,7 @@ mod tests {
                 threads,
                 memory: 1 << 20,
                 spare: None,
-                kept: None,
+                index_cache: None,
             };
             for bytes in [0, 1 << 20, usize::MAX / 2] {
                 assert!((2..=MAX_PARTITIONS).contains(&Partitioner::new(cx, bytes).count_for(bytes)));

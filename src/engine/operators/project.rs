@@ -2,9 +2,7 @@
 
 use crate::engine::evaluate::compiled::Evaluator;
 use crate::engine::exec::layout::{Layout, Slot};
-use crate::engine::exec::pipeline::{
-    Consumer, Flow, Producer, Push, {self},
-};
+use crate::engine::exec::pipeline::{self, Consumer, Flow, Producer, Push};
 use crate::formats::batch::{Batch, Vector};
 use crate::model::{Code, Error, Result, limits};
 

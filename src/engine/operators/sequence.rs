@@ -8,9 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use arrow::array::Int64Array;
 
 use crate::engine::exec::context::Context;
-use crate::engine::exec::pipeline::{
-    BATCH_BYTES, Consumer, Flow, Pipeline, Producer, Push, {self},
-};
+use crate::engine::exec::pipeline::{self, BATCH_BYTES, Consumer, Flow, Pipeline, Producer, Push};
 use crate::formats::batch::Batch;
 use crate::model::Code;
 use crate::model::error::counted;

@@ -2,13 +2,9 @@
 
 use super::partition;
 use crate::engine::exec::context::Context;
-use crate::engine::exec::pipeline::{
-    BATCH_BYTES, Chunking, Consumer, Flow, Producer, {self},
-};
+use crate::engine::exec::pipeline::{self, BATCH_BYTES, Chunking, Consumer, Flow, Producer};
 use crate::engine::exec::spill::Spill;
-use crate::engine::sort::merge::{
-    Runs, SortColumn, {self},
-};
+use crate::engine::sort::merge::{self, Runs, SortColumn};
 
 /// Larger chunks would be sorted outside the processor's caches.
 const MAX_CHUNK_BYTES: usize = 32 << 20;

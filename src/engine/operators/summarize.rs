@@ -8,9 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::engine::exec::context::Context;
-use crate::engine::exec::pipeline::{
-    Consumer, Flow, Pipeline, Producer, {self},
-};
+use crate::engine::exec::pipeline::{self, Consumer, Flow, Pipeline, Producer};
 use crate::formats::batch::Batch;
 use crate::model::Error;
 

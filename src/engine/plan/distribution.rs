@@ -9,9 +9,7 @@ use arrow::datatypes::DataType;
 use super::exchange::{Exchange, HotKeys, Purpose, Routing};
 use super::node::{Node, Operator};
 use super::planner::{Planner, RequiredProperties};
-use super::tasks::{
-    TaskSize, {self},
-};
+use super::tasks::{self, TaskSize};
 use crate::engine::evaluate::compiled;
 use crate::engine::exec::estimate::Estimate;
 use crate::engine::exec::layout::{Layout, Slot};

@@ -30,7 +30,7 @@ pub enum Routing {
     /// By the hash of a key.
     ByKey(usize, HotKeys),
     /// The same, once the rows of a chunk that have one key are reduced to one.
-    Folded(Accumulators),
+    Aggregated(Accumulators),
     /// Each task has its rows in the order of their ordinals, which so many tasks gave. The receivers merge them, and
     /// drop that vector.
     ByOrdinal { ordinal: usize, numbering_tasks: usize },

@@ -34,12 +34,12 @@ fn value_slot(compiled: Compiled) -> Result<Slot> {
 }
 
 impl Planner<'_> {
-    fn fold(&self, state: &State, keys: &[Slot]) -> Result<PlannedPartial> {
+    fn partial(&self, state: &State, keys: &[Slot]) -> Result<PlannedPartial> {
         let CompiledPartial {
             start,
             accumulator,
             distinct_by,
-        } = Compiled::new(&state.expression, self.stop)?.fold(state);
+        } = Compiled::new(&state.expression, self.stop)?.partial(state);
         let distinct_by = distinct_by.into_iter().map(value_slot).collect::<Result<Vec<_>>>()?;
         let arguments = arguments_of(&start);
         Ok(PlannedPartial {
@@ -76,7 +76,7 @@ impl Planner<'_> {
                 start,
                 accumulator,
                 distinct_key,
-            } = self.fold(state, &keys)?;
+            } = self.partial(state, &keys)?;
             distinct_states.extend(distinct_key.map(|key| (position, key)));
             if distinct_states.len() > limits::DISTINCT_AGGREGATES {
                 let detail = "A job has at most 64 aggregates with DISTINCT, and avg counts twice. Compute some in another query.";
@@ -85,7 +85,7 @@ impl Planner<'_> {
             slots.push(start);
             partials.push(Some(accumulator));
         }
-        let collects = partials.iter().flatten().any(|fold| fold.accumulator.collects());
+        let collects = partials.iter().flatten().any(|partial| partial.accumulator.collects());
         let has_keys = !keys.is_empty();
         slots.push(identity(keys));
         slots.extend(distinct_states.iter().map(|(_, key)| key.clone()));
@@ -100,7 +100,7 @@ impl Planner<'_> {
         if input.tasks.is_some() {
             // A state cannot be reduced before it is known whether its value is a repeat.
             let routing = match distinct_states.is_empty() {
-                true => Routing::Folded(partials.clone()),
+                true => Routing::Aggregated(partials.clone()),
                 false => Routing::ByKey(partials.key(), HotKeys::Together),
             };
             let receivers = if has_keys { required.receivers(&[&input]) } else { 1 };
@@ -158,7 +158,7 @@ impl Planner<'_> {
         if input.tasks.is_some() {
             let first_rows = Accumulators(layout.slots().map(|_| None).collect());
             let receivers = required.receivers(&[&input]);
-            input = self.exchange(input, Routing::Folded(first_rows), receivers, Purpose::Distinct);
+            input = self.exchange(input, Routing::Aggregated(first_rows), receivers, Purpose::Distinct);
         }
         // The key may be a second copy of the row.
         let distinct = Distinct::new(

@@ -4,9 +4,7 @@ use super::node::{Node, Operator};
 use super::planner::{Planner, RequiredProperties};
 use crate::engine::exec::estimate::{Certainty, Estimate};
 use crate::engine::exec::layout::{Layout, Slot};
-use crate::engine::operators::{
-    Relabel, Relabelled, Scan, {self},
-};
+use crate::engine::operators::{self, Relabel, Relabelled, Scan};
 use crate::engine::result::output_slots;
 use crate::model::Result;
 use crate::model::expr::{Expr, ExprKind, Named};

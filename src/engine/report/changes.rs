@@ -8,9 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::exec::context::Context;
 use crate::engine::exec::layout::{Layout, Slot};
-use crate::engine::exec::pipeline::{
-    Flow, Producer, {self},
-};
+use crate::engine::exec::pipeline::{self, Flow, Producer};
 use crate::engine::operators::Summarize;
 use crate::engine::plan::{Node, Planner};
 use crate::formats::batch::Batch;

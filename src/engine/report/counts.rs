@@ -5,9 +5,7 @@ use std::ops::Range;
 use arrow::array::{AsArray, BinaryArray};
 use arrow::datatypes::Int64Type;
 
-use crate::engine::keys::{
-    KeySet, {self},
-};
+use crate::engine::keys::{self, KeySet};
 use crate::formats::batch::Batch;
 use crate::formats::spans::NO_ROW;
 use crate::model::join::Key;

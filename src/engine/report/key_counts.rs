@@ -8,9 +8,7 @@ use super::summary::Summary;
 use crate::engine::exec::context::Context;
 use crate::engine::exec::estimate::Estimate;
 use crate::engine::exec::layout::Layout;
-use crate::engine::exec::pipeline::{
-    Flow, Producer, Push, {self},
-};
+use crate::engine::exec::pipeline::{self, Flow, Producer, Push};
 use crate::engine::exec::spill;
 use crate::engine::keys;
 use crate::engine::keys::shown;

@@ -6,9 +6,7 @@ use arrow::array::AsArray;
 use foldhash::HashMap;
 
 use crate::engine::exec::layout::Layout;
-use crate::engine::exec::pipeline::{
-    Flow, Push, {self},
-};
+use crate::engine::exec::pipeline::{self, Flow, Push};
 use crate::engine::fuzzy::{Gram, GramCounts, LongKeys, Profile, Weights, folded, grams, text_slot};
 use crate::engine::keys::shown;
 use crate::engine::plan::{Execution, MemoryEstimate, Node, Planner};

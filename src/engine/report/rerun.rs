@@ -9,9 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::summary::Summary;
 use crate::engine::exec::context::Context;
 use crate::engine::exec::layout::{Layout, Slot};
-use crate::engine::exec::pipeline::{
-    Flow, Producer, Push, {self},
-};
+use crate::engine::exec::pipeline::{self, Flow, Producer, Push};
 use crate::engine::keys::shown;
 use crate::engine::operators::Summarize;
 use crate::engine::plan::{Node, Planner};

@@ -11,9 +11,7 @@ pub use self::columns::output_slots;
 pub use self::table::{TableRows, TableWriter};
 use super::exec::context::Context;
 use super::exec::layout::{Layout, Slot};
-use super::exec::pipeline::{
-    Interrupt, Producer, Push, {self},
-};
+use super::exec::pipeline::{self, Interrupt, Producer, Push};
 use super::operators::row_too_large;
 use crate::formats::batch::Batch;
 use crate::formats::write::{EncodedRows, Encoder, Out, PartName, ResultFiles, WriterResources};

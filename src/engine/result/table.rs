@@ -3,9 +3,7 @@
 use crate::engine::exec::context::Context;
 use crate::engine::exec::pipeline::BATCH_BYTES;
 use crate::formats::batch::Batch;
-use crate::formats::output::{
-    StoredBlock, {self},
-};
+use crate::formats::output::{self, StoredBlock};
 use crate::model::dataset::Table;
 use crate::model::{Column, Result};
 use crate::runtime::stop::Stop;

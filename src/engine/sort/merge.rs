@@ -7,13 +7,9 @@ use arrow::datatypes::Int64Type;
 
 use super::prefix::SortKeyPrefix;
 use crate::engine::exec::context::Context;
-use crate::engine::exec::pipeline::{
-    BATCH_BYTES, Consumer, Flow, Pipeline, Push, Schedule, {self},
-};
+use crate::engine::exec::pipeline::{self, BATCH_BYTES, Consumer, Flow, Pipeline, Push, Schedule};
 use crate::engine::exec::spill::{Spill, Spilled};
-use crate::formats::batch::{
-    Batch, {self},
-};
+use crate::formats::batch::{self, Batch};
 use crate::model::Result;
 
 #[derive(Clone, Copy)]

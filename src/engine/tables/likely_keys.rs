@@ -10,9 +10,7 @@ use foldhash::{HashMap, HashSet};
 use crate::engine::evaluate::compiled::CompiledExpr;
 use crate::engine::exec::context::{Context, Control};
 use crate::engine::exec::layout::{Layout, Slot};
-use crate::engine::exec::pipeline::{
-    Flow, Interrupt, Push, {self},
-};
+use crate::engine::exec::pipeline::{self, Flow, Interrupt, Push};
 use crate::engine::operators::Scan;
 use crate::engine::{Engine, keys, plan};
 use crate::formats::batch::Batch;

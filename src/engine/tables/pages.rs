@@ -9,15 +9,11 @@ use arrow::datatypes::Int64Type;
 use crate::engine::Engine;
 use crate::engine::exec::context::Control;
 use crate::engine::exec::layout::{Layout, Slot};
-use crate::engine::exec::pipeline::{
-    BATCH_BYTES, Interrupt, Producer, Push, {self},
-};
+use crate::engine::exec::pipeline::{self, BATCH_BYTES, Interrupt, Producer, Push};
 use crate::engine::operators::Scan;
 use crate::engine::result::output_slots;
 use crate::formats::batch::Batch;
-use crate::formats::lines::{
-    Grid, {self},
-};
+use crate::formats::lines::{self, Grid};
 use crate::formats::output;
 use crate::formats::write::json;
 use crate::model::dataset::Table;

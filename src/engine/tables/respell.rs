@@ -7,9 +7,7 @@ use arrow::array::{ArrayRef, AsArray, BinaryBuilder, StringArray};
 use crate::engine::Engine;
 use crate::engine::exec::context::Control;
 use crate::engine::exec::layout::Slot;
-use crate::engine::exec::pipeline::{
-    Interrupt, Push, {self},
-};
+use crate::engine::exec::pipeline::{self, Interrupt, Push};
 use crate::engine::operators::Scan;
 use crate::engine::result::{TableRows, TableWriter};
 use crate::formats::batch::{Batch, Vector};

@@ -10,9 +10,7 @@ use super::{Function, MANY, as_texts, exactly, function};
 use crate::expression::call::Call;
 use crate::expression::tree::ExpressionNode;
 use crate::expression::types::{Clock, Digits, SqlType, invalid};
-use crate::expression::values::calendar::{
-    DAY, HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND, {self},
-};
+use crate::expression::values::calendar::{self, DAY, HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND};
 use crate::expression::values::failure;
 use crate::expression::values::interval::{Interval, MONTH_DAYS};
 use crate::expression::values::numeric::{Excess, Numeric, power_of_ten};

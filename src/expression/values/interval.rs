@@ -6,9 +6,7 @@ use std::sync::LazyLock;
 use chrono::Months;
 use regex::Regex;
 
-use super::calendar::{
-    DAY, HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND, {self},
-};
+use super::calendar::{self, DAY, HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND};
 use super::{out_of_range, unreadable};
 use crate::model::Result;
 

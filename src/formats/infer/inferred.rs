@@ -4,12 +4,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 
-use super::choose::{
-    Choice, FileHabits, {self},
-};
-use super::doubts::{
-    Placed, Units, {self},
-};
+use super::choose::{self, Choice, FileHabits};
+use super::doubts::{self, Placed, Units};
 use super::profile::Profile;
 use super::rule::{Candidate, ColumnRule};
 use super::sections::Spellings;

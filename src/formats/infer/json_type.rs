@@ -5,9 +5,7 @@ use indexmap::IndexMap;
 
 use super::stats::{CellStats, Family};
 use crate::formats::value::json;
-use crate::formats::value::plain::{
-    Number, {self},
-};
+use crate::formats::value::plain::{self, Number};
 use crate::model::{Kind, limits};
 
 #[derive(Clone, Default, PartialEq)]

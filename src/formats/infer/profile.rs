@@ -5,9 +5,7 @@ use wide::u8x16;
 use super::rule::{Candidate, ColumnRule, FileKind};
 use super::stats::{CellStats, Family};
 use super::tally::{CellCount, ExampleCell, OddCells, ReadingTally, Signs};
-use crate::formats::lines::{
-    Grid, {self},
-};
+use crate::formats::lines::{self, Grid};
 use crate::formats::value::amount::GROUP_DIGITS;
 use crate::formats::value::nulls;
 use crate::formats::value::plain::Moment;

@@ -10,9 +10,7 @@ use chrono::format::{Item, StrftimeItems};
 
 use super::stats::{CellStats, Family};
 use super::tally::ReadCell;
-use crate::formats::value::amount::{
-    Marks, {self},
-};
+use crate::formats::value::amount::{self, Marks};
 use crate::formats::value::{local, nulls, units};
 use crate::model::conventions::Convention;
 use crate::model::doubt::Use;

@@ -2,9 +2,7 @@
 
 use arrow::datatypes::{DataType, TimeUnit};
 
-use crate::formats::value::plain::{
-    Moment, Number, {self},
-};
+use crate::formats::value::plain::{self, Moment, Number};
 use crate::formats::value::{amount, local, units};
 use crate::model::reading::DateOrder;
 use crate::model::{Kind, Type, column, limits};

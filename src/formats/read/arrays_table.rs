@@ -13,20 +13,14 @@ use super::errors::{record_too_large, too_many_columns};
 use super::periods::Periods;
 use super::source::Meter;
 use super::{FolderColumn, Sink, TableReader, UnpackedSize, parts, ranges};
-use crate::formats::infer::{
-    ColumnRule, FileKind, Profile, {self},
-};
-use crate::formats::packed::{
-    Packing, {self},
-};
+use crate::formats::infer::{self, ColumnRule, FileKind, Profile};
+use crate::formats::packed::{self, Packing};
 use crate::formats::value::conform;
 use crate::formats::{arrays, batch};
 use crate::model::error::quoted;
 use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Column, Error, NewColumns, Result, Type, limits, names};
-use crate::runtime::parallel::{
-    Emit, {self},
-};
+use crate::runtime::parallel::{self, Emit};
 
 /// What an array takes in memory beside its values.
 const ARRAY_BYTES: usize = 200;

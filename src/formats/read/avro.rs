@@ -1,18 +1,14 @@
 //! Avro container files.
 
 use std::fs::File;
-use std::io::{
-    BufRead, BufReader, Read, Seek, {self},
-};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 
 use arrow::array::RecordBatch;
 use arrow_avro::reader::ReaderBuilder;
 
 use super::errors::{damaged, damaged_because, piece_too_large};
 use super::{BLOCK_BYTES, THREAD_BYTES, TableReader};
-use crate::formats::avro_frame::{
-    SYNC_BYTES, read_long, {self},
-};
+use crate::formats::avro_frame::{self, SYNC_BYTES, read_long};
 use crate::model::{Code, Result};
 
 /// A block is in memory three times: decompressed, in the library's buffer, and decoded.

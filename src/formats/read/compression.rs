@@ -1,8 +1,6 @@
 //! gzip and zstd, as their own commands read them.
 
-use std::io::{
-    BufRead, BufReader, Read, {self},
-};
+use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::bufread::GzDecoder;
 

@@ -7,12 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::errors::too_many_columns;
 use super::head::SampleRow;
 use super::{Sink, parts};
-use crate::formats::infer::{
-    ColumnRule, FileHabits, FileKind, Inferred, JsonType, Profile, Spellings, {self},
-};
-use crate::formats::lines::{
-    Grid, {self},
-};
+use crate::formats::infer::{self, ColumnRule, FileHabits, FileKind, Inferred, JsonType, Profile, Spellings};
+use crate::formats::lines::{self, Grid};
 use crate::model::conventions::Conventions;
 use crate::model::doubt::{Cause, Doubt};
 use crate::model::read_options::ReadOptions;

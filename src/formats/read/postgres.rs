@@ -10,9 +10,7 @@ use super::errors::record_too_large;
 use super::source::Meter;
 use super::{Blocks, Contents, Limits, Sink};
 use crate::formats::infer::CellStats;
-use crate::formats::lines::{
-    Grid, {self},
-};
+use crate::formats::lines::{self, Grid};
 use crate::formats::value::interval::Parts;
 use crate::formats::value::json::push_string;
 use crate::formats::value::spell::push_json;
@@ -20,9 +18,7 @@ use crate::formats::value::ticks::infinity_sign;
 use crate::model::dataset::BlockFormat;
 use crate::model::error::quoted;
 use crate::model::{Column, Error, Kind, Result, Type, Warning, WarningCode, limits, names};
-use crate::runtime::parallel::{
-    Emit, {self},
-};
+use crate::runtime::parallel::{self, Emit};
 
 #[derive(Clone, PartialEq)]
 pub enum PostgresKind {

@@ -7,9 +7,7 @@ use arrow::array::{Array, AsArray, make_array};
 use arrow::datatypes::{DataType, Decimal256Type};
 
 use crate::formats::value::plain::DAY_NANOS;
-use crate::formats::value::ticks::{
-    Tick, {self},
-};
+use crate::formats::value::ticks::{self, Tick};
 use crate::model::error::quoted;
 use crate::model::{Code, Result};
 

@@ -1,8 +1,6 @@
 //! The bytes of an upload: decompressed, measured against the limit, and recognised by how they start.
 
-use std::io::{
-    BufReader, Cursor, Read, {self},
-};
+use std::io::{self, BufReader, Cursor, Read};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 

@@ -1,9 +1,7 @@
 //! A zip: either a workbook, or the part files of one table.
 
 use std::fs::File;
-use std::io::{
-    Read, Seek, {self},
-};
+use std::io::{self, Read, Seek};
 use std::os::unix::fs::FileExt;
 
 use zip::ZipArchive;

@@ -13,9 +13,7 @@ use arrow::error::ArrowError;
 use bytes::Buf;
 use uuid::Uuid;
 
-use super::parse::{
-    cast, {self},
-};
+use super::parse::{self, cast};
 use super::plain::Number;
 use super::{spell, ticks};
 use crate::model::error::quoted;

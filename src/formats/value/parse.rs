@@ -18,9 +18,7 @@ pub use super::cast::cast;
 use super::digits::{decimal, fixed_point, integer, sixteen_digits};
 use super::interval::Parts;
 use super::json;
-use super::plain::{
-    Moment, {self},
-};
+use super::plain::{self, Moment};
 use super::ticks::{Tick, infinity_sign, unit_nanos};
 use crate::formats::lines::Grid;
 use crate::model::error::quoted;

@@ -12,9 +12,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::{DateTime, Offset, SecondsFormat};
 
-use super::ticks::{
-    Tick, {self},
-};
+use super::ticks::{self, Tick};
 use super::{date, json, plain};
 use crate::model::{Code, Kind, Result};
 

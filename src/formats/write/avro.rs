@@ -16,9 +16,7 @@ use serde_json::Value;
 use super::avro_schema;
 use super::row_groups::RowGroups;
 use super::writer::{EncodedRows, FileWriter, Out, WriterResources};
-use crate::formats::avro_frame::{
-    SYNC_BYTES, {self},
-};
+use crate::formats::avro_frame::{self, SYNC_BYTES};
 use crate::formats::value::conform::conform;
 use crate::formats::value::{json as json_text, parse};
 use crate::model::error::quoted;

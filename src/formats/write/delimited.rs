@@ -1,8 +1,6 @@
 //! Delimited text in the style that the output options ask for.
 
-use crate::formats::lines::{
-    Grid, {self},
-};
+use crate::formats::lines::{self, Grid};
 use crate::model::output::{OutputSpec, Quoting};
 use crate::model::{Column, Kind, Result};
 

@@ -1,9 +1,7 @@
 //! A result as one file, or as a zip in Hive's layout. Rows arrive grouped by partition, so one file is open
 //! at a time.
 
-use std::io::{
-    BufWriter, Write, {self},
-};
+use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;

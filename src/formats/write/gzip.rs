@@ -9,9 +9,7 @@ use flate2::{Compress, Compression, Crc, FlushCompress};
 
 use super::writer::Out;
 use crate::model::{Error, Result};
-use crate::runtime::parallel::{
-    Emit, {self},
-};
+use crate::runtime::parallel::{self, Emit};
 
 const LEVEL: u32 = 3;
 /// Eight of deflate's windows, so that starting each piece afresh costs little.

@@ -1,8 +1,6 @@
 //! Rows as JSON: objects for files, and arrays for pages.
 
-use crate::formats::lines::{
-    Grid, {self},
-};
+use crate::formats::lines::{self, Grid};
 use crate::formats::value::json::push_string;
 use crate::formats::value::spell::push_json;
 use crate::model::{Column, Kind};

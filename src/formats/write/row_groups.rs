@@ -5,9 +5,7 @@ use arrow::compute::concat_batches;
 
 use crate::formats::arrays;
 use crate::model::Result;
-use crate::runtime::parallel::{
-    Emit, {self},
-};
+use crate::runtime::parallel::{self, Emit};
 
 /// Readers work on a group at a time, so even one of very short rows has no more than these.
 const MAX_GROUP_ROWS: usize = 256 << 10;

@@ -5,12 +5,8 @@ use std::io::{BufWriter, Write};
 use rust_xlsxwriter::{DocProperties, ExcelDateTime, Format, Workbook, Worksheet, XlsxError};
 
 use super::writer::{EncodedRows, FileWriter, Out, WriterResources};
-use crate::formats::lines::{
-    Grid, {self},
-};
-use crate::formats::value::plain::{
-    Moment, Number, {self},
-};
+use crate::formats::lines::{self, Grid};
+use crate::formats::value::plain::{self, Moment, Number};
 use crate::model::error::quoted;
 use crate::model::output::OutputSpec;
 use crate::model::{Code, Column, Error, Kind, Result};

@@ -1,8 +1,6 @@
 //! A job body that is answered at once. A small one with `rows` takes one turn on one thread.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 

@@ -10,9 +10,7 @@ use crate::model::{Code, Result, Warning};
 use crate::runtime::memory::Pool;
 use crate::storage::Store;
 use crate::transfer::Chunks;
-use crate::transfer::outbox::{
-    Outgoing, {self},
-};
+use crate::transfer::outbox::{self, Outgoing};
 
 /// The name of a download that is no dataset.
 pub(super) const JOINED: &str = "joined";

@@ -8,9 +8,7 @@ use hmac::Mac;
 use tokio::sync::{Notify, Semaphore};
 use url::Url;
 
-use crate::access::{
-    Access, {self},
-};
+use crate::access::{self, Access};
 use crate::catalog::{Catalog, PendingWebhook};
 use crate::connections::{USER_AGENT, retry_after};
 use crate::model::error::quoted;

@@ -11,9 +11,7 @@ use crate::formats::inline::InlineRows;
 use crate::model::Result;
 use crate::model::dataset::{BlockFormat, Snapshot, Table};
 use crate::runtime::stop::Stop;
-use crate::storage::segment::{
-    SegmentWriter, {self},
-};
+use crate::storage::segment::{self, SegmentWriter};
 use crate::storage::{Durability, Store};
 
 pub struct InlineSource {

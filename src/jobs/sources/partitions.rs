@@ -6,12 +6,8 @@ use arrow::array::{ArrayRef, AsArray};
 
 use crate::connections::Entry;
 use crate::expression::{Argument, Compiled};
-use crate::formats::infer::{
-    ColumnRule, FileKind, Profile, {self},
-};
-use crate::formats::lines::{
-    Grid, {self},
-};
+use crate::formats::infer::{self, ColumnRule, FileKind, Profile};
+use crate::formats::lines::{self, Grid};
 use crate::formats::read::{FolderColumn, folder_columns};
 use crate::formats::value::parse;
 use crate::model::expr::{Expr, ExprKind};

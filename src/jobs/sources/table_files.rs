@@ -2,9 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::connections::{
-    Entry, Place, {self},
-};
+use crate::connections::{self, Entry, Place};
 use crate::datasets::{Ingested, Ingestion};
 use crate::files::Pinned;
 use crate::formats::read::Source;

@@ -3,14 +3,10 @@
 use chrono::format::StrftimeItems;
 use serde_json::Value;
 
-use super::InputFormat::{
-    Arrow, Avro, Csv, Json, Ods, Parquet, Xls, Xlsx, {self},
-};
+use super::InputFormat::{self, Arrow, Avro, Csv, Json, Ods, Parquet, Xls, Xlsx};
 use super::ReadOptions;
 use crate::model::message::{api_only, message};
-use crate::model::request::{
-    choice, wrong_value, {self},
-};
+use crate::model::request::{self, choice, wrong_value};
 use crate::model::{Error, Kind, Message, Result, limits};
 
 /// One option as it was given.

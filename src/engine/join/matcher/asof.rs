@@ -8,9 +8,7 @@ use arrow::datatypes::{DataType, Decimal128Type};
 use super::prefixes::SortedGroups;
 use super::{Index, Matcher, Rank, Search};
 use crate::engine::exec::layout::Slot;
-use crate::engine::keys::{
-    Groups, {self},
-};
+use crate::engine::keys::{self, Groups};
 use crate::formats::value::{parse, spell};
 use crate::model::Result;
 use crate::model::join::{Asof, Axis};

@@ -8,12 +8,8 @@ use arrow::datatypes::Int64Type;
 
 use super::materialized::Materialized;
 use crate::engine::exec::context::Context;
-use crate::engine::exec::pipeline::{
-    BATCH_BYTES, Consumer, Flow, Producer, Push, {self},
-};
-use crate::engine::exec::spill::{
-    Spill, Spilled, {self},
-};
+use crate::engine::exec::pipeline::{self, BATCH_BYTES, Consumer, Flow, Producer, Push};
+use crate::engine::exec::spill::{self, Spill, Spilled};
 use crate::engine::sort::merge::{Runs, SortColumn};
 use crate::engine::sort::top::Top;
 use crate::formats::batch::{Batch, Vector};

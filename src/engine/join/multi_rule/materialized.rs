@@ -7,9 +7,7 @@ use arrow::array::{AsArray, Int64Array};
 use arrow::buffer::BooleanBuffer;
 
 use crate::engine::exec::context::Context;
-use crate::engine::exec::pipeline::{
-    Consumer, Flow, Interrupt, Pipeline, Producer, Push, Schedule, {self},
-};
+use crate::engine::exec::pipeline::{self, Consumer, Flow, Interrupt, Pipeline, Producer, Push, Schedule};
 use crate::engine::exec::spill::{Spill, Spilled};
 use crate::formats::batch::{Batch, Vector};
 use crate::model::Result;

@@ -8,9 +8,7 @@ use arrow::datatypes::{Float64Type, Int64Type};
 use super::matches::{Matches, Pair};
 use super::materialized::Materialized;
 use crate::engine::exec::context::Context;
-use crate::engine::exec::pipeline::{
-    Consumer, Flow, Producer, {self},
-};
+use crate::engine::exec::pipeline::{self, Consumer, Flow, Producer};
 use crate::engine::exec::subplan::{Subplan, WorkTables};
 use crate::engine::operators::Sort;
 use crate::formats::batch::Batch;

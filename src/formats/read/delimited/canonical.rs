@@ -7,14 +7,10 @@ use super::chunks::{Chunk, Ending};
 use super::dialect::{Dialect, Record, count_lines, skip_line_ends};
 use super::escapes::{BACKSLASH, Backslashes, Escapes};
 use crate::formats::infer::{ColumnRule, Profile};
-use crate::formats::lines::{
-    Grid, index, spaces, {self},
-};
+use crate::formats::lines::{self, Grid, index, spaces};
 use crate::formats::read::errors::record_too_large;
 use crate::formats::read::source::SourceEncoding;
-use crate::formats::read::summary::{
-    HeldRow, Sign, Spotter, {self},
-};
+use crate::formats::read::summary::{self, HeldRow, Sign, Spotter};
 use crate::formats::read::{AffectedRows, BLOCK_BYTES, Reject};
 use crate::model::error::counted;
 use crate::model::message::{message, option, option_name};

@@ -6,9 +6,7 @@ use super::bordered::Borders;
 use super::dialect::{Dialect, RUNS_OF_SPACES, Record, SINGLE_QUOTE};
 use super::escapes::{Backslashes, Escapes};
 use super::layout::{ALIGNED, Layout};
-use super::one_column::{
-    Lines, {self},
-};
+use super::one_column::{self, Lines};
 use super::sample::{first_lines, first_records};
 use super::single_quotes;
 use crate::formats::read::head;

@@ -8,13 +8,9 @@ use std::ops::Range;
 
 use memchr::{memchr_iter, memchr2, memchr3, memmem, memrchr};
 
-use super::escapes::{
-    BACKSLASH, Escapes, {self},
-};
+use super::escapes::{self, BACKSLASH, Escapes};
 use super::layout::Layout;
-use crate::formats::lines::{
-    spaces, {self},
-};
+use crate::formats::lines::{self, spaces};
 use crate::model::message::{message, option};
 use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Error, Result};

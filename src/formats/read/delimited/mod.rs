@@ -21,9 +21,7 @@ pub use self::escapes::unescape;
 use self::escapes::{Backslashes, Escapes};
 use self::sample::{SAMPLE_BYTES, Sample};
 use super::errors::{check_blank_lines, empty_file, too_many_columns};
-use super::head::{
-    SampleRow, {self},
-};
+use super::head::{self, SampleRow};
 use super::lines_table::Placement;
 use super::source::{SourceEncoding, TextStream};
 use super::summary::{HeldRow, Spotter};

@@ -2,14 +2,10 @@
 
 use std::ops::Range;
 
-use super::chunks::{
-    Chunker, MAX_LINE_BYTES, {self},
-};
+use super::chunks::{self, Chunker, MAX_LINE_BYTES};
 use super::dialect::{Dialect, Record, count_lines, next_line, skip_line_ends};
 use crate::formats::read::errors::{check_blank_lines, record_too_large};
-use crate::formats::read::head::{
-    SampleCell, SampleRow, {self},
-};
+use crate::formats::read::head::{self, SampleCell, SampleRow};
 use crate::model::read_options::ReadOptions;
 use crate::model::{Result, limits};
 

@@ -2,9 +2,7 @@
 
 use super::dialect::{Dialect, Record, RecordCell, SINGLE_QUOTE};
 use super::sample::first_records;
-use crate::formats::read::head::{
-    SampleCell, SampleRow, {self},
-};
+use crate::formats::read::head::{self, SampleCell, SampleRow};
 use crate::model::read_options::ReadOptions;
 
 /// Whether one stands where it could open a cell, and one where it could close it. Those inside words do neither.

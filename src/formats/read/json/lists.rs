@@ -5,9 +5,7 @@ use std::io::BufRead;
 use super::records::{RecordChunk, RecordSplitter};
 use super::{FileState, non_finite, tagged_cell};
 use crate::formats::read::errors::too_many_columns;
-use crate::formats::read::head::{
-    SampleCell, SampleRow, {self},
-};
+use crate::formats::read::head::{self, SampleCell, SampleRow};
 use crate::formats::read::tagged::TaggedCell;
 use crate::formats::read::{BLOCK_BYTES, Reject, TableReader};
 use crate::formats::value::json;

@@ -27,15 +27,11 @@ use super::tagged::{PendingRows, Tag, TaggedCell};
 use super::{BLOCK_BYTES, FolderColumn, Reject, TableReader};
 use crate::formats::infer::ColumnRule;
 use crate::formats::value::json;
-use crate::formats::value::plain::{
-    Number, {self},
-};
+use crate::formats::value::plain::{self, Number};
 use crate::model::error::quoted;
 use crate::model::message::{message, option};
 use crate::model::{Code, Error, Result, limits, names};
-use crate::runtime::parallel::{
-    Emit, {self},
-};
+use crate::runtime::parallel::{self, Emit};
 
 const LARGE_CHUNK_BYTES: usize = 2 * BLOCK_BYTES;
 /// The levels of nesting in a record: its own, and those of a cell.

@@ -9,9 +9,7 @@ use wide::u8x16;
 
 use super::records::RecordChunk;
 use crate::formats::infer::{ColumnRule, JsonType, Profile};
-use crate::formats::lines::{
-    Grid, {self},
-};
+use crate::formats::lines::{self, Grid};
 use crate::formats::read::tagged::Tag;
 use crate::formats::value::plain;
 

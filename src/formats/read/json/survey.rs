@@ -1,13 +1,9 @@
 //! Looks ahead in a file for its layout. A file of rows costs a look at its first row. An object that is too large
 //! for a row is copied to disk, since its last member can change what the others mean.
 
-use std::io::{
-    BufReader, Cursor, Read, Seek, {self},
-};
+use std::io::{self, BufReader, Cursor, Read, Seek};
 
-use super::layout::{
-    Layout, {self},
-};
+use super::layout::{self, Layout};
 use super::outline::{JsonKind, Node, Outline};
 use super::pointer;
 use crate::formats::read::TableReader;

@@ -4,9 +4,7 @@
 //! 1,024 values of any size for Arrow. A few kilobytes of a file can so stand for a gigabyte.
 
 use std::fs::File;
-use std::io::{
-    BufReader, Read, {self},
-};
+use std::io::{self, BufReader, Read};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;

@@ -1,9 +1,7 @@
 //! Reads a row group whose columns do not fit in memory side by side. A few columns at a time are decoded into a
 //! temporary file, and each batch is then put together from its slices there.
 
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 

@@ -8,9 +8,7 @@ use calamine::{Data, DataRef, Dimensions, Ods, Range, Reader, Xls};
 use quick_xml::events::{BytesStart, Event};
 use zip::ZipArchive;
 
-use super::cells::{
-    Calendar, SheetRows, Workbook, sheet_cell, {self},
-};
+use super::cells::{self, Calendar, SheetRows, Workbook, sheet_cell};
 use crate::formats::read::TableReader;
 use crate::formats::read::errors::{damaged, piece_too_large};
 use crate::model::{Code, Error, Result};

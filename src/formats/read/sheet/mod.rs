@@ -20,9 +20,7 @@ use self::rows::ShownRows;
 use self::second_table::{Stacked, TableWatch};
 pub use self::xlsx::SheetSigns;
 use super::errors::empty_file;
-use super::head::{
-    Head, SampleCell, SampleRow, {self},
-};
+use super::head::{self, Head, SampleCell, SampleRow};
 use super::summary::Spotter;
 use super::tagged::{PendingRows, Tag};
 use super::{AffectedRows, Reject, TableReader};

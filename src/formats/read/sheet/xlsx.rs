@@ -1,16 +1,12 @@
 //! An xlsx workbook, whose sheets are read as streams.
 
 use std::fs::File;
-use std::io::{
-    BufReader, Write, {self},
-};
+use std::io::{self, BufReader, Write};
 
 use calamine::{DataRef, Dimensions, Reader as _, Xlsx};
 use memchr::memmem;
 
-use super::cells::{
-    Calendar, CellKind, SheetCell, SheetRows, Workbook, sheet_cell, {self},
-};
+use super::cells::{self, Calendar, CellKind, SheetCell, SheetRows, Workbook, sheet_cell};
 use super::formulas::Uncomputed;
 use crate::formats::read::TableReader;
 use crate::formats::read::errors::damaged;

@@ -3,9 +3,7 @@
 use super::sums::{Part, Sums};
 use super::{HeldRow, Sign};
 use crate::formats::infer::{Family, Inferred};
-use crate::formats::lines::{
-    Grid, {self},
-};
+use crate::formats::lines::{self, Grid};
 use crate::formats::read::Sink;
 use crate::model::error::quoted;
 use crate::model::message::{message, option};

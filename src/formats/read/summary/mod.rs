@@ -10,9 +10,7 @@ use std::collections::VecDeque;
 
 pub use self::signs::{Sign, Spotter};
 use super::{Reject, TableReader};
-use crate::formats::lines::{
-    Grid, {self},
-};
+use crate::formats::lines::{self, Grid};
 use crate::model::error::{counted, quoted};
 use crate::model::message::{api_only, message, option};
 use crate::model::{Code, Result, WarningCode};

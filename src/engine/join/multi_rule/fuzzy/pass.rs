@@ -8,20 +8,12 @@ use arrow::buffer::BooleanBuffer;
 
 use super::effort::{Effort, RANK_STEPS};
 use super::findings::Findings;
-use super::rows::{
-    Positions, RightRows, {self},
-};
-use super::search::{
-    Search, Slice, {self},
-};
+use super::rows::{self, Positions, RightRows};
+use super::search::{self, Search, Slice};
 use crate::engine::exec::context::Context;
 use crate::engine::exec::index_cache::Cached;
-use crate::engine::exec::pipeline::{
-    BATCH_BYTES, Consumer, Flow, Pipeline, Push, Schedule, {self},
-};
-use crate::engine::exec::spill::{
-    Spill, Spilled, {self},
-};
+use crate::engine::exec::pipeline::{self, BATCH_BYTES, Consumer, Flow, Pipeline, Push, Schedule};
+use crate::engine::exec::spill::{self, Spill, Spilled};
 use crate::engine::exec::subplan::{Subplan, WorkTables};
 use crate::engine::fuzzy::{Best, Candidate, FuzzyIndex, GramCounts, Weights};
 use crate::engine::join::caching::IndexCaching;

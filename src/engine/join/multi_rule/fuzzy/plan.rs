@@ -7,9 +7,7 @@ use crate::engine::fuzzy::{LongKeys, text_slot};
 use crate::engine::join::caching::IndexCaching;
 use crate::engine::join::mapping::Condition;
 use crate::engine::join::multi_rule::rule::RulePass;
-use crate::engine::keys::{
-    shown, {self},
-};
+use crate::engine::keys::{self, shown};
 use crate::model::join::{Fuzzy, Join, Key};
 use crate::model::side::{Side, Sides};
 

@@ -10,15 +10,11 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringArray};
 use arrow::datatypes::Int64Type;
 
 use crate::engine::exec::context::Context;
-use crate::engine::exec::pipeline::{
-    Flow, Producer, Push, {self},
-};
+use crate::engine::exec::pipeline::{self, Flow, Producer, Push};
 use crate::engine::exec::spill::{Spill, Spilled};
 use crate::engine::join::multi_rule::rule::RulePass;
 use crate::engine::operators::Sort;
-use crate::formats::batch::{
-    Batch, {self},
-};
+use crate::formats::batch::{self, Batch};
 use crate::model::Result;
 use crate::model::side::Side;
 

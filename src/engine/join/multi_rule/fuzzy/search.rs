@@ -9,22 +9,16 @@ use arrow::datatypes::{Float64Type, Int64Type, UInt32Type};
 use foldhash::HashMap;
 
 use super::effort::{Effort, INDEX_STEPS, TEST_STEPS};
-use super::rows::{
-    Positions, RightRows, {self},
-};
+use super::rows::{self, Positions, RightRows};
 use crate::engine::exec::context::Context;
 use crate::engine::exec::pipeline::{BATCH_BYTES, Flow, Push};
 use crate::engine::exec::reservation::Reservation;
-use crate::engine::exec::spill::{
-    Spill, Spilled, {self},
-};
+use crate::engine::exec::spill::{self, Spill, Spilled};
 use crate::engine::fuzzy::{Best, Candidate, FuzzyIndex, Searcher, Weights};
 use crate::engine::join::assemble::BATCH_PAIRS;
 use crate::engine::join::mapping::Condition;
 use crate::engine::keys::{KeyIndex, Method};
-use crate::formats::batch::{
-    Batch, Vector, {self},
-};
+use crate::formats::batch::{self, Batch, Vector};
 use crate::model::Result;
 use crate::model::side::{Side, Sides};
 use crate::runtime::parallel;
