@@ -289,7 +289,7 @@ impl BoundEnd {
         rows: usize,
         unbounded: i128,
     ) -> Result<ArrayRef> {
-        // For each row, the sum and the sum of the sizes of its expressions, on which the error of rounding depends.
+        // For each row, the sum and the sum of the sizes of its terms, on which the error of rounding depends.
         let mut sums = vec![Some((0.0, 0.0)); rows];
         for (node, factor) in terms {
             let mut unfilled = sums.iter_mut();
