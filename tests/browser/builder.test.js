@@ -178,8 +178,18 @@ test("a later join's key stays when its column goes, and unticked columns return
   assert.match(await result(), /^id,customer,amount,town,name,land\n1,a,10.00,Graz,Graz,AT\n/);
 
   await page.getByRole("link", { name: "Join", exact: true }).click();
+  await page.getByRole("checkbox", { name: "land text", checked: true }).waitFor();
+  // The table is chosen at the worst moment: the page has seen that columns are gone, and is about to drop them.
+  await field("Join").evaluate((select) => {
+    const observer = new MutationObserver(() => {
+      if (!document.body.textContent.includes("There is no column")) return;
+      observer.disconnect();
+      select.value = "towns";
+      select.dispatchEvent(new Event("change"));
+    });
+    observer.observe(document.body, { childList: true, subtree: true });
+  });
   await button("Remove this join").last().click();
-  await field("Join").selectOption("towns");
   await see("No two columns have a value in common");
   await page.getByRole("checkbox", { name: "day date", checked: true }).waitFor();
 });

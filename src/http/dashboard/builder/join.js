@@ -48,7 +48,8 @@ export function Multiplies({ found: { position, report } }) {
  * @param {Spec | null} props.body the job, where it has no fault up to this join
  */
 export function Join({ position, sides, areSidesCurrent, body }) {
-  const inputs = inputsOf(currentDraft().spec).slice(0, position + 2);
+  const { spec } = currentDraft();
+  const inputs = inputsOf(spec).slice(0, position + 2);
   const join = inputs[position + 1];
   /** @type {Change} */
   const change = (changes) => changeInput(position + 1, changes);
@@ -58,10 +59,11 @@ export function Join({ position, sides, areSidesCurrent, body }) {
   );
   const canSuggest = !join.on && areSidesCurrent && likely.isCurrent;
   useEffect(() => {
-    if (!canSuggest) return;
+    // An edit since the render may have chosen another dataset, which these keys do not fit.
+    if (!canSuggest || spec !== currentDraft().spec) return;
     const { left, right } = likely.value?.[0] ?? newKey(sides);
     changeDraft({ spec: withInput(position + 1, { on: [{ left, right }] }) });
-  }, [canSuggest]);
+  }, [canSuggest, spec]);
 
   const field = bound(join, change);
   const kinds = html`<${KindPicker} sides=${sides} ...${field("type")} />`;

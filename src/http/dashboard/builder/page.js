@@ -33,10 +33,11 @@ function useRefitting(columns) {
   const { spec, offered } = currentDraft();
   const differs = names !== undefined && JSON.stringify(names) !== JSON.stringify(offered);
   useEffect(() => {
-    if (!differs) return;
+    // An effect runs a frame after its render, and must not undo an edit that came in between.
+    if (!differs || spec !== currentDraft().spec) return;
     const select = spec.select && offered && !spec.group_by ? refitted(spec.select, offered, names) : spec.select;
-    changeDraft({ spec: { ...currentDraft().spec, select }, offered: names });
-  }, [differs]);
+    changeDraft({ spec: { ...spec, select }, offered: names });
+  }, [differs, spec]);
 }
 
 /**
