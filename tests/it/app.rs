@@ -341,6 +341,13 @@ impl App {
     }
 }
 
+/// A server with all rules of the optimizer, and one with none.
+pub fn with_and_without_optimizer(flags: &[&str]) -> [App; 2] {
+    let mut without = flags.to_vec();
+    without.push("--no-optimizer");
+    [App::start(flags), App::start(&without)]
+}
+
 /// A table of `id` and one column of text.
 pub fn numbered(column: &str, ids: impl Iterator<Item = usize>) -> String {
     ids.fold(format!("id,{column}\n"), |table, id| {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::app::{App, Client, in_project, job_path};
+use crate::app::{App, Client, in_project, job_path, with_and_without_optimizer};
 
 #[derive(Deserialize, Default)]
 #[serde(default, deny_unknown_fields)]
@@ -130,17 +130,24 @@ fn files() -> Vec<File> {
         .collect()
 }
 
-pub fn run_jobs(client: &Client, engine: &str) {
+/// Every server runs each job as it is written. The first also runs it under the other strategies.
+pub fn run_jobs(apps: &[App], engine: &str) {
     let mut faults = Vec::new();
     for file in files() {
-        file.tables
-            .iter()
-            .for_each(|(name, table)| _ = client.upload(name, table));
-        faults.extend(file.jobs.iter().flat_map(|case| {
-            case.specs(engine)
-                .into_iter()
-                .flat_map(|spec| case.run_job(client, &spec))
-        }));
+        for (name, table) in &file.tables {
+            for app in apps {
+                app.upload(name, table);
+            }
+        }
+        for case in &file.jobs {
+            let specs = case.specs(engine);
+            for (server, app) in apps.iter().enumerate() {
+                for spec in if server == 0 { &specs[..] } else { &specs[..1] } {
+                    let found = case.run_job(app, spec).into_iter();
+                    faults.extend(found.map(|fault| format!("server {server}: {fault}")));
+                }
+            }
+        }
     }
     faults.dedup();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
@@ -148,7 +155,7 @@ pub fn run_jobs(client: &Client, engine: &str) {
 
 #[test]
 fn job_cases() {
-    run_jobs(&App::start(&[]), "auto");
+    run_jobs(&with_and_without_optimizer(&[]), "auto");
 }
 
 #[test]

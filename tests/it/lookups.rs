@@ -1,8 +1,8 @@
-//! Lookups, and the indexes that they and jobs keep.
+//! Lookups, and the indexes that they and jobs cache.
 
 use serde_json::{Value, json};
 
-use crate::app::{App, Client, numbered, until};
+use crate::app::{App, Client, numbered, until, with_and_without_optimizer};
 use crate::random_joins::{SMALL, scale};
 use crate::{naive, naive_fuzzy};
 
@@ -22,52 +22,50 @@ fn metric(client: &Client, name: &str) -> u64 {
     value.unwrap().parse().unwrap()
 }
 
-/// The same job, with the rows of its first dataset in its body.
-fn as_lookup(client: &Client, spec: &Value) -> Option<Value> {
-    let mut lookup = spec.clone();
-    let mut first = match &spec["from"] {
-        Value::String(name) => json!({"dataset": name}),
-        input => input.clone(),
-    };
-    let name = first.as_object_mut()?.remove("dataset")?;
-    first["rows"] = client
-        .get(&format!("/v1/datasets/{}/content?format=json", name.as_str()?))
-        .json();
-    first["rows"].get(0)?;
-    if first["as"].is_null() {
-        first["as"] = name;
-    }
-    lookup["from"] = first;
-    Some(lookup)
+/// A server that caches no index and runs jobs as they are written.
+fn start_uncached() -> App {
+    App::start(&["--no-kept-indexes", "--no-optimizer"])
 }
 
-/// Many jobs meet the same datasets, so an index that was kept under a key of another would show.
+/// Runs each job, which starts from the dataset `a`, as it is and as a lookup with the rows of `a` in its body. Many
+/// jobs meet the same datasets, so an index that was cached under a key of another would show.
 fn check_against_fresh_indexes(tables: &[(String, String)], query: &str, specs: impl Iterator<Item = Value>) {
-    let keeping = App::start(&[]);
-    let fresh = App::start(&["--no-kept-indexes"]);
-    for (name, file) in tables {
-        keeping.upload(&format!("{name}?{query}"), file);
-        fresh.upload(&format!("{name}?{query}"), file);
+    let (caching, fresh) = (with_and_without_optimizer(&[]), start_uncached());
+    for app in caching.iter().chain([&fresh]) {
+        for (name, file) in tables {
+            app.upload(&format!("{name}?{query}"), file);
+        }
     }
-    let mut compared = 0;
-    for mut spec in specs {
+    let rows = fresh.get("/v1/datasets/a/content?format=json").ok().json();
+    let counts = |app: &App| ["index_builds_total", "index_hits_total"].map(|name| metric(app, name));
+    let (mut compared, mut with_rows) = (0, 0);
+    for (mut spec, app) in specs.zip(caching.iter().cycle()) {
         spec["output"] = json!({"format": "jsonl"});
-        let expected = fresh.call("POST", "/v1/join", spec.to_string());
-        if expected.status != 200 {
-            continue;
-        }
-        let lookup = as_lookup(&fresh, &spec);
-        for body in lookup.iter().chain(&lookup).chain([&spec]) {
-            assert_eq!(look_up(&keeping, body), expected.text(), "{spec}");
-        }
-        compared += u64::from(lookup.is_some());
+        let expected = look_up(&fresh, &spec);
+        let mut lookup = spec.clone();
+        lookup["from"] = json!({"rows": rows, "as": "a"});
+        assert_eq!(look_up(app, &lookup), expected, "{spec}");
+
+        let [builds, hits] = counts(app);
+        assert_eq!(look_up(app, &lookup), expected, "{spec}");
+        let [builds_after, hits_after] = counts(app);
+        // With a limit of 0, no join runs.
+        let joins = spec["joins"].as_array().unwrap().len() as u64 * u64::from(spec["limit"] != 0);
+        assert!(
+            builds_after == builds && hits_after >= hits + joins,
+            "a join has no cached index: {spec}"
+        );
+
+        assert_eq!(look_up(app, &spec), expected, "{spec}");
+        compared += 1;
+        with_rows += usize::from(!expected.is_empty());
     }
-    assert!(compared > 50 && metric(&keeping, "index_hits_total") > compared);
-    assert_eq!(metric(&fresh, "index_builds_total"), 0);
+    assert!(with_rows * 2 > compared, "{with_rows} of {compared}");
+    assert_eq!(counts(&fresh), [0, 0]);
 }
 
 #[test]
-fn kept_indexes_give_the_rows_of_fresh_ones_for_every_kind_of_match() {
+fn cached_indexes_give_the_rows_of_fresh_ones_for_every_kind_of_match() {
     let trials = || (0..250 * scale()).filter_map(|seed| naive::trial(seed, SMALL));
     let rows_of_shortest = |trial: &naive::Trial| trial.files.iter().map(|(_, file)| file.lines().count()).min();
     let tables = trials()
@@ -80,7 +78,7 @@ fn kept_indexes_give_the_rows_of_fresh_ones_for_every_kind_of_match() {
 }
 
 #[test]
-fn kept_fuzzy_indexes_do_too() {
+fn cached_fuzzy_indexes_do_too() {
     let trials = || (0..120 * scale()).map(|seed| naive_fuzzy::trial(seed, 24));
     let size = |trial: &naive_fuzzy::Trial| trial.files.iter().map(|(_, file)| file.len()).min();
     let tables = trials().max_by_key(size).unwrap().files;
@@ -92,9 +90,8 @@ fn kept_fuzzy_indexes_do_too() {
 /// A field that is null or left out has no type, so the same condition is searched by other comparisons.
 #[test]
 fn no_lookup_depends_on_the_lookups_before_it() {
-    let keeping = App::start(&[]);
-    let fresh = App::start(&["--no-kept-indexes"]);
-    for app in [&keeping, &fresh] {
+    let (caching, fresh) = (with_and_without_optimizer(&[]), start_uncached());
+    for app in caching.iter().chain([&fresh]) {
         app.upload("t", "id,v,n\n1,b,1\n2,m,5\n3,x,9\n4,M,5\n5,,\n");
     }
     let texts = [json!("b"), json!("m"), json!("X"), Value::Null];
@@ -117,7 +114,7 @@ fn no_lookup_depends_on_the_lookups_before_it() {
         json!({"otherwise": [{"condition": "id = 5"}]}),
     ];
     let mut rng = fastrand::Rng::with_seed(1);
-    for _ in 0..600 * scale() {
+    for app in caching.iter().cycle().take(600 * scale() as usize) {
         let (condition, values) = conditions[rng.usize(..conditions.len())];
         let mut row = json!({"call": 1});
         for field in ["a", "b"] {
@@ -129,10 +126,10 @@ fn no_lookup_depends_on_the_lookups_before_it() {
         join["dataset"] = json!("t");
         join["condition"] = json!(condition.replace("(a,", "(t1.a,").replace("(b,", "(t1.b,"));
         let body = json!({"from": {"rows": [row]}, "joins": [join], "select": ["id"]}).to_string();
-        let [found, expected] = [&keeping, &fresh].map(|app| app.call("POST", "/v1/join", &body).text());
+        let [found, expected] = [app, &fresh].map(|app| app.call("POST", "/v1/join", &body).text());
         assert_eq!(found, expected, "{body}");
     }
-    assert!(metric(&keeping, "index_hits_total") > 200);
+    assert!(caching.iter().all(|app| metric(app, "index_hits_total") > 50));
 }
 
 #[test]

@@ -56,6 +56,12 @@ const FURTHER_RULES: [Rule; 3] = [
     (0, Some(("a.n = R.n", |a, b| Some(a.number == b.number)))),
 ];
 
+/// The `where` of a join's right side, and whether a row passes it.
+type Filter = (&'static str, fn(&Row) -> bool);
+
+const KEEPS_MOST: Filter = ("n % 3 <> 0", |row| !row.number.is_multiple_of(3));
+const KEEPS_FEW: Filter = ("n % 8 = 0", |row| row.number.is_multiple_of(8));
+
 #[derive(Clone, Copy)]
 pub struct Size {
     /// The most rows of a table.
@@ -72,7 +78,7 @@ struct Join {
     condition: Option<Condition>,
     multiple: &'static str,
     asof: Option<(&'static str, Option<i64>)>,
-    filtered: bool,
+    filter: Option<Filter>,
     order: &'static [OrderPart],
     otherwise: Vec<Rule>,
 }
@@ -90,7 +96,7 @@ pub struct Trial {
 }
 
 impl Join {
-    fn random(rng: &mut Rng, may_lack_keys: bool) -> Self {
+    fn random(rng: &mut Rng, is_small: bool) -> Self {
         let asof = (rng.u8(..5) == 0).then(|| {
             (
                 pick(rng, &["backward", "forward", "nearest"]),
@@ -99,7 +105,7 @@ impl Join {
         });
         let kinds = ["inner", "left", "right", "full", "semi", "anti"];
         let condition = rng.bool().then(|| pick(rng, &CONDITIONS));
-        let has_no_keys = may_lack_keys && rng.u8(..if condition.is_some() { 2 } else { 5 }) == 0;
+        let has_no_keys = is_small && rng.u8(..if condition.is_some() { 2 } else { 5 }) == 0;
         let keys = if has_no_keys { 0 } else { pick(rng, &[1, 1, 1, 2]) };
         let cross = keys == 0 && condition.is_none() && asof.is_none();
         let mut join = Self {
@@ -114,7 +120,7 @@ impl Join {
             } else {
                 pick(rng, &["all", "all", "all", "first", "last", "pair"])
             },
-            filtered: rng.u8(..5) == 0,
+            filter: (rng.u8(..5) == 0).then_some(KEEPS_MOST),
             keys,
             condition,
             asof,
@@ -123,6 +129,10 @@ impl Join {
         };
         if join.multiple != "all" && rng.u8(..3) > 0 {
             join.order = pick(rng, &ORDERS);
+        }
+        // Such a join ranks every candidate pair, and a key that half the rows of both sides have gives very many.
+        if !is_small && join.multiple == "pair" && !join.order.is_empty() {
+            join.filter = Some(KEEPS_FEW);
         }
         if !cross && rng.u8(..4) == 0 {
             join.otherwise = (0..rng.usize(1..3)).map(|_| pick(rng, &FURTHER_RULES)).collect();
@@ -172,7 +182,7 @@ impl Join {
             "otherwise": Vec::from_iter(self.rules()[1..].iter().map(rule)), "rule": self.shows_rule().then(|| format!("rule_{alias}")),
             "order_by": Vec::from_iter(self.order.iter().map(ordered)),
             "dataset": alias, "type": self.kind, "on": (self.keys > 0).then_some(on), "nulls_match": self.nulls_match,
-            "multiple": self.multiple, "where": self.filtered.then_some("n % 3 <> 0"),
+            "multiple": self.multiple, "where": self.filter.map(|(sql, _)| sql),
             "condition": self.condition.map(|(sql, _)| sql.replace("R.", &format!("{alias}."))),
             "normalize": if normalized && self.keys > 0 { &["case", "zeros", "punctuation"][..] } else { &[] },
             "asof": self.asof.map(|(direction, most)| json!({"left": "a.t", "right": "t", "direction": direction, "tolerance": most})),
@@ -235,7 +245,7 @@ impl Join {
     fn apply<'a>(&self, left: &[Joined<'a>], table: &'a [Row], position: usize) -> Option<(Vec<Joined<'a>>, Value)> {
         let right: Vec<_> = table
             .iter()
-            .filter(|row| !self.filtered || row.number % 3 != 0)
+            .filter(|row| self.filter.is_none_or(|(_, keeps)| keeps(row)))
             .collect();
         let (mut out, mut used) = (Vec::new(), vec![false; table.len() + 1]);
         let mut found: Vec<Vec<&Row>> = vec![Vec::new(); left.len()];

@@ -138,30 +138,41 @@ impl<'a> Words<'a> {
 /// The score of each left row with each right one.
 fn scores(left: &[Row], right: &[Row]) -> Vec<Vec<f64>> {
     let texts = right.iter().filter(|row| !row.grams.is_empty()).count() as f64;
-    let mut counts = HashMap::new();
-    right
-        .iter()
-        .flat_map(|row| &row.grams)
-        .for_each(|gram| *counts.entry(gram).or_insert(0.0) += 1.0);
-    let weight = |gram: &[u8; 3]| ((texts / counts.get(gram).unwrap_or(&1.0)).ln_1p().powi(2) * 1024.0).round();
+    let mut rows_with = HashMap::<[u8; 3], Vec<usize>>::new();
+    for (position, row) in right.iter().enumerate() {
+        for gram in &row.grams {
+            rows_with.entry(*gram).or_default().push(position);
+        }
+    }
+    let weight = |gram: &[u8; 3]| {
+        let count = rows_with.get(gram).map_or(1, Vec::len) as f64;
+        ((texts / count).ln_1p().powi(2) * 1024.0).round()
+    };
     let whole = |rows: &[Row]| Vec::from_iter(rows.iter().map(|row| row.grams.iter().map(weight).sum::<f64>()));
     let number = |row: &Row| row.name.chars().last().filter(char::is_ascii_digit);
     let right_weights = whole(right);
     let right_words = Vec::from_iter(right.iter().map(Words::of));
     let of_row = |(one, own): (&Row, f64)| {
         let own_words = Words::of(one);
-        let score = |((other, others), words): ((&Row, &f64), &Words)| {
-            let shared: f64 = one.grams.intersection(&other.grams).map(weight).sum();
+        let mut shared_weights = vec![0.0_f64; right.len()];
+        for gram in &one.grams {
+            let weight = weight(gram);
+            for position in rows_with.get(gram).into_iter().flatten() {
+                shared_weights[*position] += weight;
+            }
+        }
+        let score = |(position, other): (usize, &Row)| {
+            let (shared, others) = (shared_weights[position], right_weights[position]);
             let conflicts = number(one)
                 .zip(number(other))
                 .is_some_and(|(own, others)| own != others);
-            if shared == 0.0 || own_words.vetoes(words) {
+            if shared == 0.0 || own_words.vetoes(&right_words[position]) {
                 0.0
             } else {
                 shared / (own * others).sqrt() * if conflicts { 0.8 } else { 1.0 }
             }
         };
-        right.iter().zip(&right_weights).zip(&right_words).map(score).collect()
+        right.iter().enumerate().map(score).collect()
     };
     left.iter().zip(whole(left)).map(of_row).collect()
 }

@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::app::{App, Client, numbered};
+use crate::app::{App, Client, numbered, with_and_without_optimizer};
 use crate::naive_groups;
-use crate::random_joins::scale;
+use crate::random_joins::{assert_lines, scale};
 
-/// Returns how many of the jobs spilled.
-pub fn run_trials(client: &Client, count: u64, size: usize, engine: &str) -> usize {
+/// The servers take the trials in turn. Returns how many of the jobs spilled.
+pub fn run_trials(apps: &[App], count: u64, size: usize, engine: &str) -> usize {
     let mut spilled = 0;
-    for seed in 0..count * scale() {
+    for (seed, client) in (0..count * scale()).zip(apps.iter().cycle()) {
         let mut trial = naive_groups::trial(seed, size);
         for (name, file) in &trial.files {
             // A random last row may happen to be the sum of the others.
@@ -21,18 +21,8 @@ pub fn run_trials(client: &Client, count: u64, size: usize, engine: &str) -> usi
         trial.spec["engine"] = json!(engine);
         let job = client.run(&trial.spec);
         assert_eq!(job["status"], "succeeded", "seed {seed}: {job}");
-        let mut lines = Vec::from_iter(client.result(&job).text().lines().map(String::from));
-        if !keeps_order {
-            lines.sort();
-            trial.lines.sort();
-        }
-        let first = lines.iter().zip(&trial.lines).find(|(line, expected)| line != expected);
-        assert_eq!(
-            (first, lines.len()),
-            (None, trial.lines.len()),
-            "seed {seed}: {}",
-            trial.spec
-        );
+        let context = format!("seed {seed}: {}", trial.spec);
+        assert_lines(&client.result(&job).text(), &trial.lines, keeps_order, &context);
         spilled += usize::from(job["spilled_bytes"] != 0);
     }
     spilled
@@ -40,16 +30,14 @@ pub fn run_trials(client: &Client, count: u64, size: usize, engine: &str) -> usi
 
 #[test]
 fn small_groups_give_the_rows_of_plain_loops() {
-    run_trials(&App::start(&[]), 150, 12, "embedded");
+    run_trials(&with_and_without_optimizer(&[]), 150, 12, "embedded");
 }
 
 #[test]
 fn groups_in_several_blocks_give_them_in_memory_and_while_they_spill() {
-    assert_eq!(
-        run_trials(&App::start(&["--memory-limit", "2GiB"]), 6, 20_000, "embedded"),
-        0
-    );
-    assert!(run_trials(&App::start(&["--memory-limit", "512KiB"]), 12, 5_000, "embedded") > 6);
+    let within = |memory| with_and_without_optimizer(&["--memory-limit", memory]);
+    assert_eq!(run_trials(&within("2GiB"), 6, 20_000, "embedded"), 0);
+    assert!(run_trials(&within("512KiB"), 12, 5_000, "embedded") > 6);
 }
 
 fn outcome(client: &Client, spec: Value) -> String {

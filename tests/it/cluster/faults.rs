@@ -36,7 +36,7 @@ fn spec(engine: &str) -> Value {
 }
 
 /// The rows in the folder, those in the dataset, and the report.
-fn products(cluster: &Cluster, job: &Value) -> [String; 3] {
+fn outputs(cluster: &Cluster, job: &Value) -> [String; 3] {
     assert_eq!(job["status"], "succeeded", "{job}");
     let sent = cluster.run_on("embedded", &json!({"from": {"connection": "lake", "path": "out/"}}));
     let report = cluster.app.get(&job_path(job, "/report")).ok();
@@ -59,8 +59,8 @@ impl Sweep {
             let ids = (0..2000).map(|row| row * 2 + year as usize % 2);
             cluster.put(&format!("b/{year}.csv"), numbered("b", ids));
         }
-        let expected = products(&cluster, &cluster.app.run(&spec("embedded")));
-        assert!(products(&cluster, &cluster.app.run(&spec("cluster"))) == expected);
+        let expected = outputs(&cluster, &cluster.app.run(&spec("embedded")));
+        assert!(outputs(&cluster, &cluster.app.run(&spec("cluster"))) == expected);
         let mut started = cluster.logged("task started");
         started.sort_by_key(|line| line["timestamp"].to_string());
         let by_kind = |line: &Value| {
@@ -86,7 +86,7 @@ impl Sweep {
             strike(cluster, victim);
             let job = cluster.app.ended(&job);
             println!("{line}: {} attempts", job["attempts"]);
-            assert!(products(cluster, &job) == self.expected, "{line}: {job}");
+            assert!(outputs(cluster, &job) == self.expected, "{line}: {job}");
             mend(cluster, victim);
         }
     }

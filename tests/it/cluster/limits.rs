@@ -18,8 +18,8 @@ fn a_table_of_many_wide_appends_is_submitted() {
     }
     let union = |alias| json!({"union": ["day_*"], "as": alias, "on": "a_column_with_a_long_name_1"});
     let spec = json!({"from": {"union": ["day_*"]}, "joins": [union("b"), union("c")]});
-    let [embedded, spread] = ["embedded", "cluster"].map(|engine| cluster.run_on(engine, &spec));
-    assert!(cluster.app.result(&embedded).body == cluster.app.result(&spread).body);
+    let [embedded, distributed] = ["embedded", "cluster"].map(|engine| cluster.run_on(engine, &spec));
+    assert!(cluster.app.result(&embedded).body == cluster.app.result(&distributed).body);
 }
 
 #[test]

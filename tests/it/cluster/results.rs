@@ -1,5 +1,7 @@
 //! The cluster gives what the embedded engine does.
 
+use std::slice;
+
 use serde_json::{Value, json};
 
 use super::{Cluster, Setup, parquet_file};
@@ -17,11 +19,12 @@ const SMALL_TASKS: Setup = Setup {
 #[test]
 fn the_job_cases_and_random_joins_give_the_same_rows_in_the_same_order() {
     let cluster = Cluster::start(Setup::default());
-    crate::cases::run_jobs(&cluster.app, "cluster");
+    let apps = slice::from_ref(&cluster.app);
+    crate::cases::run_jobs(apps, "cluster");
     let strategies = ["auto", "partitioned", "sort_merge"];
-    run_trials(&cluster.app, 30, SMALL, &strategies, "cluster");
-    crate::random_fuzzy::run_trials(&cluster.app, 8, 24, "cluster");
-    crate::random_groups::run_trials(&cluster.app, 15, 12, "cluster");
+    run_trials(apps, 30, SMALL, &strategies, "cluster");
+    crate::random_fuzzy::run_trials(apps, 8, 24, "cluster");
+    crate::random_groups::run_trials(apps, 15, 12, "cluster");
     for executor in &cluster.executors {
         assert!(!executor.process.lines_with("task ended").is_empty());
     }
@@ -33,7 +36,8 @@ fn executors_spill_within_their_memory() {
         executor_memory: "256KiB",
         ..Setup::default()
     });
-    let mut jobs = run_trials(&cluster.app, 14, LARGE, &["auto", "partitioned"], "cluster");
+    let apps = slice::from_ref(&cluster.app);
+    let mut jobs = run_trials(apps, 14, LARGE, &["auto", "partitioned"], "cluster");
     // The service runs a join with these, and it has memory enough.
     let runs_on_executors = |join: &Value| join["otherwise"] == json!([]) && join["order_by"] == json!([]);
     jobs.retain(|job| job["spec"]["joins"].as_array().unwrap().iter().all(runs_on_executors));
@@ -41,7 +45,7 @@ fn executors_spill_within_their_memory() {
 }
 
 /// The rows, the columns, the kinds of warnings and the report.
-fn products(cluster: &Cluster, engine: &str, spec: &Value) -> Value {
+fn outputs(cluster: &Cluster, engine: &str, spec: &Value) -> Value {
     let job = cluster.run_on(engine, spec);
     let warnings = job["warnings"].as_array().unwrap().iter();
     json!([
@@ -55,9 +59,9 @@ fn products(cluster: &Cluster, engine: &str, spec: &Value) -> Value {
 
 #[track_caller]
 fn assert_same(cluster: &Cluster, spec: &Value) {
-    let [embedded, spread] = ["embedded", "cluster"].map(|engine| products(cluster, engine, spec));
-    let [embedded, spread] = [embedded, spread].map(|products| products.to_string());
-    assert!(embedded == spread, "{spec}\n{embedded:.2000}\n{spread:.2000}");
+    let [embedded, distributed] = ["embedded", "cluster"].map(|engine| outputs(cluster, engine, spec));
+    let [embedded, distributed] = [embedded, distributed].map(|outputs| outputs.to_string());
+    assert!(embedded == distributed, "{spec}\n{embedded:.2000}\n{distributed:.2000}");
 }
 
 /// Six rows in ten have one `id`, and the others' are spelled in two ways.
@@ -121,7 +125,7 @@ fn groups_sorts_and_reports_over_many_tasks_give_the_same() {
 }
 
 #[test]
-fn a_hot_key_is_spread_over_the_tasks() {
+fn a_hot_key_is_split_over_the_tasks() {
     let cluster = Cluster::start(SMALL_TASKS);
     upload_events(&cluster);
     let join = json!({"dataset": "users", "on": "id", "multiple": "first"});

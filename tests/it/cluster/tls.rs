@@ -63,8 +63,8 @@ fn a_join_runs_under_mutual_tls_and_no_port_answers_a_stranger() {
     cluster.app.upload("a", numbered("left", 0..30_000));
     cluster.app.upload("b", numbered("right", 0..30_000));
     let spec = json!({"from": "a", "joins": [{"dataset": "b", "on": "id", "strategy": "partitioned"}]});
-    let [embedded, spread] = ["embedded", "cluster"].map(|engine| cluster.run_on(engine, &spec));
-    assert!(cluster.app.result(&embedded).body == cluster.app.result(&spread).body);
+    let [embedded, distributed] = ["embedded", "cluster"].map(|engine| cluster.run_on(engine, &spec));
+    assert!(cluster.app.result(&embedded).body == cluster.app.result(&distributed).body);
 
     let (own, other) = (cluster.authority.as_ref().unwrap(), Authority::new());
     let executor = &cluster.executors[0];
