@@ -87,3 +87,56 @@ fn a_misspelled_column_is_still_suggested() {
     assert_eq!(refused.code(), "unknown_column");
     assert!(refused.text().contains("second"), "{}", refused.text());
 }
+
+/// Joins two files, of which `orders` has a column `due` whose dates are in doubt. That warns only if it is read.
+/// Returns the result, and whether it was.
+fn result_and_is_due_read(client: &Client, mut spec: Value) -> (String, bool) {
+    let orders = "id,Qty,Unit Price,due\n1,2,5,03/04/2024\n2,3,7,01/05/2024\n";
+    let buyers = "id,city\n1,Graz\n2,due\n";
+    spec["from"] = json!("orders");
+    spec["joins"] = json!([{"dataset": "buyers", "on": "id"}]);
+    let answer = in_one_call(client, &spec, &[("orders", orders.into()), ("buyers", buyers.into())]).ok();
+    (answer.text(), answer.headers.contains_key("joind-warnings"))
+}
+
+#[test]
+fn a_column_that_only_an_expression_names_is_read_and_no_other() {
+    let app = App::start(&[]);
+    for (spec, result) in [
+        (
+            json!({"select": [{"expr": "Qty * \"Unit Price\"", "as": "x"}]}),
+            "x\n10\n21\n",
+        ),
+        (json!({"select": ["id"], "where": "orders.Qty > 2"}), "id\n2\n"),
+    ] {
+        assert_eq!(result_and_is_due_read(&app, spec), (result.to_owned(), false));
+    }
+}
+
+#[test]
+fn a_star_reads_all_columns_of_the_inputs_that_it_stands_for() {
+    let app = App::start(&[]);
+    for (star, first_lines, is_read) in [
+        ("*", "id,Qty,Unit Price,due,city\n1,2,5,03/04/2024,Graz\n", true),
+        ("orders.*", "id,Qty,Unit Price,due\n1,2,5,03/04/2024\n", true),
+        ("buyers.*", "id,city\n1,Graz\n", false),
+    ] {
+        let (result, was_read) = result_and_is_due_read(&app, json!({"select": [star]}));
+        assert!(result.starts_with(first_lines), "{star}: {result}");
+        assert_eq!(was_read, is_read, "{star}");
+    }
+}
+
+#[test]
+fn a_column_is_read_under_another_letter_case() {
+    let spec = json!({"select": ["QTY", {"expr": "orders.\"unit price\" + 1", "as": "x"}]});
+    let found = result_and_is_due_read(&App::start(&[]), spec);
+    assert_eq!(found, ("Qty,x\n2,6\n3,8\n".to_owned(), false));
+}
+
+#[test]
+fn a_name_inside_a_string_literal_reads_no_column() {
+    let spec = json!({"select": ["id"], "where": "city = 'due'"});
+    let found = result_and_is_due_read(&App::start(&[]), spec);
+    assert_eq!(found, ("id\n2\n".to_owned(), false));
+}
