@@ -101,27 +101,26 @@ fn every_option_flag_and_code_can_be_looked_up() {
     assert_eq!(names, [""; 0]);
 }
 
+/// A unit test of the functions checks that each has a row in these tables.
 #[test]
-fn every_function_has_an_example_and_every_example_holds() {
+fn every_example_of_an_expression_holds() {
     let (app, page) = (App::start(&[]), read("docs/expressions.md"));
     app.upload("one", "n,m\n1,2\n");
-    let rows = page
-        .lines()
-        .filter_map(|line| line.strip_prefix("| `")?.split_once("` | `"));
-    let examples: Vec<_> = rows
-        .map(|(sql, rest)| (sql.replace("\\|", "|"), rest.split('`').next().unwrap()))
-        .collect();
-    let wrong = |(sql, expected): &(String, &str)| {
-        let spec = json!({"from": "one", "select": [{"expr": sql, "as": "value"}], "output": {"format": "jsonl"}});
-        let job = app.call("POST", "/v1/jobs?wait=60", spec.to_string()).json();
-        let found = if job["status"] == "succeeded" {
-            app.result(&job).text()
-        } else {
-            job.to_string()
+    let tables = page.split("\n\n").filter(|block| block.starts_with("| "));
+    let of_examples = tables.filter(|table| !table.starts_with("| aggregate |"));
+    let rows = Vec::from_iter(of_examples.flat_map(|table| table.lines().skip(2)));
+    assert!(rows.len() > 70, "only {} examples were found", rows.len());
+    let wrong = |row: &str| {
+        let cells = row.strip_prefix("| `").and_then(|row| row.strip_suffix("` |"));
+        let Some((sql, expected)) = cells.and_then(|cells| cells.split_once("` | `")) else {
+            return Some(format!("{row} is not an expression and its value\n"));
         };
+        let select = json!([{"expr": sql.replace("\\|", "|"), "as": "value"}]);
+        let spec = json!({"from": "one", "select": select, "output": {"format": "jsonl"}});
+        let found = app.call("POST", "/v1/join", spec.to_string()).text();
         (found != format!("{{\"value\":{expected}}}\n")).then(|| format!("{sql} gives {found}"))
     };
-    assert_eq!(examples.iter().filter_map(wrong).collect::<String>(), "");
+    assert_eq!(rows.into_iter().filter_map(wrong).collect::<String>(), "");
 }
 
 /// Runs each `sh` block that calls the server or a recipe, and compares what it prints with a `text` block after it.

@@ -1,39 +1,92 @@
-//! Each fixed limit just under, at and over it. What is accepted can be read back in every way.
+//! Each fixed limit at its edge. What is accepted can be read back in every way.
 
+use std::io::Cursor;
+
+use arrow::array::{Array, AsArray, RecordBatch, StructArray};
+use arrow::datatypes::{DataType, Int64Type};
+use arrow::ipc::reader::FileReaderBuilder;
+use bytes::Bytes;
+use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use serde_json::{Value, json};
 
 use crate::app::{App, job_path};
 
 const RECORD: usize = 16 << 20;
 
-/// Uploads the files of three sizes around `limit`, and reads back those that are within it.
-fn sweep(limit: usize, formats: &[&str], file: impl Fn(usize) -> String) {
+/// The file of a table whose one row is the object `row`.
+fn delimited(row: &Value, delimiter: &str) -> String {
+    let cell = |value: &Value| {
+        let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+        if text.contains('"') {
+            format!("\"{}\"", text.replace('"', "\"\""))
+        } else {
+            text
+        }
+    };
+    let row = row.as_object().unwrap();
+    let names = Vec::from_iter(row.keys().map(String::as_str)).join(delimiter);
+    let cells = Vec::from_iter(row.values().map(cell)).join(delimiter);
+    format!("{names}\n{cells}\n")
+}
+
+fn only_value(array: &dyn Array) -> Value {
+    assert_eq!(array.len(), 1);
+    match array.data_type() {
+        DataType::Int64 => json!(array.as_primitive::<Int64Type>().value(0)),
+        DataType::List(_) => Value::Array(vec![only_value(array.as_list::<i32>().value(0).as_ref())]),
+        DataType::Struct(fields) => {
+            let names = fields.iter().map(|field| field.name().clone());
+            let values = array
+                .as_struct()
+                .columns()
+                .iter()
+                .map(|column| only_value(column.as_ref()));
+            Value::Object(names.zip(values).collect())
+        }
+        _ => json!(array.as_string::<i32>().value(0)),
+    }
+}
+
+/// Whether a download in this format has the one row `row`.
+fn has_row(file: Vec<u8>, format: &str, row: &Value) -> bool {
+    let is_row = |batch: RecordBatch| only_value(&StructArray::from(batch)) == *row;
+    // By default, Arrow's library reads no schema that is nested as deeply as joind allows.
+    match format {
+        "arrow" => {
+            let reader = FileReaderBuilder::new().with_max_footer_fb_depth(200);
+            is_row(reader.build(Cursor::new(file)).unwrap().next().unwrap().unwrap())
+        }
+        "parquet" => {
+            let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+            let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(Bytes::from(file), options).unwrap();
+            is_row(reader.build().unwrap().next().unwrap().unwrap())
+        }
+        "tsv" => file == delimited(row, "\t").into_bytes(),
+        _ => serde_json::from_slice::<Value>(&file).unwrap() == *row,
+    }
+}
+
+/// `table` gives a file of some size, and its one row. The file past `limit` is refused, and that at it is read back.
+fn sweep(limit: usize, formats: &[&str], table: impl Fn(usize) -> (String, Value)) {
     let app = App::start(&[]);
     assert_eq!(
-        app.call("PUT", "/v1/datasets/table", file(limit + 1)).code(),
+        app.call("PUT", "/v1/datasets/table", table(limit + 1).0).code(),
         "too_large"
     );
-    for size in [limit - 1, limit] {
-        app.upload("table", file(size));
-        app.get("/v1/datasets").ok();
-        assert_eq!(
-            app.get("/v1/datasets/table/rows")
-                .ok()
-                .text()
-                .matches("\"total\":1,")
-                .count(),
-            1
-        );
-        let content = app.content("table");
-        let job = app.run(&json!({"from": "table", "save_as": {"name": "saved", "mode": "replace"}}));
-        assert!(
-            app.result(&job).text() == content && app.content("saved") == content,
-            "{size}"
-        );
-        app.get(&job_path(&job, "/rows")).ok();
-        for format in formats {
-            app.get(&format!("/v1/datasets/table/content?format={format}")).ok();
-        }
+    let (file, row) = table(limit);
+    app.upload("table", file);
+    app.get("/v1/datasets").ok();
+    let job = app.run(&json!({"from": "table", "save_as": "saved"}));
+
+    let page = json!([Vec::from_iter(row.as_object().unwrap().values())]);
+    for path in ["/v1/datasets/table/rows".to_owned(), job_path(&job, "/rows")] {
+        assert!(app.get(&path).ok().json()["rows"] == page, "{path}");
+    }
+    let csv = delimited(&row, ",");
+    assert!(app.content("table") == csv && app.content("saved") == csv && app.result(&job).text() == csv);
+    for format in formats {
+        let download = app.get(&format!("/v1/datasets/table/content?format={format}")).ok();
+        assert!(has_row(download.body, format, &row), "{format}");
     }
 }
 
@@ -41,9 +94,9 @@ const FORMATS: [&str; 4] = ["jsonl", "arrow", "parquet", "tsv"];
 
 #[test]
 fn columns() {
-    let line = |count, cell: fn(usize) -> String| Vec::from_iter((0..count).map(cell)).join(",") + "\n";
     sweep(10_000, &FORMATS, |count| {
-        line(count, |n| format!("c{n}")) + &line(count, |n| n.to_string())
+        let row = Value::Object((0..count).map(|n| (format!("c{n}"), json!(n))).collect());
+        (delimited(&row, ","), row)
     });
 }
 
@@ -69,26 +122,31 @@ fn columns_that_are_added() {
     assert_eq!(app.content("table").lines().count(), 3);
 }
 
+fn with_text(text: &str) -> (String, Value) {
+    (format!("a,b\n1,{text}\n"), json!({"a": 1, "b": text}))
+}
+
 #[test]
 fn a_record() {
-    sweep(RECORD, &FORMATS, |size| format!("a,b\n1,{}\n", "x".repeat(size - 2)));
+    sweep(RECORD, &FORMATS, |size| with_text(&"x".repeat(size - 2)));
 }
 
 #[test]
 fn a_record_of_quotes_that_are_stored_doubled() {
     sweep(RECORD, &["arrow"], |size| {
-        format!("a,b\n1,x{}\n", "\"".repeat(size - 3))
+        with_text(&format!("x{}", "\"".repeat(size - 3)))
     });
 }
 
 #[test]
 fn nested_lists_and_objects() {
-    sweep(64, &FORMATS, |depth| {
-        format!("{{\"a\": {}1{}}}", "[".repeat(depth), "]".repeat(depth))
-    });
-    sweep(64, &FORMATS, |depth| {
-        format!("{{\"a\": {}1{}}}", "{\"a\":".repeat(depth), "}".repeat(depth))
-    });
+    let wraps: [fn(Value) -> Value; 2] = [|inner| json!([inner]), |inner| json!({"a": inner})];
+    for wrap in wraps {
+        sweep(64, &FORMATS, |depth| {
+            let row = json!({"a": (0..depth).fold(json!(1), |inner, _| wrap(inner))});
+            (row.to_string(), row)
+        });
+    }
 }
 
 /// Submits the jobs of three sizes around `limit`, and runs those that are within it.

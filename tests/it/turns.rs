@@ -1,8 +1,9 @@
 //! No client keeps another waiting, and work stops when it is no longer wanted. `benches/run turns` has the times.
 
 use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
 use std::process::Command;
+use std::time::Duration;
 
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
@@ -182,21 +183,34 @@ fn a_cancel_a_timeout_and_a_hang_up_each_stop_the_work() {
     }
 }
 
-#[test]
-fn a_cancel_whose_client_hangs_up_is_done_whole_or_not_at_all() {
+/// The catalog is locked while the client hangs up, so the cancel is halfway: it has neither stored the job's new
+/// status nor stopped its work.
+#[tokio::test]
+async fn a_cancel_that_has_begun_is_done_whole_though_its_client_hangs_up() {
     let app = App::start(&[]);
     let spec = endless(&app);
-    for round in 1..=20 {
-        let job = app.submit(&spec);
-        app.process.wait_for("job started", round);
-        let link = request(&app, &format!("POST {} HTTP/1.1", job_path(&job, "/cancel")), "");
-        std::thread::sleep(std::time::Duration::from_micros(200 * round as u64));
-        drop(link);
-        if app.get(&job_path(&job, "")).json()["status"] == "running" {
-            app.call("POST", &job_path(&job, "/cancel"), "");
+    let finished = app.run(&json!({"from": "many", "limit": 1}));
+    let job = app.submit(&spec);
+    app.process.wait_for("job started", 2);
+    let path = app.folder.path().join("catalog.sqlite");
+    let catalog = sqlx::SqlitePool::connect(path.to_str().unwrap()).await.unwrap();
+    // Nothing shows that a cancel has begun, so each try gives it more time.
+    for milliseconds in [20, 200, 2_000, 10_000] {
+        let lock = catalog.begin_with("BEGIN IMMEDIATE").await.unwrap();
+        let mut link = request(&app, &format!("POST {} HTTP/1.1", job_path(&job, "/cancel")), "");
+        std::thread::sleep(Duration::from_millis(milliseconds));
+        link.shutdown(Shutdown::Write).unwrap();
+        // The server closes its end as it drops the request.
+        _ = link.read_to_end(&mut Vec::new());
+        lock.rollback().await.unwrap();
+        // Cancels take turns, so this one ends after the first.
+        app.call("POST", &job_path(&finished, "/cancel"), "").ok();
+        if app.get(&job_path(&job, "")).json()["status"] == "cancelled" {
+            until(|| is_idle(&app));
+            return;
         }
-        until(|| is_idle(&app));
     }
+    panic!("the cancel ended with its connection");
 }
 
 #[test]
@@ -249,7 +263,7 @@ fn appends_are_merged_under_crashes_and_keep_their_rows_and_etag() {
         if id % 80 == 0 {
             // A merge starts half a second after the start, and these kills fall around that.
             app.restart();
-            std::thread::sleep(std::time::Duration::from_millis(480 + id as u64 / 8));
+            std::thread::sleep(Duration::from_millis(480 + id as u64 / 8));
             app.restart();
         }
     }
