@@ -65,6 +65,13 @@ fn at_once(clients: usize, call: impl Fn() -> Answer + Sync) {
     });
 }
 
+/// Another word for each number. It has no digit, which would have it tried as every kind of date and amount.
+fn word(number: usize) -> String {
+    let digits = number.to_string().into_bytes();
+    let letters = digits.into_iter().map(|digit| char::from(digit - b'0' + b'a'));
+    format!("v{}", String::from_iter(letters))
+}
+
 #[test]
 fn the_widest_table_in_every_format() {
     // Avro's library takes 14 KiB for each column, so the widest table needs a higher limit than this one.
@@ -74,7 +81,7 @@ fn the_widest_table_in_every_format() {
     ] {
         let app = start();
         let line = |cell: &dyn Fn(usize) -> String| (0..columns).map(cell).collect::<Vec<_>>().join(",") + "\n";
-        let rows = (0..30).map(|row| line(&|column| format!("v{}", row * column % 997)));
+        let rows = (0..30).map(|row| line(&|column| word(row * column % 997)));
         app.upload("t", line(&|column| format!("c{column}")) + &rows.collect::<String>());
         round_trips(&app, formats, 30);
     }
@@ -83,7 +90,7 @@ fn the_widest_table_in_every_format() {
 #[test]
 fn the_largest_cells_in_every_operator_and_format() {
     let app = start();
-    let rows = [3, 1, 2, 1, 0].map(|id| format!("{id},{id}{}\n", "x".repeat(15 * MIB)));
+    let rows = [3, 1, 2, 1, 0].map(|id| format!("{id},{}{}\n", word(id), "x".repeat(15 * MIB)));
     app.upload("t", "id,cell\n".to_owned() + &rows.concat());
     assert_within_bound(&app, "the upload");
     assert_eq!(
