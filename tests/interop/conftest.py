@@ -1,7 +1,9 @@
 """A real joind on loopback, for tests whose files and clients come from other programs."""
 
+import itertools
 import json
 import os
+import random
 import socket
 import subprocess
 import time
@@ -14,12 +16,12 @@ import requests
 BINARY = os.path.abspath(os.environ["JOIND_BIN"])
 # Every client here talks to loopback alone.
 os.environ["no_proxy"] = "*"
+# Below those that the system hands out and above those of tests/it, so that no other suite takes one meanwhile.
+PORTS = itertools.cycle(random.sample(range(31_000, 32_768), k=1_768))
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    return next(port for port in PORTS if not is_listening(port))
 
 
 def wait_until(is_ready, seconds=60):
