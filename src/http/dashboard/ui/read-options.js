@@ -18,9 +18,7 @@ const ALL = [...INFERRED, "parquet", "avro", "arrow"];
 /** @param {string[]} values */
 const asTheyAre = (values) => Object.fromEntries(values.map((value) => [value, value]));
 
-export const TYPES = asTheyAre(
-  "text integer decimal float boolean date time timestamp timestamptz binary".split(" "),
-);
+export const TYPES = asTheyAre("text integer decimal float boolean date time timestamp timestamptz binary".split(" "));
 
 /** @type {Record<string, ReadOption>} */
 export const READ_OPTIONS = {
