@@ -1,4 +1,4 @@
-//! Our reader of delimited text against the `csv` crate, with a chunk boundary at every place.
+//! Our reader of delimited text against the `csv` crate and against itself, with a chunk boundary at every place.
 
 use std::fs::File;
 use std::io::Read;
@@ -10,33 +10,89 @@ use joind::model::read_options::ReadOptions;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+/// Each with its count of rows.
 #[derive(Default)]
-struct Lines(Vec<u8>);
+struct Blocks(Vec<(Vec<u8>, usize)>);
 
-impl Sink for Lines {
-    fn push(&mut self, block: &[u8], _: usize) -> Result<()> {
-        self.0.extend_from_slice(block);
+impl Sink for Blocks {
+    fn push(&mut self, block: &[u8], rows: usize) -> Result<()> {
+        self.0.push((block.into(), rows));
         Ok(())
     }
 
-    fn reject(&mut self, row: Reject) -> Result<()> {
-        panic!("line {} was skipped", row.line)
+    fn reject(&mut self, _: Reject) -> Result<()> {
+        Ok(())
     }
 
-    fn review(&mut self, _: Revisit<()>) -> Result<()> {
-        unreachable!("text needs no second look")
+    fn review(&mut self, look: Revisit<()>) -> Result<()> {
+        let mut blocks = self.0.iter().enumerate();
+        blocks.try_for_each(|(position, (block, rows))| look(position, block, *rows))
     }
 
-    fn each(&mut self, _: &mut dyn FnMut(&[u8], usize) -> Result<bool>) -> Result<()> {
-        unreachable!("text needs no second look")
+    fn each(&mut self, look: &mut dyn FnMut(&[u8], usize) -> Result<bool>) -> Result<()> {
+        self.0.iter().try_for_each(|(block, rows)| look(block, *rows).map(drop))
     }
 
-    fn replace(&mut self, _: Revisit<(Vec<u8>, usize)>) -> Result<()> {
-        unreachable!("text is never converted")
+    fn replace(&mut self, change: Revisit<(Vec<u8>, usize)>) -> Result<()> {
+        for (position, block) in self.0.iter_mut().enumerate() {
+            *block = change(position, &block.0, block.1)?;
+        }
+        self.0.retain(|(_, rows)| *rows > 0);
+        Ok(())
     }
 
     fn spool(&mut self, _: &mut dyn Read) -> Result<File> {
         unreachable!("text is read in one pass")
+    }
+}
+
+/// The stored lines, or why the file is refused.
+fn stored(mut file: &[u8], options: &ReadOptions, block_bytes: usize) -> std::result::Result<String, String> {
+    let limits = Limits {
+        upload: u64::MAX,
+        memory: u64::MAX,
+        threads: 2,
+        block_bytes,
+        packing: Packing::Quick,
+    };
+    let mut blocks = Blocks::default();
+    read::read(&mut file, options, limits, &mut blocks).map_err(|error| error.to_string())?;
+    Ok(String::from_utf8(blocks.0.into_iter().flat_map(|(block, _)| block).collect()).unwrap())
+}
+
+#[test]
+fn the_rows_that_are_no_data_do_not_depend_on_the_chunks() {
+    let files = [
+        "a|b|c\nx|y|z\n-|---\nu|v|w\n",
+        "a,b,c\nx,y,z\n,-,---\nu,v,w\n",
+        "name,n,m\nAda,1,2\n,2\nBo",
+        "id,name\n1,Ada\n2,Bo\nExported on Monday\nPage 1 of 1\n",
+        "name,town\nAda,Oslo\nBo,Lund\n\nExported on Monday,\n",
+        "shop,sold\nA,5\nB,7\nNorth Total:,12\nC,1\nD,2\nSouth Total:,3\nE,9\n",
+        "region,shop,sold\nN,A,5\nN,B,7\n ,Total,12\nS,C,1\nS,D,2\n ,Total,3\nW,E,9\n",
+    ];
+    let options = ReadOptions::default();
+    for file in files {
+        let whole = stored(file.as_bytes(), &options, read::BLOCK_BYTES);
+        for block_bytes in 1..file.len() {
+            assert_eq!(
+                stored(file.as_bytes(), &options, block_bytes),
+                whole,
+                "{file:?} by {block_bytes}"
+            );
+        }
+    }
+}
+
+#[test]
+fn notes_below_a_long_table_are_found_in_two_chunks() {
+    let rows = String::from_iter((10_000..20_000).map(|id| format!("{id},Ada\n")));
+    let file = format!("id,name\n{rows}Exported on Monday\nPage 1 of 1\n");
+    for block_bytes in [rows.len(), rows.len() + "Exported on Monday\n".len(), 5_000] {
+        assert!(
+            stored(file.as_bytes(), &ReadOptions::default(), block_bytes).unwrap() == rows,
+            "{block_bytes}"
+        );
     }
 }
 
@@ -66,9 +122,8 @@ proptest! {
             options.set(name, value).unwrap();
         }
         for block_bytes in 1..=file.len() {
-            let (limits, mut lines) = (Limits { upload: u64::MAX, memory: u64::MAX, threads: 2, block_bytes, packing: Packing::Quick }, Lines::default());
-            read::read(&mut &file[..], &options, limits, &mut lines).unwrap();
-            prop_assert_eq!(parse(&lines.0, b','), parse(&file, delimiter), "in chunks of {}", block_bytes);
+            let lines = stored(&file, &options, block_bytes).unwrap();
+            prop_assert_eq!(parse(lines.as_bytes(), b','), parse(&file, delimiter), "in chunks of {}", block_bytes);
         }
     }
 }

@@ -57,6 +57,8 @@ pub struct CanonicalChunk {
     pub held: Vec<HeldRow>,
     pub short: AffectedRows,
     pub blank_lines: u64,
+    /// The next chunk's first line, where this one ends in a blank row.
+    pub line_after_blank: Option<u64>,
     pub backslashes: Backslashes,
     /// A record made sense only with escapes, and was read with them.
     pub has_escaped_record: bool,
@@ -142,22 +144,34 @@ impl<'a> Canonicalizer<'a> {
         })
     }
 
+    /// Whether reading the chunk record by record may hold a row.
     fn may_have_summary(&self, grid: &Grid, chunk: &Chunk, first_column: &Profile) -> bool {
         let Some(spotter) = &self.spotter else { return false };
-        let cells = |row| (0..grid.width()).map(move |column| grid.cell(row, column));
-        let last_has_sign = || {
-            let texts = Vec::from_iter(cells(grid.rows() - 1).map(String::from_utf8_lossy));
-            let bare = texts.iter().map(|text| text.trim_matches(['"', '\r']));
-            spotter.sign(&Vec::from_iter(bare), 0).is_some()
+        let starts_with_values = first_column.are_all_values(grid.rows());
+        let mut record = Record::default();
+        let has_sign = |row: Range<usize>| {
+            let (next, _) = self
+                .dialect
+                .read_record(&chunk.bytes, row.start, grid.width(), &mut record);
+            let sign = self
+                .held(&record, chunk, row.start..next, chunk.first_line)
+                .and_then(|row| row.sign);
+            // A note that a row of data follows is data too.
+            sign.is_some_and(|sign| next == chunk.bytes.len() || !sign.needs_the_end())
         };
+        let upwards = (0..grid.rows()).rev().map(|row| grid.span(row, 0, grid.width()));
+        let tail = upwards.take_while(|row| row.end >= chunk.tail_start);
+        // A value with nothing beside it is at most a note.
+        let looks = if starts_with_values { 1 } else { grid.rows() };
         spotter.awaits(chunk.first_line)
-            || spotter.may_have_any_sign(grid, first_column.are_all_values(grid.rows()))
-            || chunk.ending != Ending::More && grid.rows() > 0 && last_has_sign()
+            || spotter.may_have_any_sign(grid, starts_with_values)
+            || tail.take(looks).any(has_sign)
     }
 
-    /// `ending` is that of its chunk, and `is_last` is set where it ends that.
-    fn held(&self, record: &Record, text: &[u8], line: u64, ending: Ending, is_last: bool) -> Option<HeldRow> {
-        let is_near_end = ending != Ending::More;
+    /// `span` is the record's place in the chunk.
+    fn held(&self, record: &Record, chunk: &Chunk, span: Range<usize>, line: u64) -> Option<HeldRow> {
+        let is_near_end = span.end > chunk.tail_start;
+        let is_last = span.end == chunk.bytes.len() && chunk.ending != Ending::More;
         let is_short = record.cells.len() < self.widths.least;
         let cells = || record.cells.iter().map(|cell| &*cell.text);
         let has_gaps = || cells().next().is_none_or(<[u8]>::is_empty) || cells().skip(1).all(<[u8]>::is_empty);
@@ -168,12 +182,12 @@ impl<'a> Canonicalizer<'a> {
             let texts = Vec::from_iter(cells().map(String::from_utf8_lossy));
             spotter.sign(&Vec::from_iter(texts.iter().map(|text| &**text)), line)
         });
-        let may_be_cut = is_short && is_last && ending == Ending::Abrupt;
+        let may_be_cut = is_short && is_last && chunk.ending == Ending::Abrupt;
         (sign.is_some() || may_be_cut).then(|| HeldRow {
             position: 0,
             line,
             sign,
-            text: String::from_utf8_lossy(text.trim_ascii_end()).into_owned(),
+            text: String::from_utf8_lossy(chunk.bytes[span].trim_ascii_end()).into_owned(),
             cells: Vec::new(),
             is_short,
             may_be_cut,
@@ -312,8 +326,7 @@ impl<'a> Canonicalizer<'a> {
                 self.dialect.escapes() == Escapes::Everywhere || record.cells.iter().any(|cell| cell.is_quoted);
             let mut line_count = if may_span_lines { count_lines(text) } else { 1 };
             let is_blank = error.is_none() && record.is_blank(self.widths.columns);
-            let held = (error.is_none() && !is_blank)
-                .then(|| self.held(&record, text, line, chunk.ending, next == bytes.len()));
+            let held = (error.is_none() && !is_blank).then(|| self.held(&record, chunk, start..next, line));
             let held = held.flatten();
             if is_blank {
                 next = skip_line_ends(bytes, next);
@@ -348,6 +361,7 @@ impl<'a> Canonicalizer<'a> {
             start = next;
             line += line_count;
         }
+        converted.line_after_blank = is_after_blank.then_some(line);
         emit(self.profiled(converted, &row_lines)?)
     }
 

@@ -12,12 +12,16 @@ use crate::model::{Result, limits};
 
 /// The longest record with its line end.
 pub const MAX_LINE_BYTES: usize = limits::RECORD_BYTES + "\r\n".len();
+/// A row that ends within so many bytes of the file's end may be a total or a note, with no label to show it.
+const TAIL_BYTES: usize = 8 << 10;
 
 pub struct Chunk {
     /// Ends with a line end.
     pub bytes: Vec<u8>,
     pub first_line: u64,
     pub ending: Ending,
+    /// The rows that end after this position are in the file's tail, wherever the file was cut.
+    pub tail_start: usize,
 }
 
 /// What follows a chunk.
@@ -116,6 +120,10 @@ impl<'a> Chunker<'a> {
 
     /// Hands on the first `length` bytes that it holds.
     pub fn take(&mut self, length: usize) -> Chunk {
+        let tail_start = match self.has_read_all && self.footer_lines == 0 {
+            true => self.buffer.len().saturating_sub(TAIL_BYTES),
+            false => length,
+        };
         let rest = self.buffer.split_off(length);
         let ending = match (self.has_read_all && rest.is_empty(), self.lacks_line_end) {
             (false, _) => Ending::More,
@@ -124,6 +132,7 @@ impl<'a> Chunker<'a> {
         };
         let chunk = Chunk {
             ending,
+            tail_start,
             bytes: std::mem::replace(&mut self.buffer, rest),
             first_line: self.line,
         };
@@ -149,6 +158,11 @@ impl<'a> Chunker<'a> {
 
     /// The next chunk, of about `size` bytes.
     pub fn next_chunk(&mut self, dialect: &Dialect, mut size: usize) -> Result<Option<Chunk>> {
+        if !self.has_read_all {
+            // With room for the look ahead and a line end, so that the chunk is not moved for those.
+            let bytes = size + TAIL_BYTES + 2;
+            self.buffer.reserve_exact(bytes.saturating_sub(self.buffer.len()));
+        }
         loop {
             let available = self.fill(size)?.len();
             let mut lines = &self.buffer[..available];
@@ -169,8 +183,8 @@ impl<'a> Chunker<'a> {
                 Some(open) if memchr2(b'\n', b'\r', &lines[open..]).is_some() => next_line(lines, open),
                 Some(_) => return Err(record_too_large().on_line(self.line)),
             };
-            // Whether a chunk is the last must not hang on where the reads happened to end.
-            self.read_up_to(end + 1)?;
+            // Whether a chunk is the last, or in the tail, must not hang on where the reads happened to end.
+            self.read_up_to(end + TAIL_BYTES + 1)?;
             return Ok(Some(self.take(end)));
         }
     }

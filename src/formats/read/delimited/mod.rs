@@ -47,6 +47,7 @@ struct FileColumns {
 struct RowCounts {
     short: AffectedRows,
     blank_lines: u64,
+    line_after_blank: Option<u64>,
     backslashes: Backslashes,
     has_escaped_record: bool,
 }
@@ -100,7 +101,6 @@ impl TableReader<'_> {
         let threads = if chunker.has_read_all() { 1 } else { self.limits.threads };
         let chunks = std::iter::from_fn(|| chunker.next_chunk(&dialect, chunk_bytes).transpose());
         let counts = self.store_chunks(threads, chunks, &canonicalizer, &placement)?;
-        self.end_file();
 
         counts
             .backslashes
@@ -117,6 +117,7 @@ impl TableReader<'_> {
             );
             self.warn(WarningCode::ShortRows.because(message).on_line(first_line));
         }
+        self.end_file();
         Ok(())
     }
 
@@ -159,6 +160,10 @@ impl TableReader<'_> {
             self.reject(row)?;
         }
         counts.short.add(chunk.short);
+        if let Some(first) = chunk.held.first_mut() {
+            first.is_after_blank |= counts.line_after_blank == Some(first.line);
+        }
+        counts.line_after_blank = chunk.line_after_blank;
         // A file with other short rows leaves out empty cells, and was not cut.
         if let Some(last) = chunk.held.pop_if(|last| last.may_be_cut) {
             let may_be_cut = counts.short.count == 0;

@@ -130,34 +130,33 @@ impl TableReader<'_> {
 
     /// Takes a row that is stored, and whose cells were tallied as nulls.
     pub(super) fn hold(&mut self, row: HeldRow) {
+        self.release_notes(row.position, NOTE_LINES - 1);
         let summaries = &mut self.summaries;
-        let file_start = summaries.file_ends.last().copied().unwrap_or(0);
-        let needs_the_end = |held: &HeldRow| held.position >= file_start && held.sign.is_some_and(Sign::needs_the_end);
-        // What needed the end of the table is data, once a row of data has followed it.
-        let follows = summaries
-            .held
-            .back()
-            .is_some_and(|last| last.position + 1 == row.position);
-        let run = summaries
-            .held
-            .iter()
-            .rev()
-            .take_while(|held| needs_the_end(held))
-            .count();
-        let kept = summaries.held.len() - if !follows || run >= NOTE_LINES { run } else { 0 };
-        let mut released = summaries.held.split_off(kept);
-        summaries.held_bytes -= released.iter().map(HeldRow::bytes).sum::<usize>();
         if summaries.held_bytes + row.bytes() > HELD_BYTES && !row.may_be_cut {
-            released.push_back(row);
+            self.release(&row);
         } else {
             summaries.held_bytes += row.bytes();
             summaries.held.push_back(row);
         }
-        released.into_iter().for_each(|row| self.release(&row));
     }
 
     pub(super) fn end_file(&mut self) {
+        self.release_notes(self.rows, NOTE_LINES);
         self.summaries.file_ends.push(self.rows);
+    }
+
+    /// The last held rows that need the end of the table are data, if there are more than `most`, or if a row stands
+    /// between them and the position `next`.
+    fn release_notes(&mut self, next: u64, most: usize) {
+        let summaries = &mut self.summaries;
+        let file_start = summaries.file_ends.last().copied().unwrap_or(0);
+        let needs_the_end = |held: &&HeldRow| held.position >= file_start && held.sign.is_some_and(Sign::needs_the_end);
+        let follows = summaries.held.back().is_some_and(|last| last.position + 1 == next);
+        let run = summaries.held.iter().rev().take_while(needs_the_end).count();
+        let kept = summaries.held.len() - if !follows || run > most { run } else { 0 };
+        let released = summaries.held.split_off(kept);
+        summaries.held_bytes -= released.iter().map(HeldRow::bytes).sum::<usize>();
+        released.iter().for_each(|row| self.release(row));
     }
 
     /// The row is data.

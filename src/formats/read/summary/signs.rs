@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::formats::lines::Grid;
+use crate::formats::lines::{Grid, NULL_CELL};
 use crate::formats::read::head::SampleRow;
 use crate::formats::value::units;
 
@@ -210,7 +210,10 @@ impl Spotter {
     /// A quick test that no row fails which has a sign in the middle of a table. Cells may have their quotes.
     #[inline]
     pub fn may_have_sign<'a>(&self, cells: impl Iterator<Item = &'a [u8]>) -> bool {
-        let mut filled = cells.filter(|cell| !matches!(*cell, [] | b"\"\"")).take(self.reach);
+        // A cell as the file has it must count as its text does.
+        let is_filled =
+            |cell: &&[u8]| *cell != NULL_CELL && !cell.iter().all(|byte| matches!(byte, b'"' | b' ' | b'\r' | 0));
+        let mut filled = cells.filter(is_filled).take(self.reach);
         filled.any(|cell| match cell {
             [b'0'..=b'9', .., b'0'..=b'9'] | [b'0'..=b'9'] => false,
             _ => self.may_be_marked(cell),
@@ -234,9 +237,10 @@ impl Spotter {
             let quotes = usize::from(grid.bytes()[span.start] == b'"');
             let start = grid.word_at(span.start + quotes);
             let end = grid.word_at(span.end.saturating_sub(4 + quotes));
-            // An empty cell starts with a delimiter, and a rule or a decoration with another mark.
+            // An empty cell starts with a delimiter, and a rule or a decoration starts or ends with another mark.
             let is_worth_a_look = (self.reach > 1)
                 | !is_ordinary(start[0])
+                | !is_ordinary(end[3])
                 | (span.len() <= short_name + 2 * quotes)
                 | self.starts[slot_of(start)]
                 | is_end_of_total(end);
