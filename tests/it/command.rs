@@ -121,6 +121,19 @@ fn the_ending_gives_the_format() {
 }
 
 #[test]
+fn partitions_are_written_only_under_the_name_of_a_zip() {
+    let folder = folder();
+    let partitioned = |out: &str| run(&folder, &format!("towns.csv --write partition_by=town{out}"));
+    let refused = partitioned(" -o out.csv");
+    assert!(text(&refused.stderr).contains("End OUT in .zip"), "{refused:?}");
+    assert!(refused.status.code() == Some(1) && !folder.path().join("out.csv").exists());
+    assert!(partitioned(" -o out.ZIP").status.success());
+    for out in ["", " -o -"] {
+        assert!(partitioned(out).stdout.starts_with(b"PK"), "{out}");
+    }
+}
+
+#[test]
 fn a_failure_names_flags_and_leaves_the_old_file() {
     let folder = folder();
     for (words, said) in [

@@ -91,6 +91,14 @@ fn set_by_ending(output: &mut OutputSpec, out: &Path) -> bool {
     true
 }
 
+/// Whether a zip may be written there. Standard output, a pipe and a device have no name that could mislead.
+fn takes_a_zip(out: &Path) -> bool {
+    out.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("zip"))
+        || out == Path::new(STANDARD_STREAM)
+        || out == Path::new("/dev/stdout")
+        || out.metadata().is_ok_and(|file| !file.is_file())
+}
+
 impl JoinFlags {
     /// One for each file. A repeated stem gets a number.
     pub fn aliases(&self) -> Result<Vec<String>> {
@@ -220,6 +228,12 @@ impl JoinFlags {
                 return Err(invalid(format!("--write has no option {}. {hint}", quoted(option))));
             }
             names_format |= option == "format" || option == "partition_by";
+        }
+        if !spec.output.partition_by.is_empty() && !self.out.as_deref().is_none_or(takes_a_zip) {
+            return Err(invalid(
+                "With partition_by the result is a zip of folders. End OUT in .zip, and name the format of its files \
+                 as in --write format=parquet. Or leave partition_by out.",
+            ));
         }
         if !is_known && !names_format || spec.output.format == Format::None {
             return Err(invalid(
