@@ -65,18 +65,19 @@ fn push_cell(block: &mut Vec<u8>, cell: &[u8], kind: &PostgresKind, tally: &mut 
         }
         PostgresKind::Mostly(Kind::Interval) => {
             tally.has_misfit |= Parts::read(cell).and_then(Parts::to_arrow).is_none();
-            block.extend_from_slice(cell);
+            lines::push_cell(block, cell);
         }
         PostgresKind::Mostly(kind) => {
             tally.stats.merge(&CellStats::of(cell));
-            block.extend_from_slice(cell);
             // RFC 3339 has no offset without minutes.
             if *kind == Kind::Timestamptz && cell.ends_with(b"+00") {
-                block.extend_from_slice(b":00");
+                lines::push_cell(block, &[cell, b":00"].concat());
+            } else {
+                lines::push_cell(block, cell);
             }
         }
         PostgresKind::Array(_) => {
-            tally.has_misfit |= cell.starts_with(b"{{") || cell.starts_with(b"[");
+            tally.has_misfit |= cell.starts_with(b"{{") || !cell.starts_with(b"{") || !cell.ends_with(b"}");
             lines::push_cell(block, &unescape(cell, b"", b"", false));
         }
     }
@@ -132,7 +133,7 @@ fn array_items(array: &[u8]) -> Vec<Option<Cow<'_, [u8]>>> {
                 position += 1;
             }
             items.push(Some(item.into()));
-            position + 1
+            memchr::memchr(b',', &rest[position..]).map_or(rest.len(), |comma| position + comma)
         } else {
             let end = memchr::memchr(b',', rest).unwrap_or(rest.len() - 1);
             items.push((&rest[..end] != b"NULL").then(|| rest[..end].into()));
@@ -246,4 +247,28 @@ pub fn read(described: &[PostgresColumn], text: Blocks, limits: Limits, sink: &m
         folder_names: Default::default(),
         warnings,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_is_not_of_its_kind_stays_one_cell() {
+        for kind in [Kind::Decimal, Kind::Date, Kind::Timestamptz, Kind::Interval] {
+            let column = PostgresColumn {
+                name: "a".into(),
+                kind: PostgresKind::Mostly(kind),
+                sql_type: None,
+            };
+            let converted = convert(b"1,\"5\n", &[column]).unwrap();
+            assert_eq!(converted.bytes, b"\"1,\"\"5\"\n");
+        }
+    }
+
+    #[test]
+    fn the_items_of_an_array_end_between_characters() {
+        let json = array_as_json(r#"{"a"é,b,NULL}"#.as_bytes(), &DataType::Utf8);
+        assert_eq!(json, br#"["a","b",null]"#);
+    }
 }
