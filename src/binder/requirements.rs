@@ -8,7 +8,7 @@ use super::query::Binder;
 use super::scope::{ROW_NUMBER, Scope};
 use crate::expression;
 use crate::model::dataset::{Snapshot, Table};
-use crate::model::expr::{Expr, Named};
+use crate::model::expr::{Expr, ExprKind, Named};
 use crate::model::inputs::{ConnectionInput, StoredInput};
 use crate::model::params::Params;
 use crate::model::projection::Projection;
@@ -34,12 +34,12 @@ fn references(spec: &JobSpec, inputs: usize) -> Option<(Projection, Vec<bool>)> 
     // Columns of one name become one, whichever of them a later name stands for.
     let merges_namesakes = spec.joins.iter().any(|join| join.overlap != Default::default());
     let is_whole = |input: usize| {
-        let every_column = Expr::column(input, 0, &Type::native(DataType::Null));
+        let every_column = ExprKind::Column { input, column: 0 };
         merges_namesakes
             || used
                 .iter()
                 .flat_map(|expr| expr.nodes())
-                .any(|node| *node == every_column)
+                .any(|node| node.kind == every_column)
     };
     let projection = Projection::of(names.lock().iter());
     Some((projection, (0..inputs).map(is_whole).collect()))

@@ -121,12 +121,13 @@ async fn open_files(
     claim: Option<Claim>,
 ) -> Result<Arc<Files>> {
     let store = Store::open(flags.data.path(), shared, flags.max_storage)?;
+    let index_cache = index_cache.clone();
     let files = Files::open(
         flags.data.path(),
         catalog.clone(),
         store,
         claim,
-        index_cache.clone(),
+        Box::new(move |removed| index_cache.forget(removed)),
         flags.stray_ttl,
     )?;
     files.collect_now().await;

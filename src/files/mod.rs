@@ -28,7 +28,6 @@ pub use self::backup_lock::pause_removal;
 pub use self::claim::Claim;
 pub use self::relocation::{copy_in, move_in};
 use crate::catalog::Catalog;
-use crate::engine::index_cache::IndexCache;
 use crate::model::Result;
 use crate::runtime::parallel::off_thread;
 use crate::runtime::stop::Stop;
@@ -37,10 +36,13 @@ use crate::storage::{FilePin, Store, is_part};
 /// So many missing files, and none that is there, mean that the storage is the wrong one.
 const SAMPLED_FILES: u32 = 100;
 
+/// Is told of the files that were removed, so that nothing made of them stays in memory.
+pub type OnRemoved = Box<dyn Fn(&[Uuid]) + Send + Sync>;
+
 pub struct Files {
     catalog: Arc<Catalog>,
     store: Arc<Store>,
-    kept: Arc<IndexCache>,
+    on_removed: OnRemoved,
     stray_ttl: Duration,
     /// On its folder in shared storage.
     claim: Option<Claim>,
@@ -107,14 +109,14 @@ impl Files {
         catalog: Arc<Catalog>,
         store: Arc<Store>,
         claim: Option<Claim>,
-        kept: Arc<IndexCache>,
+        on_removed: OnRemoved,
         stray_ttl: Duration,
     ) -> Result<Self> {
         store.remove_staged()?;
         Ok(Self {
             catalog,
             store,
-            kept,
+            on_removed,
             stray_ttl,
             claim,
             backup_lock: BackupLock::create(data_dir)?,
@@ -243,7 +245,7 @@ impl Files {
             Ok(unneeded)
         })
         .await?;
-        self.kept.forget(&removed);
+        (self.on_removed)(&removed);
         pins.forget_fresh(&candidates);
         self.catalog.even_if_full(|| self.catalog.forget_files(&removed)).await
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::error::{Answer, Question, quoted};
-use super::message::{message, option};
+use super::message::{api_or_command, message, option};
 use super::reading::{DateOrder, Notation, Reading};
 use super::{Code, Error, Kind, Message, Warning, WarningCode, names};
 
@@ -291,19 +291,23 @@ impl Doubt {
             None => "where its rows are read".into(),
         };
         let in_the_job = match self.cause {
-            Cause::Zeros => " Or CAST it in the job, or give a join \"normalize\": [\"zeros\"].",
-            Cause::Date { .. } => " Or read it in the job, with to_date and a pattern.",
-            Cause::OddCells { .. } => " Or read it in the job, with TRY_CAST.",
-            Cause::Sections(_) | Cause::Rounded => " Or say in the job that it is a number, with CAST.",
-            Cause::Uncomputed => "",
-            _ => " Or say in the job that it is text, with CAST.",
+            Cause::Zeros => api_or_command(
+                " Or CAST it in the job, or give a join \"normalize\": [\"zeros\"].",
+                " Or match with --normalize zeros.",
+            ),
+            Cause::Date { .. } => " Or read it in the job, with to_date and a pattern.".into(),
+            Cause::OddCells { .. } => " Or read it in the job, with TRY_CAST.".into(),
+            Cause::Sections(_) | Cause::Rounded => " Or say in the job that it is a number, with CAST.".into(),
+            Cause::Uncomputed => "".into(),
+            _ => " Or say in the job that it is text, with CAST.".into(),
         };
         let detail = match &self.cause {
             Cause::Lacking(part) if dataset.is_none() => message!(
-                "{} is in doubt. {} Give it one name in all parts, or add \"new_columns\": \"allow\" to the union, \
+                "{} is in doubt. {} Give it one name in all parts, or add \"new_columns\": \"allow\" to {}, \
                  so that it is null in {}.",
                 quoted(column),
                 self.question(column).question,
+                api_or_command("the union", "a union of these files in --spec"),
                 part
             ),
             _ if origin.is_none() => "This mixes values with text that spells none. Cast all of it to one type.".into(),

@@ -89,6 +89,7 @@ def test_files_that_do_not_fit_stop_a_write(lake):
         for mode in modes:
             assert refusal(lake, sending([ROW], f"t/{number}/", mode, format=form)) == "schema_mismatch", (name, mode)
     assert refusal(lake, sending([ROW], "t/0", "replace")) == "invalid_job"
+    assert refusal(lake, sending([ROW], "rates.parquet", "create", format="csv")) == "invalid_job"
     assert refusal(lake, sending([ROW], "t/0/", "recreate")) == "invalid_job"
 
 

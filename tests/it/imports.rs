@@ -62,7 +62,7 @@ fn imports_run_down_the_map() {
         .split("\n## ")
         .find(|section| section.starts_with("The map"))
         .unwrap();
-    let row = Regex::new(r"(?m)^\| `(\w+)(?:/|\.rs)` \|").unwrap();
+    let row = Regex::new(r"(?m)^\| `(\w+)/` \|").unwrap();
     let layers: Vec<_> = row.captures_iter(map).map(|found| found[1].to_owned()).collect();
     let depth = |name: &String| {
         layers

@@ -1,6 +1,6 @@
 //! Rewrites a logical plan into one that gives the same rows, in the same order, with less work.
 //!
-//! Each rule is a file. None changes whether an expression fails, and the report counts the plan as it was written.
+//! Each rule is a file. None makes an expression fail that would not have, and the report counts the plan as it was written.
 
 mod filter_pushdown;
 

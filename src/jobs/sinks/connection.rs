@@ -18,7 +18,7 @@ use crate::model::connection::{Location, SendMode, SendTo};
 use crate::model::job::ResultFile;
 use crate::model::output::{Format, OutputSpec};
 use crate::model::spec::JobSpec;
-use crate::model::{Code, Error, Result};
+use crate::model::{Code, Error, Result, names};
 use crate::runtime::parallel::off_thread;
 use crate::runtime::stop::Stop;
 use crate::storage::Store;
@@ -46,6 +46,14 @@ struct Sending {
     /// An earlier attempt has checked the target, and may have written to it.
     is_resumed: bool,
     waiter: Waiter,
+}
+
+/// Text formats go by many endings, so only those of the others count.
+fn names_another_format(path: &str, format: Format) -> bool {
+    let path = path.to_lowercase();
+    [Format::Parquet, Format::Avro, Format::Arrow, Format::Xlsx]
+        .into_iter()
+        .any(|named| named != format && path.ends_with(&format!(".{}", names::word(named))))
 }
 
 impl Sending {
@@ -184,6 +192,10 @@ impl ConnectionSink {
             Location::File(_) if !spec.output.partition_by.is_empty() => "Partitions need a folder. End the path in /.",
             Location::File(_) if send.mode == SendMode::Append => {
                 "A file cannot be added to. End the path in /, for a folder of parts."
+            }
+            Location::File(path) if names_another_format(path, spec.output.format) => {
+                "The path's ending names another format than the file would have. Give output that format, or change \
+                 the ending."
             }
             _ => return Ok(connection),
         };
