@@ -5,11 +5,11 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 
 use super::query::Binder;
-use super::scope::{ROW_NUMBER, Scope};
+use super::scope::{ROW_NUMBER, References, Scope};
 use crate::expression;
 use crate::model::dataset::{Snapshot, Table};
 use crate::model::expr::{Expr, ExprKind, Named};
-use crate::model::inputs::{ConnectionInput, StoredInput};
+use crate::model::inputs::{ConnectionInput, InputSource, StoredInput};
 use crate::model::params::Params;
 use crate::model::projection::Projection;
 use crate::model::spec::JobSpec;
@@ -20,13 +20,21 @@ const EVERY_COLUMN: &str = "\0*";
 
 /// Binds the job to tables that have any column that is asked for. Gives the names that it refers to, and for each
 /// stored input whether it also uses columns without naming them. Nothing where it cannot be bound so.
-fn references(spec: &JobSpec, inputs: usize) -> Option<(Projection, Vec<bool>)> {
+fn references(spec: &JobSpec, inputs: &[StoredInput]) -> Option<(Projection, Vec<bool>)> {
     let every_column = Column {
         name: EVERY_COLUMN.into(),
         ty: Type::native(DataType::Null),
     };
-    let tables = vec![Snapshot::of_table(None, Table::without_rows(vec![every_column])); inputs];
-    let names = Arc::default();
+    let open_table = |input: &StoredInput| {
+        // A dataset's name is its input's alias.
+        let name = match &input.source {
+            InputSource::Datasets { references, .. } => references.first().cloned(),
+            _ => None,
+        };
+        Snapshot::of_table(name, Table::without_rows(vec![every_column.clone()]))
+    };
+    let tables = Vec::from_iter(inputs.iter().map(open_table));
+    let names = References::default();
     let query = Binder::open(&tables, Arc::clone(&names)).job(spec).ok()?;
     let joins = query.rows.joins();
     let changes = joins.iter().filter_map(|joined| joined.join.changes.as_ref());
@@ -41,8 +49,12 @@ fn references(spec: &JobSpec, inputs: usize) -> Option<(Projection, Vec<bool>)> 
                 .flat_map(|expr| expr.nodes())
                 .any(|node| node.kind == every_column)
     };
-    let projection = Projection::of(names.lock().iter());
-    Some((projection, (0..inputs).map(is_whole).collect()))
+    let names = names.lock();
+    // It was taken for a column's name, but may stand for an input whose alias only the real table gives.
+    if names.iter().any(|name| name.ends_with(".*")) {
+        return None;
+    }
+    Some((Projection::of(names.iter()), (0..inputs.len()).map(is_whole).collect()))
 }
 
 /// The columns that a job needs of the stored inputs for which `is_meant` holds. Nothing where it may need all.
@@ -56,7 +68,7 @@ pub fn projection(spec: &JobSpec, is_meant: impl Fn(&StoredInput) -> bool) -> Op
     {
         return None;
     }
-    let (projection, are_whole) = references(spec, inputs.len())?;
+    let (projection, are_whole) = references(spec, &inputs)?;
     let mut meant = inputs.iter().zip(are_whole).filter(|(input, _)| is_meant(input));
     meant.all(|(_, is_whole)| !is_whole).then_some(projection)
 }
@@ -65,10 +77,7 @@ pub fn projection(spec: &JobSpec, is_meant: impl Fn(&StoredInput) -> bool) -> Op
 pub fn filters(input: &ConnectionInput, columns: &[Column]) -> Vec<Expr> {
     let job = &input.query;
     // Rows that are not read would not be counted.
-    let named = job
-        .stored_inputs()
-        .ok()
-        .and_then(|inputs| references(job, inputs.len()));
+    let named = job.stored_inputs().ok().and_then(|inputs| references(job, &inputs));
     if named.is_none_or(|(names, _)| names.has(ROW_NUMBER)) {
         return Vec::new();
     }
