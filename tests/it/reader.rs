@@ -96,6 +96,28 @@ fn notes_below_a_long_table_are_found_in_two_chunks() {
     }
 }
 
+#[test]
+fn local_spellings_are_stored_plain_wherever_a_chunk_ends() {
+    let file = "\"id\";\"Ort\";\"Betrag\";\"Tag\";\"Notiz\"\r\n\
+                1;\"Köln\";\"1.234,50\";31.01.2026;\"a note that is long, and has a comma\"\r\n\
+                2;Halle, Saale;9.876,50;30.01.2026;\"a note that is long; it has none\"\r\n\
+                3;\" Ulm\";-0,05;1.2.2026;\r\n\
+                4;\"\";1.000;;\"say \"\"no\"\"\"\r\n\
+                5;Bonn ;7,25-;NA;x\r\n";
+    let plain = "1,Köln,1234.50,2026-01-31,\"a note that is long, and has a comma\"\n\
+                 2,\"Halle, Saale\",9876.50,2026-01-30,a note that is long; it has none\n\
+                 3,\" Ulm\",-0.05,2026-02-01,\n\
+                 4,,1000,,\"say \"\"no\"\"\"\n\
+                 5,Bonn,-7.25,,x\n";
+    for block_bytes in 1..=file.len() {
+        assert_eq!(
+            stored(file.as_bytes(), &ReadOptions::default(), block_bytes).unwrap(),
+            plain,
+            "{block_bytes}"
+        );
+    }
+}
+
 fn parse(bytes: &[u8], delimiter: u8) -> Vec<csv::StringRecord> {
     let reader = csv::ReaderBuilder::new()
         .has_headers(false)

@@ -12,7 +12,7 @@ use super::sections::Spellings;
 use super::stats::FLOAT_DIGITS;
 use super::tally::{CellCount, ExampleCell};
 use crate::formats::lines;
-use crate::formats::value::{nulls, plain};
+use crate::formats::value::{nulls, plain, quick};
 use crate::model::doubt::{Cause, Doubt};
 use crate::model::error::{counted, quoted};
 use crate::model::message::{message, option};
@@ -33,6 +33,8 @@ pub struct Inferred {
     pub numbers: Option<Notation>,
     /// The reading whose plain forms replace the cells.
     conversion: Option<Candidate>,
+    /// The same, for the cells that the quick reader knows.
+    quick_conversion: Option<Notation>,
     /// Says of a cell whether it becomes null.
     drops: Option<fn(&[u8]) -> bool>,
     drops_named_nulls: bool,
@@ -108,6 +110,7 @@ impl Inferred {
             may_respell: false,
             numbers: None,
             conversion: None,
+            quick_conversion: None,
             drops: None,
             drops_named_nulls: profile.has_named_nulls,
         }
@@ -192,6 +195,7 @@ impl Inferred {
         }
         if let Some(example) = profile.first_change(candidate) {
             self.conversion = Some(candidate);
+            self.quick_conversion = rule.quick_notation(candidate);
             let mut plain = Vec::new();
             rule.read(candidate, &example.cell, &mut plain);
             let (name, cell) = (quoted(rule.name()), quoted(&example.cell));
@@ -299,6 +303,16 @@ impl Inferred {
     pub fn rewrite(&self, rule: &ColumnRule, cell: &[u8], scratch: &mut Vec<u8>, out: &mut Vec<u8>) {
         if !self.rewrites() {
             return out.extend_from_slice(cell);
+        }
+        let inside = match cell {
+            [b'"', inside @ .., b'"'] => inside,
+            _ => cell,
+        };
+        if let Some(notation) = self.quick_conversion
+            && !rule.is_named_null(inside)
+            && quick::push_plain(notation, inside, out).is_some()
+        {
+            return;
         }
         let Some(text) = lines::text(cell).filter(|text| !self.is_dropped(rule, text)) else {
             return;

@@ -11,6 +11,7 @@ mod json_type;
 mod profile;
 mod rule;
 mod sections;
+mod shapes;
 mod stats;
 mod tally;
 

@@ -3,6 +3,7 @@
 use wide::u8x16;
 
 use super::rule::{Candidate, ColumnRule, FileKind};
+use super::shapes::Shapes;
 use super::stats::{CellStats, Family};
 use super::tally::{CellCount, ExampleCell, OddCells, ReadingTally, Signs};
 use crate::formats::lines::{self, Grid};
@@ -111,17 +112,23 @@ impl Profile {
 
     /// Tallies a cell that is not empty. `is_tagged_text` is set where the file says that the cell is text.
     pub fn see(&mut self, rule: &ColumnRule, cell: &[u8], is_tagged_text: bool, line: u64) {
+        self.classify(rule, cell, is_tagged_text, line);
+    }
+
+    /// The same. Returns the cell's family, if it was read as a value or as an odd cell.
+    fn classify(&mut self, rule: &ColumnRule, cell: &[u8], is_tagged_text: bool, line: u64) -> Option<Family> {
         if rule.is_named_null(cell) {
             self.nulls += 1;
             self.has_named_nulls = true;
-            return;
+            return None;
         }
         self.signs.see(line, cell);
         if rule.is_known_text() {
-            return;
+            return None;
         }
         if nulls::is_marker(cell) {
-            return self.null_markers.add(line, cell);
+            self.null_markers.add(line, cell);
+            return None;
         }
         self.has_tagged_text |= is_tagged_text;
         let family = self.read(rule, cell, line);
@@ -132,6 +139,7 @@ impl Profile {
                 rule.settle_as_text();
             }
         }
+        Some(family)
     }
 
     fn is_plainly_text(&self) -> bool {
@@ -202,15 +210,28 @@ impl Profile {
             return profile;
         }
         let has_shortcuts = !rule.has_named_nulls();
+        let mut shapes = Shapes::new(grid, column);
         let mut row = 0;
         while row < grid.rows() {
             if has_shortcuts && rule.is_known_text() {
                 profile.see_text(grid, column, row, line_of);
                 break;
             }
-            match lines::text(grid.cell(row, column)) {
-                None => profile.nulls += 1,
-                Some(cell) => profile.see(rule, &cell, is_tagged_text, line_of(row)),
+            let has_open_pattern = profile.is_open(rule, Candidate::Pattern);
+            let cell = lines::text(grid.cell(row, column));
+            profile.nulls += u64::from(cell.is_none());
+            let family = cell.and_then(|cell| profile.classify(rule, &cell, is_tagged_text, line_of(row)));
+            // A pattern may tell cells of one shape apart.
+            let goes_by_shape = |family: &Family| match family {
+                Family::Number => !has_open_pattern,
+                Family::Day => !has_open_pattern || rule.pattern_order().is_some(),
+                _ => false,
+            };
+            if let Some(family) = family.filter(goes_by_shape)
+                && has_shortcuts
+                && profile.tallies.iter().any(|tally| tally.first_change.is_some())
+            {
+                shapes.add(row, family);
             }
             row += 1;
             if has_shortcuts && !profile.is_open(rule, Candidate::Pattern) && profile.values() > 0 {
@@ -224,8 +245,29 @@ impl Profile {
                     Family::Text | Family::Boolean | Family::Hours => row,
                 };
             }
+            if let Some(run) = shapes.skip(row) {
+                profile.nulls += run.nulls;
+                profile.families[run.family as usize].count += run.values;
+                row += (run.values + run.nulls) as usize;
+            }
         }
+        profile.count_marks(rule, shapes);
         profile
+    }
+
+    /// Counts the signs and units of the numbers that were passed over. Those of a closed reading decide nothing.
+    fn count_marks(&mut self, rule: &ColumnRule, shapes: Shapes) {
+        let mut plain = Vec::new();
+        for (cell, times) in shapes.repeated_numbers() {
+            for &reading in &rule.readings {
+                let tally = &mut self.tallies[reading as usize];
+                if tally.first_misfit.is_none()
+                    && let Some(read) = rule.read(reading, cell, &mut plain)
+                {
+                    tally.repeat(&read, cell, times);
+                }
+            }
+        }
     }
 
     /// Tallies the rest of a column that is known to be text.

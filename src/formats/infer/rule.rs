@@ -250,6 +250,29 @@ impl ColumnRule {
         self.readings.contains(&Candidate::Pattern)
     }
 
+    /// The order of a `date_format` that is only a day, a month and a year, with one mark twice between them.
+    pub(super) fn pattern_order(&self) -> Option<DateOrder> {
+        let [b'%', first, gap, b'%', second, second_gap, b'%', b'Y'] = *self.date_format.as_ref()?.as_bytes() else {
+            return None;
+        };
+        match [first, second] {
+            _ if gap != second_gap || !b"-./".contains(&gap) => None,
+            [b'd', b'm'] => Some(DateOrder::DayFirst),
+            [b'm', b'd'] => Some(DateOrder::MonthFirst),
+            _ => None,
+        }
+    }
+
+    /// The notation in which the [quick](crate::formats::value::quick) reader writes what a reading does.
+    pub(super) fn quick_notation(&self, reading: Candidate) -> Option<Notation> {
+        match reading {
+            Candidate::Pattern => self.pattern_order().map(Notation::Date),
+            // Such a column drops the zeros of `12,0`.
+            _ if self.declared == Some(Kind::Integer) => None,
+            _ => Some(reading.notation()),
+        }
+    }
+
     /// Whether such cells can stand in the column.
     pub(super) fn admits(&self, cells: &CellStats) -> bool {
         match self.declared {

@@ -95,28 +95,35 @@ impl ReadingTally {
         if read.ambiguity.order || read.ambiguity.century {
             self.first_ambiguous.get_or_insert_with(|| ExampleCell::new(line, cell));
         }
-        if let Some(sign) = read.marks.unusual_sign {
-            self.unusual_signs["+(".find(sign).unwrap_or(2)] += 1;
+        if matches!(read.marks.group_mark, Some('.' | ',')) {
+            self.first_grouped.get_or_insert_with(|| ExampleCell::new(line, cell));
         }
-        match read.marks.group_mark {
-            Some('.' | ',') => _ = self.first_grouped.get_or_insert_with(|| ExampleCell::new(line, cell)),
-            Some(gap)
-                if gap.is_whitespace()
-                    && cell
-                        .first()
-                        .is_some_and(|first| *first == b'+' || first.is_ascii_digit())
-                    && cell.last().is_some_and(u8::is_ascii_digit) =>
-            {
-                self.spaced += 1;
-                self.spaced_lengths |= 1 << read.stats.whole_digits().min(u64::BITS - 1);
-            }
-            _ => {}
-        }
+        self.count_marks(read, cell, 1);
         let is_item = |item: &[u8]| !item.starts_with(b"0") && item.iter().all(u8::is_ascii_digit);
         self.has_short_group |= !(read.stats.whole_digits() as usize).is_multiple_of(GROUP_DIGITS);
         self.is_no_list = self.is_no_list || is_changed && !cell.split(|byte| *byte == b',').all(is_item);
         if let Some(unit) = read.marks.unit {
             self.units.add(unit, line, cell);
+        }
+    }
+
+    /// Adds more cells of the shape of one that was added.
+    pub fn repeat(&mut self, read: &ReadCell, cell: &[u8], times: u64) {
+        self.count_marks(read, cell, times);
+        if read.marks.unit.is_some() {
+            self.units.cells.count += times;
+        }
+    }
+
+    fn count_marks(&mut self, read: &ReadCell, cell: &[u8], times: u64) {
+        if let Some(sign) = read.marks.unusual_sign {
+            self.unusual_signs["+(".find(sign).unwrap_or(2)] += times;
+        }
+        if read.marks.group_mark.is_some_and(char::is_whitespace)
+            && matches!(cell, [b'+' | b'0'..=b'9', .., b'0'..=b'9'])
+        {
+            self.spaced += times;
+            self.spaced_lengths |= 1 << read.stats.whole_digits().min(u64::BITS - 1);
         }
     }
 

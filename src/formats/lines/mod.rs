@@ -11,6 +11,8 @@ use crate::model::{Error, Result};
 
 /// Databases write null so. Without quotes it is read as null, so such text is written with them.
 pub const NULL_CELL: &[u8] = b"\\N";
+/// A cell up to this long is copied as one fixed stride, which is quicker than a copy of its own length.
+pub const STRIDE: usize = 16;
 
 /// A block of lines, with the place of every cell.
 pub struct Grid<'a> {
@@ -143,6 +145,19 @@ pub fn push_cell(out: &mut Vec<u8>, text: &[u8]) {
         push_quoted(out, text)
     } else {
         out.extend_from_slice(text)
+    }
+}
+
+/// Adds the first `length` of `bytes`. A copy of a fixed length is quicker, so it may copy more and take that back.
+#[inline(always)]
+pub fn push_first(block: &mut Vec<u8>, bytes: &[u8], length: usize) {
+    match bytes.first_chunk::<STRIDE>() {
+        Some(stride) if length <= STRIDE => {
+            let end = block.len() + length;
+            block.extend_from_slice(stride);
+            block.truncate(end);
+        }
+        _ => block.extend_from_slice(&bytes[..length]),
     }
 }
 

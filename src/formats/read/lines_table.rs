@@ -316,16 +316,24 @@ impl<'a> LinesTable<'a> {
     }
 
     fn rewrite(&self, grid: &Grid, rows: &[usize], inferred: &[Inferred]) -> Vec<u8> {
-        let mut block = Vec::with_capacity(grid.bytes().len());
+        let bytes = grid.bytes();
+        let mut block = Vec::with_capacity(bytes.len());
         let mut scratch = Vec::new();
+        let stored = self.rules.iter().zip(inferred).take(grid.width()).enumerate();
+        let changing = Vec::from_iter(stored.filter(|(_, (_, inferred))| inferred.rewrites()));
+        let missing_cells = self.width().saturating_sub(grid.width());
         for &row in rows {
-            for (column, (rule, inferred)) in self.rules.iter().zip(inferred).enumerate() {
-                if column < grid.width() {
-                    inferred.rewrite(rule, grid.cell(row, column), &mut scratch, &mut block);
-                }
-                block.push(b',');
+            // What stands between two cells that change is copied as one piece.
+            let mut unchanged = grid.span(row, 0, grid.width());
+            for &(column, (rule, inferred)) in &changing {
+                let cell = grid.span(row, column, 1);
+                lines::push_first(&mut block, &bytes[unchanged.start..], cell.start - unchanged.start);
+                unchanged.start = cell.end;
+                inferred.rewrite(rule, &bytes[cell], &mut scratch, &mut block);
             }
-            lines::end_row(&mut block);
+            lines::push_first(&mut block, &bytes[unchanged.start..], unchanged.len());
+            block.resize(block.len() + missing_cells, b',');
+            block.push(b'\n');
         }
         block
     }

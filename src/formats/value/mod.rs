@@ -14,6 +14,7 @@ pub mod notation;
 pub mod nulls;
 pub mod parse;
 pub mod plain;
+pub mod quick;
 pub mod spell;
 pub mod ticks;
 pub mod units;

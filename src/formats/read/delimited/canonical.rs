@@ -7,7 +7,7 @@ use super::chunks::{Chunk, Ending};
 use super::dialect::{Dialect, Record, count_lines, skip_line_ends};
 use super::escapes::{BACKSLASH, Backslashes, Escapes};
 use crate::formats::infer::{ColumnRule, Profile};
-use crate::formats::lines::{self, Grid, index, spaces};
+use crate::formats::lines::{self, Grid, STRIDE, index, push_first, spaces};
 use crate::formats::read::errors::record_too_large;
 use crate::formats::read::source::SourceEncoding;
 use crate::formats::read::summary::{self, HeldRow, Sign, Spotter};
@@ -18,8 +18,6 @@ use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Error, Message, Result, limits};
 use crate::runtime::parallel::Emit;
 
-/// A cell up to this long is copied as one fixed stride, which is quicker than a copy of its own length.
-const STRIDE: usize = 16;
 /// Padding can make short rows far longer than they were. A block that has grown to this size is handed on.
 const PADDED_BLOCK_BYTES: usize = 4 * BLOCK_BYTES;
 
@@ -440,19 +438,6 @@ impl<'a> Canonicalizer<'a> {
             .enumerate()
             .map(|(column, rule)| Profile::of_column(rule, grid, column, false, line_of))
             .collect()
-    }
-}
-
-/// Adds the first `length` of `bytes`. A copy of a fixed length is quicker, so it may copy more and take that back.
-#[inline(always)]
-fn push_first(block: &mut Vec<u8>, bytes: &[u8], length: usize) {
-    match bytes.first_chunk::<STRIDE>() {
-        Some(stride) if length <= STRIDE => {
-            let end = block.len() + length;
-            block.extend_from_slice(stride);
-            block.truncate(end);
-        }
-        _ => block.extend_from_slice(&bytes[..length]),
     }
 }
 
