@@ -80,6 +80,17 @@ fn the_result_is_that_of_whole_files_in_every_format() {
 }
 
 #[test]
+fn a_row_stays_whose_used_cells_are_empty_and_a_blank_one_goes() {
+    let app = App::start(&[]);
+    let spec = json!({"from": "t", "select": ["n", "day"]});
+    for blank in ["", "\"\";\"\";\"\"\n"] {
+        let file = format!("n;note;day\n1;\"a\";2026-01-31\n;\"b\";\n{blank}3;\"c\";2026-02-01\n");
+        let rows = in_one_call(&app, &spec, &[("t", file.into_bytes())]).ok().text();
+        assert_eq!(rows, "n,day\n1,2026-01-31\n,\n3,2026-02-01\n");
+    }
+}
+
+#[test]
 fn a_misspelled_column_is_still_suggested() {
     let app = App::start(&[]);
     let spec = json!({"from": "orders", "select": ["secnod"]});

@@ -3,11 +3,12 @@
 
 use std::ops::Range;
 
+use super::cells::{CellCopier, CopiedCells};
 use super::chunks::{Chunk, Ending};
 use super::dialect::{Dialect, Record, count_lines, skip_line_ends};
 use super::escapes::{BACKSLASH, Backslashes, Escapes};
 use crate::formats::infer::{ColumnRule, Profile};
-use crate::formats::lines::{self, Grid, STRIDE, index, push_first, spaces};
+use crate::formats::lines::{self, Grid, index};
 use crate::formats::read::errors::record_too_large;
 use crate::formats::read::source::SourceEncoding;
 use crate::formats::read::summary::{self, HeldRow, Sign, Spotter};
@@ -38,6 +39,7 @@ pub struct Canonicalizer<'a> {
     /// One for each of the file's columns, then one for each of `folder_cells`.
     rules: &'a [ColumnRule],
     widths: RowWidths,
+    cells: CellCopier<'a>,
     /// Cells to add to each row, each followed by a comma.
     folder_cells: Vec<u8>,
     /// Nothing where summary rows are kept.
@@ -85,6 +87,7 @@ impl<'a> Canonicalizer<'a> {
             encoding,
             rules,
             widths,
+            cells: CellCopier::new(dialect, &rules[..widths.columns], options.keeps_empty_text),
             folder_cells,
             spotter,
         }
@@ -124,9 +127,12 @@ impl<'a> Canonicalizer<'a> {
         let rows = grid.rows();
         let line_of = line_numbers(&grid, chunk.first_line);
         let (converted, profiles) = if is_canonical && !has_markers {
-            (self.without_unused(&grid), self.profile(&grid, &line_of))
-        } else if let Some(block) = self.convert_cells(&grid) {
-            let profiles = self.profile(&Grid::new(&block, rows)?, &line_of);
+            (self.cells.without_unused(&grid), self.profile(&grid, &line_of))
+        } else if let Some(CopiedCells { block, is_verbatim }) = self.cells.copy(&grid, &self.folder_cells) {
+            let profiles = match is_verbatim {
+                true => self.profile(&grid, &line_of),
+                false => self.profile(&Grid::new(&block, rows)?, &line_of),
+            };
             (Some(block), profiles)
         } else {
             return self.convert_records(&chunk, emit);
@@ -219,83 +225,6 @@ impl<'a> Canonicalizer<'a> {
         }
         let is_canonical = delimiter == b',' && !index.needs_rewriting && self.folder_cells.is_empty();
         Some(IndexedChunk { grid, is_canonical })
-    }
-
-    /// The same lines with empty cells in the unused columns. Nothing where those hold too little for a copy to pay.
-    fn without_unused(&self, grid: &Grid) -> Option<Vec<u8>> {
-        let mut used_runs = Vec::new();
-        let mut first = 0;
-        for run in self.rules.chunk_by(|rule, next| rule.is_unused() == next.is_unused()) {
-            if !run[0].is_unused() {
-                used_runs.push(first..first + run.len());
-            }
-            first += run.len();
-        }
-        let used_bytes: usize = used_runs
-            .iter()
-            .map(|run| grid.span(0, run.start, run.len()).len())
-            .sum();
-        if 2 * used_bytes >= grid.span(0, 0, grid.width()).len() {
-            return None;
-        }
-        let mut block = Vec::with_capacity(grid.bytes().len());
-        let commas = vec![b','; grid.width() + STRIDE];
-        for row in 0..grid.rows() {
-            let mut next_column = 0;
-            for run in &used_runs {
-                push_first(&mut block, &commas, run.start - next_column);
-                let span = grid.span(row, run.start, run.len());
-                push_first(&mut block, &grid.bytes()[span.start..], span.len() + 1);
-                next_column = run.end;
-            }
-            push_first(&mut block, &commas, grid.width() - next_column);
-            lines::end_row(&mut block);
-        }
-        Some(block)
-    }
-
-    /// Nothing where a row turns out to be blank.
-    fn convert_cells(&self, grid: &Grid) -> Option<Vec<u8>> {
-        let bytes = grid.bytes();
-        let mut block = Vec::with_capacity(bytes.len() + grid.rows() * self.folder_cells.len() + STRIDE);
-        let may_hold_commas = self.dialect.delimiter() != b"," && memchr::memchr(b',', bytes).is_some();
-        for row in 0..grid.rows() {
-            let row_start = block.len();
-            for (column, rule) in self.rules[..grid.width()].iter().enumerate() {
-                if !rule.is_unused() {
-                    self.push_cell(&mut block, bytes, grid.span(row, column, 1), may_hold_commas);
-                }
-                block.push(b',');
-            }
-            let has_only_commas = block.len() - row_start == grid.width();
-            if has_only_commas {
-                return None;
-            }
-            block.extend_from_slice(&self.folder_cells);
-            lines::end_row(&mut block);
-        }
-        Some(block)
-    }
-
-    #[inline]
-    fn push_cell(&self, block: &mut Vec<u8>, bytes: &[u8], span: Range<usize>, may_hold_commas: bool) {
-        let onwards = &bytes[span.start..];
-        let cell = &bytes[span];
-        let cell = cell.strip_suffix(b"\r").unwrap_or(cell);
-        match cell {
-            b"\"\"" | b"\0" if self.options.keeps_empty_text => block.extend_from_slice(b"\"\""),
-            [] | b"\"\"" | b"\0" | lines::NULL_CELL => {}
-            [b'"', inside @ .., b'"'] if !lines::needs_quotes(inside, b',') => {
-                push_first(block, &onwards[1..], inside.len());
-            }
-            _ if spaces::is_padded(cell) => match self.dialect.unquoted_text(cell) {
-                [] | lines::NULL_CELL => {}
-                text => lines::push_cell(block, text),
-            },
-            [b'"', .., b'"'] => push_first(block, onwards, cell.len()),
-            _ if may_hold_commas => lines::push_cell(block, cell),
-            _ => push_first(block, onwards, cell.len()),
-        }
     }
 
     fn convert_records(&self, chunk: &Chunk, emit: Emit<CanonicalChunk>) -> Result<()> {

@@ -4,6 +4,7 @@
 mod aligned;
 mod bordered;
 mod canonical;
+mod cells;
 mod chunks;
 mod detect;
 mod dialect;
