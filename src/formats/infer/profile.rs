@@ -1,5 +1,7 @@
 //! The tally of one column's cells. Blocks are tallied apart, on any thread, and merged in order.
 
+use std::ops::Range;
+
 use wide::u8x16;
 
 use super::rule::{Candidate, ColumnRule, FileKind};
@@ -9,7 +11,7 @@ use super::tally::{CellCount, ExampleCell, OddCells, ReadingTally, Signs};
 use crate::formats::lines::{self, Grid};
 use crate::formats::value::amount::GROUP_DIGITS;
 use crate::formats::value::nulls;
-use crate::formats::value::plain::Moment;
+use crate::formats::value::plain::{DAY_NANOS, Moment};
 
 /// After this many cells of text, and more of them than of all others, a column is text and needs no warning.
 const PLAINLY_TEXT_CELLS: u64 = 64;
@@ -17,6 +19,8 @@ const PLAINLY_TEXT_CELLS: u64 = 64;
 const LANES: u32 = 16;
 /// No number, date or time is longer in a local spelling.
 const LOCAL_BYTES: usize = 80;
+/// The whole days that 64 bits of nanoseconds can count, before 1970 and after.
+const NANOSECOND_DAYS: i32 = (i64::MAX as i128 / DAY_NANOS) as i32;
 
 #[derive(Clone, Default)]
 pub struct Profile {
@@ -273,13 +277,15 @@ impl Profile {
     /// Tallies the rest of a column that is known to be text.
     fn see_text(&mut self, grid: &Grid, column: usize, first_row: usize, line_of: &dyn Fn(usize) -> u64) {
         let mut nulls = 0;
+        let mut sought = self.signs.sought();
         for (row, span) in (first_row..).zip(grid.spans_from(first_row, column, 1)) {
             nulls += u64::from(span.is_empty());
             if grid.bytes()[span.start..]
                 .first_chunk()
-                .is_some_and(|start| Signs::may_show(*start))
+                .is_some_and(|start| Signs::may_show(*start, sought))
             {
                 self.see_sign(&grid.bytes()[span], || line_of(row));
+                sought = self.signs.sought();
             }
         }
         self.nulls += nulls;
@@ -296,28 +302,40 @@ impl Profile {
     fn see_moments(&mut self, rule: &ColumnRule, grid: &Grid, column: usize, first_row: usize) -> usize {
         let family = self.common.family();
         let mut admitted = None;
-        for (row, span) in (first_row..).zip(grid.spans_from(first_row, column, 1)) {
-            let cell = &grid.bytes()[span];
-            if cell.is_empty() {
-                self.nulls += 1;
-                continue;
-            }
-            let stats = Moment::read(cell).map(|moment| CellStats::of_moment(&moment));
-            if stats.is_none() || stats != admitted {
-                let Some(stats) = stats.filter(|stats| stats.family() == family && rule.admits(stats)) else {
-                    return row;
+        let mut nulls = 0;
+        let mut row = first_row;
+        for span in grid.spans_from(first_row, column, 1) {
+            if span.is_empty() {
+                nulls += 1;
+            } else {
+                let Some(moment) = Moment::read(&grid.bytes()[span]) else {
+                    break;
                 };
-                self.common.merge(&stats);
-                admitted = Some(stats);
+                let is_ordinary_date =
+                    moment.nanos.is_none() && moment.days.is_some_and(|days| days.abs() <= NANOSECOND_DAYS);
+                // Such a date says nothing new of a column of days.
+                if !(is_ordinary_date && family == Family::Day) {
+                    let stats = CellStats::of_moment(&moment);
+                    if admitted != Some(stats) {
+                        if stats.family() != family || !rule.admits(&stats) {
+                            break;
+                        }
+                        self.common.merge(&stats);
+                        admitted = Some(stats);
+                    }
+                }
             }
-            self.families[family as usize].count += 1;
+            row += 1;
         }
-        grid.rows()
+        self.nulls += nulls;
+        self.families[family as usize].count += (row - first_row) as u64 - nulls;
+        row
     }
 
     /// Tallies the run of empty cells and short plain numbers that starts at `first_row`. Returns where it ends.
     fn see_short_numbers<const ALLOWS_POINT: bool>(&mut self, grid: &Grid, column: usize, first_row: usize) -> usize {
-        let (mut whole, mut scales) = (0, 0_u16);
+        // The last has the scales of the numbers that end in a zero.
+        let (mut whole, mut scales, mut zero_scales) = (0, 0_u16, 0_u16);
         let mut nulls = 0;
         let mut row = first_row;
         for span in grid.spans_from(first_row, column, 1) {
@@ -326,21 +344,21 @@ impl Profile {
             } else if let Some(digits) = short_number(&grid.bytes()[span.start..], span.len(), ALLOWS_POINT) {
                 whole = digits.whole.max(whole);
                 scales |= 1 << digits.scale;
+                zero_scales |= u16::from(ALLOWS_POINT & digits.ends_in_zero) << digits.scale;
             } else {
                 break;
             }
             row += 1;
         }
-        // These looks end at once in most columns.
-        let cells = || {
-            grid.spans_from(first_row, column, 1)
-                .take(row - first_row)
-                .map(|span| &grid.bytes()[span])
+        // For numbers with three decimals or none: `0.125` and `1234.125` have no group of thousands.
+        let is_certain = |span: Range<usize>| {
+            let cell = &grid.bytes()[span];
+            let unsigned = cell.strip_prefix(b"-").unwrap_or(cell);
+            matches!(unsigned, [b'0', b'.', ..] | [_, _, _, _, .., b'.', _, _, _])
         };
-        let ends_in_zero = |cell: &[u8]| matches!(cell, [front @ .., b'0'..=b'9', b'0'] if front.contains(&b'.'));
-        let has_trailing_zero = scales >= 1 << 2 && cells().any(ends_in_zero);
-        let has_certain_point = scales & !(1 | 1 << GROUP_DIGITS) != 0
-            || scales > 1 && cells().any(|cell| CellStats::of(cell).ungrouped().is_none());
+        let mut spans = grid.spans_from(first_row, column, 1).take(row - first_row);
+        let has_certain_point = scales & !(1 | 1 << GROUP_DIGITS) != 0 || scales > 1 && spans.any(is_certain);
+        let has_trailing_zero = zero_scales >= 1 << 2;
         self.common
             .merge(&CellStats::numbers(whole, scales, has_trailing_zero, has_certain_point));
         self.nulls += nulls;
@@ -371,6 +389,7 @@ impl Profile {
 struct DigitCounts {
     whole: u32,
     scale: u32,
+    ends_in_zero: bool,
 }
 
 /// The digits of the first `length` bytes of `text`, if those are a plain number that one vector holds.
@@ -382,19 +401,22 @@ fn short_number(text: &[u8], length: usize, allows_point: bool) -> Option<DigitC
     if !(1..=LANES).contains(&length) {
         return None;
     }
-    let values = u8x16::from_array(*lanes) - u8x16::splat(b'0');
-    let digits = values.min(u8x16::splat(9)).simd_eq(values).to_bitmask();
-    // A bit for each of the cell's bytes that is no digit.
-    let others = !digits & ((1 << length) - 1);
-    let whole = (others | 1 << length).trailing_zeros();
-    let is_plain = others == 0 || {
-        let is_one_point = others & (others - 1) == 0 && lanes[(whole % LANES) as usize] == b'.';
-        allows_point && is_one_point && whole > 0 && whole + 1 < length
-    };
-    let has_leading_zero = lanes[0] == b'0' && whole > 1;
-    (is_plain && !has_leading_zero).then(|| DigitCounts {
+    let lanes = u8x16::from_array(*lanes);
+    // The masks have a bit for each of the cell's bytes. A branch on any one of them could not be foreseen.
+    let (cell, last) = ((1_u32 << length) - 1, 1_u32 << (length - 1));
+    let equal = |byte: u8| lanes.simd_eq(u8x16::splat(byte)).to_bitmask() & cell;
+    let values = lanes - u8x16::splat(b'0');
+    let digits = values.min(u8x16::splat(9)).simd_eq(values).to_bitmask() & cell;
+    let zeros = equal(b'0');
+    let points = if allows_point { equal(b'.') } else { 0 };
+    let others = cell & !(digits | points);
+    let stray_points = points & (points.wrapping_sub(1) | 1 | last);
+    let leading_zero = zeros & (digits >> 1) & 1;
+    let whole = (points | (cell + 1)).trailing_zeros();
+    ((others | stray_points | leading_zero) == 0).then(|| DigitCounts {
         whole,
         scale: length.saturating_sub(whole + 1),
+        ends_in_zero: zeros & last != 0,
     })
 }
 
@@ -405,8 +427,10 @@ mod tests {
     #[test]
     fn only_plain_numbers_take_the_short_way() {
         let digits = |cell: &str| short_number(format!("{cell},1111111111111111").as_bytes(), cell.len(), true);
-        assert_eq!(digits("-120.50"), Some(DigitCounts { whole: 3, scale: 2 }));
-        assert_eq!(digits("1234567890123456"), Some(DigitCounts { whole: 16, scale: 0 }));
+        let counts = |cell: &str| digits(cell).map(|counts| (counts.whole, counts.scale, counts.ends_in_zero));
+        assert_eq!(counts("-120.50"), Some((3, 2, true)));
+        assert_eq!(counts("0.5"), Some((1, 1, false)));
+        assert_eq!(counts("1234567890123456"), Some((16, 0, false)));
         for other in ["-", "007", "1.", ".5", "1.2.3", "1e5", "1:2", "12345678901234567"] {
             assert_eq!(digits(other), None, "{other}");
         }

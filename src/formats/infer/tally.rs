@@ -234,6 +234,8 @@ const SIGN_STARTS: [[&[u8]; 2]; 5] = [
     [b"123456789", b"."],
     [b"\"", b"123456789"],
 ];
+/// The bit of the one among those that starts with a zero.
+const ZEROS_BIT: u8 = 1 << 2;
 /// By byte: a bit for each of those that may have it in its place.
 const FIRST_BYTES: [u8; 256] = sign_bits(0);
 const SECOND_BYTES: [u8; 256] = sign_bits(1);
@@ -263,10 +265,15 @@ fn is_rounded(cell: &[u8]) -> Option<()> {
 }
 
 impl Signs {
+    /// A bit for each start that can still show something. In a column of codes, every cell may start with a zero.
+    pub fn sought(&self) -> u8 {
+        if self.zeros.is_some() { !ZEROS_BIT } else { u8::MAX }
+    }
+
     /// Whether a stored cell that starts with these bytes is worth a look. The second may be the delimiter after it.
     #[inline(always)]
-    pub fn may_show([first, second]: [u8; 2]) -> bool {
-        FIRST_BYTES[usize::from(first)] & SECOND_BYTES[usize::from(second)] != 0
+    pub fn may_show([first, second]: [u8; 2], sought: u8) -> bool {
+        FIRST_BYTES[usize::from(first)] & SECOND_BYTES[usize::from(second)] & sought != 0
     }
 
     pub fn see(&mut self, line: u64, cell: &[u8]) {
