@@ -23,11 +23,11 @@ pub fn cell_starts(bytes: &[u8], cells: usize) -> Vec<u32> {
     fastest::<false>(bytes, b',', cells.min(bytes.len())).starts
 }
 
-/// Indexes whole lines, quoted with `"`. `delimiter` is ASCII.
-pub fn index_lines(bytes: &[u8], delimiter: u8) -> CellIndex {
-    /// A guess, which only sizes the first allocation.
+/// Indexes whole lines, quoted with `"`. `delimiter` is ASCII, and `cells` is a guess at their number.
+pub fn index_lines(bytes: &[u8], delimiter: u8, cells: usize) -> CellIndex {
+    /// Blank lines would make the guess far too large. Room for shorter cells than this is made as they come.
     const CELL_BYTES: usize = 5;
-    fastest::<true>(bytes, delimiter, bytes.len() / CELL_BYTES)
+    fastest::<true>(bytes, delimiter, cells.min(bytes.len() / CELL_BYTES))
 }
 
 #[allow(unsafe_code)]
@@ -234,7 +234,7 @@ mod tests {
                     }
                 }
                 prop_assert_eq!(&cell_starts(text.as_bytes(), 0), &expected);
-                prop_assert_eq!(index_lines(text.as_bytes(), b','), portable::<true>(text.as_bytes(), b',', 0));
+                prop_assert_eq!(index_lines(text.as_bytes(), b',', 0), portable::<true>(text.as_bytes(), b',', 0));
             }
         }
 }

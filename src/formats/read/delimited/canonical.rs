@@ -121,11 +121,11 @@ impl<'a> Canonicalizer<'a> {
 
     /// `has_markers` is set where a cell may be `\N` or NUL.
     fn convert_lines(&self, chunk: Chunk, has_markers: bool, emit: Emit<CanonicalChunk>) -> Result<()> {
-        let Some(IndexedChunk { grid, is_canonical }) = self.index(&chunk.bytes) else {
+        let Some(IndexedChunk { grid, is_canonical }) = self.index(&chunk) else {
             return self.convert_records(&chunk, emit);
         };
         let rows = grid.rows();
-        let line_of = line_numbers(&grid, chunk.first_line);
+        let line_of = line_numbers(&grid, &chunk);
         let (converted, profiles) = if is_canonical && !has_markers {
             (self.cells.without_unused(&grid), self.profile(&grid, &line_of))
         } else if let Some(CopiedCells { block, is_verbatim }) = self.cells.copy(&grid, &self.folder_cells) {
@@ -200,7 +200,8 @@ impl<'a> Canonicalizer<'a> {
     }
 
     /// Nothing where a row is short or blank, or where the index cannot be trusted.
-    fn index<'b>(&self, bytes: &'b [u8]) -> Option<IndexedChunk<'b>> {
+    fn index<'b>(&self, chunk: &'b Chunk) -> Option<IndexedChunk<'b>> {
+        let bytes = &chunk.bytes[..];
         let delimiter = self.dialect.indexable_delimiter()?;
         // Only a record that is read on its own can be skipped, or measured against the limit.
         let may_skip_cells = self.options.skip_bad_rows && self.rules.iter().any(ColumnRule::is_strict);
@@ -210,7 +211,7 @@ impl<'a> Canonicalizer<'a> {
         if self.dialect.needs_every_record(bytes) {
             return None;
         }
-        let index = index::index_lines(bytes, delimiter);
+        let index = index::index_lines(bytes, delimiter, chunk.line_count as usize * self.widths.columns);
         if index.is_unreliable {
             return None;
         }
@@ -371,9 +372,9 @@ impl<'a> Canonicalizer<'a> {
 }
 
 /// The line on which each row of a chunk starts.
-fn line_numbers(grid: &Grid, first_line: u64) -> impl Fn(usize) -> u64 + use<> {
-    let bytes = grid.bytes();
-    let has_rows_of_several_lines = memchr::memchr(b'"', bytes).is_some() && count_lines(bytes) != grid.rows() as u64;
+fn line_numbers(grid: &Grid, chunk: &Chunk) -> impl Fn(usize) -> u64 + use<> {
+    let (bytes, first_line) = (grid.bytes(), chunk.first_line);
+    let has_rows_of_several_lines = chunk.line_count != grid.rows() as u64;
     let mut row_lines = Vec::new();
     if has_rows_of_several_lines {
         let mut line = first_line;

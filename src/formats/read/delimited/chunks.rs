@@ -19,6 +19,7 @@ pub struct Chunk {
     /// Ends with a line end.
     pub bytes: Vec<u8>,
     pub first_line: u64,
+    pub line_count: u64,
     pub ending: Ending,
     /// The rows that end after this position are in the file's tail, wherever the file was cut.
     pub tail_start: usize,
@@ -133,10 +134,11 @@ impl<'a> Chunker<'a> {
         let chunk = Chunk {
             ending,
             tail_start,
+            line_count: count_lines(&self.buffer),
             bytes: std::mem::replace(&mut self.buffer, rest),
             first_line: self.line,
         };
-        self.line += count_lines(&chunk.bytes);
+        self.line += chunk.line_count;
         chunk
     }
 

@@ -100,8 +100,20 @@ pub fn skip_line_ends(bytes: &[u8], mut from: usize) -> usize {
 }
 
 pub fn count_lines(bytes: &[u8]) -> u64 {
-    let bare_returns = memchr_iter(b'\r', bytes).filter(|position| bytes.get(position + 1) != Some(&b'\n'));
-    (memchr_iter(b'\n', bytes).count() + bare_returns.count()) as u64
+    let feeds = memchr_iter(b'\n', bytes).count();
+    let Some(first) = memchr::memchr(b'\r', bytes) else {
+        return feeds as u64;
+    };
+    let pairs = || bytes[first..].iter().zip(&bytes[first + 1..]);
+    let is_bare = |(byte, next): (&u8, &u8)| (*byte == b'\r') & (*next != b'\n');
+    // Without a way out in its midst, this look is compiled to vector instructions.
+    let has_bare_returns = pairs().fold(false, |found, pair| found | is_bare(pair));
+    let bare_returns = if has_bare_returns {
+        pairs().filter(|pair| is_bare(*pair)).count()
+    } else {
+        0
+    };
+    (feeds + bare_returns + usize::from(bytes.ends_with(b"\r"))) as u64
 }
 
 impl Dialect {
