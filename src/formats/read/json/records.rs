@@ -136,7 +136,7 @@ impl<R: BufRead> RecordSplitter<R> {
             if spaces == 0 {
                 return Ok(bytes.first().copied());
             }
-            let line_ends = memchr::memchr_iter(b'\n', &bytes[..spaces]).count() as u64;
+            let line_ends = bytes[..spaces].iter().filter(|byte| **byte == b'\n').count() as u64;
             self.source.consume(spaces);
             self.line += line_ends;
             self.blank_lines += line_ends;

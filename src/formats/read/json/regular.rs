@@ -23,8 +23,35 @@ pub struct KnownColumns {
     rules: Vec<ColumnRule>,
     json_types: Vec<JsonType>,
     column_of: HashMap<String, usize>,
-    /// Each column's name as it starts a member, in its quotes and with the colon.
-    openings: Vec<Vec<u8>>,
+    openings: Vec<Opening>,
+}
+
+/// A column's name as it starts a member, in its quotes and with the colon.
+#[derive(Clone)]
+struct Opening {
+    bytes: Vec<u8>,
+    /// The first bytes as one number, which is compared without a call to `memcmp`.
+    head: u128,
+    /// The bits of `head` that they fill.
+    mask: u128,
+}
+
+impl Opening {
+    fn new(bytes: Vec<u8>) -> Self {
+        let number = |byte: &dyn Fn(u8) -> u8| {
+            u128::from_le_bytes(std::array::from_fn(|place| bytes.get(place).copied().map_or(0, byte)))
+        };
+        let (head, mask) = (number(&|byte| byte), number(&|_| u8::MAX));
+        Self { bytes, head, mask }
+    }
+
+    #[inline]
+    fn starts(&self, text: &[u8]) -> bool {
+        match text.first_chunk::<LANES>() {
+            Some(head) if self.bytes.len() <= LANES => u128::from_le_bytes(*head) & self.mask == self.head,
+            _ => text.starts_with(&self.bytes),
+        }
+    }
 }
 
 pub struct RegularBlock {
@@ -53,9 +80,9 @@ enum Cell<'a> {
 
 impl KnownColumns {
     pub fn new(rules: &[ColumnRule], json_types: &[JsonType], column_of: &HashMap<String, usize>) -> Self {
-        let mut openings = vec![b"\0".to_vec(); rules.len()];
+        let mut openings = vec![Opening::new(b"\0".to_vec()); rules.len()];
         for (name, column) in column_of {
-            openings[*column] = format!("{}:", serde_json::Value::from(name.as_str())).into_bytes();
+            openings[*column] = Opening::new(format!("{}:", serde_json::Value::from(name.as_str())).into_bytes());
         }
         Self {
             rules: rules.to_vec(),
@@ -126,9 +153,9 @@ impl KnownColumns {
     fn read_name(&self, scanner: &mut Scanner, likely_column: usize) -> Option<usize> {
         scanner.skip_spaces();
         if let Some(opening) = self.openings.get(likely_column)
-            && scanner.rest().starts_with(opening)
+            && opening.starts(scanner.rest())
         {
-            scanner.at += opening.len();
+            scanner.at += opening.bytes.len();
             return Some(likely_column);
         }
         let name = match scanner.simple_string() {
