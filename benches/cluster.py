@@ -14,8 +14,8 @@ from typing import Any
 from unittest import mock
 
 from bucket import BUCKET, Bucket
+from measures import job_seconds
 from server import Server, busy, free_port, status
-from speed import job_seconds
 from tables import QUERIES
 
 TPCH_PARTS = 8

@@ -11,8 +11,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sp_matmul_rs import sp_matmul_topn
 
 import firm_names
+from measures import job_seconds
 from server import Server
-from speed import job_seconds
 
 JOB = {"from": "typed", "joins": [{"dataset": "firms", "fuzzy": {"on": "name", "score": "score"}}]}
 LIMIT = "256MiB"

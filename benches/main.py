@@ -6,10 +6,14 @@ from pathlib import Path
 
 import cluster
 import command
+import comparison
 import fuzzy
+import growth
+import kinds_tables
 import load
 import lookups
 import memory
+import orders
 import ordinary
 import ordinary_tables
 import peaks
@@ -18,10 +22,14 @@ import speed
 import tables
 import tasks
 import turns
+from kinds_joins import KINDS
 
 SUITES = [
     "speed",
     "ordinary",
+    "kinds",
+    "orders",
+    "growth",
     "cores",
     "command",
     "lookups",
@@ -43,6 +51,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--only", default="", help="a regular expression that picks lines of the tables")
     parser.add_argument("--peers", default="polars,duckdb,chdb,datafusion", help="a path names another joind")
+    parser.add_argument("--time-limit", type=int, default=60, help="the seconds that a run of growth may take")
     parser.add_argument("--chart", type=Path, help="where to draw the cold times")
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
@@ -53,6 +62,13 @@ def main() -> None:
         speed.run(folder(), options.runs, options.only, peers, options.chart)
     if "ordinary" in options.suites:
         ordinary.run(ordinary_tables.make(options.work, scale), options.runs, options.only, peers)
+    if "kinds" in options.suites:
+        ways = ["cold", "warm", "command"]
+        comparison.run(kinds_tables.make(options.work, scale), KINDS, options.runs, options.only, peers, ways)
+    if "orders" in options.suites:
+        orders.run(orders.make(options.work, scale), options.runs, options.only, peers)
+    if "growth" in options.suites:
+        growth.run(options.work, scale, options.runs, options.only, peers, options.time_limit)
     if "cores" in options.suites:
         ordinary.cores(ordinary_tables.make(options.work, scale), options.runs, options.only)
     if "command" in options.suites:
@@ -62,7 +78,7 @@ def main() -> None:
     if "searches" in options.suites:
         searches.run(folder(), options.runs, options.only)
     if "tasks" in options.suites:
-        tasks.run(tasks.make(options.work, options.rows), options.runs, options.only)
+        tasks.run(tasks.make(options.work, options.rows), options.runs, options.only, peers)
     if "fuzzy" in options.suites:
         fuzzy.run(options.work, options.only)
     if "memory" in options.suites:

@@ -1,29 +1,11 @@
 """Ten ordinary joins, each as a job, as DuckDB's SQL, and for Polars."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
 
 import polars as pl
 
-
-@dataclass(frozen=True)
-class Join:
-    files: list[str]
-    spec: dict[str, object]
-    sql: str
-    polars: Callable[..., pl.LazyFrame]
-    """It takes a frame for each file."""
-    output: str = "csv"
-    is_sorted: bool = False
-
-    @property
-    def tables(self) -> dict[str, str]:
-        return {file.partition(".")[0]: file for file in self.files}
-
-    def job(self) -> dict[str, object]:
-        return {"from": next(iter(self.tables)), "keep_order": False, "output": {"format": self.output}, **self.spec}
-
+from workload import Join
 
 TPCH_COLUMNS = ["l_orderkey", "l_quantity", "l_extendedprice", "o_orderdate", "c_name", "c_mktsegment"]
 TPCH_FILTER = "o_orderdate >= DATE '1995-01-01' AND o_orderdate < DATE '1996-01-01'"

@@ -4,6 +4,7 @@ import gzip
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -26,12 +27,28 @@ def moments(microseconds: np.ndarray, pattern: str) -> pl.Series:
     return pl.Series(START + microseconds.astype("timedelta64[us]")).dt.strftime(pattern)
 
 
-def days(rng: np.random.Generator, rows: int) -> pl.Series:
-    return moments(rng.integers(0, YEAR_SECONDS, rows) * 10**6, "%Y-%m-%d")
+def days(rng: np.random.Generator, rows: int, pattern: str = "%Y-%m-%d") -> pl.Series:
+    return moments(np.arange(365) * 86_400 * 10**6, pattern).gather(rng.integers(0, YEAR_SECONDS, rows) // 86_400)
 
 
 def save(folder: Path, name: str, /, **columns: object) -> None:
     pl.DataFrame(columns).write_csv(folder / f"{name}.csv", float_precision=2)
+
+
+def uuids(rng: np.random.Generator, count: int) -> pl.Series:
+    digits = pl.Series(np.frombuffer(rng.bytes(16 * count).hex().encode(), "S32")).cast(str)
+    groups = [pl.first().str.slice(start, length) for start, length in ((0, 8), (8, 4), (12, 4), (16, 4), (20, 12))]
+    return digits.to_frame().select(pl.concat_str(groups, separator="-")).to_series()
+
+
+def made_once(folder: Path, write: Callable[[Path], None]) -> Path:
+    """Has `write` fill the folder, unless an earlier run did so to the end."""
+    if not (folder / "done").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        write(folder)
+        (folder / "done").touch()
+    return folder
 
 
 def write_tpch(folder: Path, scale: float) -> None:
@@ -86,9 +103,7 @@ def write_emails(folder: Path, rng: np.random.Generator, rows: int) -> None:
 
 
 def write_uuids(folder: Path, rng: np.random.Generator, rows: int) -> None:
-    count = rows + rows // 10
-    digits = pl.Series(np.frombuffer(rng.bytes(16 * count).hex().encode(), "S32")).cast(str)
-    ids = digits.str.replace(r"(.{8})(.{4})(.{4})(.{4})(.{12})", "$1-$2-$3-$4-$5")
+    ids = uuids(rng, rows + rows // 10)
     save(folder, "payments", id=ids[:rows], amount=amounts(rng, rows), paid_on=days(rng, rows))
     states = pick(rng, ["settled", "pending", "returned"], rows)
     save(folder, "settlements", id=ids[-rows:].shuffle(1), state=states, fee=amounts(rng, rows))
@@ -104,13 +119,11 @@ def write_market(folder: Path, rng: np.random.Generator, rows: int) -> None:
 
 def make(work: Path, scale: float) -> Path:
     """Makes the tables, unless they are there, and returns their folder. At scale 1 most have 4 million rows."""
-    folder = work / f"ordinary-{scale}"
-    if not (folder / "done").exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
+
+    def write_all(folder: Path) -> None:
         write_tpch(folder, scale)
         rng = np.random.default_rng(1)
         for write in (write_addresses, write_shop, write_emails, write_uuids, write_market):
             write(folder, rng, int(4_000_000 * scale))
-        (folder / "done").touch()
-    return folder
+
+    return made_once(work / f"ordinary-{scale}", write_all)

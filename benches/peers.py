@@ -7,9 +7,11 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from ordinary_joins import JOINS, Join
+from kinds_joins import KINDS
+from ordinary_joins import JOINS
 from server import status, timed
 from tables import QUERIES, Query
+from workload import Join
 
 Work = Callable[[], object]
 
@@ -90,8 +92,12 @@ def ordinary_polars(join: Join, folder: Path, out: Path) -> Work:
 
     scanners: dict[str, Callable[[Path], pl.LazyFrame]] = {".parquet": pl.scan_parquet, ".jsonl": pl.scan_ndjson}
 
+    def scan(file: str) -> pl.LazyFrame:
+        reader = join.readers.get(file)
+        return (reader.polars if reader else scanners.get(Path(file).suffix, pl.scan_csv))(folder / file)
+
     def work() -> None:
-        frame = join.polars(*(scanners.get(Path(file).suffix, pl.scan_csv)(folder / file) for file in join.files))
+        frame = join.polars(*map(scan, join.files))
         if out.suffix == ".csv":
             frame.sink_csv(out, maintain_order=join.is_sorted, engine="streaming")
         else:
@@ -105,7 +111,12 @@ def ordinary_duckdb(join: Join, folder: Path, out: Path) -> Work:
 
     base = engine.connect()
     base.execute(f"SET preserve_insertion_order = false; SET temp_directory = '{folder}/duck.tmp'")
-    tables = ", ".join(f"{table} AS (FROM '{folder}/{file}')" for table, file in join.tables.items())
+
+    def scan(file: str) -> str:
+        reader = join.readers.get(file)
+        return f"read_csv('{folder}/{file}', {reader.duckdb_options})" if reader else f"'{folder}/{file}'"
+
+    tables = ", ".join(f"{table} AS (FROM {scan(file)})" for table, file in join.tables.items())
     return lambda: base.execute(f"COPY (WITH {tables} {join.sql}) TO '{out}'")
 
 
@@ -119,8 +130,8 @@ def measure(peer: str, query: str, folder: Path, source: str, out: Path, memory:
 
 
 def prepare(peer: str, query: str, folder: Path, source: str, out: Path) -> Work:
-    if query in JOINS:
-        return {"polars": ordinary_polars, "duckdb": ordinary_duckdb}[peer](JOINS[query], folder, out)
+    if join := (JOINS | KINDS).get(query):
+        return {"polars": ordinary_polars, "duckdb": ordinary_duckdb}[peer](join, folder, out)
     peers = {"polars": polars, "duckdb": duckdb, "chdb": chdb, "datafusion": datafusion}
     return peers[peer](QUERIES[query], folder, source, out)
 

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from statistics import median
 
+from measures import job_seconds
 from server import Server
-from speed import job_seconds
 
 SIZES = (250_000, 1_000_000)
 PREFIX = "https://shop.example/catalog/department/aisle/shelf/"

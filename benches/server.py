@@ -1,15 +1,20 @@
 """A joind process on loopback, and a small client for it."""
 
+import ctypes
 import http.client
 import json
+import math
 import os
 import shutil
 import socket
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
+
+OWN_BUILD = "joind"
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -24,9 +29,11 @@ def status(pid: int, field: str) -> int:
 
 
 def busy(pid: int) -> float:
-    """Seconds of processor time so far, in the program and in the kernel."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    """Seconds of processor time so far, in the program and in the kernel. /proc has them only to a hundredth."""
+    clock = ctypes.c_int()
+    if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(error, os.strerror(error))
+    return time.clock_gettime(clock.value)
 
 
 def curl(*arguments: object) -> str:
@@ -47,11 +54,12 @@ class Server:
         binary: str | None = None,
         cores: int | None = None,
         keeps_indexes: bool = False,
+        data: str = "data",
     ) -> None:
         self.keeps_indexes = keeps_indexes
         self.cores = sorted(os.sched_getaffinity(0))[:cores]
         self.binary = binary or os.environ["JOIND_BIN"]
-        self.folder, self.data, self.flags = folder, folder / "data", flags
+        self.folder, self.data, self.flags = folder, folder / data, flags
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
 
@@ -59,7 +67,8 @@ class Server:
         shutil.rmtree(self.data, ignore_errors=True)
         command = [self.binary, "--listen", f"127.0.0.1:{self.port}", "--data-dir", str(self.data)]
         # The peers build their hash tables in every run, so joind must too.
-        command += [] if self.keeps_indexes or self.binary != os.environ["JOIND_BIN"] else ["--no-kept-indexes"]
+        if not self.keeps_indexes and b"--no-kept-indexes" in subprocess.check_output([self.binary, "--help"]):
+            command.append("--no-kept-indexes")
         pinned = ["taskset", "--cpu-list", ",".join(map(str, self.cores))]
         self.process = subprocess.Popen([*pinned, *command, *self.flags], stderr=subprocess.DEVNULL)
         curl("--retry", 20, "--retry-connrefused", "--retry-delay", 1, "--no-show-error", f"{self.url}/readyz")
@@ -84,11 +93,12 @@ class Server:
     def upload(self, name: str, suffix: str = "csv") -> None:
         curl("-T", self.folder / f"{name}.{suffix}", f"{self.url}/v1/datasets/{name}")
 
-    def wait_for(self, spec: object) -> dict[str, Any]:
-        """Submits a job, and returns it once it has ended."""
-        job: dict[str, Any] = self.call("POST", "/v1/jobs?wait=60", spec)
-        while job["status"] in ("queued", "running"):
-            job = self.call("GET", f"/v1/jobs/{job['id']}?wait=60")
+    def wait_for(self, spec: object, seconds: float = math.inf) -> dict[str, Any]:
+        """Submits a job, and returns it once it has ended, or as it is after so many seconds."""
+        deadline = time.monotonic() + seconds
+        job: dict[str, Any] = self.call("POST", f"/v1/jobs?wait={math.ceil(min(seconds, 60))}", spec)
+        while job["status"] in ("queued", "running") and (left := deadline - time.monotonic()) > 0:
+            job = self.call("GET", f"/v1/jobs/{job['id']}?wait={math.ceil(min(left, 60))}")
         return job
 
     def run(self, spec: object) -> dict[str, Any]:
@@ -105,3 +115,18 @@ class Server:
 
     def peak(self) -> int:
         return status(self.process.pid, "VmHWM")
+
+
+def builds_among(peers: list[str]) -> dict[str, str]:
+    """The binary under test, and those that paths among the peers name, by their titles."""
+    return {OWN_BUILD: os.environ["JOIND_BIN"]} | {peer: peer for peer in peers if "/" in peer}
+
+
+@contextmanager
+def servers(folder: Path, builds: dict[str, str], *flags: str) -> Iterator[dict[str, Server]]:
+    """A server of each build, all up at once so that they can take turns."""
+    with ExitStack() as stack:
+        yield {
+            build: stack.enter_context(Server(folder, *flags, binary=binary, data=f"data{n}"))
+            for n, (build, binary) in enumerate(builds.items())
+        }

@@ -1,49 +1,22 @@
 """joind beside its peers, from file to file."""
 
-import json
 import os
 import re
-import shutil
-import socket
-import threading
-from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
 
 import polars as pl
 
+import floors
 import peers
+from measures import cold_seconds, fingerprint, job_seconds
+from report import header, ratio, row
 from server import Server, curl, timed
 from tables import QUERIES
 
 FIVE = ["q1", "q2", "q3", "q4", "q5"]
 LINES = [("cold", q) for q in QUERIES] + [("warm", q) for q in FIVE] + [("parquet", "q2"), ("parquet", "q5")]
 SOURCES = {"cold": "csv", "warm": "own", "parquet": "parquet"}
-
-
-def fingerprint(path: Path) -> tuple[int, int]:
-    """The count of rows, and a hash of them all that ignores their order and how numbers and times are spelled."""
-    if path.suffix == ".csv":
-        frame = pl.scan_csv(path, null_values=["\\N", ""], try_parse_dates=True)
-    else:
-        frame = pl.scan_parquet(path)
-    cells = [
-        (pl.col(n).cast(pl.Float64) * 1e6).round().cast(pl.Int64) if t.is_numeric() else pl.col(n).cast(pl.String)
-        for n, t in frame.collect_schema().items()
-    ]
-    row = pl.struct(cell.alias(str(n)) for n, cell in enumerate(cells))
-    count, total = frame.select(pl.len(), (row.hash() % 2**32).sum().alias("sum")).collect(engine="streaming").row(0)
-    return count, total
-
-
-def job_seconds(server: Server, spec: object, out: Path | None = None) -> float:
-    jobs = []
-    os.sync()
-    seconds = timed(lambda: jobs.append(server.run(spec)))
-    if out:
-        curl("-o", out, server.url + jobs[0]["result"]["url"])
-    server.call("DELETE", f"/v1/jobs/{jobs[0]['id']}")
-    return seconds
 
 
 def joind(mode: str, name: str, folder: Path, out: Path, runs: int, binary: str | None = None) -> tuple[float, int]:
@@ -54,47 +27,13 @@ def joind(mode: str, name: str, folder: Path, out: Path, runs: int, binary: str 
         for run in range(runs):
             out.unlink(missing_ok=True)
             if mode == "cold":
-                os.sync()
-                files = [f"-F{table}=@{folder}/{table}.csv" for table in query.tables]
-                call = ["--form-string", f"spec={json.dumps(query.spec())}", *files, "-o", out, f"{server.url}/v1/join"]
-                times.append(timed(partial(curl, *call)))
+                inputs = {table: folder / f"{table}.csv" for table in query.tables}
+                times.append(cold_seconds(server, query.spec(), inputs, out))
             else:
                 times.append(
                     job_seconds(server, query.spec(output={"format": out.suffix[1:]}), out if run == runs - 1 else None)
                 )
         return median(times), server.peak()
-
-
-def floor(inputs: list[Path], result: Path, synced: bool) -> float:
-    """The same bytes with no join: up through loopback, and back down to a file; or for a job, to a synced file."""
-    copy = result.with_name("floor")
-
-    def store() -> None:
-        shutil.copyfile(result, copy)
-        with copy.open("rb") as file:
-            os.fsync(file.fileno())
-
-    def echo(listener: socket.socket) -> None:
-        link, _ = listener.accept()
-        with link, result.open("rb") as file:
-            left, buffer = sum(path.stat().st_size for path in inputs), bytearray(1 << 20)
-            while left > 0:
-                left -= link.recv_into(buffer)
-            link.sendall(f"HTTP/1.1 200 OK\r\nContent-Length: {result.stat().st_size}\r\n\r\n".encode())
-            link.sendfile(file)
-            while link.recv_into(buffer):
-                pass
-
-    os.sync()
-    if synced:
-        seconds = timed(store)
-    else:
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            threading.Thread(target=echo, args=[listener]).start()
-            address = f"http://127.0.0.1:{listener.getsockname()[1]}"
-            seconds = timed(partial(curl, "-HExpect:", *(f"-Ff=@{path}" for path in inputs), "-o", copy, address))
-    copy.unlink()
-    return seconds
 
 
 def peer_line(peer: str, mode: str, name: str, folder: Path, out: Path, runs: int, best: float) -> tuple[float, int]:
@@ -113,7 +52,7 @@ def extras(folder: Path, runs: int) -> None:
     with Server(folder) as server:
         os.sync()
         rate = (folder / "x.csv").stat().st_size / 1e6 / median(timed(lambda: server.upload("x")) for _ in range(runs))
-        disk = (folder / "x.csv").stat().st_size / 1e6 / floor([], folder / "x.csv", synced=True)
+        disk = (folder / "x.csv").stat().st_size / 1e6 / floors.synced_copy(folder / "x.csv")
         print(f"\nUpload: {rate:.0f} MB/s; the disk's synced rate: {disk:.0f} MB/s.")
         for table in ("small", "medium", "big"):
             server.upload(table)
@@ -160,14 +99,15 @@ def run(folder: Path, runs: int, only: str, names: list[str], chart: Path | None
     for table in ("x", "small", "medium", "big"):
         if not (folder / f"{table}.parquet").exists():
             pl.scan_csv(folder / f"{table}.csv").sink_parquet(folder / f"{table}.parquet", compression="snappy")
-    print("| work | joind |", *(f"{peer} |" for peer in names), "lead | floor |\n|" + " --- |" * (len(names) + 4))
+    header("work", "joind", *names, "lead", "floor", "receiving", "over it")
     times: dict[str, dict[str, dict[str, float]]] = {mode: {} for mode in SOURCES}
     leads = {}
     for mode, name in (line for line in LINES if re.search(only, " ".join(line))):
         out = folder / ("out.parquet" if mode == "parquet" else "out.csv")
         line = {"joind": joind(mode, name, folder, out, runs)}
         expected, best = fingerprint(out) if names else None, float("inf")
-        least = floor([folder / f"{table}.csv" for table in QUERIES[name].tables], out, mode != "cold")
+        inputs = [folder / f"{table}.csv" for table in QUERIES[name].tables]
+        least = floors.loopback(inputs, out) if mode == "cold" else floors.synced_copy(out)
         for peer in names:
             line[peer] = peer_line(peer, mode, name, folder, out, runs, best)
             assert fingerprint(out) == expected, f"{peer} and joind disagree on {mode} {name}"
@@ -177,12 +117,12 @@ def run(folder: Path, runs: int, only: str, names: list[str], chart: Path | None
             {who: seconds for who, (seconds, _) in line.items()},
             best / line["joind"][0],
         )
-        print(
-            f"| {mode} {name} |",
-            *(f"{s:.2f} ({m}) |" for s, m in line.values()),
-            f"{leads[mode, name]:.2f}× | {least:.2f} |",
-            flush=True,
-        )
+        cells = [f"{seconds:.2f} ({peak})" for seconds, peak in line.values()]
+        received: list[object] = ["", ""]
+        if mode == "cold":
+            receiving = min(floors.loopback(inputs) for _ in range(runs))
+            received = [receiving, floors.over_receiving(line["joind"][0], receiving, best)]
+        row(f"{mode} {name}", *cells, ratio(leads[mode, name]), least, *received)
     for mode in (mode for mode in ("cold", "warm") if names and all((mode, q) in leads for q in FIVE)):
         print(f"\nGeometric mean of the {mode} leads, q1 to q5: {geometric_mean(leads[mode, q] for q in FIVE):.2f}×")
     if chart:

@@ -1,99 +1,124 @@
-"""TPC-H's queries 3, 5 and 10 with its validation parameters, each as a job and as SQL.
+"""TPC-H's queries 3, 5, 9 and 10 with its validation parameters, as SQL and as flat jobs in several orders of joins.
 
-Joins run in the order written. So each job starts from `lineitem`, which is never held, and joins it with a query that
-has already thinned out the orders.
+A job has all its filters in its one `where`, so that the order of its joins is the only choice that its author made.
 """
 
-TABLES = ["lineitem", "orders", "customer", "supplier", "nation", "region"]
-REVENUE = "sum(l_extendedprice * (1 - l_discount))"
-REVENUE_COLUMN = {"expr": REVENUE, "as": "revenue"}
-MOST_REVENUE = {"column": "revenue", "desc": True}
+from dataclasses import dataclass
+from itertools import pairwise
+
+from workload import computed, descending
+
+# Each table by the prefix of its columns.
+TABLES = {
+    "l": "lineitem",
+    "o": "orders",
+    "c": "customer",
+    "s": "supplier",
+    "p": "part",
+    "ps": "partsupp",
+    "n": "nation",
+    "r": "region",
+}
+REVENUE = "l_extendedprice * (1 - l_discount)"
 
 
-def on(left: str, right: str) -> list[dict[str, str]]:
-    return [{"left": left, "right": right}]
+def prefix(column: str) -> str:
+    return column.partition("_")[0]
+
+
+@dataclass(frozen=True)
+class Query:
+    orders: list[str]
+    """Each names the tables by their prefixes. None needs a cross join, or joins many rows to many."""
+    keys: list[list[str]]
+    """The columns of each list are all equal."""
+    where: str
+    select: dict[str, str]
+    """Expressions by their names. All but the sums are the keys of the groups."""
+    order_by: list[str]
+    limit: int | None = None
+
+    def job(self, order: str) -> dict[str, object]:
+        first, *others = tables = order.split()
+        joins = [{"dataset": TABLES[table], "on": self.on(tables[:n], table)} for n, table in enumerate(others, 1)]
+        keys = {name: expression for name, expression in self.select.items() if not expression.startswith("sum(")}
+        return {
+            "from": TABLES[first],
+            "joins": joins,
+            "where": self.where,
+            "group_by": [name if name == key else {"expr": key, "as": name} for name, key in keys.items()],
+            "select": [name if name in keys else computed(**{name: e})[0] for name, e in self.select.items()],
+            "order_by": [descending(key.split()[0]) if key.endswith(" DESC") else key for key in self.order_by],
+        } | ({"limit": self.limit} if self.limit else {})
+
+    def on(self, joined: list[str], table: str) -> list[dict[str, str]]:
+        pairs = []
+        for columns in self.keys:
+            left = [column for column in columns if prefix(column) in joined]
+            pairs += [{"left": left[0], "right": column} for column in columns if left and prefix(column) == table]
+        return pairs
+
+    def sql(self) -> str:
+        select = ", ".join(f"{expression} AS {name}" for name, expression in self.select.items())
+        tables = ", ".join(TABLES[table] for table in self.orders[0].split())
+        equalities = " AND ".join(f"{left} = {right}" for columns in self.keys for left, right in pairwise(columns))
+        ending = f"ORDER BY {', '.join(self.order_by)}" + (f" LIMIT {self.limit}" if self.limit else "")
+        return f"SELECT {select} FROM {tables} WHERE {equalities} AND {self.where} GROUP BY ALL {ending}"
+
+
+def plain(*columns: str) -> dict[str, str]:
+    return {column: column for column in columns}
 
 
 def ordered_within(start: str, end: str) -> str:
     return f"o_orderdate >= DATE '{start}' AND o_orderdate < DATE '{end}'"
 
 
-Q3_ORDERS = {
-    "from": {"dataset": "orders", "where": "o_orderdate < DATE '1995-03-15'"},
-    "joins": [
-        {
-            "dataset": "customer",
-            "where": "c_mktsegment = 'BUILDING'",
-            "type": "semi",
-            "on": on("o_custkey", "c_custkey"),
-        }
-    ],
+CUSTKEY, ORDERKEY = ["c_custkey", "o_custkey"], ["l_orderkey", "o_orderkey"]
+QUERIES = {
+    # Only four orders of its three tables need no cross join.
+    "Q3": Query(
+        ["c o l", "o c l", "o l c", "l o c"],
+        [CUSTKEY, ORDERKEY],
+        "c_mktsegment = 'BUILDING' AND o_orderdate < DATE '1995-03-15' AND l_shipdate > DATE '1995-03-15'",
+        plain("l_orderkey") | {"revenue": f"sum({REVENUE})"} | plain("o_orderdate", "o_shippriority"),
+        ["revenue DESC", "o_orderdate"],
+        limit=10,
+    ),
+    "Q5": Query(
+        ["c o l s n r", "l o c s n r", "l s n r o c", "o l s c n r", "r n c o l s", "s l o c n r"],
+        [
+            CUSTKEY,
+            ORDERKEY,
+            ["l_suppkey", "s_suppkey"],
+            ["c_nationkey", "s_nationkey", "n_nationkey"],
+            ["n_regionkey", "r_regionkey"],
+        ],
+        f"r_name = 'ASIA' AND {ordered_within('1994-01-01', '1995-01-01')}",
+        plain("n_name") | {"revenue": f"sum({REVENUE})"},
+        ["revenue DESC"],
+    ),
+    "Q9": Query(
+        ["p l s ps o n", "l p ps s n o", "l o ps s n p", "o l s n ps p", "n s ps l o p", "ps p s n l o"],
+        [
+            ["s_suppkey", "l_suppkey", "ps_suppkey"],
+            ["p_partkey", "l_partkey", "ps_partkey"],
+            ORDERKEY,
+            ["s_nationkey", "n_nationkey"],
+        ],
+        "p_name LIKE '%green%'",
+        plain("n_name")
+        | {"o_year": "EXTRACT(year FROM o_orderdate)", "profit": f"sum({REVENUE} - ps_supplycost * l_quantity)"},
+        ["n_name", "o_year DESC"],
+    ),
+    "Q10": Query(
+        ["c o l n", "n c o l", "o c n l", "o l c n", "l o c n", "c n o l"],
+        [CUSTKEY, ORDERKEY, ["c_nationkey", "n_nationkey"]],
+        f"{ordered_within('1993-10-01', '1994-01-01')} AND l_returnflag = 'R'",
+        plain("c_custkey", "c_name")
+        | {"revenue": f"sum({REVENUE})"}
+        | plain("c_acctbal", "n_name", "c_address", "c_phone", "c_comment"),
+        ["revenue DESC"],
+        limit=20,
+    ),
 }
-Q3 = {
-    "from": "lineitem",
-    "joins": [{"query": Q3_ORDERS, "as": "o", "on": on("l_orderkey", "o_orderkey")}],
-    "where": "l_shipdate > DATE '1995-03-15'",
-    "group_by": ["l_orderkey", "o_orderdate", "o_shippriority"],
-    "select": ["l_orderkey", REVENUE_COLUMN, "o_orderdate", "o_shippriority"],
-    "order_by": [MOST_REVENUE, "o_orderdate"],
-    "limit": 10,
-}
-Q3_SQL = f"""SELECT l_orderkey, {REVENUE} AS revenue, o_orderdate, o_shippriority
-    FROM customer JOIN orders ON c_custkey = o_custkey JOIN lineitem ON l_orderkey = o_orderkey
-    WHERE c_mktsegment = 'BUILDING' AND o_orderdate < DATE '1995-03-15' AND l_shipdate > DATE '1995-03-15'
-    GROUP BY ALL ORDER BY revenue DESC, o_orderdate LIMIT 10"""
-
-Q5_CUSTOMERS = {
-    "from": "customer",
-    "joins": [
-        {"dataset": "nation", "on": on("c_nationkey", "n_nationkey")},
-        {"dataset": "region", "where": "r_name = 'ASIA'", "on": on("n_regionkey", "r_regionkey")},
-    ],
-}
-Q5_ORDERS = {
-    "from": {"dataset": "orders", "where": ordered_within("1994-01-01", "1995-01-01")},
-    "joins": [{"query": Q5_CUSTOMERS, "as": "c", "on": on("o_custkey", "c_custkey")}],
-}
-Q5 = {
-    "from": "lineitem",
-    "joins": [
-        {"query": Q5_ORDERS, "as": "o", "on": on("l_orderkey", "o_orderkey")},
-        {"dataset": "supplier", "on": on("l_suppkey", "s_suppkey"), "condition": "c_nationkey = s_nationkey"},
-    ],
-    "group_by": ["n_name"],
-    "select": ["n_name", REVENUE_COLUMN],
-    "order_by": [MOST_REVENUE],
-}
-Q5_SQL = f"""SELECT n_name, {REVENUE} AS revenue
-    FROM customer JOIN orders ON c_custkey = o_custkey JOIN lineitem ON l_orderkey = o_orderkey
-        JOIN supplier ON l_suppkey = s_suppkey AND c_nationkey = s_nationkey
-        JOIN nation ON s_nationkey = n_nationkey JOIN region ON n_regionkey = r_regionkey
-    WHERE r_name = 'ASIA' AND {ordered_within("1994-01-01", "1995-01-01")}
-    GROUP BY ALL ORDER BY revenue DESC"""
-
-Q10_LOSSES = {
-    "from": "lineitem",
-    "joins": [
-        {"dataset": "orders", "where": ordered_within("1993-10-01", "1994-01-01"), "on": on("l_orderkey", "o_orderkey")}
-    ],
-    "where": "l_returnflag = 'R'",
-    "group_by": ["o_custkey"],
-    "select": ["o_custkey", REVENUE_COLUMN],
-}
-Q10 = {
-    "from": "customer",
-    "joins": [
-        {"query": Q10_LOSSES, "as": "lost", "on": on("c_custkey", "o_custkey")},
-        {"dataset": "nation", "on": on("c_nationkey", "n_nationkey")},
-    ],
-    "select": ["c_custkey", "c_name", "revenue", "c_acctbal", "n_name", "c_address", "c_phone", "c_comment"],
-    "order_by": [MOST_REVENUE],
-    "limit": 20,
-}
-Q10_SQL = f"""SELECT c_custkey, c_name, {REVENUE} AS revenue, c_acctbal, n_name, c_address, c_phone, c_comment
-    FROM customer JOIN orders ON c_custkey = o_custkey JOIN lineitem ON l_orderkey = o_orderkey
-        JOIN nation ON c_nationkey = n_nationkey
-    WHERE {ordered_within("1993-10-01", "1994-01-01")} AND l_returnflag = 'R'
-    GROUP BY ALL ORDER BY revenue DESC LIMIT 20"""
-
-QUERIES: dict[str, tuple[object, str]] = {"Q3": (Q3, Q3_SQL), "Q5": (Q5, Q5_SQL), "Q10": (Q10, Q10_SQL)}
