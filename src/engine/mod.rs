@@ -113,7 +113,7 @@ impl Engine {
         } else {
             plan.root.clone()
         };
-        PhysicalPlan::new(plan, &root, writer, stop)
+        PhysicalPlan::new(plan, &root, self.optimizes, writer, stop)
     }
 
     fn context<'a>(&'a self, memory: usize, control: &'a Control) -> Context<'a> {

@@ -45,13 +45,29 @@ pub struct PhysicalPlan<'a> {
 
 impl<'a> PhysicalPlan<'a> {
     /// `root` gives the rows of the plan's own, which the report counts.
-    pub fn new(plan: &'a Plan, root: &Arc<Relation>, writer: WriterResources, stop: &Stop) -> Result<Self> {
-        Self::planned_by(Planner::new(&plan.inputs, stop), plan, root, writer)
+    pub fn new(
+        plan: &'a Plan,
+        root: &Arc<Relation>,
+        filters_scans: bool,
+        writer: WriterResources,
+        stop: &Stop,
+    ) -> Result<Self> {
+        Self::planned_by(Planner::new(&plan.inputs, stop), plan, root, filters_scans, writer)
     }
 
-    fn planned_by(mut planner: Planner, plan: &'a Plan, root: &Arc<Relation>, writer: WriterResources) -> Result<Self> {
+    fn planned_by(
+        mut planner: Planner,
+        plan: &'a Plan,
+        root: &Arc<Relation>,
+        filters_scans: bool,
+        writer: WriterResources,
+    ) -> Result<Self> {
         let sink = Sink::new(plan)?;
-        let tree = planner.tree(root, sink.layout(), plan.keep_order)?;
+        let tree = if filters_scans {
+            planner.with_scan_filters(root, sink.layout(), plan.keep_order)?
+        } else {
+            planner.tree(root, sink.layout(), plan.keep_order)?
+        };
         Ok(Self {
             plan,
             is_optimized: !Arc::ptr_eq(root, &plan.root),
@@ -252,6 +268,7 @@ impl<'a> PhysicalPlan<'a> {
             Planner::new(&plan.inputs, stop).for_cluster(size),
             plan,
             &plan.root,
+            false,
             writer,
         )
     }

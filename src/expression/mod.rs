@@ -19,6 +19,7 @@ mod kernel;
 mod literal;
 mod operators;
 mod parse;
+mod range;
 mod readings;
 mod tree;
 mod types;

@@ -12,6 +12,7 @@ pub mod lines;
 pub mod output;
 pub mod packed;
 pub mod read;
+pub mod selection;
 pub mod spans;
 pub mod value;
 pub mod write;

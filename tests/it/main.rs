@@ -36,6 +36,7 @@ mod random_joins;
 mod reader;
 mod requests;
 mod safe_writes;
+mod scans;
 mod spellings;
 mod stored;
 mod suggestions;

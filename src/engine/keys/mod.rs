@@ -2,6 +2,7 @@
 
 mod bitmap;
 mod encode;
+mod filter;
 mod hash_table;
 mod index;
 mod normalize;
@@ -10,6 +11,7 @@ pub mod shown;
 mod sort_key;
 
 pub use self::encode::{compared_slot, differing_rows, has_null_part, is_integer, join_key, nanos};
+pub use self::filter::KeyFilter;
 pub use self::index::{Groups, KeyIndex, Method};
 pub use self::normalize::normalized;
 pub use self::set::KeySet;

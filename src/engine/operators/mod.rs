@@ -2,10 +2,12 @@
 
 mod distinct;
 mod group;
+mod late_reader;
 pub mod partition;
 mod project;
 mod relabel;
 mod scan;
+mod scan_filter;
 mod sequence;
 mod sort;
 mod summarize;
@@ -16,6 +18,7 @@ pub use self::group::{Accumulators, Group, PlacedAccumulator};
 pub use self::project::{Filter, Project, row_too_large};
 pub use self::relabel::{Relabel, Relabelled};
 pub use self::scan::Scan;
+pub use self::scan_filter::EarlyFilters;
 pub use self::sequence::{at_most, limit, number};
 pub use self::sort::Sort;
 pub use self::summarize::{Summarize, summaries};

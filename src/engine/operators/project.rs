@@ -4,6 +4,7 @@ use crate::engine::evaluate::compiled::Evaluator;
 use crate::engine::exec::layout::{Layout, Slot};
 use crate::engine::exec::pipeline::{self, Consumer, Flow, Producer, Push};
 use crate::formats::batch::{Batch, Vector};
+use crate::model::expr::Expr;
 use crate::model::{Code, Error, Result, limits};
 
 pub fn row_too_large() -> Error {
@@ -50,19 +51,40 @@ impl Project {
 }
 
 pub struct Filter {
-    predicate: Evaluator,
+    condition: Expr,
+    /// None where the scan below applies it. The batches then pass as they are.
+    predicate: Option<Evaluator>,
     /// The positions of the vectors that are handed on.
     kept: Vec<usize>,
 }
 
 impl Filter {
-    pub fn new(predicate: Evaluator, kept: Vec<usize>) -> Self {
-        Self { predicate, kept }
+    pub fn new(condition: Expr, predicate: Evaluator, kept: Vec<usize>) -> Self {
+        Self {
+            condition,
+            predicate: Some(predicate),
+            kept,
+        }
+    }
+
+    pub fn condition(&self) -> &Expr {
+        &self.condition
+    }
+
+    pub fn leave_to_scan(&mut self) {
+        self.predicate = None;
+    }
+
+    pub fn is_left_to_scan(&self) -> bool {
+        self.predicate.is_none()
     }
 
     pub fn run(&self, input: Producer, consumer: Consumer) -> Flow {
+        let Some(predicate) = &self.predicate else {
+            return input(consumer);
+        };
         let step = |batch: Batch, push: Push| {
-            let passing = self.predicate.passing_rows(&batch)?;
+            let passing = predicate.passing_rows(&batch)?;
             let batch = batch.select(&self.kept);
             push(if passing.len() == batch.rows() {
                 batch

@@ -1,4 +1,4 @@
-//! Reads a table's blocks as batches, with just the slots that are asked for.
+//! Reads a table's blocks as batches, with just the slots that are asked for and the rows that pass its filters.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -8,11 +8,15 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, new_null_arra
 use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
 
+use super::late_reader::{BlockColumns, LateReader};
+use super::scan_filter::ScanFilter;
 use crate::engine::exec::context::Context;
 use crate::engine::exec::layout::{Layout, Slot};
 use crate::engine::exec::pipeline::{BATCH_BYTES, Consumer, Flow, Pipeline, Push, Schedule};
 use crate::formats::batch::{Batch, Vector};
 use crate::formats::lines::Grid;
+use crate::formats::packed::DictionaryColumn;
+use crate::formats::selection::Selection;
 use crate::formats::spans::Spans;
 use crate::formats::value::{notation, parse, spell};
 use crate::formats::{arrays, packed};
@@ -20,7 +24,7 @@ use crate::model::dataset::{BlockFormat, Segment, Table};
 use crate::model::expr::{Expr, ExprKind};
 use crate::model::plan::{Input, Member};
 use crate::model::reading::Notation;
-use crate::model::{Code, Column, Error, Result};
+use crate::model::{Code, Column, Error, Result, Type};
 use crate::storage::segment::{Block, SegmentReader};
 
 /// Says of each block whether it is read, from the positions of its rows in the table. Those count from 0.
@@ -32,6 +36,7 @@ pub struct Scan {
     /// The datasets whose rows follow each other in the table, each after the count of rows up to its end.
     members: Vec<(u64, Member)>,
     has_source_column: bool,
+    filters: Vec<ScanFilter>,
 }
 
 /// Where a segment has one of the table's columns.
@@ -49,6 +54,8 @@ struct OpenSegment<'a> {
     reader: SegmentReader,
     /// For each of the table's columns.
     places: Vec<Place<'a>>,
+    /// A column that is read is converted to a type that some of its values may not fit.
+    may_fail: bool,
 }
 
 struct PlacedBlock<'a> {
@@ -62,6 +69,11 @@ enum Decoded<'a> {
     Lines(&'a Buffer, Grid<'a>),
     Arrays(RecordBatch),
     Packed { block: &'a Buffer, columns: &'a [Column] },
+}
+
+struct OpenBlock<'a> {
+    placed: &'a PlacedBlock<'a>,
+    decoded: Decoded<'a>,
 }
 
 /// The ranges that follow each other from `start` on, with these lengths.
@@ -81,6 +93,7 @@ impl Scan {
             layout,
             members: Vec::new(),
             has_source_column: false,
+            filters: Vec::new(),
         }
     }
 
@@ -91,6 +104,15 @@ impl Scan {
             has_source_column: input.has_source_column,
             ..Self::new(input.table.clone(), layout)
         }
+    }
+
+    /// They may read slots that its layout lacks.
+    pub fn add_filters(&mut self, filters: impl IntoIterator<Item = ScanFilter>) {
+        self.filters.extend(filters);
+    }
+
+    pub fn set_layout(&mut self, layout: Layout) {
+        self.layout = layout;
     }
 
     fn member_with(&self, row: u64) -> Option<&Member> {
@@ -119,6 +141,7 @@ impl Scan {
 
     /// It opens only the segments that have rows `within`.
     fn run_within(&self, cx: Context, within: &Range<u64>, is_wanted: RowFilter, consumer: Consumer) -> Flow {
+        let reader = LateReader::new(&self.layout, &self.filters);
         let segments = self
             .table
             .segments
@@ -128,16 +151,16 @@ impl Scan {
         let blocks = segments
             .filter(|(_, rows)| rows.start.max(within.start) < rows.end.min(within.end))
             .flat_map(
-                |(segment, rows)| match self.blocks_of(cx, segment, rows.start, is_wanted) {
+                |(segment, rows)| match self.blocks_of(cx, segment, rows.start, is_wanted, &reader) {
                     Ok(blocks) => blocks.into_iter().map(Ok).collect(),
                     Err(error) => vec![Err(self.blame(rows.start, error))],
                 },
             );
         let read = |placed: PlacedBlock, push: Push| {
-            push(
-                self.read(&placed)
-                    .map_err(|error| self.blame(placed.first_row, error))?,
-            )?;
+            let passed = placed.read(&reader);
+            if let Some(batch) = passed.map_err(|error| self.blame(placed.first_row, error))? {
+                push(batch)?;
+            }
             cx.control.advance(placed.block.length.into());
             Ok(())
         };
@@ -158,6 +181,7 @@ impl Scan {
         segment: &'a Segment,
         first_row: u64,
         is_wanted: RowFilter,
+        reader: &LateReader,
     ) -> Result<Vec<PlacedBlock<'a>>> {
         let by_name: HashMap<_, usize> = segment
             .columns
@@ -176,10 +200,17 @@ impl Scan {
         if let Some(last) = places.last_mut().filter(|_| self.has_source_column) {
             *last = Place::Constant(self.member_with(first_row).map(|member| member.name.as_str()));
         }
+        let may_fail = |column: &usize| match places[*column] {
+            Place::Stored(stored) => !always_fits(&segment.columns[stored].ty, &self.table.columns[*column].ty),
+            Place::Settled(..) => true,
+            Place::Constant(_) => false,
+        };
+        let may_fail = reader.slots().iter().copied().flat_map(columns_of).any(may_fail);
         let open = Arc::new(OpenSegment {
             segment,
             reader: SegmentReader::open(cx.store, segment, cx.control.stop())?,
             places,
+            may_fail,
         });
         let blocks = open.reader.blocks();
         let placed = blocks
@@ -194,71 +225,116 @@ impl Scan {
             })
             .collect())
     }
+}
 
-    fn read(
-        &self,
-        PlacedBlock {
-            segment,
-            block,
-            first_row,
-        }: &PlacedBlock,
-    ) -> Result<Batch> {
-        let bytes = Buffer::from(segment.reader.read(*block)?);
-        let rows = block.rows as usize;
-        let decoded = match segment.segment.format {
-            BlockFormat::Lines => Decoded::Lines(&bytes, Grid::new(&bytes, rows)?),
+/// Whether each value that a segment has stored as the type `own` surely fits the type `wider`.
+fn always_fits(own: &Type, wider: &Type) -> bool {
+    own.data == wider.data || own.empty || wider.data.is_numeric() || wider.data == DataType::Utf8
+}
+
+/// The columns of the table that a slot is read from.
+fn columns_of(slot: &Slot) -> &[usize] {
+    match slot {
+        Slot::Cells { columns, .. } => columns,
+        Slot::Value(expr) | Slot::Text(expr) => match &expr.kind {
+            ExprKind::Column { column, .. } => std::slice::from_ref(column),
+            _ => &[],
+        },
+        _ => &[],
+    }
+}
+
+impl PlacedBlock<'_> {
+    /// Nothing where no row passes the reader's filters.
+    fn read(&self, reader: &LateReader) -> Result<Option<Batch>> {
+        let segment = self.segment.segment;
+        let bytes = Buffer::from(self.segment.reader.read(self.block)?);
+        let decoded = match segment.format {
+            BlockFormat::Lines => Decoded::Lines(&bytes, Grid::new(&bytes, self.block.rows as usize)?),
             BlockFormat::Arrays => Decoded::Arrays(arrays::decode(bytes.clone())?),
             BlockFormat::Packed => Decoded::Packed {
                 block: &bytes,
-                columns: &segment.segment.columns,
+                columns: &segment.columns,
             },
         };
-        let vector = |slot: &Slot| {
-            Ok(match slot {
-                Slot::Cells { columns, .. } => {
-                    let stored: Vec<_> = columns.iter().map(|column| segment.places[*column]).collect();
-                    Vector::Spans(decoded.spans(&stored, rows)?)
-                }
-                Slot::Value(Expr {
-                    kind: ExprKind::Column { column, .. },
-                    ty,
-                }) => Vector::Array(decoded.array(segment.places[*column], &ty.data, rows)?),
-                Slot::Text(Expr {
-                    kind: ExprKind::Column { column, .. },
-                    ..
-                }) => Vector::Array(decoded.array(segment.places[*column], &DataType::Utf8, rows)?),
-                Slot::Value(Expr {
-                    kind: ExprKind::RowNumber { .. },
-                    ..
-                }) => Vector::Array(Arc::new(Int64Array::from_iter_values(
-                    (*first_row as i64 + 1..).take(rows),
-                ))),
-                computed => return Err(Error::internal(format_args!("{computed:?} is not stored"))),
-            })
-        };
-        Ok(Batch::new(
-            self.layout.slots().map(vector).collect::<Result<_>>()?,
-            rows,
-        ))
+        reader.read(&OpenBlock { placed: self, decoded })
+    }
+}
+
+impl BlockColumns for OpenBlock<'_> {
+    fn rows(&self) -> usize {
+        self.placed.block.rows as usize
+    }
+
+    fn may_fail(&self) -> bool {
+        self.placed.segment.may_fail
+    }
+
+    fn vector(&self, slot: &Slot, selection: Selection) -> Result<Vector> {
+        let Self { placed, decoded } = self;
+        let places = &placed.segment.places;
+        Ok(match slot {
+            Slot::Cells { columns, .. } => {
+                let stored: Vec<_> = columns.iter().map(|column| places[*column]).collect();
+                Vector::Spans(decoded.spans(&stored, selection)?)
+            }
+            Slot::Value(Expr {
+                kind: ExprKind::Column { column, .. },
+                ty,
+            }) => Vector::Array(decoded.array(places[*column], &ty.data, selection)?),
+            Slot::Text(Expr {
+                kind: ExprKind::Column { column, .. },
+                ..
+            }) => Vector::Array(decoded.array(places[*column], &DataType::Utf8, selection)?),
+            Slot::Value(Expr {
+                kind: ExprKind::RowNumber { .. },
+                ..
+            }) => {
+                let first = placed.first_row as i64 + 1;
+                Vector::Array(Arc::new(match selection.rows {
+                    Some(rows) => Int64Array::from_iter_values(rows.iter().map(|row| first + i64::from(*row))),
+                    None => Int64Array::from_iter_values((first..).take(selection.block_rows)),
+                }))
+            }
+            computed => return Err(Error::internal(format_args!("{computed:?} is not stored"))),
+        })
+    }
+
+    fn dictionary(&self, slot: &Slot, selection: Selection) -> Result<Option<DictionaryColumn>> {
+        if let (Decoded::Packed { block, .. }, &[column]) = (&self.decoded, columns_of(slot))
+            && let Place::Stored(stored) = self.placed.segment.places[column]
+            && slot.data_type() == Some(DataType::Utf8)
+        {
+            return packed::unpack_dictionary(packed::find_column(block, stored)?, selection);
+        }
+        Ok(None)
     }
 }
 
 impl Decoded<'_> {
     /// A stored column as the type `data`, or as its text.
-    fn array(&self, place: Place, data: &DataType, rows: usize) -> Result<ArrayRef> {
+    fn array(&self, place: Place, data: &DataType, selection: Selection) -> Result<ArrayRef> {
+        let rows = selection.count();
         let column = match place {
             Place::Stored(column) => column,
             Place::Settled(column, notation) => {
-                let texts = self.array(Place::Stored(column), &DataType::Utf8, rows)?;
+                let texts = self.array(Place::Stored(column), &DataType::Utf8, selection)?;
                 return parse::stored_text(&notation::plain_texts(&texts, notation, false)?, data);
             }
             Place::Constant(None) => return Ok(new_null_array(data, rows)),
             Place::Constant(Some(text)) => return Ok(Arc::new(StringArray::new_repeated(text, rows))),
         };
         let stored = match self {
-            Self::Lines(_, grid) => return parse::column(grid, column, data),
-            Self::Arrays(batch) => batch.column(column).clone(),
-            Self::Packed { block, columns } => packed::unpack(block, column, &columns[column].ty.data, rows)?,
+            Self::Lines(_, grid) => {
+                return match selection.rows {
+                    Some(rows) => parse::column(&grid.narrowed(rows, column, 1), 0, data),
+                    None => parse::column(grid, column, data),
+                };
+            }
+            Self::Arrays(batch) => selection.take(batch.column(column))?,
+            Self::Packed { block, columns } => {
+                packed::unpack_rows(packed::find_column(block, column)?, &columns[column].ty.data, selection)?
+            }
         };
         if stored.data_type() == data {
             Ok(stored)
@@ -270,18 +346,21 @@ impl Decoded<'_> {
         }
     }
 
-    fn spans(&self, places: &[Place], rows: usize) -> Result<Spans> {
+    fn spans(&self, places: &[Place], selection: Selection) -> Result<Spans> {
         let are_adjacent = |place: &Place, next: &Place| match (self, place, next) {
             (Self::Lines(..), Place::Stored(column), Place::Stored(next)) => column + 1 == *next,
             _ => false,
         };
         let part = |run: &[Place]| match (self, run[0]) {
-            (Self::Lines(block, grid), Place::Stored(first)) => Ok(Spans::of_grid(block, grid, first, run.len())),
-            (_, place) => Spans::of_array(&self.array(place, &DataType::Utf8, rows)?),
+            (Self::Lines(block, grid), Place::Stored(first)) => Ok(match selection.rows {
+                Some(rows) => Spans::of_grid(block, &grid.narrowed(rows, first, run.len()), 0, run.len()),
+                None => Spans::of_grid(block, grid, first, run.len()),
+            }),
+            (_, place) => Spans::of_array(&self.array(place, &DataType::Utf8, selection)?),
         };
         Ok(Spans::beside(
             places.chunk_by(are_adjacent).map(part).collect::<Result<_>>()?,
-            rows,
+            selection.count(),
         ))
     }
 }

@@ -210,9 +210,10 @@ impl<'a> Planner<'a> {
         layout: Layout,
         required: RequiredProperties,
     ) -> Result<Node> {
-        let predicate = CompiledExpr::of(&Slot::value(predicate), self.stop)?;
-        let input = self.relation(rows, &layout.with(predicate.leaves()), required)?;
-        let filter = Filter::new(predicate.over(&input.layout), input.layout.positions(layout.slots()));
+        let compiled = CompiledExpr::of(&Slot::value(predicate), self.stop)?;
+        let input = self.relation(rows, &layout.with(compiled.leaves()), required)?;
+        let kept = input.layout.positions(layout.slots());
+        let filter = Filter::new(predicate.clone(), compiled.over(&input.layout), kept);
         let node = self.above(input, Operator::Filter(filter), layout);
         Ok(Node {
             estimate: node.estimate.thinned(),

@@ -85,6 +85,24 @@ impl<'a> Grid<'a> {
         bounds.map(move |bounds| bounds[0] as usize..bounds[count] as usize - 1)
     }
 
+    /// A grid of some rows, whose first columns are the `count` from `first` on. Its one other column is not to be
+    /// read: it has all that lies between them and those of the next row.
+    pub fn narrowed(&self, rows: &[u32], first: usize, count: usize) -> Self {
+        let width = count + 1;
+        let mut starts = Vec::with_capacity(rows.len() * width + 1);
+        for row in rows {
+            let cell = *row as usize * self.width + first;
+            starts.extend_from_slice(&self.starts[cell..cell + width]);
+        }
+        starts.push(self.bytes.len() as u32);
+        Self {
+            bytes: self.bytes,
+            width,
+            rows: rows.len(),
+            starts,
+        }
+    }
+
     /// A cell with its quotes.
     #[inline]
     pub fn cell(&self, row: usize, column: usize) -> &'a [u8] {

@@ -4,12 +4,14 @@
 //! Each of those lists is its least value (64 bits), a width (8 bits), and every value's distance from the least in
 //! that many bits.
 
+use arrow::buffer::Buffer;
 use bytes::BufMut;
 use tantivy_bitpacker::{BitPacker, BitUnpacker, compute_num_bits};
 
 use super::bytes::Cursor;
 use super::dictionary::Dictionary;
 use super::{Packing, damaged};
+use crate::formats::selection::Selection;
 use crate::model::Result;
 
 /// Narrower values gain too little from a dictionary.
@@ -50,11 +52,27 @@ pub fn pack_list(values: &[i64], out: &mut Vec<u8>) -> Result<()> {
     Frame::of(values).pack(values, out)
 }
 
-pub fn unpack_list(cursor: &mut Cursor, count: usize) -> Result<Vec<i64>> {
+/// Its least value, and the distances with what unpacks them.
+fn take_list(cursor: &mut Cursor, count: usize) -> Result<(i64, Buffer, BitUnpacker)> {
     let least = i64::from_le_bytes(cursor.array()?);
     let bits = cursor.byte()?;
     let packed = cursor.take((count * usize::from(bits)).div_ceil(8))?;
-    let unpacker = BitUnpacker::new(bits);
+    Ok((least, packed, BitUnpacker::new(bits)))
+}
+
+/// Of a list that has a value for each row of a block.
+pub fn unpack_selected(cursor: &mut Cursor, selection: Selection) -> Result<Vec<i64>> {
+    let Some(rows) = selection.rows else {
+        return unpack_list(cursor, selection.block_rows);
+    };
+    let (least, packed, unpacker) = take_list(cursor, selection.block_rows)?;
+    let packed = packed.as_slice();
+    let value = |row: &u32| least.wrapping_add_unsigned(unpacker.get(*row, packed));
+    Ok(rows.iter().map(value).collect())
+}
+
+pub fn unpack_list(cursor: &mut Cursor, count: usize) -> Result<Vec<i64>> {
+    let (least, packed, unpacker) = take_list(cursor, count)?;
     let mut values = Vec::with_capacity(count);
     let mut distances = [0; UNPACKED_AT_ONCE];
     for start in (0..count).step_by(UNPACKED_AT_ONCE) {
@@ -79,13 +97,13 @@ pub fn pack(values: &[i64], packing: Packing, out: &mut Vec<u8>) -> Result<()> {
     frame.pack(values, out)
 }
 
-pub fn unpack(cursor: &mut Cursor, rows: usize) -> Result<Vec<i64>> {
+pub fn unpack(cursor: &mut Cursor, selection: Selection) -> Result<Vec<i64>> {
     let value_count = cursor.count()?;
     if value_count == 0 {
-        return unpack_list(cursor, rows);
+        return unpack_selected(cursor, selection);
     }
     let values = unpack_list(cursor, value_count)?;
-    let mut column = unpack_list(cursor, rows)?;
+    let mut column = unpack_selected(cursor, selection)?;
     for code in &mut column {
         *code = *values.get(*code as usize).ok_or_else(damaged)?;
     }

@@ -25,7 +25,9 @@ use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType};
 
 use self::bytes::Cursor;
+pub use self::text::DictionaryColumn;
 use super::arrays;
+use super::selection::Selection;
 use crate::model::{Error, Result};
 
 /// How much time packing may take to save space.
@@ -134,28 +136,44 @@ fn bits_of(array: &dyn Array) -> Option<ScalarBuffer<i64>> {
 
 /// One column of a block. Text comes as text, whatever the column's type `data` is.
 pub fn unpack(block: &Buffer, column: usize, data: &DataType, rows: usize) -> Result<ArrayRef> {
-    let mut cursor = find_column(block, column)?;
+    unpack_rows(find_column(block, column)?, data, Selection::all(rows))
+}
+
+/// As [`unpack`], for some rows of a column that has been [found](find_column).
+pub fn unpack_rows(column: Buffer, data: &DataType, selection: Selection) -> Result<ArrayRef> {
+    let mut cursor = Cursor::new(column);
     match cursor.byte()? {
         Encoding::TEXT => {
-            let nulls = unpack_nulls(&mut cursor, rows)?;
-            Ok(Arc::new(text::unpack(&mut cursor, rows, nulls)?))
+            let nulls = unpack_nulls(&mut cursor, selection)?;
+            Ok(Arc::new(text::unpack(&mut cursor, selection, nulls)?))
         }
         Encoding::NUMBERS => {
-            let nulls = unpack_nulls(&mut cursor, rows)?;
-            let values = from_bits(integers::unpack(&mut cursor, rows)?, data)?;
+            let nulls = unpack_nulls(&mut cursor, selection)?;
+            let values = from_bits(integers::unpack(&mut cursor, selection)?, data)?;
             let array = ArrayData::builder(data.clone())
-                .len(rows)
+                .len(selection.count())
                 .nulls(nulls)
                 .add_buffer(values);
             Ok(make_array(array.build()?))
         }
-        Encoding::ARROW => Ok(arrays::decode(bytes::unpack(&mut cursor)?)?.column(0).clone()),
+        Encoding::ARROW => selection.take(arrays::decode(bytes::unpack(&mut cursor)?)?.column(0)),
         Encoding::OMITTED => Err(Error::internal("a column that was left out is read")),
         _ => Err(damaged()),
     }
 }
 
-fn find_column(block: &Buffer, column: usize) -> Result<Cursor> {
+/// Nothing where the column is not text with a dictionary.
+pub fn unpack_dictionary(column: Buffer, selection: Selection) -> Result<Option<DictionaryColumn>> {
+    let mut cursor = Cursor::new(column);
+    if cursor.byte()? != Encoding::TEXT {
+        return Ok(None);
+    }
+    let nulls = unpack_nulls(&mut cursor, selection)?;
+    text::unpack_dictionary(&mut cursor, selection, nulls)
+}
+
+/// The bytes of one column of a block.
+pub fn find_column(block: &Buffer, column: usize) -> Result<Buffer> {
     let mut cursor = Cursor::new(block.clone());
     let columns = cursor.count()?;
     let ends = cursor.take(END_BYTES * columns)?;
@@ -164,18 +182,21 @@ fn find_column(block: &Buffer, column: usize) -> Result<Cursor> {
         Ok::<_, Error>(u32::from_le_bytes(*end) as usize)
     };
     let start = column.checked_sub(1).map_or(Ok(0), end_of)?;
-    let mut up_to_end = Cursor::new(cursor.take(end_of(column)?)?);
-    up_to_end.take(start)?;
-    Ok(up_to_end)
+    cursor.take(start)?;
+    cursor.take(end_of(column)?.checked_sub(start).ok_or_else(damaged)?)
 }
 
-fn unpack_nulls(cursor: &mut Cursor, rows: usize) -> Result<Option<NullBuffer>> {
+fn unpack_nulls(cursor: &mut Cursor, selection: Selection) -> Result<Option<NullBuffer>> {
     if cursor.byte()? == 0 {
         return Ok(None);
     }
     // A copy, so that the array does not hold on to the whole block.
-    let bitmap = Buffer::from(cursor.take(rows.div_ceil(8))?.as_slice());
-    Ok(Some(NullBuffer::new(BooleanBuffer::new(bitmap, 0, rows))))
+    let bitmap = Buffer::from(cursor.take(selection.block_rows.div_ceil(8))?.as_slice());
+    let present = BooleanBuffer::new(bitmap, 0, selection.block_rows);
+    Ok(Some(NullBuffer::new(match selection.rows {
+        Some(rows) => BooleanBuffer::collect_bool(rows.len(), |row| present.value(rows[row] as usize)),
+        None => present,
+    })))
 }
 
 fn from_bits(bits: Vec<i64>, data: &DataType) -> Result<Buffer> {
@@ -239,6 +260,20 @@ mod tests {
                 prop_assert_eq!(&unpack(&block, column, array.data_type(), array.len()).unwrap(), &array);
             }
             prop_assert!(unpack(&block, 1, array.data_type(), array.len()).is_err());
+        }
+
+        #[test]
+        fn selected_rows_unpack_to_those_of_the_whole_column(array in arrays(), step in 1_usize..40) {
+            let block = Buffer::from_vec(pack(&[None, Some(array.clone())], Packing::Small).unwrap());
+            let column = find_column(&block, 1).unwrap();
+            let rows = Vec::from_iter((0..array.len() as u32).skip(step / 2).step_by(step));
+            let selection = Selection { block_rows: array.len(), rows: Some(&rows) };
+            let expected = selection.take(&array).unwrap();
+            prop_assert_eq!(&unpack_rows(column.clone(), array.data_type(), selection).unwrap(), &expected);
+            if let Some(DictionaryColumn { values, codes }) = unpack_dictionary(column, selection).unwrap() {
+                let looked_up = arrow::compute::take(&values, &Int64Array::from(codes), None).unwrap();
+                prop_assert_eq!(&looked_up, &expected);
+            }
         }
     }
 

@@ -1,7 +1,9 @@
 //! Text: the count of values in a dictionary (32 bits), and then those values and each row's code. With a count of 0,
 //! each row's value follows instead. Values are a list of their lengths, and then all their bytes as one run.
 
-use arrow::array::{Array, StringArray};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, StringArray};
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 use bytes::BufMut;
 
@@ -9,12 +11,20 @@ use super::bytes::{
     Cursor, {self as run},
 };
 use super::dictionary::Dictionary;
-use super::integers::{pack_list, unpack_list};
+use super::integers::{pack_list, unpack_list, unpack_selected};
 use super::{Packing, damaged};
+use crate::formats::selection::Selection;
 use crate::model::Result;
 
 /// A value up to this long is copied with one instruction, along with what follows it.
 const STRIDE: usize = 32;
+
+pub struct DictionaryColumn {
+    /// The last is null.
+    pub values: ArrayRef,
+    /// Each row's position among them.
+    pub codes: Vec<i64>,
+}
 
 pub fn pack(text: &StringArray, packing: Packing, out: &mut Vec<u8>) -> Result<()> {
     let dictionary = (packing == Packing::Small && !text.is_empty())
@@ -33,15 +43,47 @@ pub fn pack(text: &StringArray, packing: Packing, out: &mut Vec<u8>) -> Result<(
     pack_list(&codes, out)
 }
 
-pub fn unpack(cursor: &mut Cursor, rows: usize, nulls: Option<NullBuffer>) -> Result<StringArray> {
-    let (offsets, bytes) = match cursor.count()? {
-        0 => unpack_values(cursor, rows)?,
-        value_count => {
+/// `nulls` are those of the selected rows.
+pub fn unpack(cursor: &mut Cursor, selection: Selection, nulls: Option<NullBuffer>) -> Result<StringArray> {
+    let (offsets, bytes) = match (cursor.count()?, selection.rows) {
+        (0, None) => unpack_values(cursor, selection.block_rows)?,
+        (0, Some(rows)) => {
+            let (offsets, bytes) = unpack_values(cursor, selection.block_rows)?;
+            let rows = Vec::from_iter(rows.iter().copied().map(i64::from));
+            look_up(&offsets, &bytes, &rows)?
+        }
+        (value_count, _) => {
             let (offsets, bytes) = unpack_values(cursor, value_count)?;
-            look_up(&offsets, &bytes, &unpack_list(cursor, rows)?)?
+            look_up(&offsets, &bytes, &unpack_selected(cursor, selection)?)?
         }
     };
     Ok(StringArray::try_new(offsets, bytes, nulls)?)
+}
+
+/// As [`unpack`], without a copy of the text for each row. Nothing where it has no dictionary.
+pub fn unpack_dictionary(
+    cursor: &mut Cursor,
+    selection: Selection,
+    nulls: Option<NullBuffer>,
+) -> Result<Option<DictionaryColumn>> {
+    let value_count = cursor.count()?;
+    if value_count == 0 {
+        return Ok(None);
+    }
+    let (offsets, bytes) = unpack_values(cursor, value_count)?;
+    let mut codes = unpack_selected(cursor, selection)?;
+    if codes.iter().any(|code| *code as usize >= value_count) {
+        return Err(damaged());
+    }
+    if let Some(nulls) = nulls {
+        for row in (!nulls.inner()).set_indices() {
+            codes[row] = value_count as i64;
+        }
+    }
+    let offsets = OffsetBuffer::<i32>::from_lengths(offsets.lengths().chain([0]));
+    let present = NullBuffer::from_iter((0..=value_count).map(|code| code < value_count));
+    let values = Arc::new(StringArray::try_new(offsets, bytes, Some(present))?);
+    Ok(Some(DictionaryColumn { values, codes }))
 }
 
 fn unpack_values(cursor: &mut Cursor, count: usize) -> Result<(OffsetBuffer<i32>, Buffer)> {

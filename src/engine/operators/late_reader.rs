@@ -1,0 +1,197 @@
+//! Reads the rows of a block that pass a scan's filters. Each filter decodes its columns for the rows that those before
+//! it have left, and the other columns are decoded last.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrow::array::{Array, AsArray, BooleanArray};
+use arrow::buffer::BooleanBuffer;
+
+use super::scan_filter::{ScanFilter, Test};
+use crate::engine::evaluate::compiled::Evaluator;
+use crate::engine::exec::layout::{Layout, Slot};
+use crate::engine::keys::KeyFilter;
+use crate::formats::batch::{Batch, Vector};
+use crate::formats::packed::DictionaryColumn;
+use crate::formats::selection::Selection;
+use crate::model::{Error, Result};
+
+/// Shares of rows are counted in so many parts.
+const WHOLE: usize = 1000;
+/// What a predicate costs for each column that it reads, where a test of integers costs 1.
+const PREDICATE_COST: usize = 3;
+
+pub trait BlockColumns {
+    fn rows(&self) -> usize;
+
+    /// Whether a value may turn out not to fit its column's type. That must show also in a row that is dropped.
+    fn may_fail(&self) -> bool;
+
+    fn vector(&self, slot: &Slot, selection: Selection) -> Result<Vector>;
+
+    /// Nothing where the slot is not stored as a dictionary.
+    fn dictionary(&self, slot: &Slot, selection: Selection) -> Result<Option<DictionaryColumn>>;
+}
+
+/// It serves one run of a scan, on all threads.
+pub struct LateReader<'a> {
+    /// Those of its batches, and then those that only filters read.
+    slots: Vec<&'a Slot>,
+    width: usize,
+    filters: Vec<ActiveFilter<'a>>,
+}
+
+struct ActiveFilter<'a> {
+    /// Among the reader's slots.
+    positions: Vec<usize>,
+    check: Check<'a>,
+    keeps_nulls: bool,
+    /// Of the rows that it has tested lately.
+    dropped_share: AtomicUsize,
+}
+
+enum Check<'a> {
+    Integers(Arc<KeyFilter>),
+    Predicate(&'a Evaluator),
+}
+
+impl ActiveFilter<'_> {
+    /// What it costs to drop a row by it.
+    fn rank(&self) -> usize {
+        let cost = match self.check {
+            Check::Integers(_) => 1,
+            Check::Predicate(_) => PREDICATE_COST * self.positions.len(),
+        };
+        cost * WHOLE * WHOLE / (self.dropped_share.load(Relaxed) + 1)
+    }
+
+    fn note(&self, tested: usize, passed: usize) {
+        let share = (tested - passed) * WHOLE / tested.max(1);
+        let earlier = self.dropped_share.load(Relaxed);
+        self.dropped_share.store((3 * earlier + share) / 4, Relaxed);
+    }
+
+    /// `batch` has what it reads.
+    fn passes(&self, batch: &Batch) -> Result<BooleanBuffer> {
+        let truths: BooleanArray = match &self.check {
+            Check::Integers(filter) => filter.test(batch.array(0))?,
+            Check::Predicate(predicate) => {
+                let truths = predicate.vector(batch)?.array().as_boolean_opt().cloned();
+                truths.ok_or_else(|| Error::internal("a condition is not true or false"))?
+            }
+        };
+        Ok(match truths.nulls() {
+            None => truths.values().clone(),
+            Some(present) if self.keeps_nulls => truths.values() | &!present.inner(),
+            Some(present) => truths.values() & present.inner(),
+        })
+    }
+}
+
+impl<'a> LateReader<'a> {
+    pub fn new(layout: &'a Layout, filters: &'a [ScanFilter]) -> Self {
+        let mut slots = Vec::from_iter(layout.slots());
+        let mut active = Vec::new();
+        for filter in filters {
+            let check = match &filter.test {
+                Test::Range(range) => Check::Integers(Arc::new(KeyFilter::within(range.clone()))),
+                Test::Predicate(predicate) => Check::Predicate(predicate),
+            };
+            let positions = filter.reads.slots().map(|slot| {
+                layout.find(slot).unwrap_or_else(|| {
+                    slots.push(slot);
+                    slots.len() - 1
+                })
+            });
+            active.push(ActiveFilter {
+                positions: positions.collect(),
+                check,
+                keeps_nulls: filter.keeps_nulls,
+                dropped_share: AtomicUsize::new(WHOLE / 2),
+            });
+        }
+        Self {
+            slots,
+            width: layout.width(),
+            filters: active,
+        }
+    }
+
+    /// All that it may read.
+    pub fn slots(&self) -> &[&'a Slot] {
+        &self.slots
+    }
+
+    /// Nothing where no row passes.
+    pub fn read(&self, block: &impl BlockColumns) -> Result<Option<Batch>> {
+        let block_rows = block.rows();
+        // The rows that are left, and of those the slots that have been decoded.
+        let mut kept = None::<Vec<u32>>;
+        let mut vectors = vec![None::<Vector>; self.slots.len()];
+        if block.may_fail() {
+            for (vector, slot) in vectors.iter_mut().zip(&self.slots) {
+                *vector = Some(block.vector(slot, Selection::all(block_rows))?);
+            }
+        }
+        let mut filters = Vec::from_iter(&self.filters);
+        // Other threads change the ranks meanwhile, so each is read once.
+        filters.sort_by_cached_key(|filter| filter.rank());
+        for filter in filters {
+            let rows = kept.as_deref();
+            let passes = self.test(filter, block, Selection { block_rows, rows }, &mut vectors)?;
+            let passed = passes.count_set_bits();
+            filter.note(passes.len(), passed);
+            if passed == 0 {
+                return Ok(None);
+            }
+            if passed == passes.len() {
+                continue;
+            }
+            let mut passing = Vec::with_capacity(passed);
+            passing.extend(passes.set_indices_u32());
+            vectors[self.width..].fill(None);
+            for vector in vectors.iter_mut().flatten() {
+                *vector = vector.take(&passing)?;
+            }
+            if let Some(rows) = rows {
+                for row in &mut passing {
+                    *row = rows[*row as usize];
+                }
+            }
+            kept = Some(passing);
+        }
+        let rows = kept.as_deref();
+        let selection = Selection { block_rows, rows };
+        let vectors = vectors.into_iter().zip(&self.slots[..self.width]);
+        let vectors = vectors.map(|(vector, slot)| vector.map_or_else(|| block.vector(slot, selection), Ok));
+        Ok(Some(Batch::new(vectors.collect::<Result<_>>()?, selection.count())))
+    }
+
+    /// Whether each selected row passes. It adds what it decodes to `vectors`.
+    fn test(
+        &self,
+        filter: &ActiveFilter,
+        block: &impl BlockColumns,
+        selection: Selection,
+        vectors: &mut [Option<Vector>],
+    ) -> Result<BooleanBuffer> {
+        if let [position] = filter.positions[..]
+            && vectors[position].is_none()
+            && let Some(DictionaryColumn { values, codes }) = block.dictionary(self.slots[position], selection)?
+        {
+            let count = values.len();
+            let passes = filter.passes(&Batch::new(vec![Vector::Array(values)], count))?;
+            let row_passes = |row: usize| passes.value(codes[row] as usize);
+            return Ok(BooleanBuffer::collect_bool(codes.len(), row_passes));
+        }
+        let mut read = Vec::new();
+        for &position in &filter.positions {
+            if vectors[position].is_none() {
+                vectors[position] = Some(block.vector(self.slots[position], selection)?);
+            }
+            read.extend(vectors[position].clone());
+        }
+        filter.passes(&Batch::new(read, selection.count()))
+    }
+}

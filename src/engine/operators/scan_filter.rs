@@ -1,0 +1,80 @@
+//! A test that a scan applies to its rows itself. It cannot fail, so its place among the others does not show.
+
+use std::ops::RangeInclusive;
+
+use crate::engine::evaluate::compiled::{CompiledExpr, Evaluator};
+use crate::engine::evaluate::infallible::{is_safe_condition, reads_only_stored};
+use crate::engine::exec::layout::{Layout, Slot};
+use crate::expression::Compiled;
+use crate::model::Result;
+use crate::model::expr::{Expr, ExprKind};
+use crate::runtime::stop::Stop;
+
+pub struct ScanFilter {
+    /// What it reads. Only a predicate may read more or fewer than one.
+    pub(super) reads: Layout,
+    pub(super) test: Test,
+    /// Whether a row passes for which the test gives null.
+    pub(super) keeps_nulls: bool,
+}
+
+pub(super) enum Test {
+    /// Of the integers that a column is stored as.
+    Range(RangeInclusive<i64>),
+    Predicate(Evaluator),
+}
+
+/// What a scan can apply of a predicate.
+#[derive(Default)]
+pub struct EarlyFilters {
+    pub filters: Vec<ScanFilter>,
+    /// The rows that pass them are just those in which the predicate is true.
+    pub are_exact: bool,
+}
+
+impl EarlyFilters {
+    /// The conjuncts before the first that may fail. `AND` evaluates that one also where those are null.
+    pub fn of(predicate: &Expr, stop: &Stop) -> Result<Self> {
+        if !reads_only_stored(predicate) {
+            return Ok(Self::default());
+        }
+        let conjuncts = predicate.conjuncts();
+        let safe = Vec::from_iter(conjuncts.iter().take_while(|conjunct| is_safe_condition(conjunct)));
+        let are_exact = safe.len() == conjuncts.len();
+        let mut filters = Vec::<ScanFilter>::new();
+        for conjunct in safe {
+            let filter = ScanFilter::of_condition(conjunct, !are_exact, stop)?;
+            if !filters.last_mut().is_some_and(|last| last.absorb(&filter)) {
+                filters.push(filter);
+            }
+        }
+        Ok(Self { filters, are_exact })
+    }
+}
+
+impl ScanFilter {
+    fn of_condition(condition: &Expr, keeps_nulls: bool, stop: &Stop) -> Result<Self> {
+        let compiled = CompiledExpr::of(&Slot::value(condition), stop)?;
+        let reads = Layout::from_iter(compiled.leaves());
+        let range = match &condition.kind {
+            ExprKind::Expression(expression) => Compiled::new(expression, stop)?.range(),
+            _ => None,
+        };
+        Ok(Self {
+            test: range.map_or_else(|| Test::Predicate(compiled.over(&reads)), Test::Range),
+            reads,
+            keeps_nulls,
+        })
+    }
+
+    /// Takes on the other's work, where both are ranges of one column. Returns whether it did.
+    fn absorb(&mut self, other: &Self) -> bool {
+        match (&mut self.test, &other.test) {
+            (Test::Range(own), Test::Range(range)) if self.reads == other.reads => {
+                *own = *own.start().max(range.start())..=*own.end().min(range.end());
+                true
+            }
+            _ => false,
+        }
+    }
+}
