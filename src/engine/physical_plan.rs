@@ -70,7 +70,7 @@ impl<'a> PhysicalPlan<'a> {
         };
         Ok(Self {
             plan,
-            is_optimized: !Arc::ptr_eq(root, &plan.root),
+            is_optimized: !Arc::ptr_eq(root, &plan.root) || tree.has_runtime_filters(),
             counting: Counting::new(plan, &mut planner)?,
             tree,
             sink,

@@ -126,6 +126,9 @@ pub struct Step {
     /// The input that it reads or joins.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
+    /// Of a scan: the sides of joins by whose keys it may drop rows that would find no match.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub runtime_filters: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -88,3 +88,77 @@ fn a_filter_in_a_scan_hides_no_failure() {
         assert!(answer("id > 11 AND 1 / (id - 11) > 0").is_object());
     }
 }
+
+/// Tables that are much smaller than the facts. The ids of `far` lie too far apart for a bitmap.
+fn upload_keys(app: &App) {
+    app.upload("parts", "part,maker\n7,1\n14,2\n14,3\n,4\n600,5\n");
+    app.upload("makers", "maker,land\n2,SE\n5,NO\n");
+    app.upload("far", "id\n19999\n3\n900000000000\n");
+    app.upload(
+        "stock",
+        "part,shop,day\n7,1,2026-01-02\n14,2,2026-01-03\n14,7,2026-05-09\n",
+    );
+    app.upload("absent", "id\n-1\n");
+}
+
+#[test]
+fn runtime_filters_change_no_row_and_no_warning() {
+    let apps = servers();
+    apps.iter().for_each(upload_keys);
+    let on = |dataset: &str, key: &str| json!({"dataset": dataset, "on": key});
+    let with =
+        |dataset: &str, key: &str, option: &str, value: &str| json!({"dataset": dataset, "on": key, option: value});
+    for facts in ["lines", "packed"] {
+        let after = |joins: Value| json!({"from": facts, "joins": joins});
+        let of_query = |query: Value| json!({"from": {"query": query, "as": "q"}, "joins": [on("far", "id")]});
+        for spec in [
+            after(json!([on("far", "id")])),
+            after(json!([on("parts", "part"), on("makers", "maker")])),
+            after(json!([on("stock", "day")])),
+            after(json!([{"dataset": "stock", "on": ["part", "shop"]}])),
+            after(json!([{"dataset": "parts", "on": "part", "nulls_match": true}])),
+            after(json!([with("parts", "part", "type", "semi")])),
+            after(json!([
+                with("parts", "part", "type", "right"),
+                with("far", "id", "type", "right")
+            ])),
+            after(json!([with("parts", "part", "type", "anti"), on("far", "id")])),
+            after(json!([
+                with("parts", "part", "multiple", "pair"),
+                with("far", "id", "type", "right")
+            ])),
+            // Only rows that the second join drops have a match in the first.
+            after(json!([with("parts", "part", "type", "left"), on("far", "id")])),
+            after(json!([on("parts", "part"), on("absent", "id")])),
+            json!({"from": "far", "joins": [with(facts, "id", "type", "left")]}),
+            json!({"from": "far", "joins": [with(facts, "id", "type", "anti")]}),
+            json!({"from": "parts", "joins": [with(facts, "part", "multiple", "first"), on("far", "id")]}),
+            of_query(json!({"from": facts, "where": "shop < 8", "select": ["note", "id", "_row"]})),
+            of_query(json!({"from": facts, "limit": 2})),
+            of_query(json!({"from": facts, "distinct_on": ["shop"]})),
+        ] {
+            assert!(same_answer(&apps, &spec).is_object(), "{spec}");
+        }
+        let failing = json!({"dataset": facts, "where": "1 / (id - 11) > 0"});
+        let spec = json!({"from": failing, "joins": [on("far", "id")]});
+        assert_eq!(same_answer(&apps, &spec), "bad_value");
+    }
+}
+
+#[test]
+fn a_plan_shows_its_runtime_filters_and_has_none_in_a_cached_index() {
+    let app = App::start(&[]);
+    app.upload("facts", facts(0..100));
+    upload_keys(&app);
+    let filters = |spec: Value| {
+        let plan = app.call("POST", "/v1/plans", spec.to_string()).ok().json();
+        let mut steps = plan["steps"].as_array().unwrap().iter();
+        let scan = steps.find(|step| step["operator"] == "scan" && step["input"] == "facts");
+        scan.unwrap()["runtime_filters"].clone()
+    };
+    let far = json!({"dataset": "far", "on": "id"});
+    let outer = json!({"dataset": "parts", "on": "part", "type": "left"});
+    assert_eq!(filters(json!({"from": "facts", "joins": [outer, far]})), json!(["far"]));
+    let kept = json!({"dataset": "facts", "on": "part", "type": "right"});
+    assert_eq!(filters(json!({"from": "parts", "joins": [kept, far]})), Value::Null);
+}

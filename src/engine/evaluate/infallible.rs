@@ -2,6 +2,7 @@
 
 use arrow::datatypes::DataType;
 
+use crate::engine::exec::layout::Slot;
 use crate::expression::Compiled;
 use crate::model::expr::{Expr, ExprKind};
 use crate::runtime::stop::Stop;
@@ -27,4 +28,15 @@ pub fn is_safe_condition(expr: &Expr) -> bool {
         _ => true,
     };
     expr.ty.data == DataType::Boolean && reads_only_stored(expr) && is_cheap()
+}
+
+/// Whether a slot is only handed on, or surely computed.
+pub fn cannot_fail(slot: &Slot) -> bool {
+    match slot {
+        Slot::Cells { .. } | Slot::State(_) | Slot::Ordinal(_) => true,
+        Slot::Value(expr) => is_stored(expr) || is_safe_condition(expr),
+        Slot::Text(expr) => is_stored(expr) && (expr.ty.spelled || expr.ty.data.is_primitive()),
+        // Any values can be encoded as a join's key.
+        Slot::Hidden(hidden) => hidden.name() == "key" && hidden.arguments().iter().all(cannot_fail),
+    }
 }

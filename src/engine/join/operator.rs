@@ -7,6 +7,7 @@ use super::caching::IndexCaching;
 use super::mapping::ColumnMapping;
 use super::observed::Observed;
 use super::partitioned;
+use super::runtime_filters::{FilterSource, with_filters};
 use super::strategy::{self, Choice};
 use super::table::BuildTable;
 use crate::engine::exec::context::Context;
@@ -27,6 +28,8 @@ pub struct JoinOperator {
     /// Whether its rows must come in the order of the left side, and then of the right.
     keeps_order: bool,
     caching: Option<IndexCaching>,
+    /// By the side that is built.
+    filter_sources: Sides<Vec<FilterSource>>,
 }
 
 impl JoinOperator {
@@ -41,7 +44,17 @@ impl JoinOperator {
             inputs,
             keeps_order,
             caching,
+            filter_sources: Sides::default(),
         }
+    }
+
+    /// The position of its key among the vectors of one side.
+    pub fn key(&self, side: Side) -> usize {
+        self.mapping.key(side)
+    }
+
+    pub fn add_filter_source(&mut self, built: Side, source: FilterSource) {
+        self.filter_sources[built].push(source);
     }
 
     pub fn caching(&self) -> Option<&IndexCaching> {
@@ -69,6 +82,7 @@ impl JoinOperator {
             inputs: Sides::from_fn(counted),
             keeps_order: self.keeps_order,
             caching: self.caching.clone(),
+            filter_sources: Sides::default(),
         }
     }
 
@@ -155,12 +169,11 @@ impl JoinOperator {
             observed.note_run(self.with_cached_index());
             observed.note_rows(Side::Right, table.rows().rows());
             cx.control.advance(self.inputs.right.stored_bytes);
-            return Broadcast::new(cx, &self.mapping, Side::Right, self.keeps_order).probe(
-                &table,
-                inputs.left,
-                observed,
-                consumer,
-            );
+            let broadcast = Broadcast::new(cx, &self.mapping, Side::Right, self.keeps_order);
+            let mut memory = Reservation::new(cx.memory, cx.spare);
+            return with_filters(&self.filter_sources.right, &table, &mut memory, || {
+                broadcast.probe(&table, inputs.left, observed, consumer)
+            });
         }
         let Choice { build_side, mut run } = self.choose(cx.memory);
         if let Some(side) = build_side {
@@ -172,7 +185,9 @@ impl JoinOperator {
                     Some((caching, cache)) if side == Side::Right => cache.offer(&caching.key, table, memory.used()),
                     _ => Arc::new(Cached::new(table, Vec::new())),
                 };
-                return broadcast.probe(&table, inputs[side.other()], observed, consumer);
+                return with_filters(&self.filter_sources[side], &table, &mut memory, || {
+                    broadcast.probe(&table, inputs[side.other()], observed, consumer)
+                });
             }
             drop(memory);
             let name = &join.names[side];

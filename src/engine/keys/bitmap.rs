@@ -25,15 +25,25 @@ impl KeyBitmap {
         })
     }
 
+    /// The most memory that one of so many keys takes.
+    pub fn most_bytes(keys: usize) -> usize {
+        (MOST_BITS.min(keys as u64 * MOST_BITS_PER_KEY) / 8) as usize
+    }
+
+    #[inline]
+    pub fn contains(&self, value: i64) -> bool {
+        let bit = value.wrapping_sub(self.least) as u64;
+        self.words.get((bit / 64) as usize).unwrap_or(&0) >> (bit % 64) & 1 == 1
+    }
+
     /// The rows whose value is a key, and those values.
     pub fn pass(&self, values: &Int64Array) -> (Vec<u32>, Int64Array) {
         // Every row is written, and those that do not pass are overwritten, which is quicker than a branch.
         let mut rows = vec![0; values.len()];
         let mut count = 0;
         for (row, value) in (0..).zip(values.values()) {
-            let bit = value.wrapping_sub(self.least) as u64;
             rows[count] = row;
-            count += (self.words.get((bit / 64) as usize).unwrap_or(&0) >> (bit % 64) & 1) as usize;
+            count += usize::from(self.contains(*value));
         }
         rows.truncate(count);
         rows.retain(|row| values.is_valid(*row as usize));

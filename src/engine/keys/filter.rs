@@ -1,16 +1,56 @@
-//! A test of integers, dates, times or decimals, on the integers that they are stored as.
+//! A test of integers, dates, times or decimals, on the integers that they are stored as. It is of a range, or of the
+//! keys that a join has built.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array};
 use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Int32Type, Int64Type};
+use parking_lot::Mutex;
 
+use super::bitmap::KeyBitmap;
+use super::bloom::BloomFilter;
 use crate::formats::value::parse::cast;
 use crate::model::Result;
+
+/// A Bloom filter of more keys is too far from the processor's cache to be quicker than the join.
+const MOST_BLOOM_KEYS: usize = 1 << 22;
 
 pub struct KeyFilter {
     /// It may be empty.
     range: RangeInclusive<i64>,
+    members: Members,
+}
+
+/// Which values of the range pass.
+enum Members {
+    All,
+    Bitmap(KeyBitmap),
+    Bloom(BloomFilter),
+}
+
+/// Where a join leaves a filter of its build side's keys for the scans below it, while its other side runs.
+pub struct RuntimeFilter {
+    /// What messages call the build side.
+    pub source: String,
+    keys: Mutex<Option<Arc<KeyFilter>>>,
+}
+
+impl RuntimeFilter {
+    pub fn new(source: String) -> Self {
+        Self {
+            source,
+            keys: Mutex::default(),
+        }
+    }
+
+    pub fn set(&self, keys: Option<KeyFilter>) {
+        *self.keys.lock() = keys.map(Arc::new);
+    }
+
+    pub fn get(&self) -> Option<Arc<KeyFilter>> {
+        self.keys.lock().clone()
+    }
 }
 
 /// A decimal that does not fit becomes the nearest that does.
@@ -27,7 +67,31 @@ fn integers(array: &ArrayRef) -> Result<Int64Array> {
 impl KeyFilter {
     /// Just the values in `range` pass.
     pub fn within(range: RangeInclusive<i64>) -> Self {
-        Self { range }
+        Self {
+            range,
+            members: Members::All,
+        }
+    }
+
+    /// Every key passes, and some other values may.
+    pub fn of(keys: &ArrayRef) -> Result<Self> {
+        let keys = integers(keys)?;
+        let least = arrow::compute::min(&keys).unwrap_or(i64::MAX);
+        let greatest = arrow::compute::max(&keys).unwrap_or(i64::MIN);
+        let members = match KeyBitmap::of(&keys) {
+            Some(bitmap) => Members::Bitmap(bitmap),
+            None if keys.len() <= MOST_BLOOM_KEYS => Members::Bloom(BloomFilter::of(&keys)),
+            None => Members::All,
+        };
+        Ok(Self {
+            range: least..=greatest,
+            members,
+        })
+    }
+
+    /// The most memory that one of so many keys takes.
+    pub fn most_bytes(keys: usize) -> usize {
+        KeyBitmap::most_bytes(keys).max(BloomFilter::bytes(keys.min(MOST_BLOOM_KEYS)))
     }
 
     /// Whether each value passes. It is null where the value is.
@@ -35,11 +99,43 @@ impl KeyFilter {
         let values = &integers(values)?;
         let least = *self.range.start();
         let span = self.range.end().abs_diff(least);
-        Ok(if self.range.is_empty() {
-            BooleanArray::from_unary(values, |_| false)
-        } else {
+        Ok(match &self.members {
+            _ if self.range.is_empty() => BooleanArray::from_unary(values, |_| false),
             // One comparison, and so no branch.
-            BooleanArray::from_unary(values, |value| value.wrapping_sub(least) as u64 <= span)
+            Members::All => BooleanArray::from_unary(values, |value| value.wrapping_sub(least) as u64 <= span),
+            Members::Bitmap(bitmap) => BooleanArray::from_unary(values, |value| bitmap.contains(value)),
+            Members::Bloom(bloom) => BooleanArray::from_unary(values, |value| bloom.may_contain(value)),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::option::of;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn array(values: impl IntoIterator<Item = Option<i64>>) -> ArrayRef {
+        Arc::new(Int64Array::from_iter(values))
+    }
+
+    proptest! {
+        #[test]
+        fn every_key_passes(bits in vec(of(any::<i64>()), 0..60), shift in 0..64) {
+            let keys = array(bits.iter().map(|bits| bits.map(|bits| bits >> shift)));
+            let passes = KeyFilter::of(&keys).unwrap().test(&keys).unwrap();
+            prop_assert_eq!(passes.true_count(), keys.len() - keys.null_count());
+        }
+    }
+
+    #[test]
+    fn few_other_values_pass_however_far_apart_the_keys_are() {
+        for step in [2, 5_000, 1 << 40] {
+            let filter = KeyFilter::of(&array((0..4_096).map(|key| Some(key * step)))).unwrap();
+            let others = array((0..4_096).map(|key| Some(key * step + step / 2)));
+            assert!(filter.test(&others).unwrap().true_count() < 100, "{step}");
+        }
     }
 }

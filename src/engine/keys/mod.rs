@@ -1,6 +1,7 @@
 //! Keys: how expressions become one integer or one string of bytes a row, and how equal ones are found.
 
 mod bitmap;
+mod bloom;
 mod encode;
 mod filter;
 mod hash_table;
@@ -11,7 +12,7 @@ pub mod shown;
 mod sort_key;
 
 pub use self::encode::{compared_slot, differing_rows, has_null_part, is_integer, join_key, nanos};
-pub use self::filter::KeyFilter;
+pub use self::filter::{KeyFilter, RuntimeFilter};
 pub use self::index::{Groups, KeyIndex, Method};
 pub use self::normalize::normalized;
 pub use self::set::KeySet;

@@ -21,6 +21,10 @@ use crate::model::{Error, Result};
 const WHOLE: usize = 1000;
 /// What a predicate costs for each column that it reads, where a test of integers costs 1.
 const PREDICATE_COST: usize = 3;
+/// A runtime filter pays where it drops this share of a block's rows.
+const PAYING_SHARE: usize = WHOLE / 4;
+/// After a block in which it did not, it is left out for so many. Rows that are in some order may differ further on.
+const UNFILTERED_BLOCKS: usize = 15;
 
 pub trait BlockColumns {
     fn rows(&self) -> usize;
@@ -49,6 +53,8 @@ struct ActiveFilter<'a> {
     keeps_nulls: bool,
     /// Of the rows that it has tested lately.
     dropped_share: AtomicUsize,
+    /// For a runtime filter: the blocks for which it is still left out.
+    pause: Option<AtomicUsize>,
 }
 
 enum Check<'a> {
@@ -70,6 +76,15 @@ impl ActiveFilter<'_> {
         let share = (tested - passed) * WHOLE / tested.max(1);
         let earlier = self.dropped_share.load(Relaxed);
         self.dropped_share.store((3 * earlier + share) / 4, Relaxed);
+        if let Some(pause) = self.pause.as_ref().filter(|_| share < PAYING_SHARE) {
+            pause.store(UNFILTERED_BLOCKS, Relaxed);
+        }
+    }
+
+    /// It counts one block of its pause.
+    fn is_left_out(&self) -> bool {
+        let count_down = |pause: &AtomicUsize| pause.fetch_update(Relaxed, Relaxed, |blocks| blocks.checked_sub(1));
+        self.pause.as_ref().is_some_and(|pause| count_down(pause).is_ok())
     }
 
     /// `batch` has what it reads.
@@ -97,6 +112,10 @@ impl<'a> LateReader<'a> {
             let check = match &filter.test {
                 Test::Range(range) => Check::Integers(Arc::new(KeyFilter::within(range.clone()))),
                 Test::Predicate(predicate) => Check::Predicate(predicate),
+                Test::Runtime(runtime) => match runtime.get() {
+                    Some(keys) => Check::Integers(keys),
+                    None => continue,
+                },
             };
             let positions = filter.reads.slots().map(|slot| {
                 layout.find(slot).unwrap_or_else(|| {
@@ -109,6 +128,7 @@ impl<'a> LateReader<'a> {
                 check,
                 keeps_nulls: filter.keeps_nulls,
                 dropped_share: AtomicUsize::new(WHOLE / 2),
+                pause: matches!(filter.test, Test::Runtime(_)).then(AtomicUsize::default),
             });
         }
         Self {
@@ -134,7 +154,7 @@ impl<'a> LateReader<'a> {
                 *vector = Some(block.vector(slot, Selection::all(block_rows))?);
             }
         }
-        let mut filters = Vec::from_iter(&self.filters);
+        let mut filters = Vec::from_iter(self.filters.iter().filter(|filter| !filter.is_left_out()));
         // Other threads change the ranks meanwhile, so each is read once.
         filters.sort_by_cached_key(|filter| filter.rank());
         for filter in filters {

@@ -18,7 +18,7 @@ pub use self::group::{Accumulators, Group, PlacedAccumulator};
 pub use self::project::{Filter, Project, row_too_large};
 pub use self::relabel::{Relabel, Relabelled};
 pub use self::scan::Scan;
-pub use self::scan_filter::EarlyFilters;
+pub use self::scan_filter::{EarlyFilters, ScanFilter};
 pub use self::sequence::{at_most, limit, number};
 pub use self::sort::Sort;
 pub use self::summarize::{Summarize, summaries};

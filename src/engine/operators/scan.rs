@@ -9,7 +9,7 @@ use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
 
 use super::late_reader::{BlockColumns, LateReader};
-use super::scan_filter::ScanFilter;
+use super::scan_filter::{ScanFilter, Test};
 use crate::engine::exec::context::Context;
 use crate::engine::exec::layout::{Layout, Slot};
 use crate::engine::exec::pipeline::{BATCH_BYTES, Consumer, Flow, Pipeline, Push, Schedule};
@@ -113,6 +113,22 @@ impl Scan {
 
     pub fn set_layout(&mut self, layout: Layout) {
         self.layout = layout;
+    }
+
+    /// Those of its table.
+    pub fn rows(&self) -> u64 {
+        self.table.rows()
+    }
+
+    /// The names of the build sides whose keys may filter its rows.
+    pub fn runtime_filters(&self) -> Vec<String> {
+        let sources = self.filters.iter().filter_map(|filter| match &filter.test {
+            Test::Runtime(filter) => Some(filter.source.clone()),
+            _ => None,
+        });
+        let mut sources = Vec::from_iter(sources);
+        sources.dedup();
+        sources
     }
 
     fn member_with(&self, row: u64) -> Option<&Member> {

@@ -1,10 +1,12 @@
 //! A test that a scan applies to its rows itself. It cannot fail, so its place among the others does not show.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use crate::engine::evaluate::compiled::{CompiledExpr, Evaluator};
 use crate::engine::evaluate::infallible::{is_safe_condition, reads_only_stored};
 use crate::engine::exec::layout::{Layout, Slot};
+use crate::engine::keys::RuntimeFilter;
 use crate::expression::Compiled;
 use crate::model::Result;
 use crate::model::expr::{Expr, ExprKind};
@@ -22,6 +24,8 @@ pub(super) enum Test {
     /// Of the integers that a column is stored as.
     Range(RangeInclusive<i64>),
     Predicate(Evaluator),
+    /// The join above drops the same rows, so it need not be applied.
+    Runtime(Arc<RuntimeFilter>),
 }
 
 /// What a scan can apply of a predicate.
@@ -53,6 +57,14 @@ impl EarlyFilters {
 }
 
 impl ScanFilter {
+    pub fn at_runtime(slot: &Slot, filter: &Arc<RuntimeFilter>) -> Self {
+        Self {
+            reads: Layout::from_iter([slot.clone()]),
+            test: Test::Runtime(filter.clone()),
+            keeps_nulls: false,
+        }
+    }
+
     fn of_condition(condition: &Expr, keeps_nulls: bool, stop: &Stop) -> Result<Self> {
         let compiled = CompiledExpr::of(&Slot::value(condition), stop)?;
         let reads = Layout::from_iter(compiled.leaves());

@@ -66,7 +66,11 @@ pub fn steps(tree: &Node, inputs: &[Input]) -> Vec<Step> {
             Operator::Scan(_, input) => Some(inputs[input].alias.clone()),
             _ => node.operator.join().map(|join| join.names.right.clone()),
         };
-        Some(Step { operator, input })
+        Some(Step {
+            operator,
+            input,
+            runtime_filters: node.runtime_filters(),
+        })
     };
     tree.local_nodes().into_iter().filter_map(step).collect()
 }

@@ -34,9 +34,10 @@ impl Planner<'_> {
             return self.multi_rule_join(joined, layout, required);
         }
         let join_plan = JoinPlan::new(join, layout, self.stop)?;
+        let layouts = Sides::from_fn(|side| join_plan.input_layout(side).with(self.filter_sources(joined, side)));
         // `pair` goes by the order of the left rows, and every choice among right rows by theirs.
         let left_required = required.in_order_if(join.is_pairing());
-        let left = self.relation(&sides.left, &join_plan.input_layout(Side::Left), left_required)?;
+        let left = self.relation(&sides.left, &layouts.left, left_required)?;
         let right_bytes = sides
             .right
             .scanned_inputs()
@@ -49,7 +50,7 @@ impl Planner<'_> {
             keeps_order: true,
             task_size: shuffled_in,
         };
-        let right = self.relation(&sides.right, &join_plan.input_layout(Side::Right), right_required)?;
+        let right = self.relation(&sides.right, &layouts.right, right_required)?;
         if shuffled_in.is_some() && right.tasks.is_some() {
             return self.shuffled_join(joined, join_plan, Sides { left, right }, required);
         }

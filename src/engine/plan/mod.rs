@@ -13,6 +13,7 @@ mod multi_rule;
 mod node;
 mod planner;
 mod rules;
+mod runtime_filters;
 mod scan_filters;
 mod sorts;
 mod summaries;

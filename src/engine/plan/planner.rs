@@ -26,6 +26,8 @@ pub struct Planner<'a> {
     pub(super) stop: &'a Stop,
     /// By input: the size of all text in one of its rows. A derived one is added when it is planned.
     pub(super) text_bytes: BTreeMap<usize, f64>,
+    /// Whether the tree that is being planned will get runtime filters.
+    pub(super) makes_runtime_filters: bool,
     next_id: usize,
     /// Where it plans for a cluster.
     task_size: Option<TaskSize>,
@@ -56,6 +58,7 @@ impl<'a> Planner<'a> {
             inputs,
             text_bytes: inputs.iter().map(row_bytes).enumerate().collect(),
             stop,
+            makes_runtime_filters: false,
             next_id: 0,
             task_size: None,
         }

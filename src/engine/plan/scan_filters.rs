@@ -1,8 +1,10 @@
-//! Has scans apply the filters that stand directly above them.
+//! Has scans apply the filters that stand directly above them, and those that joins make as they run.
 
 use super::node::{Node, Operator};
 use super::planner::Planner;
+use super::runtime_filters::add_runtime_filters;
 use crate::engine::exec::layout::Layout;
+use crate::engine::join::is_lookup;
 use crate::engine::operators::{EarlyFilters, Scan};
 use crate::model::Result;
 use crate::model::plan::Relation;
@@ -11,9 +13,40 @@ use crate::runtime::stop::Stop;
 impl Planner<'_> {
     /// As [`Self::embedded`], with scans that drop rows as early as that does not show.
     pub fn with_scan_filters(&mut self, relation: &Relation, layout: &Layout, keeps_order: bool) -> Result<Node> {
-        let mut tree = self.embedded(relation, layout, keeps_order)?;
+        // A lookup scans no table once its indexes are cached, so it would only take longer to plan.
+        if relation
+            .joins()
+            .into_iter()
+            .any(|joined| is_lookup(joined, self.inputs))
+        {
+            return self.embedded(relation, layout, keeps_order);
+        }
+        self.makes_runtime_filters = true;
+        let tree = self.embedded(relation, layout, keeps_order);
+        self.makes_runtime_filters = false;
+        let mut tree = tree?;
         push_into_scans(&mut tree, self.stop)?;
+        // Joins that saw no match are run again where there are runtime filters, but these are not to run at all.
+        let skips_its_input = |node: &Node| matches!(node.operator, Operator::Limit(0));
+        if !tree.local_nodes().into_iter().any(skips_its_input) {
+            add_runtime_filters(&mut tree);
+        }
         Ok(tree)
+    }
+}
+
+impl Node {
+    /// For a scan: the names of the build sides whose keys may filter its rows.
+    pub(super) fn runtime_filters(&self) -> Vec<String> {
+        match &self.operator {
+            Operator::Scan(scan, _) => scan.runtime_filters(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether it or a node below it has any.
+    pub fn has_runtime_filters(&self) -> bool {
+        !self.runtime_filters().is_empty() || self.inputs.iter().any(Self::has_runtime_filters)
     }
 }
 

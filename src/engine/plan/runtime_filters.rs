@@ -1,0 +1,182 @@
+//! Plans runtime filters. Where a join drops the rows of one side that have no match, the keys of its other side go
+//! down to the scans that those rows come from, as far as no one can tell that the rows are gone early.
+
+use std::sync::Arc;
+
+use super::node::{Node, Operator};
+use super::planner::Planner;
+use crate::engine::evaluate::infallible::{cannot_fail, is_safe_condition};
+use crate::engine::exec::estimate::Certainty;
+use crate::engine::exec::layout::Slot;
+use crate::engine::join::{FilterSource, JoinOperator, LEAST_ROWS_PER_KEY};
+use crate::engine::keys::RuntimeFilter;
+use crate::engine::operators::{Relabelled, ScanFilter};
+use crate::formats::value::ticks::Tick;
+use crate::model::expr::{Expr, ExprKind};
+use crate::model::join::{Equality, Join, JoinType, KeyPart};
+use crate::model::plan::JoinedRelations;
+use crate::model::side::Side;
+use crate::model::spec::Strategy;
+
+/// All rows of a table mostly have every key that the other side refers to. So their filter is made only for a table
+/// that is so many times as large.
+const LEAST_ROWS_PER_UNFILTERED_KEY: f64 = 8.0;
+
+fn is_column(expr: &Expr) -> bool {
+    matches!(expr.kind, ExprKind::Column { .. })
+}
+
+/// The parts of a join's key that match just where both sides are stored as the same integer.
+fn integer_parts(join: &Join) -> impl Iterator<Item = &KeyPart> {
+    let key = join.key();
+    key.parts.iter().filter(move |part| {
+        let (left, right) = (&part.exprs.left.ty.data, &part.exprs.right.ty.data);
+        !key.nulls_match
+            && match part.equality {
+                Equality::Integer => left.is_integer() && right.is_integer(),
+                Equality::Moment => left == right && Tick::of(left).is_some(),
+                _ => false,
+            }
+    })
+}
+
+/// Those of which a filter can be made for the other side, once `built` is built.
+fn filtering_parts(join: &Join, built: Side) -> impl Iterator<Item = &KeyPart> {
+    let may_filter =
+        matches!(join.strategy, Strategy::Auto | Strategy::Broadcast) && !join.outputs_alone(built.other(), false);
+    integer_parts(join).filter(move |part| may_filter && is_column(&part.exprs[built.other()]))
+}
+
+/// Whether its key is the values of its one part.
+fn has_integer_key(join: &Join) -> bool {
+    matches!(&join.key().parts[..], [part] if part.equality == Equality::Integer)
+}
+
+impl Planner<'_> {
+    /// What one side of a join holds beside its key, so that filters can be made of the key's parts.
+    pub(super) fn filter_sources(&self, JoinedRelations { sides, join }: &JoinedRelations, side: Side) -> Vec<Slot> {
+        let rows = |side: Side| -> u64 {
+            let inputs = sides[side].scanned_inputs();
+            inputs.map(|input| self.inputs[input].table.rows()).sum()
+        };
+        if !self.makes_runtime_filters || has_integer_key(join) || rows(side) * LEAST_ROWS_PER_KEY > rows(side.other())
+        {
+            return Vec::new();
+        }
+        let exprs = filtering_parts(join, side).map(|part| &part.exprs[side]);
+        exprs.filter(|expr| is_column(expr)).map(Slot::value).collect()
+    }
+}
+
+/// For each join of a tree, and each side that it may build.
+pub fn add_runtime_filters(node: &mut Node) {
+    node.inputs.iter_mut().for_each(add_runtime_filters);
+    let Operator::Join(operator) = &mut node.operator else {
+        return;
+    };
+    let join = operator.join().clone();
+    let [left, right] = &mut node.inputs[..] else {
+        return;
+    };
+    if left.estimate.rows < right.estimate.rows {
+        add_for_side(operator, &join, Side::Left, left, right);
+    }
+    add_for_side(operator, &join, Side::Right, right, left);
+}
+
+fn add_for_side(operator: &mut JoinOperator, join: &Join, side: Side, built: &Node, probing: &mut Node) {
+    let least_rows = match built.estimate.certainty {
+        Certainty::Exact => (built.estimate.rows * LEAST_ROWS_PER_UNFILTERED_KEY) as u64,
+        _ => 0,
+    };
+    for part in filtering_parts(join, side) {
+        let key = has_integer_key(join).then(|| operator.key(side));
+        let Some(values) = key.or_else(|| built.layout.find(&Slot::value(&part.exprs[side]))) else {
+            continue;
+        };
+        let mut descent = Descent {
+            filter: Arc::new(RuntimeFilter::new(join.names[side].clone())),
+            least_rows,
+            scanned_rows: 0,
+        };
+        descent.go_down(probing, &Slot::value(&part.exprs[side.other()]));
+        if descent.scanned_rows > 0 {
+            let source = FilterSource {
+                values,
+                filter: descent.filter,
+                scanned_rows: descent.scanned_rows,
+            };
+            operator.add_filter_source(side, source);
+        }
+    }
+}
+
+/// Whether a join without some rows of one side gives what it would have, less the rows that have those.
+fn may_lose_rows(operator: &JoinOperator, side: Side) -> bool {
+    let join = operator.join();
+    let are_all_needed = match side {
+        Side::Left => join.is_pairing(),
+        // An index that is cached serves other jobs too.
+        Side::Right => join.picks_one() || operator.caching().is_some(),
+    };
+    // A broadcast that the job asks for fails where its rows do not fit.
+    let is_safe = join.strategy != Strategy::Broadcast && join.condition().is_none_or(is_safe_condition);
+    is_safe && !are_all_needed && !join.outputs_alone(side.other(), false)
+}
+
+/// The way of one filter down to the scans.
+struct Descent {
+    filter: Arc<RuntimeFilter>,
+    /// Smaller tables are left alone.
+    least_rows: u64,
+    /// Of the tables that it has reached.
+    scanned_rows: u64,
+}
+
+impl Descent {
+    /// `slot` has the values that are tested. Only a projection may lack it, which then has it in its input.
+    fn go_down(&mut self, node: &mut Node, slot: &Slot) {
+        let position = node.layout.find(slot);
+        let inputs = &mut node.inputs;
+        match (&mut node.operator, position) {
+            (Operator::Project(_), _) if node.layout.slots().all(cannot_fail) => self.go_down(&mut inputs[0], slot),
+            (Operator::Filter(filter), Some(_)) if is_safe_condition(filter.condition()) => {
+                self.go_down(&mut inputs[0], slot);
+            }
+            (Operator::Relabel(relabel), Some(position)) => {
+                let inner = match relabel.0[position] {
+                    Relabelled::Same(inner) => inputs[0].layout.slots().nth(inner).cloned(),
+                    Relabelled::Cells(_) => None,
+                };
+                if let Some(inner) = inner {
+                    self.go_down(&mut inputs[0], &inner);
+                }
+            }
+            (Operator::Join(operator), Some(_)) => self.go_through(operator, inputs, slot),
+            (Operator::Scan(scan, _), Some(_)) if scan.rows() >= self.least_rows.max(1) => {
+                scan.add_filters([ScanFilter::at_runtime(slot, &self.filter)]);
+                self.scanned_rows += scan.rows();
+            }
+            _ => {}
+        }
+    }
+
+    fn go_through(&mut self, operator: &JoinOperator, inputs: &mut [Node], slot: &Slot) {
+        let (side, own, other) = match inputs {
+            [left, right] if left.layout.find(slot).is_some() => (Side::Left, left, right),
+            [left, right] => (Side::Right, right, left),
+            _ => return,
+        };
+        if may_lose_rows(operator, side) {
+            self.go_down(own, slot);
+        }
+        // A row of the other side whose key does not pass matches only rows that do not.
+        let join = operator.join();
+        if matches!(join.kind, JoinType::Inner | JoinType::Semi)
+            && may_lose_rows(operator, side.other())
+            && let Some(part) = integer_parts(join).find(|part| Slot::value(&part.exprs[side]) == *slot)
+        {
+            self.go_down(other, &Slot::value(&part.exprs[side.other()]));
+        }
+    }
+}
