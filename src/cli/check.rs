@@ -73,10 +73,10 @@ impl Checker {
         for segment in table.segments {
             self.file(&table.label, segment.bytes, move |store| {
                 let reader = SegmentReader::open(store, &segment, &Stop::default())?;
-                reader
-                    .blocks()
-                    .iter()
-                    .try_for_each(|block| reader.read(*block).map(drop))?;
+                for block in reader.blocks() {
+                    reader.listing(*block)?;
+                    reader.read(*block)?;
+                }
                 Ok(reader.has_checksums())
             })
             .await?;

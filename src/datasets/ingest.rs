@@ -63,6 +63,7 @@ struct SegmentSink<'a> {
     threads: usize,
     stop: &'a Stop,
     rows: SegmentWriter,
+    is_packed: bool,
     rejects: Option<SegmentWriter>,
     /// Skipped rows that are not yet a block.
     pending_rejects: Vec<u8>,
@@ -105,6 +106,12 @@ impl Sink for SegmentSink<'_> {
         self.rows.push(block, rows)
     }
 
+    fn push_packed(&mut self, block: &[u8], rows: usize) -> Result<()> {
+        self.stop.check()?;
+        self.is_packed = true;
+        self.rows.push_packed(block, rows)
+    }
+
     fn reject(&mut self, row: Reject) -> Result<()> {
         for cell in [
             &row.line.to_string(),
@@ -140,10 +147,12 @@ impl Sink for SegmentSink<'_> {
 
     fn replace(&mut self, change: Revisit<(Vec<u8>, usize)>) -> Result<()> {
         let mut changed = SegmentWriter::new(self.store, self.durability)?;
-        self.revisit(
-            change,
-            |(block, rows)| if rows == 0 { Ok(()) } else { changed.push(&block, rows) },
-        )?;
+        let is_packed = self.is_packed;
+        self.revisit(change, |(block, rows)| match rows {
+            0 => Ok(()),
+            _ if is_packed => changed.push_packed(&block, rows),
+            _ => changed.push(&block, rows),
+        })?;
         self.rows = changed;
         Ok(())
     }
@@ -239,6 +248,7 @@ impl Ingestion {
             threads: limits.threads,
             stop,
             rows: SegmentWriter::new(store, durability)?,
+            is_packed: false,
             rejects: None,
             pending_rejects: Vec::new(),
             pending_reject_count: 0,

@@ -5,7 +5,9 @@
 mod blob;
 mod bucket;
 mod copy;
+pub mod directory;
 mod owner;
+pub mod packed_block;
 mod pins;
 mod quota;
 pub mod result;

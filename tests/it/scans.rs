@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::app::App;
+use crate::app::{App, joind};
 
 /// They fill several blocks, as lines and as packed columns.
 const ROWS: usize = 20_000;
@@ -161,4 +161,46 @@ fn a_plan_shows_its_runtime_filters_and_has_none_in_a_cached_index() {
     assert_eq!(filters(json!({"from": "facts", "joins": [outer, far]})), json!(["far"]));
     let kept = json!({"dataset": "facts", "on": "part", "type": "right"});
     assert_eq!(filters(json!({"from": "parts", "joins": [kept, far]})), Value::Null);
+}
+
+#[test]
+fn a_scan_reads_only_the_blocks_and_columns_that_it_needs_and_checks_those() {
+    let app = App::start(&[]);
+    app.upload("lines", facts(0..ROWS));
+    app.upload("packed", app.get("/v1/datasets/lines/content?format=parquet").ok().body);
+    app.upload("last", "id\n19999\n");
+    let files = std::fs::read_dir(app.folder.path().join("files")).unwrap();
+    let mut files = files.map(|entry| entry.unwrap().path());
+    let file = files
+        .find(|file| std::fs::read(file).unwrap().ends_with(b"joindsg3"))
+        .unwrap();
+    let whole = std::fs::read(&file).unwrap();
+    let flip = |at: usize| {
+        let mut damaged = whole.clone();
+        damaged[at] ^= 1;
+        std::fs::write(&file, damaged).unwrap();
+    };
+    let first_ids = json!({"from": "packed", "select": ["id"], "where": "id < 5"});
+
+    // It is among the ids of the first block.
+    flip(100);
+    assert_eq!(answer(&app, &first_ids), "storage_damaged");
+    for spec in [
+        json!({"from": "packed", "select": ["shop", "note"]}),
+        json!({"from": "packed", "where": "id > 19990"}),
+        json!({"from": "packed", "joins": [{"dataset": "last", "on": "id"}]}),
+    ] {
+        assert!(answer(&app, &spec).is_object(), "{spec}");
+    }
+
+    // These are in the directory, and in the rest of the footer.
+    let directory = app.get("/v1/datasets/packed").json()["bytes"].as_u64().unwrap() as usize;
+    for at in (directory..whole.len()).step_by(23) {
+        flip(at);
+        let ids = json!({"from": "packed", "select": ["id"], "where": "id < 0"});
+        assert_eq!(answer(&app, &ids), "storage_damaged", "{at}");
+    }
+    flip(directory);
+    let checked = joind().arg("check").arg("--data-dir").arg(app.folder.path()).output();
+    assert!(!checked.unwrap().status.success());
 }

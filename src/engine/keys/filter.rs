@@ -15,11 +15,14 @@ use crate::model::Result;
 
 /// A Bloom filter of more keys is too far from the processor's cache to be quicker than the join.
 const MOST_BLOOM_KEYS: usize = 1 << 22;
+/// Up to so many keys are also kept in order, since whole blocks may lie between them.
+const MOST_SORTED_KEYS: usize = 4096;
 
 pub struct KeyFilter {
     /// It may be empty.
     range: RangeInclusive<i64>,
     members: Members,
+    sorted: Option<Vec<i64>>,
 }
 
 /// Which values of the range pass.
@@ -70,6 +73,7 @@ impl KeyFilter {
         Self {
             range,
             members: Members::All,
+            sorted: None,
         }
     }
 
@@ -83,15 +87,33 @@ impl KeyFilter {
             None if keys.len() <= MOST_BLOOM_KEYS => Members::Bloom(BloomFilter::of(&keys)),
             None => Members::All,
         };
+        let sorted = (keys.len() <= MOST_SORTED_KEYS).then(|| {
+            let mut sorted = Vec::from_iter(keys.iter().flatten());
+            sorted.sort_unstable();
+            sorted
+        });
         Ok(Self {
             range: least..=greatest,
             members,
+            sorted,
         })
     }
 
     /// The most memory that one of so many keys takes.
     pub fn most_bytes(keys: usize) -> usize {
-        KeyBitmap::most_bytes(keys).max(BloomFilter::bytes(keys.min(MOST_BLOOM_KEYS)))
+        let of_members = KeyBitmap::most_bytes(keys).max(BloomFilter::bytes(keys.min(MOST_BLOOM_KEYS)));
+        of_members + MOST_SORTED_KEYS * size_of::<i64>()
+    }
+
+    /// It is false only where no value in `bounds` is a key, or in the range.
+    pub fn may_match(&self, bounds: &RangeInclusive<i64>) -> bool {
+        let least = *self.range.start().max(bounds.start());
+        let greatest = *self.range.end().min(bounds.end());
+        let has_one = |sorted: &Vec<i64>| {
+            let next = sorted.get(sorted.partition_point(|key| *key < least));
+            next.is_some_and(|key| *key <= greatest)
+        };
+        least <= greatest && self.sorted.as_ref().is_none_or(has_one)
     }
 
     /// Whether each value passes. It is null where the value is.

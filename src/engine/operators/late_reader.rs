@@ -1,6 +1,7 @@
 //! Reads the rows of a block that pass a scan's filters. Each filter decodes its columns for the rows that those before
 //! it have left, and the other columns are decoded last.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -36,6 +37,16 @@ pub trait BlockColumns {
 
     /// Nothing where the slot is not stored as a dictionary.
     fn dictionary(&self, slot: &Slot, selection: Selection) -> Result<Option<DictionaryColumn>>;
+
+    /// It is told that some rows have passed all filters, so that each slot will be asked for.
+    fn fetch_the_rest(&self) -> Result<()>;
+}
+
+/// What is known of a slot's values in a block before that is read.
+pub struct Bounds {
+    /// Of the integers that they are stored as.
+    pub range: RangeInclusive<i64>,
+    pub may_be_null: bool,
 }
 
 /// It serves one run of a scan, on all threads.
@@ -143,6 +154,22 @@ impl<'a> LateReader<'a> {
         &self.slots
     }
 
+    pub fn has_filters(&self) -> bool {
+        !self.filters.is_empty()
+    }
+
+    /// Whether no row of a block can pass.
+    pub fn rules_out(&self, bounds_of: impl Fn(&Slot) -> Bounds) -> bool {
+        self.filters.iter().any(|filter| {
+            let Check::Integers(passing) = &filter.check else {
+                return false;
+            };
+            let Bounds { range, may_be_null } = bounds_of(self.slots[filter.positions[0]]);
+            let may_pass = passing.may_match(&range) || may_be_null && filter.keeps_nulls;
+            !may_pass
+        })
+    }
+
     /// Nothing where no row passes.
     pub fn read(&self, block: &impl BlockColumns) -> Result<Option<Batch>> {
         let block_rows = block.rows();
@@ -181,6 +208,7 @@ impl<'a> LateReader<'a> {
             }
             kept = Some(passing);
         }
+        block.fetch_the_rest()?;
         let rows = kept.as_deref();
         let selection = Selection { block_rows, rows };
         let vectors = vectors.into_iter().zip(&self.slots[..self.width]);

@@ -8,7 +8,7 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, new_null_arra
 use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
 
-use super::late_reader::{BlockColumns, LateReader};
+use super::late_reader::{BlockColumns, Bounds, LateReader};
 use super::scan_filter::{ScanFilter, Test};
 use crate::engine::exec::context::Context;
 use crate::engine::exec::layout::{Layout, Slot};
@@ -25,6 +25,8 @@ use crate::model::expr::{Expr, ExprKind};
 use crate::model::plan::{Input, Member};
 use crate::model::reading::Notation;
 use crate::model::{Code, Column, Error, Result, Type};
+use crate::storage::directory::Listing;
+use crate::storage::packed_block::PackedBlock;
 use crate::storage::segment::{Block, SegmentReader};
 
 /// Says of each block whether it is read, from the positions of its rows in the table. Those count from 0.
@@ -56,19 +58,26 @@ struct OpenSegment<'a> {
     places: Vec<Place<'a>>,
     /// A column that is read is converted to a type that some of its values may not fit.
     may_fail: bool,
+    /// Its columns that are read, in their order.
+    used: Vec<usize>,
 }
 
 struct PlacedBlock<'a> {
     segment: Arc<OpenSegment<'a>>,
     block: Block,
     first_row: u64,
+    /// It is read only when the block's turn comes.
+    listing: Listing,
 }
 
 /// A block's cells, ready to be picked from.
 enum Decoded<'a> {
     Lines(&'a Buffer, Grid<'a>),
     Arrays(RecordBatch),
-    Packed { block: &'a Buffer, columns: &'a [Column] },
+    Packed {
+        block: PackedBlock<'a>,
+        columns: &'a [Column],
+    },
 }
 
 struct OpenBlock<'a> {
@@ -172,6 +181,11 @@ impl Scan {
                     Err(error) => vec![Err(self.blame(rows.start, error))],
                 },
             );
+        let blocks = blocks.filter_map(|placed| {
+            placed
+                .and_then(|placed| self.unless_ruled_out(cx, placed, &reader))
+                .transpose()
+        });
         let read = |placed: PlacedBlock, push: Push| {
             let passed = placed.read(&reader);
             if let Some(batch) = passed.map_err(|error| self.blame(placed.first_row, error))? {
@@ -189,6 +203,23 @@ impl Scan {
             ));
         }
         consumer(Pipeline::new(blocks, Schedule::Ordered, &read))
+    }
+
+    /// The block with its listing. Nothing where that shows that none of its rows passes the filters.
+    fn unless_ruled_out<'a>(
+        &self,
+        cx: Context,
+        mut placed: PlacedBlock<'a>,
+        reader: &LateReader,
+    ) -> Result<Option<PlacedBlock<'a>>> {
+        let listing = placed.segment.reader.listing(placed.block);
+        placed.listing = listing.map_err(|error| self.blame(placed.first_row, error))?;
+        if placed.segment.may_fail || !reader.rules_out(|slot| placed.bounds(slot)) {
+            return Ok(Some(placed));
+        }
+        cx.check_stop()?;
+        cx.control.advance(placed.block.length.into());
+        Ok(None)
     }
 
     fn blocks_of<'a>(
@@ -221,12 +252,20 @@ impl Scan {
             Place::Settled(..) => true,
             Place::Constant(_) => false,
         };
-        let may_fail = reader.slots().iter().copied().flat_map(columns_of).any(may_fail);
+        let read = || reader.slots().iter().copied().flat_map(columns_of);
+        let may_fail = read().any(may_fail);
+        let mut used = Vec::from_iter(read().filter_map(|column| match places[*column] {
+            Place::Stored(stored) | Place::Settled(stored, _) => Some(stored),
+            Place::Constant(_) => None,
+        }));
+        used.sort_unstable();
+        used.dedup();
         let open = Arc::new(OpenSegment {
             segment,
             reader: SegmentReader::open(cx.store, segment, cx.control.stop())?,
             places,
             may_fail,
+            used,
         });
         let blocks = open.reader.blocks();
         let placed = blocks
@@ -238,6 +277,7 @@ impl Scan {
                 segment: open.clone(),
                 block: *block,
                 first_row: rows.start,
+                listing: Listing::default(),
             })
             .collect())
     }
@@ -246,6 +286,14 @@ impl Scan {
 /// Whether each value that a segment has stored as the type `own` surely fits the type `wider`.
 fn always_fits(own: &Type, wider: &Type) -> bool {
     own.data == wider.data || own.empty || wider.data.is_numeric() || wider.data == DataType::Utf8
+}
+
+/// Whether the integers that one type is stored as mean the same in another.
+fn has_same_units(own: &DataType, wider: &DataType) -> bool {
+    match (own, wider) {
+        (DataType::Decimal128(_, scale), DataType::Decimal128(_, wider_scale)) => scale == wider_scale,
+        _ => own == wider || own.is_integer() && wider.is_integer(),
+    }
 }
 
 /// The columns of the table that a slot is read from.
@@ -261,17 +309,46 @@ fn columns_of(slot: &Slot) -> &[usize] {
 }
 
 impl PlacedBlock<'_> {
+    fn bounds(&self, slot: &Slot) -> Bounds {
+        let known = || {
+            let segment = self.segment.segment;
+            let Place::Stored(stored) = self.segment.places[*columns_of(slot).first()?] else {
+                return None;
+            };
+            let range = self.listing.entry(stored)?.bounds?;
+            let own = &segment.columns[stored].ty.data;
+            // A large unsigned integer is stored as a negative one.
+            let is_in_order = !own.is_unsigned_integer() || *range.start() >= 0;
+            (is_in_order && has_same_units(own, &slot.data_type()?)).then(|| Bounds {
+                range,
+                may_be_null: segment.nulls.get(stored) != Some(&0),
+            })
+        };
+        known().unwrap_or(Bounds {
+            range: i64::MIN..=i64::MAX,
+            may_be_null: true,
+        })
+    }
+
     /// Nothing where no row passes the reader's filters.
     fn read(&self, reader: &LateReader) -> Result<Option<Batch>> {
-        let segment = self.segment.segment;
-        let bytes = Buffer::from(self.segment.reader.read(self.block)?);
-        let decoded = match segment.format {
-            BlockFormat::Lines => Decoded::Lines(&bytes, Grid::new(&bytes, self.block.rows as usize)?),
-            BlockFormat::Arrays => Decoded::Arrays(arrays::decode(bytes.clone())?),
-            BlockFormat::Packed => Decoded::Packed {
-                block: &bytes,
-                columns: &segment.columns,
-            },
+        let open = &*self.segment;
+        let columns = &open.segment.columns;
+        let lines;
+        let decoded = match open.segment.format {
+            BlockFormat::Lines => {
+                lines = Buffer::from(open.reader.read(self.block)?);
+                Decoded::Lines(&lines, Grid::new(&lines, self.block.rows as usize)?)
+            }
+            BlockFormat::Arrays => Decoded::Arrays(arrays::decode(Buffer::from(open.reader.read(self.block)?))?),
+            BlockFormat::Packed => {
+                let block = if open.used.len() == columns.len() && !reader.has_filters() {
+                    PackedBlock::whole(&open.reader, self.block)?
+                } else {
+                    PackedBlock::open(&open.reader, self.block, &self.listing, &open.used)?
+                };
+                Decoded::Packed { block, columns }
+            }
         };
         reader.read(&OpenBlock { placed: self, decoded })
     }
@@ -321,9 +398,16 @@ impl BlockColumns for OpenBlock<'_> {
             && let Place::Stored(stored) = self.placed.segment.places[column]
             && slot.data_type() == Some(DataType::Utf8)
         {
-            return packed::unpack_dictionary(packed::find_column(block, stored)?, selection);
+            return packed::unpack_dictionary(block.column(stored)?, selection);
         }
         Ok(None)
+    }
+
+    fn fetch_the_rest(&self) -> Result<()> {
+        match &self.decoded {
+            Decoded::Packed { block, .. } => block.fetch_used(),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -349,7 +433,7 @@ impl Decoded<'_> {
             }
             Self::Arrays(batch) => selection.take(batch.column(column))?,
             Self::Packed { block, columns } => {
-                packed::unpack_rows(packed::find_column(block, column)?, &columns[column].ty.data, selection)?
+                packed::unpack_rows(block.column(column)?, &columns[column].ty.data, selection)?
             }
         };
         if stored.data_type() == data {

@@ -3,6 +3,10 @@
 //!
 //! Each of those lists is its least value (64 bits), a width (8 bits), and every value's distance from the least in
 //! that many bits.
+//!
+//! Last comes the greatest of the rows' values (64 bits). Older blocks lack it, and only [`bounds`] reads it.
+
+use std::ops::RangeInclusive;
 
 use arrow::buffer::Buffer;
 use bytes::BufMut;
@@ -20,9 +24,10 @@ const LEAST_DICTIONARY_BITS: u8 = 25;
 /// The library is quickest with just so many, and slow for a range that reaches the last eight bytes.
 const UNPACKED_AT_ONCE: usize = 64;
 
-/// The least of some values, and the bits that any value's distance from it takes.
+/// The ends of some values, and the bits that any value's distance from the least takes.
 struct Frame {
     least: i64,
+    greatest: i64,
     bits: u8,
 }
 
@@ -33,6 +38,7 @@ impl Frame {
         let (least, most) = values.iter().fold((first, first), widen);
         Self {
             least,
+            greatest: most,
             bits: compute_num_bits(most.abs_diff(least)),
         }
     }
@@ -91,10 +97,19 @@ pub fn pack(values: &[i64], packing: Packing, out: &mut Vec<u8>) -> Result<()> {
     {
         out.put_u32_le(dictionary.values.len() as u32);
         frame.pack(&dictionary.values, out)?;
-        return pack_list(&dictionary.codes, out);
+        pack_list(&dictionary.codes, out)?;
+    } else {
+        out.put_u32_le(0);
+        frame.pack(values, out)?;
     }
-    out.put_u32_le(0);
-    frame.pack(values, out)
+    out.put_i64_le(frame.greatest);
+    Ok(())
+}
+
+/// The least and the greatest value, of all that [`pack`] has just written.
+pub fn bounds(packed: &[u8]) -> Option<RangeInclusive<i64>> {
+    let least = packed.get(size_of::<u32>()..)?.first_chunk()?;
+    Some(i64::from_le_bytes(*least)..=i64::from_le_bytes(*packed.last_chunk()?))
 }
 
 pub fn unpack(cursor: &mut Cursor, selection: Selection) -> Result<Vec<i64>> {

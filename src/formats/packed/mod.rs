@@ -17,6 +17,7 @@ mod dictionary;
 mod integers;
 mod text;
 
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use ::bytes::BufMut;
@@ -132,6 +133,39 @@ fn bits_of(array: &dyn Array) -> Option<ScalarBuffer<i64>> {
         .zip(nulls)
         .map(|(bits, is_valid)| if is_valid { *bits } else { filler });
     Some(filled.collect())
+}
+
+pub struct ColumnSummary {
+    /// Within its block.
+    pub extent: Range<usize>,
+    /// For numbers: the least and the greatest of their bits, as signed integers. Nulls do not count.
+    pub bounds: Option<RangeInclusive<i64>>,
+}
+
+/// For a block that [`pack`] has just made. It reads no value.
+pub fn summarize(block: &[u8], rows: usize) -> Result<Vec<ColumnSummary>> {
+    let mut numbers = block
+        .as_chunks::<END_BYTES>()
+        .0
+        .iter()
+        .map(|number| u32::from_le_bytes(*number) as usize);
+    let count = numbers.next().ok_or_else(damaged)?;
+    let header_bytes = END_BYTES * (1 + count);
+    let mut start = header_bytes;
+    let mut columns = Vec::new();
+    for end in numbers.take(count).map(|end| header_bytes + end) {
+        let values = match block.get(start..end).ok_or_else(damaged)? {
+            [Encoding::NUMBERS, 0, values @ ..] => Some(values),
+            [Encoding::NUMBERS, _, with_nulls @ ..] => with_nulls.get(rows.div_ceil(8)..),
+            _ => None,
+        };
+        columns.push(ColumnSummary {
+            extent: start..end,
+            bounds: values.and_then(integers::bounds),
+        });
+        start = end;
+    }
+    Ok(columns)
 }
 
 /// One column of a block. Text comes as text, whatever the column's type `data` is.
@@ -273,6 +307,22 @@ mod tests {
             if let Some(DictionaryColumn { values, codes }) = unpack_dictionary(column, selection).unwrap() {
                 let looked_up = arrow::compute::take(&values, &Int64Array::from(codes), None).unwrap();
                 prop_assert_eq!(&looked_up, &expected);
+            }
+        }
+
+        #[test]
+        fn a_summary_has_each_column_and_the_ends_of_its_integers(array in arrays()) {
+            let block = Buffer::from_vec(pack(&[Some(array.clone()), None], Packing::Small).unwrap());
+            let columns = summarize(&block, array.len()).unwrap();
+            for (position, column) in columns.iter().enumerate() {
+                let found = find_column(&block, position).unwrap();
+                prop_assert_eq!(&block[column.extent.clone()], found.as_slice());
+            }
+            prop_assert!(columns[1].bounds.is_none());
+            if let Some(integers) = array.as_primitive_opt::<arrow::datatypes::Int64Type>()
+                && let Some((least, greatest)) = arrow::compute::min(integers).zip(arrow::compute::max(integers))
+            {
+                prop_assert_eq!(columns[0].bounds.clone(), Some(least..=greatest));
             }
         }
     }

@@ -66,6 +66,11 @@ pub trait Sink: Send {
     /// Copies `source` to a temporary file, for a format that cannot be read in one pass.
     fn spool(&mut self, source: &mut dyn Read) -> Result<File>;
 
+    /// For a packed block. A table that has one has no other kind.
+    fn push_packed(&mut self, block: &[u8], rows: usize) -> Result<()> {
+        self.push(block, rows)
+    }
+
     /// Replaces every block with one of as many rows.
     fn rewrite(&mut self, change: Revisit<Vec<u8>>) -> Result<()> {
         self.replace(&|position, block, rows| Ok((change(position, block, rows)?, rows)))
@@ -359,7 +364,17 @@ impl TableReader<'_> {
         }
         self.block_starts.push(self.rows);
         self.rows += rows as u64;
-        self.sink.push(block, rows)
+        match self.block_format() {
+            BlockFormat::Packed => self.sink.push_packed(block, rows),
+            _ => self.sink.push(block, rows),
+        }
+    }
+
+    fn block_format(&self) -> BlockFormat {
+        match self.used.format {
+            Some(InputFormat::Parquet | InputFormat::Avro | InputFormat::Arrow) => BlockFormat::Packed,
+            _ => BlockFormat::Lines,
+        }
     }
 
     fn reject(&mut self, row: Reject) -> Result<()> {
@@ -413,10 +428,7 @@ impl TableReader<'_> {
         if self.rows == 0 {
             self.warn(WarningCode::NoRows.because("The file has columns but no rows."));
         }
-        let format = match self.used.format {
-            Some(InputFormat::Parquet | InputFormat::Avro | InputFormat::Arrow) => BlockFormat::Packed,
-            _ => BlockFormat::Lines,
-        };
+        let format = self.block_format();
         let (mut columns, nulls) = match format {
             BlockFormat::Packed => self.arrays.finish(self.sink, self.options, self.limits.packing)?,
             _ => {
