@@ -68,7 +68,8 @@ impl Compiler {
             Operator::Not => operators::not(only(nodes)?),
             Operator::Negate => arithmetic::negate(only(nodes)?),
             Operator::Binary(binary) => {
-                operands(nodes).and_then(|[left, right]| operators::binary(left, binary, right))
+                let [left, right] = operands(nodes)?;
+                operators::binary(left, binary, right).map(ExpressionNode::cheap_if_constant)
             }
             Operator::Cast { to, is_lenient } => declared::cast(only(nodes)?, to, *is_lenient),
             Operator::IsNull => operators::is_null(only(nodes)?),

@@ -170,8 +170,8 @@ fn is_among(subject: ExpressionNode, constants: Vec<ExpressionNode>) -> Result<E
         |ty: &SqlType| *ty == SqlType::Text && constants.iter().chain([&subject]).any(|n| n.ty.is_number());
     match unify(with_subject, "IN", SqlType::either) {
         Ok((mut unified, ty)) if constants.len() > 1 && !turns_into_text(&ty) && !subject.is_shifted_date() => {
-            let list = list::of_items(unified.split_off(1))?;
-            quantified(subject, Comparison::Equal, Connective::Or, list)
+            let list = list::of_items(unified.split_off(1))?.cheap();
+            quantified(subject, Comparison::Equal, Connective::Or, list).map(ExpressionNode::cheap)
         }
         _ => {
             let equals = |item| compare(subject.clone(), Comparison::Equal, item);

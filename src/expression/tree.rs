@@ -14,7 +14,8 @@ use arrow::datatypes::DataType;
 use super::call::{Call, Kernel, kernel};
 use super::kernel::{Argument, MemoryGrant, RowResult, constant, nulls};
 use super::types::SqlType;
-use crate::model::{Result, Type};
+use crate::model::{Result, Type, limits};
+use crate::runtime::stop::Stop;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Comparison {
@@ -112,6 +113,19 @@ impl ExpressionNode {
             is_cheap: self.operands.iter().all(|operand| operand.is_cheap),
             ..self
         }
+    }
+
+    /// Arithmetic on constants, such as `DATE '1994-01-01' + INTERVAL '1' year`, fails in every row or in none.
+    pub fn cheap_if_constant(self) -> Self {
+        let is_arithmetic = self.ty.is_number() || self.ty.clock().is_some();
+        let is_constant = |operand: &Self| matches!(operand.operation, Operation::Constant(_));
+        if self.is_cheap || !is_arithmetic || !self.operands.iter().all(is_constant) {
+            return self;
+        }
+        let stop = Stop::default();
+        let grant = MemoryGrant::new(limits::RECORD_BYTES, &stop);
+        let is_cheap = self.evaluate(&Rows::all(&[], 1, &grant)).is_ok();
+        Self { is_cheap, ..self }
     }
 
     pub fn stored_as(self, data: DataType) -> Self {

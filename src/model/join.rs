@@ -166,6 +166,21 @@ impl Join {
         }
     }
 
+    /// All that it compares, orders by or computes.
+    pub fn exprs(&self) -> Vec<&Expr> {
+        let mut exprs = Vec::from_iter(self.order().iter().map(|part| &part.expr).chain(&self.changes));
+        for (predicate, fuzzy) in self.rules() {
+            let keys = std::iter::once(&predicate.key).chain(fuzzy.map(|fuzzy| &fuzzy.key));
+            let parts = keys.flat_map(|key| &key.parts);
+            exprs.extend(parts.flat_map(|part| [&part.exprs.left, &part.exprs.right]));
+            exprs.extend(&predicate.condition);
+        }
+        if let Matching::Asof { asof, .. } = &self.matching {
+            exprs.extend([&asof.exprs.left, &asof.exprs.right]);
+        }
+        exprs
+    }
+
     /// As in a job, it is `All` for an as-of join, which [picks one](Self::picks_one) row nonetheless.
     pub fn multiple(&self) -> Multiple {
         match &self.matching {

@@ -175,6 +175,19 @@ impl Relation {
         self.children().into_iter().flat_map(Self::all).chain([self]).collect()
     }
 
+    /// Those that it evaluates itself.
+    fn exprs(&self) -> Vec<&Expr> {
+        match self {
+            Self::Scan(_) | Self::Limit { .. } | Self::AtMost { .. } => Vec::new(),
+            Self::Derived(derived) => derived.columns.iter().chain(&derived.row_number).collect(),
+            Self::Unnest(unnest) => vec![&unnest.whole],
+            Self::Filter { predicate, .. } => vec![predicate],
+            Self::Join(joined) => joined.join.exprs(),
+            Self::Group { keys, .. } | Self::Distinct { keys, .. } => keys.iter().collect(),
+            Self::Sort { order, .. } => order.iter().map(|part| &part.expr).collect(),
+        }
+    }
+
     /// Its joins and those of its queries, in the order in which they apply.
     pub fn joins(&self) -> Vec<&JoinedRelations> {
         let joins = self.all().into_iter().filter_map(|relation| match relation {
@@ -228,6 +241,13 @@ impl Plan {
             })
         });
         listed.collect()
+    }
+
+    /// Whether `is_meant` holds for any part of any of its expressions.
+    pub fn has_expr(&self, is_meant: impl Fn(&Expr) -> bool) -> bool {
+        let of_relations = self.root.all().into_iter().flat_map(Relation::exprs);
+        let selected = self.select.iter().map(|named| &named.expr);
+        of_relations.chain(selected).flat_map(Expr::nodes).any(is_meant)
     }
 
     pub fn reports_on(&self, join: &Join) -> bool {

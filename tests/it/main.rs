@@ -28,6 +28,7 @@ mod naive_chains;
 mod naive_fuzzy;
 mod naive_groups;
 mod naive_tables;
+mod filter_pushdown;
 mod optimizer;
 mod postgres;
 mod random_fuzzy;

@@ -18,7 +18,7 @@ fn a_filter_is_pushed_below_a_join_unless_the_optimizer_is_off() {
         let steps = plan["steps"].as_array().unwrap().iter();
         Vec::from_iter(steps.map(|step| step["operator"].as_str().unwrap())).join(" ")
     });
-    assert_eq!(operators, ["scan scan filter join filter", "scan scan join filter"]);
+    assert_eq!(operators, ["scan scan filter join", "scan scan join filter"]);
 }
 
 /// Returns the job.

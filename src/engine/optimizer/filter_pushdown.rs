@@ -1,83 +1,119 @@
 //! Drops rows before the joins, where a filter above them would drop all that those rows give.
 //!
-//! Only conditions that cannot fail are applied early, since they then meet rows that no join would have kept. The
-//! filter itself stays where it is.
+//! Each application moves conjuncts down by one relation, so each ends above the lowest that has all of its inputs.
+//! A conjunct that has moved is true in every row that reaches the filter, which therefore does without it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::conjuncts::{self, Conjunct};
 use crate::engine::join::is_lookup;
-use crate::expression::{Argument, Compiled};
 use crate::model::Result;
-use crate::model::expr::{Expr, ExprKind};
-use crate::model::plan::{Input, JoinedRelations, Relation};
-use crate::model::side::Side;
-use crate::runtime::stop::Stop;
+use crate::model::expr::{Call, Expr, ExprKind};
+use crate::model::plan::{Derived, Input, JoinedRelations, Plan, Relation};
+use crate::model::side::{Side, Sides};
 
-pub fn apply(relation: &Relation, inputs: &[Input]) -> Result<Option<Relation>> {
+pub fn apply(relation: &Relation, plan: &Plan) -> Result<Option<Relation>> {
     let Relation::Filter { rows, predicate } = relation else {
         return Ok(None);
     };
-    if !matches!(**rows, Relation::Join(_)) {
+    if !may_pass(rows, plan)? {
         return Ok(None);
     }
-    let mut by_input = BTreeMap::<usize, Expr>::new();
-    for conjunct in predicate.conjuncts() {
-        if let Some(input) = only_input(&conjunct)? {
-            by_input
-                .entry(input)
-                .and_modify(|all| *all = all.and(&conjunct))
-                .or_insert(conjunct);
+    let mut staying = conjuncts::split(predicate)?;
+    let count = staying.len();
+    let mut take = |is_there: &dyn Fn(usize) -> bool| {
+        conjuncts::all(staying.extract_if(.., |conjunct| conjunct.may_move_to(is_there)))
+    };
+    let below = match &**rows {
+        Relation::Join(joined @ JoinedRelations { sides, join }) => Relation::Join(JoinedRelations {
+            sides: Sides::from_fn(|side| {
+                let may_filter = may_filter(joined, side, &plan.inputs);
+                let own = take(&|input| may_filter && join.side_of(input) == side);
+                sides[side].clone().filtered(own)
+            }),
+            join: join.clone(),
+        }),
+        Relation::Derived(derived) => {
+            let inner = take(&|_| true).map(|outer| substituted(&outer, derived));
+            Relation::Derived(Derived {
+                rows: derived.rows.clone().filtered(inner),
+                ..derived.clone()
+            })
         }
+        Relation::Filter { rows, predicate } => {
+            let merged = Relation::Filter {
+                rows: rows.clone(),
+                predicate: take(&|_| true).map_or_else(|| predicate.clone(), |more| predicate.and(&more)),
+            };
+            apply(&merged, plan)?.unwrap_or(merged)
+        }
+        _ => return Ok(None),
+    };
+    if staying.len() == count {
+        return Ok(None);
     }
-    let mut changed = None;
-    for (input, conjuncts) in by_input {
-        changed = with_filter(changed.as_ref().unwrap_or(rows), input, conjuncts, inputs).or(changed);
-    }
-    Ok(changed.map(|rows| Relation::Filter {
-        rows,
-        predicate: predicate.clone(),
+    Ok(Some(match conjuncts::all(staying) {
+        Some(predicate) => Relation::Filter {
+            rows: Arc::new(below),
+            predicate,
+        },
+        None => below,
     }))
 }
 
-/// For a condition that cannot fail: the input of which all that it reads are columns.
-fn only_input(condition: &Expr) -> Result<Option<usize>> {
-    let ExprKind::Expression(expression) = &condition.kind else {
-        return Ok(None);
-    };
-    let compiled = Compiled::new(expression, &Stop::default())?;
-    let mut inputs = compiled.arguments().map(|argument| match argument {
-        Argument::Expr(Expr {
-            kind: ExprKind::Column { input, .. },
-            ..
-        }) => Some(*input),
-        _ => None,
-    });
-    let first = inputs.next().flatten();
-    Ok(first.filter(|_| compiled.is_cheap() && inputs.all(|input| input == first)))
+/// Whether a filter on these rows may have anywhere to go below them.
+fn may_pass(rows: &Relation, plan: &Plan) -> Result<bool> {
+    Ok(match rows {
+        Relation::Join(_) => true,
+        Relation::Derived(derived) => {
+            let is_column = |expr: &Expr| matches!(expr.kind, ExprKind::Column { .. });
+            let row_number = Expr::row_number(derived.input);
+            // Rows that are dropped early would not be counted.
+            matches!(
+                *derived.rows,
+                Relation::Scan(_) | Relation::Join(_) | Relation::Filter { .. } | Relation::Derived(_)
+            ) && derived.columns.iter().all(is_column)
+                && !plan.has_expr(|expr| *expr == row_number)
+        }
+        Relation::Filter { rows, predicate } => {
+            may_pass(rows, plan)? && conjuncts::split(predicate)?.iter().all(Conjunct::is_movable)
+        }
+        _ => false,
+    })
 }
 
-/// Nothing where the rows that are dropped could change what other rows give.
-fn with_filter(rows: &Arc<Relation>, input: usize, predicate: Expr, inputs: &[Input]) -> Option<Arc<Relation>> {
-    let Relation::Join(joined @ JoinedRelations { sides, join }) = &**rows else {
-        return Some(rows.clone().filtered(Some(predicate)));
-    };
-    let side = join.side_of(input);
-    // One index of all rows serves lookups with any filter.
-    if side == Side::Right && is_lookup(joined, inputs) {
-        return None;
-    }
-    let is_chosen_among_others = match side {
+/// Whether dropping rows of this side changes nothing in what the other rows give.
+fn may_filter(joined: &JoinedRelations, side: Side, inputs: &[Input]) -> bool {
+    let join = &joined.join;
+    let needs_all_rows = match side {
         Side::Left => join.is_pairing(),
-        Side::Right => join.picks_one() || join.is_multi_rule(),
+        // One index of all rows serves lookups with any filter.
+        Side::Right => join.picks_one() || join.is_multi_rule() || is_lookup(joined, inputs),
     };
-    if is_chosen_among_others || join.outputs_alone(side.other(), false) {
-        return None;
+    !needs_all_rows && !join.outputs_alone(side.other(), false)
+}
+
+/// An expression on the columns of a derived input, as one on the rows that those are made of.
+#[recursive::recursive]
+fn substituted(expr: &Expr, derived: &Derived) -> Expr {
+    match &expr.kind {
+        ExprKind::Column { input, column } if *input == derived.input => derived.columns[*column].clone(),
+        ExprKind::Expression(expression) => Expr::computed(
+            substituted(&expression.body, derived),
+            expr.ty.clone(),
+            &expression.written,
+        ),
+        ExprKind::Call(call) => {
+            let operands = call.operands.iter().map(|operand| substituted(operand, derived));
+            let call = Call {
+                operator: call.operator.clone(),
+                operands: operands.collect(),
+            };
+            Expr {
+                kind: ExprKind::Call(Arc::new(call)),
+                ty: expr.ty.clone(),
+            }
+        }
+        _ => expr.clone(),
     }
-    let mut sides = sides.clone();
-    sides[side] = with_filter(&sides[side], input, predicate, inputs)?;
-    Some(Arc::new(Relation::Join(JoinedRelations {
-        sides,
-        join: join.clone(),
-    })))
 }

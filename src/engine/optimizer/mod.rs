@@ -1,16 +1,17 @@
 //! Rewrites a logical plan into one that gives the same rows, in the same order, with less work.
 //!
-//! Each rule is a file. None makes an expression fail that would not have, and the report counts the plan as it was written.
+//! Each rule is a file. None makes an expression fail that is guarded, and the report counts the plan as it was written.
 
+mod conjuncts;
 mod filter_pushdown;
 
 use std::sync::Arc;
 
 use crate::model::Result;
-use crate::model::plan::{Input, Plan, Relation};
+use crate::model::plan::{Plan, Relation};
 
 /// Gives what takes the place of one relation, or nothing where the rule does not apply to it.
-type Rule = fn(&Relation, &[Input]) -> Result<Option<Relation>>;
+type Rule = fn(&Relation, &Plan) -> Result<Option<Relation>>;
 
 /// In the order in which they run.
 const RULES: [Rule; 1] = [filter_pushdown::apply];
@@ -19,15 +20,15 @@ const RULES: [Rule; 1] = [filter_pushdown::apply];
 pub fn optimize(plan: &Plan) -> Result<Arc<Relation>> {
     RULES
         .into_iter()
-        .try_fold(plan.root.clone(), |root, rule| top_down(&root, rule, &plan.inputs))
+        .try_fold(plan.root.clone(), |root, rule| top_down(&root, rule, plan))
 }
 
-fn top_down(relation: &Arc<Relation>, rule: Rule, inputs: &[Input]) -> Result<Arc<Relation>> {
-    let rewritten = rule(relation, inputs)?;
+fn top_down(relation: &Arc<Relation>, rule: Rule, plan: &Plan) -> Result<Arc<Relation>> {
+    let rewritten = rule(relation, plan)?;
     let mut is_changed = rewritten.is_some();
     let mut rewritten = rewritten.unwrap_or_else(|| Relation::clone(relation));
     for child in rewritten.children_mut() {
-        let new = top_down(child, rule, inputs)?;
+        let new = top_down(child, rule, plan)?;
         is_changed |= !Arc::ptr_eq(&new, child);
         *child = new;
     }

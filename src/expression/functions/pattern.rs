@@ -18,6 +18,8 @@ use crate::model::Result;
 use crate::model::error::quoted;
 
 pub const LIKE_ESCAPE: char = '\\';
+/// Arrow makes a regular expression of some patterns of `LIKE`, which fails only for far longer ones than this.
+const SHORT_PATTERN_BYTES: usize = 256;
 
 pub const FUNCTIONS: &[Function] = &[
     function("regexp_like", 2..=3, regexp_like),
@@ -40,14 +42,16 @@ pub fn like(
             .map(|text| find("lower")?.call(vec![text]))
             .collect::<Result<_>>()?;
     }
-    Ok(ExpressionNode::call(operands, SqlType::Boolean, |call| {
+    let is_short = (operands[1].value::<&str>()).is_some_and(|pattern| pattern.len() <= SHORT_PATTERN_BYTES);
+    let node = ExpressionNode::call(operands, SqlType::Boolean, |call| {
         let subjects = call.full(0)?;
         let matched = match &call.arguments[1] {
             pattern if pattern.len() == 1 => comparison::like(&subjects, &Scalar::new(pattern)),
             patterns => comparison::like(&subjects, patterns),
         };
         Ok(Arc::new(matched.map_err(|_| failure("a pattern of LIKE is too long"))?))
-    }))
+    });
+    Ok(if is_short { node.cheap() } else { node })
 }
 
 /// The pattern as Arrow reads it: a backslash, and nothing else, takes away the meaning of the next character.

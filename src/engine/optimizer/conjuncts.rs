@@ -1,0 +1,73 @@
+//! The parts of a predicate that `AND` joins, and which of them may be applied earlier than they were written.
+
+use arrow::datatypes::DataType;
+
+use crate::expression::{Argument, Compiled};
+use crate::model::Result;
+use crate::model::expr::{Expr, ExprKind};
+use crate::runtime::stop::Stop;
+
+pub struct Conjunct {
+    pub expr: Expr,
+    /// The inputs whose columns it reads. It is empty for one that must stay where it is.
+    pub inputs: Vec<usize>,
+}
+
+impl Conjunct {
+    pub fn is_movable(&self) -> bool {
+        !self.inputs.is_empty()
+    }
+
+    /// Whether it may move to rows that have only the inputs for which `is_there` holds.
+    pub fn may_move_to(&self, is_there: impl Fn(usize) -> bool) -> bool {
+        self.is_movable() && self.inputs.iter().copied().all(is_there)
+    }
+}
+
+/// In order. Only one that cannot fail is movable, since it then meets rows that no join would have kept.
+pub fn split(predicate: &Expr) -> Result<Vec<Conjunct>> {
+    let exprs = predicate.conjuncts();
+    // Text in quotes is read as true or false only beside another condition.
+    if exprs.iter().any(|expr| expr.ty.data != DataType::Boolean) {
+        return Ok(vec![Conjunct {
+            expr: predicate.clone(),
+            inputs: Vec::new(),
+        }]);
+    }
+    let mut conjuncts = Vec::new();
+    let mut earlier_may_fail = false;
+    for expr in exprs {
+        let mut inputs = Vec::new();
+        if let ExprKind::Expression(expression) = &expr.kind {
+            let compiled = Compiled::new(expression, &Stop::default())?;
+            earlier_may_fail |= !compiled.is_cheap();
+            // Whether one that compares two inputs moves depends on their sizes, so it must not hide a failure.
+            inputs = inputs_of(&compiled)
+                .filter(|inputs| compiled.is_cheap() && (inputs.len() == 1 || !earlier_may_fail))
+                .unwrap_or_default();
+        }
+        conjuncts.push(Conjunct { expr, inputs });
+    }
+    Ok(conjuncts)
+}
+
+/// Nothing where it reads anything but columns.
+fn inputs_of(compiled: &Compiled) -> Option<Vec<usize>> {
+    let inputs = compiled.arguments().map(|argument| match argument {
+        Argument::Expr(Expr {
+            kind: ExprKind::Column { input, .. },
+            ..
+        }) => Some(*input),
+        _ => None,
+    });
+    let mut inputs = inputs.collect::<Option<Vec<_>>>()?;
+    inputs.sort_unstable();
+    inputs.dedup();
+    Some(inputs)
+}
+
+/// The predicate that has these conjuncts, if there are any.
+pub fn all(conjuncts: impl IntoIterator<Item = Conjunct>) -> Option<Expr> {
+    let exprs = conjuncts.into_iter().map(|conjunct| conjunct.expr);
+    exprs.reduce(|earlier, next| earlier.and(&next))
+}
