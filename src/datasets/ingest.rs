@@ -19,7 +19,7 @@ use crate::runtime::memory::{Grant, Need, Pool};
 use crate::runtime::parallel::{self, Emit};
 use crate::runtime::stop::Stop;
 use crate::storage::segment::{Block, SegmentWriter};
-use crate::storage::{Durability, Scratch, Store};
+use crate::storage::{Durability, Scratch, Store, statistics};
 
 /// An upload may reserve this much under any limit. It is the least by which the process may pass its limit, and
 /// enough for the largest record, or for a page of DuckDB's Parquet.
@@ -258,9 +258,14 @@ impl Ingestion {
         };
         let contents = read(&mut sink)?;
         sink.flush_rejects()?;
+        let statistics = match durability {
+            Durability::Durable => statistics::sample(&sink.rows.reader(), contents.format, &contents.columns)?,
+            Durability::Transient | Durability::Part => Vec::new(),
+        };
         let (mut segment, pin) = sink
             .rows
             .publish(contents.format, contents.columns, contents.nulls, stop)?;
+        segment.statistics = statistics;
         if let Some(unpacked) = contents.unpacked {
             segment.unpacked_bytes = Some(unpacked.bytes);
             segment.largest_block = unpacked.largest_block;

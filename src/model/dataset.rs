@@ -11,6 +11,7 @@ use super::conventions::Conventions;
 use super::doubt::Doubt;
 use super::error::quoted;
 use super::read_options::ReadUsed;
+use super::statistics::ColumnStatistics;
 use super::{Code, Column, Error, Kind, NewColumns, Result, Type, Warning, WarningCode, limits, names};
 
 /// The time as it is stored and shown.
@@ -47,6 +48,9 @@ pub struct Segment {
     pub largest_block: u32,
     pub columns: Vec<Column>,
     pub nulls: Vec<u64>,
+    /// For its first columns. A small segment has none, nor has one of formats 1 to 3.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub statistics: Vec<Option<ColumnStatistics>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -327,6 +331,19 @@ impl Table {
         self.names()
             .map(|name| rows.saturating_sub(values.get(name).copied().unwrap_or(0)))
             .collect()
+    }
+
+    /// Nothing unless the segments that have them for this column hold most of the rows.
+    pub fn statistics(&self, column: usize) -> Option<ColumnStatistics> {
+        let name = &self.columns.get(column)?.name;
+        let of_segment = |segment: &Segment| {
+            let mut sampled = segment.columns.iter().zip(&segment.statistics);
+            let (_, statistics) = sampled.find(|(own, _)| own.name == *name)?;
+            statistics.map(|statistics| (statistics, segment.rows))
+        };
+        let (all, rows) = (self.segments.iter().filter_map(of_segment))
+            .reduce(|(all, rows), (more, more_rows)| (all.merged(more, more_rows), rows + more_rows))?;
+        (rows >= self.rows() / 2).then_some(all)
     }
 
     pub fn add(&mut self, more: Self, new_columns: NewColumns) -> Result<Vec<Warning>> {

@@ -28,6 +28,7 @@ pub mod report;
 pub mod request;
 pub mod side;
 pub mod spec;
+pub mod statistics;
 pub mod warning;
 
 pub use column::{Column, Kind, NewColumns, Type};

@@ -17,6 +17,7 @@ pub mod s3;
 mod scratch;
 pub mod segment;
 mod staged;
+pub mod statistics;
 
 use std::fs::{self, File};
 use std::io::ErrorKind;

@@ -110,6 +110,7 @@ impl SegmentWriter {
             largest_block: self.blocks.iter().map(|block| block.length).max().unwrap_or(0),
             columns,
             nulls,
+            statistics: Vec::new(),
         };
         self.directory.finish(&mut self.staged)?;
         self.staged.write_all(&footer(segment.file, &self.blocks))?;
@@ -161,6 +162,7 @@ pub fn in_memory(
         largest_block: block.length,
         columns,
         nulls,
+        statistics: Vec::new(),
     };
     bytes.extend(footer(segment.file, &[block]));
     let pin = store

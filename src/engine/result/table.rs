@@ -8,7 +8,7 @@ use crate::model::dataset::Table;
 use crate::model::{Column, Result};
 use crate::runtime::stop::Stop;
 use crate::storage::segment::SegmentWriter;
-use crate::storage::{Durability, FilePin};
+use crate::storage::{Durability, FilePin, statistics};
 
 /// Smaller batches are put together, since each block costs something whenever it is read.
 const LEAST_BLOCK_BYTES: usize = BATCH_BYTES / 2;
@@ -97,12 +97,10 @@ impl<'a> TableWriter<'a> {
 
     pub fn finish(mut self, stop: &Stop) -> Result<(Table, FilePin)> {
         self.flush()?;
-        let (mut segment, hold) = self.segment.publish(
-            output::block_format(self.columns),
-            self.columns.to_vec(),
-            self.nulls,
-            stop,
-        )?;
+        let format = output::block_format(self.columns);
+        let statistics = statistics::sample(&self.segment.reader(), format, self.columns)?;
+        let (mut segment, hold) = self.segment.publish(format, self.columns.to_vec(), self.nulls, stop)?;
+        segment.statistics = statistics;
         for (column, nulls) in segment.columns.iter_mut().zip(&segment.nulls) {
             column.ty.empty = *nulls == segment.rows;
         }

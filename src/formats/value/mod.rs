@@ -9,6 +9,7 @@ pub mod identity;
 pub mod interval;
 pub mod json;
 pub mod local;
+pub mod magnitude;
 mod months;
 pub mod notation;
 pub mod nulls;
