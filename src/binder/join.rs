@@ -69,6 +69,7 @@ pub fn bind(
         strategy: spec.strategy,
         expect: spec.expect,
         min_match: spec.min_match,
+        estimated_pairs: None,
     };
     let mut scope = if join.kind.only_filters() {
         scopes.left.clone()

@@ -39,6 +39,10 @@ pub struct PhysicalPlan<'a> {
     tree: Node,
     /// The joins of `tree` may see other rows than those that the report counts.
     is_optimized: bool,
+    /// The pointers of the written joins for which `tree` has others.
+    reordered: Vec<String>,
+    /// Of the joins as they were written.
+    slow_joins: Vec<Warning>,
     sink: Sink,
     writer: WriterResources,
 }
@@ -68,9 +72,18 @@ impl<'a> PhysicalPlan<'a> {
         } else {
             planner.tree(root, sink.layout(), plan.keep_order)?
         };
+        let reordered = root.joins().into_iter().filter(|joined| joined.join.is_reordered());
+        let reordered = Vec::from_iter(reordered.map(|joined| joined.join.pointer.clone()));
+        let slow_joins = if reordered.is_empty() {
+            plan::slow_joins(&tree)
+        } else {
+            plan::slow_joins(&planner.tree(&plan.root, &Layout::default(), false)?)
+        };
         Ok(Self {
             plan,
             is_optimized: !Arc::ptr_eq(root, &plan.root) || tree.has_runtime_filters(),
+            reordered,
+            slow_joins,
             counting: Counting::new(plan, &mut planner)?,
             tree,
             sink,
@@ -110,9 +123,14 @@ impl<'a> PhysicalPlan<'a> {
         }
     }
 
-    /// The strategies with which the joins would start, given `memory`.
+    /// The strategies with which the job's own joins would start, given `memory`, in their written order.
     pub fn planned_joins(&self, memory: usize) -> Vec<JoinRun> {
-        plan::planned_joins(&self.tree, &self.memory_estimate().budget(memory))
+        let mut planned = plan::planned_joins(&self.tree, &self.memory_estimate().budget(memory));
+        let joins = self.plan.root.joins();
+        let listed = joins.iter().filter(|joined| joined.join.is_listed());
+        listed
+            .filter_map(|joined| planned.remove(&joined.join.pointer))
+            .collect()
     }
 
     pub fn may_cache(&self) -> bool {
@@ -125,7 +143,7 @@ impl<'a> PhysicalPlan<'a> {
 
     /// Those that are known before any row is read.
     pub fn warnings(&self) -> Vec<Warning> {
-        [self.plan.warnings.clone(), plan::slow_joins(&self.tree)].concat()
+        [self.plan.warnings.clone(), self.slow_joins.clone()].concat()
     }
 
     /// Whether the report's counts say all that is wanted, so that no row has to be made.
@@ -180,39 +198,66 @@ impl<'a> PhysicalPlan<'a> {
             .zip(self.planned_joins(cx.memory))
             .map(|(ran, planned)| ran.unwrap_or(planned))
             .collect();
-        if self.is_optimized && !needs_only_counts {
-            self.observe_without_filters(cx, &observations)
-                .map_err(Interrupt::into_error)?;
-        }
+        let observations = if self.is_optimized && !needs_only_counts {
+            self.observe_without_filters(cx, observations)
+                .map_err(Interrupt::into_error)?
+        } else {
+            observations
+        };
         Ok(self.outcome(delivered, joins, &observations, report))
     }
 
-    /// A join that met no match may have had some among the rows that were dropped early. It runs again on all rows,
-    /// up to its first match, so that `no_matches` does not depend on where a filter was applied.
-    fn observe_without_filters(&self, cx: Context, observations: &Observations) -> Flow {
-        for JoinedRelations { sides, join } in self.plan.root.joins() {
-            if join.kind == JoinType::Anti || !observations.of(join).ended_without_a_match() {
-                continue;
+    /// A join that met no match may have had some among the rows that were dropped early, and a reordered one says
+    /// nothing of the written one. So once any ended without a match, these run again as written, on all rows, up to
+    /// their first match. Then `no_matches` does not depend on the optimizer.
+    fn observe_without_filters(&self, cx: Context, ran: Observations) -> Flow<Observations> {
+        let (joins, unread) = (self.plan.root.joins(), self.plan.root.unread_joins());
+        let may_warn = |join: &Join| {
+            let is_unread = unread.iter().any(|joined| joined.join.pointer == join.pointer);
+            join.kind != JoinType::Anti && !self.plan.reports_on(join) && !is_unread
+        };
+        let is_fruitless = |join: &Join| may_warn(join) && ran.of(join).ended_without_a_match();
+        if !joins.iter().any(|joined| is_fruitless(&joined.join)) {
+            return Ok(ran);
+        }
+        let fresh = Observations::new(self.plan);
+        // The last comes first, since its run shows the matches of those that feed it.
+        for joined in joins.iter().rev() {
+            let join = &joined.join;
+            let is_in_doubt = is_fruitless(join) || (may_warn(join) && self.reordered.contains(&join.pointer));
+            if !is_in_doubt {
+                fresh.of(join).add(ran.of(join));
+            } else if !fresh.of(join).has_match() {
+                let seen = self.run_to_first_match(cx, joined)?;
+                for other in joins.iter().map(|other| &other.join) {
+                    if Arc::ptr_eq(other, join) || seen.of(other).has_match() {
+                        fresh.of(other).add(seen.of(other));
+                    }
+                }
             }
-            let matches = Relation::Join(JoinedRelations {
-                sides: sides.clone(),
-                join: Arc::new(Join {
-                    kind: JoinType::Inner,
-                    strategy: Strategy::Auto,
-                    ..Join::clone(join)
-                }),
-            });
-            let tree =
-                Planner::new(&self.plan.inputs, cx.control.stop()).embedded(&matches, &Layout::default(), false)?;
-            let budget = MemoryEstimate::new(&tree, 0).budget(cx.memory);
-            let own = Observations::new(self.plan);
-            let execution = Execution::new(cx, &budget, &own);
+        }
+        Ok(fresh)
+    }
+
+    fn run_to_first_match(&self, cx: Context, JoinedRelations { sides, join }: &JoinedRelations) -> Flow<Observations> {
+        let matches = Relation::Join(JoinedRelations {
+            sides: sides.clone(),
+            join: Arc::new(Join {
+                kind: JoinType::Inner,
+                strategy: Strategy::Auto,
+                ..Join::clone(join)
+            }),
+        });
+        let tree = Planner::new(&self.plan.inputs, cx.control.stop()).embedded(&matches, &Layout::default(), false)?;
+        let budget = MemoryEstimate::new(&tree, 0).budget(cx.memory);
+        let observations = Observations::new(self.plan);
+        {
+            let execution = Execution::new(cx, &budget, &observations);
             let rows = execution.producer(&tree);
             let at_first_row = |()| Ok(ControlFlow::Break(()));
             _ = pipeline::run_while(execution.context(tree.id()), &rows, |_, push| push(()), at_first_row)?;
-            observations.of(join).add(own.of(join));
         }
-        Ok(())
+        Ok(observations)
     }
 
     /// Runs this process's part of the tree.

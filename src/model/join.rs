@@ -13,7 +13,7 @@ pub struct Join {
     pub pointer: String,
     /// What messages call each side.
     pub names: Sides<String>,
-    /// The inputs whose columns each side has. The right side has one.
+    /// The inputs whose columns each side has. The right side has one, unless the join was reordered.
     pub inputs: Sides<Vec<usize>>,
     pub kind: JoinType,
     pub matching: Matching,
@@ -24,6 +24,9 @@ pub struct Join {
     pub strategy: Strategy,
     pub expect: Option<Relationship>,
     pub min_match: Option<MinMatch>,
+    /// Set where the optimizer made it: the pairs with equal keys that it expects. Such a join has the pointer of a
+    /// written one, and the side to build on the right.
+    pub estimated_pairs: Option<f64>,
 }
 
 /// Which rows are output, once it is known which match. It goes with any [`Matching`], since the report runs every
@@ -268,6 +271,10 @@ impl Join {
     /// Whether it is one of the job's own joins, which its answers list, and not one of a query.
     pub fn is_listed(&self) -> bool {
         !self.pointer.contains("/query/")
+    }
+
+    pub fn is_reordered(&self) -> bool {
+        self.estimated_pairs.is_some()
     }
 
     pub fn is_pairing(&self) -> bool {

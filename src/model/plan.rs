@@ -100,6 +100,17 @@ pub enum Relation {
         count: u64,
         pointer: String,
     },
+    /// The rows in the order of the row numbers of these inputs, and where those tie, in their own. Only the optimizer
+    /// makes it, and it costs nothing where no order is required.
+    RestoreOrder {
+        rows: Arc<Relation>,
+        inputs: Vec<usize>,
+    },
+    /// The same rows, whose positions are the row numbers of a new input.
+    Numbered {
+        rows: Arc<Relation>,
+        input: usize,
+    },
 }
 
 /// An input whose columns are expressions of other rows.
@@ -140,7 +151,7 @@ impl Relation {
     }
 
     /// The relations of which it is made.
-    fn children(&self) -> Vec<&Self> {
+    pub fn children(&self) -> Vec<&Self> {
         match self {
             Self::Scan(_) => Vec::new(),
             Self::Join(joined) => vec![&joined.sides.left, &joined.sides.right],
@@ -151,7 +162,9 @@ impl Relation {
             | Self::Distinct { rows, .. }
             | Self::Sort { rows, .. }
             | Self::Limit { rows, .. }
-            | Self::AtMost { rows, .. } => vec![rows],
+            | Self::AtMost { rows, .. }
+            | Self::RestoreOrder { rows, .. }
+            | Self::Numbered { rows, .. } => vec![rows],
         }
     }
 
@@ -166,7 +179,9 @@ impl Relation {
             | Self::Distinct { rows, .. }
             | Self::Sort { rows, .. }
             | Self::Limit { rows, .. }
-            | Self::AtMost { rows, .. } => vec![rows],
+            | Self::AtMost { rows, .. }
+            | Self::RestoreOrder { rows, .. }
+            | Self::Numbered { rows, .. } => vec![rows],
         }
     }
 
@@ -178,7 +193,11 @@ impl Relation {
     /// Those that it evaluates itself.
     fn exprs(&self) -> Vec<&Expr> {
         match self {
-            Self::Scan(_) | Self::Limit { .. } | Self::AtMost { .. } => Vec::new(),
+            Self::Scan(_)
+            | Self::Limit { .. }
+            | Self::AtMost { .. }
+            | Self::RestoreOrder { .. }
+            | Self::Numbered { .. } => Vec::new(),
             Self::Derived(derived) => derived.columns.iter().chain(&derived.row_number).collect(),
             Self::Unnest(unnest) => vec![&unnest.whole],
             Self::Filter { predicate, .. } => vec![predicate],
@@ -195,6 +214,12 @@ impl Relation {
             _ => None,
         });
         joins.collect()
+    }
+
+    /// Those of its joins that never run, since none of their rows is wanted.
+    pub fn unread_joins(&self) -> Vec<&JoinedRelations> {
+        let limits = (self.all().into_iter()).filter(|relation| matches!(relation, Self::Limit { count: 0, .. }));
+        limits.flat_map(Self::joins).collect()
     }
 
     /// The stored inputs that it reads.

@@ -46,10 +46,6 @@ impl Servers {
         outline(&plan(&self.optimizing, spec))
     }
 
-    pub fn changes(&self, spec: &Value) -> bool {
-        self.outline(spec) != outline(&plan(&self.plain, spec))
-    }
-
     /// Returns the job of the server that optimizes.
     #[track_caller]
     pub fn assert_same(&self, spec: &Value) -> Value {

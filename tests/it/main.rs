@@ -19,6 +19,7 @@ mod formats;
 mod fuzzy;
 mod imports;
 mod jobs;
+mod join_order;
 mod json_reader;
 mod limits;
 mod lookups;

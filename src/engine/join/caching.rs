@@ -38,6 +38,7 @@ fn stored_right<'a>(mut rows: &'a Relation, inputs: &[Input], filters: &mut Vec<
 pub fn is_lookup(joined: &JoinedRelations, inputs: &[Input]) -> bool {
     let first = joined.sides.left.scanned_inputs().next();
     first.is_some_and(|input| inputs[input].kind == InputKind::Rows)
+        && !joined.join.is_reordered()
         && stored_right(&joined.sides.right, inputs, &mut Vec::new()).is_some()
 }
 

@@ -85,6 +85,10 @@ impl Observed {
         raise(&self.was_cut_short, || other.was_cut_short.load(Relaxed));
     }
 
+    pub fn has_match(&self) -> bool {
+        self.has_match.load(Relaxed)
+    }
+
     pub fn ended_without_a_match(&self) -> bool {
         !self.has_match.load(Relaxed) && !self.was_cut_short.load(Relaxed)
     }

@@ -57,7 +57,9 @@ pub fn choose(mapping: &ColumnMapping, inputs: &Sides<Estimate>, memory: usize, 
         inputs.left.certainty != Certainty::Guess && sizes.left < sizes.right / 2 && sizes.left <= memory / 2;
     let needs_sort = keeps_order && !join.kind.only_filters();
     let left_pays = !needs_sort || sizes.right > memory || sizes.left < sizes.right / SORT_PAYS_FROM;
-    let side = if is_symmetric(join) && left_is_small && left_pays {
+    // These sizes allow for every row that a filter or a join may drop, which the optimizer has estimated.
+    let right_is_chosen = join.is_reordered() && inputs.right.certainty != Certainty::Exact;
+    let side = if is_symmetric(join) && left_is_small && left_pays && !right_is_chosen {
         Side::Left
     } else {
         Side::Right

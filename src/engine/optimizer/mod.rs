@@ -1,9 +1,12 @@
 //! Rewrites a logical plan into one that gives the same rows, in the same order, with less work.
 //!
-//! Each rule is a file. None makes an expression fail that is guarded, and the report counts the plan as it was written.
+//! Each rule is a module. None makes an expression fail that is guarded, and the report counts the plan as it was written.
 
+mod cardinality;
 mod conjuncts;
 mod filter_pushdown;
+mod join_order;
+mod selectivity;
 
 use std::sync::Arc;
 
@@ -18,9 +21,11 @@ const RULES: [Rule; 1] = [filter_pushdown::apply];
 
 /// The plan's root after all rules. It is the same `Arc` where none applied.
 pub fn optimize(plan: &Plan) -> Result<Arc<Relation>> {
-    RULES
+    let root = RULES
         .into_iter()
-        .try_fold(plan.root.clone(), |root, rule| top_down(&root, rule, plan))
+        .try_fold(plan.root.clone(), |root, rule| top_down(&root, rule, plan))?;
+    // It goes by the sizes that the other rules leave, and by what is above each join.
+    join_order::apply(&root, plan)
 }
 
 fn top_down(relation: &Arc<Relation>, rule: Rule, plan: &Plan) -> Result<Arc<Relation>> {

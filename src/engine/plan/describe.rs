@@ -1,5 +1,7 @@
 //! What a job's answers say of its physical plan.
 
+use std::collections::BTreeMap;
+
 use super::budget::Budget;
 use super::node::{Node, Operator};
 use crate::engine::join::{JoinOperator, MultiRuleJoin};
@@ -12,15 +14,15 @@ const SLOW_PAIRS: f64 = 1e8;
 /// With fewer rows on one side, the time grows only with the other.
 const LARGE_SIDE_ROWS: f64 = 1e3;
 
-/// The strategies with which the job's own joins would start.
-pub fn planned_joins(tree: &Node, budget: &Budget) -> Vec<JoinRun> {
+/// The strategy with which each join would start, by its pointer.
+pub fn planned_joins(tree: &Node, budget: &Budget) -> BTreeMap<String, JoinRun> {
     let planned = |node: &Node| {
         let memory = match node.operator {
             Operator::MultiRule(_) => MultiRuleJoin::share_of(budget.share(node.id)),
             _ => budget.share(node.id),
         };
         let join = node.joins().next()?;
-        join.join().is_listed().then(|| join.planned(memory))
+        Some((join.join().pointer.clone(), join.planned(memory)))
     };
     tree.local_nodes().into_iter().filter_map(planned).collect()
 }

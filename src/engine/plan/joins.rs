@@ -47,7 +47,7 @@ impl Planner<'_> {
             .task_size
             .filter(|size| left.tasks.is_some() && size.is_shuffled(join, right_bytes));
         let right_required = RequiredProperties {
-            keeps_order: true,
+            keeps_order: required.keeps_order || !join.is_reordered(),
             task_size: shuffled_in,
         };
         let right = self.relation(&sides.right, &layouts.right, right_required)?;
@@ -96,7 +96,7 @@ impl Planner<'_> {
             rows: if is_cross {
                 left.rows * right.rows
             } else {
-                left.rows.max(right.rows)
+                left.rows.max(right.rows).max(join.estimated_pairs.unwrap_or(0.0))
             },
             row_bytes: self.row_bytes(&layout),
             // A row with doubled quotes may be stored at twice the size of a record.

@@ -12,6 +12,7 @@ mod joins;
 mod multi_rule;
 mod node;
 mod planner;
+mod row_order;
 mod rules;
 mod runtime_filters;
 mod scan_filters;

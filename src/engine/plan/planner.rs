@@ -130,6 +130,13 @@ impl<'a> Planner<'a> {
             }
             Relation::Sort { rows, order } => self.sort(rows, order, None, layout, required),
             Relation::Limit { rows, count } => self.limit(rows, *count, layout, required),
+            Relation::RestoreOrder { rows, .. } if !required.keeps_order => self.relation(rows, layout, required),
+            Relation::RestoreOrder { rows, inputs } => self.computing(layout, |this, stored| {
+                this.restore_order(rows, inputs, stored, required)
+            }),
+            Relation::Numbered { rows, input } => self.computing(layout, |this, stored| {
+                this.with_row_numbers(rows, *input, stored, required)
+            }),
         }
     }
 

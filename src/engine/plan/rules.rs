@@ -84,6 +84,7 @@ pub(super) fn part_of(whole: &Join, kind: JoinType, matching: Matching, strategy
         strategy,
         expect: None,
         min_match: None,
+        estimated_pairs: None,
     })
 }
 

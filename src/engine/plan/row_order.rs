@@ -1,0 +1,82 @@
+//! Plans the relations that put the rows of reordered joins back in their written order.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, Int64Array};
+use arrow::datatypes::{DataType, Int64Type};
+
+use super::node::{Node, Operator};
+use super::planner::{Planner, RequiredProperties};
+use crate::engine::exec::layout::{Layout, Slot};
+use crate::engine::keys::sort_key_of;
+use crate::engine::operators::Sort;
+use crate::model::Result;
+use crate::model::expr::Expr;
+use crate::model::plan::Relation;
+
+/// Those of an integer that is not negative.
+const WORD_BITS: u32 = i64::BITS - 1;
+
+/// The row numbers of some inputs side by side in one integer, each in so many bits.
+fn packed(parts: Vec<(usize, u32)>) -> Slot {
+    let arguments = Vec::from_iter(parts.iter().map(|(input, _)| Slot::Value(Expr::row_number(*input))));
+    Slot::hidden("row numbers", DataType::Int64, arguments, move |numbers, rows| {
+        let mut words = vec![0_i64; rows];
+        for (numbers, (_, bits)) in numbers.iter().zip(&parts) {
+            for (word, number) in words.iter_mut().zip(numbers.as_primitive::<Int64Type>().values()) {
+                *word = (*word << *bits) | *number;
+            }
+        }
+        Ok(Arc::new(Int64Array::from(words)))
+    })
+}
+
+impl Planner<'_> {
+    /// It is one integer where the row numbers fit, since those sort quickest.
+    fn row_order_key(&self, inputs: &[usize]) -> Slot {
+        let mut words: Vec<Vec<(usize, u32)>> = Vec::new();
+        for input in inputs {
+            let stored = self.inputs.get(*input);
+            let bits = stored.map_or(WORD_BITS, |stored| u64::BITS - stored.table.rows().leading_zeros());
+            match words.last_mut() {
+                Some(word) if word.iter().map(|(_, bits)| bits).sum::<u32>() + bits <= WORD_BITS => {
+                    word.push((*input, bits));
+                }
+                _ => words.push(vec![(*input, bits)]),
+            }
+        }
+        let mut words = Vec::from_iter(words.into_iter().map(packed));
+        match words.len() {
+            1 => words.remove(0),
+            count => sort_key_of(words, &vec![false; count]),
+        }
+    }
+
+    pub(super) fn restore_order(
+        &mut self,
+        rows: &Relation,
+        inputs: &[usize],
+        layout: Layout,
+        required: RequiredProperties,
+    ) -> Result<Node> {
+        let key = self.row_order_key(inputs);
+        let input = self.in_one_process(rows, &layout.with([key]), required)?;
+        Ok(self.above(input, Operator::Sort(Sort::new(layout.width(), None)), layout))
+    }
+
+    pub(super) fn with_row_numbers(
+        &mut self,
+        rows: &Relation,
+        input: usize,
+        layout: Layout,
+        required: RequiredProperties,
+    ) -> Result<Node> {
+        let number = Slot::Value(Expr::row_number(input));
+        if layout.find(&number).is_none() {
+            return self.relation(rows, &layout, required);
+        }
+        let others: Layout = layout.slots().filter(|slot| **slot != number).cloned().collect();
+        let node = self.in_one_process(rows, &others, required.in_order_if(true))?;
+        Ok(self.above(node, Operator::RowNumbers, others.with([number])))
+    }
+}
