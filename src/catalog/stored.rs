@@ -9,7 +9,7 @@ use uuid::Uuid;
 use crate::model::conventions::Conventions;
 use crate::model::dataset::{Dataset, Snapshot, Table};
 use crate::model::error::Problem;
-use crate::model::job::{Job, JobInput, JobOutputs, JobResult, JoinRun, ResultFile, Status, StoredResult};
+use crate::model::job::{Job, JobInput, JobOutputs, JobResult, JoinRun, ResultFile, Status, Step, StoredResult};
 use crate::model::read_options::ReadUsed;
 use crate::model::spec::EngineChoice;
 use crate::model::{Code, Column, Error, Result, Warning};
@@ -86,6 +86,8 @@ struct JobBody {
     engine: Option<EngineChoice>,
     engine_reason: Option<String>,
     joins: Vec<JoinRun>,
+    #[serde(default)]
+    steps: Vec<Step>,
     spilled_bytes: u64,
     result: Option<JobResult>,
 }

@@ -56,7 +56,6 @@ pub struct Checked {
     pub need: Need,
     /// The strategies that it would start with on an idle server.
     pub joins: Vec<JoinRun>,
-    pub steps: Vec<Step>,
     /// It may use a cached index, whose memory must not wait for a client.
     pub may_cache: bool,
 }
@@ -139,16 +138,19 @@ impl Engine {
         let physical = self.physical(&plan, &Stop::default())?;
         let need = physical.need(self.pool.largest_grant());
         let joins = physical.planned_joins(self.pool.largest_grant());
-        let steps = physical.steps();
         let warnings = physical.warnings();
         let may_cache = physical.may_cache();
         Ok(Checked {
             plan: Plan { warnings, ..plan },
             need,
             joins,
-            steps,
             may_cache,
         })
+    }
+
+    /// The steps by which a plan would run, with their estimates.
+    pub fn steps(&self, plan: &Plan) -> Result<Vec<Step>> {
+        Ok(self.physical(plan, &Stop::default())?.steps())
     }
 
     /// Runs a plan in this process, within `memory`.
@@ -195,7 +197,7 @@ impl Engine {
             spare: Some(&self.pool),
             ..self.context(memory, control)
         };
-        let physical = self.physical(plan, control.stop())?;
+        let physical = self.physical(plan, control.stop())?.profiled();
         match &self.cluster {
             Some(cluster) => cluster.run_job(job, &physical, cx, targets),
             None => physical.run(cx, targets),

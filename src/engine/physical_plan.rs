@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::exec::context::Context;
 use super::exec::layout::Layout;
 use super::exec::pipeline::{self, Flow, Interrupt, Producer};
-use super::plan::{self, Execution, MemoryEstimate, Node, Observations, Placement, Planner};
+use super::plan::{self, Execution, MemoryEstimate, Node, Observations, Placement, Planner, Profile, Sources};
 use super::report::Counting;
 use super::result::{self, Sink, SinkOutput, Targets};
 use crate::formats::write::WriterResources;
@@ -27,6 +27,8 @@ const STARTING_PERCENT: usize = 43;
 pub struct Outcome {
     pub delivered: SinkOutput,
     pub joins: Vec<JoinRun>,
+    /// It is empty unless a [profiled](PhysicalPlan::profiled) tree ran in this process.
+    pub steps: Vec<Step>,
     pub report: Option<Report>,
     pub warnings: Vec<Warning>,
     pub engine: EngineChoice,
@@ -37,6 +39,8 @@ pub struct PhysicalPlan<'a> {
     plan: &'a Plan,
     counting: Counting,
     tree: Node,
+    sources: Sources,
+    profile: Option<Profile>,
     /// The joins of `tree` may see other rows than those that the report counts.
     is_optimized: bool,
     /// The pointers of the written joins for which `tree` has others.
@@ -84,11 +88,21 @@ impl<'a> PhysicalPlan<'a> {
             is_optimized: !Arc::ptr_eq(root, &plan.root) || tree.has_runtime_filters(),
             reordered,
             slow_joins,
+            sources: planner.take_sources(),
+            profile: None,
             counting: Counting::new(plan, &mut planner)?,
             tree,
             sink,
             writer,
         })
+    }
+
+    /// Its run measures each step.
+    pub fn profiled(self) -> Self {
+        Self {
+            profile: Some(Profile::new(&self.tree)),
+            ..self
+        }
     }
 
     fn memory_estimate(&self) -> MemoryEstimate {
@@ -138,7 +152,7 @@ impl<'a> PhysicalPlan<'a> {
     }
 
     pub fn steps(&self) -> Vec<Step> {
-        plan::steps(&self.tree, &self.plan.inputs)
+        plan::steps(&self.tree, &self.sources, &self.plan.inputs, self.profile.as_ref())
     }
 
     /// Those that are known before any row is read.
@@ -204,7 +218,11 @@ impl<'a> PhysicalPlan<'a> {
         } else {
             observations
         };
-        Ok(self.outcome(delivered, joins, &observations, report))
+        let mut outcome = self.outcome(delivered, joins, &observations, report);
+        if self.profile.is_some() && !needs_only_counts {
+            outcome.steps = self.steps();
+        }
+        Ok(outcome)
     }
 
     /// A join that met no match may have had some among the rows that were dropped early, and a reordered one says
@@ -269,7 +287,9 @@ impl<'a> PhysicalPlan<'a> {
         targets: Targets,
     ) -> Result<SinkOutput> {
         let budget = self.memory_estimate().budget(cx.memory);
-        let execution = Execution::new(cx, &budget, observations).at(placement);
+        let execution = Execution::new(cx, &budget, observations)
+            .at(placement)
+            .profiled(self.profile.as_ref());
         let rows = execution.producer(&self.tree);
         self.deliver_rows(execution.context(self.tree.id()), &rows, targets)
     }
@@ -297,6 +317,7 @@ impl<'a> PhysicalPlan<'a> {
         Outcome {
             delivered,
             joins,
+            steps: Vec::new(),
             report,
             warnings,
             engine: EngineChoice::Embedded,

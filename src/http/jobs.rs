@@ -69,7 +69,7 @@ pub async fn create_job(
 #[utoipa::path(post, path = "/v1/plans", tag = "jobs", request_body = JobSpec, responses((status = 200, description = "The plan", body = PlanView)))]
 pub async fn create_plan(app: App, caller: Extension<Caller>, params: Params, body: Body) -> Result<Json<PlanView>> {
     params.finish()?;
-    let Checked { plan, joins, steps, .. } = app
+    let (Checked { plan, joins, .. }, steps) = app
         .jobs
         .inline
         .plan(&caller.workspace, &body::text(body).await?)

@@ -50,6 +50,8 @@ pub struct Job {
     pub engine_reason: Option<String>,
     /// What really ran; empty until then.
     pub joins: Vec<JoinRun>,
+    /// The operators that ran, each after those that feed it. It is empty until then, and for a job on the cluster.
+    pub steps: Vec<Step>,
     /// Bytes written to disk because they did not fit in memory.
     pub spilled_bytes: u64,
     pub result: Option<JobResult>,
@@ -73,6 +75,7 @@ impl Job {
             engine: None,
             engine_reason: None,
             joins: Vec::new(),
+            steps: Vec::new(),
             spilled_bytes: 0,
             result: None,
         }
@@ -119,16 +122,25 @@ pub struct JoinRun {
 }
 
 /// One operator of a plan.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Step {
-    /// `scan`, `union`, `unnest`, `filter`, `join`, `match_by_rules`, `fuzzy_join`, `group`, `distinct`, `sort` or `limit`.
-    pub operator: &'static str,
-    /// The input that it reads or joins.
+    /// `scan`, `union`, `unnest`, `filter`, `join`, `match_by_rules`, `fuzzy_join`, `restore_order`, `group`,
+    /// `distinct`, `sort` or `limit`.
+    pub operator: String,
+    /// The input that it reads, or those on the right side of its join.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
     /// Of a scan: the sides of joins by whose keys it may drop rows that would find no match.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub runtime_filters: Vec<String>,
+    /// The rows that it was expected to hand on.
+    pub estimated_rows: u64,
+    /// In a job: the rows that it handed on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows: Option<u64>,
+    /// In a job: its own part of the time that the job ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

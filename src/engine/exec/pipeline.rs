@@ -3,6 +3,7 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use arrow::array::Int64Array;
 
@@ -96,6 +97,30 @@ impl<'a> Pipeline<'a> {
             move |morsel: Morsel<'a>| Box::new(move |push: Push| morsel(&mut |batch| step(batch, push))) as Morsel;
         Pipeline {
             morsels: Box::new(self.morsels.map(move |morsel| morsel.map(longer))),
+            schedule: self.schedule,
+        }
+    }
+
+    /// Tells `note` the rows of each batch, and how long its morsel worked on it.
+    pub fn timed<'b>(self, note: &'b (dyn Fn(usize, Duration) + Sync)) -> Pipeline<'b>
+    where
+        'a: 'b,
+    {
+        let timed = move |morsel: Morsel<'a>| {
+            Box::new(move |push: Push| {
+                let mut since = Instant::now();
+                let ran = morsel(&mut |batch: Batch| {
+                    note(batch.rows(), since.elapsed());
+                    let pushed = push(batch);
+                    since = Instant::now();
+                    pushed
+                });
+                note(0, since.elapsed());
+                ran
+            }) as Morsel
+        };
+        Pipeline {
+            morsels: Box::new(self.morsels.map(move |morsel| morsel.map(timed))),
             schedule: self.schedule,
         }
     }

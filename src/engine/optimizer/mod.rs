@@ -1,6 +1,7 @@
 //! Rewrites a logical plan into one that gives the same rows, in the same order, with less work.
 //!
-//! Each rule is a module. None makes an expression fail that is guarded, and the report counts the plan as it was written.
+//! Each rule is a module. None makes an expression fail that is guarded, and the report counts the plan as it
+//! was written.
 
 mod cardinality;
 mod conjuncts;
@@ -10,6 +11,7 @@ mod selectivity;
 
 use std::sync::Arc;
 
+pub use self::cardinality::estimated_rows;
 use crate::model::Result;
 use crate::model::plan::{Plan, Relation};
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::budget::Budget;
 use super::node::{Node, Operator, TASK_SHIFT};
+use super::profile::Profile;
 use crate::engine::exec::context::Context;
 use crate::engine::exec::pipeline::{Consumer, Flow, Producer, Push};
 use crate::engine::exec::spill::Spill;
@@ -64,6 +65,7 @@ pub struct Execution<'a> {
     budget: &'a Budget,
     observations: &'a Observations,
     placement: Option<&'a dyn Placement>,
+    profile: Option<&'a Profile>,
     /// Set in a subplan, whose memory is that of `cx`, and no share of the budget.
     subplan: Option<SubplanRun<'a>>,
 }
@@ -90,12 +92,17 @@ impl<'a> Execution<'a> {
             budget,
             observations,
             placement: None,
+            profile: None,
             subplan: None,
         }
     }
 
     pub fn at(self, placement: Option<&'a dyn Placement>) -> Self {
         Self { placement, ..self }
+    }
+
+    pub fn profiled(self, profile: Option<&'a Profile>) -> Self {
+        Self { profile, ..self }
     }
 
     /// For whatever has this id in the budget.
@@ -109,7 +116,7 @@ impl<'a> Execution<'a> {
     pub fn producer(self, node: &'a Node) -> impl Fn(Consumer) -> Flow + Sync {
         move |consumer| {
             if !cfg!(debug_assertions) {
-                return self.run(node, consumer);
+                return self.run_measured(node, consumer);
             }
             let check = |batch: Batch, push: Push| {
                 assert!(
@@ -119,7 +126,7 @@ impl<'a> Execution<'a> {
                 );
                 push(batch)
             };
-            self.run(node, &mut |pipeline| consumer(pipeline.then(&check)))
+            self.run_measured(node, &mut |pipeline| consumer(pipeline.then(&check)))
         }
     }
 
@@ -130,6 +137,13 @@ impl<'a> Execution<'a> {
 
     fn task(&self) -> usize {
         self.placement.map_or(0, Placement::task)
+    }
+
+    fn run_measured(self, node: &'a Node, consumer: Consumer) -> Flow {
+        match self.profile.and_then(|profile| profile.of(node)) {
+            Some(meter) => meter.run(self.cx.threads, &|consumer| self.run(node, consumer), consumer),
+            None => self.run(node, consumer),
+        }
     }
 
     fn run(self, node: &'a Node, consumer: Consumer) -> Flow {

@@ -12,6 +12,7 @@ mod joins;
 mod multi_rule;
 mod node;
 mod planner;
+mod profile;
 mod row_order;
 mod rules;
 mod runtime_filters;
@@ -36,7 +37,8 @@ pub use self::node::Node;
 pub use self::node::Operator;
 #[cfg(feature = "cluster")]
 pub use self::node::TASK_SHIFT;
-pub use self::planner::Planner;
+pub use self::planner::{Planner, Sources};
+pub use self::profile::Profile;
 pub use self::summaries::KeyedRows;
 pub use self::tasks::MAX_TASKS;
 #[cfg(feature = "cluster")]

@@ -21,6 +21,9 @@ const TEXT_OVERHEAD: f64 = 12.0;
 /// What a key or a computed text is taken to add to a row.
 const COMPUTED_BYTES: f64 = 32.0;
 
+/// By the id of a node: the relation whose rows it is the first to give.
+pub type Sources = BTreeMap<usize, Relation>;
+
 pub struct Planner<'a> {
     pub(super) inputs: &'a [Input],
     pub(super) stop: &'a Stop,
@@ -29,6 +32,7 @@ pub struct Planner<'a> {
     /// Whether the tree that is being planned will get runtime filters.
     pub(super) makes_runtime_filters: bool,
     next_id: usize,
+    sources: Sources,
     /// Where it plans for a cluster.
     task_size: Option<TaskSize>,
 }
@@ -60,6 +64,7 @@ impl<'a> Planner<'a> {
             stop,
             makes_runtime_filters: false,
             next_id: 0,
+            sources: Sources::new(),
             task_size: None,
         }
     }
@@ -96,12 +101,27 @@ impl<'a> Planner<'a> {
         self.in_one_process(relation, layout, self.required(keeps_order))
     }
 
+    /// Those of the nodes that it has planned so far.
+    pub fn take_sources(&mut self) -> Sources {
+        std::mem::take(&mut self.sources)
+    }
+
     pub(super) fn relation(
         &mut self,
         relation: &Relation,
         layout: &Layout,
         required: RequiredProperties,
     ) -> Result<Node> {
+        let node = self.node_for(relation, layout, required)?;
+        let mut first = &node;
+        while matches!(first.operator, Operator::Project(_)) {
+            first = &first.inputs[0];
+        }
+        self.sources.entry(first.id).or_insert_with(|| relation.clone());
+        Ok(node)
+    }
+
+    fn node_for(&mut self, relation: &Relation, layout: &Layout, required: RequiredProperties) -> Result<Node> {
         match relation {
             Relation::Scan(input) => self.computing(layout, |this, stored| Ok(this.scan(*input, stored, required))),
             Relation::Filter { rows, predicate } => {

@@ -7,6 +7,7 @@ use crate::engine::{Checked, Control, Engine, Targets};
 use crate::jobs::queue::Validator;
 use crate::jobs::sources::{PinnedSnapshot, Resolver};
 use crate::jobs::timeout::Timeout;
+use crate::model::job::Step;
 use crate::model::output::Format;
 use crate::model::report::Report;
 use crate::model::spec::{EngineChoice, JobSpec};
@@ -51,9 +52,15 @@ impl InlineRunner {
         })
     }
 
-    pub async fn plan(&self, workspace: &str, body: &[u8]) -> Result<Checked> {
+    pub async fn plan(&self, workspace: &str, body: &[u8]) -> Result<(Checked, Vec<Step>)> {
         request::json(body)?;
-        Ok(self.prepare(workspace, &request::typed_text(body)?, &[]).await?.checked)
+        let checked = self.prepare(workspace, &request::typed_text(body)?, &[]).await?.checked;
+        let engine = self.engine.clone();
+        off_thread(move || {
+            let steps = engine.steps(&checked.plan)?;
+            Ok((checked, steps))
+        })
+        .await
     }
 
     /// The answer of `POST /v1/reports`. Of the body, only the inputs and the joins count. Dropping it stops the work.

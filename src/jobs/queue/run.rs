@@ -231,6 +231,7 @@ impl Runner {
         let Outcome {
             delivered,
             joins,
+            steps,
             report,
             warnings,
             engine,
@@ -248,6 +249,7 @@ impl Runner {
         let job = Job {
             progress: 1.0,
             joins,
+            steps,
             warnings,
             spilled_bytes: control.spilled_bytes(),
             engine: Some(engine),
