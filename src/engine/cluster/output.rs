@@ -73,9 +73,9 @@ impl TaskOutput<'_> {
         let count = exchange.receivers;
         match &exchange.routing {
             Routing::ByKey(key, hot_keys) => self.scatter(rows, count, &Ok, &by_key(job, task, count, *key, *hot_keys)),
+            Routing::ByGroup(key) => self.scatter(rows, count, &Ok, &by_group(count, *key)),
             Routing::Aggregated(partials) => {
-                let route = by_key(job, task, count, partials.key(), HotKeys::Together);
-                self.scatter(rows, count, &partials.combiner(), &route)
+                self.scatter(rows, count, &partials.combiner(), &by_group(count, partials.key()))
             }
             &Routing::ByOrdinal {
                 ordinal,
@@ -234,6 +234,10 @@ impl TaskOutput<'_> {
         self.sender
             .finish(serde_json::to_vec(&self.answer).map_err(Error::internal)?)
     }
+}
+
+fn by_group(count: usize, key: usize) -> impl Fn(&Batch) -> Vec<u32> + Sync {
+    move |batch| partition::by_hash(batch.array(key), count, SHUFFLE_SEED, |_| 0)
 }
 
 fn by_key(

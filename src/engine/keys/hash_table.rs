@@ -120,6 +120,17 @@ impl HashTable {
         self.search(tag, is_key).1
     }
 
+    /// As [`Self::find_or_insert`], where no other thread inserts.
+    #[inline]
+    pub fn find_or_insert_alone(&self, tag: u32, number: u32, is_key: impl Fn(u32) -> bool) -> u32 {
+        let (place, known) = self.search(tag, is_key);
+        if known != NO_ROW {
+            return known;
+        }
+        self.entries[place].store(u64::from(tag) << 32 | u64::from(number), Relaxed);
+        number
+    }
+
     /// The number of a key. Where it has none yet, it gets `number`.
     #[inline]
     pub fn find_or_insert(&self, tag: u32, number: u32, is_key: impl Fn(u32) -> bool) -> u32 {

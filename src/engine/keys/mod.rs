@@ -4,6 +4,8 @@ mod bitmap;
 mod bloom;
 mod encode;
 mod filter;
+mod composite;
+mod group_key;
 mod hash_table;
 mod index;
 mod normalize;
@@ -13,7 +15,8 @@ mod sort_key;
 
 pub use self::encode::{compared_slot, differing_rows, has_null_part, is_integer, join_key, nanos};
 pub use self::filter::{KeyFilter, RuntimeFilter};
+pub use self::group_key::group_key;
 pub use self::index::{Groups, KeyIndex, Method};
 pub use self::normalize::normalized;
 pub use self::set::KeySet;
-pub use self::sort_key::{identity, sort_key, sort_key_of};
+pub use self::sort_key::{sort_key, sort_key_of};

@@ -1,7 +1,7 @@
 //! The distinct keys of many batches, numbered from 0 in the order in which they first came.
 
 use arrow::array::{Array, AsArray};
-use arrow::datatypes::Int64Type;
+use arrow::datatypes::{DataType, Int64Type};
 
 use super::hash_table::HashTable;
 use crate::formats::spans::NO_ROW;
@@ -13,6 +13,8 @@ pub struct KeySet {
     bytes: Vec<u8>,
     /// Where each key starts in `bytes`, and then where the last ends.
     offsets: Vec<usize>,
+    /// The number of the null key. It stands among the others as 0 or as no bytes, and is not in the table.
+    null: Option<u32>,
 }
 
 impl Default for KeySet {
@@ -22,6 +24,7 @@ impl Default for KeySet {
             integers: Vec::new(),
             bytes: Vec::new(),
             offsets: vec![0],
+            null: None,
         }
     }
 }
@@ -44,10 +47,10 @@ impl KeySet {
         self.integers.get(id).copied()
     }
 
-    /// Inserts keys that are not null. Returns the number of each, and the rows whose key is new.
+    /// As [`Self::insert_with_null`], and also returns the rows whose key is new.
     pub fn insert_noting_new(&mut self, keys: &dyn Array) -> (Vec<u32>, Vec<u32>) {
         let known = self.len();
-        let ids = self.insert(keys);
+        let ids = self.insert_with_null(keys);
         let mut new_rows = Vec::with_capacity(self.len() - known);
         for (row, id) in (0..).zip(&ids) {
             if *id as usize == known + new_rows.len() {
@@ -55,6 +58,29 @@ impl KeySet {
             }
         }
         (ids, new_rows)
+    }
+
+    /// The number of each key. Null is a key as any other.
+    pub fn insert_with_null(&mut self, keys: &dyn Array) -> Vec<u32> {
+        let null_rows = keys
+            .nulls()
+            .map_or_else(Vec::new, |nulls| (!nulls.inner()).set_indices().collect());
+        let Some(&first) = null_rows.first() else {
+            return self.insert(keys);
+        };
+        let mut ids = self.insert(&keys.slice(0, first));
+        let null = self.null.unwrap_or(self.len() as u32);
+        if self.null.replace(null).is_none() {
+            match keys.data_type() {
+                DataType::Int64 => self.integers.push(0),
+                _ => self.offsets.push(self.bytes.len()),
+            }
+        }
+        ids.extend(self.insert(&keys.slice(first, keys.len() - first)));
+        for row in null_rows {
+            ids[row] = null;
+        }
+        ids
     }
 
     /// The number of each key, or [`NO_ROW`] for a null.
@@ -66,12 +92,13 @@ impl KeySet {
             integers,
             bytes,
             offsets,
+            ..
         } = self;
         if let Some(keys) = keys.as_primitive_opt::<Int64Type>() {
             table.for_each_tag(&keys, 0..keys.len(), |row, tag| {
                 let key = keys.value(row);
                 let next_id = integers.len() as u32;
-                ids[row] = table.find_or_insert(tag, next_id, |id| integers[id as usize] == key);
+                ids[row] = table.find_or_insert_alone(tag, next_id, |id| integers[id as usize] == key);
                 if ids[row] == next_id {
                     integers.push(key);
                 }
@@ -81,8 +108,8 @@ impl KeySet {
             table.for_each_tag(&keys, 0..keys.len(), |row, tag| {
                 let key = keys.value(row);
                 let next_id = offsets.len() as u32 - 1;
-                ids[row] = table.find_or_insert(tag, next_id, |id| {
-                    &bytes[offsets[id as usize]..offsets[id as usize + 1]] == key
+                ids[row] = table.find_or_insert_alone(tag, next_id, |id| {
+                    are_equal(&bytes[offsets[id as usize]..offsets[id as usize + 1]], key)
                 });
                 if ids[row] == next_id {
                     bytes.extend_from_slice(key);
@@ -94,12 +121,48 @@ impl KeySet {
     }
 }
 
+/// Most keys are so short that calling `memcmp` takes longer than comparing both of their ends.
+#[inline]
+fn are_equal(one: &[u8], other: &[u8]) -> bool {
+    fn have_equal_ends<const N: usize>(one: &[u8], other: &[u8]) -> bool {
+        one.first_chunk::<N>() == other.first_chunk::<N>() && one.last_chunk::<N>() == other.last_chunk::<N>()
+    }
+    match one.len() {
+        length if length != other.len() => false,
+        4..8 => have_equal_ends::<4>(one, other),
+        8..16 => have_equal_ends::<8>(one, other),
+        16..=32 => have_equal_ends::<16>(one, other),
+        _ => one == other,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use arrow::array::{BinaryArray, Int64Array};
     use indexmap::IndexSet;
 
     use super::*;
+
+    #[test]
+    fn null_is_numbered_where_it_first_came_and_is_not_zero() {
+        let mut keys = KeySet::default();
+        let first = Int64Array::from(vec![Some(7), None, Some(0), None]);
+        assert_eq!(keys.insert_noting_new(&first), (vec![0, 1, 2, 1], vec![0, 1, 2]));
+        assert_eq!(keys.insert_with_null(&Int64Array::from(vec![None, Some(0)])), [1, 2]);
+    }
+
+    #[test]
+    fn every_byte_of_a_key_counts() {
+        for length in 1..40 {
+            let key = vec![0; length];
+            assert!(are_equal(&key, &key) && !are_equal(&key, &key[1..]));
+            for position in 0..length {
+                let mut other = key.clone();
+                other[position] = 1;
+                assert!(!are_equal(&key, &other));
+            }
+        }
+    }
 
     #[test]
     fn keys_are_numbered_in_the_order_in_which_they_first_came() {

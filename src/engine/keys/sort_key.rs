@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Decimal128Array, Int64Array};
+use arrow::array::{ArrayRef, AsArray, Decimal128Array};
 use arrow::compute::SortOptions;
-use arrow::datatypes::{
-    DataType, Float64Type, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit,
-};
+use arrow::datatypes::{DataType, Float64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit};
 use arrow::row::{RowConverter, SortField};
 
 use crate::engine::exec::layout::Slot;
 use crate::formats::value::plain::DAY_NANOS;
 use crate::formats::value::{identity, parse, spell};
-use crate::model::expr::{Expr, SortExpr};
-use crate::model::{Kind, Result};
+use crate::model::Result;
+use crate::model::expr::SortExpr;
 
 /// As in PostgreSQL's comparison of intervals.
 const MONTH_DAYS: i128 = 30;
@@ -25,42 +23,6 @@ pub fn sort_key(order: &[SortExpr]) -> Slot {
         .map(|part| (Slot::value(&part.expr), part.is_descending))
         .unzip();
     sort_key_of(arguments, &descending)
-}
-
-/// A key that is never null, and equal where all these values are.
-pub fn identity(values: Vec<Slot>) -> Slot {
-    if values.is_empty() {
-        return Slot::hidden("one key", DataType::Int64, values, |_, rows| {
-            Ok(Arc::new(Int64Array::from_value(0, rows)))
-        });
-    }
-    if let [Slot::Value(Expr { ty, .. })] = &values[..]
-        && ty.kind() == Kind::Integer
-        && ty
-            .exact_digits()
-            .is_some_and(|digits| u32::from(digits.whole) <= i64::MAX.ilog10())
-    {
-        return Slot::hidden("short integer", DataType::Int64, values, |values, _| {
-            let integers = parse::cast(&values[0], &DataType::Int64)?;
-            // No value has as many digits as the one that stands for null.
-            let keys = integers
-                .as_primitive::<Int64Type>()
-                .iter()
-                .map(|value| value.unwrap_or(i64::MIN));
-            Ok(Arc::new(Int64Array::from_iter_values(keys)))
-        });
-    }
-    let descending = vec![false; values.len()];
-    sort_key_of(values.into_iter().map(without_field_order).collect(), &descending)
-}
-
-fn without_field_order(values: Slot) -> Slot {
-    if !values.data_type().is_some_and(|data| Kind::of(&data).is_nested()) {
-        return values;
-    }
-    Slot::hidden("nested identity", DataType::Binary, vec![values], |values, _| {
-        identity::of_json(&spell::spell(&values[0])?)
-    })
 }
 
 /// As [`sort_key`], of any slots.

@@ -67,7 +67,7 @@ impl Distinct {
         let partitioner = Partitioner::new(cx, self.input_bytes);
         let count = partitioner.count_for(self.input_bytes);
         let partitions = partitioner.split(
-            &[Keyed::new(if drops_rows { thinned } else { input }, self.key)],
+            &[Keyed::grouped(if drops_rows { thinned } else { input }, self.key)],
             count,
             self.keeps_order,
         )?;

@@ -101,7 +101,7 @@ impl Group {
         let combine = self.partials.combiner();
         let keyed = Keyed {
             combine: Some(&combine),
-            ..Keyed::new(input, self.key())
+            ..Keyed::grouped(input, self.key())
         };
         let partitioner = Partitioner::new(cx, self.input_bytes);
         let count = partitioner.count_for(COPIES * self.input_bytes);

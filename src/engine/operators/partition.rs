@@ -32,6 +32,8 @@ pub struct Keyed<'p> {
     pub key: usize,
     /// Makes fewer rows of a chunk before it is split, in their order.
     pub combine: Option<Combine<'p>>,
+    /// Whether the rows whose key is null must stay together.
+    pub groups_nulls: bool,
 }
 
 pub type Combine<'p> = &'p (dyn Fn(Vec<Batch>) -> Result<Vec<Batch>> + Sync);
@@ -42,6 +44,15 @@ impl<'p> Keyed<'p> {
             rows,
             key,
             combine: None,
+            groups_nulls: false,
+        }
+    }
+
+    /// For a key of which null is a value as any other.
+    pub fn grouped(rows: Producer<'p>, key: usize) -> Self {
+        Self {
+            groups_nulls: true,
+            ..Self::new(rows, key)
         }
     }
 }
@@ -51,6 +62,7 @@ pub struct Partition<'a> {
     spill: Arc<Spill<'a>>,
     inputs: Vec<Vec<Spilled>>,
     keys: Vec<usize>,
+    groups_nulls: bool,
     /// How often these rows were split.
     depth: u64,
     /// The size of each input in the partition that this is a part of.
@@ -211,7 +223,10 @@ impl<'a> Partition<'a> {
         let inputs: Vec<_> = producers
             .iter()
             .zip(keys)
-            .map(|(rows, key)| Keyed::new(rows, *key))
+            .map(|(rows, key)| Keyed {
+                groups_nulls: self.groups_nulls,
+                ..Keyed::new(rows, *key)
+            })
             .collect();
         let how = Split {
             count: parts.clamp(2, MAX_PARTITIONS),
@@ -252,6 +267,7 @@ fn split<'a>(cx: Context<'a>, inputs: &[Keyed], how: Split, spill: Spill<'a>) ->
         spill: spill.clone(),
         inputs: inputs.iter().map(|_| Vec::new()).collect(),
         keys: inputs.iter().map(|input| input.key).collect(),
+        groups_nulls: inputs.iter().any(|input| input.groups_nulls),
         depth: how.depth,
         bytes_before: None,
     };
@@ -260,8 +276,9 @@ fn split<'a>(cx: Context<'a>, inputs: &[Keyed], how: Split, spill: Spill<'a>) ->
     for (position, input) in inputs.iter().enumerate() {
         let scatter_chunk = |chunk: Vec<Batch>| {
             let chunk = input.combine.unwrap_or(&Ok)(chunk)?;
-            // Null keys match nothing, so they may go anywhere, and are spread evenly.
-            let of_rows = |batch: &Batch| by_hash(batch.array(input.key), how.count, how.depth, |row| row % how.count);
+            // Null keys that match nothing may go anywhere, and are spread evenly.
+            let of_null = |row: usize| if input.groups_nulls { 0 } else { row % how.count };
+            let of_rows = |batch: &Batch| by_hash(batch.array(input.key), how.count, how.depth, of_null);
             let parts = scatter(&chunk, how.count, of_rows);
             let put_aside =
                 |(partition, rows): (usize, Vec<_>)| Ok((partition, spill.put(Batch::gather(&chunk, &rows)?)?));

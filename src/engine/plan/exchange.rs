@@ -29,6 +29,8 @@ pub enum Purpose {
 pub enum Routing {
     /// By the hash of a key.
     ByKey(usize, HotKeys),
+    /// By the hash of a group's key, of which null is a value as any other.
+    ByGroup(usize),
     /// The same, once the rows of a chunk that have one key are reduced to one.
     Aggregated(Accumulators),
     /// Each task has its rows in the order of their ordinals, which so many tasks gave. The receivers merge them, and

@@ -2,12 +2,12 @@
 
 use arrow::array::new_null_array;
 
-use super::exchange::{HotKeys, Purpose, Routing};
+use super::exchange::{Purpose, Routing};
 use super::node::{Node, Operator};
 use super::planner::{Planner, RequiredProperties};
 use crate::engine::evaluate::compiled::arguments_of;
 use crate::engine::exec::layout::{Layout, Slot};
-use crate::engine::keys::identity;
+use crate::engine::keys::group_key;
 use crate::engine::operators::{Accumulators, Distinct, Group, PlacedAccumulator, Repeats};
 use crate::expression::{Compiled, CompiledPartial, State};
 use crate::formats::batch::Batch;
@@ -50,7 +50,7 @@ impl Planner<'_> {
                 accumulator,
                 pointer: state.expression.written.pointer.clone(),
             },
-            distinct_key: (!distinct_by.is_empty()).then(|| identity([keys, &distinct_by].concat())),
+            distinct_key: (!distinct_by.is_empty()).then(|| group_key([keys, &distinct_by].concat())),
         })
     }
 
@@ -87,7 +87,7 @@ impl Planner<'_> {
         }
         let collects = partials.iter().flatten().any(|partial| partial.accumulator.collects());
         let has_keys = !keys.is_empty();
-        slots.push(identity(keys));
+        slots.push(group_key(keys));
         slots.extend(distinct_states.iter().map(|(_, key)| key.clone()));
         let keeps_order = required.keeps_order && has_keys;
         let keeps_row_order = collects || keeps_order;
@@ -101,7 +101,7 @@ impl Planner<'_> {
             // A state cannot be reduced before it is known whether its value is a repeat.
             let routing = match distinct_states.is_empty() {
                 true => Routing::Aggregated(partials.clone()),
-                false => Routing::ByKey(partials.key(), HotKeys::Together),
+                false => Routing::ByGroup(partials.key()),
             };
             let receivers = if has_keys { required.receivers(&[&input]) } else { 1 };
             input = self.exchange(input, routing, receivers, Purpose::Group);
@@ -150,7 +150,7 @@ impl Planner<'_> {
         layout: &Layout,
         required: RequiredProperties,
     ) -> Result<Node> {
-        let key = identity(keys.iter().map(Slot::value).collect());
+        let key = group_key(keys.iter().map(Slot::value).collect());
         let input = self.relation(rows, &layout.with([key.clone()]), required.in_order_if(picks_by_order))?;
         let keeps_order = required.keeps_order || rows.is_sorted();
         let (mut input, numbering) = self.numbered_before(input, layout.width(), keeps_order);
