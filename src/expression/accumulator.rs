@@ -4,17 +4,17 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, ArrowNativeTypeOp, AsArray, BinaryBuilder, ListArray, PrimitiveArray, StringArray, UInt32Array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, StringArray, UInt32Array};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::take;
-use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, Int64Type};
+use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Int64Type, i256};
 
 use super::compare::comparator;
+use super::group_states::{FloatSums, GroupStates, Grouping, extremes, sums, text_extremes};
 use super::types::SqlType;
-use super::values::float_sum::FloatSum;
-use super::values::numeric::too_many_digits;
+use super::values::float;
+use super::values::interval::Interval;
+use super::values::numeric::Numeric;
 use crate::formats::arrays;
 use crate::formats::value::notation;
 use crate::model::reading::Reading;
@@ -24,7 +24,7 @@ use crate::model::{Code, Result, limits};
 pub enum Accumulator {
     /// Of integers of 64, 128 or 256 bits.
     Add,
-    /// Of the parts of [`FloatSum`]s.
+    /// Of the parts of exact sums of floats.
     AddFloats,
     /// The first state that is least, or greatest.
     Extreme { ty: SqlType, wanted: Ordering },
@@ -36,24 +36,7 @@ pub enum Accumulator {
     Concatenate,
 }
 
-/// The group of each row. Groups are numbered from 0.
-#[derive(Clone, Copy)]
-pub struct Grouping<'a> {
-    pub of_rows: &'a [u32],
-    pub count: usize,
-}
-
 impl Grouping<'_> {
-    /// Calls `visit` with each row whose state is not null, and its group.
-    #[inline]
-    fn for_each_row(self, states: &dyn Array, mut visit: impl FnMut(usize, usize)) {
-        let mut visit_row = |row: usize| visit(row, self.of_rows[row] as usize);
-        match states.logical_nulls() {
-            Some(nulls) => nulls.valid_indices().for_each(visit_row),
-            None => (0..self.of_rows.len()).for_each(&mut visit_row),
-        }
-    }
-
     /// Calls `visit` for each group in turn, with its rows whose state is not null.
     fn for_each_group(self, states: &dyn Array, mut visit: impl FnMut(&[u32]) -> Result<()>) -> Result<()> {
         let mut ends = vec![0; self.count];
@@ -88,15 +71,27 @@ impl Accumulator {
         matches!(self, Self::JoinTexts(_) | Self::Concatenate)
     }
 
-    /// The state of each group.
+    /// For states of the type `data`. Nothing where it needs its rows in order, or all at once.
+    pub fn in_place(&self, data: &DataType) -> Option<Box<dyn GroupStates>> {
+        match self {
+            Self::Add => Some(integer_sums(data)),
+            Self::AddFloats => Some(Box::new(FloatSums::default())),
+            Self::Extreme { ty, wanted } => extremes_of(ty, *wanted),
+            Self::ExtremeValue { .. } | Self::JoinTexts(_) | Self::Concatenate => None,
+        }
+    }
+
+    /// The state of each group, where the rows are in order and each group has one.
     pub fn reduce(&self, states: &ArrayRef, groups: Grouping) -> Result<ArrayRef> {
-        match (self, states.data_type()) {
-            (Self::Add, DataType::Int64) => add::<Int64Type>(states, groups),
-            (Self::Add, DataType::Decimal128(..)) => add::<Decimal128Type>(states, groups),
-            (Self::Add, _) => add::<Decimal256Type>(states, groups),
-            (Self::AddFloats, _) => add_floats(states, groups),
-            (Self::Extreme { ty, wanted }, _) => extreme(states, states, groups, ty, *wanted),
-            (Self::ExtremeValue { reading, wanted }, _) => {
+        let added = |mut totals: Box<dyn GroupStates>| -> Result<ArrayRef> {
+            totals.add(states, &[], groups)?;
+            Ok(totals.finish())
+        };
+        match self {
+            Self::Add => added(integer_sums(states.data_type())),
+            Self::AddFloats => added(Box::new(FloatSums::default())),
+            Self::Extreme { ty, wanted } => extreme(states, states, groups, ty, *wanted),
+            Self::ExtremeValue { reading, wanted } => {
                 let values = notation::values(states, reading)?;
                 extreme(
                     states,
@@ -106,45 +101,32 @@ impl Accumulator {
                     *wanted,
                 )
             }
-            (Self::JoinTexts(separator), _) => join_texts(states, groups, separator),
-            (Self::Concatenate, _) => concatenate(states, groups),
+            Self::JoinTexts(separator) => join_texts(states, groups, separator),
+            Self::Concatenate => concatenate(states, groups),
         }
     }
 }
 
-fn add<T: ArrowPrimitiveType>(states: &ArrayRef, groups: Grouping) -> Result<ArrayRef> {
-    let addends = states.as_primitive::<T>().values();
-    let mut sums = vec![T::Native::ZERO; groups.count];
-    let mut has_addends = vec![false; groups.count];
-    let mut overflows = false;
-    groups.for_each_row(states, |row, group| {
-        match sums[group].add_checked(addends[row]) {
-            Ok(sum) => sums[group] = sum,
-            Err(_) => overflows = true,
-        }
-        has_addends[group] = true;
-    });
-    if overflows {
-        return Err(too_many_digits());
+fn integer_sums(data: &DataType) -> Box<dyn GroupStates> {
+    match data {
+        DataType::Int64 => sums::<Int64Type, _>(i64::checked_add),
+        DataType::Decimal128(..) => sums::<Decimal128Type, _>(i128::checked_add),
+        _ => sums::<Decimal256Type, _>(i256::checked_add),
     }
-    let nulls = has_addends.contains(&false).then(|| has_addends.into());
-    Ok(Arc::new(PrimitiveArray::<T>::new(sums.into(), nulls)))
 }
 
-fn add_floats(states: &ArrayRef, groups: Grouping) -> Result<ArrayRef> {
-    let addends = states.as_binary::<i32>();
-    let mut sums = BinaryBuilder::new();
-    let mut sum = FloatSum::default();
-    let mut parts = Vec::new();
-    groups.for_each_group(states, |rows| {
-        sum.clear();
-        parts.clear();
-        rows.iter().for_each(|row| sum.add_parts(addends.value(*row as usize)));
-        sum.write_parts(&mut parts);
-        sums.append_option((!rows.is_empty()).then_some(&parts));
-        Ok(())
-    })?;
-    Ok(Arc::new(sums.finish()))
+fn extremes_of(ty: &SqlType, wanted: Ordering) -> Option<Box<dyn GroupStates>> {
+    let by_length = |a: Interval, b: Interval| a.total_nanos().cmp(&b.total_nanos());
+    Some(match ty {
+        SqlType::Boolean => extremes::<bool, _>(|a, b| a.cmp(&b), wanted),
+        SqlType::Integer { .. } => extremes::<i64, _>(|a, b| a.cmp(&b), wanted),
+        SqlType::Moment { .. } => extremes::<i128, _>(|a, b| a.cmp(&b), wanted),
+        SqlType::Numeric(_) => extremes::<Numeric, _>(Numeric::compare, wanted),
+        SqlType::Float(_) => extremes::<f64, _>(float::compare, wanted),
+        SqlType::Interval { .. } => extremes::<Interval, _>(by_length, wanted),
+        SqlType::Text => text_extremes(wanted),
+        _ => return None,
+    })
 }
 
 /// The states are ordered by `values`, which have the type `ty`.

@@ -4,10 +4,10 @@
 //! counts for nothing.
 
 use std::cmp::Ordering;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
-use arrow::buffer::OffsetBuffer;
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int64Array};
+use arrow::buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow::datatypes::{ArrowPrimitiveType, Decimal128Type, Decimal256Type, Float64Type, i256};
 use sqlparser::ast::{self, DuplicateTreatment, Function, FunctionArg, FunctionArgExpr, FunctionArguments};
 
@@ -51,6 +51,16 @@ pub struct PartialAggregate {
     pub accumulator: Accumulator,
     /// Of a group's rows in which these are equal, only the first counts. It is empty without `DISTINCT`.
     pub distinct_by: Vec<ExpressionNode>,
+}
+
+/// The states of a count. All batches share one buffer, so nothing is written for a row.
+pub fn ones(rows: usize, nulls: Option<NullBuffer>) -> ArrayRef {
+    static SHARED: LazyLock<ScalarBuffer<i64>> = LazyLock::new(|| vec![1; 1 << 16].into());
+    let values = match rows <= SHARED.len() {
+        true => SHARED.slice(0, rows),
+        false => vec![1; rows].into(),
+    };
+    Arc::new(Int64Array::new(values, nulls))
 }
 
 /// The arguments of a call, and whether it has `DISTINCT`. `count(*)` has none.
@@ -219,7 +229,14 @@ impl Partials<'_> {
 
     fn count(&mut self) -> Result<ExpressionNode> {
         let ty = SqlType::Integer { digits: COUNT_DIGITS };
-        let count = self.partial_of(ty.clone(), Accumulator::Add, |call| call.each_whole_row(|_| Ok(1_i64)))?;
+        let start = if self.call.arguments.is_empty() {
+            ExpressionNode::constant(1_i64, ty.clone())
+        } else {
+            ExpressionNode::call(vec![self.operand.clone()], ty.clone(), |call| {
+                Ok(ones(call.rows(), call.arguments[0].logical_nulls()))
+            })
+        };
+        let count = self.partial(start, Accumulator::Add)?;
         let none = ExpressionNode::constant(0_i64, ty.clone());
         Ok(ExpressionNode::new(Operation::Coalesce, vec![count, none], ty))
     }

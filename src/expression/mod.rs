@@ -15,6 +15,7 @@ mod compare;
 mod compiler;
 mod declared;
 mod functions;
+mod group_states;
 mod kernel;
 mod literal;
 mod operators;
@@ -31,12 +32,13 @@ use arrow::array::{ArrayRef, new_empty_array};
 use arrow::datatypes::{DataType, Field, i256};
 use sqlparser::ast;
 
-pub use self::accumulator::{Accumulator, Grouping};
+pub use self::accumulator::Accumulator;
 pub use self::bind::Resolver;
 use self::bind::Typed;
 pub use self::bounds::{Alternative, Bound};
 use self::call::Call;
 use self::compiler::{Compiler, Input};
+pub use self::group_states::{GroupStates, Grouping};
 use self::kernel::MemoryGrant;
 use self::tree::{ExpressionNode, Rows};
 use self::types::{Digits, SqlType};
@@ -189,8 +191,15 @@ impl Compiled {
         Ok(result_field(&self.node)?.data_type().clone())
     }
 
+    fn is_one(&self) -> bool {
+        matches!(self.node.ty, SqlType::Integer { .. }) && self.node.value::<i64>() == Some(1)
+    }
+
     /// The values as they are while an expression is evaluated, which is how states are kept.
     pub fn states(&self, arguments: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
+        if self.is_one() {
+            return Ok(aggregate::ones(rows, None));
+        }
         self.collect(
             &self.node,
             arguments,

@@ -4,6 +4,8 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::Int64Array;
 
@@ -85,6 +87,27 @@ impl<'a> Pipeline<'a> {
         Self {
             schedule: Schedule::Serial,
             ..self
+        }
+    }
+
+    /// Gives each batch a last vector of ordinals. `morsels` counts those of all pipelines of one producer.
+    pub fn numbered<'b>(self, morsels: &'b AtomicI64) -> Pipeline<'b>
+    where
+        'a: 'b,
+    {
+        let numbered = move |morsel: Morsel<'a>| {
+            let mut next_ordinal = morsels.fetch_add(1, Relaxed) << ROW_BITS;
+            Box::new(move |push: Push| {
+                morsel(&mut |batch| {
+                    let ordinals = next_ordinal..next_ordinal + batch.rows() as i64;
+                    next_ordinal = ordinals.end;
+                    push(batch.with(Arc::new(Int64Array::from_iter_values(ordinals))))
+                })
+            }) as Morsel
+        };
+        Pipeline {
+            morsels: Box::new(self.morsels.map(move |morsel| morsel.map(numbered))),
+            schedule: self.schedule,
         }
     }
 

@@ -1,6 +1,9 @@
 //! The distinct keys of many batches, numbered from 0 in the order in which they first came.
 
-use arrow::array::{Array, AsArray};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int64Array};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Int64Type};
 
 use super::hash_table::HashTable;
@@ -45,6 +48,18 @@ impl KeySet {
 
     pub fn integer(&self, id: usize) -> Option<i64> {
         self.integers.get(id).copied()
+    }
+
+    /// The keys by their numbers. There is at least one.
+    pub fn into_array(self) -> ArrayRef {
+        let count = self.len();
+        let all_but = |null: u32| NullBuffer::new(BooleanBuffer::collect_bool(count, |id| id != null as usize));
+        let nulls = self.null.map(all_but);
+        if !self.integers.is_empty() {
+            return Arc::new(Int64Array::new(self.integers.into(), nulls));
+        }
+        let offsets = OffsetBuffer::from_lengths(self.offsets.windows(2).map(|ends| ends[1] - ends[0]));
+        Arc::new(BinaryArray::new(offsets, self.bytes.into(), nulls))
     }
 
     /// As [`Self::insert_with_null`], and also returns the rows whose key is new.
@@ -138,7 +153,6 @@ fn are_equal(one: &[u8], other: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use arrow::array::{BinaryArray, Int64Array};
     use indexmap::IndexSet;
 
     use super::*;

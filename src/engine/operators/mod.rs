@@ -1,8 +1,11 @@
 //! The operators of a physical plan, but for the join. Each is given its inputs as producers, and keeps their order.
 
+mod accumulators;
 mod distinct;
 mod group;
 mod late_reader;
+mod group_table;
+mod hash_aggregate;
 pub mod partition;
 mod project;
 mod relabel;
@@ -13,8 +16,9 @@ mod sort;
 mod summarize;
 mod unnest;
 
+pub use self::accumulators::{Accumulators, PlacedAccumulator};
 pub use self::distinct::{Distinct, Repeats};
-pub use self::group::{Accumulators, Group, PlacedAccumulator};
+pub use self::group::{Group, GroupMethod};
 pub use self::project::{Filter, Project, row_too_large};
 pub use self::relabel::{Relabel, Relabelled};
 pub use self::scan::Scan;

@@ -8,12 +8,15 @@ use super::planner::{Planner, RequiredProperties};
 use crate::engine::evaluate::compiled::arguments_of;
 use crate::engine::exec::layout::{Layout, Slot};
 use crate::engine::keys::group_key;
-use crate::engine::operators::{Accumulators, Distinct, Group, PlacedAccumulator, Repeats};
+use crate::engine::operators::{Accumulators, Distinct, Group, GroupMethod, PlacedAccumulator, Repeats};
 use crate::expression::{Compiled, CompiledPartial, State};
 use crate::formats::batch::Batch;
 use crate::model::expr::Expr;
 use crate::model::plan::Relation;
 use crate::model::{Code, Result, limits};
+
+/// A larger batch has a row of megabytes, of which a table of groups would hold too many copies.
+const LARGEST_COPIED_BATCH: usize = 8 << 20;
 
 /// A partial aggregate, as slots of the rows that are grouped.
 struct PlannedPartial {
@@ -48,6 +51,7 @@ impl Planner<'_> {
             }),
             accumulator: PlacedAccumulator {
                 accumulator,
+                data: state.data.clone(),
                 pointer: state.expression.written.pointer.clone(),
             },
             distinct_key: (!distinct_by.is_empty()).then(|| group_key([keys, &distinct_by].concat())),
@@ -106,6 +110,12 @@ impl Planner<'_> {
             let receivers = if has_keys { required.receivers(&[&input]) } else { 1 };
             input = self.exchange(input, routing, receivers, Purpose::Group);
         }
+        let is_in_place = input.estimate.largest_batch <= LARGEST_COPIED_BATCH
+            && partials.0.iter().flatten().all(|partial| partial.in_place().is_some());
+        let method = match is_in_place {
+            true => GroupMethod::InPlace { has_keys },
+            false => GroupMethod::ByChunks,
+        };
         let mut slots = Vec::from_iter(input.layout.slots().cloned());
         for (position, _) in distinct_states.into_iter().rev() {
             slots.pop();
@@ -131,6 +141,7 @@ impl Planner<'_> {
             },
             keeps_order,
             input_bytes,
+            method,
         };
         let mut node = self.above(input, Operator::Group(group), layout);
         node.estimate = node.estimate.thinned();

@@ -148,6 +148,77 @@ impl FloatSum {
     }
 }
 
+/// An exact sum that is quick to add to. Two floats hold all bits of most sums, and a [`FloatSum`] any others.
+pub struct RunningSum {
+    high: f64,
+    low: f64,
+    rest: Option<Box<FloatSum>>,
+}
+
+impl Default for RunningSum {
+    /// Adding to -0 changes no term, and adding to 0 would change -0.
+    fn default() -> Self {
+        Self {
+            high: -0.0,
+            low: 0.0,
+            rest: None,
+        }
+    }
+}
+
+/// As [`two_sum`], with more steps and no branch (Knuth).
+#[inline]
+fn branchless_two_sum(one: f64, other: f64) -> (f64, f64) {
+    let sum = one + other;
+    let of_other = sum - one;
+    (sum, (one - (sum - of_other)) + (other - of_other))
+}
+
+impl RunningSum {
+    /// As [`FloatSum::add_parts`].
+    #[inline]
+    pub fn add_parts(&mut self, bytes: &[u8]) {
+        let (parts, count) = bytes.as_chunks::<8>();
+        for part in parts {
+            self.add(f64::from_ne_bytes(*part));
+        }
+        if !count.is_empty() {
+            self.rest.get_or_insert_default().add_parts(count);
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, term: f64) {
+        /// No count of smaller terms overflows.
+        const LARGE: f64 = power_of_two(900);
+        let mut lost = term;
+        if term.abs() < LARGE {
+            (self.high, lost) = branchless_two_sum(self.high, lost);
+            (self.low, lost) = branchless_two_sum(self.low, lost);
+        }
+        if lost != 0.0 {
+            self.rest.get_or_insert_default().add(lost);
+        }
+    }
+
+    /// What it holds beside itself, where its rest spans all exponents in 40 parts.
+    #[inline]
+    pub fn heap_bytes(&self) -> usize {
+        usize::from(self.rest.is_some()) * (size_of::<FloatSum>() + 40 * size_of::<f64>())
+    }
+
+    /// Writes what [`FloatSum::add_parts`] takes.
+    pub fn write_parts(&self, out: &mut Vec<u8>) {
+        if self.low != 0.0 {
+            out.extend_from_slice(&self.low.to_ne_bytes());
+        }
+        out.extend_from_slice(&self.high.to_ne_bytes());
+        if let Some(rest) = &self.rest {
+            rest.write_parts(out);
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::collection::vec;
@@ -180,6 +251,28 @@ mod tests {
             let floats = Vec::from_iter(terms.iter().map(|term| *term as f64 * unit));
             let expected = Some(terms.iter().sum::<i128>() as f64 * unit).filter(|sum| sum.is_finite());
             prop_assert_eq!(sum_of(&floats, group).divided_by(1).ok(), expected);
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn running_sums_give_the_same_bits(
+            terms in vec(prop_oneof![any::<f64>(), -1e3..1e3_f64, Just(-0.0), Just(f64::MAX), Just(f64::MIN)], 1..12),
+            group in 1_usize..5,
+        ) {
+            let mut whole = RunningSum::default();
+            let mut parts = Vec::new();
+            for terms in terms.chunks(group) {
+                let mut sum = RunningSum::default();
+                terms.iter().for_each(|term| sum.add(*term));
+                sum.write_parts(&mut parts);
+                whole.add_parts(&std::mem::take(&mut parts));
+            }
+            whole.write_parts(&mut parts);
+            let mut total = FloatSum::default();
+            total.add_parts(&parts);
+            let bits = |sum: FloatSum| sum.divided_by(1).ok().map(f64::to_bits);
+            prop_assert_eq!(bits(total), bits(sum_of(&terms, terms.len())));
         }
     }
 

@@ -1,0 +1,173 @@
+//! Groups with their states, which are updated in place. Rows may come in any order, since each has an ordinal.
+//!
+//! It takes and gives batches of one layout, so the groups of one table are rows to another: a vector for each of its
+//! [`Accumulators`], the key, the ordinals of the rows, and then those of each state that picks a row.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Int64Array};
+use arrow::datatypes::Int64Type;
+
+use super::accumulators::Accumulators;
+use crate::engine::keys::KeySet;
+use crate::expression::{GroupStates, Grouping};
+use crate::formats::batch::{Batch, Vector};
+use crate::model::Result;
+
+/// Keys are inserted so many at a time, since room is made for all of them, though few may be new.
+const INSERTED_ROWS: usize = 2048;
+
+pub struct GroupTable<'a> {
+    /// The position of the key.
+    key: usize,
+    /// Otherwise the key is the same in all rows.
+    has_keys: bool,
+    keys: KeySet,
+    first_rows: FirstRows,
+    states: Vec<PlacedStates<'a>>,
+    added_rows: usize,
+}
+
+struct PlacedStates<'a> {
+    states: Box<dyn GroupStates>,
+    position: usize,
+    pointer: &'a str,
+}
+
+/// The vectors without an accumulator, from the first row of each group.
+#[derive(Default)]
+struct FirstRows {
+    positions: Vec<usize>,
+    /// Each row that was the first of its group when it came.
+    batches: Vec<Batch>,
+    rows: usize,
+    memory: usize,
+    /// For each group, its row among those, and the ordinal of that.
+    of_groups: Vec<u32>,
+    ordinals: Vec<i64>,
+}
+
+pub fn ordinals_at(batch: &Batch, position: usize) -> &[i64] {
+    batch.array(position).as_primitive::<Int64Type>().values()
+}
+
+impl<'a> GroupTable<'a> {
+    /// All `accumulators` work in place.
+    pub fn new(accumulators: &'a Accumulators, has_keys: bool) -> Self {
+        let mut first_rows = FirstRows::default();
+        let mut states = Vec::new();
+        for (position, placed) in accumulators.0.iter().enumerate() {
+            match placed {
+                Some(placed) => states.push(PlacedStates {
+                    states: placed.in_place().expect("the plan has checked its accumulators"),
+                    position,
+                    pointer: &placed.pointer,
+                }),
+                None => first_rows.positions.push(position),
+            }
+        }
+        Self {
+            key: accumulators.key(),
+            has_keys,
+            keys: KeySet::default(),
+            first_rows,
+            states,
+            added_rows: 0,
+        }
+    }
+
+    /// How many vectors of ordinals follow the key.
+    pub fn ordinal_vectors(&self) -> usize {
+        let picking = self.states.iter().filter(|placed| placed.states.picked().is_some());
+        1 + picking.count()
+    }
+
+    pub fn groups(&self) -> usize {
+        self.keys.len()
+    }
+
+    pub fn added_rows(&self) -> usize {
+        self.added_rows
+    }
+
+    /// With room for its lists to double, or to be copied into a batch.
+    pub fn memory(&self) -> usize {
+        let of_states: usize = self.states.iter().map(|placed| placed.states.bytes()).sum();
+        let of_first_rows = self.first_rows.memory + self.groups() * (size_of::<u32>() + size_of::<i64>());
+        self.keys.memory() + 2 * (of_states + of_first_rows)
+    }
+
+    /// The batch has rows.
+    pub fn add(&mut self, batch: &Batch) -> Result<()> {
+        let keys = batch.array(self.key);
+        let mut of_rows = Vec::with_capacity(batch.rows());
+        if self.has_keys {
+            for start in (0..batch.rows()).step_by(INSERTED_ROWS) {
+                let some_keys = keys.slice(start, INSERTED_ROWS.min(batch.rows() - start));
+                of_rows.extend(self.keys.insert_with_null(&some_keys));
+            }
+        } else {
+            of_rows.resize(batch.rows(), self.keys.insert(&keys.slice(0, 1))[0]);
+        }
+        let groups = Grouping {
+            of_rows: &of_rows,
+            count: self.groups(),
+        };
+        self.added_rows += batch.rows();
+        let mut ordinal = self.key + 1;
+        self.first_rows.add(batch, ordinals_at(batch, ordinal), groups)?;
+        for placed in &mut self.states {
+            ordinal += usize::from(placed.states.picked().is_some());
+            let added = (placed.states).add(batch.array(placed.position), ordinals_at(batch, ordinal), groups);
+            added.map_err(|error| error.at(placed.pointer))?;
+        }
+        Ok(())
+    }
+
+    /// A row for each group, of which there is at least one.
+    pub fn into_batch(self) -> Result<Batch> {
+        let (count, first) = (self.groups(), self.first_rows);
+        let mut after_states: Vec<ArrayRef> = vec![self.keys.into_array()];
+        after_states.push(Arc::new(Int64Array::from(first.ordinals)));
+        let mut first_rows = Batch::concat(first.batches)?;
+        if first.rows > count {
+            first_rows = first_rows.take(&first.of_groups)?;
+        }
+        let mut vectors = Vec::from_iter(first.positions.into_iter().zip(first_rows.vectors().iter().cloned()));
+        for PlacedStates { states, position, .. } in self.states {
+            if let Some(picked) = states.picked() {
+                after_states.push(Arc::new(Int64Array::from(picked.to_vec())));
+            }
+            vectors.push((position, Vector::Array(states.finish())));
+        }
+        vectors.sort_by_key(|(position, _)| *position);
+        let batch = Batch::new(vectors.into_iter().map(|(_, vector)| vector).collect(), count);
+        Ok(after_states.into_iter().fold(batch, Batch::with))
+    }
+}
+
+impl FirstRows {
+    fn add(&mut self, batch: &Batch, ordinals: &[i64], groups: Grouping) -> Result<()> {
+        self.of_groups.resize(groups.count, 0);
+        self.ordinals.resize(groups.count, i64::MAX);
+        let mut rows = Vec::new();
+        for (row, (group, ordinal)) in groups.of_rows.iter().zip(ordinals).enumerate() {
+            let group = *group as usize;
+            if *ordinal < self.ordinals[group] {
+                self.ordinals[group] = *ordinal;
+                self.of_groups[group] = (self.rows + rows.len()) as u32;
+                rows.push(row as u32);
+            }
+        }
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let taken = |position: &usize| batch.vectors()[*position].take(&rows);
+        let vectors = self.positions.iter().map(taken).collect::<Result<_>>()?;
+        let kept = Batch::new(vectors, rows.len()).compact()?;
+        self.rows += rows.len();
+        self.memory += kept.memory() + size_of::<Batch>();
+        self.batches.push(kept);
+        Ok(())
+    }
+}
