@@ -25,7 +25,7 @@ pub fn group_key(values: Vec<Slot>) -> Slot {
     }
 }
 
-fn constant_key(key: i64) -> Slot {
+pub fn constant_key(key: i64) -> Slot {
     Slot::hidden("constant key", DataType::Int64, Vec::new(), move |_, rows| {
         Ok(Arc::new(Int64Array::from_value(key, rows)))
     })

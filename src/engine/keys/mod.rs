@@ -15,7 +15,7 @@ mod sort_key;
 
 pub use self::encode::{compared_slot, differing_rows, has_null_part, is_integer, join_key, nanos};
 pub use self::filter::{KeyFilter, RuntimeFilter};
-pub use self::group_key::group_key;
+pub use self::group_key::{constant_key, group_key};
 pub use self::index::{Groups, KeyIndex, Method};
 pub use self::normalize::normalized;
 pub use self::set::KeySet;

@@ -20,6 +20,7 @@ const UNREDUCED_CHUNKS: usize = 15;
 #[derive(Clone)]
 pub struct Accumulators(pub Arc<[Option<PlacedAccumulator>]>);
 
+#[derive(Clone)]
 pub struct PlacedAccumulator {
     pub accumulator: Accumulator,
     /// The type of its states.

@@ -30,8 +30,11 @@ pub struct Group {
 }
 
 pub enum GroupMethod {
-    /// Without keys, nothing is hashed.
-    InPlace { has_keys: bool },
+    /// As [`HashAggregate`] has these. With distinct states, the input has their keys too.
+    InPlace {
+        has_keys: bool,
+        distinct_states: Vec<usize>,
+    },
     /// For accumulators that do not work in place, and for rows too large to be copied into a table.
     ByChunks,
 }
@@ -43,10 +46,14 @@ impl Group {
 
     pub fn run(&self, cx: Context, input: Producer, consumer: Consumer) -> Flow {
         let has_rows = match &self.method {
-            GroupMethod::InPlace { has_keys } => {
+            GroupMethod::InPlace {
+                has_keys,
+                distinct_states,
+            } => {
                 let aggregate = HashAggregate {
                     accumulators: &self.partials,
                     has_keys: *has_keys,
+                    distinct_states,
                     keeps_order: self.keeps_order,
                     input_bytes: self.input_bytes,
                 };

@@ -1,46 +1,27 @@
 //! Makes one row of all rows with a key, with the states of aggregates updated in place.
 //!
-//! Each thread adds its batches to a table. Where all tables stay within their share, they are merged at the end.
-//! Otherwise their groups are partitioned by key, and each partition goes into a table of its own.
+//! Aggregates with `DISTINCT` take a first grouping, by the key and their value together, in which their state is that
+//! of the first row. Each row enters that once for each of them, and only its first copy has the other states.
 
-use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
+use std::sync::atomic::AtomicI64;
 
-use parking_lot::Mutex;
+use arrow::array::new_null_array;
 
-use super::accumulators::{Accumulators, PAYING_SHARE};
-use super::group_table::{GroupTable, ordinals_at};
-use super::partition::{self, Keyed, Partition, PartitionOutcome, Partitioner};
+use super::accumulators::{Accumulators, PlacedAccumulator};
+use super::group_table::GroupTable;
+use super::hash_stage::Stage;
 use crate::engine::exec::context::Context;
-use crate::engine::exec::pipeline::{BATCH_BYTES, Consumer, Flow, Pipeline, Producer, Push, Schedule};
-use crate::engine::exec::reservation::Reservation;
-use crate::engine::exec::spill;
-use crate::formats::batch::{self, Batch};
-use crate::model::Result;
+use crate::engine::exec::pipeline::{Consumer, Flow, Producer, Push};
+use crate::formats::batch::{Batch, Vector};
 
-/// A table in which every row is a group takes up to so many times their size.
-const COPIES: usize = 4;
-/// What a row is taken to add to a batch, however narrow it is.
-const ROW_OVERHEAD: usize = 8;
-/// Into how many parts a partition is split, of which it is known only that its groups do not fit.
-const PARTS: usize = 16;
-/// A smaller part of a chunk takes longer to spill than a second split of its rows does.
-const LEAST_PART_BYTES: usize = 16 << 10;
-/// A thread's table that is larger waits for memory about as long as partitioning takes.
-const MOST_THREAD_BYTES: usize = 128 << 20;
-/// An array has 31 bits for its offsets, and a table becomes one batch.
-const MOST_TABLE_BYTES: usize = 1 << 30;
-/// One thread merges the tables where that adds no more groups than these to the largest.
-const MOST_MERGED_GROUPS: usize = 1 << 20;
-/// After a table that did not pay, so many times its rows are partitioned as they are.
-const BYPASS_FACTOR: usize = 15;
-
-/// Its input has the vectors that it hands on, and then the key.
+/// Its input has the vectors that it hands on, the key, and then a key for each of `distinct_states`.
 pub struct HashAggregate<'a> {
     /// All of them work in place.
     pub accumulators: &'a Accumulators,
     pub has_keys: bool,
+    /// The positions of the states that count only in the first row with their key. Those keys have one type, and no
+    /// two states share a value of it.
+    pub distinct_states: &'a [usize],
     pub keeps_order: bool,
     pub input_bytes: usize,
 }
@@ -50,199 +31,70 @@ impl HashAggregate<'_> {
     pub fn run(&self, cx: Context, input: Producer, consumer: Consumer) -> Flow<bool> {
         let key = self.accumulators.key();
         let ordinal_vectors = GroupTable::new(self.accumulators, self.has_keys).ordinal_vectors();
-        let with_ordinals = |batch: Batch, push: Push| {
-            let ordinals = batch.array(key + 1).clone();
-            push((1..ordinal_vectors).fold(batch, |batch, _| batch.with(ordinals.clone())))
+        let copies = self.distinct_states.len().max(1);
+        let for_tables = |batch: Batch, push: Push| -> Flow {
+            let ordinals = batch.array(batch.vectors().len() - 1);
+            for copy in 0..copies {
+                push((0..ordinal_vectors).fold(self.copy(&batch, copy), |rows, _| rows.with(ordinals.clone())))?;
+            }
+            Ok(())
         };
         let morsels = AtomicI64::new(0);
-        let rows: Producer =
-            &|consumer| input(&mut |pipeline| consumer(pipeline.numbered(&morsels).then(&with_ordinals)));
-        let stage = Stage {
+        let rows: Producer = &|consumer| input(&mut |pipeline| consumer(pipeline.numbered(&morsels).then(&for_tables)));
+        let by_key = Stage {
             accumulators: self.accumulators,
             has_keys: self.has_keys,
+            split_by: key,
             output: (0..key).collect(),
             is_sorted: self.keeps_order,
             input_bytes: self.input_bytes,
+            repeats: 1,
         };
-        stage.run(cx, rows, consumer)
-    }
-}
-
-/// One grouping of rows that have the layout of a [`GroupTable`].
-struct Stage<'a> {
-    accumulators: &'a Accumulators,
-    has_keys: bool,
-    /// The positions of the vectors that are handed on.
-    output: Vec<usize>,
-    /// Whether the groups are handed on in the order of their first rows.
-    is_sorted: bool,
-    input_bytes: usize,
-}
-
-impl Stage<'_> {
-    fn table(&self) -> GroupTable<'_> {
-        GroupTable::new(self.accumulators, self.has_keys)
-    }
-
-    /// Returns whether there were any rows.
-    fn run(&self, cx: Context, input: Producer, consumer: Consumer) -> Flow<bool> {
-        let tables_bytes = cx.memory / 3;
-        let tables = ThreadTables {
-            stage: self,
-            room: (tables_bytes / cx.threads).min(MOST_THREAD_BYTES),
-            idle: Mutex::new(Vec::new()),
-            bypassed_rows: AtomicUsize::new(0),
-            has_flushed: AtomicBool::new(false),
+        if self.distinct_states.is_empty() {
+            return by_key.run(cx, rows, consumer);
+        }
+        let accumulators = self.with_first_distinct_states();
+        let by_value = Stage {
+            accumulators: &accumulators,
+            has_keys: true,
+            // A group's values then come out together, and fill few places of the next tables.
+            split_by: if self.has_keys { key } else { key + 1 },
+            output: (0..=key).chain(key + 2..key + 2 + ordinal_vectors).collect(),
+            is_sorted: false,
+            input_bytes: self.input_bytes,
+            repeats: copies,
         };
-        let flushed: Producer = &|consumer| tables.run(input, consumer);
-        let splitting = Context {
-            memory: cx.memory - tables_bytes,
+        let half = Context {
+            memory: cx.memory / 2,
             ..cx
         };
-        let partitioner = Partitioner::new(cx, self.input_bytes);
-        let most_parts = partition::chunk_bytes(splitting, usize::MAX) / LEAST_PART_BYTES;
-        let count = (partitioner.count_for(COPIES * self.input_bytes)).min(most_parts.max(PARTS));
-        let keyed = Keyed::grouped(flushed, self.accumulators.key());
-        let partitions = Partitioner::new(splitting, self.input_bytes).split(&[keyed], count, false)?;
-        if tables.has_flushed.load(Relaxed) {
-            let room = partitioner.worker().memory;
-            let work = |partition: &Partition, push: Push| {
-                self.reduce_partition(partition, Reservation::new(room, cx.spare), push)
-            };
-            let ordinal = self.is_sorted.then_some(self.output.len());
-            return partitioner.produce(partitions, ordinal, &work, consumer).map(|()| true);
-        }
-        let idle = std::mem::take(&mut *tables.idle.lock());
-        let Some(merged) = merge(cx, idle)? else {
-            return Ok(false);
+        let values: Producer = &|consumer| by_value.run(half, rows, consumer).map(drop);
+        by_key.run(half, values, consumer)
+    }
+
+    /// One copy of the input's vectors up to the key, with the key of its distinct state where there is one.
+    fn copy(&self, batch: &Batch, copy: usize) -> Batch {
+        let key = self.accumulators.key();
+        let counts = |position: usize| match self.distinct_states.iter().position(|state| *state == position) {
+            Some(own_copy) => own_copy == copy,
+            None => copy == 0,
         };
-        let mut groups = self.finish(merged)?;
-        if self.is_sorted {
-            groups = groups.without(self.output.len());
+        let vector = |(position, vector): (usize, &Vector)| match self.accumulators.0.get(position) {
+            Some(Some(placed)) if !counts(position) => Vector::Array(new_null_array(&placed.data, batch.rows())),
+            _ => vector.clone(),
+        };
+        let mut vectors = Vec::from_iter(batch.vectors()[..=key].iter().enumerate().map(vector));
+        if !self.distinct_states.is_empty() {
+            vectors.push(batch.vectors()[key + 1 + copy].clone());
         }
-        let hand_on = |run: Range<usize>, push: Push| push(groups.slice(run.start, run.len()));
-        let morsels = runs(&groups).into_iter().map(Ok);
-        consumer(Pipeline::new(morsels, Schedule::Ordered, &hand_on))?;
-        Ok(true)
+        Batch::new(vectors, batch.rows())
     }
 
-    fn reduce_partition(&self, partition: &Partition, mut memory: Reservation, push: Push) -> Flow<PartitionOutcome> {
-        let mut table = self.table();
-        for slice in spill::slices(partition.input(0), BATCH_BYTES, 0) {
-            table.add(&partition.spill().get_together(slice)?)?;
-            let bytes = table.memory();
-            let fits = bytes <= MOST_TABLE_BYTES && memory.try_grow(bytes.saturating_sub(memory.used()));
-            // A split would leave a table of few rows about as large.
-            if !fits && bytes > BATCH_BYTES && table.groups() > 1 && partition.can_be_split() {
-                return Ok(PartitionOutcome::TooLarge {
-                    parts: PARTS,
-                    keys: None,
-                });
-            }
-        }
-        if table.groups() > 0 {
-            push_in_runs(&self.finish(table)?, push)?;
-        }
-        Ok(PartitionOutcome::Done)
+    /// Its accumulators, where the distinct states and the key are taken from a first row.
+    fn with_first_distinct_states(&self) -> Accumulators {
+        let own = |(position, placed): (usize, &Option<PlacedAccumulator>)| {
+            placed.clone().filter(|_| !self.distinct_states.contains(&position))
+        };
+        Accumulators(self.accumulators.0.iter().enumerate().map(own).chain([None]).collect())
     }
-
-    /// The vectors of the output. Where that is sorted, the ordinals follow them.
-    fn finish(&self, table: GroupTable) -> Result<Batch> {
-        let groups = table.into_batch()?;
-        if !self.is_sorted {
-            return Ok(groups.select(&self.output));
-        }
-        let ordinal = self.accumulators.key() + 1;
-        let groups = groups.select(&self.output).with(groups.array(ordinal).clone());
-        let ordinals = ordinals_at(&groups, self.output.len());
-        if ordinals.is_sorted() {
-            return Ok(groups);
-        }
-        let mut order = Vec::from_iter(ordinals.iter().copied().zip(0_u32..));
-        // They are a few sorted runs, which this sort makes use of.
-        order.sort_by_key(|(ordinal, _)| *ordinal);
-        groups.take(&Vec::from_iter(order.into_iter().map(|(_, row)| row)))
-    }
-}
-
-/// A thread takes one for each batch, so there are no more tables than threads.
-struct ThreadTables<'a> {
-    stage: &'a Stage<'a>,
-    /// The memory of each.
-    room: usize,
-    idle: Mutex<Vec<GroupTable<'a>>>,
-    /// How many rows are yet to go into no table.
-    bypassed_rows: AtomicUsize,
-    has_flushed: AtomicBool,
-}
-
-impl<'a> ThreadTables<'a> {
-    /// Hands on what is to be partitioned. If that is anything, no table is left.
-    fn run(&self, input: Producer, consumer: Consumer) -> Flow {
-        let add = |batch: Batch, push: Push| self.add(batch, push);
-        input(&mut |pipeline| consumer(pipeline.then(&add)))?;
-        let sizes = Vec::from_iter(self.idle.lock().iter().map(GroupTable::groups));
-        let merged_groups = sizes.iter().sum::<usize>() - sizes.iter().copied().max().unwrap_or(0);
-        if !self.has_flushed.load(Relaxed) && merged_groups <= MOST_MERGED_GROUPS {
-            return Ok(());
-        }
-        let tables = std::mem::take(&mut *self.idle.lock()).into_iter().map(Ok);
-        let flush = |table: GroupTable<'a>, push: Push| self.flush(table, push);
-        consumer(Pipeline::new(tables, Schedule::Unordered, &flush))
-    }
-
-    fn add(&self, batch: Batch, push: Push) -> Flow {
-        if batch.rows() == 0 {
-            return Ok(());
-        }
-        let bypass = |rows: usize| rows.checked_sub(batch.rows());
-        if self.bypassed_rows.try_update(Relaxed, Relaxed, bypass).is_ok() {
-            return push(batch);
-        }
-        let idle = self.idle.lock().pop();
-        let mut table = idle.unwrap_or_else(|| self.stage.table());
-        table.add(&batch)?;
-        if table.memory() <= self.room || table.groups() == 1 {
-            self.idle.lock().push(table);
-            return Ok(());
-        }
-        if table.groups() as f64 > table.added_rows() as f64 * PAYING_SHARE {
-            self.bypassed_rows.store(BYPASS_FACTOR * table.added_rows(), Relaxed);
-        }
-        self.flush(table, push)
-    }
-
-    fn flush(&self, table: GroupTable, push: Push) -> Flow {
-        self.has_flushed.store(true, Relaxed);
-        push_in_runs(&table.into_batch()?, push)
-    }
-}
-
-/// Adds the others to the largest table.
-fn merge<'a>(cx: Context, mut tables: Vec<GroupTable<'a>>) -> Result<Option<GroupTable<'a>>> {
-    tables.sort_by_key(GroupTable::groups);
-    let Some(mut merged) = tables.pop() else {
-        return Ok(None);
-    };
-    for table in tables {
-        let groups = table.into_batch()?;
-        for run in runs(&groups) {
-            cx.check_stop()?;
-            merged.add(&groups.slice(run.start, run.len()))?;
-        }
-    }
-    Ok(Some(merged))
-}
-
-/// Cuts rows into runs of the size that batches aim for.
-fn runs(rows: &Batch) -> Vec<Range<usize>> {
-    let sizes = rows.row_bytes().into_iter();
-    batch::runs(sizes.map(|bytes| bytes as usize + ROW_OVERHEAD), BATCH_BYTES)
-}
-
-fn push_in_runs(rows: &Batch, push: Push) -> Flow {
-    for run in runs(rows) {
-        push(rows.slice(run.start, run.len()))?;
-    }
-    Ok(())
 }

@@ -6,6 +6,7 @@ mod group;
 mod late_reader;
 mod group_table;
 mod hash_aggregate;
+mod hash_stage;
 pub mod partition;
 mod project;
 mod relabel;

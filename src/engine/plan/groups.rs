@@ -7,7 +7,7 @@ use super::node::{Node, Operator};
 use super::planner::{Planner, RequiredProperties};
 use crate::engine::evaluate::compiled::arguments_of;
 use crate::engine::exec::layout::{Layout, Slot};
-use crate::engine::keys::group_key;
+use crate::engine::keys::{constant_key, group_key};
 use crate::engine::operators::{Accumulators, Distinct, Group, GroupMethod, PlacedAccumulator, Repeats};
 use crate::expression::{Compiled, CompiledPartial, State};
 use crate::formats::batch::Batch;
@@ -22,8 +22,8 @@ const LARGEST_COPIED_BATCH: usize = 8 << 20;
 struct PlannedPartial {
     start: Slot,
     accumulator: PlacedAccumulator,
-    /// With `DISTINCT`: the key of which only the first row counts.
-    distinct_key: Option<Slot>,
+    /// Of a group's rows in which these are equal, only the first counts. It is empty without `DISTINCT`.
+    distinct_by: Vec<Slot>,
 }
 
 fn value_slot(compiled: Compiled) -> Result<Slot> {
@@ -37,7 +37,7 @@ fn value_slot(compiled: Compiled) -> Result<Slot> {
 }
 
 impl Planner<'_> {
-    fn partial(&self, state: &State, keys: &[Slot]) -> Result<PlannedPartial> {
+    fn partial(&self, state: &State) -> Result<PlannedPartial> {
         let CompiledPartial {
             start,
             accumulator,
@@ -54,7 +54,7 @@ impl Planner<'_> {
                 data: state.data.clone(),
                 pointer: state.expression.written.pointer.clone(),
             },
-            distinct_key: (!distinct_by.is_empty()).then(|| group_key([keys, &distinct_by].concat())),
+            distinct_by,
         })
     }
 
@@ -68,7 +68,7 @@ impl Planner<'_> {
         let keys = Vec::from_iter(keys.iter().map(Slot::value));
         let mut slots = Vec::new();
         let mut partials = Vec::new();
-        // The position of a state, and the key by which its repeats are found.
+        // The position of a state, and the values by which its repeats are found.
         let mut distinct_states = Vec::new();
         for (position, slot) in layout.slots().enumerate() {
             let Slot::State(state) = slot else {
@@ -79,9 +79,9 @@ impl Planner<'_> {
             let PlannedPartial {
                 start,
                 accumulator,
-                distinct_key,
-            } = self.partial(state, &keys)?;
-            distinct_states.extend(distinct_key.map(|key| (position, key)));
+                distinct_by,
+            } = self.partial(state)?;
+            distinct_states.extend((!distinct_by.is_empty()).then_some((position, distinct_by)));
             if distinct_states.len() > limits::DISTINCT_AGGREGATES {
                 let detail = "A job has at most 64 aggregates with DISTINCT, and avg counts twice. Compute some in another query.";
                 return Err(Code::TooLarge.because(detail).at(&accumulator.pointer));
@@ -91,8 +91,14 @@ impl Planner<'_> {
         }
         let collects = partials.iter().flatten().any(|partial| partial.accumulator.collects());
         let has_keys = !keys.is_empty();
-        slots.push(group_key(keys));
-        slots.extend(distinct_states.iter().map(|(_, key)| key.clone()));
+        slots.push(group_key(keys.clone()));
+        for (position, values) in &distinct_states {
+            // The values of several states meet in one table, where this tells them apart.
+            let tag = (distinct_states.len() > 1).then(|| constant_key(*position as i64));
+            let parts = tag.into_iter().chain(keys.iter().chain(values).cloned());
+            slots.push(group_key(parts.collect()));
+        }
+        let distinct_states = Vec::from_iter(distinct_states.into_iter().map(|(position, _)| position));
         let keeps_order = required.keeps_order && has_keys;
         let keeps_row_order = collects || keeps_order;
         let input = self.relation(rows, &slots.into_iter().collect(), required.in_order_if(collects))?;
@@ -112,21 +118,15 @@ impl Planner<'_> {
         }
         let is_in_place = input.estimate.largest_batch <= LARGEST_COPIED_BATCH
             && partials.0.iter().flatten().all(|partial| partial.in_place().is_some());
-        let method = match is_in_place {
-            true => GroupMethod::InPlace { has_keys },
-            false => GroupMethod::ByChunks,
+        let method = if is_in_place {
+            GroupMethod::InPlace {
+                has_keys,
+                distinct_states,
+            }
+        } else {
+            input = self.without_repeats(input, &distinct_states, keeps_row_order);
+            GroupMethod::ByChunks
         };
-        let mut slots = Vec::from_iter(input.layout.slots().cloned());
-        for (position, _) in distinct_states.into_iter().rev() {
-            slots.pop();
-            let distinct = Distinct::new(
-                slots.len(),
-                Repeats::Nulled(position),
-                keeps_row_order,
-                input.estimate.bytes(),
-            );
-            input = self.above(input, Operator::Distinct(distinct), slots.iter().cloned().collect());
-        }
         let null_state = |row: Batch, slot: &Slot| {
             slot.data_type()
                 .into_iter()
@@ -151,6 +151,18 @@ impl Planner<'_> {
             node.estimate.rows = 1.0;
         }
         Ok(self.merged(node, numbering))
+    }
+
+    /// Makes the states at these positions null in repeats. The last slots of `input` are their keys.
+    fn without_repeats(&mut self, mut input: Node, states: &[usize], keeps_order: bool) -> Node {
+        let mut slots = Vec::from_iter(input.layout.slots().cloned());
+        for position in states.iter().rev() {
+            slots.pop();
+            let bytes = input.estimate.bytes();
+            let distinct = Distinct::new(slots.len(), Repeats::Nulled(*position), keeps_order, bytes);
+            input = self.above(input, Operator::Distinct(distinct), slots.iter().cloned().collect());
+        }
+        input
     }
 
     pub(super) fn distinct(
