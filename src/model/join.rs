@@ -5,7 +5,7 @@ use arrow::datatypes::DataType;
 use super::expr::{Expr, ExprKind, SortExpr};
 use super::side::{Side, Sides};
 use super::spec::{Direction, JoinKind, MinMatch, Multiple, Normalize, Relationship, Strategy};
-use super::{Kind, Type};
+use super::{Kind, Type, limits};
 
 #[derive(Clone, Debug)]
 pub struct Join {
@@ -320,6 +320,39 @@ impl KeyPart {
     pub fn has_text(&self) -> bool {
         self.equality == Equality::Text && Side::BOTH.iter().any(|side| self.exprs[*side].ty.kind() == Kind::Text)
     }
+
+    /// What the values of both sides are whole numbers of, where their types tell that.
+    pub fn common_unit(&self) -> Option<Unit> {
+        // A column without values takes the other's type.
+        let typed = |side: Side| &self.exprs[if self.exprs[side].ty.empty { side.other() } else { side }].ty;
+        let (left, right) = (typed(Side::Left), typed(Side::Right));
+        let digits = |ty: &Type| {
+            let is_plain = ty.data.is_integer() || matches!(ty.data, DataType::Decimal128(_, 0..));
+            ty.exact_digits().filter(|_| is_plain)
+        };
+        match self.equality {
+            Equality::Integer | Equality::Boolean => Some(Unit::Stored),
+            Equality::Moment => {
+                (left.data == right.data && !matches!(left.data, DataType::Interval(_))).then_some(Unit::Stored)
+            }
+            Equality::Number => {
+                let (left, right) = (digits(left)?, digits(right)?);
+                let scale = left.scale.max(right.scale);
+                let fits = left.whole.max(right.whole).saturating_add(scale) <= limits::DECIMAL_DIGITS;
+                fits.then_some(Unit::Decimals(scale))
+            }
+            Equality::Text | Equality::Nested => None,
+        }
+    }
+}
+
+/// What the values of a key's part are counted in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unit {
+    /// That of their types, in 64 bits: they are integers, booleans, or the ticks of one type.
+    Stored,
+    /// The last of so many decimals, in 128 bits.
+    Decimals(u8),
 }
 
 /// What makes the two sides of a key's part equal.

@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use crate::model::Result;
 use crate::model::expr::Expr;
-use crate::model::join::{Axis, Equality, JoinType};
+use crate::model::join::{Axis, Equality, JoinType, Unit};
 use crate::model::spec::{Direction, Multiple, Normalize, Strategy};
 use crate::runtime::memory::{Cache, Grant, Need, Pool};
 use crate::runtime::stop::{self, Stop};
@@ -58,8 +58,8 @@ pub enum SlotSignature {
     Other,
 }
 
-/// Each part of a key: how it is compared, whether `normalize` applies to it, and its right side.
-type KeySignature = Vec<(Equality, bool, Expr)>;
+/// Each part of a key: how it is compared and in which unit, whether `normalize` applies to it, and its right side.
+pub type KeySignature = Vec<(Equality, Option<Unit>, bool, Expr)>;
 
 #[derive(PartialEq, Eq, Hash)]
 pub struct RuleSignature {

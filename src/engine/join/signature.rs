@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use indexmap::IndexSet;
 
-use crate::engine::exec::index_cache::{RuleSignature, Signature, SlotSignature};
+use crate::engine::exec::index_cache::{KeySignature, RuleSignature, Signature, SlotSignature};
 use crate::engine::exec::layout::{Layout, Slot};
 use crate::model::expr::{Call, Expr, ExprKind};
-use crate::model::join::{Equality, Fuzzy, Join, Key, Matching, Predicate};
+use crate::model::join::{Fuzzy, Join, Key, Matching, Predicate};
 use crate::model::plan::Input;
 
 /// The numbers that the two sides have in a signature, wherever they stand in their jobs.
@@ -67,10 +67,17 @@ impl Signer {
         }
     }
 
-    fn key(&mut self, key: &Key) -> Vec<(Equality, bool, Expr)> {
+    fn key(&mut self, key: &Key) -> KeySignature {
         let parts = key.parts.iter();
         parts
-            .map(|part| (part.equality, part.has_text(), self.expr(&part.exprs.right)))
+            .map(|part| {
+                (
+                    part.equality,
+                    part.common_unit(),
+                    part.has_text(),
+                    self.expr(&part.exprs.right),
+                )
+            })
             .collect()
     }
 

@@ -2,7 +2,7 @@
 
 use super::mapping::ColumnMapping;
 use super::matcher::{Index, Search};
-use crate::engine::keys::{KeyIndex, Method};
+use crate::engine::keys::{self, KeyIndex, Method};
 use crate::formats::batch::Batch;
 use crate::model::Result;
 use crate::model::side::Side;
@@ -34,7 +34,14 @@ fn method(mapping: &ColumnMapping) -> Method {
 
 /// What a table takes for each row, beside the row itself.
 pub fn index_bytes_per_row(mapping: &ColumnMapping) -> usize {
+    // Any key but one integer may be held a second time, as an integer.
+    let narrowed_bytes = if keys::is_integer(mapping.join().key()) {
+        0
+    } else {
+        size_of::<i64>()
+    };
     KEY_INDEX_BYTES
+        + narrowed_bytes
         + mapping.matcher().bytes_per_row()
         + if method(mapping) == Method::Merge {
             KEY_SORT_BYTES

@@ -2,22 +2,26 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BinaryBuilder, NullArray, UInt32Array, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryArray, BinaryBuilder, Decimal128Array, Int64Array, NullArray, UInt32Array,
+    new_null_array,
+};
 use arrow::compute::kernels::cmp::distinct;
 use arrow::compute::take;
-use arrow::datatypes::{DataType, Int64Type};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Int64Type};
 
+use super::composite::{any_null, composite};
 use super::normalize::normalized;
 use super::sort_key::interval_nanos;
 use crate::engine::exec::layout::Slot;
 use crate::formats::value::identity;
 use crate::formats::value::parse::cast;
 use crate::formats::value::plain::{self, Number};
-use crate::formats::value::ticks::Tick;
-use crate::model::Result;
-use crate::model::join::{Equality, Key, KeyPart};
+use crate::formats::value::ticks::{self, Tick};
+use crate::model::join::{Equality, Key, KeyPart, Unit};
 use crate::model::side::{Side, Sides};
 use crate::model::spec::Normalize;
+use crate::model::{Result, limits};
 
 /// Whether the key is one plain integer.
 pub fn is_integer(key: &Key) -> bool {
@@ -57,7 +61,8 @@ pub fn differing_rows(part: &KeyPart, arrays: Sides<&ArrayRef>) -> Result<Vec<us
         nulls_match: true,
         normalize: Vec::new(),
     };
-    let keys = Sides::try_from_fn(|side| to_bytes(&key, &[take(arrays[side], &suspects, None)?], suspects.len()))?;
+    let keys =
+        Sides::try_from_fn(|side| to_bytes(&key, &[None], &[take(arrays[side], &suspects, None)?], suspects.len()))?;
     let differs = distinct(&keys.left, &keys.right)?;
     Ok(differs
         .values()
@@ -68,17 +73,22 @@ pub fn differing_rows(part: &KeyPart, arrays: Sides<&ArrayRef>) -> Result<Vec<us
 
 /// The key of one side. It is null where it matches nothing. A key without parts has Arrow's null type instead.
 pub fn join_key(key: &Key, side: Side) -> Slot {
-    let arguments = key.parts.iter().map(|part| compared_slot(part, side)).collect();
+    let units = Vec::from_iter(key.parts.iter().map(KeyPart::common_unit));
+    let argument = |(part, unit): (&KeyPart, &Option<Unit>)| match unit {
+        Some(_) => Slot::value(&part.exprs[side]),
+        None => compared_slot(part, side),
+    };
+    let arguments = key.parts.iter().zip(&units).map(argument).collect();
     if key.parts.is_empty() {
         Slot::hidden("key", DataType::Null, arguments, |_, rows| {
             Ok(Arc::new(NullArray::new(rows)))
         })
-    } else if is_integer(key) {
+    } else if units == [Some(Unit::Stored)] && !key.nulls_match {
         Slot::hidden("key", DataType::Int64, arguments, |parts, _| integers(&parts[0]))
     } else {
         let key = key.clone();
         Slot::hidden("key", DataType::Binary, arguments, move |parts, rows| {
-            to_bytes(&key, parts, rows)
+            to_bytes(&key, &units, parts, rows)
         })
     }
 }
@@ -91,6 +101,8 @@ fn has_no_values(array: &ArrayRef) -> bool {
 fn integers(array: &ArrayRef) -> Result<ArrayRef> {
     if has_no_values(array) {
         Ok(new_null_array(&DataType::Int64, array.len()))
+    } else if Tick::of(array.data_type()).is_some() {
+        Ok(Arc::new(ticks::counts(array)?))
     } else {
         cast(array, &DataType::Int64)
     }
@@ -119,77 +131,75 @@ fn is_own_key(texts: &ArrayRef, steps: &[Normalize]) -> bool {
     steps.is_empty() && texts.as_string::<i32>().values().is_ascii()
 }
 
-fn to_bytes(key: &Key, arrays: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
-    if let ([part], [texts]) = (&key.parts[..], arrays)
-        && part.equality == Equality::Text
-        && !key.nulls_match
-        && is_own_key(texts, steps(key, part))
-    {
-        return Ok(Arc::new(BinaryArray::from(texts.as_string::<i32>().clone())));
+/// `arrays` has the values of each part that has one of `units`, and else its [`compared_slot`].
+fn to_bytes(key: &Key, units: &[Option<Unit>], arrays: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
+    let mut parts = Vec::new();
+    for ((part, unit), array) in key.parts.iter().zip(units).zip(arrays) {
+        parts.push(match unit {
+            Some(Unit::Stored) => integers(array)?,
+            Some(Unit::Decimals(scale)) => decimals(array, *scale)?,
+            None => identities(array, part.equality, steps(key, part))?,
+        });
     }
-    let writers = key
-        .parts
-        .iter()
-        .zip(arrays)
-        .map(|(part, array)| part_writer(array, part.equality, steps(key, part)));
-    let writers = writers.collect::<Result<Vec<_>>>()?;
-    // Each part is followed by its length, so that ("ab", "c") is not ("a", "bc"), nor a null empty text.
-    let needs_lengths = writers.len() > 1 || key.nulls_match;
-    let mut keys = BinaryBuilder::with_capacity(rows, rows * size_of::<i128>());
-    let mut encoded = Vec::new();
-    for row in 0..rows {
-        encoded.clear();
-        encoded.resize(usize::from(key.nulls_match), 0);
-        let mut has_null = false;
-        for write in &writers {
-            let start = encoded.len();
-            let is_present = write(row, &mut encoded).is_some();
-            has_null |= !is_present;
-            if needs_lengths {
-                let length = if is_present {
-                    (encoded.len() - start) as u32
-                } else {
-                    u32::MAX
-                };
-                encoded.extend_from_slice(&length.to_le_bytes());
-            }
-        }
-        if key.nulls_match {
-            encoded[0] = has_null.into();
-        }
-        keys.append_option((key.nulls_match || !has_null).then_some(&encoded));
+    if key.nulls_match {
+        let nulls = any_null(&parts);
+        let has_null = |row: usize| i64::from(nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)));
+        parts.insert(0, Arc::new(Int64Array::from_iter_values((0..rows).map(has_null))));
     }
-    Ok(Arc::new(keys.finish()))
+    match &parts[..] {
+        [only] if *only.data_type() == DataType::Binary => Ok(only.clone()),
+        _ => composite(&parts, rows, key.nulls_match),
+    }
 }
 
-/// Writes one part of a row's key. It writes and returns nothing where that is null.
-type PartWriter<'a> = Box<dyn Fn(usize, &mut Vec<u8>) -> Option<()> + 'a>;
+/// Integers or decimals in units of `scale` decimals, of which they have no more.
+fn decimals(array: &ArrayRef, scale: u8) -> Result<ArrayRef> {
+    let (units, own_scale) = match array.data_type() {
+        _ if has_no_values(array) => return Ok(new_null_array(&Decimal128Type::DATA_TYPE, array.len())),
+        DataType::Decimal128(_, own_scale) => (array.clone(), own_scale.unsigned_abs()),
+        _ => (cast(array, &DataType::Decimal128(limits::DECIMAL_DIGITS, 0))?, 0),
+    };
+    if own_scale == scale {
+        return Ok(units);
+    }
+    let factor = 10_i128.pow(u32::from(scale - own_scale));
+    let units = units.as_primitive::<Decimal128Type>();
+    // Only what stands in the place of a null can overflow.
+    Ok(Arc::new(
+        units.unary::<_, Decimal128Type>(|units| units.saturating_mul(factor)),
+    ))
+}
 
-fn part_writer<'a>(array: &'a ArrayRef, equality: Equality, steps: &'a [Normalize]) -> Result<PartWriter<'a>> {
-    let texts = array.as_string_opt::<i32>();
-    let text = move |row| texts.filter(|texts| texts.is_valid(row)).map(|texts| texts.value(row));
+/// What is equal exactly where a [`compared_slot`] matches, in a form that [`composite`] takes.
+fn identities(array: &ArrayRef, equality: Equality, steps: &[Normalize]) -> Result<ArrayRef> {
     Ok(match equality {
-        Equality::Text if is_own_key(array, steps) => {
-            Box::new(move |row, out| text(row).map(|text| out.extend_from_slice(text.as_bytes())))
-        }
-        Equality::Text => {
-            Box::new(move |row, out| normalized(text(row)?, steps).map(|text| out.extend_from_slice(text.as_bytes())))
-        }
-        Equality::Number => Box::new(move |row, out| text(row).map(|text| push_number(text.as_bytes(), out))),
-        Equality::Nested => Box::new(move |row, out| identity::push_json(text(row)?, out).ok()),
-        Equality::Moment => {
-            let nanos = nanos(array)?;
-            Box::new(move |row, out| nanos[row].map(|nanos| out.extend_from_slice(&nanos.to_le_bytes())))
-        }
-        Equality::Integer | Equality::Boolean => {
-            let values = integers(array)?.as_primitive::<Int64Type>().clone();
-            Box::new(move |row, out| {
-                values
-                    .is_valid(row)
-                    .then(|| out.extend_from_slice(&values.value(row).to_le_bytes()))
-            })
-        }
+        Equality::Text if is_own_key(array, steps) => Arc::new(BinaryArray::from(array.as_string::<i32>().clone())),
+        Equality::Text => written(array, |text, out| {
+            normalized(text, steps).map(|text| out.extend_from_slice(text.as_bytes()))
+        }),
+        Equality::Number => written(array, |text, out| {
+            push_number(text.as_bytes(), out);
+            Some(())
+        }),
+        Equality::Nested => written(array, |text, out| identity::push_json(text, out).ok()),
+        Equality::Moment => Arc::new(Decimal128Array::from(nanos(array)?)),
+        Equality::Integer | Equality::Boolean => integers(array)?,
     })
+}
+
+/// What `write` writes of each text. It is null where that returns nothing.
+fn written(array: &ArrayRef, write: impl Fn(&str, &mut Vec<u8>) -> Option<()>) -> ArrayRef {
+    let Some(texts) = array.as_string_opt::<i32>() else {
+        return new_null_array(&DataType::Binary, array.len());
+    };
+    let mut keys = BinaryBuilder::with_capacity(texts.len(), texts.len() * size_of::<i128>());
+    let mut key = Vec::new();
+    for text in texts.iter() {
+        key.clear();
+        let is_present = text.and_then(|text| write(text, &mut key)).is_some();
+        keys.append_option(is_present.then_some(&key));
+    }
+    Arc::new(keys.finish())
 }
 
 fn push_number(text: &[u8], out: &mut Vec<u8>) {
@@ -206,6 +216,7 @@ mod tests {
     use arrow::array::StringArray;
 
     use super::*;
+    use crate::formats::value::parse::parse_text;
     use crate::model::Type;
     use crate::model::expr::Expr;
 
@@ -223,7 +234,7 @@ mod tests {
             .iter()
             .map(|text| Arc::new(StringArray::from(vec![*text])) as ArrayRef)
             .collect();
-        to_bytes(&key, &arrays, 1)
+        to_bytes(&key, &vec![None; parts.len()], &arrays, 1)
             .unwrap()
             .as_binary::<i32>()
             .iter()
@@ -253,6 +264,52 @@ mod tests {
         let key = |text| encoded(Equality::Number, false, &[Some(text)]);
         for ((class, text), (other_class, other)) in all().flat_map(|one| all().map(move |other| (one, other))) {
             assert_eq!(key(text) == key(other), class == other_class, "{text} and {other}");
+        }
+    }
+
+    /// Whether two cells match, as values of these types and as their texts.
+    fn matches(cells: Sides<(&str, DataType)>) -> [bool; 2] {
+        let part = KeyPart {
+            exprs: Sides::from_fn(|side| Expr::column(0, 0, &Type::spelled(cells[side].1.clone()))),
+            equality: Equality::Number,
+        };
+        let unit = part.common_unit();
+        assert!(unit.is_some());
+        let key = Key {
+            parts: vec![part],
+            ..Key::default()
+        };
+        [unit, None].map(|unit| {
+            let keys = Sides::from_fn(|side| {
+                let (text, data) = &cells[side];
+                let text: ArrayRef = Arc::new(StringArray::from(vec![*text]));
+                let array = parse_text(&text, if unit.is_some() { data } else { &DataType::Utf8 }).unwrap();
+                to_bytes(&key, &[unit], &[array], 1).unwrap().to_data()
+            });
+            keys.left == keys.right
+        })
+    }
+
+    #[test]
+    fn decimals_of_any_scale_match_as_their_texts_do() {
+        let cells = [
+            ("12", DataType::Int64),
+            ("-12", DataType::Int64),
+            ("0", DataType::Int64),
+            ("12.00", DataType::Decimal128(4, 2)),
+            ("1.2e+1", DataType::Decimal128(9, 1)),
+            ("1.2", DataType::Decimal128(9, 1)),
+            ("-0.0", DataType::Decimal128(9, 1)),
+            ("-12", DataType::Decimal128(30, 15)),
+            ("12.000000000000001", DataType::Decimal128(30, 15)),
+        ];
+        for left in &cells {
+            for right in &cells {
+                let (left, right) = (left.clone(), right.clone());
+                let shown = format!("{} and {}", left.0, right.0);
+                let [by_value, by_text] = matches(Sides { left, right });
+                assert_eq!(by_value, by_text, "{shown}");
+            }
         }
     }
 

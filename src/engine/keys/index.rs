@@ -3,6 +3,7 @@
 use std::hash::Hash;
 use std::hint::black_box;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -11,6 +12,7 @@ use arrow::datatypes::Int64Type;
 
 use super::bitmap::KeyBitmap;
 use super::hash_table::{HashTable, STRIDE};
+use super::narrowing::Narrowing;
 use crate::formats::spans::NO_ROW;
 use crate::model::Result;
 use crate::runtime::parallel;
@@ -43,12 +45,20 @@ enum Lookup {
     Hashed(HashTable),
     /// Integers that are what a filter left of close ones. Most that are sought are absent, which one bit tells.
     Filtered(KeyBitmap, HashTable),
+    /// Bytes that become integers, and the index of those.
+    Narrowed(Narrowing, Box<KeyIndex>),
     /// The groups in the order of their keys.
     Sorted(Vec<u32>),
 }
 
 impl KeyIndex {
     pub fn new(keys: ArrayRef, method: Method, threads: usize) -> Result<(Self, Groups)> {
+        let bytes = keys.as_binary_opt::<i32>().filter(|_| method == Method::Hash);
+        if let Some(narrowing) = bytes.and_then(Narrowing::of) {
+            let (index, groups) = Self::new(Arc::new(narrowing.apply(keys.as_binary())), method, threads)?;
+            let lookup = Lookup::Narrowed(narrowing, Box::new(index));
+            return Ok((Self { keys, lookup }, groups));
+        }
         // A row whose key is null stays a group of its own, which nothing finds.
         let mut group_of_row: Vec<u32> = (0..keys.len() as u32).collect();
         let integers = keys.as_primitive_opt::<Int64Type>();
@@ -98,6 +108,10 @@ impl KeyIndex {
             (Lookup::Hashed(table), None) => {
                 let both_ends = |key: &[u8]| key.first().unwrap_or(&0) ^ key.last().unwrap_or(&0);
                 find_hashed(table, self.keys.as_binary::<i32>(), keys.as_binary(), both_ends)
+            }
+            (Lookup::Narrowed(narrowing, index), _) => {
+                let integers: ArrayRef = Arc::new(narrowing.apply(keys.as_binary()));
+                index.find(&integers)
             }
             (Lookup::Sorted(groups), Some(keys)) => find_sorted(groups, self.keys.as_primitive::<Int64Type>(), keys),
             (Lookup::Sorted(groups), None) => find_sorted(groups, self.keys.as_binary::<i32>(), keys.as_binary()),
@@ -356,7 +370,6 @@ impl Groups {
 #[cfg(test)]
 mod tests {
     use std::collections::HashMap;
-    use std::sync::Arc;
 
     use arrow::array::BinaryArray;
 
@@ -371,6 +384,10 @@ mod tests {
                     .map(|key| key.map(i64::to_be_bytes))
                     .collect::<BinaryArray>(),
             ) as ArrayRef
+        };
+        let as_texts = |keys: &[Option<i64>]| {
+            let texts = keys.iter().map(|key| key.map(|key| key.to_string()));
+            Arc::new(texts.collect::<BinaryArray>()) as ArrayRef
         };
         let mut rng = fastrand::Rng::with_seed(1);
         for (rows, spread) in [
@@ -392,7 +409,7 @@ mod tests {
             for (row, key) in (0..).zip(&built) {
                 key.iter().for_each(|key| expected.entry(*key).or_default().push(row));
             }
-            for (to_array, method) in [as_integers, as_bytes]
+            for (to_array, method) in [as_integers, as_bytes, as_texts]
                 .into_iter()
                 .flat_map(|to| [(to, Method::Hash), (to, Method::Merge)])
             {

@@ -8,6 +8,7 @@ mod composite;
 mod group_key;
 mod hash_table;
 mod index;
+mod narrowing;
 mod normalize;
 mod set;
 pub mod shown;

@@ -74,7 +74,8 @@ impl Counts {
     /// A key as its first row on one side has it.
     pub fn shown(&self, id: usize, side: Side) -> Vec<u8> {
         let line = &self.tallies[id].shown[side];
-        match self.keys.integer(id) {
+        // A date's key is an integer too, but it has a line.
+        match self.keys.integer(id).filter(|_| self.lines.is_empty()) {
             Some(key) => format!("{key}\n").into(),
             None => self.lines[line.start as usize..line.end as usize].to_vec(),
         }
