@@ -14,8 +14,9 @@ use sqlparser::ast::{self, DuplicateTreatment, Function, FunctionArg, FunctionAr
 use super::accumulator::Accumulator;
 use super::arithmetic::{self, Arithmetic};
 use super::call::Call;
+use super::fixed_point::FixedPoint;
 use super::functions::list;
-use super::tree::{ExpressionNode, Operation};
+use super::tree::{ExpressionNode, Operation, Plain};
 use super::types::{Clock, Digits, SqlType, invalid};
 use super::values::float_sum::FloatSum;
 use super::values::interval::Interval;
@@ -229,13 +230,19 @@ impl Partials<'_> {
 
     fn count(&mut self) -> Result<ExpressionNode> {
         let ty = SqlType::Integer { digits: COUNT_DIGITS };
-        let start = if self.call.arguments.is_empty() {
+        let mut start = if self.call.arguments.is_empty() {
             ExpressionNode::constant(1_i64, ty.clone())
         } else {
             ExpressionNode::call(vec![self.operand.clone()], ty.clone(), |call| {
                 Ok(ones(call.rows(), call.arguments[0].logical_nulls()))
             })
         };
+        if let (SqlType::Numeric(_), Some(number)) = (&self.operand.ty, self.operand.fixed_point()) {
+            start = start.with_shortcut(move |columns| {
+                let units = number.units(columns)?;
+                Some(ones(units.len(), units.nulls().cloned()))
+            });
+        }
         let count = self.partial(start, Accumulator::Add)?;
         let none = ExpressionNode::constant(0_i64, ty.clone());
         Ok(ExpressionNode::new(Operation::Coalesce, vec![count, none], ty))
@@ -284,21 +291,44 @@ impl Partials<'_> {
             true => Ok(addend.units),
             false => addend.units_in(MAX_DIGITS, scale, Excess::Refuse),
         };
-        let total = move |units: i256| Numeric::fit(units, scale.into(), Excess::Refuse);
-        if addends.precision() > NARROW_DIGITS {
-            let sum = self.partial_of(WIDE, Accumulator::Add, move |call| {
+        let is_wide = addends.precision() > NARROW_DIGITS;
+        let operands = vec![self.operand.clone()];
+        let mut start = match self.operand.ty {
+            _ if is_wide => ExpressionNode::call(operands, WIDE, move |call| {
                 call.map(|addend| units(addend).map(i256::from_i128))
-            })?;
+            }),
+            SqlType::Integer { .. } => {
+                ExpressionNode::call(operands, NARROW, |call| call.map(|addend: i64| Ok(i128::from(addend))))
+            }
+            _ => ExpressionNode::call(operands, NARROW, move |call| call.map(units)),
+        };
+        if let Some(addend) = self.operand.fixed_point().filter(|addend| addend.scale() == scale) {
+            start = start.with_shortcut(move |columns| {
+                let units = addend.units(columns)?;
+                Some(match is_wide {
+                    true => Arc::new(units.unary::<_, Decimal256Type>(i256::from_i128)) as ArrayRef,
+                    false => Arc::new(units) as ArrayRef,
+                })
+            });
+        }
+        let sum = self.partial(start, Accumulator::Add)?;
+        let total = move |units: i256| match units.to_i128().and_then(|units| Numeric::checked(units, scale)) {
+            Some(total) => Ok(total),
+            None => Numeric::fit(units, scale.into(), Excess::Refuse),
+        };
+        if is_wide {
             return Ok(ExpressionNode::call(vec![sum], ty, move |call| call.map(total)));
         }
-        let sum = match self.operand.ty {
-            SqlType::Integer { .. } => self.partial_of(NARROW, Accumulator::Add, |call| {
-                call.map(|addend: i64| Ok(i128::from(addend)))
-            }),
-            _ => self.partial_of(NARROW, Accumulator::Add, move |call| call.map(units)),
-        }?;
-        let total = move |units: i128| Numeric::checked(units, scale).map_or_else(|| total(i256::from_i128(units)), Ok);
-        Ok(ExpressionNode::call(vec![sum], ty, move |call| call.map(total)))
+        let state = sum.columns().first().copied();
+        let node = ExpressionNode::call(vec![sum], ty, move |call| {
+            call.map(|units: i128| total(i256::from_i128(units)))
+        });
+        Ok(ExpressionNode {
+            plain: state
+                .and_then(|state| FixedPoint::column(state, scale))
+                .map(Plain::Number),
+            ..node
+        })
     }
 
     /// The addends are added in the finest units that any could have. The sum has the most decimals that one does have.

@@ -3,7 +3,7 @@
 use arrow::datatypes::{DataType, TimeUnit};
 
 use super::call::kernel;
-use super::readings;
+use super::fixed_point::FixedOperator;
 use super::tree::ExpressionNode;
 use super::types::{Clock, Digits, SqlType, invalid};
 use super::values::calendar::{self, DAY, finite};
@@ -11,6 +11,7 @@ use super::values::float::Width;
 use super::values::interval::Interval;
 use super::values::numeric::Numeric;
 use super::values::{division_by_zero, out_of_range};
+use super::{readings, shortcuts};
 use crate::model::doubt::Use;
 use crate::model::{Error, Result};
 
@@ -29,6 +30,15 @@ impl Arithmetic {
             Self::Add | Self::Subtract | Self::Remainder => left.sum(right),
             Self::Multiply => left.product(right),
             Self::Divide => left.quotient(right),
+        }
+    }
+
+    fn on_fixed_points(self) -> Option<FixedOperator> {
+        match self {
+            Self::Add => Some(FixedOperator::Add),
+            Self::Subtract => Some(FixedOperator::Subtract),
+            Self::Multiply => Some(FixedOperator::Multiply),
+            Self::Divide | Self::Remainder => None,
         }
     }
 
@@ -136,7 +146,7 @@ fn integers(left: ExpressionNode, operator: Arithmetic, right: ExpressionNode) -
         .min(SqlType::BIGINT.digits().whole);
     let fitted = |value: Option<i64>| value.ok_or_else(|| out_of_range("bigint"));
     let divisor = |value: i64| if value == 0 { Err(division_by_zero()) } else { Ok(value) };
-    ExpressionNode::call(
+    let node = ExpressionNode::call(
         vec![left, right],
         SqlType::Integer { digits },
         move |call| match operator {
@@ -146,14 +156,15 @@ fn integers(left: ExpressionNode, operator: Arithmetic, right: ExpressionNode) -
             Arithmetic::Divide => call.map2(|a: i64, b| fitted(a.checked_div(divisor(b)?))),
             Arithmetic::Remainder => call.map2(|a: i64, b| Ok(a.wrapping_rem(divisor(b)?))),
         },
-    )
+    );
+    shortcuts::arithmetic(node, operator.on_fixed_points())
 }
 
 fn numerics(left: ExpressionNode, operator: Arithmetic, right: ExpressionNode) -> Result<ExpressionNode> {
     let digits = operator.digits(left.ty.digits(), right.ty.digits());
     let ty = SqlType::Numeric(digits);
     let excess = digits.excess();
-    Ok(ExpressionNode::call(
+    let node = ExpressionNode::call(
         vec![left.cast(&ty)?, right.cast(&ty)?],
         ty,
         move |call| match operator {
@@ -163,7 +174,8 @@ fn numerics(left: ExpressionNode, operator: Arithmetic, right: ExpressionNode) -
             Arithmetic::Divide => call.map2(Numeric::divided_by),
             Arithmetic::Remainder => call.map2(Numeric::remainder),
         },
-    ))
+    );
+    Ok(shortcuts::arithmetic(node, operator.on_fixed_points()))
 }
 
 fn floats(left: ExpressionNode, operator: Arithmetic, right: ExpressionNode, width: Width) -> Result<ExpressionNode> {

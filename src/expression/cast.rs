@@ -256,7 +256,15 @@ impl ExpressionNode {
             (&self.ty, to),
             (SqlType::Integer { .. }, SqlType::Numeric(_) | SqlType::Float(_))
         );
-        let converted = self.converted(kernel, ty)?;
+        // An integer is the same number as a `numeric`.
+        let plain = self
+            .plain
+            .clone()
+            .filter(|_| cannot_fail && matches!(to, SqlType::Numeric(_)));
+        let converted = Self {
+            plain,
+            ..self.converted(kernel, ty)?
+        };
         Ok(if cannot_fail { converted.cheap() } else { converted })
     }
 

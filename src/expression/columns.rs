@@ -9,12 +9,13 @@ use arrow::datatypes::{
 };
 
 use super::call::Call;
-use super::kernel::{Argument, MemoryGrant};
-use super::tree::{ExpressionNode, Operation};
+use super::fixed_point::FixedPoint;
+use super::kernel::{Argument, MemoryGrant, numerics};
+use super::tree::{ExpressionNode, Operation, Plain};
 use super::types::{Clock, Digits, SqlType};
 use super::values::float::Width;
 use super::values::interval::Interval;
-use super::values::numeric::{Excess, MAX_DIGITS, Numeric};
+use super::values::numeric::{Excess, MAX_DIGITS, Numeric, power_of_ten};
 use super::values::{calendar, failure, out_of_range};
 use crate::formats::value::parse::cast;
 use crate::formats::value::ticks::{self, Tick};
@@ -47,7 +48,16 @@ pub fn node(position: usize, column: &Type) -> ExpressionNode {
         Vec::new(),
         SqlType::Stored(column.data.clone()),
     );
-    ExpressionNode::call(vec![stored], ty, |call| import(&call.arguments[0], call.grant)).cheap()
+    let plain = match (&ty, &column.data) {
+        (SqlType::Moment { .. }, _) => Some(Plain::Moments(position)),
+        (SqlType::Integer { .. }, _) => FixedPoint::column(position, 0).map(Plain::Number),
+        (_, &DataType::Decimal128(_, scale @ 0..)) => {
+            FixedPoint::column(position, scale.unsigned_abs().into()).map(Plain::Number)
+        }
+        _ => None,
+    };
+    let node = ExpressionNode::call(vec![stored], ty, |call| import(&call.arguments[0], call.grant));
+    ExpressionNode { plain, ..node }.cheap()
 }
 
 pub fn import(stored: &ArrayRef, grant: &MemoryGrant) -> Result<ArrayRef> {
@@ -64,12 +74,7 @@ pub fn import(stored: &ArrayRef, grant: &MemoryGrant) -> Result<ArrayRef> {
     }
     let call = Call::new(std::slice::from_ref(stored), grant);
     match (data, Kind::of(data)) {
-        (&DataType::Decimal128(_, scale @ 0..), _) => call.map(|units: i128| {
-            Ok(Numeric {
-                units,
-                scale: scale.unsigned_abs().into(),
-            })
-        }),
+        (&DataType::Decimal128(_, scale @ 0..), _) => Ok(numerics(stored.as_primitive(), scale.unsigned_abs().into())),
         (&DataType::Decimal128(_, scale), _) => {
             call.map(|units: i128| Numeric::fit(i256::from_i128(units), scale.into(), Excess::Refuse))
         }
@@ -131,6 +136,9 @@ pub fn stored_type(ty: &SqlType) -> DataType {
 
 /// A number as the result's column holds it, with no more decimals than that has.
 pub fn within_column(value: Numeric, digits: Digits) -> Result<Numeric> {
+    if value.scale == digits.scale && value.units.unsigned_abs() < power_of_ten(digits.precision()).unsigned_abs() {
+        return Ok(value);
+    }
     let misfit = || {
         failure(format!(
             "{value} does not fit a column of {} digits, {} of them decimals; round it, or cast it to numeric(38, n)",

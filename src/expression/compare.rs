@@ -4,19 +4,19 @@ use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Datum, Scalar, make_comparator};
-use arrow::compute::SortOptions;
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Datum, Scalar, make_comparator};
 use arrow::compute::kernels::cmp;
+use arrow::compute::{SortOptions, and_kleene, or_kleene};
 
 use super::call::{Call, Kernel, kernel};
 use super::columns::with_items;
 use super::kernel::Argument;
-use super::readings;
 use super::tree::{Comparison, Connective, ExpressionNode, Operation};
 use super::types::{Clock, SqlType, invalid};
 use super::values::float;
 use super::values::interval::Interval;
 use super::values::numeric::{Numeric, power_of_ten};
+use super::{readings, shortcuts};
 use crate::formats::value::{identity, spell};
 use crate::model::Result;
 use crate::model::doubt::Use;
@@ -103,28 +103,28 @@ fn comparison_kernel(comparison: Comparison, ty: SqlType) -> Kernel {
             let order = comparator(&ty, &call.arguments[0], &call.arguments[1])?;
             call.map2(|l, r| Ok(comparison.holds(order(l, r))))
         }),
-        _ => kernel(move |call| {
-            let datum = |array: &ArrayRef| -> Box<dyn Datum> {
-                if array.len() == call.rows() {
-                    Box::new(array.clone())
-                } else {
-                    Box::new(Scalar::new(array.clone()))
-                }
-            };
-            let compare = match comparison {
-                Comparison::Equal => cmp::eq,
-                Comparison::NotEqual => cmp::neq,
-                Comparison::Less => cmp::lt,
-                Comparison::LessOrEqual => cmp::lt_eq,
-                Comparison::Greater => cmp::gt,
-                Comparison::GreaterOrEqual => cmp::gt_eq,
-            };
-            Ok(Arc::new(compare(
-                &*datum(&call.arguments[0]),
-                &*datum(&call.arguments[1]),
-            )?))
-        }),
+        _ => kernel(move |call| compare_arrays(&call.arguments[0], comparison, &call.arguments[1])),
     }
+}
+
+/// For arrays of one type, whose values Arrow orders as they are to be ordered.
+fn compare_arrays(left: &ArrayRef, comparison: Comparison, right: &ArrayRef) -> Result<ArrayRef> {
+    let datum = |array: &ArrayRef| -> Box<dyn Datum> {
+        if array.len() == 1 && left.len() != right.len() {
+            Box::new(Scalar::new(array.clone()))
+        } else {
+            Box::new(array.clone())
+        }
+    };
+    let compare = match comparison {
+        Comparison::Equal => cmp::eq,
+        Comparison::NotEqual => cmp::neq,
+        Comparison::Less => cmp::lt,
+        Comparison::LessOrEqual => cmp::lt_eq,
+        Comparison::Greater => cmp::gt,
+        Comparison::GreaterOrEqual => cmp::gt_eq,
+    };
+    Ok(Arc::new(compare(&*datum(left), &*datum(right))?))
 }
 
 pub fn common_type(left: &SqlType, right: &SqlType) -> Result<SqlType> {
@@ -185,11 +185,17 @@ fn comparable(left: ExpressionNode, right: ExpressionNode, is_order: bool) -> Re
 
 pub fn compare(left: ExpressionNode, comparison: Comparison, right: ExpressionNode) -> Result<ExpressionNode> {
     let (operands, ty) = comparable(left, right, comparison.is_order())?;
-    Ok(ExpressionNode::new(
-        Operation::Compare(comparison, comparison_kernel(comparison, ty)),
-        operands,
-        SqlType::Boolean,
-    ))
+    let operands = Vec::from_iter(operands.into_iter().map(ExpressionNode::folded));
+    let plain_operands = shortcuts::compared(&operands[0], &operands[1]);
+    let operation = Operation::Compare(comparison, comparison_kernel(comparison, ty));
+    let node = ExpressionNode::new(operation, operands, SqlType::Boolean);
+    let Some(plain_operands) = plain_operands else {
+        return Ok(node);
+    };
+    Ok(node.with_shortcut(move |columns| {
+        let [left, right] = plain_operands(columns)?;
+        compare_arrays(&left, comparison, &right).ok()
+    }))
 }
 
 pub fn is_distinct(left: ExpressionNode, right: ExpressionNode) -> Result<ExpressionNode> {
@@ -237,7 +243,16 @@ pub fn quantified(
         } else {
             Comparison::NotEqual
         };
+    // Up to so many items, comparing whole arrays with each is quicker than a search for each row.
+    let few_items = match ty {
+        SqlType::Integer { .. } | SqlType::Moment { .. } => 32,
+        SqlType::Text => 8,
+        _ => 0,
+    };
     Ok(ExpressionNode::call(operands, SqlType::Boolean, move |call| {
+        if let Some(only_list) = shared_list(call).filter(|list| (1..=few_items).contains(&list.len())) {
+            return compare_with_each(&call.arguments[0], comparison, connective, &only_list);
+        }
         let items = call.arguments[1].as_list::<i32>().values();
         let item_nulls = items.logical_nulls();
         let is_null = |item: usize| item_nulls.as_ref().is_some_and(|nulls| nulls.is_null(item));
@@ -278,6 +293,29 @@ pub fn quantified(
             })
         })
     }))
+}
+
+/// The items of the second argument, where all rows have the same list.
+fn shared_list(call: &Call) -> Option<ArrayRef> {
+    let lists = call.arguments[1].as_list::<i32>();
+    (lists.len() == 1 && lists.is_valid(0)).then(|| lists.value(0))
+}
+
+fn compare_with_each(
+    subjects: &ArrayRef,
+    comparison: Comparison,
+    connective: Connective,
+    items: &ArrayRef,
+) -> Result<ArrayRef> {
+    let mut so_far = BooleanArray::from(vec![connective == Connective::And; subjects.len()]);
+    for item in 0..items.len() {
+        let next = compare_arrays(subjects, comparison, &items.slice(item, 1))?;
+        so_far = match connective {
+            Connective::And => and_kleene(&so_far, next.as_boolean())?,
+            Connective::Or => or_kleene(&so_far, next.as_boolean())?,
+        };
+    }
+    Ok(Arc::new(so_far))
 }
 
 /// What `map` makes of each value that is not null.

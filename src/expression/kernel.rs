@@ -9,8 +9,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BinaryBuilder, BooleanArray, BooleanBuilder, ListArray, ListBuilder, PrimitiveBuilder,
-    StringArray, StringBuilder, UInt32Array, new_null_array,
+    Array, ArrayRef, AsArray, BinaryBuilder, BooleanArray, BooleanBuilder, Decimal128Array, ListArray, ListBuilder,
+    PrimitiveBuilder, StringArray, StringBuilder, UInt32Array, new_null_array,
 };
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, Float64Type, Int64Type, i256};
 
@@ -149,7 +149,7 @@ fixed_size!(
             scale: scale as u32,
         }
     },
-    |value: Numeric| i256::from_parts(value.units as u128, value.scale.into())
+    encode_numeric
 );
 fixed_size!(
     Interval,
@@ -169,6 +169,15 @@ fixed_size!(
         )
     }
 );
+
+fn encode_numeric(value: Numeric) -> i256 {
+    i256::from_parts(value.units as u128, value.scale.into())
+}
+
+/// Units of one scale, in the layout of a `numeric`.
+pub fn numerics(units: &Decimal128Array, scale: u32) -> ArrayRef {
+    Arc::new(units.unary::<_, Decimal256Type>(|units| encode_numeric(Numeric { units, scale })))
+}
 
 impl<'a> Argument<'a> for bool {
     fn reader(array: &'a dyn Array) -> impl Fn(usize) -> Self {

@@ -14,6 +14,7 @@ mod columns;
 mod compare;
 mod compiler;
 mod declared;
+mod fixed_point;
 mod functions;
 mod group_states;
 mod kernel;
@@ -22,13 +23,14 @@ mod operators;
 mod parse;
 mod range;
 mod readings;
+mod shortcuts;
 mod tree;
 mod types;
 mod values;
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, new_empty_array};
+use arrow::array::{Array, ArrayRef, new_empty_array};
 use arrow::datatypes::{DataType, Field, i256};
 use sqlparser::ast;
 
@@ -200,6 +202,13 @@ impl Compiled {
         if self.is_one() {
             return Ok(aggregate::ones(rows, None));
         }
+        self.stop.check()?;
+        if let Some(shortcut) = &self.node.shortcut
+            && let Some(states) = shortcut(&|position: usize| self.argument(arguments, position))
+            && states.len() == rows
+        {
+            return Ok(states);
+        }
         self.collect(
             &self.node,
             arguments,
@@ -227,10 +236,31 @@ impl Compiled {
     /// The values, in the type that [`bind`] gave.
     pub fn values(&self, arguments: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
         let field = result_field(&self.node)?;
+        if let Some(values) = self.fixed_point_values(arguments, rows, field.data_type()) {
+            return Ok(values);
+        }
         let exported = exported_type(&self.node);
         self.collect(&self.node, arguments, rows, field.data_type(), |values, grant| {
             conform(&columns::export(values, &self.node.ty, &exported, grant)?, &field)
         })
+    }
+
+    /// The values of a `numeric` as the type `data`, without the layout in which each has its own scale.
+    fn fixed_point_values(&self, arguments: &[ArrayRef], rows: usize, data: &DataType) -> Option<ArrayRef> {
+        let SqlType::Numeric(digits) = self.node.ty else {
+            return None;
+        };
+        let number = self
+            .node
+            .fixed_point()
+            .filter(|number| number.scale() == digits.scale)?;
+        let units = number.units(&|position: usize| self.argument(arguments, position))?;
+        shortcuts::exported(units, digits, data).filter(|values| values.len() == rows)
+    }
+
+    /// That of `arguments` which is its input at `position`.
+    fn argument(&self, arguments: &[ArrayRef], position: usize) -> Option<ArrayRef> {
+        arguments.get(self.read.binary_search(&position).ok()?).cloned()
     }
 
     /// The values as text, for a result whose type keeps its spelling.

@@ -12,6 +12,7 @@ use arrow::compute::{and_kleene, interleave, or_kleene, take};
 use arrow::datatypes::DataType;
 
 use super::call::{Call, Kernel, kernel};
+use super::fixed_point::{Columns, FixedPoint};
 use super::kernel::{Argument, MemoryGrant, RowResult, constant, nulls};
 use super::types::SqlType;
 use crate::model::{Result, Type, limits};
@@ -63,7 +64,21 @@ pub struct ExpressionNode {
     pub difference: Option<Arc<Difference>>,
     /// Set where it gives the cells of a column that has a reading or a doubt.
     pub cells: Option<Arc<Type>>,
+    pub plain: Option<Plain>,
+    /// It is tried before the operation.
+    pub shortcut: Option<Shortcut>,
 }
+
+/// What a node's values are in terms of the stored columns, where they can be computed as plain integers.
+#[derive(Clone)]
+pub enum Plain {
+    Number(Arc<FixedPoint>),
+    /// The dates or times of the argument at this position.
+    Moments(usize),
+}
+
+/// Gives a node's values from the stored columns, or nothing. It gives nothing where any row would fail.
+pub type Shortcut = Arc<dyn Fn(Columns) -> Option<ArrayRef> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Difference {
@@ -88,6 +103,8 @@ impl ExpressionNode {
             is_cheap,
             difference: None,
             cells: None,
+            plain: None,
+            shortcut: None,
         }
     }
 
@@ -177,6 +194,9 @@ impl ExpressionNode {
     #[recursive::recursive]
     pub fn evaluate(&self, rows: &Rows) -> Result<ArrayRef> {
         rows.grant.check_stop()?;
+        if let Some(values) = self.by_shortcut(rows) {
+            return Ok(values);
+        }
         rows.grant.scope(|| match &self.operation {
             Operation::Column(position) => rows.column(*position),
             Operation::Constant(value) => Ok(value.clone()),
@@ -192,6 +212,11 @@ impl ExpressionNode {
             Operation::Case => self.case(rows),
             Operation::Coalesce => self.coalesce(rows),
         })
+    }
+
+    fn by_shortcut(&self, rows: &Rows) -> Option<ArrayRef> {
+        let shortcut = self.shortcut.as_ref()?;
+        shortcut(&|position: usize| rows.column(position).ok())
     }
 
     fn held(&self, rows: &Rows) -> Result<ArrayRef> {
@@ -212,12 +237,15 @@ impl ExpressionNode {
             let next = match decided.count_set_bits() {
                 count if count == rows.count => break,
                 count if count == 0 || operand.is_cheap => operand.evaluate_full(rows)?,
-                _ => {
-                    let open: Vec<u32> = (!&decided).set_indices_u32().collect();
-                    let mut pieces = Pieces::new(&SqlType::Boolean, rows.count);
-                    pieces.add(operand.held(&rows.only(&open))?, &open);
-                    pieces.assemble(rows.grant)?
-                }
+                _ => match operand.by_shortcut(rows) {
+                    Some(truths) => rows.grant.broadcast(&truths, rows.count)?,
+                    None => {
+                        let open: Vec<u32> = (!&decided).set_indices_u32().collect();
+                        let mut pieces = Pieces::new(&SqlType::Boolean, rows.count);
+                        pieces.add(operand.held(&rows.only(&open))?, &open);
+                        pieces.assemble(rows.grant)?
+                    }
+                },
             };
             so_far = match connective {
                 Connective::And => and_kleene(&so_far, next.as_boolean())?,

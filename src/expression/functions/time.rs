@@ -8,6 +8,7 @@ use chrono::{Datelike, NaiveDate};
 
 use super::{Function, MANY, as_texts, exactly, function};
 use crate::expression::call::Call;
+use crate::expression::fixed_point::FixedPoint;
 use crate::expression::tree::ExpressionNode;
 use crate::expression::types::{Clock, Digits, SqlType, invalid};
 use crate::expression::values::calendar::{self, DAY, HOUR, MICROSECOND, MILLISECOND, MINUTE, SECOND};
@@ -119,9 +120,17 @@ impl Field {
 
     fn of_moment(self, nanos: i128) -> Result<Numeric> {
         let nanos = calendar::finite(nanos)?;
+        match (self, self.of_date()) {
+            (_, Some(of_date)) => Ok(i64::from(of_date(calendar::date_of(nanos)?)).into()),
+            (Self::Time(unit), None) => Self::of_time(unit, nanos.rem_euclid(DAY)),
+            (_, None) => in_unit(nanos, SECOND),
+        }
+    }
+
+    /// Nothing for a field that depends on the time of day.
+    fn of_date(self) -> Option<fn(NaiveDate) -> i32> {
         let of_date: fn(NaiveDate) -> i32 = match self {
-            Self::Epoch => return in_unit(nanos, SECOND),
-            Self::Time(unit) => return Self::of_time(unit, nanos.rem_euclid(DAY)),
+            Self::Epoch | Self::Time(_) => return None,
             Self::Day => |date| date.day() as i32,
             Self::Week => |date| date.iso_week().week() as i32,
             Self::Month => |date| date.month() as i32,
@@ -135,7 +144,7 @@ impl Field {
             Self::DayOfYear => |date| date.ordinal() as i32,
             Self::IsoYear => |date| date.iso_week().year(),
         };
-        Ok(i64::from(of_date(calendar::date_of(nanos)?)).into())
+        Some(of_date)
     }
 
     fn of_interval(self, Interval { months, days, nanos }: Interval) -> Result<Numeric> {
@@ -229,6 +238,9 @@ pub fn extract(name: &str, source: ExpressionNode) -> Result<ExpressionNode> {
     check_field_of(&source, field, name)?;
     let digits = field.digits(&source.ty);
     let scaled = move |value: Numeric| value.rescaled(digits.scale.into(), Excess::Refuse);
+    let number = source
+        .moment_column()
+        .and_then(|column| FixedPoint::date_field(column, field.of_date()?));
     let node = ExpressionNode::call(vec![source], SqlType::Numeric(digits), move |call| {
         if is_interval {
             call.map(|interval| field.of_interval(interval).and_then(scaled))
@@ -236,6 +248,7 @@ pub fn extract(name: &str, source: ExpressionNode) -> Result<ExpressionNode> {
             call.map(|nanos| field.of_moment(nanos).and_then(scaled))
         }
     });
+    let node = node.computed_as(number);
     Ok(match digits {
         Digits {
             scale: 0, whole: ..=9, ..

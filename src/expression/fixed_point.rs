@@ -1,0 +1,302 @@
+//! Computes exact numbers as plain integers over whole arrays, with one scale for all rows: in 64 bits, or else in 128.
+//!
+//! Nothing here fails. Where any value does not fit, there is no result, and the general kernels give theirs or their
+//! error.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Int64Array};
+use arrow::buffer::{NullBuffer, ScalarBuffer};
+use arrow::datatypes::{ArrowNativeType, DataType, Decimal128Type, Int64Type};
+use chrono::{Datelike, NaiveDate};
+
+use super::values::calendar::DAY;
+use super::values::numeric::{MAX_DIGITS, power_of_ten};
+use crate::formats::value::parse::cast;
+use crate::formats::value::ticks::{self, Tick};
+
+/// Where the whole has no result, each of its parts is tried again, so it must not be large.
+const MAX_TERMS: usize = 16;
+
+/// Gives the argument at a position, as it is stored.
+pub type Columns<'a> = &'a dyn Fn(usize) -> Option<ArrayRef>;
+
+/// A number that has `scale` decimals in every row.
+pub struct FixedPoint {
+    source: Source,
+    scale: u32,
+    terms: usize,
+}
+
+enum Source {
+    /// Of integers, or of the units of decimals.
+    Column(usize),
+    Constant(i128),
+    /// A field of the dates or timestamps in a column.
+    DateField(usize, fn(NaiveDate) -> i32),
+    Arithmetic {
+        operator: FixedOperator,
+        operands: [Arc<FixedPoint>; 2],
+        /// Its result must fit in 64 bits.
+        is_integer: bool,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub enum FixedOperator {
+    Add,
+    Subtract,
+    Multiply,
+}
+
+impl FixedPoint {
+    fn new(source: Source, scale: u32, terms: usize) -> Option<Arc<Self>> {
+        (scale <= MAX_DIGITS && terms <= MAX_TERMS).then(|| Arc::new(Self { source, scale, terms }))
+    }
+
+    pub fn column(position: usize, scale: u32) -> Option<Arc<Self>> {
+        Self::new(Source::Column(position), scale, 1)
+    }
+
+    pub fn constant(units: i128, scale: u32) -> Option<Arc<Self>> {
+        Self::new(Source::Constant(units), scale, 1)
+    }
+
+    pub fn date_field(position: usize, field: fn(NaiveDate) -> i32) -> Option<Arc<Self>> {
+        Self::new(Source::DateField(position, field), 0, 1)
+    }
+
+    pub fn arithmetic(operator: FixedOperator, operands: [Arc<Self>; 2], is_integer: bool) -> Option<Arc<Self>> {
+        let [left, right] = &operands;
+        let scale = match operator {
+            FixedOperator::Multiply => left.scale + right.scale,
+            _ => left.scale.max(right.scale),
+        };
+        let terms = left.terms + right.terms;
+        let source = Source::Arithmetic {
+            operator,
+            operands,
+            is_integer,
+        };
+        Self::new(source, scale, terms)
+    }
+
+    pub fn scale(&self) -> u32 {
+        self.scale
+    }
+
+    /// Its units where they fit in 64 bits. As everywhere, one value stands for all rows.
+    pub fn narrow_units(&self, columns: Columns) -> Option<Int64Array> {
+        let Units { values, nulls } = self.evaluate::<i64>(columns)?;
+        Some(Int64Array::new(values, nulls))
+    }
+
+    pub fn units(&self, columns: Columns) -> Option<Decimal128Array> {
+        // A column of decimals has 128 bits as it is.
+        if !matches!(self.source, Source::Column(_))
+            && let Some(narrow) = self.narrow_units(columns)
+        {
+            return Some(narrow.unary::<_, Decimal128Type>(i128::from));
+        }
+        let Units { values, nulls } = self.evaluate::<i128>(columns)?;
+        Some(Decimal128Array::new(values, nulls))
+    }
+
+    /// Its values and the other's, in one unit and one type.
+    pub fn aligned_with(&self, other: &Self, columns: Columns) -> Option<[ArrayRef; 2]> {
+        fn both<W: Word>(left: &FixedPoint, right: &FixedPoint, columns: Columns) -> Option<[ArrayRef; 2]> {
+            let scale = left.scale.max(right.scale);
+            let left = left.in_scale::<W>(scale, columns)?;
+            Some([W::array(left), W::array(right.in_scale::<W>(scale, columns)?)])
+        }
+        both::<i64>(self, other, columns).or_else(|| both::<i128>(self, other, columns))
+    }
+
+    /// `scale` is no smaller than its own.
+    fn in_scale<W: Word>(&self, scale: u32, columns: Columns) -> Option<Units<W>> {
+        let units = self.evaluate::<W>(columns)?;
+        if scale == self.scale {
+            return Some(units);
+        }
+        units.zip(&Units::constant(power_of_ten(scale - self.scale))?, W::times)
+    }
+
+    fn evaluate<W: Word>(&self, columns: Columns) -> Option<Units<W>> {
+        match &self.source {
+            Source::Column(position) => Units::of_array(&columns(*position)?),
+            Source::Constant(units) => Units::constant(*units),
+            Source::DateField(position, field) => Units::of_array(&date_fields(&columns(*position)?, *field)?),
+            Source::Arithmetic {
+                operator,
+                operands: [left, right],
+                is_integer,
+            } => {
+                let operand = |operand: &Self| match operator {
+                    FixedOperator::Multiply => operand.evaluate::<W>(columns),
+                    _ => operand.in_scale::<W>(self.scale, columns),
+                };
+                let (left, right) = (operand(left)?, operand(right)?);
+                let units = match operator {
+                    FixedOperator::Add => left.zip(&right, W::plus),
+                    FixedOperator::Subtract => left.zip(&right, W::minus),
+                    FixedOperator::Multiply => left.zip(&right, W::times),
+                }?;
+                let bound = match *is_integer {
+                    true => i128::from(i64::MAX),
+                    false => power_of_ten(MAX_DIGITS),
+                };
+                W::are_within(&units.values, bound).then_some(units)
+            }
+        }
+    }
+}
+
+/// Whether all lie between `bound` and its negative.
+pub fn are_within(values: &[i128], bound: i128) -> bool {
+    values.iter().all(|value| value.unsigned_abs() < bound.unsigned_abs())
+}
+
+fn date_fields(moments: &ArrayRef, field: fn(NaiveDate) -> i32) -> Option<ArrayRef> {
+    let tick = Tick::of(moments.data_type())?;
+    let day_ticks = (DAY / tick.nanos) as i64;
+    let counts = ticks::counts(moments).ok()?;
+    let mut fields = Vec::with_capacity(counts.len());
+    for count in counts.values().iter().copied() {
+        let days = if day_ticks == 1 {
+            count
+        } else {
+            count.div_euclid(day_ticks)
+        };
+        let date = NaiveDate::from_epoch_days(i32::try_from(days).ok()?)?;
+        if tick.is_infinite(count) || date.year() < 1 {
+            return None;
+        }
+        fields.push(i64::from(field(date)));
+    }
+    Some(Arc::new(Int64Array::new(fields.into(), counts.nulls().cloned())))
+}
+
+/// A value for each row, or one for all. What stands in the place of a null is computed too.
+struct Units<W: ArrowNativeType> {
+    values: ScalarBuffer<W>,
+    nulls: Option<NullBuffer>,
+}
+
+impl<W: Word> Units<W> {
+    fn constant(units: i128) -> Option<Self> {
+        let values = W::of_decimals(&ScalarBuffer::from(vec![units]))?;
+        Some(Self { values, nulls: None })
+    }
+
+    fn of_array(array: &ArrayRef) -> Option<Self> {
+        let values = match array.as_primitive_opt::<Decimal128Type>() {
+            Some(decimals) => W::of_decimals(decimals.values())?,
+            None => {
+                let integers = cast(array, &DataType::Int64).ok()?;
+                W::of_integers(integers.as_primitive::<Int64Type>().values())
+            }
+        };
+        let nulls = array.nulls().cloned();
+        Some(Self { values, nulls })
+    }
+
+    /// `operation` also says whether it overflows.
+    fn zip(&self, other: &Self, operation: impl Fn(W, W) -> (W, bool)) -> Option<Self> {
+        let mut any_overflows = false;
+        let mut apply = |left: W, right: W| {
+            let (value, overflows) = operation(left, right);
+            any_overflows |= overflows;
+            value
+        };
+        let (left, right) = (&self.values[..], &other.values[..]);
+        let values: Vec<W> = match (left, right) {
+            (_, [right]) => left.iter().map(|left| apply(*left, *right)).collect(),
+            ([left], _) => right.iter().map(|right| apply(*left, *right)).collect(),
+            _ => left
+                .iter()
+                .zip(right)
+                .map(|(left, right)| apply(*left, *right))
+                .collect(),
+        };
+        (!any_overflows).then(|| Self {
+            values: values.into(),
+            nulls: NullBuffer::union(self.nulls.as_ref(), other.nulls.as_ref()),
+        })
+    }
+}
+
+/// An integer type in which units are computed.
+trait Word: ArrowNativeType {
+    fn plus(self, other: Self) -> (Self, bool);
+    fn minus(self, other: Self) -> (Self, bool);
+    fn times(self, other: Self) -> (Self, bool);
+    fn of_integers(values: &ScalarBuffer<i64>) -> ScalarBuffer<Self>;
+    fn of_decimals(values: &ScalarBuffer<i128>) -> Option<ScalarBuffer<Self>>;
+    /// For a bound that all integers of 64 bits may be taken to meet.
+    fn are_within(values: &[Self], bound: i128) -> bool;
+    fn array(units: Units<Self>) -> ArrayRef;
+}
+
+macro_rules! overflowing_operations {
+    () => {
+        #[inline]
+        fn plus(self, other: Self) -> (Self, bool) {
+            self.overflowing_add(other)
+        }
+
+        #[inline]
+        fn minus(self, other: Self) -> (Self, bool) {
+            self.overflowing_sub(other)
+        }
+
+        #[inline]
+        fn times(self, other: Self) -> (Self, bool) {
+            self.overflowing_mul(other)
+        }
+    };
+}
+
+impl Word for i64 {
+    overflowing_operations!();
+
+    fn of_integers(values: &ScalarBuffer<i64>) -> ScalarBuffer<Self> {
+        values.clone()
+    }
+
+    fn of_decimals(values: &ScalarBuffer<i128>) -> Option<ScalarBuffer<Self>> {
+        let mut all_fit = true;
+        let narrowed = Vec::from_iter(values.iter().map(|value| {
+            all_fit &= i128::from(*value as i64) == *value;
+            *value as i64
+        }));
+        all_fit.then(|| narrowed.into())
+    }
+
+    fn are_within(_: &[Self], _: i128) -> bool {
+        true
+    }
+
+    fn array(units: Units<Self>) -> ArrayRef {
+        Arc::new(Int64Array::new(units.values, units.nulls))
+    }
+}
+
+impl Word for i128 {
+    overflowing_operations!();
+
+    fn of_integers(values: &ScalarBuffer<i64>) -> ScalarBuffer<Self> {
+        values.iter().map(|value| i128::from(*value)).collect()
+    }
+
+    fn of_decimals(values: &ScalarBuffer<i128>) -> Option<ScalarBuffer<Self>> {
+        Some(values.clone())
+    }
+
+    fn are_within(values: &[Self], bound: i128) -> bool {
+        are_within(values, bound)
+    }
+
+    fn array(units: Units<Self>) -> ArrayRef {
+        Arc::new(Decimal128Array::new(units.values, units.nulls))
+    }
+}
