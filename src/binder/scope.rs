@@ -24,6 +24,8 @@ pub const ROW_NUMBER: &str = "_row";
 pub struct Scope {
     /// What `*` gives.
     columns: Vec<Named>,
+    /// The position of the first of those with each name. A job may name thousands of them.
+    positions: HashMap<String, usize>,
     /// Never empty. The right side of a semi or anti join is not among them.
     inputs: Vec<VisibleInput>,
     params: Params,
@@ -119,11 +121,21 @@ impl Scope {
             shown_names,
             lacking,
         };
-        Self {
-            columns,
+        let mut scope = Self {
+            columns: Vec::new(),
+            positions: HashMap::new(),
             inputs: vec![input],
             params,
+        };
+        for column in columns {
+            scope.push(column);
         }
+        scope
+    }
+
+    fn push(&mut self, column: Named) {
+        self.positions.entry(column.name.clone()).or_insert(self.columns.len());
+        self.columns.push(column);
     }
 
     pub fn columns(&self) -> &[Named] {
@@ -147,13 +159,13 @@ impl Scope {
     }
 
     pub fn position_of(&self, name: &str) -> Option<usize> {
-        self.columns.iter().position(|column| column.name == name)
+        self.positions.get(name).copied()
     }
 
     /// Adds the column that the job's field at `pointer` names.
     pub fn add(&mut self, name: &str, expr: Expr, pointer: &str) -> Result<()> {
         check_new_name(name, self.position_of(name).is_some(), pointer)?;
-        self.columns.push(Named {
+        self.push(Named {
             name: name.into(),
             expr,
         });
@@ -268,7 +280,7 @@ impl Scope {
             };
             match merged_into {
                 Some(left) => added.shown_names[position].clone_from(&joined.columns[left].name),
-                None => joined.columns.push(added.column_as_shown(position)),
+                None => joined.push(added.column_as_shown(position)),
             }
         }
         joined.inputs.push(added);
@@ -336,6 +348,9 @@ impl Scope {
 
     fn resolve_or_null(&self, reference: &str, is_key: bool) -> Result<Named> {
         self.note(reference);
+        if let Some(column) = self.position_of(reference) {
+            return Ok(self.columns[column].clone());
+        }
         for case in [LetterCase::Exact, LetterCase::Any] {
             if let Some(column) = find(reference, &self.columns, case)? {
                 return Ok(self.columns[column].clone());

@@ -128,7 +128,8 @@ impl Eq for Hidden {}
 
 impl Hash for Hidden {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
+        // Thousands may have one name, as the states of aggregates do.
+        Arc::as_ptr(&self.function).cast::<()>().hash(state);
     }
 }
 
