@@ -136,6 +136,22 @@ pub struct CompiledPartial {
     pub distinct_by: Vec<Compiled>,
 }
 
+impl CompiledPartial {
+    /// Whether it is `count(*)`.
+    pub fn counts_rows(&self) -> bool {
+        matches!(self.accumulator, Accumulator::Add) && self.start.is_one()
+    }
+
+    /// Whether a row counts the same however often it comes.
+    pub fn ignores_repeats(&self) -> bool {
+        !self.distinct_by.is_empty()
+            || matches!(
+                self.accumulator,
+                Accumulator::Extreme { .. } | Accumulator::ExtremeValue { .. }
+            )
+    }
+}
+
 #[derive(Clone)]
 pub struct Compiled {
     node: ExpressionNode,

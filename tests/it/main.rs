@@ -9,6 +9,7 @@ mod cases;
 mod cluster;
 mod command;
 mod copies;
+mod counted_joins;
 mod crash;
 mod damage;
 mod docs;

@@ -8,6 +8,7 @@ mod assemble;
 mod broadcast;
 mod caching;
 mod mapping;
+mod match_counts;
 mod matcher;
 mod multi_rule;
 mod observed;
@@ -22,6 +23,7 @@ mod table;
 
 pub use self::caching::{IndexCaching, is_lookup};
 pub use self::mapping::JoinPlan;
+pub use self::match_counts::slot as match_count_slot;
 pub use self::multi_rule::{FuzzyPass, FuzzyPlan, Matches, Materialize, Materialized, MultiRuleJoin, Piece, RulePass};
 pub use self::observed::Observed;
 pub use self::operator::JoinOperator;

@@ -1,6 +1,7 @@
 //! The build side of a join: its rows and their index. It never changes, so any number of probes can share it.
 
 use super::mapping::ColumnMapping;
+use super::match_counts;
 use super::matcher::{Index, Search};
 use crate::engine::keys::{self, KeyIndex, Method};
 use crate::formats::batch::Batch;
@@ -54,7 +55,13 @@ impl BuildTable {
     pub fn new(mapping: &ColumnMapping, side: Side, rows: Batch, threads: usize) -> Result<Self> {
         let join = mapping.join();
         let (keys, groups) = KeyIndex::new(rows.array(mapping.key(side)).clone(), method(mapping), threads)?;
-        let index = if groups.are_single_rows() && join.is_decided_by_keys() && !join.is_pairing() {
+        let count = match_counts::position(mapping.layout(side));
+        let rows = match count {
+            Some(position) => match_counts::counted(rows, position, &groups),
+            None => rows,
+        };
+        let has_one_row_a_key = groups.are_single_rows() || count.is_some();
+        let index = if has_one_row_a_key && join.is_decided_by_keys() && !join.is_pairing() {
             None
         } else {
             Some(

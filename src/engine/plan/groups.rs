@@ -24,6 +24,8 @@ struct PlannedPartial {
     accumulator: PlacedAccumulator,
     /// Of a group's rows in which these are equal, only the first counts. It is empty without `DISTINCT`.
     distinct_by: Vec<Slot>,
+    counts_rows: bool,
+    ignores_repeats: bool,
 }
 
 fn value_slot(compiled: Compiled) -> Result<Slot> {
@@ -38,11 +40,13 @@ fn value_slot(compiled: Compiled) -> Result<Slot> {
 
 impl Planner<'_> {
     fn partial(&self, state: &State) -> Result<PlannedPartial> {
+        let partial = Compiled::new(&state.expression, self.stop)?.partial(state);
+        let (counts_rows, ignores_repeats) = (partial.counts_rows(), partial.ignores_repeats());
         let CompiledPartial {
             start,
             accumulator,
             distinct_by,
-        } = Compiled::new(&state.expression, self.stop)?.partial(state);
+        } = partial;
         let distinct_by = distinct_by.into_iter().map(value_slot).collect::<Result<Vec<_>>>()?;
         let arguments = arguments_of(&start);
         Ok(PlannedPartial {
@@ -55,6 +59,8 @@ impl Planner<'_> {
                 pointer: state.expression.written.pointer.clone(),
             },
             distinct_by,
+            counts_rows,
+            ignores_repeats,
         })
     }
 
@@ -70,6 +76,7 @@ impl Planner<'_> {
         let mut partials = Vec::new();
         // The position of a state, and the values by which its repeats are found.
         let mut distinct_states = Vec::new();
+        let (mut row_counts, mut needs_each_row) = (Vec::new(), false);
         for (position, slot) in layout.slots().enumerate() {
             let Slot::State(state) = slot else {
                 slots.push(slot.clone());
@@ -80,7 +87,11 @@ impl Planner<'_> {
                 start,
                 accumulator,
                 distinct_by,
+                counts_rows,
+                ignores_repeats,
             } = self.partial(state)?;
+            row_counts.extend(counts_rows.then_some(position));
+            needs_each_row |= !counts_rows && !ignores_repeats;
             distinct_states.extend((!distinct_by.is_empty()).then_some((position, distinct_by)));
             if distinct_states.len() > limits::DISTINCT_AGGREGATES {
                 let detail = "A job has at most 64 aggregates with DISTINCT, and avg counts twice. Compute some in another query.";
@@ -101,7 +112,12 @@ impl Planner<'_> {
         let distinct_states = Vec::from_iter(distinct_states.into_iter().map(|(position, _)| position));
         let keeps_order = required.keeps_order && has_keys;
         let keeps_row_order = collects || keeps_order;
-        let input = self.relation(rows, &slots.into_iter().collect(), required.in_order_if(collects))?;
+        let of_rows = required.in_order_if(collects);
+        let counted = match needs_each_row {
+            true => None,
+            false => self.counted_join(rows, &slots, &row_counts, of_rows)?,
+        };
+        let input = counted.map_or_else(|| self.relation(rows, &slots.into_iter().collect(), of_rows), Ok)?;
         let (mut input, numbering) = self.numbered_before(input, partials.len(), keeps_order);
         // A group has the ordinal of its first row.
         let layout = layout.with(numbering.iter().map(|numbering| numbering.slot.clone()));

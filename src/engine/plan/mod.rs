@@ -2,6 +2,7 @@
 //! stages all read it.
 
 mod budget;
+mod counted_joins;
 mod describe;
 mod distribution;
 mod exchange;
