@@ -18,6 +18,7 @@ mod downloads;
 mod fixed_limits;
 mod formats;
 mod fuzzy;
+mod hash_groups;
 mod imports;
 mod jobs;
 mod join_order;
