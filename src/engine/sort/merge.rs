@@ -1,6 +1,7 @@
 //! Sorts batches by one vector, of integers or of bytes, and merges sorted runs of any size. Ties keep their order.
 
-use std::collections::VecDeque;
+use std::cmp::Ordering;
+use std::collections::BinaryHeap;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
@@ -8,7 +9,7 @@ use arrow::datatypes::Int64Type;
 use super::prefix::SortKeyPrefix;
 use crate::engine::exec::context::Context;
 use crate::engine::exec::pipeline::{self, BATCH_BYTES, Consumer, Flow, Pipeline, Push, Schedule};
-use crate::engine::exec::spill::{Spill, Spilled};
+use crate::engine::exec::spill::{self, Spill, Spilled};
 use crate::formats::batch::{self, Batch};
 use crate::model::Result;
 
@@ -133,26 +134,84 @@ impl Runs {
     pub fn merge(mut self, cx: Context, spill: &Spill, by: SortColumn, consumer: Consumer) -> Flow {
         let fan_in = self.fan_in(cx.memory);
         while self.runs.len() > fan_in {
-            let mut longer = Self::default();
-            for runs in self.runs.chunks(fan_in) {
-                let merged: pipeline::Producer = &|consumer| merge(runs, spill, by, consumer);
-                longer.push_run(pipeline::collect(cx, merged, |batch, push| push(spill.put(batch)?))?);
-            }
-            self = longer;
+            self = self.fewer(cx, spill, by, fan_in)?;
         }
         let drop_key = |batch: Batch, push: Push| push(batch.without(by.position));
-        merge(&self.runs, spill, by, &mut |pipeline| {
+        // A round is mostly a little larger than a batch, and is best left whole.
+        merge(cx, &self.runs, spill, by, 2 * BATCH_BYTES, &mut |pipeline| {
             consumer(pipeline.then(&drop_key))
         })
     }
+
+    /// Merges neighbours, but no more of them than it takes to leave `fan_in` runs.
+    fn fewer(self, cx: Context, spill: &Spill, by: SortColumn, fan_in: usize) -> Flow<Self> {
+        // The next merge has a batch of each longer run in hand.
+        let longer_runs = self.runs.len().div_ceil(fan_in).min(fan_in);
+        let batch_bytes = (cx.memory / (4 * longer_runs)).clamp(1024, BATCH_BYTES);
+        let mut fewer = Self::default();
+        let mut rest = self.runs.into_iter();
+        while !rest.as_slice().is_empty() {
+            let excess = (fewer.runs.len() + rest.len()).saturating_sub(fan_in);
+            let mut runs = Vec::from_iter(rest.by_ref().take(fan_in.min(excess + 1)));
+            if runs.len() == 1 {
+                fewer.push_run(runs.remove(0));
+                continue;
+            }
+            let merged: pipeline::Producer = &|consumer| merge(cx, &runs, spill, by, batch_bytes, consumer);
+            fewer.push_run(pipeline::collect(cx, merged, |batch, push| push(spill.put(batch)?))?);
+        }
+        Ok(fewer)
+    }
 }
 
-/// Where the merge is in one run.
+/// Where the merge is in one run. The greatest cursor is the one whose batch ends first.
 struct Cursor<'a> {
-    later: VecDeque<&'a Spilled>,
+    run: usize,
+    /// The position of the vector that the run is sorted by.
+    key: usize,
     batch: Batch,
+    batch_bytes: usize,
+    /// The first row of the batch that no round has taken.
     row: usize,
+    later: &'a [Spilled],
 }
+
+impl Cursor<'_> {
+    /// With the position of its run after each key, equal keys keep the order of their runs.
+    fn key_at(&self, row: usize) -> (SortValue<'_>, usize) {
+        (sort_value(self.batch.array(self.key), row), self.run)
+    }
+
+    fn last_key(&self) -> (SortValue<'_>, usize) {
+        self.key_at(self.batch.rows() - 1)
+    }
+
+    /// The rows before `end`, with the position of their run.
+    fn take_until(&mut self, end: usize) -> (usize, Batch) {
+        let start = std::mem::replace(&mut self.row, end);
+        (self.run, self.batch.slice(start, end - start))
+    }
+}
+
+impl Ord for Cursor<'_> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        other.last_key().cmp(&self.last_key())
+    }
+}
+
+impl PartialOrd for Cursor<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Cursor<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Cursor<'_> {}
 
 /// The first position in `range` for which `is_before` fails, where it holds for all earlier ones and no later one.
 fn partition_point(mut range: std::ops::Range<usize>, is_before: impl Fn(usize) -> bool) -> usize {
@@ -167,54 +226,145 @@ fn partition_point(mut range: std::ops::Range<usize>, is_before: impl Fn(usize) 
     range.start
 }
 
-/// Takes from every run the rows up to the least of the last keys of their present batches. No later row can come
-/// before any of these. Nothing where all runs have ended.
-fn next_round(cursors: &mut Vec<Cursor>, spill: &Spill, key: usize) -> Result<Option<Vec<Batch>>> {
-    cursors.retain(|cursor| cursor.row < cursor.batch.rows() || !cursor.later.is_empty());
-    for cursor in cursors.iter_mut().filter(|cursor| cursor.row == cursor.batch.rows()) {
-        if let Some(spilled) = cursor.later.pop_front() {
-            cursor.batch = spill.get(spilled)?;
-            cursor.row = 0;
+/// Cuts sorted runs into *rounds*. No row of a round comes before one of an earlier round.
+struct Rounds<'a> {
+    key: usize,
+    /// A round takes a slice of every run, however few rows that has. So it goes on until batches of this size
+    /// together have ended, and the cost of a row does not grow with the count of runs.
+    round_bytes: usize,
+    cursors: BinaryHeap<Cursor<'a>>,
+    /// The runs that have no batch in hand, each with its position and all batches that are left of it.
+    unread: Vec<(usize, &'a [Spilled])>,
+}
+
+impl Rounds<'_> {
+    fn read_batches(&mut self, spill: &Spill) -> Result<()> {
+        while let Some((run, batches)) = self.unread.pop() {
+            if let [next, later @ ..] = batches {
+                self.cursors.push(Cursor {
+                    run,
+                    key: self.key,
+                    batch: spill.get(next)?,
+                    batch_bytes: next.bytes(),
+                    row: 0,
+                    later,
+                });
+            }
         }
+        Ok(())
     }
-    // With the position of its run after each key, equal keys keep the order of their runs.
-    let key_at = |run: usize, row: usize| (sort_value(cursors[run].batch.array(key), row), run);
-    let Some(bound) = (0..cursors.len())
-        .map(|run| key_at(run, cursors[run].batch.rows() - 1))
-        .min()
-    else {
-        return Ok(None);
-    };
-    let end_in = |run: usize| {
-        partition_point(cursors[run].row..cursors[run].batch.rows(), |row| {
-            key_at(run, row) <= bound
-        })
-    };
-    let ends: Vec<_> = (0..cursors.len()).map(end_in).collect();
-    let mut round = Vec::new();
-    for (cursor, end) in cursors.iter_mut().zip(ends).filter(|(cursor, end)| *end > cursor.row) {
-        round.push(cursor.batch.slice(cursor.row, end - cursor.row));
-        cursor.row = end;
-        if end == cursor.batch.rows() {
-            cursor.batch = Batch::default();
-            cursor.row = 0;
+
+    /// Slices of the runs, in the order of those. Nothing where all runs have ended.
+    fn next_round(&mut self, spill: &Spill) -> Result<Option<Vec<Batch>>> {
+        let mut slices = Vec::new();
+        let mut ended_bytes = 0;
+        let last_ended = loop {
+            self.read_batches(spill)?;
+            let Some(mut ended) = self.cursors.pop() else {
+                return Ok(None);
+            };
+            slices.push(ended.take_until(ended.batch.rows()));
+            ended_bytes += ended.batch_bytes;
+            self.unread.push((ended.run, ended.later));
+            if ended_bytes >= self.round_bytes || self.cursors.is_empty() && ended.later.is_empty() {
+                break ended;
+            }
+        };
+        let bound = last_ended.last_key();
+        let mut cursors = std::mem::take(&mut self.cursors).into_vec();
+        for cursor in cursors.iter_mut().filter(|cursor| cursor.key_at(cursor.row) < bound) {
+            let end = partition_point(cursor.row..cursor.batch.rows(), |row| cursor.key_at(row) < bound);
+            debug_assert!(end < cursor.batch.rows());
+            slices.push(cursor.take_until(end));
         }
+        self.cursors = cursors.into();
+        slices.sort_by_key(|(run, _)| *run);
+        Ok(Some(slices.into_iter().map(|(_, slice)| slice).collect()))
     }
-    Ok(Some(round))
 }
 
 /// Merges in rounds, each of which is sorted on any thread.
-fn merge(runs: &[Vec<Spilled>], spill: &Spill, by: SortColumn, consumer: Consumer) -> Flow {
-    let cursor = |run| Cursor {
-        later: VecDeque::from_iter(run),
-        batch: Batch::default(),
-        row: 0,
+fn merge(
+    cx: Context,
+    runs: &[Vec<Spilled>],
+    spill: &Spill,
+    by: SortColumn,
+    batch_bytes: usize,
+    consumer: Consumer,
+) -> Flow {
+    let mut rounds = Rounds {
+        key: by.position,
+        round_bytes: (cx.memory / 4).clamp(1, BATCH_BYTES),
+        cursors: BinaryHeap::new(),
+        unread: runs.iter().map(Vec::as_slice).enumerate().collect(),
     };
-    let mut cursors: Vec<_> = runs.iter().map(cursor).collect();
-    // Every round ends at least one batch.
-    let most_rounds = runs.iter().map(Vec::len).sum();
-    let rounds = std::iter::from_fn(move || next_round(&mut cursors, spill, by.position).transpose()).take(most_rounds);
+    let total_bytes: usize = runs.iter().map(Vec::as_slice).map(spill::total_bytes).sum();
+    let most_rounds = total_bytes / rounds.round_bytes + 1;
+    let rounds = std::iter::from_fn(move || rounds.next_round(spill).transpose()).take(most_rounds);
     consumer(Pipeline::new(rounds, Schedule::Ordered, &|round, push| {
-        push_sorted(round, by, BATCH_BYTES, push)
+        push_sorted(round, by, batch_bytes, push)
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::Int64Array;
+
+    use super::*;
+    use crate::engine::exec::pipeline::Interrupt;
+
+    /// Merges 100 runs of 200 rows, in batches of 8. Returns how many batches that gave.
+    fn merge_random_runs(memory: usize, keys: i64) -> usize {
+        let folder = tempfile::tempdir().unwrap();
+        let cx = Context {
+            store: &crate::storage::Store::open(folder.path(), None, None).unwrap(),
+            control: &Default::default(),
+            threads: 2,
+            memory,
+            spare: None,
+            index_cache: None,
+        };
+        let spill = Spill::new(cx, 1 << 30);
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut rows = Vec::from_iter((0..20_000_i64).map(|number| (rng.i64(0..keys), number)));
+        let put_aside = |rows: &[(i64, i64)]| {
+            let batch = Batch::new(Vec::new(), rows.len())
+                .with(Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.0))))
+                .with(Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.1))));
+            spill.put(batch).unwrap()
+        };
+        let mut runs = Runs::default();
+        for run in rows.chunks_mut(200) {
+            run.sort_unstable();
+            runs.push_run(run.chunks(8).map(put_aside).collect());
+        }
+        let by = SortColumn {
+            position: 0,
+            limit: None,
+        };
+        let runs = parking_lot::Mutex::new(runs);
+        let merged: pipeline::Producer = &|consumer| std::mem::take(&mut *runs.lock()).merge(cx, &spill, by, consumer);
+        let batches = pipeline::collect(cx, merged, |batch, push| push(batch));
+        let batches = batches.map_err(Interrupt::into_error).unwrap();
+        let numbers = |batch: &Batch| batch.array(0).as_primitive::<Int64Type>().values().to_vec();
+        rows.sort_unstable();
+        assert!(batches.iter().flat_map(numbers).eq(rows.iter().map(|row| row.1)));
+        batches.len()
+    }
+
+    #[test]
+    fn ties_keep_their_order_however_many_merges_it_takes() {
+        for memory in [0, 8 << 10, 64 << 10, 1 << 20] {
+            for keys in [1, 5, 1 << 20] {
+                merge_random_runs(memory, keys);
+            }
+        }
+    }
+
+    #[test]
+    fn small_batches_do_not_make_small_rounds() {
+        assert!(merge_random_runs(16 << 20, 1 << 20) < 25);
+    }
 }
