@@ -19,6 +19,7 @@ mod fixed_limits;
 mod formats;
 mod fuzzy;
 mod hash_groups;
+mod growth;
 mod imports;
 mod jobs;
 mod join_order;

@@ -1,4 +1,4 @@
-//! How much memory some nodes ask for, and how what they get is divided among them.
+//! How much memory some nodes ask for, and how what they get is divided among those that hold rows at the same moment.
 
 use std::collections::HashMap;
 
@@ -28,10 +28,42 @@ pub fn thread_bytes(largest_batch: usize) -> usize {
         }
 }
 
+/// The nodes that hold rows at one moment: the id of each, and the memory that it wants.
+type Phase = Vec<(usize, usize)>;
+
+/// The phases of a tree's run. A node runs its inputs one after another, so no phase has nodes of two of them.
+#[derive(Default)]
+struct Phases {
+    /// Those that end before its first row is handed on.
+    before_output: Vec<Phase>,
+    with_output: Vec<Phase>,
+}
+
+impl Phases {
+    fn of(node: &Node) -> Self {
+        let inputs = node.local_inputs();
+        let mut phases = Self::default();
+        for of_input in inputs.iter().map(Self::of) {
+            phases.before_output.extend(of_input.before_output);
+            phases.with_output.extend(of_input.with_output);
+        }
+        let own = Some((node.id, node.wanted_memory())).filter(|(_, bytes)| *bytes > 0);
+        phases.with_output.iter_mut().for_each(|phase| phase.extend(own));
+        if inputs.len() > 1 {
+            // It may hold the rows of one input while it waits for the first of another.
+            phases.before_output.iter_mut().for_each(|phase| phase.extend(own));
+        }
+        if inputs.is_empty() || node.operator.is_blocking() {
+            phases.before_output.append(&mut phases.with_output);
+            phases.with_output.push(Vec::from_iter(own));
+        }
+        phases
+    }
+}
+
 /// The memory that a tree would like.
 pub struct MemoryEstimate {
-    /// By the id of each node that holds rows.
-    wanted: Vec<(usize, usize)>,
+    phases: Vec<Phase>,
     /// For the batches on their way.
     working_bytes: usize,
     thread_bytes: usize,
@@ -40,23 +72,21 @@ pub struct MemoryEstimate {
 impl MemoryEstimate {
     /// `sink_bytes` is what each thread needs for whatever takes the tree's rows.
     pub fn new(tree: &Node, sink_bytes: usize) -> Self {
-        let nodes = tree.local_nodes().into_iter();
+        let phases = Phases::of(tree);
         let thread_bytes = thread_bytes(tree.estimate.largest_batch);
         let moved_bytes = tree.estimate.bytes().max(tree.estimate.stored_bytes as usize);
         // As many batches may wait for their turn at the sink as the threads have in hand.
         let for_all_threads = (2 * thread_bytes + sink_bytes) * parallel::cores();
         Self {
-            wanted: nodes
-                .map(|node| (node.id, node.wanted_memory()))
-                .filter(|(_, bytes)| *bytes > 0)
-                .collect(),
+            phases: [phases.before_output, phases.with_output].concat(),
             working_bytes: (LEAST_WORKING_BYTES + WORKING_COPIES * moved_bytes).min(for_all_threads),
             thread_bytes,
         }
     }
 
     pub fn total(&self) -> usize {
-        self.working_bytes + self.wanted.iter().map(|(_, bytes)| bytes).sum::<usize>()
+        let wanted = |phase: &Phase| phase.iter().map(|(_, bytes)| bytes).sum::<usize>();
+        self.working_bytes + self.phases.iter().map(wanted).max().unwrap_or(0)
     }
 
     /// Such rows cannot be made smaller by spilling.
@@ -74,10 +104,18 @@ impl MemoryEstimate {
         };
         // Where memory is short, spilling costs more than a thread that waits, so the operators keep two thirds.
         let held_bytes = granted - self.working_bytes.min(granted / 3);
-        let (ids, wanted): (Vec<_>, Vec<_>) = self.wanted.iter().copied().unzip();
+        // A node has one share for its whole run: the least that any of its phases gives it.
+        let mut shares = HashMap::<usize, usize>::new();
+        for phase in &self.phases {
+            let (ids, wanted): (Vec<_>, Vec<_>) = phase.iter().copied().unzip();
+            for (id, share) in ids.into_iter().zip(fair_shares(&wanted, held_bytes)) {
+                let least = shares.entry(id).or_insert(share);
+                *least = share.min(*least);
+            }
+        }
         Budget {
             threads: threads.min(parallel::cores()),
-            shares: ids.into_iter().zip(fair_shares(&wanted, held_bytes)).collect(),
+            shares,
         }
     }
 }

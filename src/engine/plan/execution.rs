@@ -239,6 +239,11 @@ impl<'a> Execution<'a> {
         }
         multi_rule.finish(&sides, matches, reports, observed, |tables| {
             let observed = &Observed::default();
+            // No sort runs beside the last join, so it has that share too.
+            let cx = Context {
+                memory: 2 * cx.memory,
+                ..cx
+            };
             self.run_subplan(last_join, cx, SubplanRun { tables, observed }, consumer)
         })
     }

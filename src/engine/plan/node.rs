@@ -79,6 +79,14 @@ impl Operator {
         }
     }
 
+    /// Whether its inputs have ended, and hold no memory, by the time that it hands on its first row.
+    pub fn is_blocking(&self) -> bool {
+        matches!(
+            self,
+            Self::MultiRule(_) | Self::Group(_) | Self::Distinct(_) | Self::Sort(_)
+        )
+    }
+
     pub fn join(&self) -> Option<&Join> {
         match self {
             Self::Join(operator) => Some(operator.join()),
@@ -97,11 +105,21 @@ impl Node {
         &self.estimate
     }
 
+    /// Those of its inputs that run in the same process.
+    pub(super) fn local_inputs(&self) -> &[Self] {
+        match self.operator {
+            Operator::Exchange(_) => &[],
+            _ => &self.inputs,
+        }
+    }
+
     /// It and the nodes below it that run in the same process, each after its inputs.
     pub fn local_nodes(&self) -> Vec<&Self> {
-        let is_exchange = matches!(self.operator, Operator::Exchange(_));
-        let inputs = if is_exchange { &[][..] } else { &self.inputs };
-        inputs.iter().flat_map(Self::local_nodes).chain([self]).collect()
+        self.local_inputs()
+            .iter()
+            .flat_map(Self::local_nodes)
+            .chain([self])
+            .collect()
     }
 
     /// It and all nodes of its subplans, in the order of those.
