@@ -1,6 +1,8 @@
 //! Batches put aside for later: in memory while there is room, and then in a file that has no name.
 
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
@@ -19,11 +21,23 @@ pub struct Spill<'a> {
 }
 
 /// A batch that was put aside. Only the [`Spill`] that took it can give it back.
-#[derive(Clone)]
 pub struct Spilled {
     rows: u32,
     bytes: u32,
     place: SpillPlace,
+    /// The job's progress expects it to be read once.
+    was_read: AtomicBool,
+}
+
+impl Clone for Spilled {
+    fn clone(&self) -> Self {
+        Self {
+            rows: self.rows,
+            bytes: self.bytes,
+            place: self.place.clone(),
+            was_read: self.was_read.load(Relaxed).into(),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -101,6 +115,7 @@ impl<'a> Spill<'a> {
                 rows: batch.rows() as u32,
                 bytes: bytes as u32,
                 place: SpillPlace::Memory(Box::new(batch.clone())),
+                was_read: false.into(),
             }
         })
     }
@@ -116,11 +131,15 @@ impl<'a> Spill<'a> {
                 offset,
                 checksum: checksum(offset, bytes),
             },
+            was_read: false.into(),
         })
     }
 
     pub fn get(&self, spilled: &Spilled) -> Result<Batch> {
         self.cx.check_stop()?;
+        if spilled.was_read.swap(true, Relaxed) {
+            self.cx.control.expect(spilled.bytes.into());
+        }
         self.cx.control.advance(spilled.bytes.into());
         match spilled.place {
             SpillPlace::Memory(ref batch) => Ok(Batch::clone(batch)),
@@ -167,4 +186,42 @@ pub fn total_bytes(batches: &[Spilled]) -> usize {
 
 pub fn total_rows(batches: &[Spilled]) -> usize {
     batches.iter().map(Spilled::rows).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::Int64Array;
+
+    use super::*;
+
+    fn with_spill(test: impl FnOnce(&Spill)) {
+        let folder = tempfile::tempdir().unwrap();
+        let cx = Context {
+            store: &crate::storage::Store::open(folder.path(), None, None).unwrap(),
+            control: &Default::default(),
+            threads: 1,
+            memory: 0,
+            spare: None,
+            index_cache: None,
+        };
+        test(&Spill::on_disk(cx));
+    }
+
+    fn numbers(numbers: impl Iterator<Item = i64>) -> Batch {
+        let numbers = Int64Array::from_iter_values(numbers);
+        Batch::new(Vec::new(), numbers.len()).with(Arc::new(numbers))
+    }
+
+    #[test]
+    fn reading_one_batch_again_leaves_the_others_to_do() {
+        with_spill(|spill| {
+            let batches = Vec::from_iter((0..4).map(|_| spill.put(numbers(0..100)).unwrap()));
+            for _ in 0..4 {
+                spill.get(&batches[0]).unwrap();
+            }
+            assert!(spill.cx.control.progress() < 0.6);
+        });
+    }
 }
