@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::model::conventions::Convention;
 use crate::model::dataset::{Snapshot, Table};
 use crate::model::doubt::{Cause, Doubt, Origin};
+use crate::model::stacking::ColumnIndex;
 use crate::model::{Code, Column, NewColumns, Result, Warning, limits, names};
 
 fn name_of(dataset: &Snapshot) -> String {
@@ -43,10 +44,11 @@ pub fn stack(
         table
     };
     let mut table = part(&datasets[0]);
+    let mut index = ColumnIndex::default();
     for dataset in &datasets[1..] {
         let stacked = match new_columns {
             Some(NewColumns::Fail) => table.append(part(dataset)),
-            _ => table.stack(part(dataset)),
+            _ => table.stack(part(dataset), &mut index),
         };
         let stacked = stacked.and_then(|widened| check_width(&table).map(|()| widened));
         warnings.extend(stacked.map_err(|error| error.within(&dataset.table.label))?);
@@ -72,26 +74,41 @@ fn conventions(datasets: &[Snapshot]) -> HashMap<String, Convention> {
 
 /// A column may have been renamed where a part lacks it, and has one that no part with the column has.
 fn doubt_lacking_columns(table: &mut Table, datasets: &[Snapshot]) {
-    let mut layouts: Vec<(&Snapshot, HashSet<String>)> = Vec::new();
+    let mut layouts: Vec<(&Snapshot, Vec<String>)> = Vec::new();
     let mut seen = HashSet::new();
     for dataset in datasets.iter().filter(|dataset| dataset.table.rows() > 0) {
         let names = Vec::from_iter(dataset.table.names().map(names::loosely));
         if seen.insert(names.clone()) {
-            layouts.push((dataset, names.into_iter().collect()));
+            layouts.push((dataset, names));
         }
     }
+    // By name, the positions of the layouts that have it, in order.
+    let mut layouts_with = HashMap::<&str, Vec<usize>>::new();
+    for (position, (_, names)) in layouts.iter().enumerate() {
+        for name in names {
+            layouts_with.entry(name.as_str()).or_default().push(position);
+        }
+    }
+    let renaming = |having: &[usize]| {
+        let has_column = |layout: &usize| having.binary_search(layout).is_ok();
+        let is_stranger = |other: &String| !layouts_with[other.as_str()].iter().any(has_column);
+        (0..layouts.len())
+            .filter(|layout| !has_column(layout))
+            .find_map(|layout| {
+                let (part, names) = &layouts[layout];
+                let other = &part.table.columns[names.iter().position(is_stranger)?];
+                Some(Doubt::new(Cause::Lacking(name_of(part)), &other.name))
+            })
+    };
+    // Columns that are in the same layouts have the same doubt.
+    let mut doubts = HashMap::<&[usize], Option<Doubt>>::new();
     for column in &mut table.columns {
-        let name = names::loosely(&column.name);
-        let (having, lacking): (Vec<_>, Vec<_>) = layouts.iter().partition(|(_, names)| names.contains(&name));
-        let is_stranger = |other: &&str| {
-            let other = names::loosely(other);
-            !having.iter().any(|(_, names)| names.contains(&other))
-        };
-        let mut renamings = lacking.iter().filter(|_| !having.is_empty()).filter_map(|(part, _)| {
-            let other = part.table.names().find(is_stranger)?;
-            Some(Doubt::new(Cause::Lacking(name_of(part)), other))
-        });
-        column.ty.doubts.extend(renamings.next());
+        if let Some(having) = layouts_with.get(names::loosely(&column.name).as_str()) {
+            let doubt = doubts
+                .entry(having.as_slice())
+                .or_insert_with(|| renaming(having.as_slice()));
+            column.ty.doubts.extend(doubt.clone());
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! A dataset: columns, and the immutable segments that hold its rows.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use arrow::datatypes::DataType;
 use chrono::{DateTime, SubsecRound, Utc};
@@ -9,10 +9,9 @@ use uuid::Uuid;
 
 use super::conventions::Conventions;
 use super::doubt::Doubt;
-use super::error::quoted;
 use super::read_options::ReadUsed;
 use super::statistics::ColumnStatistics;
-use super::{Code, Column, Error, Kind, NewColumns, Result, Type, Warning, WarningCode, limits, names};
+use super::{Code, Column, Error, Kind, Type, Warning, WarningCode};
 
 /// The time as it is stored and shown.
 pub fn now() -> DateTime<Utc> {
@@ -345,121 +344,4 @@ impl Table {
             .reduce(|(all, rows), (more, more_rows)| (all.merged(more, more_rows), rows + more_rows))?;
         (rows >= self.rows() / 2).then_some(all)
     }
-
-    pub fn add(&mut self, more: Self, new_columns: NewColumns) -> Result<Vec<Warning>> {
-        let warnings = match new_columns {
-            NewColumns::Fail => self.append(more)?,
-            NewColumns::Allow => self.stack(more)?,
-        };
-        if self.columns.len() > limits::COLUMNS {
-            let detail = "With the new columns the dataset would have more than 10,000. Add fewer, or save the rows \
-                          as another dataset.";
-            return Err(Code::TooLarge.because(detail));
-        }
-        Ok(warnings)
-    }
-
-    /// Adds the rows of a table with the same columns, in any order, widening types where nothing is lost.
-    pub fn append(&mut self, mut more: Self) -> Result<Vec<Warning>> {
-        let positions = self.positions_in(&more)?;
-        let mut warnings = Vec::new();
-        for (column, position) in self.columns.iter_mut().zip(positions) {
-            let added = &more.columns[position];
-            let wider = appended_type(column, &added.ty)?;
-            if wider.kind() != column.ty.kind() && !column.ty.empty && column.ty.rivalry().is_none() {
-                let from = names::word(column.ty.kind());
-                let to = names::word(wider.kind());
-                let message = format!(
-                    "{} was {from} and is now {to}, to hold the new rows.",
-                    quoted(&column.name)
-                );
-                warnings.push(WarningCode::TypeWidened.because(message).in_column(&column.name));
-            }
-            column.ty = wider;
-            if added.name != column.name {
-                more.rename(&added.name.clone(), &column.name);
-            }
-        }
-        self.segments
-            .extend(more.segments.into_iter().filter(|segment| segment.rows > 0));
-        Ok(warnings)
-    }
-
-    /// As [`Self::append`], where either may have columns that the other lacks.
-    pub fn stack(&mut self, mut more: Self) -> Result<Vec<Warning>> {
-        let lacking_in = |table: &Self, others: &Self| -> Vec<Column> {
-            let names: HashSet<_> = table.names().collect();
-            let lacking = others
-                .columns
-                .iter()
-                .filter(|column| !names.contains(column.name.as_str()));
-            lacking.cloned().collect()
-        };
-        let mut unmet = lacking_in(&more, self);
-        for new in lacking_in(self, &more) {
-            let loose = names::loosely(&new.name);
-            match unmet.iter().position(|own| names::loosely(&own.name) == loose) {
-                Some(namesake) => more.rename(&new.name, &unmet.remove(namesake).name),
-                None => self.columns.push(new),
-            }
-        }
-        for mut column in unmet {
-            column.ty.empty = true;
-            more.columns.push(column);
-        }
-        self.append(more)
-    }
-
-    fn rename(&mut self, from: &str, to: &str) {
-        let stored = self.segments.iter_mut().flat_map(|segment| &mut segment.columns);
-        for column in stored.chain(&mut self.columns).filter(|column| column.name == from) {
-            column.name = to.into();
-        }
-    }
-
-    fn positions_in(&self, other: &Self) -> Result<Vec<usize>> {
-        let found: Vec<_> = self
-            .names()
-            .filter_map(|name| names::find(name, other.names()).ok().flatten())
-            .collect();
-        let distinct = found.iter().collect::<HashSet<_>>().len();
-        if distinct == self.columns.len() && distinct == other.columns.len() {
-            return Ok(found);
-        }
-        Err(Code::SchemaMismatch.because(format!(
-            "The dataset has the columns {}, but the new rows have {}. Give them the same names, in any order, \
-             or set new_columns to allow.",
-            names::list(self.names()),
-            names::list(other.names())
-        )))
-    }
-}
-
-fn appended_type(column: &Column, added: &Type) -> Result<Type> {
-    let inferred = |ty: &Type| ty.spelled && !ty.declared;
-    // Each part settles a doubt of the other.
-    let column = &Column {
-        name: column.name.clone(),
-        ty: (column.ty.settled_by(added.convention.as_ref())).unwrap_or_else(|| column.ty.clone()),
-    };
-    let settled = added.settled_by(column.ty.convention.as_ref());
-    let added = settled.as_ref().unwrap_or(added);
-    let becomes_text = if column.ty.kind() == Kind::Text {
-        inferred(added)
-    } else {
-        inferred(&column.ty)
-    };
-    column
-        .ty
-        .widen(added)
-        .or_else(|| becomes_text.then(|| column.ty.mixed_with(added)))
-        .ok_or_else(|| {
-            Code::SchemaMismatch.because(format!(
-                "{} is {} in the dataset and {} in the new rows, and no type holds both without loss. \
-             Convert the new rows first, or replace the dataset.",
-                quoted(&column.name),
-                names::word(column.ty.kind()),
-                names::word(added.kind())
-            ))
-        })
 }

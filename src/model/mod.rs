@@ -29,6 +29,7 @@ pub mod request;
 pub mod side;
 pub mod spec;
 pub mod statistics;
+pub mod stacking;
 pub mod warning;
 
 pub use column::{Column, Kind, NewColumns, Type};

@@ -22,3 +22,22 @@ fn steps_that_never_run_together_do_not_split_the_memory() {
     assert_eq!(planned_join(2)[0]["strategy"], "partitioned");
     assert_eq!(planned_join(2), planned_join(4));
 }
+
+#[test]
+fn narrow_parts_meet_a_wide_one_by_name() {
+    let app = App::start(&[]);
+    let line = |cell: &dyn Fn(usize) -> String| Vec::from_iter((0..3000).map(cell)).join(",") + "\n";
+    app.upload("p_00", line(&|column| format!("c_{column}")) + &line(&|_| "1".into()));
+    for part in 1..60 {
+        app.upload(&format!("p_{part:02}"), format!("own{part},C{part}\n2,3\n"));
+    }
+    let job = app.run(&json!({"from": {"union": ["p_*"]}}));
+    let result = app.result(&job).text();
+    let rows = Vec::from_iter(result.lines().map(|row| Vec::from_iter(row.split(','))));
+    assert_eq!(rows.len(), 61);
+    for (part, row) in rows[1..].iter().enumerate().skip(1) {
+        let mut expected = vec![""; 3059];
+        (expected[part], expected[2999 + part]) = ("3", "2");
+        assert!(*row == expected, "part {part}");
+    }
+}
