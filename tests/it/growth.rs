@@ -41,3 +41,36 @@ fn narrow_parts_meet_a_wide_one_by_name() {
         assert!(*row == expected, "part {part}");
     }
 }
+
+#[test]
+fn a_cell_is_not_copied_for_each_of_its_pieces() {
+    let app = App::start(&[]);
+    let cell = Vec::from_iter((0..100_000).map(|piece| format!("piece-{piece:034}"))).join(";");
+    app.upload("t", format!("id,cell\n1,{cell}\n"));
+    let from = json!({"dataset": "t", "unnest": {"column": "cell", "split": ";", "as": "piece"}});
+    let start = json!({"expr": "left(cell, 3)", "as": "start"});
+    let job = app.run(&json!({"from": from, "select": ["piece", start], "where": "right(piece, 5) = '99999'"}));
+    assert_eq!(
+        app.result(&job).text(),
+        format!("piece,start\npiece-{:034},pie\n", 99_999)
+    );
+    let job =
+        app.run(&json!({"from": from, "group_by": [start], "select": ["start", {"expr": "count(*)", "as": "n"}]}));
+    assert_eq!(app.result(&job).text(), "start,n\npie,100000\n");
+}
+
+#[test]
+fn an_expression_of_a_large_cell_fails_only_in_pieces_that_are_kept() {
+    let app = App::start(&[]);
+    let padding = "z".repeat(1000);
+    app.upload("t", format!("id,cell\n1,7;a;{padding}\n2,x;b;{padding}\n"));
+    let run = |piece: &str| {
+        app.run(&json!({
+            "from": {"dataset": "t", "unnest": {"column": "cell", "split": ";", "as": "piece"}},
+            "where": format!("piece = '{piece}'"),
+            "select": ["id", {"expr": "left(cell, 1)::integer", "as": "n"}],
+        }))
+    };
+    assert_eq!(app.result(&run("a")).text(), "id,n\n1,7\n");
+    assert_eq!(run("b")["error"]["code"], "bad_value");
+}

@@ -27,12 +27,24 @@ pub type Evaluator = CompiledExpr<usize>;
 
 impl CompiledExpr {
     pub fn of(slot: &Slot, stop: &Stop) -> Result<Self> {
+        Self::substituting(slot, stop, &mut |_| Ok(None))
+    }
+
+    /// As [`Self::of`], where `substitute` may give another way to compute the slot, or any that it is made of.
+    pub fn substituting(
+        slot: &Slot,
+        stop: &Stop,
+        substitute: &mut dyn FnMut(&Slot) -> Result<Option<Self>>,
+    ) -> Result<Self> {
+        if let Some(compiled) = substitute(slot)? {
+            return Ok(compiled);
+        }
         let Some((function, arguments)) = definition(slot, stop)? else {
             return Ok(Self::Given(slot.clone()));
         };
         let arguments = arguments
             .iter()
-            .map(|argument| Self::of(argument, stop))
+            .map(|argument| Self::substituting(argument, stop, substitute))
             .collect::<Result<_>>()?;
         Ok(Self::Apply(function, arguments))
     }

@@ -3,3 +3,4 @@
 pub mod changes;
 pub mod compiled;
 pub mod infallible;
+pub mod precomputed;

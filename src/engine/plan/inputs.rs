@@ -11,7 +11,7 @@ use crate::model::expr::{Expr, ExprKind, Named};
 use crate::model::plan::{Derived, Unnest};
 
 /// The slots below a derived input of which one of its own is made. `row_number` is what its `_row` is there.
-fn inner_slots(derived: &Derived, slot: &Slot, row_number: &Slot) -> Vec<Slot> {
+pub(super) fn inner_slots(derived: &Derived, slot: &Slot, row_number: &Slot) -> Vec<Slot> {
     let inner = |expr: &Expr| match expr.kind {
         ExprKind::Column { column, .. } => Some(&derived.columns[column]),
         _ => None,
@@ -26,7 +26,9 @@ fn inner_slots(derived: &Derived, slot: &Slot, row_number: &Slot) -> Vec<Slot> {
         }
         Slot::Text(expr) => Vec::from_iter(inner(expr).map(Slot::text)),
         Slot::Value(expr) => vec![inner(expr).map_or(row_number.clone(), Slot::value)],
-        Slot::State(_) | Slot::Hidden(_) | Slot::Ordinal(_) => {
+        // What is precomputed below an `unnest` is made of the inner slots already.
+        Slot::Hidden(_) => vec![slot.clone()],
+        Slot::State(_) | Slot::Ordinal(_) => {
             unreachable!("an input has only columns and row numbers")
         }
     }
@@ -84,6 +86,7 @@ impl Planner<'_> {
         Ok(self.above(input, Operator::Relabel(relabel), layout))
     }
 
+    /// Nothing in `layout` is computed of the element. All other slots are made before the rows are repeated.
     pub(super) fn unnest(&mut self, unnest: &Unnest, layout: Layout, required: RequiredProperties) -> Result<Node> {
         let element = Slot::value(&unnest.element);
         let whole = match unnest.separator {

@@ -21,6 +21,7 @@ mod scan_filters;
 mod sorts;
 mod summaries;
 mod tasks;
+mod unnest;
 
 pub use self::budget::{MemoryEstimate, thread_bytes};
 pub use self::describe::{planned_joins, slow_joins, steps};

@@ -122,6 +122,9 @@ impl<'a> Planner<'a> {
     }
 
     fn node_for(&mut self, relation: &Relation, layout: &Layout, required: RequiredProperties) -> Result<Node> {
+        if let Some(node) = self.precomputing(relation, layout, required)? {
+            return Ok(node);
+        }
         match relation {
             Relation::Scan(input) => self.computing(layout, |this, stored| Ok(this.scan(*input, stored, required))),
             Relation::Filter { rows, predicate } => {
@@ -131,7 +134,7 @@ impl<'a> Planner<'a> {
             Relation::Derived(derived) => {
                 self.computing(layout, |this, stored| this.derived(derived, stored, required))
             }
-            Relation::Unnest(unnest) => self.computing(layout, |this, stored| this.unnest(unnest, stored, required)),
+            Relation::Unnest(unnest) => self.unnest(unnest, layout.clone(), required),
             Relation::Group { rows, keys } => {
                 self.computing(layout, |this, stored| this.group(rows, keys, stored, required))
             }
