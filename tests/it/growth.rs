@@ -1,6 +1,6 @@
 //! A job's cost grows no faster than the job needs.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::app::{App, numbered};
 
@@ -73,4 +73,37 @@ fn an_expression_of_a_large_cell_fails_only_in_pieces_that_are_kept() {
     };
     assert_eq!(app.result(&run("a")).text(), "id,n\n1,7\n");
     assert_eq!(run("b")["error"]["code"], "bad_value");
+}
+
+/// Each row's id, its key of `keys`, and its rank of 50. The table takes several blocks.
+fn upload_ranked(app: &App, keys: usize) -> Vec<[usize; 3]> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let rows = Vec::from_iter((0..40_000).map(|id| [id, rng.usize(..keys), rng.usize(..50)]));
+    let lines = rows
+        .iter()
+        .map(|[id, key, rank]| format!("{id},key number {key},{rank}\n"));
+    app.upload(
+        "t?summary_rows=keep",
+        "id,key,rank\n".to_owned() + &String::from_iter(lines),
+    );
+    rows
+}
+
+fn ids(app: &App, job: &Value) -> Vec<usize> {
+    let id = |line: &str| line.split(',').next().unwrap().parse().unwrap();
+    app.result(job).text().lines().skip(1).map(id).collect()
+}
+
+#[test]
+fn a_sort_with_a_limit_gives_the_first_of_tied_rows() {
+    let app = App::start(&["--memory-limit", "1MiB"]);
+    let mut rows = upload_ranked(&app, 1000);
+    rows.sort_by_key(|row| row[2]);
+    for limit in [1, 900, 6000] {
+        let job = app.run(&json!({"from": "t", "order_by": ["rank"], "limit": limit}));
+        assert!(
+            ids(&app, &job).into_iter().eq(rows[..limit].iter().map(|row| row[0])),
+            "{limit}"
+        );
+    }
 }

@@ -1,10 +1,12 @@
-//! A stable sort of any size: chunks are sorted and put aside as runs, and then merged.
+//! A stable sort of any size: chunks are sorted and put aside as runs, and then merged. Under a limit, each batch and
+//! each chunk is first cut down to the rows that could be within it.
 
 use super::partition;
 use crate::engine::exec::context::Context;
-use crate::engine::exec::pipeline::{self, BATCH_BYTES, Chunking, Consumer, Flow, Producer};
+use crate::engine::exec::pipeline::{self, BATCH_BYTES, Chunking, Consumer, Flow, Producer, Push};
 use crate::engine::exec::spill::Spill;
 use crate::engine::sort::merge::{self, Runs, SortColumn};
+use crate::formats::batch::Batch;
 
 /// Larger chunks would be sorted outside the processor's caches.
 const MAX_CHUNK_BYTES: usize = 32 << 20;
@@ -27,7 +29,14 @@ impl Sort {
         // A third of the memory keeps runs. The rest is for the chunks, and later for the merge.
         let spill = Spill::new(cx, cx.memory / 3);
         let batch_bytes = (cx.memory / BATCHES_IN_MEMORY).clamp(1024, BATCH_BYTES);
+        let thin_out = |batch: Batch, push: Push| {
+            merge::within_limit(vec![batch], self.by)?
+                .into_iter()
+                .try_for_each(push)
+        };
+        let thinned: Producer = &|consumer| input(&mut |pipeline| consumer(pipeline.then(&thin_out)));
         let to_run = |chunk| {
+            let chunk = merge::within_limit(chunk, self.by)?;
             let mut run = Vec::new();
             merge::push_sorted(chunk, self.by, batch_bytes, &mut |batch| {
                 run.push(spill.put(batch)?);
@@ -40,7 +49,7 @@ impl Sort {
             bytes: partition::chunk_bytes(cx, MAX_CHUNK_BYTES),
             adds_ordinals: false,
         };
-        pipeline::run_in_chunks(cx, input, chunking, to_run, |run| {
+        pipeline::run_in_chunks(cx, thinned, chunking, to_run, |run| {
             runs.push_run(run);
             Ok(())
         })?;

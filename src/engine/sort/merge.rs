@@ -64,6 +64,24 @@ fn sorted_places(batches: &[Batch], key: usize) -> Vec<(usize, usize)> {
     rows.into_iter().map(|(_, place)| widened(place)).collect()
 }
 
+/// Only the rows that a sort would put within its limit, in the order that they had. It takes linear time, and leaves
+/// the batches as they are unless that halves them.
+pub fn within_limit(batches: Vec<Batch>, by: SortColumn) -> Result<Vec<Batch>> {
+    let row_count: usize = batches.iter().map(Batch::rows).sum();
+    let Some(limit) = by.limit.filter(|limit| (1..=row_count as u64 / 2).contains(limit)) else {
+        return Ok(batches);
+    };
+    let mut rows = Vec::with_capacity(row_count);
+    for (position, batch) in batches.iter().enumerate() {
+        let keys = batch.array(by.position);
+        rows.extend((0..batch.rows()).map(|row| (sort_value(keys, row), (position, row))));
+    }
+    let (least, ..) = rows.select_nth_unstable(limit as usize);
+    let mut places = Vec::from_iter(least.iter().map(|(_, place)| *place));
+    places.sort_unstable();
+    Ok(vec![Batch::gather(&batches, &places)?])
+}
+
 /// Pushes the rows of some batches in order, in batches of about `batch_bytes`.
 pub fn push_sorted(mut batches: Vec<Batch>, by: SortColumn, batch_bytes: usize, push: Push) -> Flow {
     // A batch of one row may be very large, so it is not copied, nor kept for longer than it must be.
