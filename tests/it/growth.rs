@@ -1,5 +1,7 @@
 //! A job's cost grows no faster than the job needs.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use crate::app::{App, numbered};
@@ -105,5 +107,20 @@ fn a_sort_with_a_limit_gives_the_first_of_tied_rows() {
             ids(&app, &job).into_iter().eq(rows[..limit].iter().map(|row| row[0])),
             "{limit}"
         );
+    }
+}
+
+#[test]
+fn distinct_on_keeps_the_first_of_each_keys_best_rows_while_it_spills() {
+    let app = App::start(&["--memory-limit", "1MiB"]);
+    for keys in [3, 20_000] {
+        let mut rows = upload_ranked(&app, keys);
+        rows.sort_by_key(|row| row[2]);
+        let mut seen = HashSet::new();
+        rows.retain(|row| seen.insert(row[1]));
+        let job = app.run(&json!({"from": "t", "order_by": ["rank"], "distinct_on": ["key"]}));
+        assert!(ids(&app, &job).into_iter().eq(rows.iter().map(|row| row[0])), "{keys}");
+        // Rows that lose within their own block are never put aside.
+        assert_eq!(job["spilled_bytes"].as_u64() < Some(100_000), keys == 3, "{job}");
     }
 }

@@ -122,7 +122,7 @@ fn a_plan_shows_each_operator_and_warns_of_a_join_that_tries_every_pair() {
     );
     assert_eq!(
         steps.join(" "),
-        "union unnest scan scan join match_by_rules group sort distinct limit"
+        "union unnest scan scan join match_by_rules group distinct sort limit"
     );
     assert_eq!(shown["joins"].as_array().unwrap().len(), 1);
 

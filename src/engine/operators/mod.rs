@@ -2,6 +2,7 @@
 
 mod accumulators;
 mod distinct;
+mod distinct_on;
 mod group;
 mod late_reader;
 mod group_table;
@@ -20,6 +21,7 @@ mod unnest;
 pub use self::accumulators::{Accumulators, PlacedAccumulator};
 pub use self::distinct::{Distinct, Repeats};
 pub use self::group::{Group, GroupMethod};
+pub use self::distinct_on::DistinctOn;
 pub use self::project::{Filter, Project, row_too_large};
 pub use self::relabel::{Relabel, Relabelled};
 pub use self::scan::Scan;

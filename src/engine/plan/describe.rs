@@ -63,7 +63,7 @@ fn operator_name(node: &Node, sources: &Sources, inputs: &[Input]) -> Option<&'s
         Operator::MultiRule(ref multi_rule) if multi_rule.join.has_fuzzy_rule() => "fuzzy_join",
         Operator::MultiRule(_) => "match_by_rules",
         Operator::Group(_) => "group",
-        Operator::Distinct(_) => "distinct",
+        Operator::Distinct(_) | Operator::DistinctOn(_) => "distinct",
         Operator::Sort(_) if matches!(sources.get(&node.id), Some(Relation::RestoreOrder { .. })) => "restore_order",
         Operator::Sort(_) => "sort",
         Operator::Limit(_) => "limit",

@@ -187,6 +187,7 @@ impl<'a> Execution<'a> {
             Operator::AtMost { count, pointer } => operators::at_most(input(0), *count, pointer, consumer),
             Operator::RowNumbers => operators::number(cx, input(0), 1, consumer),
             Operator::Distinct(distinct) => distinct.run(cx, input(0), consumer),
+            Operator::DistinctOn(distinct) => distinct.run(cx, input(0), consumer),
             Operator::Sort(sort) => sort.run(cx, input(0), consumer),
             Operator::Limit(count) => operators::limit(cx, input(0), *count, consumer),
             Operator::Number { first_task } => operators::number(

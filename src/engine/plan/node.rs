@@ -4,7 +4,7 @@ use super::exchange::{Exchange, Routing};
 use crate::engine::exec::estimate::Estimate;
 use crate::engine::exec::layout::Layout;
 use crate::engine::join::{FuzzyPass, IndexCaching, JoinOperator, Materialize, MultiRuleJoin, RulePass};
-use crate::engine::operators::{Distinct, Filter, Group, Project, Relabel, Scan, Sort, Summarize, Unnest};
+use crate::engine::operators::{Distinct, DistinctOn, Filter, Group, Project, Relabel, Scan, Sort, Summarize, Unnest};
 use crate::model::join::Join;
 use crate::model::side::{Side, Sides};
 
@@ -53,6 +53,7 @@ pub enum Operator {
     Unnest(Unnest),
     Group(Group),
     Distinct(Distinct),
+    DistinctOn(DistinctOn),
     Sort(Sort),
     Limit(u64),
     AtMost {
@@ -83,7 +84,7 @@ impl Operator {
     pub fn is_blocking(&self) -> bool {
         matches!(
             self,
-            Self::MultiRule(_) | Self::Group(_) | Self::Distinct(_) | Self::Sort(_)
+            Self::MultiRule(_) | Self::Group(_) | Self::Distinct(_) | Self::DistinctOn(_) | Self::Sort(_)
         )
     }
 
@@ -179,7 +180,7 @@ impl Node {
                 let of_searches = self.fuzzy_passes().map(FuzzyPass::wanted_memory);
                 multi_rule.wanted_memory(input_bytes, of_joins.chain(of_searches))
             }
-            Operator::Group(_) | Operator::Distinct(_) | Operator::Sort(_) => {
+            Operator::Group(_) | Operator::Distinct(_) | Operator::DistinctOn(_) | Operator::Sort(_) => {
                 LEAST_WANTED_BYTES + SORTED_COPIES * self.inputs[0].estimate.bytes_with(SORTED_ROW_OVERHEAD)
             }
             Operator::Summarize(summarize) => summarize.wanted_memory(),

@@ -125,6 +125,9 @@ impl<'a> Planner<'a> {
         if let Some(node) = self.precomputing(relation, layout, required)? {
             return Ok(node);
         }
+        if let Some(node) = self.distinct_on(relation, None, layout, required)? {
+            return Ok(node);
+        }
         match relation {
             Relation::Scan(input) => self.computing(layout, |this, stored| Ok(this.scan(*input, stored, required))),
             Relation::Filter { rows, predicate } => {

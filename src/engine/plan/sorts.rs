@@ -3,9 +3,9 @@
 use super::exchange::{Purpose, Routing};
 use super::node::{Node, Operator};
 use super::planner::{Planner, RequiredProperties};
-use crate::engine::exec::layout::Layout;
-use crate::engine::keys::sort_key;
-use crate::engine::operators::{Relabel, Relabelled, Sort};
+use crate::engine::exec::layout::{Layout, Slot};
+use crate::engine::keys::{group_key, sort_key};
+use crate::engine::operators::{DistinctOn, Relabel, Relabelled, Sort};
 use crate::model::Result;
 use crate::model::expr::SortExpr;
 use crate::model::plan::Relation;
@@ -50,6 +50,35 @@ impl Planner<'_> {
         self.gathered(limited)
     }
 
+    /// For the first row of each key after a sort, which is picked before the sort. Nothing for any other relation,
+    /// nor on the cluster.
+    pub(super) fn distinct_on(
+        &mut self,
+        relation: &Relation,
+        limit: Option<u64>,
+        layout: &Layout,
+        required: RequiredProperties,
+    ) -> Result<Option<Node>> {
+        let Relation::Distinct { rows, keys, .. } = relation else {
+            return Ok(None);
+        };
+        let (Relation::Sort { rows, order }, None) = (&**rows, required.task_size) else {
+            return Ok(None);
+        };
+        let rank = layout.width();
+        let ranked = layout.with([sort_key(order)]);
+        let key = group_key(keys.iter().map(Slot::value).collect());
+        let input = self.relation(rows, &ranked.with([key]), required.in_order_if(true))?;
+        let input_bytes = input.estimate.bytes();
+        let mut best = self.above(input, Operator::DistinctOn(DistinctOn { rank, input_bytes }), ranked);
+        best.estimate = best.estimate.thinned();
+        Ok(Some(self.above(
+            best,
+            Operator::Sort(Sort::new(rank, limit)),
+            layout.clone(),
+        )))
+    }
+
     pub(super) fn limit(
         &mut self,
         rows: &Relation,
@@ -59,7 +88,10 @@ impl Planner<'_> {
     ) -> Result<Node> {
         let mut input = match rows {
             Relation::Sort { rows, order } => self.sort(rows, order, Some(count), layout, required)?,
-            _ => self.relation(rows, layout, required)?,
+            _ => match self.distinct_on(rows, Some(count), layout, required)? {
+                Some(sorted) => sorted,
+                None => self.relation(rows, layout, required)?,
+            },
         };
         if input.tasks.is_some() && count > 0 {
             // No task need make more rows than are wanted of all.
