@@ -17,6 +17,10 @@ use crate::runtime::parallel;
 
 /// With more, each chunk gives batches too small to be worth a write.
 const MAX_PARTITIONS: usize = 512;
+/// Where a partition's part of a chunk is smaller, writing it costs more than splitting its rows twice.
+const LEAST_PART_BYTES: usize = 8 << 10;
+/// So many are allowed however small the chunks are, so that few splits are needed.
+const ALLOWED_PARTITIONS: usize = 16;
 /// Each split divides by two at the least, and mostly by far more. What is still too large after so many is one key.
 const MAX_DEPTH: u64 = 6;
 /// A partition of this size is still quick to index, so none is planned larger.
@@ -114,7 +118,8 @@ impl<'a> Partitioner<'a> {
     /// How many partitions it takes, where the work on all rows at once would hold `held_bytes`.
     pub fn count_for(&self, held_bytes: usize) -> usize {
         let needed = held_bytes / self.worker().memory.clamp(1, TARGET_BYTES) + 1;
-        needed.max(2 * self.cx.threads).min(MAX_PARTITIONS)
+        let worth_writing = (chunk_bytes(self.cx, usize::MAX) / LEAST_PART_BYTES).max(ALLOWED_PARTITIONS);
+        needed.min(worth_writing).max(2 * self.cx.threads).min(MAX_PARTITIONS)
     }
 
     pub fn split(&self, inputs: &[Keyed], count: usize, adds_ordinals: bool) -> Flow<Vec<Partition<'a>>> {
