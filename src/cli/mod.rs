@@ -22,7 +22,7 @@ use tracing_subscriber::EnvFilter;
 use url::Url;
 
 use crate::model::{Error, Result, request};
-use crate::runtime::parallel;
+use crate::runtime::{memory, parallel};
 
 /// Joins as an HTTP service. Without a command, it serves.
 #[derive(Parser)]
@@ -75,34 +75,16 @@ fn web_address(text: &str) -> Result<Url, &'static str> {
         .ok_or("give an address such as https://app.example.com")
 }
 
-/// The limit that was given, or else the default. It also sets the allocator up for that.
+/// The limit that was given, or else half of the machine's memory. It also sets the allocator up for that.
 fn apply_memory_limit(given: Option<u64>) -> Result<usize> {
     /// The allocator keeps freed memory for some seconds, to use it again. That can be a few hundred MiB, which a
     /// smaller limit has no room for.
     const ROOM_FOR_FREED_MEMORY: u64 = 1 << 30;
-    let limit = given.map_or_else(default_memory, Ok)?;
+    let limit = given.map_or_else(|| memory::machine_bytes().map(|bytes| bytes / 2), Ok)?;
     if limit < ROOM_FOR_FREED_MEMORY {
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     }
     Ok(limit as usize)
-}
-
-/// Half of the machine's memory, or of what a container or a systemd unit allows this process.
-fn default_memory() -> Result<u64> {
-    let own = sysinfo::get_current_pid().map_err(Error::internal)?;
-    let mut system = sysinfo::System::new().map_err(Error::internal)?;
-    system.refresh_memory();
-    system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[own]), false);
-    let limits = [
-        system.process(own).and_then(sysinfo::Process::cgroup_limits),
-        system.cgroup_limits(),
-    ];
-    Ok(limits
-        .into_iter()
-        .flatten()
-        .map(|limits| limits.total_memory)
-        .fold(system.total_memory(), u64::min)
-        / 2)
 }
 
 /// The usual soft limit of 1,024 is for programs that use `select`, which this does not.

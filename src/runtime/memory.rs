@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::model::{Code, Result};
+use crate::model::{Code, Error, Result};
 
 /// The express lane has one part in this many.
 const EXPRESS_SHARE: usize = 8;
@@ -16,6 +16,23 @@ const EXPRESS_SHARE: usize = 8;
 const CLIENT_SHARE: usize = 3;
 /// A semaphore counts in 32 bits, so a permit stands for this many bytes.
 const PERMIT_BYTES: usize = 4096;
+
+/// The machine's memory, or what a container or a systemd unit allows this process.
+pub fn machine_bytes() -> Result<u64> {
+    let own = sysinfo::get_current_pid().map_err(Error::internal)?;
+    let mut system = sysinfo::System::new().map_err(Error::internal)?;
+    system.refresh_memory();
+    system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[own]), false);
+    let limits = [
+        system.process(own).and_then(sysinfo::Process::cgroup_limits),
+        system.cgroup_limits(),
+    ];
+    Ok(limits
+        .into_iter()
+        .flatten()
+        .map(|limits| limits.total_memory)
+        .fold(system.total_memory(), u64::min))
+}
 
 /// The memory that work asks for.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,8 +1,8 @@
 //! Batches put aside for later: in memory while there is room, and then in a file that has no name.
 
-use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{LazyLock, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -10,14 +10,31 @@ use super::context::Context;
 use super::pipeline::{BATCH_BYTES, Consumer, Flow, Pipeline, Schedule};
 use super::reservation::Reservation;
 use crate::formats::batch::{self, Batch};
-use crate::model::{Code, Result};
+use crate::model::{Code, Error, Result};
+use crate::runtime::memory;
 use crate::storage::{Scratch, checksum};
+
+/// While the page cache holds a spill, compressing it only costs time. The cache is taken to have one part in so many
+/// of the machine's memory for one job's spills, and this much at the least.
+const CACHED_SHARE: u64 = 4;
+const LEAST_CACHED_BYTES: u64 = 64 << 20;
+/// A larger batch is mostly one row, of which there is no room for another copy.
+const MAX_COMPRESSED_BYTES: usize = 8 * BATCH_BYTES;
+/// After a batch that did not shrink by a quarter, so many are written as they are.
+const UNCOMPRESSED_BATCHES: usize = 31;
+
+fn outgrows_page_cache(spilled_bytes: u64) -> bool {
+    static MACHINE_BYTES: LazyLock<u64> = LazyLock::new(|| memory::machine_bytes().unwrap_or(u64::MAX));
+    spilled_bytes > LEAST_CACHED_BYTES && spilled_bytes > *MACHINE_BYTES / CACHED_SHARE
+}
 
 pub struct Spill<'a> {
     cx: Context<'a>,
     room: Mutex<Reservation<'a>>,
     /// Once there is one, every later batch goes there.
     file: OnceLock<Result<Scratch>>,
+    /// How many batches are still to be written before compression is tried again.
+    uncompressed: AtomicUsize,
 }
 
 /// A batch that was put aside. Only the [`Spill`] that took it can give it back.
@@ -43,7 +60,12 @@ impl Clone for Spilled {
 #[derive(Clone)]
 enum SpillPlace {
     Memory(Box<Batch>),
-    Disk { offset: u64, checksum: u64 },
+    Disk {
+        offset: u64,
+        /// It is less than the batch's size exactly where that is compressed.
+        length: u32,
+        checksum: u64,
+    },
 }
 
 impl Spilled {
@@ -63,6 +85,7 @@ impl<'a> Spill<'a> {
             cx,
             room: Mutex::new(Reservation::new(room, cx.spare)),
             file: OnceLock::new(),
+            uncompressed: AtomicUsize::new(0),
         }
     }
 
@@ -120,16 +143,38 @@ impl<'a> Spill<'a> {
         })
     }
 
+    /// Nothing where that would not pay.
+    fn compressed(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        if bytes.len() > MAX_COMPRESSED_BYTES || !outgrows_page_cache(self.cx.control.spilled_bytes()) {
+            return None;
+        }
+        let skipped = self
+            .uncompressed
+            .fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
+        if skipped.is_ok() {
+            return None;
+        }
+        let compressed = lz4_flex::block::compress(bytes);
+        if compressed.len() >= bytes.len() / 4 * 3 {
+            self.uncompressed.store(UNCOMPRESSED_BATCHES, Relaxed);
+            return None;
+        }
+        Some(compressed)
+    }
+
     fn put_on_disk(&self, bytes: &[u8], rows: usize) -> Result<Spilled> {
-        let offset = self.file()?.append(bytes)?;
-        self.cx.control.count_spilled(bytes.len() as u64);
+        let compressed = self.compressed(bytes);
+        let stored = compressed.as_deref().unwrap_or(bytes);
+        let offset = self.file()?.append(stored)?;
+        self.cx.control.count_spilled(stored.len() as u64);
         self.cx.control.expect(bytes.len() as u64);
         Ok(Spilled {
             rows: rows as u32,
             bytes: bytes.len() as u32,
             place: SpillPlace::Disk {
                 offset,
-                checksum: checksum(offset, bytes),
+                length: stored.len() as u32,
+                checksum: checksum(offset, stored),
             },
             was_read: false.into(),
         })
@@ -145,13 +190,17 @@ impl<'a> Spill<'a> {
             SpillPlace::Memory(ref batch) => Ok(Batch::clone(batch)),
             SpillPlace::Disk {
                 offset,
+                length,
                 checksum: written,
             } => {
-                let bytes = self.file()?.read(offset, spilled.bytes())?;
+                let mut bytes = self.file()?.read(offset, length as usize)?;
                 if checksum(offset, &bytes) != written {
                     let detail =
                         "Rows that were spilled to disk came back changed. Check the disk, and submit the job again.";
                     return Err(Code::StorageDamaged.because(detail));
+                }
+                if length < spilled.bytes {
+                    bytes = lz4_flex::block::decompress(&bytes, spilled.bytes()).map_err(Error::internal)?;
                 }
                 Batch::from_bytes(bytes.into())
             }
@@ -222,6 +271,23 @@ mod tests {
                 spill.get(&batches[0]).unwrap();
             }
             assert!(spill.cx.control.progress() < 0.6);
+        });
+    }
+
+    #[test]
+    fn only_a_large_spill_is_compressed_and_only_where_that_shrinks_it() {
+        with_spill(|spill| {
+            let is_compressed = |batch: Batch| {
+                let before = spill.cx.control.spilled_bytes();
+                let spilled = spill.put(batch.clone()).unwrap();
+                assert_eq!(spill.get(&spilled).unwrap().array(0), batch.array(0));
+                spill.cx.control.spilled_bytes() - before < spilled.bytes() as u64
+            };
+            assert!(!is_compressed(numbers(0..10_000)));
+            spill.cx.control.count_spilled(1 << 62);
+            assert!(is_compressed(numbers(0..10_000)));
+            let mut rng = fastrand::Rng::with_seed(1);
+            assert!(!is_compressed(numbers((0..10_000).map(|_| rng.i64(..)))));
         });
     }
 }
