@@ -53,6 +53,10 @@ impl Spans {
         Self::within(Buffer::default(), cells, std::iter::empty())
     }
 
+    pub fn nulls(cells: usize, rows: usize) -> Self {
+        Self::within(Buffer::default(), cells, std::iter::repeat_n(0..0, rows))
+    }
+
     /// Cells of the block that `grid` indexes, without a copy.
     pub fn of_grid(block: &Buffer, grid: &Grid, first: usize, cells: usize) -> Self {
         Self::within(block.clone(), cells, grid.spans(first, cells))

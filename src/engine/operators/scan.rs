@@ -449,6 +449,7 @@ impl Decoded<'_> {
     fn spans(&self, places: &[Place], selection: Selection) -> Result<Spans> {
         let are_adjacent = |place: &Place, next: &Place| match (self, place, next) {
             (Self::Lines(..), Place::Stored(column), Place::Stored(next)) => column + 1 == *next,
+            (_, Place::Constant(None), Place::Constant(None)) => true,
             _ => false,
         };
         let part = |run: &[Place]| match (self, run[0]) {
@@ -456,6 +457,7 @@ impl Decoded<'_> {
                 Some(rows) => Spans::of_grid(block, &grid.narrowed(rows, first, run.len()), 0, run.len()),
                 None => Spans::of_grid(block, grid, first, run.len()),
             }),
+            (_, Place::Constant(None)) => Ok(Spans::nulls(run.len(), selection.count())),
             (_, place) => Spans::of_array(&self.array(place, &DataType::Utf8, selection)?),
         };
         Ok(Spans::beside(
