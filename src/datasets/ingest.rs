@@ -184,6 +184,13 @@ impl Sink for SegmentSink<'_> {
         // A pool that is smaller than the need gives all that it has, so this is the one large piece of work.
         Ok(least.max(self.reserved.insert(grant).bytes() as u64))
     }
+
+    fn reserve_spare(&self, wanted: u64) -> Option<Grant> {
+        self.large_pool.try_grant_free(Need {
+            least: 0,
+            wanted: wanted as usize,
+        })
+    }
 }
 
 /// How a table is read into segments.

@@ -74,12 +74,36 @@ pub fn in_order<I, T: Send, E: From<Error> + Send>(
     work: impl Fn(I, Emit<T, E>) -> Result<(), E> + Sync,
     sink: impl FnMut(T) -> Result<(), E> + Send,
 ) -> Result<(), E> {
+    let none = Lookahead {
+        bytes: 0,
+        measure: |_| 0,
+    };
+    in_order_ahead(threads, none, items, work, sink)
+}
+
+/// The memory in which results may wait for their turn. One result for each thread always may.
+pub struct Lookahead<T> {
+    pub bytes: usize,
+    /// The bytes of one result.
+    pub measure: fn(&T) -> usize,
+}
+
+/// As [`in_order`], for items that each emit many results, or that take very different times. Without a lookahead,
+/// all threads would soon wait for the one whose item is due.
+pub fn in_order_ahead<I, T: Send, E: From<Error> + Send>(
+    threads: usize,
+    lookahead: Lookahead<T>,
+    items: impl Iterator<Item = Result<I>> + Send,
+    work: impl Fn(I, Emit<T, E>) -> Result<(), E> + Sync,
+    sink: impl FnMut(T) -> Result<(), E> + Send,
+) -> Result<(), E> {
     let threads = threads.min(items.size_hint().1.unwrap_or(usize::MAX)).max(1);
     let items = Mutex::new(Some(items.enumerate()));
     let state = QueueState {
         due: 0,
         waiting: BTreeMap::new(),
         held: 0,
+        held_bytes: 0,
         is_draining: false,
         failure: None,
     };
@@ -88,6 +112,7 @@ pub fn in_order<I, T: Send, E: From<Error> + Send>(
         moved: Condvar::new(),
         sink: Mutex::new(sink),
         room: threads,
+        lookahead,
     };
     let next = || {
         let mut items = items.lock();
@@ -165,6 +190,7 @@ struct QueueState<T, E> {
     waiting: BTreeMap<usize, VecDeque<Event<T, E>>>,
     /// The count of results in `waiting`, with the one that the sink is taking.
     held: usize,
+    held_bytes: usize,
     /// Some thread is feeding the sink.
     is_draining: bool,
     failure: Option<E>,
@@ -174,20 +200,22 @@ struct Queue<T, E, S> {
     state: Mutex<QueueState<T, E>>,
     moved: Condvar,
     sink: Mutex<S>,
-    /// How many results may be held before the threads wait.
+    /// How many results may be held before the threads wait, however large they are.
     room: usize,
+    lookahead: Lookahead<T>,
 }
 
 impl<T, E: From<Error>, S: FnMut(T) -> Result<(), E>> Queue<T, E, S> {
     /// Queues an event and, unless another thread is at it, feeds the sink all that is due.
     fn push(&self, position: usize, event: Event<T, E>) -> Result<(), E> {
         let mut state = self.state.lock();
-        if let Event::StagedResult(_) = event {
+        if let Event::StagedResult(made) = &event {
             // The item that is due does not wait for room, since only it can make any.
-            while state.failure.is_none() && state.held >= self.room && (position != state.due || state.is_draining) {
+            while state.failure.is_none() && self.is_full(&state) && (position != state.due || state.is_draining) {
                 self.moved.wait(&mut state);
             }
             state.held += 1;
+            state.held_bytes += (self.lookahead.measure)(made);
         }
         state.waiting.entry(position).or_default().push_back(event);
         if !state.is_draining {
@@ -203,6 +231,10 @@ impl<T, E: From<Error>, S: FnMut(T) -> Result<(), E>> Queue<T, E, S> {
         }
     }
 
+    fn is_full(&self, state: &QueueState<T, E>) -> bool {
+        state.held >= self.room && state.held_bytes >= self.lookahead.bytes
+    }
+
     fn drain(&self, state: &mut MutexGuard<QueueState<T, E>>) {
         while state.failure.is_none() {
             let due = state.due;
@@ -214,8 +246,10 @@ impl<T, E: From<Error>, S: FnMut(T) -> Result<(), E>> Queue<T, E, S> {
                     state.due += 1;
                 }
                 Some(Event::StagedResult(made)) => {
+                    let bytes = (self.lookahead.measure)(&made);
                     let taken = MutexGuard::unlocked(state, || guarded(|| (self.sink.lock())(made)));
                     state.held -= 1;
+                    state.held_bytes -= bytes;
                     self.moved.notify_all();
                     if let Err(failure) = taken {
                         self.fail(state, failure);
@@ -250,6 +284,29 @@ mod tests {
                 .flat_map(|n| (0..n % 7).map(move |k| (n, k)))
                 .collect::<Vec<_>>()
         );
+    }
+
+    #[test]
+    fn a_later_item_ends_within_the_lookahead_while_the_due_one_has_not_begun() {
+        let later_has_ended = std::sync::Barrier::new(2);
+        let work = |item: usize, emit: Emit<usize>| {
+            if item == 1 {
+                (1..=100).try_for_each(&mut *emit)?;
+            }
+            later_has_ended.wait();
+            if item == 0 { emit(0) } else { Ok(()) }
+        };
+        let lookahead = Lookahead {
+            bytes: 1000,
+            measure: |_| 10,
+        };
+        let mut seen = Vec::new();
+        let finished = in_order_ahead(2, lookahead, (0..2).map(Ok), work, |made| {
+            seen.push(made);
+            Ok(())
+        });
+        finished.unwrap();
+        assert_eq!(seen, Vec::from_iter(0..=100));
     }
 
     #[test]

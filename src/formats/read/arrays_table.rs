@@ -20,10 +20,13 @@ use crate::formats::{arrays, batch};
 use crate::model::error::quoted;
 use crate::model::read_options::ReadOptions;
 use crate::model::{Code, Column, Error, NewColumns, Result, Type, limits, names};
-use crate::runtime::parallel::{self, Emit};
+use crate::runtime::memory::Grant;
+use crate::runtime::parallel::{self, Emit, Lookahead};
 
 /// What an array takes in memory beside its values.
 const ARRAY_BYTES: usize = 200;
+/// Blocks that wait for those of an earlier piece take at most one part in this many of a reader's memory.
+const LOOKAHEAD_SHARE: u64 = 8;
 
 #[derive(Default)]
 pub struct ArraysTable {
@@ -274,6 +277,27 @@ impl<'a> TableReader<'a> {
         pieces: impl Iterator<Item = Result<Piece>> + Send,
         decode: impl Fn(Piece, Emit<RecordBatch>) -> Result<()> + Sync,
     ) -> Result<()> {
+        self.store_long_pieces(schema, threads, 0, pieces, decode)
+    }
+
+    /// As [`Self::store_batches`], for pieces of many blocks. A piece is about `piece_bytes` once it is decoded.
+    pub(super) fn store_long_pieces<Piece>(
+        &mut self,
+        schema: &Schema,
+        threads: usize,
+        piece_bytes: u64,
+        pieces: impl Iterator<Item = Result<Piece>> + Send,
+        decode: impl Fn(Piece, Emit<RecordBatch>) -> Result<()> + Sync,
+    ) -> Result<()> {
+        // A thread stays busy only while its whole piece can wait for the earlier ones.
+        let wanted = piece_bytes.saturating_mul(threads.saturating_sub(1) as u64);
+        let spare = self
+            .sink
+            .reserve_spare(wanted.min(self.limits.memory / LOOKAHEAD_SHARE));
+        let lookahead = Lookahead::<EncodedBlock> {
+            bytes: spare.as_ref().map_or(0, Grant::bytes),
+            measure: |block| block.bytes.capacity(),
+        };
         let periods = Periods::of(schema)?;
         let encoder = self.use_schema(&periods.schema)?;
         let work = |piece, emit: Emit<EncodedBlock>| {
@@ -281,7 +305,7 @@ impl<'a> TableReader<'a> {
                 encoder.encode_batch(&periods.with_starts(batch)?, emit)
             })
         };
-        parallel::in_order(threads, pieces, work, |block| {
+        parallel::in_order_ahead(threads, lookahead, pieces, work, |block| {
             for (nulls, more) in self.arrays.nulls.iter_mut().zip(block.nulls) {
                 *nulls += more;
             }

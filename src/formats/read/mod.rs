@@ -44,6 +44,7 @@ use crate::model::error::counted;
 use crate::model::message::{api_only, message};
 use crate::model::read_options::{InputFormat, ReadOptions, ReadUsed};
 use crate::model::{Code, Column, Error, Result, Warning, WarningCode};
+use crate::runtime::memory::Grant;
 
 /// The size that a block of rows aims for: small enough to stay in a core's cache while it is worked on.
 pub const BLOCK_BYTES: usize = 256 << 10;
@@ -80,6 +81,11 @@ pub trait Sink: Send {
     /// Returns how many it has.
     fn reserve(&mut self, least: u64, wanted: u64) -> Result<u64> {
         Ok(least.max(wanted))
+    }
+
+    /// As much of `wanted` as is free now. It is to be dropped before the next [`Self::reserve`].
+    fn reserve_spare(&self, _wanted: u64) -> Option<Grant> {
+        None
     }
 }
 

@@ -82,6 +82,13 @@ impl RowGroup<'_> {
         (BATCH_BYTES / self.memory(self.all_columns()).row_bytes()).clamp(1, MAX_BATCH_ROWS) as usize
     }
 
+    /// An estimate. The pages do not tell how long the values are that a dictionary's codes stand for.
+    fn decoded_bytes(&self) -> u64 {
+        const MARGIN: u64 = 2;
+        let row_bytes = self.memory(self.all_columns()).row_bytes();
+        row_bytes.saturating_mul(self.rows() as u64).saturating_mul(MARGIN)
+    }
+
     /// Cuts the columns into runs that take at most `most_bytes` each, or that are one column.
     fn slices(&self, most_bytes: u64) -> Vec<Range<usize>> {
         batch::runs(
@@ -192,7 +199,10 @@ impl TableReader<'_> {
         }
         let threads = self.reserve_threads(thread_bytes)?;
         if groups.iter().all(|group| group.slices(slice_bytes).len() <= 1) {
-            return self.store_batches(&schema, threads, groups.iter().map(Ok), RowGroup::decode_whole);
+            // The first group never waits.
+            let group_bytes = groups.iter().skip(1).map(RowGroup::decoded_bytes).max().unwrap_or(0);
+            let pieces = groups.iter().map(Ok);
+            return self.store_long_pieces(&schema, threads, group_bytes, pieces, RowGroup::decode_whole);
         }
         groups
             .iter()
