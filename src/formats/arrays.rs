@@ -156,10 +156,42 @@ pub fn add_row_bytes(array: &dyn Array, sizes: &mut [u32]) {
     let lengths = |offsets: &'_ arrow::buffer::OffsetBuffer<i32>, sizes: &mut [u32]| {
         add(sizes, offsets.lengths().map(|length| length + OFFSET_BYTES))
     };
+    // A view's low 32 bits are its length.
+    let views =
+        |views: &[u128], sizes: &mut [u32]| add(sizes, views.iter().map(|view| *view as u32 as usize + OFFSET_BYTES));
     match (array.data_type(), array.data_type().primitive_width()) {
         (_, Some(width)) => add(sizes, std::iter::repeat(width)),
         (DataType::Utf8, _) => lengths(array.as_string::<i32>().offsets(), sizes),
         (DataType::Binary, _) => lengths(array.as_binary::<i32>().offsets(), sizes),
+        (DataType::Utf8View, _) => views(array.as_string_view().views(), sizes),
+        (DataType::BinaryView, _) => views(array.as_binary_view().views(), sizes),
+        (DataType::Null | DataType::Boolean | DataType::FixedSizeBinary(_), _) => {
+            add(sizes, std::iter::repeat(bytes(array, 0..1)));
+        }
         _ => add(sizes, (0..array.len()).map(|row| bytes(array, row..row + 1))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{BinaryViewArray, BooleanArray, FixedSizeBinaryArray, NullArray, StringViewArray};
+
+    use super::*;
+
+    #[test]
+    fn the_sizes_of_rows_are_those_of_their_values() {
+        let texts = [Some("a"), None, Some("a text that a view cannot hold")];
+        let arrays: [ArrayRef; 5] = [
+            Arc::new(StringViewArray::from_iter(texts)),
+            Arc::new(BinaryViewArray::from_iter(texts)),
+            Arc::new(BooleanArray::from(vec![true; 3])),
+            Arc::new(FixedSizeBinaryArray::new_null(16, 3)),
+            Arc::new(NullArray::new(3)),
+        ];
+        for array in arrays.map(|array| array.slice(1, 2)) {
+            let mut sizes = [0; 2];
+            add_row_bytes(&array, &mut sizes);
+            assert_eq!(sizes, [0, 1].map(|row| bytes(&array, row..row + 1) as u32));
+        }
     }
 }

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, FixedSizeBinaryArray, FixedSizeListArray, Int32Array, IntervalMonthDayNanoArray,
-    ListArray, MapArray, StringArray, StructArray, new_null_array,
+    ListArray, MapArray, StringArray, StringBuilder, StructArray, new_null_array,
 };
 use arrow::datatypes::{DataType, Field, Fields, IntervalMonthDayNano};
 use arrow::error::ArrowError;
 use bytes::Buf;
 use uuid::Uuid;
+use uuid::fmt::Hyphenated;
 
 use super::parse::{self, cast};
 use super::plain::Number;
@@ -129,14 +130,15 @@ pub fn conform(array: &ArrayRef, target: &Field) -> Result<ArrayRef> {
             Arc::new((0..array.len()).map(text).collect::<Result<StringArray>>()?)
         }
         (FixedSizeBinary(16), Utf8) => {
-            let text = |bytes| Uuid::from_slice(bytes).ok().map(|uuid| uuid.to_string());
-            Arc::new(
-                array
-                    .as_fixed_size_binary()
-                    .iter()
-                    .map(|bytes| bytes.and_then(text))
-                    .collect::<StringArray>(),
-            )
+            let mut texts = StringBuilder::with_capacity(array.len(), array.len() * Hyphenated::LENGTH);
+            let mut text = [0; Hyphenated::LENGTH];
+            for bytes in array.as_fixed_size_binary() {
+                match bytes.and_then(|bytes| Uuid::from_slice(bytes).ok()) {
+                    Some(uuid) => texts.append_value(uuid.hyphenated().encode_lower(&mut text)),
+                    None => texts.append_null(),
+                }
+            }
+            Arc::new(texts.finish())
         }
         (FixedSizeBinary(INTERVAL_BYTES), Interval(_)) => {
             let intervals = array
