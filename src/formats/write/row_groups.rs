@@ -1,6 +1,6 @@
 //! Cuts rows into the row groups or blocks of a typed file, whatever batches they came in.
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::concat_batches;
 
 use crate::formats::arrays;
@@ -12,18 +12,21 @@ const MAX_GROUP_ROWS: usize = 256 << 10;
 /// An array takes some memory however few rows it has, so past so many the batches of a group are put together.
 const MAX_HELD_ARRAYS: usize = 32 << 10;
 
+/// The rows of one group, in at least one batch.
+pub type Group = Vec<RecordBatch>;
+
 pub struct RowGroups {
     group_bytes: usize,
     threads: usize,
     /// The group that is being filled.
-    open: Vec<RecordBatch>,
+    open: Group,
     open_rows: usize,
     open_bytes: usize,
     /// They wait until there is one for each thread.
-    full: Vec<Vec<RecordBatch>>,
+    full: Vec<Group>,
 }
 
-fn together(batches: Vec<RecordBatch>) -> Result<RecordBatch> {
+fn together(batches: Group) -> Result<RecordBatch> {
     Ok(concat_batches(batches[0].schema_ref(), &batches)?)
 }
 
@@ -39,34 +42,36 @@ impl RowGroups {
         }
     }
 
-    /// Takes more rows. Groups that are due go to `encode` on any thread, and what that makes to `write` in order.
-    pub fn push<T: Send>(
-        &mut self,
-        batch: &RecordBatch,
-        encode: impl Fn(RecordBatch) -> Result<T> + Sync,
-        mut write: impl FnMut(T) -> Result<()> + Send,
-    ) -> Result<()> {
-        let mut sizes = vec![0; batch.num_rows()];
-        batch
-            .columns()
-            .iter()
-            .for_each(|array| arrays::add_row_bytes(array, &mut sizes));
+    /// Takes more rows. Groups that are due go to `take`, one for each thread at a time.
+    pub fn cut(&mut self, batch: &RecordBatch, mut take: impl FnMut(Vec<Group>) -> Result<()>) -> Result<()> {
+        let rows = batch.num_rows();
+        let all_rows = |array: &ArrayRef| arrays::bytes(array, 0..rows);
+        let bytes: usize = batch.columns().iter().map(all_rows).sum();
         let mut start = 0;
-        for (row, size) in sizes.into_iter().enumerate() {
-            self.open_rows += 1;
-            self.open_bytes += size as usize;
-            if self.open_rows < MAX_GROUP_ROWS && self.open_bytes < self.group_bytes {
-                continue;
+        if self.has_room_after(rows, bytes) {
+            self.open_rows += rows;
+            self.open_bytes += bytes;
+        } else {
+            let mut sizes = vec![0; rows];
+            for array in batch.columns() {
+                arrays::add_row_bytes(array, &mut sizes);
             }
-            self.open.push(batch.slice(start, row + 1 - start));
-            start = row + 1;
-            self.close_group();
-            if self.full.len() == self.threads {
-                self.write_full(&encode, &mut write)?;
+            for (row, size) in sizes.into_iter().enumerate() {
+                if self.has_room_after(1, size as usize) {
+                    self.open_rows += 1;
+                    self.open_bytes += size as usize;
+                    continue;
+                }
+                self.open.push(batch.slice(start, row + 1 - start));
+                start = row + 1;
+                self.close_group();
+                if self.full.len() == self.threads {
+                    take(std::mem::take(&mut self.full))?;
+                }
             }
         }
-        if start < batch.num_rows() {
-            self.open.push(batch.slice(start, batch.num_rows() - start));
+        if start < rows {
+            self.open.push(batch.slice(start, rows - start));
         }
         if self.open.len() * batch.num_columns() > MAX_HELD_ARRAYS {
             self.open = vec![together(std::mem::take(&mut self.open))?];
@@ -74,15 +79,35 @@ impl RowGroups {
         Ok(())
     }
 
-    pub fn finish<T: Send>(
-        mut self,
-        encode: impl Fn(RecordBatch) -> Result<T> + Sync,
-        write: impl FnMut(T) -> Result<()> + Send,
-    ) -> Result<()> {
+    /// The groups that have not been due.
+    pub fn into_rest(mut self) -> Vec<Group> {
         if !self.open.is_empty() {
             self.close_group();
         }
-        self.write_full(encode, write)
+        self.full
+    }
+
+    /// Takes more rows. Groups that are due go to `encode` on any thread, and what that makes to `write` in order.
+    pub fn push<T: Send>(
+        &mut self,
+        batch: &RecordBatch,
+        encode: impl Fn(RecordBatch) -> Result<T> + Sync,
+        mut write: impl FnMut(T) -> Result<()> + Send,
+    ) -> Result<()> {
+        self.cut(batch, |groups| write_groups(groups, &encode, &mut write))
+    }
+
+    pub fn finish<T: Send>(
+        self,
+        encode: impl Fn(RecordBatch) -> Result<T> + Sync,
+        write: impl FnMut(T) -> Result<()> + Send,
+    ) -> Result<()> {
+        write_groups(self.into_rest(), encode, write)
+    }
+
+    /// Whether the open group stays open with so much more.
+    fn has_room_after(&self, rows: usize, bytes: usize) -> bool {
+        self.open_rows + rows < MAX_GROUP_ROWS && self.open_bytes + bytes < self.group_bytes
     }
 
     fn close_group(&mut self) {
@@ -90,13 +115,14 @@ impl RowGroups {
         self.open_rows = 0;
         self.open_bytes = 0;
     }
+}
 
-    fn write_full<T: Send>(
-        &mut self,
-        encode: impl Fn(RecordBatch) -> Result<T> + Sync,
-        write: impl FnMut(T) -> Result<()> + Send,
-    ) -> Result<()> {
-        let work = |batches, emit: Emit<T>| emit(encode(together(batches)?)?);
-        parallel::in_order(self.threads, self.full.drain(..).map(Ok), work, write)
-    }
+/// Each group gets a thread.
+fn write_groups<T: Send>(
+    groups: Vec<Group>,
+    encode: impl Fn(RecordBatch) -> Result<T> + Sync,
+    write: impl FnMut(T) -> Result<()> + Send,
+) -> Result<()> {
+    let work = |batches, emit: Emit<T>| emit(encode(together(batches)?)?);
+    parallel::in_order(groups.len(), groups.into_iter().map(Ok), work, write)
 }
