@@ -73,12 +73,16 @@ pub fn projection(spec: &JobSpec, is_meant: impl Fn(&StoredInput) -> bool) -> Op
     meant.all(|(_, is_whole)| !is_whole).then_some(projection)
 }
 
+/// Whether the job may use `_row`, which would not count the rows that are not read.
+pub fn may_number_rows(job: &JobSpec) -> bool {
+    let named = job.stored_inputs().ok().and_then(|inputs| references(job, &inputs));
+    named.is_none_or(|(names, _)| names.has(ROW_NUMBER))
+}
+
 /// The conditions on these of an input's columns, as those of the input 0, that each row passes which the job needs.
 pub fn filters(input: &ConnectionInput, columns: &[Column]) -> Vec<Expr> {
     let job = &input.query;
-    // Rows that are not read would not be counted.
-    let named = job.stored_inputs().ok().and_then(|inputs| references(job, &inputs));
-    if named.is_none_or(|(names, _)| names.has(ROW_NUMBER)) {
+    if may_number_rows(job) {
         return Vec::new();
     }
     let Ok(params) = Params::default().with(&job.params, "") else {

@@ -37,6 +37,9 @@ pub struct Ingested {
     pub folder_names: FolderNames,
     pub new_columns: NewColumns,
     pub warnings: Vec<Warning>,
+    /// Where rows were skipped, and the file had to be copied to be read: that copy, to read them from.
+    #[serde(skip)]
+    pub copy: Option<Scratch>,
 }
 
 /// An upload's bytes. It ends once its client has gone, and can take their digest.
@@ -280,6 +283,7 @@ impl Ingestion {
         let mut pins = vec![pin];
         let mut table = Table::of(segment);
         table.columns.retain(|column| !column.name.is_empty());
+        table.skipped_rows = contents.skipped_rows;
         let mut rejects = Table::without_rows(Table::columns_of_rejects());
         if let Some(writer) = sink.rejects {
             let (segment, pin) = writer.publish(
@@ -300,6 +304,7 @@ impl Ingestion {
                 folder_names: contents.folder_names,
                 new_columns: options.new_columns,
                 warnings: contents.warnings,
+                copy: sink.copies.pop().filter(|_| contents.skipped_rows > 0),
             },
             pins,
         ))

@@ -381,7 +381,8 @@ fn no_matches(plan: &Plan, observations: &Observations, report: Option<&Report>)
 }
 
 fn rows_multiplied(plan: &Plan, rows: u64) -> Option<Warning> {
-    let input_rows: u64 = plan.inputs.iter().map(|input| input.table.rows()).sum();
+    let tables = plan.inputs.iter().map(|input| &input.table);
+    let input_rows: u64 = tables.map(|table| table.rows() + table.skipped_rows).sum();
     (rows > input_rows.max(1) && !plan.root.multiplies_on_purpose()).then(|| {
         WarningCode::RowsMultiplied.because(message!(
             "The result has {} rows, and its inputs {} together, so keys repeat on both sides. \

@@ -59,6 +59,9 @@ pub struct Table {
     pub label: String,
     pub columns: Vec<Column>,
     pub segments: Vec<Segment>,
+    /// Of a file that one job reads: the rows that it has beside those in the segments, and that were not wanted.
+    #[serde(skip)]
+    pub skipped_rows: u64,
 }
 
 /// What is known of a dataset without a look at its segments.
@@ -246,6 +249,7 @@ impl Table {
             label: "The table".into(),
             columns: segment.columns.clone(),
             segments: vec![segment],
+            skipped_rows: 0,
         }
     }
 
@@ -254,6 +258,7 @@ impl Table {
             label: "The table".into(),
             columns,
             segments: Vec::new(),
+            skipped_rows: 0,
         }
     }
 
@@ -262,6 +267,7 @@ impl Table {
             label: self.label.clone(),
             columns: self.columns.clone(),
             segments,
+            skipped_rows: 0,
         }
     }
 

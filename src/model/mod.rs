@@ -30,6 +30,7 @@ pub mod side;
 pub mod spec;
 pub mod statistics;
 pub mod stacking;
+pub mod wanted_rows;
 pub mod warning;
 
 pub use column::{Column, Kind, NewColumns, Type};

@@ -186,7 +186,7 @@ impl Relation {
     }
 
     /// It and all below it, each after its children.
-    fn all(&self) -> Vec<&Self> {
+    pub fn all(&self) -> Vec<&Self> {
         self.children().into_iter().flat_map(Self::all).chain([self]).collect()
     }
 

@@ -42,6 +42,7 @@ mod reader;
 mod requests;
 mod safe_writes;
 mod scans;
+mod skipped_rows;
 mod spellings;
 mod stored;
 mod suggestions;

@@ -31,7 +31,7 @@ fn buyers() -> String {
     format!("Buyer_Id,total,city,id\n{}", String::from_iter((5..45).map(row)))
 }
 
-fn in_one_call(client: &Client, spec: &Value, files: &[(&str, Vec<u8>)]) -> crate::app::Answer {
+pub fn in_one_call(client: &Client, spec: &Value, files: &[(&str, Vec<u8>)]) -> crate::app::Answer {
     let mut form = format!("--cut\r\nContent-Disposition: form-data; name=\"spec\"\r\n\r\n{spec}\r\n").into_bytes();
     for (alias, file) in files {
         form.extend(

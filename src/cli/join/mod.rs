@@ -23,12 +23,13 @@ use crate::datasets::Ingestion;
 use crate::engine::{Control, Engine, Targets};
 use crate::formats::read::{Content, THREAD_BYTES};
 use crate::jobs::sources::{
-    InlineSource, LocalFileSource, PinnedInputs, PinnedSnapshot, ScanRequest, TableSource, UnionSource,
+    DeferredFile, InlineSource, LocalFileSource, PinnedInputs, PinnedSnapshot, ScanRequest, TableSource, UnionSource,
+    may_defer, read_deferred,
 };
 use crate::model::dataset::Table;
 use crate::model::error::quoted;
 use crate::model::inputs::{InputSource, StoredInput, fits_pattern};
-use crate::model::projection::Projection;
+use crate::model::spec::JobSpec;
 use crate::model::{Code, Error, Result, Warning, names};
 use crate::runtime::memory::Pool;
 use crate::runtime::parallel::{self, off_thread};
@@ -79,29 +80,27 @@ impl Command {
         }
     }
 
-    fn request(&self, projection: Option<Projection>) -> ScanRequest {
+    fn request(&self) -> ScanRequest {
         ScanRequest {
-            projection,
-            filters: Vec::new(),
             stop: self.control.stop().clone(),
+            ..ScanRequest::default()
         }
     }
 
-    /// `projection` tells which columns of the file with an alias are needed. It gives a table for each of `paths`.
-    fn read_files(&self, projection: impl Fn(&str) -> Option<Projection>) -> Result<Vec<Vec<PinnedSnapshot>>> {
+    fn ingestion(&self) -> Ingestion {
         let pool = self.engine.pool();
         let threads = (pool.size() / (4 * THREAD_BYTES)).clamp(1, parallel::cores());
-        let ingestion = Arc::new(Ingestion::new(
-            &self.store,
-            pool,
-            u64::MAX / 2,
-            threads,
-            Durability::Transient,
-        ));
+        Ingestion::new(&self.store, pool, u64::MAX / 2, threads, Durability::Transient)
+    }
+
+    /// It gives a table for each of `paths`, and those files that have no rows yet. Without a job, all is read.
+    fn read_files(&self, job: Option<&JobSpec>) -> Result<(Vec<Vec<PinnedSnapshot>>, Vec<DeferredFile>)> {
+        let ingestion = Arc::new(self.ingestion());
         let options = self.flags.read_options(&self.aliases)?;
         let mut inputs = Vec::new();
+        let mut deferred = Vec::new();
         for ((alias, paths), options) in self.aliases.iter().zip(&self.paths).zip(options) {
-            let projection = projection(alias);
+            let projection = job.and_then(|job| crate::binder::projection(job, |input| input.may_read(alias)));
             let mut tables = Vec::new();
             for path in paths {
                 let name = if paths.len() == 1 {
@@ -116,20 +115,26 @@ impl Command {
                     content: open(path).map_err(unreadable(path))?,
                     options: options.clone(),
                 };
-                let ingested = Box::new(source).scan(self.request(projection.clone())).run_blocking();
+                let request = ScanRequest {
+                    projection: projection.clone(),
+                    may_defer: paths.len() == 1 && job.is_some_and(may_defer),
+                    ..self.request()
+                };
+                let ingested = Box::new(source).scan(request).run_blocking();
                 let ingested = ingested.map_err(|error| with_flags(error, Some(alias)).within(&name))?;
                 self.warn(&ingested.warnings, Some(alias));
                 tables.extend(ingested.tables);
+                deferred.extend(ingested.deferred);
             }
             inputs.push(tables);
         }
         self.flags
             .check_stacking(&Vec::from_iter(inputs.iter().map(|tables| &tables[0].table)))?;
-        Ok(inputs)
+        Ok((inputs, deferred))
     }
 
     fn print_likely_keys(&self) -> Result<ExitCode> {
-        let tables = self.read_files(|_| None)?;
+        let (tables, _) = self.read_files(None)?;
         let [left, right] = [0, 1].map(|position| &tables[position][0].table as &Table);
         let likely = self
             .engine
@@ -230,12 +235,14 @@ impl Command {
         spec.output.check()?;
         let inputs = spec.stored_inputs()?;
         self.check_inputs(&inputs)?;
-        let tables = self.read_files(|alias| crate::binder::projection(&spec, |input| input.may_read(alias)))?;
+        let (tables, deferred) = self.read_files(Some(&spec))?;
         let mut pinned = PinnedInputs(Vec::new());
         for input in &inputs {
-            let scan = self.source(input, &tables)?.scan(self.request(None));
+            let scan = self.source(input, &tables)?.scan(self.request());
             pinned.0.push(scan.run_blocking()?.tables);
         }
+        let stop = self.control.stop();
+        let pinned = read_deferred(deferred, &spec, pinned, &self.engine, &self.ingestion(), stop)?;
         let snapshots = pinned.snapshots();
 
         self.progress.set_message("joining");

@@ -1,10 +1,11 @@
-//! Reads a stored table on one thread: all its rows, a page of them, or one column to see whether that can be read.
+//! Reads a stored table on one thread: all its rows, a page of them, or one column to learn something of it.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::{ControlFlow, Range, RangeInclusive};
 use std::sync::Arc;
 
 use arrow::array::AsArray;
-use arrow::datatypes::Int64Type;
+use arrow::compute::{cast, max, min};
+use arrow::datatypes::{DataType, Int64Type};
 
 use crate::engine::Engine;
 use crate::engine::exec::context::Control;
@@ -52,6 +53,23 @@ impl Engine {
             Err(Interrupt::Failed(error)) if error.code() == Code::BadValue => Ok(false),
             read => read.map(|()| true).map_err(Interrupt::into_error),
         }
+    }
+
+    /// From the least to the greatest value of a column of signed integers. Nothing where it has only nulls.
+    pub fn integer_range(&self, table: &Table, column: usize, stop: &Stop) -> Result<Option<RangeInclusive<i64>>> {
+        let control = Control::with_stop(stop);
+        let cx = self.context(0, &control).for_one_thread(0);
+        let layout = Layout::from_iter([Slot::Value(Expr::column(0, column, &table.columns[column].ty))]);
+        let scan = Scan::new(Arc::new(table.clone()), layout);
+        let extremes = |batch: Batch, push: Push<i64>| {
+            let values = cast(batch.array(0), &DataType::Int64)?;
+            let values = values.as_primitive::<Int64Type>();
+            min(values).into_iter().chain(max(values)).try_for_each(push)
+        };
+        let ends = pipeline::collect(cx, &|consumer| scan.run(cx, &|_| true, consumer), extremes);
+        let ends = ends.map_err(Interrupt::into_error)?;
+        let whole = ends.iter().min().zip(ends.iter().max());
+        Ok(whole.map(|(least, greatest)| *least..=*greatest))
     }
 
     /// Gives `emit` what `convert` makes of each block of the table's rows, in order.

@@ -140,6 +140,7 @@ impl UnpackedSize {
 pub struct Contents {
     pub format: BlockFormat,
     pub unpacked: Option<UnpackedSize>,
+    pub skipped_rows: u64,
     /// A column without a name is stored but is no part of the table.
     pub columns: Vec<Column>,
     pub nulls: Vec<u64>,
@@ -147,6 +148,14 @@ pub struct Contents {
     pub conventions: Conventions,
     pub folder_names: FolderNames,
     pub warnings: Vec<Warning>,
+}
+
+/// The rows that were not wanted, and are not read.
+#[derive(Default)]
+struct SkippedRows {
+    count: u64,
+    /// The positions of the columns that have only nulls in them.
+    empty_columns: Vec<usize>,
 }
 
 /// How many rows a warning is about, and where they start.
@@ -216,6 +225,7 @@ struct TableReader<'a> {
     folder_columns: Vec<FolderColumn>,
     folder_names: FolderNames,
     rows: u64,
+    skipped: SkippedRows,
     /// The position of each block's first row.
     block_starts: Vec<u64>,
     rejected: AffectedRows,
@@ -290,6 +300,7 @@ fn read_with(
         folder_columns: Vec::new(),
         folder_names: FolderNames::default(),
         rows: 0,
+        skipped: SkippedRows::default(),
         block_starts: Vec::new(),
         rejected: AffectedRows::default(),
         summaries: Summaries::default(),
@@ -400,8 +411,9 @@ impl TableReader<'_> {
     }
 
     fn check_expected_rows(&self) -> Result<()> {
-        let expected = self.options.expect_rows.unwrap_or(self.rows);
-        if expected == self.rows {
+        let rows = self.rows + self.skipped.count;
+        let expected = self.options.expect_rows.unwrap_or(rows);
+        if expected == rows {
             return Ok(());
         }
         let skipped = match self.rejected.count {
@@ -411,7 +423,7 @@ impl TableReader<'_> {
         Err(Code::BadFile.because(format!(
             "The file has {}{skipped}, and expect_rows says {expected}. The header is no row. \
              Check that the export is whole, or correct expect_rows.",
-            counted(self.rows, ["row", "rows"])
+            counted(rows, ["row", "rows"])
         )))
     }
 
@@ -431,7 +443,7 @@ impl TableReader<'_> {
             );
             self.warn(WarningCode::RowsRejected.because(message).on_line(first_line));
         }
-        if self.rows == 0 {
+        if self.rows + self.skipped.count == 0 {
             self.warn(WarningCode::NoRows.because("The file has columns but no rows."));
         }
         let format = self.block_format();
@@ -449,12 +461,14 @@ impl TableReader<'_> {
         if columns.iter().all(|column| column.name.is_empty()) {
             return Err(empty_file());
         }
-        for (column, nulls) in columns.iter_mut().zip(&nulls) {
-            column.ty.empty = *nulls == self.rows;
+        for (position, (column, nulls)) in columns.iter_mut().zip(&nulls).enumerate() {
+            let skips_no_value = self.skipped.count == 0 || self.skipped.empty_columns.contains(&position);
+            column.ty.empty = *nulls == self.rows && skips_no_value;
         }
         Ok(Contents {
             format,
             unpacked,
+            skipped_rows: self.skipped.count,
             columns,
             nulls,
             used: self.used,

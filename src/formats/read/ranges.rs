@@ -30,6 +30,11 @@ fn finite_counts(data: &DataType, tick: Tick) -> (RangeInclusive<i64>, &'static 
     }
 }
 
+/// The counts that [`check`] takes beside the infinities, for a type of dates, times or durations.
+pub fn finite(data: &DataType) -> Option<RangeInclusive<i64>> {
+    Tick::of(data).map(|tick| finite_counts(data, tick).0)
+}
+
 pub fn check(array: &dyn Array) -> Result<()> {
     let data = array.data_type();
     if let DataType::Timestamp(_, Some(zone)) = data

@@ -7,7 +7,7 @@ use super::run::InlineRunner;
 use super::streaming::Streamed;
 use crate::binder;
 use crate::datasets::{Datasets, Upload};
-use crate::jobs::sources::{PinnedSnapshot, ScanRequest, TableSource, UploadSource};
+use crate::jobs::sources::{DeferredFile, PinnedSnapshot, ScanRequest, TableSource, UploadSource, may_defer};
 use crate::model::error::quoted;
 use crate::model::output::OutputSpec;
 use crate::model::read_options::ReadOptions;
@@ -28,6 +28,8 @@ pub struct OneCall {
     /// For files that have not come yet.
     options: BTreeMap<String, ReadOptions>,
     files: Vec<PinnedSnapshot>,
+    /// Those of the files that have no rows yet.
+    deferred: Vec<DeferredFile>,
     /// From reading the files.
     warnings: Vec<Warning>,
 }
@@ -182,6 +184,8 @@ impl OneCall {
                 .spec
                 .as_ref()
                 .and_then(|spec| binder::projection(spec, |input| input.may_read(&alias))),
+            // With `on`, no `spec` can follow.
+            may_defer: self.spec.as_ref().map_or(!self.on.is_empty(), may_defer),
             ..ScanRequest::default()
         };
         let options = self.options.remove(&alias).unwrap_or_default();
@@ -193,11 +197,13 @@ impl OneCall {
         let scanned = Box::new(source).scan(request).run().await?;
         self.warnings.extend(scanned.warnings);
         self.files.extend(scanned.tables);
+        self.deferred.extend(scanned.deferred);
         Ok(())
     }
 
     pub async fn join(self, runner: &InlineRunner, workspace: &str) -> Result<Streamed> {
-        let mut streamed = runner.join(workspace, &self.job()?, &self.files).await?;
+        let spec = self.job()?;
+        let mut streamed = runner.join(workspace, &spec, &self.files, self.deferred).await?;
         streamed.warnings.splice(..0, self.warnings);
         Ok(streamed)
     }

@@ -21,13 +21,17 @@ impl TableSource for LocalFileSource {
             ingestion,
             name,
             content,
-            mut options,
+            options,
         } = *self;
-        let ScanRequest { projection, stop, .. } = request;
-        options.projection = projection;
+        let options = request.file_options(options);
+        let stop = request.stop;
         Scan::blocking(move || {
+            let file = match &content {
+                Content::File(file) => Some(file.try_clone()?),
+                Content::Stream(_) | Content::Encoded(..) => None,
+            };
             let ingested = ingestion.source(Source::File(content), &options, &stop)?;
-            Ok(Scanned::of_ingested(Some(name), ingested))
+            Scanned::of_file(name, ingested, options, file)
         })
     }
 }

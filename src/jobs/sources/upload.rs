@@ -19,14 +19,15 @@ impl TableSource for UploadSource {
             alias,
             mut upload,
         } = *self;
-        upload.options.projection = request.projection;
+        let options = request.file_options(upload.options);
+        upload.options = options.clone();
         Scan::future(async move {
             let ingested = datasets.ingest_transient(upload).await;
             let ingested = ingested.map_err(|error| error.within(&alias))?.map(|mut file| {
                 file.table.label = format!("The file {alias}");
                 file
             });
-            Ok(Scanned::of_ingested(Some(alias), ingested))
+            Scanned::of_file(alias, ingested, options, None)
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Parquet files, a row group to a thread.
 
 mod pages;
+mod pruning;
 mod slices;
 mod splits;
 mod types;
@@ -13,9 +14,10 @@ use arrow::array::{ArrayRef, NullArray, RecordBatch};
 use arrow::datatypes::Schema;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
-use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::file::metadata::{ParquetMetaDataReader, RowGroupMetaData};
 
 use self::pages::{PageMemory, SharedFile};
+use self::pruning::Pruning;
 use self::splits::{chunk_range, groups_in_split};
 use self::types::FileTypes;
 use super::TableReader;
@@ -47,6 +49,10 @@ fn with_unused(batch: RecordBatch, is_used: &[bool]) -> Result<RecordBatch> {
     arrays::record_batch(columns, batch.num_rows())
 }
 
+fn all_rows(group: &RowGroupMetaData) -> Range<usize> {
+    0..group.num_rows().unsigned_abs() as usize
+}
+
 struct RowGroup<'a> {
     file: &'a SharedFile,
     metadata: &'a ArrowReaderMetadata,
@@ -54,6 +60,9 @@ struct RowGroup<'a> {
     schema: &'a Schema,
     index: &'a NamedIndex,
     position: usize,
+    /// Those of its rows that are decoded.
+    span: Range<usize>,
+    /// The position of the first of those in the file.
     first_row: u64,
     /// For each top-level column.
     columns: Vec<PageMemory>,
@@ -62,12 +71,12 @@ struct RowGroup<'a> {
 }
 
 impl RowGroup<'_> {
+    fn stated(&self) -> &RowGroupMetaData {
+        self.metadata.metadata().row_group(self.position)
+    }
+
     fn rows(&self) -> usize {
-        self.metadata
-            .metadata()
-            .row_group(self.position)
-            .num_rows()
-            .unsigned_abs() as usize
+        self.span.len()
     }
 
     fn all_columns(&self) -> Range<usize> {
@@ -101,10 +110,13 @@ impl RowGroup<'_> {
     fn decode(&self, columns: Range<usize>) -> Box<dyn Iterator<Item = Result<RecordBatch>>> {
         let is_used = self.is_used[columns.clone()].to_vec();
         let used = columns.filter(|column| self.is_used[*column]);
-        let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.metadata.clone())
+        let mut batches = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.metadata.clone())
             .with_row_groups(vec![self.position])
             .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), used))
             .with_batch_size(self.batch_rows());
+        if self.span != all_rows(self.stated()) {
+            batches = batches.with_offset(self.span.start).with_limit(self.rows());
+        }
         match batches.build() {
             Ok(batches) => Box::new(batches.map(move |batch| with_unused(batch.map_err(damaged)?, &is_used))),
             Err(error) => Box::new(std::iter::once(Err(damaged(error)))),
@@ -167,14 +179,29 @@ impl TableReader<'_> {
         for (position, group) in all_groups.iter().enumerate() {
             first_rows.push(first_rows[position].saturating_add(group.num_rows().unsigned_abs()));
         }
+        // The footer of one part tells nothing of the whole table.
+        let pruning = (!self.is_in_parts)
+            .then(|| {
+                Pruning::of(
+                    &file,
+                    metadata.metadata(),
+                    &schema,
+                    &names,
+                    &is_used,
+                    &self.options.rows,
+                )
+            })
+            .flatten();
+        let is_read = |position: usize| pruning.as_ref().is_none_or(|pruning| pruning.reads(position));
         let mut groups = Vec::new();
-        for (position, group) in groups_in_split(all_groups, self.options) {
+        for (position, group) in groups_in_split(all_groups, self.options).filter(|(position, _)| is_read(*position)) {
             groups.push(RowGroup {
                 file: &file,
                 metadata: &metadata,
                 schema: &schema,
                 index: &index,
                 position,
+                span: all_rows(group),
                 first_row: first_rows[position],
                 columns: PageMemory::of_columns(&file, group, &is_used)?,
                 is_used: &is_used,
@@ -198,6 +225,9 @@ impl TableReader<'_> {
             ));
         }
         let threads = self.reserve_threads(thread_bytes)?;
+        if let Some(pruning) = pruning {
+            self.skipped = pruning.narrow(&mut groups)?;
+        }
         if groups.iter().all(|group| group.slices(slice_bytes).len() <= 1) {
             // The first group never waits.
             let group_bytes = groups.iter().skip(1).map(RowGroup::decoded_bytes).max().unwrap_or(0);

@@ -1,0 +1,143 @@
+//! The command and a one-call join skip the rows of a Parquet file that its statistics rule out, and nothing shows it.
+
+use std::process::Output;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Date32Array, Int64Array, RecordBatch, StringArray};
+use parquet::arrow::ArrowWriter;
+use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::app::{App, joind};
+use crate::unused_columns::in_one_call;
+
+const ROWS: i64 = 70_000;
+const GROUP_ROWS: usize = 10_000;
+const KEYS: &str = "id,far,name\n29995,-7,a\n30002,-8,b\n,-9,c\n30002,-9,d\n";
+
+/// `late` has values only in the last row group, and `day` has `last_day` in the last row.
+fn events(statistics: EnabledStatistics, last_day: i32) -> Vec<u8> {
+    let ids = Int64Array::from_iter((0..ROWS).map(|row| (row % 1000 != 1).then_some(row)));
+    let days = Date32Array::from_iter_values((1..ROWS).map(|row| (row / 100) as i32).chain([last_day]));
+    let late = StringArray::from_iter((0..ROWS).map(|row| (row > 69_000).then_some("x")));
+    let columns: [(&str, ArrayRef, bool); 3] = [
+        ("id", Arc::new(ids), true),
+        ("day", Arc::new(days), true),
+        ("late", Arc::new(late), true),
+    ];
+    let batch = RecordBatch::try_from_iter_with_nullable(columns).unwrap();
+    let properties = WriterProperties::builder()
+        .set_statistics_enabled(statistics)
+        .set_max_row_group_row_count(Some(GROUP_ROWS))
+        .set_data_page_row_count_limit(1000);
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
+    writer.write(&batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+/// It fails whatever reads its second row group.
+fn damaged_events() -> Vec<u8> {
+    let mut file = events(EnabledStatistics::Chunk, 700);
+    let whole = bytes::Bytes::from(file.clone());
+    let metadata = ParquetMetaDataReader::new().parse_and_finish(&whole).unwrap();
+    for chunk in metadata.row_group(1).columns() {
+        let (start, length) = chunk.byte_range();
+        file[start as usize..][..length as usize].fill(0);
+    }
+    file
+}
+
+fn command(spec: &Value, events: &[u8]) -> Output {
+    let folder = TempDir::new().unwrap();
+    let mut command = joind();
+    command.args(["join", "--spec", "job.json", "events.parquet"]);
+    std::fs::write(folder.path().join("job.json"), spec.to_string()).unwrap();
+    std::fs::write(folder.path().join("events.parquet"), events).unwrap();
+    if spec.to_string().contains("keys") {
+        std::fs::write(folder.path().join("keys.csv"), KEYS).unwrap();
+        command.arg("keys.csv");
+    }
+    command.current_dir(&folder).output().unwrap()
+}
+
+fn joined(left: &str, kind: &str, right: &str) -> Value {
+    json!({"from": left, "joins": [{"dataset": right, "type": kind, "on": "id"}]})
+}
+
+#[test]
+fn the_command_skips_just_the_rows_that_no_job_can_tell() {
+    let far = json!([{"dataset": "keys", "on": [{"left": "id", "right": "far"}]}]);
+    let own_filter = json!({"dataset": "events", "where": "id > 69900"});
+    let anti = json!([{"dataset": "keys", "on": "id", "type": "anti"}]);
+    let count = json!([{"expr": "count(*)", "as": "n"}]);
+    let skipping = [
+        json!({"from": "events", "where": "id BETWEEN 29990 AND 30010"}),
+        json!({"from": "events", "where": "day = DATE '1971-01-01' AND id <> 36550"}),
+        json!({"from": "events", "where": "id < 0"}),
+        json!({"from": "events", "where": "id < 5", "select": [{"expr": "coalesce(late, 'none')", "as": "x"}]}),
+        joined("events", "inner", "keys"),
+        joined("events", "right", "keys"),
+        joined("keys", "left", "events"),
+        joined("keys", "anti", "events"),
+        json!({"from": "events", "joins": [{"dataset": "keys", "on": "id"}], "where": "events.id > 69000"}),
+        // These warn of no matches.
+        json!({"from": "events", "joins": far}),
+        json!({"from": own_filter, "joins": [{"dataset": "keys", "on": "id"}]}),
+        // It has more rows than were read, but not more than the file has.
+        json!({"from": own_filter, "joins": [{"rows": vec![json!({"late": "x"}); 3], "as": "r", "on": "late"}]}),
+    ];
+    let reading_all = [
+        // This is refused, which it would not be if `late` were taken for a column without values.
+        json!({"from": "events", "where": "id < 5", "select": [{"expr": "late + 1", "as": "x"}]}),
+        json!({"from": "events", "where": "id = 30000", "select": ["_row"]}),
+        json!({"from": "events", "where": "1 / (id - 15000) > 0 AND id > 69000"}),
+        json!({"from": "events", "joins": [{"dataset": "keys", "on": "id", "min_match": {"left": 0.01}}]}),
+        json!({"from": "events", "joins": anti, "group_by": [], "select": count}),
+    ];
+    let (with_statistics, without) = (
+        events(EnabledStatistics::Chunk, 700),
+        events(EnabledStatistics::None, 700),
+    );
+    let damaged = damaged_events();
+    for spec in skipping {
+        let expected = command(&spec, &without);
+        assert!(expected.status.success(), "{spec}: {expected:?}");
+        assert_eq!(command(&spec, &damaged), expected, "{spec}");
+    }
+    for spec in reading_all {
+        assert_eq!(command(&spec, &with_statistics), command(&spec, &without), "{spec}");
+        let failure = String::from_utf8(command(&spec, &damaged).stderr).unwrap();
+        assert!(
+            failure.contains("events: The file is cut short or damaged"),
+            "{spec}: {failure}"
+        );
+    }
+}
+
+#[test]
+fn a_value_that_is_refused_is_so_in_a_row_that_is_not_needed() {
+    let spec = json!({"from": "events", "where": "id < 5"});
+    let output = command(&spec, &events(EnabledStatistics::Chunk, 2_000_000_000));
+    assert!(
+        String::from_utf8_lossy(&output.stderr).contains("260,000 years"),
+        "{output:?}"
+    );
+}
+
+#[test]
+fn a_one_call_join_skips_by_the_keys_of_a_later_file_and_of_a_dataset() {
+    let app = App::start(&[]);
+    app.upload("keys", KEYS);
+    app.upload("events", events(EnabledStatistics::Chunk, 700));
+    let spec = joined("events", "inner", "keys");
+    let expected = app.result(&app.run(&spec)).text();
+    assert_eq!(expected.lines().count(), 4);
+    let files = [("events", damaged_events()), ("keys", KEYS.as_bytes().to_vec())];
+    for sent in [&files[..], &files[..1]] {
+        assert_eq!(in_one_call(&app, &spec, sent).ok().text(), expected);
+    }
+    let whole = in_one_call(&app, &json!({"from": "events"}), &files[..1]);
+    assert_eq!(whole.code(), "bad_file");
+}
