@@ -60,6 +60,18 @@ impl Read for UploadBytes {
     }
 }
 
+/// Reads until `buffer` is full or the source ends. A file takes whole aligned blocks in half the time of a client's
+/// chunks.
+fn fill(source: &mut dyn Read, buffer: &mut [u8]) -> io::Result<usize> {
+    let mut filled = 0;
+    while filled < buffer.len()
+        && let count @ 1.. = source.read(&mut buffer[filled..])?
+    {
+        filled += count;
+    }
+    Ok(filled)
+}
+
 struct SegmentSink<'a> {
     store: &'a Arc<Store>,
     durability: Durability,
@@ -164,7 +176,7 @@ impl Sink for SegmentSink<'_> {
         self.copies.truncate(1);
         let copy = self.store.scratch()?;
         let mut buffer = vec![0; read::BLOCK_BYTES];
-        while let count @ 1.. = source.read(&mut buffer)? {
+        while let count @ 1.. = fill(source, &mut buffer)? {
             self.stop.check()?;
             copy.append(&buffer[..count])?;
         }
