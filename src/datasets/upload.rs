@@ -35,6 +35,11 @@ impl Datasets {
         (2 * THREAD_BYTES * parallel::cores()).min(self.pool.size() / POOL_SHARE)
     }
 
+    /// Whether two fit well within the share of the pool that may wait for clients. Past that, one goes by the disk.
+    pub fn has_room_for_two_uploads(&self) -> bool {
+        2 * self.upload_bytes() <= self.pool.size() / POOL_SHARE
+    }
+
     /// Runs `work` on the file's bytes. They go into `hasher` too, which is returned with the result.
     async fn with_source<T: Send + 'static>(
         &self,

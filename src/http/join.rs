@@ -1,5 +1,7 @@
 //! `POST /v1/join`: files or a job in, the result out, and nothing kept.
 
+use std::sync::Arc;
+
 use axum::Extension;
 use axum::body::Body;
 use axum::http::HeaderMap;
@@ -11,6 +13,7 @@ use super::form::{FormPart, Parts};
 use super::params::Params;
 use super::{App, body};
 use crate::access::Caller;
+use crate::datasets::Datasets;
 use crate::jobs::one_call::OneCall;
 use crate::model::error::quoted;
 use crate::model::spec::{JobSpec, JoinKind};
@@ -67,7 +70,7 @@ pub async fn join_files(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response> {
-    let mut parts = match Parts::new(&headers, body) {
+    let parts = match Parts::new(&headers, body) {
         Ok(parts) => parts,
         Err(body) => {
             let body = body::text(body).await?;
@@ -87,6 +90,17 @@ pub async fn join_files(
     for (name, value) in &params.pairs {
         call.set(name, value)?;
     }
+    if let Err(error) = read_form(parts, &mut call, &app.datasets).await {
+        // A fault of an earlier file goes first.
+        call.finish_reading().await?;
+        return Err(error);
+    }
+    call.join(&app.jobs.inline, &caller.workspace)
+        .await
+        .map(answers::streamed)
+}
+
+async fn read_form(mut parts: Parts, call: &mut OneCall, datasets: &Arc<Datasets>) -> Result<()> {
     let mut field_bytes = 0;
     while let Some(FormPart {
         name,
@@ -100,7 +114,7 @@ pub async fn join_files(
             } else {
                 name
             };
-            call.add_file(&app.datasets, alias, chunks).await?;
+            call.add_file(datasets, alias, chunks).await?;
             continue;
         }
         let value = String::from_utf8(body::small(chunks).await?)
@@ -111,7 +125,5 @@ pub async fn join_files(
         }
         call.set(&name, &value)?;
     }
-    call.join(&app.jobs.inline, &caller.workspace)
-        .await
-        .map(answers::streamed)
+    Ok(())
 }

@@ -133,3 +133,17 @@ fn a_read_heeds_if_match() {
     assert_eq!(stale.get(&job_path(&job, "/content")).code(), "precondition_failed");
     assert_eq!(stale.get("/v1/datasets/none").code(), "not_found");
 }
+
+#[test]
+fn the_fault_of_a_form_is_that_of_its_first_bad_part() {
+    let app = App::start(&["--memory-limit", "8GiB"]);
+    let bad = "id,n\n1,2\n2,3,4\n";
+    for later in [("b", "id\n1\n"), ("b", ""), ("a", "id\n1\n"), ("type", "sideways")] {
+        let answer = app.join_files("on=id", &[("a", bad), later]);
+        assert!(
+            answer.json()["detail"].as_str().unwrap().starts_with("a: "),
+            "{}",
+            answer.text()
+        );
+    }
+}

@@ -3,11 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures::future::RemoteHandle;
+use futures::{FutureExt, StreamExt, TryStreamExt};
+use tokio::sync::oneshot;
+use tracing::Instrument;
+
 use super::run::InlineRunner;
 use super::streaming::Streamed;
 use crate::binder;
 use crate::datasets::{Datasets, Upload};
-use crate::jobs::sources::{DeferredFile, PinnedSnapshot, ScanRequest, TableSource, UploadSource, may_defer};
+use crate::jobs::sources::{DeferredFile, PinnedSnapshot, ScanRequest, Scanned, TableSource, UploadSource, may_defer};
 use crate::model::error::quoted;
 use crate::model::output::OutputSpec;
 use crate::model::read_options::ReadOptions;
@@ -27,6 +32,10 @@ pub struct OneCall {
     output: Vec<(String, String)>,
     /// For files that have not come yet.
     options: BTreeMap<String, ReadOptions>,
+    /// Of all files so far.
+    aliases: Vec<String>,
+    /// The last file, where it has arrived and is still being read. To drop this is to stop that.
+    reading: Option<RemoteHandle<Result<Scanned>>>,
     files: Vec<PinnedSnapshot>,
     /// Those of the files that have no rows yet.
     deferred: Vec<DeferredFile>,
@@ -63,6 +72,20 @@ pub fn key(text: &str) -> KeySpec {
     }
 }
 
+/// The same chunks, and word once all have come. The form's next part can be asked for only after they are dropped.
+fn with_arrival(chunks: Chunks) -> (Chunks, oneshot::Receiver<()>) {
+    let next = async |(mut chunks, arrived): (Chunks, oneshot::Sender<()>)| {
+        let Some(chunk) = chunks.try_next().await? else {
+            drop(chunks);
+            _ = arrived.send(());
+            return Ok(None);
+        };
+        Ok::<_, Error>(Some((chunk, (chunks, arrived))))
+    };
+    let (arrived, arrival) = oneshot::channel();
+    (futures::stream::try_unfold((chunks, arrived), next).boxed(), arrival)
+}
+
 impl OneCall {
     /// Whether the name is that of a field, and so no file's alias.
     pub fn is_field(name: &str) -> bool {
@@ -70,7 +93,7 @@ impl OneCall {
     }
 
     fn aliases(&self) -> impl Iterator<Item = &str> {
-        self.files.iter().filter_map(|file| file.name.as_deref())
+        self.aliases.iter().map(String::as_str)
     }
 
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
@@ -82,7 +105,7 @@ impl OneCall {
             ("fuzzy", _) => self.fuzzy.extend(value.split(',').map(key)),
             ("type", _) => self.kind = Some(request::choice(name, value)?),
             ("keep_order", _) => self.keep_order = Some(request::flag(name, value)?),
-            ("spec", _) if self.spec.is_some() && !self.files.is_empty() => {
+            ("spec", _) if self.spec.is_some() && !self.aliases.is_empty() => {
                 return Err(invalid("spec is given again after a file. Give it once."));
             }
             ("spec", _) => {
@@ -131,7 +154,7 @@ impl OneCall {
                 "spec holds the whole job. Put on, fuzzy and type in it, or leave it out.",
             )),
             (Some(spec), _) => Ok(spec.clone()),
-            (None, Some(_)) if describes_join && self.files.len() == 1 => {
+            (None, Some(_)) if describes_join && self.aliases.len() == 1 => {
                 Err(invalid("A join needs two files. Send each as -F NAME=@FILE."))
             }
             (None, Some(first)) => Ok(JobSpec {
@@ -168,7 +191,7 @@ impl OneCall {
         Ok(spec)
     }
 
-    /// Reads the next input.
+    /// Receives the next input. Where there is memory for two, it is read on while the one after it arrives.
     pub async fn add_file(&mut self, datasets: &Arc<Datasets>, alias: String, chunks: Chunks) -> Result<()> {
         names::check(&alias, Code::InvalidRequest)?;
         if self.aliases().any(|known| known == alias) {
@@ -176,7 +199,7 @@ impl OneCall {
                 "Two files are called {alias}. Give each part a name of its own."
             )));
         }
-        if self.files.len() == limits::INPUTS {
+        if self.aliases.len() == limits::INPUTS {
             return Err(Code::TooLarge.because("A job has at most 32 inputs. Join some first."));
         }
         let request = ScanRequest {
@@ -189,19 +212,37 @@ impl OneCall {
             ..ScanRequest::default()
         };
         let options = self.options.remove(&alias).unwrap_or_default();
+        let (chunks, arrival) = with_arrival(chunks);
+        self.aliases.push(alias.clone());
         let source = UploadSource {
             datasets: datasets.clone(),
             alias,
             upload: Upload { chunks, options },
         };
-        let scanned = Box::new(source).scan(request).run().await?;
+        let (read, scanned) = Box::new(source).scan(request).run().remote_handle();
+        tokio::spawn(read.in_current_span());
+        self.finish_reading().await?;
+        self.reading = Some(scanned);
+        if datasets.has_room_for_two_uploads() && arrival.await.is_ok() {
+            return Ok(());
+        }
+        self.finish_reading().await
+    }
+
+    /// Waits for the file that is still being read.
+    pub async fn finish_reading(&mut self) -> Result<()> {
+        let Some(reading) = self.reading.take() else {
+            return Ok(());
+        };
+        let scanned = reading.await?;
         self.warnings.extend(scanned.warnings);
         self.files.extend(scanned.tables);
         self.deferred.extend(scanned.deferred);
         Ok(())
     }
 
-    pub async fn join(self, runner: &InlineRunner, workspace: &str) -> Result<Streamed> {
+    pub async fn join(mut self, runner: &InlineRunner, workspace: &str) -> Result<Streamed> {
+        self.finish_reading().await?;
         let spec = self.job()?;
         let mut streamed = runner.join(workspace, &spec, &self.files, self.deferred).await?;
         streamed.warnings.splice(..0, self.warnings);

@@ -24,7 +24,7 @@ pub use self::inline::InlineSource;
 pub use self::local_file::LocalFileSource;
 pub use self::pinned::{PinnedInputs, PinnedSnapshot};
 pub use self::resolver::{Resolver, has_imports};
-pub use self::scan::{Scan, ScanRequest};
+pub use self::scan::{Scan, ScanRequest, Scanned};
 pub use self::union::UnionSource;
 pub use self::upload::UploadSource;
 use crate::model::Column;
