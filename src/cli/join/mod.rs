@@ -23,16 +23,17 @@ use crate::datasets::Ingestion;
 use crate::engine::{Control, Engine, Targets};
 use crate::formats::read::{Content, THREAD_BYTES};
 use crate::jobs::sources::{
-    DeferredFile, InlineSource, LocalFileSource, PinnedInputs, PinnedSnapshot, ScanRequest, TableSource, UnionSource,
-    may_defer, read_deferred,
+    DeferredFile, InlineSource, LocalFileSource, PinnedInputs, PinnedSnapshot, ScanRequest, Scanned, TableSource,
+    UnionSource, may_defer, read_deferred,
 };
 use crate::model::dataset::Table;
 use crate::model::error::quoted;
 use crate::model::inputs::{InputSource, StoredInput, fits_pattern};
+use crate::model::read_options::ReadOptions;
 use crate::model::spec::JobSpec;
 use crate::model::{Code, Error, Result, Warning, names};
 use crate::runtime::memory::Pool;
-use crate::runtime::parallel::{self, off_thread};
+use crate::runtime::parallel::{self, Emit, off_thread};
 use crate::storage::{Durability, Store};
 
 const KEYS_ARE_MISSING: u8 = 2;
@@ -93,41 +94,72 @@ impl Command {
         Ingestion::new(&self.store, pool, u64::MAX / 2, threads, Durability::Transient)
     }
 
+    /// Two files are read at once where there is memory for that, since each has steps that keep one thread busy. A
+    /// stream is not, since it may never end once an earlier file has failed.
+    fn files_at_once(&self) -> usize {
+        let is_regular = |path: &PathBuf| path != Path::new(STANDARD_STREAM) && path.is_file();
+        let has_room = self.engine.pool().size() >= 16 * THREAD_BYTES * parallel::cores();
+        if has_room && self.paths.iter().flatten().all(is_regular) {
+            parallel::cores().min(2)
+        } else {
+            1
+        }
+    }
+
+    /// One of the files of the argument at `position`.
+    fn read_file(&self, position: usize, path: &Path, options: ReadOptions, request: ScanRequest) -> Result<Scanned> {
+        let alias = &self.aliases[position];
+        let name = if self.paths[position].len() == 1 {
+            alias.clone()
+        } else {
+            files::alias(path)
+        };
+        self.progress.set_message(format!("reading {name}"));
+        let source = LocalFileSource {
+            ingestion: Arc::new(self.ingestion()),
+            name: name.clone(),
+            content: open(path).map_err(unreadable(path))?,
+            options,
+        };
+        let scanned = Box::new(source).scan(request).run_blocking();
+        scanned.map_err(|error| with_flags(error, Some(alias)).within(&name))
+    }
+
     /// It gives a table for each of `paths`, and those files that have no rows yet. Without a job, all is read.
     fn read_files(&self, job: Option<&JobSpec>) -> Result<(Vec<Vec<PinnedSnapshot>>, Vec<DeferredFile>)> {
-        let ingestion = Arc::new(self.ingestion());
         let options = self.flags.read_options(&self.aliases)?;
-        let mut inputs = Vec::new();
+        let projection = |alias: &String| crate::binder::projection(job?, |input| input.may_read(alias));
+        let projections = Vec::from_iter(self.aliases.iter().map(projection));
+        let job_may_defer = job.is_some_and(may_defer);
+        let runtime = tokio::runtime::Handle::current();
+        let read = |(position, path): (usize, &PathBuf), emit: Emit<(usize, Result<Scanned>)>| {
+            // A reader may have to wait for memory.
+            let _entered = runtime.enter();
+            let request = ScanRequest {
+                projection: projections[position].clone(),
+                may_defer: job_may_defer && self.paths[position].len() == 1,
+                ..self.request()
+            };
+            emit((
+                position,
+                self.read_file(position, path, options[position].clone(), request),
+            ))
+        };
+        let mut inputs: Vec<Vec<PinnedSnapshot>> = vec![Vec::new(); self.paths.len()];
         let mut deferred = Vec::new();
-        for ((alias, paths), options) in self.aliases.iter().zip(&self.paths).zip(options) {
-            let projection = job.and_then(|job| crate::binder::projection(job, |input| input.may_read(alias)));
-            let mut tables = Vec::new();
-            for path in paths {
-                let name = if paths.len() == 1 {
-                    alias.clone()
-                } else {
-                    files::alias(path)
-                };
-                self.progress.set_message(format!("reading {name}"));
-                let source = LocalFileSource {
-                    ingestion: ingestion.clone(),
-                    name: name.clone(),
-                    content: open(path).map_err(unreadable(path))?,
-                    options: options.clone(),
-                };
-                let request = ScanRequest {
-                    projection: projection.clone(),
-                    may_defer: paths.len() == 1 && job.is_some_and(may_defer),
-                    ..self.request()
-                };
-                let ingested = Box::new(source).scan(request).run_blocking();
-                let ingested = ingested.map_err(|error| with_flags(error, Some(alias)).within(&name))?;
-                self.warn(&ingested.warnings, Some(alias));
-                tables.extend(ingested.tables);
-                deferred.extend(ingested.deferred);
-            }
-            inputs.push(tables);
+        let take = |(position, scanned): (usize, Result<Scanned>)| -> Result<()> {
+            // The file that is read beside a bad one stops too.
+            let scanned = scanned.inspect_err(|error| self.control.stop().request(error.clone()))?;
+            self.warn(&scanned.warnings, Some(&self.aliases[position]));
+            inputs[position].extend(scanned.tables);
+            deferred.extend(scanned.deferred);
+            Ok(())
+        };
+        let mut all_paths = Vec::new();
+        for (position, paths) in self.paths.iter().enumerate() {
+            all_paths.extend(paths.iter().map(|path| Ok((position, path))));
         }
+        parallel::in_order(self.files_at_once(), all_paths.into_iter(), read, take)?;
         self.flags
             .check_stacking(&Vec::from_iter(inputs.iter().map(|tables| &tables[0].table)))?;
         Ok((inputs, deferred))
