@@ -28,8 +28,8 @@ pub mod report;
 pub mod request;
 pub mod side;
 pub mod spec;
-pub mod statistics;
 pub mod stacking;
+pub mod statistics;
 pub mod wanted_rows;
 pub mod warning;
 

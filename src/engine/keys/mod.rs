@@ -2,9 +2,9 @@
 
 mod bitmap;
 mod bloom;
+mod composite;
 mod encode;
 mod filter;
-mod composite;
 mod group_key;
 mod hash_table;
 mod index;

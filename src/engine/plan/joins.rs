@@ -7,7 +7,7 @@ use crate::engine::exec::layout::Layout;
 use crate::engine::join::{IndexCaching, JoinOperator, JoinPlan};
 use crate::model::join::Join;
 use crate::model::plan::JoinedRelations;
-use crate::model::side::{Side, Sides};
+use crate::model::side::Sides;
 use crate::model::{Result, limits};
 
 impl Node {

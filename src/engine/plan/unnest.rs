@@ -71,7 +71,11 @@ impl Planner<'_> {
         let mut node = self.derived(derived, read_from(0), required)?;
         for (position, test) in compiled[..predicates.len()].iter().enumerate() {
             let kept = read_from(position + 1);
-            let filter = Filter::new(test.over(&node.layout), node.layout.positions(kept.slots()));
+            let filter = Filter::new(
+                predicates[position].clone(),
+                test.over(&node.layout),
+                node.layout.positions(kept.slots()),
+            );
             node = self.above(node, Operator::Filter(filter), kept);
             node.estimate = node.estimate.thinned();
         }

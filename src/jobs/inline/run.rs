@@ -66,7 +66,10 @@ impl InlineRunner {
 
     pub async fn plan(&self, workspace: &str, body: &[u8]) -> Result<(Checked, Vec<Step>)> {
         request::json(body)?;
-        let checked = self.prepare(workspace, &request::typed_text(body)?, &[], Vec::new()).await?.checked;
+        let checked = self
+            .prepare(workspace, &request::typed_text(body)?, &[], Vec::new())
+            .await?
+            .checked;
         let engine = self.engine.clone();
         off_thread(move || {
             let steps = engine.steps(&checked.plan)?;
