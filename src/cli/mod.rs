@@ -21,7 +21,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing_subscriber::EnvFilter;
 use url::Url;
 
-use crate::model::{Error, Result, request};
+use crate::model::{Result, request};
 use crate::runtime::{memory, parallel};
 
 /// Joins as an HTTP service. Without a command, it serves.

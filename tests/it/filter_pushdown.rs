@@ -143,3 +143,47 @@ fn a_filter_moves_into_a_query_unless_its_rows_are_counted() {
         servers.assert_same(&spec);
     }
 }
+
+#[test]
+fn a_job_keeps_the_rows_and_the_time_of_each_step_of_its_plan() {
+    let mut app = small_tables().optimizing;
+    let spec = chain("b.n = 1");
+    let (planned, job) = (plan(&app, &spec), app.run(&spec));
+    assert_eq!(outline(&job), outline(&planned));
+    assert_eq!(figures(&planned, "estimated_rows"), [20.0, 20.0, 2.0, 2.0, 20.0, 2.0]);
+    assert!(figures(&planned, "rows").is_empty());
+    assert_eq!(figures(&job, "rows").get(5), Some(&5.0));
+    let seconds = figures(&job, "seconds");
+    assert!(seconds.len() == 6 && seconds.iter().sum::<f64>() > 0.0, "{job}");
+    app.restart();
+    assert_eq!(app.get(&job_path(&job, "")).json()["steps"], job["steps"]);
+}
+
+#[test]
+fn estimates_follow_the_values_of_a_large_dataset_through_appends_and_unions() {
+    const ROWS: usize = 200_000;
+    let app = App::start(&[]);
+    let note = "x".repeat(90);
+    let file = |first: usize| table("id,kind,note", ROWS, |n| format!("{},k{},{note}", first + n, n % 4));
+    let assert_shares = |from: Value, rows: usize| {
+        for (filter, share) in [
+            ("kind = 'k1'", 0.25),
+            ("id >= 20000 AND id < 30000", 10_000.0 / rows as f64),
+        ] {
+            let estimates = figures(&plan(&app, &json!({"from": from, "where": filter})), "estimated_rows");
+            let ratio = estimates[1] / (share * rows as f64);
+            assert!((0.8..1.25).contains(&ratio), "{filter} of {from}: {estimates:?}");
+        }
+    };
+    app.upload("t", file(0));
+    assert_shares(json!("t"), ROWS);
+    app.call("POST", "/v1/datasets/t/rows", file(ROWS)).ok();
+    assert_shares(json!("t"), 2 * ROWS);
+    app.upload("few", "id,kind,note\n400000,k1,x\n");
+    assert_shares(json!({"union": ["t", "few"]}), 2 * ROWS + 1);
+}
+
+fn figures(shown: &Value, field: &str) -> Vec<f64> {
+    let steps = shown["steps"].as_array().unwrap().iter();
+    steps.filter_map(|step| step[field].as_f64()).collect()
+}
