@@ -3162,6 +3162,7 @@ components:
       - created_at
       - inputs
       - joins
+      - steps
       - spilled_bytes
       properties:
         id:
@@ -3225,6 +3226,11 @@ components:
           items:
             $ref: '#/components/schemas/JoinRun'
           description: What really ran; empty until then.
+        steps:
+          type: array
+          items:
+            $ref: '#/components/schemas/Step'
+          description: The operators that ran, each after those that feed it. It is empty until then, and for a job on the cluster.
         spilled_bytes:
           type: integer
           format: int64
@@ -3917,6 +3923,7 @@ components:
             - created_at
             - inputs
             - joins
+            - steps
             - spilled_bytes
             properties:
               id:
@@ -3980,6 +3987,11 @@ components:
                 items:
                   $ref: '#/components/schemas/JoinRun'
                 description: What really ran; empty until then.
+              steps:
+                type: array
+                items:
+                  $ref: '#/components/schemas/Step'
+                description: The operators that ran, each after those that feed it. It is empty until then, and for a job on the cluster.
               spilled_bytes:
                 type: integer
                 format: int64
@@ -4577,15 +4589,41 @@ components:
       description: One operator of a plan.
       required:
       - operator
+      - estimated_rows
       properties:
         operator:
           type: string
-          description: '`scan`, `union`, `unnest`, `filter`, `join`, `match_by_rules`, `fuzzy_join`, `group`, `distinct`, `sort` or `limit`.'
+          description: |-
+            `scan`, `union`, `unnest`, `filter`, `join`, `match_by_rules`, `fuzzy_join`, `restore_order`, `group`,
+            `distinct`, `sort` or `limit`.
         input:
           type:
           - string
           - 'null'
-          description: The input that it reads or joins.
+          description: The input that it reads, or those on the right side of its join.
+        runtime_filters:
+          type: array
+          items:
+            type: string
+          description: 'Of a scan: the sides of joins by whose keys it may drop rows that would find no match.'
+        estimated_rows:
+          type: integer
+          format: int64
+          description: The rows that it was expected to hand on.
+          minimum: 0
+        rows:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: 'In a job: the rows that it handed on.'
+          minimum: 0
+        seconds:
+          type:
+          - number
+          - 'null'
+          format: double
+          description: 'In a job: its own part of the time that the job ran.'
     Strategy:
       type: string
       enum:
