@@ -6,6 +6,7 @@ mod avro;
 mod compression;
 mod delimited;
 mod errors;
+mod finish;
 mod head;
 mod ipc;
 mod json;
@@ -18,6 +19,7 @@ mod periods;
 mod postgres;
 mod ranges;
 mod sheet;
+mod sink;
 mod source;
 pub mod spark_log;
 mod summary;
@@ -28,88 +30,26 @@ use std::fs::File;
 use std::io::{Read, Seek};
 
 use self::arrays_table::ArraysTable;
-use self::errors::{blaming_the_file, damaged_because, empty_file};
-use self::lines_table::{Dropped, LinesTable};
+use self::errors::{blaming_the_file, damaged_because};
+use self::lines_table::LinesTable;
 pub use self::parquet::used_ranges;
 pub use self::part_schema::{PartColumn, PartSchema};
 pub(super) use self::parts::NULL_PARTITION;
 pub use self::parts::{FolderNames, folder_columns, refuse_table_format, table_format};
 pub use self::postgres::{PostgresColumn, PostgresKind};
+pub use self::sink::{Reject, Revisit, Sink};
 use self::source::{Decompressed, Meter};
 use self::summary::Summaries;
 use crate::formats::packed::Packing;
 use crate::model::conventions::Conventions;
 use crate::model::dataset::BlockFormat;
-use crate::model::error::counted;
-use crate::model::message::{api_only, message};
 use crate::model::read_options::{InputFormat, ReadOptions, ReadUsed};
-use crate::model::{Code, Column, Error, Result, Warning, WarningCode};
-use crate::runtime::memory::Grant;
+use crate::model::{Code, Column, Result, Warning};
 
 /// The size that a block of rows aims for: small enough to stay in a core's cache while it is worked on.
 pub const BLOCK_BYTES: usize = 256 << 10;
 /// What a thread that reads may take without asking: a few blocks, each with an index of its cells.
 pub const THREAD_BYTES: usize = 16 * BLOCK_BYTES;
-
-/// Works on one stored block, given with its position and its count of rows.
-pub type Revisit<'a, T> = &'a (dyn Fn(usize, &[u8], usize) -> Result<T> + Sync);
-
-/// Where a reader leaves what it has read, and where it gets disk and memory.
-pub trait Sink: Send {
-    fn push(&mut self, block: &[u8], rows: usize) -> Result<()>;
-    fn reject(&mut self, row: Reject) -> Result<()>;
-    /// Shows every block pushed so far to `look`.
-    fn review(&mut self, look: Revisit<()>) -> Result<()>;
-    /// Shows them in order, each with its count of rows, until `look` returns false.
-    fn each(&mut self, look: &mut dyn FnMut(&[u8], usize) -> Result<bool>) -> Result<()>;
-    /// Replaces every block pushed so far with one of the rows that `change` counts.
-    fn replace(&mut self, change: Revisit<(Vec<u8>, usize)>) -> Result<()>;
-    /// Copies `source` to a temporary file, for a format that cannot be read in one pass.
-    fn spool(&mut self, source: &mut dyn Read) -> Result<File>;
-
-    /// For a packed block. A table that has one has no other kind.
-    fn push_packed(&mut self, block: &[u8], rows: usize) -> Result<()> {
-        self.push(block, rows)
-    }
-
-    /// Replaces every block with one of as many rows.
-    fn rewrite(&mut self, change: Revisit<Vec<u8>>) -> Result<()> {
-        self.replace(&|position, block, rows| Ok((change(position, block, rows)?, rows)))
-    }
-
-    /// Waits for `least` bytes of memory, in the place of any reserved before, and takes up to `wanted`.
-    /// Returns how many it has.
-    fn reserve(&mut self, least: u64, wanted: u64) -> Result<u64> {
-        Ok(least.max(wanted))
-    }
-
-    /// As much of `wanted` as is free now. It is to be dropped before the next [`Self::reserve`].
-    fn reserve_spare(&self, _wanted: u64) -> Option<Grant> {
-        None
-    }
-}
-
-/// A row that `on_bad_row=skip` left out.
-pub struct Reject {
-    pub line: u64,
-    pub reason: String,
-    pub text: String,
-}
-
-impl Reject {
-    /// A bad row ends the upload, or where the user asked for that, is skipped.
-    fn or_fail(options: &ReadOptions, error: Error, line: u64, text: &[u8]) -> Result<Self> {
-        if !options.skip_bad_rows || error.code() == Code::TooLarge {
-            return Err(error.on_line(line));
-        }
-        let text = String::from_utf8_lossy(text.trim_ascii_end()).into_owned();
-        Ok(Self {
-            line,
-            reason: error.to_string(),
-            text,
-        })
-    }
-}
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -408,73 +348,5 @@ impl TableReader<'_> {
         {
             self.warnings.push(warning);
         }
-    }
-
-    fn check_expected_rows(&self) -> Result<()> {
-        let rows = self.rows + self.skipped.count;
-        let expected = self.options.expect_rows.unwrap_or(rows);
-        if expected == rows {
-            return Ok(());
-        }
-        let skipped = match self.rejected.count {
-            0 => String::new(),
-            count => format!(" and {} skipped", counted(count, ["that was", "that were"])),
-        };
-        Err(Code::BadFile.because(format!(
-            "The file has {}{skipped}, and expect_rows says {expected}. The header is no row. \
-             Check that the export is whole, or correct expect_rows.",
-            counted(rows, ["row", "rows"])
-        )))
-    }
-
-    fn finish(mut self) -> Result<Contents> {
-        let dropped = self.settle_summaries()?;
-        self.check_expected_rows()?;
-        if let AffectedRows {
-            count: count @ 1..,
-            first_line,
-        } = self.rejected
-        {
-            let rows = counted(count, ["row was", "rows were"]);
-            let message = message!(
-                "{} skipped.{}",
-                rows,
-                api_only(" The dataset's /rejects lists each, with the reason.")
-            );
-            self.warn(WarningCode::RowsRejected.because(message).on_line(first_line));
-        }
-        if self.rows + self.skipped.count == 0 {
-            self.warn(WarningCode::NoRows.because("The file has columns but no rows."));
-        }
-        let format = self.block_format();
-        let (mut columns, nulls) = match format {
-            BlockFormat::Packed => self.arrays.finish(self.sink, self.options, self.limits.packing)?,
-            _ => {
-                let dropped = Dropped {
-                    positions: &dropped,
-                    block_starts: &self.block_starts,
-                };
-                self.lines.finish(self.sink, self.rows, dropped, &mut self.warnings)?
-            }
-        };
-        let unpacked = (format == BlockFormat::Packed).then_some(self.arrays.unpacked);
-        if columns.iter().all(|column| column.name.is_empty()) {
-            return Err(empty_file());
-        }
-        for (position, (column, nulls)) in columns.iter_mut().zip(&nulls).enumerate() {
-            let skips_no_value = self.skipped.count == 0 || self.skipped.empty_columns.contains(&position);
-            column.ty.empty = *nulls == self.rows && skips_no_value;
-        }
-        Ok(Contents {
-            format,
-            unpacked,
-            skipped_rows: self.skipped.count,
-            columns,
-            nulls,
-            used: self.used,
-            conventions: self.lines.conventions,
-            folder_names: self.folder_names,
-            warnings: self.warnings,
-        })
     }
 }

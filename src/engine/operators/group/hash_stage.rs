@@ -10,13 +10,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use parking_lot::Mutex;
 
 use super::accumulators::{Accumulators, PAYING_SHARE};
-use super::group_table::{GroupTable, ordinals_at};
-use super::partition::{Keyed, Partition, PartitionOutcome, Partitioner};
+use super::table::{GroupTable, ordinals_at};
 use crate::engine::exec::context::Context;
 use crate::engine::exec::pipeline::{BATCH_BYTES, Consumer, Flow, Pipeline, Producer, Push, Schedule};
 use crate::engine::exec::reservation::Reservation;
 use crate::engine::exec::spill;
 use crate::engine::keys::KeySet;
+use crate::engine::operators::partition::{Keyed, Partition, PartitionOutcome, Partitioner};
 use crate::formats::batch::{self, Batch};
 use crate::model::Result;
 

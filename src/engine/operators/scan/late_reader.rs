@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use arrow::array::{Array, AsArray, BooleanArray};
 use arrow::buffer::BooleanBuffer;
 
-use super::scan_filter::{ScanFilter, Test};
+use super::filter::{ScanFilter, Test};
 use crate::engine::evaluate::compiled::Evaluator;
 use crate::engine::exec::layout::{Layout, Slot};
 use crate::engine::keys::KeyFilter;

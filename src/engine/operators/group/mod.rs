@@ -3,8 +3,13 @@
 //! Most groups are left to a [`HashAggregate`]. For the others, each chunk is reduced on the thread that read it, which
 //! leaves little where groups are few. What is left is partitioned by key, and reduced again, all in the rows' order.
 
-use super::accumulators::Accumulators;
-use super::hash_aggregate::HashAggregate;
+mod accumulators;
+mod hash_aggregate;
+mod hash_stage;
+mod table;
+
+pub use self::accumulators::{Accumulators, PlacedAccumulator};
+use self::hash_aggregate::HashAggregate;
 use super::partition::{Keyed, Partition, PartitionOutcome, Partitioner};
 use crate::engine::exec::context::Context;
 use crate::engine::exec::pipeline::{BATCH_BYTES, Consumer, Flow, Pipeline, Producer, Push};

@@ -1,18 +1,17 @@
 //! Turns a parsed expression into a typed tree, whose names are resolved. A form that is not named here is refused.
 
+mod calls;
+mod predicates;
+
 use std::sync::Arc;
 
-use sqlparser::ast::{
-    self, AccessExpr, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, Function, FunctionArg, FunctionArgExpr,
-    FunctionArguments, Ident, Subscript, TrimWhereField, UnaryOperator, Value, ValueWithSpan,
-};
+use sqlparser::ast::{self, AccessExpr, CastKind, Ident, Subscript, UnaryOperator, ValueWithSpan};
 
 use super::compiler::Compiler;
-use super::functions::{self, pattern};
 use super::parse::too_long;
 use super::tree::ExpressionNode;
 use super::types::invalid;
-use super::{aggregate, columns, literal, operators};
+use super::{columns, literal, operators};
 use crate::model::error::quoted;
 use crate::model::expr::{Call, Expr, ExprKind};
 use crate::model::operator::{Literal, Operator};
@@ -223,117 +222,6 @@ impl Binder<'_> {
         }
     }
 
-    fn predicate(&mut self, parsed: &ast::Expr) -> Result<Typed> {
-        use ast::Expr::*;
-        let quantified = |comparison: &BinaryOperator, is_any| Operator::Quantified {
-            comparison: comparison.clone(),
-            is_any,
-        };
-        let (operator, operands): (_, Vec<&ast::Expr>) = match parsed {
-            IsNull(operand) | IsNotNull(operand) => (Operator::IsNull, vec![operand]),
-            IsUnknown(operand) | IsNotUnknown(operand) => (Operator::IsUnknown, vec![operand]),
-            IsTrue(operand) | IsNotTrue(operand) => (Operator::Is(true), vec![operand]),
-            IsFalse(operand) | IsNotFalse(operand) => (Operator::Is(false), vec![operand]),
-            IsDistinctFrom(left, right) | IsNotDistinctFrom(left, right) => (Operator::IsDistinct, vec![left, right]),
-            Between { expr, low, high, .. } => (Operator::Between, vec![expr, low, high]),
-            InList { expr, list, .. } => (Operator::In, std::iter::once(&**expr).chain(list).collect()),
-            Like {
-                any: false,
-                expr,
-                pattern,
-                escape_char,
-                ..
-            }
-            | ILike {
-                any: false,
-                expr,
-                pattern,
-                escape_char,
-                ..
-            } => {
-                let like = Operator::Like {
-                    escape: escape_character(escape_char.as_ref())?,
-                    ignores_case: matches!(parsed, ILike { .. }),
-                };
-                (like, vec![expr, pattern])
-            }
-            AnyOp {
-                left,
-                compare_op,
-                right,
-                ..
-            } => (quantified(compare_op, true), vec![left, right]),
-            AllOp {
-                left,
-                compare_op,
-                right,
-            } => (quantified(compare_op, false), vec![left, right]),
-            _ => return self.function_with_keywords(parsed),
-        };
-        let test = self.apply(operator, operands)?;
-        match parsed {
-            IsNotNull(_)
-            | IsNotUnknown(_)
-            | IsNotTrue(_)
-            | IsNotFalse(_)
-            | IsNotDistinctFrom(..)
-            | Between { negated: true, .. }
-            | InList { negated: true, .. }
-            | Like { negated: true, .. }
-            | ILike { negated: true, .. } => self.call(Operator::Not, vec![test]),
-            _ => Ok(test),
-        }
-    }
-
-    /// The functions to which SQL gives a syntax of their own.
-    fn function_with_keywords(&mut self, parsed: &ast::Expr) -> Result<Typed> {
-        use ast::Expr::*;
-        const NO_UNIT: &CeilFloorKind = &CeilFloorKind::DateTimeField(DateTimeField::NoDateTime);
-        let function = |name: &str| Operator::Function(name.into());
-        match parsed {
-            Extract { field, expr, .. } => self.apply(
-                Operator::Extract(field.to_string().trim_matches('\'').into()),
-                [&**expr],
-            ),
-            Ceil { expr, field } if field == NO_UNIT => self.apply(function("ceil"), [&**expr]),
-            Floor { expr, field } if field == NO_UNIT => self.apply(function("floor"), [&**expr]),
-            Position { expr, r#in: text } => self.apply(function("strpos"), [&**text, expr]),
-            Substring {
-                expr,
-                substring_from,
-                substring_for,
-                shorthand,
-                ..
-            } => {
-                let mut operands = vec![self.expr(expr)?, self.or_number(substring_from.as_deref(), 1)?];
-                operands.extend(self.all(substring_for.as_deref())?);
-                self.call(
-                    if *shorthand {
-                        function("substr")
-                    } else {
-                        Operator::Substring
-                    },
-                    operands,
-                )
-            }
-            Trim {
-                expr,
-                trim_where,
-                trim_what,
-                trim_characters,
-            } => {
-                let name = match trim_where {
-                    Some(TrimWhereField::Leading) => "ltrim",
-                    Some(TrimWhereField::Trailing) => "rtrim",
-                    Some(TrimWhereField::Both) | None => "trim",
-                };
-                let characters = trim_what.as_deref().into_iter().chain(trim_characters.iter().flatten());
-                self.apply(function(name), std::iter::once(&**expr).chain(characters))
-            }
-            _ => Err(not_allowed(parsed)),
-        }
-    }
-
     fn or_number(&mut self, given: Option<&ast::Expr>, otherwise: i64) -> Result<Typed> {
         given.map_or_else(
             || constant(Literal::Number(otherwise.to_string())),
@@ -350,36 +238,6 @@ impl Binder<'_> {
             node: self.compiler.column(&expr)?,
             expr,
         })
-    }
-
-    fn aggregate(&mut self, name: String, call: &Function) -> Result<Typed> {
-        if self.is_in_aggregate {
-            return Err(invalid(format_args!(
-                "{name} stands inside another aggregate. Compute the inner one in a query."
-            )));
-        }
-        let (arguments, is_distinct) = aggregate::arguments(&name, call)?;
-        let of_groups = self.names;
-        self.names = of_groups.in_aggregate().unwrap_or(of_groups);
-        self.is_in_aggregate = true;
-        let operands = self.all(arguments.into_iter().chain(call.filter.as_deref()))?;
-        (self.names, self.is_in_aggregate) = (of_groups, false);
-        if of_groups.in_aggregate().is_none() {
-            return Err(invalid(format_args!(
-                "{name} is an aggregate, which goes in select or having of a job with group_by. \
-                 \"group_by\": [] makes one group of all rows."
-            )));
-        }
-        self.exprs += 1;
-        let has_filter = call.filter.is_some();
-        self.call(
-            Operator::Aggregate {
-                name,
-                is_distinct,
-                has_filter,
-            },
-            operands,
-        )
     }
 
     /// In `a.tags[1].name` the first dot is part of a column's name, and the last picks a field.
@@ -421,50 +279,5 @@ impl Binder<'_> {
             container = self.call(operator, operands)?;
         }
         Ok(container)
-    }
-
-    fn function(&mut self, call: &Function) -> Result<Typed> {
-        let name = call.name.to_string().to_lowercase();
-        let list = match &call.args {
-            FunctionArguments::List(list) => list,
-            FunctionArguments::Subquery(_) => return Err(not_allowed(&ast::Expr::Function(call.clone()))),
-            FunctionArguments::None => {
-                return Err(invalid(format_args!(
-                    "{name} is a word of SQL. If it is a column, put it in double quotes."
-                )));
-            }
-        };
-        if aggregate::NAMES.contains(&name.as_str()) {
-            return self.aggregate(name, call);
-        }
-        functions::find(&name)?;
-        let plain = |argument| match argument {
-            &FunctionArg::Unnamed(FunctionArgExpr::Expr(ref expr)) => Some(expr),
-            _ => None,
-        };
-        let has_clause = call.over.is_some()
-            || call.filter.is_some()
-            || call.null_treatment.is_some()
-            || call.parameters != FunctionArguments::None
-            || !call.within_group.is_empty()
-            || !list.clauses.is_empty()
-            || list.duplicate_treatment.is_some();
-        match list.args.iter().map(plain).collect::<Option<Vec<_>>>() {
-            Some(arguments) if !has_clause => self.apply(Operator::Function(name), arguments),
-            _ => Err(invalid(format_args!(
-                "{name} takes plain arguments, and no OVER, FILTER, DISTINCT or ORDER BY."
-            ))),
-        }
-    }
-}
-
-/// The character that `ESCAPE` names. It is the backslash without that clause, and none with `ESCAPE ''`.
-fn escape_character(clause: Option<&ValueWithSpan>) -> Result<Option<char>> {
-    match clause.map(|clause| &clause.value) {
-        None => Ok(Some(pattern::LIKE_ESCAPE)),
-        Some(Value::SingleQuotedString(text) | Value::EscapedStringLiteral(text)) if text.chars().count() <= 1 => {
-            Ok(text.chars().next())
-        }
-        Some(_) => Err(invalid("ESCAPE takes one character in single quotes.")),
     }
 }

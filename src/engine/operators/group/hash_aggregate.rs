@@ -8,8 +8,8 @@ use std::sync::atomic::AtomicI64;
 use arrow::array::new_null_array;
 
 use super::accumulators::{Accumulators, PlacedAccumulator};
-use super::group_table::GroupTable;
 use super::hash_stage::Stage;
+use super::table::GroupTable;
 use crate::engine::exec::context::Context;
 use crate::engine::exec::pipeline::{Consumer, Flow, Producer, Push};
 use crate::formats::batch::{Batch, Vector};

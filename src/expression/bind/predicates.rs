@@ -1,0 +1,84 @@
+//! Binds the tests to which SQL gives words of their own, such as `IS NULL`, `BETWEEN` and `LIKE`.
+
+use sqlparser::ast::{self, BinaryOperator, Value, ValueWithSpan};
+
+use super::{Binder, Typed};
+use crate::expression::functions::pattern;
+use crate::expression::types::invalid;
+use crate::model::Result;
+use crate::model::operator::Operator;
+
+impl Binder<'_> {
+    pub(super) fn predicate(&mut self, parsed: &ast::Expr) -> Result<Typed> {
+        use ast::Expr::*;
+        let quantified = |comparison: &BinaryOperator, is_any| Operator::Quantified {
+            comparison: comparison.clone(),
+            is_any,
+        };
+        let (operator, operands): (_, Vec<&ast::Expr>) = match parsed {
+            IsNull(operand) | IsNotNull(operand) => (Operator::IsNull, vec![operand]),
+            IsUnknown(operand) | IsNotUnknown(operand) => (Operator::IsUnknown, vec![operand]),
+            IsTrue(operand) | IsNotTrue(operand) => (Operator::Is(true), vec![operand]),
+            IsFalse(operand) | IsNotFalse(operand) => (Operator::Is(false), vec![operand]),
+            IsDistinctFrom(left, right) | IsNotDistinctFrom(left, right) => (Operator::IsDistinct, vec![left, right]),
+            Between { expr, low, high, .. } => (Operator::Between, vec![expr, low, high]),
+            InList { expr, list, .. } => (Operator::In, std::iter::once(&**expr).chain(list).collect()),
+            Like {
+                any: false,
+                expr,
+                pattern,
+                escape_char,
+                ..
+            }
+            | ILike {
+                any: false,
+                expr,
+                pattern,
+                escape_char,
+                ..
+            } => {
+                let like = Operator::Like {
+                    escape: escape_character(escape_char.as_ref())?,
+                    ignores_case: matches!(parsed, ILike { .. }),
+                };
+                (like, vec![expr, pattern])
+            }
+            AnyOp {
+                left,
+                compare_op,
+                right,
+                ..
+            } => (quantified(compare_op, true), vec![left, right]),
+            AllOp {
+                left,
+                compare_op,
+                right,
+            } => (quantified(compare_op, false), vec![left, right]),
+            _ => return self.function_with_keywords(parsed),
+        };
+        let test = self.apply(operator, operands)?;
+        match parsed {
+            IsNotNull(_)
+            | IsNotUnknown(_)
+            | IsNotTrue(_)
+            | IsNotFalse(_)
+            | IsNotDistinctFrom(..)
+            | Between { negated: true, .. }
+            | InList { negated: true, .. }
+            | Like { negated: true, .. }
+            | ILike { negated: true, .. } => self.call(Operator::Not, vec![test]),
+            _ => Ok(test),
+        }
+    }
+}
+
+/// The character that `ESCAPE` names. It is the backslash without that clause, and none with `ESCAPE ''`.
+fn escape_character(clause: Option<&ValueWithSpan>) -> Result<Option<char>> {
+    match clause.map(|clause| &clause.value) {
+        None => Ok(Some(pattern::LIKE_ESCAPE)),
+        Some(Value::SingleQuotedString(text) | Value::EscapedStringLiteral(text)) if text.chars().count() <= 1 => {
+            Ok(text.chars().next())
+        }
+        Some(_) => Err(invalid("ESCAPE takes one character in single quotes.")),
+    }
+}
