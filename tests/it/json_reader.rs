@@ -1,68 +1,15 @@
 //! A JSON file in many chunks, which threads convert, against the same file in one, which is read record by record.
 
-use std::fs::File;
-use std::io::Read;
-
-use joind::formats::packed::Packing;
-use joind::formats::read::{self, Limits, Reject, Revisit, Sink};
-use joind::model::Result;
 use joind::model::read_options::ReadOptions;
 
-#[derive(Default)]
-struct Blocks {
-    blocks: Vec<(Vec<u8>, usize)>,
-    rejects: Vec<(u64, String)>,
-}
-
-impl Sink for Blocks {
-    fn push(&mut self, block: &[u8], rows: usize) -> Result<()> {
-        self.blocks.push((block.to_vec(), rows));
-        Ok(())
-    }
-
-    fn reject(&mut self, row: Reject) -> Result<()> {
-        self.rejects.push((row.line, row.reason));
-        Ok(())
-    }
-
-    fn review(&mut self, look: Revisit<()>) -> Result<()> {
-        self.blocks
-            .iter()
-            .enumerate()
-            .try_for_each(|(position, (block, rows))| look(position, block, *rows))
-    }
-
-    fn each(&mut self, look: &mut dyn FnMut(&[u8], usize) -> Result<bool>) -> Result<()> {
-        self.blocks
-            .iter()
-            .try_for_each(|(block, rows)| look(block, *rows).map(drop))
-    }
-
-    fn replace(&mut self, change: Revisit<(Vec<u8>, usize)>) -> Result<()> {
-        for (position, block) in self.blocks.iter_mut().enumerate() {
-            *block = change(position, &block.0, block.1)?;
-        }
-        Ok(())
-    }
-
-    fn spool(&mut self, _: &mut dyn Read) -> Result<File> {
-        unreachable!("text is read in one pass")
-    }
-}
+use crate::memory_sink::MemorySink;
 
 /// All that an upload keeps of the file, or its error.
 fn stored(file: &str, options: &ReadOptions, block_bytes: usize) -> String {
-    let limits = Limits {
-        upload: u64::MAX,
-        memory: u64::MAX,
-        threads: 2,
-        block_bytes,
-        packing: Packing::Quick,
-    };
-    let mut sink = Blocks::default();
-    match read::read(&mut file.as_bytes(), options, limits, &mut sink) {
+    let mut sink = MemorySink::default();
+    match sink.read(file.as_bytes(), options, block_bytes) {
         Ok(read) => {
-            let lines = String::from_utf8(sink.blocks.into_iter().flat_map(|(block, _)| block).collect()).unwrap();
+            let lines = sink.lines();
             let kept = (read.columns, read.nulls, read.warnings, sink.rejects);
             format!("{kept:?}\n{lines}")
         }

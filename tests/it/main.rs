@@ -28,6 +28,7 @@ mod json_reader;
 mod limits;
 mod lookups;
 mod memory;
+mod memory_sink;
 mod naive;
 mod naive_chains;
 mod naive_fuzzy;

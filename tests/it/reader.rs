@@ -1,63 +1,18 @@
 //! Our reader of delimited text against the `csv` crate and against itself, with a chunk boundary at every place.
 
-use std::fs::File;
-use std::io::Read;
-
-use joind::formats::packed::Packing;
-use joind::formats::read::{self, Limits, Reject, Revisit, Sink};
-use joind::model::Result;
+use joind::formats::read;
 use joind::model::read_options::ReadOptions;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-/// Each with its count of rows.
-#[derive(Default)]
-struct Blocks(Vec<(Vec<u8>, usize)>);
-
-impl Sink for Blocks {
-    fn push(&mut self, block: &[u8], rows: usize) -> Result<()> {
-        self.0.push((block.into(), rows));
-        Ok(())
-    }
-
-    fn reject(&mut self, _: Reject) -> Result<()> {
-        Ok(())
-    }
-
-    fn review(&mut self, look: Revisit<()>) -> Result<()> {
-        let mut blocks = self.0.iter().enumerate();
-        blocks.try_for_each(|(position, (block, rows))| look(position, block, *rows))
-    }
-
-    fn each(&mut self, look: &mut dyn FnMut(&[u8], usize) -> Result<bool>) -> Result<()> {
-        self.0.iter().try_for_each(|(block, rows)| look(block, *rows).map(drop))
-    }
-
-    fn replace(&mut self, change: Revisit<(Vec<u8>, usize)>) -> Result<()> {
-        for (position, block) in self.0.iter_mut().enumerate() {
-            *block = change(position, &block.0, block.1)?;
-        }
-        self.0.retain(|(_, rows)| *rows > 0);
-        Ok(())
-    }
-
-    fn spool(&mut self, _: &mut dyn Read) -> Result<File> {
-        unreachable!("text is read in one pass")
-    }
-}
+use crate::memory_sink::MemorySink;
 
 /// The stored lines, or why the file is refused.
-fn stored(mut file: &[u8], options: &ReadOptions, block_bytes: usize) -> std::result::Result<String, String> {
-    let limits = Limits {
-        upload: u64::MAX,
-        memory: u64::MAX,
-        threads: 2,
-        block_bytes,
-        packing: Packing::Quick,
-    };
-    let mut blocks = Blocks::default();
-    read::read(&mut file, options, limits, &mut blocks).map_err(|error| error.to_string())?;
-    Ok(String::from_utf8(blocks.0.into_iter().flat_map(|(block, _)| block).collect()).unwrap())
+fn stored(file: &[u8], options: &ReadOptions, block_bytes: usize) -> Result<String, String> {
+    let mut sink = MemorySink::default();
+    sink.read(file, options, block_bytes)
+        .map_err(|error| error.to_string())?;
+    Ok(sink.lines())
 }
 
 #[test]
