@@ -1,8 +1,9 @@
 //! Encodes a flat column of one row group as pages.
 //!
-//! The library hashes, compares and packs each value through several calls, and spends most of a job's time so. With
-//! the whole column in hand, the choice of a dictionary is made once, the statistics come from its few values, and
-//! codes are packed eight at a time. The library still writes the pages' headers and the footer.
+//! Doing so by hand buys speed. The `parquet` crate's writer hashes, compares and packs each value through several
+//! calls, which is a large part of a job's time. With the whole column in hand, the choice of a dictionary is made
+//! once, the statistics come from its few values, and codes are packed eight at a time. The library still writes the
+//! pages' headers and the footer.
 
 use std::ops::Range;
 
