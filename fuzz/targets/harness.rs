@@ -8,6 +8,7 @@ mod formats;
 mod model;
 #[path = "../../src/runtime"]
 mod runtime {
+    pub mod memory;
     pub mod parallel;
 }
 
