@@ -32,6 +32,9 @@ async fn check_files(catalog: &Catalog, store: &Arc<Store>, way_out: &str) -> Re
 
 /// Returns false where the folder is another's.
 async fn take(catalog: &Catalog, data_dir: &Path, folder: &OwnFolder, store: &Arc<Store>) -> Result<bool> {
+    if let Err(error) = folder.claim.reserve().await {
+        tracing::warn!(%error, "the claim on the storage could not be noted");
+    }
     let has_local_files = storage::has_published_files(data_dir);
     let probe = async {
         if !folder.claim.holds().await? {

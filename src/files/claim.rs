@@ -30,6 +30,9 @@ struct Record {
     directory: String,
     /// The latest to be written or seen comes first.
     tokens: Vec<String>,
+    /// A token has reached the folder. Until then, a folder without one is not known to be free.
+    #[serde(default)]
+    is_placed: bool,
 }
 
 pub struct Claim {
@@ -72,6 +75,24 @@ impl Claim {
         self.catalog.set_setting(CLAIM_SETTING, &text).await
     }
 
+    /// Notes a first claim in the catalog alone, so that a copy knows of it even if the storage is slow to take it.
+    pub async fn reserve(&self) -> Result<()> {
+        if self.record().await?.is_some() {
+            return Ok(());
+        }
+        self.save(&Record {
+            directory: self.directory.clone(),
+            tokens: vec![Uuid::new_v4().to_string()],
+            is_placed: false,
+        })
+        .await
+    }
+
+    async fn place(&self, token: String) -> Result<()> {
+        let store = self.store.clone();
+        off_thread(move || store.set_owner(token)).await
+    }
+
     /// Whether the catalog alone shows that the folder may be another's.
     pub async fn is_in_doubt(&self) -> Result<bool> {
         let record = self.record().await?;
@@ -81,8 +102,18 @@ impl Claim {
     /// The record, with the folder's token first. Nothing where the folder is another's.
     async fn confirm(&self) -> Result<Option<Record>> {
         let store = self.store.clone();
-        let owner = off_thread(move || store.owner()).await?;
+        let mut owner = off_thread(move || store.owner()).await?;
         let mut record = self.record().await?.unwrap_or_default();
+        let is_anothers = !record.directory.is_empty() && record.directory != self.directory;
+        if owner.is_none()
+            && is_anothers
+            && !record.is_placed
+            && let Some(token) = record.tokens.first()
+        {
+            // The original has yet to place this token, so its copy does that for it.
+            self.place(token.clone()).await?;
+            owner = Some(token.clone());
+        }
         let Some(owner) = owner else { return Ok(Some(record)) };
         if record.directory == self.directory
             && let Some(at) = record.tokens.iter().position(|token| *token == owner)
@@ -91,6 +122,7 @@ impl Claim {
             return Ok(Some(record));
         }
         record.directory.clear();
+        record.is_placed = false;
         self.save(&record).await?;
         self.lost.cancel();
         Ok(None)
@@ -111,8 +143,12 @@ impl Claim {
         record.tokens.insert(0, token.clone());
         record.tokens.truncate(KEPT_TOKENS);
         self.save(&record).await?;
-        let store = self.store.clone();
-        off_thread(move || store.set_owner(token)).await
+        self.place(token).await?;
+        if !record.is_placed {
+            record.is_placed = true;
+            self.save(&record).await?;
+        }
+        Ok(())
     }
 
     /// The name of a new folder for a claim that is lost. It stays the same, so that copying goes on after a crash.

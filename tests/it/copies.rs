@@ -8,6 +8,7 @@ use tempfile::TempDir;
 
 use crate::app::{App, until};
 use crate::backup::back_up;
+use crate::stored::change_catalog;
 
 const ROWS: &str = "id,n\n1,5\n";
 const IS_A_COPY: &str = "this data directory is a copy";
@@ -143,4 +144,22 @@ fn a_directory_that_was_moved_keeps_its_folder_once_that_has_no_owner() {
     let app = App::start_in(moved, &["--storage", storage.path().to_str().unwrap()], &[]);
     delete(&app, "a");
     assert_eq!((count(storage.path()), count(&folder)), (1, 1));
+}
+
+#[test]
+fn a_copy_leaves_a_folder_alone_whose_owner_could_not_yet_claim_it() {
+    let (storage, copied) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let (mut app, folder) = start(&storage);
+    app.process.terminate();
+    // As after a start at which the storage was too slow to take the first token.
+    fs::remove_file(folder.join("owner")).unwrap();
+    change_catalog(
+        &app.folder,
+        r#"UPDATE settings SET value = replace(value, '"is_placed":true', '"is_placed":false')"#,
+    );
+    copy(app.folder.path(), copied.path());
+    let second = App::start_in(copied, &["--storage", storage.path().to_str().unwrap()], &[]);
+    delete(&second, "a");
+    app.restart();
+    assert_eq!((app.content("a").as_str(), count(&folder)), (ROWS, 2));
 }

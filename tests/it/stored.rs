@@ -20,7 +20,7 @@ pub fn copy_of(version: &str) -> TempDir {
     folder
 }
 
-fn change_catalog(folder: &TempDir, statement: &'static str) {
+pub fn change_catalog(folder: &TempDir, statement: &'static str) {
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let path = folder.path().join("catalog.sqlite");
         let catalog = sqlx::SqlitePool::connect(path.to_str().unwrap()).await.unwrap();
