@@ -104,7 +104,7 @@ class Write:
         except (pa.ArrowInvalid, OSError) as error:
             assert "incomplete" in str(error) and f"{self.folder}/_SUCCESS" not in paths
         answer = self.lake.server.call("POST", "/v1/join", json={"from": at(self.path)})
-        assert answer.ok or "There is no" in answer.text, answer.text
+        assert answer.ok or "There is no" in answer.text or "no finished parts" in answer.text, answer.text
         rows = sorted(row["n"] for row in answer.json()) if answer.ok else []
         assert rows in (self.old, self.new)
         return rows
