@@ -89,7 +89,7 @@ impl Accumulator {
         };
         match self {
             Self::Add => added(integer_sums(states.data_type())),
-            Self::AddFloats => added(Box::new(FloatSums::default())),
+            Self::AddFloats => added(Box::<FloatSums>::default()),
             Self::Extreme { ty, wanted } => extreme(states, states, groups, ty, *wanted),
             Self::ExtremeValue { reading, wanted } => {
                 let values = notation::values(states, reading)?;

@@ -21,7 +21,7 @@ use crate::model::side::{Side, Sides};
 /// Some of the compared columns, each with its position among all. Each side gives one array for them.
 enum Comparison {
     Lines(Vec<(usize, KeyPart)>),
-    Values(usize, KeyPart),
+    Values(usize, Box<KeyPart>),
 }
 
 /// A row, and the position of a column that differs in it.
@@ -46,7 +46,7 @@ pub fn slot(changes: &Arc<Changes>) -> Slot {
         let (position, first) = &run[0];
         if left_input(&run[0]).is_none() {
             arguments.extend(Side::BOTH.map(|side| keys::compared_slot(first, side)));
-            comparisons.push(Comparison::Values(*position, first.clone()));
+            comparisons.push(Comparison::Values(*position, Box::new(first.clone())));
             continue;
         }
         for side in Side::BOTH {

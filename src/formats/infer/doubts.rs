@@ -109,7 +109,7 @@ pub enum Units {
     One,
     /// What follows its numbers are words, as in `1 star` and `2 stars`.
     Words,
-    Mixed(Placed),
+    Mixed(Box<Placed>),
 }
 
 /// Nothing where no cell has a unit.
@@ -122,7 +122,7 @@ pub fn units(profile: &Profile, candidate: Candidate) -> Option<Units> {
             other: other.map(ExampleCell::text),
             are_amounts: units::is_of_amounts(&tally.unit),
         };
-        Units::Mixed(placed(cause, first))
+        Units::Mixed(Box::new(placed(cause, first)))
     };
     Some(match &tally.other {
         Some(_) if tally.has_unknown && is_everywhere => Units::Words,

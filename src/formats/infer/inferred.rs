@@ -155,7 +155,7 @@ impl Inferred {
         };
         match kind_of_units {
             Some(Units::Words) => return self.numbers = None,
-            Some(Units::Mixed(doubt)) => return self.add_doubt(rule, doubt),
+            Some(Units::Mixed(doubt)) => return self.add_doubt(rule, *doubt),
             _ if has_odd_cells => {
                 let is_known = candidate != Candidate::Pattern && candidate != Candidate::Hours;
                 return self.add_odd_cells(rule, profile, Some(reading).filter(|_| is_known));

@@ -265,7 +265,7 @@ impl Runner {
         };
         let staged = StagedResult {
             job,
-            outputs: outputs,
+            outputs,
             report,
             table: delivered.saved,
             transaction: None,

@@ -28,7 +28,7 @@ impl TableSource for DatasetSource {
 
     /// The engine reads the segments where they lie, so nothing is left out here.
     fn scan(self: Box<Self>, _: ScanRequest) -> Scan {
-        Scan::Ready(Scanned::of(vec![self.0]))
+        Scan::ready(Scanned::of(vec![self.0]))
     }
 }
 

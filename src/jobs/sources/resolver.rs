@@ -101,12 +101,12 @@ impl Resolver {
                 InputSource::Connection(input) => {
                     self.import(workspace, input, pointer, EngineChoice::Embedded).await?;
                     let empty = Pinned::new(Snapshot::of_table(None, Table::default()), Vec::new());
-                    Scan::Ready(Scanned::of(vec![Arc::new(empty)]))
+                    Scan::ready(Scanned::of(vec![Arc::new(empty)]))
                 }
             };
             // The rest may be run on a lookup's thread, which must not wait for memory.
             scans.push(match scan {
-                Scan::Async(work) => Scan::Ready(work.await?),
+                Scan::Async(work) => Scan::ready(work.await?),
                 other => other,
             });
         }

@@ -49,7 +49,7 @@ impl ScanRequest {
 /// The work of reading a source. Its caller picks the thread, so that a lookup can stay on one.
 pub enum Scan {
     /// The rows are in segments already.
-    Ready(Scanned),
+    Ready(Box<Scanned>),
     /// It must not run on a thread that serves HTTP.
     Blocking(Box<dyn FnOnce() -> Result<Scanned> + Send>),
     /// It waits for memory or for a client, and has no thread meanwhile.
@@ -57,6 +57,10 @@ pub enum Scan {
 }
 
 impl Scan {
+    pub fn ready(scanned: Scanned) -> Self {
+        Self::Ready(Box::new(scanned))
+    }
+
     pub fn blocking(work: impl FnOnce() -> Result<Scanned> + Send + 'static) -> Self {
         Self::Blocking(Box::new(work))
     }
@@ -67,7 +71,7 @@ impl Scan {
 
     pub async fn run(self) -> Result<Scanned> {
         match self {
-            Self::Ready(scanned) => Ok(scanned),
+            Self::Ready(scanned) => Ok(*scanned),
             Self::Blocking(work) => off_thread(work).await,
             Self::Async(work) => work.await,
         }
@@ -76,7 +80,7 @@ impl Scan {
     /// For a thread that may block.
     pub fn run_blocking(self) -> Result<Scanned> {
         match self {
-            Self::Ready(scanned) => Ok(scanned),
+            Self::Ready(scanned) => Ok(*scanned),
             Self::Blocking(work) => work(),
             Self::Async(work) => Handle::current().block_on(work),
         }

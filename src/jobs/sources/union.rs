@@ -28,11 +28,11 @@ impl TableSource for UnionSource {
             datasets,
         } = *self;
         if members.len() == 1 {
-            return Scan::Ready(Scanned::of(members));
+            return Scan::ready(Scanned::of(members));
         }
         let mut parts = Vec::from_iter(members.iter().map(|member| Snapshot::clone(member)));
         if coarser_times(&parts).is_empty() {
-            return Scan::Ready(Scanned::of(members));
+            return Scan::ready(Scanned::of(members));
         }
         let fit = move || -> Result<Scanned> {
             engine.fit_union_times(&mut parts, &request.stop)?;
