@@ -109,6 +109,14 @@ impl<'a> Binder<'a> {
         };
         let output = select::bind(spec, &at("select"), source).map_err(|error| error.at(at("select")))?;
         rows = rows.filtered(output.predicate(spec.having.as_deref(), &at("having"))?);
+        // The remaining fields name only columns of the output, and open tables cannot tell which `*` stands for.
+        if self.references.is_some() {
+            return Ok(Query {
+                rows,
+                partition_by: Vec::new(),
+                select: output.columns,
+            });
+        }
         if spec.distinct {
             rows = Arc::new(Relation::Distinct {
                 rows,

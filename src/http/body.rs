@@ -143,21 +143,26 @@ fn takes_no_body(described: &Paths, route: &str, method: &Method) -> bool {
 
 /// Refuses a body that the route would not read, since its client counts on what that says.
 pub async fn refuse_unread(described: State<Arc<Paths>>, request: Request, next: Next) -> Result<Response> {
-    let is_unread = !request.body().is_end_stream()
-        && request
-            .extensions()
-            .get::<MatchedPath>()
-            .is_some_and(|route| takes_no_body(&described, route.as_str(), request.method()));
-    if !is_unread {
+    let is_unread = |route: &MatchedPath| {
+        // This one's handler refuses a body itself, since a failed condition is told first.
+        let deletes_dataset = request.method() == Method::DELETE && route.as_str() == "/v1/datasets/{ref}";
+        !deletes_dataset && takes_no_body(&described, route.as_str(), request.method())
+    };
+    if request.body().is_end_stream() || !request.extensions().get().is_some_and(is_unread) {
         return Ok(next.run(request).await);
     }
     let (parts, body) = request.into_parts();
+    expect_none(&parts.headers, body).await?;
+    Ok(next.run(Request::from_parts(parts, Body::empty())).await)
+}
+
+pub async fn expect_none(headers: &HeaderMap, body: Body) -> Result<()> {
     // Some clients send no body as no chunks.
-    if parts.headers.get(CONTENT_LENGTH).is_some_and(|length| length != "0") || !is_empty(body).await? {
+    if headers.get(CONTENT_LENGTH).is_some_and(|length| length != "0") || !is_empty(body).await? {
         return Err(Code::InvalidRequest
             .because("This call takes no body. Leave it out, and give any options in the query, as /docs shows."));
     }
-    Ok(next.run(Request::from_parts(parts, Body::empty())).await)
+    Ok(())
 }
 
 pub async fn is_empty(body: Body) -> Result<bool> {

@@ -223,11 +223,16 @@ pub async fn delete_dataset(
     Path(name): Path<String>,
     params: Params,
     headers: HeaderMap,
+    body: Body,
 ) -> Result<StatusCode> {
     params.finish()?;
-    app.datasets
-        .delete(&caller.workspace, &name, &headers::precondition(&headers))
-        .await?;
+    let precondition = headers::precondition(&headers);
+    if let Err(refusal) = body::expect_none(&headers, body).await {
+        let dataset = app.datasets.get(&caller.workspace, &name).await?;
+        precondition.check(&name, Some(&dataset.etag))?;
+        return Err(refusal);
+    }
+    app.datasets.delete(&caller.workspace, &name, &precondition).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -61,6 +61,8 @@ def test_where_passes_over_folders_and_gives_the_same_rows(lake):
         lake.server.run({"from": at("t/", where="n = 1 AND year < $end"), "params": {"end": 2027}})["result"]["rows"]
         == 4
     )
+    for more in ({"order_by": ["n"]}, {"distinct_on": ["n"]}, {"output": {"partition_by": ["year"]}}):
+        assert lake.server.run({"from": at("t/", where="year = 2026")} | more)["status"] == "succeeded", more
     assert "year=2027" in lake.server.run({"from": at("t/"), "save_as": "kept"})["error"]["detail"]
     lake.write("t/_delta_log/0.json", b"{}")
     assert "Delta" in lake.server.run({"from": at("t/")})["error"]["detail"]

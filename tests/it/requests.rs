@@ -58,6 +58,8 @@ fn a_body_that_a_route_does_not_read_is_refused() {
             assert_eq!(is_refused, !takes_body, "{method} {path}: {answer}");
         }
     }
+    let stale = "If-Match: \"old\"\r\nContent-Length: 2\r\n\r\n{}";
+    assert!(send("DELETE", "/v1/datasets/table", stale).starts_with("HTTP/1.1 412"));
     let no_chunks = "Transfer-Encoding: chunked\r\n\r\n0\r\n\r\n";
     assert!(send("POST", "/v1/datasets/table/links", no_chunks).starts_with("HTTP/1.1 200"));
     assert_eq!(app.call("POST", "/v1/me", "{}").code(), "method_not_allowed");
