@@ -74,6 +74,19 @@ impl HashTable {
         tag as usize & (self.entries.len() - 1)
     }
 
+    /// Writes the tags of up to a stride of `rows`, and brings their entries into the processor's cache.
+    #[inline]
+    pub fn fetch<K: ArrayAccessor<Item: Hash>>(&self, keys: &K, rows: Range<usize>, tags: &mut [u32; STRIDE]) {
+        let tags = &mut tags[..rows.len()];
+        for (tag, row) in tags.iter_mut().zip(rows) {
+            *tag = self.tag(keys.value(row));
+        }
+        let entries = tags
+            .iter()
+            .map(|tag| self.entries[self.first_place(*tag)].load(Relaxed));
+        black_box(entries.fold(0, |touched, entry| touched ^ entry));
+    }
+
     /// Calls `visit` with each of `rows` whose key is not null, and with the key's tag.
     #[inline]
     pub fn for_each_tag<K: ArrayAccessor<Item: Hash>>(
@@ -86,13 +99,7 @@ impl HashTable {
         let mut tags = [0; STRIDE];
         for start in rows.clone().step_by(STRIDE) {
             let stride = start..rows.end.min(start + STRIDE);
-            for (tag, row) in tags.iter_mut().zip(stride.clone()) {
-                *tag = self.tag(keys.value(row));
-            }
-            let entries = tags[..stride.len()]
-                .iter()
-                .map(|tag| self.entries[self.first_place(*tag)].load(Relaxed));
-            black_box(entries.fold(0, |touched, entry| touched ^ entry));
+            self.fetch(keys, stride.clone(), &mut tags);
             for (tag, row) in tags.iter().zip(stride) {
                 if nulls.is_none_or(|nulls| nulls.is_valid(row)) {
                     visit(row, *tag);

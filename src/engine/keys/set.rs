@@ -1,13 +1,18 @@
 //! The distinct keys of many batches, numbered from 0 in the order in which they first came.
 
+use std::hash::Hash;
+use std::hint::black_box;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int64Array};
+use arrow::array::{Array, ArrayAccessor, ArrayRef, AsArray, BinaryArray, Int64Array};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Int64Type};
 
-use super::hash_table::HashTable;
+use super::hash_table::{HashTable, STRIDE};
 use crate::formats::spans::NO_ROW;
+
+/// So many keys stay in the processor's cache.
+const CACHED_KEYS: usize = 1 << 14;
 
 /// Its keys are all integers or all bytes.
 pub struct KeySet {
@@ -101,38 +106,82 @@ impl KeySet {
     /// The number of each key, or [`NO_ROW`] for a null.
     pub fn insert(&mut self, keys: &dyn Array) -> Vec<u32> {
         self.reserve(keys.len());
-        let mut ids = vec![NO_ROW; keys.len()];
-        let Self {
-            table,
-            integers,
-            bytes,
-            offsets,
-            ..
-        } = self;
         if let Some(keys) = keys.as_primitive_opt::<Int64Type>() {
-            table.for_each_tag(&keys, 0..keys.len(), |row, tag| {
-                let key = keys.value(row);
-                let next_id = integers.len() as u32;
-                ids[row] = table.find_or_insert_alone(tag, next_id, |id| integers[id as usize] == key);
-                if ids[row] == next_id {
-                    integers.push(key);
+            return self.number(
+                &keys,
+                |set, key| set.integers.push(key),
+                Self::has_integer,
+                Self::fetch_integers,
+            );
+        }
+        let push = |set: &mut Self, key: &[u8]| {
+            set.bytes.extend_from_slice(key);
+            set.offsets.push(set.bytes.len());
+        };
+        self.number(&keys.as_binary::<i32>(), push, Self::has_bytes, Self::fetch_bytes)
+    }
+
+    /// `fetch` brings the keys with some numbers into the cache, so that the waits for them overlap.
+    #[inline]
+    fn number<K: ArrayAccessor<Item: Hash + Copy>>(
+        &mut self,
+        keys: &K,
+        push: impl Fn(&mut Self, K::Item),
+        has: impl Fn(&Self, u32, K::Item) -> bool,
+        fetch: impl Fn(&Self, &[u32]),
+    ) -> Vec<u32> {
+        let nulls = keys.nulls();
+        let mut ids = vec![NO_ROW; keys.len()];
+        let mut tags = [0; STRIDE];
+        let mut next_id = self.len() as u32;
+        for (start, ids) in (0..).step_by(STRIDE).zip(ids.chunks_mut(STRIDE)) {
+            self.table.fetch(keys, start..start + ids.len(), &mut tags);
+            if self.len() > CACHED_KEYS {
+                // A key with the same tag is nearly always the same key.
+                for (id, tag) in ids.iter_mut().zip(&tags) {
+                    *id = self.table.find(*tag, |_| true);
                 }
-            });
-        } else {
-            let keys = keys.as_binary::<i32>();
-            table.for_each_tag(&keys, 0..keys.len(), |row, tag| {
+                fetch(self, ids);
+            }
+            for ((id, tag), row) in ids.iter_mut().zip(&tags).zip(start..) {
                 let key = keys.value(row);
-                let next_id = offsets.len() as u32 - 1;
-                ids[row] = table.find_or_insert_alone(tag, next_id, |id| {
-                    are_equal(&bytes[offsets[id as usize]..offsets[id as usize + 1]], key)
-                });
-                if ids[row] == next_id {
-                    bytes.extend_from_slice(key);
-                    offsets.push(bytes.len());
+                if nulls.is_some_and(|nulls| nulls.is_null(row)) {
+                    *id = NO_ROW;
+                } else if *id == NO_ROW || !has(self, *id, key) {
+                    *id = self.table.find_or_insert_alone(*tag, next_id, |id| has(self, id, key));
+                    if *id == next_id {
+                        push(self, key);
+                        next_id += 1;
+                    }
                 }
-            });
+            }
         }
         ids
+    }
+
+    #[inline]
+    fn has_integer(&self, id: u32, key: i64) -> bool {
+        self.integers[id as usize] == key
+    }
+
+    #[inline]
+    fn has_bytes(&self, id: u32, key: &[u8]) -> bool {
+        are_equal(
+            &self.bytes[self.offsets[id as usize]..self.offsets[id as usize + 1]],
+            key,
+        )
+    }
+
+    fn fetch_integers(&self, ids: &[u32]) {
+        let keys = ids.iter().filter_map(|id| self.integers.get(*id as usize));
+        black_box(keys.fold(0, |touched, key| touched ^ key));
+    }
+
+    fn fetch_bytes(&self, ids: &[u32]) {
+        let starts = || ids.iter().filter_map(|id| self.offsets.get(*id as usize));
+        black_box(starts().fold(0, |touched, start| touched ^ start));
+        let keys = starts().filter_map(|start| self.bytes.get(*start));
+        black_box(keys.fold(0, |touched, byte| touched ^ byte));
     }
 }
 
@@ -184,9 +233,9 @@ mod tests {
         let mut integers = KeySet::default();
         let mut bytes = KeySet::default();
         let mut seen = IndexSet::new();
-        for size in [0, 1, 3, 700, 5000, 20] {
+        for size in [0, 1, 3, 700, 50_000, 20] {
             let keys: Vec<_> = (0..size)
-                .map(|_| (rng.u8(..10) > 0).then(|| rng.i64(-2000..2000)))
+                .map(|_| (rng.u8(..10) > 0).then(|| rng.i64(-20_000..20_000)))
                 .collect();
             let expected: Vec<_> = keys
                 .iter()
