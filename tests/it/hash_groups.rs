@@ -35,13 +35,19 @@ fn tables_give_the_same_groups_whether_they_are_merged_or_partitioned() {
         "count(DISTINCT v)",
         "sum(DISTINCT CASE WHEN v < 0 THEN 1.0 ELSE 1.00 END)",
     ];
+    let counts = [
+        "sum(v)",
+        "min(x)",
+        "count(DISTINCT word)",
+        "count(DISTINCT v) FILTER (WHERE x > 0)",
+    ];
     let [ample, tight] = ["1GiB", "4MiB"].map(|memory| App::start(&["--memory-limit", memory]));
     for keys in [5, 30_000] {
         let file = table(60_000, keys);
         for app in [&ample, &tight] {
             app.upload("t?type.k=decimal&type.x=float&summary_rows=keep", &file);
         }
-        for aggregates in [&plain[..], &distinct[..]] {
+        for aggregates in [&plain[..], &distinct[..], &counts[..]] {
             let named = |(n, sql): (usize, &&str)| json!({"expr": sql, "as": format!("c{n}")});
             let select: Vec<Value> = aggregates.iter().enumerate().map(named).chain([json!("k")]).collect();
             let mut spec = json!({"from": "t", "group_by": ["k"], "select": select});

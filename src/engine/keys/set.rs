@@ -103,6 +103,26 @@ impl KeySet {
         ids
     }
 
+    /// The rows whose key it does not have, in no order. Null is a key as any other.
+    pub fn absent(&self, keys: &dyn Array) -> Vec<u32> {
+        let mut rows = Vec::new();
+        if let (Some(nulls), None) = (keys.nulls(), self.null) {
+            rows.extend((!nulls.inner()).set_indices().map(|row| row as u32));
+        }
+        let mut note = |row: usize, id: u32| rows.extend((id == NO_ROW).then_some(row as u32));
+        if let Some(keys) = keys.as_primitive_opt::<Int64Type>() {
+            self.table.for_each_tag(&keys, 0..keys.len(), |row, tag| {
+                note(row, self.table.find(tag, |id| self.has_integer(id, keys.value(row))));
+            });
+        } else {
+            let keys = keys.as_binary::<i32>();
+            self.table.for_each_tag(&keys, 0..keys.len(), |row, tag| {
+                note(row, self.table.find(tag, |id| self.has_bytes(id, keys.value(row))));
+            });
+        }
+        rows
+    }
+
     /// The number of each key, or [`NO_ROW`] for a null.
     pub fn insert(&mut self, keys: &dyn Array) -> Vec<u32> {
         self.reserve(keys.len());

@@ -33,6 +33,11 @@ impl PlacedAccumulator {
     pub fn in_place(&self) -> Option<Box<dyn GroupStates>> {
         self.accumulator.in_place(&self.data)
     }
+
+    /// Whether its states are counts of rows. Sums of values are wider.
+    pub fn is_count(&self) -> bool {
+        matches!(self.accumulator, Accumulator::Add) && self.data == DataType::Int64
+    }
 }
 
 impl Accumulators {

@@ -2,16 +2,21 @@
 //!
 //! Aggregates with `DISTINCT` take a first grouping, by the key and their value together, in which their state is that
 //! of the first row. Each row enters that once for each of them, and only its first copy has the other states.
+//! Where all of them are counts, that is left to the values for which [`SeenValues`] has no room.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 
 use arrow::array::new_null_array;
+use parking_lot::Mutex;
 
 use super::accumulators::{Accumulators, PlacedAccumulator};
 use super::hash_stage::Stage;
+use super::seen_values::SeenValues;
 use super::table::GroupTable;
 use crate::engine::exec::context::Context;
 use crate::engine::exec::pipeline::{Consumer, Flow, Producer, Push};
+use crate::engine::exec::spill::{Spill, Spilled};
 use crate::formats::batch::{Batch, Vector};
 
 /// Its input has the vectors that it hands on, the key, and then a key for each of `distinct_states`.
@@ -26,6 +31,12 @@ pub struct HashAggregate<'a> {
     pub input_bytes: usize,
 }
 
+/// With so many vectors of the ordinals in which `numbered` ends.
+fn with_ordinals(rows: Batch, numbered: &Batch, count: usize) -> Batch {
+    let ordinals = numbered.array(numbered.vectors().len() - 1);
+    (0..count).fold(rows, |rows, _| rows.with(ordinals.clone()))
+}
+
 impl HashAggregate<'_> {
     /// Returns whether there were any rows.
     pub fn run(&self, cx: Context, input: Producer, consumer: Consumer) -> Flow<bool> {
@@ -33,14 +44,18 @@ impl HashAggregate<'_> {
         let ordinal_vectors = GroupTable::new(self.accumulators, self.has_keys).ordinal_vectors();
         let copies = self.distinct_states.len().max(1);
         let for_tables = |batch: Batch, push: Push| -> Flow {
-            let ordinals = batch.array(batch.vectors().len() - 1);
             for copy in 0..copies {
-                push((0..ordinal_vectors).fold(self.copy(&batch, copy), |rows, _| rows.with(ordinals.clone())))?;
+                push(with_ordinals(
+                    self.copy(&batch, copy, copy == 0),
+                    &batch,
+                    ordinal_vectors,
+                ))?;
             }
             Ok(())
         };
         let morsels = AtomicI64::new(0);
-        let rows: Producer = &|consumer| input(&mut |pipeline| consumer(pipeline.numbered(&morsels).then(&for_tables)));
+        let numbered: Producer = &|consumer| input(&mut |pipeline| consumer(pipeline.numbered(&morsels)));
+        let rows: Producer = &|consumer| numbered(&mut |pipeline| consumer(pipeline.then(&for_tables)));
         let by_key = Stage {
             accumulators: self.accumulators,
             has_keys: self.has_keys,
@@ -68,16 +83,66 @@ impl HashAggregate<'_> {
             memory: cx.memory / 2,
             ..cx
         };
-        let values: Producer = &|consumer| by_value.run(half, rows, consumer).map(drop);
+        let is_count = |state: &usize| {
+            self.accumulators.0[*state]
+                .as_ref()
+                .is_some_and(PlacedAccumulator::is_count)
+        };
+        let values: Producer = &|consumer| {
+            if !self.distinct_states.iter().all(is_count) {
+                return by_value.run(half, rows, consumer).map(drop);
+            }
+            let spill = Spill::on_disk(half);
+            let unsettled = self.settle_counts(half, numbered, ordinal_vectors, &spill, consumer)?;
+            if unsettled.is_empty() {
+                return Ok(());
+            }
+            let rest: Producer = &|consumer| spill.produce(&unsettled, consumer);
+            by_value.run(half, rest, consumer).map(drop)
+        };
         by_key.run(half, values, consumer)
     }
 
+    /// Hands on each row once, for the grouping by key. Returns the rows whose count is left to the grouping by value.
+    fn settle_counts(
+        &self,
+        cx: Context,
+        numbered: Producer,
+        ordinal_vectors: usize,
+        spill: &Spill,
+        consumer: Consumer,
+    ) -> Flow<Vec<Spilled>> {
+        let key = self.accumulators.key();
+        // The rest is for the last time that the sets grow.
+        let seen = SeenValues::new(cx.threads, cx.memory / 2);
+        let unsettled = Mutex::new(Vec::new());
+        let settle = |batch: Batch, push: Push| -> Flow {
+            let mut vectors = batch.vectors()[..=key].to_vec();
+            for (copy, state) in self.distinct_states.iter().enumerate() {
+                let settled = seen.settle(batch.array(key + 1 + copy), batch.array(*state))?;
+                vectors[*state] = Vector::Array(Arc::new(settled.counts));
+                if !settled.unsettled.is_empty() {
+                    let rows = with_ordinals(self.copy(&batch, copy, false), &batch, ordinal_vectors);
+                    let spilled = spill.put(rows.take(&settled.unsettled)?)?;
+                    unsettled.lock().push(spilled);
+                }
+            }
+            push(with_ordinals(
+                Batch::new(vectors, batch.rows()),
+                &batch,
+                ordinal_vectors,
+            ))
+        };
+        numbered(&mut |pipeline| consumer(pipeline.then(&settle)))?;
+        Ok(unsettled.into_inner())
+    }
+
     /// One copy of the input's vectors up to the key, with the key of its distinct state where there is one.
-    fn copy(&self, batch: &Batch, copy: usize) -> Batch {
+    fn copy(&self, batch: &Batch, copy: usize, has_other_states: bool) -> Batch {
         let key = self.accumulators.key();
         let counts = |position: usize| match self.distinct_states.iter().position(|state| *state == position) {
             Some(own_copy) => own_copy == copy,
-            None => copy == 0,
+            None => has_other_states,
         };
         let vector = |(position, vector): (usize, &Vector)| match self.accumulators.0.get(position) {
             Some(Some(placed)) if !counts(position) => Vector::Array(new_null_array(&placed.data, batch.rows())),

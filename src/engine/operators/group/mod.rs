@@ -6,6 +6,7 @@
 mod accumulators;
 mod hash_aggregate;
 mod hash_stage;
+mod seen_values;
 mod table;
 
 pub use self::accumulators::{Accumulators, PlacedAccumulator};
