@@ -146,6 +146,20 @@ fn a_poor_order_is_changed_and_sorted_only_where_that_shows() {
 }
 
 #[test]
+fn groups_are_sorted_in_place_of_their_rows() {
+    for flags in [&[][..], &["--memory-limit", "1MiB"]] {
+        let servers = shop(flags);
+        for key in ["t_name", "size", "sale"] {
+            let select = json!([key, {"expr": "sum(stock)", "as": "total"}, {"expr": "count(*)", "as": "n"}]);
+            let ending = json!({"group_by": [key], "select": select});
+            servers.assert_same(&with(job([3, 1, 0, 2], FILTER), &ending));
+            let steps = servers.outline(&with(job([3, 1, 0, 2], "t_name = 'town 7'"), &ending));
+            assert!(steps.ends_with("group restore_order"), "{steps}");
+        }
+    }
+}
+
+#[test]
 fn an_equality_of_two_inputs_is_a_key_wherever_it_is_written() {
     let servers = shop(&[]);
     let cross = json!({"from": "towns", "joins": [{"dataset": "customers", "type": "cross"}],

@@ -1,5 +1,7 @@
 //! Plans the operators that make one row of all rows with a key: groups, and `distinct`.
 
+use std::sync::Arc;
+
 use arrow::array::new_null_array;
 
 use super::exchange::{Purpose, Routing};
@@ -71,6 +73,7 @@ impl Planner<'_> {
         layout: Layout,
         required: RequiredProperties,
     ) -> Result<Node> {
+        let key_exprs = keys;
         let keys = Vec::from_iter(keys.iter().map(Slot::value));
         let mut slots = Vec::new();
         let mut partials = Vec::new();
@@ -102,6 +105,17 @@ impl Planner<'_> {
         }
         let collects = partials.iter().flatten().any(|partial| partial.accumulator.collects());
         let has_keys = !keys.is_empty();
+        let keeps_order = required.keeps_order && has_keys;
+        let ignores_order = |partial: &PlacedAccumulator| partial.in_place().is_some_and(|own| own.picked().is_none());
+        // Where only a group's first row shows the order, the groups are sorted in place of the rows.
+        let ranked = self.ranked(rows).filter(|_| {
+            keeps_order
+                && required.task_size.is_none()
+                && distinct_states.is_empty()
+                && partials.iter().flatten().all(ignores_order)
+        });
+        let (unsorted, mut rank) = ranked.map_or((rows, None), |(unsorted, rank)| (unsorted, Some(rank)));
+        slots.extend(rank.clone());
         slots.push(group_key(keys.clone()));
         for (position, values) in &distinct_states {
             // The values of several states meet in one table, where this tells them apart.
@@ -110,14 +124,18 @@ impl Planner<'_> {
             slots.push(group_key(parts.collect()));
         }
         let distinct_states = Vec::from_iter(distinct_states.into_iter().map(|(position, _)| position));
-        let keeps_order = required.keeps_order && has_keys;
         let keeps_row_order = collects || keeps_order;
         let of_rows = required.in_order_if(collects);
         let counted = match needs_each_row {
             true => None,
             false => self.counted_join(rows, &slots, &row_counts, of_rows)?,
         };
-        let input = counted.map_or_else(|| self.relation(rows, &slots.into_iter().collect(), of_rows), Ok)?;
+        let mut input = counted.map_or_else(|| self.relation(unsorted, &slots.into_iter().collect(), of_rows), Ok)?;
+        // Rows that are too large for a table are reduced in their order.
+        if let Some(rank) = rank.take_if(|_| input.estimate.largest_batch > LARGEST_COPIED_BATCH) {
+            input = self.sorted_by_rank(input, &rank, rows);
+        }
+        let layout = layout.with(rank.clone());
         let (mut input, numbering) = self.numbered_before(input, partials.len(), keeps_order);
         // A group has the ordinal of its first row.
         let layout = layout.with(numbering.iter().map(|numbering| numbering.slot.clone()));
@@ -137,6 +155,7 @@ impl Planner<'_> {
         let method = if is_in_place {
             GroupMethod::InPlace {
                 has_keys,
+                rank: rank.as_ref().map(|rank| layout.position(rank)),
                 distinct_states,
             }
         } else {
@@ -165,6 +184,18 @@ impl Planner<'_> {
             node.estimate.largest_batch = node.estimate.largest_batch.max(input_bytes.min(limits::RECORD_BYTES));
         } else if !has_keys {
             node.estimate.rows = 1.0;
+        }
+        if let (Some(rank), Relation::RestoreOrder { rows, inputs }) = (rank, rows) {
+            let groups = Arc::new(Relation::Group {
+                rows: rows.clone(),
+                keys: key_exprs.to_vec(),
+            });
+            self.note_source(&node, &groups);
+            let restored = Relation::RestoreOrder {
+                rows: groups,
+                inputs: inputs.clone(),
+            };
+            node = self.sorted_by_rank(node, &rank, &restored);
         }
         Ok(self.merged(node, numbering))
     }

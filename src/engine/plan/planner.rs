@@ -113,12 +113,16 @@ impl<'a> Planner<'a> {
         required: RequiredProperties,
     ) -> Result<Node> {
         let node = self.node_for(relation, layout, required)?;
-        let mut first = &node;
+        self.note_source(&node, relation);
+        Ok(node)
+    }
+
+    pub(super) fn note_source(&mut self, node: &Node, relation: &Relation) {
+        let mut first = node;
         while matches!(first.operator, Operator::Project(_)) {
             first = &first.inputs[0];
         }
         self.sources.entry(first.id).or_insert_with(|| relation.clone());
-        Ok(node)
     }
 
     fn node_for(&mut self, relation: &Relation, layout: &Layout, required: RequiredProperties) -> Result<Node> {

@@ -64,6 +64,24 @@ impl Planner<'_> {
         Ok(self.above(input, Operator::Sort(Sort::new(layout.width(), None)), layout))
     }
 
+    /// For rows whose order is restored by one integer: the rows before that, and the integer.
+    pub(super) fn ranked<'r>(&self, rows: &'r Relation) -> Option<(&'r Relation, Slot)> {
+        let Relation::RestoreOrder { rows, inputs } = rows else {
+            return None;
+        };
+        let rank = self.row_order_key(inputs);
+        (rank.data_type() == Some(DataType::Int64)).then_some((&**rows, rank))
+    }
+
+    /// Sorts by `rank`, and drops that. The node gives the rows of `restored`.
+    pub(super) fn sorted_by_rank(&mut self, input: Node, rank: &Slot, restored: &Relation) -> Node {
+        let sort = Sort::new(input.layout.position(rank), None);
+        let layout = input.layout.slots().filter(|slot| *slot != rank).cloned().collect();
+        let node = self.above(input, Operator::Sort(sort), layout);
+        self.note_source(&node, restored);
+        node
+    }
+
     pub(super) fn with_row_numbers(
         &mut self,
         rows: &Relation,

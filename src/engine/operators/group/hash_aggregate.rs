@@ -24,6 +24,9 @@ pub struct HashAggregate<'a> {
     /// All of them work in place.
     pub accumulators: &'a Accumulators,
     pub has_keys: bool,
+    /// The position of a vector of integers. A group's first row is then the first of those in which that is least.
+    /// No state is distinct, or picks a row.
+    pub rank: Option<usize>,
     /// The positions of the states that count only in the first row with their key. Those keys have one type, and no
     /// two states share a value of it.
     pub distinct_states: &'a [usize],
@@ -41,7 +44,7 @@ impl HashAggregate<'_> {
     /// Returns whether there were any rows.
     pub fn run(&self, cx: Context, input: Producer, consumer: Consumer) -> Flow<bool> {
         let key = self.accumulators.key();
-        let ordinal_vectors = GroupTable::new(self.accumulators, self.has_keys).ordinal_vectors();
+        let ordinal_vectors = GroupTable::new(self.accumulators, self.has_keys, self.rank).ordinal_vectors();
         let copies = self.distinct_states.len().max(1);
         let for_tables = |batch: Batch, push: Push| -> Flow {
             for copy in 0..copies {
@@ -59,6 +62,7 @@ impl HashAggregate<'_> {
         let by_key = Stage {
             accumulators: self.accumulators,
             has_keys: self.has_keys,
+            rank: self.rank,
             split_by: key,
             output: (0..key).collect(),
             is_sorted: self.keeps_order,
@@ -72,6 +76,7 @@ impl HashAggregate<'_> {
         let by_value = Stage {
             accumulators: &accumulators,
             has_keys: true,
+            rank: self.rank,
             // A group's values then come out together, and fill few places of the next tables.
             split_by: if self.has_keys { key } else { key + 1 },
             output: (0..=key).chain(key + 2..key + 2 + ordinal_vectors).collect(),

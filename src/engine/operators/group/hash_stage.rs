@@ -38,6 +38,8 @@ const BYPASS_FACTOR: usize = 15;
 pub struct Stage<'a> {
     pub accumulators: &'a Accumulators,
     pub has_keys: bool,
+    /// As [`GroupTable::new`] takes it.
+    pub rank: Option<usize>,
     /// The position of the vector by which rows are partitioned: the key, or one that is equal wherever that is.
     pub split_by: usize,
     /// The positions of the vectors that are handed on.
@@ -51,7 +53,7 @@ pub struct Stage<'a> {
 
 impl Stage<'_> {
     fn table(&self) -> GroupTable<'_> {
-        GroupTable::new(self.accumulators, self.has_keys)
+        GroupTable::new(self.accumulators, self.has_keys, self.rank)
     }
 
     /// Returns whether there were any rows.

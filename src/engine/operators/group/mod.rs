@@ -39,6 +39,7 @@ pub enum GroupMethod {
     /// As [`HashAggregate`] has these. With distinct states, the input has their keys too.
     InPlace {
         has_keys: bool,
+        rank: Option<usize>,
         distinct_states: Vec<usize>,
     },
     /// For accumulators that do not work in place, and for rows too large to be copied into a table.
@@ -54,11 +55,13 @@ impl Group {
         let has_rows = match &self.method {
             GroupMethod::InPlace {
                 has_keys,
+                rank,
                 distinct_states,
             } => {
                 let aggregate = HashAggregate {
                     accumulators: &self.partials,
                     has_keys: *has_keys,
+                    rank: *rank,
                     distinct_states,
                     keeps_order: self.keeps_order,
                     input_bytes: self.input_bytes,

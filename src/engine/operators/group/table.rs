@@ -45,6 +45,9 @@ struct FirstRows {
     /// For each group, its row among those, and the ordinal of that.
     of_groups: Vec<u32>,
     ordinals: Vec<i64>,
+    /// The position of a vector of integers that orders the rows before their ordinals do, and that of each group.
+    rank: Option<usize>,
+    ranks: Vec<i64>,
 }
 
 pub fn ordinals_at(batch: &Batch, position: usize) -> &[i64] {
@@ -52,9 +55,12 @@ pub fn ordinals_at(batch: &Batch, position: usize) -> &[i64] {
 }
 
 impl<'a> GroupTable<'a> {
-    /// All `accumulators` work in place.
-    pub fn new(accumulators: &'a Accumulators, has_keys: bool) -> Self {
-        let mut first_rows = FirstRows::default();
+    /// All `accumulators` work in place. With a `rank`, none of them picks a row.
+    pub fn new(accumulators: &'a Accumulators, has_keys: bool, rank: Option<usize>) -> Self {
+        let mut first_rows = FirstRows {
+            rank,
+            ..FirstRows::default()
+        };
         let mut states = Vec::new();
         for (position, placed) in accumulators.0.iter().enumerate() {
             match placed {
@@ -94,7 +100,8 @@ impl<'a> GroupTable<'a> {
     pub fn memory(&self) -> usize {
         let of_states: usize = self.states.iter().map(|placed| placed.states.bytes()).sum();
         let of_first_rows = self.first_rows.memory + self.groups() * (size_of::<u32>() + size_of::<i64>());
-        self.keys.memory() + 2 * (of_states + of_first_rows)
+        let of_ranks = size_of_val(self.first_rows.ranks.as_slice());
+        self.keys.memory() + 2 * (of_states + of_first_rows + of_ranks)
     }
 
     /// The batch has rows.
@@ -150,10 +157,19 @@ impl FirstRows {
     fn add(&mut self, batch: &Batch, ordinals: &[i64], groups: Grouping) -> Result<()> {
         self.of_groups.resize(groups.count, 0);
         self.ordinals.resize(groups.count, i64::MAX);
+        let ranks = self.rank.map(|rank| ordinals_at(batch, rank));
+        self.ranks.resize(ranks.map_or(0, |_| groups.count), i64::MAX);
         let mut rows = Vec::new();
         for (row, (group, ordinal)) in groups.of_rows.iter().zip(ordinals).enumerate() {
             let group = *group as usize;
-            if *ordinal < self.ordinals[group] {
+            let is_first = match ranks {
+                Some(ranks) => (ranks[row], *ordinal) < (self.ranks[group], self.ordinals[group]),
+                None => *ordinal < self.ordinals[group],
+            };
+            if is_first {
+                if let Some(ranks) = ranks {
+                    self.ranks[group] = ranks[row];
+                }
                 self.ordinals[group] = *ordinal;
                 self.of_groups[group] = (self.rows + rows.len()) as u32;
                 rows.push(row as u32);
@@ -164,8 +180,20 @@ impl FirstRows {
         }
         let taken = |position: &usize| batch.vectors()[*position].take(&rows);
         let vectors = self.positions.iter().map(taken).collect::<Result<_>>()?;
-        let kept = Batch::new(vectors, rows.len()).compact()?;
-        self.rows += rows.len();
+        self.keep(Batch::new(vectors, rows.len()))?;
+        // Where rows come against their order, each is the first for a while.
+        if self.rows > 2 * groups.count {
+            let current = Batch::concat(std::mem::take(&mut self.batches))?.take(&self.of_groups)?;
+            (self.rows, self.memory) = (0, 0);
+            self.of_groups = (0..groups.count as u32).collect();
+            self.keep(current)?;
+        }
+        Ok(())
+    }
+
+    fn keep(&mut self, rows: Batch) -> Result<()> {
+        let kept = rows.compact()?;
+        self.rows += kept.rows();
         self.memory += kept.memory() + size_of::<Batch>();
         self.batches.push(kept);
         Ok(())
