@@ -1,6 +1,12 @@
 //! Keeps the first row of each key, at any size.
 
+use std::sync::atomic::AtomicI64;
+
+use arrow::array::AsArray;
+use arrow::datatypes::Int64Type;
+
 use super::partition::{Keyed, Partition, PartitionOutcome, Partitioner};
+use super::thinning::Thinning;
 use crate::engine::exec::context::Context;
 use crate::engine::exec::pipeline::{Consumer, Flow, Producer, Push};
 use crate::engine::keys::KeySet;
@@ -58,21 +64,32 @@ impl Distinct {
 
     pub fn run(&self, cx: Context, input: Producer, consumer: Consumer) -> Flow {
         // Where keys repeat much, few rows are left to be partitioned.
-        let thin_out = |batch: Batch, push: Push| {
-            let rows = first_rows(&mut KeySet::default(), &batch, self.key);
-            push(self.without_repeats(batch, &rows)?)
-        };
-        let thinned: Producer = &|consumer| input(&mut |pipeline| consumer(pipeline.then(&thin_out)));
         let drops_rows = matches!(self.repeats, Repeats::Dropped);
-        let partitioner = Partitioner::new(cx, self.input_bytes);
-        let count = partitioner.count_for(self.input_bytes);
-        let partitions = partitioner.split(
+        let thinning_bytes = if drops_rows { cx.memory / 4 } else { 0 };
+        let thinned: Producer = &|consumer| {
+            let (thinning, morsels) = (Thinning::new(cx.threads, thinning_bytes), AtomicI64::new(0));
+            let thin_out = |batch: Batch, push: Push| {
+                let ordinal = batch.vectors().len() - 1;
+                let ordinals = batch.array(ordinal).as_primitive::<Int64Type>().values();
+                let rows = thinning.kept_rows(batch.array(self.key), ordinals);
+                push(self.without_repeats(batch.without(ordinal), &rows)?)
+            };
+            input(&mut |pipeline| consumer(pipeline.numbered(&morsels).then(&thin_out)))
+        };
+        let splitting = Context {
+            memory: cx.memory - thinning_bytes,
+            ..cx
+        };
+        let splitter = Partitioner::new(splitting, self.input_bytes);
+        let count = splitter.count_for(self.input_bytes);
+        let partitions = splitter.split(
             &[Keyed::grouped(if drops_rows { thinned } else { input }, self.key)],
             count,
             self.keeps_order,
         )?;
         // The ordinals follow the key, and so take its position once that is dropped.
         let ordinal = self.keeps_order.then_some(self.key);
+        let partitioner = Partitioner::new(cx, self.input_bytes);
         let memory = partitioner.worker().memory;
         partitioner.produce(
             partitions,

@@ -10,6 +10,7 @@ mod scan;
 mod sequence;
 mod sort;
 mod summarize;
+mod thinning;
 mod unnest;
 
 pub use self::distinct::{Distinct, Repeats};
