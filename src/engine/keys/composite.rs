@@ -1,4 +1,4 @@
-//! Makes one key of several parts, a column at a time.
+//! Makes one key of several parts.
 //!
 //! A key is its parts in turn: a number as its bytes, and other bytes after their length. A null is written as 0 or
 //! as no bytes, and only a key that has one ends with a byte for each part that says whether it is null.
@@ -13,6 +13,8 @@ use crate::model::{Code, Result};
 
 /// A smaller length takes one byte. Any other is this byte, and then 32 bits.
 const LONG: u8 = u8::MAX;
+/// Copying so many bytes, whatever a value's length, is quicker than a call of `memcpy`.
+const SHORT: usize = 32;
 
 /// The rows in which any part is null.
 pub fn any_null(parts: &[ArrayRef]) -> Option<NullBuffer> {
@@ -26,25 +28,23 @@ pub fn composite(parts: &[ArrayRef], rows: usize, nulls_match: bool) -> Result<A
         nulls => (Vec::new(), nulls),
     };
     let offsets = offsets(parts, rows, &marked_rows)?;
-    let mut keys = Writer {
-        bytes: vec![0; offsets[rows] as usize],
-        ends: offsets[..rows].iter().map(|start| *start as usize).collect(),
-    };
-    for part in parts {
-        if let Some(integers) = part.as_primitive_opt::<Int64Type>() {
-            keys.write_numbers(integers.iter().map(|value| value.unwrap_or(0).to_le_bytes()));
-        } else if let Some(decimals) = part.as_primitive_opt::<Decimal128Type>() {
-            keys.write_numbers(decimals.iter().map(|value| value.unwrap_or(0).to_le_bytes()));
-        } else {
-            keys.write_bytes(part.as_binary::<i32>());
+    let parts_of_rows = Vec::from_iter(parts.iter().map(|part| (Part::of(part), part.nulls())));
+    let size = offsets[rows] as usize;
+    let mut bytes = vec![0; size + SHORT];
+    for (row, start) in offsets[..rows].iter().enumerate() {
+        let mut end = *start as usize;
+        for (part, nulls) in &parts_of_rows {
+            end += part.write(row, nulls.is_some_and(|nulls| nulls.is_null(row)), &mut bytes[end..]);
         }
     }
     for row in marked_rows {
-        for part in parts {
-            keys.write(row, &[u8::from(part.is_null(row))]);
+        let marks = bytes[offsets[row + 1] as usize - parts.len()..].iter_mut();
+        for (mark, part) in marks.zip(parts) {
+            *mark = u8::from(part.is_null(row));
         }
     }
-    Ok(Arc::new(BinaryArray::try_new(offsets, keys.bytes.into(), nulls)?))
+    bytes.truncate(size);
+    Ok(Arc::new(BinaryArray::try_new(offsets, bytes.into(), nulls)?))
 }
 
 fn offsets(parts: &[ArrayRef], rows: usize, marked_rows: &[usize]) -> Result<OffsetBuffer<i32>> {
@@ -65,37 +65,58 @@ fn offsets(parts: &[ArrayRef], rows: usize, marked_rows: &[usize]) -> Result<Off
     Ok(OffsetBuffer::from_lengths(lengths))
 }
 
-struct Writer {
-    bytes: Vec<u8>,
-    /// Where each row's key goes on.
-    ends: Vec<usize>,
+enum Part<'a> {
+    Integers(&'a [i64]),
+    Decimals(&'a [i128]),
+    Bytes { offsets: &'a [i32], data: &'a [u8] },
 }
 
-impl Writer {
+impl<'a> Part<'a> {
+    fn of(part: &'a ArrayRef) -> Self {
+        if let Some(integers) = part.as_primitive_opt::<Int64Type>() {
+            return Self::Integers(integers.values());
+        }
+        if let Some(decimals) = part.as_primitive_opt::<Decimal128Type>() {
+            return Self::Decimals(decimals.values());
+        }
+        let values = part.as_binary::<i32>();
+        Self::Bytes {
+            offsets: values.value_offsets(),
+            data: values.value_data(),
+        }
+    }
+
+    /// Returns the size of the value. Up to [`SHORT`] bytes after that may be overwritten.
     #[inline]
-    fn write(&mut self, row: usize, more: &[u8]) {
-        let start = self.ends[row];
-        self.bytes[start..start + more.len()].copy_from_slice(more);
-        self.ends[row] = start + more.len();
-    }
-
-    fn write_numbers<const N: usize>(&mut self, numbers: impl Iterator<Item = [u8; N]>) {
-        for (row, number) in numbers.enumerate() {
-            self.write(row, &number);
-        }
-    }
-
-    fn write_bytes(&mut self, values: &BinaryArray) {
-        for (row, value) in values.iter().map(Option::unwrap_or_default).enumerate() {
-            if value.len() < usize::from(LONG) {
-                self.write(row, &[value.len() as u8]);
-            } else {
-                self.write(row, &[LONG]);
-                self.write(row, &(value.len() as u32).to_le_bytes());
+    fn write(&self, row: usize, is_null: bool, out: &mut [u8]) -> usize {
+        match *self {
+            Self::Integers(values) => put(out, if is_null { 0 } else { values[row] }.to_le_bytes()),
+            Self::Decimals(values) => put(out, if is_null { 0 } else { values[row] }.to_le_bytes()),
+            Self::Bytes { offsets, data } => {
+                let from = &data[offsets[row] as usize..];
+                let length = if is_null {
+                    0
+                } else {
+                    (offsets[row + 1] - offsets[row]) as usize
+                };
+                let start = match length < usize::from(LONG) {
+                    true => put(out, [length as u8]),
+                    false => put(out, [LONG]) + put(&mut out[1..], (length as u32).to_le_bytes()),
+                };
+                match from.first_chunk::<SHORT>() {
+                    Some(chunk) if length <= SHORT => out[start..start + SHORT].copy_from_slice(chunk),
+                    _ => out[start..start + length].copy_from_slice(&from[..length]),
+                }
+                start + length
             }
-            self.write(row, value);
         }
     }
+}
+
+#[inline]
+fn put<const N: usize>(out: &mut [u8], bytes: [u8; N]) -> usize {
+    out[..N].copy_from_slice(&bytes);
+    N
 }
 
 #[cfg(test)]
