@@ -8,7 +8,7 @@ use super::kernel::{MemoryGrant, nulls};
 use super::readings;
 use super::tree::{ExpressionNode, Operation};
 use super::types::{Clock, Digits, SqlType, invalid};
-use super::values::calendar::{DAY, Written, finite};
+use super::values::calendar::{DAY, Written, finite, time_of_day};
 use super::values::float::{self, Width};
 use super::values::interval::Interval;
 use super::values::numeric::{Excess, Numeric};
@@ -63,8 +63,8 @@ pub fn conversion(from: &SqlType, to: &SqlType) -> Option<Kernel> {
             },
             T::Moment { clock, .. },
         ) => match clock {
-            Clock::Time => kernel(|call| call.map(|nanos: i128| Ok(finite(nanos)?.rem_euclid(DAY)))),
-            _ => kernel(|call| call.map(|nanos: i128| Ok(nanos - nanos.rem_euclid(DAY)))),
+            Clock::Time => kernel(|call| call.map(|nanos: i128| Ok(time_of_day(finite(nanos)?)))),
+            _ => kernel(|call| call.map(|nanos: i128| Ok(nanos - time_of_day(nanos)))),
         },
         (T::Moment { clock: Clock::Time, .. }, T::Interval { .. }) => kernel(|call| {
             call.map(|nanos: i128| {

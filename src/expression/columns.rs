@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, IntervalMonthDayNanoArray, ListArray};
+use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Int64Array, IntervalMonthDayNanoArray, ListArray};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, Field, Int64Type, IntervalMonthDayNano,
     IntervalMonthDayNanoType, IntervalUnit, TimeUnit, i256,
@@ -156,10 +156,31 @@ pub fn within_column(value: Numeric, digits: Digits) -> Result<Numeric> {
     }
 }
 
+/// Nothing unless all are whole ticks, and fit in 64 bits as they are. A division by a constant is far quicker.
+fn whole_ticks<const TICK_NANOS: i64>(nanos: &Decimal128Array) -> Option<Int64Array> {
+    let mut are_whole = true;
+    let counts = Vec::from_iter(nanos.values().iter().map(|nanos| {
+        let count = *nanos as i64 / TICK_NANOS;
+        are_whole &= i128::from(count * TICK_NANOS) == *nanos;
+        count
+    }));
+    are_whole.then(|| Int64Array::new(counts.into(), nanos.nulls().cloned()))
+}
+
 /// Values of `ty` as `data`, which is its [`stored_type`] or what its node is stored as.
 pub fn export(values: &ArrayRef, ty: &SqlType, data: &DataType, grant: &MemoryGrant) -> Result<ArrayRef> {
     let call = Call::new(std::slice::from_ref(values), grant);
     if let Some(tick) = Tick::of(data) {
+        let counts = values
+            .as_primitive_opt::<Decimal128Type>()
+            .and_then(|nanos| match tick.nanos {
+                calendar::MICROSECOND => whole_ticks::<{ calendar::MICROSECOND as i64 }>(nanos),
+                calendar::DAY => whole_ticks::<{ calendar::DAY as i64 }>(nanos),
+                _ => None,
+            });
+        if let Some(counts) = counts {
+            return ticks::from_counts(counts, data);
+        }
         let ticks = |nanos: i128| {
             if calendar::is_infinite(nanos) {
                 return tick

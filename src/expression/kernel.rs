@@ -52,6 +52,7 @@ impl<'a> MemoryGrant<'a> {
     }
 
     /// Fails with `too_large`, upon which a batch is tried again in halves.
+    #[inline]
     pub fn afford(&self, bytes: usize) -> Result<()> {
         if bytes > self.free_bytes.get() {
             return Err(Code::TooLarge.because("An expression makes a value larger than 16 MiB. Make it smaller."));
@@ -74,6 +75,7 @@ impl<'a> MemoryGrant<'a> {
         made
     }
 
+    #[inline]
     pub fn check_stop(&self) -> Result<()> {
         self.stop.check()
     }
@@ -123,7 +125,7 @@ macro_rules! fixed_size {
                 PrimitiveBuilder::with_capacity(rows)
             }
 
-            #[inline]
+            #[inline(always)]
             fn push(builder: &mut Self::Builder, value: Option<Self>) {
                 builder.append_option(value.map($write));
             }
@@ -224,7 +226,7 @@ macro_rules! built_by {
                 $new(rows)
             }
 
-            #[inline]
+            #[inline(always)]
             fn push(builder: &mut Self::Builder, value: Option<Self>) {
                 builder.append_option(value);
             }
@@ -282,6 +284,7 @@ impl<T: RowResult> RowResult for Option<T> {
         T::builder(rows)
     }
 
+    #[inline(always)]
     fn push(builder: &mut Self::Builder, value: Option<Self>) {
         T::push(builder, value.flatten());
     }

@@ -122,7 +122,7 @@ impl Field {
         let nanos = calendar::finite(nanos)?;
         match (self, self.of_date()) {
             (_, Some(of_date)) => Ok(i64::from(of_date(calendar::date_of(nanos)?)).into()),
-            (Self::Time(unit), None) => Self::of_time(unit, nanos.rem_euclid(DAY)),
+            (Self::Time(unit), None) => Self::of_time(unit, calendar::time_of_day(nanos)),
             (_, None) => in_unit(nanos, SECOND),
         }
     }
@@ -175,16 +175,21 @@ impl Field {
         if calendar::is_infinite(nanos) {
             return Ok(nanos);
         }
+        if let Self::Time(unit) = self {
+            // Each unit divides a day, which fits in 64 bits.
+            let time = calendar::time_of_day(calendar::checked(nanos)?);
+            return Ok(nanos - i128::from(time as u64 % unit as u64));
+        }
         let date = calendar::date_of(nanos)?;
+        let days_before = |days: u32| Ok((calendar::days_in(nanos) - i128::from(days)) * DAY);
         let year = i64::from(date.year());
         let month = i64::from(date.month());
         match self {
-            Self::Time(unit) => Ok(nanos - nanos.rem_euclid(unit)),
-            Self::Day => Ok(calendar::midnight(date)),
-            Self::Week => Ok(calendar::midnight(date) - i128::from(date.weekday().num_days_from_monday()) * DAY),
-            Self::Month => calendar::from_parts(year, month, 1),
+            Self::Day => days_before(0),
+            Self::Week => days_before(date.weekday().num_days_from_monday()),
+            Self::Month => days_before(date.day0()),
             Self::Quarter => calendar::from_parts(year, (month - 1) / 3 * 3 + 1, 1),
-            Self::Year => calendar::from_parts(year, 1, 1),
+            Self::Year => days_before(date.ordinal0()),
             Self::Decade => calendar::from_parts(year / 10 * 10, 1, 1),
             Self::Century => calendar::from_parts((year - 1) / 100 * 100 + 1, 1, 1),
             Self::Millennium => calendar::from_parts((year - 1) / 1000 * 1000 + 1, 1, 1),
@@ -282,7 +287,19 @@ fn date_trunc(arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
         .map_err(|_| invalid(format_args!("{name} is not a unit. Use one such as day or month.")))?;
     let ty = moment.ty.clone();
     Ok(ExpressionNode::call(vec![moment], ty, move |call| {
-        call.map(|nanos| field.start(nanos))
+        if matches!(field, Field::Time(_)) {
+            return call.map(|nanos| field.start(nanos));
+        }
+        // Rows are often in the order of time, so that many in a row have one day.
+        let (mut day, mut start) = (0..0, 0);
+        call.map(|nanos: i128| {
+            if !day.contains(&nanos) {
+                start = field.start(nanos)?;
+                let midnight = calendar::days_in(nanos) * DAY;
+                day = midnight..midnight + if calendar::is_infinite(nanos) { 1 } else { DAY };
+            }
+            Ok(start)
+        })
     }))
 }
 

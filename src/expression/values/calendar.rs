@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime};
+use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
 use regex::Regex;
 
 use super::{failure, unreadable};
@@ -36,16 +36,38 @@ pub fn finite(nanos: i128) -> Result<i128> {
     if is_infinite(nanos) { Err(infinite()) } else { Ok(nanos) }
 }
 
-/// The day of a timestamp. Years before 1 are refused, since PostgreSQL has no year 0 and ISO 8601 has.
-pub fn date_of(nanos: i128) -> Result<NaiveDate> {
-    let date = i32::try_from(finite(nanos)?.div_euclid(DAY))
-        .ok()
-        .and_then(NaiveDate::from_epoch_days);
-    date.filter(|date| date.year() >= 1).ok_or_else(outside_calendar)
+/// The whole days in some nanoseconds, rounded down.
+#[inline]
+pub fn days_in(nanos: i128) -> i128 {
+    // Without the factors of two in a day, all of the calendar fits in 64 bits, whose division is a multiplication.
+    const TWOS: u32 = DAY.trailing_zeros();
+    match i64::try_from(nanos >> TWOS) {
+        Ok(narrow) => narrow.div_euclid((DAY >> TWOS) as i64).into(),
+        Err(_) => nanos.div_euclid(DAY),
+    }
 }
 
+#[inline]
+pub fn time_of_day(nanos: i128) -> i128 {
+    nanos - days_in(nanos) * DAY
+}
+
+/// The day of a timestamp.
+#[inline]
+pub fn date_of(nanos: i128) -> Result<NaiveDate> {
+    NaiveDate::from_epoch_days(days_in(checked(nanos)?) as i32).ok_or_else(outside_calendar)
+}
+
+/// Years before 1 are refused, since PostgreSQL has no year 0 and ISO 8601 has.
+#[inline]
 pub fn checked(nanos: i128) -> Result<i128> {
-    date_of(nanos).map(|_| nanos)
+    const FIRST_DAY: i128 = NaiveDate::from_ymd_opt(1, 1, 1).unwrap().to_epoch_days() as i128;
+    const LAST_DAY: i128 = NaiveDate::MAX.to_epoch_days() as i128;
+    if (FIRST_DAY * DAY..(LAST_DAY + 1) * DAY).contains(&nanos) {
+        return Ok(nanos);
+    }
+    finite(nanos)?;
+    Err(outside_calendar())
 }
 
 pub fn midnight(date: NaiveDate) -> i128 {
@@ -60,7 +82,7 @@ pub fn from_parts(year: i64, month: i64, day: i64) -> Result<i128> {
 }
 
 pub fn to_chrono(nanos: i128) -> Result<NaiveDateTime> {
-    Ok(date_of(nanos)?.and_time(NaiveTime::MIN) + chrono::Duration::nanoseconds(nanos.rem_euclid(DAY) as i64))
+    Ok(date_of(nanos)?.and_time(NaiveTime::MIN) + chrono::Duration::nanoseconds(time_of_day(nanos) as i64))
 }
 
 pub fn from_chrono(moment: NaiveDateTime) -> Result<i128> {
@@ -162,5 +184,23 @@ impl Written {
         };
         written.time = Some(time);
         Some(written)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn days_are_counted_rightly_on_both_sides_of_every_edge() {
+        let first = midnight(NaiveDate::from_ymd_opt(1, 1, 1).unwrap());
+        let end = midnight(NaiveDate::MAX) + DAY;
+        for edge in [0, DAY, -DAY, first, end, 1 << 79, -1 << 79, INFINITE_NANOS] {
+            for nanos in edge - 1..=edge + 1 {
+                assert_eq!(days_in(nanos), nanos.div_euclid(DAY));
+                let expected = (first..end).contains(&nanos).then(|| nanos - nanos.rem_euclid(DAY));
+                assert_eq!(date_of(nanos).ok().map(midnight), expected);
+            }
+        }
     }
 }

@@ -138,7 +138,7 @@ impl Interval {
             } else {
                 date.checked_add_months(months)
             };
-            moved = calendar::midnight(date.ok_or_else(calendar::outside_calendar)?) + timestamp.rem_euclid(DAY);
+            moved = calendar::midnight(date.ok_or_else(calendar::outside_calendar)?) + calendar::time_of_day(timestamp);
         }
         calendar::checked(moved + i128::from(self.days) * DAY + self.nanos)
     }
