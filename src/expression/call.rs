@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef};
-use arrow::buffer::NullBuffer;
+use arrow::array::{Array, ArrayRef, StringArray};
+use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 
 use super::kernel::{Argument, MemoryGrant, RowResult};
 use crate::model::{Code, Result};
@@ -113,6 +113,32 @@ impl<'a> Call<'a> {
     /// The result is null where any argument is, here and in the `map` methods.
     pub fn each_whole_row<R: RowResult>(&self, value: impl FnMut(usize) -> Result<R>) -> Result<ArrayRef> {
         self.build(self.nulls(), value)
+    }
+
+    /// Texts that `append` adds to the end of one buffer, so that no row allocates. Null where any argument is.
+    pub fn write_texts(&self, append: impl FnMut(usize, &mut String) -> Result<()>) -> Result<ArrayRef> {
+        self.write_texts_except(self.nulls(), append)
+    }
+
+    /// For functions that fail for no value, since nothing is lenient here.
+    pub fn write_texts_except(
+        &self,
+        nulls: Option<NullBuffer>,
+        mut append: impl FnMut(usize, &mut String) -> Result<()>,
+    ) -> Result<ArrayRef> {
+        let mut texts = String::new();
+        let mut offsets = Vec::with_capacity(self.rows() + 1);
+        offsets.push(0);
+        for row in 0..self.rows() {
+            if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+                append(row, &mut texts)?;
+                self.grant.afford(texts.len())?;
+            }
+            // A grant is far smaller than 2 GiB.
+            offsets.push(texts.len() as i32);
+        }
+        let (offsets, bytes) = (OffsetBuffer::new(offsets.into()), Buffer::from_vec(texts.into_bytes()));
+        Ok(Arc::new(StringArray::try_new(offsets, bytes, nulls)?))
     }
 
     pub fn map<A: Argument<'a>, R: RowResult>(&self, mut function: impl FnMut(A) -> Result<R>) -> Result<ArrayRef> {

@@ -1,9 +1,10 @@
 //! Functions of text. Lengths and positions count code points, from 1.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringArray};
+use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 
 use super::{COUNT, Function, MANY, STORED_COUNT, as_texts, exactly, function};
 use crate::expression::call::Call;
@@ -19,10 +20,14 @@ const MAX_EDIT_STEPS: usize = 1 << 28;
 
 pub const FUNCTIONS: &[Function] = &[
     function("upper", 1..=1, |texts| {
-        to_text(texts, |call| call.map(|text: &str| Ok(text.to_uppercase())))
+        to_text(texts, |call| {
+            change_case(call, <[u8]>::to_ascii_uppercase, str::to_uppercase)
+        })
     }),
     function("lower", 1..=1, |texts| {
-        to_text(texts, |call| call.map(|text: &str| Ok(text.to_lowercase())))
+        to_text(texts, |call| {
+            change_case(call, <[u8]>::to_ascii_lowercase, str::to_lowercase)
+        })
     }),
     function("initcap", 1..=1, |texts| {
         to_text(texts, |call| call.map(|text| Ok(initcap(text))))
@@ -113,8 +118,34 @@ pub fn concatenate(left: ExpressionNode, right: ExpressionNode) -> Result<Expres
         }));
     }
     to_text(vec![left, right], |call| {
-        call.map2(|a: &str, b: &str| Ok([a, b].concat()))
+        let (first, second) = (call.reader::<&str>(0), call.reader::<&str>(1));
+        call.write_texts(|row, out| {
+            out.push_str(first(row));
+            out.push_str(second(row));
+            Ok(())
+        })
     })
+}
+
+/// The bytes of all its texts, if those are ASCII.
+fn ascii_bytes(texts: &StringArray) -> Option<&[u8]> {
+    let offsets = texts.value_offsets();
+    let bytes = &texts.value_data()[offsets[0] as usize..offsets[texts.len()] as usize];
+    bytes.is_ascii().then_some(bytes)
+}
+
+fn change_case(call: &Call, of_ascii: fn(&[u8]) -> Vec<u8>, of_any: fn(&str) -> String) -> Result<ArrayRef> {
+    let texts = call.arguments[0].as_string::<i32>();
+    let Some(bytes) = ascii_bytes(texts) else {
+        return call.map(|text| Ok(of_any(text)));
+    };
+    call.grant.afford(bytes.len())?;
+    let offsets = match texts.value_offsets()[0] {
+        0 => texts.offsets().clone(),
+        first => OffsetBuffer::new(texts.value_offsets().iter().map(|offset| offset - first).collect()),
+    };
+    let changed = StringArray::try_new(offsets, Buffer::from_vec(of_ascii(bytes)), texts.nulls().cloned())?;
+    Ok(Arc::new(changed))
 }
 
 /// Null values are left out.
@@ -128,16 +159,20 @@ fn join(separator: ExpressionNode, values: Vec<ExpressionNode>) -> Result<Expres
         let readers: Vec<_> = (0..call.arguments.len())
             .map(|position| call.nullable_reader::<&str>(position))
             .collect();
-        let mut parts = Vec::new();
-        call.each_row(|row| {
-            let Some(separator) = readers[0](row) else {
-                return Ok(None);
-            };
-            parts.clear();
-            parts.extend(readers[1..].iter().filter_map(|read| read(row)));
-            call.grant
-                .afford(parts.iter().map(|part| part.len() + separator.len()).sum())?;
-            Ok(Some(parts.join(separator)))
+        let nulls = match &call.arguments[0] {
+            separators if separators.len() == call.rows() => separators.logical_nulls(),
+            separator => separator.is_null(0).then(|| NullBuffer::new_null(call.rows())),
+        };
+        call.write_texts_except(nulls, |row, out| {
+            let separator = readers[0](row).unwrap_or_default();
+            for (position, part) in readers[1..].iter().filter_map(|read| read(row)).enumerate() {
+                if position > 0 && !separator.is_empty() {
+                    out.push_str(separator);
+                }
+                call.grant.afford(out.len() + part.len())?;
+                out.push_str(part);
+            }
+            Ok(())
         })
     }))
 }
@@ -149,7 +184,14 @@ fn length(values: Vec<ExpressionNode>, measure: fn(&str) -> usize) -> Result<Exp
                 .stored_as(STORED_COUNT),
         );
     }
-    let body = move |call: &Call| call.map(|text| Ok(measure(text) as i64));
+    let body = move |call: &Call| {
+        let texts = call.arguments[0].as_string::<i32>();
+        if ascii_bytes(texts).is_none() {
+            return call.map(|text| Ok(measure(text) as i64));
+        }
+        let lengths = texts.offsets().lengths().map(|length| length as i64).collect();
+        Ok(Arc::new(Int64Array::new(lengths, texts.nulls().cloned())) as ArrayRef)
+    };
     Ok(ExpressionNode::call(as_texts(values)?, COUNT, body).stored_as(STORED_COUNT))
 }
 
@@ -178,7 +220,10 @@ fn trim(mut texts: Vec<ExpressionNode>, edges: &'static [Edge]) -> Result<Expres
     texts.resize(2, literal::text(" "));
     Ok(ExpressionNode::call(as_texts(texts)?, SqlType::Text, move |call| {
         call.map2(|mut text: &str, characters: &str| {
-            let is_trimmed = |character| call.grant.check_stop().is_ok() && characters.contains(character);
+            let is_trimmed = |character| match characters.as_bytes() {
+                [only] => character == char::from(*only),
+                _ => call.grant.check_stop().is_ok() && characters.contains(character),
+            };
             for edge in edges {
                 text = if *edge == Edge::Left {
                     text.trim_start_matches(is_trimmed)
@@ -221,6 +266,14 @@ fn pad(mut arguments: Vec<ExpressionNode>, edge: Edge) -> Result<ExpressionNode>
 /// The offset after `count` characters, or before the last `-count`.
 fn offset(text: &str, count: i64) -> usize {
     let steps = usize::try_from(count.unsigned_abs()).unwrap_or(usize::MAX);
+    let (before, after) = match text.len().min(steps) {
+        bytes if count >= 0 => text.as_bytes().split_at(bytes),
+        bytes => text.as_bytes().split_at(text.len() - bytes),
+    };
+    let passed = if count >= 0 { before } else { after };
+    if passed.is_ascii() {
+        return before.len();
+    }
     let mut starts = text.char_indices().map(|(start, _)| start);
     if count >= 0 {
         starts.nth(steps).unwrap_or(text.len())
@@ -273,9 +326,28 @@ fn substr(mut arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
     }))
 }
 
+/// As [`str::find`], which takes longer to set up than to search a short text.
+#[inline]
+fn find(text: &str, part: &str) -> Option<usize> {
+    match part.as_bytes() {
+        [byte] => memchr::memchr(*byte, text.as_bytes()),
+        bytes => memchr::memmem::find(text.as_bytes(), bytes),
+    }
+}
+
+/// As [`str::split`], for a delimiter that is not empty.
+fn split<'a>(text: &'a str, delimiter: &str) -> impl Iterator<Item = &'a str> {
+    let mut rest = Some(text);
+    std::iter::from_fn(move || {
+        let text = rest?;
+        let end = find(text, delimiter);
+        rest = end.map(|end| &text[end + delimiter.len()..]);
+        Some(&text[..end.unwrap_or(text.len())])
+    })
+}
+
 fn strpos(text: &str, part: &str) -> i64 {
-    text.find(part)
-        .map_or(0, |start| text[..start].chars().count() as i64 + 1)
+    find(text, part).map_or(0, |start| text[..start].chars().count() as i64 + 1)
 }
 
 /// A negative position counts from the end.
@@ -290,22 +362,29 @@ fn split_part<'a>(text: &'a str, delimiter: &str, position: i64) -> Result<&'a s
     let index = if position > 0 {
         Some(before)
     } else {
-        text.matches(delimiter).count().checked_sub(before)
+        split(text, delimiter).count().checked_sub(before + 1)
     };
     Ok(index
-        .and_then(|index| text.split(delimiter).nth(index))
+        .and_then(|index| split(text, delimiter).nth(index))
         .unwrap_or_default())
 }
 
 fn replace(call: &Call) -> Result<ArrayRef> {
-    call.map3(|text: &str, from: &str, to: &str| {
+    let [texts, froms, tos] = [0, 1, 2].map(|position| call.reader::<&str>(position));
+    call.write_texts(|row, out| {
+        let (text, from, to) = (texts(row), froms(row), tos(row));
         if from.is_empty() {
-            return Ok(Cow::Borrowed(text));
+            out.push_str(text);
+            return Ok(());
         }
-        if to.len() > from.len() {
-            call.grant.afford(text.matches(from).count() * to.len())?;
+        for (position, kept) in split(text, from).enumerate() {
+            if position > 0 {
+                call.grant.afford(out.len() + to.len())?;
+                out.push_str(to);
+            }
+            out.push_str(kept);
         }
-        Ok(Cow::Owned(text.replace(from, to)))
+        Ok(())
     })
 }
 
@@ -362,4 +441,42 @@ fn levenshtein(call: &Call) -> Result<ArrayRef> {
         let (longer, shorter) = if a.len() > b.len() { (a, b) } else { (b, a) };
         Ok(strsim::levenshtein(longer, shorter) as i64)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::expression::kernel::MemoryGrant;
+    use crate::runtime::stop::Stop;
+
+    proptest! {
+        #[test]
+        fn searches_and_offsets_are_those_of_characters(text in "[ab é]{0,90}", part in "[ab é]{1,2}", count in 1..9_usize) {
+            prop_assert!(split(&text, &part).eq(text.split(&part)));
+            let characters = Vec::from_iter(text.chars());
+            let kept = count.min(characters.len());
+            prop_assert_eq!(left(&text, count as i64), String::from_iter(&characters[..kept]));
+            prop_assert_eq!(right(&text, count as i64), String::from_iter(&characters[characters.len() - kept..]));
+        }
+    }
+
+    #[test]
+    fn the_case_of_a_slice_changes_with_and_without_other_letters_than_ascii() {
+        let texts = StringArray::from(vec![Some("x"), Some("ab"), None, Some("c"), Some("ß")]);
+        let stop = Stop::default();
+        let grant = MemoryGrant::new(100, &stop);
+        for rows in [3, 4] {
+            let arguments = [Arc::new(texts.slice(1, rows)) as ArrayRef];
+            let upper = change_case(
+                &Call::new(&arguments, &grant),
+                <[u8]>::to_ascii_uppercase,
+                str::to_uppercase,
+            )
+            .unwrap();
+            let expected = [Some("AB"), None, Some("C"), Some("SS")];
+            assert_eq!(Vec::from_iter(upper.as_string::<i32>()), expected[..rows]);
+        }
+    }
 }
