@@ -3,7 +3,7 @@
 use arrow::datatypes::{DataType, TimeUnit};
 
 use super::call::kernel;
-use super::fixed_point::FixedOperator;
+use super::fixed_point::{FixedOperator, FixedPoint};
 use super::tree::ExpressionNode;
 use super::types::{Clock, Digits, SqlType, invalid};
 use super::values::calendar::{self, DAY, finite};
@@ -262,7 +262,15 @@ pub fn negate(operand: ExpressionNode) -> Result<ExpressionNode> {
         }
     };
     let ty = operand.ty.clone();
-    operand.converted(negation, ty)
+    let is_integer = matches!(ty, SqlType::Integer { .. });
+    let number = operand
+        .fixed_point()
+        .filter(|_| operand.plain.is_some())
+        .and_then(|number| {
+            let zero = FixedPoint::constant(0, number.scale())?;
+            FixedPoint::arithmetic(FixedOperator::Subtract, [zero, number], is_integer)
+        });
+    Ok(operand.converted(negation, ty)?.computed_as(number))
 }
 
 pub fn on_bits(left: ExpressionNode, right: ExpressionNode, operation: fn(i64, i64) -> i64) -> Result<ExpressionNode> {

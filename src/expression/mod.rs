@@ -7,6 +7,7 @@ mod accumulator;
 mod aggregate;
 mod arithmetic;
 mod bind;
+mod blend;
 mod bounds;
 mod call;
 mod cast;

@@ -11,12 +11,16 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::{and_kleene, interleave, or_kleene, take};
 use arrow::datatypes::DataType;
 
+use super::blend::blend;
 use super::call::{Call, Kernel, kernel};
 use super::fixed_point::{Columns, FixedPoint};
-use super::kernel::{Argument, MemoryGrant, RowResult, constant, nulls};
+use super::kernel::{Argument, MemoryGrant, RowResult, constant, layout, nulls};
 use super::types::SqlType;
 use crate::model::{Result, Type, limits};
 use crate::runtime::stop::Stop;
+
+/// With more operands, to pick out the rows of each costs less than to evaluate all in every row.
+const MAX_BLENDED_OPERANDS: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Comparison {
@@ -209,7 +213,7 @@ impl ExpressionNode {
                 kernel(&Call::new(&arguments, rows.grant))
             }
             Operation::Connect(connective) => self.connect(*connective, rows),
-            Operation::Case => self.case(rows),
+            Operation::Case => self.blended(rows).map_or_else(|| self.case(rows), Ok),
             Operation::Coalesce => self.coalesce(rows),
         })
     }
@@ -255,6 +259,36 @@ impl ExpressionNode {
         Ok(Arc::new(so_far))
     }
 
+    /// Its values where it needs no guard: it is cheap, or its shortcut shows that no row fails.
+    fn unguarded(&self, rows: &Rows) -> Option<ArrayRef> {
+        if self.is_cheap {
+            self.evaluate(rows).ok()
+        } else {
+            self.by_shortcut(rows)
+        }
+    }
+
+    /// A short `CASE` of values that have a fixed size, with all its operands evaluated in every row.
+    fn blended(&self, rows: &Rows) -> Option<ArrayRef> {
+        let may_be_unguarded = |operand: &Self| operand.is_cheap || operand.shortcut.is_some();
+        if self.operands.len() > MAX_BLENDED_OPERANDS
+            || !layout(&self.ty).is_primitive()
+            || !self.operands.iter().all(may_be_unguarded)
+        {
+            return None;
+        }
+        let (branches, otherwise) = self.operands.as_chunks::<2>();
+        let mut values = match otherwise {
+            [otherwise] => otherwise.unguarded(rows)?,
+            _ => nulls(&self.ty, 1),
+        };
+        for [condition, result] in branches.iter().rev() {
+            let truths = rows.grant.broadcast(&condition.unguarded(rows)?, rows.count).ok()?;
+            values = blend(&rows_with(truths.as_boolean(), true), &result.unguarded(rows)?, &values)?;
+        }
+        Some(values)
+    }
+
     fn case(&self, rows: &Rows) -> Result<ArrayRef> {
         let mut pieces = Pieces::new(&self.ty, rows.count);
         let mut open: Vec<u32> = (0..rows.count as u32).collect();
@@ -286,6 +320,15 @@ impl ExpressionNode {
             let nulls = values.logical_nulls().filter(|nulls| nulls.null_count() > 0);
             if nulls.is_none() && open.len() == rows.count {
                 return Ok(values);
+            }
+            if let [_, fallback] = &self.operands[..]
+                && pieces.arrays.len() == 1
+                && values.data_type().is_primitive()
+                && let Some(present) = nulls.as_ref().filter(|nulls| nulls.len() == rows.count)
+                && let Some(fallbacks) = fallback.unguarded(rows)
+                && let Some(blended) = blend(present.inner(), &values, &fallbacks)
+            {
+                return Ok(blended);
             }
             pieces.add(values, &open);
             match nulls {
