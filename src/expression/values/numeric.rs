@@ -14,6 +14,8 @@ pub const MAX_DIGITS: u32 = limits::DECIMAL_DIGITS as u32;
 pub const SIGNIFICANT_DIGITS: i32 = 16;
 /// PostgreSQL stores digits in groups of four, and its rules for a result's decimals count such groups.
 pub const GROUP_DIGITS: i32 = 4;
+/// So many digits always fit in 64 bits.
+const NARROW_DIGITS: u32 = i64::MAX.ilog10();
 
 const POWERS_OF_TEN: [i128; MAX_DIGITS as usize + 1] = {
     let mut powers = [1; MAX_DIGITS as usize + 1];
@@ -30,7 +32,10 @@ pub fn power_of_ten(exponent: u32) -> i128 {
 }
 
 fn wide_power_of_ten(exponent: u32) -> Result<i256> {
-    i256::from_i128(10).checked_pow(exponent).ok_or_else(too_many_digits)
+    match POWERS_OF_TEN.get(exponent as usize) {
+        Some(power) => Ok(i256::from_i128(*power)),
+        None => i256::from_i128(10).checked_pow(exponent).ok_or_else(too_many_digits),
+    }
 }
 
 #[cold]
@@ -113,11 +118,13 @@ impl Numeric {
         };
         let unsigned = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);
         let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-        let digits = whole.bytes().chain(fraction.bytes());
+        let mut digits = whole.bytes().chain(fraction.bytes());
         if whole.len() + fraction.len() == 0 || !digits.clone().all(|digit| digit.is_ascii_digit()) {
             return Err(invalid());
         }
-        let mut units = i256::ZERO;
+        let leading = digits.by_ref().take(NARROW_DIGITS as usize);
+        let leading = leading.fold(0_i64, |units, digit| units * 10 + i64::from(digit - b'0'));
+        let mut units = i256::from_i128(leading.into());
         for digit in digits {
             let shifted = units.checked_mul(i256::from_i128(10)).ok_or_else(too_many_digits)?;
             units = shifted
@@ -261,12 +268,34 @@ impl Numeric {
         if scale == i64::from(self.scale) {
             return Ok(self);
         }
+        if let Some(value) = u32::try_from(scale)
+            .ok()
+            .and_then(|scale| self.narrow_rescaled(scale, excess))
+        {
+            return Ok(value);
+        }
         let units = match u32::try_from(i64::from(self.scale) - scale) {
             Ok(dropped) if dropped > MAX_DIGITS && excess != Excess::Refuse => i256::ZERO,
             Ok(dropped) => divide(i256::from_i128(self.units), wide_power_of_ten(dropped)?, excess)?,
             Err(_) => self.wide_units(scale as u32),
         };
         Self::fit(units, scale, Excess::Refuse)
+    }
+
+    /// Nothing where that fails, or needs wide arithmetic.
+    fn narrow_rescaled(self, scale: u32, excess: Excess) -> Option<Self> {
+        let Some(dropped) = self.scale.checked_sub(scale) else {
+            return Self::checked(self.narrow_units(scale)?, scale);
+        };
+        let (size, divisor) = (self.units.unsigned_abs(), power_of_ten(dropped).unsigned_abs());
+        let quotient = size / divisor;
+        let remainder = size - quotient * divisor;
+        let size = match excess {
+            Excess::Refuse if remainder != 0 => return None,
+            Excess::Round if remainder >= divisor - remainder => quotient + 1,
+            _ => quotient,
+        };
+        Self::checked(size as i128 * self.units.signum(), scale)
     }
 
     /// The units in a column of `numeric(precision, scale)`.
@@ -329,6 +358,23 @@ mod tests {
                 quotient
             );
         }
+    }
+
+    #[test]
+    fn halves_round_away_from_zero_however_many_digits_there_are() {
+        for (text, scale, rounded) in [
+            ("-1.25", 1, "-1.3"),
+            ("1.249", 1, "1.2"),
+            ("-0.4", 0, "0"),
+            ("1.5", 3, "1.500"),
+            ("999999999999999999999.95", 1, "1000000000000000000000.0"),
+        ] {
+            assert_eq!(
+                number(text).rescaled(scale, Excess::Round).unwrap().to_string(),
+                rounded
+            );
+        }
+        assert!(number("1.25").rescaled(1, Excess::Refuse).is_err());
     }
 
     #[test]
