@@ -1,11 +1,13 @@
 //! `LIKE` and regular expressions. The syntax is Rust's; flags and replacements are PostgreSQL's.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::thread::{self, ThreadId};
 
 use arrow::array::{ArrayRef, Scalar};
 use arrow::compute::kernels::comparison;
 use indexmap::IndexMap;
+use parking_lot::Mutex;
 use regex::{Captures, Regex, RegexBuilder};
 
 use super::{Function, as_texts, exactly, find, function};
@@ -142,6 +144,37 @@ impl PatternFlags {
     }
 }
 
+/// A regular expression finds its cache without a lock only on the first thread that uses it, so each thread gets a copy.
+struct RegexCopies {
+    original: Regex,
+    /// The one that was used last comes last.
+    idle: Mutex<Vec<(ThreadId, Regex)>>,
+}
+
+impl RegexCopies {
+    fn of(original: Regex) -> Self {
+        Self {
+            original,
+            idle: Mutex::default(),
+        }
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&Regex) -> T) -> T {
+        static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+        let thread = thread::current().id();
+        let own = self.idle.lock().extract_if(.., |(owner, _)| *owner == thread).next();
+        let regex = own.map_or_else(|| self.original.clone(), |(_, regex)| regex);
+        let made = work(&regex);
+        let mut idle = self.idle.lock();
+        // Threads come and go, and the copies of those that have gone must not pile up.
+        if idle.len() > *CORES {
+            idle.remove(0);
+        }
+        idle.push((thread, regex));
+        made
+    }
+}
+
 /// A function whose second argument is a pattern. `body` is given the other arguments.
 ///
 /// A pattern that is written out is compiled once. Those of a column are compiled once in each batch, one at a time.
@@ -157,7 +190,10 @@ fn with_regex(
         let regex = flags
             .compile(pattern)
             .map_err(|error| invalid(format_args!("{error}. Correct it.")))?;
-        return Ok(ExpressionNode::call(operands, ty, move |call| body(call, &regex)));
+        let copies = RegexCopies::of(regex);
+        return Ok(ExpressionNode::call(operands, ty, move |call| {
+            copies.with(|regex| body(call, regex))
+        }));
     }
     operands.insert(0, pattern);
     Ok(ExpressionNode::call(operands, ty.clone(), move |call| {
