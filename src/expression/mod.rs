@@ -43,7 +43,7 @@ use self::call::Call;
 use self::compiler::{Compiler, Input};
 pub use self::group_states::{GroupStates, Grouping};
 use self::kernel::MemoryGrant;
-use self::tree::{ExpressionNode, Rows};
+use self::tree::{Cost, ExpressionNode, Rows};
 use self::types::{Digits, SqlType};
 use crate::formats::arrays;
 use crate::formats::value::conform::{conform, stored_type};
@@ -237,7 +237,11 @@ impl Compiled {
 
     /// Whether it cannot fail, and costs little.
     pub fn is_cheap(&self) -> bool {
-        self.node.is_cheap
+        self.node.is_cheap()
+    }
+
+    pub fn may_fail(&self) -> bool {
+        self.node.cost == Cost::Failure
     }
 
     /// The columns among its inputs at these positions.

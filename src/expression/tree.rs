@@ -52,6 +52,22 @@ pub enum Operation {
     Coalesce,
 }
 
+/// What it may cost to evaluate a node in rows where that is not needed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cost {
+    /// So little that it is not worth picking out rows for it.
+    Little,
+    /// Time, but it cannot fail.
+    Time,
+    Failure,
+}
+
+impl Cost {
+    fn with(self, operands: &[ExpressionNode]) -> Self {
+        operands.iter().map(|operand| operand.cost).fold(self, Self::max)
+    }
+}
+
 #[derive(Clone)]
 pub struct ExpressionNode {
     pub operation: Operation,
@@ -62,8 +78,7 @@ pub struct ExpressionNode {
     pub stored_as: Option<DataType>,
     /// The count of nodes, with a shared one counted wherever it is evaluated.
     pub size: usize,
-    /// It cannot fail and costs little, so it is not worth picking out rows for it.
-    pub is_cheap: bool,
+    pub cost: Cost,
     /// Set where it subtracts one number or moment from another, so that a join can search by those.
     pub difference: Option<Arc<Difference>>,
     /// Set where it gives the cells of a column that has a reading or a doubt.
@@ -97,14 +112,17 @@ impl ExpressionNode {
         let size = operands
             .iter()
             .fold(1_usize, |size, operand| size.saturating_add(operand.size));
-        let is_cheap = !matches!(operation, Operation::Call(_)) && operands.iter().all(|operand| operand.is_cheap);
+        let cost = match operation {
+            Operation::Call(_) => Cost::Failure,
+            _ => Cost::Little.with(&operands),
+        };
         Self {
             operation,
             operands: operands.into(),
             ty,
             stored_as: None,
             size,
-            is_cheap,
+            cost,
             difference: None,
             cells: None,
             plain: None,
@@ -130,23 +148,32 @@ impl ExpressionNode {
 
     /// Declares that this call cannot fail and costs little.
     pub fn cheap(self) -> Self {
+        self.costing(Cost::Little)
+    }
+
+    /// Declares the cost of this call itself, without its operands.
+    pub fn costing(self, cost: Cost) -> Self {
         Self {
-            is_cheap: self.operands.iter().all(|operand| operand.is_cheap),
+            cost: cost.with(&self.operands),
             ..self
         }
+    }
+
+    pub fn is_cheap(&self) -> bool {
+        self.cost == Cost::Little
     }
 
     /// Arithmetic on constants, such as `DATE '1994-01-01' + INTERVAL '1' year`, fails in every row or in none.
     pub fn cheap_if_constant(self) -> Self {
         let is_arithmetic = self.ty.is_number() || self.ty.clock().is_some();
         let is_constant = |operand: &Self| matches!(operand.operation, Operation::Constant(_));
-        if self.is_cheap || !is_arithmetic || !self.operands.iter().all(is_constant) {
+        if self.is_cheap() || !is_arithmetic || !self.operands.iter().all(is_constant) {
             return self;
         }
         let stop = Stop::default();
         let grant = MemoryGrant::new(limits::RECORD_BYTES, &stop);
-        let is_cheap = self.evaluate(&Rows::all(&[], 1, &grant)).is_ok();
-        Self { is_cheap, ..self }
+        let succeeds = self.evaluate(&Rows::all(&[], 1, &grant)).is_ok();
+        if succeeds { self.cheap() } else { self }
     }
 
     pub fn stored_as(self, data: DataType) -> Self {
@@ -240,7 +267,7 @@ impl ExpressionNode {
             let decided = rows_with(&so_far, connective == Connective::Or);
             let next = match decided.count_set_bits() {
                 count if count == rows.count => break,
-                count if count == 0 || operand.is_cheap => operand.evaluate_full(rows)?,
+                count if count == 0 || operand.is_cheap() => operand.evaluate_full(rows)?,
                 _ => match operand.by_shortcut(rows) {
                     Some(truths) => rows.grant.broadcast(&truths, rows.count)?,
                     None => {
@@ -261,7 +288,7 @@ impl ExpressionNode {
 
     /// Its values where it needs no guard: it is cheap, or its shortcut shows that no row fails.
     fn unguarded(&self, rows: &Rows) -> Option<ArrayRef> {
-        if self.is_cheap {
+        if self.is_cheap() {
             self.evaluate(rows).ok()
         } else {
             self.by_shortcut(rows)
@@ -270,7 +297,7 @@ impl ExpressionNode {
 
     /// A short `CASE` of values that have a fixed size, with all its operands evaluated in every row.
     fn blended(&self, rows: &Rows) -> Option<ArrayRef> {
-        let may_be_unguarded = |operand: &Self| operand.is_cheap || operand.shortcut.is_some();
+        let may_be_unguarded = |operand: &Self| operand.is_cheap() || operand.shortcut.is_some();
         if self.operands.len() > MAX_BLENDED_OPERANDS
             || !layout(&self.ty).is_primitive()
             || !self.operands.iter().all(may_be_unguarded)

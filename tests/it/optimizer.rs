@@ -21,6 +21,24 @@ fn a_filter_is_pushed_below_a_join_unless_the_optimizer_is_off() {
     assert_eq!(operators, ["scan scan filter join", "scan scan join filter"]);
 }
 
+#[test]
+fn a_regular_expression_is_pushed_below_a_join_unless_that_could_hide_a_failure() {
+    let app = App::start(&[]);
+    app.upload("a", "id,name\n1,Ada\n");
+    app.upload("b", "id,price\n1,7\n");
+    for (condition, expected) in [
+        ("name !~ '^B'", "scan filter scan join"),
+        ("name ~ name", "scan scan join filter"),
+        ("1 / price > 0 AND name ~ '^A'", "scan scan join filter"),
+    ] {
+        let spec = json!({"from": "a", "joins": [{"dataset": "b", "on": "id"}], "where": condition});
+        let plan = app.call("POST", "/v1/plans", spec.to_string()).ok().json();
+        let steps = plan["steps"].as_array().unwrap().iter();
+        let operators = Vec::from_iter(steps.map(|step| step["operator"].as_str().unwrap()));
+        assert_eq!(operators.join(" "), expected, "{condition}");
+    }
+}
+
 /// Returns the job.
 fn check(app: &App, is_optimized: bool, seed: u64, trial: &Trial) -> Value {
     let context = format!("seed {seed}, optimized {is_optimized}: {}", trial.spec);

@@ -21,13 +21,13 @@ pub fn reads_only_stored(expr: &Expr) -> bool {
 }
 
 pub fn is_safe_condition(expr: &Expr) -> bool {
-    let is_cheap = || match &expr.kind {
+    let is_infallible = || match &expr.kind {
         ExprKind::Expression(expression) => {
-            Compiled::new(expression, &Stop::default()).is_ok_and(|compiled| compiled.is_cheap())
+            Compiled::new(expression, &Stop::default()).is_ok_and(|compiled| !compiled.may_fail())
         }
         _ => true,
     };
-    expr.ty.data == DataType::Boolean && reads_only_stored(expr) && is_cheap()
+    expr.ty.data == DataType::Boolean && reads_only_stored(expr) && is_infallible()
 }
 
 /// Whether a slot is only handed on, or surely computed.

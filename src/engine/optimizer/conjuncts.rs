@@ -2,6 +2,7 @@
 
 use arrow::datatypes::DataType;
 
+use crate::engine::evaluate::infallible::reads_only_stored;
 use crate::expression::{Argument, Compiled};
 use crate::model::Result;
 use crate::model::expr::{Expr, ExprKind};
@@ -11,6 +12,8 @@ pub struct Conjunct {
     pub expr: Expr,
     /// The inputs whose columns it reads. It is empty for one that must stay where it is.
     pub inputs: Vec<usize>,
+    /// The one input of a conjunct that takes time, such as a regular expression, where no conjunct may fail.
+    pub costly_input: Option<usize>,
 }
 
 impl Conjunct {
@@ -32,12 +35,15 @@ pub fn split(predicate: &Expr) -> Result<Vec<Conjunct>> {
         return Ok(vec![Conjunct {
             expr: predicate.clone(),
             inputs: Vec::new(),
+            costly_input: None,
         }]);
     }
     let mut conjuncts = Vec::new();
     let mut earlier_may_fail = false;
+    let mut any_may_fail = false;
     for expr in exprs {
         let mut inputs = Vec::new();
+        let mut costly_input = None;
         if let ExprKind::Expression(expression) = &expr.kind {
             let compiled = Compiled::new(expression, &Stop::default())?;
             earlier_may_fail |= !compiled.is_cheap();
@@ -45,8 +51,21 @@ pub fn split(predicate: &Expr) -> Result<Vec<Conjunct>> {
             inputs = inputs_of(&compiled)
                 .filter(|inputs| compiled.is_cheap() && (inputs.len() == 1 || !earlier_may_fail))
                 .unwrap_or_default();
+            any_may_fail |= compiled.may_fail() || !reads_only_stored(&expr);
+            if !compiled.is_cheap()
+                && let Some(&[only]) = inputs_of(&compiled).as_deref()
+            {
+                costly_input = Some(only);
+            }
         }
-        conjuncts.push(Conjunct { expr, inputs });
+        conjuncts.push(Conjunct {
+            expr,
+            inputs,
+            costly_input,
+        });
+    }
+    for conjunct in &mut conjuncts {
+        conjunct.costly_input.take_if(|_| any_may_fail);
     }
     Ok(conjuncts)
 }

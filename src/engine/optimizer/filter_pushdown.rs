@@ -6,6 +6,8 @@
 use std::sync::Arc;
 
 use super::conjuncts::{self, Conjunct};
+use crate::engine::evaluate::infallible::cannot_fail;
+use crate::engine::exec::layout::Slot;
 use crate::engine::join::is_lookup;
 use crate::model::Result;
 use crate::model::expr::{Call, Expr, ExprKind};
@@ -21,8 +23,14 @@ pub fn apply(relation: &Relation, plan: &Plan) -> Result<Option<Relation>> {
     }
     let mut staying = conjuncts::split(predicate)?;
     let count = staying.len();
+    let moves_costly = match &**rows {
+        Relation::Join(joined) => (joined.join.exprs().into_iter()).all(|expr| cannot_fail(&Slot::value(expr))),
+        _ => true,
+    };
     let mut take = |is_there: &dyn Fn(usize) -> bool| {
-        conjuncts::all(staying.extract_if(.., |conjunct| conjunct.may_move_to(is_there)))
+        conjuncts::all(staying.extract_if(.., |conjunct| {
+            conjunct.may_move_to(is_there) || moves_costly && conjunct.costly_input.is_some_and(is_there)
+        }))
     };
     let below = match &**rows {
         Relation::Join(joined @ JoinedRelations { sides, join }) => Relation::Join(JoinedRelations {

@@ -13,7 +13,7 @@ use regex::{Captures, Regex, RegexBuilder};
 use super::{Function, as_texts, exactly, find, function};
 use crate::expression::call::{Call, kernel};
 use crate::expression::kernel::RowResult;
-use crate::expression::tree::{ExpressionNode, Pieces};
+use crate::expression::tree::{Cost, ExpressionNode, Pieces};
 use crate::expression::types::{SqlType, invalid};
 use crate::expression::values::failure;
 use crate::model::Result;
@@ -247,8 +247,14 @@ fn regexp_like(mut arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
 }
 
 fn is_match(texts: Vec<ExpressionNode>, flags: PatternFlags) -> Result<ExpressionNode> {
-    with_regex(texts, flags, SqlType::Boolean, |call, regex| {
+    let node = with_regex(texts, flags, SqlType::Boolean, |call, regex| {
         each_subject(call, |text| regex.is_match(text))
+    })?;
+    // A pattern that is written out has been compiled, and is no operand.
+    Ok(if node.operands.len() == 1 {
+        node.costing(Cost::Time)
+    } else {
+        node
     })
 }
 
