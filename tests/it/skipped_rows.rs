@@ -117,6 +117,22 @@ fn the_command_skips_just_the_rows_that_no_job_can_tell() {
 }
 
 #[test]
+fn dropping_the_rows_between_scattered_keys_loses_no_match() {
+    let app = App::start(&[]);
+    let with_statistics = events(EnabledStatistics::Chunk, 700);
+    app.upload("events", with_statistics.clone());
+    // The first keys match here and there, and the second only where `id` is null.
+    for (name, keys) in [("some", "id\n-3\n7\n7\n41234\n69999\n"), ("none", "id\n1001\n68001\n")] {
+        app.upload(name, keys);
+        for spec in [joined(name, "left", "events"), joined("events", "inner", name)] {
+            let expected = app.result(&app.run(&spec)).text();
+            let found = in_one_call(&app, &spec, &[("events", with_statistics.clone())]);
+            assert_eq!(found.ok().text(), expected, "{spec}");
+        }
+    }
+}
+
+#[test]
 fn a_value_that_is_refused_is_so_in_a_row_that_is_not_needed() {
     let spec = json!({"from": "events", "where": "id < 5"});
     let output = command(&spec, &events(EnabledStatistics::Chunk, 2_000_000_000));

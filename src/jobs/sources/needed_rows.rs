@@ -3,6 +3,8 @@
 //! They come from the filter right above the file's scan, or else from the keys of the join there. A `where` above a
 //! join gives none, since `no_matches` asks whether any row matched, also one that is filtered out later.
 
+use std::sync::Arc;
+
 use uuid::Uuid;
 
 use crate::binder;
@@ -86,6 +88,7 @@ fn of_filter(predicate: &Expr, own: &Input, stop: &Stop) -> Option<Vec<ColumnRan
         let (compiled, columns) = infallible(conjunct, stop)?;
         Some(ColumnRange {
             range: compiled.range()?,
+            keys: None,
             column: own.table.columns[*columns.first()?].name.clone(),
         })
     };
@@ -115,8 +118,10 @@ fn of_keys(
         if !is_small || part.equality != Equality::Integer || !other.ty.data.is_signed_integer() {
             return None;
         }
+        let (range, keys) = engine.integer_keys(table, column, stop).ok()??;
         Some(ColumnRange {
-            range: engine.integer_range(table, column, stop).ok()??,
+            range,
+            keys: Some(Arc::new(keys)),
             column: own.table.columns[own_column].name.clone(),
         })
     };

@@ -2,6 +2,7 @@
 
 mod pages;
 mod pruning;
+mod row_filter;
 mod slices;
 mod splits;
 mod types;
@@ -18,6 +19,7 @@ use parquet::file::metadata::{ParquetMetaDataReader, RowGroupMetaData};
 
 use self::pages::{PageMemory, SharedFile};
 use self::pruning::Pruning;
+use self::row_filter::RowFilter;
 use self::splits::{chunk_range, groups_in_split};
 use self::types::FileTypes;
 use super::TableReader;
@@ -26,6 +28,7 @@ use super::pandas::NamedIndex;
 use crate::formats::{arrays, batch};
 use crate::model::error::quoted;
 use crate::model::read_options::ReadOptions;
+use crate::model::wanted_rows::ColumnRange;
 use crate::model::{Result, WarningCode, names};
 use crate::runtime::parallel::Emit;
 
@@ -68,6 +71,8 @@ struct RowGroup<'a> {
     columns: Vec<PageMemory>,
     /// Whether the job may use each. The others are not decoded, and stand in the batches as nulls.
     is_used: &'a [bool],
+    /// What a row that the job needs must pass, each with the position of its column.
+    conditions: Vec<(usize, ColumnRange)>,
 }
 
 impl RowGroup<'_> {
@@ -125,8 +130,9 @@ impl RowGroup<'_> {
 
     fn decode_whole(&self, emit: Emit<RecordBatch>) -> Result<()> {
         let mut next_row = self.first_row;
+        let mut filter = RowFilter::new(&self.conditions);
         for batch in self.decode(self.all_columns()) {
-            emit(self.index.add_values(batch?, &mut next_row)?)?;
+            emit(filter.apply(self.index.add_values(batch?, &mut next_row)?)?)?;
         }
         if next_row - self.first_row != self.rows() as u64 {
             return Err(damaged_because("a row group has fewer rows than it states"));
@@ -205,6 +211,7 @@ impl TableReader<'_> {
                 first_row: first_rows[position],
                 columns: PageMemory::of_columns(&file, group, &is_used)?,
                 is_used: &is_used,
+                conditions: Vec::new(),
             });
         }
 
@@ -232,7 +239,11 @@ impl TableReader<'_> {
             // The first group never waits.
             let group_bytes = groups.iter().skip(1).map(RowGroup::decoded_bytes).max().unwrap_or(0);
             let pieces = groups.iter().map(Ok);
-            return self.store_long_pieces(&schema, threads, group_bytes, pieces, RowGroup::decode_whole);
+            let earlier_rows = self.rows;
+            self.store_long_pieces(&schema, threads, group_bytes, pieces, RowGroup::decode_whole)?;
+            let decoded_rows: u64 = groups.iter().map(|group| group.rows() as u64).sum();
+            self.skipped.count += decoded_rows - (self.rows - earlier_rows);
+            return Ok(());
         }
         groups
             .iter()

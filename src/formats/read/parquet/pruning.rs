@@ -1,5 +1,5 @@
 //! Skips the rows that a job does not need: row groups by their statistics, and the ends of the first and the last
-//! group that remain, where the library passes over whole pages.
+//! group that remain, where the library passes over whole pages. The rest is left to a row filter.
 //!
 //! A file is read whole unless its footer proves what those rows would have told: that none of their values is refused,
 //! and which columns have only nulls. One row is always kept, since a join's warnings ask whether a side has any.
@@ -33,7 +33,7 @@ struct UsedColumn {
 }
 
 pub struct Pruning {
-    conditions: Vec<(UsedColumn, RangeInclusive<i64>)>,
+    conditions: Vec<(UsedColumn, ColumnRange)>,
     /// For each row group.
     is_read: Vec<bool>,
     rows: u64,
@@ -159,17 +159,17 @@ impl Pruning {
         let WantedRows::Within(wanted) = wanted else {
             return Some(pruning);
         };
-        let condition = |ColumnRange { column: name, range }: &ColumnRange| {
-            let column = columns.iter().find(|column| names[column.position] == *name)?;
+        let condition = |wanted: &ColumnRange| {
+            let column = columns.iter().find(|column| names[column.position] == wanted.column)?;
             let data = schema.field(column.position).data_type();
             let is_count = data.is_signed_integer() || matches!(data, DataType::Date32 | DataType::Timestamp(..));
-            is_count.then(|| (*column, range.clone()))
+            is_count.then(|| (*column, wanted.clone()))
         };
         pruning.conditions = wanted.iter().filter_map(condition).collect();
         for (group, is_read) in groups.iter().zip(&mut pruning.is_read) {
             let mut conditions = pruning.conditions.iter();
             *is_read = group.num_rows() > 0
-                && !conditions.any(|(column, range)| lies_outside(group.column(column.leaf), range));
+                && !conditions.any(|(column, wanted)| lies_outside(group.column(column.leaf), &wanted.range));
         }
         if !pruning.is_read.contains(&true) {
             pruning.is_read[groups.iter().position(|group| group.num_rows() > 0)?] = true;
@@ -186,9 +186,12 @@ impl Pruning {
     pub(super) fn narrow(self, groups: &mut [RowGroup]) -> Result<SkippedRows> {
         let count = groups.len();
         for (position, group) in groups.iter_mut().enumerate() {
-            if position == 0 || position + 1 == count {
-                for (column, range) in &self.conditions {
-                    group.narrow_to(*column, range)?;
+            for (column, wanted) in &self.conditions {
+                if position == 0 || position + 1 == count {
+                    group.narrow_to(*column, &wanted.range)?;
+                }
+                if wanted.keys.is_some() || !lies_within(group.stated().column(column.leaf), &wanted.range) {
+                    group.conditions.push((column.position, wanted.clone()));
                 }
             }
         }
