@@ -10,11 +10,11 @@ use std::ops::RangeInclusive;
 
 use arrow::buffer::Buffer;
 use bytes::BufMut;
-use tantivy_bitpacker::{BitPacker, BitUnpacker, compute_num_bits};
+use tantivy_bitpacker::{BitUnpacker, compute_num_bits};
 
 use super::bytes::Cursor;
 use super::dictionary::Dictionary;
-use super::{Packing, damaged};
+use super::{Packing, bit_packing, damaged};
 use crate::formats::selection::Selection;
 use crate::model::Result;
 
@@ -46,11 +46,7 @@ impl Frame {
     fn pack(&self, values: &[i64], out: &mut Vec<u8>) -> Result<()> {
         out.put_i64_le(self.least);
         out.push(self.bits);
-        let mut packer = BitPacker::new();
-        for value in values {
-            packer.write(value.wrapping_sub(self.least) as u64, self.bits, out)?;
-        }
-        Ok(packer.close(out)?)
+        Ok(bit_packing::pack(values, self.least, self.bits, out)?)
     }
 }
 

@@ -12,6 +12,7 @@
 //!
 //! Nulls are a byte that says whether there are any, and if so Arrow's bitmap.
 
+mod bit_packing;
 mod bytes;
 mod dictionary;
 mod integers;
@@ -117,9 +118,14 @@ fn bits_of(array: &dyn Array) -> Option<ScalarBuffer<i64>> {
         (_, 4) => widened::<i32>(&data),
         (_, 8) => values(&data),
         (_, 16) => {
-            let wide = values::<i128>(&data);
-            let fits = wide.iter().all(|value| i64::try_from(*value).is_ok());
-            fits.then(|| wide.iter().map(|value| *value as i64).collect())?
+            // A value fits where its high half only repeats the sign of its low one.
+            let mut lost_bits = 0;
+            let narrow = |wide: &i128| {
+                lost_bits |= (*wide >> 64) as i64 ^ (*wide as i64 >> 63);
+                *wide as i64
+            };
+            let narrowed = Vec::from_iter(values::<i128>(&data).iter().map(narrow));
+            (lost_bits == 0).then(|| narrowed.into())?
         }
         _ => return None,
     };
