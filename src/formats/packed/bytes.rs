@@ -52,6 +52,25 @@ pub fn pack(bytes: &[u8], packing: Packing, out: &mut Vec<u8>) -> Result<()> {
     Ok(())
 }
 
+/// As [`pack`], for the `length` bytes that `append` adds to a vector.
+pub fn pack_appended(
+    length: usize,
+    append: impl FnOnce(&mut Vec<u8>),
+    packing: Packing,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    if packing == Packing::Small {
+        let mut bytes = Vec::new();
+        append(&mut bytes);
+        return pack(&bytes, packing, out);
+    }
+    let length = length.try_into().map_err(Error::internal)?;
+    out.put_u32_le(length);
+    out.put_u32_le(length);
+    append(out);
+    Ok(())
+}
+
 /// The bytes are in memory of their own, so they do not hold on to the whole block.
 pub fn unpack(cursor: &mut Cursor) -> Result<Buffer> {
     let length = cursor.count()?;

@@ -82,6 +82,10 @@ fn pack_column(array: &ArrayRef, packing: Packing, out: &mut Vec<u8>) -> Result<
         out.push(Encoding::TEXT);
         pack_nulls(array, out);
         text::pack(text, packing, out)
+    } else if let Some(views) = array.as_string_view_opt() {
+        out.push(Encoding::TEXT);
+        pack_nulls(array, out);
+        text::pack_views(views, packing, out)
     } else if let Some(values) = bits_of(array) {
         out.push(Encoding::NUMBERS);
         pack_nulls(array, out);
@@ -300,6 +304,15 @@ mod tests {
                 prop_assert_eq!(&unpack(&block, column, array.data_type(), array.len()).unwrap(), &array);
             }
             prop_assert!(unpack(&block, 1, array.data_type(), array.len()).is_err());
+        }
+
+        #[test]
+        fn views_pack_to_the_bytes_of_their_text(texts in cells("[ab é😀]{0,20}"), skipped in 0_usize..20, is_quick: bool) {
+            let skipped = skipped.min(texts.len());
+            let packing = if is_quick { Packing::Quick } else { Packing::Small };
+            let packed = |array: &dyn Array| pack(&[Some(array.slice(skipped, array.len() - skipped))], packing).unwrap();
+            let views = arrow::array::StringViewArray::from(texts.clone());
+            prop_assert_eq!(packed(&views), packed(&StringArray::from(texts)));
         }
 
         #[test]

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, StringArray};
+use arrow::array::{Array, ArrayRef, ByteView, MAX_INLINE_VIEW_LEN, StringArray, StringViewArray};
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 use bytes::BufMut;
 
@@ -30,13 +30,60 @@ pub fn pack(text: &StringArray, packing: Packing, out: &mut Vec<u8>) -> Result<(
     let dictionary = (packing == Packing::Small && !text.is_empty())
         .then(|| Dictionary::of((0..text.len()).map(|row| text.value(row).as_bytes())))
         .flatten();
-    let Some(Dictionary { values, codes }) = dictionary else {
+    let Some(dictionary) = dictionary else {
         let offsets = text.offsets();
         out.put_u32_le(0);
         pack_list(&Vec::from_iter(offsets.lengths().map(|length| length as i64)), out)?;
         let bytes = &text.value_data()[offsets[0] as usize..offsets[text.len()] as usize];
         return run::pack(bytes, packing, out);
     };
+    pack_dictionary(dictionary, packing, out)
+}
+
+/// As [`pack`], without a copy of the text in an array of its own.
+pub fn pack_views(text: &StringViewArray, packing: Packing, out: &mut Vec<u8>) -> Result<()> {
+    if packing == Packing::Small
+        && !text.is_empty()
+        && let Some(dictionary) = Dictionary::of(text.iter().map(|value| value.unwrap_or_default().as_bytes()))
+    {
+        return pack_dictionary(dictionary, packing, out);
+    }
+    // A view's low 32 bits are its length. That of a null may have any.
+    let mut lengths = Vec::from_iter(text.views().iter().map(|view| i64::from(*view as u32)));
+    if let Some(nulls) = text.nulls() {
+        (!nulls.inner()).set_indices().for_each(|row| lengths[row] = 0);
+    }
+    out.put_u32_le(0);
+    pack_list(&lengths, out)?;
+    let total = lengths.iter().sum::<i64>() as usize;
+    let append = |out: &mut Vec<u8>| append_views(text, &lengths, total, out);
+    run::pack_appended(total, append, packing, out)
+}
+
+/// `lengths` add up to `total`.
+fn append_views(text: &StringViewArray, lengths: &[i64], total: usize, out: &mut Vec<u8>) {
+    let buffers = Vec::from_iter(text.data_buffers().iter().map(Buffer::as_slice));
+    let mut end = out.len();
+    out.resize(end + total + STRIDE, 0);
+    let bytes = out.as_mut_slice();
+    for (view, length) in text.views().iter().zip(lengths) {
+        let (to, length) = (&mut bytes[end..], *length as usize);
+        end += length;
+        if length <= MAX_INLINE_VIEW_LEN as usize {
+            to[..size_of::<u128>()].copy_from_slice(&(view >> u32::BITS).to_le_bytes());
+            continue;
+        }
+        let place = ByteView::from(*view);
+        let from = &buffers[place.buffer_index as usize][place.offset as usize..];
+        match from.first_chunk::<STRIDE>() {
+            Some(stride) if length <= STRIDE => to[..STRIDE].copy_from_slice(stride),
+            _ => to[..length].copy_from_slice(&from[..length]),
+        }
+    }
+    out.truncate(end);
+}
+
+fn pack_dictionary(Dictionary { values, codes }: Dictionary<&[u8]>, packing: Packing, out: &mut Vec<u8>) -> Result<()> {
     out.put_u32_le(values.len() as u32);
     pack_list(&Vec::from_iter(values.iter().map(|value| value.len() as i64)), out)?;
     run::pack(&values.concat(), packing, out)?;

@@ -249,6 +249,11 @@ impl BlockEncoder<'_> {
                 Origin::OwnIfNull(..) | Origin::Constant(None) => Arc::new(NullArray::new(batch.num_rows())),
             };
             let mut slice = array.slice(rows.start, rows.len());
+            // Views are packed as text is.
+            if *slice.data_type() == DataType::Utf8View && *field.data_type() == DataType::Utf8 {
+                columns.push(Some(slice));
+                continue;
+            }
             // A slice of a list still has all its items, and each would be converted.
             if slice.data_type().is_nested() && slice.len() < array.len() {
                 slice = arrays::copy(&slice)?;
