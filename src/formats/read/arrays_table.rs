@@ -210,22 +210,42 @@ fn block_bytes(base: usize, columns: usize) -> usize {
 
 impl BlockEncoder<'_> {
     fn encode_batch(&self, batch: &RecordBatch, emit: Emit<EncodedBlock>) -> Result<()> {
-        let mut row_bytes = vec![0; batch.num_rows()];
-        for (origin, field) in self.origins.iter().zip(self.fields.iter()) {
-            if let (Origin::Own(source), Some(_)) = (origin, field) {
-                arrays::add_row_bytes(batch.column(*source), &mut row_bytes);
-            }
-        }
-        self.meter
-            .charge(row_bytes.iter().map(|bytes| u64::from(*bytes)).sum())?;
-        let most = limits::RECORD_BYTES + arrays::OFFSET_BYTES * self.fields.len();
-        if row_bytes.iter().any(|bytes| *bytes as usize > most) {
-            return Err(record_too_large());
-        }
-        for rows in batch::runs(row_bytes.into_iter().map(|bytes| bytes as usize), self.block_bytes) {
+        for rows in self.cut(batch)? {
             emit(self.encode_rows(batch, rows)?)?;
         }
         Ok(())
+    }
+
+    /// The rows of each block. It charges their size, and refuses one that is too large.
+    fn cut(&self, batch: &RecordBatch) -> Result<Vec<Range<usize>>> {
+        let rows = batch.num_rows();
+        let mut fixed_bytes = 0;
+        let mut varying_bytes = Vec::new();
+        for (origin, field) in self.origins.iter().zip(self.fields.iter()) {
+            if let (Origin::Own(source), Some(_)) = (origin, field) {
+                let array = batch.column(*source);
+                if let Some(width) = array.data_type().primitive_width() {
+                    fixed_bytes += width;
+                } else {
+                    varying_bytes.resize(rows, 0);
+                    arrays::add_row_bytes(array, &mut varying_bytes);
+                }
+            }
+        }
+        let varying_total: u64 = varying_bytes.iter().map(|bytes| u64::from(*bytes)).sum();
+        self.meter.charge(varying_total + (fixed_bytes * rows) as u64)?;
+        let largest = fixed_bytes + varying_bytes.iter().copied().max().unwrap_or(0) as usize;
+        if largest > limits::RECORD_BYTES + arrays::OFFSET_BYTES * self.fields.len() {
+            return Err(record_too_large());
+        }
+        if varying_bytes.is_empty() {
+            let step = self.block_bytes.checked_div(fixed_bytes).unwrap_or(rows).max(1);
+            return Ok(Vec::from_iter(
+                (0..rows).step_by(step).map(|start| start..rows.min(start + step)),
+            ));
+        }
+        let row_bytes = varying_bytes.into_iter().map(|bytes| fixed_bytes + bytes as usize);
+        Ok(batch::runs(row_bytes, self.block_bytes))
     }
 
     fn encode_rows(&self, batch: &RecordBatch, rows: Range<usize>) -> Result<EncodedBlock> {
