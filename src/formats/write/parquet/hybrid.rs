@@ -5,7 +5,7 @@
 
 const GROUP: usize = 8;
 
-fn push_varint(mut number: usize, out: &mut Vec<u8>) {
+pub fn push_varint(mut number: usize, out: &mut Vec<u8>) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);
         number >>= 7;

@@ -24,6 +24,10 @@ use super::values::{Dictionary, Values};
 /// The library's limits for a page, which readers are used to.
 const PAGE_ROWS: usize = 20_000;
 const PAGE_BYTES: usize = 1 << 20;
+/// Snappy is slowest on text such as UUIDs and hashes, where it finds many matches that save little. After a page of
+/// which it saved less than one part in this many, it is not tried on the next few.
+const LEAST_SAVING: usize = 10;
+const UNTRIED_PAGES: usize = 7;
 
 pub struct FlatChunk {
     pub bytes: Bytes,
@@ -46,10 +50,25 @@ fn compressor(codec: Codec) -> Option<Compress> {
     Some(compress)
 }
 
+/// A Snappy block that is its length as a varint, and then all its bytes as one literal. `page` is not empty.
+fn snappy_literal(page: &[u8]) -> Result<Vec<u8>> {
+    /// The literal's length less one follows in 32 bits.
+    const LONG_LITERAL: u8 = 63 << 2;
+    let mut block = Vec::with_capacity(page.len() + 2 * size_of::<u64>());
+    hybrid::push_varint(page.len(), &mut block);
+    block.push(LONG_LITERAL);
+    block.extend_from_slice(&u32::try_from(page.len() - 1)?.to_le_bytes());
+    block.extend_from_slice(page);
+    Ok(block)
+}
+
 /// The pages so far.
 struct Pages {
     out: TrackedWrite<Vec<u8>>,
+    codec: Codec,
     compress: Compress,
+    /// How many of the next data pages are stored as Snappy's literals.
+    untried_pages: usize,
     uncompressed_bytes: usize,
     /// Of the data pages.
     offsets: OffsetIndexBuilder,
@@ -57,8 +76,13 @@ struct Pages {
 }
 
 impl Pages {
-    fn push(&mut self, body: &[u8], with_header: impl FnOnce(Bytes) -> Page) -> Result<PageWriteSpec> {
-        let page = CompressedPage::new(with_header((self.compress)(body)?.into()), body.len());
+    fn push(
+        &mut self,
+        body: &[u8],
+        compress: Compress,
+        with_header: impl FnOnce(Bytes) -> Page,
+    ) -> Result<PageWriteSpec> {
+        let page = CompressedPage::new(with_header(compress(body)?.into()), body.len());
         let written = SerializedPageWriter::new(&mut self.out).write_page(page)?;
         self.uncompressed_bytes += written.uncompressed_size;
         Ok(written)
@@ -73,7 +97,7 @@ impl Pages {
             encoding: Encoding::PLAIN,
             is_sorted: false,
         };
-        self.push(&body, with_header).map(drop)
+        self.push(&body, self.compress, with_header).map(drop)
     }
 
     fn push_data(&mut self, body: &[u8], rows: usize, encoding: Encoding) -> Result<()> {
@@ -85,7 +109,14 @@ impl Pages {
             rep_level_encoding: Encoding::RLE,
             statistics: None,
         };
-        let written = self.push(body, with_header)?;
+        let is_tried = self.untried_pages == 0;
+        let written = self.push(body, if is_tried { self.compress } else { snappy_literal }, with_header)?;
+        let saved = written.uncompressed_size.saturating_sub(written.compressed_size);
+        if !is_tried {
+            self.untried_pages -= 1;
+        } else if self.codec == Codec::SNAPPY && saved < body.len() / LEAST_SAVING {
+            self.untried_pages = UNTRIED_PAGES;
+        }
         self.offsets.append_row_count(rows as i64);
         self.offsets
             .append_offset_and_size(written.offset as i64, written.compressed_size as i32);
@@ -123,7 +154,9 @@ pub fn encode(column: &ColumnDescPtr, array: &ArrayRef, codec: Codec) -> Result<
     debug_assert_eq!((column.max_def_level(), column.max_rep_level()), (1, 0));
     let mut pages = Pages {
         out: TrackedWrite::new(Vec::new()),
+        codec,
         compress,
+        untried_pages: 0,
         uncompressed_bytes: 0,
         offsets: OffsetIndexBuilder::new(),
         data_pages: 0,
@@ -189,4 +222,21 @@ pub fn encode(column: &ColumnDescPtr, array: &ArrayRef, codec: Codec) -> Result<
         offset_index: Some(pages.offsets.build()),
     };
     Ok(Some(FlatChunk { bytes, close }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn snappy_reads_a_literal_of_any_length() {
+        for length in [1, 60, 61, 127, 128, 70_000, PAGE_BYTES + 1] {
+            let page = Vec::from_iter((0..length).map(|position| (position % 251) as u8));
+            let block = snappy_literal(&page).unwrap();
+            assert!(
+                snap::raw::Decoder::new().decompress_vec(&block).unwrap() == page,
+                "{length} bytes"
+            );
+        }
+    }
 }
