@@ -7,8 +7,8 @@ use bytes::Bytes;
 use uuid::Uuid;
 
 use super::bucket::Object;
-use super::read_at;
 use crate::model::{Error, Result};
+use crate::runtime::files::read_at;
 
 pub struct Blob {
     pub id: Uuid,

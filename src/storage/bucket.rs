@@ -16,8 +16,9 @@ use tokio::io::AsyncWriteExt;
 use tokio::runtime::Runtime;
 use uuid::Uuid;
 
-use super::{Listed, read_at, s3};
+use super::{Listed, s3};
 use crate::model::{Code, Error, Result, names};
+use crate::runtime::files::read_at;
 use crate::runtime::stop::Stop;
 
 /// A request is slow, so a reader that goes on from where it was gets this much at once.

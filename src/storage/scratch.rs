@@ -4,8 +4,8 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use super::quota::Charge;
-use super::read_at;
 use crate::model::Result;
+use crate::runtime::files::read_at;
 
 pub struct Scratch {
     file: File,

@@ -20,6 +20,7 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use crate::formats::avro_frame::read_long;
 use crate::formats::read::errors::{damaged, damaged_because};
 use crate::model::Result;
+use crate::runtime::files::read_at;
 
 /// A column chunk up to this size is counted whole, which spares reading the headers of its pages.
 const SMALL_CHUNK_BYTES: u64 = 64 << 10;
@@ -74,9 +75,7 @@ impl ChunkReader for SharedFile {
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
         // A damaged file can state any length. One byte more than the file has is enough for the read to fail.
-        let mut bytes = vec![0; length.min(self.length as usize + 1)];
-        self.file.read_exact_at(&mut bytes, start)?;
-        Ok(bytes.into())
+        Ok(read_at(&self.file, start, length.min(self.length as usize + 1))?.into())
     }
 }
 
