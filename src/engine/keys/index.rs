@@ -1,16 +1,14 @@
 //! Finds the rows of a join's build side that have a key. Those rows are a *group*, which is named by one of them.
 
 use std::hash::Hash;
-use std::hint::black_box;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
 
-use arrow::array::{Array, ArrayAccessor, ArrayRef, AsArray, Int64Array};
+use arrow::array::{Array, ArrayAccessor, ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
 
 use super::bitmap::KeyBitmap;
+use super::direct::DirectTable;
 use super::hash_table::{HashTable, STRIDE};
 use super::narrowing::Narrowing;
 use crate::formats::spans::NO_ROW;
@@ -19,8 +17,6 @@ use crate::runtime::parallel;
 
 /// A thread indexes so many rows at a time.
 const MORSEL_ROWS: usize = 1 << 16;
-/// A direct table may have so many entries for each row, and is then no larger than a hash table.
-const DIRECT_ENTRIES_PER_ROW: u64 = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Method {
@@ -37,11 +33,7 @@ pub struct KeyIndex {
 enum Lookup {
     /// The key has no parts, so all rows are one group.
     All,
-    /// Integers that lie close together: the group of each, from `least` on.
-    Direct {
-        least: i64,
-        groups: Vec<AtomicU32>,
-    },
+    Direct(DirectTable),
     Hashed(HashTable),
     /// Integers that are what a filter left of close ones. Most that are sought are absent, which one bit tells.
     Filtered(KeyBitmap, HashTable),
@@ -65,8 +57,13 @@ impl KeyIndex {
         let lookup = match (integers, keys.as_binary_opt::<i32>(), method) {
             (Some(keys), _, Method::Merge) => sorted(keys, &mut group_of_row),
             (_, Some(keys), Method::Merge) => sorted(keys, &mut group_of_row),
-            (Some(keys), _, Method::Hash) => match close_range(keys) {
-                Some(range) => direct(keys, range, &mut group_of_row, threads)?,
+            (Some(keys), _, Method::Hash) => match DirectTable::for_keys(keys) {
+                Some(table) => {
+                    on_all_threads(&mut group_of_row, threads, |rows, groups| {
+                        table.insert(keys, rows, groups)
+                    })?;
+                    Lookup::Direct(table)
+                }
                 None => match (KeyBitmap::of(keys), hashed(keys, &mut group_of_row, threads)?) {
                     (Some(bitmap), table) => Lookup::Filtered(bitmap, table),
                     (None, table) => Lookup::Hashed(table),
@@ -88,7 +85,7 @@ impl KeyIndex {
         }
         match (&self.lookup, keys.as_primitive_opt::<Int64Type>()) {
             (Lookup::All, _) => vec![0; keys.len()],
-            (Lookup::Direct { least, groups }, _) => find_direct(*least, groups, keys.as_primitive()),
+            (Lookup::Direct(table), _) => table.find(keys.as_primitive()),
             (Lookup::Filtered(bitmap, table), _) => {
                 let (rows, present) = bitmap.pass(keys.as_primitive());
                 let mut found = vec![NO_ROW; keys.len()];
@@ -169,52 +166,6 @@ fn find_hashed<K: ArrayAccessor<Item: Copy + Eq + Hash>>(
         for (row, _) in likely.drain(..).filter(|(row, key)| *key != keys.value(*row)) {
             let key = keys.value(row);
             found[row] = table.find(table.tag(key), |other| own.value(other as usize) == key);
-        }
-    }
-    found
-}
-
-/// The least key and the count of integers from there to the greatest, if those are few enough for a direct table.
-fn close_range(keys: &Int64Array) -> Option<(i64, usize)> {
-    let least = arrow::compute::min(keys)?;
-    let span = arrow::compute::max(keys)?.abs_diff(least);
-    (span < keys.len() as u64 * DIRECT_ENTRIES_PER_ROW + 1024).then(|| (least, span as usize + 1))
-}
-
-fn direct(keys: &Int64Array, (least, count): (i64, usize), group_of_row: &mut [u32], threads: usize) -> Result<Lookup> {
-    let table: Vec<_> = (0..count).map(|_| AtomicU32::new(NO_ROW)).collect();
-    // The value under a null may be outside the table.
-    let entry = |row: usize| table.get(keys.value(row).wrapping_sub(least) as usize);
-    on_all_threads(group_of_row, threads, |rows, groups| {
-        for (start, groups) in rows.step_by(STRIDE).zip(groups.chunks_mut(STRIDE)) {
-            // An atomic write waits for its memory alone, so the entries are asked for together first.
-            black_box(
-                (start..start + groups.len())
-                    .filter_map(entry)
-                    .fold(0, |touched, entry| touched ^ entry.load(Relaxed)),
-            );
-            for (row, group) in (start..).zip(groups).filter(|(row, _)| keys.is_valid(*row)) {
-                let claimed = entry(row)
-                    .map(|entry| entry.try_update(Relaxed, Relaxed, |known| (known == NO_ROW).then_some(row as u32)));
-                if let Some(Err(known)) = claimed {
-                    *group = known;
-                }
-            }
-        }
-    })?;
-    Ok(Lookup::Direct { least, groups: table })
-}
-
-fn find_direct(least: i64, groups: &[AtomicU32], keys: &Int64Array) -> Vec<u32> {
-    let group = |key: &i64| {
-        groups
-            .get(key.wrapping_sub(least) as usize)
-            .map_or(NO_ROW, |group| group.load(Relaxed))
-    };
-    let mut found: Vec<_> = keys.values().iter().map(group).collect();
-    if let Some(nulls) = keys.nulls() {
-        for row in (!nulls.inner()).set_indices() {
-            found[row] = NO_ROW;
         }
     }
     found
@@ -371,7 +322,7 @@ impl Groups {
 mod tests {
     use std::collections::HashMap;
 
-    use arrow::array::BinaryArray;
+    use arrow::array::{BinaryArray, Int64Array};
 
     use super::*;
 
@@ -394,6 +345,8 @@ mod tests {
             (0, 1),
             (1, 1),
             (300, 1),
+            (300, 7),
+            (300, 100),
             (300, i64::MAX / 400),
             (2 * MORSEL_ROWS + 1, 1),
             (2 * MORSEL_ROWS, 1000),
@@ -404,7 +357,10 @@ mod tests {
                 )
             };
             let built = keys(rows);
-            let sought = keys(500);
+            let mut sought = keys(500);
+            // Between two keys, with the low bits of one, and far outside them all.
+            let near = |key: &i64| [key + 1, key ^ (1 << 32), i64::MIN, i64::MAX].map(Some);
+            sought.extend(built.iter().flatten().take(50).flat_map(near));
             let mut expected = HashMap::<i64, Vec<u32>>::new();
             for (row, key) in (0..).zip(&built) {
                 key.iter().for_each(|key| expected.entry(*key).or_default().push(row));

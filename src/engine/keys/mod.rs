@@ -3,6 +3,7 @@
 mod bitmap;
 mod bloom;
 mod composite;
+mod direct;
 mod encode;
 mod filter;
 mod group_key;
@@ -10,6 +11,7 @@ mod hash_table;
 mod index;
 mod narrowing;
 mod normalize;
+mod ranks;
 mod set;
 pub mod shown;
 mod sort_key;
