@@ -24,7 +24,9 @@ mod table;
 pub use self::caching::{IndexCaching, is_lookup};
 pub use self::mapping::JoinPlan;
 pub use self::match_counts::slot as match_count_slot;
-pub use self::multi_rule::{FuzzyPass, FuzzyPlan, Matches, Materialize, Materialized, MultiRuleJoin, Piece, RulePass};
+pub use self::multi_rule::{
+    FuzzyPass, FuzzyPlan, Matches, Materialize, Materialized, MultiRuleJoin, Piece, RowChoice, RulePass,
+};
 pub use self::observed::Observed;
 pub use self::operator::JoinOperator;
 pub use self::runtime_filters::{FilterSource, LEAST_ROWS_PER_KEY};

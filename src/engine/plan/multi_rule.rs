@@ -45,10 +45,17 @@ impl Planner<'_> {
         }
         let compared = Sides::from_fn(|side| RulePlan::compared(&rules, side));
         let carried = Sides::from_fn(|side| carried_slots(join, &layout, side));
-        let inputs =
+        let mut inputs =
             Sides::try_from_fn(|side| self.materialized(&sides[side], &compared[side], &carried[side], required))?;
         let caching =
             IndexCaching::of(joined, self.inputs, &inputs.right.layout, true).filter(|caching| caching.is_lookup);
+
+        // A lookup reads its right side while a pass has the memory. A broadcast that is asked for may have to fail.
+        let may_lose_rows =
+            caching.is_none() && join.strategy != Strategy::Broadcast && !join.outputs_alone(Side::Right, false);
+        if let ([rule], Operator::Materialize(right), true) = (&rules[..], &mut inputs.right.operator, may_lose_rows) {
+            right.choice = rule.row_choice(join, &inputs.right.layout);
+        }
 
         // Under `pair`, the right rows that are free differ from call to call.
         let rule_caching = caching.as_ref().filter(|_| !join.is_pairing());
@@ -80,6 +87,7 @@ impl Planner<'_> {
         let materialize = Materialize {
             compared: layout.positions(compared.slots()),
             carried: layout.positions(carried.slots()),
+            choice: None,
         };
         Ok(self.above(input, Operator::Materialize(materialize), layout))
     }

@@ -8,7 +8,7 @@ use super::planner::Planner;
 use crate::engine::evaluate::compiled::CompiledExpr;
 use crate::engine::exec::estimate::Estimate;
 use crate::engine::exec::layout::{Layout, Slot};
-use crate::engine::join::{FuzzyPlan, IndexCaching, JoinPlan, RulePass};
+use crate::engine::join::{FuzzyPlan, IndexCaching, JoinPlan, RowChoice, RulePass};
 use crate::engine::keys::{sort_key, sort_key_of};
 use crate::engine::operators::Sort;
 use crate::model::Result;
@@ -182,6 +182,19 @@ impl RulePlan {
         let layout = self.join_plan.input_layout(side);
         let joined = layout.slots().filter(|slot| !self.added.left.contains(slot));
         joined.chain(&self.sorted_by[side]).cloned().collect()
+    }
+
+    /// Where all left rows with one key choose the same right row, by a sort: how, in rows with this layout.
+    pub fn row_choice(&self, whole: &Join, layout: &Layout) -> Option<RowChoice> {
+        let goes_by_key = self.fuzzy.is_none() && whole.condition().is_none() && !whole.key().parts.is_empty();
+        if !goes_by_key || !matches!(self.multiple, Multiple::First | Multiple::Last) {
+            return None;
+        }
+        Some(RowChoice {
+            key: layout.find(self.join_plan.key(Side::Right))?,
+            rank: layout.find(self.sorted_by.right.as_ref()?)?,
+            wants_last: self.multiple == Multiple::Last,
+        })
     }
 
     /// All that the passes of these rules read of one input.

@@ -14,6 +14,29 @@ fn head(key: &[u8]) -> [u8; HEAD_BYTES + 1] {
     head
 }
 
+/// As [`head`], in one number.
+#[inline]
+pub fn short_head(key: &[u8]) -> u128 {
+    let bytes = match (key.first_chunk(), key.first_chunk(), key.last_chunk()) {
+        (Some(all), ..) => u128::from_be_bytes(*all) & !u128::from(u8::MAX),
+        // The two words overlap, which is quicker than a copy of any length.
+        (None, Some(first), Some(last)) => {
+            let word = |bytes: &[u8; 8]| u128::from(u64::from_be_bytes(*bytes));
+            (word(first) << 64) | (word(last) << (8 * (NUMBER_BYTES - key.len())))
+        }
+        _ => (key.iter().zip(1..)).fold(0, |number, (byte, place)| {
+            number | (u128::from(*byte) << (128 - 8 * place))
+        }),
+    };
+    bytes | key.len().min(NUMBER_BYTES) as u128
+}
+
+/// Whether the keys with this [`short_head`] are equal.
+#[inline]
+pub fn is_whole_head(head: u128) -> bool {
+    usize::from(head as u8) < NUMBER_BYTES
+}
+
 /// Takes the first bytes in which some keys differ. Padding and the high bytes of numbers are the same in most.
 pub struct SortKeyPrefix {
     positions: Vec<usize>,
@@ -60,6 +83,13 @@ mod tests {
     use super::*;
 
     proptest! {
+        #[test]
+        fn short_heads_never_contradict_their_keys(prefix in 0_usize..18, tails in vec(vec(0_u8..2, 0..5), 2)) {
+            let [key, other] = [0, 1].map(|tail: usize| [&vec![7; prefix][..], &tails[tail][..]].concat());
+            let order = short_head(&key).cmp(&short_head(&other));
+            prop_assert!(order == key.cmp(&other) || order.is_eq() && !is_whole_head(short_head(&key)));
+        }
+
         #[test]
         fn numbers_never_contradict_their_keys(prefix in 0_usize..70, tails in vec(vec(0_u8..2, 0..20), 1..12)) {
             let keys = Vec::from_iter(tails.iter().map(|tail| [&vec![7; prefix][..], tail].concat()));

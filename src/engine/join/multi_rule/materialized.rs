@@ -1,21 +1,26 @@
 //! One input of a join, put aside so that it can be read several times. Its rows are numbered from 0.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{AsArray, Int64Array};
 use arrow::buffer::BooleanBuffer;
 
+use super::best_rows::{BestRows, RowChoice};
 use crate::engine::exec::context::Context;
 use crate::engine::exec::pipeline::{self, Consumer, Flow, Interrupt, Pipeline, Producer, Push, Schedule};
 use crate::engine::exec::spill::{Spill, Spilled};
 use crate::formats::batch::{Batch, Vector};
 use crate::model::Result;
 
-/// The operator that puts an input aside. Both fields are positions in that input.
+/// The operator that puts an input aside. Its positions are in that input.
 pub struct Materialize {
     pub compared: Vec<usize>,
     pub carried: Vec<usize>,
+    /// Set where only the best row of each key can be output.
+    pub choice: Option<RowChoice>,
 }
 
 pub struct Materialized<'a> {
@@ -38,25 +43,66 @@ impl Piece {
     }
 }
 
+/// The compared vectors of some rows, and their carried ones.
+type Parts = (Spilled, Spilled);
+
+/// A batch on its way to the one thread that sees all in order.
+enum Arrival {
+    Candidates(Batch),
+    PutAside(Parts),
+}
+
 impl Materialize {
+    /// Only the best rows are held in `cx.memory`, which is free since no pass has begun.
     pub fn run(&self, cx: Context, spill: &Spill, input: Producer) -> Flow<Vec<Piece>> {
-        let put_aside = |batch: Batch, push: Push<_>| {
-            push((
+        let put_aside = |batch: Batch| -> Result<Parts> {
+            Ok((
                 spill.put(batch.select(&self.compared))?,
                 spill.put(batch.select(&self.carried))?,
             ))
         };
-        let mut pieces = Vec::<Piece>::new();
-        pipeline::run(cx, input, put_aside, |(compared, carried): (Spilled, Spilled)| {
-            let first = pieces.last().map_or(0, |piece| piece.numbers.end);
-            pieces.push(Piece {
-                numbers: first..first + compared.rows() as i64,
-                compared,
-                carried,
-            });
+        let mut parts = Vec::new();
+        // Once it has given up, all later rows are kept. The pass chooses among what is left.
+        let mut best = self.choice.map(BestRows::new);
+        let is_choosing = AtomicBool::new(best.is_some());
+        let finish = |best: Option<BestRows>, parts: &mut Vec<Parts>| -> Result<()> {
+            is_choosing.store(false, Relaxed);
+            for batch in best.map(BestRows::finish).transpose()?.unwrap_or_default() {
+                parts.push(put_aside(batch)?);
+            }
+            Ok(())
+        };
+        let prepare = |batch: Batch, push: Push<Arrival>| {
+            push(if is_choosing.load(Relaxed) {
+                Arrival::Candidates(batch.compact()?)
+            } else {
+                Arrival::PutAside(put_aside(batch)?)
+            })
+        };
+        pipeline::run(cx, input, prepare, |arrival| {
+            match (arrival, &mut best) {
+                (Arrival::Candidates(batch), Some(rows)) => {
+                    if !rows.add(batch, cx.memory)? {
+                        finish(best.take(), &mut parts)?;
+                    }
+                }
+                (Arrival::Candidates(batch), None) => parts.push(put_aside(batch)?),
+                (Arrival::PutAside(own), _) => parts.push(own),
+            }
             Ok(())
         })?;
-        Ok(pieces)
+        finish(best, &mut parts)?;
+        let mut end = 0;
+        let numbered = |(compared, carried): Parts| {
+            let start = end;
+            end += compared.rows() as i64;
+            Piece {
+                numbers: start..end,
+                compared,
+                carried,
+            }
+        };
+        Ok(parts.into_iter().map(numbered).collect())
     }
 }
 

@@ -5,6 +5,7 @@
 //! 2. Each `rule` has a pass over the rows that are still free, which adds pairs of numbers to the `matches`.
 //! 3. Those are put in the order of the left rows. A last join, by the right row's number, adds the columns.
 
+mod best_rows;
 mod fuzzy;
 mod matches;
 mod materialized;
@@ -12,6 +13,7 @@ mod rule;
 
 use std::sync::Arc;
 
+pub use self::best_rows::RowChoice;
 pub use self::fuzzy::{FuzzyPass, FuzzyPlan};
 pub use self::matches::Matches;
 pub use self::materialized::{Materialize, Materialized, Piece};
