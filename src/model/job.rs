@@ -130,7 +130,8 @@ pub struct Step {
     /// The input that it reads, or those on the right side of its join.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
-    /// Of a scan: the sides of joins by whose keys it may drop rows that would find no match.
+    /// Of a scan: the sides of joins by whose keys it may drop rows that would find no match, and `order_by` where
+    /// it may drop those that sort past the `limit`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub runtime_filters: Vec<String>,
     /// The rows that it was expected to hand on.

@@ -146,6 +146,32 @@ fn runtime_filters_change_no_row_and_no_warning() {
 }
 
 #[test]
+fn the_cutoff_of_a_limit_changes_no_row_and_hides_no_failure() {
+    let apps = servers();
+    apps.iter().for_each(upload_keys);
+    let joins = [json!({"dataset": "far", "on": "id", "type": "left"})];
+    for facts in ["lines", "packed"] {
+        for column in ["id", "part", "day", "price", "mode"] {
+            for desc in [false, true] {
+                let order = [json!({"column": column, "desc": desc})];
+                let spec = json!({"from": facts, "joins": joins, "order_by": order, "limit": 50});
+                assert!(same_answer(&apps, &spec).is_object(), "{spec}");
+            }
+        }
+        let failing = json!({"dataset": facts, "where": "1 / (id - 19000) < 5"});
+        let spec = json!({"from": failing, "order_by": ["id"], "limit": 5});
+        assert_eq!(same_answer(&apps, &spec), "bad_value");
+    }
+    let spec = json!({"from": "packed", "joins": joins, "order_by": ["id"], "limit": 5});
+    let plan = apps[0].call("POST", "/v1/plans", spec.to_string()).ok().json();
+    let mut steps = plan["steps"].as_array().unwrap().iter();
+    assert!(
+        steps.any(|step| step["runtime_filters"] == json!(["order_by"])),
+        "{plan}"
+    );
+}
+
+#[test]
 fn a_plan_shows_its_runtime_filters_and_has_none_in_a_cached_index() {
     let app = App::start(&[]);
     app.upload("facts", facts(0..100));

@@ -33,9 +33,12 @@ enum Members {
 }
 
 /// Where a join leaves a filter of its build side's keys for the scans below it, while its other side runs.
+/// A sort with a limit leaves one of the values that may still be within that.
 pub struct RuntimeFilter {
     /// What messages call the build side.
     pub source: String,
+    /// Whether it may be set, and set again, while the scans run.
+    pub tightens: bool,
     keys: Mutex<Option<Arc<KeyFilter>>>,
 }
 
@@ -43,7 +46,15 @@ impl RuntimeFilter {
     pub fn new(source: String) -> Self {
         Self {
             source,
+            tightens: false,
             keys: Mutex::default(),
+        }
+    }
+
+    pub fn of_limit() -> Self {
+        Self {
+            tightens: true,
+            ..Self::new("order_by".to_owned())
         }
     }
 
@@ -75,6 +86,18 @@ impl KeyFilter {
             members: Members::All,
             sorted: None,
         }
+    }
+
+    /// The values pass that do not sort after the one in `worst`. Nothing where that is null, which sorts last.
+    pub fn up_to(worst: &ArrayRef, is_descending: bool) -> Result<Option<Self>> {
+        let range = |worst| {
+            if is_descending {
+                worst..=i64::MAX
+            } else {
+                i64::MIN..=worst
+            }
+        };
+        Ok(integers(worst)?.iter().flatten().next().map(range).map(Self::within))
     }
 
     /// Every key passes, and some other values may.

@@ -22,4 +22,4 @@ pub use self::group_key::{constant_key, group_key};
 pub use self::index::{Groups, KeyIndex, Method};
 pub use self::normalize::normalized;
 pub use self::set::KeySet;
-pub use self::sort_key::{sort_key, sort_key_of};
+pub use self::sort_key::{first_value, sort_key, sort_key_of};

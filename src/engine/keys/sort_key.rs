@@ -10,8 +10,8 @@ use arrow::row::{RowConverter, SortField};
 use crate::engine::exec::layout::Slot;
 use crate::formats::value::plain::DAY_NANOS;
 use crate::formats::value::{identity, parse, spell};
-use crate::model::Result;
 use crate::model::expr::SortExpr;
+use crate::model::{Error, Result};
 
 /// As in PostgreSQL's comparison of intervals.
 const MONTH_DAYS: i128 = 30;
@@ -25,13 +25,28 @@ pub fn sort_key(order: &[SortExpr]) -> Slot {
     sort_key_of(arguments, &descending)
 }
 
+fn nulls_last(descending: bool) -> SortOptions {
+    SortOptions {
+        descending,
+        nulls_first: false,
+    }
+}
+
+/// The value of the first part of an order, from the first bytes of a key. That part is an integer, a decimal or a
+/// moment, which Arrow's row format has as a byte for null and then the value's own.
+pub fn first_value(key: &[u8], part: &SortExpr) -> Result<ArrayRef> {
+    let data = &part.expr.ty.data;
+    let own = data.primitive_width().and_then(|width| key.get(..=width));
+    let own = own.ok_or_else(|| Error::internal("a sort key does not start with a value of a fixed width"))?;
+    let field = SortField::new_with_options(data.clone(), nulls_last(part.is_descending));
+    let converter = RowConverter::new(vec![field])?;
+    let parser = converter.parser();
+    Ok(converter.convert_rows([parser.parse(own)])?.remove(0))
+}
+
 /// As [`sort_key`], of any slots.
 pub fn sort_key_of(arguments: Vec<Slot>, descending: &[bool]) -> Slot {
-    let nulls_last = |descending: &bool| SortOptions {
-        descending: *descending,
-        nulls_first: false,
-    };
-    let options = Vec::from_iter(descending.iter().map(nulls_last));
+    let options = Vec::from_iter(descending.iter().copied().map(nulls_last));
     Slot::hidden("sort key", DataType::Binary, arguments, move |values, _| {
         let values = values.iter().map(comparable).collect::<Result<Vec<_>>>()?;
         let field = |(values, options): (&ArrayRef, &SortOptions)| {

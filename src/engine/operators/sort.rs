@@ -1,16 +1,20 @@
 //! A stable sort of any size: chunks are sorted and put aside as runs, and then merged. Under a limit, each batch and
 //! each chunk is first cut down to the rows that could be within it.
 
+use std::sync::Arc;
+
 use arrow::array::AsArray;
 
 use super::partition;
 use crate::engine::exec::context::Context;
 use crate::engine::exec::pipeline::{self, BATCH_BYTES, Chunking, Consumer, Flow, Producer, Push};
 use crate::engine::exec::spill::Spill;
+use crate::engine::keys::{KeyFilter, RuntimeFilter, first_value};
 use crate::engine::sort::cutoff::Cutoff;
 use crate::engine::sort::merge::{self, Runs, SortColumn};
 use crate::formats::batch::Batch;
 use crate::model::Result;
+use crate::model::expr::SortExpr;
 
 /// Larger chunks would be sorted outside the processor's caches.
 const MAX_CHUNK_BYTES: usize = 32 << 20;
@@ -20,13 +24,38 @@ const BATCHES_IN_MEMORY: usize = 512;
 /// It hands on its input without the vector that it sorts by.
 pub struct Sort {
     by: SortColumn,
+    /// The first part of its key, where the plan has told it that.
+    first: Option<SortExpr>,
+    /// By which scans drop the rows whose first part is past the cutoff.
+    filter: Option<Arc<RuntimeFilter>>,
 }
 
 impl Sort {
     pub fn new(key: usize, limit: Option<u64>) -> Self {
         Self {
             by: SortColumn { position: key, limit },
+            first: None,
+            filter: None,
         }
+    }
+
+    /// `order` is what its key was made of.
+    pub fn of_order(self, order: &[SortExpr]) -> Self {
+        Self {
+            first: order.first().cloned(),
+            ..self
+        }
+    }
+
+    /// The first part of its key and its limit, where it will have a cutoff.
+    pub fn cut_off_by(&self) -> Option<(&SortExpr, u64)> {
+        self.first
+            .as_ref()
+            .zip(self.by.limit.filter(|limit| Cutoff::applies_to(*limit)))
+    }
+
+    pub fn set_filter(&mut self, filter: Arc<RuntimeFilter>) {
+        self.filter = Some(filter);
     }
 
     /// The rows of a batch that could be within the limit.
@@ -40,7 +69,11 @@ impl Sort {
         }
         let batches = merge::within_limit(vec![batch], self.by)?;
         for batch in &batches {
-            cutoff.offer(batch.array(key).as_binary());
+            let worst = cutoff.offer(batch.array(key).as_binary());
+            if let (Some(worst), Some(first), Some(filter)) = (worst, &self.first, &self.filter) {
+                // Another thread may have set a tighter one meanwhile, but this one holds too.
+                filter.set(KeyFilter::up_to(&first_value(&worst, first)?, first.is_descending)?);
+            }
         }
         Ok(batches)
     }
@@ -66,10 +99,14 @@ impl Sort {
             bytes: partition::chunk_bytes(cx, MAX_CHUNK_BYTES),
             adds_ordinals: false,
         };
-        pipeline::run_in_chunks(cx, thinned, chunking, to_run, |run| {
+        let ran = pipeline::run_in_chunks(cx, thinned, chunking, to_run, |run| {
             runs.push_run(run);
             Ok(())
-        })?;
+        });
+        if let Some(filter) = &self.filter {
+            filter.set(None);
+        }
+        ran?;
         runs.merge(
             Context {
                 memory: cx.memory / 2,

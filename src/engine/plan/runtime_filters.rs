@@ -1,7 +1,10 @@
 //! Plans runtime filters. Where a join drops the rows of one side that have no match, the keys of its other side go
-//! down to the scans that those rows come from, as far as no one can tell that the rows are gone early.
+//! down to the scans that those rows come from, as far as no one can tell that the rows are gone early. So does the
+//! cutoff of a sort with a limit.
 
 use std::sync::Arc;
+
+use arrow::datatypes::DataType;
 
 use super::node::{Node, Operator};
 use super::planner::Planner;
@@ -10,7 +13,7 @@ use crate::engine::exec::estimate::Certainty;
 use crate::engine::exec::layout::Slot;
 use crate::engine::join::{FilterSource, JoinOperator, LEAST_ROWS_PER_KEY};
 use crate::engine::keys::RuntimeFilter;
-use crate::engine::operators::{Relabelled, ScanFilter};
+use crate::engine::operators::{Relabelled, ScanFilter, Sort};
 use crate::formats::value::ticks::Tick;
 use crate::model::expr::{Expr, ExprKind};
 use crate::model::join::{Equality, Join, JoinType, KeyPart};
@@ -21,6 +24,9 @@ use crate::model::spec::Strategy;
 /// All rows of a table mostly have every key that the other side refers to. So their filter is made only for a table
 /// that is so many times as large.
 const LEAST_ROWS_PER_UNFILTERED_KEY: f64 = 8.0;
+/// A sort's cutoff goes to the tables that have so many rows for each that is within its limit, and several blocks.
+const LEAST_ROWS_PER_LIMITED_ROW: u64 = 16;
+const LEAST_ROWS_FOR_CUTOFF: u64 = 10_000;
 
 fn is_column(expr: &Expr) -> bool {
     matches!(expr.kind, ExprKind::Column { .. })
@@ -68,9 +74,12 @@ impl Planner<'_> {
     }
 }
 
-/// For each join of a tree, and each side that it may build.
+/// For each join of a tree, and each side that it may build. Also for each sort with a limit.
 pub fn add_runtime_filters(node: &mut Node) {
     node.inputs.iter_mut().for_each(add_runtime_filters);
+    if let (Operator::Sort(sort), [input]) = (&mut node.operator, &mut node.inputs[..]) {
+        add_for_limit(sort, input);
+    }
     let Operator::Join(operator) = &mut node.operator else {
         return;
     };
@@ -82,6 +91,27 @@ pub fn add_runtime_filters(node: &mut Node) {
         add_for_side(operator, &join, Side::Left, left, right);
     }
     add_for_side(operator, &join, Side::Right, right, left);
+}
+
+fn add_for_limit(sort: &mut Sort, input: &mut Node) {
+    let Some((first, limit)) = sort.cut_off_by() else {
+        return;
+    };
+    let data = &first.expr.ty.data;
+    let is_stored_as_integer =
+        data.is_signed_integer() || matches!(data, DataType::Decimal128(..)) || Tick::of(data).is_some();
+    if !is_column(&first.expr) || !is_stored_as_integer {
+        return;
+    }
+    let mut descent = Descent {
+        filter: Arc::new(RuntimeFilter::of_limit()),
+        least_rows: LEAST_ROWS_FOR_CUTOFF.max(limit * LEAST_ROWS_PER_LIMITED_ROW),
+        scanned_rows: 0,
+    };
+    descent.go_down(input, &Slot::value(&first.expr));
+    if descent.scanned_rows > 0 {
+        sort.set_filter(descent.filter);
+    }
 }
 
 fn add_for_side(operator: &mut JoinOperator, join: &Join, side: Side, built: &Node, probing: &mut Node) {

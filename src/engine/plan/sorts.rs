@@ -34,7 +34,11 @@ impl Planner<'_> {
                 }
             };
         }
-        Ok(self.above(input, Operator::Sort(Sort::new(key, limit)), layout.clone()))
+        Ok(self.above(
+            input,
+            Operator::Sort(Sort::new(key, limit).of_order(order)),
+            layout.clone(),
+        ))
     }
 
     /// `input` ends in its sort key, as the rows that come to the service do.

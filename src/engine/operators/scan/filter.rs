@@ -24,7 +24,7 @@ pub(super) enum Test {
     /// Of the integers that a column is stored as.
     Range(RangeInclusive<i64>),
     Predicate(Evaluator),
-    /// The join above drops the same rows, so it need not be applied.
+    /// The join or the sort above drops the same rows, so it need not be applied.
     Runtime(Arc<RuntimeFilter>),
 }
 

@@ -12,7 +12,7 @@ use arrow::buffer::BooleanBuffer;
 use super::filter::{ScanFilter, Test};
 use crate::engine::evaluate::compiled::Evaluator;
 use crate::engine::exec::layout::{Layout, Slot};
-use crate::engine::keys::KeyFilter;
+use crate::engine::keys::{KeyFilter, RuntimeFilter};
 use crate::formats::batch::{Batch, Vector};
 use crate::formats::packed::DictionaryColumn;
 use crate::formats::selection::Selection;
@@ -70,6 +70,8 @@ struct ActiveFilter<'a> {
 
 enum Check<'a> {
     Integers(Arc<KeyFilter>),
+    /// Of integers too, by what it holds at the time.
+    Tightening(&'a RuntimeFilter),
     Predicate(&'a Evaluator),
 }
 
@@ -77,7 +79,7 @@ impl ActiveFilter<'_> {
     /// What it costs to drop a row by it.
     fn rank(&self) -> usize {
         let cost = match self.check {
-            Check::Integers(_) => 1,
+            Check::Integers(_) | Check::Tightening(_) => 1,
             Check::Predicate(_) => PREDICATE_COST * self.positions.len(),
         };
         cost * WHOLE * WHOLE / (self.dropped_share.load(Relaxed) + 1)
@@ -94,6 +96,9 @@ impl ActiveFilter<'_> {
 
     /// It counts one block of its pause.
     fn is_left_out(&self) -> bool {
+        if matches!(self.check, Check::Tightening(runtime) if runtime.get().is_none()) {
+            return true;
+        }
         let count_down = |pause: &AtomicUsize| pause.fetch_update(Relaxed, Relaxed, |blocks| blocks.checked_sub(1));
         self.pause.as_ref().is_some_and(|pause| count_down(pause).is_ok())
     }
@@ -102,6 +107,10 @@ impl ActiveFilter<'_> {
     fn passes(&self, batch: &Batch) -> Result<BooleanBuffer> {
         let truths: BooleanArray = match &self.check {
             Check::Integers(filter) => filter.test(batch.array(0))?,
+            Check::Tightening(runtime) => match runtime.get() {
+                Some(filter) => filter.test(batch.array(0))?,
+                None => return Ok(BooleanBuffer::new_set(batch.rows())),
+            },
             Check::Predicate(predicate) => {
                 let truths = predicate.vector(batch)?.array().as_boolean_opt().cloned();
                 truths.ok_or_else(|| Error::internal("a condition is not true or false"))?
@@ -123,6 +132,7 @@ impl<'a> LateReader<'a> {
             let check = match &filter.test {
                 Test::Range(range) => Check::Integers(Arc::new(KeyFilter::within(range.clone()))),
                 Test::Predicate(predicate) => Check::Predicate(predicate),
+                Test::Runtime(runtime) if runtime.tightens => Check::Tightening(runtime),
                 Test::Runtime(runtime) => match runtime.get() {
                     Some(keys) => Check::Integers(keys),
                     None => continue,
@@ -161,7 +171,12 @@ impl<'a> LateReader<'a> {
     /// Whether no row of a block can pass.
     pub fn rules_out(&self, bounds_of: impl Fn(&Slot) -> Bounds) -> bool {
         self.filters.iter().any(|filter| {
-            let Check::Integers(passing) = &filter.check else {
+            let passing = match &filter.check {
+                Check::Integers(passing) => Some(passing.clone()),
+                Check::Tightening(runtime) => runtime.get(),
+                Check::Predicate(_) => None,
+            };
+            let Some(passing) = passing else {
                 return false;
             };
             let Bounds { range, may_be_null } = bounds_of(self.slots[filter.positions[0]]);
