@@ -108,6 +108,15 @@ impl HashTable {
         }
     }
 
+    /// Brings the entries of up to a stride of tags into the processor's cache.
+    #[inline]
+    pub fn fetch_tags(&self, tags: &[u32]) {
+        let entries = tags
+            .iter()
+            .map(|tag| self.entries[self.first_place(*tag)].load(Relaxed));
+        black_box(entries.fold(0, |touched, entry| touched ^ entry));
+    }
+
     /// The place and the number of the entry for which `is_key` holds, or else of the empty one where it belongs.
     #[inline]
     fn search(&self, tag: u32, is_key: impl Fn(u32) -> bool) -> (usize, u32) {

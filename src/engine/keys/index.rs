@@ -4,11 +4,12 @@ use std::hash::Hash;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayAccessor, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayAccessor, ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::Int64Type;
 
 use super::bitmap::KeyBitmap;
 use super::direct::DirectTable;
+use super::exact_tags::ExactTagTable;
 use super::hash_table::{HashTable, STRIDE};
 use super::narrowing::Narrowing;
 use crate::formats::spans::NO_ROW;
@@ -34,9 +35,10 @@ enum Lookup {
     /// The key has no parts, so all rows are one group.
     All,
     Direct(DirectTable),
+    Tagged(ExactTagTable),
     Hashed(HashTable),
     /// Integers that are what a filter left of close ones. Most that are sought are absent, which one bit tells.
-    Filtered(KeyBitmap, HashTable),
+    Filtered(KeyBitmap, ExactTagTable),
     /// Bytes that become integers, and the index of those.
     Narrowed(Narrowing, Box<KeyIndex>),
     /// The groups in the order of their keys.
@@ -57,18 +59,7 @@ impl KeyIndex {
         let lookup = match (integers, keys.as_binary_opt::<i32>(), method) {
             (Some(keys), _, Method::Merge) => sorted(keys, &mut group_of_row),
             (_, Some(keys), Method::Merge) => sorted(keys, &mut group_of_row),
-            (Some(keys), _, Method::Hash) => match DirectTable::for_keys(keys) {
-                Some(table) => {
-                    on_all_threads(&mut group_of_row, threads, |rows, groups| {
-                        table.insert(keys, rows, groups)
-                    })?;
-                    Lookup::Direct(table)
-                }
-                None => match (KeyBitmap::of(keys), hashed(keys, &mut group_of_row, threads)?) {
-                    (Some(bitmap), table) => Lookup::Filtered(bitmap, table),
-                    (None, table) => Lookup::Hashed(table),
-                },
-            },
+            (Some(keys), _, Method::Hash) => of_integers(keys, &mut group_of_row, threads)?,
             (_, Some(keys), Method::Hash) => Lookup::Hashed(hashed(keys, &mut group_of_row, threads)?),
             (None, None, _) => {
                 group_of_row.fill(0);
@@ -86,15 +77,11 @@ impl KeyIndex {
         match (&self.lookup, keys.as_primitive_opt::<Int64Type>()) {
             (Lookup::All, _) => vec![0; keys.len()],
             (Lookup::Direct(table), _) => table.find(keys.as_primitive()),
+            (Lookup::Tagged(table), _) => table.find(keys.as_primitive()),
             (Lookup::Filtered(bitmap, table), _) => {
                 let (rows, present) = bitmap.pass(keys.as_primitive());
                 let mut found = vec![NO_ROW; keys.len()];
-                for (row, group) in rows.into_iter().zip(find_hashed(
-                    table,
-                    self.keys.as_primitive::<Int64Type>(),
-                    &present,
-                    |key| key as u8,
-                )) {
+                for (row, group) in rows.into_iter().zip(table.find(&present)) {
                     found[row as usize] = group;
                 }
                 found
@@ -131,6 +118,21 @@ fn on_all_threads(
             Ok(())
         },
     )
+}
+
+fn of_integers(keys: &Int64Array, group_of_row: &mut [u32], threads: usize) -> Result<Lookup> {
+    if let Some(table) = DirectTable::for_keys(keys) {
+        on_all_threads(group_of_row, threads, |rows, groups| table.insert(keys, rows, groups))?;
+        return Ok(Lookup::Direct(table));
+    }
+    let Some(table) = ExactTagTable::for_keys(keys) else {
+        return hashed(keys, group_of_row, threads).map(Lookup::Hashed);
+    };
+    on_all_threads(group_of_row, threads, |rows, groups| table.insert(keys, rows, groups))?;
+    Ok(match KeyBitmap::of(keys) {
+        Some(bitmap) => Lookup::Filtered(bitmap, table),
+        None => Lookup::Tagged(table),
+    })
 }
 
 fn hashed<K: ArrayAccessor<Item: Eq + Hash> + Sync>(
@@ -322,7 +324,7 @@ impl Groups {
 mod tests {
     use std::collections::HashMap;
 
-    use arrow::array::{BinaryArray, Int64Array};
+    use arrow::array::BinaryArray;
 
     use super::*;
 

@@ -5,6 +5,7 @@ mod bloom;
 mod composite;
 mod direct;
 mod encode;
+mod exact_tags;
 mod filter;
 mod group_key;
 mod hash_table;
