@@ -1,12 +1,13 @@
 //! Searches in sorted groups, for a whole batch of rows. A directory narrows each search to a few values. The searches
 //! then take their steps together, so that their waits for memory overlap.
 
-use std::hint::select_unpredictable;
+use std::hint::{black_box, select_unpredictable};
 use std::ops::Range;
 
 const SEARCHES_AT_ONCE: usize = 32;
 /// A smaller group is searched as quickly without a directory.
 const LEAST_DIRECTED: usize = 16;
+const NO_ENTRY: usize = usize::MAX;
 
 /// A group's place among the values, and the bound that is sought in it.
 pub type PrefixSearch = (Range<usize>, i128);
@@ -67,15 +68,22 @@ impl SortedGroups {
         &self.values
     }
 
+    /// Where a search's bucket is in the directory. It is [`NO_ENTRY`] in a small group.
+    #[inline]
+    fn entry(&self, (group, bound): &PrefixSearch) -> usize {
+        if group.len() < LEAST_DIRECTED {
+            return NO_ENTRY;
+        }
+        group.start + Buckets::of(&self.values[group.clone()]).number(*bound)
+    }
+
     /// The start and the length of the part of a group in which a search ends.
     #[inline]
-    fn narrowed(&self, (group, bound): &PrefixSearch) -> (usize, usize) {
-        if group.len() < LEAST_DIRECTED {
-            return (group.start, group.len());
+    fn narrowed(&self, group: &Range<usize>, entry: usize) -> (usize, usize) {
+        match self.directory.get(entry..) {
+            Some([start, end, ..]) => (*start as usize, (end - start) as usize),
+            _ => (group.start, group.len()),
         }
-        let entry = group.start + Buckets::of(&self.values[group.clone()]).number(*bound);
-        let start = self.directory[entry];
-        (start as usize, (self.directory[entry + 1] - start) as usize)
     }
 
     /// For each search, the end of those values of its group that are at most its bound.
@@ -86,11 +94,22 @@ impl SortedGroups {
         };
         let mut ends = Vec::with_capacity(searches.len());
         for searches in searches.chunks(SEARCHES_AT_ONCE) {
+            let mut entries = [NO_ENTRY; SEARCHES_AT_ONCE];
+            for (entry, search) in entries.iter_mut().zip(searches) {
+                *entry = self.entry(search);
+            }
+            // The processor looks only so far ahead, so the loops that wait for memory do nothing else.
+            let starts = entries.iter().filter_map(|entry| self.directory.get(*entry));
+            black_box(starts.fold(0, |touched, start| touched ^ start));
             // Each end lies from its base up to and with its base plus its length.
             let mut open = [(0, 0); SEARCHES_AT_ONCE];
-            for (open, search) in open.iter_mut().zip(searches) {
-                *open = self.narrowed(search);
+            for ((open, (group, _)), entry) in open.iter_mut().zip(searches).zip(entries) {
+                *open = self.narrowed(group, entry);
             }
+            let middles = open
+                .iter()
+                .map(|(base, length)| sorted[last.min(base + length / 2)] as u64);
+            black_box(middles.fold(0, |touched, middle| touched ^ middle));
             let longest = open.iter().map(|(_, length)| *length).max().unwrap_or(0);
             for _ in 0..longest.next_power_of_two().ilog2() {
                 for ((base, length), (_, bound)) in open.iter_mut().zip(searches) {

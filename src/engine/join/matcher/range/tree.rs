@@ -16,6 +16,8 @@ use crate::model::Result;
 
 /// So many members at the end of a prefix are looked at one by one. For intervals that seldom overlap, that is all.
 const NEAR_MEMBERS: usize = 8;
+/// What so many queries read stays in the processor's cache.
+const QUERIES_AT_ONCE: usize = 256;
 /// The priority of a row that cannot be found.
 const ABSENT: u32 = u32::MAX;
 
@@ -106,19 +108,37 @@ impl IntervalTree {
 
     /// The query of each probe row. `asked` gives its greatest low and its least high, unless one is null.
     pub fn queries(&self, groups: &[u32], asked: impl Fn(usize) -> Option<Bounds>) -> Vec<Query> {
-        let (searches, least_highs): (Vec<_>, Vec<_>) = (groups.iter().enumerate())
-            .map(|(row, group)| match asked(row) {
-                Some(asked) => ((self.groups.range(*group), asked.low), asked.high),
-                None => ((0..0, 0), 0),
-            })
-            .unzip();
-        let ends = self.lows.ends(&searches);
-        let query = |(((group, _), end), least_high): (((Range<usize>, i128), usize), i128)| Query {
-            members: group.start as u32..end as u32,
-            least_high,
-            only: self.only_match(group.start..end, least_high),
-        };
-        searches.into_iter().zip(ends).zip(least_highs).map(query).collect()
+        let mut queries = Vec::with_capacity(groups.len());
+        let mut searches = Vec::with_capacity(QUERIES_AT_ONCE);
+        let mut least_highs = Vec::with_capacity(QUERIES_AT_ONCE);
+        for groups in groups.chunks(QUERIES_AT_ONCE) {
+            for (row, group) in (queries.len()..).zip(groups) {
+                let (search, least_high) = match asked(row) {
+                    Some(asked) => ((self.groups.range(*group), asked.low), asked.high),
+                    None => ((0..0, 0), 0),
+                };
+                searches.push(search);
+                least_highs.push(least_high);
+            }
+            let ends = self.lows.ends(&searches);
+            self.fetch_before(&ends);
+            let query = |(((group, _), end), least_high): (((Range<usize>, i128), usize), i128)| Query {
+                members: group.start as u32..end as u32,
+                least_high,
+                only: self.only_match(group.start..end, least_high),
+            };
+            queries.extend(searches.drain(..).zip(ends).zip(least_highs.drain(..)).map(query));
+        }
+        queries
+    }
+
+    /// Brings what [`Self::only_match`] reads into the processor's cache, in a loop so short that the waits overlap.
+    fn fetch_before(&self, ends: &[usize]) {
+        let leaves = &self.priorities[self.first_leaf()..];
+        let touch =
+            |last: usize| (self.running_highs[last.saturating_sub(1)] ^ self.running_highs[last]) as u32 ^ leaves[last];
+        let lasts = ends.iter().filter_map(|end| end.checked_sub(1));
+        std::hint::black_box(lasts.fold(0, |touched, last| touched ^ touch(last)));
     }
 
     /// Settles a query among intervals that do not overlap. No branch waits for memory, so many are under way at once.
