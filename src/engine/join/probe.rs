@@ -151,6 +151,10 @@ impl<'a> Probe<'a> {
                 *has_match |= *partner != NO_ROW;
             }
         }
+        if is_output[1] && (is_output[0] || !partners.contains(&NO_ROW)) {
+            let rows = Vec::from_iter(0..partners.len() as u32);
+            return assembler.output(&mut Pairs::new(rows, partners), push);
+        }
         // Every row is written, and those that are not output are overwritten, which is quicker than a branch.
         let mut rows = vec![0; partners.len()];
         let mut count = 0;

@@ -1,10 +1,14 @@
 //! The build side of a join: its rows and their index. It never changes, so any number of probes can share it.
 
+use arrow::array::AsArray;
+use arrow::datatypes::DataType;
+
 use super::mapping::ColumnMapping;
 use super::match_counts;
 use super::matcher::{Index, Search};
 use crate::engine::keys::{self, KeyIndex, Method};
-use crate::formats::batch::Batch;
+use crate::formats::arrays::OFFSET_BYTES;
+use crate::formats::batch::{Batch, Vector};
 use crate::model::Result;
 use crate::model::side::Side;
 use crate::model::spec::Strategy;
@@ -101,12 +105,32 @@ impl BuildTable {
     }
 }
 
+/// The size of a vector's largest value, where that is quicker to tell than the size of each.
+fn widest_value(vector: &Vector) -> Option<usize> {
+    let longest = |offsets: &[i32]| {
+        let lengths = offsets.iter().zip(&offsets[1..]).map(|(start, end)| end - start);
+        lengths.fold(0, i32::max) as usize + OFFSET_BYTES
+    };
+    match vector {
+        Vector::Spans(spans) => spans.lengths().max(),
+        Vector::Array(array) => match array.data_type() {
+            DataType::Utf8 => Some(longest(array.as_string::<i32>().value_offsets())),
+            DataType::Binary => Some(longest(array.as_binary::<i32>().value_offsets())),
+            data => data.primitive_width(),
+        },
+    }
+}
+
 /// The size of each row of a batch, where any is wide.
 #[derive(Default)]
 pub struct RowSizes(Vec<u32>);
 
 impl RowSizes {
     pub fn of(batch: &Batch) -> Self {
+        let most_bytes: Option<usize> = batch.vectors().iter().map(widest_value).sum();
+        if most_bytes.is_some_and(|bytes| bytes <= NARROW_ROW_BYTES as usize) {
+            return Self::default();
+        }
         let sizes = batch.row_bytes();
         let widest = sizes.iter().copied().fold(0, u32::max);
         Self(if widest > NARROW_ROW_BYTES { sizes } else { Vec::new() })
