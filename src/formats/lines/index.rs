@@ -1,6 +1,8 @@
 //! Finds the cells of delimited text, 64 bytes at a time, with the widest vector instructions that the
 //! processor has. The `csv` crate goes a byte at a time and copies each cell, where this leaves the text as it lies.
 
+use std::ops::Range;
+
 use wide::u8x16;
 
 use super::spaces;
@@ -14,8 +16,49 @@ pub struct CellIndex {
     pub rows: usize,
     /// A quote or a carriage return stands where `starts` cannot be trusted.
     pub is_unreliable: bool,
-    /// There are carriage returns, spaces at the edge of a cell, or quotes that may not be needed.
-    pub needs_rewriting: bool,
+    pub flaws: Flaws,
+}
+
+/// Where text may be other than canonical: at carriage returns, spaces at the edge of a cell, and quotes that may not
+/// be needed. A cell's flaw lies within it, or on the delimiter after it.
+#[derive(Debug, Default, PartialEq)]
+pub struct Flaws {
+    /// A bit for each byte.
+    words: Vec<u64>,
+    /// Some were found without their place.
+    may_be_anywhere: bool,
+}
+
+impl Flaws {
+    pub fn anywhere() -> Self {
+        Self {
+            words: Vec::new(),
+            may_be_anywhere: true,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.may_be_anywhere && self.words.iter().fold(0, |all, word| all | word) == 0
+    }
+
+    /// The first position in `bytes` that may have one.
+    #[inline(always)]
+    pub fn first_in(&self, bytes: Range<usize>) -> Option<usize> {
+        if self.may_be_anywhere {
+            return Some(bytes.start);
+        }
+        let mut position = bytes.start;
+        while position < bytes.end {
+            // Bits of two words, so that a short range takes one turn wherever it lies.
+            let word = |number: usize| u128::from(self.words.get(number).copied().unwrap_or(0));
+            let pair = word(position / WORD_BYTES) | word(position / WORD_BYTES + 1) << WORD_BYTES;
+            position += ((pair >> (position % WORD_BYTES)) as u64).trailing_zeros() as usize;
+            if position < bytes.end && word(position / WORD_BYTES) >> (position % WORD_BYTES) & 1 != 0 {
+                return Some(position);
+            }
+        }
+        None
+    }
 }
 
 /// Where the cells of canonical lines start. `cells` is a guess at their number.
@@ -105,12 +148,12 @@ struct LineChecker {
     spaces: Shifter,
     carry: bool,
     unreliable: u64,
-    not_canonical: u64,
 }
 
 impl LineChecker {
+    /// Returns the word's flaws.
     #[inline(always)]
-    fn check(&mut self, word: &Masks, returns: u64, spaces: u64) {
+    fn check(&mut self, word: &Masks, returns: u64, spaces: u64) -> u64 {
         let opens = word.quotes & word.quoted;
         let closes = word.quotes & !word.quoted;
         let cell_starts = self.cell_ends.after(word.cell_ends);
@@ -127,8 +170,8 @@ impl LineChecker {
         let needs_quotes = word.delimiters | word.feeds | returns | spaces & self.opens.after(opens);
         let (sum, carry) = (word.quoted & !needs_quotes).carrying_add(opens & cell_starts, self.carry);
         self.carry = carry;
-        self.not_canonical |= self.needless_closes.after(sum & closes) & !opens;
-        self.not_canonical |= bare_returns | spaces & cell_starts | self.spaces.after(spaces) & word.cell_ends;
+        let needless_quotes = self.needless_closes.after(sum & closes) & !opens;
+        needless_quotes | bare_returns | spaces & cell_starts | self.spaces.after(spaces) & word.cell_ends
     }
 }
 
@@ -147,6 +190,7 @@ fn scan<const CHECK: bool>(
     let mut starts = vec![0_u32; cells + 2 + WORD_BYTES];
     let mut start_count = 1;
     let mut rows = 0;
+    let mut flaws = vec![0; if CHECK { words.len() + 1 } else { 0 }];
     // All ones where the word before ended inside quotes.
     let mut in_quotes = 0_u64;
     let mut checker = LineChecker {
@@ -166,7 +210,7 @@ fn scan<const CHECK: bool>(
         }
         let cell_ends = (delimiters | feeds) & !quoted;
         if CHECK {
-            checker.check(
+            flaws[position] = checker.check(
                 &Masks {
                     quotes,
                     delimiters,
@@ -195,7 +239,10 @@ fn scan<const CHECK: bool>(
         starts,
         rows,
         is_unreliable,
-        needs_rewriting: checker.not_canonical != 0 || CHECK && spaces::special_pads_a_cell(bytes, delimiter),
+        flaws: Flaws {
+            words: flaws,
+            may_be_anywhere: CHECK && spaces::special_pads_a_cell(bytes, delimiter),
+        },
     }
 }
 
@@ -219,6 +266,21 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_flaw_is_found_only_in_a_range_that_has_it() {
+        for position in 1..200 {
+            let line = format!("{}\r\n{}\n", "x".repeat(position), "x".repeat(200));
+            let flaws = index_lines(line.as_bytes(), b',', 0).flaws;
+            for (start, length) in (0..200).flat_map(|start| [1, 63, 64, 65, 200].map(|length| (start, length))) {
+                let bytes = start..start + length;
+                assert_eq!(
+                    flaws.first_in(bytes.clone()),
+                    bytes.contains(&position).then_some(position)
+                );
+            }
+        }
+    }
 
     proptest! {
             #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]

@@ -67,10 +67,10 @@ mod tests {
             );
             for before in (1..140).map(|length| "x".repeat(length)) {
                 for line in [format!("{before}{space},y\n"), format!("{before},{space}y\n")] {
-                    assert!(index_lines(line.as_bytes(), b',', 0).needs_rewriting, "{line:?}");
+                    assert!(!index_lines(line.as_bytes(), b',', 0).flaws.is_empty(), "{line:?}");
                 }
                 let clean = format!("{before}{space}x,€5,20°\n");
-                assert!(!index_lines(clean.as_bytes(), b',', 0).needs_rewriting, "{clean:?}");
+                assert!(index_lines(clean.as_bytes(), b',', 0).flaws.is_empty(), "{clean:?}");
             }
         }
     }

@@ -8,7 +8,8 @@ use super::chunks::{Chunk, Ending};
 use super::dialect::{Dialect, Record, count_lines, skip_line_ends};
 use super::escapes::{BACKSLASH, Backslashes, Escapes};
 use crate::formats::infer::{ColumnRule, Profile};
-use crate::formats::lines::{self, Grid, index};
+use crate::formats::lines::index::{self, Flaws};
+use crate::formats::lines::{self, Grid};
 use crate::formats::read::errors::record_too_large;
 use crate::formats::read::source::SourceEncoding;
 use crate::formats::read::summary::{self, HeldRow, Sign, Spotter};
@@ -67,7 +68,7 @@ pub struct CanonicalChunk {
 /// A chunk whose rows all have a cell for each column.
 struct IndexedChunk<'a> {
     grid: Grid<'a>,
-    is_canonical: bool,
+    flaws: Flaws,
 }
 
 impl<'a> Canonicalizer<'a> {
@@ -121,14 +122,15 @@ impl<'a> Canonicalizer<'a> {
 
     /// `has_markers` is set where a cell may be `\N` or NUL.
     fn convert_lines(&self, chunk: Chunk, has_markers: bool, emit: Emit<CanonicalChunk>) -> Result<()> {
-        let Some(IndexedChunk { grid, is_canonical }) = self.index(&chunk) else {
+        let Some(IndexedChunk { grid, flaws }) = self.index(&chunk) else {
             return self.convert_records(&chunk, emit);
         };
         let rows = grid.rows();
         let line_of = line_numbers(&grid, &chunk);
-        let (converted, profiles) = if is_canonical && !has_markers {
+        let flaws = if has_markers { Flaws::anywhere() } else { flaws };
+        let (converted, profiles) = if flaws.is_empty() && self.folder_cells.is_empty() {
             (self.cells.without_unused(&grid), self.profile(&grid, &line_of))
-        } else if let Some(CopiedCells { block, is_verbatim }) = self.cells.copy(&grid, &self.folder_cells) {
+        } else if let Some(CopiedCells { block, is_verbatim }) = self.cells.copy(&grid, &flaws, &self.folder_cells) {
             let profiles = match is_verbatim {
                 true => self.profile(&grid, &line_of),
                 false => self.profile(&Grid::new(&block, rows)?, &line_of),
@@ -224,8 +226,12 @@ impl<'a> Canonicalizer<'a> {
         if !grid.spans(0, grid.width()).all(is_whole_line) {
             return None;
         }
-        let is_canonical = delimiter == b',' && !index.needs_rewriting && self.folder_cells.is_empty();
-        Some(IndexedChunk { grid, is_canonical })
+        let flaws = if delimiter == b',' {
+            index.flaws
+        } else {
+            Flaws::anywhere()
+        };
+        Some(IndexedChunk { grid, flaws })
     }
 
     fn convert_records(&self, chunk: &Chunk, emit: Emit<CanonicalChunk>) -> Result<()> {

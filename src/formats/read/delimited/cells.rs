@@ -7,6 +7,7 @@ use wide::u8x16;
 
 use super::dialect::Dialect;
 use crate::formats::infer::ColumnRule;
+use crate::formats::lines::index::Flaws;
 use crate::formats::lines::{self, Grid, STRIDE, push_first, spaces};
 
 /// The bytes that one vector instruction looks at.
@@ -43,6 +44,26 @@ fn has_separator(bytes: &[u8], length: usize) -> bool {
         }
     }
     false
+}
+
+/// Adds the cells of a run that stand before its first flaw, as one piece. Returns the column after them.
+#[inline(always)]
+fn push_until_flaw(block: &mut Vec<u8>, grid: &Grid, flaws: &Flaws, row: usize, run: Range<usize>) -> usize {
+    let mut span = grid.span(row, run.start, run.len());
+    let mut count = run.len();
+    if let Some(flaw) = flaws.first_in(span.start..span.end + 1) {
+        count = run
+            .clone()
+            .take_while(|column| grid.span(row, *column, 1).end < flaw)
+            .count();
+        if count == 0 {
+            return run.start;
+        }
+        span = grid.span(row, run.start, count);
+    }
+    push_first(block, &grid.bytes()[span.start..], span.len());
+    block.push(b',');
+    run.start + count
 }
 
 impl<'a> CellCopier<'a> {
@@ -82,7 +103,7 @@ impl<'a> CellCopier<'a> {
     }
 
     /// `folder_cells` are added to each row. Nothing where a row may be blank.
-    pub fn copy(&self, grid: &Grid, folder_cells: &[u8]) -> Option<CopiedCells> {
+    pub fn copy(&self, grid: &Grid, flaws: &Flaws, folder_cells: &[u8]) -> Option<CopiedCells> {
         let bytes = grid.bytes();
         let mut block = Vec::with_capacity(bytes.len() + grid.rows() * folder_cells.len() + STRIDE);
         let may_hold_commas = self.dialect.delimiter() != b"," && memchr::memchr(b',', bytes).is_some();
@@ -91,7 +112,8 @@ impl<'a> CellCopier<'a> {
         for row in 0..grid.rows() {
             let row_start = block.len();
             self.push_row(&mut block, grid.width(), |block, run| {
-                for column in run {
+                let first_flawed = push_until_flaw(block, grid, flaws, row, run.clone());
+                for column in first_flawed..run.end {
                     let span = grid.span(row, column, 1);
                     is_verbatim &= self.push_cell(block, &bytes[span.start..], span.len(), may_hold_commas);
                     block.push(b',');
