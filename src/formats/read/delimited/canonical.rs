@@ -219,12 +219,11 @@ impl<'a> Canonicalizer<'a> {
         }
         let grid = Grid::indexed(bytes, index.starts, self.widths.columns, index.rows)?;
         let is_blank = |row: &[u8]| row.iter().all(|byte| *byte == delimiter || byte.is_ascii_whitespace());
-        let is_whole_line = |row: Range<usize>| {
-            bytes[row.end] == b'\n'
-                && ((bytes[row.start] > b' ') & (bytes[row.start] != delimiter) || !is_blank(&bytes[row]))
-        };
-        if !grid.spans(0, grid.width()).all(is_whole_line) {
-            return None;
+        for row in grid.spans(0, grid.width()) {
+            let may_be_blank = (bytes[row.start] <= b' ') | (bytes[row.start] == delimiter);
+            if bytes[row.end] != b'\n' || may_be_blank && is_blank(&bytes[row]) {
+                return None;
+            }
         }
         let flaws = if delimiter == b',' {
             index.flaws

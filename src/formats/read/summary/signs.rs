@@ -233,7 +233,8 @@ impl Spotter {
             .filter(|length| *length < 3)
             .unwrap_or(0);
         let cells = |row| (0..grid.width()).map(move |column| grid.cell(row, column));
-        grid.spans(0, 1).enumerate().any(|(row, span)| {
+        // As a closure, the body would not be inlined.
+        for (row, span) in grid.spans(0, 1).enumerate() {
             let quotes = usize::from(grid.bytes()[span.start] == b'"');
             let start = grid.word_at(span.start + quotes);
             let end = grid.word_at(span.end.saturating_sub(4 + quotes));
@@ -244,8 +245,11 @@ impl Spotter {
                 | (span.len() <= short_name + 2 * quotes)
                 | self.starts[slot_of(start)]
                 | is_end_of_total(end);
-            is_worth_a_look && self.may_have_sign(cells(row))
-        })
+            if is_worth_a_look && self.may_have_sign(cells(row)) {
+                return true;
+            }
+        }
+        false
     }
 
     fn may_be_marked(&self, mut cell: &[u8]) -> bool {
