@@ -63,39 +63,43 @@ impl Flaws {
 
 /// Where the cells of canonical lines start. `cells` is a guess at their number.
 pub fn cell_starts(bytes: &[u8], cells: usize) -> Vec<u32> {
-    fastest::<false>(bytes, b',', cells.min(bytes.len())).starts
+    fastest::<false, true>(bytes, b',', cells.min(bytes.len())).starts
 }
 
 /// Indexes whole lines, quoted with `"`. `delimiter` is ASCII, and `cells` is a guess at their number.
 pub fn index_lines(bytes: &[u8], delimiter: u8, cells: usize) -> CellIndex {
     /// Blank lines would make the guess far too large. Room for shorter cells than this is made as they come.
     const CELL_BYTES: usize = 5;
-    fastest::<true>(bytes, delimiter, cells.min(bytes.len() / CELL_BYTES))
+    let cells = cells.min(bytes.len() / CELL_BYTES);
+    match memchr::memchr2(b'"', b'\r', bytes) {
+        Some(_) => fastest::<true, true>(bytes, delimiter, cells),
+        None => fastest::<true, false>(bytes, delimiter, cells),
+    }
 }
 
 #[allow(unsafe_code)]
-fn fastest<const CHECK: bool>(bytes: &[u8], delimiter: u8, cells: usize) -> CellIndex {
+fn fastest<const CHECK: bool, const QUOTES: bool>(bytes: &[u8], delimiter: u8, cells: usize) -> CellIndex {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("popcnt") {
         // SAFETY: `avx2` is safe code, whose one demand is a processor with the features just detected.
-        return unsafe { avx2::<CHECK>(bytes, delimiter, cells) };
+        return unsafe { avx2::<CHECK, QUOTES>(bytes, delimiter, cells) };
     }
-    portable::<CHECK>(bytes, delimiter, cells)
+    portable::<CHECK, QUOTES>(bytes, delimiter, cells)
 }
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,bmi1,popcnt")]
-fn avx2<const CHECK: bool>(bytes: &[u8], delimiter: u8, cells: usize) -> CellIndex {
+fn avx2<const CHECK: bool, const QUOTES: bool>(bytes: &[u8], delimiter: u8, cells: usize) -> CellIndex {
     use std::arch::x86_64::{__m256i, _mm256_cmpeq_epi8, _mm256_movemask_epi8, _mm256_set1_epi8};
-    scan::<CHECK>(bytes, delimiter, cells, |word, byte| {
+    scan::<CHECK, QUOTES>(bytes, delimiter, cells, |word, byte| {
         let [low, high]: [__m256i; 2] = bytemuck::cast(*word);
         let bits = |half| u64::from(_mm256_movemask_epi8(_mm256_cmpeq_epi8(half, _mm256_set1_epi8(byte as i8))) as u32);
         bits(low) | bits(high) << 32
     })
 }
 
-fn portable<const CHECK: bool>(bytes: &[u8], delimiter: u8, cells: usize) -> CellIndex {
-    scan::<CHECK>(bytes, delimiter, cells, |word, byte| {
+fn portable<const CHECK: bool, const QUOTES: bool>(bytes: &[u8], delimiter: u8, cells: usize) -> CellIndex {
+    scan::<CHECK, QUOTES>(bytes, delimiter, cells, |word, byte| {
         let quarters: [u8x16; 4] = bytemuck::cast(*word);
         let bits = |n: usize| u64::from(quarters[n].simd_eq(u8x16::splat(byte)).to_bitmask()) << (16 * n);
         bits(0) | bits(1) | bits(2) | bits(3)
@@ -175,9 +179,10 @@ impl LineChecker {
     }
 }
 
-/// `find` gives a bit for each byte of a word that equals its second argument.
+/// `find` gives a bit for each byte of a word that equals its second argument. Without `QUOTES` the text has neither
+/// quotes nor carriage returns, and most of the checks fall away.
 #[inline(always)]
-fn scan<const CHECK: bool>(
+fn scan<const CHECK: bool, const QUOTES: bool>(
     bytes: &[u8],
     delimiter: u8,
     cells: usize,
@@ -200,7 +205,7 @@ fn scan<const CHECK: bool>(
 
     for position in 0..=words.len() {
         let word = words.get(position).unwrap_or(&last_word);
-        let quotes = find(word, b'"');
+        let quotes = if QUOTES { find(word, b'"') } else { 0 };
         let feeds = find(word, b'\n');
         let delimiters = find(word, delimiter);
         let mut quoted = in_quotes;
@@ -218,7 +223,7 @@ fn scan<const CHECK: bool>(
                     quoted,
                     cell_ends,
                 },
-                find(word, b'\r'),
+                if QUOTES { find(word, b'\r') } else { 0 },
                 find(word, b' '),
             );
             rows += (feeds & !quoted).count_ones() as usize;
@@ -286,7 +291,7 @@ mod tests {
             #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
             #[test]
-            fn every_instruction_set_finds_what_a_plain_loop_finds(text in "[a,\"\n\r é]{0,300}") {
+            fn every_instruction_set_finds_what_a_plain_loop_finds(text in "[a,\"\n\r é]{0,300}|[a,\n é]{0,300}") {
                 let mut expected = vec![0];
     let mut inside = false;
                 for (at, byte) in text.bytes().enumerate() {
@@ -296,7 +301,7 @@ mod tests {
                     }
                 }
                 prop_assert_eq!(&cell_starts(text.as_bytes(), 0), &expected);
-                prop_assert_eq!(index_lines(text.as_bytes(), b',', 0), portable::<true>(text.as_bytes(), b',', 0));
+                prop_assert_eq!(index_lines(text.as_bytes(), b',', 0), portable::<true, true>(text.as_bytes(), b',', 0));
             }
         }
 }
