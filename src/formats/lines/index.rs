@@ -108,6 +108,8 @@ fn portable<const CHECK: bool, const QUOTES: bool>(bytes: &[u8], delimiter: u8, 
 
 /// The bytes that one mask covers, with a bit for each.
 const WORD_BYTES: usize = 64;
+/// Lines are dense if their cells are shorter on average, as they are where unused columns were left empty.
+const DENSE_CELL_BYTES: usize = 5;
 
 /// Moves a mask one byte on, across words.
 #[derive(Default)]
@@ -195,6 +197,7 @@ fn scan<const CHECK: bool, const QUOTES: bool>(
     let mut starts = vec![0_u32; cells + 2 + WORD_BYTES];
     let mut start_count = 1;
     let mut rows = 0;
+    let is_dense = !CHECK && cells * DENSE_CELL_BYTES > bytes.len();
     let mut flaws = vec![0; if CHECK { words.len() + 1 } else { 0 }];
     // All ones where the word before ended inside quotes.
     let mut in_quotes = 0_u64;
@@ -231,11 +234,13 @@ fn scan<const CHECK: bool, const QUOTES: bool>(
         if starts.len() < start_count + WORD_BYTES {
             starts.resize(start_count * 2 + WORD_BYTES, 0);
         }
-        write_positions(
-            cell_ends,
-            (position * WORD_BYTES + 1) as u32,
-            &mut starts[start_count..start_count + WORD_BYTES],
-        );
+        let base = (position * WORD_BYTES + 1) as u32;
+        let out = &mut starts[start_count..start_count + WORD_BYTES];
+        if is_dense {
+            write_dense_positions(cell_ends, base, out);
+        } else {
+            write_positions(cell_ends, base, out);
+        }
         start_count += cell_ends.count_ones() as usize;
     }
     starts.truncate(start_count);
@@ -263,6 +268,35 @@ fn write_positions(mut mask: u64, base: u32, out: &mut [u32]) {
         if mask == 0 {
             break;
         }
+    }
+}
+
+/// By byte: the positions of its bits.
+static BIT_POSITIONS: [[u32; 8]; 256] = {
+    let mut positions = [[0; 8]; 256];
+    let mut byte = 0;
+    while byte < positions.len() {
+        let mut bits = byte;
+        while bits != 0 {
+            positions[byte][(byte ^ bits).count_ones() as usize] = bits.trailing_zeros();
+            bits &= bits - 1;
+        }
+        byte += 1;
+    }
+    positions
+};
+
+/// As [`write_positions`], with one vector for each byte of the mask, however many bits that has.
+#[inline(always)]
+fn write_dense_positions(mask: u64, base: u32, out: &mut [u32]) {
+    let mut count = 0;
+    for (number, byte) in (0..).zip(mask.to_le_bytes()) {
+        let mut positions = BIT_POSITIONS[usize::from(byte)];
+        for position in &mut positions {
+            *position += base + number * u8::BITS;
+        }
+        out[count..count + positions.len()].copy_from_slice(&positions);
+        count += byte.count_ones() as usize;
     }
 }
 
@@ -301,6 +335,7 @@ mod tests {
                     }
                 }
                 prop_assert_eq!(&cell_starts(text.as_bytes(), 0), &expected);
+                prop_assert_eq!(&cell_starts(text.as_bytes(), text.len()), &expected);
                 prop_assert_eq!(index_lines(text.as_bytes(), b',', 0), portable::<true, true>(text.as_bytes(), b',', 0));
             }
         }
