@@ -10,8 +10,8 @@ use super::stats::{CellStats, Family};
 use super::tally::{CellCount, ExampleCell, OddCells, ReadingTally, Signs};
 use crate::formats::lines::{self, Grid};
 use crate::formats::value::amount::GROUP_DIGITS;
-use crate::formats::value::nulls;
 use crate::formats::value::plain::{DAY_NANOS, Moment};
+use crate::formats::value::{date, nulls};
 
 /// After this many cells of text, and more of them than of all others, a column is text and needs no warning.
 const PLAINLY_TEXT_CELLS: u64 = 64;
@@ -307,7 +307,7 @@ impl Profile {
         for span in grid.spans_from(first_row, column, 1) {
             if span.is_empty() {
                 nulls += 1;
-            } else {
+            } else if !(family == Family::Day && date::is_ordinary(&grid.bytes()[span.clone()])) {
                 let Some(moment) = Moment::read(&grid.bytes()[span]) else {
                     break;
                 };

@@ -3,29 +3,50 @@
 
 use chrono::{Datelike, NaiveDate};
 
+use super::digits::{ZEROS, digit_pairs};
+
 /// By month, from 1: its days in a common year, and the days of such a year before it.
 const MONTH_DAYS: [u32; 13] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
 const DAYS_BEFORE: [u32; 13] = [0, 0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334];
 /// From 0000-01-01 to 1970-01-01.
 const EPOCH_DAYS: i32 = 719_528;
 
+/// The century, the year within it, the month and the day, if the calendar has them.
+#[inline(always)]
+fn parts(year: [u8; 4], month: [u8; 2], day: [u8; 2]) -> Option<[u32; 4]> {
+    let text = [year[0], year[1], year[2], year[3], month[0], month[1], day[0], day[1]];
+    let pairs = digit_pairs(u64::from_le_bytes(text) ^ ZEROS)?;
+    let pair = |number: u32| u32::from((pairs >> (16 * number)) as u8);
+    let (century, year_of_century, month, day) = (pair(0), pair(1), pair(2), pair(3));
+    let last_day = MONTH_DAYS.get(month as usize)? + u32::from(is_leap(century, year_of_century) & (month == 2));
+    (day.wrapping_sub(1) < last_day).then_some([century, year_of_century, month, day])
+}
+
+#[inline(always)]
+fn is_leap(century: u32, year_of_century: u32) -> bool {
+    std::hint::select_unpredictable(year_of_century == 0, century, year_of_century).is_multiple_of(4)
+}
+
+/// Whether a text is a date and no more, in a year that nanoseconds can count throughout.
+#[inline(always)]
+pub fn is_ordinary(text: &[u8]) -> bool {
+    let [y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = *text else {
+        return false;
+    };
+    parts([y1, y2, y3, y4], [m1, m2], [d1, d2])
+        .is_some_and(|[century, year, ..]| (1678..2262).contains(&(century * 100 + year)))
+}
+
 /// The days since 1970 began, in the proleptic Gregorian calendar.
 #[inline(always)]
 pub fn days(year: [u8; 4], month: [u8; 2], day: [u8; 2]) -> Option<i32> {
-    let digits = [year[0], year[1], year[2], year[3], month[0], month[1], day[0], day[1]];
-    let digits = digits.map(|digit| u32::from(digit.wrapping_sub(b'0')));
-    let pair = |first: usize| digits[first] * 10 + digits[first + 1];
-    let (century, year_of_century, month, day) = (pair(0), pair(2), pair(4) as usize, pair(6));
-    let is_leap = std::hint::select_unpredictable(year_of_century == 0, century, year_of_century) % 4 == 0;
-    let last_day = MONTH_DAYS.get(month)? + u32::from(is_leap & (month == 2));
-    let are_digits = digits.iter().fold(true, |all, digit| all & (*digit < 10));
-    if !(are_digits & (day >= 1) & (day <= last_day)) {
-        return None;
-    }
+    let [century, year_of_century, month, day] = parts(year, month, day)?;
     let year = century * 100 + year_of_century;
-    let earlier_leap_days = year.div_ceil(4) - year.div_ceil(100) + year.div_ceil(400);
-    let day_of_year = DAYS_BEFORE[month] + u32::from(is_leap & (month > 2)) + day - 1;
-    Some((year * 365 + earlier_leap_days + day_of_year) as i32 - EPOCH_DAYS)
+    // Those of the years from 0 up to this one, with its own.
+    let leap_days = year / 4 - century + century / 4 + 1;
+    let is_before_leap_day = is_leap(century, year_of_century) & (month <= 2);
+    let days = year * 365 + leap_days - u32::from(is_before_leap_day) + DAYS_BEFORE[month as usize] + day - 1;
+    Some(days as i32 - EPOCH_DAYS)
 }
 
 pub fn have_four_digit_years(days: &[i32]) -> bool {
@@ -64,6 +85,23 @@ mod tests {
                 push(day, &mut written);
                 assert_eq!(written, expected.as_bytes());
             }
+        }
+    }
+
+    #[test]
+    fn an_ordinary_date_is_one_of_the_calendar_that_nanoseconds_can_count() {
+        for date in ["1678-01-01", "2024-02-29", "2261-12-31"] {
+            assert!(is_ordinary(date.as_bytes()), "{date}");
+        }
+        for other in [
+            "1677-01-01",
+            "2262-12-31",
+            "2023-02-29",
+            "2024-00-01",
+            "2024/01/01",
+            "2024-01-01 10:00",
+        ] {
+            assert!(!is_ordinary(other.as_bytes()), "{other}");
         }
     }
 

@@ -5,27 +5,34 @@ use super::plain::Number;
 /// Any number of this many digits fits 64 bits.
 const SHORT_DIGITS: usize = 18;
 
+const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
+/// Eight digits, of which these bits are flipped, are their values.
+pub const ZEROS: u64 = b'0' as u64 * EACH_BYTE;
+
+/// Joins eight values, the first in the lowest byte, into four numbers of 16 bits. Nothing where one is no digit's.
+#[inline(always)]
+pub fn digit_pairs(digits: u64) -> Option<u64> {
+    // A byte is at most 9 if its high half is empty, and stays so when 6 is added.
+    let are_digits = (digits | digits.wrapping_add(6 * EACH_BYTE)) & (0xf0 * EACH_BYTE) == 0;
+    are_digits.then_some(digits.wrapping_mul(10).wrapping_add(digits >> 8) & 0x00ff_00ff_00ff_00ff)
+}
+
 /// The value of the first `count` bytes, where those are one to eight digits. All are converted at once, in one
 /// word: neighbours are joined into pairs, the pairs into fours, and the fours into one.
-#[inline]
+#[inline(always)]
 fn eight_digits(bytes: &[u8], count: usize) -> Option<i64> {
-    const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
     if !(1..=8).contains(&count) {
         return None;
     }
     let word = u64::from_le_bytes(*bytes.first_chunk()?);
     // The shift drops the bytes after the number, and gives it leading zeros.
-    let digits = (word ^ (u64::from(b'0') * EACH_BYTE)) << (64 - 8 * count);
-    let twos = digits.wrapping_mul(10).wrapping_add(digits >> 8) & 0x00ff_00ff_00ff_00ff;
+    let twos = digit_pairs((word ^ ZEROS) << (64 - 8 * count))?;
     let fours = twos.wrapping_mul(100).wrapping_add(twos >> 16) & 0x0000_ffff_0000_ffff;
-    let value = fours.wrapping_mul(10_000).wrapping_add(fours >> 32) as u32;
-    // A byte is at most 9 if its high half is empty, and stays so when 6 is added.
-    let are_digits = (digits | digits.wrapping_add(6 * EACH_BYTE)) & (0xf0 * EACH_BYTE) == 0;
-    are_digits.then_some(value.into())
+    Some((fours.wrapping_mul(10_000).wrapping_add(fours >> 32) as u32).into())
 }
 
 /// The value of the first `count` bytes, where those are one to sixteen digits and the bytes go on for a word.
-#[inline]
+#[inline(always)]
 pub fn sixteen_digits(bytes: &[u8], count: usize) -> Option<i64> {
     match count.checked_sub(8) {
         None | Some(0) => eight_digits(bytes, count),
@@ -34,7 +41,7 @@ pub fn sixteen_digits(bytes: &[u8], count: usize) -> Option<i64> {
 }
 
 /// As [`sixteen_digits`], in units of `scale` decimals, where there are just so many after a point.
-#[inline]
+#[inline(always)]
 pub fn fixed_point(bytes: &[u8], count: usize, scale: usize) -> Option<i128> {
     const UNITS: [i64; 9] = [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
     let point = count.checked_sub(scale + 1).filter(|point| bytes[*point] == b'.')?;

@@ -3,7 +3,7 @@
 pub mod amount;
 mod cast;
 pub mod conform;
-mod date;
+pub mod date;
 mod digits;
 pub mod identity;
 pub mod interval;
