@@ -6,7 +6,7 @@ use arrow::array::{
     ArrayRef, AsArray, BinaryArray, BinaryBuilder, BooleanArray, ListArray, MapArray, NullArray, NullBufferBuilder,
     PrimitiveArray, StringArray, StructArray,
 };
-use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, FieldRef, Float64Type, Int64Type,
     IntervalMonthDayNanoType, IntervalUnit, TimeUnit, validate_decimal_precision_and_scale,
@@ -17,10 +17,10 @@ use foldhash::HashMap;
 pub use super::cast::cast;
 use super::digits::{decimal, fixed_point, integer, sixteen_digits};
 use super::interval::Parts;
-use super::json;
 use super::plain::{self, Moment};
 use super::ticks::{Tick, infinity_sign, unit_nanos};
-use crate::formats::lines::Grid;
+use super::{date, json};
+use crate::formats::lines::{self, Grid};
 use crate::model::error::quoted;
 use crate::model::limits::DECIMAL_DIGITS;
 use crate::model::{Code, Error, Kind, Result};
@@ -44,9 +44,47 @@ pub fn column(grid: &Grid, column: usize, data: &DataType) -> Result<ArrayRef> {
             let in_words = |bytes: &[u8], count| fitting(fixed_point(bytes, count, scale as usize));
             numbers::<Decimal128Type>(grid, column, data, in_words, |cell| fitting(decimal(cell, scale)))
         }
+        DataType::Date32 => numbers::<Date32Type>(grid, column, data, whole_date, |_| None),
+        DataType::Utf8 => return text_column(grid, column),
         _ => None,
     };
     quickly.map_or_else(|| stored_cells(grid.column(column), data), Ok)
+}
+
+#[inline(always)]
+fn whole_date(bytes: &[u8], length: usize) -> Option<i32> {
+    match bytes[..length] {
+        [y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] => date::days([y1, y2, y3, y4], [m1, m2], [d1, d2]),
+        _ => None,
+    }
+}
+
+fn text_column(grid: &Grid, column: usize) -> Result<ArrayRef> {
+    let bytes = grid.bytes();
+    let cell_bytes: usize = grid.spans(column, 1).map(|span| span.len()).sum();
+    let mut values = Vec::with_capacity(cell_bytes + lines::STRIDE);
+    let mut offsets = vec![0; grid.rows() + 1];
+    let mut has_nulls = false;
+    for (end, span) in offsets[1..].iter_mut().zip(grid.spans(column, 1)) {
+        has_nulls |= span.is_empty();
+        match &bytes[span.start..] {
+            [b'"', ..] => values.extend_from_slice(&lines::text(&bytes[span]).unwrap_or_default()),
+            onwards => lines::push_first(&mut values, onwards, span.len()),
+        }
+        *end = values.len() as i32;
+    }
+    let nulls = has_nulls.then(|| filled_cells(grid, column));
+    Ok(Arc::new(StringArray::try_new(
+        OffsetBuffer::new(offsets.into()),
+        Buffer::from_vec(values),
+        nulls,
+    )?))
+}
+
+fn filled_cells(grid: &Grid, column: usize) -> NullBuffer {
+    NullBuffer::new(BooleanBuffer::collect_bool(grid.rows(), |row| {
+        !grid.span(row, column, 1).is_empty()
+    }))
 }
 
 /// The values of stored text, in its column's type.
@@ -108,8 +146,7 @@ fn numbers<T: ArrowPrimitiveType>(
             None => *value = alone(&grid.bytes()[span])?,
         }
     }
-    let present = || BooleanBuffer::collect_bool(grid.rows(), |row| !grid.span(row, column, 1).is_empty());
-    let numbers = PrimitiveArray::<T>::new(values.into(), has_nulls.then(|| NullBuffer::new(present())));
+    let numbers = PrimitiveArray::<T>::new(values.into(), has_nulls.then(|| filled_cells(grid, column)));
     Some(Arc::new(numbers.with_data_type(data.clone())))
 }
 
@@ -280,6 +317,23 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_column_of_a_block_has_the_values_that_its_cells_have_alone() {
+        let text = ["a", "", "\"\"", "\"b,\"\"c\"", "longer than one stride of bytes", "é"];
+        for (cells, data) in [
+            (&text[..], DataType::Utf8),
+            (&["2024-02-29", "", "0001-01-01"], DataType::Date32),
+            (&["2024-02-29", "infinity"], DataType::Date32),
+        ] {
+            let lines = cells.join("\n") + "\n";
+            let grid = Grid::new(lines.as_bytes(), cells.len()).unwrap();
+            assert_eq!(
+                &column(&grid, 0, &data).unwrap(),
+                &parse(grid.column(0), &data).unwrap()
+            );
+        }
+    }
 
     proptest! {
             #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
