@@ -8,6 +8,7 @@ mod choose;
 mod doubts;
 mod inferred;
 mod json_type;
+mod number_run;
 mod profile;
 mod rule;
 mod sections;

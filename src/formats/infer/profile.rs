@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use wide::u8x16;
-
+use super::number_run::NumberRun;
 use super::rule::{Candidate, ColumnRule, FileKind};
 use super::shapes::Shapes;
 use super::stats::{CellStats, Family};
@@ -15,8 +14,6 @@ use crate::formats::value::{date, nulls};
 
 /// After this many cells of text, and more of them than of all others, a column is text and needs no warning.
 const PLAINLY_TEXT_CELLS: u64 = 64;
-/// The bytes that one vector instruction looks at.
-const LANES: u32 = 16;
 /// No number, date or time is longer in a local spelling.
 const LOCAL_BYTES: usize = 80;
 /// The whole days that 64 bits of nanoseconds can count, before 1970 and after.
@@ -334,22 +331,13 @@ impl Profile {
 
     /// Tallies the run of empty cells and short plain numbers that starts at `first_row`. Returns where it ends.
     fn see_short_numbers<const ALLOWS_POINT: bool>(&mut self, grid: &Grid, column: usize, first_row: usize) -> usize {
-        // The last has the scales of the numbers that end in a zero.
-        let (mut whole, mut scales, mut zero_scales) = (0, 0_u16, 0_u16);
-        let mut nulls = 0;
-        let mut row = first_row;
-        for span in grid.spans_from(first_row, column, 1) {
-            if span.is_empty() {
-                nulls += 1;
-            } else if let Some(digits) = short_number(&grid.bytes()[span.start..], span.len(), ALLOWS_POINT) {
-                whole = digits.whole.max(whole);
-                scales |= 1 << digits.scale;
-                zero_scales |= u16::from(ALLOWS_POINT & digits.ends_in_zero) << digits.scale;
-            } else {
-                break;
-            }
-            row += 1;
-        }
+        let NumberRun {
+            end: row,
+            nulls,
+            whole,
+            scales,
+            zero_scales,
+        } = NumberRun::read::<ALLOWS_POINT>(grid, column, first_row);
         // For numbers with three decimals or none: `0.125` and `1234.125` have no group of thousands.
         let is_certain = |span: Range<usize>| {
             let cell = &grid.bytes()[span];
@@ -381,58 +369,6 @@ impl Profile {
         }
         for (family, later) in self.families.iter_mut().zip(later.families) {
             family.merge(later);
-        }
-    }
-}
-
-#[derive(Debug, Default, PartialEq)]
-struct DigitCounts {
-    whole: u32,
-    scale: u32,
-    ends_in_zero: bool,
-}
-
-/// The digits of the first `length` bytes of `text`, if those are a plain number that one vector holds.
-#[inline(always)]
-fn short_number(text: &[u8], length: usize, allows_point: bool) -> Option<DigitCounts> {
-    let sign = usize::from(text[0] == b'-');
-    let length = (length - sign) as u32;
-    let lanes = text[sign..].first_chunk::<{ LANES as usize }>()?;
-    if !(1..=LANES).contains(&length) {
-        return None;
-    }
-    let lanes = u8x16::from_array(*lanes);
-    // The masks have a bit for each of the cell's bytes. A branch on any one of them could not be foreseen.
-    let (cell, last) = ((1_u32 << length) - 1, 1_u32 << (length - 1));
-    let equal = |byte: u8| lanes.simd_eq(u8x16::splat(byte)).to_bitmask() & cell;
-    let values = lanes - u8x16::splat(b'0');
-    let digits = values.min(u8x16::splat(9)).simd_eq(values).to_bitmask() & cell;
-    let zeros = equal(b'0');
-    let points = if allows_point { equal(b'.') } else { 0 };
-    let others = cell & !(digits | points);
-    let stray_points = points & (points.wrapping_sub(1) | 1 | last);
-    let leading_zero = zeros & (digits >> 1) & 1;
-    let whole = (points | (cell + 1)).trailing_zeros();
-    ((others | stray_points | leading_zero) == 0).then(|| DigitCounts {
-        whole,
-        scale: length.saturating_sub(whole + 1),
-        ends_in_zero: zeros & last != 0,
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_plain_numbers_take_the_short_way() {
-        let digits = |cell: &str| short_number(format!("{cell},1111111111111111").as_bytes(), cell.len(), true);
-        let counts = |cell: &str| digits(cell).map(|counts| (counts.whole, counts.scale, counts.ends_in_zero));
-        assert_eq!(counts("-120.50"), Some((3, 2, true)));
-        assert_eq!(counts("0.5"), Some((1, 1, false)));
-        assert_eq!(counts("1234567890123456"), Some((16, 0, false)));
-        for other in ["-", "007", "1.", ".5", "1.2.3", "1e5", "1:2", "12345678901234567"] {
-            assert_eq!(digits(other), None, "{other}");
         }
     }
 }
