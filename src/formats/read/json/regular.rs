@@ -73,8 +73,11 @@ enum Cell<'a> {
     #[default]
     Missing,
     Null,
-    /// It stands in a line as it is.
-    Bare(&'a [u8]),
+    /// It stands in a line as it is, and is the first `length` bytes of `onwards`.
+    Bare {
+        onwards: &'a [u8],
+        length: usize,
+    },
     Other(Cow<'a, str>),
 }
 
@@ -105,7 +108,9 @@ impl KnownColumns {
             }
             for (cell, rule) in cells.iter_mut().zip(&self.rules) {
                 match std::mem::take(cell) {
-                    Cell::Bare(bytes) if !rule.is_unused() => block.extend_from_slice(bytes),
+                    Cell::Bare { onwards, length } if !rule.is_unused() => {
+                        lines::push_first(&mut block, onwards, length)
+                    }
                     Cell::Other(text) if !rule.is_unused() => lines::push_cell(&mut block, text.as_bytes()),
                     _ => {}
                 }
@@ -213,6 +218,7 @@ impl<'a> Scanner<'a> {
     #[inline]
     fn value(&mut self) -> Option<(Cell<'a>, Option<Tag>)> {
         self.skip_spaces();
+        let rest = self.rest();
         if let Some((text, has_comma)) = self.simple_string() {
             let tag = match plain::special_float(text.as_bytes()) {
                 Some(_) => Tag::Plain,
@@ -221,11 +227,13 @@ impl<'a> Scanner<'a> {
             let cell = match text.as_bytes() {
                 [] | [b' ', ..] | [.., b' '] => Cell::Other(text.into()),
                 _ if has_comma => Cell::Other(text.into()),
-                bytes => Cell::Bare(bytes),
+                _ => Cell::Bare {
+                    onwards: &rest[1..],
+                    length: text.len(),
+                },
             };
             return Some((cell, Some(tag)));
         }
-        let rest = self.rest();
         let (length, tag) = match rest {
             [b'n', b'u', b'l', b'l', ..] => ("null".len(), None),
             [b'N', b'a', b'N', ..] => ("NaN".len(), None),
@@ -240,11 +248,11 @@ impl<'a> Scanner<'a> {
             },
         };
         self.at += length;
-        Some((tag.map_or(Cell::Null, |_| Cell::Bare(&rest[..length])), tag))
+        Some((tag.map_or(Cell::Null, |_| Cell::Bare { onwards: rest, length }), tag))
     }
 
     /// Reads a string that has no escape. Returns its text, and whether that has a comma.
-    #[inline]
+    #[inline(always)]
     fn simple_string(&mut self) -> Option<(&'a str, bool)> {
         let inside = self.rest().strip_prefix(b"\"")?;
         let mut has_comma = false;
