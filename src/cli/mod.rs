@@ -1,5 +1,6 @@
 //! The command line: flags, wiring and shutdown.
 
+mod allocator;
 mod backup;
 mod check;
 #[cfg(feature = "cluster")]
@@ -77,13 +78,8 @@ fn web_address(text: &str) -> Result<Url, &'static str> {
 
 /// The limit that was given, or else half of the machine's memory. It also sets the allocator up for that.
 fn apply_memory_limit(given: Option<u64>) -> Result<usize> {
-    /// The allocator keeps freed memory for some seconds, to use it again. That can be a few hundred MiB, which a
-    /// smaller limit has no room for.
-    const ROOM_FOR_FREED_MEMORY: u64 = 1 << 30;
     let limit = given.map_or_else(|| memory::machine_bytes().map(|bytes| bytes / 2), Ok)?;
-    if limit < ROOM_FOR_FREED_MEMORY {
-        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
-    }
+    allocator::fit_to(limit);
     Ok(limit as usize)
 }
 

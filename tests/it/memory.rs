@@ -21,8 +21,7 @@ fn start() -> App {
     App::start(&["--memory-limit", &format!("{LIMIT_MIB}MiB"), "--busy-timeout", "5m"])
 }
 
-#[track_caller]
-fn assert_within_bound(app: &App, work: &str) {
+fn peak_mib(app: &App) -> usize {
     let status = std::fs::read_to_string(format!("/proc/{}/status", app.process.child.id())).unwrap();
     let mib = |field| {
         status
@@ -36,7 +35,12 @@ fn assert_within_bound(app: &App, work: &str) {
             .unwrap()
             >> 10
     };
-    let peak = mib("VmHWM:") - mib("RssFile:").saturating_sub(RELEASE_CODE_MIB);
+    mib("VmHWM:") - mib("RssFile:").saturating_sub(RELEASE_CODE_MIB)
+}
+
+#[track_caller]
+fn assert_within_bound(app: &App, work: &str) {
+    let peak = peak_mib(app);
     assert!(peak <= BOUND_MIB, "{work} took the peak to {peak} MiB");
 }
 
@@ -216,6 +220,19 @@ fn many_clients_at_once() {
     assert_within_bound(&app, "downloads");
     at_once(30, || app.join_files("on=id", &[("a", &table), ("b", &table)]));
     assert_within_bound(&app, "one-call joins");
+}
+
+#[test]
+fn many_clients_under_the_least_limit_at_which_freed_memory_is_kept() {
+    let app = App::start(&["--memory-limit", "256MiB", "--busy-timeout", "5m"]);
+    let table = (0..10_000).fold("id,text\n".to_owned(), |file, n| {
+        file + &format!("{n},{}\n", "x".repeat(600))
+    });
+    app.upload("t", &table);
+    at_once(20, || app.get("/v1/datasets/t/content?format=parquet"));
+    at_once(20, || app.join_files("on=id", &[("a", &table), ("b", &table)]));
+    let peak = peak_mib(&app);
+    assert!(peak <= 256 + 128, "the peak was {peak} MiB");
 }
 
 #[test]
