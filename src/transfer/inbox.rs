@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
+use futures::future::RemoteHandle;
 use futures::stream::Fuse;
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use tokio::runtime::Handle;
+use tokio::sync::mpsc;
 
 use super::Chunks;
 use crate::model::{Error, Result};
@@ -18,6 +20,9 @@ use crate::storage::{Scratch, Store};
 /// A client is quick if it sends this much in [`HEAD_TIME`], which is about 2.5 MB a second.
 const HEAD_BYTES: usize = 128 << 10;
 const HEAD_TIME: Duration = Duration::from_millis(50);
+/// One chunk may wait for its reader for each this many bytes of the upload's memory.
+const GRANT_PER_CHUNK: usize = 2 << 20;
+const MAX_CHUNKS_AHEAD: usize = 8;
 
 /// A file that can be read without harm to others, and the memory to read it with.
 pub struct Received {
@@ -52,11 +57,8 @@ impl Inbox<'_> {
             && let Some(mut grant) = self.pool.try_grant(need(None))
             && grant.may_wait_for_client()
         {
-            let source = Arriving {
-                chunk: head.into(),
-                chunks,
-                runtime: Handle::current(),
-            };
+            let chunks_ahead = (grant.bytes() / GRANT_PER_CHUNK).clamp(1, MAX_CHUNKS_AHEAD);
+            let source = Arriving::start(head.into(), chunks, chunks_ahead);
             return Ok(Received {
                 source: Box::new(source),
                 grant,
@@ -99,19 +101,60 @@ async fn read_head(chunks: &mut Fuse<Chunks>, head: &mut Vec<u8>) -> Result<()> 
     Ok(())
 }
 
+/// A task receives ahead of the reader. So a form is parsed beside the reading, and a thread that reads seldom waits
+/// for the connection to get a core.
 struct Arriving {
     chunk: Bytes,
-    chunks: Fuse<Chunks>,
+    /// The end is sent too, so that a task that stopped is never taken for the end of the file.
+    ahead: mpsc::Receiver<Result<Option<Bytes>>>,
+    end: Option<Result<()>>,
     runtime: Handle,
+    /// To drop it is to stop the task.
+    _receiving: RemoteHandle<()>,
+}
+
+async fn receive_ahead(mut chunks: Fuse<Chunks>, ahead: mpsc::Sender<Result<Option<Bytes>>>) {
+    // It waits for several places at once, so that it is not woken for each chunk.
+    while let Ok(places) = ahead.reserve_many(ahead.max_capacity().div_ceil(2)).await {
+        for place in places {
+            match chunks.try_next().await {
+                Ok(Some(chunk)) => place.send(Ok(Some(chunk))),
+                end => {
+                    // The next part of a form can be asked for only after this one is dropped.
+                    drop(chunks);
+                    return place.send(end);
+                }
+            }
+        }
+    }
+}
+
+impl Arriving {
+    fn start(head: Bytes, chunks: Fuse<Chunks>, chunks_ahead: usize) -> Self {
+        let (sender, ahead) = mpsc::channel(chunks_ahead);
+        let (task, receiving) = receive_ahead(chunks, sender).remote_handle();
+        tokio::spawn(task);
+        Self {
+            chunk: head,
+            ahead,
+            end: None,
+            runtime: Handle::current(),
+            _receiving: receiving,
+        }
+    }
 }
 
 impl Read for Arriving {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.chunk.is_empty() {
-            let Some(chunk) = self.runtime.block_on(self.chunks.try_next())? else {
-                return Ok(0);
-            };
-            self.chunk = chunk;
+        while self.chunk.is_empty() && self.end.is_none() {
+            let next = self.runtime.block_on(self.ahead.recv());
+            match next.unwrap_or_else(|| Err(Error::internal("an upload stopped being received"))) {
+                Ok(Some(chunk)) => self.chunk = chunk,
+                end => self.end = Some(end.map(drop)),
+            }
+        }
+        if let Some(Err(error)) = &self.end {
+            return Err(error.clone().into());
         }
         let count = buffer.len().min(self.chunk.len());
         self.chunk.copy_to_slice(&mut buffer[..count]);
@@ -128,5 +171,55 @@ struct Arrived {
 impl Read for Arrived {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.file.read(buffer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::stream;
+
+    use super::*;
+    use crate::model::Code;
+
+    async fn read_all(chunks: Chunks, chunks_ahead: usize) -> Result<Vec<u8>> {
+        let mut arriving = Arriving::start(Bytes::from_static(b"head"), chunks.fuse(), chunks_ahead);
+        disk_io(move || {
+            let mut all = Vec::new();
+            arriving.read_to_end(&mut all)?;
+            Ok(all)
+        })
+        .await
+    }
+
+    #[tokio::test]
+    async fn chunks_that_are_received_ahead_keep_their_order() {
+        let chunks = Vec::from_iter((0..50).map(|number| vec![number; usize::from(number % 3)]));
+        for chunks_ahead in 1..=MAX_CHUNKS_AHEAD {
+            let sent = stream::iter(chunks.clone()).map(|chunk| Ok(chunk.into()));
+            assert_eq!(
+                read_all(sent.boxed(), chunks_ahead).await.unwrap()[4..],
+                chunks.concat()
+            );
+        }
+    }
+
+    #[tokio::test]
+    async fn a_body_that_fails_is_not_taken_for_a_whole_file() {
+        let sent = stream::iter([
+            Ok(Bytes::from_static(b"a")),
+            Err(Code::RequestTimeout.because("Stalled.")),
+        ]);
+        assert_eq!(
+            read_all(sent.boxed(), 4).await.unwrap_err().code(),
+            Code::RequestTimeout
+        );
+    }
+
+    #[tokio::test]
+    async fn a_reader_that_ends_lets_go_of_a_client_that_sends_nothing() {
+        let (mut client, chunks) = futures::channel::oneshot::channel();
+        let chunks = stream::once(chunks.map(|chunk| Ok(chunk.unwrap())));
+        drop(Arriving::start(Bytes::new(), chunks.boxed().fuse(), 4));
+        client.cancellation().await;
     }
 }
