@@ -1,4 +1,4 @@
-//! The bytes of a published file, wherever it lies.
+//! The bytes of a file, wherever it lies.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -17,6 +17,12 @@ pub struct Blob {
 
 enum Place {
     File(Arc<File>),
+    /// A file that is being written: it has `written` bytes, and `tail` follows on them.
+    Unfinished {
+        file: Arc<File>,
+        written: u64,
+        tail: Bytes,
+    },
     Object(Object),
     Memory(Bytes),
 }
@@ -26,6 +32,13 @@ impl Blob {
         Self {
             id,
             place: Place::File(file),
+        }
+    }
+
+    pub fn of_unfinished(id: Uuid, file: Arc<File>, written: u64, tail: Bytes) -> Self {
+        Self {
+            id,
+            place: Place::Unfinished { file, written, tail },
         }
     }
 
@@ -50,17 +63,26 @@ impl Blob {
     pub fn len(&self) -> Result<u64> {
         match &self.place {
             Place::File(file) => Ok(file.metadata()?.len()),
+            Place::Unfinished { written, tail, .. } => Ok(written + tail.len() as u64),
             Place::Object(object) => object.len(),
             Place::Memory(bytes) => Ok(bytes.len() as u64),
         }
     }
 
+    fn read_file(&self, file: &File, offset: u64, length: usize) -> Result<Vec<u8>> {
+        read_at(file, offset, length)
+            .map_err(|error| Error::damaged_file(self.id, format_args!("cannot be read ({error})")))
+    }
+
     pub fn read(&self, offset: u64, length: usize) -> Result<Bytes> {
         match &self.place {
-            Place::File(file) => match read_at(file, offset, length) {
-                Ok(bytes) => Ok(bytes.into()),
-                Err(error) => Err(Error::damaged_file(self.id, format_args!("cannot be read ({error})"))),
-            },
+            Place::File(file) => Ok(self.read_file(file, offset, length)?.into()),
+            Place::Unfinished { file, written, tail } => {
+                let in_file = written.saturating_sub(offset).min(length as u64) as usize;
+                let mut bytes = self.read_file(file, offset, in_file)?;
+                bytes.extend_from_slice(&tail[offset.saturating_sub(*written) as usize..][..length - in_file]);
+                Ok(bytes.into())
+            }
             Place::Object(object) => object.read(offset, length),
             Place::Memory(bytes) => Ok(bytes.slice(offset as usize..offset as usize + length)),
         }

@@ -88,7 +88,7 @@ impl SegmentWriter {
     /// The blocks so far, whose listings cannot be read yet.
     pub fn reader(&self) -> SegmentReader {
         SegmentReader {
-            blob: Blob::of_file(self.staged.id, self.staged.file.clone()),
+            blob: self.staged.blob(),
             blocks: self.blocks.clone(),
             page: Mutex::default(),
         }

@@ -1,14 +1,16 @@
 //! A file that is being written. It is removed unless it is published.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, IoSlice, Write};
 use std::sync::Arc;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::JoinHandle;
 
+use bytes::Bytes;
 use tempfile::TempPath;
 use uuid::Uuid;
 
+use super::blob::Blob;
 use super::pins::Transient;
 use super::quota::Charge;
 use super::{FilePin, Store};
@@ -19,6 +21,8 @@ use crate::runtime::stop::Stop;
 pub const STAGED_EXTENSION: &str = "staged";
 /// The disk is put to work after each this many bytes, so that little is left to wait for at the end.
 const SYNC_BYTES: u64 = 8 << 20;
+/// The file is written in multiples of this. The page cache then takes the bytes in large folios, in far less time.
+const WRITE_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Durability {
@@ -33,7 +37,9 @@ pub enum Durability {
 pub struct Staged {
     pub id: Uuid,
     pub length: u64,
-    pub file: Arc<File>,
+    file: Arc<File>,
+    /// The last bytes of `length`, which are not in the file yet. They are fewer than [`WRITE_BYTES`].
+    tail: Vec<u8>,
     store: Arc<Store>,
     durability: Durability,
     /// It has a name only if it is to be published in a directory.
@@ -78,6 +84,7 @@ impl Staged {
             id,
             length: 0,
             file: Arc::new(file),
+            tail: Vec::new(),
             store: store.clone(),
             durability,
             path,
@@ -86,8 +93,27 @@ impl Staged {
         })
     }
 
+    /// The bytes so far.
+    pub(super) fn blob(&self) -> Blob {
+        let written = self.length - self.tail.len() as u64;
+        Blob::of_unfinished(self.id, self.file.clone(), written, Bytes::copy_from_slice(&self.tail))
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let whole_bytes = (self.tail.len() + bytes.len()) / WRITE_BYTES * WRITE_BYTES;
+        let (now, later) = bytes.split_at(whole_bytes.saturating_sub(self.tail.len()));
+        if !now.is_empty() {
+            write_all_vectored(&self.file, &mut [IoSlice::new(&self.tail), IoSlice::new(now)])?;
+            self.tail.clear();
+        }
+        self.tail.extend_from_slice(later);
+        self.length += bytes.len() as u64;
+        Ok(())
+    }
+
     /// Makes the file readable by its id, and if it is durable, safe.
     pub fn publish(self, stop: &Stop) -> Result<FilePin> {
+        (&*self.file).write_all(&self.tail)?;
         if self.durability == Durability::Transient {
             let transient = Transient::File {
                 file: self.file,
@@ -116,11 +142,23 @@ impl Staged {
     }
 }
 
+/// `Write::write_all_vectored` is not stable yet.
+fn write_all_vectored(mut file: &File, mut slices: &mut [IoSlice]) -> io::Result<()> {
+    while !slices.is_empty() {
+        match file.write_vectored(slices) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(count) => IoSlice::advance_slices(&mut slices, count),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
 impl Write for Staged {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let before = self.charge.add(bytes.len() as u64)?;
-        (&*self.file).write_all(bytes)?;
-        self.length += bytes.len() as u64;
+        self.append(bytes)?;
         let is_synced = self.path.is_some() && self.durability == Durability::Durable;
         if is_synced && before / SYNC_BYTES < self.length / SYNC_BYTES {
             let syncer = self
@@ -135,5 +173,37 @@ impl Write for Staged {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_write_can_be_read_at_once_and_after_publishing() {
+        let store = Store::transient(&std::env::temp_dir());
+        let mut staged = Staged::new(&store, Durability::Transient).unwrap();
+        let mut all = Vec::new();
+        for length in [
+            0,
+            5,
+            WRITE_BYTES - 5,
+            WRITE_BYTES,
+            7,
+            40 * WRITE_BYTES,
+            WRITE_BYTES - 1,
+            3,
+        ] {
+            let start = all.len();
+            all.extend((start..start + length).map(|position| (position % 251) as u8));
+            staged.write_all(&all[start..]).unwrap();
+            assert!(staged.blob().read(start as u64, length).unwrap() == all[start..]);
+            assert!(staged.blob().read(0, start).unwrap() == all[..start]);
+        }
+        let (id, stop) = (staged.id, Stop::default());
+        let _pin = staged.publish(&stop).unwrap();
+        let blob = store.blob(id, &stop).unwrap();
+        assert!(blob.read(0, blob.len().unwrap() as usize).unwrap() == all);
     }
 }
