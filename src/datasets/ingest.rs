@@ -307,6 +307,8 @@ impl Ingestion {
             rejects.segments.push(segment);
             pins.push(pin);
         }
+        let copy = sink.copies.pop_if(|_| contents.skipped_rows > 0);
+        sink.copies.into_iter().for_each(Scratch::discard);
         Ok(Pinned::new(
             Ingested {
                 table,
@@ -316,7 +318,7 @@ impl Ingestion {
                 folder_names: contents.folder_names,
                 new_columns: options.new_columns,
                 warnings: contents.warnings,
-                copy: sink.copies.pop().filter(|_| contents.skipped_rows > 0),
+                copy,
             },
             pins,
         ))

@@ -18,6 +18,7 @@ mod scratch;
 pub mod segment;
 mod staged;
 pub mod statistics;
+mod temporary;
 
 use std::fs::{self, File};
 use std::io::ErrorKind;

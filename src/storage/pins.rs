@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use super::blob::Blob;
 use super::quota::Charge;
+use super::temporary::close_in_background;
 
 #[derive(Default)]
 pub struct Pins {
@@ -100,6 +101,10 @@ impl Drop for FilePin {
         }
         // Closing a large file takes a while, so the lock goes first.
         drop(state);
-        drop(ended);
+        for transient in ended {
+            if let Transient::File { file, .. } = transient {
+                close_in_background(file);
+            }
+        }
     }
 }

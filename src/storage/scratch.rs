@@ -4,6 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use super::quota::Charge;
+use super::temporary::close_in_background;
 use crate::model::Result;
 use crate::runtime::files::read_at;
 
@@ -37,5 +38,10 @@ impl Scratch {
     /// A handle to read it by. It stands at the start, until something reads through it.
     pub fn reader(&self) -> Result<File> {
         Ok(self.file.try_clone()?)
+    }
+
+    /// Drops it, without waiting for its pages to be freed.
+    pub fn discard(self) {
+        close_in_background(self.file.into());
     }
 }

@@ -25,7 +25,7 @@ pub struct DeferredFile {
     options: ReadOptions,
     file: File,
     /// It keeps the bytes counted against the quota.
-    _copy: Option<Scratch>,
+    copy: Option<Scratch>,
 }
 
 /// A union looks at the rows of its members before the job is bound.
@@ -50,7 +50,7 @@ impl DeferredFile {
             outline: table.clone(),
             options,
             file: file.ok_or_else(|| Error::internal("a deferred file was not kept"))?,
-            _copy: copy,
+            copy,
         }))
     }
 
@@ -59,11 +59,12 @@ impl DeferredFile {
             outline,
             mut options,
             mut file,
-            _copy,
+            copy,
         } = self;
         options.rows = rows;
         file.rewind()?;
         let ingested = ingestion.source(Source::File(Content::File(file)), &options, stop);
+        copy.into_iter().for_each(Scratch::discard);
         let ingested = ingested.map_err(|error| error.within(outline.name.as_deref().unwrap_or_default()))?;
         let label = outline.table.label.clone();
         Ok(Arc::new(ingested.map(|ingested| Snapshot {
