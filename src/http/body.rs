@@ -38,20 +38,21 @@ struct Watched {
 
 impl Watched {
     async fn next(&mut self) -> Result<Option<Bytes>> {
-        let Some(mut chunks) = self.chunks.take() else {
+        // The chunks stay in place, since an upload's reader may fail during the wait, and the rest is then read.
+        let Some(chunks) = &mut self.chunks else {
             return Ok(None);
         };
         self.waits = false;
+        let next = tokio::time::timeout(self.timeout, chunks.try_next()).await;
+        if !matches!(next, Ok(Ok(Some(_)))) {
+            self.chunks = None;
+        }
         let stalled = |_| {
             Code::RequestTimeout.because("The client stopped sending, so nothing was kept. Send the request again.")
         };
         let cut =
             |_| Code::InvalidRequest.because("The body ended before it was whole, so nothing was kept. Send it again.");
-        let Some(chunk) = tokio::time::timeout(self.timeout, chunks.try_next())
-            .await
-            .map_err(stalled)?
-            .map_err(cut)?
-        else {
+        let Some(chunk) = next.map_err(stalled)?.map_err(cut)? else {
             return match self
                 .digest
                 .take()
@@ -64,7 +65,6 @@ impl Watched {
                 verified => Ok(verified.map(|_| std::mem::take(&mut self.held))),
             };
         };
-        self.chunks = Some(chunks);
         let Some((hasher, _)) = &mut self.digest else {
             return Ok(Some(chunk));
         };
@@ -199,4 +199,26 @@ pub async fn text(body: Body) -> Result<Vec<u8>> {
 
 pub async fn json(body: Body) -> Result<serde_json::Value> {
     request::json(&small(chunks(body)).await?)
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_body_that_is_refused_while_a_chunk_is_awaited_is_still_read() {
+        let (client, sent) = futures::channel::mpsc::unbounded::<std::io::Result<Bytes>>();
+        let mut watched = Watched {
+            chunks: Some(Body::from_stream(sent).into_data_stream()),
+            waits: false,
+            timeout: LINGER,
+            digest: None,
+            held: Bytes::new(),
+        };
+        assert!(watched.next().now_or_never().is_none());
+        drop(watched);
+        assert!(!client.is_closed());
+    }
 }
