@@ -4605,7 +4605,9 @@ components:
           type: array
           items:
             type: string
-          description: 'Of a scan: the sides of joins by whose keys it may drop rows that would find no match.'
+          description: |-
+            Of a scan: the sides of joins by whose keys it may drop rows that would find no match, and `order_by` where
+            it may drop those that sort past the `limit`.
         estimated_rows:
           type: integer
           format: int64
