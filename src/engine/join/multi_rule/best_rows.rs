@@ -166,6 +166,27 @@ mod tests {
 
     use super::*;
 
+    #[test]
+    fn it_gives_up_only_where_the_best_rows_outgrow_its_memory() {
+        let fits = |keys: i64| {
+            let mut best = BestRows::new(RowChoice {
+                key: 0,
+                rank: 1,
+                wants_last: false,
+            });
+            (0..20_000_i64).step_by(100).all(|start| {
+                let rows = start..start + 100;
+                let ranks = Vec::from_iter(rows.clone().map(i64::to_be_bytes));
+                let batch = Batch::new(Vec::new(), 100)
+                    .with(Arc::new(Int64Array::from_iter_values(rows.map(|row| row % keys))))
+                    .with(Arc::new(BinaryArray::from_iter_values(ranks)));
+                best.add(batch, 64 << 10).unwrap()
+            })
+        };
+        assert!(fits(10));
+        assert!(!fits(20_000));
+    }
+
     proptest! {
         #[test]
         fn each_key_keeps_the_row_that_a_stable_sort_picks(
