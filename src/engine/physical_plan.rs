@@ -257,6 +257,26 @@ impl<'a> PhysicalPlan<'a> {
         Ok(fresh)
     }
 
+    /// Whether each join but an anti join has a match, as it was written.
+    pub fn finds_matches(&self, cx: Context) -> Result<bool> {
+        let joins = self.plan.root.joins();
+        let found = Observations::new(self.plan);
+        // The last comes first, since its run shows the matches of those that feed it.
+        for joined in joins.iter().rev() {
+            if joined.join.kind == JoinType::Anti || found.of(&joined.join).has_match() {
+                continue;
+            }
+            let seen = self.run_to_first_match(cx, joined).map_err(Interrupt::into_error)?;
+            if !seen.of(&joined.join).has_match() {
+                return Ok(false);
+            }
+            for other in &joins {
+                found.of(&other.join).add(seen.of(&other.join));
+            }
+        }
+        Ok(true)
+    }
+
     fn run_to_first_match(&self, cx: Context, JoinedRelations { sides, join }: &JoinedRelations) -> Flow<Observations> {
         let matches = Relation::Join(JoinedRelations {
             sides: sides.clone(),

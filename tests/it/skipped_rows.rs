@@ -117,6 +117,53 @@ fn the_command_skips_just_the_rows_that_no_job_can_tell() {
 }
 
 #[test]
+fn a_filter_above_a_join_skips_rows_unless_a_warning_depends_on_them() {
+    let filtered = |kind: &str, filter: &str| {
+        let mut spec = joined("events", kind, "keys");
+        spec["where"] = json!(filter);
+        spec
+    };
+    let (with_statistics, without) = (
+        events(EnabledStatistics::Chunk, 700),
+        events(EnabledStatistics::None, 700),
+    );
+    // The keys of a left join spare none of its left rows.
+    let keeping_a_match = filtered("left", "day BETWEEN DATE '1970-10-01' AND DATE '1970-11-01'");
+    let expected = command(&keeping_a_match, &without);
+    assert!(expected.status.success(), "{expected:?}");
+    assert_eq!(command(&keeping_a_match, &damaged_events()), expected);
+
+    let mut never_matching = filtered("left", "events.id > 69990");
+    never_matching["joins"][0]["on"] = json!([{"left": "id", "right": "far"}]);
+    for (spec, warns) in [
+        (filtered("left", "events.id > 69990"), false),
+        (filtered("inner", "day < DATE '1970-01-05'"), false),
+        (filtered("full", "events.id > 69990"), false),
+        (never_matching, true),
+    ] {
+        let found = command(&spec, &with_statistics);
+        assert!(found.status.success(), "{spec}: {found:?}");
+        assert_eq!(found, command(&spec, &without), "{spec}");
+        let said = String::from_utf8_lossy(&found.stderr);
+        assert_eq!(said.contains("No row of"), warns, "{spec}: {said}");
+    }
+}
+
+#[test]
+fn the_keys_that_pass_a_filter_above_a_join_skip_rows_of_the_next_file() {
+    let app = App::start(&[]);
+    let whole = events(EnabledStatistics::Chunk, 700);
+    app.upload("days", whole.clone());
+    app.upload("events", whole.clone());
+    let mut spec = joined("days", "inner", "events");
+    spec["where"] = json!("days.day = DATE '1971-01-01'");
+    let expected = app.result(&app.run(&spec)).text();
+    assert_eq!(expected.lines().count(), 101);
+    let found = in_one_call(&app, &spec, &[("days", whole), ("events", damaged_events())]);
+    assert_eq!(found.ok().text(), expected);
+}
+
+#[test]
 fn dropping_the_rows_between_scattered_keys_loses_no_match() {
     let app = App::start(&[]);
     let with_statistics = events(EnabledStatistics::Chunk, 700);

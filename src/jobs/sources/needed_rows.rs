@@ -1,7 +1,8 @@
 //! The ranges of a file's columns outside which a job cannot tell whether a row was read.
 //!
-//! They come from the filter right above the file's scan, or else from the keys of the join there. A `where` above a
-//! join gives none, since `no_matches` asks whether any row matched, also one that is filtered out later.
+//! They come from the filters right above the file's scan, or else from the keys of the join there. Those of a filter
+//! that the optimizer moves below a join are kept apart, since `no_matches` asks whether any row matched, also one
+//! that is filtered out later.
 
 use std::sync::Arc;
 
@@ -22,14 +23,15 @@ use crate::runtime::stop::Stop;
 /// The other side of a join is scanned for the range of its keys only if the file has this many times its rows.
 const LEAST_ROW_RATIO: u64 = 8;
 
+#[derive(Default)]
+pub struct NeededRows {
+    pub certain: Vec<ColumnRange>,
+    /// The job can do without the rows outside these only if each of its joins has a match among the others.
+    pub pushed: Vec<ColumnRange>,
+}
+
 /// `file` is the id of one of `inputs`, none of whose rows is read yet. What goes wrong here is left to the job.
-pub fn ranges(
-    spec: &JobSpec,
-    inputs: &[Snapshot],
-    file: Uuid,
-    engine: &Engine,
-    stop: &Stop,
-) -> Option<Vec<ColumnRange>> {
+pub fn ranges(spec: &JobSpec, inputs: &[Snapshot], file: Uuid, engine: &Engine, stop: &Stop) -> Option<NeededRows> {
     let plan = binder::bind(spec, inputs).ok()?;
     let is_file = |input: &Input| input.members.iter().any(|member| member.id == file);
     let readers = Vec::from_iter((0..plan.inputs.len()).filter(|input| is_file(&plan.inputs[*input])));
@@ -38,16 +40,41 @@ pub fn ranges(
     if plan.report || has_counts || binder::may_number_rows(spec) {
         return None;
     }
+    let of_highest_filter = |root: &Relation| {
+        let mut from_the_top = root.all().into_iter().rev();
+        from_the_top.find_map(|relation| of_filters(relation, own, &plan, stop))
+    };
+    let mut certain = of_highest_filter(&plan.root)?;
+    let mut pushed = Vec::new();
+    if plan.root.joins().into_iter().all(is_quick_to_match) {
+        let root = engine.pushed_filters(&plan).ok()?;
+        // The written filters stay lowest.
+        pushed.extend(of_highest_filter(&root)?.into_iter().skip(certain.len()));
+    }
     let is_own = |relation: &Relation| matches!(relation, Relation::Scan(input) if *input == own);
-    let input = &plan.inputs[own];
-    plan.root.all().into_iter().find_map(|relation| match relation {
-        Relation::Filter { rows, predicate } if is_own(rows) => of_filter(predicate, input, stop),
-        Relation::Join(JoinedRelations { sides, join }) => {
+    let of_join = plan
+        .root
+        .joins()
+        .into_iter()
+        .find_map(|JoinedRelations { sides, join }| {
             let side = Side::BOTH.into_iter().find(|side| is_own(&sides[*side]))?;
-            of_keys(join, side, input, &plan, engine, stop)
-        }
-        _ => None,
-    })
+            of_keys(join, side, &plan.inputs[own], &plan, engine, stop)
+        });
+    certain.extend(of_join.unwrap_or_default());
+    Some(NeededRows { certain, pushed })
+}
+
+/// Whether a run up to its first match takes little more than an index of its keys, and fails in no row.
+fn is_quick_to_match(JoinedRelations { sides, join }: &JoinedRelations) -> bool {
+    let streams = |relation: &Relation| {
+        matches!(
+            relation,
+            Relation::Scan(_) | Relation::Filter { .. } | Relation::Derived(_) | Relation::Join(_)
+        )
+    };
+    join.is_decided_by_keys()
+        && join.exprs().into_iter().all(|expr| as_column(expr).is_some())
+        && Side::BOTH.iter().flat_map(|side| sides[*side].all()).all(streams)
 }
 
 /// Whether it may fail or warn by how many rows its sides have.
@@ -79,6 +106,19 @@ fn infallible(condition: &Expr, stop: &Stop) -> Option<(Compiled, Vec<usize>)> {
     });
     let columns = columns.collect::<Option<Vec<_>>>()?;
     Some((compiled, columns))
+}
+
+/// The lowest filter's come first. Nothing unless `relation` is the scan of `own`, under filters that cannot fail.
+fn of_filters(relation: &Relation, own: usize, plan: &Plan, stop: &Stop) -> Option<Vec<ColumnRange>> {
+    match relation {
+        Relation::Scan(input) if *input == own => Some(Vec::new()),
+        Relation::Filter { rows, predicate } => {
+            let mut ranges = of_filters(rows, own, plan, stop)?;
+            ranges.extend(of_filter(predicate, &plan.inputs[own], stop)?);
+            Some(ranges)
+        }
+        _ => None,
+    }
 }
 
 fn of_filter(predicate: &Expr, own: &Input, stop: &Stop) -> Option<Vec<ColumnRange>> {
