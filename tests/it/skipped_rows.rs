@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Date32Array, Int64Array, RecordBatch, StringArray};
 use parquet::arrow::ArrowWriter;
-use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::basic::{Compression, GzipLevel};
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -30,6 +31,7 @@ fn events(statistics: EnabledStatistics, last_day: i32) -> Vec<u8> {
     let batch = RecordBatch::try_from_iter_with_nullable(columns).unwrap();
     let properties = WriterProperties::builder()
         .set_statistics_enabled(statistics)
+        .set_compression(Compression::GZIP(GzipLevel::default()))
         .set_max_row_group_row_count(Some(GROUP_ROWS))
         .set_data_page_row_count_limit(1000);
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
@@ -37,11 +39,24 @@ fn events(statistics: EnabledStatistics, last_day: i32) -> Vec<u8> {
     writer.into_inner().unwrap()
 }
 
+fn metadata(file: &[u8]) -> ParquetMetaData {
+    let reader = ParquetMetaDataReader::new().with_offset_index_policy(PageIndexPolicy::Required);
+    reader.parse_and_finish(&bytes::Bytes::copy_from_slice(file)).unwrap()
+}
+
+/// It fails whatever decompresses the fifth page of this column in the third row group, whose checksum is wrong.
+fn with_damaged_page(mut file: Vec<u8>, column: usize) -> Vec<u8> {
+    let metadata = metadata(&file);
+    let page = &metadata.offset_index().unwrap()[2][column].page_locations()[4];
+    let end = page.offset as usize + page.compressed_page_size as usize;
+    file[end - 8..end].fill(0xff);
+    file
+}
+
 /// It fails whatever reads its second row group.
 fn damaged_events() -> Vec<u8> {
     let mut file = events(EnabledStatistics::Chunk, 700);
-    let whole = bytes::Bytes::from(file.clone());
-    let metadata = ParquetMetaDataReader::new().parse_and_finish(&whole).unwrap();
+    let metadata = metadata(&file);
     for chunk in metadata.row_group(1).columns() {
         let (start, length) = chunk.byte_range();
         file[start as usize..][..length as usize].fill(0);
@@ -161,6 +176,45 @@ fn the_keys_that_pass_a_filter_above_a_join_skip_rows_of_the_next_file() {
     assert_eq!(expected.lines().count(), 101);
     let found = in_one_call(&app, &spec, &[("days", whole), ("events", damaged_events())]);
     assert_eq!(found.ok().text(), expected);
+}
+
+#[test]
+fn the_page_index_skips_pages_and_loses_no_row() {
+    let (indexed, without) = (
+        events(EnabledStatistics::Page, 700),
+        events(EnabledStatistics::None, 700),
+    );
+    let damaged = with_damaged_page(indexed, 0);
+    let filters = [
+        "id BETWEEN 21020 AND 22100",
+        "id BETWEEN 28000 AND 30010",
+        "id > 27000 AND day < DATE '1970-10-10'",
+    ];
+    for filter in filters {
+        let spec = json!({"from": "events", "where": filter});
+        let expected = command(&spec, &without);
+        assert!(expected.status.success(), "{spec}: {expected:?}");
+        assert_eq!(command(&spec, &damaged), expected, "{spec}");
+    }
+    let spec = json!({"from": "events", "where": filters[0]});
+    let unindexed = with_damaged_page(events(EnabledStatistics::Chunk, 700), 0);
+    assert!(!command(&spec, &unindexed).status.success());
+}
+
+#[test]
+fn a_damaged_page_index_changes_nothing() {
+    let indexed = events(EnabledStatistics::Page, 700);
+    let spec = json!({"from": "events", "where": "id BETWEEN 23500 AND 25500"});
+    let expected = command(&spec, &indexed);
+    assert!(expected.status.success(), "{expected:?}");
+    let metadata = metadata(&indexed);
+    let chunk = metadata.row_group(2).column(0);
+    let start = chunk.column_index_offset().unwrap() as usize;
+    for position in (start..start + chunk.column_index_length().unwrap() as usize).step_by(7) {
+        let mut damaged = indexed.clone();
+        damaged[position] ^= 0xff;
+        assert_eq!(command(&spec, &damaged), expected, "{position}");
+    }
 }
 
 #[test]

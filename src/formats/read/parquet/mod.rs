@@ -1,5 +1,6 @@
 //! Parquet files, a row group to a thread.
 
+mod page_index;
 mod pages;
 mod pruning;
 mod row_filter;

@@ -1,5 +1,5 @@
-//! Skips the rows that a job does not need: row groups by their statistics, and the ends of the first and the last
-//! group that remain, where the library passes over whole pages. The rest is left to a row filter.
+//! Skips the rows that a job does not need: row groups by their statistics, pages by the page index, and the ends of
+//! the first and the last group that remain, where the library passes over whole pages. A row filter does the rest.
 //!
 //! A file is read whole unless its footer proves what those rows would have told: that none of their values is refused,
 //! and which columns have only nulls. One row is always kept, since a join's warnings ask whether a side has any.
@@ -11,8 +11,8 @@ use parquet::basic::Type as PhysicalType;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::file::statistics::Statistics;
 
-use super::RowGroup;
 use super::pages::{PageMemory, SharedFile};
+use super::{RowGroup, all_rows, page_index};
 use crate::formats::read::periods::Periods;
 use crate::formats::read::{SkippedRows, ranges};
 use crate::formats::value::ticks;
@@ -181,11 +181,14 @@ impl Pruning {
         self.is_read[group]
     }
 
-    /// `groups` are those that it [reads](Self::reads). Only the first and the last are searched. In a file that is
+    /// `groups` are those that it [reads](Self::reads). Only the first and the last are decoded here. In a file that is
     /// in a column's order the others lie within its range, and in any other they would be decoded for nothing.
     pub(super) fn narrow(self, groups: &mut [RowGroup]) -> Result<SkippedRows> {
         let count = groups.len();
         for (position, group) in groups.iter_mut().enumerate() {
+            for (column, wanted) in &self.conditions {
+                group.narrow_to_pages(*column, &wanted.range);
+            }
             for (column, wanted) in &self.conditions {
                 if position == 0 || position + 1 == count {
                     group.narrow_to(*column, &wanted.range)?;
@@ -204,6 +207,24 @@ impl Pruning {
 }
 
 impl RowGroup<'_> {
+    /// Keeps these rows of its span, or else one.
+    fn keep(&mut self, rows: Option<Range<usize>>) {
+        let kept = rows.filter(|rows| !rows.is_empty());
+        let kept = kept.unwrap_or(self.span.start..self.span.start + 1);
+        self.first_row += (kept.start - self.span.start) as u64;
+        self.span = kept;
+    }
+
+    fn narrow_to_pages(&mut self, column: UsedColumn, range: &RangeInclusive<i64>) {
+        let (chunk, rows) = (self.stated().column(column.leaf), all_rows(self.stated()).len());
+        if !lies_within(chunk, range)
+            && let Some(extremes) = extremes(chunk)
+            && let Some(pages) = page_index::rows_within(self.file, chunk, rows, &extremes, range)
+        {
+            self.keep(Some(pages.start.max(self.span.start)..pages.end.min(self.span.end)));
+        }
+    }
+
     /// Keeps the rows from the first to the last that is in the range, or else one.
     fn narrow_to(&mut self, column: UsedColumn, range: &RangeInclusive<i64>) -> Result<()> {
         if lies_within(self.stated().column(column.leaf), range) {
@@ -222,9 +243,7 @@ impl RowGroup<'_> {
             }
             start += counts.len();
         }
-        let kept = kept.unwrap_or(self.span.start..self.span.start + 1);
-        self.first_row += (kept.start - self.span.start) as u64;
-        self.span = kept;
+        self.keep(kept);
         Ok(())
     }
 }
