@@ -42,10 +42,14 @@ pub struct KeyFilter {
 impl KeyFilter {
     /// It then stays in the processor's cache.
     const MOST_WORDS: u64 = 1 << 16;
+    const LEAST_WORDS: u64 = 1 << 10;
+    /// One in a thousand other values then passes, so that a reader can pass over long runs of rows.
+    const WORDS_PER_KEY: u64 = 16;
 
     pub fn with_capacity(keys: u64) -> Self {
+        let words = keys.saturating_mul(Self::WORDS_PER_KEY);
         Self {
-            words: vec![0; keys.min(Self::MOST_WORDS).next_power_of_two() as usize],
+            words: vec![0; words.clamp(Self::LEAST_WORDS, Self::MOST_WORDS).next_power_of_two() as usize],
         }
     }
 

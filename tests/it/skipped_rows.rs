@@ -218,6 +218,22 @@ fn a_damaged_page_index_changes_nothing() {
 }
 
 #[test]
+fn the_other_columns_are_decoded_only_for_the_few_rows_that_pass() {
+    let app = App::start(&[]);
+    app.upload("events", events(EnabledStatistics::None, 700));
+    app.upload("keys", "id\n20005\n20006\n29995\n45000\n69999\n");
+    for statistics in [EnabledStatistics::Chunk, EnabledStatistics::Page] {
+        let files = [("events", with_damaged_page(events(statistics, 700), 1))];
+        for spec in [joined("keys", "left", "events"), joined("events", "inner", "keys")] {
+            let expected = app.result(&app.run(&spec)).text();
+            assert_eq!(expected.lines().count(), 6);
+            assert_eq!(in_one_call(&app, &spec, &files).ok().text(), expected, "{spec}");
+        }
+        assert_eq!(in_one_call(&app, &json!({"from": "events"}), &files).code(), "bad_file");
+    }
+}
+
+#[test]
 fn dropping_the_rows_between_scattered_keys_loses_no_match() {
     let app = App::start(&[]);
     let with_statistics = events(EnabledStatistics::Chunk, 700);

@@ -1,5 +1,6 @@
 //! Parquet files, a row group to a thread.
 
+mod late_materialization;
 mod page_index;
 mod pages;
 mod pruning;
@@ -11,11 +12,12 @@ mod types;
 use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use arrow::array::{ArrayRef, NullArray, RecordBatch};
 use arrow::datatypes::Schema;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder, RowSelection};
 use parquet::file::metadata::{ParquetMetaDataReader, RowGroupMetaData};
 
 use self::pages::{PageMemory, SharedFile};
@@ -74,6 +76,8 @@ struct RowGroup<'a> {
     is_used: &'a [bool],
     /// What a row that the job needs must pass, each with the position of its column.
     conditions: Vec<(usize, ColumnRange)>,
+    /// Once too many rows of one of the file's groups have passed, the others decode all their columns at once.
+    has_dense_group: &'a AtomicBool,
 }
 
 impl RowGroup<'_> {
@@ -114,14 +118,31 @@ impl RowGroup<'_> {
 
     /// Every batch but the last has [`Self::batch_rows`] rows.
     fn decode(&self, columns: Range<usize>) -> Box<dyn Iterator<Item = Result<RecordBatch>>> {
-        let is_used = self.is_used[columns.clone()].to_vec();
-        let used = columns.filter(|column| self.is_used[*column]);
+        self.decode_rows(
+            columns,
+            self.is_used,
+            std::slice::from_ref(&self.span),
+            self.batch_rows(),
+        )
+    }
+
+    /// `is_decoded` is for each top-level column, and `rows` are in order.
+    fn decode_rows(
+        &self,
+        columns: Range<usize>,
+        is_decoded: &[bool],
+        rows: &[Range<usize>],
+        batch_rows: usize,
+    ) -> Box<dyn Iterator<Item = Result<RecordBatch>>> {
+        let is_used = is_decoded[columns.clone()].to_vec();
+        let used = columns.filter(|column| is_decoded[*column]);
         let mut batches = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.metadata.clone())
             .with_row_groups(vec![self.position])
             .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), used))
-            .with_batch_size(self.batch_rows());
-        if self.span != all_rows(self.stated()) {
-            batches = batches.with_offset(self.span.start).with_limit(self.rows());
+            .with_batch_size(batch_rows);
+        let all = all_rows(self.stated());
+        if rows.first() != Some(&all) {
+            batches = batches.with_row_selection(RowSelection::from_consecutive_ranges(rows.iter().cloned(), all.end));
         }
         match batches.build() {
             Ok(batches) => Box::new(batches.map(move |batch| with_unused(batch.map_err(damaged)?, &is_used))),
@@ -130,6 +151,9 @@ impl RowGroup<'_> {
     }
 
     fn decode_whole(&self, emit: Emit<RecordBatch>) -> Result<()> {
+        if let Some(selection) = self.select()? {
+            return self.decode_selected(&selection, emit);
+        }
         let mut next_row = self.first_row;
         let mut filter = RowFilter::new(&self.conditions);
         for batch in self.decode(self.all_columns()) {
@@ -200,6 +224,7 @@ impl TableReader<'_> {
             })
             .flatten();
         let is_read = |position: usize| pruning.as_ref().is_none_or(|pruning| pruning.reads(position));
+        let has_dense_group = AtomicBool::new(false);
         let mut groups = Vec::new();
         for (position, group) in groups_in_split(all_groups, self.options).filter(|(position, _)| is_read(*position)) {
             groups.push(RowGroup {
@@ -213,6 +238,7 @@ impl TableReader<'_> {
                 columns: PageMemory::of_columns(&file, group, &is_used)?,
                 is_used: &is_used,
                 conditions: Vec::new(),
+                has_dense_group: &has_dense_group,
             });
         }
 
