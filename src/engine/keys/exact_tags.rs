@@ -1,5 +1,6 @@
 //! A hash table of integers that span no more than 32 bits. No two have one tag, so a search reads no key.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use arrow::array::{Array, Int64Array};
@@ -32,39 +33,41 @@ impl ExactTagTable {
         bits ^ (bits >> 16)
     }
 
-    /// Calls `visit` with each of `rows` whose value could be a key, and with its tag.
+    /// Writes the tags of up to a stride of values, and returns them.
     #[inline]
-    fn for_each_tag(&self, keys: &Int64Array, rows: Range<usize>, mut visit: impl FnMut(usize, u32)) {
-        let nulls = keys.nulls();
-        let mut tags = [0; STRIDE];
-        for (start, values) in rows.clone().step_by(STRIDE).zip(keys.values()[rows].chunks(STRIDE)) {
-            for (tag, value) in tags.iter_mut().zip(values) {
-                *tag = self.tag(*value);
-            }
-            self.table.fetch_tags(&tags[..values.len()]);
-            for ((row, value), tag) in (start..).zip(values).zip(&tags) {
-                let is_within = u32::try_from(value.wrapping_sub(self.least)).is_ok();
-                if is_within && nulls.is_none_or(|nulls| nulls.is_valid(row)) {
-                    visit(row, *tag);
-                }
-            }
+    fn tags<'a>(&self, values: &[i64], tags: &'a mut [u32; STRIDE]) -> &'a [u32] {
+        for (tag, value) in tags.iter_mut().zip(values) {
+            *tag = self.tag(*value);
         }
+        &tags[..values.len()]
     }
 
     /// Adds some rows of its keys, and notes the group of each in `groups`.
     pub fn insert(&self, keys: &Int64Array, rows: Range<usize>, groups: &mut [u32]) {
-        let start = rows.start;
-        self.for_each_tag(keys, rows, |row, tag| {
-            groups[row - start] = self.table.find_or_insert(tag, row as u32, |_| true);
-        });
+        let mut tags = [0; STRIDE];
+        for (start, groups) in rows.step_by(STRIDE).zip(groups.chunks_mut(STRIDE)) {
+            let tags = self.tags(&keys.values()[start..start + groups.len()], &mut tags);
+            self.table.insert_rows(start, tags, keys.nulls(), groups, |_, _| true);
+        }
     }
 
     /// The group of each key, or [`NO_ROW`].
     pub fn find(&self, keys: &Int64Array) -> Vec<u32> {
         let mut found = vec![NO_ROW; keys.len()];
-        self.for_each_tag(keys, 0..keys.len(), |row, tag| {
-            found[row] = self.table.find(tag, |_| true)
-        });
+        let mut tags = [0; STRIDE];
+        for (values, found) in keys.values().chunks(STRIDE).zip(found.chunks_mut(STRIDE)) {
+            self.table.find_tags(self.tags(values, &mut tags), found);
+            // A value outside the span has the tag of one within it.
+            for (group, value) in found.iter_mut().zip(values) {
+                let is_within = u32::try_from(value.wrapping_sub(self.least)).is_ok();
+                *group = select_unpredictable(is_within, *group, NO_ROW);
+            }
+        }
+        if let Some(nulls) = keys.nulls() {
+            for row in (!nulls.inner()).set_indices() {
+                found[row] = NO_ROW;
+            }
+        }
         found
     }
 }

@@ -10,6 +10,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::ArrayAccessor;
+use arrow::buffer::NullBuffer;
 use foldhash::quality::RandomState;
 
 use crate::formats::spans::NO_ROW;
@@ -74,17 +75,25 @@ impl HashTable {
         tag as usize & (self.entries.len() - 1)
     }
 
-    /// Writes the tags of up to a stride of `rows`, and brings their entries into the processor's cache.
+    /// Writes the tags of up to a stride of `rows`, and returns them.
     #[inline]
-    pub fn fetch<K: ArrayAccessor<Item: Hash>>(&self, keys: &K, rows: Range<usize>, tags: &mut [u32; STRIDE]) {
+    pub fn tags<'a, K: ArrayAccessor<Item: Hash>>(
+        &self,
+        keys: &K,
+        rows: Range<usize>,
+        tags: &'a mut [u32; STRIDE],
+    ) -> &'a [u32] {
         let tags = &mut tags[..rows.len()];
         for (tag, row) in tags.iter_mut().zip(rows) {
             *tag = self.tag(keys.value(row));
         }
-        let entries = tags
-            .iter()
-            .map(|tag| self.entries[self.first_place(*tag)].load(Relaxed));
-        black_box(entries.fold(0, |touched, entry| touched ^ entry));
+        tags
+    }
+
+    /// Writes the tags of up to a stride of `rows`, and brings their entries into the processor's cache.
+    #[inline]
+    pub fn fetch<K: ArrayAccessor<Item: Hash>>(&self, keys: &K, rows: Range<usize>, tags: &mut [u32; STRIDE]) {
+        self.fetch_tags(self.tags(keys, rows, tags));
     }
 
     /// Calls `visit` with each of `rows` whose key is not null, and with the key's tag.
@@ -117,10 +126,67 @@ impl HashTable {
         black_box(entries.fold(0, |touched, entry| touched ^ entry));
     }
 
+    /// Takes up to a stride of searches to the first entry that has their tag or is empty. At each step, `visit` is
+    /// given a search's position among the tags, and the place and the number of its entry.
+    ///
+    /// All take a step before any takes the next. So no branch depends on an entry, and the waits for memory overlap.
+    #[inline]
+    fn probe_together(&self, tags: &[u32], mut visit: impl FnMut(usize, usize, u32)) {
+        let mut open: [usize; STRIDE] = std::array::from_fn(|search| search);
+        let mut entries = [EMPTY; STRIDE];
+        let mut open_count = tags.len();
+        let mut distance = 0;
+        while open_count > 0 {
+            let place = |search: usize| self.first_place(tags[search].wrapping_add(distance));
+            let entries = &mut entries[..open_count];
+            for (entry, search) in entries.iter_mut().zip(&open) {
+                *entry = self.entries[place(*search)].load(Relaxed);
+            }
+            open_count = 0;
+            for (position, entry) in entries.iter().enumerate() {
+                let search = open[position];
+                visit(search, place(search), *entry as u32);
+                open[open_count] = search;
+                open_count += usize::from((*entry != EMPTY) & (tag_of(*entry) != tags[search]));
+            }
+            distance += 1;
+        }
+    }
+
+    /// For each of up to a stride of tags, writes the number of the first key that has it, or [`NO_ROW`].
+    pub fn find_tags(&self, tags: &[u32], numbers: &mut [u32]) {
+        self.probe_together(tags, |search, _, number| numbers[search] = number);
+    }
+
+    /// Adds up to a stride of rows from `first_row` on, and writes for each the row that stands for its key.
+    /// `are_equal` compares the keys of two rows. Rows that are null are passed over.
+    #[inline]
+    pub fn insert_rows(
+        &self,
+        first_row: usize,
+        tags: &[u32],
+        nulls: Option<&NullBuffer>,
+        groups: &mut [u32],
+        are_equal: impl Fn(usize, usize) -> bool,
+    ) {
+        let mut places = [0; STRIDE];
+        self.probe_together(tags, |search, place, _| places[search] = place);
+        // An entry never changes once it is filled, so a search can go on from where it stopped.
+        for ((row, group), (tag, place)) in (first_row..).zip(groups).zip(tags.iter().zip(&places)) {
+            if nulls.is_none_or(|nulls| nulls.is_valid(row)) {
+                *group = self.find_or_insert(*place, *tag, row as u32, |other| are_equal(other as usize, row));
+            }
+        }
+    }
+
     /// The place and the number of the entry for which `is_key` holds, or else of the empty one where it belongs.
     #[inline]
     fn search(&self, tag: u32, is_key: impl Fn(u32) -> bool) -> (usize, u32) {
-        let mut place = self.first_place(tag);
+        self.search_from(self.first_place(tag), tag, is_key)
+    }
+
+    #[inline]
+    fn search_from(&self, mut place: usize, tag: u32, is_key: impl Fn(u32) -> bool) -> (usize, u32) {
         loop {
             let entry = self.entries[place].load(Relaxed);
             if entry == EMPTY || tag_of(entry) == tag && is_key(entry as u32) {
@@ -136,7 +202,7 @@ impl HashTable {
         self.search(tag, is_key).1
     }
 
-    /// As [`Self::find_or_insert`], where no other thread inserts.
+    /// The number of a key, where no other thread inserts. Where it has none yet, it gets `number`.
     #[inline]
     pub fn find_or_insert_alone(&self, tag: u32, number: u32, is_key: impl Fn(u32) -> bool) -> u32 {
         let (place, known) = self.search(tag, is_key);
@@ -147,11 +213,11 @@ impl HashTable {
         number
     }
 
-    /// The number of a key. Where it has none yet, it gets `number`.
+    /// The number of a key that is not before the place `start`. Where it has none yet, it gets `number`.
     #[inline]
-    pub fn find_or_insert(&self, tag: u32, number: u32, is_key: impl Fn(u32) -> bool) -> u32 {
+    fn find_or_insert(&self, start: usize, tag: u32, number: u32, is_key: impl Fn(u32) -> bool) -> u32 {
         loop {
-            let (place, known) = self.search(tag, &is_key);
+            let (place, known) = self.search_from(start, tag, &is_key);
             if known != NO_ROW {
                 return known;
             }
@@ -164,5 +230,25 @@ impl HashTable {
                 return number;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn searches_that_collide_go_on_past_the_last_entry() {
+        // All of these tags have the last place, and the keys 1 and 2 share one.
+        let tags = [u32::MAX, u32::MAX >> 1, u32::MAX >> 1, u32::MAX >> 2];
+        let table = HashTable::with_capacity(2 * tags.len());
+        for first_row in [0, tags.len()] {
+            let mut groups = [NO_ROW; 4];
+            table.insert_rows(first_row, &tags, None, &mut groups, |row, other| row % 4 == other % 4);
+            assert_eq!(groups, [0, 1, 2, 3]);
+        }
+        let mut numbers = [7; 5];
+        table.find_tags(&[tags[3], u32::MAX >> 3, tags[2], 0, tags[0]], &mut numbers);
+        assert_eq!(numbers, [3, NO_ROW, 1, NO_ROW, 0]);
     }
 }

@@ -1,6 +1,7 @@
 //! Finds the rows of a join's build side that have a key. Those rows are a *group*, which is named by one of them.
 
 use std::hash::Hash;
+use std::hint::{black_box, select_unpredictable};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -142,10 +143,13 @@ fn hashed<K: ArrayAccessor<Item: Eq + Hash> + Sync>(
 ) -> Result<HashTable> {
     let table = HashTable::with_capacity(keys.len());
     on_all_threads(group_of_row, threads, |rows, groups| {
-        table.for_each_tag(&keys, rows.clone(), |row, tag| {
-            groups[row - rows.start] =
-                table.find_or_insert(tag, row as u32, |other| keys.value(other as usize) == keys.value(row));
-        });
+        let mut tags = [0; STRIDE];
+        for (start, groups) in rows.step_by(STRIDE).zip(groups.chunks_mut(STRIDE)) {
+            let tags = table.tags(&keys, start..start + groups.len(), &mut tags);
+            table.insert_rows(start, tags, keys.nulls(), groups, |row, other| {
+                keys.value(row) == keys.value(other)
+            });
+        }
     })?;
     Ok(table)
 }
@@ -158,16 +162,31 @@ fn find_hashed<K: ArrayAccessor<Item: Copy + Eq + Hash>>(
     touch: impl Fn(K::Item) -> u8,
 ) -> Vec<u32> {
     let mut found = vec![NO_ROW; keys.len()];
-    // First by the tag alone and then by the key, so that the waits for the keys overlap too.
-    table.for_each_tag(&keys, 0..keys.len(), |row, tag| found[row] = table.find(tag, |_| true));
-    let mut likely = Vec::with_capacity(STRIDE);
-    for start in (0..keys.len()).step_by(STRIDE) {
-        let rows = (start..keys.len().min(start + STRIDE)).filter(|row| found[*row] != NO_ROW);
-        likely.extend(rows.map(|row| (row, own.value(found[row] as usize))));
-        std::hint::black_box(likely.iter().fold(0, |touched, (_, key)| touched ^ touch(*key)));
-        for (row, _) in likely.drain(..).filter(|(row, key)| *key != keys.value(*row)) {
-            let key = keys.value(row);
-            found[row] = table.find(table.tag(key), |other| own.value(other as usize) == key);
+    let mut tags = [0; STRIDE];
+    let mut hits = [0; STRIDE];
+    let mut likely = Vec::<K::Item>::with_capacity(STRIDE);
+    for (start, found) in (0..keys.len()).step_by(STRIDE).zip(found.chunks_mut(STRIDE)) {
+        // First by the tag alone and then by the key, so that the waits for the keys overlap too.
+        let tags = table.tags(&keys, start..start + found.len(), &mut tags);
+        table.find_tags(tags, found);
+        if let Some(nulls) = keys.nulls() {
+            for (row, group) in (start..).zip(found.iter_mut()) {
+                *group = select_unpredictable(nulls.is_valid(row), *group, NO_ROW);
+            }
+        }
+        // Every position is written, and those without a hit are overwritten, which is quicker than a branch.
+        let mut hit_count = 0;
+        for (position, group) in found.iter().enumerate() {
+            hits[hit_count] = position;
+            hit_count += usize::from(*group != NO_ROW);
+        }
+        likely.extend(hits[..hit_count].iter().map(|hit| own.value(found[*hit] as usize)));
+        black_box(likely.iter().fold(0, |touched, key| touched ^ touch(*key)));
+        for (own_key, &hit) in likely.drain(..).zip(&hits) {
+            let key = keys.value(start + hit);
+            if own_key != key {
+                found[hit] = table.find(tags[hit], |other| own.value(other as usize) == key);
+            }
         }
     }
     found
@@ -359,7 +378,7 @@ mod tests {
                 )
             };
             let built = keys(rows);
-            let mut sought = keys(500);
+            let mut sought = keys(2 * STRIDE + 1);
             // Between two keys, with the low bits of one, and far outside them all.
             let near = |key: &i64| [key + 1, key ^ (1 << 32), i64::MIN, i64::MAX].map(Some);
             sought.extend(built.iter().flatten().take(50).flat_map(near));
