@@ -5,11 +5,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::Int64Array;
-use arrow::datatypes::DataType;
+use arrow::array::{AsArray, Int64Array};
+use arrow::datatypes::{DataType, Int64Type};
 
 use crate::engine::exec::layout::{Layout, Slot};
-use crate::engine::keys::Groups;
 use crate::formats::batch::{Batch, Vector};
 use crate::model::join::{Join, JoinType};
 use crate::model::side::Side;
@@ -35,12 +34,37 @@ pub fn position(layout: &Layout) -> Option<usize> {
 }
 
 /// The same rows, where each that names a group has the size of that at `position`. No other row is ever found.
-pub fn counted(rows: Batch, position: usize, groups: &Groups) -> Batch {
-    if groups.are_single_rows() {
-        return rows;
-    }
-    let sizes = (0..rows.rows() as u32).map(|row| groups.range(row).len() as i64);
+pub fn counted(rows: Batch, position: usize, group_of_row: &[u32]) -> Batch {
+    let row_count = rows.rows();
     let mut vectors = rows.vectors().to_vec();
-    vectors[position] = Vector::Array(Arc::new(Int64Array::from_iter_values(sizes)));
-    Batch::new(vectors, rows.rows())
+    drop(rows);
+    let ones = vectors
+        .remove(position)
+        .array()
+        .as_primitive::<Int64Type>()
+        .values()
+        .clone();
+    // Where nothing else holds the counts, they are added up in place.
+    let mut counts = Vec::<i64>::from(ones);
+    counts.fill(0);
+    for group in group_of_row {
+        counts[*group as usize] += 1;
+    }
+    vectors.insert(position, Vector::Array(Arc::new(Int64Array::from(counts))));
+    Batch::new(vectors, row_count)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_row_that_names_a_group_gets_its_size_without_a_copy() {
+        let ones = Int64Array::from(vec![1_i64; 5]);
+        let address = ones.values().as_ptr();
+        let rows = counted(Batch::new(vec![Vector::Array(Arc::new(ones))], 5), 0, &[2, 1, 2, 3, 2]);
+        let counts = rows.array(0).as_primitive::<Int64Type>().values();
+        assert_eq!([counts[1], counts[2], counts[3]], [1, 3, 1]);
+        assert_eq!(counts.as_ptr(), address);
+    }
 }

@@ -6,7 +6,7 @@ use arrow::datatypes::DataType;
 use super::mapping::ColumnMapping;
 use super::match_counts;
 use super::matcher::{Index, Search};
-use crate::engine::keys::{self, KeyIndex, Method};
+use crate::engine::keys::{self, Groups, KeyIndex, Method};
 use crate::formats::arrays::OFFSET_BYTES;
 use crate::formats::batch::{Batch, Vector};
 use crate::model::Result;
@@ -58,22 +58,20 @@ pub fn index_bytes_per_row(mapping: &ColumnMapping) -> usize {
 impl BuildTable {
     pub fn new(mapping: &ColumnMapping, side: Side, rows: Batch, threads: usize) -> Result<Self> {
         let join = mapping.join();
-        let (keys, groups) = KeyIndex::new(rows.array(mapping.key(side)).clone(), method(mapping), threads)?;
-        let count = match_counts::position(mapping.layout(side));
-        let rows = match count {
-            Some(position) => match_counts::counted(rows, position, &groups),
-            None => rows,
+        let (keys, group_of_row) = KeyIndex::new(rows.array(mapping.key(side)).clone(), method(mapping), threads)?;
+        let (rows, groups) = match match_counts::position(mapping.layout(side)) {
+            Some(position) => (match_counts::counted(rows, position, &group_of_row), None),
+            None => (rows, Some(Groups::new(&group_of_row))),
         };
-        let has_one_row_a_key = groups.are_single_rows() || count.is_some();
-        let index = if has_one_row_a_key && join.is_decided_by_keys() && !join.is_pairing() {
-            None
-        } else {
-            Some(
+        drop(group_of_row);
+        let index = groups
+            .filter(|groups| !groups.are_single_rows() || !join.is_decided_by_keys() || join.is_pairing())
+            .map(|groups| {
                 mapping
                     .matcher()
-                    .index(groups.listed(), &mapping.matcher_columns(side, &rows), threads)?,
-            )
-        };
+                    .index(groups.listed(), &mapping.matcher_columns(side, &rows), threads)
+            })
+            .transpose()?;
         Ok(Self {
             side,
             row_sizes: RowSizes::of(&rows),

@@ -47,7 +47,8 @@ enum Lookup {
 }
 
 impl KeyIndex {
-    pub fn new(keys: ArrayRef, method: Method, threads: usize) -> Result<(Self, Groups)> {
+    /// The index, and the group of each row.
+    pub fn new(keys: ArrayRef, method: Method, threads: usize) -> Result<(Self, Vec<u32>)> {
         let bytes = keys.as_binary_opt::<i32>().filter(|_| method == Method::Hash);
         if let Some(narrowing) = bytes.and_then(Narrowing::of) {
             let (index, groups) = Self::new(Arc::new(narrowing.apply(keys.as_binary())), method, threads)?;
@@ -67,7 +68,7 @@ impl KeyIndex {
                 Lookup::All
             }
         };
-        Ok((Self { keys, lookup }, Groups::new(&group_of_row)))
+        Ok((Self { keys, lookup }, group_of_row))
     }
 
     /// The group of each key, or [`NO_ROW`].
@@ -391,7 +392,7 @@ mod tests {
                 .flat_map(|to| [(to, Method::Hash), (to, Method::Merge)])
             {
                 let (index, groups) = KeyIndex::new(to_array(&built), method, 3).unwrap();
-                let groups = groups.listed();
+                let groups = Groups::new(&groups).listed();
                 for (key, group) in sought.iter().zip(index.find(&to_array(&sought))) {
                     let rows = key.and_then(|key| expected.get(&key)).map_or(&[][..], Vec::as_slice);
                     assert_eq!(&groups.members()[groups.range(group)], rows);
