@@ -8,6 +8,11 @@ use crate::engine::keys::Groups;
 use crate::model::Result;
 use crate::model::side::Side;
 
+/// The groups of so many rows are asked for at once, so that the waits for memory overlap.
+const FETCHED_ROWS: usize = 256;
+/// The groups of up to so many build rows stay in the processor's cache.
+const CACHED_ROWS: usize = 1 << 16;
+
 pub struct KeyMatcher {
     preference: Preference,
 }
@@ -57,6 +62,18 @@ struct KeySearch<'a> {
     found: Vec<u32>,
 }
 
+impl KeySearch<'_> {
+    /// Brings the first members of the next rows' groups into the processor's cache.
+    fn fetch(&self, first_row: usize) {
+        let mut starts = [0; FETCHED_ROWS];
+        for (start, group) in starts.iter_mut().zip(&self.groups[first_row..]) {
+            *start = self.index.range(*group).start;
+        }
+        let firsts = starts.iter().filter_map(|start| self.index.members().get(*start));
+        std::hint::black_box(firsts.fold(0, |touched, first| touched ^ first));
+    }
+}
+
 impl Search for KeySearch<'_> {
     fn load(&mut self, groups: Vec<u32>, _: &[ArrayRef]) {
         self.groups = groups;
@@ -64,8 +81,11 @@ impl Search for KeySearch<'_> {
 
     #[inline]
     fn candidates(&mut self, row: usize, limit: usize) -> &[u32] {
-        let group = self.index.range(self.groups[row]);
         let members = self.index.members();
+        if row.is_multiple_of(FETCHED_ROWS) && members.len() > CACHED_ROWS {
+            self.fetch(row);
+        }
+        let group = self.index.range(self.groups[row]);
         if self.is_removed.is_empty() {
             return &members[group.start..group.start + group.len().min(limit)];
         }
