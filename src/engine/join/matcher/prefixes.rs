@@ -4,7 +4,10 @@
 use std::hint::{black_box, select_unpredictable};
 use std::ops::Range;
 
-const SEARCHES_AT_ONCE: usize = 32;
+/// What so many searches read is asked for at once.
+const FETCHED_SEARCHES: usize = 256;
+/// So many take their steps together, which are as many as the longest of them needs.
+const SEARCHES_AT_ONCE: usize = 16;
 /// A smaller group is searched as quickly without a directory.
 const LEAST_DIRECTED: usize = 16;
 const NO_ENTRY: usize = usize::MAX;
@@ -68,13 +71,22 @@ impl SortedGroups {
         &self.values
     }
 
-    /// Where a search's bucket is in the directory. It is [`NO_ENTRY`] in a small group.
-    #[inline]
-    fn entry(&self, (group, bound): &PrefixSearch) -> usize {
-        if group.len() < LEAST_DIRECTED {
-            return NO_ENTRY;
+    /// Writes where each search's bucket is in the directory. In a small group it is [`NO_ENTRY`].
+    fn find_entries(&self, searches: &[PrefixSearch], entries: &mut [usize]) {
+        let mut rest = entries;
+        for run in searches.chunk_by(|(group, _), (next, _)| group == next) {
+            let (entries, later) = rest.split_at_mut(run.len());
+            rest = later;
+            let (group, _) = &run[0];
+            if group.len() < LEAST_DIRECTED {
+                entries.fill(NO_ENTRY);
+                continue;
+            }
+            let buckets = Buckets::of(&self.values[group.clone()]);
+            for (entry, (_, bound)) in entries.iter_mut().zip(run) {
+                *entry = group.start + buckets.number(*bound);
+            }
         }
-        group.start + Buckets::of(&self.values[group.clone()]).number(*bound)
     }
 
     /// The start and the length of the part of a group in which a search ends.
@@ -93,36 +105,34 @@ impl SortedGroups {
             return vec![0; searches.len()];
         };
         let mut ends = Vec::with_capacity(searches.len());
-        for searches in searches.chunks(SEARCHES_AT_ONCE) {
-            let mut entries = [NO_ENTRY; SEARCHES_AT_ONCE];
-            for (entry, search) in entries.iter_mut().zip(searches) {
-                *entry = self.entry(search);
-            }
+        let mut entries = [NO_ENTRY; FETCHED_SEARCHES];
+        // Each end lies from its base up to and with its base plus its length.
+        let mut open = [(0, 0); FETCHED_SEARCHES];
+        for searches in searches.chunks(FETCHED_SEARCHES) {
+            let entries = &mut entries[..searches.len()];
+            let open = &mut open[..searches.len()];
+            self.find_entries(searches, entries);
             // The processor looks only so far ahead, so the loops that wait for memory do nothing else.
-            let starts = entries.iter().filter_map(|entry| self.directory.get(*entry));
-            black_box(starts.fold(0, |touched, start| touched ^ start));
-            // Each end lies from its base up to and with its base plus its length.
-            let mut open = [(0, 0); SEARCHES_AT_ONCE];
-            for ((open, (group, _)), entry) in open.iter_mut().zip(searches).zip(entries) {
-                *open = self.narrowed(group, entry);
+            for ((open, (group, _)), entry) in open.iter_mut().zip(searches).zip(entries.iter()) {
+                *open = self.narrowed(group, *entry);
             }
-            let middles = open
-                .iter()
-                .map(|(base, length)| sorted[last.min(base + length / 2)] as u64);
-            black_box(middles.fold(0, |touched, middle| touched ^ middle));
-            let longest = open.iter().map(|(_, length)| *length).max().unwrap_or(0);
-            for _ in 0..longest.next_power_of_two().ilog2() {
-                for ((base, length), (_, bound)) in open.iter_mut().zip(searches) {
-                    let half = *length / 2;
-                    let middle = *base + half;
-                    *base = select_unpredictable(sorted[middle.min(last)] <= *bound, middle, *base);
-                    *length -= half;
+            let both_ends = |&(base, length): &(usize, usize)| {
+                (sorted[last.min(base)] ^ sorted[last.min(base + length.saturating_sub(1))]) as u64
+            };
+            black_box(open.iter().map(both_ends).fold(0, |touched, value| touched ^ value));
+            for (open, searches) in open.chunks_mut(SEARCHES_AT_ONCE).zip(searches.chunks(SEARCHES_AT_ONCE)) {
+                let longest = open.iter().map(|(_, length)| *length).max().unwrap_or(0);
+                // A step leaves half of a length, rounded down, so the last one leaves none.
+                for _ in 0..usize::BITS - longest.leading_zeros() {
+                    for ((base, length), (_, bound)) in open.iter_mut().zip(searches) {
+                        let half = *length / 2;
+                        let is_before = sorted[last.min(*base + half)] <= *bound;
+                        *base += select_unpredictable(is_before, *length - half, 0);
+                        *length = half;
+                    }
                 }
             }
-            let end = |((base, length), (_, bound)): (&(usize, usize), &PrefixSearch)| {
-                base + length * usize::from(sorted[last.min(*base)] <= *bound)
-            };
-            ends.extend(open.iter().zip(searches).map(end));
+            ends.extend(open.iter().map(|(base, _)| *base));
         }
         ends
     }
@@ -143,7 +153,7 @@ mod tests {
         #[test]
         fn each_end_is_that_of_a_search_of_its_own(
             mut groups in vec(vec(value(), 0..70), 3),
-            searches in vec((0_usize..3, value()), 0..80),
+            searches in vec((0_usize..3, value()), 0..600),
         ) {
             let mut ranges = Vec::<Range<usize>>::new();
             for group in &mut groups {
