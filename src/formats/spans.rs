@@ -16,6 +16,9 @@ pub const NO_ROW: u32 = u32::MAX;
 
 /// Copying this fixed number of bytes, and then overwriting the surplus, is quicker than an exact copy.
 const COPY_BYTES: usize = 64;
+/// The same for parts whose spans are all short. The surplus would often lie in another cache line, and cost a miss.
+const SHORT_COPY_BYTES: usize = 32;
+const SHORTEST_COPY_BYTES: usize = 16;
 /// So many rows of a large table are asked for at once, so that the waits for memory overlap.
 const FETCHED_ROWS: usize = 128;
 
@@ -130,10 +133,10 @@ impl Spans {
     }
 
     /// Reads both ends of what will be copied of the next rows, which brings them into the processor's cache.
-    fn fetch(&self, first_row: usize) {
+    fn fetch(&self, first_row: usize, copy_bytes: usize) {
         let ends = |span: &Span| {
             let bytes = self.bytes_from(*span);
-            bytes.first().unwrap_or(&0) ^ bytes.get(COPY_BYTES.max(span.length as usize) - 1).unwrap_or(&0)
+            bytes.first().unwrap_or(&0) ^ bytes.get(copy_bytes.max(span.length as usize) - 1).unwrap_or(&0)
         };
         black_box(
             self.rows[first_row..]
@@ -141,6 +144,17 @@ impl Spans {
                 .take(FETCHED_ROWS)
                 .fold(0, |touched, span| touched ^ ends(span)),
         );
+    }
+
+    /// The least of the fixed numbers of bytes that covers every row, or else the greatest.
+    fn copy_bytes(&self) -> usize {
+        let bits = self
+            .rows
+            .iter()
+            .fold(0, |bits, span| bits | span.length.saturating_sub(1));
+        (bits as usize + 1)
+            .next_power_of_two()
+            .clamp(SHORTEST_COPY_BYTES, COPY_BYTES)
     }
 
     pub fn lengths(&self) -> impl ExactSizeIterator<Item = usize> {
@@ -235,17 +249,24 @@ pub fn write_rows(parts: &[&Spans], rows: usize, mut written: impl FnMut(Range<u
     };
     let size: usize = parts.iter().map(written_bytes).sum();
     let mut out = vec![0; size + COPY_BYTES];
+    // A part with one buffer is of the block at hand, and so in the cache already.
+    let is_cached = |part: &Spans| part.buffers.len() == 1;
+    let parts = Vec::from_iter(
+        parts
+            .iter()
+            .map(|&part| (part, if is_cached(part) { COPY_BYTES } else { part.copy_bytes() })),
+    );
     let mut end = 0;
     for row in 0..rows {
         if row.is_multiple_of(FETCHED_ROWS) {
-            // A part with one buffer is of the block at hand, and so in the cache already.
-            parts
-                .iter()
-                .filter(|part| part.buffers.len() > 1)
-                .for_each(|part| part.fetch(row));
+            for &(part, copy_bytes) in &parts {
+                if !is_cached(part) {
+                    part.fetch(row, copy_bytes);
+                }
+            }
         }
         let line_start = end;
-        for part in parts {
+        for &(part, copy_bytes) in &parts {
             let span = part.rows[row];
             let source = part.bytes_from(span);
             let mut length = span.length as usize;
@@ -253,6 +274,12 @@ pub fn write_rows(parts: &[&Spans], rows: usize, mut written: impl FnMut(Range<u
                 _ if length == 0 => {
                     length = part.cells - 1;
                     out[end..end + length].fill(b',');
+                }
+                Some(chunk) if copy_bytes == SHORTEST_COPY_BYTES => {
+                    out[end..end + SHORTEST_COPY_BYTES].copy_from_slice(&chunk[..SHORTEST_COPY_BYTES])
+                }
+                Some(chunk) if copy_bytes == SHORT_COPY_BYTES => {
+                    out[end..end + SHORT_COPY_BYTES].copy_from_slice(&chunk[..SHORT_COPY_BYTES])
                 }
                 Some(chunk) if length <= COPY_BYTES => out[end..end + COPY_BYTES].copy_from_slice(chunk),
                 _ => out[end..end + length].copy_from_slice(&source[..length]),
@@ -265,4 +292,23 @@ pub fn write_rows(parts: &[&Spans], rows: usize, mut written: impl FnMut(Range<u
     }
     out.truncate(size);
     out
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rows_of_several_buffers_are_written_whole_whatever_the_longest_is() {
+        for longest in 0..2 * COPY_BYTES {
+            let texts = Vec::from_iter((0..=longest).rev().map(|length| "x".repeat(length)));
+            let block = Spans::of_binary(&BinaryArray::from_iter_values(&texts), 1);
+            let spans = Spans::chain(vec![block.clone(), block]);
+            let lines = texts
+                .iter()
+                .map(|text| [text.as_str(), ",", text.as_str(), "\n"].concat());
+            let written = write_rows(&[&spans, &spans], 2 * texts.len(), drop);
+            assert_eq!(written, String::from_iter(lines).repeat(2).into_bytes());
+        }
+    }
 }
