@@ -109,12 +109,17 @@ impl<'a> Grid<'a> {
         &self.bytes[self.span(row, column, 1)]
     }
 
-    /// The four bytes from a position on, which may reach into the next cells, and zeros past the block's end.
+    /// The four bytes from a position on, the first of them lowest. They may reach into the next cells, and are zeros
+    /// past the block's end.
     #[inline(always)]
-    pub fn word_at(&self, position: usize) -> [u8; 4] {
-        match self.bytes.get(position..position + 4) {
-            Some(&[a, b, c, d]) => [a, b, c, d],
-            _ => std::array::from_fn(|offset| self.bytes.get(position + offset).copied().unwrap_or(0)),
+    pub fn word_at(&self, position: usize) -> u32 {
+        let rest = self.bytes.get(position..).unwrap_or_default();
+        match rest.first_chunk() {
+            Some(word) => u32::from_le_bytes(*word),
+            None => rest
+                .iter()
+                .rev()
+                .fold(0, |word, byte| (word << u8::BITS) | u32::from(*byte)),
         }
     }
 

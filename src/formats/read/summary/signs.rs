@@ -1,5 +1,6 @@
 //! Tells, by a row's own cells, whether it may be something other than data.
 
+use std::hint::select_unpredictable;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -100,19 +101,27 @@ const SLOTS: usize = 1 << 14;
 
 /// A hash of the first bytes of a cell, in any letter case. A fourth one that is no letter counts as a space.
 #[inline(always)]
-fn slot_of(mut start: [u8; 4]) -> usize {
-    start[3] = if start[3] < b'A' { b' ' } else { start[3] };
-    let folded = u32::from_le_bytes(start) | 0x2020_2020;
+fn slot_of(start: u32) -> usize {
+    let kept = select_unpredictable(last_byte(start) < b'A', 0x00ff_ffff, u32::MAX);
+    let folded = (start & kept) | 0x2020_2020;
     (folded.wrapping_mul(0x9e37_79b1) >> (u32::BITS - SLOTS.ilog2())) as usize
 }
 
-fn start_of(text: &[u8]) -> [u8; 4] {
-    std::array::from_fn(|position| text.get(position).copied().unwrap_or(b' '))
+/// The first four bytes, as [`Grid::word_at`] gives them.
+fn start_of(text: &[u8]) -> u32 {
+    u32::from_le_bytes(std::array::from_fn(|position| {
+        text.get(position).copied().unwrap_or(b' ')
+    }))
 }
 
 #[inline(always)]
-fn is_end_of_total(end: [u8; 4]) -> bool {
-    u32::from_le_bytes(end) | 0x2020_2020 == u32::from_le_bytes(*b"otal")
+fn last_byte(word: u32) -> u8 {
+    (word >> 24) as u8
+}
+
+#[inline(always)]
+fn is_end_of_total(end: u32) -> bool {
+    end | 0x2020_2020 == u32::from_le_bytes(*b"otal")
 }
 
 /// Whether a byte is a digit or a letter, and not the start of a byte-order mark.
@@ -240,8 +249,8 @@ impl Spotter {
             let end = grid.word_at(span.end.saturating_sub(4 + quotes));
             // An empty cell starts with a delimiter, and a rule or a decoration starts or ends with another mark.
             let is_worth_a_look = (self.reach > 1)
-                | !is_ordinary(start[0])
-                | !is_ordinary(end[3])
+                | !is_ordinary(start as u8)
+                | !is_ordinary(last_byte(end))
                 | (span.len() <= short_name + 2 * quotes)
                 | self.starts[slot_of(start)]
                 | is_end_of_total(end);
