@@ -108,6 +108,8 @@ fn portable<const CHECK: bool, const QUOTES: bool>(bytes: &[u8], delimiter: u8, 
 
 /// The bytes that one mask covers, with a bit for each.
 const WORD_BYTES: usize = 64;
+/// The masks of so many words are made before their positions are written.
+const STEP_WORDS: usize = 64;
 /// Lines are dense if their cells are shorter on average, as they are where unused columns were left empty.
 const DENSE_CELL_BYTES: usize = 5;
 
@@ -206,42 +208,51 @@ fn scan<const CHECK: bool, const QUOTES: bool>(
         ..LineChecker::default()
     };
 
-    for position in 0..=words.len() {
-        let word = words.get(position).unwrap_or(&last_word);
-        let quotes = if QUOTES { find(word, b'"') } else { 0 };
-        let feeds = find(word, b'\n');
-        let delimiters = find(word, delimiter);
-        let mut quoted = in_quotes;
-        if quotes != 0 {
-            quoted ^= prefix_xor(quotes);
-            in_quotes = ((quoted as i64) >> 63) as u64;
+    let mut step_ends = [0_u64; STEP_WORDS];
+    for first in (0..=words.len()).step_by(STEP_WORDS) {
+        let step_ends = &mut step_ends[..STEP_WORDS.min(words.len() + 1 - first)];
+        for (position, ends) in (first..).zip(step_ends.iter_mut()) {
+            let word = words.get(position).unwrap_or(&last_word);
+            let quotes = if QUOTES { find(word, b'"') } else { 0 };
+            let feeds = find(word, b'\n');
+            let delimiters = find(word, delimiter);
+            let mut quoted = in_quotes;
+            // Text that is checked for quotes has some, and a branch on them would often be mispredicted.
+            if CHECK && QUOTES || quotes != 0 {
+                quoted ^= prefix_xor(quotes);
+                in_quotes = ((quoted as i64) >> 63) as u64;
+            }
+            let cell_ends = (delimiters | feeds) & !quoted;
+            if CHECK {
+                flaws[position] = checker.check(
+                    &Masks {
+                        quotes,
+                        delimiters,
+                        feeds,
+                        quoted,
+                        cell_ends,
+                    },
+                    if QUOTES { find(word, b'\r') } else { 0 },
+                    find(word, b' '),
+                );
+                rows += (feeds & !quoted).count_ones() as usize;
+            }
+            *ends = cell_ends;
         }
-        let cell_ends = (delimiters | feeds) & !quoted;
-        if CHECK {
-            flaws[position] = checker.check(
-                &Masks {
-                    quotes,
-                    delimiters,
-                    feeds,
-                    quoted,
-                    cell_ends,
-                },
-                if QUOTES { find(word, b'\r') } else { 0 },
-                find(word, b' '),
-            );
-            rows += (feeds & !quoted).count_ones() as usize;
+        // In a loop of its own, a mispredicted count of cells does not wait for a mask to be made.
+        for (position, &cell_ends) in (first..).zip(step_ends.iter()) {
+            if starts.len() < start_count + WORD_BYTES {
+                starts.resize(start_count * 2 + WORD_BYTES, 0);
+            }
+            let base = (position * WORD_BYTES + 1) as u32;
+            let out = &mut starts[start_count..start_count + WORD_BYTES];
+            if is_dense {
+                write_dense_positions(cell_ends, base, out);
+            } else {
+                write_positions(cell_ends, base, out);
+            }
+            start_count += cell_ends.count_ones() as usize;
         }
-        if starts.len() < start_count + WORD_BYTES {
-            starts.resize(start_count * 2 + WORD_BYTES, 0);
-        }
-        let base = (position * WORD_BYTES + 1) as u32;
-        let out = &mut starts[start_count..start_count + WORD_BYTES];
-        if is_dense {
-            write_dense_positions(cell_ends, base, out);
-        } else {
-            write_positions(cell_ends, base, out);
-        }
-        start_count += cell_ends.count_ones() as usize;
     }
     starts.truncate(start_count);
     let is_unreliable = checker.unreliable != 0 || in_quotes != 0;
@@ -318,6 +329,17 @@ mod tests {
                     bytes.contains(&position).then_some(position)
                 );
             }
+        }
+    }
+
+    #[test]
+    fn quotes_stay_open_from_one_step_to_the_next() {
+        let step_bytes = STEP_WORDS * WORD_BYTES;
+        for commas in step_bytes - 8..step_bytes + 8 {
+            let line = format!("a,\"{}\",b\n", ",".repeat(commas));
+            let expected = [0, 2, commas as u32 + 5, commas as u32 + 7];
+            assert_eq!(cell_starts(line.as_bytes(), 0), expected);
+            assert_eq!(index_lines(line.as_bytes(), b',', 0).starts, expected);
         }
     }
 
