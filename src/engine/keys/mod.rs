@@ -12,6 +12,7 @@ mod hash_table;
 mod index;
 mod narrowing;
 mod normalize;
+mod perfect_hash;
 mod ranks;
 mod set;
 pub mod shown;

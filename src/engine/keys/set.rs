@@ -9,14 +9,23 @@ use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Int64Type};
 
 use super::hash_table::{HashTable, STRIDE};
+use super::perfect_hash::PerfectHashTable;
 use crate::formats::spans::NO_ROW;
 
 /// So many keys stay in the processor's cache.
 const CACHED_KEYS: usize = 1 << 14;
+/// With up to so many entries for each key, a perfect hash table takes no more than the other may.
+const ENTRIES_PER_KEY: usize = 6;
 
 /// Its keys are all integers or all bytes.
 pub struct KeySet {
     table: HashTable,
+    /// Where the keys are integers that lie close together. `table` is then empty.
+    perfect: Option<PerfectHashTable>,
+    /// The most entries that `perfect` may have for each key.
+    entries_per_key: usize,
+    /// The least integer and the greatest.
+    ends: Option<(i64, i64)>,
     integers: Vec<i64>,
     bytes: Vec<u8>,
     /// Where each key starts in `bytes`, and then where the last ends.
@@ -29,6 +38,9 @@ impl Default for KeySet {
     fn default() -> Self {
         Self {
             table: HashTable::with_capacity(0),
+            perfect: None,
+            entries_per_key: ENTRIES_PER_KEY,
+            ends: None,
             integers: Vec::new(),
             bytes: Vec::new(),
             offsets: vec![0],
@@ -38,17 +50,28 @@ impl Default for KeySet {
 }
 
 impl KeySet {
+    /// It takes up to twice the memory for a table, where that spares hashing the keys.
+    pub fn roomy() -> Self {
+        Self {
+            entries_per_key: 2 * ENTRIES_PER_KEY,
+            ..Self::default()
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.integers.len() + self.offsets.len() - 1
     }
 
     /// With room for its lists to double once more.
     pub fn memory(&self) -> usize {
-        self.table.memory() + 2 * (self.bytes.len() + self.len() * size_of::<i64>())
+        let of_perfect = self.perfect.as_ref().map_or(0, PerfectHashTable::memory);
+        self.table.memory() + of_perfect + 2 * (self.bytes.len() + self.len() * size_of::<i64>())
     }
 
     pub fn reserve(&mut self, keys: usize) {
-        self.table.reserve(self.len() + keys);
+        if self.perfect.is_none() {
+            self.table.reserve(self.len() + keys);
+        }
     }
 
     pub fn integer(&self, id: usize) -> Option<i64> {
@@ -110,7 +133,20 @@ impl KeySet {
             rows.extend((!nulls.inner()).set_indices().map(|row| row as u32));
         }
         let mut note = |row: usize, id: u32| rows.extend((id == NO_ROW).then_some(row as u32));
-        if let Some(keys) = keys.as_primitive_opt::<Int64Type>() {
+        if let Some(perfect) = &self.perfect {
+            for (row, key) in keys.as_primitive::<Int64Type>().iter().enumerate() {
+                let Some(key) = key else { continue };
+                let id = perfect.find(key);
+                note(
+                    row,
+                    if self.integer(id as usize) == Some(key) {
+                        id
+                    } else {
+                        NO_ROW
+                    },
+                );
+            }
+        } else if let Some(keys) = keys.as_primitive_opt::<Int64Type>() {
             self.table.for_each_tag(&keys, 0..keys.len(), |row, tag| {
                 note(row, self.table.find(tag, |id| self.has_integer(id, keys.value(row))));
             });
@@ -125,8 +161,11 @@ impl KeySet {
 
     /// The number of each key, or [`NO_ROW`] for a null.
     pub fn insert(&mut self, keys: &dyn Array) -> Vec<u32> {
-        self.reserve(keys.len());
         if let Some(keys) = keys.as_primitive_opt::<Int64Type>() {
+            self.choose_table(keys);
+            if let Some(perfect) = &mut self.perfect {
+                return perfect.insert(keys, &mut self.integers);
+            }
             return self.number(
                 &keys,
                 |set, key| set.integers.push(key),
@@ -141,6 +180,44 @@ impl KeySet {
         self.number(&keys.as_binary::<i32>(), push, Self::has_bytes, Self::fetch_bytes)
     }
 
+    /// Moves the known keys to the table that suits them together with `keys`. It leaves a perfect one only when their
+    /// span has outgrown that, so the moves are few.
+    fn choose_table(&mut self, keys: &Int64Array) {
+        // No count of keys makes up for such a span.
+        if self
+            .ends
+            .is_some_and(|(least, most)| most.abs_diff(least) > u64::from(u32::MAX))
+        {
+            return;
+        }
+        let Some(own) = arrow::compute::min(keys).zip(arrow::compute::max(keys)) else {
+            return;
+        };
+        let (least, most) = self
+            .ends
+            .map_or(own, |(least, most)| (least.min(own.0), most.max(own.1)));
+        self.ends = Some((least, most));
+        let span = most.abs_diff(least);
+        if self.perfect.as_ref().is_some_and(|perfect| perfect.covers(span)) {
+            return;
+        }
+        let was_perfect = self.perfect.take().is_some();
+        let (count, null) = (self.len() + keys.len(), self.null);
+        let most_entries = count.saturating_mul(self.entries_per_key).min(u32::MAX as usize);
+        let known = (0_u32..)
+            .zip(self.integers.iter().copied())
+            .filter(|(id, _)| Some(*id) != null);
+        if let Some(entries) = PerfectHashTable::entry_count(span).filter(|entries| *entries <= most_entries) {
+            self.table = HashTable::with_capacity(0);
+            self.perfect = Some(PerfectHashTable::new(entries, known));
+        } else if was_perfect {
+            self.table.reserve(count);
+            for (id, key) in known {
+                self.table.find_or_insert_alone(self.table.tag(key), id, |_| false);
+            }
+        }
+    }
+
     /// `fetch` brings the keys with some numbers into the cache, so that the waits for them overlap.
     #[inline]
     fn number<K: ArrayAccessor<Item: Hash + Copy>>(
@@ -150,6 +227,7 @@ impl KeySet {
         has: impl Fn(&Self, u32, K::Item) -> bool,
         fetch: impl Fn(&Self, &[u32]),
     ) -> Vec<u32> {
+        self.reserve(keys.len());
         let nulls = keys.nulls();
         let mut ids = vec![NO_ROW; keys.len()];
         let mut tags = [0; STRIDE];
@@ -232,6 +310,32 @@ mod tests {
         let first = Int64Array::from(vec![Some(7), None, Some(0), None]);
         assert_eq!(keys.insert_noting_new(&first), (vec![0, 1, 2, 1], vec![0, 1, 2]));
         assert_eq!(keys.insert_with_null(&Int64Array::from(vec![None, Some(0)])), [1, 2]);
+    }
+
+    #[test]
+    fn integers_keep_their_numbers_as_they_come_to_lie_close_together_or_far_apart() {
+        let mut set = KeySet::default();
+        let mut seen = IndexSet::<Option<i64>>::new();
+        let steps = [
+            (5..40, true),
+            (-70..10, true),
+            (9_000..9_010, false),
+            (0..9_000, true),
+            (i64::MIN..i64::MIN + 3, false),
+            (i64::MAX - 3..i64::MAX, false),
+            (-80..80, false),
+        ];
+        for (range, is_perfect) in steps {
+            let keys = Vec::from_iter(range.clone().rev().map(Some).chain([None]).chain(range.map(Some)));
+            let array = Int64Array::from(keys.clone());
+            let mut absent = set.absent(&array);
+            absent.sort_unstable();
+            let unseen = (0..keys.len() as u32).filter(|row| !seen.contains(&keys[*row as usize]));
+            assert_eq!(absent, Vec::from_iter(unseen));
+            let expected = Vec::from_iter(keys.iter().map(|key| seen.insert_full(*key).0 as u32));
+            assert_eq!(set.insert_with_null(&array), expected);
+            assert_eq!(set.perfect.is_some(), is_perfect);
+        }
     }
 
     #[test]

@@ -51,7 +51,7 @@ impl BestRows {
     pub fn new(choice: RowChoice) -> Self {
         Self {
             choice,
-            keys: KeySet::default(),
+            keys: KeySet::roomy(),
             best: Vec::new(),
             held: Vec::new(),
             held_rows: 0,
