@@ -14,6 +14,8 @@ const HELD_ROWS_PER_KEY: usize = 3;
 /// With so many keys, it gives up unless one row in [`ROWS_PER_REPEAT`] has repeated one.
 const MANY_KEYS: usize = 1 << 19;
 const ROWS_PER_REPEAT: usize = 32;
+/// The rivals of so many rows stay in the processor's cache until they are compared.
+const FETCHED_ROWS: usize = 256;
 
 /// How a rule chooses among the rows of a key.
 #[derive(Clone, Copy)]
@@ -77,6 +79,13 @@ impl BestRows {
         self.held_bytes + self.keys.memory() + 2 * size_of_val(self.best.as_slice()) + self.held_rows * size_of::<u32>()
     }
 
+    /// Brings the best rows of some keys into the cache, in a loop whose waits overlap. One may lie across two lines
+    /// of the cache, so both of its ends are read.
+    fn fetch(&self, ids: &[u32]) {
+        let known = ids.iter().filter_map(|id| self.best.get(*id as usize));
+        std::hint::black_box(known.fold(0, |touched, best| touched ^ best.head ^ u128::from(best.row)));
+    }
+
     /// Adds a compact batch that has rows. Returns whether more fit in `memory`, and are worth adding.
     pub fn add(&mut self, batch: Batch, memory: usize) -> Result<bool> {
         let ids = self.keys.insert_with_null(batch.array(self.choice.key));
@@ -84,10 +93,10 @@ impl BestRows {
         let start = self.held_rows;
         self.seen_rows += batch.rows();
         self.hold(batch);
-        // The waits for memory overlap in a loop without branches.
-        let known = ids.iter().filter_map(|id| self.best.get(*id as usize));
-        std::hint::black_box(known.fold(0, |touched, best| touched ^ best.row));
-        for (row, id) in ids.into_iter().enumerate() {
+        for (row, &id) in ids.iter().enumerate() {
+            if row.is_multiple_of(FETCHED_ROWS) {
+                self.fetch(&ids[row..ids.len().min(row + FETCHED_ROWS)]);
+            }
             let head = short_head(ranks.value(row));
             let own = Best {
                 head,
