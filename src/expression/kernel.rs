@@ -9,9 +9,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BinaryBuilder, BooleanArray, BooleanBuilder, Decimal128Array, ListArray, ListBuilder,
-    PrimitiveBuilder, StringArray, StringBuilder, UInt32Array, new_null_array,
+    Array, ArrayRef, AsArray, BinaryBuilder, BooleanArray, Decimal128Array, ListArray, ListBuilder, NullBufferBuilder,
+    PrimitiveArray, StringArray, StringBuilder, UInt32Array, new_null_array,
 };
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, Float64Type, Int64Type, i256};
 
 use super::types::SqlType;
@@ -109,6 +110,41 @@ pub trait RowResult: Sized {
     fn finish(builder: Self::Builder) -> ArrayRef;
 }
 
+/// Values of a fixed size. Arrow's builders note for each that it is not null, which takes longer than most functions.
+pub struct FixedSizeBuilder<T> {
+    values: Vec<T>,
+    /// It reaches only to the last null.
+    nulls: NullBufferBuilder,
+}
+
+impl<T: Default> FixedSizeBuilder<T> {
+    fn new(rows: usize) -> Self {
+        Self {
+            values: Vec::with_capacity(rows),
+            nulls: NullBufferBuilder::new(rows),
+        }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, value: Option<T>) {
+        match value {
+            Some(value) => self.values.push(value),
+            None => self.push_null(),
+        }
+    }
+
+    fn push_null(&mut self) {
+        self.nulls.append_n_non_nulls(self.values.len() - self.nulls.len());
+        self.nulls.append_null();
+        self.values.push(T::default());
+    }
+
+    fn finish(mut self) -> (Vec<T>, Option<NullBuffer>) {
+        self.nulls.append_n_non_nulls(self.values.len() - self.nulls.len());
+        (self.values, self.nulls.finish())
+    }
+}
+
 macro_rules! fixed_size {
     ($rust:ty, $arrow:ty, $read:expr, $write:expr) => {
         impl<'a> Argument<'a> for $rust {
@@ -119,19 +155,20 @@ macro_rules! fixed_size {
         }
 
         impl RowResult for $rust {
-            type Builder = PrimitiveBuilder<$arrow>;
+            type Builder = FixedSizeBuilder<<$arrow as ArrowPrimitiveType>::Native>;
 
             fn builder(rows: usize) -> Self::Builder {
-                PrimitiveBuilder::with_capacity(rows)
+                FixedSizeBuilder::new(rows)
             }
 
             #[inline(always)]
             fn push(builder: &mut Self::Builder, value: Option<Self>) {
-                builder.append_option(value.map($write));
+                builder.push(value.map($write));
             }
 
-            fn finish(mut builder: Self::Builder) -> ArrayRef {
-                Arc::new(builder.finish())
+            fn finish(builder: Self::Builder) -> ArrayRef {
+                let (values, nulls) = builder.finish();
+                Arc::new(PrimitiveArray::<$arrow>::new(values.into(), nulls))
             }
         }
     };
@@ -185,6 +222,25 @@ impl<'a> Argument<'a> for bool {
     fn reader(array: &'a dyn Array) -> impl Fn(usize) -> Self {
         let values: &BooleanArray = array.as_boolean();
         move |row| values.value(row)
+    }
+}
+
+impl RowResult for bool {
+    type Builder = FixedSizeBuilder<Self>;
+
+    fn builder(rows: usize) -> Self::Builder {
+        FixedSizeBuilder::new(rows)
+    }
+
+    #[inline(always)]
+    fn push(builder: &mut Self::Builder, value: Option<Self>) {
+        builder.push(value);
+    }
+
+    fn finish(builder: Self::Builder) -> ArrayRef {
+        let (values, nulls) = builder.finish();
+        let values = BooleanBuffer::collect_bool(values.len(), |row| values[row]);
+        Arc::new(BooleanArray::new(values, nulls))
     }
 }
 
@@ -258,7 +314,6 @@ fn list_bytes(builder: &ListBuilder<StringBuilder>) -> usize {
     text_bytes(builder.values_ref()) + size_of_val(builder.values_ref().offsets_slice())
 }
 
-built_by!(bool, BooleanBuilder, BooleanBuilder::with_capacity, |_| 0);
 built_by!(&str, StringBuilder, text_builder, text_bytes);
 built_by!(String, StringBuilder, text_builder, text_bytes);
 built_by!(Cow<'_, str>, StringBuilder, text_builder, text_bytes);
@@ -306,4 +361,28 @@ pub fn constant<T: RowResult>(value: T) -> ArrayRef {
 
 pub fn nulls(ty: &SqlType, rows: usize) -> ArrayRef {
     new_null_array(&layout(ty), rows)
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::Int64Array;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn built<T: RowResult + Copy>(values: &[Option<T>]) -> ArrayRef {
+        let mut builder = T::builder(values.len());
+        values.iter().for_each(|value| T::push(&mut builder, *value));
+        T::finish(builder)
+    }
+
+    proptest! {
+        #[test]
+        fn nulls_stay_in_their_rows(numbers in vec(any::<Option<i64>>(), 0..80), truths in vec(any::<Option<bool>>(), 0..80)) {
+            let (built_numbers, built_truths) = (built::<i64>(&numbers), built::<bool>(&truths));
+            prop_assert_eq!(built_numbers.as_primitive::<Int64Type>(), &Int64Array::from(numbers));
+            prop_assert_eq!(built_truths.as_boolean(), &BooleanArray::from(truths));
+        }
+    }
 }

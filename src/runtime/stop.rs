@@ -20,7 +20,13 @@ impl Stop {
 
     #[inline]
     pub fn check(&self) -> Result<()> {
-        self.0.get().cloned().map_or(Ok(()), Err)
+        // Out of line, so that the test alone is small enough to be inlined in a loop over rows.
+        #[cold]
+        #[inline(never)]
+        fn stopped(reason: &Error) -> Error {
+            reason.clone()
+        }
+        self.0.get().map_or(Ok(()), |reason| Err(stopped(reason)))
     }
 
     /// Gives `work` up once a stop is requested.
