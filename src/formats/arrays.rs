@@ -168,20 +168,36 @@ pub fn add_row_bytes(array: &dyn Array, sizes: &mut [u32]) {
         (DataType::Null | DataType::Boolean | DataType::FixedSizeBinary(_), _) => {
             add(sizes, std::iter::repeat(bytes(array, 0..1)));
         }
+        (DataType::List(item), _) if item.data_type().is_primitive() => {
+            let width = item.data_type().primitive_width().unwrap_or(1);
+            let counts = array.as_list::<i32>().offsets().lengths();
+            add(sizes, counts.map(|count| OFFSET_BYTES + count * width));
+        }
+        (DataType::LargeList(item), _) if item.data_type().is_primitive() => {
+            let width = item.data_type().primitive_width().unwrap_or(1);
+            let counts = array.as_list::<i64>().offsets().lengths();
+            add(sizes, counts.map(|count| OFFSET_BYTES + count * width));
+        }
         _ => add(sizes, (0..array.len()).map(|row| bytes(array, row..row + 1))),
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use arrow::array::{BinaryViewArray, BooleanArray, FixedSizeBinaryArray, NullArray, StringViewArray};
+    use arrow::array::{
+        BinaryViewArray, BooleanArray, FixedSizeBinaryArray, LargeListArray, ListArray, NullArray, StringViewArray,
+    };
+    use arrow::datatypes::Int16Type;
 
     use super::*;
 
     #[test]
     fn the_sizes_of_rows_are_those_of_their_values() {
         let texts = [Some("a"), None, Some("a text that a view cannot hold")];
-        let arrays: [ArrayRef; 5] = [
+        let lists = [Some(vec![Some(1_i16)]), None, Some(vec![Some(2), None, Some(3)])];
+        let arrays: [ArrayRef; 7] = [
+            Arc::new(ListArray::from_iter_primitive::<Int16Type, _, _>(lists.clone())),
+            Arc::new(LargeListArray::from_iter_primitive::<Int16Type, _, _>(lists)),
             Arc::new(StringViewArray::from_iter(texts)),
             Arc::new(BinaryViewArray::from_iter(texts)),
             Arc::new(BooleanArray::from(vec![true; 3])),

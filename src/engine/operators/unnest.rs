@@ -25,12 +25,6 @@ pub struct Unnest {
     pub kept: Vec<usize>,
 }
 
-/// The elements of one row, or a null where it has none.
-fn or_null<T>(elements: impl Iterator<Item = T>, null: T) -> impl Iterator<Item = T> {
-    let mut elements = elements.peekable();
-    elements.peek().is_none().then_some(null).into_iter().chain(elements)
-}
-
 impl Unnest {
     pub fn run(&self, cx: Context, input: Producer, consumer: Consumer) -> Flow {
         let step = |batch: Batch, push: Push| match &self.separator {
@@ -57,9 +51,17 @@ impl Unnest {
             false => cast(whole, &list_type)?,
         };
         let lists = lists.as_list::<i32>();
-        let items = |row: usize| match lists.is_valid(row) {
-            true => or_null(lists.offsets()[row] as u32..lists.offsets()[row + 1] as u32, NO_ROW),
-            false => or_null(0..0, NO_ROW),
+        let offsets = lists.value_offsets();
+        // A row without elements gets one null.
+        let items = |row: usize| {
+            let own = offsets[row] as usize..offsets[row + 1] as usize;
+            let has_items = !own.is_empty() && lists.is_valid(row);
+            let positions = if has_items {
+                own
+            } else {
+                NO_ROW as usize..NO_ROW as usize + 1
+            };
+            positions.map(|position| position as u32)
         };
         let to_array = |items: Vec<u32>| Ok(Vector::Array(lists.values().clone()).take(&items)?.array().clone());
         self.repeat(cx, batch, (0..lists.len()).map(items), to_array, push)
@@ -80,12 +82,9 @@ impl Unnest {
         ));
         let element_place = self.kept.iter().position(|position| *position == width);
         let sizes = carried.row_bytes();
-        let with_row = |(row, elements): (u32, _)| std::iter::repeat(row).zip(elements);
-        let mut pairs = (0..).zip(elements_by_row).flat_map(with_row).peekable();
-        while pairs.peek().is_some() {
-            let (rows, elements): (Vec<u32>, Vec<T>) = pairs.by_ref().take(ELEMENTS_AT_ONCE).unzip();
+        let mut hand_on = |rows: &[u32], elements: Vec<T>| -> Flow {
             let elements = to_array(elements)?;
-            for taken in carried.take_in_runs(&rows, &sizes, BATCH_BYTES) {
+            for taken in carried.take_in_runs(rows, &sizes, BATCH_BYTES) {
                 cx.check_stop()?;
                 let (taken, run) = taken?;
                 let mut vectors = taken.vectors().to_vec();
@@ -94,7 +93,26 @@ impl Unnest {
                 }
                 push(Batch::new(vectors, run.len()))?;
             }
+            Ok(())
+        };
+        let (mut rows, mut elements) = (Vec::new(), Vec::new());
+        for (row, own) in (0_u32..).zip(elements_by_row) {
+            for element in own {
+                rows.push(row);
+                elements.push(element);
+                if rows.len() == ELEMENTS_AT_ONCE {
+                    hand_on(
+                        &rows,
+                        std::mem::replace(&mut elements, Vec::with_capacity(ELEMENTS_AT_ONCE)),
+                    )?;
+                    rows.clear();
+                }
+            }
         }
-        Ok(())
+        if rows.is_empty() {
+            Ok(())
+        } else {
+            hand_on(&rows, elements)
+        }
     }
 }
