@@ -316,17 +316,18 @@ fn gathered(batches: &[Batch], position: usize, rows: &[(usize, usize)]) -> Resu
 
 /// Cuts items with these sizes into runs of at most `limit` bytes, or of one item.
 pub fn runs(sizes: impl Iterator<Item = usize>, limit: usize) -> Vec<Range<usize>> {
-    let mut runs = Vec::<Range<usize>>::new();
-    let mut run_bytes = 0;
-    for (item, size) in sizes.enumerate() {
+    let mut runs = Vec::new();
+    let (mut start, mut end, mut run_bytes) = (0, 0, 0);
+    for size in sizes {
         run_bytes += size;
-        match runs.last_mut() {
-            Some(run) if run_bytes <= limit => run.end += 1,
-            _ => {
-                runs.push(item..item + 1);
-                run_bytes = size;
-            }
+        if run_bytes > limit && start < end {
+            runs.push(start..end);
+            (start, run_bytes) = (end, size);
         }
+        end += 1;
+    }
+    if start < end {
+        runs.push(start..end);
     }
     runs
 }
