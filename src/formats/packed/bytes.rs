@@ -28,7 +28,9 @@ impl Cursor {
     }
 
     pub fn array<const LENGTH: usize>(&mut self) -> Result<[u8; LENGTH]> {
-        self.take(LENGTH)?.first_chunk().copied().ok_or_else(damaged)
+        let bytes = self.0.first_chunk().copied().ok_or_else(damaged)?;
+        self.0.advance(LENGTH);
+        Ok(bytes)
     }
 
     pub fn byte(&mut self) -> Result<u8> {

@@ -21,9 +21,6 @@ use crate::model::Result;
 /// Narrower values gain too little from a dictionary.
 const LEAST_DICTIONARY_BITS: u8 = 25;
 
-/// The library is quickest with just so many, and slow for a range that reaches the last eight bytes.
-const UNPACKED_AT_ONCE: usize = 64;
-
 /// The ends of some values, and the bits that any value's distance from the least takes.
 struct Frame {
     least: i64,
@@ -75,14 +72,7 @@ pub fn unpack_selected(cursor: &mut Cursor, selection: Selection) -> Result<Vec<
 
 pub fn unpack_list(cursor: &mut Cursor, count: usize) -> Result<Vec<i64>> {
     let (least, packed, unpacker) = take_list(cursor, count)?;
-    let mut values = Vec::with_capacity(count);
-    let mut distances = [0; UNPACKED_AT_ONCE];
-    for start in (0..count).step_by(UNPACKED_AT_ONCE) {
-        let distances = &mut distances[..UNPACKED_AT_ONCE.min(count - start)];
-        unpacker.get_range(start as u32, &packed, distances);
-        values.extend(distances.iter().map(|distance| least.wrapping_add_unsigned(*distance)));
-    }
-    Ok(values)
+    Ok(bit_packing::unpack(&packed, least, unpacker, count))
 }
 
 pub fn pack(values: &[i64], packing: Packing, out: &mut Vec<u8>) -> Result<()> {
