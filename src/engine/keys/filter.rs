@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array};
+use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Int32Type, Int64Type};
 use parking_lot::Mutex;
 
@@ -78,6 +79,16 @@ fn integers(array: &ArrayRef) -> Result<Int64Array> {
     })
 }
 
+/// A byte at a time, so that the loop is unrolled. That of [`BooleanBuffer::collect_bool`] is not.
+fn test_each(values: &[i64], passes: impl Fn(i64) -> bool) -> BooleanBuffer {
+    let with_bit = |byte: u8, value: &i64| (byte << 1) | u8::from(passes(*value));
+    let (groups, rest) = values.as_chunks::<8>();
+    let mut bytes = Vec::<u8>::with_capacity(groups.len() + 1);
+    bytes.extend(groups.iter().map(|group| group.iter().rfold(0, with_bit)));
+    bytes.push(rest.iter().rfold(0, with_bit));
+    BooleanBuffer::new(Buffer::from_vec(bytes), 0, values.len())
+}
+
 impl KeyFilter {
     /// Just the values in `range` pass.
     pub fn within(range: RangeInclusive<i64>) -> Self {
@@ -141,16 +152,24 @@ impl KeyFilter {
 
     /// Whether each value passes. It is null where the value is.
     pub fn test(&self, values: &ArrayRef) -> Result<BooleanArray> {
-        let values = &integers(values)?;
+        let values = integers(values)?;
+        Ok(BooleanArray::new(
+            self.test_integers(values.values()),
+            values.nulls().cloned(),
+        ))
+    }
+
+    /// As [`Self::test`], of the integers that the values are stored as.
+    pub fn test_integers(&self, values: &[i64]) -> BooleanBuffer {
         let least = *self.range.start();
         let span = self.range.end().abs_diff(least);
-        Ok(match &self.members {
-            _ if self.range.is_empty() => BooleanArray::from_unary(values, |_| false),
+        match &self.members {
+            _ if self.range.is_empty() => BooleanBuffer::new_unset(values.len()),
             // One comparison, and so no branch.
-            Members::All => BooleanArray::from_unary(values, |value| value.wrapping_sub(least) as u64 <= span),
-            Members::Bitmap(bitmap) => BooleanArray::from_unary(values, |value| bitmap.contains(value)),
-            Members::Bloom(bloom) => BooleanArray::from_unary(values, |value| bloom.may_contain(value)),
-        })
+            Members::All => test_each(values, |value| value.wrapping_sub(least) as u64 <= span),
+            Members::Bitmap(bitmap) => test_each(values, |value| bitmap.contains(value)),
+            Members::Bloom(bloom) => test_each(values, |value| bloom.may_contain(value)),
+        }
     }
 }
 
@@ -167,6 +186,13 @@ mod tests {
     }
 
     proptest! {
+        #[test]
+        fn just_the_values_in_a_range_pass(values in vec(of(-9_i64..9), 0..60), least in -9_i64..9, most in -9_i64..9) {
+            let passes = KeyFilter::within(least..=most).test(&array(values.clone())).unwrap();
+            let expected = values.iter().map(|value| value.map(|value| (least..=most).contains(&value)));
+            prop_assert_eq!(Vec::from_iter(passes.iter()), Vec::from_iter(expected));
+        }
+
         #[test]
         fn every_key_passes(bits in vec(of(any::<i64>()), 0..60), shift in 0..64) {
             let keys = array(bits.iter().map(|bits| bits.map(|bits| bits >> shift)));

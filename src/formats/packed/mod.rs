@@ -206,6 +206,15 @@ pub fn unpack_rows(column: Buffer, data: &DataType, selection: Selection) -> Res
     }
 }
 
+/// The bits of each value, as signed integers. Nothing where the column is not of numbers, or has nulls.
+pub fn unpack_integers(column: Buffer, selection: Selection) -> Result<Option<Vec<i64>>> {
+    let mut cursor = Cursor::new(column);
+    if cursor.byte()? != Encoding::NUMBERS || unpack_nulls(&mut cursor, selection)?.is_some() {
+        return Ok(None);
+    }
+    integers::unpack(&mut cursor, selection).map(Some)
+}
+
 /// Nothing where the column is not text with a dictionary.
 pub fn unpack_dictionary(column: Buffer, selection: Selection) -> Result<Option<DictionaryColumn>> {
     let mut cursor = Cursor::new(column);
@@ -323,6 +332,10 @@ mod tests {
             let selection = Selection { block_rows: array.len(), rows: Some(&rows) };
             let expected = selection.take(&array).unwrap();
             prop_assert_eq!(&unpack_rows(column.clone(), array.data_type(), selection).unwrap(), &expected);
+            if let Some(integers) = expected.as_primitive_opt::<arrow::datatypes::Int64Type>() {
+                let without_nulls = (array.null_count() == 0).then(|| integers.values().to_vec());
+                prop_assert_eq!(unpack_integers(column.clone(), selection).unwrap(), without_nulls);
+            }
             if let Some(DictionaryColumn { values, codes }) = unpack_dictionary(column, selection).unwrap() {
                 let looked_up = arrow::compute::take(&values, &Int64Array::from(codes), None).unwrap();
                 prop_assert_eq!(&looked_up, &expected);

@@ -75,6 +75,15 @@ fn has_same_units(own: &DataType, wider: &DataType) -> bool {
     }
 }
 
+/// Whether the bits of a value, as a signed integer, count its units.
+fn is_signed_count(data: &DataType) -> bool {
+    data.is_signed_integer()
+        || matches!(
+            data,
+            DataType::Date32 | DataType::Timestamp(..) | DataType::Decimal128(..)
+        )
+}
+
 /// The columns of the table that a slot is read from.
 pub fn columns_of(slot: &Slot) -> &[usize] {
     match slot {
@@ -170,6 +179,17 @@ impl BlockColumns for OpenBlock<'_> {
             }
             computed => return Err(Error::internal(format_args!("{computed:?} is not stored"))),
         })
+    }
+
+    fn integers(&self, slot: &Slot, selection: Selection) -> Result<Option<Vec<i64>>> {
+        if let (Decoded::Packed { block, columns }, &[column]) = (&self.decoded, columns_of(slot))
+            && let Place::Stored(stored) = self.placed.segment.places[column]
+            && let Some(data) = slot.data_type().filter(is_signed_count)
+            && data == columns[stored].ty.data
+        {
+            return packed::unpack_integers(block.column(stored)?, selection);
+        }
+        Ok(None)
     }
 
     fn dictionary(&self, slot: &Slot, selection: Selection) -> Result<Option<DictionaryColumn>> {

@@ -35,6 +35,9 @@ pub trait BlockColumns {
 
     fn vector(&self, slot: &Slot, selection: Selection) -> Result<Vector>;
 
+    /// What a [`KeyFilter`] tests. Nothing where the slot is not stored as just those integers, without nulls.
+    fn integers(&self, slot: &Slot, selection: Selection) -> Result<Option<Vec<i64>>>;
+
     /// Nothing where the slot is not stored as a dictionary.
     fn dictionary(&self, slot: &Slot, selection: Selection) -> Result<Option<DictionaryColumn>>;
 
@@ -83,6 +86,15 @@ impl ActiveFilter<'_> {
             Check::Predicate(_) => PREDICATE_COST * self.positions.len(),
         };
         cost * WHOLE * WHOLE / (self.dropped_share.load(Relaxed) + 1)
+    }
+
+    /// Nothing for a predicate, nor for a runtime filter that is not yet set.
+    fn key_filter(&self) -> Option<Arc<KeyFilter>> {
+        match &self.check {
+            Check::Integers(filter) => Some(filter.clone()),
+            Check::Tightening(runtime) => runtime.get(),
+            Check::Predicate(_) => None,
+        }
     }
 
     fn note(&self, tested: usize, passed: usize) {
@@ -171,12 +183,7 @@ impl<'a> LateReader<'a> {
     /// Whether no row of a block can pass.
     pub fn rules_out(&self, bounds_of: impl Fn(&Slot) -> Bounds) -> bool {
         self.filters.iter().any(|filter| {
-            let passing = match &filter.check {
-                Check::Integers(passing) => Some(passing.clone()),
-                Check::Tightening(runtime) => runtime.get(),
-                Check::Predicate(_) => None,
-            };
-            let Some(passing) = passing else {
+            let Some(passing) = filter.key_filter() else {
                 return false;
             };
             let Bounds { range, may_be_null } = bounds_of(self.slots[filter.positions[0]]);
@@ -231,7 +238,7 @@ impl<'a> LateReader<'a> {
         Ok(Some(Batch::new(vectors.collect::<Result<_>>()?, selection.count())))
     }
 
-    /// Whether each selected row passes. It adds what it decodes to `vectors`.
+    /// Whether each selected row passes. It adds the vectors that it decodes to `vectors`.
     fn test(
         &self,
         filter: &ActiveFilter,
@@ -239,6 +246,14 @@ impl<'a> LateReader<'a> {
         selection: Selection,
         vectors: &mut [Option<Vector>],
     ) -> Result<BooleanBuffer> {
+        // To decode the passing rows again is quicker than to make an array of all rows and take from that.
+        if let [position] = filter.positions[..]
+            && vectors[position].is_none()
+            && let Some(keys) = filter.key_filter()
+            && let Some(integers) = block.integers(self.slots[position], selection)?
+        {
+            return Ok(keys.test_integers(&integers));
+        }
         if let [position] = filter.positions[..]
             && vectors[position].is_none()
             && let Some(DictionaryColumn { values, codes }) = block.dictionary(self.slots[position], selection)?
