@@ -160,6 +160,24 @@ fn groups_are_sorted_in_place_of_their_rows() {
 }
 
 #[test]
+fn groups_are_sorted_in_place_of_rows_whose_numbers_take_two_words() {
+    let servers = shop(&[]);
+    let sales =
+        |alias: &str, left: &str| json!({"dataset": "sales", "as": alias, "on": [{"left": left, "right": "sale"}]});
+    // Their order is restored by five or more row numbers of 15 bits each.
+    let spec = json!({"from": {"dataset": "sales", "as": "a"}, "joins": [
+            sales("b", "a.s_customer"), sales("c", "a.sale"), sales("d", "a.sale"), sales("e", "a.sale"),
+            sales("f", "a.sale"),
+            {"dataset": "customers", "on": [{"left": "e.s_customer", "right": "c_id"}]},
+            {"dataset": "towns", "on": [{"left": "c_town", "right": "t_id"}]}],
+        "where": "t_name = 'town 7'",
+        "group_by": ["c_name"], "select": ["c_name", {"expr": "sum(b.stock + c.stock + d.stock)", "as": "total"}]});
+    assert_eq!(servers.assert_same(&spec)["status"], "succeeded");
+    let steps = servers.outline(&spec);
+    assert!(steps.ends_with("group restore_order"), "{steps}");
+}
+
+#[test]
 fn an_equality_of_two_inputs_is_a_key_wherever_it_is_written() {
     let servers = shop(&[]);
     let cross = json!({"from": "towns", "joins": [{"dataset": "customers", "type": "cross"}],

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, Int64Array};
+use arrow::array::{AsArray, BinaryArray, Int64Array};
+use arrow::buffer::{Buffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Int64Type};
 
 use super::node::{Node, Operator};
 use super::planner::{Planner, RequiredProperties};
 use crate::engine::exec::layout::{Layout, Slot};
-use crate::engine::keys::sort_key_of;
 use crate::engine::operators::Sort;
 use crate::model::Result;
 use crate::model::expr::Expr;
@@ -16,6 +16,8 @@ use crate::model::plan::Relation;
 
 /// Those of an integer that is not negative.
 const WORD_BITS: u32 = i64::BITS - 1;
+/// A table of groups compares ranks as integers of 128 bits.
+const RANK_WORDS: usize = 2;
 
 /// The row numbers of some inputs side by side in one integer, each in so many bits.
 fn packed(parts: Vec<(usize, u32)>) -> Slot {
@@ -31,9 +33,28 @@ fn packed(parts: Vec<(usize, u32)>) -> Slot {
     })
 }
 
+/// One integer where there is one word, since those sort quickest. Otherwise their big-endian bytes in turn.
+fn key_of(mut words: Vec<Slot>) -> Slot {
+    if words.len() == 1 {
+        return words.remove(0);
+    }
+    Slot::hidden("row numbers", DataType::Binary, words, |words, rows| {
+        let words = Vec::from_iter(words.iter().map(|word| word.as_primitive::<Int64Type>()));
+        let width = words.len() * size_of::<i64>();
+        let mut bytes = Vec::<u8>::with_capacity(rows * width);
+        for row in 0..rows {
+            for word in &words {
+                bytes.extend_from_slice(&word.value(row).to_be_bytes());
+            }
+        }
+        let offsets = OffsetBuffer::<i32>::from_repeated_length(width, rows);
+        Ok(Arc::new(BinaryArray::try_new(offsets, Buffer::from_vec(bytes), None)?))
+    })
+}
+
 impl Planner<'_> {
-    /// It is one integer where the row numbers fit, since those sort quickest.
-    fn row_order_key(&self, inputs: &[usize]) -> Slot {
+    /// The row numbers of these inputs, in as few integers as they fit.
+    fn row_order_words(&self, inputs: &[usize]) -> Vec<Slot> {
         let mut words: Vec<Vec<(usize, u32)>> = Vec::new();
         for input in inputs {
             let stored = self.inputs.get(*input);
@@ -45,11 +66,7 @@ impl Planner<'_> {
                 _ => words.push(vec![(*input, bits)]),
             }
         }
-        let mut words = Vec::from_iter(words.into_iter().map(packed));
-        match words.len() {
-            1 => words.remove(0),
-            count => sort_key_of(words, &vec![false; count]),
-        }
+        words.into_iter().map(packed).collect()
     }
 
     pub(super) fn restore_order(
@@ -59,18 +76,18 @@ impl Planner<'_> {
         layout: Layout,
         required: RequiredProperties,
     ) -> Result<Node> {
-        let key = self.row_order_key(inputs);
+        let key = key_of(self.row_order_words(inputs));
         let input = self.in_one_process(rows, &layout.with([key]), required)?;
         Ok(self.above(input, Operator::Sort(Sort::new(layout.width(), None)), layout))
     }
 
-    /// For rows whose order is restored by one integer: the rows before that, and the integer.
+    /// For rows whose order is restored by a key that a group can hold: the rows before that, and the key.
     pub(super) fn ranked<'r>(&self, rows: &'r Relation) -> Option<(&'r Relation, Slot)> {
         let Relation::RestoreOrder { rows, inputs } = rows else {
             return None;
         };
-        let rank = self.row_order_key(inputs);
-        (rank.data_type() == Some(DataType::Int64)).then_some((&**rows, rank))
+        let words = self.row_order_words(inputs);
+        (words.len() <= RANK_WORDS).then(|| (&**rows, key_of(words)))
     }
 
     /// Sorts by `rank`, and drops that. The node gives the rows of `restored`.

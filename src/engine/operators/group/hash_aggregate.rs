@@ -24,8 +24,8 @@ pub struct HashAggregate<'a> {
     /// All of them work in place.
     pub accumulators: &'a Accumulators,
     pub has_keys: bool,
-    /// The position of a vector of integers. A group's first row is then the first of those in which that is least.
-    /// No state is distinct, or picks a row.
+    /// The position of a vector of integers that are not negative: `Int64`, or 16 big-endian bytes. A group's first row
+    /// is then the first of those in which that is least. No state is distinct, or picks a row.
     pub rank: Option<usize>,
     /// The positions of the states that count only in the first row with their key. Those keys have one type, and no
     /// two states share a value of it.

@@ -47,11 +47,22 @@ struct FirstRows {
     ordinals: Vec<i64>,
     /// The position of a vector of integers that orders the rows before their ordinals do, and that of each group.
     rank: Option<usize>,
-    ranks: Vec<i64>,
+    ranks: Vec<i128>,
 }
 
 pub fn ordinals_at(batch: &Batch, position: usize) -> &[i64] {
     batch.array(position).as_primitive::<Int64Type>().values()
+}
+
+fn ranks_at(batch: &Batch, position: usize) -> Vec<i128> {
+    let Some(wide) = batch.array(position).as_binary_opt::<i32>() else {
+        return ordinals_at(batch, position).iter().copied().map(i128::from).collect();
+    };
+    let offsets = wide.value_offsets();
+    let bytes = &wide.value_data()[offsets[0] as usize..offsets[batch.rows()] as usize];
+    let (ranks, _) = bytes.as_chunks::<{ size_of::<i128>() }>();
+    debug_assert_eq!(ranks.len(), batch.rows());
+    ranks.iter().copied().map(i128::from_be_bytes).collect()
 }
 
 impl<'a> GroupTable<'a> {
@@ -157,8 +168,9 @@ impl FirstRows {
     fn add(&mut self, batch: &Batch, ordinals: &[i64], groups: Grouping) -> Result<()> {
         self.of_groups.resize(groups.count, 0);
         self.ordinals.resize(groups.count, i64::MAX);
-        let ranks = self.rank.map(|rank| ordinals_at(batch, rank));
-        self.ranks.resize(ranks.map_or(0, |_| groups.count), i64::MAX);
+        let ranks = self.rank.map(|rank| ranks_at(batch, rank));
+        let ranks = ranks.as_deref();
+        self.ranks.resize(ranks.map_or(0, |_| groups.count), i128::MAX);
         let mut rows = Vec::new();
         for (row, (group, ordinal)) in groups.of_rows.iter().zip(ordinals).enumerate() {
             let group = *group as usize;
