@@ -78,6 +78,28 @@ fn filters_in_a_scan_keep_the_rows_and_their_numbers() {
 }
 
 #[test]
+fn rows_that_are_coalesced_keep_their_order_and_no_limit_reads_further() {
+    let apps = [App::start(&[]), App::start(&["--no-optimizer"])];
+    apps[0].upload("lines", facts(0..10 * ROWS));
+    let file = apps[0].get("/v1/datasets/lines/content?format=parquet").ok().body;
+    for app in &apps {
+        app.upload("packed", file.clone());
+    }
+    let from = |condition: &str| json!({"dataset": "packed", "where": condition});
+    for condition in ["part = 7", "shop < 8"] {
+        let sorted = json!({"from": from(condition), "select": ["_row", "shop", "note"], "order_by": ["shop"]});
+        let select = json!(["part", "day", {"expr": "sum(price)", "as": "total"}]);
+        let grouped = json!({"from": from(condition), "group_by": ["part", "day"], "select": select});
+        for spec in [sorted, grouped] {
+            assert!(same_answer(&apps, &spec).is_object(), "{spec}");
+        }
+    }
+    let select = json!([{"expr": "1 / (id - 9000)", "as": "x"}]);
+    let limited = json!({"from": from("shop = 0"), "select": select, "limit": 1});
+    assert!(same_answer(&apps, &limited).is_object());
+}
+
+#[test]
 fn a_filter_in_a_scan_hides_no_failure() {
     let apps = servers();
     for dataset in ["lines", "packed"] {

@@ -61,6 +61,7 @@ pub enum Schedule {
 pub struct Pipeline<'a> {
     morsels: Box<dyn Iterator<Item = Result<Morsel<'a>>> + Send + 'a>,
     schedule: Schedule,
+    blocks_per_morsel: usize,
 }
 
 impl<'a> Pipeline<'a> {
@@ -74,6 +75,15 @@ impl<'a> Pipeline<'a> {
         Self {
             morsels: Box::new(items.map(move |item| item.map(morsel))),
             schedule,
+            blocks_per_morsel: 1,
+        }
+    }
+
+    /// For morsels that each read up to so many blocks, so that fewer of them make a chunk.
+    pub fn with_blocks_per_morsel(self, blocks_per_morsel: usize) -> Self {
+        Self {
+            blocks_per_morsel,
+            ..self
         }
     }
 
@@ -108,6 +118,7 @@ impl<'a> Pipeline<'a> {
         Pipeline {
             morsels: Box::new(self.morsels.map(move |morsel| morsel.map(numbered))),
             schedule: self.schedule,
+            blocks_per_morsel: self.blocks_per_morsel,
         }
     }
 
@@ -121,6 +132,7 @@ impl<'a> Pipeline<'a> {
         Pipeline {
             morsels: Box::new(self.morsels.map(move |morsel| morsel.map(longer))),
             schedule: self.schedule,
+            blocks_per_morsel: self.blocks_per_morsel,
         }
     }
 
@@ -145,6 +157,7 @@ impl<'a> Pipeline<'a> {
         Pipeline {
             morsels: Box::new(self.morsels.map(move |morsel| morsel.map(timed))),
             schedule: self.schedule,
+            blocks_per_morsel: self.blocks_per_morsel,
         }
     }
 }
@@ -265,7 +278,7 @@ pub fn run_in_chunks<T: Send>(
         // has room for. That also lets most groups end as one chunk.
         let group_size = match pipeline.schedule {
             Schedule::Unordered => 1,
-            _ => (chunking.bytes / BATCH_BYTES * 2 / 3).max(1),
+            _ => (chunking.bytes / BATCH_BYTES * 2 / 3 / pipeline.blocks_per_morsel).max(1),
         };
         let most_groups = pipeline
             .morsels

@@ -31,7 +31,23 @@ impl Planner<'_> {
         if !tree.local_nodes().into_iter().any(skips_its_input) {
             add_runtime_filters(&mut tree);
         }
+        self.coalesce_scans(&mut tree, false);
         Ok(tree)
+    }
+
+    /// Only where all of a node's rows are read anyway. A limit must not meet a row that fails further past its end.
+    fn coalesce_scans(&self, node: &mut Node, is_read_whole: bool) {
+        if is_read_whole && let Operator::Scan(scan, _) = &mut node.operator {
+            scan.coalesce_batches(self.row_bytes(&node.layout));
+        }
+        let are_inputs_read_whole = match node.operator {
+            Operator::Group(_) | Operator::Sort(_) => true,
+            Operator::Limit(_) | Operator::AtMost { .. } => false,
+            _ => is_read_whole,
+        };
+        for input in &mut node.inputs {
+            self.coalesce_scans(input, are_inputs_read_whole);
+        }
     }
 }
 

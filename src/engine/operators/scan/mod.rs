@@ -1,6 +1,7 @@
 //! Reads a table's blocks as batches, with just the slots that are asked for and the rows that pass its filters.
 
 mod block;
+mod coalesce;
 mod filter;
 mod late_reader;
 
@@ -11,13 +12,14 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 
 use self::block::{OpenSegment, Place, PlacedBlock, columns_of};
+use self::coalesce::coalesce;
 use self::filter::Test;
 pub use self::filter::{EarlyFilters, ScanFilter};
 use self::late_reader::LateReader;
 use crate::engine::exec::context::Context;
 use crate::engine::exec::layout::Layout;
 use crate::engine::exec::pipeline::{BATCH_BYTES, Consumer, Flow, Pipeline, Push, Schedule};
-use crate::model::dataset::{Segment, Table};
+use crate::model::dataset::{BlockFormat, Segment, Table};
 use crate::model::plan::{Input, Member};
 use crate::model::{Code, Column, Error, Result, Type};
 use crate::storage::directory::Listing;
@@ -26,6 +28,12 @@ use crate::storage::segment::SegmentReader;
 /// Says of each block whether it is read, from the positions of its rows in the table. Those count from 0.
 pub type RowFilter<'a> = &'a (dyn Fn(Range<u64>) -> bool + Sync);
 
+const MOST_BLOCKS_PER_MORSEL: u64 = 16;
+/// Where no row is dropped, a morsel gives about so many batches. With more, threads would wait for their turn.
+const MOST_BATCHES_PER_MORSEL: f64 = 4.0;
+/// A table is cut into so many morsels or more, for the threads to share.
+const LEAST_MORSELS: u64 = 16;
+
 pub struct Scan {
     table: Arc<Table>,
     layout: Layout,
@@ -33,6 +41,8 @@ pub struct Scan {
     members: Vec<(u64, Member)>,
     has_source_column: bool,
     filters: Vec<ScanFilter>,
+    /// Where it has filters.
+    blocks_per_morsel: usize,
 }
 
 /// The ranges that follow each other from `start` on, with these lengths.
@@ -53,6 +63,7 @@ impl Scan {
             members: Vec::new(),
             has_source_column: false,
             filters: Vec::new(),
+            blocks_per_morsel: 1,
         }
     }
 
@@ -72,6 +83,22 @@ impl Scan {
 
     pub fn set_layout(&mut self, layout: Layout) {
         self.layout = layout;
+    }
+
+    /// Has it coalesce the rows that its filters leave of several blocks. `row_bytes` is the size of one in its layout.
+    pub fn coalesce_batches(&mut self, row_bytes: f64) {
+        let table = &self.table;
+        // The rows of other blocks keep all of those in memory.
+        if table
+            .segments
+            .iter()
+            .all(|segment| segment.format == BlockFormat::Packed)
+        {
+            let stored_row_bytes = table.unpacked_bytes() as f64 / table.rows().max(1) as f64;
+            let by_width = (MOST_BATCHES_PER_MORSEL * stored_row_bytes / row_bytes.max(1.0)) as u64;
+            let by_count = table.unpacked_bytes() / BATCH_BYTES as u64 / LEAST_MORSELS;
+            self.blocks_per_morsel = by_width.min(by_count).clamp(1, MOST_BLOCKS_PER_MORSEL) as usize;
+        }
     }
 
     /// Those of its table.
@@ -122,37 +149,51 @@ impl Scan {
             .segments
             .iter()
             .zip(consecutive(0, self.table.segments.iter().map(|segment| segment.rows)));
-        // A segment is opened only when its turn comes, so that few files are open at once.
-        let blocks = segments
-            .filter(|(_, rows)| rows.start.max(within.start) < rows.end.min(within.end))
-            .flat_map(
-                |(segment, rows)| match self.blocks_of(cx, segment, rows.start, is_wanted, &reader) {
-                    Ok(blocks) => blocks.into_iter().map(Ok).collect(),
-                    Err(error) => vec![Err(self.blame(rows.start, error))],
-                },
-            );
-        let blocks = blocks.filter_map(|placed| {
-            placed
-                .and_then(|placed| self.unless_ruled_out(cx, placed, &reader))
-                .transpose()
-        });
-        let read = |placed: PlacedBlock, push: Push| {
-            let passed = placed.read(&reader);
-            if let Some(batch) = passed.map_err(|error| self.blame(placed.first_row, error))? {
-                push(batch)?;
-            }
-            cx.control.advance(placed.block.length.into());
-            Ok(())
+        let per_morsel = if reader.has_filters() {
+            self.blocks_per_morsel
+        } else {
+            1
         };
+        // A segment is opened only when its turn comes, so that few files are open at once.
+        let morsels = segments
+            .filter(|(_, rows)| rows.start.max(within.start) < rows.end.min(within.end))
+            .flat_map(|(segment, rows)| {
+                let (blocks, failure) = match self.blocks_of(cx, segment, rows.start, is_wanted, &reader) {
+                    Ok(blocks) => (blocks, None),
+                    Err(error) => (Vec::new(), Some(Err(self.blame(rows.start, error)))),
+                };
+                let (mut blocks, reader) = (blocks.into_iter(), &reader);
+                let next = move || self.next_morsel(cx, &mut blocks, per_morsel, reader).transpose();
+                std::iter::from_fn(next).chain(failure)
+            });
+        let read_block = |placed: PlacedBlock| {
+            let passed = placed.read(&reader);
+            cx.control.advance(placed.block.length.into());
+            passed.map_err(|error| self.blame(placed.first_row, error)).transpose()
+        };
+        let read = |blocks: Vec<PlacedBlock>, push: Push| coalesce(blocks.into_iter().filter_map(read_block), push);
         if self.table.segments.len() == 1 && self.table.unpacked_bytes() <= BATCH_BYTES as u64 {
             // Where the count of morsels is known, no more threads are started than that.
             return consumer(Pipeline::new(
-                blocks.collect::<Vec<_>>().into_iter(),
+                morsels.collect::<Vec<_>>().into_iter(),
                 Schedule::Ordered,
                 &read,
             ));
         }
-        consumer(Pipeline::new(blocks, Schedule::Ordered, &read))
+        consumer(Pipeline::new(morsels, Schedule::Ordered, &read).with_blocks_per_morsel(per_morsel))
+    }
+
+    /// Up to `count` of the next blocks that are not ruled out. Nothing where none is left.
+    fn next_morsel<'a>(
+        &self,
+        cx: Context,
+        blocks: &mut impl Iterator<Item = PlacedBlock<'a>>,
+        count: usize,
+        reader: &LateReader,
+    ) -> Result<Option<Vec<PlacedBlock<'a>>>> {
+        let left = blocks.filter_map(|placed| self.unless_ruled_out(cx, placed, reader).transpose());
+        let morsel = left.take(count).collect::<Result<Vec<_>>>()?;
+        Ok((!morsel.is_empty()).then_some(morsel))
     }
 
     /// The block with its listing. Nothing where that shows that none of its rows passes the filters.
