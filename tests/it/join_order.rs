@@ -155,6 +155,12 @@ fn groups_are_sorted_in_place_of_their_rows() {
             servers.assert_same(&with(job([3, 1, 0, 2], FILTER), &ending));
             let steps = servers.outline(&with(job([3, 1, 0, 2], "t_name = 'town 7'"), &ending));
             assert!(steps.ends_with("group restore_order"), "{steps}");
+            // Many groups tie, and the limit takes those that come first.
+            let best = with(ending, &json!({"order_by": ["n"], "limit": 9}));
+            let spec = with(job([3, 1, 0, 2], "t_name = 'town 7'"), &best);
+            servers.assert_same(&spec);
+            let steps = servers.outline(&spec);
+            assert!(steps.ends_with("group sort limit"), "{steps}");
         }
     }
 }

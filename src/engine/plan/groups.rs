@@ -66,10 +66,12 @@ impl Planner<'_> {
         })
     }
 
+    /// With `is_sorted_above`, the groups need not be sorted by the row numbers of reordered joins.
     pub(super) fn group(
         &mut self,
         rows: &Relation,
         keys: &[Expr],
+        is_sorted_above: bool,
         layout: Layout,
         required: RequiredProperties,
     ) -> Result<Node> {
@@ -185,7 +187,9 @@ impl Planner<'_> {
         } else if !has_keys {
             node.estimate.rows = 1.0;
         }
-        if let (Some(rank), Relation::RestoreOrder { rows, inputs }) = (rank, rows) {
+        if let (Some(rank), Relation::RestoreOrder { rows, inputs }) = (rank, rows)
+            && !is_sorted_above
+        {
             let groups = Arc::new(Relation::Group {
                 rows: rows.clone(),
                 keys: key_exprs.to_vec(),

@@ -143,7 +143,7 @@ impl<'a> Planner<'a> {
             }
             Relation::Unnest(unnest) => self.unnest(unnest, layout.clone(), required),
             Relation::Group { rows, keys } => {
-                self.computing(layout, |this, stored| this.group(rows, keys, stored, required))
+                self.computing(layout, |this, stored| this.group(rows, keys, false, stored, required))
             }
             Relation::Distinct {
                 rows,

@@ -3,15 +3,28 @@
 use super::exchange::{Purpose, Routing};
 use super::node::{Node, Operator};
 use super::planner::{Planner, RequiredProperties};
+use crate::engine::evaluate::infallible::cannot_fail;
 use crate::engine::exec::layout::{Layout, Slot};
 use crate::engine::keys::{group_key, sort_key};
 use crate::engine::operators::{DistinctOn, Relabel, Relabelled, Sort};
-use crate::model::Result;
-use crate::model::expr::SortExpr;
+use crate::model::expr::{Expr, ExprKind, SortExpr};
 use crate::model::plan::Relation;
+use crate::model::{Result, operator};
 
 /// Up to this limit, the service sorts the first rows of all tasks.
 const FEW_ROWS: u64 = 10_000;
+
+/// Whether it is a column or a bare aggregate. The error of another expression may name the first group that it fails on.
+fn is_plain(slot: &Slot) -> bool {
+    if let Slot::Value(expr) | Slot::Text(expr) = slot
+        && let ExprKind::Expression(expression) = &expr.kind
+        && let ExprKind::Call(call) = &expression.body.kind
+        && let operator::Operator::Aggregate { .. } = call.operator
+    {
+        return true;
+    }
+    cannot_fail(slot)
+}
 
 impl Planner<'_> {
     pub(super) fn sort(
@@ -23,7 +36,11 @@ impl Planner<'_> {
         required: RequiredProperties,
     ) -> Result<Node> {
         let key = layout.width();
-        let mut input = self.relation(rows, &layout.with([sort_key(order)]), required)?;
+        let groups = match limit {
+            Some(_) => self.groups_with_tiebreak(rows, order, layout, required)?,
+            None => None,
+        };
+        let mut input = groups.map_or_else(|| self.relation(rows, &layout.with([sort_key(order)]), required), Ok)?;
         if let Some(senders) = input.tasks {
             input = match limit {
                 Some(count @ ..=FEW_ROWS) => self.first_of_each_task(input, order, count),
@@ -39,6 +56,34 @@ impl Planner<'_> {
             Operator::Sort(Sort::new(key, limit).of_order(order)),
             layout.clone(),
         ))
+    }
+
+    /// For groups of reordered joins: the groups with a sort key that ends in their first rows' numbers. That saves
+    /// restoring the order of all of them, where a limit wants few. Nothing for any other relation, nor on the cluster.
+    fn groups_with_tiebreak(
+        &mut self,
+        groups: &Relation,
+        order: &[SortExpr],
+        layout: &Layout,
+        required: RequiredProperties,
+    ) -> Result<Option<Node>> {
+        let Relation::Group { rows, keys } = groups else {
+            return Ok(None);
+        };
+        let Relation::RestoreOrder { inputs, .. } = &**rows else {
+            return Ok(None);
+        };
+        let wanted = layout.with(order.iter().map(|part| Slot::value(&part.expr)));
+        if !required.keeps_order || required.task_size.is_some() || keys.is_empty() || !wanted.slots().all(is_plain) {
+            return Ok(None);
+        }
+        let numbers = inputs.iter().map(|input| SortExpr::ascending(Expr::row_number(*input)));
+        let key = sort_key(&Vec::from_iter(order.iter().cloned().chain(numbers)));
+        let node = self.computing(&layout.with([key]), |this, stored| {
+            this.group(rows, keys, true, stored, required)
+        })?;
+        self.note_source(&node, groups);
+        Ok(Some(node))
     }
 
     /// `input` ends in its sort key, as the rows that come to the service do.
