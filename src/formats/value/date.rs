@@ -3,7 +3,7 @@
 
 use chrono::{Datelike, NaiveDate};
 
-use super::digits::{ZEROS, digit_pairs};
+use super::digit_pairs::{ZEROS, digit_pairs};
 
 /// By month, from 1: its days in a common year, and the days of such a year before it.
 const MONTH_DAYS: [u32; 13] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];

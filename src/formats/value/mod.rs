@@ -4,6 +4,7 @@ pub mod amount;
 mod cast;
 pub mod conform;
 pub mod date;
+mod digit_pairs;
 mod digits;
 pub mod identity;
 pub mod interval;
