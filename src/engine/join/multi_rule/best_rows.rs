@@ -212,7 +212,7 @@ mod tests {
                 prop_assert!(best.add(all.slice(start, batch_rows.min(rows.len() - start)), 1 << 30).unwrap());
             }
             let mut sorted = Vec::from_iter(rows.iter().zip(0_i64..));
-            sorted.sort_by(|(row, _), (other, _)| row.cmp(other));
+            sorted.sort_by_key(|(row, _)| *row);
             if !wants_last {
                 sorted.reverse();
             }
