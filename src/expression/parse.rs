@@ -105,7 +105,6 @@ impl Dialect for Postgres {
         is_identifier_start(character: char),
         is_identifier_part(character: char),
         is_delimited_identifier_start(character: char),
-        is_custom_operator_part(character: char),
         is_reserved_for_identifier(keyword: Keyword),
         allow_extract_custom(),
         allow_extract_single_quotes(),
@@ -120,6 +119,11 @@ impl Dialect for Postgres {
         supports_string_escape_constant(),
         supports_unicode_string_literal(),
     );
+
+    /// A sign starts an operand, as in `a>-2`.
+    fn is_custom_operator_part(&self, character: char) -> bool {
+        !matches!(character, '+' | '-') && PostgreSqlDialect {}.is_custom_operator_part(character)
+    }
 
     fn prec_value(&self, precedence: Precedence) -> u8 {
         PostgreSqlDialect {}.prec_value(precedence)

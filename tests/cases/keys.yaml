@@ -41,3 +41,6 @@ jobs:
   - name: a range
     job: {from: whole, joins: [{dataset: bands, condition: k BETWEEN low AND high}], select: [a, band]}
     gives: "a,band\ntwelve,large\nzero,small\nseven,small\n"
+  - name: a sign right after a comparison belongs to the number
+    job: {from: whole, where: "k>-2 AND k>=-1 AND k<>-3 AND -k<-6 AND k>+7 AND k-+12=0", select: [a]}
+    gives: "a\ntwelve\n"
