@@ -89,8 +89,6 @@ impl Type {
                 };
                 mixed.doubts.push(Doubt::new(cause, example(own)));
             }
-            // Numbers with more digits than one type holds.
-            ([Some(own), Some(others)], _) if own.ty.kind().is_number() && others.ty.kind().is_number() => {}
             (_, Some(Doubt { cause, .. })) => {
                 if let Cause::OddCells { usual: known, .. } = cause {
                     *known = known.as_ref().and(usual);

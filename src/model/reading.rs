@@ -3,6 +3,7 @@
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
+use super::limits::DECIMAL_DIGITS;
 use super::{Kind, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -59,8 +60,8 @@ impl Reading {
         let (notation, ty) = match (self.notation, other.notation) {
             (Notation::Hours, _) if other.ty.kind() == Kind::Time => (self.notation, self.ty.clone()),
             (_, Notation::Hours) if self.ty.kind() == Kind::Time => (other.notation, other.ty.clone()),
-            (own, _) if other.suits(own) => (own, self.ty.widen(&other.ty)?),
-            (_, others) if self.suits(others) => (others, self.ty.widen(&other.ty)?),
+            (own, _) if other.suits(own) => (own, self.common_type(other)?),
+            (_, others) if self.suits(others) => (others, self.common_type(other)?),
             _ => return None,
         };
         (self.unit == other.unit).then(|| Self {
@@ -68,6 +69,21 @@ impl Reading {
             ty,
             unit: self.unit.clone(),
         })
+    }
+
+    /// Where no type holds all numbers of both, the one that comes nearest. The cells keep their digits, and one that
+    /// does not fit fails as its value is read.
+    fn common_type(&self, other: &Self) -> Option<Type> {
+        let nearest = || {
+            Type::spelled(match self.ty.exact_digits().zip(other.ty.exact_digits()) {
+                Some((own, others)) => {
+                    DataType::Decimal128(DECIMAL_DIGITS, own.scale.max(others.scale).min(DECIMAL_DIGITS) as i8)
+                }
+                None => DataType::Float64,
+            })
+        };
+        let are_numbers = self.ty.kind().is_number() && other.ty.kind().is_number();
+        self.ty.widen(&other.ty).or_else(|| are_numbers.then(nearest))
     }
 
     /// Whether its cells mean the same in another notation.

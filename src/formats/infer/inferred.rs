@@ -116,6 +116,13 @@ impl Inferred {
         }
     }
 
+    /// For a float column with a cell whose digits a float would change: text that reads as floats.
+    pub fn keep_as_typed(&mut self, rule: &ColumnRule, profile: &Profile) {
+        let reading = self.numbers.map(|notation| Reading::new(notation, self.ty.of_values()));
+        *self = Self::text(rule, profile);
+        self.ty.reads_as = reading.map(Arc::new);
+    }
+
     fn warn(&mut self, code: WarningCode, rule: &ColumnRule, example: &ExampleCell, message: impl Into<Message>) {
         self.warnings
             .push(code.because(message).in_column(rule.name()).on_line(example.line));
@@ -175,7 +182,7 @@ impl Inferred {
         {
             self.may_respell = false;
             self.ty.convention = convention;
-            if ty.kind() != Kind::Boolean && !(ty.kind() == Kind::Float && stats.may_change_as_float()) {
+            if ty.kind() != Kind::Boolean {
                 self.ty.reads_as = Some(Arc::new(reading));
             }
             if !is_tagged_text && !rule.keeps_spelling {

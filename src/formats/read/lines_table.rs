@@ -290,7 +290,7 @@ impl<'a> LinesTable<'a> {
         })?;
         for (column, is_lossy) in unproven {
             if is_lossy.into_inner() {
-                inferred[column] = Inferred::text(&self.rules[column], &self.profiles[column]);
+                inferred[column].keep_as_typed(&self.rules[column], &self.profiles[column]);
             }
         }
         Ok(())

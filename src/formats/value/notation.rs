@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BinaryBuilder, Int64Array, StringArray};
 use arrow::datatypes::DataType;
 
-use super::plain::{Moment, Number};
+use super::plain::{Moment, Number, spells_a_float};
 use super::{amount, local, nulls, parse};
 use crate::model::error::quoted;
 use crate::model::reading::{Notation, Reading};
@@ -102,7 +102,26 @@ pub fn values(cells: &ArrayRef, Reading { notation, ty, .. }: &Reading) -> Resul
                 &ty.data,
             )
         }
-        _ => parse::stored_text(&plain_texts(cells, *notation, ty.data == DataType::Utf8)?, &ty.data),
+        _ => {
+            let texts = plain_texts(cells, *notation, ty.data == DataType::Utf8)?;
+            if ty.data == DataType::Float64 {
+                refuse_rounding(&texts)?;
+            }
+            parse::stored_text(&texts, &ty.data)
+        }
+    }
+}
+
+fn refuse_rounding(texts: &ArrayRef) -> Result<()> {
+    let is_short = |text: &str| text.len() <= f64::DIGITS as usize && !text.contains(['e', 'E']);
+    let mut present = texts.as_string::<i32>().iter().flatten();
+    match present.find(|text| !is_short(text) && !spells_a_float(text.as_bytes())) {
+        Some(text) => Err(Code::BadValue.because(format!(
+            "{} stands among floats, and a float would change its digits. To keep them, write \
+             CAST(CAST(x AS text) AS numeric) for its column x, and to round them, CAST(CAST(x AS text) AS float).",
+            quoted(text)
+        ))),
+        None => Ok(()),
     }
 }
 

@@ -121,15 +121,32 @@ impl<'a> Number<'a> {
 
 /// Whether the nearest float has the same digits as this number.
 pub fn survives_as_float(text: &[u8]) -> bool {
-    let Some(number) = Number::read(text) else { return true };
-    let float: f64 = std::str::from_utf8(text)
-        .ok()
-        .and_then(|text| text.parse().ok())
-        .unwrap_or(f64::NAN);
-    Number::read(format!("{float:e}").as_bytes()).is_some_and(|shortest| {
+    Number::read(text).is_none_or(|number| has_digits_of(&number, &format!("{:e}", nearest_float(text))))
+}
+
+/// Whether it survives as a float, or is a fraction that a program printed from one with more digits than it takes,
+/// as C's `%.17g` prints 0.1 as `0.10000000000000001`.
+pub fn spells_a_float(text: &[u8]) -> bool {
+    /// The most that the exact value of a float has.
+    const MOST_DIGITS: usize = 767;
+    let is_printed_at_length = |number: Number| {
         let (digits, power) = number.significant();
-        let (float_digits, float_power) = shortest.significant();
-        power == float_power && digits.eq(float_digits)
+        let count = digits.count();
+        power < 0 && count <= MOST_DIGITS && has_digits_of(&number, &format!("{:.*e}", count - 1, nearest_float(text)))
+    };
+    survives_as_float(text) || Number::read(text).is_some_and(is_printed_at_length)
+}
+
+fn nearest_float(text: &[u8]) -> f64 {
+    let float = std::str::from_utf8(text).ok().and_then(|text| text.parse().ok());
+    float.unwrap_or(f64::NAN)
+}
+
+fn has_digits_of(number: &Number, printed: &str) -> bool {
+    Number::read(printed.as_bytes()).is_some_and(|printed| {
+        let (digits, power) = number.significant();
+        let (printed_digits, printed_power) = printed.significant();
+        power == printed_power && digits.eq(printed_digits)
     })
 }
 
