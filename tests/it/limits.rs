@@ -34,11 +34,18 @@ fn a_result_that_is_too_large_leaves_nothing() {
 
 #[test]
 fn full_storage_takes_uploads_again_once_there_is_room() {
-    let (app, table) = (App::start(&["--max-storage", "300KiB"]), numbered("name", 0..10_000));
-    app.upload("first", &table);
-    assert_eq!(app.call("PUT", "/v1/datasets/second", &table).code(), "storage_full");
-    app.call("DELETE", "/v1/datasets/first", "").ok();
-    assert_eq!(app.upload("second", &table)["rows"], 10_000);
+    // A slow client's upload is stored twice for a moment, so each that must succeed has room for that.
+    let app = App::start(&["--max-storage", "300KiB"]);
+    let (small, large) = (numbered("name", 0..2500), numbered("name", 0..5500));
+    let earlier = ["a", "b", "c", "d"];
+    for name in earlier {
+        app.upload(name, &small);
+    }
+    assert_eq!(app.call("PUT", "/v1/datasets/large", &large).code(), "storage_full");
+    for name in earlier {
+        app.call("DELETE", &format!("/v1/datasets/{name}"), "").ok();
+    }
+    assert_eq!(app.upload("large", &large)["rows"], 5500);
 }
 
 #[test]
