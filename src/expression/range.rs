@@ -6,7 +6,8 @@ use arrow::datatypes::DataType;
 
 use super::Compiled;
 use super::kernel::MemoryGrant;
-use super::tree::{Comparison, Connective, ExpressionNode, Operation, Rows};
+use super::rows::Rows;
+use super::tree::{Comparison, Connective, ExpressionNode, Operation};
 use super::types::SqlType;
 use super::values::numeric::Numeric;
 use crate::formats::value::ticks::Tick;

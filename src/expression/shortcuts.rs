@@ -8,7 +8,8 @@ use arrow::datatypes::{DataType, Int32Type, TimeUnit};
 
 use super::fixed_point::{Columns, FixedOperator, FixedPoint, are_within};
 use super::kernel::{MemoryGrant, numerics};
-use super::tree::{ExpressionNode, Operation, Plain, Rows};
+use super::rows::Rows;
+use super::tree::{ExpressionNode, Operation, Plain};
 use super::types::{Digits, SqlType};
 use super::values::numeric::{Numeric, power_of_ten};
 use crate::formats::value::ticks::{self, Tick};

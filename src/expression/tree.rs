@@ -6,15 +6,17 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{and_kleene, interleave, or_kleene, take};
+use arrow::compute::{and_kleene, or_kleene};
 use arrow::datatypes::DataType;
 
 use super::blend::blend;
 use super::call::{Call, Kernel, kernel};
 use super::fixed_point::{Columns, FixedPoint};
 use super::kernel::{Argument, MemoryGrant, RowResult, constant, layout, nulls};
+use super::pieces::Pieces;
+use super::rows::Rows;
 use super::types::SqlType;
 use crate::model::{Result, Type, limits};
 use crate::runtime::stop::Stop;
@@ -349,7 +351,7 @@ impl ExpressionNode {
                 return Ok(values);
             }
             if let [_, fallback] = &self.operands[..]
-                && pieces.arrays.len() == 1
+                && pieces.is_empty()
                 && values.data_type().is_primitive()
                 && let Some(present) = nulls.as_ref().filter(|nulls| nulls.len() == rows.count)
                 && let Some(fallbacks) = fallback.unguarded(rows)
@@ -375,92 +377,4 @@ pub fn rows_with(truth: &BooleanArray, value: bool) -> BooleanBuffer {
         Some(nulls) => &equal & nulls.inner(),
         None => equal,
     }
-}
-
-/// The rows of a batch on which a node is evaluated. There is at least one.
-pub struct Rows<'a> {
-    /// The arguments that the expression reads.
-    columns: &'a [Option<ArrayRef>],
-    /// Positions in the columns, unless all are meant.
-    selection: Option<UInt32Array>,
-    count: usize,
-    grant: &'a MemoryGrant<'a>,
-}
-
-impl<'a> Rows<'a> {
-    pub fn all(columns: &'a [Option<ArrayRef>], count: usize, grant: &'a MemoryGrant<'a>) -> Self {
-        debug_assert!(count > 0);
-        Self {
-            columns,
-            selection: None,
-            count,
-            grant,
-        }
-    }
-
-    /// `positions` rise, and count among these rows.
-    fn only(&self, positions: &[u32]) -> Self {
-        let selection = match &self.selection {
-            _ if positions.len() == self.count => self.selection.clone(),
-            Some(outer) => Some(positions.iter().map(|n| outer.value(*n as usize)).collect()),
-            None => Some(positions.to_vec().into()),
-        };
-        Self {
-            selection,
-            count: positions.len(),
-            ..*self
-        }
-    }
-
-    fn column(&self, position: usize) -> Result<ArrayRef> {
-        let column = self.columns[position]
-            .as_ref()
-            .expect("an argument that is read is given");
-        match &self.selection {
-            Some(selection) => Ok(take(column, selection, None)?),
-            None => Ok(column.clone()),
-        }
-    }
-}
-
-/// A result whose rows come from several arrays. Rows that come from none are null.
-pub struct Pieces {
-    arrays: Vec<ArrayRef>,
-    /// For each row, its array and its position in that.
-    sources: Vec<(usize, usize)>,
-}
-
-impl Pieces {
-    pub fn new(ty: &SqlType, rows: usize) -> Self {
-        Self {
-            arrays: vec![nulls(ty, 1)],
-            sources: vec![(0, 0); rows],
-        }
-    }
-
-    /// `values` has a value for each of `rows`, or one for all. It replaces what those rows had.
-    pub fn add(&mut self, values: ArrayRef, rows: &[u32]) {
-        let stride = usize::from(values.len() > 1);
-        for (position, row) in rows.iter().enumerate() {
-            self.sources[*row as usize] = (self.arrays.len(), position * stride);
-        }
-        self.arrays.push(values);
-    }
-
-    pub fn assemble(self, grant: &MemoryGrant) -> Result<ArrayRef> {
-        gather(&self.arrays, &self.sources, grant)
-    }
-}
-
-/// The values at `sources`, each of which is an array's position and a position in that array.
-pub fn gather(arrays: &[ArrayRef], sources: &[(usize, usize)], grant: &MemoryGrant) -> Result<ArrayRef> {
-    if !arrays[0].data_type().is_primitive() {
-        // One large constant may be taken many times.
-        let bytes = |(array, row): &(usize, usize)| crate::formats::arrays::bytes(&arrays[*array], *row..row + 1);
-        grant.afford(sources.iter().map(bytes).sum())?;
-    }
-    Ok(interleave(
-        &arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
-        sources,
-    )?)
 }

@@ -14,7 +14,8 @@ use crate::expression::columns::{import, with_items};
 use crate::expression::compare::{common_type, comparator};
 use crate::expression::kernel::{Argument, nulls};
 use crate::expression::literal;
-use crate::expression::tree::{Connective, ExpressionNode, gather};
+use crate::expression::pieces::gather;
+use crate::expression::tree::{Connective, ExpressionNode};
 use crate::expression::types::{SqlType, invalid};
 use crate::model::{Result, names};
 
