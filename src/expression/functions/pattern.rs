@@ -1,7 +1,7 @@
 //! `LIKE` and regular expressions. The syntax is Rust's; flags and replacements are PostgreSQL's.
 
 use std::borrow::Cow;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::thread::{self, ThreadId};
 
 use arrow::array::{ArrayRef, Scalar};
@@ -19,6 +19,7 @@ use crate::expression::types::{SqlType, invalid};
 use crate::expression::values::failure;
 use crate::model::Result;
 use crate::model::error::quoted;
+use crate::runtime::parallel::cores;
 
 pub const LIKE_ESCAPE: char = '\\';
 /// Arrow makes a regular expression of some patterns of `LIKE`, which fails only for far longer ones than this.
@@ -161,14 +162,13 @@ impl RegexCopies {
     }
 
     fn with<T>(&self, work: impl FnOnce(&Regex) -> T) -> T {
-        static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
         let thread = thread::current().id();
         let own = self.idle.lock().extract_if(.., |(owner, _)| *owner == thread).next();
         let regex = own.map_or_else(|| self.original.clone(), |(_, regex)| regex);
         let made = work(&regex);
         let mut idle = self.idle.lock();
         // Threads come and go, and the copies of those that have gone must not pile up.
-        if idle.len() > *CORES {
+        if idle.len() > cores() {
             idle.remove(0);
         }
         idle.push((thread, regex));
