@@ -4,7 +4,6 @@ use arrow::datatypes::DataType;
 
 use crate::engine::exec::layout::Slot;
 use crate::expression::Compiled;
-use crate::formats::value::ticks::Tick;
 use crate::model::expr::{Expr, ExprKind};
 use crate::runtime::stop::Stop;
 
@@ -37,13 +36,6 @@ pub fn cannot_fail(slot: &Slot) -> bool {
         Slot::Cells { .. } | Slot::State(_) | Slot::Ordinal(_) => true,
         Slot::Value(expr) => is_stored(expr) || is_safe_condition(expr),
         Slot::Text(expr) => is_stored(expr) && (expr.ty.spelled || expr.ty.data.is_primitive()),
-        Slot::Hidden(hidden) if hidden.name() == "sort key" => hidden.arguments().iter().all(|argument| {
-            let is_plain = |data: DataType| {
-                data.is_numeric() || matches!(data, DataType::Utf8 | DataType::Boolean) || Tick::of(&data).is_some()
-            };
-            cannot_fail(argument) && argument.data_type().is_some_and(is_plain)
-        }),
-        // Any values can be encoded as a join's key.
-        Slot::Hidden(hidden) => hidden.name() == "key" && hidden.arguments().iter().all(cannot_fail),
+        Slot::Hidden(hidden) => hidden.is_infallible() && hidden.arguments().iter().all(cannot_fail),
     }
 }

@@ -59,7 +59,16 @@ impl Slot {
             data,
             arguments: arguments.into(),
             function: Arc::new(function),
+            is_infallible: false,
         })
+    }
+
+    /// Declares whether the function of a hidden slot succeeds on all values of its arguments.
+    pub fn infallible_if(mut self, holds: bool) -> Self {
+        if let Self::Hidden(hidden) = &mut self {
+            hidden.is_infallible = holds;
+        }
+        self
     }
 
     /// Nothing for cells, which are no array.
@@ -102,6 +111,7 @@ pub struct Hidden {
     data: DataType,
     arguments: Arc<[Slot]>,
     function: ColumnFunction,
+    is_infallible: bool,
 }
 
 impl Hidden {
@@ -115,6 +125,10 @@ impl Hidden {
 
     pub fn function(&self) -> ColumnFunction {
         self.function.clone()
+    }
+
+    pub fn is_infallible(&self) -> bool {
+        self.is_infallible
     }
 }
 

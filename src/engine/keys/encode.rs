@@ -79,7 +79,7 @@ pub fn join_key(key: &Key, side: Side) -> Slot {
         None => compared_slot(part, side),
     };
     let arguments = key.parts.iter().zip(&units).map(argument).collect();
-    if key.parts.is_empty() {
+    let encoded = if key.parts.is_empty() {
         Slot::hidden("key", DataType::Null, arguments, |_, rows| {
             Ok(Arc::new(NullArray::new(rows)))
         })
@@ -90,7 +90,9 @@ pub fn join_key(key: &Key, side: Side) -> Slot {
         Slot::hidden("key", DataType::Binary, arguments, move |parts, rows| {
             to_bytes(&key, &units, parts, rows)
         })
-    }
+    };
+    // Any values can be encoded.
+    encoded.infallible_if(true)
 }
 
 /// A column without values may be of any type.

@@ -9,6 +9,7 @@ use arrow::row::{RowConverter, SortField};
 
 use crate::engine::exec::layout::Slot;
 use crate::formats::value::plain::DAY_NANOS;
+use crate::formats::value::ticks::Tick;
 use crate::formats::value::{identity, parse, spell};
 use crate::model::expr::SortExpr;
 use crate::model::{Error, Result};
@@ -47,6 +48,12 @@ pub fn first_value(key: &[u8], part: &SortExpr) -> Result<ArrayRef> {
 /// As [`sort_key`], of any slots.
 pub fn sort_key_of(arguments: Vec<Slot>, descending: &[bool]) -> Slot {
     let options = Vec::from_iter(descending.iter().copied().map(nulls_last));
+    let is_plain = |data: DataType| {
+        data.is_numeric() || matches!(data, DataType::Utf8 | DataType::Boolean) || Tick::of(&data).is_some()
+    };
+    let are_plain = arguments
+        .iter()
+        .all(|argument| argument.data_type().is_some_and(is_plain));
     Slot::hidden("sort key", DataType::Binary, arguments, move |values, _| {
         let values = values.iter().map(comparable).collect::<Result<Vec<_>>>()?;
         let field = |(values, options): (&ArrayRef, &SortOptions)| {
@@ -55,6 +62,7 @@ pub fn sort_key_of(arguments: Vec<Slot>, descending: &[bool]) -> Slot {
         let converter = RowConverter::new(values.iter().zip(&options).map(field).collect())?;
         Ok(Arc::new(converter.convert_columns(&values)?.try_into_binary()?))
     })
+    .infallible_if(are_plain)
 }
 
 pub fn interval_nanos(intervals: &ArrayRef) -> Result<Decimal128Array> {
