@@ -9,7 +9,6 @@ use super::doubts::{self, Placed, Units};
 use super::profile::Profile;
 use super::rule::{Candidate, ColumnRule};
 use super::sections::Spellings;
-use super::stats::FLOAT_DIGITS;
 use super::tally::{CellCount, ExampleCell};
 use crate::formats::lines;
 use crate::formats::value::{nulls, plain, quick};
@@ -358,7 +357,6 @@ impl Inferred {
     pub fn keeps_digits(&self, rule: &ColumnRule, cell: &[u8]) -> bool {
         let mut number = Vec::new();
         self.rewrite(rule, cell, &mut Vec::new(), &mut number);
-        let has_exponent = number.iter().any(|byte| matches!(byte, b'e' | b'E'));
-        number.len() <= FLOAT_DIGITS as usize && !has_exponent || plain::survives_as_float(&number)
+        plain::survives_as_float(&number)
     }
 }

@@ -8,7 +8,7 @@ use crate::model::reading::DateOrder;
 use crate::model::{Kind, Type, column, limits};
 
 /// A float keeps any number of this many digits.
-pub const FLOAT_DIGITS: u32 = 15;
+const FLOAT_DIGITS: u32 = 15;
 /// With those digits before it, an exponent up to this is still within a float's range of about 308.
 const SAFE_EXPONENT: i64 = 290;
 /// A whole number with fewer digits fits 64 bits.

@@ -113,9 +113,8 @@ pub fn values(cells: &ArrayRef, Reading { notation, ty, .. }: &Reading) -> Resul
 }
 
 fn refuse_rounding(texts: &ArrayRef) -> Result<()> {
-    let is_short = |text: &str| text.len() <= f64::DIGITS as usize && !text.contains(['e', 'E']);
     let mut present = texts.as_string::<i32>().iter().flatten();
-    match present.find(|text| !is_short(text) && !spells_a_float(text.as_bytes())) {
+    match present.find(|text| !spells_a_float(text.as_bytes())) {
         Some(text) => Err(Code::BadValue.because(format!(
             "{} stands among floats, and a float would change its digits. To keep them, write \
              CAST(CAST(x AS text) AS numeric) for its column x, and to round them, CAST(CAST(x AS text) AS float).",

@@ -121,7 +121,8 @@ impl<'a> Number<'a> {
 
 /// Whether the nearest float has the same digits as this number.
 pub fn survives_as_float(text: &[u8]) -> bool {
-    Number::read(text).is_none_or(|number| has_digits_of(&number, &format!("{:e}", nearest_float(text))))
+    let is_short = text.len() <= f64::DIGITS as usize && !text.iter().any(|byte| matches!(byte, b'e' | b'E'));
+    is_short || Number::read(text).is_none_or(|number| has_digits_of(&number, &format!("{:e}", nearest_float(text))))
 }
 
 /// Whether it survives as a float, or is a fraction that a program printed from one with more digits than it takes,
