@@ -47,8 +47,11 @@ impl Type {
         Ok(among_texts(Sides::from_fn(|_| self), used)?.left)
     }
 
+    /// Whether it is text only because some cells fit no type of numbers. Its numbers are still equal by value.
     fn has_loose_numbers(&self) -> bool {
+        let overflowing = self.reads_as.as_deref().filter(|reading| reading.may_overflow);
         self.usual_reading()
+            .or(overflowing)
             .is_some_and(|usual| usual.ty.kind().is_number() && usual.unit.is_none())
     }
 }
@@ -132,12 +135,17 @@ fn with_values(text: &Type, values: &Type, used: Use) -> Result<(Conversion, Con
         text.admit(Use::MeetNumbers)?;
     }
     let is_alike = |reading: &&Reading| reading.ty.kind().is_number() == kind.is_number();
-    if let Some(reading) = text.reads_as.as_deref().filter(is_alike) {
+    // Equality needs no type that holds the numbers, so a key may have any count of digits.
+    let too_long = (text.reads_as.as_deref())
+        .filter(|reading| used != Use::Order && reading.may_overflow && reading.ty.kind() == Kind::Decimal);
+    if let Some(reading) = text.reads_as.as_deref().filter(is_alike)
+        && too_long.is_none()
+    {
         check_units(Some(reading), None)?;
         let is_time_of_day = reading.notation == Notation::Hours && kind == Kind::Time;
         return Ok((Some(reading.clone()), is_time_of_day.then(|| reading.clone())));
     }
-    Ok(match text.usual_reading().filter(is_alike) {
+    Ok(match too_long.or(text.usual_reading()).filter(is_alike) {
         Some(usual) => {
             check_units(Some(usual), None)?;
             (

@@ -60,7 +60,7 @@ impl Type {
         };
         let is_plain_text = |ty: &Self| {
             let has_codes = ty.doubts.iter().any(|doubt| doubt.cause == Cause::Zeros);
-            ty.kind() == Kind::Text && (ty.declared || has_codes)
+            ty.kind() == Kind::Text && (ty.declared && ty.reads_as.is_none() || has_codes)
         };
         if is_plain_text(self) || is_plain_text(other) {
             mixed

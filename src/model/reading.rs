@@ -39,6 +39,10 @@ pub struct Reading {
     /// What stands beside every number.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unit: Option<String>,
+    /// The cells are numbers, and `ty` only comes nearest to holding them. One that it would change fails as its value
+    /// is read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_overflow: bool,
 }
 
 impl Reading {
@@ -47,6 +51,15 @@ impl Reading {
             notation,
             ty,
             unit: None,
+            may_overflow: false,
+        }
+    }
+
+    /// For numbers that no one type holds.
+    pub fn nearest(notation: Notation, ty: Type) -> Self {
+        Self {
+            may_overflow: true,
+            ..Self::new(notation, ty)
         }
     }
 
@@ -64,15 +77,16 @@ impl Reading {
             (_, others) if self.suits(others) => (others, self.common_type(other)?),
             _ => return None,
         };
+        let has_no_wider_type = ty.kind().is_number() && self.ty.widen(&other.ty).is_none();
         (self.unit == other.unit).then(|| Self {
             notation,
             ty,
             unit: self.unit.clone(),
+            may_overflow: self.may_overflow || other.may_overflow || has_no_wider_type,
         })
     }
 
-    /// Where no type holds all numbers of both, the one that comes nearest. The cells keep their digits, and one that
-    /// does not fit fails as its value is read.
+    /// Where no type holds all numbers of both, the one that comes nearest.
     fn common_type(&self, other: &Self) -> Option<Type> {
         let nearest = || {
             Type::spelled(match self.ty.exact_digits().zip(other.ty.exact_digits()) {

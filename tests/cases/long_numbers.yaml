@@ -9,6 +9,9 @@ tables:
   widest: "id\n10\n10000000000000000000000000000000000000\n"
   printed: "x\n1.000000000000000000e+01\n1.000000000000000056e-01\n9.000000000000000000e+00\n"
   precise: "x\n1e-05\n0.12345678901234567890\n"
+  long: "id\n10.5\n1234567890123456789012345678901234567890\n9.50\n2\n9.5\n"
+  codes: "id,n\n1234567890123456789012345678901234567890,1\n1234567890123456789012345678901234567891,2\n1234567890123456789012345678901234567890,3\n30,4\n"
+  gaps: "id\n10.5\n-\n9.5\n1234567890123456789012345678901234567890\n"
 jobs:
   - name: a key merged from floats and 64-bit integers is ordered by value
     job:
@@ -43,3 +46,39 @@ jobs:
   - name: digits that no float has are not rounded
     job: {from: precise, order_by: [x]}
     fails: {code: bad_value, detail: "0.12345678901234567890"}
+  - name: a number past 38 digits is given back as typed
+    job: {from: long}
+    gives: "id\n10.5\n1234567890123456789012345678901234567890\n9.50\n2\n9.5\n"
+  - name: and its column is not ordered as text
+    job: {from: long, order_by: [id]}
+    fails: {code: bad_value, detail: "No decimal of 38 digits"}
+  - name: nor summed
+    job: {from: long, group_by: [], select: [{expr: "sum(id)", as: total}]}
+    fails: {code: bad_value}
+  - name: nor ordered in a union
+    job: {from: {union: [small, long]}, order_by: [id]}
+    fails: {code: bad_value}
+  - name: nor among odd cells
+    job: {from: gaps, order_by: [id]}
+    fails: {code: ambiguous_values}
+  - name: nor among the rows of a job
+    job: {from: {rows: [{id: "10.5"}, {id: "9.5"}, {id: "1234567890123456789012345678901234567890"}]}, order_by: [id]}
+    fails: {code: bad_value}
+  - name: the rows without it are ordered by value
+    job: {from: long, where: "length(CAST(id AS text)) < 9", order_by: [id]}
+    gives: "id\n2\n9.50\n9.5\n10.5\n"
+  - name: its column has each value once
+    job: {from: long, distinct: true}
+    gives: "id\n10.5\n1234567890123456789012345678901234567890\n9.50\n2\n"
+  - name: long codes are groups
+    job: {from: codes, group_by: [id], select: [id, {expr: "sum(n)", as: total}]}
+    gives: "id,total\n1234567890123456789012345678901234567890,4\n1234567890123456789012345678901234567891,2\n30,4\n"
+  - name: and keys
+    job: {from: codes, joins: [{dataset: long, type: semi, on: id}], select: [n]}
+    gives: "n\n1\n3\n"
+  - name: against integers too
+    job: {from: codes, joins: [{dataset: small, type: semi, on: id}], select: [n]}
+    gives: "n\n4\n"
+  - name: and are found by a constant
+    job: {from: codes, where: "id = '1234567890123456789012345678901234567891' OR id = 30", select: [n]}
+    gives: "n\n2\n4\n"

@@ -39,6 +39,7 @@ mod postgres;
 mod random_fuzzy;
 mod random_groups;
 mod random_joins;
+mod random_numbers;
 mod reader;
 mod requests;
 mod safe_writes;

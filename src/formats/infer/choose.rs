@@ -146,9 +146,10 @@ impl<'a> Evidence<'a> {
             Some(hours) => hours.chosen(),
             // Numbers with more digits than any type holds.
             None if self.profile.is_open(self.rule, Candidate::Plain)
-                && self.kind_under(Candidate::Plain).is_number() =>
+                && self.kind_under(Candidate::Plain).is_number()
+                && !self.rule.is_strict() =>
             {
-                Choice::Codes
+                Choice::One(Candidate::Plain, self.profile.stats(Candidate::Plain).nearest_decimal())
             }
             None => Choice::None,
         }

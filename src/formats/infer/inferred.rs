@@ -117,7 +117,9 @@ impl Inferred {
 
     /// For a float column with a cell whose digits a float would change: text that reads as floats.
     pub fn keep_as_typed(&mut self, rule: &ColumnRule, profile: &Profile) {
-        let reading = self.numbers.map(|notation| Reading::new(notation, self.ty.of_values()));
+        let reading = self
+            .numbers
+            .map(|notation| Reading::nearest(notation, self.ty.of_values()));
         *self = Self::text(rule, profile);
         self.ty.reads_as = reading.map(Arc::new);
     }
@@ -155,8 +157,11 @@ impl Inferred {
             kind => kind.is_number().then(|| candidate.notation()),
         };
         self.may_respell = candidate == Candidate::Plain && stats.may_respell() && !rule.is_strict();
+        let exceeds_decimal = ty.kind() == Kind::Decimal && stats.type_of_kind(Kind::Decimal).is_none();
+        let may_exceed_float = ty.kind() == Kind::Float && stats.may_change_as_float();
         let reading = Reading {
             unit: has_units.then(|| units.unit.clone()),
+            may_overflow: exceeds_decimal || may_exceed_float,
             ..Reading::new(candidate.notation(), ty.clone())
         };
         match kind_of_units {
@@ -176,6 +181,7 @@ impl Inferred {
         let is_tentative = profile.tally(candidate).ambiguity.may_be_code && !rule.is_strict();
         if has_units
             || is_tentative
+            || exceeds_decimal
             || candidate == Candidate::Hours
             || (is_tagged_text || rule.keeps_spelling) && !is_given
         {
@@ -190,7 +196,7 @@ impl Inferred {
             return;
         }
         self.may_respell &= profile.has_free_notation(rule);
-        self.is_unproven_float = ty.kind() == Kind::Float && stats.may_change_as_float();
+        self.is_unproven_float = may_exceed_float;
         self.ty = Type {
             declared: rule.is_declared(),
             convention,

@@ -283,6 +283,12 @@ impl CellStats {
         }
     }
 
+    /// The decimal that comes nearest to numbers which none holds. It has room for the short ones among them.
+    pub fn nearest_decimal(&self) -> Type {
+        let room = u32::from(limits::DECIMAL_DIGITS) - self.whole_digits.min(INT64_DIGITS as u32);
+        Type::spelled(DataType::Decimal128(limits::DECIMAL_DIGITS, self.scale.min(room) as i8))
+    }
+
     /// The type of the kind `kind` that holds its cells, if there is one.
     pub fn type_of_kind(&self, kind: Kind) -> Option<Type> {
         use Kind::*;

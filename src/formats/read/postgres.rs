@@ -17,6 +17,7 @@ use crate::formats::value::spell::push_json;
 use crate::formats::value::ticks::infinity_sign;
 use crate::model::dataset::BlockFormat;
 use crate::model::error::quoted;
+use crate::model::reading::{Notation, Reading};
 use crate::model::{Column, Error, Kind, Result, Type, Warning, WarningCode, limits, names};
 use crate::runtime::parallel::{self, Emit};
 
@@ -225,7 +226,10 @@ pub fn read(described: &[PostgresColumn], text: Blocks, limits: Limits, sink: &m
         if data.is_none() {
             warnings.push(read_as_text(&name));
         }
+        let has_numbers_as_text = data.is_none() && column.kind == PostgresKind::Mostly(Kind::Decimal);
+        let reading = || Arc::new(Reading::nearest(Notation::Plain, tally.stats.nearest_decimal()));
         let ty = Type {
+            reads_as: has_numbers_as_text.then(reading),
             declared: true,
             empty: tally.nulls == rows,
             uuid: column.sql_type.as_deref() == Some("uuid"),

@@ -9,8 +9,9 @@ use arrow::datatypes::DataType;
 use super::plain::{Moment, Number, spells_a_float};
 use super::{amount, local, nulls, parse};
 use crate::model::error::quoted;
+use crate::model::limits::DECIMAL_DIGITS;
 use crate::model::reading::{Notation, Reading};
-use crate::model::{Code, Result};
+use crate::model::{Code, Error, Result};
 
 /// A number with more zeros than this keeps its exponent.
 const MOST_ZEROS: i64 = 40;
@@ -107,9 +108,23 @@ pub fn values(cells: &ArrayRef, Reading { notation, ty, .. }: &Reading) -> Resul
             if ty.data == DataType::Float64 {
                 refuse_rounding(&texts)?;
             }
-            parse::stored_text(&texts, &ty.data)
+            parse::stored_text(&texts, &ty.data).map_err(|error| overflow(&texts, &ty.data).unwrap_or(error))
         }
     }
+}
+
+/// The refusal of the first text that the widest decimal does not hold.
+fn overflow(texts: &ArrayRef, data: &DataType) -> Option<Error> {
+    let DataType::Decimal128(DECIMAL_DIGITS, _) = data else {
+        return None;
+    };
+    let mut present = texts.as_string::<i32>().iter().flatten();
+    let text = present.find(|text| parse::parse(std::iter::once(Some(*text)), data).is_err())?;
+    Some(Code::BadValue.because(format!(
+        "No decimal of {DECIMAL_DIGITS} digits holds {} and the other numbers of its column x. To take them as \
+         text, write CAST(x AS text), and to round them, CAST(CAST(x AS text) AS float).",
+        quoted(text)
+    )))
 }
 
 fn refuse_rounding(texts: &ArrayRef) -> Result<()> {
