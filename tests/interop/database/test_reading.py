@@ -128,3 +128,9 @@ def test_a_workspace_has_its_own_connections_and_no_secret_is_shown(server):
     job = server.run({"from": far})
     assert job["error"]["code"] == "connection_failed"
     assert "hunter2" not in json.dumps(job) + server.log.read_text() + server.command("connections", "list")
+
+
+def test_a_numeric_that_no_decimal_holds_is_not_ordered_as_text(server, db):
+    db.execute("create table t (x numeric); insert into t values (10.5), (9.5), (9.50), (1e40)")
+    assert server.run({"from": table("t"), "order_by": ["x"]})["error"]["code"] == "bad_value"
+    assert lines(server, {"from": table("t"), "distinct": True}) == ["10.5", "9.5", "1" + "0" * 40]
