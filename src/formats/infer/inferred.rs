@@ -9,7 +9,6 @@ use super::doubts::{self, Placed, Units};
 use super::profile::Profile;
 use super::rule::{Candidate, ColumnRule};
 use super::sections::Spellings;
-use super::stats::FLOAT_DIGITS;
 use super::tally::{CellCount, ExampleCell};
 use crate::formats::lines;
 use crate::formats::value::{nulls, plain, quick};
@@ -118,7 +117,9 @@ impl Inferred {
 
     /// For a float column with a cell whose digits a float would change: text that reads as floats.
     pub fn keep_as_typed(&mut self, rule: &ColumnRule, profile: &Profile) {
-        let reading = self.numbers.map(|notation| Reading::new(notation, self.ty.of_values()));
+        let reading = self
+            .numbers
+            .map(|notation| Reading::nearest(notation, self.ty.of_values()));
         *self = Self::text(rule, profile);
         self.ty.reads_as = reading.map(Arc::new);
     }
@@ -156,8 +157,11 @@ impl Inferred {
             kind => kind.is_number().then(|| candidate.notation()),
         };
         self.may_respell = candidate == Candidate::Plain && stats.may_respell() && !rule.is_strict();
+        let exceeds_decimal = ty.kind() == Kind::Decimal && stats.type_of_kind(Kind::Decimal).is_none();
+        let may_exceed_float = ty.kind() == Kind::Float && stats.may_change_as_float();
         let reading = Reading {
             unit: has_units.then(|| units.unit.clone()),
+            may_overflow: exceeds_decimal || may_exceed_float,
             ..Reading::new(candidate.notation(), ty.clone())
         };
         match kind_of_units {
@@ -177,6 +181,7 @@ impl Inferred {
         let is_tentative = profile.tally(candidate).ambiguity.may_be_code && !rule.is_strict();
         if has_units
             || is_tentative
+            || exceeds_decimal
             || candidate == Candidate::Hours
             || (is_tagged_text || rule.keeps_spelling) && !is_given
         {
@@ -191,7 +196,7 @@ impl Inferred {
             return;
         }
         self.may_respell &= profile.has_free_notation(rule);
-        self.is_unproven_float = ty.kind() == Kind::Float && stats.may_change_as_float();
+        self.is_unproven_float = may_exceed_float;
         self.ty = Type {
             declared: rule.is_declared(),
             convention,
@@ -358,7 +363,6 @@ impl Inferred {
     pub fn keeps_digits(&self, rule: &ColumnRule, cell: &[u8]) -> bool {
         let mut number = Vec::new();
         self.rewrite(rule, cell, &mut Vec::new(), &mut number);
-        let has_exponent = number.iter().any(|byte| matches!(byte, b'e' | b'E'));
-        number.len() <= FLOAT_DIGITS as usize && !has_exponent || plain::survives_as_float(&number)
+        plain::survives_as_float(&number)
     }
 }
