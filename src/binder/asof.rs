@@ -7,11 +7,11 @@ use serde_json::Value;
 use super::scope::Scope;
 use super::{invalid, key};
 use crate::model::doubt::Use;
-use crate::model::expr::Expr;
+use crate::model::expr::{Expr, Named};
 use crate::model::join::{Asof, Axis, Equality};
 use crate::model::limits::DECIMAL_DIGITS;
 use crate::model::side::Sides;
-use crate::model::spec::AsofSpec;
+use crate::model::spec::{AsofSpec, Direction};
 use crate::model::{Code, Kind, Result, Type, request};
 
 const DAY_NANOS: u128 = 86_400_000_000_000;
@@ -21,6 +21,10 @@ pub fn bind(spec: &AsofSpec, pointer: &str, scopes: Sides<&Scope>) -> Result<Aso
         left: scopes.left.key_side(&spec.left, &format!("{pointer}/left"))?,
         right: scopes.right.key_side(&spec.right, &format!("{pointer}/right"))?,
     };
+    between(&sides, spec.direction, spec.tolerance.as_ref(), pointer)
+}
+
+pub fn between(sides: &Sides<Named>, direction: Direction, most: Option<&Value>, pointer: &str) -> Result<Asof> {
     let exprs = Expr::meet(Sides::from_fn(|side| &sides[side].expr), Use::Order)
         .and_then(|exprs| Sides::try_from_fn(|side| exprs[side].order()))
         .map_err(|error| error.at(pointer))?;
@@ -29,13 +33,13 @@ pub fn bind(spec: &AsofSpec, pointer: &str, scopes: Sides<&Scope>) -> Result<Aso
         // Nothing can match, so any axis will do.
         return Ok(Asof {
             exprs,
-            direction: spec.direction,
+            direction,
             axis: Axis::Float,
             tolerance: None,
         });
     }
     let axis = axis(types).ok_or_else(|| {
-        let found = key::describe(&sides);
+        let found = key::describe(sides);
         let detail = format!(
             "asof needs two numbers, dates, times or intervals, and has {found}. Convert them with an expression."
         );
@@ -50,13 +54,10 @@ pub fn bind(spec: &AsofSpec, pointer: &str, scopes: Sides<&Scope>) -> Result<Aso
         };
         invalid(format!("The tolerance of these columns is {wanted}.")).at(format!("{pointer}/tolerance"))
     };
-    let tolerance = spec
-        .tolerance
-        .as_ref()
-        .map(|value| tolerance(value, axis, are_dates).ok_or_else(unusable));
+    let tolerance = most.map(|value| tolerance(value, axis, are_dates).ok_or_else(unusable));
     Ok(Asof {
         exprs,
-        direction: spec.direction,
+        direction,
         axis,
         tolerance: tolerance.transpose()?,
     })

@@ -1,5 +1,7 @@
 //! Binds SQL expressions, wherever in a job they stand.
 
+use sqlparser::ast::Ident;
+
 use crate::expression::{self, Resolver};
 use crate::model::error::quoted;
 use crate::model::expr::{Expr, Named};
@@ -61,8 +63,9 @@ impl<N: Names> Resolver for N {
         Names::params(self)
     }
 
-    fn column(&self, parts: &[String]) -> Result<Expr> {
-        Ok(self.resolve_parts(parts)?.expr)
+    fn column(&self, parts: &[Ident]) -> Result<Expr> {
+        let parts = Vec::from_iter(parts.iter().map(|part| part.value.clone()));
+        Ok(self.resolve_parts(&parts)?.expr)
     }
 
     fn in_aggregate(&self) -> Option<&dyn Resolver> {

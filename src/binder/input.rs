@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 
+use super::derived::Query;
 use super::scope::{Lacking, check_new_name};
 use super::{invalid, union};
 use crate::model::dataset::{HIDDEN, Snapshot};
@@ -12,6 +13,27 @@ use crate::model::expr::{Expr, ExprKind, Named};
 use crate::model::plan::{Input, InputKind, Member, Relation, Unnest};
 use crate::model::spec::{InputSpec, UnnestSpec};
 use crate::model::{Column, Result, Type, Warning, names};
+
+/// The rows of one input, and its columns.
+#[derive(Clone)]
+pub struct BoundInput {
+    pub number: usize,
+    pub rows: Arc<Relation>,
+    pub columns: Vec<Named>,
+    pub lacking: Option<Lacking>,
+}
+
+/// For a query whose rows are one derived input.
+impl From<Query> for BoundInput {
+    fn from(query: Query) -> Self {
+        Self {
+            number: query.rows.inputs()[0],
+            rows: query.rows,
+            columns: query.select,
+            lacking: None,
+        }
+    }
+}
 
 /// `datasets` are those of a union, or one. `only_reports` is set for a job that makes no rows.
 pub fn stored(
@@ -127,6 +149,7 @@ pub fn unnest(
         rows,
         whole: whole.clone(),
         separator: spec.split.clone(),
+        input,
         element: Expr::column(input, 0, &Type::native(element)),
     })
 }

@@ -11,7 +11,7 @@ use super::scope::{Merging, Scope};
 use super::{asof, fuzzy, invalid};
 use crate::model::doubt::Use;
 use crate::model::expr::{Changes, Expr, ExprKind, SortExpr};
-use crate::model::join::{Asof, Choice, Join, JoinType, Matching, Predicate, Rule};
+use crate::model::join::{Asof, Choice, Join, JoinOrigin, JoinType, Matching, Predicate, Rule};
 use crate::model::side::{Side, Sides};
 use crate::model::spec::{
     JoinKind, JoinOrderSpec, JoinOrdered, JoinSpec, Multiple, Overlap, Relationship, RuleSpec, Strategy,
@@ -55,6 +55,7 @@ pub fn bind(
     let order = order(spec, &format!("{pointer}/order_by"), scopes.right, &pairs)?;
     let join = Join {
         pointer: pointer.into(),
+        origin: JoinOrigin::at(pointer),
         names: Sides::from_fn(|side| scopes[side].aliases(" + ")),
         inputs: Sides::from_fn(|side| scopes[side].input_positions()),
         kind: spec.kind.into(),
@@ -185,10 +186,8 @@ fn order(spec: &JoinSpec, pointer: &str, right: &Scope, pairs: &Scope) -> Result
                 false,
             ),
         };
-        Ok(SortExpr {
-            expr: expr.and_then(|expr| expr.order()).map_err(|error| error.at(pointer))?,
-            is_descending,
-        })
+        let expr = expr.and_then(|expr| expr.order()).map_err(|error| error.at(pointer))?;
+        Ok(SortExpr::nulls_last(expr, is_descending))
     };
     spec.order_by.iter().enumerate().map(bind_item).collect()
 }

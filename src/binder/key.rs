@@ -34,16 +34,7 @@ pub fn bind(
         let pointer = format!("{pointer}/on/{position}");
         let sides = resolve(part, &pointer, scopes)?;
         merged.extend(merged_columns(&sides, scopes.left));
-        let sides = compared(sides, &normalize).map_err(|error| error.at(&pointer))?;
-        let equality = equality(&sides, !normalize.is_empty()).map_err(|error| error.at(pointer))?;
-        warnings.extend(differing_types(&sides).filter(|_| !normalize.contains(&Normalize::Zeros)));
-        parts.push(KeyPart {
-            exprs: Sides {
-                left: sides.left.expr,
-                right: sides.right.expr,
-            },
-            equality,
-        });
+        parts.push(bind_part(sides, &normalize, warnings).map_err(|error| error.at(pointer))?);
     }
     Ok(BoundKey {
         key: Key {
@@ -52,6 +43,19 @@ pub fn bind(
             normalize,
         },
         merged,
+    })
+}
+
+pub fn bind_part(sides: Sides<Named>, normalize: &[Normalize], warnings: &mut Vec<Warning>) -> Result<KeyPart> {
+    let sides = compared(sides, normalize)?;
+    let equality = equality(&sides, !normalize.is_empty())?;
+    warnings.extend(differing_types(&sides).filter(|_| !normalize.contains(&Normalize::Zeros)));
+    Ok(KeyPart {
+        exprs: Sides {
+            left: sides.left.expr,
+            right: sides.right.expr,
+        },
+        equality,
     })
 }
 

@@ -1,6 +1,8 @@
 //! Turns a job's body into a logical plan, checking all that can be checked without reading rows.
 
+mod aggregation;
 mod asof;
+mod derived;
 mod expression;
 mod fuzzy;
 mod group;
@@ -11,15 +13,18 @@ mod query;
 mod requirements;
 mod scope;
 mod select;
+mod sql;
 mod union;
+mod unmatched;
+mod window;
 
 use std::sync::Arc;
 
-use self::query::{Binder, Query};
+use self::derived::Query;
+use self::query::Binder;
 pub use self::requirements::{filters, may_number_rows, projection};
 use crate::model::dataset::Snapshot;
 use crate::model::doubt::Use;
-use crate::model::error::counted;
 use crate::model::expr::{Named, SortExpr};
 use crate::model::output::Format;
 use crate::model::plan::{Plan, Relation};
@@ -69,16 +74,12 @@ pub fn bind(spec: &JobSpec, datasets: &[Snapshot]) -> Result<Plan> {
 /// The plan for the rows of one side of a job's join that have no match. It is the same job's report that counts them.
 pub fn bind_unmatched(spec: &JobSpec, datasets: &[Snapshot], Unmatched { join, side }: Unmatched) -> Result<Plan> {
     spec.output.check()?;
-    if join >= spec.joins.len() {
-        let joins = counted(spec.joins.len() as u64, ["join", "joins"]);
-        return Err(Code::NotFound.because(format!("The job has {joins}, and join counts them from 0.")));
-    }
     if !spec.output.partition_by.is_empty() {
         return Err(invalid("Unmatched rows come as one file. Leave partition_by out."));
     }
     // These rows are a part of the report.
     let mut binder = Binder::new(datasets, true);
-    let Query { rows, select, .. } = binder.unmatched(spec, join, side)?;
+    let Query { rows, select, .. } = binder.written_join(spec, join)?.unmatched(side)?;
     Ok(Plan {
         inputs: binder.inputs,
         root: rows,

@@ -5,46 +5,35 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 
+use super::derived::{self, InputNumbers, Query};
 use super::expression::Names;
 use super::group::Groups;
+use super::input::BoundInput;
 use super::scope::{Lacking, References, Scope};
 use super::select::{self, Output, Selectable};
+use super::sql::Statement;
+use super::unmatched::WrittenJoin;
 use super::{input, invalid, join};
 use crate::model::dataset::Snapshot;
+use crate::model::error::counted;
 use crate::model::expr::{Expr, Named, SortExpr};
-use crate::model::inputs::Origin;
-use crate::model::join::{Join, JoinType};
+use crate::model::inputs::{Origin, too_many_inputs};
 use crate::model::output::OutputSpec;
 use crate::model::params::Params;
-use crate::model::plan::{Derived, Input, JoinedRelations, Relation};
-use crate::model::side::{Side, Sides};
-use crate::model::spec::{EngineChoice, InputSpec, JobSpec, JoinSpec, OrderSpec, Strategy};
+use crate::model::plan::{Derived, Input, JoinedRelations, Relation, RowOrder};
+use crate::model::side::Sides;
+use crate::model::spec::{EngineChoice, InputSpec, JobSpec, JoinSpec, OrderSpec};
 use crate::model::{Code, Error, Result, Type, Warning, limits, names};
 
 pub struct Binder<'a> {
     /// For each stored input that is not bound yet, its datasets.
     datasets: VecDeque<&'a [Snapshot]>,
-    /// Derived inputs are numbered after all that stored ones could be.
-    next_derived: usize,
+    numbers: InputNumbers,
     only_reports: bool,
     /// Set where the tables' columns are not known, so that any name is one of them.
     references: Option<References>,
     pub inputs: Vec<Input>,
     pub warnings: Vec<Warning>,
-}
-
-pub struct Query {
-    pub rows: Arc<Relation>,
-    pub select: Vec<Named>,
-    pub partition_by: Vec<usize>,
-}
-
-/// The rows of one input, and its columns.
-struct BoundInput {
-    number: usize,
-    rows: Arc<Relation>,
-    columns: Vec<Named>,
-    lacking: Option<Lacking>,
 }
 
 /// An input after its own `where`.
@@ -67,7 +56,7 @@ impl<'a> Binder<'a> {
     pub fn new(datasets: &'a [Snapshot], only_reports: bool) -> Self {
         Self {
             datasets: datasets.chunk_by(|_, next| next.is_stacked).collect(),
-            next_derived: limits::INPUTS,
+            numbers: InputNumbers::default(),
             only_reports,
             references: None,
             inputs: Vec::new(),
@@ -90,6 +79,16 @@ impl<'a> Binder<'a> {
     fn query(&mut self, spec: &JobSpec, pointer: &str, outer_params: &Params) -> Result<Query> {
         let at = |field: &str| format!("{pointer}/{field}");
         let params = outer_params.with(&spec.params, pointer)?;
+        if spec.sql.is_some() {
+            if self.references.is_some() {
+                return Err(Error::internal("SQL is bound only to tables whose columns are known"));
+            }
+            let mut query = self.sql(spec, pointer, params)?.0;
+            let names = query.select.iter().map(|named| named.name.as_str());
+            let position = |name: &str| names::require(name, names.clone(), "the output");
+            query.partition_by = bind_partitions(spec, query.select.len(), position)?;
+            return Ok(query);
+        }
         let inputs = self.filtered_inputs(spec, pointer, &params)?;
         let (mut rows, scope) = self.joined(&spec.joins, inputs)?;
         rows = rows.filtered(scope.predicate(spec.filter.as_deref(), &at("where"))?);
@@ -141,19 +140,48 @@ impl<'a> Binder<'a> {
                 picks_by_order: true,
             });
         }
-        if let Some(count) = spec.limit {
-            rows = Arc::new(Relation::Limit { rows, count });
-        }
         Ok(Query {
-            rows,
-            partition_by: bind_partitions(spec, &output)?,
+            rows: derived::limited(rows, spec.limit, spec.offset.unwrap_or(0)),
+            partition_by: bind_partitions(spec, output.columns.len(), |name| output.position(name))?,
             select: output.columns,
         })
     }
 
-    /// The rows of one side of the job's join at `position` that have no match, with that side's columns.
-    pub fn unmatched(&mut self, spec: &JobSpec, position: usize, side: Side) -> Result<Query> {
+    fn sql(&mut self, spec: &JobSpec, pointer: &str, params: Params) -> Result<(Query, Vec<WrittenJoin>)> {
+        let mut tables = Vec::new();
+        for (input, pointer) in spec.inputs(pointer) {
+            let name = input.alias.clone().unwrap_or_default();
+            let mut table = self.input(&input, &name, &pointer, &params)?;
+            let scope = Scope::of_input(
+                table.number,
+                &name,
+                table.columns.clone(),
+                table.lacking.clone(),
+                params.clone(),
+            );
+            table.rows = (table.rows).filtered(scope.predicate(input.filter.as_deref(), &format!("{pointer}/where"))?);
+            tables.push((name, table));
+        }
+        let statement = Statement::new(pointer, params, tables, &self.numbers, std::mem::take(&mut self.inputs));
+        let bound = statement.bind(spec)?;
+        self.inputs = bound.inputs;
+        self.warnings.extend(bound.warnings);
+        Ok((bound.query, bound.joins))
+    }
+
+    /// The job's own join at `position`.
+    pub fn written_join(&mut self, spec: &JobSpec, position: usize) -> Result<WrittenJoin> {
         let params = Params::default().with(&spec.params, "")?;
+        let lacking = |count: usize| {
+            let joins = counted(count as u64, ["join", "joins"]);
+            Code::NotFound.because(format!("The job has {joins}, and join counts them from 0."))
+        };
+        if spec.sql.is_some() {
+            let joins = self.sql(spec, "", params)?.1;
+            let count = joins.len();
+            return joins.into_iter().nth(position).ok_or_else(|| lacking(count));
+        }
+        let join = spec.joins.get(position).ok_or_else(|| lacking(spec.joins.len()))?;
         let mut inputs = self.filtered_inputs(spec, "", &params)?;
         inputs.truncate(position + 2);
         let right = inputs.pop().ok_or_else(|| Error::internal("a job has no input"))?;
@@ -162,36 +190,16 @@ impl<'a> Binder<'a> {
             left: &left_scope,
             right: &right.scope,
         };
-        let (join, _) = join::bind(&spec.joins[position], &right.pointer, scopes, &mut self.warnings)?;
-        // An anti join makes no pairs, and so is quick where keys repeat.
-        let is_anti = side == Side::Left && join.is_decided_by_keys();
-        let indicator = Named {
-            name: "side".into(),
-            expr: Expr::indicator(join.inputs.left.clone(), join.inputs.right.clone()),
-        };
-        let alone = match side {
-            Side::Left => "side = 'left_only'",
-            Side::Right => "side = 'right_only'",
-        };
-        let is_alone = Scope::of_input(0, "pairs", vec![indicator], None, params).predicate(Some(alone), "")?;
-        let join = Join {
-            kind: if is_anti { JoinType::Anti } else { JoinType::Full },
-            strategy: Strategy::Auto,
-            expect: None,
-            min_match: None,
-            ..join
-        };
-        let joined = Arc::new(Relation::Join(JoinedRelations {
-            sides: Sides {
-                left: left_rows,
-                right: right.rows,
+        let (join, _) = join::bind(join, &right.pointer, scopes, &mut self.warnings)?;
+        Ok(WrittenJoin {
+            columns: Sides::from_fn(|side| scopes[side].columns().to_vec()),
+            joined: JoinedRelations {
+                sides: Sides {
+                    left: left_rows,
+                    right: right.rows,
+                },
+                join: Arc::new(join),
             },
-            join: Arc::new(join),
-        }));
-        Ok(Query {
-            rows: joined.filtered(is_alone.filter(|_| !is_anti)),
-            select: scopes[side].columns().to_vec(),
-            partition_by: Vec::new(),
         })
     }
 
@@ -276,6 +284,9 @@ impl<'a> Binder<'a> {
                     has_rows: false,
                     references: Some(references),
                 }));
+                if number == limits::INPUTS {
+                    return Err(too_many_inputs().at(pointer));
+                }
                 self.inputs.push(stored);
                 BoundInput {
                     number,
@@ -292,7 +303,13 @@ impl<'a> Binder<'a> {
             mut columns,
             ..
         } = whole;
-        let bound = input::unnest(unnest, &format!("{pointer}/unnest"), rows, &columns, self.new_number())?;
+        let bound = input::unnest(
+            unnest,
+            &format!("{pointer}/unnest"),
+            rows,
+            &columns,
+            self.numbers.next(),
+        )?;
         columns.push(Named {
             name: unnest.name.clone(),
             expr: bound.element.clone(),
@@ -301,7 +318,7 @@ impl<'a> Binder<'a> {
             Arc::new(Relation::Unnest(bound)),
             &columns,
             Some(Expr::row_number(number)),
-            false,
+            RowOrder::AsRequired,
         ))
     }
 
@@ -321,17 +338,17 @@ impl<'a> Binder<'a> {
             return Err(invalid(detail).at(format!("{pointer}/{field}")));
         }
         let Query { mut rows, select, .. } = self.query(spec, pointer, params)?;
+        let is_limited = spec.sql.is_some() && derived::is_limited(&rows);
         if let Some(count) = spec.max_rows {
             let pointer = format!("{pointer}/max_rows");
             rows = Arc::new(Relation::AtMost { rows, count, pointer });
         }
-        let needs_order = spec.limit.is_some() && (spec.keep_order != Some(false) || !spec.order_by.is_empty());
-        Ok(self.derived(rows, &select, None, needs_order))
-    }
-
-    fn new_number(&mut self) -> usize {
-        self.next_derived += 1;
-        self.next_derived
+        let is_cut = spec.limit.is_some() || spec.offset.is_some() || is_limited;
+        let order = match is_cut && (spec.keep_order != Some(false) || !spec.order_by.is_empty() || is_limited) {
+            true => RowOrder::Needed,
+            false => RowOrder::AsRequired,
+        };
+        Ok(self.derived(rows, &select, None, order))
     }
 
     fn derived(
@@ -339,15 +356,15 @@ impl<'a> Binder<'a> {
         rows: Arc<Relation>,
         columns: &[Named],
         row_number: Option<Expr>,
-        needs_order: bool,
+        order: RowOrder,
     ) -> BoundInput {
-        let number = self.new_number();
+        let number = self.numbers.next();
         let derived = Derived {
             input: number,
             rows,
             columns: exprs(columns),
             row_number,
-            needs_order,
+            order,
         };
         BoundInput {
             number,
@@ -371,18 +388,19 @@ fn bind_order(spec: &JobSpec, pointer: &str, output: &Output) -> Result<Vec<Sort
         .map_err(|error| error.at(format!("{pointer}/{position}")))?;
         // A repeat changes no order, and would only make the sort's keys longer.
         if order.iter().all(|earlier| earlier.expr != expr) {
-            order.push(SortExpr { expr, is_descending });
+            order.push(SortExpr::nulls_last(expr, is_descending));
         }
     }
     Ok(order)
 }
 
-fn bind_partitions(spec: &JobSpec, output: &Output) -> Result<Vec<usize>> {
+/// `find` gives the position of a name among the result's `width` columns.
+fn bind_partitions(spec: &JobSpec, width: usize, find: impl Fn(&str) -> Result<usize>) -> Result<Vec<usize>> {
     let mut columns = Vec::new();
     for (position, name) in spec.output.partition_by.iter().enumerate() {
         let pointer = format!("/output/partition_by/{position}");
-        let column = output.position(name).map_err(|error| error.at(&pointer))?;
-        if columns.contains(&column) || columns.len() + 1 == output.columns.len() {
+        let column = find(name).map_err(|error| error.at(&pointer))?;
+        if columns.contains(&column) || columns.len() + 1 == width {
             return Err(
                 invalid("partition_by names each column once, and leaves at least one for the files.").at(pointer),
             );

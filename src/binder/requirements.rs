@@ -21,6 +21,19 @@ const EVERY_COLUMN: &str = "\0*";
 /// Binds the job to tables that have any column that is asked for. Gives the names that it refers to, and for each
 /// stored input whether it also uses columns without naming them. Nothing where it cannot be bound so.
 fn references(spec: &JobSpec, inputs: &[StoredInput]) -> Option<(Projection, Vec<bool>)> {
+    if let Some(sql) = &spec.sql {
+        let statement = sql.statement().ok()?;
+        // These have clauses of their own, which may name any column.
+        if spec
+            .inputs
+            .values()
+            .any(|input| input.query.is_some() || input.filter.is_some())
+        {
+            return None;
+        }
+        let are_whole = vec![statement.uses_unnamed_columns; inputs.len()];
+        return Some((Projection::of(statement.words.iter()), are_whole));
+    }
     let every_column = Column {
         name: EVERY_COLUMN.into(),
         ty: Type::native(DataType::Null),

@@ -404,7 +404,7 @@ fn beside(expr: &Expr, other: &Expr) -> Expr {
     expr.converted(is_text.then(|| Reading::loose(Notation::Utf8)))
 }
 
-fn either(first: &Expr, second: &Expr) -> Expr {
+pub fn either(first: &Expr, second: &Expr) -> Expr {
     let (first, second) = (&beside(first, second), &beside(second, first));
     let mut ty = (first.ty.widen(&second.ty)).unwrap_or_else(|| first.ty.mixed_with(&second.ty));
     // Each value keeps its own spelling, unless both sides are values of one type.

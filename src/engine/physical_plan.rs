@@ -232,7 +232,7 @@ impl<'a> PhysicalPlan<'a> {
         let (joins, unread) = (self.plan.root.joins(), self.plan.root.unread_joins());
         let may_warn = |join: &Join| {
             let is_unread = unread.iter().any(|joined| joined.join.pointer == join.pointer);
-            join.kind != JoinType::Anti && !self.plan.reports_on(join) && !is_unread
+            join.should_match() && !self.plan.reports_on(join) && !is_unread
         };
         let is_fruitless = |join: &Join| may_warn(join) && ran.of(join).ended_without_a_match();
         if !joins.iter().any(|joined| is_fruitless(&joined.join)) {
@@ -386,7 +386,7 @@ fn no_matches(plan: &Plan, observations: &Observations, report: Option<&Report>)
             Some(counted) => counted.left.rows > 0 && counted.right.rows > 0 && counted.left.matched_rows == 0,
             None => observations.of(join).saw_rows_but_no_match(),
         };
-        if is_fruitless && join.kind != JoinType::Anti {
+        if is_fruitless && join.should_match() {
             warnings.push(WarningCode::NoMatches.because(message!(
                 "No row of {} matched. Check the keys and the condition: {}.",
                 &join.names[Side::Right],

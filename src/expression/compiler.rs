@@ -99,6 +99,7 @@ impl Compiler {
             Operator::List => list::of_items(nodes),
             Operator::Subscript => operands(nodes).and_then(|[container, index]| list::subscript(container, index)),
             Operator::Slice => operands(nodes).and_then(|[list, first, last]| list::slice(list, first, last)),
+            Operator::AtMostOne => Ok(operators::at_most_one(only(nodes)?)),
             Operator::Function(name) => functions::find(name)?.call(nodes),
             Operator::Aggregate {
                 name,

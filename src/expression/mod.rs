@@ -9,6 +9,7 @@ mod arithmetic;
 mod bind;
 mod blend;
 mod bounds;
+mod build;
 mod call;
 mod cast;
 mod columns;
@@ -25,6 +26,7 @@ mod parse;
 mod pieces;
 mod range;
 mod readings;
+mod result_type;
 mod rows;
 mod shortcuts;
 mod tree;
@@ -34,25 +36,27 @@ mod values;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, new_empty_array};
-use arrow::datatypes::{DataType, Field, i256};
-use sqlparser::ast;
+use arrow::datatypes::{DataType, i256};
 
 pub use self::accumulator::Accumulator;
 pub use self::bind::Resolver;
-use self::bind::Typed;
 pub use self::bounds::{Alternative, Bound};
+pub use self::build::{
+    bind, bind_conjuncts, bind_parsed, call, computed, condition, literal, may_fail, replaced, unified,
+};
 use self::call::Call;
 use self::compiler::{Compiler, Input};
 pub use self::group_states::{GroupStates, Grouping};
 use self::kernel::MemoryGrant;
+pub use self::parse::conjuncts;
+use self::result_type::{exported_type, result_field};
 use self::rows::Rows;
 use self::tree::{Cost, ExpressionNode};
-use self::types::{Digits, SqlType};
+use self::types::SqlType;
 use crate::formats::arrays;
-use crate::formats::value::conform::{conform, stored_type};
-use crate::model::error::quoted;
-use crate::model::expr::{Expr, Expression, Written};
-use crate::model::{Code, Error, Result, Type, limits};
+use crate::formats::value::conform::conform;
+use crate::model::expr::{Expr, Expression};
+use crate::model::{Code, Error, Result, limits};
 use crate::runtime::stop::Stop;
 
 /// The rows that are evaluated at once, so that the values between two nodes stay in the processor's cache.
@@ -61,63 +65,6 @@ const SLICE_ROWS: usize = 8192;
 const SLICE_BYTES: usize = limits::RECORD_BYTES;
 /// A single row has room for a few values of the greatest size.
 const ROW_BYTES: usize = 6 * limits::RECORD_BYTES;
-
-/// The typed tree of the expression that stands at `pointer` in a job.
-pub fn bind(sql: &str, pointer: &str, names: &dyn Resolver) -> Result<Expr> {
-    let bound = parse::parse(sql).and_then(|parsed| bind_parsed(&parsed, sql, pointer, names));
-    bound.map_err(|error| error.at(pointer))
-}
-
-/// Those of the conditions that `AND` joins in `sql` which can be bound with these names.
-pub fn bind_conjuncts(sql: &str, pointer: &str, names: &dyn Resolver) -> Vec<Expr> {
-    let Ok(parsed) = parse::parse(sql) else {
-        return Vec::new();
-    };
-    let conjuncts = parse::conjuncts(&parsed).into_iter();
-    conjuncts
-        .filter_map(|conjunct| bind_parsed(conjunct, sql, pointer, names).ok())
-        .collect()
-}
-
-fn bind_parsed(parsed: &ast::Expr, sql: &str, pointer: &str, names: &dyn Resolver) -> Result<Expr> {
-    let Typed { expr, node } = bind::bind(parsed, names)?;
-    // An expression that is only a name is that column, and so keeps its spelling: 1.5 does not become 1.50.
-    if matches!(parsed, ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_)) {
-        return Ok(expr);
-    }
-    let cells = node.cells.as_deref();
-    let ty = Type {
-        spelled: own_decimals(&node).is_some(),
-        reads_as: cells.and_then(|cells| cells.reads_as.clone()),
-        doubts: cells.map(|cells| cells.doubts.clone()).unwrap_or_default(),
-        ..Type::native(result_field(&node)?.data_type().clone())
-    };
-    let written = Written {
-        pointer: pointer.into(),
-        excerpt: quoted(sql),
-    };
-    Ok(Expr::computed(expr, ty, &written))
-}
-
-fn exported_type(node: &ExpressionNode) -> DataType {
-    node.stored_as.clone().unwrap_or_else(|| columns::stored_type(&node.ty))
-}
-
-fn result_field(node: &ExpressionNode) -> Result<Field> {
-    Ok(Field::new(
-        "",
-        stored_type(&Field::new("", exported_type(node), true), 0)?,
-        true,
-    ))
-}
-
-/// The digits of a result whose values differ in their count of decimals. Text shows each with its own.
-fn own_decimals(node: &ExpressionNode) -> Option<Digits> {
-    match node.ty {
-        SqlType::Numeric(digits) if !digits.is_uniform && node.stored_as.is_none() => Some(digits),
-        _ => None,
-    }
-}
 
 pub enum Argument<'a> {
     Expr(&'a Expr),
@@ -356,14 +303,13 @@ impl Compiled {
     }
 
     fn placed(&self, error: Error) -> Error {
-        let Written { pointer, excerpt } = &self.source.written;
+        let written = &self.source.written;
         match error.code() {
-            Code::BadValue => Code::BadValue
-                .because(format!(
-                    "{excerpt} failed: {error}. Guard it with CASE, nullif or TRY_CAST."
-                ))
-                .at(pointer),
-            Code::TooLarge => error.at(pointer),
+            Code::BadValue => written.place(Code::BadValue.because(format!(
+                "{} failed: {error}. Guard it with CASE, nullif or TRY_CAST.",
+                written.excerpt
+            ))),
+            Code::TooLarge => written.place(error),
             _ => error,
         }
     }

@@ -13,6 +13,7 @@ use super::functions::{self, list, pattern, text};
 use super::readings;
 use super::tree::{Comparison, Connective, Difference, ExpressionNode, Operation};
 use super::types::{SqlType, invalid};
+use super::values::failure;
 use crate::model::doubt::Use;
 use crate::model::{Error, Result};
 
@@ -71,6 +72,17 @@ pub fn binary(left: ExpressionNode, operator: &BinaryOperator, right: Expression
         Op::PGOverlap => list::holds(left, Connective::Or, right),
         other => Err(unsupported(other)),
     }
+}
+
+pub fn at_most_one(count: ExpressionNode) -> ExpressionNode {
+    ExpressionNode::call(vec![count], SqlType::Boolean, |call| {
+        call.map(|count: i64| match count {
+            ..=1 => Ok(true),
+            _ => Err(failure(format!(
+                "a subquery that stands for one value gave {count} rows, where LIMIT 1 or an aggregate would give one"
+            ))),
+        })
+    })
 }
 
 fn subtract(minuend: ExpressionNode, subtrahend: ExpressionNode) -> Result<ExpressionNode> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
+use sqlparser::tokenizer::Location;
 use utoipa::ToSchema;
 
 use super::message::{Message, message};
@@ -80,6 +81,7 @@ impl Code {
             code: self,
             pointer: None,
             line: None,
+            column: None,
             doubt: None,
         }))
     }
@@ -99,9 +101,12 @@ pub struct Problem {
     /// A JSON pointer into the request.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pointer: Option<String>,
-    /// The line in the file, from 1.
+    /// The line in the file or in the SQL, from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u64>,
+    /// The character in that line of SQL, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub column: Option<u64>,
     /// With `ambiguous_values`, where the column is a dataset's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub doubt: Option<Question>,
@@ -149,6 +154,15 @@ impl Error {
     pub fn on_line(mut self, line: u64) -> Self {
         self.0.line = Some(line);
         self.within(format_args!("Line {line}"))
+    }
+
+    /// Names a place in the job's SQL, unless a closer one is named already. The parser has line 0 for no place.
+    pub fn in_sql(mut self, Location { line, column }: Location) -> Self {
+        if self.0.line.is_some() || line == 0 {
+            return self;
+        }
+        (self.0.line, self.0.column) = (Some(line), Some(column));
+        self.within(format_args!("Line {line}, column {column}"))
     }
 
     /// Puts the name of a place in front of the detail.

@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use sqlparser::ast::BinaryOperator;
+use sqlparser::tokenizer::Location;
 
 use super::doubt::Use;
+use super::error::quoted;
 use super::meeting::{self, Conversion};
 use super::operator::{Literal, Operator};
 use super::reading::Notation;
 use super::side::Sides;
-use super::{Column, Result, Type};
+use super::{Column, Error, Result, Type};
 
 /// Something that has a value in each row. It means the same at every node of a plan.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,6 +33,8 @@ pub enum ExprKind {
     RowNumber {
         input: usize,
     },
+    /// Null in every row.
+    Null,
     /// The first of two expressions that is not null.
     Either(Arc<[Expr; 2]>),
     /// The values that an expression's cells spell in this notation.
@@ -158,6 +162,27 @@ impl Expr {
         })
     }
 
+    /// Its root, or for an expression, that of its body.
+    pub fn body(&self) -> &Self {
+        match &self.kind {
+            ExprKind::Expression(expression) => &expression.body,
+            _ => self,
+        }
+    }
+
+    /// The call at its root.
+    pub fn call(&self) -> Option<&Call> {
+        match &self.body().kind {
+            ExprKind::Call(call) => Some(call),
+            _ => None,
+        }
+    }
+
+    /// Whether any part of it is a call of such an operator.
+    pub fn calls(&self, is_meant: impl Fn(&Operator) -> bool) -> bool {
+        (self.nodes()).any(|node| matches!(&node.kind, ExprKind::Call(call) if is_meant(&call.operator)))
+    }
+
     /// Whether it reads any input for which `is_meant` holds.
     pub fn reads(&self, is_meant: &dyn Fn(usize) -> bool) -> bool {
         let any = |left: &[usize], right: &[usize]| left.iter().chain(right).any(|input| is_meant(*input));
@@ -245,19 +270,26 @@ pub struct Changes {
     pub inputs: Sides<Vec<usize>>,
 }
 
-/// One part of an order. Nulls come last in either direction.
-#[derive(Clone, Debug)]
+/// One part of an order.
+#[derive(Clone, Debug, PartialEq)]
 pub struct SortExpr {
     pub expr: Expr,
     pub is_descending: bool,
+    pub nulls_first: bool,
 }
 
 impl SortExpr {
-    pub fn ascending(expr: Expr) -> Self {
+    /// As a job's `order_by` sorts: nulls come last in either direction.
+    pub fn nulls_last(expr: Expr, is_descending: bool) -> Self {
         Self {
             expr,
-            is_descending: false,
+            is_descending,
+            nulls_first: false,
         }
+    }
+
+    pub fn ascending(expr: Expr) -> Self {
+        Self::nulls_last(expr, false)
     }
 }
 
@@ -280,6 +312,23 @@ pub struct Written {
     pub pointer: String,
     /// In quotes, and cut where it is long.
     pub excerpt: String,
+    /// Where it starts in the job's `sql`. It is empty for an expression that is a field of its own.
+    pub location: Location,
+}
+
+impl Written {
+    pub fn new(pointer: &str, sql: &str) -> Self {
+        Self {
+            pointer: pointer.into(),
+            excerpt: quoted(sql),
+            location: Location::empty(),
+        }
+    }
+
+    /// Names its place in an error that has none.
+    pub fn place(&self, error: Error) -> Error {
+        error.in_sql(self.location).at(&self.pointer)
+    }
 }
 
 impl PartialEq for Written {

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
 use super::connection::Location;
+use super::params::pointer_step;
 use super::spec::{FromSpec, InputSpec, JobSpec};
-use super::{Code, Result, limits};
+use super::sql::{self, Sql};
+use super::{Code, Error, Result, limits};
 
 /// Where an input's rows come from.
 pub enum Origin<'a> {
@@ -45,6 +48,13 @@ pub struct ConnectionInput {
 }
 
 impl InputSpec {
+    fn of_dataset(reference: &str) -> Self {
+        Self {
+            dataset: Some(reference.into()),
+            ..Self::default()
+        }
+    }
+
     pub fn origin(&self, pointer: &str) -> Result<Origin<'_>> {
         const SOURCES: &str = "dataset, query, union, rows and connection";
         let invalid =
@@ -93,14 +103,35 @@ impl InputSpec {
 }
 
 impl JobSpec {
-    /// `from` and the input of each join, with the pointers to them. `pointer` is that of the job itself.
+    /// Each table that its SQL reads, under the name that it has there. SQL that cannot be parsed reads none.
+    fn sql_inputs(&self, sql: &Sql, pointer: &str) -> Vec<(InputSpec, String)> {
+        let tables = sql.statement().map_or(&[][..], |statement| &statement.tables);
+        let mut found = IndexMap::new();
+        for table in tables {
+            let is_alike = |(name, _): &(&String, _)| sql::is_name_of(table, name);
+            let given = (self.inputs.get_key_value(&table.value)).or_else(|| self.inputs.iter().find(is_alike));
+            let (name, input, at) = match given {
+                Some((name, input)) => (name, input.clone(), format!("{pointer}/inputs/{}", pointer_step(name))),
+                None => (
+                    &table.value,
+                    InputSpec::of_dataset(&table.value),
+                    format!("{pointer}/sql"),
+                ),
+            };
+            let alias = Some(name.clone());
+            found.entry(name).or_insert((InputSpec { alias, ..input }, at));
+        }
+        found.into_values().collect()
+    }
+
+    /// `from` and the input of each join, or the tables of `sql`, with the pointers to them. `pointer` is that of the
+    /// job itself.
     pub fn inputs(&self, pointer: &str) -> Vec<(InputSpec, String)> {
-        let first = match &self.from {
-            FromSpec::Name(dataset) => InputSpec {
-                dataset: Some(dataset.clone()),
-                ..InputSpec::default()
-            },
-            FromSpec::Full(input) => input.clone(),
+        let first = match (&self.sql, &self.from) {
+            (Some(sql), _) => return self.sql_inputs(sql, pointer),
+            (None, None) => return Vec::new(),
+            (None, Some(FromSpec::Name(dataset))) => InputSpec::of_dataset(dataset),
+            (None, Some(FromSpec::Full(input))) => input.clone(),
         };
         let joined = self.joins.iter().enumerate().map(|(position, join)| {
             let input = InputSpec {
@@ -133,15 +164,58 @@ impl JobSpec {
         Ok(found)
     }
 
+    /// Refuses a job that is not either SQL, or `from` with its clauses.
+    fn check_form(&self, pointer: &str) -> Result<()> {
+        let invalid =
+            |field: &str, detail: String| Err(Code::InvalidJob.because(detail).at(format!("{pointer}/{field}")));
+        let Some(sql) = &self.sql else {
+            return match self.from {
+                None => Err(Code::InvalidRequest
+                    .because("This job names no rows. Give it from, or sql.")
+                    .at(pointer)),
+                Some(_) if self.inputs.is_empty() => Ok(()),
+                Some(_) => invalid(
+                    "inputs",
+                    "inputs goes with sql. Put each input in from or in joins.".into(),
+                ),
+            };
+        };
+        let clauses = [
+            ("from", self.from.is_some()),
+            ("joins", !self.joins.is_empty()),
+            ("where", self.filter.is_some()),
+            ("group_by", self.group_by.is_some()),
+            ("select", self.select.is_some()),
+            ("having", self.having.is_some()),
+            ("distinct", self.distinct),
+            ("order_by", !self.order_by.is_empty()),
+            ("distinct_on", !self.distinct_on.is_empty()),
+            ("limit", self.limit.is_some()),
+            ("offset", self.offset.is_some()),
+        ];
+        if let Some((field, _)) = clauses.into_iter().find(|(_, is_given)| *is_given) {
+            return invalid(
+                field,
+                format!("sql takes the place of {field}. Say it in the SQL, or leave sql out."),
+            );
+        }
+        if let Some((name, _)) = self.inputs.iter().find(|(_, input)| input.alias.is_some()) {
+            let field = format!("inputs/{}/as", pointer_step(name));
+            return invalid(&field, "This input has its name in inputs. Leave \"as\" out.".into());
+        }
+        sql.statement()
+            .map(|_| ())
+            .map_err(|error| error.at(format!("{pointer}/sql")))
+    }
+
     fn find_stored_inputs(&self, pointer: &str, depth: usize, found: &mut Vec<StoredInput>) -> Result<()> {
         if depth > limits::QUERY_NESTING {
             let detail = "Queries are nested more than 16 deep. Store an inner one first, with save_as.";
             return Err(Code::TooLarge.because(detail).at(pointer));
         }
-        let too_many = || {
-            let detail = "A job has at most 32 inputs, with those of its queries. Join some first, with save_as.";
-            Code::TooLarge.because(detail).at(format!("{pointer}/joins"))
-        };
+        self.check_form(pointer)?;
+        let field = if self.sql.is_some() { "sql" } else { "joins" };
+        let too_many = || too_many_inputs().at(format!("{pointer}/{field}"));
         for (position, (input, pointer)) in self.inputs(pointer).into_iter().enumerate() {
             let datasets = |references, is_union| InputSource::Datasets {
                 references,
@@ -171,6 +245,11 @@ impl JobSpec {
         }
         Ok(())
     }
+}
+
+pub fn too_many_inputs() -> Error {
+    let detail = "A job has at most 64 inputs, with those of its queries. Join some first, with save_as.";
+    Code::TooLarge.because(detail)
 }
 
 impl StoredInput {

@@ -9,11 +9,13 @@ use super::{Kind, Type, limits};
 
 #[derive(Clone, Debug)]
 pub struct Join {
-    /// Where it stands in the job's body, such as `/joins/0`.
+    /// Where it stands in the job's body, such as `/joins/0`. One of SQL has a number after `/sql` instead. Two joins of
+    /// a plan with one pointer are copies of each other.
     pub pointer: String,
+    pub origin: JoinOrigin,
     /// What messages call each side.
     pub names: Sides<String>,
-    /// The inputs whose columns each side has. The right side has one, unless the join was reordered.
+    /// The inputs whose columns each side has. In a job's `joins` the right side has one.
     pub inputs: Sides<Vec<usize>>,
     pub kind: JoinType,
     pub matching: Matching,
@@ -27,6 +29,24 @@ pub struct Join {
     /// Set where the optimizer made it: the pairs with equal keys that it expects. Such a join has the pointer of a
     /// written one, and the side to build on the right.
     pub estimated_pairs: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JoinOrigin {
+    /// It is one of the job's own joins, which its answers list.
+    Listed,
+    /// It was written in a `query`.
+    Nested,
+    /// It does the work of a subquery or of a set operation, and it is no surprise if nothing matches.
+    Implied,
+}
+
+impl JoinOrigin {
+    /// That of a join that was written at `pointer`.
+    pub fn at(pointer: &str) -> Self {
+        let is_nested = pointer.contains("/query/");
+        if is_nested { Self::Nested } else { Self::Listed }
+    }
 }
 
 /// Which rows are output, once it is known which match. It goes with any [`Matching`], since the report runs every
@@ -268,9 +288,13 @@ impl Join {
         Expr::rule_number(self.inputs.right[0])
     }
 
-    /// Whether it is one of the job's own joins, which its answers list, and not one of a query.
     pub fn is_listed(&self) -> bool {
-        !self.pointer.contains("/query/")
+        self.origin == JoinOrigin::Listed
+    }
+
+    /// Whether it is worth a warning if none of its rows match.
+    pub fn should_match(&self) -> bool {
+        self.kind != JoinType::Anti && self.origin != JoinOrigin::Implied
     }
 
     pub fn is_reordered(&self) -> bool {

@@ -8,8 +8,20 @@ pub const FOOTER_LINES: u64 = 10_000;
 /// Levels of nesting, in data and in expressions.
 pub const NESTING: usize = 64;
 pub const EXPRESSION_TERMS: usize = 1_000;
-pub const INPUTS: usize = 32;
+pub const INPUTS: usize = 64;
 pub const QUERY_NESTING: usize = 16;
+/// Words, values and signs in one statement.
+pub const SQL_TOKENS: usize = 100_000;
+/// `UNION`, `INTERSECT` and `EXCEPT` in one statement.
+pub const SET_OPERATIONS: usize = 64;
+/// Of one `GROUP BY`.
+pub const GROUPING_SETS: usize = 256;
+/// Of one `VALUES`.
+pub const VALUES_ROWS: usize = 5_000;
+/// In the plan of one statement, where a `WITH` query counts each time that it is used.
+pub const RELATIONS: usize = 20_000;
+/// In the plan of one statement, counted as its relations are.
+pub const JOINS: usize = 500;
 /// Datasets in all of a job's unions together.
 pub const STACKED_DATASETS: usize = 10_000;
 /// Rules in one join's `otherwise`.

@@ -52,10 +52,22 @@ pub enum Operator {
     Subscript,
     Slice,
     Function(String),
+    /// Of the count of a subquery's rows: true for 1, and a failure for more.
+    AtMostOne,
     /// Its arguments, and last any filter.
     Aggregate {
         name: String,
         is_distinct: bool,
         has_filter: bool,
     },
+}
+
+impl Operator {
+    pub fn is_aggregate(&self) -> bool {
+        matches!(self, Self::Aggregate { .. })
+    }
+
+    pub fn is_window(&self) -> bool {
+        todo!("window")
+    }
 }

@@ -1,6 +1,7 @@
 //! The logical plan: a job with every name resolved and every option checked. It says which rows a job gives, and
 //! in which order, and nothing of how they are made.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -65,8 +66,19 @@ pub struct Member {
 pub enum Relation {
     /// The rows of one of the plan's inputs.
     Scan(usize),
+    /// One row without columns.
+    SingleRow,
     Derived(Derived),
+    /// The rows of each part in turn. All are [derived](Derived) inputs with one number, whose columns hold the same
+    /// kinds of values. A column is spelled where it is in any part.
+    Union(Vec<Arc<Relation>>),
+    /// The same rows. They are computed once for all relations of a plan that have this `id`, which are copies.
+    Shared {
+        id: usize,
+        rows: Arc<Relation>,
+    },
     Unnest(Unnest),
+    Window(Window),
     Filter {
         rows: Arc<Relation>,
         predicate: Expr,
@@ -94,6 +106,11 @@ pub enum Relation {
         rows: Arc<Relation>,
         count: u64,
     },
+    /// All rows after the first `count`.
+    Offset {
+        rows: Arc<Relation>,
+        count: u64,
+    },
     /// The same rows. More than `count` are an error, at `pointer`.
     AtMost {
         rows: Arc<Relation>,
@@ -116,14 +133,42 @@ pub enum Relation {
 /// An input whose columns are expressions of other rows.
 #[derive(Clone, Debug)]
 pub struct Derived {
-    /// No other input has this number.
+    /// No other input has this number, but for the other parts of a union.
     pub input: usize,
     pub rows: Arc<Relation>,
     pub columns: Vec<Expr>,
     /// What `_row` is. Without it, the rows are counted.
     pub row_number: Option<Expr>,
-    /// Which rows there are depends on their order, as under a limit.
-    pub needs_order: bool,
+    pub order: RowOrder,
+}
+
+/// What a derived input asks of the order of its rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RowOrder {
+    /// It is kept where what is above needs it.
+    AsRequired,
+    /// Which rows there are depends on it, as under a limit.
+    Needed,
+    /// None is promised, as for SQL's groups.
+    Any,
+}
+
+impl RowOrder {
+    /// Whether it is kept, given whether what is above needs it.
+    pub fn is_kept(self, is_required: bool) -> bool {
+        self == Self::Needed || self == Self::AsRequired && is_required
+    }
+}
+
+/// The same rows in the same order, with a column of a new input for each function.
+#[derive(Clone, Debug)]
+pub struct Window {
+    pub rows: Arc<Relation>,
+    pub input: usize,
+    pub partition: Vec<Expr>,
+    /// Rows that tie keep their order.
+    pub order: Vec<SortExpr>,
+    pub functions: Vec<Expr>,
 }
 
 /// Each row once for each of its elements, or once with null where it has none.
@@ -133,6 +178,8 @@ pub struct Unnest {
     /// A list, or where there is a separator, anything that has a text.
     pub whole: Expr,
     pub separator: Option<String>,
+    /// A new one, whose only column is `element`.
+    pub input: usize,
     pub element: Expr,
 }
 
@@ -153,10 +200,14 @@ impl Relation {
     /// The relations of which it is made.
     pub fn children(&self) -> Vec<&Self> {
         match self {
-            Self::Scan(_) => Vec::new(),
+            Self::Scan(_) | Self::SingleRow => Vec::new(),
+            Self::Union(parts) => parts.iter().map(Arc::as_ref).collect(),
             Self::Join(joined) => vec![&joined.sides.left, &joined.sides.right],
             Self::Derived(Derived { rows, .. })
             | Self::Unnest(Unnest { rows, .. })
+            | Self::Window(Window { rows, .. })
+            | Self::Shared { rows, .. }
+            | Self::Offset { rows, .. }
             | Self::Filter { rows, .. }
             | Self::Group { rows, .. }
             | Self::Distinct { rows, .. }
@@ -170,10 +221,14 @@ impl Relation {
 
     pub fn children_mut(&mut self) -> Vec<&mut Arc<Self>> {
         match self {
-            Self::Scan(_) => Vec::new(),
+            Self::Scan(_) | Self::SingleRow => Vec::new(),
+            Self::Union(parts) => parts.iter_mut().collect(),
             Self::Join(JoinedRelations { sides, .. }) => vec![&mut sides.left, &mut sides.right],
             Self::Derived(Derived { rows, .. })
             | Self::Unnest(Unnest { rows, .. })
+            | Self::Window(Window { rows, .. })
+            | Self::Shared { rows, .. }
+            | Self::Offset { rows, .. }
             | Self::Filter { rows, .. }
             | Self::Group { rows, .. }
             | Self::Distinct { rows, .. }
@@ -185,21 +240,51 @@ impl Relation {
         }
     }
 
-    /// It and all below it, each after its children.
+    /// It and all below it, each after its children. What is shared comes once, below its first use.
     pub fn all(&self) -> Vec<&Self> {
-        self.children().into_iter().flat_map(Self::all).chain([self]).collect()
+        let mut all = Vec::new();
+        self.collect_all(&mut all, &mut HashSet::new());
+        all
+    }
+
+    fn collect_all<'a>(&'a self, all: &mut Vec<&'a Self>, shared: &mut HashSet<usize>) {
+        if !matches!(self, Self::Shared { id, .. } if !shared.insert(*id)) {
+            (self.children().into_iter()).for_each(|child| child.collect_all(all, shared));
+        }
+        all.push(self);
+    }
+
+    /// The inputs whose columns its rows have.
+    pub fn inputs(&self) -> Vec<usize> {
+        match self {
+            Self::Scan(input) | Self::Derived(Derived { input, .. }) => vec![*input],
+            Self::Union(parts) => parts[0].inputs(),
+            Self::Join(joined) if joined.join.kind.only_filters() => joined.sides.left.inputs(),
+            Self::Window(Window { rows, input, .. }) | Self::Unnest(Unnest { rows, input, .. }) => {
+                [rows.inputs(), vec![*input]].concat()
+            }
+            other => other.children().into_iter().flat_map(Self::inputs).collect(),
+        }
     }
 
     /// Those that it evaluates itself.
-    fn exprs(&self) -> Vec<&Expr> {
+    pub fn exprs(&self) -> Vec<&Expr> {
         match self {
             Self::Scan(_)
+            | Self::SingleRow
+            | Self::Union(_)
+            | Self::Shared { .. }
+            | Self::Offset { .. }
             | Self::Limit { .. }
             | Self::AtMost { .. }
             | Self::RestoreOrder { .. }
             | Self::Numbered { .. } => Vec::new(),
             Self::Derived(derived) => derived.columns.iter().chain(&derived.row_number).collect(),
             Self::Unnest(unnest) => vec![&unnest.whole],
+            Self::Window(window) => {
+                let order = window.order.iter().map(|part| &part.expr);
+                window.partition.iter().chain(order).chain(&window.functions).collect()
+            }
             Self::Filter { predicate, .. } => vec![predicate],
             Self::Join(joined) => joined.join.exprs(),
             Self::Group { keys, .. } | Self::Distinct { keys, .. } => keys.iter().collect(),
@@ -213,7 +298,8 @@ impl Relation {
             Self::Join(joined) => Some(joined),
             _ => None,
         });
-        joins.collect()
+        let mut seen = HashSet::new();
+        joins.filter(|joined| seen.insert(&joined.join.pointer)).collect()
     }
 
     /// Those of its joins that never run, since none of their rows is wanted.
@@ -234,7 +320,7 @@ impl Relation {
     pub fn multiplies_on_purpose(&self) -> bool {
         self.all().into_iter().any(|relation| match relation {
             Self::Join(joined) => matches!(joined.join.matching, Matching::Cross),
-            other => matches!(other, Self::Unnest(_)),
+            other => matches!(other, Self::Unnest(_) | Self::Union(_) | Self::Shared { .. }),
         })
     }
 
@@ -246,7 +332,7 @@ impl Relation {
     /// How many rows it has, given how many its last join makes. Nothing where that does not settle it.
     pub fn rows_after_joins(&self, joined_rows: u64) -> Option<u64> {
         match self {
-            Self::Join(_) => Some(joined_rows),
+            Self::Join(joined) if joined.join.is_listed() => Some(joined_rows),
             Self::Sort { rows, .. } => rows.rows_after_joins(joined_rows),
             Self::Limit { rows, count } => Some(rows.rows_after_joins(joined_rows)?.min(*count)),
             _ => None,

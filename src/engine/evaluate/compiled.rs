@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringArray, StringBuilder};
+use arrow::array::{Array, ArrayRef, AsArray, StringArray, StringBuilder, new_null_array};
 use arrow::compute::kernels::zip::zip;
 
 use super::changes;
@@ -138,6 +138,10 @@ fn value_definition(expr: &Expr, stop: &Stop) -> Result<Option<Definition>> {
         ExprKind::Column { .. } | ExprKind::RowNumber { .. } | ExprKind::Rule { .. } | ExprKind::Score { .. } => None,
         ExprKind::Literal(_) | ExprKind::Call(_) => {
             return Err(Error::internal("a part of an expression is no column"));
+        }
+        ExprKind::Null => {
+            let data = expr.ty.data.clone();
+            defined(Vec::new(), move |_, rows| Ok(new_null_array(&data, rows)))
         }
         ExprKind::Changes(compared) => definition(&changes::slot(compared), stop)?,
         // The two sides may have different types, and text loses no digit of either.

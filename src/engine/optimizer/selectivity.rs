@@ -125,10 +125,7 @@ fn bounds<'a>(test: &'a Expr, inputs: &[Input]) -> Option<(&'a Expr, [f64; 2])> 
 fn value_of(constant: &Expr, data: &DataType) -> Option<f64> {
     let expression = Arc::new(Expression {
         body: constant.clone(),
-        written: Written {
-            pointer: String::new(),
-            excerpt: String::new(),
-        },
+        written: Written::new("", ""),
     });
     let compiled = Compiled::new(&expression, &Stop::default()).ok()?;
     if !compiled.is_cheap() || compiled.arguments().next().is_some() {

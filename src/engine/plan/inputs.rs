@@ -71,7 +71,10 @@ impl Planner<'_> {
         let mut input = self.relation(
             &derived.rows,
             &inner,
-            required.in_order_if(derived.needs_order || is_counted),
+            RequiredProperties {
+                keeps_order: derived.order.is_kept(required.keeps_order) || is_counted,
+                ..required
+            },
         )?;
         self.text_bytes.insert(derived.input, input.estimate.row_bytes);
         if is_counted {

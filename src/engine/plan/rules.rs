@@ -75,6 +75,7 @@ pub(super) fn number_key(join: &Join) -> Key {
 pub(super) fn part_of(whole: &Join, kind: JoinType, matching: Matching, strategy: Strategy) -> Arc<Join> {
     Arc::new(Join {
         pointer: whole.pointer.clone(),
+        origin: whole.origin,
         names: whole.names.clone(),
         inputs: whole.inputs.clone(),
         kind,

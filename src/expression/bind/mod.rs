@@ -28,10 +28,25 @@ pub trait Resolver {
     fn params(&self) -> &Params;
 
     /// A name is given as its parts.
-    fn column(&self, parts: &[String]) -> Result<Expr>;
+    fn column(&self, parts: &[Ident]) -> Result<Expr>;
 
     /// What names mean in the arguments of an aggregate. Nothing where there may be none.
     fn in_aggregate(&self) -> Option<&dyn Resolver>;
+
+    /// For a part that a statement binds itself, such as a subquery.
+    fn bound(&self, _parsed: &ast::Expr) -> Result<Option<Expr>> {
+        Ok(None)
+    }
+
+    /// Adds to an error where the part stands that has caused it.
+    fn locate(&self, error: Error, _parsed: &ast::Expr) -> Error {
+        error
+    }
+
+    /// What a `WINDOW` clause has defined.
+    fn named_window(&self, _name: &Ident) -> Option<ast::WindowSpec> {
+        None
+    }
 }
 
 /// An expression, and the compiled form from which its type is known.
@@ -66,7 +81,7 @@ fn not_allowed(parsed: &ast::Expr) -> Error {
     ))
 }
 
-fn typed(kind: ExprKind, node: ExpressionNode) -> Typed {
+pub(super) fn typed(kind: ExprKind, node: ExpressionNode) -> Typed {
     let ty = Type::native(columns::stored_type(&node.ty));
     Typed {
         expr: Expr { kind, ty },
@@ -90,7 +105,7 @@ impl Binder<'_> {
         if self.depth > MAX_DEPTH {
             return Err(too_long());
         }
-        let bound = self.form(parsed)?;
+        let bound = self.form(parsed).map_err(|error| self.names.locate(error, parsed))?;
         self.depth -= 1;
         if self.exprs > limits::EXPRESSION_TERMS || bound.node.size > MAX_NODES {
             Err(too_long())
@@ -126,6 +141,12 @@ impl Binder<'_> {
 
     fn form(&mut self, parsed: &ast::Expr) -> Result<Typed> {
         use ast::Expr::*;
+        if let Some(expr) = self.names.bound(parsed)? {
+            self.exprs += 1;
+            let expr = expr.body().clone();
+            let node = self.compiler.compile(&expr)?;
+            return Ok(Typed { expr, node });
+        }
         if let Some(number) = literal::signed_number(parsed) {
             return self.literal(Literal::Number(number));
         }
@@ -231,9 +252,7 @@ impl Binder<'_> {
 
     fn column(&mut self, parts: &[Ident]) -> Result<Typed> {
         self.exprs += 1;
-        let expr = self
-            .names
-            .column(&Vec::from_iter(parts.iter().map(|part| part.value.clone())))?;
+        let expr = self.names.column(parts)?;
         Ok(Typed {
             node: self.compiler.column(&expr)?,
             expr,

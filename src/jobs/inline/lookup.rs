@@ -90,7 +90,7 @@ pub struct Lookups {
 impl Lookups {
     pub async fn join(&self, workspace: &str, body: &[u8], options: &[(String, String)]) -> Result<Streamed> {
         let spec = Arc::new(parse(body, options)?);
-        let starts_with_rows = matches!(&spec.from, FromSpec::Full(input) if input.rows.is_some());
+        let starts_with_rows = matches!(&spec.from, Some(FromSpec::Full(input)) if input.rows.is_some());
         if starts_with_rows
             && body.len() <= SMALL_BODY_BYTES
             && spec.output.format != Format::None

@@ -15,15 +15,24 @@ pub use self::shorthand::{
 use super::NewColumns;
 use super::connection::SendTo;
 use super::output::{Format, OutputSpec};
+use super::sql::Sql;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(example = json!({"from": "users", "joins": [{"dataset": "addresses", "type": "left", "on": ["id"]}]}))]
 pub struct JobSpec {
-    pub from: FromSpec,
+    /// One SELECT, in the place of the fields from `from` to `offset`.
+    #[schema(value_type = Option<String>)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sql: Option<Sql>,
+    /// For `sql`: tables by name, beside the datasets and the files of a call.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub inputs: BTreeMap<String, InputSpec>,
+    /// A job has this or `sql`.
+    pub from: Option<FromSpec>,
     /// Applied left to right.
     #[serde(default)]
-    #[schema(max_items = 31)]
+    #[schema(max_items = 63)]
     pub joins: Vec<JoinSpec>,
     /// A SQL condition on the joined rows.
     #[serde(rename = "where")]
@@ -42,6 +51,9 @@ pub struct JobSpec {
     #[serde(default)]
     pub distinct_on: Vec<String>,
     pub limit: Option<u64>,
+    /// Rows to leave out, before those that `limit` counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offset: Option<u64>,
     /// Numbers, text and booleans, which expressions use as `$name`.
     #[serde(default)]
     pub params: BTreeMap<String, serde_json::Value>,

@@ -138,9 +138,14 @@ impl Rewriter<'_> {
                 may_stop_early: true,
                 ..of_all_rows(false)
             },
-            other => Demand {
+            Relation::Derived(derived) => Demand {
+                keeps_order: derived.order.is_kept(demand.keeps_order),
                 may_stop_early: demand.may_stop_early,
-                ..of_all_rows(matches!(other, Relation::Derived(derived) if derived.needs_order))
+                hides_order: false,
+            },
+            _ => Demand {
+                may_stop_early: demand.may_stop_early,
+                ..of_all_rows(false)
             },
         }
     }

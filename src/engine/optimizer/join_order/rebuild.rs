@@ -86,6 +86,7 @@ impl Builder<'_> {
         };
         let join = Join {
             pointer: self.graph.joins[written - 1].pointer.clone(),
+            origin: self.graph.joins[written - 1].origin,
             names: Sides::from_fn(|side| Vec::from_iter(leaves(side).map(|leaf| leaf.name.as_str())).join(" + ")),
             inputs: Sides::from_fn(|side| leaves(side).flat_map(|leaf| &leaf.inputs).copied().collect()),
             kind: JoinType::Inner,

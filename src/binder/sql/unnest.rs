@@ -1,0 +1,148 @@
+//! Binds `unnest`, and Hive's `explode`: a row for each element of a list.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use sqlparser::ast::{self, TableAlias};
+
+use super::context::Context;
+use super::resolver::Names;
+use super::scope::Source;
+use super::statement::start;
+use crate::binder::derived::{InputNumbers, Query};
+use crate::binder::input::BoundInput;
+use crate::binder::window;
+use crate::expression;
+use crate::model::expr::{Expr, ExprKind, Named, Written};
+use crate::model::operator::{Literal, Operator};
+use crate::model::plan::{Relation, RowOrder, Unnest};
+use crate::model::{Code, Result, Type, names};
+
+/// `arguments` are those of `unnest`.
+pub fn element_type(arguments: &[Expr], written: &Written) -> Result<Type> {
+    let refusal = |detail: String| Err(written.place(Code::InvalidExpression.because(detail)));
+    let [list] = arguments else {
+        return refusal("unnest takes one list. Join one unnest WITH ORDINALITY for each.".into());
+    };
+    match &list.ty.data {
+        DataType::List(item) | DataType::FixedSizeList(item, _) => Ok(Type::native(item.data_type().clone())),
+        _ if list.ty.empty => Ok(Type::native(DataType::Null)),
+        _ => refusal(format!(
+            "unnest takes a list, not {}. To cut a text, write string_to_array(x, ',').",
+            names::word(list.ty.kind())
+        )),
+    }
+}
+
+/// Each row once for each element of its list, which is then the column `element`. With `keeps_empty`, a row without
+/// elements stays, with null.
+pub fn unnested(
+    rows: Arc<Relation>,
+    list: &Expr,
+    element: &Expr,
+    keeps_empty: bool,
+    written: &Written,
+) -> Result<Arc<Relation>> {
+    let ExprKind::Column { input, .. } = element.kind else {
+        unreachable!("an element is the column of a new input")
+    };
+    let has_elements = || {
+        let count = expression::call(Operator::Function("cardinality".into()), [list], written)?;
+        let zero = expression::literal(Literal::Number("0".into()), written)?;
+        let test = expression::call(Operator::Binary(ast::BinaryOperator::Gt), [&count, &zero], written)?;
+        expression::condition(&test, written)
+    };
+    Ok(Arc::new(Relation::Unnest(Unnest {
+        rows: rows.filtered((!keeps_empty).then(has_elements).transpose()?),
+        whole: list.clone(),
+        separator: None,
+        input,
+        element: element.clone(),
+    })))
+}
+
+/// The same rows and names, as one derived input, so that what is above them sees no other kind of input.
+fn rebased(numbers: &InputNumbers, rows: Arc<Relation>, source: &mut Source, more: Vec<Expr>) -> Vec<Expr> {
+    let scope = &mut source.scope;
+    let of_tables = scope.tables.iter_mut().flat_map(|table| {
+        let null = table.input.lacking.iter_mut().map(|lacking| &mut lacking.null);
+        table.input.columns.iter_mut().map(|named| &mut named.expr).chain(null)
+    });
+    let exprs = Vec::from_iter(of_tables.chain(scope.columns.iter_mut().map(|named| &mut named.expr)));
+    let columns: indexmap::IndexSet<Expr> = exprs
+        .iter()
+        .map(|expr| Expr::clone(expr))
+        .chain(more.iter().cloned())
+        .collect();
+    let (rows, readers) = numbers.derived(rows, columns.iter().cloned().collect(), RowOrder::AsRequired);
+    let reader = |expr: &Expr| readers[columns.get_index_of(expr).expect("it is one of the columns")].clone();
+    for expr in exprs {
+        *expr = reader(expr);
+    }
+    let number = rows.inputs()[0];
+    scope.tables.iter_mut().for_each(|table| table.input.number = number);
+    source.rows = rows;
+    more.iter().map(reader).collect()
+}
+
+pub struct UnnestCall<'a> {
+    pub arguments: Vec<&'a ast::Expr>,
+    pub alias: Option<TableAlias>,
+    pub with_ordinality: bool,
+}
+
+impl Context<'_> {
+    /// The rows of `left`, each with the elements of a list that may be one of its columns.
+    pub fn unnest(self, left: &Source, call: UnnestCall, keeps_empty: bool) -> Result<Source> {
+        let names = Names::new(self, &left.scope);
+        let location = call
+            .arguments
+            .first()
+            .map_or(sqlparser::tokenizer::Location::empty(), |list| start(list));
+        let written = self.statement.written_at("unnest", location);
+        let arguments = call.arguments.iter().map(|list| names.row_expression(list, "unnest"));
+        let arguments: Vec<_> = arguments.collect::<Result<_>>()?;
+        let element = Expr::column(self.numbers.next(), 0, &element_type(&arguments, &written)?);
+        let mut rows = names.with_subqueries(left.rows.clone(), &arguments)?;
+        let mut added = vec![element.clone()];
+        if call.with_ordinality {
+            let whole_row;
+            (rows, whole_row) = window::row_number(self.numbers, rows, Vec::new(), Vec::new(), &written)?;
+            let elements = unnested(rows, &arguments[0], &element, keeps_empty, &written)?;
+            let position;
+            (rows, position) = window::row_number(self.numbers, elements, vec![whole_row], Vec::new(), &written)?;
+            // The row that stands for an empty list has no position.
+            let count = expression::call(Operator::Function("cardinality".into()), &arguments, &written)?;
+            let is_element = expression::call(
+                Operator::Binary(ast::BinaryOperator::LtEq),
+                [&position, &count],
+                &written,
+            )?;
+            added.push(expression::call(
+                Operator::Case { has_subject: false },
+                [&is_element, &position],
+                &written,
+            )?);
+        } else {
+            rows = unnested(rows, &arguments[0], &element, keeps_empty, &written)?;
+        }
+        let mut source = left.clone();
+        let added = rebased(self.numbers, rows, &mut source, added);
+        // As in PostgreSQL, an alias alone names the column too.
+        let name = call.alias.as_ref().map_or("unnest", |alias| alias.name.value.as_str());
+        let named = |(name, expr): (&str, Expr)| Named {
+            name: name.into(),
+            expr,
+        };
+        let query = Query::new(
+            source.rows.clone(),
+            [name, "ordinality"].into_iter().zip(added).map(named).collect(),
+        );
+        let elements = Source::of_table(name, call.alias.as_ref(), BoundInput::from(query))?;
+        source.scope = source
+            .scope
+            .beside(&elements.scope)
+            .map_err(|error| written.place(error))?;
+        Ok(source)
+    }
+}

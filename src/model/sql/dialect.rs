@@ -1,0 +1,159 @@
+//! The grammar that statements and expressions share.
+
+use std::any::TypeId;
+use std::cell::Cell;
+
+use sqlparser::ast::Expr;
+use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, TokenizerError};
+
+use crate::model::limits;
+
+/// The greatest depth of parentheses, brackets and `CASE`.
+pub fn nesting<'a>(tokens: impl Iterator<Item = &'a Token>) -> usize {
+    let mut depth = 0_usize;
+    let mut deepest = 0;
+    for token in tokens {
+        match token {
+            Token::LParen | Token::LBracket => depth += 1,
+            Token::Word(word) if word.keyword == Keyword::CASE => depth += 1,
+            Token::RParen | Token::RBracket => depth = depth.saturating_sub(1),
+            Token::Word(word) if word.keyword == Keyword::END => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
+}
+
+/// sqlparser's dialect of PostgreSQL, corrected where it groups operands otherwise than PostgreSQL does.
+#[derive(Debug)]
+pub struct Postgres {
+    /// The parser tries some words in two ways, and nested ones multiply that. This bounds its work.
+    attempts_left: Cell<usize>,
+}
+
+impl Postgres {
+    const ATTEMPTS_PER_TOKEN: usize = 16;
+
+    pub fn new(most_tokens: usize) -> Self {
+        Self {
+            attempts_left: Cell::new(Self::ATTEMPTS_PER_TOKEN * most_tokens),
+        }
+    }
+
+    /// Without spaces and comments.
+    pub fn tokens(&self, sql: &str) -> Result<Vec<TokenWithSpan>, TokenizerError> {
+        let mut tokens = Tokenizer::new(self, sql).tokenize_with_location()?;
+        tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+        Ok(tokens)
+    }
+
+    /// What `read` makes of all the tokens.
+    pub fn parse<T>(
+        &self,
+        tokens: Vec<TokenWithSpan>,
+        read: impl FnOnce(&mut Parser) -> Result<T, ParserError>,
+    ) -> Result<T, ParserError> {
+        let mut parser = Parser::new(self)
+            .with_recursion_limit(4 * limits::NESTING)
+            .with_tokens_with_locations(tokens);
+        let parsed = read(&mut parser).and_then(|parsed| parser.expect_token(&Token::EOF).map(|_| parsed));
+        match self.attempts_left.get() {
+            0 => Err(ParserError::RecursionLimitExceeded),
+            _ => parsed,
+        }
+    }
+}
+
+macro_rules! as_in_sqlparser {
+    ($($method:ident($($argument:ident: $ty:ty)?)),* $(,)?) => {
+        $(fn $method(&self $(, $argument: $ty)?) -> bool {
+            PostgreSqlDialect {}.$method($($argument)?)
+        })*
+    };
+}
+
+impl Dialect for Postgres {
+    fn dialect(&self) -> TypeId {
+        TypeId::of::<PostgreSqlDialect>()
+    }
+
+    as_in_sqlparser!(
+        is_identifier_start(character: char),
+        is_identifier_part(character: char),
+        is_reserved_for_identifier(keyword: Keyword),
+        allow_extract_custom(),
+        allow_extract_single_quotes(),
+        supports_array_typedef_with_brackets(),
+        supports_bitwise_shift_operators(),
+        supports_comma_separated_trim(),
+        supports_filter_during_aggregation(),
+        supports_group_by_expr(),
+        supports_interval_options(),
+        supports_nested_comments(),
+        supports_notnull_operator(),
+        supports_numeric_literal_underscores(),
+        supports_string_escape_constant(),
+        supports_unicode_string_literal(),
+    );
+
+    /// Hive puts names in backticks.
+    fn is_delimited_identifier_start(&self, character: char) -> bool {
+        matches!(character, '"' | '`')
+    }
+
+    /// Hive's `GROUP BY a, b WITH ROLLUP`.
+    fn supports_group_by_with_modifier(&self) -> bool {
+        true
+    }
+
+    /// A sign starts an operand, as in `a>-2`.
+    fn is_custom_operator_part(&self, character: char) -> bool {
+        !matches!(character, '+' | '-' | '`') && PostgreSqlDialect {}.is_custom_operator_part(character)
+    }
+
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        PostgreSqlDialect {}.prec_value(precedence)
+    }
+
+    /// Operators that match patterns bind as `||` does, and not as `=` does.
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        match parser.peek_token_ref().token {
+            Token::Tilde
+            | Token::TildeAsterisk
+            | Token::ExclamationMarkTilde
+            | Token::ExclamationMarkTildeAsterisk
+            | Token::DoubleTilde
+            | Token::DoubleTildeAsterisk
+            | Token::ExclamationMarkDoubleTilde
+            | Token::ExclamationMarkDoubleTildeAsterisk
+            | Token::CaretAt
+            | Token::Overlap => Some(Ok(self.prec_value(Precedence::PgOther))),
+            _ => PostgreSqlDialect {}.get_next_precedence(parser),
+        }
+    }
+
+    fn parse_prefix(&self, _: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        self.attempts_left.set(self.attempts_left.get().saturating_sub(1));
+        (self.attempts_left.get() == 0).then_some(Err(ParserError::RecursionLimitExceeded))
+    }
+
+    /// The right operand of `IS DISTINCT FROM` ends before `AND` and `OR`.
+    fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
+        let form = if parser.parse_keywords(&[Keyword::IS, Keyword::DISTINCT, Keyword::FROM]) {
+            Expr::IsDistinctFrom
+        } else if parser.parse_keywords(&[Keyword::IS, Keyword::NOT, Keyword::DISTINCT, Keyword::FROM]) {
+            Expr::IsNotDistinctFrom
+        } else {
+            return None;
+        };
+        Some(
+            parser
+                .parse_subexpr(precedence)
+                .map(|right| form(Box::new(left.clone()), Box::new(right))),
+        )
+    }
+}

@@ -1,0 +1,62 @@
+//! A job's `sql`: its text, and what can be told of it before any table is known.
+
+pub mod dialect;
+mod parse;
+mod size;
+mod tables;
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize, Serializer};
+use sqlparser::ast::{Ident, Query};
+
+use super::Result;
+
+/// It is parsed once, when that is first needed.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "String")]
+pub struct Sql {
+    text: Arc<str>,
+    statement: Arc<OnceLock<Result<Statement>>>,
+}
+
+#[derive(Debug)]
+pub struct Statement {
+    /// A join that is `global` in it was written as an `ASOF` join, which the parser does not know in DuckDB's form.
+    pub query: Box<Query>,
+    /// Each mention of a table that is no `WITH` query, in order.
+    pub tables: Vec<Ident>,
+    /// All that may be the name of a column.
+    pub words: BTreeSet<String>,
+    /// Whether it may use a column that it does not name, as `*` does.
+    pub uses_unnamed_columns: bool,
+}
+
+impl Sql {
+    pub fn statement(&self) -> Result<&Statement> {
+        let parsed = self.statement.get_or_init(|| parse::statement(&self.text));
+        parsed.as_ref().map_err(Clone::clone)
+    }
+}
+
+impl From<String> for Sql {
+    fn from(text: String) -> Self {
+        Self {
+            text: text.into(),
+            statement: Arc::default(),
+        }
+    }
+}
+
+impl Serialize for Sql {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.text)
+    }
+}
+
+/// Letter case counts only within double quotes.
+pub fn is_name_of(written: &Ident, name: &str) -> bool {
+    let letters = |text| str::chars(text).flat_map(char::to_lowercase);
+    written.value == name || written.quote_style != Some('"') && letters(&written.value).eq(letters(name))
+}

@@ -1,0 +1,125 @@
+//! Parses one `SELECT`. An error has the line and the column of its cause.
+
+use sqlparser::ast::Query;
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::ParserError;
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
+
+use super::dialect::Postgres;
+use super::size::{self, keyword};
+use super::{Statement, tables};
+use crate::model::error::quoted;
+use crate::model::{Code, Error, Result, limits};
+
+fn invalid(detail: impl Into<String>, location: Location) -> Error {
+    Code::InvalidExpression.because(detail).in_sql(location)
+}
+
+pub fn statement(sql: &str) -> Result<Statement> {
+    let dialect = Postgres::new(limits::SQL_TOKENS);
+    let mut tokens = (dialect.tokens(sql)).map_err(|error| invalid(format!("{}.", error.message), error.location))?;
+    size::check(&tokens)?;
+    while tokens.pop_if(|last| last.token == Token::SemiColon).is_some() {}
+    check_is_one_query(&tokens)?;
+    let words = tokens.iter().filter_map(|token| match &token.token {
+        Token::Word(word) => Some(word.value.clone()),
+        _ => None,
+    });
+    let words = words.collect();
+    mark_asof_joins(&mut tokens)?;
+    let query = query(&dialect, &tokens).map_err(|error| innermost_error(&dialect, &tokens).unwrap_or(error))?;
+    let (tables, uses_unnamed_columns) = tables::survey(&query)?;
+    Ok(Statement {
+        query,
+        tables,
+        words,
+        uses_unnamed_columns,
+    })
+}
+
+fn check_is_one_query(tokens: &[TokenWithSpan]) -> Result<()> {
+    let Some(first) = tokens.first() else {
+        return Err(invalid("The SQL is empty. Write a SELECT.", Location::new(1, 1)));
+    };
+    let starts_a_query = matches!(keyword(&first.token), Keyword::SELECT | Keyword::WITH | Keyword::VALUES);
+    if !starts_a_query && first.token != Token::LParen {
+        let detail = format!(
+            "The SQL starts with {}, and must be one SELECT. To store its rows, add save_as or send_to to the job.",
+            quoted(first.token.to_string())
+        );
+        return Err(invalid(detail, first.span.start));
+    }
+    match tokens.iter().find(|token| token.token == Token::SemiColon) {
+        Some(end) => Err(invalid(
+            "Another statement follows, and a job has one SELECT. Name the earlier ones in WITH.",
+            end.span.start,
+        )),
+        None => Ok(()),
+    }
+}
+
+/// The parser knows `ASOF JOIN` only in Snowflake's form. So the word becomes `GLOBAL`, which it takes before any join.
+fn mark_asof_joins(tokens: &mut [TokenWithSpan]) -> Result<()> {
+    use Keyword::*;
+    for next in 1..tokens.len() {
+        let is_before_join = matches!(
+            keyword(&tokens[next].token),
+            JOIN | INNER | LEFT | RIGHT | FULL | SEMI | ANTI | CROSS | NATURAL
+        );
+        let TokenWithSpan { token, span } = &mut tokens[next - 1];
+        match keyword(token) {
+            GLOBAL if is_before_join => {
+                return Err(invalid(
+                    "A join cannot be GLOBAL. Leave the word out, or put it in double quotes.",
+                    span.start,
+                ));
+            }
+            ASOF if is_before_join => *token = Token::make_keyword("GLOBAL"),
+            MATCH_CONDITION => {
+                return Err(invalid(
+                    "Write ASOF JOIN b ON a.key = b.key AND a.time >= b.time.",
+                    span.start,
+                ));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn query(dialect: &Postgres, tokens: &[TokenWithSpan]) -> Result<Box<Query>> {
+    let message = match dialect.parse(tokens.to_vec(), |parser| parser.parse_query()) {
+        Ok(query) => return Ok(query),
+        Err(ParserError::RecursionLimitExceeded) => return Err(size::too_deep()),
+        Err(ParserError::ParserError(message) | ParserError::TokenizerError(message)) => message,
+    };
+    // The parser gives the place only as the end of its message, and none for the end of the text.
+    let placed = message.rsplit_once(" at Line: ").and_then(|(cause, place)| {
+        let (line, column) = place.split_once(", Column: ")?;
+        Some((cause, Location::new(line.parse().ok()?, column.parse().ok()?)))
+    });
+    let end = tokens.last().map_or(Location::empty(), |last| last.span.end);
+    let (cause, location) = placed.unwrap_or((&message, end));
+    let cause = cause
+        .replace("Expected: ", "expected ")
+        .replace("found: ", "found ")
+        .replace("EOF", "the end");
+    Err(invalid(format!("This is no valid SQL: {cause:.300}."), location))
+}
+
+/// Where a subquery cannot be read, the parser tries it as something else, and tells only why that fails.
+fn innermost_error(dialect: &Postgres, tokens: &[TokenWithSpan]) -> Option<Error> {
+    let mut opened = Vec::new();
+    tokens.iter().enumerate().find_map(|(position, token)| {
+        match token.token {
+            Token::LParen => opened.push(position + 1),
+            Token::RParen => {
+                let inner = &tokens[opened.pop()?..position];
+                let is_query = matches!(keyword(&inner.first()?.token), Keyword::SELECT | Keyword::WITH);
+                return is_query.then(|| query(dialect, inner).err()).flatten();
+            }
+            _ => {}
+        }
+        None
+    })
+}
