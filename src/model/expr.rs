@@ -217,16 +217,21 @@ impl Expr {
 
     /// Both conditions. An error shows where this one was written.
     pub fn and(&self, other: &Self) -> Self {
-        let (ExprKind::Expression(own), ExprKind::Expression(others)) = (&self.kind, &other.kind) else {
-            unreachable!("conjuncts of an expression are expressions")
-        };
         let ty = Type::native(DataType::Boolean);
         let call = Call {
             operator: Operator::Binary(BinaryOperator::And),
-            operands: vec![own.body.clone(), others.body.clone()],
+            operands: vec![self.body().clone(), other.body().clone()],
         };
         let kind = ExprKind::Call(Arc::new(call));
-        Self::computed(Self { kind, ty: ty.clone() }, ty, &own.written)
+        Self::computed(Self { kind, ty: ty.clone() }, ty, &self.written())
+    }
+
+    /// A bare column has no text of its own.
+    pub fn written(&self) -> Written {
+        match &self.kind {
+            ExprKind::Expression(expression) => expression.written.clone(),
+            _ => Written::new("", ""),
+        }
     }
 
     pub fn computed(body: Self, ty: Type, written: &Written) -> Self {

@@ -6,20 +6,13 @@ use sqlparser::ast::BinaryOperator;
 
 use crate::expression;
 use crate::model::Result;
-use crate::model::expr::{Expr, ExprKind, Written};
+use crate::model::expr::Expr;
 use crate::model::operator::Operator;
 use crate::model::plan::Relation;
 
 pub const AND: Operator = Operator::Binary(BinaryOperator::And);
 pub const OR: Operator = Operator::Binary(BinaryOperator::Or);
 pub const EQUALS: Operator = Operator::Binary(BinaryOperator::Eq);
-
-pub fn written(expr: &Expr) -> Written {
-    match &expr.kind {
-        ExprKind::Expression(expression) => expression.written.clone(),
-        _ => Written::new("", ""),
-    }
-}
 
 pub fn reads_any(expr: &Expr, inputs: &[usize]) -> bool {
     expr.reads(&|input| inputs.contains(&input))
@@ -71,7 +64,7 @@ pub fn with_common_parts(conjunct: Expr) -> Result<Vec<Expr>> {
     if let [first, others @ ..] = &alternatives[..]
         && !others.is_empty()
     {
-        let written = written(&conjunct);
+        let written = conjunct.written();
         for part in first
             .iter()
             .filter(|part| others.iter().all(|other| other.contains(part)))

@@ -267,7 +267,7 @@ impl Domain<'_> {
         for (value, aggregate) in values.iter_mut().zip(&aggregates) {
             let operator = aggregate.call().map(|call| &call.operator);
             if matches!(operator, Some(Operator::Aggregate { name, .. }) if name == "count") {
-                let written = conjuncts::written(aggregate);
+                let written = aggregate.written();
                 let zero = expression::literal(Literal::Number("0".into()), &written)?;
                 *value = expression::call(Operator::Function("coalesce".into()), [&*value, &zero], &written)?;
             }

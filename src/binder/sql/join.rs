@@ -240,7 +240,7 @@ impl Context<'_> {
                 Location::empty(),
             ));
         };
-        let written = conjuncts::written(&conjuncts[position]);
+        let written = conjuncts[position].written();
         let operands = Sides::try_from_fn(|side| {
             let expr = expression::computed(operands[side], &written)?;
             Result::Ok(Named {
@@ -300,7 +300,7 @@ fn place_subqueries(
             (false, true) => after.push(conjunct),
             (false, false) => {
                 let detail = "A subquery in the ON of an outer, semi or as-of join can read only one of its sides. Write LEFT JOIN LATERAL.";
-                return Err(invalid(detail, conjuncts::written(&conjunct).location));
+                return Err(invalid(detail, conjunct.written().location));
             }
         }
     }

@@ -124,10 +124,10 @@ impl Statement<'_> {
             ..Key::default()
         };
         let mut conditions = Vec::new();
-        let left_of = |part: &KeyPart| (part.exprs.left.clone(), conjuncts::written(&part.exprs.left));
+        let left_of = |part: &KeyPart| (part.exprs.left.clone(), part.exprs.left.written());
         let mut never_null = Vec::from_iter(on.equal.iter().map(left_of));
         for conjunct in &on.conjuncts {
-            let written = conjuncts::written(conjunct);
+            let written = conjunct.written();
             let only_asks_whether = on.kind.only_filters() || on.multiple == Multiple::First;
             // As a key, it spares a left row that fails it from being tried with each right row.
             if on.origin == JoinOrigin::Implied
@@ -181,11 +181,7 @@ impl Statement<'_> {
 fn guarded(key: Expr, earlier: &[Expr], inputs: &[usize]) -> Result<Expr> {
     let own = Vec::from_iter(earlier.iter().filter(|guard| reads_only(guard, inputs)).cloned());
     match conjuncts::all(&own).filter(|_| key.call().is_some() && expression::may_fail(&key)) {
-        Some(guard) => expression::call(
-            Operator::Case { has_subject: false },
-            [&guard, &key],
-            &conjuncts::written(&key),
-        ),
+        Some(guard) => expression::call(Operator::Case { has_subject: false }, [&guard, &key], &key.written()),
         None => Ok(key),
     }
 }

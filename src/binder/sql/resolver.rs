@@ -107,10 +107,7 @@ impl<'a> Names<'a> {
     pub fn expression(&self, parsed: &ast::Expr) -> Result<Expr> {
         let written = self.cx.statement.written(parsed);
         let bound = expression::bind_parsed(parsed, &written, self).map_err(|error| written.place(error))?;
-        Ok(match bound.call() {
-            None if bound.reads(&|_| true) => bound.body().clone(),
-            _ => bound,
-        })
+        expression::computed(&bound, &written)
     }
 
     /// For a clause that goes by single rows.

@@ -25,6 +25,8 @@ pub struct Table {
     /// Empty for a subquery without an alias.
     pub name: String,
     pub input: BoundInput,
+    /// After an `unnest`, its input has other rows than its own.
+    pub has_row_numbers: bool,
 }
 
 /// A `FROM`, or a part of one.
@@ -49,7 +51,11 @@ impl Source {
         }
         let (rows, columns) = (input.rows.clone(), input.columns.clone());
         let name = alias.map_or(name, |alias| alias.name.value.as_str()).into();
-        let tables = vec![Table { name, input }];
+        let tables = vec![Table {
+            name,
+            input,
+            has_row_numbers: true,
+        }];
         Ok(Self {
             rows,
             scope: Scope { tables, columns },
@@ -125,7 +131,7 @@ impl Table {
             expr: Expr::row_number(self.input.number),
         };
         let found = find(name, &self.input.columns, spell_exactly)?;
-        Ok(found.or_else(|| (name.value == ROW_NUMBER).then(row_number)))
+        Ok(found.or_else(|| (name.value == ROW_NUMBER && self.has_row_numbers).then(row_number)))
     }
 
     /// For a job's `rows`: a field that all of them lack is null.

@@ -255,7 +255,7 @@ fn bind_clauses(select: &ast::Select, order_by: &[OrderByExpr], names: &Names) -
             .as_ref()
             .map_or(Ok(Vec::new()), |condition| names.conjuncts(condition))?;
         let located = |expr: Expr| Located {
-            location: conjuncts::written(&expr).location,
+            location: expr.written().location,
             expr,
         };
         Ok(conjuncts.into_iter().map(located).collect())
@@ -336,7 +336,7 @@ fn grouped(
         return Ok(rows);
     }
     for aggregate in &aggregates {
-        let (operands, written) = (aggregate.body().children(), conjuncts::written(aggregate));
+        let (operands, written) = (aggregate.body().children(), aggregate.written());
         let has_subquery = !names.subqueries_of([aggregate], &[]).is_empty();
         if aggregate.reads(&|_| true) && !names.reads_own(aggregate) && !has_subquery {
             let detail = "This aggregate reads only columns of a query around its own. Compute it in that query.";

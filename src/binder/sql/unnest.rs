@@ -80,7 +80,9 @@ fn rebased(numbers: &InputNumbers, rows: Arc<Relation>, source: &mut Source, mor
         *expr = reader(expr);
     }
     let number = rows.inputs()[0];
-    scope.tables.iter_mut().for_each(|table| table.input.number = number);
+    for table in &mut scope.tables {
+        (table.input.number, table.has_row_numbers) = (number, false);
+    }
     source.rows = rows;
     more.iter().map(reader).collect()
 }
@@ -138,7 +140,8 @@ impl Context<'_> {
             source.rows.clone(),
             [name, "ordinality"].into_iter().zip(added).map(named).collect(),
         );
-        let elements = Source::of_table(name, call.alias.as_ref(), BoundInput::from(query))?;
+        let mut elements = Source::of_table(name, call.alias.as_ref(), BoundInput::from(query))?;
+        elements.scope.tables[0].has_row_numbers = false;
         source.scope = source
             .scope
             .beside(&elements.scope)
