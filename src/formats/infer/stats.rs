@@ -8,7 +8,7 @@ use crate::model::reading::DateOrder;
 use crate::model::{Kind, Type, column, limits};
 
 /// A float keeps any number of this many digits.
-pub const FLOAT_DIGITS: u32 = 15;
+const FLOAT_DIGITS: u32 = 15;
 /// With those digits before it, an exponent up to this is still within a float's range of about 308.
 const SAFE_EXPONENT: i64 = 290;
 /// A whole number with fewer digits fits 64 bits.
@@ -281,6 +281,12 @@ impl CellStats {
             Family::Time => Kind::Time,
             Family::Hours => Kind::Interval,
         }
+    }
+
+    /// The decimal that comes nearest to numbers which none holds. It has room for the short ones among them.
+    pub fn nearest_decimal(&self) -> Type {
+        let room = u32::from(limits::DECIMAL_DIGITS) - self.whole_digits.min(INT64_DIGITS as u32);
+        Type::spelled(DataType::Decimal128(limits::DECIMAL_DIGITS, self.scale.min(room) as i8))
     }
 
     /// The type of the kind `kind` that holds its cells, if there is one.

@@ -9,8 +9,9 @@ use arrow::datatypes::DataType;
 use super::plain::{Moment, Number, spells_a_float};
 use super::{amount, local, nulls, parse};
 use crate::model::error::quoted;
+use crate::model::limits::DECIMAL_DIGITS;
 use crate::model::reading::{Notation, Reading};
-use crate::model::{Code, Result};
+use crate::model::{Code, Error, Result};
 
 /// A number with more zeros than this keeps its exponent.
 const MOST_ZEROS: i64 = 40;
@@ -107,15 +108,28 @@ pub fn values(cells: &ArrayRef, Reading { notation, ty, .. }: &Reading) -> Resul
             if ty.data == DataType::Float64 {
                 refuse_rounding(&texts)?;
             }
-            parse::stored_text(&texts, &ty.data)
+            parse::stored_text(&texts, &ty.data).map_err(|error| overflow(&texts, &ty.data).unwrap_or(error))
         }
     }
 }
 
-fn refuse_rounding(texts: &ArrayRef) -> Result<()> {
-    let is_short = |text: &str| text.len() <= f64::DIGITS as usize && !text.contains(['e', 'E']);
+/// The refusal of the first text that the widest decimal does not hold.
+fn overflow(texts: &ArrayRef, data: &DataType) -> Option<Error> {
+    let DataType::Decimal128(DECIMAL_DIGITS, _) = data else {
+        return None;
+    };
     let mut present = texts.as_string::<i32>().iter().flatten();
-    match present.find(|text| !is_short(text) && !spells_a_float(text.as_bytes())) {
+    let text = present.find(|text| parse::parse(std::iter::once(Some(*text)), data).is_err())?;
+    Some(Code::BadValue.because(format!(
+        "No decimal of {DECIMAL_DIGITS} digits holds {} and the other numbers of its column x. To take them as \
+         text, write CAST(x AS text), and to round them, CAST(CAST(x AS text) AS float).",
+        quoted(text)
+    )))
+}
+
+fn refuse_rounding(texts: &ArrayRef) -> Result<()> {
+    let mut present = texts.as_string::<i32>().iter().flatten();
+    match present.find(|text| !spells_a_float(text.as_bytes())) {
         Some(text) => Err(Code::BadValue.because(format!(
             "{} stands among floats, and a float would change its digits. To keep them, write \
              CAST(CAST(x AS text) AS numeric) for its column x, and to round them, CAST(CAST(x AS text) AS float).",
