@@ -2,6 +2,8 @@
 
 use arrow::array::{Array, Int64Array};
 
+use super::range::KeyRange;
+
 /// It then stays in the processor's cache.
 const MOST_BITS: u64 = 1 << 23;
 const MOST_BITS_PER_KEY: u64 = 1024;
@@ -13,9 +15,8 @@ pub struct KeyBitmap {
 
 impl KeyBitmap {
     /// Nothing where the keys lie too far apart.
-    pub fn of(keys: &Int64Array) -> Option<Self> {
-        let least = arrow::compute::min(keys)?;
-        let span = arrow::compute::max(keys)?.abs_diff(least);
+    pub fn of(keys: &Int64Array, range: KeyRange) -> Option<Self> {
+        let (least, span) = (range.least, range.span());
         (span < MOST_BITS.min(keys.len() as u64 * MOST_BITS_PER_KEY)).then(|| {
             let mut words = vec![0; (span / 64 + 1) as usize];
             for bit in keys.iter().flatten().map(|key| key.abs_diff(least)) {
@@ -69,7 +70,9 @@ mod tests {
         ) {
             let placed = |offsets: &[Option<i64>]| Int64Array::from_iter(offsets.iter().map(|offset| Some(base.wrapping_add((*offset)?))));
             let expected = Vec::from_iter((0..).zip(&values).filter(|(_, value)| value.is_some() && keys.contains(value)).map(|(row, _)| row));
-            let passed = KeyBitmap::of(&placed(&keys)).map(|bitmap| bitmap.pass(&placed(&values)).0);
+            let built = placed(&keys);
+            let bitmap = KeyRange::of(&built).and_then(|range| KeyBitmap::of(&built, range));
+            let passed = bitmap.map(|bitmap| bitmap.pass(&placed(&values)).0);
             prop_assert_eq!(passed.unwrap_or_default(), expected);
         }
     }

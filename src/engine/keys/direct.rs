@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use arrow::array::{Array, Int64Array};
 
 use super::hash_table::STRIDE;
+use super::range::KeyRange;
 use super::ranks::KeyRanks;
 use crate::formats::spans::NO_ROW;
 
@@ -32,9 +33,8 @@ pub struct DirectTable {
 
 impl DirectTable {
     /// An empty one with room for these keys. Nothing where they lie too far apart.
-    pub fn for_keys(keys: &Int64Array) -> Option<Self> {
-        let least = arrow::compute::min(keys)?;
-        let span = arrow::compute::max(keys)?.abs_diff(least);
+    pub fn for_keys(keys: &Int64Array, range: KeyRange) -> Option<Self> {
+        let (least, span) = (range.least, range.span());
         let rows = keys.len() as u64;
         let (last_entry, addressing) = if span < rows * MOST_ENTRIES_PER_ROW + 1024 {
             (span as usize, Addressing::Offset(least))
@@ -77,10 +77,10 @@ impl DirectTable {
     }
 
     /// The group of each key, or [`NO_ROW`].
-    pub fn find(&self, keys: &Int64Array) -> Vec<u32> {
+    pub fn find(&self, keys: &[i64]) -> Vec<u32> {
         let group = |place: usize| self.groups.get(place).map_or(NO_ROW, |group| group.load(Relaxed));
-        let values = keys.values().iter();
-        let mut found: Vec<_> = match &self.addressing {
+        let values = keys.iter();
+        match &self.addressing {
             Addressing::Offset(least) => values.map(|key| group(key.wrapping_sub(*least) as usize)).collect(),
             Addressing::Rank(ranks) => {
                 // In a loop of their own, more of the waits for the entries overlap.
@@ -88,12 +88,6 @@ impl DirectTable {
                 found.iter_mut().for_each(|rank| *rank = group(*rank as usize));
                 found
             }
-        };
-        if let Some(nulls) = keys.nulls() {
-            for row in (!nulls.inner()).set_indices() {
-                found[row] = NO_ROW;
-            }
         }
-        found
     }
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use arrow::array::{Array, Int64Array};
 
 use super::hash_table::{HashTable, STRIDE};
+use super::range::KeyRange;
 use crate::formats::spans::NO_ROW;
 
 pub struct ExactTagTable {
@@ -16,9 +17,9 @@ pub struct ExactTagTable {
 
 impl ExactTagTable {
     /// An empty one with room for these keys. Nothing where they lie too far apart.
-    pub fn for_keys(keys: &Int64Array) -> Option<Self> {
-        let least = arrow::compute::min(keys)?;
-        u32::try_from(arrow::compute::max(keys)?.abs_diff(least)).ok()?;
+    pub fn for_keys(keys: &Int64Array, range: KeyRange) -> Option<Self> {
+        u32::try_from(range.span()).ok()?;
+        let least = range.least;
         let table = HashTable::with_capacity(keys.len());
         let seed = table.tag(least);
         Some(Self { least, seed, table })
@@ -52,20 +53,15 @@ impl ExactTagTable {
     }
 
     /// The group of each key, or [`NO_ROW`].
-    pub fn find(&self, keys: &Int64Array) -> Vec<u32> {
+    pub fn find(&self, keys: &[i64]) -> Vec<u32> {
         let mut found = vec![NO_ROW; keys.len()];
         let mut tags = [0; STRIDE];
-        for (values, found) in keys.values().chunks(STRIDE).zip(found.chunks_mut(STRIDE)) {
+        for (values, found) in keys.chunks(STRIDE).zip(found.chunks_mut(STRIDE)) {
             self.table.find_tags(self.tags(values, &mut tags), found);
             // A value outside the span has the tag of one within it.
             for (group, value) in found.iter_mut().zip(values) {
                 let is_within = u32::try_from(value.wrapping_sub(self.least)).is_ok();
                 *group = select_unpredictable(is_within, *group, NO_ROW);
-            }
-        }
-        if let Some(nulls) = keys.nulls() {
-            for row in (!nulls.inner()).set_indices() {
-                found[row] = NO_ROW;
             }
         }
         found

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::bitmap::KeyBitmap;
 use super::bloom::BloomFilter;
+use super::range::KeyRange;
 use crate::formats::value::parse::cast;
 use crate::model::Result;
 
@@ -114,9 +115,9 @@ impl KeyFilter {
     /// Every key passes, and some other values may.
     pub fn of(keys: &ArrayRef) -> Result<Self> {
         let keys = integers(keys)?;
-        let least = arrow::compute::min(&keys).unwrap_or(i64::MAX);
-        let greatest = arrow::compute::max(&keys).unwrap_or(i64::MIN);
-        let members = match KeyBitmap::of(&keys) {
+        let range = KeyRange::of(&keys);
+        let (least, greatest) = range.map_or((i64::MAX, i64::MIN), |range| (range.least, range.greatest));
+        let members = match range.and_then(|range| KeyBitmap::of(&keys, range)) {
             Some(bitmap) => Members::Bitmap(bitmap),
             None if keys.len() <= MOST_BLOOM_KEYS => Members::Bloom(BloomFilter::of(&keys)),
             None => Members::All,

@@ -13,6 +13,7 @@ use super::direct::DirectTable;
 use super::exact_tags::ExactTagTable;
 use super::hash_table::{HashTable, STRIDE};
 use super::narrowing::Narrowing;
+use super::range::KeyRange;
 use crate::formats::spans::NO_ROW;
 use crate::model::Result;
 use crate::runtime::parallel;
@@ -78,12 +79,12 @@ impl KeyIndex {
         }
         match (&self.lookup, keys.as_primitive_opt::<Int64Type>()) {
             (Lookup::All, _) => vec![0; keys.len()],
-            (Lookup::Direct(table), _) => table.find(keys.as_primitive()),
-            (Lookup::Tagged(table), _) => table.find(keys.as_primitive()),
+            (Lookup::Direct(table), _) => find_integers(keys.as_primitive(), |values| table.find(values)),
+            (Lookup::Tagged(table), _) => find_integers(keys.as_primitive(), |values| table.find(values)),
             (Lookup::Filtered(bitmap, table), _) => {
                 let (rows, present) = bitmap.pass(keys.as_primitive());
                 let mut found = vec![NO_ROW; keys.len()];
-                for (row, group) in rows.into_iter().zip(table.find(&present)) {
+                for (row, group) in rows.into_iter().zip(table.find(present.values())) {
                     found[row as usize] = group;
                 }
                 found
@@ -105,6 +106,17 @@ impl KeyIndex {
     }
 }
 
+/// `find` is also given what stands in the place of a null.
+fn find_integers(keys: &Int64Array, find: impl FnOnce(&[i64]) -> Vec<u32>) -> Vec<u32> {
+    let mut found = find(keys.values());
+    if let Some(nulls) = keys.nulls() {
+        for row in (!nulls.inner()).set_indices() {
+            found[row] = NO_ROW;
+        }
+    }
+    found
+}
+
 /// Gives `work` the rows of each morsel, and the groups of those rows to fill in.
 fn on_all_threads(
     group_of_row: &mut [u32],
@@ -123,15 +135,16 @@ fn on_all_threads(
 }
 
 fn of_integers(keys: &Int64Array, group_of_row: &mut [u32], threads: usize) -> Result<Lookup> {
-    if let Some(table) = DirectTable::for_keys(keys) {
+    let range = KeyRange::of(keys);
+    if let Some(table) = range.and_then(|range| DirectTable::for_keys(keys, range)) {
         on_all_threads(group_of_row, threads, |rows, groups| table.insert(keys, rows, groups))?;
         return Ok(Lookup::Direct(table));
     }
-    let Some(table) = ExactTagTable::for_keys(keys) else {
+    let Some(table) = range.and_then(|range| ExactTagTable::for_keys(keys, range)) else {
         return hashed(keys, group_of_row, threads).map(Lookup::Hashed);
     };
     on_all_threads(group_of_row, threads, |rows, groups| table.insert(keys, rows, groups))?;
-    Ok(match KeyBitmap::of(keys) {
+    Ok(match range.and_then(|range| KeyBitmap::of(keys, range)) {
         Some(bitmap) => Lookup::Filtered(bitmap, table),
         None => Lookup::Tagged(table),
     })

@@ -13,6 +13,7 @@ mod index;
 mod narrowing;
 mod normalize;
 mod perfect_hash;
+mod range;
 mod ranks;
 mod set;
 pub mod shown;

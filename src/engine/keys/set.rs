@@ -10,6 +10,7 @@ use arrow::datatypes::{DataType, Int64Type};
 
 use super::hash_table::{HashTable, STRIDE};
 use super::perfect_hash::PerfectHashTable;
+use super::range::KeyRange;
 use crate::formats::spans::NO_ROW;
 
 /// So many keys stay in the processor's cache.
@@ -190,7 +191,7 @@ impl KeySet {
         {
             return;
         }
-        let Some(own) = arrow::compute::min(keys).zip(arrow::compute::max(keys)) else {
+        let Some(own) = KeyRange::of(keys).map(|range| (range.least, range.greatest)) else {
             return;
         };
         let (least, most) = self
