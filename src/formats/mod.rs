@@ -13,6 +13,7 @@ pub mod output;
 pub mod packed;
 pub mod read;
 pub mod selection;
+pub mod short_copy;
 pub mod spans;
 pub mod value;
 pub mod write;

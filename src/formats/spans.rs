@@ -8,13 +8,14 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
 use arrow::buffer::{Buffer, OffsetBuffer};
 
 use super::lines::{self, Grid};
+use super::short_copy::copy_first;
 use super::value::spell;
 use crate::model::Result;
 
 /// The row number that stands for no row.
 pub const NO_ROW: u32 = u32::MAX;
 
-/// Copying this fixed number of bytes, and then overwriting the surplus, is quicker than an exact copy.
+/// A span up to this long is copied along with what follows it.
 const COPY_BYTES: usize = 64;
 /// The same for parts whose spans are all short. The surplus would often lie in another cache line, and cost a miss.
 const SHORT_COPY_BYTES: usize = 32;
@@ -270,19 +271,15 @@ pub fn write_rows(parts: &[&Spans], rows: usize, mut written: impl FnMut(Range<u
             let span = part.rows[row];
             let source = part.bytes_from(span);
             let mut length = span.length as usize;
-            match source.first_chunk::<COPY_BYTES>() {
+            let to = &mut out[end..];
+            match copy_bytes {
                 _ if length == 0 => {
                     length = part.cells - 1;
-                    out[end..end + length].fill(b',');
+                    to[..length].fill(b',');
                 }
-                Some(chunk) if copy_bytes == SHORTEST_COPY_BYTES => {
-                    out[end..end + SHORTEST_COPY_BYTES].copy_from_slice(&chunk[..SHORTEST_COPY_BYTES])
-                }
-                Some(chunk) if copy_bytes == SHORT_COPY_BYTES => {
-                    out[end..end + SHORT_COPY_BYTES].copy_from_slice(&chunk[..SHORT_COPY_BYTES])
-                }
-                Some(chunk) if length <= COPY_BYTES => out[end..end + COPY_BYTES].copy_from_slice(chunk),
-                _ => out[end..end + length].copy_from_slice(&source[..length]),
+                SHORTEST_COPY_BYTES => copy_first::<SHORTEST_COPY_BYTES>(to, source, length),
+                SHORT_COPY_BYTES => copy_first::<SHORT_COPY_BYTES>(to, source, length),
+                _ => copy_first::<COPY_BYTES>(to, source, length),
             }
             out[end + length] = b',';
             end += length + 1;

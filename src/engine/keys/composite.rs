@@ -9,11 +9,12 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{Decimal128Type, Int64Type};
 
+use crate::formats::short_copy::copy_first;
 use crate::model::{Code, Result};
 
 /// A smaller length takes one byte. Any other is this byte, and then 32 bits.
 const LONG: u8 = u8::MAX;
-/// Copying so many bytes, whatever a value's length, is quicker than a call of `memcpy`.
+/// A value up to this long is copied along with what follows it.
 const SHORT: usize = 32;
 
 /// The rows in which any part is null.
@@ -103,10 +104,7 @@ impl<'a> Part<'a> {
                     true => put(out, [length as u8]),
                     false => put(out, [LONG]) + put(&mut out[1..], (length as u32).to_le_bytes()),
                 };
-                match from.first_chunk::<SHORT>() {
-                    Some(chunk) if length <= SHORT => out[start..start + SHORT].copy_from_slice(chunk),
-                    _ => out[start..start + length].copy_from_slice(&from[..length]),
-                }
+                copy_first::<SHORT>(&mut out[start..], from, length);
                 start + length
             }
         }

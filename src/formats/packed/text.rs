@@ -14,6 +14,7 @@ use super::dictionary::Dictionary;
 use super::integers::{pack_list, unpack_list, unpack_selected};
 use super::{Packing, damaged};
 use crate::formats::selection::Selection;
+use crate::formats::short_copy::copy_first;
 use crate::model::Result;
 
 /// A value up to this long is copied with one instruction, along with what follows it.
@@ -75,10 +76,7 @@ fn append_views(text: &StringViewArray, lengths: &[i64], total: usize, out: &mut
         }
         let place = ByteView::from(*view);
         let from = &buffers[place.buffer_index as usize][place.offset as usize..];
-        match from.first_chunk::<STRIDE>() {
-            Some(stride) if length <= STRIDE => to[..STRIDE].copy_from_slice(stride),
-            _ => to[..length].copy_from_slice(&from[..length]),
-        }
+        copy_first::<STRIDE>(to, from, length);
     }
     out.truncate(end);
 }
@@ -150,11 +148,7 @@ fn look_up(offsets: &[i32], bytes: &[u8], codes: &[i64]) -> Result<(OffsetBuffer
     let mut values = vec![0; total + STRIDE];
     for (code, start) in codes.iter().zip(row_offsets.iter()) {
         let (from, to) = (place(code), &mut values[*start as usize..]);
-        if from.len() <= STRIDE {
-            to[..STRIDE].copy_from_slice(&padded[from.start..][..STRIDE]);
-        } else {
-            to[..from.len()].copy_from_slice(&padded[from]);
-        }
+        copy_first::<STRIDE>(to, &padded[from.start..], from.len());
     }
     values.truncate(total);
     Ok((row_offsets, Buffer::from_vec(values)))
