@@ -1,5 +1,6 @@
 //! What all work shares: memory, threads, the signal to stop, and certificates.
 
+pub mod cpu;
 pub mod files;
 pub mod memory;
 pub mod parallel;

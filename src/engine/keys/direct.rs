@@ -79,12 +79,14 @@ impl DirectTable {
     /// The group of each key, or [`NO_ROW`].
     pub fn find(&self, keys: &[i64]) -> Vec<u32> {
         let group = |place: usize| self.groups.get(place).map_or(NO_ROW, |group| group.load(Relaxed));
-        let values = keys.iter();
         match &self.addressing {
-            Addressing::Offset(least) => values.map(|key| group(key.wrapping_sub(*least) as usize)).collect(),
+            Addressing::Offset(least) => keys
+                .iter()
+                .map(|key| group(key.wrapping_sub(*least) as usize))
+                .collect(),
             Addressing::Rank(ranks) => {
                 // In a loop of their own, more of the waits for the entries overlap.
-                let mut found = Vec::from_iter(values.map(|key| ranks.rank(*key)));
+                let mut found = ranks.ranks(keys);
                 found.iter_mut().for_each(|rank| *rank = group(*rank as usize));
                 found
             }

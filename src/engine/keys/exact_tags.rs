@@ -8,6 +8,7 @@ use arrow::array::{Array, Int64Array};
 use super::hash_table::{HashTable, STRIDE};
 use super::range::KeyRange;
 use crate::formats::spans::NO_ROW;
+use crate::runtime::cpu;
 
 pub struct ExactTagTable {
     least: i64,
@@ -37,9 +38,15 @@ impl ExactTagTable {
     /// Writes the tags of up to a stride of values, and returns them.
     #[inline]
     fn tags<'a>(&self, values: &[i64], tags: &'a mut [u32; STRIDE]) -> &'a [u32] {
-        for (tag, value) in tags.iter_mut().zip(values) {
-            *tag = self.tag(*value);
-        }
+        cpu::dispatch(
+            tags.as_mut_slice(),
+            #[inline(always)]
+            |tags| {
+                for (tag, value) in tags.iter_mut().zip(values) {
+                    *tag = self.tag(*value);
+                }
+            },
+        );
         &tags[..values.len()]
     }
 

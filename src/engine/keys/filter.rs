@@ -14,6 +14,7 @@ use super::bloom::BloomFilter;
 use super::range::KeyRange;
 use crate::formats::value::parse::cast;
 use crate::model::Result;
+use crate::runtime::cpu;
 
 /// A Bloom filter of more keys is too far from the processor's cache to be quicker than the join.
 const MOST_BLOOM_KEYS: usize = 1 << 22;
@@ -84,9 +85,21 @@ fn integers(array: &ArrayRef) -> Result<Int64Array> {
 fn test_each(values: &[i64], passes: impl Fn(i64) -> bool) -> BooleanBuffer {
     let with_bit = |byte: u8, value: &i64| (byte << 1) | u8::from(passes(*value));
     let (groups, rest) = values.as_chunks::<8>();
-    let mut bytes = Vec::<u8>::with_capacity(groups.len() + 1);
-    bytes.extend(groups.iter().map(|group| group.iter().rfold(0, with_bit)));
-    bytes.push(rest.iter().rfold(0, with_bit));
+    let mut bytes = vec![0_u8; groups.len() + 1];
+    cpu::dispatch(
+        bytes.as_mut_slice(),
+        #[inline(always)]
+        |bytes| {
+            for (byte, group) in bytes.iter_mut().zip(groups) {
+                let mut bits = 0;
+                for value in group.iter().rev() {
+                    bits = with_bit(bits, value);
+                }
+                *byte = bits;
+            }
+        },
+    );
+    bytes[groups.len()] = rest.iter().rfold(0, with_bit);
     BooleanBuffer::new(Buffer::from_vec(bytes), 0, values.len())
 }
 

@@ -4,6 +4,8 @@ use std::hint::select_unpredictable;
 
 use arrow::array::Int64Array;
 
+use crate::runtime::cpu;
+
 const WORD_BITS: u64 = u32::BITS as u64;
 
 #[derive(Clone, Copy, Default)]
@@ -27,10 +29,16 @@ impl KeyRanks {
             words[(bit / WORD_BITS) as usize].bits |= 1 << (bit % WORD_BITS);
         }
         let mut count = 0;
-        for word in &mut words {
-            word.earlier = count;
-            count += word.bits.count_ones();
-        }
+        cpu::dispatch(
+            words.as_mut_slice(),
+            #[inline(always)]
+            |words| {
+                for word in words {
+                    word.earlier = count;
+                    count += word.bits.count_ones();
+                }
+            },
+        );
         Self { least, words, count }
     }
 
@@ -47,5 +55,20 @@ impl KeyRanks {
         let own = 1_u32 << (bit % WORD_BITS);
         let rank = word.earlier + (word.bits & (own - 1)).count_ones();
         select_unpredictable(word.bits & own != 0, rank, self.count)
+    }
+
+    /// The [`Self::rank`] of each value.
+    pub fn ranks(&self, values: &[i64]) -> Vec<u32> {
+        let mut ranks = vec![0_u32; values.len()];
+        cpu::dispatch(
+            ranks.as_mut_slice(),
+            #[inline(always)]
+            |ranks| {
+                for (rank, value) in ranks.iter_mut().zip(values) {
+                    *rank = self.rank(*value);
+                }
+            },
+        );
+        ranks
     }
 }

@@ -17,6 +17,7 @@ use super::dictionary::Dictionary;
 use super::{Packing, bit_packing, damaged};
 use crate::formats::selection::Selection;
 use crate::model::Result;
+use crate::runtime::cpu;
 
 /// Narrower values gain too little from a dictionary.
 const LEAST_DICTIONARY_BITS: u8 = 25;
@@ -66,8 +67,17 @@ pub fn unpack_selected(cursor: &mut Cursor, selection: Selection) -> Result<Vec<
     };
     let (least, packed, unpacker) = take_list(cursor, selection.block_rows)?;
     let packed = packed.as_slice();
-    let value = |row: &u32| least.wrapping_add_unsigned(unpacker.get(*row, packed));
-    Ok(rows.iter().map(value).collect())
+    let mut values = vec![0_i64; rows.len()];
+    cpu::dispatch(
+        values.as_mut_slice(),
+        #[inline(always)]
+        |values| {
+            for (value, row) in values.iter_mut().zip(rows) {
+                *value = least.wrapping_add_unsigned(unpacker.get(*row, packed));
+            }
+        },
+    );
+    Ok(values)
 }
 
 pub fn unpack_list(cursor: &mut Cursor, count: usize) -> Result<Vec<i64>> {
