@@ -1,6 +1,7 @@
 //! The sizes of Arrow arrays, and their stored form: one self-contained IPC stream a block.
 
 use std::collections::HashMap;
+use std::hint::black_box;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -16,6 +17,10 @@ use crate::model::{Error, Result, column};
 
 /// What a value of varying size takes beside its own bytes.
 pub const OFFSET_BYTES: usize = size_of::<i32>();
+/// Text up to this size stays in the processor's cache.
+const CACHED_BYTES: usize = 512 << 10;
+/// Of more rows, the first would have left that cache before they are copied.
+const MOST_FETCHED_ROWS: usize = 8192;
 
 pub fn record_batch(columns: impl Iterator<Item = (String, ArrayRef)>, rows: usize) -> Result<RecordBatch> {
     let (fields, arrays): (Vec<_>, Vec<_>) = columns
@@ -93,6 +98,25 @@ pub fn copy(array: &dyn Array) -> Result<ArrayRef> {
         &UInt32Array::from_iter_values(0..array.len() as u32),
         None,
     )?)
+}
+
+/// Brings some rows of a large array of text or bytes into the processor's cache, so that the waits for them overlap.
+/// A copy waits for each value in turn. Rows past its end are passed over.
+pub fn fetch(array: &dyn Array, rows: &[u32]) {
+    let (offsets, data) = match (array.as_string_opt::<i32>(), array.as_binary_opt::<i32>()) {
+        (Some(texts), _) => (texts.value_offsets(), texts.value_data()),
+        (_, Some(values)) => (values.value_offsets(), values.value_data()),
+        _ => return,
+    };
+    if (offsets[array.len()] - offsets[0]) as usize <= CACHED_BYTES || rows.len() > MOST_FETCHED_ROWS {
+        return;
+    }
+    let byte = |offset: i32| data.get(offset as usize).copied().unwrap_or(0);
+    let both_ends = |row: &u32| match offsets.get(*row as usize..) {
+        Some([start, end, ..]) => byte(*start) ^ byte(end - 1),
+        _ => 0,
+    };
+    black_box(rows.iter().map(both_ends).fold(0, |touched, ends| touched ^ ends));
 }
 
 /// The size that some rows have, once any dictionary or view is expanded.

@@ -71,6 +71,7 @@ fn take_array(array: &ArrayRef, rows: &[u32]) -> Result<ArrayRef> {
     if array.is_empty() {
         return Ok(new_null_array(array.data_type(), rows.len()));
     }
+    arrays::fetch(array, rows);
     let present = || NullBuffer::new(BooleanBuffer::collect_bool(rows.len(), |row| rows[row] != NO_ROW));
     // Even a null position must be within the array.
     let positions = rows.iter().map(|row| if *row == NO_ROW { 0 } else { *row }).collect();
@@ -330,4 +331,20 @@ pub fn runs(sizes: impl Iterator<Item = usize>, limit: usize) -> Vec<Range<usize
         runs.push(start..end);
     }
     runs
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::StringArray;
+
+    use super::*;
+
+    #[test]
+    fn empty_values_and_no_row_are_taken_from_the_ends_of_large_text() {
+        let large = "x".repeat(1 << 20);
+        let texts: ArrayRef = Arc::new(StringArray::from(vec!["", large.as_str(), "y", ""]));
+        let taken = take_array(&texts, &[3, NO_ROW, 2, 0]).unwrap();
+        let taken = Vec::from_iter(taken.as_string::<i32>().iter());
+        assert_eq!(taken, [Some(""), None, Some("y"), Some("")]);
+    }
 }
