@@ -75,11 +75,21 @@ pub fn pack_appended(
 
 /// The bytes are in memory of their own, so they do not hold on to the whole block.
 pub fn unpack(cursor: &mut Cursor) -> Result<Buffer> {
+    unpack_with(cursor, |stored| Buffer::from(stored.as_slice()))
+}
+
+/// As [`unpack`], for bytes that are not kept. They may be a part of the block.
+pub fn unpack_in_place(cursor: &mut Cursor) -> Result<Buffer> {
+    unpack_with(cursor, |stored| stored)
+}
+
+/// `uncompressed` is given the bytes where they are stored as they are.
+fn unpack_with(cursor: &mut Cursor, uncompressed: fn(Buffer) -> Buffer) -> Result<Buffer> {
     let length = cursor.count()?;
     let stored_length = cursor.count()?;
     let stored = cursor.take(stored_length)?;
     if stored_length == length {
-        return Ok(Buffer::from(stored.as_slice()));
+        return Ok(uncompressed(stored));
     }
     let bytes = lz4_flex::block::decompress(&stored, length).map_err(|_| damaged())?;
     Ok(Buffer::from_vec(bytes))

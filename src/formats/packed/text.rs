@@ -91,15 +91,18 @@ fn pack_dictionary(Dictionary { values, codes }: Dictionary<&[u8]>, packing: Pac
 /// `nulls` are those of the selected rows.
 pub fn unpack(cursor: &mut Cursor, selection: Selection, nulls: Option<NullBuffer>) -> Result<StringArray> {
     let (offsets, bytes) = match (cursor.count()?, selection.rows) {
-        (0, None) => unpack_values(cursor, selection.block_rows)?,
+        (0, None) => (unpack_offsets(cursor, selection.block_rows)?, run::unpack(cursor)?),
         (0, Some(rows)) => {
-            let (offsets, bytes) = unpack_values(cursor, selection.block_rows)?;
+            let offsets = unpack_offsets(cursor, selection.block_rows)?;
+            let bytes = run::unpack_in_place(cursor)?;
             let rows = Vec::from_iter(rows.iter().copied().map(i64::from));
             look_up(&offsets, &bytes, &rows)?
         }
         (value_count, _) => {
-            let (offsets, bytes) = unpack_values(cursor, value_count)?;
-            look_up(&offsets, &bytes, &unpack_selected(cursor, selection)?)?
+            let offsets = unpack_offsets(cursor, value_count)?;
+            // The last values of a dictionary may be those of most rows, so a stride must follow them too.
+            let padded = [run::unpack_in_place(cursor)?.as_slice(), &[0; STRIDE]].concat();
+            look_up(&offsets, &padded, &unpack_selected(cursor, selection)?)?
         }
     };
     Ok(StringArray::try_new(offsets, bytes, nulls)?)
@@ -115,7 +118,7 @@ pub fn unpack_dictionary(
     if value_count == 0 {
         return Ok(None);
     }
-    let (offsets, bytes) = unpack_values(cursor, value_count)?;
+    let (offsets, bytes) = (unpack_offsets(cursor, value_count)?, run::unpack(cursor)?);
     let mut codes = unpack_selected(cursor, selection)?;
     if codes.iter().any(|code| *code as usize >= value_count) {
         return Err(damaged());
@@ -131,10 +134,11 @@ pub fn unpack_dictionary(
     Ok(Some(DictionaryColumn { values, codes }))
 }
 
-fn unpack_values(cursor: &mut Cursor, count: usize) -> Result<(OffsetBuffer<i32>, Buffer)> {
+fn unpack_offsets(cursor: &mut Cursor, count: usize) -> Result<OffsetBuffer<i32>> {
     let lengths = unpack_list(cursor, count)?;
-    let offsets = OffsetBuffer::from_lengths(lengths.iter().map(|length| *length as usize));
-    Ok((offsets, run::unpack(cursor)?))
+    Ok(OffsetBuffer::from_lengths(
+        lengths.iter().map(|length| *length as usize),
+    ))
 }
 
 fn look_up(offsets: &[i32], bytes: &[u8], codes: &[i64]) -> Result<(OffsetBuffer<i32>, Buffer)> {
@@ -144,11 +148,10 @@ fn look_up(offsets: &[i32], bytes: &[u8], codes: &[i64]) -> Result<(OffsetBuffer
     let place = |code: &i64| offsets[*code as usize] as usize..offsets[*code as usize + 1] as usize;
     let row_offsets = OffsetBuffer::<i32>::from_lengths(codes.iter().map(|code| place(code).len()));
     let total = row_offsets[codes.len()] as usize;
-    let padded = [bytes, &[0; STRIDE]].concat();
     let mut values = vec![0; total + STRIDE];
     for (code, start) in codes.iter().zip(row_offsets.iter()) {
         let (from, to) = (place(code), &mut values[*start as usize..]);
-        copy_first::<STRIDE>(to, &padded[from.start..], from.len());
+        copy_first::<STRIDE>(to, &bytes[from.start..], from.len());
     }
     values.truncate(total);
     Ok((row_offsets, Buffer::from_vec(values)))
