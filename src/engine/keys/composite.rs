@@ -30,13 +30,39 @@ pub fn composite(parts: &[ArrayRef], rows: usize, nulls_match: bool) -> Result<A
     };
     let offsets = offsets(parts, rows, &marked_rows)?;
     let parts_of_rows = Vec::from_iter(parts.iter().map(|part| (Part::of(part), part.nulls())));
+    // The numbers that come first have the same place in each key, so they are written a part at a time.
+    let widths = Vec::from_iter(parts.iter().map_while(|part| part.data_type().primitive_width()));
+    let (leading, others) = parts_of_rows.split_at(widths.len());
+    let leading_width: usize = widths.iter().sum();
+    let starts = &offsets[..rows];
     let size = offsets[rows] as usize;
     let mut bytes = vec![0; size + SHORT];
-    for (row, start) in offsets[..rows].iter().enumerate() {
-        let mut end = *start as usize;
-        for (part, nulls) in &parts_of_rows {
+    for (row, start) in starts.iter().enumerate() {
+        let mut end = *start as usize + leading_width;
+        for (part, nulls) in others {
             end += part.write(row, nulls.is_some_and(|nulls| nulls.is_null(row)), &mut bytes[end..]);
         }
+    }
+    // They are written last, since the other parts of the row before may have overwritten their place.
+    let mut place = 0;
+    for ((part, nulls), width) in leading.iter().zip(widths) {
+        let places = starts.iter().map(|start| *start as usize + place);
+        match part {
+            Part::Integers(values) => put_each(
+                &mut bytes,
+                places,
+                values.iter().map(|value| value.to_le_bytes()),
+                *nulls,
+            ),
+            Part::Decimals(values) => put_each(
+                &mut bytes,
+                places,
+                values.iter().map(|value| value.to_le_bytes()),
+                *nulls,
+            ),
+            Part::Bytes { .. } => unreachable!("bytes have no one width"),
+        }
+        place += width;
     }
     for row in marked_rows {
         let marks = bytes[offsets[row + 1] as usize - parts.len()..].iter_mut();
@@ -117,6 +143,18 @@ fn put<const N: usize>(out: &mut [u8], bytes: [u8; N]) -> usize {
     N
 }
 
+fn put_each<const N: usize>(
+    out: &mut [u8],
+    places: impl Iterator<Item = usize>,
+    values: impl Iterator<Item = [u8; N]>,
+    nulls: Option<&NullBuffer>,
+) {
+    for (row, (place, value)) in places.zip(values).enumerate() {
+        let is_null = nulls.is_some_and(|nulls| nulls.is_null(row));
+        put(&mut out[place..], if is_null { [0; N] } else { value });
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use arrow::array::{Decimal128Array, Int64Array};
@@ -131,14 +169,16 @@ mod tests {
         fn keys_are_equal_exactly_where_all_parts_are(
             rows in vec((of(0_usize..4), of(0_usize..4), of(0_i64..2), of(-1_i128..1)), 0..40),
             nulls_match in any::<bool>(),
+            turn in 0_usize..4,
         ) {
-            let bytes = |length: Option<usize>| length.map(|length| vec![0_u8; [0, 1, 254, 255][length]]);
-            let parts: [ArrayRef; 4] = [
+            let bytes = |length: Option<usize>| length.map(|length| vec![7_u8; [0, 1, 254, 255][length]]);
+            let mut parts: [ArrayRef; 4] = [
                 Arc::new(rows.iter().map(|row| bytes(row.0)).collect::<BinaryArray>()),
                 Arc::new(rows.iter().map(|row| bytes(row.1)).collect::<BinaryArray>()),
                 Arc::new(rows.iter().map(|row| row.2).collect::<Int64Array>()),
                 Arc::new(rows.iter().map(|row| row.3).collect::<Decimal128Array>()),
             ];
+            parts.rotate_left(turn);
             let keys = composite(&parts, rows.len(), nulls_match).unwrap();
             let keys = Vec::from_iter(keys.as_binary::<i32>().iter());
             for (row, key) in rows.iter().zip(&keys) {
