@@ -121,6 +121,7 @@ fn upload_keys(app: &App) {
         "part,shop,day\n7,1,2026-01-02\n14,2,2026-01-03\n14,7,2026-05-09\n",
     );
     app.upload("absent", "id\n-1\n");
+    app.upload("modes", "mode,shop,note\nair,3,fast\nSHIP,2,slow\n,1,other\n");
 }
 
 #[test]
@@ -137,6 +138,10 @@ fn runtime_filters_change_no_row_and_no_warning() {
             after(json!([on("far", "id")])),
             after(json!([on("parts", "part"), on("makers", "maker")])),
             after(json!([on("stock", "day")])),
+            after(json!([on("modes", "mode")])),
+            after(json!([on("modes", "note")])),
+            after(json!([{"dataset": "modes", "on": ["mode", "shop"]}])),
+            after(json!([{"dataset": "modes", "on": "mode", "normalize": ["case"]}])),
             after(json!([{"dataset": "stock", "on": ["part", "shop"]}])),
             after(json!([{"dataset": "parts", "on": "part", "nulls_match": true}])),
             after(json!([with("parts", "part", "type", "semi")])),
@@ -207,6 +212,8 @@ fn a_plan_shows_its_runtime_filters_and_has_none_in_a_cached_index() {
     let far = json!({"dataset": "far", "on": "id"});
     let outer = json!({"dataset": "parts", "on": "part", "type": "left"});
     assert_eq!(filters(json!({"from": "facts", "joins": [outer, far]})), json!(["far"]));
+    let by_text = json!({"dataset": "modes", "on": "mode"});
+    assert_eq!(filters(json!({"from": "facts", "joins": [by_text]})), json!(["modes"]));
     let kept = json!({"dataset": "facts", "on": "part", "type": "right"});
     assert_eq!(filters(json!({"from": "parts", "joins": [kept, far]})), Value::Null);
 }

@@ -1,16 +1,19 @@
 //! A test of integers, dates, times or decimals, on the integers that they are stored as. It is of a range, or of the
-//! keys that a join has built.
+//! keys that a join has built. Keys of text are tested by their hashes.
 
+use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array};
 use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Int32Type, Int64Type};
+use foldhash::fast::FixedState;
 use parking_lot::Mutex;
 
 use super::bitmap::KeyBitmap;
 use super::bloom::BloomFilter;
+use super::normalize::normalized;
 use super::range::KeyRange;
 use crate::formats::value::parse::cast;
 use crate::model::Result;
@@ -70,6 +73,18 @@ impl RuntimeFilter {
     }
 }
 
+/// Text has the hash of its canonical form, which is what a join's key of bytes holds.
+fn hashes(array: &ArrayRef) -> Int64Array {
+    let hash = |bytes: &[u8]| FixedState::with_seed(0).hash_one(bytes).cast_signed();
+    let Some(texts) = array.as_string_opt::<i32>() else {
+        return Int64Array::from_unary(array.as_binary::<i32>(), hash);
+    };
+    Int64Array::from_unary(texts, |text: &str| match text.is_ascii() {
+        true => hash(text.as_bytes()),
+        false => hash(normalized(text, &[]).unwrap_or_default().as_bytes()),
+    })
+}
+
 /// A decimal that does not fit becomes the nearest that does.
 fn integers(array: &ArrayRef) -> Result<Int64Array> {
     let nearest = |units: i128| units.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
@@ -77,6 +92,7 @@ fn integers(array: &ArrayRef) -> Result<Int64Array> {
         DataType::Int32 => array.as_primitive::<Int32Type>().unary::<_, Int64Type>(i64::from),
         DataType::Date32 => array.as_primitive::<Date32Type>().unary::<_, Int64Type>(i64::from),
         DataType::Decimal128(..) => array.as_primitive::<Decimal128Type>().unary::<_, Int64Type>(nearest),
+        DataType::Utf8 | DataType::Binary => hashes(array),
         _ => cast(array, &DataType::Int64)?.as_primitive::<Int64Type>().clone(),
     })
 }
@@ -189,6 +205,7 @@ impl KeyFilter {
 
 #[cfg(test)]
 mod tests {
+    use arrow::array::{BinaryArray, StringArray};
     use proptest::collection::vec;
     use proptest::option::of;
     use proptest::prelude::*;
@@ -213,6 +230,19 @@ mod tests {
             let passes = KeyFilter::of(&keys).unwrap().test(&keys).unwrap();
             prop_assert_eq!(passes.true_count(), keys.len() - keys.null_count());
         }
+    }
+
+    #[test]
+    fn text_passes_in_any_form_of_a_key_and_other_text_does_not() {
+        let keys: ArrayRef = Arc::new(BinaryArray::from_iter_values(["caf\u{e9}", "", "tea"]));
+        let filter = KeyFilter::of(&keys).unwrap();
+        let passing = |texts: StringArray| filter.test(&(Arc::new(texts) as ArrayRef)).unwrap().true_count();
+        assert_eq!(passing(vec!["cafe\u{301}", "caf\u{e9}", "", "tea"].into()), 4);
+        assert!(
+            passing(StringArray::from_iter_values(
+                (0..1_000).map(|number| number.to_string())
+            )) < 50
+        );
     }
 
     #[test]

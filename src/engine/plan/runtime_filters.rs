@@ -32,8 +32,9 @@ fn is_column(expr: &Expr) -> bool {
     matches!(expr.kind, ExprKind::Column { .. })
 }
 
-/// The parts of a join's key that match just where both sides are stored as the same integer.
-fn integer_parts(join: &Join) -> impl Iterator<Item = &KeyPart> {
+/// The parts of a join's key that match only where a filter sees the same on both sides: the integer that they are
+/// stored as, or the hash of their text.
+fn testable_parts(join: &Join) -> impl Iterator<Item = &KeyPart> {
     let key = join.key();
     key.parts.iter().filter(move |part| {
         let (left, right) = (&part.exprs.left.ty.data, &part.exprs.right.ty.data);
@@ -41,6 +42,7 @@ fn integer_parts(join: &Join) -> impl Iterator<Item = &KeyPart> {
             && match part.equality {
                 Equality::Integer => left.is_integer() && right.is_integer(),
                 Equality::Moment => left == right && Tick::of(left).is_some(),
+                Equality::Text => left == right && *left == DataType::Utf8 && key.normalize.is_empty(),
                 _ => false,
             }
     })
@@ -50,12 +52,12 @@ fn integer_parts(join: &Join) -> impl Iterator<Item = &KeyPart> {
 fn filtering_parts(join: &Join, built: Side) -> impl Iterator<Item = &KeyPart> {
     let may_filter =
         matches!(join.strategy, Strategy::Auto | Strategy::Broadcast) && !join.outputs_alone(built.other(), false);
-    integer_parts(join).filter(move |part| may_filter && is_column(&part.exprs[built.other()]))
+    testable_parts(join).filter(move |part| may_filter && is_column(&part.exprs[built.other()]))
 }
 
 /// Whether its key is the values of its one part.
-fn has_integer_key(join: &Join) -> bool {
-    matches!(&join.key().parts[..], [part] if part.equality == Equality::Integer)
+fn has_plain_key(join: &Join) -> bool {
+    matches!(&join.key().parts[..], [part] if matches!(part.equality, Equality::Integer | Equality::Text))
 }
 
 impl Planner<'_> {
@@ -65,8 +67,7 @@ impl Planner<'_> {
             let inputs = sides[side].scanned_inputs();
             inputs.map(|input| self.inputs[input].table.rows()).sum()
         };
-        if !self.makes_runtime_filters || has_integer_key(join) || rows(side) * LEAST_ROWS_PER_KEY > rows(side.other())
-        {
+        if !self.makes_runtime_filters || has_plain_key(join) || rows(side) * LEAST_ROWS_PER_KEY > rows(side.other()) {
             return Vec::new();
         }
         let exprs = filtering_parts(join, side).map(|part| &part.exprs[side]);
@@ -120,7 +121,7 @@ fn add_for_side(operator: &mut JoinOperator, join: &Join, side: Side, built: &No
         _ => 0,
     };
     for part in filtering_parts(join, side) {
-        let key = has_integer_key(join).then(|| operator.key(side));
+        let key = has_plain_key(join).then(|| operator.key(side));
         let Some(values) = key.or_else(|| built.layout.find(&Slot::value(&part.exprs[side]))) else {
             continue;
         };
@@ -204,7 +205,7 @@ impl Descent {
         let join = operator.join();
         if matches!(join.kind, JoinType::Inner | JoinType::Semi)
             && may_lose_rows(operator, side.other())
-            && let Some(part) = integer_parts(join).find(|part| Slot::value(&part.exprs[side]) == *slot)
+            && let Some(part) = testable_parts(join).find(|part| Slot::value(&part.exprs[side]) == *slot)
         {
             self.go_down(other, &Slot::value(&part.exprs[side.other()]));
         }
