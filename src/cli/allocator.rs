@@ -3,8 +3,12 @@
 //! By default it keeps it for seconds, in huge pages. That can be a few hundred MiB, which a small limit has no room
 //! for. To keep none, though, doubles the time of work that spills.
 
+use std::time::Duration;
+
 use mimalloc::option_set;
 use mimalloc::sys::{mi_option_allow_thp, mi_option_arena_purge_immediate_size, mi_option_purge_delay};
+
+use crate::runtime::parallel;
 
 const ROOM_FOR_THE_DEFAULT: u64 = 1 << 30;
 const ROOM_FOR_BATCHES: u64 = 256 << 20;
@@ -18,6 +22,19 @@ pub fn fit_to(limit: u64) {
     } else {
         option_set(mi_option_purge_delay, 0);
     }
+}
+
+/// Starts a thread that ends idle ones and returns freed memory. The allocator does that only while it is in use.
+pub fn release_when_idle() -> std::io::Result<()> {
+    const INTERVAL: Duration = Duration::from_secs(1);
+    let release = || {
+        loop {
+            std::thread::sleep(INTERVAL);
+            parallel::THREADS.end_idle(INTERVAL);
+            mimalloc::collect(false);
+        }
+    };
+    std::thread::Builder::new().spawn(release).map(drop)
 }
 
 /// Keeps what batches are made of for a moment, which is some tens of MiB. Larger buffers go back at once.

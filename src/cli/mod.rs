@@ -80,6 +80,7 @@ fn web_address(text: &str) -> Result<Url, &'static str> {
 fn apply_memory_limit(given: Option<u64>) -> Result<usize> {
     let limit = given.map_or_else(|| memory::machine_bytes().map(|bytes| bytes / 2), Ok)?;
     allocator::fit_to(limit);
+    allocator::release_when_idle()?;
     Ok(limit as usize)
 }
 

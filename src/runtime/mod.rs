@@ -4,4 +4,5 @@ pub mod files;
 pub mod memory;
 pub mod parallel;
 pub mod stop;
+pub mod thread_pool;
 pub mod tls;

@@ -2,18 +2,21 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::LazyLock;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::Semaphore;
 
+use super::thread_pool::ThreadPool;
 use crate::model::{Error, Result};
 
 /// The stack of a thread that may evaluate the deepest expression.
 pub const STACK_BYTES: usize = 64 << 20;
 
+pub static THREADS: LazyLock<ThreadPool> = LazyLock::new(|| ThreadPool::new(STACK_BYTES, cores()));
+
 pub fn cores() -> usize {
-    static CORES: std::sync::LazyLock<usize> =
-        std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
     *CORES
 }
 
@@ -134,15 +137,7 @@ pub fn in_order_ahead<I, T: Send, E: From<Error> + Send>(
             }
         }
     };
-    std::thread::scope(|scope| {
-        for _ in 1..threads {
-            // Where no thread can be had, the others do its share.
-            _ = std::thread::Builder::new()
-                .stack_size(STACK_BYTES)
-                .spawn_scoped(scope, worker);
-        }
-        worker();
-    });
+    THREADS.run(threads, &worker);
     queue.state.into_inner().failure.map_or(Ok(()), Err)
 }
 

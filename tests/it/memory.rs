@@ -9,7 +9,7 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use serde_json::{Value, json};
 
-use crate::app::{Answer, App, numbered};
+use crate::app::{Answer, App, numbered, until};
 
 const MIB: usize = 1 << 20;
 const LIMIT_MIB: usize = 64;
@@ -21,21 +21,14 @@ fn start() -> App {
     App::start(&["--memory-limit", &format!("{LIMIT_MIB}MiB"), "--busy-timeout", "5m"])
 }
 
-fn peak_mib(app: &App) -> usize {
+fn status_mib(app: &App, field: &str) -> usize {
     let status = std::fs::read_to_string(format!("/proc/{}/status", app.process.child.id())).unwrap();
-    let mib = |field| {
-        status
-            .split(field)
-            .nth(1)
-            .unwrap()
-            .split_whitespace()
-            .next()
-            .unwrap()
-            .parse::<usize>()
-            .unwrap()
-            >> 10
-    };
-    mib("VmHWM:") - mib("RssFile:").saturating_sub(RELEASE_CODE_MIB)
+    let kib = status.split(field).nth(1).unwrap().split_whitespace().next().unwrap();
+    kib.parse::<usize>().unwrap() >> 10
+}
+
+fn peak_mib(app: &App) -> usize {
+    status_mib(app, "VmHWM:") - status_mib(app, "RssFile:").saturating_sub(RELEASE_CODE_MIB)
 }
 
 #[track_caller]
@@ -245,6 +238,16 @@ fn an_idle_server_sorts_in_memory() {
         (&job["result"]["rows"], &job["spilled_bytes"]),
         (&json!(1_000_000), &json!(0))
     );
+}
+
+#[test]
+fn an_idle_server_returns_the_memory_of_its_last_job() {
+    let app = App::start(&["--memory-limit", "8GiB"]);
+    app.upload("a", numbered("a", 0..2500));
+    app.upload("b", numbered("b", 0..2500));
+    let job = app.run(&json!({"from": "a", "joins": [{"dataset": "b", "type": "cross"}], "order_by": ["b"]}));
+    assert_eq!(job["status"], "succeeded");
+    until(|| status_mib(&app, "RssAnon:") < peak_mib(&app) / 2);
 }
 
 #[test]
