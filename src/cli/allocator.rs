@@ -15,9 +15,8 @@ const ROOM_FOR_BATCHES: u64 = 256 << 20;
 
 pub fn fit_to(limit: u64) {
     if limit >= ROOM_FOR_THE_DEFAULT {
-        return;
-    }
-    if limit >= ROOM_FOR_BATCHES && give_up_huge_pages() {
+        keep_large_buffers(limit);
+    } else if limit >= ROOM_FOR_BATCHES && give_up_huge_pages() {
         keep_batches();
     } else {
         option_set(mi_option_purge_delay, 0);
@@ -35,6 +34,14 @@ pub fn release_when_idle() -> std::io::Result<()> {
         }
     };
     std::thread::Builder::new().spawn(release).map(drop)
+}
+
+/// By default a buffer of 32 MiB goes back at once, and the next hash table or build side faults its pages in again.
+fn keep_large_buffers(limit: u64) {
+    /// The gaps that such buffers leave between others stay well within the half by which the limit may be passed.
+    const SHARE_OF_LIMIT: u64 = 32;
+    let returned_kib = (limit / SHARE_OF_LIMIT) >> 10;
+    option_set(mi_option_arena_purge_immediate_size, returned_kib as std::ffi::c_long);
 }
 
 /// Keeps what batches are made of for a moment, which is some tens of MiB. Larger buffers go back at once.
