@@ -228,6 +228,8 @@ pub fn run_while<T: Send>(
 #[derive(Clone, Copy)]
 pub struct Chunking {
     pub bytes: usize,
+    /// What a row counts for however narrow it is, since the work takes memory for each.
+    pub min_row_bytes: usize,
     /// Whether each batch gets one more column, of *ordinals*: numbers that rise with the order of the rows.
     pub adds_ordinals: bool,
 }
@@ -235,8 +237,6 @@ pub struct Chunking {
 /// Each thread numbers its own rows, so an ordinal is the position of a group of morsels, and in these low bits that
 /// of a row in the group. Ordinals stay below 2^62 for the first 2^28 groups, which is some 60 TB.
 const ROW_BITS: u32 = 34;
-/// Sorting or scattering a row takes about this much, however narrow the row is.
-const MIN_ROW_BYTES: usize = 16;
 
 /// As [`run`], but `work` gets a chunk of batches. No chunk is empty.
 pub fn run_in_chunks<T: Send>(
@@ -261,7 +261,7 @@ pub fn run_in_chunks<T: Send>(
                     next_ordinal = ordinals.end;
                     batch = batch.with(Arc::new(Int64Array::from_iter_values(ordinals)));
                 }
-                chunk_bytes += batch.bytes().max(batch.rows() * MIN_ROW_BYTES);
+                chunk_bytes += batch.bytes().max(batch.rows() * chunking.min_row_bytes);
                 chunk.push(batch);
                 if chunk_bytes < chunking.bytes {
                     return Ok(());

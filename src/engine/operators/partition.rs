@@ -257,7 +257,7 @@ struct Split {
     adds_ordinals: bool,
 }
 
-/// The size of the chunks that are scattered into `count` parts, or sorted.
+/// The size of the chunks that are scattered.
 pub fn chunk_bytes(cx: Context, at_most: usize) -> usize {
     /// A thread has its chunk, the positions of its rows, and the copy. As much again may wait for the sink.
     const COPIES: usize = 6;
@@ -291,6 +291,7 @@ fn split<'a>(cx: Context<'a>, inputs: &[Keyed], how: Split, spill: Spill<'a>) ->
         };
         let chunking = Chunking {
             bytes,
+            min_row_bytes: size_of::<(usize, usize)>(),
             adds_ordinals: how.adds_ordinals,
         };
         pipeline::run_in_chunks(cx, input.rows, chunking, scatter_chunk, |parts| {

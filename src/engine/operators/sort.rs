@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use arrow::array::AsArray;
 
-use super::partition;
 use crate::engine::exec::context::Context;
 use crate::engine::exec::pipeline::{self, BATCH_BYTES, Chunking, Consumer, Flow, Producer, Push};
 use crate::engine::exec::spill::Spill;
@@ -18,6 +17,11 @@ use crate::model::expr::SortExpr;
 
 /// Larger chunks would be sorted outside the processor's caches.
 const MAX_CHUNK_BYTES: usize = 32 << 20;
+const MIN_CHUNK_BYTES: usize = 8 << 10;
+/// Sorting a row takes up to twice as much, for its prefix and its place.
+const MIN_ROW_BYTES: usize = 32;
+/// A thread has its chunk and what it takes to sort that. No copy waits, since a run is put aside batch by batch.
+const CHUNK_COPIES: usize = 3;
 /// A run is cut into batches so small that some hundreds of runs can be merged at once.
 const BATCHES_IN_MEMORY: usize = 512;
 
@@ -96,7 +100,8 @@ impl Sort {
         };
         let mut runs = Runs::default();
         let chunking = Chunking {
-            bytes: partition::chunk_bytes(cx, MAX_CHUNK_BYTES),
+            bytes: (cx.memory / (cx.threads * CHUNK_COPIES)).clamp(MIN_CHUNK_BYTES, MAX_CHUNK_BYTES),
+            min_row_bytes: MIN_ROW_BYTES,
             adds_ordinals: false,
         };
         let ran = pipeline::run_in_chunks(cx, thinned, chunking, to_run, |run| {
@@ -109,12 +114,42 @@ impl Sort {
         ran?;
         runs.merge(
             Context {
-                memory: cx.memory / 2,
+                memory: cx.memory / 3 * 2,
                 ..cx
             },
             &spill,
             self.by,
             consumer,
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::Int64Array;
+
+    use super::*;
+    use crate::engine::exec::pipeline::{Interrupt, Pipeline};
+
+    #[test]
+    fn the_runs_of_many_morsels_are_merged_in_one_pass() {
+        let folder = tempfile::tempdir().unwrap();
+        let cx = Context {
+            store: &crate::storage::Store::open(folder.path(), None, None).unwrap(),
+            control: &Default::default(),
+            threads: 1,
+            memory: 12 << 20,
+            spare: None,
+            index_cache: None,
+        };
+        let numbers = Arc::new(Int64Array::from_iter_values(0..512));
+        let batches = vec![Batch::new(Vec::new(), 512).with(numbers.clone()).with(numbers); 1400];
+        let input: Producer = &|consumer| consumer(Pipeline::of_batches(batches.clone()));
+        let sorted: Producer = &|consumer| Sort::new(1, None).run(cx, input, consumer);
+        let rows = pipeline::collect(cx, sorted, |batch, push| push(batch.rows()));
+        let rows: usize = rows.map_err(Interrupt::into_error).unwrap().into_iter().sum();
+        assert_eq!(rows, 1400 * 512);
+        let input_bytes: usize = batches.iter().map(Batch::bytes).sum();
+        assert!((1..input_bytes as u64).contains(&cx.control.spilled_bytes()));
     }
 }
