@@ -112,6 +112,15 @@ impl<'a> Spill<'a> {
         self.put_on_disk(&batch.into_bytes()?, rows)
     }
 
+    /// As [`Self::put`], of what [`Batch::gather`] would give. For the disk, its text is copied once less.
+    pub fn put_gathered(&self, batches: &[Batch], rows: &[(usize, usize)]) -> Result<Spilled> {
+        if self.file.get().is_none() {
+            return self.put(Batch::gather(batches, rows)?);
+        }
+        self.cx.check_stop()?;
+        self.put_on_disk(&Batch::gather_bytes(batches, rows)?, rows.len())
+    }
+
     /// As [`Self::put`], of what [`Batch::into_bytes`] gave. In memory, it is not copied.
     #[cfg(feature = "cluster")]
     pub fn put_bytes(&self, bytes: bytes::Bytes) -> Result<Spilled> {

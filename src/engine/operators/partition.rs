@@ -285,8 +285,7 @@ fn split<'a>(cx: Context<'a>, inputs: &[Keyed], how: Split, spill: Spill<'a>) ->
             let of_null = |row: usize| if input.groups_nulls { 0 } else { row % how.count };
             let of_rows = |batch: &Batch| by_hash(batch.array(input.key), how.count, how.depth, of_null);
             let parts = scatter(&chunk, how.count, of_rows);
-            let put_aside =
-                |(partition, rows): (usize, Vec<_>)| Ok((partition, spill.put(Batch::gather(&chunk, &rows)?)?));
+            let put_aside = |(partition, rows): (usize, Vec<_>)| Ok((partition, spill.put_gathered(&chunk, &rows)?));
             parts.map(put_aside).collect::<Flow<Vec<_>>>()
         };
         let chunking = Chunking {
