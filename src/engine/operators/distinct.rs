@@ -9,6 +9,7 @@ use super::partition::{Keyed, Partition, PartitionOutcome, Partitioner};
 use super::thinning::Thinning;
 use crate::engine::exec::context::Context;
 use crate::engine::exec::pipeline::{Consumer, Flow, Producer, Push};
+use crate::engine::exec::spill;
 use crate::engine::keys::KeySet;
 use crate::formats::batch::Batch;
 use crate::formats::spans::NO_ROW;
@@ -16,6 +17,8 @@ use crate::model::Result;
 
 /// Into how many parts a partition is split, of which it is known only that its keys do not fit.
 const PARTS: usize = 16;
+/// Smaller batches of a partition are put together, since each that is handed on may cost a write and a read.
+const SLICE_BYTES: usize = 64 << 10;
 
 /// Its input has the vectors that it hands on, and then the key.
 pub struct Distinct {
@@ -103,8 +106,9 @@ impl Distinct {
         // No row is pushed until it is certain that all keys fit.
         let mut seen = KeySet::default();
         let mut kept = Vec::new();
-        for spilled in partition.input(0) {
-            kept.push(first_rows(&mut seen, &partition.spill().get(spilled)?, self.key));
+        let slices = spill::slices(partition.input(0), SLICE_BYTES, 0);
+        for slice in &slices {
+            kept.push(first_rows(&mut seen, &partition.spill().get_together(slice)?, self.key));
             if seen.memory() > memory && seen.len() > 1 && partition.can_be_split() {
                 return Ok(PartitionOutcome::TooLarge {
                     parts: PARTS,
@@ -113,11 +117,45 @@ impl Distinct {
             }
         }
         drop(seen);
-        for (spilled, rows) in partition.input(0).iter().zip(kept) {
+        for (slice, rows) in slices.into_iter().zip(kept) {
             if !rows.is_empty() || matches!(self.repeats, Repeats::Nulled(_)) {
-                push(self.without_repeats(partition.spill().get(spilled)?.without(self.key), &rows)?)?;
+                let batch = partition.spill().get_together(slice)?;
+                push(self.without_repeats(batch.without(self.key), &rows)?)?;
             }
         }
         Ok(PartitionOutcome::Done)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::Int64Array;
+
+    use super::*;
+    use crate::engine::exec::pipeline::{self, Interrupt, Pipeline};
+
+    #[test]
+    fn the_small_batches_of_a_partition_are_handed_on_together() {
+        let folder = tempfile::tempdir().unwrap();
+        let cx = Context {
+            store: &crate::storage::Store::open(folder.path(), None, None).unwrap(),
+            control: &Default::default(),
+            threads: 2,
+            memory: 64 << 20,
+            spare: None,
+            index_cache: None,
+        };
+        let batch = |start: i64| {
+            let keys = Arc::new(Int64Array::from_iter_values(start..start + 100));
+            Batch::new(Vec::new(), 100).with(keys.clone()).with(keys)
+        };
+        let input: Producer = &|consumer| consumer(Pipeline::of_batches((0..20_000).step_by(100).map(batch).collect()));
+        let distinct: Producer = &|consumer| Distinct::new(1, Repeats::Dropped, false, 0).run(cx, input, consumer);
+        let rows = pipeline::collect(cx, distinct, |batch, push| push(batch.rows()));
+        let rows = rows.map_err(Interrupt::into_error).unwrap();
+        assert_eq!(rows.iter().sum::<usize>(), 20_000);
+        assert!(rows.len() < 40, "{rows:?}");
     }
 }
