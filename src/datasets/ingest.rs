@@ -281,8 +281,10 @@ impl Ingestion {
         let contents = read(&mut sink)?;
         sink.flush_rejects()?;
         let statistics = match durability {
-            Durability::Durable => statistics::sample(&sink.rows.reader(), contents.format, &contents.columns)?,
-            Durability::Transient | Durability::Part => Vec::new(),
+            Durability::Durable | Durability::Transient => {
+                statistics::sample(&sink.rows.reader(), contents.format, &contents.columns)?
+            }
+            Durability::Part => Vec::new(),
         };
         let (mut segment, pin) = sink
             .rows
@@ -322,5 +324,36 @@ impl Ingestion {
             },
             pins,
         ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_file_that_one_job_reads_has_statistics_to_order_its_joins_by() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path(), None, None).unwrap();
+        let pool = Pool::new(1 << 30, Duration::MAX);
+        let note = "x".repeat(90);
+        let file = (0..200_000).fold("id,kind,note\n".to_owned(), |file, n| {
+            file + &format!("{n},k{},{note}\n", n % 4)
+        });
+        let mut upload = UploadBytes {
+            bytes: Box::new(io::Cursor::new(file)),
+            hasher: None,
+            stop: Stop::default(),
+        };
+        let ingestion = Ingestion::new(&store, &pool, 1 << 30, 2, Durability::Transient);
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap();
+        let _entered = runtime.enter();
+        let ingested = ingestion.upload(&mut upload, &ReadOptions::default()).unwrap();
+        assert_eq!(ingested.table.statistics(1).map(|kind| kind.distinct), Some(4));
     }
 }
