@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::{AsArray, Int64Array};
 use arrow::buffer::BooleanBuffer;
 
-use super::best_rows::{BestRows, RowChoice};
+use super::best_rows::{BestRows, Candidates, RowChoice};
 use crate::engine::exec::context::Context;
 use crate::engine::exec::pipeline::{self, Consumer, Flow, Interrupt, Pipeline, Producer, Push, Schedule};
 use crate::engine::exec::spill::{Spill, Spilled};
@@ -48,7 +48,7 @@ type Parts = (Spilled, Spilled);
 
 /// A batch on its way to the one thread that sees all in order.
 enum Arrival {
-    Candidates(Batch),
+    Candidates(Candidates),
     PutAside(Parts),
 }
 
@@ -63,7 +63,7 @@ impl Materialize {
         };
         let mut parts = Vec::new();
         // Once it has given up, all later rows are kept. The pass chooses among what is left.
-        let mut best = self.choice.map(BestRows::new);
+        let mut best = self.choice.map(|choice| BestRows::new(choice, cx.threads));
         let is_choosing = AtomicBool::new(best.is_some());
         let finish = |best: Option<BestRows>, parts: &mut Vec<Parts>| -> Result<()> {
             is_choosing.store(false, Relaxed);
@@ -73,20 +73,19 @@ impl Materialize {
             Ok(())
         };
         let prepare = |batch: Batch, push: Push<Arrival>| {
-            push(if is_choosing.load(Relaxed) {
-                Arrival::Candidates(batch.compact()?)
-            } else {
-                Arrival::PutAside(put_aside(batch)?)
+            push(match self.choice.filter(|_| is_choosing.load(Relaxed)) {
+                Some(choice) => Arrival::Candidates(Candidates::new(batch, choice, cx.threads)?),
+                None => Arrival::PutAside(put_aside(batch)?),
             })
         };
         pipeline::run(cx, input, prepare, |arrival| {
             match (arrival, &mut best) {
-                (Arrival::Candidates(batch), Some(rows)) => {
-                    if !rows.add(batch, cx.memory)? {
+                (Arrival::Candidates(candidates), Some(rows)) => {
+                    if !rows.add(candidates, cx.memory)? {
                         finish(best.take(), &mut parts)?;
                     }
                 }
-                (Arrival::Candidates(batch), None) => parts.push(put_aside(batch)?),
+                (Arrival::Candidates(candidates), None) => parts.push(put_aside(candidates.batch)?),
                 (Arrival::PutAside(own), _) => parts.push(own),
             }
             Ok(())
