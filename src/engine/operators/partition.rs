@@ -257,7 +257,7 @@ struct Split {
     adds_ordinals: bool,
 }
 
-/// The size of the chunks that are scattered into `count` parts, or sorted.
+/// The size of the chunks that are scattered.
 pub fn chunk_bytes(cx: Context, at_most: usize) -> usize {
     /// A thread has its chunk, the positions of its rows, and the copy. As much again may wait for the sink.
     const COPIES: usize = 6;
@@ -285,12 +285,12 @@ fn split<'a>(cx: Context<'a>, inputs: &[Keyed], how: Split, spill: Spill<'a>) ->
             let of_null = |row: usize| if input.groups_nulls { 0 } else { row % how.count };
             let of_rows = |batch: &Batch| by_hash(batch.array(input.key), how.count, how.depth, of_null);
             let parts = scatter(&chunk, how.count, of_rows);
-            let put_aside =
-                |(partition, rows): (usize, Vec<_>)| Ok((partition, spill.put(Batch::gather(&chunk, &rows)?)?));
+            let put_aside = |(partition, rows): (usize, Vec<_>)| Ok((partition, spill.put_gathered(&chunk, &rows)?));
             parts.map(put_aside).collect::<Flow<Vec<_>>>()
         };
         let chunking = Chunking {
             bytes,
+            min_row_bytes: size_of::<(usize, usize)>(),
             adds_ordinals: how.adds_ordinals,
         };
         pipeline::run_in_chunks(cx, input.rows, chunking, scatter_chunk, |parts| {
