@@ -12,7 +12,7 @@ use arrow::array::Int64Array;
 use super::context::Context;
 use crate::formats::batch::Batch;
 use crate::model::{Code, Error, Result};
-use crate::runtime::parallel::{self, Emit};
+use crate::runtime::parallel::{self, Emit, Lookahead};
 
 /// The size that batches aim for.
 pub const BATCH_BYTES: usize = crate::formats::read::BLOCK_BYTES;
@@ -62,6 +62,7 @@ pub struct Pipeline<'a> {
     morsels: Box<dyn Iterator<Item = Result<Morsel<'a>>> + Send + 'a>,
     schedule: Schedule,
     blocks_per_morsel: usize,
+    lookahead_bytes: usize,
 }
 
 impl<'a> Pipeline<'a> {
@@ -76,6 +77,7 @@ impl<'a> Pipeline<'a> {
             morsels: Box::new(items.map(move |item| item.map(morsel))),
             schedule,
             blocks_per_morsel: 1,
+            lookahead_bytes: 0,
         }
     }
 
@@ -83,6 +85,14 @@ impl<'a> Pipeline<'a> {
     pub fn with_blocks_per_morsel(self, blocks_per_morsel: usize) -> Self {
         Self {
             blocks_per_morsel,
+            ..self
+        }
+    }
+
+    /// For long morsels that keep their order. What is made of so many bytes of their batches may wait for its turn.
+    pub fn with_lookahead(self, lookahead_bytes: usize) -> Self {
+        Self {
+            lookahead_bytes,
             ..self
         }
     }
@@ -119,6 +129,7 @@ impl<'a> Pipeline<'a> {
             morsels: Box::new(self.morsels.map(move |morsel| morsel.map(numbered))),
             schedule: self.schedule,
             blocks_per_morsel: self.blocks_per_morsel,
+            lookahead_bytes: self.lookahead_bytes,
         }
     }
 
@@ -133,6 +144,7 @@ impl<'a> Pipeline<'a> {
             morsels: Box::new(self.morsels.map(move |morsel| morsel.map(longer))),
             schedule: self.schedule,
             blocks_per_morsel: self.blocks_per_morsel,
+            lookahead_bytes: self.lookahead_bytes,
         }
     }
 
@@ -158,19 +170,27 @@ impl<'a> Pipeline<'a> {
             morsels: Box::new(self.morsels.map(move |morsel| morsel.map(timed))),
             schedule: self.schedule,
             blocks_per_morsel: self.blocks_per_morsel,
+            lookahead_bytes: self.lookahead_bytes,
         }
     }
 }
 
+/// `work` pushes each result with the bytes of the rows that it was made of.
 fn run_items<I, T: Send>(
     cx: Context,
     schedule: Schedule,
+    lookahead_bytes: usize,
     items: impl Iterator<Item = Result<I>> + Send,
-    work: impl Fn(I, Push<T>) -> Flow + Sync,
-    sink: impl FnMut(T) -> Flow + Send,
+    work: impl Fn(I, Push<(T, usize)>) -> Flow + Sync,
+    mut sink: impl FnMut(T) -> Flow + Send,
 ) -> Flow {
+    let lookahead = Lookahead::<(T, usize)> {
+        bytes: lookahead_bytes,
+        measure: |measured| measured.1,
+    };
+    let sink = |(made, _): (T, usize)| sink(made);
     match schedule {
-        Schedule::Ordered => parallel::in_order(cx.threads, items, work, sink),
+        Schedule::Ordered => parallel::in_order_ahead(cx.threads, lookahead, items, work, sink),
         Schedule::Serial => parallel::in_order(1, items, work, sink),
         Schedule::Unordered => parallel::in_any_order(cx.threads, items, work, sink),
     }
@@ -184,11 +204,30 @@ pub fn run<T: Send>(
     work: impl Fn(Batch, Push<T>) -> Flow + Sync,
     mut sink: impl FnMut(T) -> Flow + Send,
 ) -> Flow {
-    let run_morsel = |morsel: Morsel, push: Push<T>| {
-        cx.check_stop()?;
-        morsel(&mut |batch| if batch.rows() == 0 { Ok(()) } else { work(batch, push) })
-    };
-    producer(&mut |pipeline| run_items(cx, pipeline.schedule, pipeline.morsels, run_morsel, &mut sink))
+    producer(&mut |pipeline| {
+        let lookahead_bytes = pipeline.lookahead_bytes;
+        let run_morsel = |morsel: Morsel, push: Push<(T, usize)>| {
+            cx.check_stop()?;
+            morsel(&mut |batch| {
+                if batch.rows() == 0 {
+                    return Ok(());
+                }
+                let bytes = match lookahead_bytes {
+                    0 => 0,
+                    _ => batch.bytes().max(batch.rows() * MIN_ROW_BYTES),
+                };
+                work(batch, &mut |made| push((made, bytes)))
+            })
+        };
+        run_items(
+            cx,
+            pipeline.schedule,
+            lookahead_bytes,
+            pipeline.morsels,
+            run_morsel,
+            &mut sink,
+        )
+    })
 }
 
 /// As [`run`], and returns all that `work` pushes.
@@ -246,7 +285,7 @@ pub fn run_in_chunks<T: Send>(
     work: impl Fn(Vec<Batch>) -> Flow<T> + Sync,
     mut sink: impl FnMut(T) -> Flow + Send,
 ) -> Flow {
-    let run_group = |(group, morsels): (i64, Vec<Morsel>), push: Push<T>| {
+    let run_group = |(group, morsels): (i64, Vec<Morsel>), push: Push<(T, usize)>| {
         let mut next_ordinal = group << ROW_BITS;
         let mut chunk = Vec::new();
         let mut chunk_bytes = 0;
@@ -266,11 +305,14 @@ pub fn run_in_chunks<T: Send>(
                 if chunk_bytes < chunking.bytes {
                     return Ok(());
                 }
-                chunk_bytes = 0;
-                push(work(std::mem::take(&mut chunk))?)
+                push((work(std::mem::take(&mut chunk))?, std::mem::take(&mut chunk_bytes)))
             })?;
         }
-        if chunk.is_empty() { Ok(()) } else { push(work(chunk)?) }
+        if chunk.is_empty() {
+            Ok(())
+        } else {
+            push((work(chunk)?, chunk_bytes))
+        }
     };
     let mut groups = 0;
     producer(&mut |mut pipeline| {
@@ -295,6 +337,7 @@ pub fn run_in_chunks<T: Send>(
         run_items(
             cx,
             pipeline.schedule,
+            pipeline.lookahead_bytes,
             std::iter::from_fn(next_group).take(most_groups),
             run_group,
             &mut sink,
