@@ -16,7 +16,7 @@ mod union;
 use std::sync::Arc;
 
 use self::query::{Binder, Query};
-pub use self::requirements::{filters, may_number_rows, projection};
+pub use self::requirements::{filters, projection};
 use crate::model::dataset::Snapshot;
 use crate::model::doubt::Use;
 use crate::model::error::counted;

@@ -74,7 +74,7 @@ pub fn projection(spec: &JobSpec, is_meant: impl Fn(&StoredInput) -> bool) -> Op
 }
 
 /// Whether the job may use `_row`, which would not count the rows that are not read.
-pub fn may_number_rows(job: &JobSpec) -> bool {
+fn may_number_rows(job: &JobSpec) -> bool {
     let named = job.stored_inputs().ok().and_then(|inputs| references(job, &inputs));
     named.is_none_or(|(names, _)| names.has(ROW_NUMBER))
 }

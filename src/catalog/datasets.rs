@@ -209,7 +209,6 @@ impl Catalog {
             label: row.label(),
             columns,
             segments,
-            skipped_rows: 0,
         };
         if table.rows() != rows {
             let detail = "Its entries in the catalog do not agree on its rows. Restore a backup, or delete it.";

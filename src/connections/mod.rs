@@ -90,8 +90,12 @@ impl Connection {
 
     /// Names the connection in an error, and takes its secrets out of that.
     pub fn blame(&self, error: Error) -> Error {
-        self.without_secrets(error)
-            .within(format_args!("The connection {}", self.name))
+        self.without_secrets(error).within(self.label())
+    }
+
+    /// What its errors call it.
+    pub fn label(&self) -> String {
+        format!("The connection {}", self.name)
     }
 
     fn check(&self, location: &Location) -> Result<()> {

@@ -12,13 +12,13 @@ use crate::formats::lines;
 use crate::formats::packed::Packing;
 use crate::formats::read::{self, Contents, FolderNames, Limits, Reject, Revisit, Sink, Source};
 use crate::model::conventions::Conventions;
-use crate::model::dataset::{BlockFormat, Table};
+use crate::model::dataset::{BlockFormat, Segment, Table};
 use crate::model::read_options::{ReadOptions, ReadUsed};
 use crate::model::{NewColumns, Result, Warning};
 use crate::runtime::memory::{Grant, Need, Pool};
 use crate::runtime::parallel::{self, Emit};
 use crate::runtime::stop::Stop;
-use crate::storage::segment::{Block, SegmentWriter};
+use crate::storage::segment::{self, Block, SegmentWriter};
 use crate::storage::{Durability, Scratch, Store, statistics};
 
 /// An upload may reserve this much under any limit. It is the least by which the process may pass its limit, and
@@ -37,9 +37,6 @@ pub struct Ingested {
     pub folder_names: FolderNames,
     pub new_columns: NewColumns,
     pub warnings: Vec<Warning>,
-    /// Where rows were skipped, and the file had to be copied to be read: that copy, to read them from.
-    #[serde(skip)]
-    pub copy: Option<Scratch>,
 }
 
 /// An upload's bytes. It ends once its client has gone, and can take their digest.
@@ -284,10 +281,13 @@ impl Ingestion {
             Durability::Durable => statistics::sample(&sink.rows.reader(), contents.format, &contents.columns)?,
             Durability::Transient | Durability::Part => Vec::new(),
         };
-        let (mut segment, pin) = sink
-            .rows
-            .publish(contents.format, contents.columns, contents.nulls, stop)?;
-        segment.statistics = statistics;
+        let (mut segment, pin) = match contents.in_place {
+            Some(parquet) => segment::in_place(store, parquet, sink.copies.pop(), contents.columns, contents.nulls),
+            None => {
+                let (segment, pin) = (sink.rows).publish(contents.format, contents.columns, contents.nulls, stop)?;
+                (Segment { statistics, ..segment }, pin)
+            }
+        };
         if let Some(unpacked) = contents.unpacked {
             segment.unpacked_bytes = Some(unpacked.bytes);
             segment.largest_block = unpacked.largest_block;
@@ -295,7 +295,6 @@ impl Ingestion {
         let mut pins = vec![pin];
         let mut table = Table::of(segment);
         table.columns.retain(|column| !column.name.is_empty());
-        table.skipped_rows = contents.skipped_rows;
         let mut rejects = Table::without_rows(Table::columns_of_rejects());
         if let Some(writer) = sink.rejects {
             let (segment, pin) = writer.publish(
@@ -307,7 +306,6 @@ impl Ingestion {
             rejects.segments.push(segment);
             pins.push(pin);
         }
-        let copy = sink.copies.pop_if(|_| contents.skipped_rows > 0);
         sink.copies.into_iter().for_each(Scratch::discard);
         Ok(Pinned::new(
             Ingested {
@@ -318,7 +316,6 @@ impl Ingestion {
                 folder_names: contents.folder_names,
                 new_columns: options.new_columns,
                 warnings: contents.warnings,
-                copy,
             },
             pins,
         ))

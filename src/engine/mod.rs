@@ -33,7 +33,7 @@ use crate::binder::{bind, bind_unmatched};
 use crate::formats::write::WriterResources;
 use crate::model::dataset::Snapshot;
 use crate::model::job::{JoinRun, Step};
-use crate::model::plan::{Plan, Relation};
+use crate::model::plan::Plan;
 use crate::model::report::Unmatched;
 use crate::model::spec::JobSpec;
 use crate::model::{Error, Result};
@@ -151,25 +151,6 @@ impl Engine {
     /// The steps by which a plan would run, with their estimates.
     pub fn steps(&self, plan: &Plan) -> Result<Vec<Step>> {
         Ok(self.physical(plan, &Stop::default())?.steps())
-    }
-
-    /// The plan's root with each filter where a run applies it, and its joins as they were written.
-    pub fn pushed_filters(&self, plan: &Plan) -> Result<Arc<Relation>> {
-        if self.optimizes {
-            optimizer::push_filters(plan)
-        } else {
-            Ok(plan.root.clone())
-        }
-    }
-
-    /// Whether it finds a match for each join that would warn without one. It gives up rather than wait for memory.
-    pub fn finds_matches(&self, plan: &Plan, stop: &Stop) -> Result<bool> {
-        let physical = self.physical(plan, stop)?;
-        let Some(grant) = self.pool.try_grant(physical.need(self.pool.largest_grant())) else {
-            return Ok(false);
-        };
-        let control = Control::with_stop(stop);
-        physical.finds_matches(self.context(grant.bytes(), &control))
     }
 
     /// Runs a plan in this process, within `memory`.

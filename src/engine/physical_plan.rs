@@ -128,6 +128,11 @@ impl<'a> PhysicalPlan<'a> {
             .joins()
             .iter()
             .any(|joined| joined.join.strategy == Strategy::Broadcast);
+        // The size of a file that is scanned in place is a guess, and a forced broadcast fails if that is too low.
+        let mut tables = self.plan.inputs.iter().map(|input| &input.table);
+        if forces_broadcast && tables.any(|table| table.morsel_bytes().is_some()) {
+            return Need::exactly(largest_grant);
+        }
         if forces_broadcast || memory_estimates.iter().any(MemoryEstimate::has_large_rows) {
             return Need::exactly(wanted);
         }
@@ -257,26 +262,6 @@ impl<'a> PhysicalPlan<'a> {
         Ok(fresh)
     }
 
-    /// Whether each join but an anti join has a match, as it was written.
-    pub fn finds_matches(&self, cx: Context) -> Result<bool> {
-        let joins = self.plan.root.joins();
-        let found = Observations::new(self.plan);
-        // The last comes first, since its run shows the matches of those that feed it.
-        for joined in joins.iter().rev() {
-            if joined.join.kind == JoinType::Anti || found.of(&joined.join).has_match() {
-                continue;
-            }
-            let seen = self.run_to_first_match(cx, joined).map_err(Interrupt::into_error)?;
-            if !seen.of(&joined.join).has_match() {
-                return Ok(false);
-            }
-            for other in &joins {
-                found.of(&other.join).add(seen.of(&other.join));
-            }
-        }
-        Ok(true)
-    }
-
     fn run_to_first_match(&self, cx: Context, JoinedRelations { sides, join }: &JoinedRelations) -> Flow<Observations> {
         let matches = Relation::Join(JoinedRelations {
             sides: sides.clone(),
@@ -401,8 +386,7 @@ fn no_matches(plan: &Plan, observations: &Observations, report: Option<&Report>)
 }
 
 fn rows_multiplied(plan: &Plan, rows: u64) -> Option<Warning> {
-    let tables = plan.inputs.iter().map(|input| &input.table);
-    let input_rows: u64 = tables.map(|table| table.rows() + table.skipped_rows).sum();
+    let input_rows: u64 = plan.inputs.iter().map(|input| input.table.rows()).sum();
     (rows > input_rows.max(1) && !plan.root.multiplies_on_purpose()).then(|| {
         WarningCode::RowsMultiplied.because(message!(
             "The result has {} rows, and its inputs {} together, so keys repeat on both sides. \

@@ -50,6 +50,17 @@ pub struct Segment {
     /// For its first columns. A small segment has none, nor has one of formats 1 to 3.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub statistics: Vec<Option<ColumnStatistics>>,
+    /// Set where `file` is a Parquet file that one job scans. The sizes are those of the packed blocks that it stands for.
+    #[serde(skip)]
+    pub in_place: Option<InPlace>,
+}
+
+#[derive(Clone, Debug)]
+pub struct InPlace {
+    /// What an error in the file's contents calls it.
+    pub name: String,
+    /// The most memory that a thread takes to read it.
+    pub morsel_bytes: usize,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -59,9 +70,6 @@ pub struct Table {
     pub label: String,
     pub columns: Vec<Column>,
     pub segments: Vec<Segment>,
-    /// Of a file that one job reads: the rows that it has beside those in the segments, and that were not wanted.
-    #[serde(skip)]
-    pub skipped_rows: u64,
 }
 
 /// What is known of a dataset without a look at its segments.
@@ -249,7 +257,6 @@ impl Table {
             label: "The table".into(),
             columns: segment.columns.clone(),
             segments: vec![segment],
-            skipped_rows: 0,
         }
     }
 
@@ -258,7 +265,6 @@ impl Table {
             label: "The table".into(),
             columns,
             segments: Vec::new(),
-            skipped_rows: 0,
         }
     }
 
@@ -267,7 +273,6 @@ impl Table {
             label: self.label.clone(),
             columns: self.columns.clone(),
             segments,
-            skipped_rows: 0,
         }
     }
 
@@ -306,6 +311,12 @@ impl Table {
             .map(|segment| segment.largest_block as usize)
             .max()
             .unwrap_or(0)
+    }
+
+    /// The most that a thread takes to read one of its files in place. Nothing where it has no such file.
+    pub fn morsel_bytes(&self) -> Option<usize> {
+        let files = self.segments.iter().filter_map(|segment| segment.in_place.as_ref());
+        files.map(|file| file.morsel_bytes).max()
     }
 
     pub fn rows(&self) -> u64 {

@@ -30,7 +30,6 @@ pub mod side;
 pub mod spec;
 pub mod stacking;
 pub mod statistics;
-pub mod wanted_rows;
 pub mod warning;
 
 pub use column::{Column, Kind, NewColumns, Type};

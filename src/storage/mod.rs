@@ -189,6 +189,12 @@ impl Store {
         }
     }
 
+    /// That of a segment which is scanned in place.
+    pub fn transient_file(&self, file: Uuid) -> Result<Arc<File>> {
+        let found = self.pins.transient_file(file);
+        found.ok_or_else(|| Error::internal("a file that is scanned in place is not pinned"))
+    }
+
     pub fn exists(&self, file: Uuid, stop: &Stop) -> Result<bool> {
         match self.blob(file, stop).and_then(|blob| blob.len()) {
             Err(error) if error.code() == crate::model::Code::StorageDamaged => Ok(false),

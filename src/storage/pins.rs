@@ -78,6 +78,13 @@ impl Pins {
         pin
     }
 
+    pub(super) fn transient_file(&self, id: Uuid) -> Option<Arc<File>> {
+        match self.state.lock().transient.get(&id)? {
+            Transient::File { file, .. } => Some(file.clone()),
+            Transient::Memory(_) => None,
+        }
+    }
+
     pub(super) fn transient_blob(&self, id: Uuid) -> Option<Blob> {
         Some(match self.state.lock().transient.get(&id)? {
             Transient::File { file, .. } => Blob::of_file(id, file.clone()),

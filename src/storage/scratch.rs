@@ -40,6 +40,11 @@ impl Scratch {
         Ok(self.file.try_clone()?)
     }
 
+    /// For when another handle keeps the file.
+    pub(super) fn into_charge(self) -> Charge {
+        self.charge
+    }
+
     /// Drops it, without waiting for its pages to be freed.
     pub fn discard(self) {
         close_in_background(self.file.into());

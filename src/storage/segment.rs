@@ -18,7 +18,8 @@ use uuid::Uuid;
 
 use super::directory::{DirectoryWriter, Listing, PAGE_BYTES};
 use super::pins::Transient;
-use super::{Blob, Durability, FilePin, Staged, Store, checksum, seed_of};
+use super::{Blob, Durability, FilePin, Scratch, Staged, Store, checksum, seed_of};
+use crate::formats::read::InPlaceFile;
 use crate::model::dataset::{BlockFormat, Segment};
 use crate::model::{Column, Error, Result};
 use crate::runtime::stop::Stop;
@@ -111,6 +112,7 @@ impl SegmentWriter {
             columns,
             nulls,
             statistics: Vec::new(),
+            in_place: None,
         };
         self.directory.finish(&mut self.staged)?;
         self.staged.write_all(&footer(segment.file, &self.blocks))?;
@@ -163,11 +165,40 @@ pub fn in_memory(
         columns,
         nulls,
         statistics: Vec::new(),
+        in_place: None,
     };
     bytes.extend(footer(segment.file, &[block]));
     let pin = store
         .pins()
         .pin_transient(segment.file, Transient::Memory(bytes.into()));
+    (segment, pin)
+}
+
+/// A segment that is a Parquet file, and lasts while it is pinned. A `copy` is that file, and stays counted for as long.
+pub fn in_place(
+    store: &Store,
+    parquet: InPlaceFile,
+    copy: Option<Scratch>,
+    columns: Vec<Column>,
+    nulls: Vec<u64>,
+) -> (Segment, FilePin) {
+    let segment = Segment {
+        file: Uuid::new_v4(),
+        format: BlockFormat::Packed,
+        rows: parquet.rows,
+        bytes: parquet.bytes,
+        unpacked_bytes: None,
+        largest_block: 0,
+        columns,
+        nulls,
+        statistics: parquet.statistics,
+        in_place: Some(parquet.scan),
+    };
+    let transient = Transient::File {
+        file: parquet.file,
+        _charge: copy.map_or_else(|| store.quota().charge(), Scratch::into_charge),
+    };
+    let pin = store.pins().pin_transient(segment.file, transient);
     (segment, pin)
 }
 

@@ -1,4 +1,5 @@
-//! The command and a one-call join skip the rows of a Parquet file that its statistics rule out, and nothing shows it.
+//! The command and a one-call join scan a Parquet file in place. They skip the rows that its statistics rule out, and
+//! nothing shows it. A file without statistics is imported, and gives the expected result.
 
 use std::process::Output;
 use std::sync::Arc;
@@ -34,6 +35,27 @@ fn events(statistics: EnabledStatistics, last_day: i32) -> Vec<u8> {
         .set_compression(Compression::GZIP(GzipLevel::default()))
         .set_max_row_group_row_count(Some(GROUP_ROWS))
         .set_data_page_row_count_limit(1000);
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
+    writer.write(&batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+/// One row group, of several morsels. `word` has few values and nulls, of which a rare one is very long.
+fn words(statistics: EnabledStatistics) -> Vec<u8> {
+    const WORD_ROWS: i64 = 300_000;
+    let long = "m".repeat(100_000);
+    let word = |row: i64| match row {
+        150_000..150_040 => Some(long.as_str()),
+        _ => [Some("late"), None, Some("a word that no view can hold"), Some("zinc")][row as usize % 4],
+    };
+    let notes = StringArray::from_iter_values((0..WORD_ROWS).map(|row| format!("{row:060}")));
+    let columns: [(&str, ArrayRef, bool); 3] = [
+        ("id", Arc::new(Int64Array::from_iter_values(0..WORD_ROWS)), true),
+        ("word", Arc::new(StringArray::from_iter((0..WORD_ROWS).map(word))), true),
+        ("note", Arc::new(notes), true),
+    ];
+    let batch = RecordBatch::try_from_iter_with_nullable(columns).unwrap();
+    let properties = WriterProperties::builder().set_statistics_enabled(statistics);
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
     writer.write(&batch).unwrap();
     writer.into_inner().unwrap()
@@ -96,17 +118,14 @@ fn the_command_skips_just_the_rows_that_no_job_can_tell() {
         joined("events", "right", "keys"),
         joined("keys", "left", "events"),
         joined("keys", "anti", "events"),
-        json!({"from": "events", "joins": [{"dataset": "keys", "on": "id"}], "where": "events.id > 69000"}),
-        // These warn of no matches.
-        json!({"from": "events", "joins": far}),
-        json!({"from": own_filter, "joins": [{"dataset": "keys", "on": "id"}]}),
+        json!({"from": "events", "where": "id = 30000", "select": ["_row"]}),
         // It has more rows than were read, but not more than the file has.
         json!({"from": own_filter, "joins": [{"rows": vec![json!({"late": "x"}); 3], "as": "r", "on": "late"}]}),
     ];
     let reading_all = [
-        // This is refused, which it would not be if `late` were taken for a column without values.
-        json!({"from": "events", "where": "id < 5", "select": [{"expr": "late + 1", "as": "x"}]}),
-        json!({"from": "events", "where": "id = 30000", "select": ["_row"]}),
+        // A join that meets no match runs again on all rows, to tell whether to warn.
+        json!({"from": "events", "joins": far}),
+        json!({"from": "events", "joins": [{"dataset": "keys", "on": "id"}], "where": "events.id > 69000"}),
         json!({"from": "events", "where": "1 / (id - 15000) > 0 AND id > 69000"}),
         json!({"from": "events", "joins": [{"dataset": "keys", "on": "id", "min_match": {"left": 0.01}}]}),
         json!({"from": "events", "joins": anti, "group_by": [], "select": count}),
@@ -121,6 +140,9 @@ fn the_command_skips_just_the_rows_that_no_job_can_tell() {
         assert!(expected.status.success(), "{spec}: {expected:?}");
         assert_eq!(command(&spec, &damaged), expected, "{spec}");
     }
+    // This is refused, which it would not be if `late` were taken for a column without values.
+    let of_text = json!({"from": "events", "where": "id < 5", "select": [{"expr": "late + 1", "as": "x"}]});
+    assert_eq!(command(&of_text, &with_statistics), command(&of_text, &without));
     for spec in reading_all {
         assert_eq!(command(&spec, &with_statistics), command(&spec, &without), "{spec}");
         let failure = String::from_utf8(command(&spec, &damaged).stderr).unwrap();
@@ -132,7 +154,7 @@ fn the_command_skips_just_the_rows_that_no_job_can_tell() {
 }
 
 #[test]
-fn a_filter_above_a_join_skips_rows_unless_a_warning_depends_on_them() {
+fn a_filter_above_a_join_skips_rows_and_changes_no_warning() {
     let filtered = |kind: &str, filter: &str| {
         let mut spec = joined("events", kind, "keys");
         spec["where"] = json!(filter);
@@ -165,17 +187,40 @@ fn a_filter_above_a_join_skips_rows_unless_a_warning_depends_on_them() {
 }
 
 #[test]
-fn the_keys_that_pass_a_filter_above_a_join_skip_rows_of_the_next_file() {
+fn a_large_row_group_keeps_its_rows_and_their_numbers_through_any_filter() {
+    let (in_place, imported) = (words(EnabledStatistics::Page), words(EnabledStatistics::None));
+    let filters = [
+        "id >= 0",
+        "id BETWEEN 149990 AND 210000",
+        "id IN (7, 150001, 299999)",
+        "regexp_like(word, '^(l|m)')",
+        "word IS NULL AND id > 100",
+        "word > note OR id = 1",
+    ];
+    for filter in filters {
+        let spec = json!({"from": "events", "where": filter, "select": ["_row", "word", "note"]});
+        let expected = command(&spec, &imported);
+        assert!(expected.status.success(), "{filter}");
+        assert!(command(&spec, &in_place) == expected, "{filter}");
+    }
+}
+
+#[test]
+fn a_union_skips_the_rows_of_a_file_beside_other_tables() {
     let app = App::start(&[]);
-    let whole = events(EnabledStatistics::Chunk, 700);
-    app.upload("days", whole.clone());
-    app.upload("events", whole.clone());
-    let mut spec = joined("days", "inner", "events");
-    spec["where"] = json!("days.day = DATE '1971-01-01'");
-    let expected = app.result(&app.run(&spec)).text();
-    assert_eq!(expected.lines().count(), 101);
-    let found = in_one_call(&app, &spec, &[("days", whole), ("events", damaged_events())]);
-    assert_eq!(found.ok().text(), expected);
+    let spec = json!({
+        "from": {"union": ["before", "events", "after"], "as": "t", "source_column": "part"},
+        "where": "id BETWEEN 29990 AND 30010",
+        "select": ["_row", "id", "day", "part"],
+    });
+    let text = b"id,day,late\n30000,2026-01-31,y\n5,2026-02-01,z\n".to_vec();
+    let of = |events: Vec<u8>| {
+        let files = [("before", text.clone()), ("events", events), ("after", text.clone())];
+        in_one_call(&app, &spec, &files).ok().text()
+    };
+    let expected = of(events(EnabledStatistics::None, 700));
+    assert_eq!(expected.lines().count(), 23);
+    assert_eq!(of(damaged_events()), expected);
 }
 
 #[test]

@@ -23,8 +23,7 @@ use crate::datasets::Ingestion;
 use crate::engine::{Control, Engine, Targets};
 use crate::formats::read::{Content, THREAD_BYTES};
 use crate::jobs::sources::{
-    DeferredFile, InlineSource, LocalFileSource, PinnedInputs, PinnedSnapshot, ScanRequest, Scanned, TableSource,
-    UnionSource, may_defer, read_deferred,
+    InlineSource, LocalFileSource, PinnedInputs, PinnedSnapshot, ScanRequest, Scanned, TableSource, UnionSource,
 };
 use crate::model::dataset::Table;
 use crate::model::error::quoted;
@@ -125,19 +124,18 @@ impl Command {
         scanned.map_err(|error| with_flags(error, Some(alias)).within(&name))
     }
 
-    /// It gives a table for each of `paths`, and those files that have no rows yet. Without a job, all is read.
-    fn read_files(&self, job: Option<&JobSpec>) -> Result<(Vec<Vec<PinnedSnapshot>>, Vec<DeferredFile>)> {
+    /// It gives a table for each of `paths`. Without a job, all is read.
+    fn read_files(&self, job: Option<&JobSpec>) -> Result<Vec<Vec<PinnedSnapshot>>> {
         let options = self.flags.read_options(&self.aliases)?;
         let projection = |alias: &String| crate::binder::projection(job?, |input| input.may_read(alias));
         let projections = Vec::from_iter(self.aliases.iter().map(projection));
-        let job_may_defer = job.is_some_and(may_defer);
         let runtime = tokio::runtime::Handle::current();
         let read = |(position, path): (usize, &PathBuf), emit: Emit<(usize, Result<Scanned>)>| {
             // A reader may have to wait for memory.
             let _entered = runtime.enter();
             let request = ScanRequest {
                 projection: projections[position].clone(),
-                may_defer: job_may_defer && self.paths[position].len() == 1,
+                may_stay_in_place: job.is_some(),
                 ..self.request()
             };
             emit((
@@ -146,13 +144,11 @@ impl Command {
             ))
         };
         let mut inputs: Vec<Vec<PinnedSnapshot>> = vec![Vec::new(); self.paths.len()];
-        let mut deferred = Vec::new();
         let take = |(position, scanned): (usize, Result<Scanned>)| -> Result<()> {
             // The file that is read beside a bad one stops too.
             let scanned = scanned.inspect_err(|error| self.control.stop().request(error.clone()))?;
             self.warn(&scanned.warnings, Some(&self.aliases[position]));
             inputs[position].extend(scanned.tables);
-            deferred.extend(scanned.deferred);
             Ok(())
         };
         let mut all_paths = Vec::new();
@@ -162,11 +158,11 @@ impl Command {
         parallel::in_order(self.files_at_once(), all_paths.into_iter(), read, take)?;
         self.flags
             .check_stacking(&Vec::from_iter(inputs.iter().map(|tables| &tables[0].table)))?;
-        Ok((inputs, deferred))
+        Ok(inputs)
     }
 
     fn print_likely_keys(&self) -> Result<ExitCode> {
-        let (tables, _) = self.read_files(None)?;
+        let tables = self.read_files(None)?;
         let [left, right] = [0, 1].map(|position| &tables[position][0].table as &Table);
         let likely = self
             .engine
@@ -267,14 +263,12 @@ impl Command {
         spec.output.check()?;
         let inputs = spec.stored_inputs()?;
         self.check_inputs(&inputs)?;
-        let (tables, deferred) = self.read_files(Some(&spec))?;
+        let tables = self.read_files(Some(&spec))?;
         let mut pinned = PinnedInputs(Vec::new());
         for input in &inputs {
             let scan = self.source(input, &tables)?.scan(self.request());
             pinned.0.push(scan.run_blocking()?.tables);
         }
-        let stop = self.control.stop();
-        let pinned = read_deferred(deferred, &spec, pinned, &self.engine, &self.ingestion(), stop)?;
         let snapshots = pinned.snapshots();
 
         self.progress.set_message("joining");

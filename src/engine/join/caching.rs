@@ -25,7 +25,10 @@ pub struct IndexCaching {
 fn stored_right<'a>(mut rows: &'a Relation, inputs: &[Input], filters: &mut Vec<&'a Expr>) -> Option<usize> {
     loop {
         match rows {
-            Relation::Scan(input) if inputs[*input].kind == InputKind::Datasets => return Some(*input),
+            Relation::Scan(input) if inputs[*input].kind == InputKind::Datasets => {
+                // A file that is scanned in place serves no later job, and runtime filters spare most of its rows.
+                return inputs[*input].table.morsel_bytes().is_none().then_some(*input);
+            }
             Relation::Filter { rows: all, predicate } => {
                 filters.push(predicate);
                 rows = all;

@@ -30,11 +30,6 @@ pub fn optimize(plan: &Plan) -> Result<Arc<Relation>> {
     join_order::apply(&root, plan)
 }
 
-/// The plan's root after the one rule that moves filters, which does not go by the inputs' rows.
-pub fn push_filters(plan: &Plan) -> Result<Arc<Relation>> {
-    top_down(&plan.root, filter_pushdown::apply, plan)
-}
-
 fn top_down(relation: &Arc<Relation>, rule: Rule, plan: &Plan) -> Result<Arc<Relation>> {
     let rewritten = rule(relation, plan)?;
     let mut is_changed = rewritten.is_some();

@@ -173,6 +173,7 @@ impl Node {
     /// The memory with which it would not spill. It is 0 for an operator that holds no rows.
     pub fn wanted_memory(&self) -> usize {
         match &self.operator {
+            Operator::Scan(scan, _) => scan.wanted_memory(),
             Operator::Join(join) => join.wanted_memory(),
             Operator::MultiRule(multi_rule) => {
                 let input_bytes = Sides::from_fn(|side| self.sides()[side].estimate.bytes());

@@ -1,12 +1,10 @@
 //! Reads a stored table on one thread: all its rows, a page of them, or one column to learn something of it.
 
-use std::ops::{ControlFlow, Range, RangeInclusive};
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use arrow::array::AsArray;
-use arrow::compute::{cast, max, min};
-use arrow::datatypes::{DataType, Int64Type};
-use parking_lot::Mutex;
+use arrow::datatypes::Int64Type;
 
 use crate::engine::Engine;
 use crate::engine::exec::context::Control;
@@ -20,7 +18,6 @@ use crate::formats::output;
 use crate::formats::write::json;
 use crate::model::dataset::Table;
 use crate::model::expr::{Expr, Named};
-use crate::model::wanted_rows::KeyFilter;
 use crate::model::{Code, Result, limits};
 use crate::runtime::memory::Need;
 use crate::runtime::stop::Stop;
@@ -55,32 +52,6 @@ impl Engine {
             Err(Interrupt::Failed(error)) if error.code() == Code::BadValue => Ok(false),
             read => read.map(|()| true).map_err(Interrupt::into_error),
         }
-    }
-
-    /// The range of a column of signed integers, and a filter of its values. Nothing where it has only nulls.
-    pub fn integer_keys(
-        &self,
-        table: &Table,
-        column: usize,
-        stop: &Stop,
-    ) -> Result<Option<(RangeInclusive<i64>, KeyFilter)>> {
-        let keys = Mutex::new(KeyFilter::with_capacity(table.rows()));
-        let control = Control::with_stop(stop);
-        let cx = self.context(0, &control).for_one_thread(0);
-        let layout = Layout::from_iter([Slot::Value(Expr::column(0, column, &table.columns[column].ty))]);
-        let scan = Scan::new(Arc::new(table.clone()), layout);
-        let extremes = |batch: Batch, push: Push<i64>| {
-            let values = cast(batch.array(0), &DataType::Int64)?;
-            let values = values.as_primitive::<Int64Type>();
-            let mut keys = keys.lock();
-            values.iter().flatten().for_each(|key| keys.insert(key));
-            drop(keys);
-            min(values).into_iter().chain(max(values)).try_for_each(push)
-        };
-        let ends = pipeline::collect(cx, &|consumer| scan.run(cx, &|_| true, consumer), extremes);
-        let ends = ends.map_err(Interrupt::into_error)?;
-        let whole = ends.iter().min().zip(ends.iter().max());
-        Ok(whole.map(|(least, greatest)| (*least..=*greatest, keys.into_inner())))
     }
 
     /// Gives `emit` what `convert` makes of each block of the table's rows, in order.

@@ -201,7 +201,7 @@ struct BlockEncoder<'a> {
 }
 
 /// Each column is packed on its own, so a wide table gets larger blocks: one `base` more for every 50 columns.
-fn block_bytes(base: usize, columns: usize) -> usize {
+pub(super) fn block_bytes(base: usize, columns: usize) -> usize {
     const COLUMNS_PER_STEP: usize = 50;
     const MIN_FACTOR: usize = 2;
     const MAX_FACTOR: usize = 16;
@@ -339,6 +339,15 @@ impl<'a> TableReader<'a> {
             self.arrays.stored_with.push(encoder.fields.clone());
             self.push(&block.bytes, block.rows)
         })
+    }
+
+    /// Takes on the columns of a table's only file, without storing its rows. `nulls` is for each column.
+    pub(super) fn describe(&mut self, schema: &Schema, rows: u64, nulls: Vec<u64>, size: UnpackedSize) -> Result<()> {
+        self.use_schema(&Periods::of(schema)?.schema)?;
+        self.arrays.nulls = nulls;
+        self.arrays.unpacked = size;
+        self.rows = rows;
+        Ok(())
     }
 
     fn use_schema(&mut self, schema: &Schema) -> Result<BlockEncoder<'a>> {

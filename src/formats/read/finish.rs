@@ -10,9 +10,8 @@ use crate::model::{Code, Result, WarningCode};
 
 impl TableReader<'_> {
     fn check_expected_rows(&self) -> Result<()> {
-        let rows = self.rows + self.skipped.count;
-        let expected = self.options.expect_rows.unwrap_or(rows);
-        if expected == rows {
+        let expected = self.options.expect_rows.unwrap_or(self.rows);
+        if expected == self.rows {
             return Ok(());
         }
         let skipped = match self.rejected.count {
@@ -22,7 +21,7 @@ impl TableReader<'_> {
         Err(Code::BadFile.because(format!(
             "The file has {}{skipped}, and expect_rows says {expected}. The header is no row. \
              Check that the export is whole, or correct expect_rows.",
-            counted(rows, ["row", "rows"])
+            counted(self.rows, ["row", "rows"])
         )))
     }
 
@@ -42,7 +41,7 @@ impl TableReader<'_> {
             );
             self.warn(WarningCode::RowsRejected.because(message).on_line(first_line));
         }
-        if self.rows + self.skipped.count == 0 {
+        if self.rows == 0 {
             self.warn(WarningCode::NoRows.because("The file has columns but no rows."));
         }
         let format = self.block_format();
@@ -60,14 +59,13 @@ impl TableReader<'_> {
         if columns.iter().all(|column| column.name.is_empty()) {
             return Err(empty_file());
         }
-        for (position, (column, nulls)) in columns.iter_mut().zip(&nulls).enumerate() {
-            let skips_no_value = self.skipped.count == 0 || self.skipped.empty_columns.contains(&position);
-            column.ty.empty = *nulls == self.rows && skips_no_value;
+        for (column, nulls) in columns.iter_mut().zip(&nulls) {
+            column.ty.empty = *nulls == self.rows;
         }
         Ok(Contents {
             format,
             unpacked,
-            skipped_rows: self.skipped.count,
+            in_place: self.in_place,
             columns,
             nulls,
             used: self.used,

@@ -32,7 +32,7 @@ use std::io::{Read, Seek};
 use self::arrays_table::ArraysTable;
 use self::errors::{blaming_the_file, damaged_because};
 use self::lines_table::LinesTable;
-pub use self::parquet::used_ranges;
+pub use self::parquet::{InPlaceFile, MorselSize, ParquetFile, used_ranges};
 pub use self::part_schema::{PartColumn, PartSchema};
 pub(super) use self::parts::NULL_PARTITION;
 pub use self::parts::{FolderNames, folder_columns, refuse_table_format, table_format};
@@ -80,7 +80,8 @@ impl UnpackedSize {
 pub struct Contents {
     pub format: BlockFormat,
     pub unpacked: Option<UnpackedSize>,
-    pub skipped_rows: u64,
+    /// A Parquet file that stands for the blocks, of which the sink then has none.
+    pub in_place: Option<InPlaceFile>,
     /// A column without a name is stored but is no part of the table.
     pub columns: Vec<Column>,
     pub nulls: Vec<u64>,
@@ -88,14 +89,6 @@ pub struct Contents {
     pub conventions: Conventions,
     pub folder_names: FolderNames,
     pub warnings: Vec<Warning>,
-}
-
-/// The rows that were not wanted, and are not read.
-#[derive(Default)]
-struct SkippedRows {
-    count: u64,
-    /// The positions of the columns that have only nulls in them.
-    empty_columns: Vec<usize>,
 }
 
 /// How many rows a warning is about, and where they start.
@@ -165,7 +158,7 @@ struct TableReader<'a> {
     folder_columns: Vec<FolderColumn>,
     folder_names: FolderNames,
     rows: u64,
-    skipped: SkippedRows,
+    in_place: Option<InPlaceFile>,
     /// The position of each block's first row.
     block_starts: Vec<u64>,
     rejected: AffectedRows,
@@ -240,7 +233,7 @@ fn read_with(
         folder_columns: Vec::new(),
         folder_names: FolderNames::default(),
         rows: 0,
-        skipped: SkippedRows::default(),
+        in_place: None,
         block_starts: Vec::new(),
         rejected: AffectedRows::default(),
         summaries: Summaries::default(),

@@ -240,7 +240,7 @@ pub fn read(described: &[PostgresColumn], text: Blocks, limits: Limits, sink: &m
     Ok(Contents {
         format: BlockFormat::Lines,
         unpacked: None,
-        skipped_rows: 0,
+        in_place: None,
         columns,
         nulls: tallies.iter().map(|tally| tally.nulls).collect(),
         used: Default::default(),

@@ -12,7 +12,7 @@ use super::run::InlineRunner;
 use super::streaming::Streamed;
 use crate::binder;
 use crate::datasets::{Datasets, Upload};
-use crate::jobs::sources::{DeferredFile, PinnedSnapshot, ScanRequest, Scanned, TableSource, UploadSource, may_defer};
+use crate::jobs::sources::{PinnedSnapshot, ScanRequest, Scanned, TableSource, UploadSource};
 use crate::model::error::quoted;
 use crate::model::output::OutputSpec;
 use crate::model::read_options::ReadOptions;
@@ -37,8 +37,6 @@ pub struct OneCall {
     /// The last file, where it has arrived and is still being read. To drop this is to stop that.
     reading: Option<RemoteHandle<Result<Scanned>>>,
     files: Vec<PinnedSnapshot>,
-    /// Those of the files that have no rows yet.
-    deferred: Vec<DeferredFile>,
     /// From reading the files.
     warnings: Vec<Warning>,
 }
@@ -209,8 +207,7 @@ impl OneCall {
                 .spec
                 .as_ref()
                 .and_then(|spec| binder::projection(spec, |input| input.may_read(&alias))),
-            // With `on`, no `spec` can follow.
-            may_defer: self.spec.as_ref().map_or(!self.on.is_empty(), may_defer),
+            may_stay_in_place: true,
             ..ScanRequest::default()
         };
         let options = self.options.remove(&alias).unwrap_or_default();
@@ -240,14 +237,13 @@ impl OneCall {
         let scanned = reading.await?;
         self.warnings.extend(scanned.warnings);
         self.files.extend(scanned.tables);
-        self.deferred.extend(scanned.deferred);
         Ok(())
     }
 
     pub async fn join(mut self, runner: &InlineRunner, workspace: &str) -> Result<Streamed> {
         self.finish_reading().await?;
         let spec = self.job()?;
-        let mut streamed = runner.join(workspace, &spec, &self.files, self.deferred).await?;
+        let mut streamed = runner.join(workspace, &spec, &self.files).await?;
         streamed.warnings.splice(..0, self.warnings);
         Ok(streamed)
     }

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::streaming::{JOINED, Prepared, Streamed, Streamer};
-use crate::datasets::Ingestion;
 use crate::engine::{Checked, Control, Engine, Targets};
 use crate::jobs::queue::Validator;
-use crate::jobs::sources::{DeferredFile, PinnedSnapshot, Resolver, read_deferred};
+use crate::jobs::sources::{PinnedSnapshot, Resolver};
 use crate::jobs::timeout::Timeout;
 use crate::model::job::Step;
 use crate::model::output::Format;
@@ -29,14 +28,8 @@ pub struct InlineRunner {
 }
 
 impl InlineRunner {
-    /// `given` are tables that go before stored ones, and `deferred` has the rows of some of them.
-    async fn prepare(
-        &self,
-        workspace: &str,
-        spec: &JobSpec,
-        given: &[PinnedSnapshot],
-        deferred: Vec<DeferredFile>,
-    ) -> Result<Prepared> {
+    /// `given` are tables that go before stored ones.
+    async fn prepare(&self, workspace: &str, spec: &JobSpec, given: &[PinnedSnapshot]) -> Result<Prepared> {
         let mut inputs = self
             .validator
             .accept(workspace, spec, given, Durability::Transient)
@@ -51,11 +44,6 @@ impl InlineRunner {
             warnings = imports => warnings?,
             never = self.timeout.enforce(&stop) => match never {},
         };
-        if !deferred.is_empty() {
-            let (spec, engine, stop) = (spec.clone(), self.engine.clone(), stop.clone());
-            let read = move |ingestion: &Ingestion| read_deferred(deferred, &spec, inputs, &engine, ingestion, &stop);
-            inputs = self.resolver.datasets.import(Durability::Transient, read).await?;
-        }
         let mut checked = self.validator.check(workspace, spec, &inputs).await?;
         checked.plan.warnings.splice(..0, warnings);
         Ok(Prepared {
@@ -66,10 +54,7 @@ impl InlineRunner {
 
     pub async fn plan(&self, workspace: &str, body: &[u8]) -> Result<(Checked, Vec<Step>)> {
         request::json(body)?;
-        let checked = self
-            .prepare(workspace, &request::typed_text(body)?, &[], Vec::new())
-            .await?
-            .checked;
+        let checked = self.prepare(workspace, &request::typed_text(body)?, &[]).await?.checked;
         let engine = self.engine.clone();
         off_thread(move || {
             let steps = engine.steps(&checked.plan)?;
@@ -92,7 +77,7 @@ impl InlineRunner {
             ..JobSpec::reading("")
         };
         spec.output.format = Format::None;
-        let prepared = self.prepare(workspace, &spec, &[], Vec::new()).await?;
+        let prepared = self.prepare(workspace, &spec, &[]).await?;
         if spec.joins.is_empty() {
             return Ok(Report::default());
         }
@@ -115,15 +100,9 @@ impl InlineRunner {
         }
     }
 
-    /// The answer of `POST /v1/join`. `given` and `deferred` are as for [`Self::prepare`].
-    pub(super) async fn join(
-        &self,
-        workspace: &str,
-        spec: &JobSpec,
-        given: &[PinnedSnapshot],
-        deferred: Vec<DeferredFile>,
-    ) -> Result<Streamed> {
-        let prepared = self.prepare(workspace, spec, given, deferred).await?;
+    /// The answer of `POST /v1/join`. `given` is as for [`Self::prepare`].
+    pub(super) async fn join(&self, workspace: &str, spec: &JobSpec, given: &[PinnedSnapshot]) -> Result<Streamed> {
+        let prepared = self.prepare(workspace, spec, given).await?;
         self.streamer
             .stream(prepared, JOINED.into(), self.max_result)
             .await

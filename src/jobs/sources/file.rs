@@ -11,7 +11,9 @@ use crate::connections::Place;
 use crate::datasets::{Ingested, Ingestion};
 use crate::files::Pinned;
 use crate::model::Result;
+use crate::model::error::quoted;
 use crate::runtime::parallel::off_thread;
+use crate::storage::Durability;
 
 pub struct FileSource {
     pub import: Arc<Import>,
@@ -23,7 +25,7 @@ impl FileSource {
     pub async fn read(self, request: &ScanRequest) -> Result<Pinned<Ingested>> {
         let cluster = self.import.cluster_for(self.statistics());
         let Self { import, place, files } = self;
-        let options = import.read_options(request);
+        let mut options = import.read_options(request);
         let stop = request.stop.clone();
         if let Some(cluster) = cluster
             && let Some(url) = import.connection.url_for_executors(&import.store)
@@ -38,6 +40,11 @@ impl FileSource {
                 stop,
             };
             return off_thread(move || distributed.run()).await;
+        }
+        // A cluster's executors read only segments.
+        if request.may_stay_in_place && files.folder.is_none() && import.durability() == Durability::Transient {
+            let path = quoted(&files.files[0].path);
+            options.in_place = Some(format!("{}: {path}", import.connection.label()));
         }
         let read = move |ingestion: &Ingestion| files.read(&*place, &options, ingestion, &stop);
         import.datasets.import(import.durability(), read).await

@@ -23,15 +23,11 @@ impl TableSource for LocalFileSource {
             content,
             options,
         } = *self;
-        let options = request.file_options(options);
+        let options = request.file_options(&name, options);
         let stop = request.stop;
         Scan::blocking(move || {
-            let file = match &content {
-                Content::File(file) => Some(file.try_clone()?),
-                Content::Stream(_) | Content::Encoded(..) => None,
-            };
             let ingested = ingestion.source(Source::File(content), &options, &stop)?;
-            Scanned::of_file(name, ingested, options, file)
+            Ok(Scanned::of_ingested(Some(name), ingested))
         })
     }
 }

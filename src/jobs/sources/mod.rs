@@ -2,14 +2,12 @@
 //! has an arm for each.
 
 mod dataset;
-mod deferred;
 pub mod distributed_read;
 mod file;
 mod folder;
 mod import;
 mod inline;
 mod local_file;
-mod needed_rows;
 mod partitions;
 mod pinned;
 mod postgres;
@@ -19,7 +17,6 @@ pub mod table_files;
 mod union;
 mod upload;
 
-pub use self::deferred::{DeferredFile, may_defer, read_deferred};
 pub use self::inline::InlineSource;
 pub use self::local_file::LocalFileSource;
 pub use self::pinned::{PinnedInputs, PinnedSnapshot};

@@ -210,7 +210,7 @@ fn request(input: &ConnectionInput, schema: &[Column], stop: Stop) -> ScanReques
             [] => Vec::new(),
             columns => binder::filters(input, columns),
         },
-        may_defer: false,
+        may_stay_in_place: true,
         stop,
     }
 }

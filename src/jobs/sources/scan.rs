@@ -1,12 +1,10 @@
 //! What a source is asked for, and how its answer is run.
 
-use std::fs::File;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use tokio::runtime::Handle;
 
-use super::deferred::DeferredFile;
 use super::pinned::PinnedSnapshot;
 use crate::datasets::Ingested;
 use crate::files::Pinned;
@@ -14,7 +12,6 @@ use crate::model::dataset::Snapshot;
 use crate::model::expr::Expr;
 use crate::model::projection::Projection;
 use crate::model::read_options::ReadOptions;
-use crate::model::wanted_rows::WantedRows;
 use crate::model::{Result, Warning};
 use crate::runtime::parallel::off_thread;
 use crate::runtime::stop::Stop;
@@ -26,21 +23,17 @@ pub struct ScanRequest {
     pub projection: Option<Projection>,
     /// Each row that the job needs passes all of these. They are bound to the source's schema, as the input 0.
     pub filters: Vec<Expr>,
-    /// The caller reads a file that is [deferred](Scanned::deferred).
-    pub may_defer: bool,
+    /// Only a job reads the table, so a Parquet file need not be imported.
+    pub may_stay_in_place: bool,
     pub stop: Stop,
 }
 
 impl ScanRequest {
-    /// The options to read a file with, given the user's.
-    pub(super) fn file_options(&self, given: ReadOptions) -> ReadOptions {
+    /// The options to read a file with, given the user's. `name` is what its errors call it.
+    pub(super) fn file_options(&self, name: &str, given: ReadOptions) -> ReadOptions {
         ReadOptions {
             projection: self.projection.clone(),
-            rows: if self.may_defer {
-                WantedRows::Later
-            } else {
-                WantedRows::All
-            },
+            in_place: self.may_stay_in_place.then(|| name.to_owned()),
             ..given
         }
     }
@@ -92,8 +85,6 @@ pub struct Scanned {
     /// One table, or the members of a union.
     pub tables: Vec<PinnedSnapshot>,
     pub warnings: Vec<Warning>,
-    /// Where the table has only its columns so far.
-    pub deferred: Option<DeferredFile>,
 }
 
 impl Scanned {
@@ -101,7 +92,6 @@ impl Scanned {
         Self {
             tables,
             warnings: Vec::new(),
-            deferred: None,
         }
     }
 
@@ -111,21 +101,6 @@ impl Scanned {
         Self {
             tables: vec![Arc::new(table)],
             warnings,
-            deferred: None,
         }
-    }
-
-    /// `options` are those that it was read with, and `file` is where it lies, unless it came as a stream.
-    pub(super) fn of_file(
-        name: String,
-        ingested: Pinned<Ingested>,
-        options: ReadOptions,
-        file: Option<File>,
-    ) -> Result<Self> {
-        let (mut ingested, pins) = ingested.into_parts();
-        let copy = ingested.copy.take();
-        let mut scanned = Self::of_ingested(Some(name), Pinned::new(ingested, pins));
-        scanned.deferred = DeferredFile::of(&scanned.tables[0], options, file, copy)?;
-        Ok(scanned)
     }
 }

@@ -53,7 +53,12 @@ impl TableFiles {
         let mut copy = None;
         let mut open = |file: &Entry| connections::open_file(place, file, &options, &ingestion.store, &mut copy);
         let Some(folder) = &self.folder else {
-            let read = ingestion.source(Source::File(open(&self.files[0])?), &options, stop);
+            let content = open(&self.files[0])?;
+            // The copy of a remote file's columns is counted against the quota only until this returns.
+            if copy.is_some() {
+                options.in_place = None;
+            }
+            let read = ingestion.source(Source::File(content), &options, stop);
             return read.map_err(|error| error.within(quoted(&self.files[0].path)));
         };
         let parts = self

@@ -19,15 +19,14 @@ impl TableSource for UploadSource {
             alias,
             mut upload,
         } = *self;
-        let options = request.file_options(upload.options);
-        upload.options = options.clone();
+        upload.options = request.file_options(&alias, upload.options);
         Scan::future(async move {
             let ingested = datasets.ingest_transient(upload).await;
             let ingested = ingested.map_err(|error| error.within(&alias))?.map(|mut file| {
                 file.table.label = format!("The file {alias}");
                 file
             });
-            Scanned::of_file(alias, ingested, options, None)
+            Ok(Scanned::of_ingested(Some(alias), ingested))
         })
     }
 }

@@ -12,7 +12,6 @@ use utoipa::ToSchema;
 use self::table::{GivenOption, OPTIONS, Shown, find_option};
 use super::conventions::Conventions;
 use super::projection::Projection;
-use super::wanted_rows::WantedRows;
 use super::{Code, Kind, NewColumns, Result, Type, request};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -76,7 +75,8 @@ pub struct ReadOptions {
     pub conventions: Conventions,
     /// For a file that one job reads, and no other: the columns that the job needs.
     pub projection: Option<Projection>,
-    pub rows: WantedRows,
+    /// For such a file: it may be scanned in place if it is Parquet. This is what its errors then call it.
+    pub in_place: Option<String>,
     /// For a Parquet file that several tasks read: only the row groups that start in these bytes.
     pub split: Option<Range<u64>>,
     pub all_text: bool,

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, new_null_array};
-use arrow::buffer::Buffer;
+use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::datatypes::DataType;
 
-use super::late_reader::{BlockColumns, Bounds, LateReader};
+use super::late_reader::{BlockColumns, Bounds, DictionaryTest, LateReader};
+use super::mapping::{Place, SegmentMapping};
 use crate::engine::exec::layout::Slot;
 use crate::formats::batch::{Batch, Vector};
 use crate::formats::lines::Grid;
@@ -15,33 +16,16 @@ use crate::formats::selection::Selection;
 use crate::formats::spans::Spans;
 use crate::formats::value::{notation, parse, spell};
 use crate::formats::{arrays, packed};
-use crate::model::dataset::{BlockFormat, Segment};
+use crate::model::dataset::BlockFormat;
 use crate::model::expr::{Expr, ExprKind};
-use crate::model::reading::Notation;
 use crate::model::{Column, Error, Result};
 use crate::storage::directory::Listing;
 use crate::storage::packed_block::PackedBlock;
 use crate::storage::segment::{Block, SegmentReader};
 
-/// Where a segment has one of the table's columns.
-#[derive(Clone, Copy)]
-pub enum Place<'a> {
-    Stored(usize),
-    /// It has it as text that was in doubt, and other segments have shown the notation.
-    Settled(usize, Notation),
-    /// It does not, and all its rows have this text, or null.
-    Constant(Option<&'a str>),
-}
-
 pub struct OpenSegment<'a> {
-    pub segment: &'a Segment,
+    pub mapping: SegmentMapping<'a>,
     pub reader: SegmentReader,
-    /// For each of the table's columns.
-    pub places: Vec<Place<'a>>,
-    /// A column that is read is converted to a type that some of its values may not fit.
-    pub may_fail: bool,
-    /// Its columns that are read, in their order.
-    pub used: Vec<usize>,
 }
 
 pub struct PlacedBlock<'a> {
@@ -53,26 +37,20 @@ pub struct PlacedBlock<'a> {
 }
 
 /// A block's cells, ready to be picked from.
-enum Decoded<'a> {
+pub enum Decoded<'a> {
     Lines(&'a Buffer, Grid<'a>),
     Arrays(RecordBatch),
     Packed {
         block: PackedBlock<'a>,
         columns: &'a [Column],
     },
+    /// It gives the selected rows of a column, in its stored type.
+    Parquet(&'a dyn Fn(usize, Selection) -> Result<ArrayRef>),
 }
 
 struct OpenBlock<'a> {
     placed: &'a PlacedBlock<'a>,
     decoded: Decoded<'a>,
-}
-
-/// Whether the integers that one type is stored as mean the same in another.
-fn has_same_units(own: &DataType, wider: &DataType) -> bool {
-    match (own, wider) {
-        (DataType::Decimal128(_, scale), DataType::Decimal128(_, wider_scale)) => scale == wider_scale,
-        _ => own == wider || own.is_integer() && wider.is_integer(),
-    }
 }
 
 /// Whether the bits of a value, as a signed integer, count its units.
@@ -84,56 +62,33 @@ fn is_signed_count(data: &DataType) -> bool {
         )
 }
 
-/// The columns of the table that a slot is read from.
-pub fn columns_of(slot: &Slot) -> &[usize] {
-    match slot {
-        Slot::Cells { columns, .. } => columns,
-        Slot::Value(expr) | Slot::Text(expr) => match &expr.kind {
-            ExprKind::Column { column, .. } => std::slice::from_ref(column),
-            _ => &[],
-        },
-        _ => &[],
-    }
-}
-
 impl PlacedBlock<'_> {
     pub fn bounds(&self, slot: &Slot) -> Bounds {
-        let known = || {
-            let segment = self.segment.segment;
-            let Place::Stored(stored) = self.segment.places[*columns_of(slot).first()?] else {
-                return None;
-            };
-            let range = self.listing.entry(stored)?.bounds?;
-            let own = &segment.columns[stored].ty.data;
-            // A large unsigned integer is stored as a negative one.
-            let is_in_order = !own.is_unsigned_integer() || *range.start() >= 0;
-            (is_in_order && has_same_units(own, &slot.data_type()?)).then(|| Bounds {
-                range,
-                may_be_null: segment.nulls.get(stored) != Some(&0),
+        let mapping = &self.segment.mapping;
+        mapping.bounds(slot, |stored| {
+            Some(Bounds {
+                range: self.listing.entry(stored)?.bounds?,
+                may_be_null: mapping.segment.nulls.get(stored) != Some(&0),
             })
-        };
-        known().unwrap_or(Bounds {
-            range: i64::MIN..=i64::MAX,
-            may_be_null: true,
         })
     }
 
     /// Nothing where no row passes the reader's filters.
     pub fn read(&self, reader: &LateReader) -> Result<Option<Batch>> {
         let open = &*self.segment;
-        let columns = &open.segment.columns;
+        let columns = &open.mapping.segment.columns;
         let lines;
-        let decoded = match open.segment.format {
+        let decoded = match open.mapping.segment.format {
             BlockFormat::Lines => {
                 lines = Buffer::from(open.reader.read(self.block)?);
                 Decoded::Lines(&lines, Grid::new(&lines, self.block.rows as usize)?)
             }
             BlockFormat::Arrays => Decoded::Arrays(arrays::decode(Buffer::from(open.reader.read(self.block)?))?),
             BlockFormat::Packed => {
-                let block = if open.used.len() == columns.len() && !reader.has_filters() {
+                let block = if open.mapping.used.len() == columns.len() && !reader.has_filters() {
                     PackedBlock::whole(&open.reader, self.block)?
                 } else {
-                    PackedBlock::open(&open.reader, self.block, &self.listing, &open.used)?
+                    PackedBlock::open(&open.reader, self.block, &self.listing, &open.mapping.used)?
                 };
                 Decoded::Packed { block, columns }
             }
@@ -148,42 +103,17 @@ impl BlockColumns for OpenBlock<'_> {
     }
 
     fn may_fail(&self) -> bool {
-        self.placed.segment.may_fail
+        self.placed.segment.mapping.may_fail
     }
 
     fn vector(&self, slot: &Slot, selection: Selection) -> Result<Vector> {
-        let Self { placed, decoded } = self;
-        let places = &placed.segment.places;
-        Ok(match slot {
-            Slot::Cells { columns, .. } => {
-                let stored: Vec<_> = columns.iter().map(|column| places[*column]).collect();
-                Vector::Spans(decoded.spans(&stored, selection)?)
-            }
-            Slot::Value(Expr {
-                kind: ExprKind::Column { column, .. },
-                ty,
-            }) => Vector::Array(decoded.array(places[*column], &ty.data, selection)?),
-            Slot::Text(Expr {
-                kind: ExprKind::Column { column, .. },
-                ..
-            }) => Vector::Array(decoded.array(places[*column], &DataType::Utf8, selection)?),
-            Slot::Value(Expr {
-                kind: ExprKind::RowNumber { .. },
-                ..
-            }) => {
-                let first = placed.first_row as i64 + 1;
-                Vector::Array(Arc::new(match selection.rows {
-                    Some(rows) => Int64Array::from_iter_values(rows.iter().map(|row| first + i64::from(*row))),
-                    None => Int64Array::from_iter_values((first..).take(selection.block_rows)),
-                }))
-            }
-            computed => return Err(Error::internal(format_args!("{computed:?} is not stored"))),
-        })
+        let placed = self.placed;
+        (self.decoded).vector(&placed.segment.mapping, placed.first_row, slot, selection)
     }
 
     fn integers(&self, slot: &Slot, selection: Selection) -> Result<Option<Vec<i64>>> {
-        if let (Decoded::Packed { block, columns }, &[column]) = (&self.decoded, columns_of(slot))
-            && let Place::Stored(stored) = self.placed.segment.places[column]
+        if let Decoded::Packed { block, columns } = &self.decoded
+            && let Some(stored) = self.placed.segment.mapping.stored_column(slot)
             && let Some(data) = slot.data_type().filter(is_signed_count)
             && data == columns[stored].ty.data
         {
@@ -192,12 +122,21 @@ impl BlockColumns for OpenBlock<'_> {
         Ok(None)
     }
 
-    fn dictionary(&self, slot: &Slot, selection: Selection) -> Result<Option<DictionaryColumn>> {
-        if let (Decoded::Packed { block, .. }, &[column]) = (&self.decoded, columns_of(slot))
-            && let Place::Stored(stored) = self.placed.segment.places[column]
+    fn test_dictionary(
+        &self,
+        slot: &Slot,
+        selection: Selection,
+        test: DictionaryTest,
+    ) -> Result<Option<BooleanBuffer>> {
+        if let Decoded::Packed { block, .. } = &self.decoded
+            && let Some(stored) = self.placed.segment.mapping.stored_column(slot)
             && slot.data_type() == Some(DataType::Utf8)
+            && let Some(DictionaryColumn { values, codes }) =
+                packed::unpack_dictionary(block.column(stored)?, selection)?
         {
-            return packed::unpack_dictionary(block.column(stored)?, selection);
+            let passes = (test.passes)(values)?;
+            let row_passes = |row: usize| passes.value(codes[row] as usize);
+            return Ok(Some(BooleanBuffer::collect_bool(codes.len(), row_passes)));
         }
         Ok(None)
     }
@@ -211,6 +150,42 @@ impl BlockColumns for OpenBlock<'_> {
 }
 
 impl Decoded<'_> {
+    /// `first_row` is the position of the block's first row in the table.
+    pub fn vector(
+        &self,
+        mapping: &SegmentMapping,
+        first_row: u64,
+        slot: &Slot,
+        selection: Selection,
+    ) -> Result<Vector> {
+        let places = &mapping.places;
+        Ok(match slot {
+            Slot::Cells { columns, .. } => {
+                let stored: Vec<_> = columns.iter().map(|column| places[*column]).collect();
+                Vector::Spans(self.spans(&stored, selection)?)
+            }
+            Slot::Value(Expr {
+                kind: ExprKind::Column { column, .. },
+                ty,
+            }) => Vector::Array(self.array(places[*column], &ty.data, selection)?),
+            Slot::Text(Expr {
+                kind: ExprKind::Column { column, .. },
+                ..
+            }) => Vector::Array(self.array(places[*column], &DataType::Utf8, selection)?),
+            Slot::Value(Expr {
+                kind: ExprKind::RowNumber { .. },
+                ..
+            }) => {
+                let first = first_row as i64 + 1;
+                Vector::Array(Arc::new(match selection.rows {
+                    Some(rows) => Int64Array::from_iter_values(rows.iter().map(|row| first + i64::from(*row))),
+                    None => Int64Array::from_iter_values((first..).take(selection.block_rows)),
+                }))
+            }
+            computed => return Err(Error::internal(format_args!("{computed:?} is not stored"))),
+        })
+    }
+
     /// A stored column as the type `data`, or as its text.
     fn array(&self, place: Place, data: &DataType, selection: Selection) -> Result<ArrayRef> {
         let rows = selection.count();
@@ -234,6 +209,7 @@ impl Decoded<'_> {
             Self::Packed { block, columns } => {
                 packed::unpack_rows(block.column(column)?, &columns[column].ty.data, selection)?
             }
+            Self::Parquet(decode) => decode(column, selection)?,
         };
         if stored.data_type() == data {
             Ok(stored)

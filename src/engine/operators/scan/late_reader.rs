@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use arrow::array::{Array, AsArray, BooleanArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::BooleanBuffer;
 
 use super::filter::{ScanFilter, Test};
@@ -14,7 +14,6 @@ use crate::engine::evaluate::compiled::Evaluator;
 use crate::engine::exec::layout::{Layout, Slot};
 use crate::engine::keys::{KeyFilter, RuntimeFilter};
 use crate::formats::batch::{Batch, Vector};
-use crate::formats::packed::DictionaryColumn;
 use crate::formats::selection::Selection;
 use crate::model::{Error, Result};
 
@@ -36,13 +35,25 @@ pub trait BlockColumns {
     fn vector(&self, slot: &Slot, selection: Selection) -> Result<Vector>;
 
     /// What a [`KeyFilter`] tests. Nothing where the slot is not stored as just those integers, without nulls.
-    fn integers(&self, slot: &Slot, selection: Selection) -> Result<Option<Vec<i64>>>;
+    fn integers(&self, _slot: &Slot, _selection: Selection) -> Result<Option<Vec<i64>>> {
+        Ok(None)
+    }
 
-    /// Nothing where the slot is not stored as a dictionary.
-    fn dictionary(&self, slot: &Slot, selection: Selection) -> Result<Option<DictionaryColumn>>;
+    /// Whether each selected row passes. Nothing where the slot is not stored as a dictionary.
+    fn test_dictionary(&self, slot: &Slot, selection: Selection, test: DictionaryTest)
+    -> Result<Option<BooleanBuffer>>;
 
     /// It is told that some rows have passed all filters, so that each slot will be asked for.
-    fn fetch_the_rest(&self) -> Result<()>;
+    fn fetch_the_rest(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub struct DictionaryTest<'a> {
+    /// It tells the filters of one reader apart.
+    pub filter: usize,
+    /// Whether each of a dictionary's values passes.
+    pub passes: &'a dyn Fn(ArrayRef) -> Result<BooleanBuffer>,
 }
 
 /// What is known of a slot's values in a block before that is read.
@@ -61,6 +72,7 @@ pub struct LateReader<'a> {
 }
 
 struct ActiveFilter<'a> {
+    id: usize,
     /// Among the reader's slots.
     positions: Vec<usize>,
     check: Check<'a>,
@@ -157,6 +169,7 @@ impl<'a> LateReader<'a> {
                 })
             });
             active.push(ActiveFilter {
+                id: active.len(),
                 positions: positions.collect(),
                 check,
                 keeps_nulls: filter.keeps_nulls,
@@ -174,6 +187,17 @@ impl<'a> LateReader<'a> {
     /// All that it may read.
     pub fn slots(&self) -> &[&'a Slot] {
         &self.slots
+    }
+
+    /// Those of its batches.
+    pub fn output_slots(&self) -> &[&'a Slot] {
+        &self.slots[..self.width]
+    }
+
+    /// Those that its filters read.
+    pub fn tested_slots(&self) -> Vec<&'a Slot> {
+        let positions = self.filters.iter().flat_map(|filter| &filter.positions);
+        positions.map(|position| self.slots[*position]).collect()
     }
 
     pub fn has_filters(&self) -> bool {
@@ -195,9 +219,33 @@ impl<'a> LateReader<'a> {
     /// Nothing where no row passes.
     pub fn read(&self, block: &impl BlockColumns) -> Result<Option<Batch>> {
         let block_rows = block.rows();
-        // The rows that are left, and of those the slots that have been decoded.
-        let mut kept = None::<Vec<u32>>;
         let mut vectors = vec![None::<Vector>; self.slots.len()];
+        let kept = self.filter(block, &mut vectors, self.width)?;
+        if kept.as_ref().is_some_and(Vec::is_empty) {
+            return Ok(None);
+        }
+        block.fetch_the_rest()?;
+        let rows = kept.as_deref();
+        let selection = Selection { block_rows, rows };
+        let vectors = vectors.into_iter().zip(self.output_slots());
+        let vectors = vectors.map(|(vector, slot)| vector.map_or_else(|| block.vector(slot, selection), Ok));
+        Ok(Some(Batch::new(vectors.collect::<Result<_>>()?, selection.count())))
+    }
+
+    /// The positions of the rows that pass. Nothing where all do.
+    pub fn passing(&self, block: &impl BlockColumns) -> Result<Option<Vec<u32>>> {
+        self.filter(block, &mut vec![None; self.slots.len()], 0)
+    }
+
+    /// As [`Self::passing`]. Of the first `width` slots, `vectors` gets those rows of the ones that were decoded.
+    fn filter(
+        &self,
+        block: &impl BlockColumns,
+        vectors: &mut [Option<Vector>],
+        width: usize,
+    ) -> Result<Option<Vec<u32>>> {
+        let block_rows = block.rows();
+        let mut kept = None::<Vec<u32>>;
         if block.may_fail() {
             for (vector, slot) in vectors.iter_mut().zip(&self.slots) {
                 *vector = Some(block.vector(slot, Selection::all(block_rows))?);
@@ -208,18 +256,18 @@ impl<'a> LateReader<'a> {
         filters.sort_by_cached_key(|filter| filter.rank());
         for filter in filters {
             let rows = kept.as_deref();
-            let passes = self.test(filter, block, Selection { block_rows, rows }, &mut vectors)?;
+            let passes = self.test(filter, block, Selection { block_rows, rows }, vectors)?;
             let passed = passes.count_set_bits();
             filter.note(passes.len(), passed);
             if passed == 0 {
-                return Ok(None);
+                return Ok(Some(Vec::new()));
             }
             if passed == passes.len() {
                 continue;
             }
             let mut passing = Vec::with_capacity(passed);
             passing.extend(passes.set_indices_u32());
-            vectors[self.width..].fill(None);
+            vectors[width..].fill(None);
             for vector in vectors.iter_mut().flatten() {
                 *vector = vector.take(&passing)?;
             }
@@ -230,12 +278,7 @@ impl<'a> LateReader<'a> {
             }
             kept = Some(passing);
         }
-        block.fetch_the_rest()?;
-        let rows = kept.as_deref();
-        let selection = Selection { block_rows, rows };
-        let vectors = vectors.into_iter().zip(&self.slots[..self.width]);
-        let vectors = vectors.map(|(vector, slot)| vector.map_or_else(|| block.vector(slot, selection), Ok));
-        Ok(Some(Batch::new(vectors.collect::<Result<_>>()?, selection.count())))
+        Ok(kept)
     }
 
     /// Whether each selected row passes. It adds the vectors that it decodes to `vectors`.
@@ -254,14 +297,18 @@ impl<'a> LateReader<'a> {
         {
             return Ok(keys.test_integers(&integers));
         }
+        let test = DictionaryTest {
+            filter: filter.id,
+            passes: &|values: ArrayRef| {
+                let count = values.len();
+                filter.passes(&Batch::new(vec![Vector::Array(values)], count))
+            },
+        };
         if let [position] = filter.positions[..]
             && vectors[position].is_none()
-            && let Some(DictionaryColumn { values, codes }) = block.dictionary(self.slots[position], selection)?
+            && let Some(passes) = block.test_dictionary(self.slots[position], selection, test)?
         {
-            let count = values.len();
-            let passes = filter.passes(&Batch::new(vec![Vector::Array(values)], count))?;
-            let row_passes = |row: usize| passes.value(codes[row] as usize);
-            return Ok(BooleanBuffer::collect_bool(codes.len(), row_passes));
+            return Ok(passes);
         }
         let mut read = Vec::new();
         for &position in &filter.positions {

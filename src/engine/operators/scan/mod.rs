@@ -4,28 +4,31 @@ mod block;
 mod coalesce;
 mod filter;
 mod late_reader;
+mod mapping;
+mod parquet;
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
-
-use self::block::{OpenSegment, Place, PlacedBlock, columns_of};
+use self::block::{OpenSegment, PlacedBlock};
 use self::coalesce::coalesce;
 use self::filter::Test;
 pub use self::filter::{EarlyFilters, ScanFilter};
 use self::late_reader::LateReader;
+use self::mapping::{Place, SegmentMapping};
+use self::parquet::{Morsel, OpenFile, flattened};
 use crate::engine::exec::context::Context;
 use crate::engine::exec::layout::Layout;
 use crate::engine::exec::pipeline::{BATCH_BYTES, Consumer, Flow, Pipeline, Push, Schedule};
 use crate::model::dataset::{BlockFormat, Segment, Table};
 use crate::model::plan::{Input, Member};
-use crate::model::{Code, Column, Error, Result, Type};
+use crate::model::{Code, Error, Result};
+use crate::runtime::parallel;
 use crate::storage::directory::Listing;
 use crate::storage::segment::SegmentReader;
 
 /// Says of each block whether it is read, from the positions of its rows in the table. Those count from 0.
+/// A file that is scanned in place has no blocks, and is read whole.
 pub type RowFilter<'a> = &'a (dyn Fn(Range<u64>) -> bool + Sync);
 
 const MOST_BLOCKS_PER_MORSEL: u64 = 16;
@@ -33,6 +36,8 @@ const MOST_BLOCKS_PER_MORSEL: u64 = 16;
 const MOST_BATCHES_PER_MORSEL: f64 = 4.0;
 /// A table is cut into so many morsels or more, for the threads to share.
 const LEAST_MORSELS: u64 = 16;
+/// The joins above may add wide columns to the narrow rows of a Parquet file's morsel.
+const LEAST_WAITING_BYTES: usize = 16 << 20;
 
 pub struct Scan {
     table: Arc<Table>,
@@ -43,6 +48,12 @@ pub struct Scan {
     filters: Vec<ScanFilter>,
     /// Where it has filters.
     blocks_per_morsel: usize,
+    may_coalesce: bool,
+}
+
+/// The memory for what a thread makes of a Parquet file's morsel while an earlier one is still due.
+fn waiting_bytes(morsel_bytes: usize) -> usize {
+    LEAST_WAITING_BYTES.max(2 * morsel_bytes)
 }
 
 /// The ranges that follow each other from `start` on, with these lengths.
@@ -64,6 +75,7 @@ impl Scan {
             has_source_column: false,
             filters: Vec::new(),
             blocks_per_morsel: 1,
+            may_coalesce: false,
         }
     }
 
@@ -87,6 +99,7 @@ impl Scan {
 
     /// Has it coalesce the rows that its filters leave of several blocks. `row_bytes` is the size of one in its layout.
     pub fn coalesce_batches(&mut self, row_bytes: f64) {
+        self.may_coalesce = true;
         let table = &self.table;
         // The rows of other blocks keep all of those in memory.
         if table
@@ -99,6 +112,12 @@ impl Scan {
             let by_count = table.unpacked_bytes() / BATCH_BYTES as u64 / LEAST_MORSELS;
             self.blocks_per_morsel = by_width.min(by_count).clamp(1, MOST_BLOCKS_PER_MORSEL) as usize;
         }
+    }
+
+    /// Only a file that is scanned in place takes more than a thread's usual memory.
+    pub fn wanted_memory(&self) -> usize {
+        let for_each_thread = self.table.morsel_bytes().map(|bytes| bytes + waiting_bytes(bytes));
+        for_each_thread.unwrap_or(0) * parallel::cores()
     }
 
     /// Those of its table.
@@ -120,6 +139,12 @@ impl Scan {
     fn member_with(&self, row: u64) -> Option<&Member> {
         let position = self.members.partition_point(|(end, _)| *end <= row);
         self.members.get(position).map(|(_, member)| member)
+    }
+
+    fn mapping<'a>(&'a self, segment: &'a Segment, first_row: u64, reader: &LateReader) -> SegmentMapping<'a> {
+        let name = self.member_with(first_row).map(|member| member.name.as_str());
+        let source = self.has_source_column.then_some(Place::Constant(name));
+        SegmentMapping::new(&self.table, segment, source, reader.slots())
     }
 
     /// Names the dataset that has this row, in an error that is about its files.
@@ -144,30 +169,74 @@ impl Scan {
     /// It opens only the segments that have rows `within`.
     fn run_within(&self, cx: Context, within: &Range<u64>, is_wanted: RowFilter, consumer: Consumer) -> Flow {
         let reader = LateReader::new(&self.layout, &self.filters);
-        let segments = self
-            .table
-            .segments
-            .iter()
-            .zip(consecutive(0, self.table.segments.iter().map(|segment| segment.rows)));
+        let all = &self.table.segments;
+        let placed = all.iter().zip(consecutive(0, all.iter().map(|segment| segment.rows)));
+        let placed = placed.filter(|(_, rows)| rows.start.max(within.start) < rows.end.min(within.end));
+        let segments = Vec::from_iter(placed.map(|(segment, rows)| (segment, rows.start)));
+        let Some(morsel_bytes) = self.table.morsel_bytes() else {
+            return self.run_blocks(cx, &segments, is_wanted, &reader, consumer);
+        };
+        for run in segments.chunk_by(|(one, _), (next, _)| one.in_place.is_some() == next.in_place.is_some()) {
+            match run[0].0.in_place {
+                Some(_) => self.run_in_place(cx, run, morsel_bytes, &reader, consumer)?,
+                None => self.run_blocks(cx, run, is_wanted, &reader, consumer)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Each of `files` comes with the position of its first row.
+    fn run_in_place(
+        &self,
+        cx: Context,
+        files: &[(&Segment, u64)],
+        morsel_bytes: usize,
+        reader: &LateReader,
+        consumer: Consumer,
+    ) -> Flow {
+        let morsels = files.iter().flat_map(|&(segment, first_row)| {
+            let file = OpenFile::open(cx, self.mapping(segment, first_row, reader), reader);
+            flattened(file.map(|file| file.morsels(cx, first_row)))
+        });
+        let read = |morsel: Morsel, push: Push| -> Flow {
+            if self.may_coalesce {
+                return coalesce(morsel.read(cx), push);
+            }
+            morsel.read(cx).try_for_each(|batch| push(batch?))
+        };
+        let beside_morsels = cx.memory.saturating_sub(cx.threads * morsel_bytes);
+        let pipeline = Pipeline::new(morsels, Schedule::Ordered, &read)
+            .with_blocks_per_morsel(morsel_bytes.div_ceil(BATCH_BYTES))
+            .with_lookahead(beside_morsels.min(cx.threads * waiting_bytes(morsel_bytes)));
+        consumer(pipeline)
+    }
+
+    /// Each of `segments` comes with the position of its first row.
+    fn run_blocks(
+        &self,
+        cx: Context,
+        segments: &[(&Segment, u64)],
+        is_wanted: RowFilter,
+        reader: &LateReader,
+        consumer: Consumer,
+    ) -> Flow {
         let per_morsel = if reader.has_filters() {
             self.blocks_per_morsel
         } else {
             1
         };
         // A segment is opened only when its turn comes, so that few files are open at once.
-        let morsels = segments
-            .filter(|(_, rows)| rows.start.max(within.start) < rows.end.min(within.end))
-            .flat_map(|(segment, rows)| {
-                let (blocks, failure) = match self.blocks_of(cx, segment, rows.start, is_wanted, &reader) {
-                    Ok(blocks) => (blocks, None),
-                    Err(error) => (Vec::new(), Some(Err(self.blame(rows.start, error)))),
-                };
-                let (mut blocks, reader) = (blocks.into_iter(), &reader);
-                let next = move || self.next_morsel(cx, &mut blocks, per_morsel, reader).transpose();
-                std::iter::from_fn(next).chain(failure)
-            });
+        let morsels = segments.iter().flat_map(|&(segment, first_row)| {
+            let (blocks, failure) = match self.blocks_of(cx, segment, first_row, is_wanted, reader) {
+                Ok(blocks) => (blocks, None),
+                Err(error) => (Vec::new(), Some(Err(self.blame(first_row, error)))),
+            };
+            let mut blocks = blocks.into_iter();
+            let next = move || self.next_morsel(cx, &mut blocks, per_morsel, reader).transpose();
+            std::iter::from_fn(next).chain(failure)
+        });
         let read_block = |placed: PlacedBlock| {
-            let passed = placed.read(&reader);
+            let passed = placed.read(reader);
             cx.control.advance(placed.block.length.into());
             passed.map_err(|error| self.blame(placed.first_row, error)).transpose()
         };
@@ -205,7 +274,7 @@ impl Scan {
     ) -> Result<Option<PlacedBlock<'a>>> {
         let listing = placed.segment.reader.listing(placed.block);
         placed.listing = listing.map_err(|error| self.blame(placed.first_row, error))?;
-        if placed.segment.may_fail || !reader.rules_out(|slot| placed.bounds(slot)) {
+        if placed.segment.mapping.may_fail || !reader.rules_out(|slot| placed.bounds(slot)) {
             return Ok(Some(placed));
         }
         cx.check_stop()?;
@@ -221,42 +290,9 @@ impl Scan {
         is_wanted: RowFilter,
         reader: &LateReader,
     ) -> Result<Vec<PlacedBlock<'a>>> {
-        let by_name: HashMap<_, usize> = segment
-            .columns
-            .iter()
-            .map(|column| column.name.as_str())
-            .zip(0..)
-            .collect();
-        let place = |column: &Column| match (by_name.get(column.name.as_str()), column.ty.settled) {
-            (None, _) => Place::Constant(None),
-            (Some(&position), Some(notation)) if segment.columns[position].ty.rivalry().is_some() => {
-                Place::Settled(position, notation)
-            }
-            (Some(&position), _) => Place::Stored(position),
-        };
-        let mut places = Vec::from_iter(self.table.columns.iter().map(place));
-        if let Some(last) = places.last_mut().filter(|_| self.has_source_column) {
-            *last = Place::Constant(self.member_with(first_row).map(|member| member.name.as_str()));
-        }
-        let may_fail = |column: &usize| match places[*column] {
-            Place::Stored(stored) => !always_fits(&segment.columns[stored].ty, &self.table.columns[*column].ty),
-            Place::Settled(..) => true,
-            Place::Constant(_) => false,
-        };
-        let read = || reader.slots().iter().copied().flat_map(columns_of);
-        let may_fail = read().any(may_fail);
-        let mut used = Vec::from_iter(read().filter_map(|column| match places[*column] {
-            Place::Stored(stored) | Place::Settled(stored, _) => Some(stored),
-            Place::Constant(_) => None,
-        }));
-        used.sort_unstable();
-        used.dedup();
         let open = Arc::new(OpenSegment {
-            segment,
+            mapping: self.mapping(segment, first_row, reader),
             reader: SegmentReader::open(cx.store, segment, cx.control.stop())?,
-            places,
-            may_fail,
-            used,
         });
         let blocks = open.reader.blocks();
         let placed = blocks
@@ -272,9 +308,4 @@ impl Scan {
             })
             .collect())
     }
-}
-
-/// Whether each value that a segment has stored as the type `own` surely fits the type `wider`.
-fn always_fits(own: &Type, wider: &Type) -> bool {
-    own.data == wider.data || own.empty || wider.data.is_numeric() || wider.data == DataType::Utf8
 }

@@ -1,28 +1,30 @@
-//! Parquet files, a row group to a thread.
+//! Parquet files. One is imported, a row group to a thread, unless a job can scan it in place.
 
-mod late_materialization;
+mod file;
+mod in_place;
+mod morsels;
 mod page_index;
 mod pages;
-mod pruning;
-mod row_filter;
 mod slices;
 mod splits;
+mod statistics;
 mod types;
 
 use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use arrow::array::{ArrayRef, NullArray, RecordBatch};
 use arrow::datatypes::Schema;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder, RowSelection};
-use parquet::file::metadata::{ParquetMetaDataReader, RowGroupMetaData};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+use parquet::file::metadata::ParquetMetaDataReader;
 
+pub use self::file::ParquetFile;
+pub use self::in_place::InPlaceFile;
+use self::in_place::Outline;
+pub use self::morsels::MorselSize;
 use self::pages::{PageMemory, SharedFile};
-use self::pruning::Pruning;
-use self::row_filter::RowFilter;
 use self::splits::{chunk_range, groups_in_split};
 use self::types::FileTypes;
 use super::TableReader;
@@ -31,7 +33,6 @@ use super::pandas::NamedIndex;
 use crate::formats::{arrays, batch};
 use crate::model::error::quoted;
 use crate::model::read_options::ReadOptions;
-use crate::model::wanted_rows::ColumnRange;
 use crate::model::{Result, WarningCode, names};
 use crate::runtime::parallel::Emit;
 
@@ -55,10 +56,6 @@ fn with_unused(batch: RecordBatch, is_used: &[bool]) -> Result<RecordBatch> {
     arrays::record_batch(columns, batch.num_rows())
 }
 
-fn all_rows(group: &RowGroupMetaData) -> Range<usize> {
-    0..group.num_rows().unsigned_abs() as usize
-}
-
 struct RowGroup<'a> {
     file: &'a SharedFile,
     metadata: &'a ArrowReaderMetadata,
@@ -66,27 +63,18 @@ struct RowGroup<'a> {
     schema: &'a Schema,
     index: &'a NamedIndex,
     position: usize,
-    /// Those of its rows that are decoded.
-    span: Range<usize>,
-    /// The position of the first of those in the file.
+    /// The position of its first row in the file.
     first_row: u64,
     /// For each top-level column.
     columns: Vec<PageMemory>,
     /// Whether the job may use each. The others are not decoded, and stand in the batches as nulls.
     is_used: &'a [bool],
-    /// What a row that the job needs must pass, each with the position of its column.
-    conditions: Vec<(usize, ColumnRange)>,
-    /// Once too many rows of one of the file's groups have passed, the others decode all their columns at once.
-    has_dense_group: &'a AtomicBool,
 }
 
 impl RowGroup<'_> {
-    fn stated(&self) -> &RowGroupMetaData {
-        self.metadata.metadata().row_group(self.position)
-    }
-
     fn rows(&self) -> usize {
-        self.span.len()
+        let stated = self.metadata.metadata().row_group(self.position);
+        stated.num_rows().unsigned_abs() as usize
     }
 
     fn all_columns(&self) -> Range<usize> {
@@ -118,32 +106,12 @@ impl RowGroup<'_> {
 
     /// Every batch but the last has [`Self::batch_rows`] rows.
     fn decode(&self, columns: Range<usize>) -> Box<dyn Iterator<Item = Result<RecordBatch>>> {
-        self.decode_rows(
-            columns,
-            self.is_used,
-            std::slice::from_ref(&self.span),
-            self.batch_rows(),
-        )
-    }
-
-    /// `is_decoded` is for each top-level column, and `rows` are in order.
-    fn decode_rows(
-        &self,
-        columns: Range<usize>,
-        is_decoded: &[bool],
-        rows: &[Range<usize>],
-        batch_rows: usize,
-    ) -> Box<dyn Iterator<Item = Result<RecordBatch>>> {
-        let is_used = is_decoded[columns.clone()].to_vec();
-        let used = columns.filter(|column| is_decoded[*column]);
-        let mut batches = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.metadata.clone())
+        let is_used = self.is_used[columns.clone()].to_vec();
+        let used = columns.filter(|column| self.is_used[*column]);
+        let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.metadata.clone())
             .with_row_groups(vec![self.position])
             .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), used))
-            .with_batch_size(batch_rows);
-        let all = all_rows(self.stated());
-        if rows.first() != Some(&all) {
-            batches = batches.with_row_selection(RowSelection::from_consecutive_ranges(rows.iter().cloned(), all.end));
-        }
+            .with_batch_size(self.batch_rows());
         match batches.build() {
             Ok(batches) => Box::new(batches.map(move |batch| with_unused(batch.map_err(damaged)?, &is_used))),
             Err(error) => Box::new(std::iter::once(Err(damaged(error)))),
@@ -151,13 +119,9 @@ impl RowGroup<'_> {
     }
 
     fn decode_whole(&self, emit: Emit<RecordBatch>) -> Result<()> {
-        if let Some(selection) = self.select()? {
-            return self.decode_selected(&selection, emit);
-        }
         let mut next_row = self.first_row;
-        let mut filter = RowFilter::new(&self.conditions);
         for batch in self.decode(self.all_columns()) {
-            emit(filter.apply(self.index.add_values(batch?, &mut next_row)?)?)?;
+            emit(self.index.add_values(batch?, &mut next_row)?)?;
         }
         if next_row - self.first_row != self.rows() as u64 {
             return Err(damaged_because("a row group has fewer rows than it states"));
@@ -184,7 +148,7 @@ pub fn used_ranges(footer: &[u8], options: &ReadOptions) -> Result<Vec<Range<u64
 
 impl TableReader<'_> {
     pub(super) fn read_parquet(&mut self, file: File) -> Result<()> {
-        let file = SharedFile::new(file)?;
+        let file = SharedFile::new(Arc::new(file))?;
         let FileTypes {
             metadata,
             schema,
@@ -201,44 +165,32 @@ impl TableReader<'_> {
         let rows = metadata.metadata().file_metadata().num_rows().unsigned_abs();
         let index = NamedIndex::of(types::key_value(metadata.metadata(), "pandas"), &schema, rows);
         let schema = index.add_field(&schema);
-        let names = names::unique(&Vec::from_iter(
-            metadata.schema().fields().iter().map(|field| field.name()),
-        ));
+        let names = names::unique(&Vec::from_iter(schema.fields().iter().map(|field| field.name())));
         let is_used = Vec::from_iter(names.iter().map(|name| self.options.may_use(name)));
+        // The footer of one part tells nothing of the whole table.
+        if let Some(name) = self.options.in_place.as_ref().filter(|_| !self.is_in_parts)
+            && let Some(outline) = Outline::of(name, &file, metadata.metadata(), &schema, &is_used, self.limits)
+        {
+            self.describe(&schema, outline.file.rows, outline.nulls, outline.unpacked)?;
+            self.in_place = Some(outline.file);
+            return Ok(());
+        }
         let all_groups = metadata.metadata().row_groups();
         let mut first_rows = vec![0_u64];
         for (position, group) in all_groups.iter().enumerate() {
             first_rows.push(first_rows[position].saturating_add(group.num_rows().unsigned_abs()));
         }
-        // The footer of one part tells nothing of the whole table.
-        let pruning = (!self.is_in_parts)
-            .then(|| {
-                Pruning::of(
-                    &file,
-                    metadata.metadata(),
-                    &schema,
-                    &names,
-                    &is_used,
-                    &self.options.rows,
-                )
-            })
-            .flatten();
-        let is_read = |position: usize| pruning.as_ref().is_none_or(|pruning| pruning.reads(position));
-        let has_dense_group = AtomicBool::new(false);
         let mut groups = Vec::new();
-        for (position, group) in groups_in_split(all_groups, self.options).filter(|(position, _)| is_read(*position)) {
+        for (position, group) in groups_in_split(all_groups, self.options) {
             groups.push(RowGroup {
                 file: &file,
                 metadata: &metadata,
                 schema: &schema,
                 index: &index,
                 position,
-                span: all_rows(group),
                 first_row: first_rows[position],
                 columns: PageMemory::of_columns(&file, group, &is_used)?,
                 is_used: &is_used,
-                conditions: Vec::new(),
-                has_dense_group: &has_dense_group,
             });
         }
 
@@ -259,18 +211,11 @@ impl TableReader<'_> {
             ));
         }
         let threads = self.reserve_threads(thread_bytes)?;
-        if let Some(pruning) = pruning {
-            self.skipped = pruning.narrow(&mut groups)?;
-        }
         if groups.iter().all(|group| group.slices(slice_bytes).len() <= 1) {
             // The first group never waits.
             let group_bytes = groups.iter().skip(1).map(RowGroup::decoded_bytes).max().unwrap_or(0);
             let pieces = groups.iter().map(Ok);
-            let earlier_rows = self.rows;
-            self.store_long_pieces(&schema, threads, group_bytes, pieces, RowGroup::decode_whole)?;
-            let decoded_rows: u64 = groups.iter().map(|group| group.rows() as u64).sum();
-            self.skipped.count += decoded_rows - (self.rows - earlier_rows);
-            return Ok(());
+            return self.store_long_pieces(&schema, threads, group_bytes, pieces, RowGroup::decode_whole);
         }
         groups
             .iter()

@@ -1,4 +1,4 @@
-//! Finds the pages of a column chunk that may have values in a range, by the chunk's column index.
+//! Finds the pages of a column chunk that may have values which pass a filter, by the chunk's column index.
 //!
 //! The index has no checksum, so it is used only where it agrees with the footer and the pages' headers, and shows the
 //! pages in ascending order. Those headers also tell each page's rows, and the library passes over pages by them, so
@@ -65,10 +65,11 @@ impl ColumnIndex<'_> {
 }
 
 /// Each page is taken to reach to the bounds of its neighbours, so that no one damaged bound loses a row.
-fn pages_within(bounds: &[i64], range: &RangeInclusive<i64>) -> Range<usize> {
-    let below = bounds.partition_point(|bound| bound < range.start());
-    let not_above = bounds.partition_point(|bound| bound <= range.end());
-    below.saturating_sub(1) / 2..(not_above / 2 + 1).min(bounds.len() / 2)
+fn pages_within(bounds: &[i64], may_pass: impl Fn(RangeInclusive<i64>) -> bool) -> Option<Range<usize>> {
+    let reach = |page: usize| bounds[(2 * page).saturating_sub(1)]..=bounds[(2 * page + 2).min(bounds.len() - 1)];
+    let mut passing = (0..bounds.len() / 2).filter(|page| may_pass(reach(*page)));
+    let first = passing.next()?;
+    Some(first..passing.next_back().unwrap_or(first) + 1)
 }
 
 /// The first row of each of `count` data pages, and then `rows`.
@@ -85,20 +86,22 @@ fn page_starts(file: &SharedFile, chunk: &ColumnChunkMetaData, count: usize, row
     (starts.last() == Some(&rows)).then_some(starts)
 }
 
-/// The rows outside which a flat chunk of `rows` signed integers has none in `range`. `extremes` are the footer's.
+/// The rows outside which a flat chunk of `rows` signed integers has no page for whose bounds `may_pass` holds.
+/// `extremes` are the footer's.
 pub fn rows_within(
     file: &SharedFile,
     chunk: &ColumnChunkMetaData,
     rows: usize,
     extremes: &RangeInclusive<i64>,
-    range: &RangeInclusive<i64>,
+    may_pass: impl Fn(RangeInclusive<i64>) -> bool,
 ) -> Option<Range<usize>> {
     let start = u64::try_from(chunk.column_index_offset()?).ok()?;
     let length = usize::try_from(chunk.column_index_length()?).ok()?;
     let index = file.get_bytes(start, length.min(MOST_INDEX_BYTES)).ok()?;
     let bounds = ColumnIndex(&index).bounds(extremes)?;
-    let starts = page_starts(file, chunk, bounds.len() / 2, rows)?;
-    let pages = pages_within(&bounds, range);
+    let count = bounds.len() / 2;
+    let pages = pages_within(&bounds, may_pass).filter(|pages| pages.len() < count)?;
+    let starts = page_starts(file, chunk, count, rows)?;
     Some(starts[pages.start]..starts[pages.end])
 }
 
@@ -109,14 +112,14 @@ mod tests {
     #[test]
     fn no_one_damaged_bound_loses_a_page() {
         let bounds = [0, 9, 10, 19, 19, 30, 35, 40];
-        assert_eq!(pages_within(&bounds, &(12..=14)), 1..2);
+        assert_eq!(pages_within(&bounds, |page| page.contains(&12)), Some(1..2));
         for position in 1..bounds.len() - 1 {
             for wrong in bounds[position - 1]..=bounds[position + 1] {
                 let mut damaged = bounds;
                 damaged[position] = wrong;
                 for (page, own) in bounds.chunks(2).enumerate() {
                     for value in own[0]..=own[1] {
-                        let pages = pages_within(&damaged, &(value..=value));
+                        let pages = pages_within(&damaged, |reach| reach.contains(&value)).unwrap();
                         assert!(pages.contains(&page), "{value} in {damaged:?}");
                     }
                 }

@@ -40,12 +40,16 @@ pub struct SharedFile {
 }
 
 impl SharedFile {
-    pub fn new(file: File) -> Result<Self> {
+    pub fn new(file: Arc<File>) -> Result<Self> {
         Ok(Self {
             length: file.metadata()?.len(),
-            file: Arc::new(file),
+            file,
             position: 0,
         })
+    }
+
+    pub fn handle(&self) -> Arc<File> {
+        self.file.clone()
     }
 }
 
@@ -135,6 +139,14 @@ impl HeaderFinder {
     }
 }
 
+/// What decoding it takes beside its pages.
+pub fn decoder_bytes(chunk: &ColumnChunkMetaData) -> u64 {
+    match chunk.compression() {
+        Compression::ZSTD(_) => DECODER_BYTES + ZSTD_CONTEXT_BYTES,
+        _ => DECODER_BYTES,
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct PageMemory {
     /// The decoders, and the pages that stay decompressed while rows are taken from them.
@@ -155,13 +167,8 @@ impl PageMemory {
                 continue;
             }
             let pages = Self::of_column_chunk(file, chunk, group.num_rows().unsigned_abs().max(1))?;
-            let context_bytes = if matches!(chunk.compression(), Compression::ZSTD(_)) {
-                ZSTD_CONTEXT_BYTES
-            } else {
-                0
-            };
             let decoder = Self {
-                held: DECODER_BYTES + context_bytes,
+                held: decoder_bytes(chunk),
                 ..Self::default()
             };
             let column = &mut columns[schema.get_column_root_idx(leaf)];
