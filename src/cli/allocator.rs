@@ -4,7 +4,7 @@
 //! for. To keep none, though, doubles the time of work that spills.
 
 use mimalloc::option_set;
-use mimalloc::sys::{mi_option_allow_thp, mi_option_arena_purge_immediate_size, mi_option_purge_delay};
+use mimalloc::sys::{mi_option_arena_purge_immediate_size, mi_option_purge_delay};
 
 const ROOM_FOR_THE_DEFAULT: u64 = 1 << 30;
 const ROOM_FOR_BATCHES: u64 = 256 << 20;
@@ -13,7 +13,7 @@ pub fn fit_to(limit: u64) {
     if limit >= ROOM_FOR_THE_DEFAULT {
         return;
     }
-    if limit >= ROOM_FOR_BATCHES && give_up_huge_pages() {
+    if give_up_huge_pages() && limit >= ROOM_FOR_BATCHES {
         keep_batches();
     } else {
         option_set(mi_option_purge_delay, 0);
@@ -25,7 +25,6 @@ fn keep_batches() {
     const DELAY_MILLISECONDS: std::ffi::c_long = 3;
     /// Just past the 4 MiB from which the allocator cuts buffers of a batch's size.
     const RETURNED_KIB: std::ffi::c_long = 4097;
-    option_set(mi_option_allow_thp, 0);
     option_set(mi_option_purge_delay, DELAY_MILLISECONDS);
     option_set(mi_option_arena_purge_immediate_size, RETURNED_KIB);
 }
@@ -33,6 +32,7 @@ fn keep_batches() {
 /// Each thread would keep a whole one for each size of buffer. The allocator's own option does this only at its start.
 #[cfg(target_os = "linux")]
 fn give_up_huge_pages() -> bool {
+    option_set(mimalloc::sys::mi_option_allow_thp, 0);
     rustix::thread::disable_transparent_huge_pages(true).is_ok()
 }
 

@@ -223,6 +223,13 @@ fn many_clients_at_once() {
 }
 
 #[test]
+fn a_small_limit_has_no_room_for_huge_pages() {
+    let app = start();
+    let status = std::fs::read_to_string(format!("/proc/{}/status", app.process.child.id())).unwrap();
+    assert!(status.contains("THP_enabled:\t0"), "{status}");
+}
+
+#[test]
 fn many_clients_under_the_least_limit_at_which_freed_memory_is_kept() {
     let app = App::start(&["--memory-limit", "256MiB", "--busy-timeout", "5m"]);
     let table = (0..10_000).fold("id,text\n".to_owned(), |file, n| {
