@@ -119,11 +119,7 @@ async fn receive_ahead(mut chunks: Fuse<Chunks>, ahead: mpsc::Sender<Result<Opti
         for place in places {
             match chunks.try_next().await {
                 Ok(Some(chunk)) => place.send(Ok(Some(chunk))),
-                end => {
-                    // The next part of a form can be asked for only after this one is dropped.
-                    drop(chunks);
-                    return place.send(end);
-                }
+                end => return place.send(end),
             }
         }
     }

@@ -72,17 +72,14 @@ pub fn key(text: &str) -> KeySpec {
     }
 }
 
-/// The same chunks, and word once all have come. The form's next part can be asked for only after they are dropped.
+/// The same chunks, and word once all have come.
 fn with_arrival(chunks: Chunks) -> (Chunks, oneshot::Receiver<()>) {
-    // A tuple drops its fields in order, so the chunks go first also where a wait for them is given up.
-    let next = async |mut state: (Chunks, oneshot::Sender<()>)| {
-        let Some(chunk) = state.0.try_next().await? else {
-            let (chunks, arrived) = state;
-            drop(chunks);
+    let next = async |(mut chunks, arrived): (Chunks, oneshot::Sender<()>)| {
+        let Some(chunk) = chunks.try_next().await? else {
             _ = arrived.send(());
             return Ok(None);
         };
-        Ok::<_, Error>(Some((chunk, state)))
+        Ok::<_, Error>(Some((chunk, (chunks, arrived))))
     };
     let (arrived, arrival) = oneshot::channel();
     (futures::stream::try_unfold((chunks, arrived), next).boxed(), arrival)
@@ -250,43 +247,5 @@ impl OneCall {
         let mut streamed = runner.join(workspace, &spec, &self.files, self.deferred).await?;
         streamed.warnings.splice(..0, self.warnings);
         Ok(streamed)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::task::{Context, Wake, Waker};
-
-    use bytes::Bytes;
-    use futures::channel::mpsc::{self, UnboundedSender};
-    use parking_lot::Mutex;
-
-    use super::*;
-
-    /// Notes whether the client's chunks were gone when it was woken.
-    struct Form {
-        client: UnboundedSender<Result<Bytes>>,
-        was_free: Mutex<Option<bool>>,
-    }
-
-    impl Wake for Form {
-        fn wake(self: Arc<Self>) {
-            *self.was_free.lock() = Some(self.client.is_closed());
-        }
-    }
-
-    #[test]
-    fn a_part_that_is_given_up_is_dropped_before_the_form_goes_on() {
-        let (client, sent) = mpsc::unbounded();
-        let form = Arc::new(Form {
-            client,
-            was_free: Mutex::default(),
-        });
-        let (mut chunks, mut arrival) = with_arrival(sent.boxed());
-        assert!(chunks.next().now_or_never().is_none());
-        let waker = Waker::from(form.clone());
-        assert!(arrival.poll_unpin(&mut Context::from_waker(&waker)).is_pending());
-        drop(chunks);
-        assert_eq!(*form.was_free.lock(), Some(true));
     }
 }
