@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -15,7 +16,6 @@ import pyarrow.parquet as pq
 from server import Server, curl
 
 MIB = 1 << 20
-CLIENTS = 50
 
 # It gives the server some work, and says how that ended.
 Work = Callable[[Server], str]
@@ -34,9 +34,9 @@ def status_of(*arguments: object) -> str:
     return curl("--no-fail", "-o", "/dev/null", "-w", "%{http_code}", *arguments)
 
 
-def at_once(*arguments: object) -> str:
-    with ThreadPoolExecutor(CLIENTS) as pool:
-        statuses = Counter(pool.map(lambda _: status_of(*arguments), range(CLIENTS)))
+def at_once(clients: int, *arguments: object) -> str:
+    with ThreadPoolExecutor(clients) as pool:
+        statuses = Counter(pool.map(lambda _: status_of(*arguments), range(clients)))
     return ", ".join(f"{count} × {status}" for status, count in sorted(statuses.items()))
 
 
@@ -55,7 +55,7 @@ def patterns(server: Server) -> str:
 
 def pages(server: Server) -> str:
     put(server, "t", ["id,text", *(f"{n},{'x' * 1500}" for n in range(10_000))])
-    return at_once(f"{server.url}/v1/datasets/t/rows?limit=10000")
+    return at_once(50, f"{server.url}/v1/datasets/t/rows?limit=10000")
 
 
 def report(server: Server) -> str:
@@ -94,11 +94,12 @@ def on_large_cells(**options: object) -> Work:
     return work
 
 
-def one_call_joins(server: Server) -> str:
+def one_call_joins(clients: int, server: Server) -> str:
     path = server.folder / "peak.csv"
     path.write_text("id,text\n" + "".join(f"{n},{'x' * 80}\n" for n in range(100_000)))
     spec = json.dumps({"from": "a", "joins": [{"dataset": "b", "on": "id"}]})
-    statuses = at_once("--form-string", f"spec={spec}", f"-Fa=@{path}", f"-Fb=@{path}", f"{server.url}/v1/join")
+    form = ["--form-string", f"spec={spec}", f"-Fa=@{path}", f"-Fb=@{path}"]
+    statuses = at_once(clients, *form, f"{server.url}/v1/join")
     path.unlink()
     return statuses
 
@@ -113,13 +114,14 @@ CASES: list[tuple[str, int, Work]] = [
     ("`order_by` on 15 MiB cells", 64, on_large_cells(order_by=["cell"])),
     ("`distinct` on 15 MiB cells", 64, on_large_cells(distinct=True)),
     ("uploading DuckDB's default Parquet with 800-byte text", 64, duckdb_parquet),
-    ("50 one-call joins of two 9 MB files at once", 64, one_call_joins),
+    ("50 one-call joins of two 9 MB files at once", 64, partial(one_call_joins, 50)),
+    ("200 one-call joins of two 9 MB files at once", 64, partial(one_call_joins, 200)),
 ]
 
 
 def run(folder: Path, only: str) -> None:
     print("\n| work | limit | bound | peak | outcome |\n|" + " --- |" * 5)
     for title, limit, work in (case for case in CASES if re.search(only, case[0])):
-        with Server(folder, "--memory-limit", f"{limit}MiB") as server:
+        with Server(folder, "--memory-limit", f"{limit}MiB", "--busy-timeout", "5m") as server:
             outcome = work(server)
             print(f"| {title} | {limit} | {limit + max(limit // 2, 128)} | {server.peak()} | {outcome} |", flush=True)

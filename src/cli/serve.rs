@@ -270,6 +270,7 @@ pub async fn run(flags: ServeFlags) -> Result<()> {
         any_host: flags.no_auth,
         origins: flags.cors_origin.iter().filter_map(origin).collect(),
         client_timeout: flags.client_timeout,
+        memory_limit: memory,
         closing: closing.clone(),
     };
     let stop = async {

@@ -17,6 +17,7 @@ mod monitoring;
 mod pages;
 mod params;
 mod problem;
+mod read_budget;
 mod results;
 pub mod server;
 mod tus;
@@ -58,6 +59,7 @@ pub struct Service {
     pub origins: Vec<HeaderValue>,
     /// How long a client may send nothing in the middle of a request, or take nothing of an answer.
     pub client_timeout: std::time::Duration,
+    pub memory_limit: usize,
     /// Cancelled when the server begins to stop.
     pub closing: tokio_util::sync::CancellationToken,
 }

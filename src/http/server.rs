@@ -13,6 +13,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_util::either::Either;
 
+use super::read_budget::ReadBudget;
 use super::{Service, wire};
 use crate::model::{Code, Error};
 use crate::runtime::tls::{Accepted, Tls};
@@ -67,6 +68,7 @@ pub async fn serve(listener: TcpListener, tls: Option<Tls>, service: Arc<Service
     let not_plain =
         refusing_with(Code::InvalidRequest.because("This server speaks HTTPS. Write https:// in its address."));
     let connections = Arc::new(Semaphore::new(limit + MAX_REFUSALS));
+    let read_budget = ReadBudget::new(service.memory_limit);
     let open = GracefulShutdown::new();
     let mut http = hyper::server::conn::http1::Builder::new();
     http.timer(TokioTimer::new())
@@ -95,13 +97,14 @@ pub async fn serve(listener: TcpListener, tls: Option<Tls>, service: Arc<Service
         };
         let (routes, not_plain, watcher) = (routes.clone(), not_plain.clone(), open.watcher());
         let (http, tls, service) = (http.clone(), tls.clone(), service.clone());
+        let limiter = read_budget.limiter();
         let connection = async move {
             let Some(stream) = shake_hands(stream, tls.as_ref(), &service).await else {
                 return;
             };
             let lacks_tls = tls.is_some() && matches!(stream, Either::Right(_));
             let routes = if lacks_tls { not_plain } else { routes };
-            _ = watcher.watch(wire::serve(&http, stream, routes)).await;
+            _ = watcher.watch(wire::serve(&http, stream, limiter, routes)).await;
         };
         tokio::spawn(async move {
             _ = tokio::time::timeout(lifetime, connection).await;

@@ -24,16 +24,23 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 
 use super::body::LINGER;
 use super::problem::PROBLEM;
+use super::read_budget::ReadLimiter;
 use super::tus;
 use crate::model::Code;
 
-pub fn serve<S>(http: &Builder, stream: S, router: Router) -> Connection<TokioIo<Socket<S>>, Routes>
+pub fn serve<S>(
+    http: &Builder,
+    stream: S,
+    limiter: ReadLimiter,
+    router: Router,
+) -> Connection<TokioIo<Socket<S>>, Routes>
 where
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {
     let answers = Arc::<Mutex<Answers>>::default();
     let socket = Socket {
         stream: Some(stream),
+        limiter,
         refusal: None,
         answers: answers.clone(),
     };
@@ -149,6 +156,7 @@ async fn refuse(mut stream: impl AsyncRead + AsyncWrite + Unpin, answer: String)
 pub struct Socket<S> {
     /// Nothing once the refusal has it.
     stream: Option<S>,
+    limiter: ReadLimiter,
     /// Runs when hyper shuts the socket down, which follows on its own answer.
     refusal: Option<BoxFuture<'static, io::Result<()>>>,
     answers: Arc<Mutex<Answers>>,
@@ -163,8 +171,9 @@ impl<S> Socket<S> {
 
 impl<S: AsyncRead + Unpin> AsyncRead for Socket<S> {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        match &mut self.get_mut().stream {
-            Some(stream) => Pin::new(stream).poll_read(cx, buffer),
+        let this = self.get_mut();
+        match &mut this.stream {
+            Some(stream) => this.limiter.poll_read(Pin::new(stream), cx, buffer),
             None => Poll::Ready(Ok(())),
         }
     }

@@ -9,7 +9,7 @@ use futures::future::RemoteHandle;
 use futures::stream::Fuse;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use tokio::runtime::Handle;
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 
 use super::Chunks;
 use crate::model::{Error, Result};
@@ -20,6 +20,9 @@ use crate::storage::{Scratch, Store};
 /// A client is quick if it sends this much in [`HEAD_TIME`], which is about 2.5 MB a second.
 const HEAD_BYTES: usize = 128 << 10;
 const HEAD_TIME: Duration = Duration::from_millis(50);
+/// So many uploads at once may hold [`HEAD_BYTES`] before they have a grant. Any more hold a short head.
+const MAX_FULL_HEADS: usize = 64;
+const SHORT_HEAD_BYTES: usize = 16 << 10;
 /// One chunk may wait for its reader for each this many bytes of the upload's memory.
 const GRANT_PER_CHUNK: usize = 2 << 20;
 const MAX_CHUNKS_AHEAD: usize = 8;
@@ -41,11 +44,12 @@ impl Inbox<'_> {
     /// and then waits its turn. `need` is given the file's length where that is known.
     pub async fn receive(&self, chunks: Chunks, need: impl Fn(Option<u64>) -> Need) -> Result<Received> {
         let mut chunks = chunks.fuse();
-        let mut head = Vec::new();
-        let is_quick = match tokio::time::timeout(HEAD_TIME, read_head(&mut chunks, &mut head)).await {
+        let mut head = Head::empty();
+        let is_quick = match tokio::time::timeout(HEAD_TIME, head.read(&mut chunks)).await {
             Ok(read) => read.map(|()| true)?,
             Err(_) => false,
         };
+        let head = Bytes::from_owner(head);
         if chunks.is_done() {
             let grant = self.pool.grant_in_time(need(Some(head.len() as u64))).await?;
             return Ok(Received {
@@ -58,13 +62,13 @@ impl Inbox<'_> {
             && grant.may_wait_for_client()
         {
             let chunks_ahead = (grant.bytes() / GRANT_PER_CHUNK).clamp(1, MAX_CHUNKS_AHEAD);
-            let source = Arriving::start(head.into(), chunks, chunks_ahead);
+            let source = Arriving::start(head, chunks, chunks_ahead);
             return Ok(Received {
                 source: Box::new(source),
                 grant,
             });
         }
-        let (scratch, length) = self.write_to_disk(head.into(), chunks).await?;
+        let (scratch, length) = self.write_to_disk(head, chunks).await?;
         let grant = self.pool.grant_in_time(need(Some(length))).await?;
         Ok(Received {
             source: Box::new(Arrived {
@@ -92,13 +96,39 @@ impl Inbox<'_> {
     }
 }
 
-async fn read_head(chunks: &mut Fuse<Chunks>, head: &mut Vec<u8>) -> Result<()> {
-    while head.len() < HEAD_BYTES
-        && let Some(chunk) = chunks.try_next().await?
-    {
-        head.extend_from_slice(&chunk);
+/// The start of a file, which shows whether it is small and whether its client is quick.
+struct Head {
+    bytes: Vec<u8>,
+    full_size: Option<SemaphorePermit<'static>>,
+}
+
+impl Head {
+    fn empty() -> Self {
+        static FULL_HEADS: Semaphore = Semaphore::const_new(MAX_FULL_HEADS);
+        Self {
+            bytes: Vec::new(),
+            full_size: FULL_HEADS.try_acquire().ok(),
+        }
     }
-    Ok(())
+
+    async fn read(&mut self, chunks: &mut Fuse<Chunks>) -> Result<()> {
+        let wanted = match self.full_size {
+            Some(_) => HEAD_BYTES,
+            None => SHORT_HEAD_BYTES,
+        };
+        while self.bytes.len() < wanted
+            && let Some(chunk) = chunks.try_next().await?
+        {
+            self.bytes.extend_from_slice(&chunk);
+        }
+        Ok(())
+    }
+}
+
+impl AsRef<[u8]> for Head {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 /// A task receives ahead of the reader. So a form is parsed beside the reading, and a thread that reads seldom waits
@@ -196,6 +226,16 @@ mod tests {
                 read_all(sent.boxed(), chunks_ahead).await.unwrap()[4..],
                 chunks.concat()
             );
+        }
+    }
+
+    #[tokio::test]
+    async fn only_so_many_uploads_hold_a_full_head() {
+        let mut heads = Vec::from_iter((0..=MAX_FULL_HEADS).map(|_| Head::empty()));
+        for (position, bytes) in [(0, HEAD_BYTES), (MAX_FULL_HEADS, SHORT_HEAD_BYTES)] {
+            let sent: Chunks = stream::repeat_with(|| Ok(Bytes::from_static(&[0; 1024]))).boxed();
+            heads[position].read(&mut sent.fuse()).await.unwrap();
+            assert_eq!(heads[position].bytes.len(), bytes);
         }
     }
 

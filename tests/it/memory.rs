@@ -223,6 +223,17 @@ fn many_clients_at_once() {
 }
 
 #[test]
+fn hundreds_of_calls_that_wait_hold_little_each() {
+    let app = start();
+    let table = (0..3_000).fold("id,text\n".to_owned(), |file, n| {
+        file + &format!("{n},{}\n", "x".repeat(600))
+    });
+    let few = numbered("name", 0..3);
+    at_once(200, || app.join_files("on=id", &[("a", &table), ("b", &few)]));
+    assert_within_bound(&app, "one-call joins");
+}
+
+#[test]
 fn a_small_limit_has_no_room_for_huge_pages() {
     let app = start();
     let status = std::fs::read_to_string(format!("/proc/{}/status", app.process.child.id())).unwrap();
