@@ -169,3 +169,19 @@ fn progress_counts_the_rows_that_a_join_adds() {
         app.call("DELETE", &job_path(&job, ""), "").ok();
     }
 }
+
+#[test]
+fn the_header_of_a_streamed_join_lacks_the_warnings_that_count_its_rows() {
+    let app = App::start(&[]);
+    let join = |rows: usize| {
+        let left = "id,name,city\n1,Ada,Paris\n1,Bob\n".to_owned() + &"1,Cleo,Rome\n".repeat(rows);
+        let right = "id,item\n".to_owned() + &"1,teapot\n".repeat(rows);
+        let answer = app.join_files("on=id", &[("a", &left), ("b", &right)]).ok();
+        assert_eq!(answer.text().lines().count(), 1 + (rows + 2) * rows);
+        answer
+    };
+    assert_eq!(join(10).headers["joind-warnings"], "short_rows, rows_multiplied");
+    let streamed = join(500);
+    assert!(streamed.body.len() > 4 << 20);
+    assert_eq!(streamed.headers["joind-warnings"], "short_rows");
+}
