@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use mimalloc::option_set;
-use mimalloc::sys::{mi_option_allow_thp, mi_option_arena_purge_immediate_size, mi_option_purge_delay};
+use mimalloc::sys::{mi_option_arena_purge_immediate_size, mi_option_purge_delay};
 
 use crate::runtime::parallel;
 
@@ -16,7 +16,7 @@ const ROOM_FOR_BATCHES: u64 = 256 << 20;
 pub fn fit_to(limit: u64) {
     if limit >= ROOM_FOR_THE_DEFAULT {
         keep_large_buffers(limit);
-    } else if limit >= ROOM_FOR_BATCHES && give_up_huge_pages() {
+    } else if give_up_huge_pages() && limit >= ROOM_FOR_BATCHES {
         keep_batches();
     } else {
         option_set(mi_option_purge_delay, 0);
@@ -49,7 +49,6 @@ fn keep_batches() {
     const DELAY_MILLISECONDS: std::ffi::c_long = 3;
     /// Just past the 4 MiB from which the allocator cuts buffers of a batch's size.
     const RETURNED_KIB: std::ffi::c_long = 4097;
-    option_set(mi_option_allow_thp, 0);
     option_set(mi_option_purge_delay, DELAY_MILLISECONDS);
     option_set(mi_option_arena_purge_immediate_size, RETURNED_KIB);
 }
@@ -57,6 +56,7 @@ fn keep_batches() {
 /// Each thread would keep a whole one for each size of buffer. The allocator's own option does this only at its start.
 #[cfg(target_os = "linux")]
 fn give_up_huge_pages() -> bool {
+    option_set(mimalloc::sys::mi_option_allow_thp, 0);
     rustix::thread::disable_transparent_huge_pages(true).is_ok()
 }
 
