@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use self::derived::Query;
 use self::query::Binder;
-pub use self::requirements::{filters, may_number_rows, projection};
+pub use self::requirements::{filters, projection};
 use crate::model::dataset::Snapshot;
 use crate::model::doubt::Use;
 use crate::model::expr::{Named, SortExpr};

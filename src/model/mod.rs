@@ -32,7 +32,6 @@ pub mod spec;
 pub mod sql;
 pub mod stacking;
 pub mod statistics;
-pub mod wanted_rows;
 pub mod warning;
 
 pub use column::{Column, Kind, NewColumns, Type};

@@ -12,7 +12,7 @@ use super::run::InlineRunner;
 use super::streaming::Streamed;
 use crate::binder;
 use crate::datasets::{Datasets, Upload};
-use crate::jobs::sources::{DeferredFile, PinnedSnapshot, ScanRequest, Scanned, TableSource, UploadSource, may_defer};
+use crate::jobs::sources::{PinnedSnapshot, ScanRequest, Scanned, TableSource, UploadSource};
 use crate::model::error::quoted;
 use crate::model::output::OutputSpec;
 use crate::model::read_options::ReadOptions;
@@ -37,8 +37,6 @@ pub struct OneCall {
     /// The last file, where it has arrived and is still being read. To drop this is to stop that.
     reading: Option<RemoteHandle<Result<Scanned>>>,
     files: Vec<PinnedSnapshot>,
-    /// Those of the files that have no rows yet.
-    deferred: Vec<DeferredFile>,
     /// From reading the files.
     warnings: Vec<Warning>,
 }
@@ -72,17 +70,14 @@ pub fn key(text: &str) -> KeySpec {
     }
 }
 
-/// The same chunks, and word once all have come. The form's next part can be asked for only after they are dropped.
+/// The same chunks, and word once all have come.
 fn with_arrival(chunks: Chunks) -> (Chunks, oneshot::Receiver<()>) {
-    // A tuple drops its fields in order, so the chunks go first also where a wait for them is given up.
-    let next = async |mut state: (Chunks, oneshot::Sender<()>)| {
-        let Some(chunk) = state.0.try_next().await? else {
-            let (chunks, arrived) = state;
-            drop(chunks);
+    let next = async |(mut chunks, arrived): (Chunks, oneshot::Sender<()>)| {
+        let Some(chunk) = chunks.try_next().await? else {
             _ = arrived.send(());
             return Ok(None);
         };
-        Ok::<_, Error>(Some((chunk, state)))
+        Ok::<_, Error>(Some((chunk, (chunks, arrived))))
     };
     let (arrived, arrival) = oneshot::channel();
     (futures::stream::try_unfold((chunks, arrived), next).boxed(), arrival)
@@ -209,8 +204,7 @@ impl OneCall {
                 .spec
                 .as_ref()
                 .and_then(|spec| binder::projection(spec, |input| input.may_read(&alias))),
-            // With `on`, no `spec` can follow.
-            may_defer: self.spec.as_ref().map_or(!self.on.is_empty(), may_defer),
+            may_stay_in_place: true,
             ..ScanRequest::default()
         };
         let options = self.options.remove(&alias).unwrap_or_default();
@@ -240,53 +234,14 @@ impl OneCall {
         let scanned = reading.await?;
         self.warnings.extend(scanned.warnings);
         self.files.extend(scanned.tables);
-        self.deferred.extend(scanned.deferred);
         Ok(())
     }
 
     pub async fn join(mut self, runner: &InlineRunner, workspace: &str) -> Result<Streamed> {
         self.finish_reading().await?;
         let spec = self.job()?;
-        let mut streamed = runner.join(workspace, &spec, &self.files, self.deferred).await?;
+        let mut streamed = runner.join(workspace, &spec, &self.files).await?;
         streamed.warnings.splice(..0, self.warnings);
         Ok(streamed)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::task::{Context, Wake, Waker};
-
-    use bytes::Bytes;
-    use futures::channel::mpsc::{self, UnboundedSender};
-    use parking_lot::Mutex;
-
-    use super::*;
-
-    /// Notes whether the client's chunks were gone when it was woken.
-    struct Form {
-        client: UnboundedSender<Result<Bytes>>,
-        was_free: Mutex<Option<bool>>,
-    }
-
-    impl Wake for Form {
-        fn wake(self: Arc<Self>) {
-            *self.was_free.lock() = Some(self.client.is_closed());
-        }
-    }
-
-    #[test]
-    fn a_part_that_is_given_up_is_dropped_before_the_form_goes_on() {
-        let (client, sent) = mpsc::unbounded();
-        let form = Arc::new(Form {
-            client,
-            was_free: Mutex::default(),
-        });
-        let (mut chunks, mut arrival) = with_arrival(sent.boxed());
-        assert!(chunks.next().now_or_never().is_none());
-        let waker = Waker::from(form.clone());
-        assert!(arrival.poll_unpin(&mut Context::from_waker(&waker)).is_pending());
-        drop(chunks);
-        assert_eq!(*form.was_free.lock(), Some(true));
     }
 }
