@@ -16,6 +16,8 @@ use crate::runtime::parallel::{self, Emit, Lookahead};
 
 /// The size that batches aim for.
 pub const BATCH_BYTES: usize = crate::formats::read::BLOCK_BYTES;
+/// What is made of a row is taken to need so much, however narrow the row is.
+const MIN_ROW_BYTES: usize = 32;
 
 /// Why a producer ends before its last row.
 pub enum Interrupt {

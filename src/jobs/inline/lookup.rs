@@ -98,7 +98,7 @@ impl Lookups {
         {
             return Ok(answer);
         }
-        self.runner.join(workspace, &spec, &[], Vec::new()).await
+        self.runner.join(workspace, &spec, &[]).await
     }
 
     /// Nothing where the job turns out not to be small.
