@@ -7,9 +7,11 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 
 use super::derived::InputNumbers;
+use super::ranking;
 use crate::expression;
 use crate::model::Result;
 use crate::model::expr::{Expr, ExprKind};
+use crate::model::operator::{Literal, Operator};
 use crate::model::plan::{Relation, RowOrder};
 
 /// Each aggregate that these call, once, as an expression of its own.
@@ -28,9 +30,28 @@ pub fn aggregates<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Result<Vec<E
     Ok(found.into_iter().collect())
 }
 
+/// Whether any of them needs steps below its group, which only [`group`] plans.
+pub fn needs_own_steps(aggregates: &[Expr]) -> bool {
+    (aggregates.iter()).any(|aggregate| aggregate.calls(Operator::is_ordered_set))
+}
+
+/// An aggregate's value over no rows, where that is not null.
+pub fn over_no_rows(aggregate: &Expr) -> Result<Option<Expr>> {
+    let Some(Operator::Aggregate { name, .. }) = aggregate.call().map(|call| &call.operator) else {
+        return Ok(None);
+    };
+    let written = aggregate.written();
+    match name.as_str() {
+        "count" => expression::literal(Literal::Number("0".into()), &written).map(Some),
+        "collect_list" | "collect_set" => expression::call(Operator::List, [], &written).map(Some),
+        _ => Ok(None),
+    }
+}
+
 /// The groups, and their columns: the keys, and then the aggregates.
 ///
-/// Without keys it is a derived input right above a group. Over no rows its columns are then null, but for a `count`.
+/// Without keys it is a derived input right above a group. Over no rows its columns are then null, but for those that
+/// [`over_no_rows`] gives.
 pub fn group(
     numbers: &InputNumbers,
     rows: Arc<Relation>,
@@ -38,11 +59,10 @@ pub fn group(
     aggregates: &[Expr],
     order: RowOrder,
 ) -> Result<(Arc<Relation>, Vec<Expr>)> {
-    let groups = Relation::Group {
-        rows,
-        keys: keys.iter().map(Expr::identity).collect::<Result<_>>()?,
-    };
-    Ok(numbers.derived(Arc::new(groups), [keys, aggregates].concat(), order))
+    let identities = keys.iter().map(Expr::identity).collect::<Result<Vec<_>>>()?;
+    let (rows, aggregates) = ranking::ranked(numbers, rows, &identities, aggregates)?;
+    let groups = Relation::Group { rows, keys: identities };
+    Ok(numbers.derived(Arc::new(groups), [keys, &aggregates[..]].concat(), order))
 }
 
 /// The column of the groups that stands for each key and each aggregate.

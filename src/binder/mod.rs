@@ -10,6 +10,7 @@ mod input;
 mod join;
 mod key;
 mod query;
+mod ranking;
 mod requirements;
 mod scope;
 mod select;

@@ -148,7 +148,7 @@ fn without_field_order(node: ExpressionNode) -> Result<ExpressionNode> {
 }
 
 /// Text, and lists of it, in the one form that keys and groups have.
-fn composed(node: ExpressionNode) -> Result<ExpressionNode> {
+pub fn composed(node: ExpressionNode) -> Result<ExpressionNode> {
     let texts = match &node.ty {
         SqlType::Text => kernel(|call| Ok(identity::of_texts(&call.arguments[0]))),
         SqlType::List(item) if **item == SqlType::Text => {

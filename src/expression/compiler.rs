@@ -104,13 +104,16 @@ impl Compiler {
             Operator::Aggregate {
                 name,
                 is_distinct,
+                order,
                 has_filter,
             } => {
                 let filter = nodes.pop_if(|_| *has_filter).map(ExpressionNode::condition);
+                let keys = nodes.split_off(nodes.len() - order.len());
                 let call = AggregateCall {
                     name,
                     filter: filter.transpose()?,
                     arguments: nodes,
+                    order: keys.into_iter().zip(order.iter().copied()).collect(),
                     is_distinct: *is_distinct,
                 };
                 call.bind(&mut |fold| {

@@ -28,6 +28,8 @@ pub const STACKED_DATASETS: usize = 10_000;
 pub const FURTHER_RULES: usize = 32;
 /// Aggregates with `DISTINCT` in one `group_by`. Each takes a pass over the rows.
 pub const DISTINCT_AGGREGATES: usize = 64;
+/// Orders by which the percentiles and modes of one `group_by` go. Each takes a sort of the rows.
+pub const RANKINGS: usize = 64;
 /// Keys that a fuzzy rule gives one left row.
 pub const FUZZY_TOP: usize = 100;
 /// Of the text that a fuzzy rule compares.

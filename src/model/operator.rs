@@ -1,6 +1,10 @@
 //! What the inner nodes of an expression do. How each is typed and evaluated is in `expression/`.
 
+use arrow::compute::SortOptions;
 use sqlparser::ast::{BinaryOperator, DataType};
+
+/// The aggregates that pick rows by their rank in a group.
+pub const ORDERED_SETS: [&str; 4] = ["median", "percentile_cont", "percentile_disc", "mode"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Literal {
@@ -54,15 +58,22 @@ pub enum Operator {
     Function(String),
     /// Of the count of a subquery's rows: true for 1, and a failure for more.
     AtMostOne,
-    /// Its arguments, and last any filter.
+    /// Its arguments, the keys of its order, and last any filter. One of the [`ORDERED_SETS`] aggregates its one key.
+    /// It can be evaluated only with two more arguments: a row's rank, and the count of the values that are ranked.
     Aggregate {
         name: String,
         is_distinct: bool,
+        /// For each key.
+        order: Vec<SortOptions>,
         has_filter: bool,
     },
 }
 
 impl Operator {
+    pub fn is_ordered_set(&self) -> bool {
+        matches!(self, Self::Aggregate { name, .. } if ORDERED_SETS.contains(&name.as_str()))
+    }
+
     pub fn is_aggregate(&self) -> bool {
         matches!(self, Self::Aggregate { .. })
     }

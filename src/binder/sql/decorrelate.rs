@@ -14,7 +14,7 @@ use super::conjuncts::{self, reads_any};
 use super::join_on::JoinOn;
 use super::statement::{Statement, check_size};
 use crate::binder::scope::either;
-use crate::binder::{derived, window};
+use crate::binder::{aggregation, derived, window};
 use crate::expression;
 use crate::model::expr::{Expr, ExprKind, Written};
 use crate::model::join::{JoinType, Matching};
@@ -265,11 +265,9 @@ impl Domain<'_> {
         let (groups, mut values) = self.statement.numbers.derived(groups, all, RowOrder::Any);
         let keys = values.split_off(aggregates.len());
         for (value, aggregate) in values.iter_mut().zip(&aggregates) {
-            let operator = aggregate.call().map(|call| &call.operator);
-            if matches!(operator, Some(Operator::Aggregate { name, .. }) if name == "count") {
-                let written = aggregate.written();
-                let zero = expression::literal(Literal::Number("0".into()), &written)?;
-                *value = expression::call(Operator::Function("coalesce".into()), [&*value, &zero], &written)?;
+            if let Some(empty) = aggregation::over_no_rows(aggregate)? {
+                let coalesce = Operator::Function("coalesce".into());
+                *value = expression::call(coalesce, [&*value, &empty], &aggregate.written())?;
             }
         }
         let (domain, columns) = self.instance();

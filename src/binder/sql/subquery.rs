@@ -199,6 +199,7 @@ impl Statement<'_> {
             let count = Operator::Aggregate {
                 name: "count".into(),
                 is_distinct: false,
+                order: Vec::new(),
                 has_filter: false,
             };
             let one_group = Arc::new(Relation::Group {

@@ -99,7 +99,8 @@ impl Planner<'_> {
             needs_each_row |= !counts_rows && !ignores_repeats;
             distinct_states.extend((!distinct_by.is_empty()).then_some((position, distinct_by)));
             if distinct_states.len() > limits::DISTINCT_AGGREGATES {
-                let detail = "A job has at most 64 aggregates with DISTINCT, and avg counts twice. Compute some in another query.";
+                let detail = "A job has at most 64 aggregates with DISTINCT, and some, such as avg, count several times. \
+                              Compute some in another query.";
                 return Err(Code::TooLarge.because(detail).at(&accumulator.pointer));
             }
             slots.push(start);

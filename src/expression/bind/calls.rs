@@ -5,10 +5,11 @@ use sqlparser::ast::{
 };
 
 use super::{Binder, Typed, not_allowed};
+use crate::expression::aggregate::{self, ParsedCall};
+use crate::expression::functions;
 use crate::expression::types::invalid;
-use crate::expression::{aggregate, functions};
 use crate::model::Result;
-use crate::model::operator::Operator;
+use crate::model::operator::{ORDERED_SETS, Operator};
 
 impl Binder<'_> {
     pub(super) fn function(&mut self, call: &Function) -> Result<Typed> {
@@ -22,7 +23,7 @@ impl Binder<'_> {
                 )));
             }
         };
-        if aggregate::NAMES.contains(&name.as_str()) {
+        if aggregate::NAMES.contains(&name.as_str()) || ORDERED_SETS.contains(&name.as_str()) {
             return self.aggregate(name, call);
         }
         functions::find(&name)?;
@@ -100,16 +101,32 @@ impl Binder<'_> {
                 "{name} stands inside another aggregate. Compute the inner one in a query."
             )));
         }
-        let (arguments, is_distinct) = aggregate::arguments(&name, call)?;
+        let ParsedCall {
+            arguments,
+            order,
+            is_distinct,
+        } = ParsedCall::of(&name, call)?;
+        let (keys, mut order): (Vec<_>, Vec<_>) = order.into_iter().unzip();
+        let of_keys = arguments.len()..arguments.len() + keys.len();
         let of_groups = self.names;
         self.names = of_groups.in_aggregate().unwrap_or(of_groups);
         self.is_in_aggregate = true;
-        let operands = self.all(arguments.into_iter().chain(call.filter.as_deref()))?;
+        let mut operands = self.all(arguments.into_iter().chain(keys).chain(call.filter.as_deref()))?;
         (self.names, self.is_in_aggregate) = (of_groups, false);
         if of_groups.in_aggregate().is_none() {
             return Err(invalid(format_args!(
                 "{name} is an aggregate, which goes in select or having of a job with group_by. \
                  \"group_by\": [] makes one group of all rows."
+            )));
+        }
+        if !aggregate::COLLECTING.contains(&name.as_str()) && !ORDERED_SETS.contains(&name.as_str()) {
+            operands.drain(of_keys);
+            order.clear();
+        } else if (is_distinct || name == "collect_set")
+            && operands[of_keys].iter().any(|key| key.expr != operands[0].expr)
+        {
+            return Err(invalid(format_args!(
+                "{name} of distinct values can be ordered only by those. Order it by its argument."
             )));
         }
         self.exprs += 1;
@@ -118,6 +135,7 @@ impl Binder<'_> {
             Operator::Aggregate {
                 name,
                 is_distinct,
+                order,
                 has_filter,
             },
             operands,

@@ -4,7 +4,7 @@ mod choice;
 pub mod list;
 mod math;
 pub mod pattern;
-mod powers;
+pub mod powers;
 pub mod text;
 pub mod time;
 

@@ -40,7 +40,7 @@ fn decimals(magnitude: i32, least: u32) -> u32 {
 }
 
 /// `value` with that many decimals, or with as many as 38 digits leave room for.
-fn narrowed(value: DBig, decimals: u32) -> Result<Numeric> {
+pub fn narrowed(value: DBig, decimals: u32) -> Result<Numeric> {
     let whole_digits = (value.repr().digits() as isize + value.repr().exponent()).max(0) as u32;
     let scale = decimals.min(MAX_DIGITS.checked_sub(whole_digits).ok_or_else(too_many_digits)?);
     let units = i128::try_from((value << scale as isize).round().to_int().value()).map_err(|_| too_many_digits())?;

@@ -65,8 +65,8 @@ fn shows_order(expr: &Expr) -> bool {
         return false;
     };
     match name.as_str() {
-        "count" | "bool_and" | "bool_or" => false,
-        "sum" | "avg" => *is_distinct,
+        "count" | "bool_and" | "every" | "bool_or" => false,
+        "sum" | "avg" | "variance" | "var_samp" | "var_pop" | "stddev" | "stddev_samp" | "stddev_pop" => *is_distinct,
         "min" | "max" => !matches!(expr.ty.kind(), Kind::Integer | Kind::Date),
         _ => true,
     }

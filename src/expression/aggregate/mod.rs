@@ -3,19 +3,25 @@
 //! A partial aggregate gives every row a *state*, and its [`Accumulator`] makes one state of several. A null state
 //! counts for nothing.
 
+mod collect;
+mod ordered_set;
+mod syntax;
+mod variance;
+
 use std::cmp::Ordering;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int64Array};
 use arrow::buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
+use arrow::compute::SortOptions;
 use arrow::datatypes::{ArrowPrimitiveType, Decimal128Type, Decimal256Type, Float64Type, i256};
-use sqlparser::ast::{self, DuplicateTreatment, Function, FunctionArg, FunctionArgExpr, FunctionArguments};
 
+pub use self::syntax::ParsedCall;
 use super::accumulator::Accumulator;
 use super::arithmetic::{self, Arithmetic};
 use super::call::Call;
 use super::fixed_point::FixedPoint;
-use super::functions::list;
+use super::operators;
 use super::tree::{ExpressionNode, Operation, Plain};
 use super::types::{Clock, Digits, SqlType, invalid};
 use super::values::float_sum::FloatSum;
@@ -24,26 +30,37 @@ use super::values::numeric::{Excess, MAX_DIGITS, Numeric, power_of_ten};
 use super::values::out_of_range;
 use crate::model::Result;
 use crate::model::doubt::Use;
+use crate::model::operator::ORDERED_SETS;
 
-pub const NAMES: [&str; 9] = [
+/// All but the [`ORDERED_SETS`].
+pub const NAMES: [&str; 18] = [
     "count",
     "sum",
     "avg",
     "min",
     "max",
     "bool_and",
+    "every",
     "bool_or",
+    "variance",
+    "var_samp",
+    "var_pop",
+    "stddev",
+    "stddev_samp",
+    "stddev_pop",
     "string_agg",
     "array_agg",
+    "collect_list",
+    "collect_set",
 ];
+
+/// Those whose value shows the order of their rows.
+pub const COLLECTING: [&str; 4] = ["string_agg", "array_agg", "collect_list", "collect_set"];
 
 /// A count, and so what a sum has more than its addends. It only settles how many decimals a result has room for.
 const COUNT_DIGITS: u32 = 12;
 /// Ten billion numbers of this many digits add up within 128 bits.
 const NARROW_DIGITS: u32 = 28;
-
-/// Rows take no room for their separators until they are joined, so these must be short.
-const SEPARATOR_BYTES: usize = 100;
 
 #[derive(Clone)]
 pub struct PartialAggregate {
@@ -64,46 +81,14 @@ pub fn ones(rows: usize, nulls: Option<NullBuffer>) -> ArrayRef {
     Arc::new(Int64Array::new(values, nulls))
 }
 
-/// The arguments of a call, and whether it has `DISTINCT`. `count(*)` has none.
-pub fn arguments<'a>(name: &str, call: &'a Function) -> Result<(Vec<&'a ast::Expr>, bool)> {
-    let refusal = |way_out: &str| Err(invalid(format_args!("{name} {way_out}")));
-    let FunctionArguments::List(list) = &call.args else {
-        return refusal("takes its argument in parentheses.");
-    };
-    if call.over.is_some() {
-        return refusal("takes no OVER. Compute it in a query with group_by, and join that.");
-    }
-    if !list.clauses.is_empty()
-        || !call.within_group.is_empty()
-        || call.null_treatment.is_some()
-        || call.parameters != FunctionArguments::None
-    {
-        return refusal("takes only DISTINCT and FILTER. It follows the order of the rows, so sort them in a query.");
-    }
-    let is_distinct = list.duplicate_treatment == Some(DuplicateTreatment::Distinct);
-    let plain = |argument: &'a FunctionArg| match argument {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr),
-        _ => None,
-    };
-    let arguments = list
-        .args
-        .iter()
-        .map(plain)
-        .collect::<Option<Vec<_>>>()
-        .unwrap_or_default();
-    match (name, &list.args[..], arguments.len()) {
-        ("count", [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)], _) if !is_distinct => Ok((Vec::new(), false)),
-        ("string_agg", _, 2) => Ok((arguments, is_distinct)),
-        ("string_agg", ..) => refusal("takes a value and a separator, as in string_agg(x, ', ')."),
-        (_, _, 1) => Ok((arguments, is_distinct)),
-        ("min" | "max", ..) => refusal("takes 1 argument. For the values of one row, use least or greatest."),
-        _ => refusal("takes 1 argument."),
-    }
+fn is_variance(name: &str) -> bool {
+    name.starts_with("var") || name.starts_with("stddev")
 }
 
 pub struct AggregateCall<'a> {
     pub name: &'a str,
     pub arguments: Vec<ExpressionNode>,
+    pub order: Vec<(ExpressionNode, SortOptions)>,
     pub is_distinct: bool,
     pub filter: Option<ExpressionNode>,
 }
@@ -112,17 +97,26 @@ pub struct AggregateCall<'a> {
 type Register<'a> = &'a mut dyn FnMut(PartialAggregate) -> Result<usize>;
 
 impl AggregateCall<'_> {
-    pub fn bind(self, register: Register) -> Result<ExpressionNode> {
+    pub fn bind(mut self, register: Register) -> Result<ExpressionNode> {
+        let operand = match self.order.first() {
+            Some((key, _)) if ORDERED_SETS.contains(&self.name) => Some(key),
+            _ => self.arguments.first(),
+        };
         let every_row = || ExpressionNode::constant(true, SqlType::Boolean);
-        let operand = self.arguments.first().cloned().unwrap_or_else(every_row);
+        let operand = operand.cloned().unwrap_or_else(every_row);
         let operand = operand.clone().cast(&operand.ty.settled())?;
         operand.admit(Use::Aggregate)?;
         let operand = match self.name {
             "count" => operand.admit(Use::NullTest).map(|()| operand),
             "sum" | "avg" if operand.ty.clock() == Some(Clock::Time) => operand.cast(&SqlType::INTERVAL),
-            "sum" | "avg" => operand.valued(Use::Arithmetic),
+            "sum" | "avg" | "median" | "percentile_cont" => operand.valued(Use::Arithmetic),
+            name if is_variance(name) => operand.valued(Use::Arithmetic),
             _ => Ok(operand),
         }?;
+        self.is_distinct |= self.name == "collect_set";
+        if self.name.starts_with("collect_") || self.name == "string_agg" && !self.order.is_empty() {
+            self.skip_nulls(operand.clone())?;
+        }
         let mut partials = Partials {
             call: &self,
             operand: operand.clone(),
@@ -134,31 +128,26 @@ impl AggregateCall<'_> {
             "avg" => partials.average(),
             "min" => partials.extreme(operand, Ordering::Less),
             "max" => partials.extreme(operand, Ordering::Greater),
-            "bool_and" => partials.extreme(operand.condition()?, Ordering::Less),
+            "bool_and" | "every" => partials.extreme(operand.condition()?, Ordering::Less),
             "bool_or" => partials.extreme(operand.condition()?, Ordering::Greater),
-            "string_agg" => partials.partial(operand.cast(&SqlType::Text)?, Accumulator::JoinTexts(self.separator()?)),
-            _ => partials.partial(list::of_items(vec![operand])?, Accumulator::Concatenate),
+            name if is_variance(name) => partials.variance(),
+            "median" => partials.median(),
+            "percentile_cont" => partials.continuous_percentile(),
+            "percentile_disc" => partials.discrete_percentile(),
+            "mode" => partials.mode(),
+            "string_agg" => partials.text(),
+            "array_agg" => partials.list(operand),
+            _ => partials.list_or_empty(),
         };
         bound.map_err(|error| error.within(self.name))
     }
 
-    fn separator(&self) -> Result<String> {
-        let separator = self.arguments[1].clone().cast(&SqlType::Text)?;
-        match separator.operation {
-            Operation::Constant(_)
-                if separator
-                    .value::<&str>()
-                    .is_some_and(|text| text.len() > SEPARATOR_BYTES) =>
-            {
-                Err(invalid(
-                    "The separator of string_agg has at most 100 bytes. Add the rest to each value with ||.",
-                ))
-            }
-            Operation::Constant(_) => Ok(separator.value::<&str>().unwrap_or_default().to_owned()),
-            _ => Err(invalid(
-                "The separator of string_agg is a text in quotes, or a parameter.",
-            )),
-        }
+    /// A list would have them as items.
+    fn skip_nulls(&mut self, operand: ExpressionNode) -> Result<()> {
+        // Words for null are values here, as they are for the aggregates that skip nulls by themselves.
+        let is_null = operators::is_null(ExpressionNode { cells: None, ..operand })?;
+        self.filter = Some(self.filtered(operators::not(is_null)?));
+        Ok(())
     }
 
     /// The node in the rows that pass the filter, and null in the others, where it is not evaluated.
@@ -336,13 +325,7 @@ impl Partials<'_> {
         let factor = |scale: u32| i256::from_i128(power_of_ten(MAX_DIGITS - scale));
         let finest_units = move |addend: Numeric| Ok(i256::from_i128(addend.units) * factor(addend.scale));
         let sum = self.partial_of(WIDE, Accumulator::Add, move |call| call.map(finest_units))?;
-        let greatest = Accumulator::Extreme {
-            ty: SqlType::BIGINT,
-            wanted: Ordering::Greater,
-        };
-        let scale = self.partial_of(SqlType::BIGINT, greatest, |call| {
-            call.map(|addend: Numeric| Ok(i64::from(addend.scale)))
-        })?;
+        let scale = self.most_decimals()?;
         let total = move |units: i256, scale: i64| Numeric::fit(units / factor(scale as u32), scale, digits.excess());
         Ok(ExpressionNode::call(
             vec![sum, scale],
@@ -351,9 +334,20 @@ impl Partials<'_> {
         ))
     }
 
-    /// The sum is divided before it has to fit, so that any floats have an average.
-    fn float_sum_over(&mut self, divisor: ExpressionNode) -> Result<ExpressionNode> {
-        let sum = self.partial_of(SqlType::Binary, Accumulator::AddFloats, |call| {
+    /// Of any value of the operand, which is a `numeric`.
+    fn most_decimals(&mut self) -> Result<ExpressionNode> {
+        let greatest = Accumulator::Extreme {
+            ty: SqlType::BIGINT,
+            wanted: Ordering::Greater,
+        };
+        self.partial_of(SqlType::BIGINT, greatest, |call| {
+            call.map(|value: Numeric| Ok(i64::from(value.scale)))
+        })
+    }
+
+    /// The parts of the exact sum.
+    fn float_sum(&mut self) -> Result<ExpressionNode> {
+        self.partial_of(SqlType::Binary, Accumulator::AddFloats, |call| {
             let addends = call.arguments[0].as_primitive::<Float64Type>();
             let offsets = OffsetBuffer::from_repeated_length(size_of::<f64>(), addends.len());
             Ok(Arc::new(BinaryArray::new(
@@ -361,7 +355,12 @@ impl Partials<'_> {
                 addends.values().inner().clone(),
                 addends.nulls().cloned(),
             )))
-        })?;
+        })
+    }
+
+    /// The sum is divided before it has to fit, so that any floats have an average.
+    fn float_sum_over(&mut self, divisor: ExpressionNode) -> Result<ExpressionNode> {
+        let sum = self.float_sum()?;
         Ok(ExpressionNode::call(vec![sum, divisor], SqlType::DOUBLE, |call| {
             let mut total = FloatSum::default();
             call.map2(|parts: &[u8], divisor: i64| {
