@@ -60,9 +60,6 @@ jobs:
   - name: an aggregate within another
     job: {from: sales, group_by: [], select: [{expr: "max(count(*))", as: s}]}
     fails: {code: invalid_expression, detail: query}
-  - name: an aggregate with an order of its own
-    job: {from: sales, group_by: [], select: [{expr: "array_agg(shop ORDER BY shop)", as: s}]}
-    fails: {code: invalid_expression, detail: sort them in a query}
 
   - name: distinct_on keeps a sort without keep_order
     job: {from: sales, select: [shop, sale], order_by: [{column: sale, desc: true}], distinct_on: [shop], limit: 2, keep_order: false}

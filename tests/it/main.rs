@@ -35,6 +35,7 @@ mod naive_fuzzy;
 mod naive_groups;
 mod naive_tables;
 mod optimizer;
+mod ordered_aggregates;
 mod postgres;
 mod random_fuzzy;
 mod random_groups;

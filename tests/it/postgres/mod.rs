@@ -153,9 +153,11 @@ fn ask_joind(client: &Client, expressions: &mut [(&str, Found)], ids: &[usize]) 
 
 /// Whether the last digits of a `numeric` may be rounded once more, to fit 38.
 fn is_inexact(expression: &str) -> bool {
-    ["/", "avg", "sqrt", "exp", "ln", "log10", "power"]
-        .iter()
-        .any(|operation| expression.contains(operation))
+    [
+        "/", "avg", "var_", "variance", "stddev", "sqrt", "exp", "ln", "log10", "power",
+    ]
+    .iter()
+    .any(|operation| expression.contains(operation))
 }
 
 fn is_same(expression: &str, theirs: &Row, own: &str) -> bool {
@@ -248,6 +250,37 @@ fn an_aggregate_gives_the_value_of_postgresql() {
         add(&["bool_and(", "bool_or("], &["b1", "i1 > 1"], "");
         add(&["array_agg("], &["i1", "t1", "b1", "d2"], "");
         add(&["string_agg("], &["t1, ', '", "t2, NULL"], "");
+        add(&["every("], &["b1"], "");
+        let deviations = ["stddev(", "stddev_samp(", "stddev_pop(", "stddev(DISTINCT "];
+        let variances = ["variance(", "var_samp(", "var_pop("];
+        add(&deviations, &["i2", "n2", "n1 * n1"], "");
+        for functions in [&deviations[..], &variances[..]] {
+            add(
+                functions,
+                &["i1", "n1", "i1 / 7.0", "CASE WHEN b1 THEN n1 ELSE i1 END"],
+                "",
+            );
+            // PostgreSQL rounds floats after each row.
+            add(functions, &["i1::float8 / 4"], "::real");
+        }
+        for direction in ["", " DESC", " NULLS FIRST", " DESC NULLS LAST"] {
+            let within = |call: &str| format!("{call} WITHIN GROUP (ORDER BY ");
+            let mut add_ordered = |functions: &[&str], keys: &[&str], after: &str| {
+                for key in keys {
+                    add(functions, &[format!("{key}{direction}").as_str()], after);
+                }
+            };
+            for fraction in ["0", "0.3", "0.5", "1"] {
+                let [cont, disc] = ["cont", "disc"].map(|kind| within(&format!("percentile_{kind}({fraction})")));
+                add_ordered(&[&cont], &["i1", "i2", "n2"], "");
+                add_ordered(&[&cont], &["i1 * INTERVAL '1 month 1 hour'"], "::text");
+                add_ordered(&[&disc], &["n1", "t1", "d1"], "");
+            }
+            add_ordered(&[&within("mode()")], &["i1 % 2", "t2", "b1"], "");
+            let collecting = ["array_agg(id ORDER BY ", "string_agg(t1, ', ' ORDER BY "];
+            add_ordered(&collecting, &["n1 DESC, id", "f1, id", "t2, id", "nullif(id, 4)"], "");
+            add_ordered(&["array_agg(DISTINCT b1 ORDER BY "], &["b1"], "");
+        }
     }
     let app = start_with_edges();
     let mut wrong = Vec::new();
