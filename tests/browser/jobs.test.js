@@ -112,3 +112,24 @@ test("the list is filtered, and a slow click on a running job still cancels it",
   await button("Delete").click();
   await see("No job fits");
 });
+
+test("a job of SQL shows its text and its report, and has no way into the builder", async (t) => {
+  const { page, put, run, visit, see, button, field, downloaded } = await open(t);
+  await put("a", "name\nIda\nOLE\n");
+  await put("b", "name\nIda\nOle\n");
+  const sql = 'SELECT "name"\nFROM a JOIN b USING (name)';
+  await run({ from: { query: { sql } } });
+  const job = await run({ sql, report: true });
+  await visit("jobs");
+  await field("Search tables and columns").fill('"name"');
+  await page.getByRole("link", { name: 'SELECT "name" FROM a JOIN b USING (name)' }).waitFor();
+  await visit(`jobs/${job.id}`);
+  await see("would match 1 more row");
+  assert.equal(await page.getByLabel("What it does").locator("pre").first().textContent(), sql);
+  assert.deepEqual([await button("Open in the builder").count(), await button("Rerun with this").count()], [0, 0]);
+  await field("Format").selectOption("csv");
+  assert.equal(
+    (await downloaded(button("Download the unmatched rows of the left side of join 1"))).text,
+    "name\nOLE\n",
+  );
+});

@@ -2,6 +2,7 @@
 
 import { call, submitAndShow } from "../core/api.js";
 import { parse, stringify } from "../core/json.js";
+import { without } from "../core/spec.js";
 import { state } from "../core/store.js";
 import { html, useId, useState } from "../core/view.js";
 import { CopyAsCurl, jobCommands } from "../ui/curl.js";
@@ -43,9 +44,10 @@ export function AsJson({ body }) {
   const id = useId();
   async function apply() {
     const edited = parse(typed ?? "");
-    // The controls can show any body that the server takes.
     await call("POST", "/v1/plans", edited);
-    takeBody(edited);
+    // The controls can show any body that the server takes, and SQL as an inner query.
+    const { sql, inputs } = edited;
+    takeBody(sql ? { ...without(edited, ["sql", "inputs"]), from: { query: { sql, inputs } } } : edited);
   }
   /** @param {Event} event */
   const type = (event) => setTyped(/** @type {HTMLTextAreaElement} */ (event.currentTarget).value);

@@ -64,6 +64,7 @@ export function aliasesOf(inputs) {
  * @returns {string[]}
  */
 export function labelsOf(spec, read = []) {
+  if (spec.sql) return ["query"];
   const inputs = inputsOf(spec);
   const aliases = aliasesOf(inputs);
   /** @param {Spec} input */

@@ -30,7 +30,8 @@ async function find({ search, status }, limit, signal) {
   const query = new URLSearchParams({ limit: String(search ? SEARCHED_ROWS : Math.min(limit, SEARCHED_ROWS)) });
   if (status) query.set("status", status);
   /** @param {Job} job */
-  const fits = (job) => `${titleOf(job)} ${stringify(job.spec)}`.toLowerCase().includes(search.trim().toLowerCase());
+  const fits = (job) =>
+    `${titleOf(job)} ${job.spec?.sql ?? ""} ${stringify(job.spec)}`.toLowerCase().includes(search.trim().toLowerCase());
   const jobs = [];
   for (;;) {
     const { items, next } = await call("GET", `/v1/jobs?${query}`, undefined, { signal });

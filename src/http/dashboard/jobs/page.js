@@ -50,6 +50,7 @@ function Shown({ job, reload }) {
   const forCurl = format
     ? { ...without(spec, ["save_as", "send_to", "webhook"]), output: isOwnFile ? spec.output : { format } }
     : spec;
+  const steps = spec ? story(spec, job.inputs) : [];
   const savedName = result?.dataset_id && (spec.save_as.name ?? spec.save_as);
   return html`
     <div class="row spread fields">
@@ -66,15 +67,12 @@ function Shown({ job, reload }) {
     <${Failure} error=${job.error?.detail} />
     <${Warnings} list=${job.warnings} />
     <section class="card" aria-label="What it does">
-      ${spec && html`<ol>${story(spec, job.inputs).map((step) => html`<li>${step}</li>`)}</ol>`}
+      ${spec?.sql && html`<pre>${spec.sql}</pre>`}
+      ${steps.length > 0 && html`<ol>${steps.map((step) => html`<li>${step}</li>`)}</ol>`}
       <div class="row">
         ${savedName && html`<a class="button" href=${`#/datasets/${savedName}`}>Show ${savedName}</a>`}
-        ${
-          spec &&
-          html`
-          <button onClick=${() => openInBuilder(job)}>Open in the builder</button>
-          <${CopyAsCurl} commands=${jobCommands(forCurl, stem)} />`
-        }
+        ${spec && !spec.sql && html`<button onClick=${() => openInBuilder(job)}>Open in the builder</button>`}
+        ${spec && html`<${CopyAsCurl} commands=${jobCommands(forCurl, stem)} />`}
         ${finished_at && !state.isReadOnly && html`<${Delete} job=${job} then=${() => (location.hash = "#/jobs")} />`}
       </div>
     </section>

@@ -5,6 +5,8 @@ import { labelsOf } from "../core/spec.js";
 import { html } from "../core/view.js";
 import { Action } from "../ui/notices.js";
 
+const TITLE_CHARACTERS = 80;
+
 /**
  * A job that cannot be read has no body.
  * @param {Job} job
@@ -12,7 +14,11 @@ import { Action } from "../ui/notices.js";
 export const tablesOf = (job) => (job.spec ? labelsOf(job.spec, job.inputs) : [job.id]);
 
 /** @param {Job} job */
-export const titleOf = (job) => tablesOf(job).join(" + ");
+export function titleOf(job) {
+  if (!job.spec?.sql) return tablesOf(job).join(" + ");
+  const sql = job.spec.sql.trim().replace(/\s+/g, " ");
+  return sql.length > TITLE_CHARACTERS ? `${sql.slice(0, TITLE_CHARACTERS)}…` : sql;
+}
 
 /** @param {{job: Job}} props */
 export const Badge = ({ job }) => html`<span class=${`badge ${job.status}`}>${job.status}</span>`;

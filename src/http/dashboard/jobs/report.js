@@ -64,6 +64,7 @@ function SidePicture({ job, position, report, names, format: wanted, side }) {
 
 /** @param {JoinProps & {changes: Spec, children: unknown}} props */
 function Rerun({ job, position, changes, children }) {
+  if (job.spec.sql) return null;
   const spec = again(job);
   const run = () =>
     submitAndShow({ ...spec, joins: spec.joins.with(position, { ...spec.joins[position], ...changes }) });
@@ -157,7 +158,9 @@ export function Report({ job, format }) {
   /** @param {{joins: JoinReport[]}} report */
   const show = ({ joins }) =>
     joins.map((report, position) => {
-      const names = { left: tables.slice(0, position + 1).join(" + "), right: tables[position + 1] };
+      const names = job.spec.sql
+        ? { left: `the left side of join ${position + 1}`, right: `the right side of join ${position + 1}` }
+        : { left: tables.slice(0, position + 1).join(" + "), right: tables[position + 1] };
       return html`<${JoinCard} job=${job} position=${position} report=${report} names=${names} format=${format} />`;
     });
   return html`<${Loading} from=${loaded}>${show}<//>`;

@@ -36,7 +36,7 @@ const order = (items) =>
 
 /** @type {(input: Spec, label: string, read: Job["inputs"]) => string} */
 function source({ union, query, rows, connection, unnest, where }, label, read) {
-  const inner = query && `the rows of a query (${story(query, read).join(" ")})`;
+  const inner = query && `the rows of a query (${query.sql ?? story(query, read).join(" ")})`;
   const own = union ? `a stack of ${some(union)}` : rows ? `${count(rows.length, "row")} sent with the job` : label;
   const details = [unnest && `with a row for each piece of ${unnest.column}`, where && `only where ${where}`];
   return joined([inner ?? (connection ? `${label} from the connection ${connection}` : own), ...details], ", ");
@@ -79,15 +79,14 @@ function joining(join, left, right, read) {
 /**
  * @param {Spec} spec
  * @param {Job["inputs"]} read
- * @returns {string[]} a sentence or a few for each step
+ * @returns {Pieces}
  */
-export function story(spec, read) {
+function clauses(spec, read) {
   const [labels, [from, ...joins]] = [labelsOf(spec, read), inputsOf(spec)];
-  const { where, group_by, select, having, distinct, order_by, distinct_on, limit, save_as, send_to } = spec;
+  const { where, group_by, select, having, distinct, order_by, distinct_on, offset, limit } = spec;
   /** @param {string | Spec} item */
   const column = (item) => (nameOf(item) === termOf(item) ? nameOf(item) : `${termOf(item)} as ${nameOf(item)}`);
-  /** @type {Pieces} */
-  const steps = [
+  return [
     `Start with ${source(from, labels[0], read)}.`,
     ...joins.map((join, n) => joining(join, n ? "the result so far" : labels[0], labels[n + 1], read)),
     where && `Keep the rows where ${where}.`,
@@ -97,7 +96,21 @@ export function story(spec, read) {
     distinct && "Drop rows that repeat an earlier one.",
     order_by?.length && `Sort by ${order(order_by)}.`,
     distinct_on?.length && `Keep the first row for each ${listed(distinct_on)}.`,
+    offset && `Skip ${count(offset, "row")}.`,
     (limit || limit === 0) && `Keep at most ${count(limit, "row")}.`,
+  ];
+}
+
+/**
+ * @param {Spec} spec
+ * @param {Job["inputs"]} read
+ * @returns {string[]} a sentence or a few for each step, but for those that its SQL says
+ */
+export function story(spec, read) {
+  const { sql, save_as, send_to } = spec;
+  /** @type {Pieces} */
+  const steps = [
+    ...(sql ? [] : clauses(spec, read)),
     save_as && `Save the dataset ${save_as.name ?? save_as}, ${WORDS[save_as.mode ?? "create"]}.`,
     send_to &&
       `Write ${send_to.table ?? send_to.path} to the connection ${send_to.connection}, ${WORDS[send_to.mode ?? "create"]}.`,
