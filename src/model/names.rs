@@ -85,7 +85,7 @@ pub fn as_id(reference: &str) -> Option<Uuid> {
     }
 }
 
-/// A sentence that offers the known name nearest to `wrong`.
+/// A sentence that offers the known name nearest to `wrong`, or where none is near, lists some.
 pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let folded = |name: &str| {
         name.chars()
@@ -94,13 +94,16 @@ pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Str
             .collect::<String>()
     };
     let wrong = folded(wrong);
-    let scored: Vec<_> = known
+    let mut scored: Vec<_> = known
         .into_iter()
         .map(|name| (strsim::jaro_winkler(&wrong, &folded(name)), name))
         .collect();
+    if scored.len() > LISTED_NAMES {
+        scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+    }
     match scored.iter().rev().max_by(|a, b| a.0.total_cmp(&b.0)) {
         None => "There are none to choose from.".into(),
-        Some((score, name)) if *score > LIKELY_MISSPELLING || scored.len() > LISTED_NAMES => {
+        Some((score, name)) if *score > LIKELY_MISSPELLING => {
             format!("Did you mean {}?", quoted(name))
         }
         Some(_) => format!("Use one of {}.", list(scored.iter().map(|(_, name)| *name))),
