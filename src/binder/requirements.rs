@@ -13,6 +13,7 @@ use crate::model::inputs::{ConnectionInput, InputSource, StoredInput};
 use crate::model::params::Params;
 use crate::model::projection::Projection;
 use crate::model::spec::JobSpec;
+use crate::model::sql::{self, dialect::Postgres};
 use crate::model::{Column, Type};
 
 /// The one column of a table whose columns are not known. It is used where all of them would be.
@@ -23,16 +24,18 @@ const EVERY_COLUMN: &str = "\0*";
 fn references(spec: &JobSpec, inputs: &[StoredInput]) -> Option<(Projection, Vec<bool>)> {
     if let Some(sql) = &spec.sql {
         let statement = sql.statement().ok()?;
-        // These have clauses of their own, which may name any column.
-        if spec
-            .inputs
-            .values()
-            .any(|input| input.query.is_some() || input.filter.is_some())
-        {
-            return None;
+        let mut words = statement.words.clone();
+        for (input, _) in spec.inputs("") {
+            // It may pass on all columns, for the SQL to name.
+            if input.query.is_some() {
+                return None;
+            }
+            if let Some(filter) = &input.filter {
+                words.extend(sql::words(&Postgres::new(0).tokens(filter).ok()?));
+            }
         }
         let are_whole = vec![statement.uses_unnamed_columns; inputs.len()];
-        return Some((Projection::of(statement.words.iter()), are_whole));
+        return Some((Projection::of(words.iter()), are_whole));
     }
     let every_column = Column {
         name: EVERY_COLUMN.into(),

@@ -61,7 +61,7 @@ group!(Reading: [("ttl", "Makes the dataset expire after this time, such as 7d."
 group!(Writing: OutputSpec::KNOWN);
 group!(Naming: [("name", "What the file is called, before its extension. It follows the rules for a dataset's name.")]);
 group!(Linking: [("ttl", "How long the link works, up to 7d. Default: 1h.")]);
-group!(Unmatching: [("join", "The join's position in the job, from 0. Default: 0."), ("side", "Default: left.")]);
+group!(Unmatching: [("join", "The join's position in the report, from 0. Default: 0."), ("side", "Default: left.")]);
 group!(Waiting: [("wait", "Holds the answer until the job ends, for at most this many seconds, up to 60.")]);
 group!(Listing: [("limit", "The size of the page."), ("cursor", "The next of an earlier answer.")]);
 group!(Paging: [("offset", "From 0."), ("limit", "Default: 100.")],

@@ -84,7 +84,7 @@ pub async fn create_plan(app: App, caller: Extension<Caller>, params: Params, bo
 
 /// Count the matches of a job's joins, and keep nothing
 ///
-/// Only `from`, `joins` and `params` count.
+/// Only `from`, `joins`, `sql`, `inputs` and `params` count.
 #[utoipa::path(post, path = "/v1/reports", tag = "jobs", request_body = JobSpec, responses((status = 200, description = "One entry a join", body = Report)))]
 pub async fn create_report(app: App, caller: Extension<Caller>, params: Params, body: Body) -> Result<Json<Report>> {
     params.finish()?;

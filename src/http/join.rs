@@ -40,9 +40,13 @@ pub struct JoinForm {
     format: Option<crate::model::output::Format>,
     #[schema(nullable = false)]
     keep_order: Option<bool>,
-    /// A whole job body, in the place of `on` and `type`.
+    /// A whole job body, in the place of `on` and `type`. Beside `sql` it holds the other fields, such as `params`.
     #[schema(nullable = false)]
     spec: Option<String>,
+    /// One SELECT, in the place of `on` and `type`. Its tables are the files, by their aliases, and datasets. Send it
+    /// as text: a file with this name is a table.
+    #[schema(nullable = false)]
+    sql: Option<String>,
     #[schema(nullable = false)]
     left: Option<FileBytes>,
     #[schema(nullable = false)]

@@ -1,5 +1,6 @@
 //! What a job reads, told from its body alone.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -7,8 +8,8 @@ use serde_json::value::RawValue;
 
 use super::connection::Location;
 use super::params::pointer_step;
-use super::spec::{FromSpec, InputSpec, JobSpec};
-use super::sql::{self, Sql};
+use super::spec::{FromSpec, InputSpec, JobSpec, Naming};
+use super::sql::{self, Sql, TableName};
 use super::{Code, Error, Result, limits};
 
 /// Where an input's rows come from.
@@ -33,6 +34,8 @@ pub enum InputSource {
         is_union: bool,
         if_match: Option<String>,
     },
+    /// A dataset or a file that SQL names.
+    Table(TableName),
     Rows(Arc<RawValue>),
     Connection(Box<ConnectionInput>),
 }
@@ -105,9 +108,8 @@ impl InputSpec {
 impl JobSpec {
     /// Each table that its SQL reads, under the name that it has there. SQL that cannot be parsed reads none.
     fn sql_inputs(&self, sql: &Sql, pointer: &str) -> Vec<(InputSpec, String)> {
-        let tables = sql.statement().map_or(&[][..], |statement| &statement.tables);
         let mut found = IndexMap::new();
-        for table in tables {
+        for table in sql.statement().into_iter().flat_map(|statement| &statement.tables) {
             let is_alike = |(name, _): &(&String, _)| sql::is_name_of(table, name);
             let given = (self.inputs.get_key_value(&table.value)).or_else(|| self.inputs.iter().find(is_alike));
             let (name, input, at) = match given {
@@ -164,17 +166,24 @@ impl JobSpec {
         Ok(found)
     }
 
+    pub fn check_names_rows(&self, pointer: &str) -> Result<()> {
+        if self.from.is_some() || self.sql.is_some() {
+            return Ok(());
+        }
+        Err(Code::InvalidRequest
+            .because("This job names no rows. Give it from, or sql.")
+            .at(pointer))
+    }
+
     /// Refuses a job that is not either SQL, or `from` with its clauses.
     fn check_form(&self, pointer: &str) -> Result<()> {
         let invalid =
             |field: &str, detail: String| Err(Code::InvalidJob.because(detail).at(format!("{pointer}/{field}")));
+        self.check_names_rows(pointer)?;
         let Some(sql) = &self.sql else {
-            return match self.from {
-                None => Err(Code::InvalidRequest
-                    .because("This job names no rows. Give it from, or sql.")
-                    .at(pointer)),
-                Some(_) if self.inputs.is_empty() => Ok(()),
-                Some(_) => invalid(
+            return match self.inputs.is_empty() {
+                true => Ok(()),
+                false => invalid(
                     "inputs",
                     "inputs goes with sql. Put each input in from or in joins.".into(),
                 ),
@@ -199,13 +208,51 @@ impl JobSpec {
                 format!("sql takes the place of {field}. Say it in the SQL, or leave sql out."),
             );
         }
+        if self.naming != Naming::default() {
+            return invalid(
+                "naming",
+                "SQL names its own columns. Write AS, and leave naming out.".into(),
+            );
+        }
         if let Some((name, _)) = self.inputs.iter().find(|(_, input)| input.alias.is_some()) {
             let field = format!("inputs/{}/as", pointer_step(name));
             return invalid(&field, "This input has its name in inputs. Leave \"as\" out.".into());
         }
-        sql.statement()
-            .map(|_| ())
+        self.check_tables(sql)
             .map_err(|error| error.at(format!("{pointer}/sql")))
+    }
+
+    fn check_tables(&self, sql: &Sql) -> Result<()> {
+        let tables = &sql.statement()?.tables;
+        if let Some(table) = tables.get_index(limits::INPUTS) {
+            return Err(too_many_inputs().in_sql(table.span.start));
+        }
+        for table in tables {
+            sql::find_table(table, self.inputs.keys().map(String::as_str))?;
+        }
+        Ok(())
+    }
+
+    /// By their text: the names in its SQL that are none of `inputs`.
+    fn table_names(&self) -> HashMap<&str, TableName> {
+        let Some(Ok(statement)) = self.sql.as_ref().map(Sql::statement) else {
+            return HashMap::new();
+        };
+        let own_names: Arc<[String]> = self.inputs.keys().chain(&statement.with_names).cloned().collect();
+        let mut found = HashMap::new();
+        for table in &statement.tables {
+            let text = table.value.as_str();
+            // Mentions with one text are one input, so the one in quotes says whether letter case counts.
+            let counts = table.quote_style == Some('"') || !found.contains_key(text);
+            if counts && !self.inputs.contains_key(text) {
+                let name = TableName {
+                    written: table.clone(),
+                    own_names: own_names.clone(),
+                };
+                found.insert(text, name);
+            }
+        }
+        found
     }
 
     fn find_stored_inputs(&self, pointer: &str, depth: usize, found: &mut Vec<StoredInput>) -> Result<()> {
@@ -216,6 +263,7 @@ impl JobSpec {
         self.check_form(pointer)?;
         let field = if self.sql.is_some() { "sql" } else { "joins" };
         let too_many = || too_many_inputs().at(format!("{pointer}/{field}"));
+        let mut table_names = self.table_names();
         for (position, (input, pointer)) in self.inputs(pointer).into_iter().enumerate() {
             let datasets = |references, is_union| InputSource::Datasets {
                 references,
@@ -223,7 +271,10 @@ impl JobSpec {
                 if_match: input.if_match.clone(),
             };
             let source = match input.origin(&pointer)? {
-                Origin::Dataset(reference) => datasets(vec![reference.to_owned()], false),
+                Origin::Dataset(reference) => match input.alias.as_deref().and_then(|name| table_names.remove(name)) {
+                    Some(name) => InputSource::Table(name),
+                    None => datasets(vec![reference.to_owned()], false),
+                },
                 Origin::Union(references) => datasets(references.to_vec(), true),
                 Origin::Rows(rows) => InputSource::Rows(rows.clone()),
                 Origin::Connection(name) => InputSource::Connection(Box::new(ConnectionInput {
@@ -254,15 +305,15 @@ pub fn too_many_inputs() -> Error {
 
 impl StoredInput {
     pub fn may_read(&self, name: &str) -> bool {
-        let InputSource::Datasets {
-            references, is_union, ..
-        } = &self.source
-        else {
-            return false;
-        };
-        references
-            .iter()
-            .any(|reference| reference == name || *is_union && fits_pattern(reference, name))
+        match &self.source {
+            InputSource::Datasets {
+                references, is_union, ..
+            } => references
+                .iter()
+                .any(|reference| reference == name || *is_union && fits_pattern(reference, name)),
+            InputSource::Table(table) => sql::is_name_of(&table.written, name),
+            InputSource::Rows(_) | InputSource::Connection(_) => false,
+        }
     }
 }
 

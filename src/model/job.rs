@@ -43,6 +43,7 @@ pub struct Job {
     pub finished_at: Option<DateTime<Utc>>,
     /// When the result is removed.
     pub expires_at: Option<DateTime<Utc>>,
+    /// The datasets that it reads. One that is named twice is listed twice, each time under its alias.
     pub inputs: Vec<JobInput>,
     /// The engine that ran it.
     pub engine: Option<EngineChoice>,

@@ -71,12 +71,14 @@ fn check_within(json: &RawValue, pointer: &str) -> Result<()> {
         let fields: BTreeMap<String, &RawValue> = serde_json::from_str(text).unwrap_or_default();
         for (name, value) in fields {
             let is_param = pointer.ends_with("/params");
+            let is_input = pointer.ends_with("/inputs");
             let pointer = || format!("{pointer}/{}", pointer_step(&name));
             if is_param && loses_digits(value.get()) {
                 let detail = "The number has more digits than a JSON number keeps. Give it as a text, in quotes.";
                 return Err(Code::InvalidRequest.because(detail).at(pointer()));
             }
-            if matches!(name.as_str(), "from" | "joins" | "query" | "params") {
+            let may_hold_params = matches!(name.as_str(), "from" | "joins" | "inputs" | "query" | "params");
+            if may_hold_params || is_input {
                 check_within(value, &pointer())?;
             }
         }

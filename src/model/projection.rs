@@ -5,25 +5,28 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-/// Each name that a column may have for the job to refer to it, in lower case.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// The job's references in lower case, each with and without its alias.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Projection(Arc<BTreeSet<String>>);
 
 impl Projection {
-    /// A reference may have an alias before the column's name, and a suffix or a field after it.
     pub fn of<'a>(references: impl Iterator<Item = &'a String>) -> Self {
         let mut names = BTreeSet::new();
         for reference in references.map(|reference| reference.to_lowercase()) {
             let unqualified = [".", "::"].map(|separator| reference.split_once(separator).map(|(_, name)| name));
-            for name in unqualified.into_iter().flatten().chain([reference.as_str()]) {
-                let ends = name.match_indices(['_', '.']).map(|(end, _)| end);
-                names.extend(ends.chain([name.len()]).map(|end| name[..end].to_owned()));
-            }
+            names.extend(unqualified.into_iter().flatten().map(String::from));
+            names.insert(reference);
         }
         Self(Arc::new(names))
     }
 
+    /// A reference may have a suffix or a field after the column's name.
     pub fn has(&self, column: &str) -> bool {
-        self.0.contains(&column.to_lowercase())
+        let column = column.to_lowercase();
+        let starts_one = |start: String| {
+            let next = self.0.range(start.clone()..).next();
+            next.is_some_and(|name| name.starts_with(&start))
+        };
+        self.0.contains(&column) || starts_one(format!("{column}_")) || starts_one(format!("{column}."))
     }
 }

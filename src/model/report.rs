@@ -10,7 +10,7 @@ use super::spec::{Normalize, Relationship};
 /// Names the rows that one `unmatched_rows` of a report counts.
 #[derive(Clone, Copy, Debug)]
 pub struct Unmatched {
-    /// The position in the job's `joins`.
+    /// The position in the report's `joins`.
     pub join: usize,
     pub side: Side,
 }

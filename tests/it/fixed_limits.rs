@@ -188,7 +188,7 @@ fn the_terms_and_the_nesting_of_an_expression() {
 
 #[test]
 fn the_inputs_of_a_job() {
-    sweep_jobs(32, "too_large", |inputs| {
+    sweep_jobs(64, "too_large", |inputs| {
         let joins: Value = (1..inputs)
             .map(|n| json!({"dataset": "table", "as": format!("t{n}"), "on": "id"}))
             .collect();

@@ -66,7 +66,7 @@ fn the_limits_on_queries_rules_and_aggregates_hold_at_their_edge() {
         let around = |inner, _| json!({"from": {"query": inner}, "group_by": ["id"], "select": ["id"], "order_by": ["id"], "limit": 40});
         (0..depth).fold(json!({"from": "t"}), around)
     });
-    sweep(&app, 32, |inputs| {
+    sweep(&app, 64, |inputs| {
         let join =
             |n| json!({"dataset": "t", "as": format!("t{n}"), "type": "semi", "on": "id", "rule": format!("r{n}")});
         let query = json!({"from": "t", "joins": Vec::from_iter((2..inputs).map(join))});

@@ -21,6 +21,7 @@ Examples:
   joind join bank.csv firms.csv --fuzzy payee=name    match names that were typed differently
   joind join 'sales-*.csv' shops.csv --on shop        stack the files of a pattern in quotes
   joind join a.csv b.csv --on zip --read a.type.zip=text --read b.delimiter=tab
+  joind join sales.csv --sql 'SELECT shop, sum(total) FROM sales GROUP BY 1'
   joind join sales.json --spec totals.json            any job; its datasets are the files' stems
 
 Exit status: 0 for success, 1 for a failure, which leaves no OUT, and 2 where the keys are missing.";
@@ -29,7 +30,7 @@ Exit status: 0 for success, 1 for a failure, which leaves no OUT, and 2 where th
 #[command(after_help = EXAMPLES)]
 pub struct JoinFlags {
     /// The inputs, in any format, from left to right; each has its stem as its alias, a pattern in quotes is one stacked input, and - is standard input, as stdin
-    #[arg(required = true, value_name = "FILE")]
+    #[arg(required_unless_present = "sql", value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// The keys: id, k1,k2 or left_name=right_name
     #[arg(long, value_name = "KEYS", value_delimiter = ',')]
@@ -43,7 +44,10 @@ pub struct JoinFlags {
     /// Keys to match by likeness, spelled as --on
     #[arg(long, value_name = "KEYS", value_delimiter = ',')]
     fuzzy: Vec<String>,
-    /// A file with a whole job body, in the place of the four flags above
+    /// One SELECT, in the place of the four flags above; its tables are the files' stems
+    #[arg(long, value_name = "SELECT", allow_hyphen_values = true)]
+    sql: Option<String>,
+    /// A file with a whole job body, in the place of the same four; beside --sql, with its other fields, such as params
     #[arg(long, value_name = "JOB.json")]
     spec: Option<PathBuf>,
     /// Where the result goes; its ending gives the format, such as .parquet or .csv.gz [default: standard output, as CSV]
@@ -104,7 +108,7 @@ impl JoinFlags {
     pub fn aliases(&self) -> Result<Vec<String>> {
         if self.files.len() > limits::INPUTS {
             return Err(Code::TooLarge
-                .because("A job has at most 32 inputs. Join some first, or stack files with a pattern in quotes."));
+                .because("A job has at most 64 inputs. Join some first, or stack files with a pattern in quotes."));
         }
         if self
             .files
@@ -149,9 +153,13 @@ impl JoinFlags {
         !self.on.is_empty() || !self.fuzzy.is_empty() || !self.normalize.is_empty() || self.kind.is_some()
     }
 
+    fn has_written_job(&self) -> bool {
+        self.spec.is_some() || self.sql.is_some()
+    }
+
     /// `tables` has the first of each input.
     pub fn check_stacking(&self, tables: &[&Table]) -> Result<()> {
-        if self.spec.is_some() {
+        if self.has_written_job() {
             return Ok(());
         }
         files::refuse_unstacked(&self.files, tables, self.kind.as_deref() == Some("anti"))
@@ -159,7 +167,7 @@ impl JoinFlags {
 
     pub fn lacks_keys(&self) -> bool {
         let has_keys = !self.on.is_empty() || !self.fuzzy.is_empty() || self.kind.as_deref() == Some("cross");
-        self.files.len() > 1 && self.spec.is_none() && !has_keys
+        self.files.len() > 1 && !self.has_written_job() && !has_keys
     }
 
     fn job_of_flags(&self, aliases: &[String]) -> Result<JobSpec> {
@@ -193,13 +201,15 @@ impl JoinFlags {
     }
 
     pub fn job(&self, aliases: &[String]) -> Result<JobSpec> {
+        if self.has_written_job() && self.describes_a_join() {
+            let flag = if self.sql.is_some() { "--sql" } else { "--spec" };
+            return Err(invalid(format!(
+                "{flag} holds the whole job. Leave out --on, --type, --normalize and --fuzzy."
+            )));
+        }
         let mut spec = match &self.spec {
+            None if self.sql.is_some() => JobSpec::default(),
             None => self.job_of_flags(aliases)?,
-            Some(_) if self.describes_a_join() => {
-                return Err(invalid(
-                    "--spec holds the whole job. Leave out --on, --type, --normalize and --fuzzy.",
-                ));
-            }
             Some(path) => {
                 let text = std::fs::read(path).map_err(unreadable(path))?;
                 request::json(&text)
@@ -207,6 +217,9 @@ impl JoinFlags {
                     .map_err(|error| error.within(path.display()))?
             }
         };
+        if let Some(sql) = self.sql.clone() {
+            spec = spec.with_sql(sql.into())?;
+        }
         let keeps = spec.save_as.is_some() || spec.send_to.is_some() || spec.webhook.is_some() || spec.report;
         if keeps || spec.engine == EngineChoice::Cluster {
             return Err(invalid(

@@ -190,7 +190,17 @@ impl Command {
     }
 
     /// The positions of the files that an input reads.
-    fn files_of(&self, references: &[String], is_union: bool) -> Result<Vec<usize>> {
+    fn files_of(&self, input: &StoredInput) -> Result<Vec<usize>> {
+        let (references, is_union) = match &input.source {
+            InputSource::Datasets {
+                references, is_union, ..
+            } => (references, *is_union),
+            InputSource::Table(name) => return Ok(vec![name.require(&self.aliases)?]),
+            InputSource::Rows(_) => return Ok(Vec::new()),
+            InputSource::Connection(_) => {
+                return Err(Code::InvalidJob.because("A connection needs joind serve. Give a file in its place."));
+            }
+        };
         let mut all = Vec::new();
         for reference in references {
             let fits = |alias: &String| alias == reference || is_union && fits_pattern(reference, alias);
@@ -207,24 +217,15 @@ impl Command {
     }
 
     fn check_inputs(&self, inputs: &[StoredInput]) -> Result<()> {
+        let mut used = Vec::new();
         for input in inputs {
-            match &input.source {
-                InputSource::Datasets {
-                    references, is_union, ..
-                } => drop(self.files_of(references, *is_union)?),
-                InputSource::Rows(_) => {}
-                InputSource::Connection(_) => {
-                    return Err(Code::InvalidJob.because("A connection needs joind serve. Give a file in its place."));
-                }
-            }
+            used.extend(self.files_of(input)?);
         }
-        match self
-            .aliases
-            .iter()
-            .find(|alias| !inputs.iter().any(|input| input.may_read(alias)))
-        {
+        match (0..self.aliases.len()).find(|position| !used.contains(position)) {
             Some(unused) => Err(Code::InvalidJob.because(format!(
-                "--spec does not use the file {unused}. Name it as a dataset there, or leave it out."
+                "The job does not use the file {}. Name it as a table in --sql or as a dataset in --spec, or leave it \
+                 out.",
+                self.aliases[unused]
             ))),
             None => Ok(()),
         }
@@ -232,27 +233,21 @@ impl Command {
 
     /// `tables` are what [`Self::read_files`] gave.
     fn source(&self, input: &StoredInput, tables: &[Vec<PinnedSnapshot>]) -> Result<Box<dyn TableSource>> {
-        match &input.source {
-            InputSource::Datasets {
-                references, is_union, ..
-            } => {
-                let positions = self.files_of(references, *is_union)?;
-                let members = positions.into_iter().flat_map(|position| &tables[position]);
-                Ok(Box::new(UnionSource {
-                    members: members.cloned().collect(),
-                    store: self.store.clone(),
-                    engine: self.engine.clone(),
-                    datasets: None,
-                }))
-            }
-            InputSource::Rows(json) => Ok(Box::new(InlineSource {
+        if let InputSource::Rows(json) = &input.source {
+            return Ok(Box::new(InlineSource {
                 store: self.store.clone(),
                 json: json.clone(),
                 pointer: input.pointer.clone(),
                 durability: Durability::Transient,
-            })),
-            InputSource::Connection(_) => Err(Error::internal("a connection was not refused")),
+            }));
         }
+        let members = self.files_of(input)?.into_iter().flat_map(|position| &tables[position]);
+        Ok(Box::new(UnionSource {
+            members: members.cloned().collect(),
+            store: self.store.clone(),
+            engine: self.engine.clone(),
+            datasets: None,
+        }))
     }
 
     fn run(&self, mut out: Out) -> Result<ExitCode> {

@@ -12,8 +12,9 @@ use super::one_call::check_keeps_nothing;
 use super::run::InlineRunner;
 use super::streaming::{JOINED, Streamed};
 use crate::engine::{Control, Engine, Targets};
-use crate::jobs::sources::{Resolver, has_imports};
+use crate::jobs::sources::{Resolver, has_imports, stored_inputs};
 use crate::jobs::timeout::Timeout;
+use crate::model::inputs::InputSource;
 use crate::model::output::{Format, OutputSpec};
 use crate::model::spec::{FromSpec, JobSpec};
 use crate::model::{Code, Error, Result, request};
@@ -64,6 +65,7 @@ fn names_a_format(body: &[u8]) -> bool {
 /// `options` are output options, as the one-call form spells them.
 fn parse(body: &[u8], options: &[(String, String)]) -> Result<JobSpec> {
     let mut spec: JobSpec = request::typed_text(body)?;
+    spec.check_names_rows("")?;
     if !names_a_format(body) {
         spec.output.format = Format::Json;
     }
@@ -90,8 +92,11 @@ pub struct Lookups {
 impl Lookups {
     pub async fn join(&self, workspace: &str, body: &[u8], options: &[(String, String)]) -> Result<Streamed> {
         let spec = Arc::new(parse(body, options)?);
-        let starts_with_rows = matches!(&spec.from, Some(FromSpec::Full(input)) if input.rows.is_some());
-        if starts_with_rows
+        let may_start_with_rows = match &spec.from {
+            Some(FromSpec::Full(input)) => input.rows.is_some(),
+            _ => spec.inputs.values().any(|input| input.rows.is_some()),
+        };
+        if may_start_with_rows
             && body.len() <= SMALL_BODY_BYTES
             && spec.output.format != Format::None
             && let Some(answer) = self.look_up(workspace, spec.clone()).await?
@@ -103,8 +108,10 @@ impl Lookups {
 
     /// Nothing where the job turns out not to be small.
     async fn look_up(&self, workspace: &str, spec: Arc<JobSpec>) -> Result<Option<Streamed>> {
-        let stored_inputs = spec.stored_inputs()?;
-        if has_imports(&stored_inputs) {
+        let stored_inputs = stored_inputs(&spec).await?;
+        let starts_with_rows =
+            (stored_inputs.first()).is_some_and(|first| matches!(first.source, InputSource::Rows(_)));
+        if !starts_with_rows || has_imports(&stored_inputs) {
             return Ok(None);
         }
         let scans = self

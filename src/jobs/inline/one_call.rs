@@ -8,19 +8,22 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use tokio::sync::oneshot;
 use tracing::Instrument;
 
-use super::run::InlineRunner;
+use super::run::{InlineRunner, unused_file};
 use super::streaming::Streamed;
 use crate::binder;
 use crate::datasets::{Datasets, Upload};
-use crate::jobs::sources::{PinnedSnapshot, ScanRequest, Scanned, TableSource, UploadSource};
+use crate::jobs::sources::{PinnedSnapshot, ScanRequest, Scanned, TableSource, UploadSource, stored_inputs};
 use crate::model::error::quoted;
+use crate::model::inputs::too_many_inputs;
 use crate::model::output::OutputSpec;
+use crate::model::projection::Projection;
 use crate::model::read_options::ReadOptions;
 use crate::model::spec::{EngineChoice, FuzzySpec, JobSpec, JoinKind, JoinSpec, KeyPair, KeySide, KeySpec, OnSpec};
+use crate::model::sql::Sql;
 use crate::model::{Code, Error, Result, Warning, limits, names, request};
 use crate::transfer::Chunks;
 
-const FIELDS: [&str; 6] = ["on", "fuzzy", "type", "format", "spec", "keep_order"];
+const FIELDS: [&str; 7] = ["on", "fuzzy", "type", "format", "spec", "sql", "keep_order"];
 
 #[derive(Default)]
 pub struct OneCall {
@@ -29,11 +32,14 @@ pub struct OneCall {
     kind: Option<JoinKind>,
     keep_order: Option<bool>,
     spec: Option<JobSpec>,
+    sql: Option<Sql>,
     output: Vec<(String, String)>,
     /// For files that have not come yet.
     options: BTreeMap<String, ReadOptions>,
     /// Of all files so far.
     aliases: Vec<String>,
+    /// For each of those, the columns that were read, unless all were.
+    projections: Vec<Option<Projection>>,
     /// The last file, where it has arrived and is still being read. To drop this is to stop that.
     reading: Option<RemoteHandle<Result<Scanned>>>,
     files: Vec<PinnedSnapshot>,
@@ -70,6 +76,13 @@ pub fn key(text: &str) -> KeySpec {
     }
 }
 
+/// The columns that a job needs of a file. All are read of one that it does not name, since `inputs` may yet come.
+async fn projection(job: JobSpec, alias: &str) -> Option<Projection> {
+    let inputs = stored_inputs(&job).await.ok()?;
+    let is_named = inputs.iter().any(|input| input.may_read(alias));
+    binder::projection(&job, |input| input.may_read(alias)).filter(|_| is_named || !job.has_sql())
+}
+
 /// The same chunks, and word once all have come.
 fn with_arrival(chunks: Chunks) -> (Chunks, oneshot::Receiver<()>) {
     let next = async |(mut chunks, arrived): (Chunks, oneshot::Sender<()>)| {
@@ -84,9 +97,9 @@ fn with_arrival(chunks: Chunks) -> (Chunks, oneshot::Receiver<()>) {
 }
 
 impl OneCall {
-    /// Whether the name is that of a field, and so no file's alias.
+    /// Whether a part with this name is a field even where it is sent as a file. Any other file is a table.
     pub fn is_field(name: &str) -> bool {
-        FIELDS.contains(&name) || name.starts_with("output.")
+        FIELDS.contains(&name) && name != "sql" || name.starts_with("output.")
     }
 
     fn aliases(&self) -> impl Iterator<Item = &str> {
@@ -109,6 +122,8 @@ impl OneCall {
                 request::json(value.as_bytes())?;
                 self.spec = Some(request::typed_text(value.as_bytes())?);
             }
+            ("sql", _) if self.sql.is_some() => return Err(invalid("sql is given twice. Give it once.")),
+            ("sql", _) => self.sql = Some(value.to_owned().into()),
             (option @ "format", _) | (_, Some(("output", option))) => {
                 if !OutputSpec::default().set(option, value)? {
                     return Err(unknown(option, &OutputSpec::KNOWN));
@@ -134,7 +149,15 @@ impl OneCall {
         Ok(())
     }
 
-    /// The job that `on`, `fuzzy` and `type` describe, or `spec`.
+    /// The job that `spec` and `sql` hold so far.
+    fn written_job(&self) -> Result<Option<JobSpec>> {
+        match self.sql.clone() {
+            Some(sql) => self.spec.clone().unwrap_or_default().with_sql(sql).map(Some),
+            None => Ok(self.spec.clone()),
+        }
+    }
+
+    /// That job, or the one that `on`, `fuzzy` and `type` describe.
     fn described_job(&self) -> Result<JobSpec> {
         let on = (!self.on.is_empty()).then(|| OnSpec::Full(self.on.clone()));
         let fuzzy = (!self.fuzzy.is_empty()).then(|| FuzzySpec::on(OnSpec::Full(self.fuzzy.clone())));
@@ -146,11 +169,14 @@ impl OneCall {
             ..JoinSpec::default()
         };
         let describes_join = on.is_some() || fuzzy.is_some() || self.kind.is_some();
-        match (&self.spec, self.aliases().next()) {
+        match (self.written_job()?, self.aliases().next()) {
+            (Some(_), _) if describes_join && self.sql.is_some() => {
+                Err(invalid("sql holds the whole query. Leave on, fuzzy and type out."))
+            }
             (Some(_), _) if describes_join => Err(invalid(
                 "spec holds the whole job. Put on, fuzzy and type in it, or leave it out.",
             )),
-            (Some(spec), _) => Ok(spec.clone()),
+            (Some(spec), _) => Ok(spec),
             (None, Some(_)) if describes_join && self.aliases.len() == 1 => {
                 Err(invalid("A join needs two files. Send each as -F NAME=@FILE."))
             }
@@ -162,7 +188,7 @@ impl OneCall {
         }
     }
 
-    fn job(&self) -> Result<JobSpec> {
+    async fn job(&mut self) -> Result<JobSpec> {
         if let Some(alias) = self.options.keys().next() {
             let hint = names::suggest(alias, self.aliases());
             return Err(invalid(format!(
@@ -171,14 +197,16 @@ impl OneCall {
             )));
         }
         let mut spec = self.described_job()?;
-        let inputs = spec.stored_inputs()?;
-        if let Some(unused) = self
+        let inputs = stored_inputs(&spec).await?;
+        let unused = self
             .aliases()
-            .find(|alias| !inputs.iter().any(|input| input.may_read(alias)))
-        {
-            return Err(Code::InvalidJob.because(format!(
-                "spec does not use the file {unused}. Name it as a dataset there, or leave it out."
-            )));
+            .find(|alias| !inputs.iter().any(|input| input.may_read(alias)));
+        // SQL that misspells a file's name is told so first.
+        if let Some(unused) = unused.filter(|_| !spec.has_sql()) {
+            return Err(unused_file(unused));
+        }
+        if self.sql.is_some() && !spec.inputs.is_empty() {
+            self.check_projections(&spec)?;
         }
         check_keeps_nothing(&spec)?;
         spec.keep_order = self.keep_order.or(spec.keep_order);
@@ -186,6 +214,18 @@ impl OneCall {
             spec.output.set(option, value)?;
         }
         Ok(spec)
+    }
+
+    /// Where `sql` came before a file and `spec` after it, `inputs` may need columns that were not read.
+    fn check_projections(&self, spec: &JobSpec) -> Result<()> {
+        for (alias, read) in self.aliases().zip(&self.projections) {
+            if read.is_some() && *read != binder::projection(spec, |input| input.may_read(alias)) {
+                return Err(invalid(format!(
+                    "The file {alias} was read for sql alone, since spec came after it. Put spec before the files."
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Receives the next input. Where there is memory for two, it is read on while the one after it arrives.
@@ -197,13 +237,16 @@ impl OneCall {
             )));
         }
         if self.aliases.len() == limits::INPUTS {
-            return Err(Code::TooLarge.because("A job has at most 32 inputs. Join some first."));
+            return Err(too_many_inputs());
         }
+        let job = self.written_job()?;
+        let projection = match job {
+            Some(job) => projection(job, &alias).await,
+            None => None,
+        };
+        self.projections.push(projection.clone());
         let request = ScanRequest {
-            projection: self
-                .spec
-                .as_ref()
-                .and_then(|spec| binder::projection(spec, |input| input.may_read(&alias))),
+            projection,
             may_stay_in_place: true,
             ..ScanRequest::default()
         };
@@ -239,7 +282,7 @@ impl OneCall {
 
     pub async fn join(mut self, runner: &InlineRunner, workspace: &str) -> Result<Streamed> {
         self.finish_reading().await?;
-        let spec = self.job()?;
+        let spec = self.job().await?;
         let mut streamed = runner.join(workspace, &spec, &self.files).await?;
         streamed.warnings.splice(..0, self.warnings);
         Ok(streamed)

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use super::streaming::{JOINED, Prepared, Streamed, Streamer};
 use crate::engine::{Checked, Control, Engine, Targets};
 use crate::jobs::queue::Validator;
-use crate::jobs::sources::{PinnedSnapshot, Resolver};
+use crate::jobs::sources::{PinnedInputs, PinnedSnapshot, Resolver};
 use crate::jobs::timeout::Timeout;
 use crate::model::job::Step;
 use crate::model::output::Format;
 use crate::model::report::Report;
 use crate::model::spec::{EngineChoice, JobSpec};
-use crate::model::{Code, Result, request};
+use crate::model::{Code, Error, Result, request};
 use crate::runtime::memory::Pool;
 use crate::runtime::parallel::off_thread;
 use crate::runtime::stop::Stop;
@@ -27,6 +27,22 @@ pub struct InlineRunner {
     pub timeout: Timeout,
 }
 
+pub(super) fn unused_file(alias: &str) -> Error {
+    Code::InvalidJob.because(format!(
+        "The job does not use the file {alias}. Name it as a table in sql or as a dataset in spec, or leave it out."
+    ))
+}
+
+/// Which table a name in SQL means is known only once the datasets' names are.
+fn check_all_are_read(given: &[PinnedSnapshot], inputs: &PinnedInputs) -> Result<()> {
+    for name in given.iter().filter_map(|file| file.name.as_ref()) {
+        if !(inputs.0.iter().flatten()).any(|table| table.name.as_ref() == Some(name)) {
+            return Err(unused_file(name));
+        }
+    }
+    Ok(())
+}
+
 impl InlineRunner {
     /// `given` are tables that go before stored ones.
     async fn prepare(&self, workspace: &str, spec: &JobSpec, given: &[PinnedSnapshot]) -> Result<Prepared> {
@@ -34,6 +50,9 @@ impl InlineRunner {
             .validator
             .accept(workspace, spec, given, Durability::Transient)
             .await?;
+        if spec.has_sql() {
+            check_all_are_read(given, &inputs)?;
+        }
         let stop = Stop::default();
         let _stop_on_drop = stop.on_drop();
         let stored_inputs = spec.stored_inputs()?;
@@ -63,22 +82,30 @@ impl InlineRunner {
         .await
     }
 
-    /// The answer of `POST /v1/reports`. Of the body, only the inputs and the joins count. Dropping it stops the work.
+    /// The answer of `POST /v1/reports`. Of the body, only the inputs and the joins count, or the SQL.
+    /// Dropping it stops the work.
     pub async fn report(&self, workspace: &str, body: &[u8]) -> Result<Report> {
         request::json(body)?;
         let JobSpec {
-            from, joins, params, ..
+            sql,
+            inputs,
+            from,
+            joins,
+            params,
+            ..
         } = request::typed_text(body)?;
         let mut spec = JobSpec {
+            sql,
+            inputs,
             from,
             joins,
             params,
             report: true,
-            ..JobSpec::reading("")
+            ..JobSpec::default()
         };
         spec.output.format = Format::None;
         let prepared = self.prepare(workspace, &spec, &[]).await?;
-        if spec.joins.is_empty() {
+        if !(prepared.checked.plan.root.joins().iter()).any(|joined| joined.join.is_listed()) {
             return Ok(Report::default());
         }
         let grant = self.pool.grant_in_time(prepared.checked.need).await?;

@@ -13,7 +13,7 @@ use crate::engine::{Checked, Control, Engine, Outcome, Targets};
 use crate::files::{Files, Pinned};
 use crate::formats::write::PartName;
 use crate::jobs::sinks::{ConnectionSink, DatasetSink, Saving};
-use crate::jobs::sources::{PinnedInputs, Resolver, has_imports};
+use crate::jobs::sources::{PinnedInputs, Resolver, has_imports, stored_inputs};
 use crate::jobs::timeout::Timeout;
 use crate::model::connection::{Location, SendTo};
 use crate::model::dataset::Snapshot;
@@ -155,7 +155,7 @@ impl Runner {
             None => None,
         };
         let is_resumed = earlier.is_some();
-        let stored_inputs = spec.stored_inputs()?;
+        let stored_inputs = stored_inputs(&spec).await?;
         let mut read_warnings = Vec::new();
         if has_imports(&stored_inputs) && !is_resumed {
             drop(grant);
@@ -208,11 +208,8 @@ impl Runner {
         memory: usize,
         control: &Arc<Control>,
     ) -> Result<Pinned<StagedResult>> {
-        let kept_inputs = if keeps_inputs(spec)? {
-            inputs.clone()
-        } else {
-            Vec::new()
-        };
+        let inputs_kept = keeps_inputs(spec)?;
+        let kept_inputs = if inputs_kept { inputs.clone() } else { Vec::new() };
         let attempt = Attempt {
             engine: self.engine.clone(),
             store: self.files.store().clone(),
@@ -244,7 +241,7 @@ impl Runner {
             columns: ColumnInfo::list(&columns),
             url: result.is_some().then(|| format!("/v1/jobs/{}/result", job.id)),
             dataset_id: None,
-            inputs_kept: !kept_inputs.is_empty(),
+            inputs_kept,
         };
         let job = Job {
             progress: 1.0,

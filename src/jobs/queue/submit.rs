@@ -7,7 +7,7 @@ use super::validate::Validator;
 use crate::access;
 use crate::catalog::IdempotencyKey;
 use crate::engine::Checked;
-use crate::jobs::sources::{PinnedInputs, has_imports};
+use crate::jobs::sources::{PinnedInputs, has_imports, stored_inputs};
 use crate::model::inputs::InputSource;
 use crate::model::job::Job;
 use crate::model::spec::JobSpec;
@@ -41,12 +41,16 @@ impl Submitter {
     pub async fn submit(&self, workspace: String, text: &[u8], idempotency_key: Option<String>) -> Result<Job> {
         let body = request::json(text)?;
         let spec = request::typed_text::<JobSpec>(text);
+        let stored = match (&spec, &idempotency_key) {
+            (Ok(spec), Some(_)) => stored_inputs(spec).await.unwrap_or_default(),
+            _ => Vec::new(),
+        };
         let key = idempotency_key.map(|key| {
             let mut sorted = body.clone();
             sorted.sort_all_objects();
             let mut request = sorted.to_string();
             // Two rows may differ in digits that a JSON number does not keep.
-            for input in spec.iter().flat_map(JobSpec::stored_inputs).flatten() {
+            for input in stored {
                 if let InputSource::Rows(rows) = input.source {
                     request += rows.get();
                 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::webhooks::Webhooks;
 use crate::engine::{Checked, Engine};
 use crate::jobs::sinks::{ConnectionSink, DatasetSink};
-use crate::jobs::sources::{PinnedInputs, PinnedSnapshot, Resolver, has_imports};
+use crate::jobs::sources::{PinnedInputs, PinnedSnapshot, Resolver, has_imports, stored_inputs};
 use crate::model::spec::{EngineChoice, JobSpec};
 use crate::model::{Code, Result};
 use crate::runtime::parallel::off_thread;
@@ -28,7 +28,7 @@ impl Validator {
         given: &[PinnedSnapshot],
         durability: Durability,
     ) -> Result<PinnedInputs> {
-        let stored_inputs = spec.stored_inputs()?;
+        let stored_inputs = stored_inputs(spec).await?;
         if spec.engine == EngineChoice::Cluster && self.engine.cluster_settings().is_none() {
             return Err(Code::InvalidJob
                 .because("This server has no cluster. Leave engine out, or start joind with --cluster.")

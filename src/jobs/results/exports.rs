@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use super::outputs::Results;
+use super::repeatable::may_give_other_rows;
 use crate::datasets::Datasets;
 use crate::engine::Engine;
 use crate::files::Pinned;
@@ -26,6 +27,11 @@ fn not_kept(wanted: &str) -> Error {
 
 fn not_repeatable() -> Error {
     Code::NoResult.because("With keep_order false, a second run may give other rows. Submit the job again without it.")
+}
+
+/// SQL may read no table, and then there is nothing to keep.
+fn has_kept_inputs(job: &Job, outputs: &JobOutputs) -> bool {
+    !outputs.inputs.is_empty() || job.result.as_ref().is_some_and(|result| result.inputs_kept)
 }
 
 pub struct Exports {
@@ -77,7 +83,7 @@ impl Exports {
             let table = outputs.map(|outputs| Snapshot::of_table(None, outputs.preview.unwrap_or_default()));
             return self.export_table(table, stem, output).await;
         }
-        if outputs.inputs.is_empty() {
+        if !has_kept_inputs(job, &outputs) {
             return Err(not_kept("another format of this result needs"));
         }
         let spec: JobSpec = request::typed(&job.spec)?;
@@ -89,7 +95,7 @@ impl Exports {
 
     pub async fn unmatched(&self, job: &Job, which: Unmatched, output: OutputSpec) -> Result<Streamed> {
         let outputs = self.results.all_outputs(job).await?;
-        if outputs.inputs.is_empty() {
+        if !has_kept_inputs(job, &outputs) {
             return Err(not_kept("hold the unmatched rows"));
         }
         let spec = request::typed(&job.spec)?;
@@ -105,9 +111,6 @@ impl Exports {
         unmatched: Option<Unmatched>,
         stem: String,
     ) -> Result<Streamed> {
-        if !spec.has_ordered_inputs() {
-            return Err(not_repeatable());
-        }
         let spec = JobSpec {
             report: false,
             save_as: None,
@@ -116,9 +119,21 @@ impl Exports {
         };
         let inputs = PinnedInputs::of_snapshots(&self.store, &outputs.inputs);
         let engine = self.engine.clone();
-        let checked = off_thread(move || match unmatched {
-            Some(unmatched) => engine.check_unmatched(&spec, &outputs.inputs, unmatched),
-            None => engine.check(&spec, &outputs.inputs),
+        let checked = off_thread(move || {
+            if !spec.has_ordered_inputs() {
+                return Err(not_repeatable());
+            }
+            let checked = match unmatched {
+                Some(unmatched) => engine.check_unmatched(&spec, &outputs.inputs, unmatched)?,
+                None => engine.check(&spec, &outputs.inputs)?,
+            };
+            if may_give_other_rows(&checked.plan) {
+                return Err(Code::NoResult.because(
+                    "The job goes by the order of groups, DISTINCT or a set operation, which SQL does not promise, \
+                     so a second run may give other rows. Store those rows first, with save_as, and read that dataset.",
+                ));
+            }
+            Ok(checked)
         });
         let prepared = Prepared {
             checked: checked.await?,

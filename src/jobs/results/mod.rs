@@ -2,6 +2,7 @@
 
 mod exports;
 mod outputs;
+mod repeatable;
 
 pub use self::exports::Exports;
 pub use self::outputs::{Download, Results};

@@ -11,6 +11,7 @@ use crate::datasets::Datasets;
 use crate::model::error::quoted;
 use crate::model::inputs::fits_pattern;
 use crate::model::precondition::Precondition;
+use crate::model::sql::TableName;
 use crate::model::{Code, Column, Result, limits};
 
 pub struct DatasetSource(PinnedSnapshot);
@@ -41,7 +42,7 @@ pub struct DatasetFinder<'a> {
     given: &'a [PinnedSnapshot],
     /// By name and by id.
     found: HashMap<String, PinnedSnapshot>,
-    /// Listed for the first pattern that needs them.
+    /// Listed when they are first needed.
     stored_names: Option<Vec<String>>,
     /// The members of all unions so far.
     stacked: usize,
@@ -68,6 +69,20 @@ impl<'a> DatasetFinder<'a> {
         let expected = Precondition::if_match(if_match).check(reference, dataset.etag.as_deref());
         expected.map_err(|error| error.at(format!("{pointer}/if_match")))?;
         Ok(DatasetSource(dataset))
+    }
+
+    /// The dataset or the given table that SQL means.
+    pub async fn table(&mut self, name: &TableName) -> Result<DatasetSource> {
+        match self.find(&name.written.value).await {
+            Err(error) if error.code() == Code::UnknownDataset => {}
+            exact => return exact.map(DatasetSource),
+        }
+        let mut known = self.stored_names().await?.to_vec();
+        known.extend(self.given.iter().filter_map(|table| table.name.clone()));
+        known.sort();
+        known.dedup();
+        let position = name.require(&known)?;
+        self.find(&known[position]).await.map(DatasetSource)
     }
 
     /// Those of a union, in order. `pointer` is that of the input.
@@ -113,15 +128,20 @@ impl<'a> DatasetFinder<'a> {
         Ok(self.found[&dataset.id.to_string()].clone())
     }
 
+    async fn stored_names(&mut self) -> Result<&[String]> {
+        if self.stored_names.is_none() {
+            self.stored_names = Some(self.catalog.all_dataset_names(self.workspace).await?);
+        }
+        Ok(self.stored_names.as_deref().unwrap_or_default())
+    }
+
     /// In order. A pattern that fits any given table stands for those alone.
     async fn fitting_names(&mut self, pattern: &str) -> Result<Vec<String>> {
         let fits = |name: &&String| fits_pattern(pattern, name);
         let mut names = Vec::from_iter(self.given.iter().flat_map(|table| &table.name).filter(fits).cloned());
         if names.is_empty() {
-            if self.stored_names.is_none() {
-                self.stored_names = Some(self.catalog.all_dataset_names(self.workspace).await?);
-            }
-            names.extend(self.stored_names.iter().flatten().filter(fits).cloned());
+            let stored = self.stored_names().await?;
+            names.extend(stored.iter().filter(fits).cloned());
         }
         if names.is_empty() {
             let detail = format!(

@@ -20,7 +20,7 @@ mod upload;
 pub use self::inline::InlineSource;
 pub use self::local_file::LocalFileSource;
 pub use self::pinned::{PinnedInputs, PinnedSnapshot};
-pub use self::resolver::{Resolver, has_imports};
+pub use self::resolver::{Resolver, has_imports, stored_inputs};
 pub use self::scan::{Scan, ScanRequest, Scanned};
 pub use self::union::UnionSource;
 pub use self::upload::UploadSource;

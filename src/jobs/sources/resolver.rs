@@ -25,7 +25,7 @@ use crate::model::connection::Location;
 use crate::model::dataset::{Snapshot, Table};
 use crate::model::inputs::{ConnectionInput, InputSource, StoredInput};
 use crate::model::read_options::ReadOptions;
-use crate::model::spec::EngineChoice;
+use crate::model::spec::{EngineChoice, JobSpec};
 use crate::model::{Column, Result, Warning};
 use crate::runtime::parallel::off_thread;
 use crate::runtime::stop::Stop;
@@ -61,6 +61,15 @@ impl InputScans {
     }
 }
 
+/// As [`JobSpec::stored_inputs`], for a thread that serves HTTP. SQL is parsed elsewhere, and stays parsed.
+pub async fn stored_inputs(spec: &JobSpec) -> Result<Vec<StoredInput>> {
+    if !spec.has_sql() {
+        return spec.stored_inputs();
+    }
+    let spec = spec.clone();
+    off_thread(move || spec.stored_inputs()).await
+}
+
 pub fn has_imports(inputs: &[StoredInput]) -> bool {
     inputs
         .iter()
@@ -92,6 +101,7 @@ impl Resolver {
                     engine: self.engine.clone(),
                     datasets: Some(self.datasets.clone()),
                 }),
+                InputSource::Table(name) => scan_whole(finder.table(name).await.map_err(|error| error.at(pointer))?),
                 InputSource::Rows(json) => scan_whole(InlineSource {
                     store: self.store.clone(),
                     json: json.clone(),

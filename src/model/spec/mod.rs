@@ -12,20 +12,21 @@ use utoipa::ToSchema;
 pub use self::shorthand::{
     FromSpec, GroupSpec, JoinOrderSpec, KeySide, KeySpec, OnSpec, OrderSpec, SaveSpec, SelectSpec,
 };
-use super::NewColumns;
 use super::connection::SendTo;
 use super::output::{Format, OutputSpec};
 use super::sql::Sql;
+use super::{Code, NewColumns, Result};
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(example = json!({"from": "users", "joins": [{"dataset": "addresses", "type": "left", "on": ["id"]}]}))]
 pub struct JobSpec {
-    /// One SELECT, in the place of the fields from `from` to `offset`.
+    /// One SELECT in PostgreSQL's dialect, in the place of the fields from `from` to `offset`. A table's name is one
+    /// of `inputs`, a file of the call, or a dataset.
     #[schema(value_type = Option<String>)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sql: Option<Sql>,
-    /// For `sql`: tables by name, beside the datasets and the files of a call.
+    /// For `sql`: inputs by the names that it calls them. None has `as`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub inputs: BTreeMap<String, InputSpec>,
     /// A job has this or `sql`.
@@ -54,7 +55,7 @@ pub struct JobSpec {
     /// Rows to leave out, before those that `limit` counts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<u64>,
-    /// Numbers, text and booleans, which expressions use as `$name`.
+    /// Numbers, text and booleans, which expressions and `sql` use as `$name`.
     #[serde(default)]
     pub params: BTreeMap<String, serde_json::Value>,
     /// Default: true. Rows follow the order of `from`, then of each joined input.
@@ -82,7 +83,28 @@ pub struct JobSpec {
 impl JobSpec {
     /// A job that reads one dataset as it is.
     pub fn reading(dataset: &str) -> Self {
-        serde_json::from_value(serde_json::json!({"from": dataset})).expect("only `from` is required")
+        Self {
+            from: Some(FromSpec::Name(dataset.into())),
+            ..Self::default()
+        }
+    }
+
+    /// For SQL that is given beside the job's other fields.
+    pub fn with_sql(self, sql: Sql) -> Result<Self> {
+        match self.sql {
+            Some(_) => Err(Code::InvalidRequest.because("The SQL is given twice. Leave sql out of the spec.")),
+            None => Ok(Self { sql: Some(sql), ..self }),
+        }
+    }
+
+    /// Whether it or any of its queries has SQL.
+    pub fn has_sql(&self) -> bool {
+        let first = match &self.from {
+            Some(FromSpec::Full(input)) => input.query.as_deref(),
+            _ => None,
+        };
+        let joined = self.joins.iter().filter_map(|join| join.query.as_deref());
+        self.sql.is_some() || first.into_iter().chain(joined).any(Self::has_sql)
     }
 
     pub fn keeps_inputs(&self) -> bool {

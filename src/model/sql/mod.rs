@@ -3,14 +3,18 @@
 pub mod dialect;
 mod parse;
 mod size;
+mod table_name;
 mod tables;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize, Serializer};
 use sqlparser::ast::{Ident, Query};
+use sqlparser::tokenizer::{Token, TokenWithSpan};
 
+pub use self::table_name::{TableName, find_table};
 use super::Result;
 
 /// It is parsed once, when that is first needed.
@@ -25,8 +29,9 @@ pub struct Sql {
 pub struct Statement {
     /// A join that is `global` in it was written as an `ASOF` join, which the parser does not know in DuckDB's form.
     pub query: Box<Query>,
-    /// Each mention of a table that is no `WITH` query, in order.
-    pub tables: Vec<Ident>,
+    /// The tables that are no `WITH` queries, in order: the first mention of each spelling.
+    pub tables: IndexSet<Ident>,
+    pub with_names: Vec<String>,
     /// All that may be the name of a column.
     pub words: BTreeSet<String>,
     /// Whether it may use a column that it does not name, as `*` does.
@@ -53,6 +58,22 @@ impl Serialize for Sql {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&self.text)
     }
+}
+
+/// All that may be the name of a column. The parser takes a text for a name where only a name can stand, and `a.b` may
+/// be one column's.
+pub fn words(tokens: &[TokenWithSpan]) -> BTreeSet<String> {
+    let mut words = BTreeSet::new();
+    for path in tokens.chunk_by(|one, next| one.token == Token::Period || next.token == Token::Period) {
+        let parts = Vec::from_iter(path.iter().filter_map(|part| match &part.token {
+            Token::Word(word) => Some(word.value.clone()),
+            Token::SingleQuotedString(text) => Some(text.clone()),
+            _ => None,
+        }));
+        words.extend((parts.len() > 1).then(|| parts.join(".")));
+        words.extend(parts);
+    }
+    words
 }
 
 /// Letter case counts only within double quotes.

@@ -21,19 +21,16 @@ pub fn statement(sql: &str) -> Result<Statement> {
     size::check(&tokens)?;
     while tokens.pop_if(|last| last.token == Token::SemiColon).is_some() {}
     check_is_one_query(&tokens)?;
-    let words = tokens.iter().filter_map(|token| match &token.token {
-        Token::Word(word) => Some(word.value.clone()),
-        _ => None,
-    });
-    let words = words.collect();
+    let words = super::words(&tokens);
     mark_asof_joins(&mut tokens)?;
     let query = query(&dialect, &tokens).map_err(|error| innermost_error(&dialect, &tokens).unwrap_or(error))?;
-    let (tables, uses_unnamed_columns) = tables::survey(&query)?;
+    let survey = tables::survey(&query)?;
     Ok(Statement {
         query,
-        tables,
+        tables: survey.tables,
+        with_names: survey.with_names,
         words,
-        uses_unnamed_columns,
+        uses_unnamed_columns: survey.uses_unnamed_columns,
     })
 }
 

@@ -2,30 +2,34 @@
 
 use std::ops::ControlFlow;
 
+use indexmap::IndexSet;
 use sqlparser::ast::{
-    Ident, JoinConstraint, JoinOperator, ObjectName, ObjectNamePart, Query, Select, SelectItem, SetExpr, Spanned,
-    TableFactor, TableWithJoins, Visit, Visitor,
+    Expr, GroupByExpr, Ident, JoinConstraint, JoinOperator, ObjectName, ObjectNamePart, Query, Select, SelectItem,
+    SetExpr, Spanned, TableFactor, TableWithJoins, Visit, Visitor,
 };
 
 use super::is_name_of;
 use crate::model::error::quoted;
 use crate::model::{Code, Error, Result};
 
-/// Each mention of a table that is no `WITH` query, and whether any column may be used without its name.
-pub fn survey(query: &Query) -> Result<(Vec<Ident>, bool)> {
+pub fn survey(query: &Query) -> Result<Survey> {
     let mut survey = Survey::default();
     match query.visit(&mut survey) {
         ControlFlow::Break(error) => Err(error),
-        ControlFlow::Continue(()) => Ok((survey.tables, survey.uses_unnamed_columns)),
+        ControlFlow::Continue(()) => Ok(survey),
     }
 }
 
+/// Its public fields are those of a [`Statement`](super::Statement).
 #[derive(Default)]
-struct Survey {
+pub struct Survey {
     /// For each query that is being visited, from the outermost.
     withs: Vec<With>,
-    tables: Vec<Ident>,
-    uses_unnamed_columns: bool,
+    /// Nothing reads the outputs of the `SELECT` that is visited next.
+    ignores_outputs: bool,
+    pub tables: IndexSet<Ident>,
+    pub with_names: Vec<String>,
+    pub uses_unnamed_columns: bool,
 }
 
 /// The queries of one `WITH`. They are visited first and in order, and each can be named once it has ended.
@@ -54,6 +58,16 @@ fn only_reads(body: &SetExpr) -> bool {
     }
 }
 
+/// Whether it is one `SELECT`, none of whose other clauses can go by its outputs.
+fn is_plain_select(query: &Query) -> bool {
+    let SetExpr::Select(select) = &*query.body else {
+        return false;
+    };
+    let has_no_groups =
+        matches!(&select.group_by, GroupByExpr::Expressions(keys, sets) if keys.is_empty() && sets.is_empty());
+    has_no_groups && select.distinct.is_none() && query.with.is_none() && query.order_by.is_none()
+}
+
 impl Survey {
     fn table(&mut self, name: &ObjectName) -> ControlFlow<Error> {
         let [ObjectNamePart::Identifier(table)] = &name.0[..] else {
@@ -65,7 +79,7 @@ impl Survey {
         };
         let mut named = self.withs.iter().flat_map(|with| &with.names[..with.ended]);
         if !named.any(|name| is_name_of(table, name)) {
-            self.tables.push(table.clone());
+            self.tables.insert(table.clone());
         }
         ControlFlow::Continue(())
     }
@@ -84,10 +98,9 @@ impl Visitor for Survey {
             return refusal(detail, query);
         }
         let named = query.with.iter().flat_map(|with| &with.cte_tables);
-        self.withs.push(With {
-            names: named.map(|cte| cte.alias.name.value.clone()).collect(),
-            ended: 0,
-        });
+        let names = Vec::from_iter(named.map(|cte| cte.alias.name.value.clone()));
+        self.with_names.extend_from_slice(&names);
+        self.withs.push(With { names, ended: 0 });
         ControlFlow::Continue(())
     }
 
@@ -99,9 +112,15 @@ impl Visitor for Survey {
         ControlFlow::Continue(())
     }
 
+    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Error> {
+        self.ignores_outputs = matches!(expr, Expr::Exists { subquery, .. } if is_plain_select(subquery));
+        ControlFlow::Continue(())
+    }
+
     fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<Error> {
         let is_star = |item: &SelectItem| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
-        self.uses_unnamed_columns |= select.projection.iter().any(is_star) || select.from.iter().any(has_natural_join);
+        let uses_star = !std::mem::take(&mut self.ignores_outputs) && select.projection.iter().any(is_star);
+        self.uses_unnamed_columns |= uses_star || select.from.iter().any(has_natural_join);
         ControlFlow::Continue(())
     }
 
