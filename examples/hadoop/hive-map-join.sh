@@ -6,5 +6,5 @@ serve
 
 upload employees.tsv 'employees?columns=id,name,dept_id'
 upload departments.csv departments
-api plans --data '{"from": "employees", "joins": [{"dataset": "departments", "on": "dept_id"}]}' |
+api plans --data '{"sql": "SELECT * FROM employees JOIN departments USING (dept_id)"}' |
   grep -o '"joins":[^]]*]'

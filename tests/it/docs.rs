@@ -159,6 +159,7 @@ fn the_commands_in_the_documents_print_what_they_show() {
         "docs/jobs.md",
         "docs/matching.md",
         "docs/recipes.md",
+        "docs/sql.md",
         "docs/types.md",
     ]
     .into_iter()
