@@ -42,7 +42,8 @@ pub struct Signature {
     pub kind: Option<JoinType>,
     pub rules: Vec<RuleSignature>,
     /// Each with whether it descends.
-    pub order: Vec<(Expr, bool)>,
+    /// Each with whether it descends, and whether its nulls come first.
+    pub order: Vec<(Expr, bool, bool)>,
 }
 
 #[derive(PartialEq, Eq, Hash)]

@@ -136,7 +136,7 @@ pub fn of(
         order: join
             .order()
             .iter()
-            .map(|part| (signer.expr(&part.expr), part.is_descending))
+            .map(|part| (signer.expr(&part.expr), part.is_descending, part.nulls_first))
             .collect(),
     }
 }

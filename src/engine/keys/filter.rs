@@ -45,6 +45,8 @@ pub struct RuntimeFilter {
     pub source: String,
     /// Whether it may be set, and set again, while the scans run.
     pub tightens: bool,
+    /// Nulls pass it, since they sort before all values.
+    pub keeps_nulls: bool,
     keys: Mutex<Option<Arc<KeyFilter>>>,
 }
 
@@ -53,13 +55,15 @@ impl RuntimeFilter {
         Self {
             source,
             tightens: false,
+            keeps_nulls: false,
             keys: Mutex::default(),
         }
     }
 
-    pub fn of_limit() -> Self {
+    pub fn of_limit(nulls_first: bool) -> Self {
         Self {
             tightens: true,
+            keeps_nulls: nulls_first,
             ..Self::new("order_by".to_owned())
         }
     }
@@ -129,7 +133,7 @@ impl KeyFilter {
         }
     }
 
-    /// The values pass that do not sort after the one in `worst`. Nothing where that is null, which sorts last.
+    /// The values pass that do not sort after the one in `worst`. Nothing where that is null.
     pub fn up_to(worst: &ArrayRef, is_descending: bool) -> Result<Option<Self>> {
         let range = |worst| {
             if is_descending {

@@ -49,7 +49,7 @@ fn part(values: Slot) -> Slot {
         (_, kind) if kind.is_nested() => converted(values, DataType::Binary, |nested| {
             identity::of_json(&spell::spell(nested)?)
         }),
-        _ => sort_key_of(vec![values], &[false]),
+        _ => sort_key_of(&[], vec![values]),
     }
 }
 

@@ -19,18 +19,11 @@ const MONTH_DAYS: i128 = 30;
 
 /// `order` is not empty.
 pub fn sort_key(order: &[SortExpr]) -> Slot {
-    let (arguments, descending): (_, Vec<_>) = order
-        .iter()
-        .map(|part| (Slot::value(&part.expr), part.is_descending))
-        .unzip();
-    sort_key_of(arguments, &descending)
+    sort_key_of(order, Vec::new())
 }
 
-fn nulls_last(descending: bool) -> SortOptions {
-    SortOptions {
-        descending,
-        nulls_first: false,
-    }
+fn options_of(part: &SortExpr) -> SortOptions {
+    SortOptions::new(part.is_descending, part.nulls_first)
 }
 
 /// The value of the first part of an order, from the first bytes of a key. That part is an integer, a decimal or a
@@ -39,15 +32,17 @@ pub fn first_value(key: &[u8], part: &SortExpr) -> Result<ArrayRef> {
     let data = &part.expr.ty.data;
     let own = data.primitive_width().and_then(|width| key.get(..=width));
     let own = own.ok_or_else(|| Error::internal("a sort key does not start with a value of a fixed width"))?;
-    let field = SortField::new_with_options(data.clone(), nulls_last(part.is_descending));
+    let field = SortField::new_with_options(data.clone(), options_of(part));
     let converter = RowConverter::new(vec![field])?;
     let parser = converter.parser();
     Ok(converter.convert_rows([parser.parse(own)])?.remove(0))
 }
 
-/// As [`sort_key`], of any slots.
-pub fn sort_key_of(arguments: Vec<Slot>, descending: &[bool]) -> Slot {
-    let options = Vec::from_iter(descending.iter().copied().map(nulls_last));
+/// As [`sort_key`], where ties go by `more` slots, which ascend and have their nulls last.
+pub fn sort_key_of(order: &[SortExpr], more: Vec<Slot>) -> Slot {
+    let of_order = order.iter().map(|part| (Slot::value(&part.expr), options_of(part)));
+    let of_more = more.into_iter().map(|slot| (slot, SortOptions::new(false, false)));
+    let (arguments, options): (Vec<_>, Vec<_>) = of_order.chain(of_more).unzip();
     let is_plain = |data: DataType| {
         data.is_numeric() || matches!(data, DataType::Utf8 | DataType::Boolean) || Tick::of(&data).is_some()
     };

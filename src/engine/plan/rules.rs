@@ -117,17 +117,9 @@ fn rule_join(whole: &Join, predicate: &Predicate, is_fuzzy: bool, multiple: Mult
 
 /// The best score first. A left row's pairs come key by key, so the order of the rows is a part of this key too.
 fn fuzzy_rank(whole: &Join, numbers: &Sides<Slot>) -> Slot {
-    let by_order = whole
-        .order()
-        .iter()
-        .map(|part| (Slot::value(&part.expr), part.is_descending));
-    let by_rows = numbers.clone().into_array().map(|number| (number, false));
-    let (slots, descending): (_, Vec<_>) = [(Slot::Value(whole.score()), true)]
-        .into_iter()
-        .chain(by_order)
-        .chain(by_rows)
-        .unzip();
-    sort_key_of(slots, &descending)
+    let by_score = [SortExpr::nulls_last(whole.score(), true)];
+    let order = [&by_score[..], whole.order()].concat();
+    sort_key_of(&order, numbers.clone().into_array().into())
 }
 
 impl RulePlan {

@@ -105,7 +105,7 @@ fn add_for_limit(sort: &mut Sort, input: &mut Node) {
         return;
     }
     let mut descent = Descent {
-        filter: Arc::new(RuntimeFilter::of_limit()),
+        filter: Arc::new(RuntimeFilter::of_limit(first.nulls_first)),
         least_rows: LEAST_ROWS_FOR_CUTOFF.max(limit * LEAST_ROWS_PER_LIMITED_ROW),
         scanned_rows: 0,
     };

@@ -61,7 +61,7 @@ impl ScanFilter {
         Self {
             reads: Layout::from_iter([slot.clone()]),
             test: Test::Runtime(filter.clone()),
-            keeps_nulls: false,
+            keeps_nulls: filter.keeps_nulls,
         }
     }
 

@@ -34,7 +34,7 @@ impl FuzzyPlan {
             let long_keys = LongKeys::Refused(format!("{pointer}/on"));
             vec![keys::join_key(exact_key, side), text_slot(&fuzzy.key, side, long_keys)]
         });
-        let identity = keys::sort_key_of(searched.right.clone(), &[false; 2]);
+        let identity = keys::sort_key_of(&[], searched.right.clone());
         searched.right.extend([identity.clone(), identity]);
         Self {
             shown: fuzzy
