@@ -272,6 +272,7 @@ pub struct Chunking {
     /// What a row counts for however narrow it is, since the work takes memory for each.
     pub min_row_bytes: usize,
     /// Whether each batch gets one more column, of *ordinals*: numbers that rise with the order of the rows.
+    /// The sink then gets the chunks in that order. Any number may wait for it, so the work must put them aside.
     pub adds_ordinals: bool,
 }
 
@@ -336,10 +337,15 @@ pub fn run_in_chunks<T: Send>(
                 .map(|morsels| (!morsels.is_empty()).then_some((groups, morsels)))
                 .transpose()
         };
+        // Rows that have no order may still come to an operator that keeps it, as SQL's groups do.
+        let (schedule, lookahead_bytes) = match pipeline.schedule {
+            Schedule::Unordered if chunking.adds_ordinals => (Schedule::Ordered, usize::MAX),
+            schedule => (schedule, pipeline.lookahead_bytes),
+        };
         run_items(
             cx,
-            pipeline.schedule,
-            pipeline.lookahead_bytes,
+            schedule,
+            lookahead_bytes,
             std::iter::from_fn(next_group).take(most_groups),
             run_group,
             &mut sink,
