@@ -12,7 +12,7 @@ use super::result::{self, Sink, SinkOutput, Targets};
 use crate::formats::write::WriterResources;
 use crate::model::job::{JoinRun, Step};
 use crate::model::join::{Join, JoinType};
-use crate::model::message::{api_or_command, message};
+use crate::model::message::{api_only, api_or_command, message};
 use crate::model::plan::{JoinedRelations, Plan, Relation};
 use crate::model::report::Report;
 use crate::model::side::Side;
@@ -237,7 +237,9 @@ impl<'a> PhysicalPlan<'a> {
         let (joins, unread) = (self.plan.root.joins(), self.plan.root.unread_joins());
         let may_warn = |join: &Join| {
             let is_unread = unread.iter().any(|joined| joined.join.pointer == join.pointer);
-            join.should_match() && !self.plan.reports_on(join) && !is_unread
+            // A limit may have been reached before the part of a union that has it.
+            let has_run = ran.of(join).run().is_some() || join.is_multi_rule();
+            join.should_match() && !self.plan.reports_on(join) && !is_unread && has_run
         };
         let is_fruitless = |join: &Join| may_warn(join) && ran.of(join).ended_without_a_match();
         if !joins.iter().any(|joined| is_fruitless(&joined.join)) {
@@ -372,13 +374,20 @@ fn no_matches(plan: &Plan, observations: &Observations, report: Option<&Report>)
             None => observations.of(join).saw_rows_but_no_match(),
         };
         if is_fruitless && join.should_match() {
+            let advice = match join.is_of_sql() {
+                true => api_or_command(
+                    "\"report\": true shows the unmatched keys",
+                    "ANTI JOIN shows the unmatched rows",
+                ),
+                false => api_or_command(
+                    "\"report\": true shows the unmatched keys, and what normalize would gain",
+                    "--type anti shows the unmatched rows, and --normalize may help",
+                ),
+            };
             warnings.push(WarningCode::NoMatches.because(message!(
                 "No row of {} matched. Check the keys and the condition: {}.",
                 &join.names[Side::Right],
-                api_or_command(
-                    "\"report\": true shows the unmatched keys, and what normalize would gain",
-                    "--type anti shows the unmatched rows, and --normalize may help"
-                )
+                advice
             )));
         }
     }
@@ -386,14 +395,25 @@ fn no_matches(plan: &Plan, observations: &Observations, report: Option<&Report>)
 }
 
 fn rows_multiplied(plan: &Plan, rows: u64) -> Option<Warning> {
-    let input_rows: u64 = plan.inputs.iter().map(|input| input.table.rows()).sum();
+    let stored_rows: u64 = plan.inputs.iter().map(|input| input.table.rows()).sum();
+    let is_single_row = |relation: &&Relation| matches!(relation, Relation::SingleRow);
+    let input_rows = stored_rows + plan.root.all().into_iter().filter(is_single_row).count() as u64;
     (rows > input_rows.max(1) && !plan.root.multiplies_on_purpose()).then(|| {
+        let advice = match plan.root.joins().iter().any(|joined| joined.join.is_of_sql()) {
+            true => message!(
+                "Join on more columns, or make one side's keys unique with GROUP BY or DISTINCT ON.{}",
+                api_only(" \"report\": true names them.")
+            ),
+            false => message!(
+                "{} \"multiple\" or \"expect\" guards against them.",
+                api_or_command("\"report\": true names them, and", "In --spec,")
+            ),
+        };
         WarningCode::RowsMultiplied.because(message!(
-            "The result has {} rows, and its inputs {} together, so keys repeat on both sides. \
-             {} \"multiple\" or \"expect\" guards against them.",
+            "The result has {} rows, and its inputs {} together, so keys repeat on both sides. {}",
             rows.to_string(),
             input_rows.to_string(),
-            api_or_command("\"report\": true names them, and", "In --spec,")
+            advice
         ))
     })
 }

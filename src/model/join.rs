@@ -292,6 +292,11 @@ impl Join {
         self.origin == JoinOrigin::Listed
     }
 
+    /// Whether advice on it must speak of SQL, and not of a join's fields.
+    pub fn is_of_sql(&self) -> bool {
+        self.pointer.contains("/sql/")
+    }
+
     /// Whether it is worth a warning if none of its rows match.
     pub fn should_match(&self) -> bool {
         self.kind != JoinType::Anti && self.origin != JoinOrigin::Implied

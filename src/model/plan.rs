@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::dataset::Table;
 use super::expr::{Expr, ExprKind, Named, SortExpr};
 use super::job::JobInput;
-use super::join::{Join, Matching};
+use super::join::{Join, JoinOrigin, Matching};
 use super::output::OutputSpec;
 use super::side::Sides;
 use super::{Column, Type, Warning};
@@ -319,7 +319,10 @@ impl Relation {
     /// Whether the job itself says that a row is to become several.
     pub fn multiplies_on_purpose(&self) -> bool {
         self.all().into_iter().any(|relation| match relation {
-            Self::Join(joined) => matches!(joined.join.matching, Matching::Cross),
+            Self::Join(JoinedRelations { join, .. }) => {
+                let takes_all = join.key().parts.is_empty() && join.is_decided_by_keys();
+                matches!(join.matching, Matching::Cross) || takes_all && join.origin != JoinOrigin::Implied
+            }
             other => matches!(other, Self::Unnest(_) | Self::Union(_) | Self::Shared { .. }),
         })
     }

@@ -1,5 +1,7 @@
 //! Reads a physical plan as stages. A stage is all that runs below one exchange and above the next ones.
 
+use std::collections::HashSet;
+
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
@@ -108,8 +110,10 @@ pub fn carries_result(tree: &Node, exchange: usize) -> bool {
 
 /// How each join is spread over the cluster.
 pub fn describe_joins(tree: &Node) -> Vec<JoinRun> {
+    // Shared rows are planned for each use, and their joins are listed once.
+    let mut seen = HashSet::new();
     let describe = |node: &Node| {
-        let join = node.operator().join().filter(|join| join.is_listed())?;
+        let join = (node.operator().join()).filter(|join| join.is_listed() && seen.insert(join.pointer.clone()))?;
         let right = &node.inputs()[1];
         let (strategy, how) = match right.as_exchange() {
             _ if !node.is_distributed() => (Strategy::Broadcast, "the service joined it".into()),

@@ -33,6 +33,21 @@ impl Estimate {
         (self.rows * (self.row_bytes + row_overhead as f64)).min(PETABYTE) as usize
     }
 
+    /// Of its rows and then the other's.
+    pub fn followed_by(self, other: &Self) -> Self {
+        Self {
+            rows: self.rows + other.rows,
+            row_bytes: self.row_bytes.max(other.row_bytes),
+            largest_batch: self.largest_batch.max(other.largest_batch),
+            stored_bytes: self.stored_bytes + other.stored_bytes,
+            certainty: if other.certainty > self.certainty {
+                other.certainty
+            } else {
+                self.certainty
+            },
+        }
+    }
+
     pub fn thinned(self) -> Self {
         Self {
             certainty: if self.certainty == Certainty::Exact {

@@ -29,7 +29,7 @@ fn in_sequence(
     let take = |batch: Batch| {
         held_bytes += batch.bytes();
         match change(batch) {
-            ControlFlow::Continue(batch) => held.push(batch),
+            ControlFlow::Continue(batch) => held.extend((batch.rows() > 0).then_some(batch)),
             ControlFlow::Break(last) => {
                 held.push(last);
                 return Ok(ControlFlow::Break(()));
@@ -57,6 +57,17 @@ pub fn limit(cx: Context, input: Producer, count: u64, consumer: Consumer) -> Fl
         }
         wanted -= batch.rows() as u64;
         ControlFlow::Continue(batch)
+    };
+    in_sequence(cx, input, cut, consumer)
+}
+
+/// All rows after the first `count`.
+pub fn offset(cx: Context, input: Producer, count: u64, consumer: Consumer) -> Flow {
+    let mut to_skip = count;
+    let cut = |batch: Batch| {
+        let skipped = to_skip.min(batch.rows() as u64) as usize;
+        to_skip -= skipped as u64;
+        ControlFlow::Continue(batch.slice(skipped, batch.rows() - skipped))
     };
     in_sequence(cx, input, cut, consumer)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::node::Node;
+use super::node::{Node, Operator};
 use crate::engine::exec::pipeline::BATCH_BYTES;
 use crate::runtime::parallel;
 
@@ -40,13 +40,10 @@ struct Phases {
 }
 
 impl Phases {
-    fn of(node: &Node) -> Self {
+    /// `shared` has the phases in which each shared relation is computed, by its id.
+    fn of(node: &Node, shared: &mut HashMap<usize, Vec<Phase>>) -> Self {
         let inputs = node.local_inputs();
-        let mut phases = Self::default();
-        for of_input in inputs.iter().map(Self::of) {
-            phases.before_output.extend(of_input.before_output);
-            phases.with_output.extend(of_input.with_output);
-        }
+        let mut phases = Self::of_inputs(node, shared);
         let own = Some((node.id, node.wanted_memory())).filter(|(_, bytes)| *bytes > 0);
         phases.with_output.iter_mut().for_each(|phase| phase.extend(own));
         if inputs.len() > 1 {
@@ -58,6 +55,44 @@ impl Phases {
             phases.with_output.push(Vec::from_iter(own));
         }
         phases
+    }
+
+    fn of_inputs(node: &Node, shared: &mut HashMap<usize, Vec<Phase>>) -> Self {
+        let mut inputs = node.local_inputs().iter();
+        let mut phases = Self::default();
+        match node.operator {
+            Operator::With(id) => {
+                let of_rows = inputs.next().map(|rows| Self::of(rows, shared).all());
+                shared.insert(id, of_rows.unwrap_or_default());
+            }
+            // Any use may be the first to run, and so have the rows computed.
+            Operator::SharedScan { id, .. } => phases.before_output.clone_from(&shared[&id]),
+            _ => {}
+        }
+        let is_union = matches!(node.operator, Operator::Union(_));
+        for (position, input) in inputs.enumerate() {
+            let of_input = Self::of(input, shared);
+            if is_union && position > 0 {
+                // The nodes above it may hold the rows of the earlier parts.
+                phases.with_output.extend(of_input.all());
+            } else {
+                phases.before_output.extend(of_input.before_output);
+                phases.with_output.extend(of_input.with_output);
+            }
+        }
+        // Parts are often alike, and so are the phases that several uses bring.
+        if is_union || matches!(node.operator, Operator::With(_)) {
+            for list in [&mut phases.before_output, &mut phases.with_output] {
+                list.sort_unstable();
+                list.dedup();
+            }
+        }
+        phases
+    }
+
+    fn all(mut self) -> Vec<Phase> {
+        self.before_output.append(&mut self.with_output);
+        self.before_output
     }
 }
 
@@ -72,13 +107,12 @@ pub struct MemoryEstimate {
 impl MemoryEstimate {
     /// `sink_bytes` is what each thread needs for whatever takes the tree's rows.
     pub fn new(tree: &Node, sink_bytes: usize) -> Self {
-        let phases = Phases::of(tree);
         let thread_bytes = thread_bytes(tree.estimate.largest_batch);
         let moved_bytes = tree.estimate.bytes().max(tree.estimate.stored_bytes as usize);
         // As many batches may wait for their turn at the sink as the threads have in hand.
         let for_all_threads = (2 * thread_bytes + sink_bytes) * parallel::cores();
         Self {
-            phases: [phases.before_output, phases.with_output].concat(),
+            phases: Phases::of(tree, &mut HashMap::new()).all(),
             working_bytes: (LEAST_WORKING_BYTES + WORKING_COPIES * moved_bytes).min(for_all_threads),
             thread_bytes,
         }

@@ -35,9 +35,13 @@ pub fn slow_joins(tree: &Node) -> Vec<Warning> {
     let warning = |operator: &JoinOperator| {
         let rows = operator.pairs_tried()?;
         let names = &operator.join().names;
+        let key = match operator.join().is_of_sql() {
+            true => "an = between the two",
+            false => "a key with on",
+        };
         (rows.left * rows.right >= SLOW_PAIRS && rows.left.min(rows.right) >= LARGE_SIDE_ROWS).then(|| {
             WarningCode::SlowJoin.because(format!(
-                "Each row of {} is tried with each row of {}, up to {:.0} pairs. Add a key with on, or write the \
+                "Each row of {} is tried with each row of {}, up to {:.0} pairs. Add {key}, or write the \
                  condition so that it compares one side with the other: a BETWEEN b AND c, or abs(a - b) <= c.",
                 names.left,
                 names.right,
@@ -57,6 +61,8 @@ fn operator_name(node: &Node, sources: &Sources, inputs: &[Input]) -> Option<&'s
     Some(match node.operator {
         Operator::Scan(_, input) if inputs[input].members.len() > 1 => "union",
         Operator::Scan(..) => "scan",
+        Operator::Union(_) => "union",
+        Operator::Shared => "shared",
         Operator::Unnest(_) => "unnest",
         Operator::Filter(_) => "filter",
         Operator::Join(_) => "join",
@@ -67,6 +73,7 @@ fn operator_name(node: &Node, sources: &Sources, inputs: &[Input]) -> Option<&'s
         Operator::Sort(_) if matches!(sources.get(&node.id), Some(Relation::RestoreOrder { .. })) => "restore_order",
         Operator::Sort(_) => "sort",
         Operator::Limit(_) => "limit",
+        Operator::Offset(_) => "offset",
         _ => return None,
     })
 }
@@ -87,7 +94,12 @@ pub fn steps(tree: &Node, sources: &Sources, inputs: &[Input], profile: Option<&
     let mut times = BTreeMap::<usize, Duration>::new();
     let mut steps = Vec::new();
     for node in tree.local_nodes() {
-        let below: Duration = node.inputs.iter().filter_map(|input| times.get(&input.id)).sum();
+        let below: Duration = match node.operator {
+            // Shared rows are computed while their first use runs, so their time counts there.
+            Operator::SharedScan { .. } => meter(node).map(Meter::time).unwrap_or_default(),
+            Operator::With(_) => times[&node.inputs[1].id],
+            _ => node.inputs.iter().filter_map(|input| times.get(&input.id)).sum(),
+        };
         let Some(operator) = operator_name(node, sources, inputs) else {
             times.insert(node.id, below);
             continue;

@@ -94,21 +94,40 @@ impl Planner<'_> {
 
     /// The rows in the order of their ordinals, and without those. Each task has its own rows in that order.
     pub(super) fn merged(&mut self, input: Node, numbering: Option<Numbering>) -> Node {
-        let Some(Numbering { slot, tasks }) = numbering else {
-            return input;
-        };
+        let senders = input.tasks.unwrap_or(1);
+        match numbering {
+            Some(numbering) => self.merged_among(input, numbering, senders),
+            None => input,
+        }
+    }
+
+    /// As [`Self::merged`], where so many `senders` have the same receivers.
+    fn merged_among(&mut self, input: Node, Numbering { slot, tasks }: Numbering, senders: usize) -> Node {
         let routing = Routing::ByOrdinal {
             ordinal: input.layout.position(&slot),
             numbering_tasks: tasks,
         };
-        let receivers = tasks
-            .min(tasks::most_receivers(input.tasks.unwrap_or(1)))
-            .min(tasks::MAX_TASKS);
+        let receivers = tasks.min(tasks::most_receivers(senders)).clamp(1, tasks::MAX_TASKS);
         let layout = input.layout.slots().filter(|own| **own != slot).cloned().collect();
         Node {
             layout,
             ..self.exchange(input, routing, receivers, Purpose::Merge)
         }
+    }
+
+    /// Brings the parts of a union to the same tasks, or else to the service. Their tasks are counted through, and each
+    /// receiver gets the rows of a run of those, so all rows are in order if it takes its parts in turn.
+    pub(super) fn in_the_same_tasks(&mut self, parts: Vec<Node>) -> Vec<Node> {
+        let Some(tasks) = parts.iter().map(|part| part.tasks).sum::<Option<usize>>() else {
+            return parts.into_iter().map(|part| self.gathered(part)).collect();
+        };
+        let mut first_task = 0;
+        let send = |part: Node| {
+            let (numbered, numbering) = self.numbered(part, first_task);
+            first_task = numbering.tasks;
+            self.merged_among(numbered, Numbering { tasks, ..numbering }, tasks)
+        };
+        parts.into_iter().map(send).collect()
     }
 
     /// Where a key is made of one stored input alone: those keys, with a task for about each block.

@@ -1,6 +1,7 @@
 //! Runs a tree of nodes.
 
 use std::collections::BTreeMap;
+use std::iter::successors;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -9,11 +10,11 @@ use super::budget::Budget;
 use super::node::{Node, Operator, TASK_SHIFT};
 use super::profile::Profile;
 use crate::engine::exec::context::Context;
-use crate::engine::exec::pipeline::{Consumer, Flow, Producer, Push};
+use crate::engine::exec::pipeline::{Consumer, Flow, Pipeline, Producer, Push};
 use crate::engine::exec::spill::Spill;
 use crate::engine::exec::subplan::{Subplan, WorkTables};
 use crate::engine::join::{Matches, Materialized, MultiRuleJoin, Observed, Piece};
-use crate::engine::operators;
+use crate::engine::operators::{self, SharedRows};
 use crate::formats::batch::Batch;
 use crate::model::Error;
 use crate::model::join::Join;
@@ -68,6 +69,14 @@ pub struct Execution<'a> {
     profile: Option<&'a Profile>,
     /// Set in a subplan, whose memory is that of `cx`, and no share of the budget.
     subplan: Option<SubplanRun<'a>>,
+    /// That of the nearest `With` above.
+    with: Option<&'a WithRun<'a>>,
+}
+
+struct WithRun<'a> {
+    id: usize,
+    rows: SharedRows<'a>,
+    outer: Option<&'a WithRun<'a>>,
 }
 
 #[derive(Clone, Copy)]
@@ -94,6 +103,7 @@ impl<'a> Execution<'a> {
             placement: None,
             profile: None,
             subplan: None,
+            with: None,
         }
     }
 
@@ -158,6 +168,7 @@ impl<'a> Execution<'a> {
         };
         let producers: Vec<_> = node.inputs.iter().map(|input| self.producer(input)).collect();
         let input = |position: usize| &producers[position] as Producer;
+        let all_inputs = || Vec::from_iter((0..producers.len()).map(input));
         let sides = || Sides {
             left: input(0),
             right: input(1),
@@ -167,6 +178,16 @@ impl<'a> Execution<'a> {
                 Some(tasks) => scan.run_share(cx, self.task(), tasks, consumer),
                 None => scan.run(cx, &|_| true, consumer),
             },
+            Operator::SingleRow => consumer(Pipeline::of_batches(vec![Batch::new(Vec::new(), 1)])),
+            Operator::Union(union) => union.run(cx, &all_inputs(), consumer),
+            Operator::With(id) => {
+                operators::with_shared(cx, input(0), |rows| self.run_with(*id, rows, &node.inputs[1], consumer))
+            }
+            Operator::Shared => input(0)(consumer),
+            Operator::SharedScan { id, positions } => {
+                let found = successors(self.with, |with| with.outer).find(|with| with.id == *id);
+                (found.ok_or_else(misplaced)?.rows)(positions, consumer)
+            }
             Operator::Filter(filter) => filter.run(input(0), consumer),
             Operator::Project(project) => project.run(input(0), consumer),
             Operator::Join(join) => match self.subplan {
@@ -190,20 +211,29 @@ impl<'a> Execution<'a> {
             Operator::DistinctOn(distinct) => distinct.run(cx, input(0), consumer),
             Operator::Sort(sort) => sort.run(cx, input(0), consumer),
             Operator::Limit(count) => operators::limit(cx, input(0), *count, consumer),
+            Operator::Offset(count) => operators::offset(cx, input(0), *count, consumer),
             Operator::Number { first_task } => operators::number(
                 cx,
                 input(0),
                 ((first_task + self.task()) as i64) << TASK_SHIFT,
                 consumer,
             ),
-            Operator::Summarize(summarize) => {
-                summarize.run(cx, &Vec::from_iter((0..producers.len()).map(input)), consumer)
-            }
+            Operator::Summarize(summarize) => summarize.run(cx, &all_inputs(), consumer),
             Operator::Exchange(_) => self
                 .placement
                 .ok_or_else(|| Error::internal("rows cannot be exchanged here"))?
                 .receive(node, cx, self.observations, consumer),
         }
+    }
+
+    fn run_with(self, id: usize, rows: SharedRows, body: &Node, consumer: Consumer) -> Flow {
+        let outer = self.with;
+        let with = WithRun { id, rows, outer };
+        let execution = Execution {
+            with: Some(&with),
+            ..self
+        };
+        execution.producer(body)(consumer)
     }
 
     fn run_subplan(self, root: &Node, cx: Context, run: SubplanRun, consumer: Consumer) -> Flow {

@@ -184,7 +184,7 @@ impl Planner<'_> {
         node.estimate = node.estimate.thinned();
         if collects {
             node.estimate.largest_batch = node.estimate.largest_batch.max(input_bytes.min(limits::RECORD_BYTES));
-        } else if !has_keys {
+        } else if !key_exprs.iter().any(|key| key.reads(&|_| true)) {
             node.estimate.rows = 1.0;
         }
         if let (Some(rank), Relation::RestoreOrder { rows, inputs }) = (rank, rows)

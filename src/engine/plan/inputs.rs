@@ -1,14 +1,31 @@
 //! Plans the inputs of a job: stored tables, queries, and `unnest`.
 
+use arrow::datatypes::{DataType, Field};
+
 use super::node::{Node, Operator};
 use super::planner::{Planner, RequiredProperties};
 use crate::engine::exec::estimate::{Certainty, Estimate};
 use crate::engine::exec::layout::{Layout, Slot};
 use crate::engine::operators::{self, Relabel, Relabelled, Scan};
 use crate::engine::result::output_slots;
+use crate::formats::value::conform::conform;
 use crate::model::Result;
 use crate::model::expr::{Expr, ExprKind, Named};
 use crate::model::plan::{Derived, Unnest};
+
+/// The values of `column` as the type `data`. That of a union may hold them in another form than a part's own does.
+fn conformed(column: &Expr, data: &DataType) -> Slot {
+    if column.ty.data == *data {
+        return Slot::value(column);
+    }
+    let target = Field::new("", data.clone(), true);
+    Slot::hidden(
+        "conformed",
+        data.clone(),
+        vec![Slot::value(column)],
+        move |values, _| conform(&values[0], &target),
+    )
+}
 
 /// The slots below a derived input of which one of its own is made. `row_number` is what its `_row` is there.
 pub(super) fn inner_slots(derived: &Derived, slot: &Slot, row_number: &Slot) -> Vec<Slot> {
@@ -25,7 +42,7 @@ pub(super) fn inner_slots(derived: &Derived, slot: &Slot, row_number: &Slot) -> 
             output_slots(&Vec::from_iter(columns.iter().map(unnamed)))
         }
         Slot::Text(expr) => Vec::from_iter(inner(expr).map(Slot::text)),
-        Slot::Value(expr) => vec![inner(expr).map_or(row_number.clone(), Slot::value)],
+        Slot::Value(expr) => vec![inner(expr).map_or(row_number.clone(), |column| conformed(column, &expr.ty.data))],
         // What is precomputed below an `unnest` is made of the inner slots already.
         Slot::Hidden(_) => vec![slot.clone()],
         Slot::State(_) | Slot::Ordinal(_) => {
@@ -68,11 +85,13 @@ impl Planner<'_> {
             .filter(|slot| **slot != counted)
             .cloned()
             .collect();
+        // On a cluster several tasks may each make these rows, and a limit above must pick the same in all of them.
+        let must_repeat = required.keeps_order && self.task_size.is_some();
         let mut input = self.relation(
             &derived.rows,
             &inner,
             RequiredProperties {
-                keeps_order: derived.order.is_kept(required.keeps_order) || is_counted,
+                keeps_order: derived.order.is_kept(required.keeps_order) || is_counted || must_repeat,
                 ..required
             },
         )?;

@@ -18,9 +18,11 @@ mod row_order;
 mod rules;
 mod runtime_filters;
 mod scan_filters;
+mod shared;
 mod sorts;
 mod summaries;
 mod tasks;
+mod union;
 mod unnest;
 
 pub use self::budget::{MemoryEstimate, thread_bytes};

@@ -4,7 +4,9 @@ use super::exchange::{Exchange, Routing};
 use crate::engine::exec::estimate::Estimate;
 use crate::engine::exec::layout::Layout;
 use crate::engine::join::{FuzzyPass, IndexCaching, JoinOperator, Materialize, MultiRuleJoin, RulePass};
-use crate::engine::operators::{Distinct, DistinctOn, Filter, Group, Project, Relabel, Scan, Sort, Summarize, Unnest};
+use crate::engine::operators::{
+    Distinct, DistinctOn, Filter, Group, Project, Relabel, Scan, Sort, Summarize, Union, Unnest,
+};
 use crate::model::join::Join;
 use crate::model::side::{Side, Sides};
 
@@ -36,6 +38,17 @@ pub struct Node {
 pub enum Operator {
     /// With the position of its input in the plan.
     Scan(Scan, usize),
+    SingleRow,
+    Union(Union),
+    /// Hands on the rows of its second input, and meanwhile keeps those of its first under this id.
+    With(usize),
+    /// The first input of a `With`. It changes nothing, and is the step of the rows that are kept.
+    Shared,
+    /// Reads these vectors of the rows that a `With` above it keeps.
+    SharedScan {
+        id: usize,
+        positions: Vec<usize>,
+    },
     Filter(Filter),
     Project(Project),
     Join(Box<JoinOperator>),
@@ -56,6 +69,7 @@ pub enum Operator {
     DistinctOn(DistinctOn),
     Sort(Sort),
     Limit(u64),
+    Offset(u64),
     AtMost {
         count: u64,
         pointer: String,
@@ -184,6 +198,7 @@ impl Node {
             Operator::Group(_) | Operator::Distinct(_) | Operator::DistinctOn(_) | Operator::Sort(_) => {
                 LEAST_WANTED_BYTES + SORTED_COPIES * self.inputs[0].estimate.bytes_with(SORTED_ROW_OVERHEAD)
             }
+            Operator::With(_) => LEAST_WANTED_BYTES + self.inputs[0].estimate.bytes(),
             Operator::Summarize(summarize) => summarize.wanted_memory(),
             Operator::Exchange(Exchange {
                 routing: Routing::ByOrdinal { .. },

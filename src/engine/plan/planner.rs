@@ -1,9 +1,11 @@
 //! Makes a physical plan of a logical one. It goes from the top down, asking each relation for the slots that are
 //! needed above it, so a scan reads only what is used.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use indexmap::IndexMap;
 
 use super::node::{Node, Operator};
 use super::tasks::TaskSize;
@@ -13,7 +15,9 @@ use crate::engine::exec::layout::{Layout, Slot};
 use crate::engine::operators::{Filter, Project};
 use crate::model::Result;
 use crate::model::expr::Expr;
-use crate::model::plan::{Input, Relation};
+use crate::model::plan::{Input, JoinedRelations, Relation};
+use crate::model::side::Side;
+use crate::model::spec::Multiple;
 use crate::runtime::stop::Stop;
 
 /// What a row's part of a vector of text or cells takes, beside the bytes themselves.
@@ -31,10 +35,20 @@ pub struct Planner<'a> {
     pub(super) text_bytes: BTreeMap<usize, f64>,
     /// Whether the tree that is being planned will get runtime filters.
     pub(super) makes_runtime_filters: bool,
+    /// By id: how often that tree reads each of its shared relations.
+    pub(super) shared_uses: HashMap<usize, usize>,
+    /// Those that it keeps, each after those that it is made of.
+    pub(super) shares: IndexMap<usize, PlannedShare>,
     next_id: usize,
     sources: Sources,
     /// Where it plans for a cluster.
-    task_size: Option<TaskSize>,
+    pub(super) task_size: Option<TaskSize>,
+}
+
+/// A shared relation, with all that its uses have asked of it so far.
+pub(super) struct PlannedShare {
+    pub rows: Node,
+    pub keeps_order: bool,
 }
 
 /// What is asked of a relation, beside its slots.
@@ -55,6 +69,19 @@ impl RequiredProperties {
     }
 }
 
+/// The same join, with only its first right row where it asks no more than whether there is any, as `EXISTS` may.
+fn trimmed(joined: &JoinedRelations) -> JoinedRelations {
+    let mut joined = joined.clone();
+    let join = &joined.join;
+    let matches_any = join.key().parts.is_empty() && join.is_decided_by_keys();
+    let takes_first = join.multiple() == Multiple::First || join.kind.only_filters() && !join.is_pairing();
+    if matches_any && takes_first && !join.outputs_alone(Side::Right, false) {
+        let rows = joined.sides.right.clone();
+        joined.sides.right = Arc::new(Relation::Limit { rows, count: 1 });
+    }
+    joined
+}
+
 impl<'a> Planner<'a> {
     pub fn new(inputs: &'a [Input], stop: &'a Stop) -> Self {
         let row_bytes = |input: &Input| input.table.unpacked_bytes() as f64 / input.table.rows().max(1) as f64;
@@ -63,6 +90,8 @@ impl<'a> Planner<'a> {
             text_bytes: inputs.iter().map(row_bytes).enumerate().collect(),
             stop,
             makes_runtime_filters: false,
+            shared_uses: HashMap::new(),
+            shares: IndexMap::new(),
             next_id: 0,
             sources: Sources::new(),
             task_size: None,
@@ -86,19 +115,17 @@ impl<'a> Planner<'a> {
 
     /// A tree that runs in this process, and gives a relation's rows with exactly this layout.
     pub fn embedded(&mut self, relation: &Relation, layout: &Layout, keeps_order: bool) -> Result<Node> {
-        self.relation(
-            relation,
-            layout,
-            RequiredProperties {
-                keeps_order,
-                task_size: None,
-            },
-        )
+        let required = RequiredProperties {
+            keeps_order,
+            task_size: None,
+        };
+        self.sharing(&[relation], |this| this.relation(relation, layout, required))
     }
 
     /// The same, where all that can runs on the cluster if it plans for one.
     pub fn tree(&mut self, relation: &Relation, layout: &Layout, keeps_order: bool) -> Result<Node> {
-        self.in_one_process(relation, layout, self.required(keeps_order))
+        let required = self.required(keeps_order);
+        self.sharing(&[relation], |this| this.in_one_process(relation, layout, required))
     }
 
     /// Those of the nodes that it has planned so far.
@@ -134,14 +161,24 @@ impl<'a> Planner<'a> {
         }
         match relation {
             Relation::Scan(input) => self.computing(layout, |this, stored| Ok(this.scan(*input, stored, required))),
+            Relation::SingleRow => self.computing(layout, |this, stored| Ok(this.single_row(stored))),
+            Relation::Union(parts) => {
+                self.computing(layout, |this, stored| this.union(relation, parts, stored, required))
+            }
+            Relation::Shared { id, rows } => self.shared(*id, rows, layout, required),
             Relation::Filter { rows, predicate } => {
                 self.computing(layout, |this, stored| this.filter(rows, predicate, stored, required))
             }
-            Relation::Join(joined) => self.computing(layout, |this, stored| this.join(joined, stored, required)),
+            Relation::Join(joined) => {
+                self.computing(layout, |this, stored| this.join(&trimmed(joined), stored, required))
+            }
             Relation::Derived(derived) => {
                 self.computing(layout, |this, stored| this.derived(derived, stored, required))
             }
-            Relation::Unnest(unnest) => self.unnest(unnest, layout.clone(), required),
+            Relation::Unnest(unnest) => {
+                let is_carried = |slot: &Slot| !slot.reads(&|input| input == unnest.input);
+                self.computing_from(layout, &is_carried, |this, given| this.unnest(unnest, given, required))
+            }
             Relation::Group { rows, keys } => {
                 self.computing(layout, |this, stored| this.group(rows, keys, false, stored, required))
             }
@@ -160,6 +197,7 @@ impl<'a> Planner<'a> {
             }
             Relation::Sort { rows, order } => self.sort(rows, order, None, layout, required),
             Relation::Limit { rows, count } => self.limit(rows, *count, layout, required),
+            Relation::Offset { rows, count } => self.offset(rows, *count, layout, required),
             Relation::RestoreOrder { rows, .. } if !required.keeps_order => self.relation(rows, layout, required),
             Relation::RestoreOrder { rows, inputs } => self.computing(layout, |this, stored| {
                 this.restore_order(rows, inputs, stored, required)
@@ -185,6 +223,19 @@ impl<'a> Planner<'a> {
         self.next_id
     }
 
+    /// A node without inputs, of which one process makes all rows.
+    pub(super) fn leaf(&mut self, operator: Operator, layout: Layout, estimate: Estimate) -> Node {
+        Node {
+            id: self.new_id(),
+            operator,
+            inputs: Vec::new(),
+            subplans: Vec::new(),
+            layout,
+            estimate,
+            tasks: None,
+        }
+    }
+
     /// A node with one input, of which it keeps the count of rows and the tasks.
     pub(super) fn above(&mut self, input: Node, operator: Operator, layout: Layout) -> Node {
         let estimate = Estimate {
@@ -208,9 +259,20 @@ impl<'a> Planner<'a> {
         layout: &Layout,
         stored: impl FnOnce(&mut Self, Layout) -> Result<Node>,
     ) -> Result<Node> {
+        self.computing_from(layout, &|_| false, stored)
+    }
+
+    /// The same, where `stored` also plans each computed slot for which `is_given` holds.
+    fn computing_from(
+        &mut self,
+        layout: &Layout,
+        is_given: &dyn Fn(&Slot) -> bool,
+        stored: impl FnOnce(&mut Self, Layout) -> Result<Node>,
+    ) -> Result<Node> {
+        let mut given = |part: &Slot| Ok(is_given(part).then(|| CompiledExpr::Given(part.clone())));
         let compiled_exprs = layout
             .slots()
-            .map(|slot| CompiledExpr::of(slot, self.stop))
+            .map(|slot| CompiledExpr::substituting(slot, self.stop, &mut given))
             .collect::<Result<Vec<_>>>()?;
         let input = stored(self, compiled_exprs.iter().flat_map(CompiledExpr::leaves).collect())?;
         if input.layout == *layout {

@@ -269,14 +269,6 @@ impl Planner<'_> {
             row_bytes: self.row_bytes(&layout),
             ..input
         };
-        Node {
-            id: self.new_id(),
-            operator: Operator::WorkTable(side),
-            inputs: Vec::new(),
-            subplans: Vec::new(),
-            layout,
-            estimate,
-            tasks: None,
-        }
+        self.leaf(Operator::WorkTable(side), layout, estimate)
     }
 }

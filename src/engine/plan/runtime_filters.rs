@@ -183,6 +183,9 @@ impl Descent {
                     self.go_down(&mut inputs[0], &inner);
                 }
             }
+            (Operator::Union(_), Some(_)) => inputs.iter_mut().for_each(|part| self.go_down(part, slot)),
+            // The rows that it keeps have other readers too, so they get no filter.
+            (Operator::With(_), Some(_)) => self.go_down(&mut inputs[1], slot),
             (Operator::Join(operator), Some(_)) => self.go_through(operator, inputs, slot),
             (Operator::Scan(scan, _), Some(_)) if scan.rows() >= self.least_rows.max(1) => {
                 scan.add_filters([ScanFilter::at_runtime(slot, &self.filter)]);

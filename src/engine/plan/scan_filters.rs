@@ -41,7 +41,7 @@ impl Planner<'_> {
             scan.coalesce_batches(self.row_bytes(&node.layout));
         }
         let are_inputs_read_whole = match node.operator {
-            Operator::Group(_) | Operator::Sort(_) => true,
+            Operator::Group(_) | Operator::Sort(_) | Operator::Shared => true,
             Operator::Limit(_) | Operator::AtMost { .. } => false,
             _ => is_read_whole,
         };

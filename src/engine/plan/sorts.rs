@@ -1,4 +1,4 @@
-//! Plans sorts and limits.
+//! Plans sorts, limits and offsets.
 
 use super::exchange::{Purpose, Routing};
 use super::node::{Node, Operator};
@@ -148,6 +148,19 @@ impl Planner<'_> {
             input = self.gathered(limited);
         }
         Ok(self.limited(input, count))
+    }
+
+    pub(super) fn offset(
+        &mut self,
+        rows: &Relation,
+        count: u64,
+        layout: &Layout,
+        required: RequiredProperties,
+    ) -> Result<Node> {
+        let input = self.in_one_process(rows, layout, required)?;
+        let mut node = self.above(input, Operator::Offset(count), layout.clone());
+        node.estimate = node.estimate.thinned();
+        Ok(node)
     }
 
     fn limited(&mut self, input: Node, count: u64) -> Node {

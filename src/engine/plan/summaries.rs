@@ -23,12 +23,23 @@ pub struct KeyedRows<'a> {
 
 impl Planner<'_> {
     pub fn summarized(&mut self, rows: &Relation, layout: &Layout, keeps_order: bool, work: Summarize) -> Result<Node> {
-        let input = self.relation(rows, layout, self.required(keeps_order))?;
-        Ok(self.summary_of(vec![input], work))
+        self.sharing(&[rows], |this| {
+            let input = this.relation(rows, layout, this.required(keeps_order))?;
+            Ok(this.summary_of(vec![input], work))
+        })
     }
 
     /// `work` is told what is expected of each side, and whether its rows have ordinals as their last vector.
     pub fn summarized_by_key(
+        &mut self,
+        rows: KeyedRows,
+        work: impl FnOnce(Sides<Estimate>, bool) -> Summarize,
+    ) -> Result<Node> {
+        let roots = [rows.relations.left, rows.relations.right];
+        self.sharing(&roots, |this| this.summary_by_key(rows, work))
+    }
+
+    fn summary_by_key(
         &mut self,
         rows: KeyedRows,
         work: impl FnOnce(Sides<Estimate>, bool) -> Summarize,
@@ -57,13 +68,8 @@ impl Planner<'_> {
 
     fn summary_of(&mut self, inputs: Vec<Node>, work: Summarize) -> Node {
         // It is of the rows that go in, by which the working memory is planned.
-        let mut estimate = inputs[0].estimate;
-        for other in inputs[1..].iter().map(Node::estimate) {
-            estimate.rows += other.rows;
-            estimate.row_bytes = estimate.row_bytes.max(other.row_bytes);
-            estimate.largest_batch = estimate.largest_batch.max(other.largest_batch);
-            estimate.stored_bytes += other.stored_bytes;
-        }
+        let others = inputs[1..].iter().map(Node::estimate);
+        let estimate = others.fold(inputs[0].estimate, Estimate::followed_by);
         let json = Slot::hidden("summary", DataType::Binary, Vec::new(), |_, _| {
             unreachable!("only its node makes a summary")
         });
