@@ -4,6 +4,7 @@ mod faults;
 mod limits;
 mod network;
 mod results;
+mod sql;
 mod tls;
 
 use std::net::TcpStream;

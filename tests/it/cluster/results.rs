@@ -8,7 +8,7 @@ use super::{Cluster, Setup, parquet_file};
 use crate::app::{job_path, numbered, until};
 use crate::random_joins::{LARGE, SMALL, run_trials};
 
-const SMALL_TASKS: Setup = Setup {
+pub(super) const SMALL_TASKS: Setup = Setup {
     in_bucket: false,
     executor_memory: "1GiB",
     flags: &["--cluster-task-size", "128KiB"],
@@ -58,14 +58,14 @@ fn outputs(cluster: &Cluster, engine: &str, spec: &Value) -> Value {
 }
 
 #[track_caller]
-fn assert_same(cluster: &Cluster, spec: &Value) {
+pub(super) fn assert_same(cluster: &Cluster, spec: &Value) {
     let [embedded, distributed] = ["embedded", "cluster"].map(|engine| outputs(cluster, engine, spec));
     let [embedded, distributed] = [embedded, distributed].map(|outputs| outputs.to_string());
     assert!(embedded == distributed, "{spec}\n{embedded:.2000}\n{distributed:.2000}");
 }
 
 /// Six rows in ten have one `id`, and the others' are spelled in two ways.
-fn upload_events(cluster: &Cluster) {
+pub(super) fn upload_events(cluster: &Cluster) {
     let mut rng = fastrand::Rng::with_seed(5);
     let mut events = String::from("n,id,code,amount,note\n");
     for n in 0..24_000 {
