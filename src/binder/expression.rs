@@ -71,4 +71,8 @@ impl<N: Names> Resolver for N {
     fn in_aggregate(&self) -> Option<&dyn Resolver> {
         self.aggregated()
     }
+
+    fn is_in_statement(&self) -> bool {
+        false
+    }
 }

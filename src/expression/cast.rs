@@ -12,7 +12,7 @@ use super::values::calendar::{DAY, Written, finite, time_of_day};
 use super::values::float::{self, Width};
 use super::values::interval::Interval;
 use super::values::numeric::{Excess, Numeric};
-use super::values::{failure, list, out_of_range, unreadable};
+use super::values::{failure, json, list, out_of_range, unreadable};
 use crate::formats::value::spell;
 use crate::model::doubt::Use;
 use crate::model::{Result, limits};
@@ -24,7 +24,7 @@ fn is_same_layout(from: &SqlType, to: &SqlType) -> bool {
     match (from, to) {
         (Moment { clock: a, .. }, Moment { clock: b, .. }) => a == b || *a != Clock::Time && *b > Clock::Date,
         (List(a), List(b)) => is_same_layout(a, b),
-        (Literal, Text) | (Float(Width::Single), Float(_)) => true,
+        (Literal | Json { .. }, Text) | (Float(Width::Single), Float(_)) => true,
         (Integer { .. }, Integer { .. }) | (Numeric(_), Numeric(_)) | (Interval { .. }, Interval { .. }) => true,
         _ => from == to,
     }
@@ -39,7 +39,14 @@ pub fn conversion(from: &SqlType, to: &SqlType) -> Option<Kernel> {
             let to = to.clone();
             kernel(move |call| Ok(nulls(&to, call.rows())))
         }
-        (T::Literal | T::Text, _) => from_text(to)?,
+        (T::Literal | T::Text, _)
+        | (T::Json { .. }, T::Json { .. } | T::Boolean | T::Integer { .. } | T::Numeric(_) | T::Float(_)) => {
+            from_text(to)?
+        }
+        (T::List(_) | T::Stored(_), T::Json { .. }) => {
+            let (spell, parse) = (as_in_output(from), from_text(to)?);
+            kernel(move |call| call.apply(&parse, &[spell(call)?]))
+        }
         (_, T::Text) => to_text(from)?,
         (T::Boolean, T::Integer { .. }) => kernel(|call| call.map(|value: bool| Ok(i64::from(value)))),
         (T::Integer { .. }, T::Boolean) => kernel(|call| call.map(|value: i64| Ok(value != 0))),
@@ -101,6 +108,13 @@ fn from_text(to: &SqlType) -> Option<Kernel> {
         SqlType::Numeric(digits) => kernel(move |call| call.map(|text| Numeric::parse(text, digits.excess()))),
         SqlType::Float(width) => kernel(move |call| call.map(|text| width.parse(text))),
         SqlType::Binary => kernel(|call| call.map(parse_bytes)),
+        SqlType::Json { is_jsonb: false } => kernel(|call| call.map(|text: &str| json::checked(text).map(|_| text))),
+        SqlType::Json { is_jsonb: true } => kernel(|call| {
+            call.map(|text: &str| {
+                call.grant.afford(json::PARSING_BYTES * text.len())?;
+                json::normalized(text)
+            })
+        }),
         SqlType::Interval { .. } => kernel(|call| call.map(Interval::parse)),
         SqlType::Moment { clock, has_nanos } => {
             let name = to.to_string();
@@ -165,11 +179,7 @@ fn to_text(from: &SqlType) -> Option<Kernel> {
                     .fold(r"\x".to_owned(), |hex, byte| hex + &format!("{byte:02x}")))
             })
         }),
-        SqlType::Moment { .. } | SqlType::Stored(_) => {
-            let from = from.clone();
-            let data = columns::stored_type(&from);
-            kernel(move |call| spell::spell(&columns::export(&call.arguments[0], &from, &data, call.grant)?))
-        }
+        SqlType::Moment { .. } | SqlType::Stored(_) => as_in_output(from),
         SqlType::List(item) if !matches!(**item, SqlType::List(_)) => {
             let item = printing(item)?;
             kernel(move |call| {
@@ -182,6 +192,13 @@ fn to_text(from: &SqlType) -> Option<Kernel> {
         }
         _ => return None,
     })
+}
+
+/// The text that a CSV result has, which is JSON for a list, a struct or a map.
+pub fn as_in_output(from: &SqlType) -> Kernel {
+    let from = from.clone();
+    let data = columns::stored_type(&from);
+    kernel(move |call| spell::spell(&columns::export(&call.arguments[0], &from, &data, call.grant)?))
 }
 
 /// The text that `concat` and lists show. It is that of a cast, except that booleans are `t` and `f`.

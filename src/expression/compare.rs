@@ -129,9 +129,11 @@ fn compare_arrays(left: &ArrayRef, comparison: Comparison, right: &ArrayRef) -> 
 
 pub fn common_type(left: &SqlType, right: &SqlType) -> Result<SqlType> {
     left.compared_with(right).ok_or_else(|| {
-        invalid(format_args!(
-            "{left} cannot be compared with {right}. Cast one to the type of the other."
-        ))
+        let way_out = match left.is_json() || right.is_json() {
+            true => "Take its text with ->>.",
+            false => "Cast one to the type of the other.",
+        };
+        invalid(format_args!("{left} cannot be compared with {right}. {way_out}"))
     })
 }
 

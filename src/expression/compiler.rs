@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 
 use super::aggregate::{AggregateCall, PartialAggregate};
 use super::cast::unify;
-use super::functions::{self, list, pattern, time};
+use super::functions::{self, list, pattern, time, zone};
 use super::tree::{Comparison, Connective, ExpressionNode, Operation};
 use super::types::{SqlType, invalid};
 use super::{arithmetic, columns, compare, declared, literal, operators, readings};
@@ -92,6 +92,7 @@ impl Compiler {
             }
             Operator::Case { has_subject } => case(has_subject.then(|| nodes.remove(0)), &nodes),
             Operator::Extract(field) => time::extract(field, only(nodes)?.valued(Use::Cast)?),
+            Operator::AtTimeZone => operands(nodes).and_then(|[moment, name]| zone::at_time_zone(moment, name)),
             Operator::Substring if matches!(nodes[1].ty, SqlType::Literal | SqlType::Text) => Err(invalid(
                 "substring takes a position. For a pattern, write regexp_match(x, '(…)')[1].",
             )),

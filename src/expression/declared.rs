@@ -30,6 +30,11 @@ struct Declared {
     stored_as: Option<DataType>,
 }
 
+fn cut(text: &str, length: u64) -> &str {
+    let end = text.char_indices().nth(length as usize);
+    end.map_or(text, |(end, _)| &text[..end])
+}
+
 impl Declared {
     fn plain(ty: SqlType) -> Self {
         Self {
@@ -74,15 +79,16 @@ impl Declared {
     }
 
     fn varchar(length: u64) -> Self {
-        let cut = move |call: &Call| {
-            call.map(|text: &str| {
-                Ok(text
-                    .char_indices()
-                    .nth(length as usize)
-                    .map_or(text, |(end, _)| &text[..end]))
-            })
-        };
-        Self::limited(SqlType::Text, kernel(cut))
+        Self::limited(
+            SqlType::Text,
+            kernel(move |call| call.map(|text: &str| Ok(cut(text, length)))),
+        )
+    }
+
+    /// Spaces at the end do not count in a `char(n)`, and PostgreSQL drops them where it becomes text.
+    fn char(length: u64) -> Self {
+        let limit = kernel(move |call| call.map(|text: &str| Ok(cut(text, length).trim_end_matches(' '))));
+        Self::limited(SqlType::Text, limit)
     }
 
     fn moment(clock: Clock, decimals: Option<u64>) -> Self {
@@ -124,6 +130,10 @@ impl Declared {
             }
             Name::Varchar(Some(CharacterLength::IntegerLength { length, .. }))
             | Name::CharacterVarying(Some(CharacterLength::IntegerLength { length, .. })) => Self::varchar(*length),
+            Name::Char(Some(CharacterLength::IntegerLength { length, .. }))
+            | Name::Character(Some(CharacterLength::IntegerLength { length, .. })) => Self::char(*length),
+            Name::JSON => Self::plain(SqlType::JSON),
+            Name::JSONB => Self::plain(SqlType::JSONB),
             Name::Bytea => Self::plain(SqlType::Binary),
             Name::Date => Self::plain(SqlType::DATE),
             Name::Time(decimals, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {

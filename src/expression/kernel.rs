@@ -26,7 +26,7 @@ use crate::runtime::stop::Stop;
 pub fn layout(ty: &SqlType) -> DataType {
     match ty {
         SqlType::Null => DataType::Null,
-        SqlType::Literal | SqlType::Text => DataType::Utf8,
+        SqlType::Literal | SqlType::Text | SqlType::Json { .. } => DataType::Utf8,
         SqlType::Boolean => DataType::Boolean,
         SqlType::Integer { .. } => DataType::Int64,
         SqlType::Float(_) => DataType::Float64,

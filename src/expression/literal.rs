@@ -78,9 +78,9 @@ pub fn of_interval(interval: &ast::Interval) -> Result<Literal> {
         }) => amount.clone(),
         other => signed_number(other).ok_or_else(refusal)?,
     };
-    let has_options = interval.last_field.is_some()
-        || interval.leading_precision.is_some()
-        || interval.fractional_seconds_precision.is_some();
+    // The 3 of `day (3)` only makes room for digits, but that of `second (3)` rounds.
+    let has_fraction = interval.leading_precision.is_some() && interval.leading_field == Some(DateTimeField::Second);
+    let has_options = interval.last_field.is_some() || has_fraction || interval.fractional_seconds_precision.is_some();
     let spelled = match &interval.leading_field {
         _ if has_options => return Err(refusal()),
         None => amount,

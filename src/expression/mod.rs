@@ -305,10 +305,13 @@ impl Compiled {
     fn placed(&self, error: Error) -> Error {
         let written = &self.source.written;
         match error.code() {
-            Code::BadValue => written.place(Code::BadValue.because(format!(
-                "{} failed: {error}. Guard it with CASE, nullif or TRY_CAST.",
-                written.excerpt
-            ))),
+            Code::BadValue => {
+                let mut detail = format!("{} failed: {error}", written.excerpt);
+                if !detail.ends_with('.') {
+                    detail.push_str(". Guard it with CASE, nullif or TRY_CAST.");
+                }
+                written.place(Code::BadValue.because(detail))
+            }
             Code::TooLarge => written.place(error),
             _ => error,
         }

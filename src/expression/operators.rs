@@ -9,7 +9,7 @@ use sqlparser::ast::BinaryOperator;
 use super::arithmetic::{self, Arithmetic, on_bits};
 use super::cast::unify;
 use super::compare::{compare, is_distinct, quantified};
-use super::functions::{self, list, pattern, text};
+use super::functions::{self, json, list, pattern, text};
 use super::readings;
 use super::tree::{Comparison, Connective, Difference, ExpressionNode, Operation};
 use super::types::{SqlType, invalid};
@@ -49,6 +49,7 @@ pub fn binary(left: ExpressionNode, operator: &BinaryOperator, right: Expression
         Op::Minus => subtract(left, right),
         Op::Multiply => arithmetic::apply(left, Arithmetic::Multiply, right),
         Op::Divide => arithmetic::apply(left, Arithmetic::Divide, right),
+        Op::MyIntegerDivide => integer_quotient(left, right),
         Op::Modulo => arithmetic::apply(left, Arithmetic::Remainder, right),
         Op::BitwiseAnd => on_bits(left, right, |a, b| a & b),
         Op::BitwiseOr => on_bits(left, right, |a, b| a | b),
@@ -56,6 +57,11 @@ pub fn binary(left: ExpressionNode, operator: &BinaryOperator, right: Expression
         Op::PGBitwiseShiftLeft => on_bits(left, right, |bits, count| bits.wrapping_shl(count as u32)),
         Op::PGBitwiseShiftRight => on_bits(left, right, |bits, count| bits.wrapping_shr(count as u32)),
         Op::PGExp => Err(invalid("^ is not supported. Use power(a, b).")),
+        Op::Arrow => json::part(left, right),
+        Op::LongArrow => json::part_as_text(left, right),
+        Op::StringConcat if left.ty.is_json() || right.ty.is_json() => Err(invalid(
+            "|| does not merge JSON. To join texts, use ->>, or cast to text.",
+        )),
         Op::StringConcat if is_list(&left) || is_list(&right) => list::concatenate(left, right),
         Op::StringConcat => text::concatenate(left, right),
         Op::PGStartsWith => functions::find("starts_with")?.call(vec![left, right]),
@@ -74,12 +80,21 @@ pub fn binary(left: ExpressionNode, operator: &BinaryOperator, right: Expression
     }
 }
 
+/// Hive's `DIV`.
+fn integer_quotient(dividend: ExpressionNode, divisor: ExpressionNode) -> Result<ExpressionNode> {
+    let quotient = arithmetic::apply(dividend, Arithmetic::Divide, divisor)?;
+    match quotient.ty {
+        SqlType::Integer { .. } | SqlType::Null => Ok(quotient),
+        _ => Err(invalid("DIV takes integers. Write trunc(a / b).")),
+    }
+}
+
 pub fn at_most_one(count: ExpressionNode) -> ExpressionNode {
     ExpressionNode::call(vec![count], SqlType::Boolean, |call| {
         call.map(|count: i64| match count {
             ..=1 => Ok(true),
             _ => Err(failure(format!(
-                "a subquery that stands for one value gave {count} rows, where LIMIT 1 or an aggregate would give one"
+                "a subquery that stands for one value gave {count} rows. Add LIMIT 1, or an aggregate."
             ))),
         })
     })

@@ -154,6 +154,7 @@ mod tests {
     use proptest::collection::vec;
     use proptest::prelude::*;
     use proptest::sample::select;
+    use sqlparser::ast::Ident;
 
     use super::*;
     use crate::expression::{Argument, Compiled, Resolver};
@@ -173,14 +174,18 @@ mod tests {
             &self.params
         }
 
-        fn column(&self, parts: &[String]) -> Result<Expr> {
-            let position = NAMES.iter().position(|name| *name == parts[0]).unwrap();
+        fn column(&self, parts: &[Ident]) -> Result<Expr> {
+            let position = NAMES.iter().position(|name| *name == parts[0].value).unwrap();
             let ty = Type::native(self.columns[position].data_type().clone());
             Ok(Expr::column(0, position, &ty))
         }
 
         fn in_aggregate(&self) -> Option<&dyn Resolver> {
             Some(self)
+        }
+
+        fn is_in_statement(&self) -> bool {
+            false
         }
     }
 

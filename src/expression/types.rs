@@ -140,6 +140,10 @@ pub enum SqlType {
     Numeric(Digits),
     Float(Width),
     Text,
+    /// It is stored as text.
+    Json {
+        is_jsonb: bool,
+    },
     Binary,
     /// `has_nanos` where a column with digits past the microsecond went into it.
     Moment {
@@ -158,6 +162,8 @@ pub enum SqlType {
 impl SqlType {
     pub const BIGINT: Self = Self::Integer { digits: 19 };
     pub const DOUBLE: Self = Self::Float(Width::Double);
+    pub const JSON: Self = Self::Json { is_jsonb: false };
+    pub const JSONB: Self = Self::Json { is_jsonb: true };
     pub const DATE: Self = Self::moment(Clock::Date);
     pub const TIMESTAMP: Self = Self::moment(Clock::Timestamp);
     pub const INTERVAL: Self = Self::Interval { is_whole_days: false };
@@ -221,6 +227,10 @@ impl SqlType {
         matches!(self, Self::Integer { .. } | Self::Numeric(_) | Self::Float(_))
     }
 
+    pub fn is_json(&self) -> bool {
+        matches!(self, Self::Json { .. })
+    }
+
     pub fn list_depth(&self) -> usize {
         if let Self::List(item) = self {
             1 + item.list_depth()
@@ -281,6 +291,7 @@ impl SqlType {
     pub fn compared_with(&self, other: &Self) -> Option<Self> {
         use SqlType::*;
         match (self, other) {
+            (Json { .. }, _) | (_, Json { .. }) => None,
             (Text, Integer { .. } | Numeric(_)) | (Integer { .. } | Numeric(_), Text) => Some(Numeric(Digits::UNKNOWN)),
             (Text, known @ (Float(_) | Boolean)) | (known @ (Float(_) | Boolean), Text) => Some(known.clone()),
             (Float(_), number) | (number, Float(_)) if number.is_number() => Some(Self::DOUBLE),
@@ -300,6 +311,8 @@ impl fmt::Display for SqlType {
         f.write_str(match self {
             Self::Null => "null",
             Self::Literal | Self::Text => "text",
+            Self::Json { is_jsonb: false } => "json",
+            Self::Json { is_jsonb: true } => "jsonb",
             Self::Boolean => "boolean",
             Self::Integer { .. } => "bigint",
             Self::Numeric(_) => "numeric",

@@ -46,6 +46,7 @@ pub enum Operator {
     },
     /// `EXTRACT` of this field.
     Extract(String),
+    AtTimeZone,
     /// SQL's own `substring`, which takes no pattern.
     Substring,
     List,

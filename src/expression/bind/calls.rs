@@ -1,21 +1,38 @@
 //! Binds the calls of functions and aggregates.
 
 use sqlparser::ast::{
-    self, CeilFloorKind, DateTimeField, Function, FunctionArg, FunctionArgExpr, FunctionArguments, TrimWhereField,
+    self, CeilFloorKind, DateTimeField, Function, FunctionArg, FunctionArgExpr, FunctionArguments, TimezoneInfo,
+    TrimWhereField,
 };
 
-use super::{Binder, Typed, not_allowed};
+use super::{Binder, Typed, cast, hive};
+use crate::expression::functions::zone;
 use crate::expression::types::invalid;
 use crate::expression::{aggregate, functions};
-use crate::model::Result;
+use crate::model::expr::{Call, Expr};
 use crate::model::operator::Operator;
+use crate::model::{Kind, Result};
+
+/// Whether a `timestamp` comes of a function that gives a `timestamptz` in PostgreSQL.
+#[recursive::recursive]
+fn may_be_instant(expr: &Expr) -> bool {
+    let Some(call) = expr.call().filter(|_| expr.ty.kind() == Kind::Timestamp) else {
+        return false;
+    };
+    match &call.operator {
+        Operator::Cast { .. } => false,
+        Operator::Function(name) if name == "to_timestamp" => true,
+        Operator::Function(name) if name == "date_trunc" && call.operands[1].ty.kind() == Kind::Date => true,
+        _ => call.operands.iter().any(may_be_instant),
+    }
+}
 
 impl Binder<'_> {
     pub(super) fn function(&mut self, call: &Function) -> Result<Typed> {
         let name = call.name.to_string().to_lowercase();
         let list = match &call.args {
             FunctionArguments::List(list) => list,
-            FunctionArguments::Subquery(_) => return Err(not_allowed(&ast::Expr::Function(call.clone()))),
+            FunctionArguments::Subquery(_) => return Err(self.not_allowed(&ast::Expr::Function(call.clone()))),
             FunctionArguments::None => {
                 return Err(invalid(format_args!(
                     "{name} is a word of SQL. If it is a column, put it in double quotes."
@@ -25,7 +42,10 @@ impl Binder<'_> {
         if aggregate::NAMES.contains(&name.as_str()) {
             return self.aggregate(name, call);
         }
-        functions::find(&name)?;
+        let operator = match hive::alias(&name, list.args.len()) {
+            Some(operator) => operator,
+            None => functions::find(&name).map(|_| Operator::Function(name.clone()))?,
+        };
         let plain = |argument| match argument {
             &FunctionArg::Unnamed(FunctionArgExpr::Expr(ref expr)) => Some(expr),
             _ => None,
@@ -38,7 +58,7 @@ impl Binder<'_> {
             || !list.clauses.is_empty()
             || list.duplicate_treatment.is_some();
         match list.args.iter().map(plain).collect::<Option<Vec<_>>>() {
-            Some(arguments) if !has_clause => self.apply(Operator::Function(name), arguments),
+            Some(arguments) if !has_clause => self.apply(operator, arguments),
             _ => Err(invalid(format_args!(
                 "{name} takes plain arguments, and no OVER, FILTER, DISTINCT or ORDER BY."
             ))),
@@ -55,6 +75,7 @@ impl Binder<'_> {
                 Operator::Extract(field.to_string().trim_matches('\'').into()),
                 [&**expr],
             ),
+            AtTimeZone { timestamp, time_zone } => self.at_time_zone(timestamp, time_zone),
             Ceil { expr, field } if field == NO_UNIT => self.apply(function("ceil"), [&**expr]),
             Floor { expr, field } if field == NO_UNIT => self.apply(function("floor"), [&**expr]),
             Position { expr, r#in: text } => self.apply(function("strpos"), [&**text, expr]),
@@ -90,8 +111,21 @@ impl Binder<'_> {
                 let characters = trim_what.as_deref().into_iter().chain(trim_characters.iter().flatten());
                 self.apply(function(name), std::iter::once(&**expr).chain(characters))
             }
-            _ => Err(not_allowed(parsed)),
+            _ => Err(self.not_allowed(parsed)),
         }
+    }
+
+    fn at_time_zone(&mut self, moment: &ast::Expr, name: &ast::Expr) -> Result<Typed> {
+        let mut moment = self.expr(moment)?;
+        let is_from_epoch = |call: &Call| matches!(&call.operator, Operator::Function(name) if name == "to_timestamp");
+        if moment.expr.call().is_some_and(is_from_epoch) {
+            let instant = ast::DataType::Timestamp(None, TimezoneInfo::Tz);
+            moment = self.call(cast(instant), vec![moment])?;
+        } else if may_be_instant(&moment.expr) {
+            return Err(zone::unclear_clock());
+        }
+        let operands = vec![moment, self.expr(name)?];
+        self.call(Operator::AtTimeZone, operands)
     }
 
     fn aggregate(&mut self, name: String, call: &Function) -> Result<Typed> {

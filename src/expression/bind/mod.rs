@@ -1,16 +1,18 @@
 //! Turns a parsed expression into a typed tree, whose names are resolved. A form that is not named here is refused.
 
 mod calls;
+mod hive;
 mod predicates;
+mod rows;
 
 use std::sync::Arc;
 
-use sqlparser::ast::{self, AccessExpr, CastKind, Ident, Subscript, UnaryOperator, ValueWithSpan};
+use sqlparser::ast::{self, AccessExpr, CastKind, ExactNumberInfo, Ident, Subscript, UnaryOperator, ValueWithSpan};
 
 use super::compiler::Compiler;
 use super::parse::too_long;
 use super::tree::ExpressionNode;
-use super::types::invalid;
+use super::types::{SqlType, invalid};
 use super::{columns, literal, operators};
 use crate::model::error::quoted;
 use crate::model::expr::{Call, Expr, ExprKind};
@@ -33,6 +35,11 @@ pub trait Resolver {
     /// What names mean in the arguments of an aggregate. Nothing where there may be none.
     fn in_aggregate(&self) -> Option<&dyn Resolver>;
 
+    /// Whether the expression is a part of a job's `sql`, and not a field of its own.
+    fn is_in_statement(&self) -> bool {
+        true
+    }
+
     /// For a part that a statement binds itself, such as a subquery.
     fn bound(&self, _parsed: &ast::Expr) -> Result<Option<Expr>> {
         Ok(None)
@@ -50,6 +57,7 @@ pub trait Resolver {
 }
 
 /// An expression, and the compiled form from which its type is known.
+#[derive(Clone)]
 pub struct Typed {
     pub expr: Expr,
     pub node: ExpressionNode,
@@ -72,13 +80,6 @@ struct Binder<'a> {
     is_in_aggregate: bool,
     exprs: usize,
     depth: usize,
-}
-
-fn not_allowed(parsed: &ast::Expr) -> Error {
-    invalid(format_args!(
-        "{} is not allowed: an expression works on one row, with no subquery.",
-        quoted(parsed.to_string())
-    ))
 }
 
 pub(super) fn typed(kind: ExprKind, node: ExpressionNode) -> Typed {
@@ -114,6 +115,21 @@ impl Binder<'_> {
         }
     }
 
+    fn not_allowed(&self, parsed: &ast::Expr) -> Error {
+        use ast::Expr::{Exists, Function, InSubquery, Subquery};
+        let shown = quoted(parsed.to_string());
+        if !self.names.is_in_statement()
+            && matches!(parsed, Subquery(_) | Exists { .. } | InSubquery { .. } | Function(_))
+        {
+            return invalid(format_args!(
+                "{shown} has a subquery, which only the field sql takes. Write the job in SQL, or join the other table."
+            ));
+        }
+        invalid(format_args!(
+            "{shown} is not supported. docs/expressions.md lists the forms that are."
+        ))
+    }
+
     fn all<'e>(&mut self, parsed: impl IntoIterator<Item = &'e ast::Expr>) -> Result<Vec<Typed>> {
         parsed.into_iter().map(|parsed| self.expr(parsed)).collect()
     }
@@ -121,7 +137,15 @@ impl Binder<'_> {
     fn call(&mut self, operator: Operator, operands: Vec<Typed>) -> Result<Typed> {
         let (operands, nodes) = operands.into_iter().map(|operand| (operand.expr, operand.node)).unzip();
         let node = self.compiler.call(&operator, nodes)?;
-        Ok(typed(ExprKind::Call(Arc::new(Call { operator, operands })), node))
+        let bound = typed(ExprKind::Call(Arc::new(Call { operator, operands })), node);
+        // A field of a date is stored as an integer, which a statement would divide as one once it is a column.
+        let own_type = match bound.node.ty {
+            _ if bound.node.stored_as.is_none() || !self.names.is_in_statement() => return Ok(bound),
+            SqlType::Numeric(_) => ast::DataType::Numeric(ExactNumberInfo::None),
+            SqlType::Float(_) => ast::DataType::DoublePrecision,
+            _ => return Ok(bound),
+        };
+        self.call(cast(own_type), vec![bound])
     }
 
     fn apply<'e>(&mut self, operator: Operator, operands: impl IntoIterator<Item = &'e ast::Expr>) -> Result<Typed> {
@@ -168,11 +192,20 @@ impl Binder<'_> {
                 self.cast_literal(literal::of_interval(interval)?, to)
             }
             Array(array) => self.apply(Operator::List, &array.elem),
-            Nested(inner)
-            | UnaryOp {
+            Nested(inner) => self.expr(inner),
+            UnaryOp {
                 op: UnaryOperator::Plus,
-                expr: inner,
-            } => self.expr(inner),
+                expr,
+            } => {
+                let operand = self.expr(expr)?;
+                // PostgreSQL reads what has no type yet as a float here.
+                match operand.expr.kind {
+                    ExprKind::Literal(Literal::Null | Literal::Text(_)) => {
+                        self.call(cast(ast::DataType::DoublePrecision), vec![operand])
+                    }
+                    _ => Ok(operand),
+                }
+            }
             UnaryOp {
                 op: UnaryOperator::Not,
                 expr,
@@ -182,6 +215,9 @@ impl Binder<'_> {
                 expr,
             } => self.apply(Operator::Negate, [&**expr]),
             UnaryOp { op, .. } => Err(operators::unsupported(op)),
+            BinaryOp { left, op, right } if rows::is_row(left) => {
+                self.compare_rows(left, &Operator::Binary(op.clone()), &[&**right])
+            }
             BinaryOp { left, op, right } => self.apply(Operator::Binary(op.clone()), [&**left, right]),
             Cast {
                 kind,
@@ -226,7 +262,6 @@ impl Binder<'_> {
                 )
             }
             Function(function) => self.function(function),
-            AtTimeZone { .. } => Err(invalid("AT TIME ZONE is not supported. Add or subtract an interval.")),
             _ => self.predicate(parsed),
         }
     }

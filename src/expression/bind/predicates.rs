@@ -2,6 +2,7 @@
 
 use sqlparser::ast::{self, BinaryOperator, Value, ValueWithSpan};
 
+use super::rows::is_row;
 use super::{Binder, Typed};
 use crate::expression::functions::pattern;
 use crate::expression::types::invalid;
@@ -54,9 +55,20 @@ impl Binder<'_> {
                 compare_op,
                 right,
             } => (quantified(compare_op, false), vec![left, right]),
+            RLike {
+                negated, expr, pattern, ..
+            } => return self.rlike(expr, pattern, *negated),
             _ => return self.function_with_keywords(parsed),
         };
-        let test = self.apply(operator, operands)?;
+        let test = match (&operator, operands.as_slice()) {
+            (Operator::In, [subject, items @ ..]) if is_row(subject) => {
+                self.compare_rows(subject, &Operator::Binary(BinaryOperator::Eq), items)?
+            }
+            (Operator::IsDistinct, [subject, other @ ..]) if is_row(subject) => {
+                self.compare_rows(subject, &operator, other)?
+            }
+            _ => self.apply(operator, operands)?,
+        };
         match parsed {
             IsNotNull(_)
             | IsNotUnknown(_)

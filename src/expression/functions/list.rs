@@ -195,16 +195,31 @@ pub fn subscript(container: ExpressionNode, index: ExpressionNode) -> Result<Exp
                 move |call| value_of_key(call, &key),
             ))
         }
-        _ => {
-            let (list, item) = as_list(container)?;
-            Ok(ExpressionNode::call(vec![list, index.whole_number()?], item, |call| {
-                let lists = call.nullable_reader::<Items>(0);
-                let positions = call.nullable_reader::<i64>(1);
-                let locate = |row| lists(row)?.nth(usize::try_from(positions(row)?).ok()?.checked_sub(1)?);
-                pick(call, items_of(&call.arguments[0]), locate)
-            }))
-        }
+        _ => item_at(container, index, |index, _| usize::try_from(index).ok()?.checked_sub(1)),
     }
+}
+
+/// `position` gives the position from 0 that an index names in a list of some length.
+pub fn item_at(
+    list: ExpressionNode,
+    index: ExpressionNode,
+    position: fn(i64, usize) -> Option<usize>,
+) -> Result<ExpressionNode> {
+    let (list, item) = as_list(list)?;
+    Ok(ExpressionNode::call(
+        vec![list, index.whole_number()?],
+        item,
+        move |call| {
+            let lists = call.nullable_reader::<Items>(0);
+            let indexes = call.nullable_reader::<i64>(1);
+            let locate = |row| {
+                let mut items = lists(row)?;
+                let before = position(indexes(row)?, items.len())?;
+                items.nth(before)
+            };
+            pick(call, items_of(&call.arguments[0]), locate)
+        },
+    ))
 }
 
 fn value_of_key(call: &Call, key: &SqlType) -> Result<ArrayRef> {

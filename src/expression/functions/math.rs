@@ -1,6 +1,7 @@
 //! Functions of numbers. As in PostgreSQL, a `numeric` gives a `numeric`, and an integer is mostly taken as a float.
 
 use super::{Function, exactly, function, powers};
+use crate::expression::arithmetic::{self, Arithmetic};
 use crate::expression::call::Call;
 use crate::expression::literal;
 use crate::expression::tree::{Difference, ExpressionNode};
@@ -14,13 +15,18 @@ pub const FUNCTIONS: &[Function] = &[
     function("abs", 1..=1, abs),
     function("round", 1..=2, |arguments| to_decimals(arguments, Excess::Round)),
     function("trunc", 1..=2, |arguments| to_decimals(arguments, Excess::Truncate)),
-    function("ceil", 1..=1, |arguments| {
-        to_whole(arguments, f64::ceil, |value| value.negated().floor().negated())
+    function("sign", 1..=1, sign),
+    function("mod", 2..=2, |arguments| {
+        let [dividend, divisor] = exactly(arguments);
+        arithmetic::apply(dividend, Arithmetic::Remainder, divisor)
     }),
+    function("ceil", 1..=1, ceil),
+    function("ceiling", 1..=1, ceil),
     function("floor", 1..=1, |arguments| {
         to_whole(arguments, f64::floor, Numeric::floor)
     }),
     function("power", 2..=2, power),
+    function("pow", 2..=2, power),
     function("sqrt", 1..=1, |arguments| {
         inexact(arguments, float_sqrt, powers::sqrt, |whole| whole.div_ceil(2) + 1)
     }),
@@ -30,9 +36,8 @@ pub const FUNCTIONS: &[Function] = &[
     function("ln", 1..=1, |arguments| {
         inexact(arguments, |x| positive(x).map(f64::ln), powers::ln, |_| 2)
     }),
-    function("log10", 1..=1, |arguments| {
-        inexact(arguments, |x| positive(x).map(f64::log10), powers::log10, |_| 2)
-    }),
+    function("log10", 1..=1, log),
+    function("log", 1..=2, log),
     function("isnan", 1..=1, |arguments| {
         Ok(ExpressionNode::call(as_floats(arguments)?, SqlType::Boolean, |call| {
             call.map(|value: f64| Ok(value.is_nan()))
@@ -48,6 +53,11 @@ fn as_floats(numbers: Vec<ExpressionNode>) -> Result<Vec<ExpressionNode>> {
         ))),
     };
     numbers.into_iter().map(as_float).collect()
+}
+
+fn as_numerics(numbers: Vec<ExpressionNode>) -> Result<Vec<ExpressionNode>> {
+    let numeric = SqlType::Numeric(Digits::UNKNOWN);
+    numbers.into_iter().map(|number| number.cast(&numeric)).collect()
 }
 
 fn of_float(
@@ -87,6 +97,15 @@ fn abs(arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
         _ => of_float(arguments, |value| Ok(value.abs()))?,
     };
     Ok(ExpressionNode { difference, ..node })
+}
+
+fn sign(arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
+    let float = |value: f64| f64::from(i8::from(value > 0.0) - i8::from(value < 0.0));
+    to_whole(arguments, float, |value| Numeric::from(value.units.signum() as i64))
+}
+
+fn ceil(arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
+    to_whole(arguments, f64::ceil, |value| value.negated().floor().negated())
 }
 
 fn to_whole(
@@ -174,6 +193,18 @@ fn inexact(
     ))
 }
 
+/// The base is 10, or the first of two arguments.
+fn log(arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
+    if arguments.len() == 1 {
+        return inexact(arguments, |x| positive(x).map(f64::log10), powers::log10, |_| 2);
+    }
+    Ok(ExpressionNode::call(
+        as_numerics(arguments)?,
+        SqlType::Numeric(Digits::rounded(MAX_DIGITS)),
+        |call| call.map2(|base, value| call.grant.check_stop().and_then(|()| powers::log(base, value))),
+    ))
+}
+
 fn float_sqrt(value: f64) -> Result<f64> {
     if value < 0.0 {
         Err(powers::negative_root())
@@ -203,11 +234,7 @@ fn power(arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
             call.map2(float_power)
         }));
     }
-    let numeric = SqlType::Numeric(Digits::UNKNOWN);
-    let operands = arguments
-        .into_iter()
-        .map(|number| number.cast(&numeric))
-        .collect::<Result<Vec<_>>>()?;
+    let operands = as_numerics(arguments)?;
     let whole = match operands[1].value::<Numeric>().map(Numeric::to_f64) {
         Some(exponent) if exponent >= 0.0 => (f64::from(operands[0].ty.digits().whole) * exponent).ceil() as u32,
         _ => MAX_DIGITS,

@@ -1,12 +1,15 @@
 //! The functions that an expression can call, by family. Each checks its arguments' types and gives a node.
 
+mod binary;
 mod choice;
+pub mod json;
 pub mod list;
 mod math;
 pub mod pattern;
 mod powers;
 pub mod text;
 pub mod time;
+pub mod zone;
 
 use std::ops::RangeInclusive;
 
@@ -40,6 +43,7 @@ fn all() -> impl Iterator<Item = &'static Function> {
         choice::FUNCTIONS,
         text::FUNCTIONS,
         pattern::FUNCTIONS,
+        binary::FUNCTIONS,
         math::FUNCTIONS,
         time::FUNCTIONS,
         list::FUNCTIONS,
@@ -58,9 +62,6 @@ pub fn find(name: &str) -> Result<&'static Function> {
 /// What to do in place of a function that other systems have.
 fn way_out(name: &str) -> Option<&'static str> {
     Some(match name {
-        "row_number" | "rank" | "lag" | "lead" => {
-            "There are no windows. For the best row of each key, use order_by with distinct_on."
-        }
         "mean" | "average" => "Use avg.",
         "group_concat" | "listagg" => "Use string_agg(x, ', ').",
         "now" | "today" | "random" | "rand" | "uuid" => {
@@ -69,10 +70,24 @@ fn way_out(name: &str) -> Option<&'static str> {
         "ifnull" | "isnull" | "nvl" => "Use coalesce(a, b).",
         "if" | "iif" => "Write CASE WHEN … THEN … ELSE … END.",
         "year" | "month" | "day" | "hour" | "minute" => "Write EXTRACT(year FROM x), with the field that you need.",
-        "datediff" | "date_diff" | "age" => "Subtract one from the other: b - a.",
-        "dateadd" | "date_add" => "Write x + INTERVAL '1 day', with the interval that you need.",
-        "mod" => "Write a % b.",
-        "log" => "Use ln or log10.",
+        "datediff" | "date_diff" | "age" => "Subtract one from the other. For days, write later::date - earlier::date.",
+        "dateadd" | "date_add" | "add_months" => "Write x + n * INTERVAL '1 day', with the interval that you need.",
+        "date_sub" => "Write x - n * INTERVAL '1 day', with the interval that you need.",
+        "from_unixtime" => "Use to_timestamp(seconds).",
+        "unix_timestamp" => "Write EXTRACT(epoch FROM x).",
+        "date_format" => "Use to_char(x, '%Y-%m-%d'), with a pattern of strftime.",
+        "from_utc_timestamp" => "Write x::timestamptz AT TIME ZONE 'Europe/Oslo'.",
+        "to_utc_timestamp" => "Write x::timestamp AT TIME ZONE 'Europe/Oslo'.",
+        "split" => "Use string_to_array(x, ','), whose delimiter is plain text and whose items count from 1.",
+        "size" => "Use cardinality(list), which is null for null.",
+        "array_contains" => "Write x = ANY(list).",
+        "collect_list" | "collect_set" => "Use array_agg(x), or array_agg(DISTINCT x).",
+        "instr" | "locate" => "Use strpos(text, part).",
+        "regexp_extract" => "Write (regexp_match(x, '(…)'))[1], which is null where nothing matches.",
+        "get_json_object" | "json_extract" => "Write x -> 'a' ->> 'b' for the path $.a.b.",
+        "sha2" => "Write encode(sha256(x), 'hex').",
+        "pmod" => "Write (a % b + b) % b.",
+        "row" => "Leave the word out: (a, b) = (c, d).",
         _ => return None,
     })
 }

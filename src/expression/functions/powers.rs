@@ -6,10 +6,10 @@ use std::f64::consts::LOG10_E;
 use arrow::datatypes::i256;
 use dashu_float::DBig;
 
-use crate::expression::values::failure;
 use crate::expression::values::numeric::{
     Excess, GROUP_DIGITS, MAX_DIGITS, Numeric, SIGNIFICANT_DIGITS, too_many_digits,
 };
+use crate::expression::values::{division_by_zero, failure};
 use crate::model::{Error, Result};
 
 /// The digits with which a result is computed before it is rounded to at most 38.
@@ -98,6 +98,15 @@ pub fn ln(value: Numeric) -> Result<Numeric> {
 pub fn log10(value: Numeric) -> Result<Numeric> {
     let magnitude = ln_magnitude(value)?;
     narrowed(widened(value).log10(), decimals(magnitude, value.scale))
+}
+
+pub fn log(base: Numeric, value: Numeric) -> Result<Numeric> {
+    let magnitude = ln_magnitude(value)? - ln_magnitude(base)?;
+    if base.compare(ONE).is_eq() {
+        return Err(division_by_zero());
+    }
+    let quotient = widened(value).ln() / widened(base).ln();
+    narrowed(quotient, decimals(magnitude, value.scale.max(base.scale)))
 }
 
 pub fn power(base: Numeric, exponent: Numeric) -> Result<Numeric> {

@@ -4,13 +4,15 @@ pub mod calendar;
 pub mod float;
 pub mod float_sum;
 pub mod interval;
+pub mod json;
 pub mod list;
 pub mod numeric;
 
 use crate::model::error::quoted;
 use crate::model::{Code, Error};
 
-/// An error in one row's value. `cause` is a clause, to which the expression and a way out are added later.
+/// An error in one row's value. `cause` is a clause, to which the expression is added later. So is a way out, unless
+/// it ends with a sentence that gives its own.
 pub fn failure(cause: impl Into<String>) -> Error {
     Code::BadValue.because(cause)
 }

@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::cell::Cell;
 
-use sqlparser::ast::Expr;
+use sqlparser::ast::{BinaryOperator, DateTimeField, Expr, Interval};
 use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
@@ -66,6 +66,27 @@ impl Postgres {
             _ => parsed,
         }
     }
+}
+
+/// TPC-DS writes `(day + 30 days)`. Without the parenthesis, `days` would name a column of the result.
+fn has_days_next(parser: &Parser) -> bool {
+    let next = |position: usize| &parser.peek_nth_token_ref(position).token;
+    matches!(parser.get_current_token().token, Token::Plus | Token::Minus)
+        && matches!(next(0), Token::Number(..))
+        && matches!(next(1), Token::Word(word) if word.keyword == Keyword::DAYS)
+        && *next(2) == Token::RParen
+}
+
+fn parse_days(parser: &mut Parser) -> Result<Expr, ParserError> {
+    let count = parser.parse_value()?;
+    parser.advance_token();
+    Ok(Expr::Interval(Interval {
+        value: Box::new(Expr::Value(count)),
+        leading_field: Some(DateTimeField::Day),
+        leading_precision: None,
+        last_field: None,
+        fractional_seconds_precision: None,
+    }))
 }
 
 macro_rules! as_in_sqlparser {
@@ -136,14 +157,23 @@ impl Dialect for Postgres {
         }
     }
 
-    fn parse_prefix(&self, _: &mut Parser) -> Option<Result<Expr, ParserError>> {
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
         self.attempts_left.set(self.attempts_left.get().saturating_sub(1));
-        (self.attempts_left.get() == 0).then_some(Err(ParserError::RecursionLimitExceeded))
+        if self.attempts_left.get() == 0 {
+            return Some(Err(ParserError::RecursionLimitExceeded));
+        }
+        has_days_next(parser).then(|| parse_days(parser))
     }
 
-    /// The right operand of `IS DISTINCT FROM` ends before `AND` and `OR`.
+    /// The right operand of `IS DISTINCT FROM` ends before `AND` and `OR`. `DIV` is Hive's.
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
-        let form = if parser.parse_keywords(&[Keyword::IS, Keyword::DISTINCT, Keyword::FROM]) {
+        let form: fn(Box<Expr>, Box<Expr>) -> Expr = if parser.parse_keyword(Keyword::DIV) {
+            |left, right| Expr::BinaryOp {
+                left,
+                op: BinaryOperator::MyIntegerDivide,
+                right,
+            }
+        } else if parser.parse_keywords(&[Keyword::IS, Keyword::DISTINCT, Keyword::FROM]) {
             Expr::IsDistinctFrom
         } else if parser.parse_keywords(&[Keyword::IS, Keyword::NOT, Keyword::DISTINCT, Keyword::FROM]) {
             Expr::IsNotDistinctFrom

@@ -39,7 +39,7 @@ pub const COLUMNS: [Column; 14] = [
 ];
 
 /// Leaves, with `;` between them. `c` is a small count, `p` a regular expression, `k` a pattern of LIKE, `e` a
-/// field and `u` a unit of time.
+/// field, `u` a unit of time, `w` a time zone, `x` a timestamp to convert, `j` JSON and `y` a key or an index of that.
 fn leaves(ty: char) -> &'static str {
     match ty {
         'i' => "i1;i1;i1;i2;0;1;2;7;10;(-3);2147483647;9223372036854775807;NULL::bigint",
@@ -65,6 +65,19 @@ fn leaves(ty: char) -> &'static str {
             "year;month;day;hour;minute;second;milliseconds;microseconds;epoch;dow;isodow;doy;week;quarter;isoyear;decade;century;millennium"
         }
         'u' => "year;month;day;hour;minute;second;milliseconds;week;quarter;decade;century;millennium",
+        'w' => {
+            "'Europe/Berlin';'America/New_York';'Australia/Lord_Howe';'Etc/GMT+5';'utc';INTERVAL '-90 minutes';\
+             (CASE WHEN b1 THEN 'Asia/Kathmandu' WHEN NOT b1 THEN 'America/Santiago' END)"
+        }
+        'x' => {
+            "s1;s2;TIMESTAMP '2026-03-29 02:30';TIMESTAMP '2026-10-25 02:30';TIMESTAMP '2026-11-01 01:30';\
+             TIMESTAMP '2400-03-26 02:30';TIMESTAMP '9000-07-01'"
+        }
+        'j' => {
+            r#"'{"a": 1, "a": [1.50, null, {"b" : 1e2}], "": "\u00e9\n"}'::json;' [[1,2], "a", -0, true] '::json;
+            '{"bb":{"a":null},"a":["x\"",{}],"12":1.5e1}'::jsonb;'[{"a": "b"}, 2]'::jsonb;'"a"'::json;'5'::jsonb;NULL::json"#
+        }
+        'y' => "'a';'a';'bb';'';'0';0;1;2;(-1);(-9);t2;i1::int",
         'o' => "=;<>;<;<=;>;>=;!=",
         other => panic!("no type {other}"),
     }
@@ -78,6 +91,7 @@ fn forms(ty: char) -> &'static str {
             "{i} + {i};{i} - {i};{i} * {i};{i} / {i};{i} % {i};- {i};abs({i});{m}::bigint;{m}::integer;{m}::smallint;\
              {t}::bigint;{b}::int;{d} - {d};length({t});char_length({t});octet_length({t});strpos({t}, {t});ascii({t});\
              position({t} IN {t});levenshtein({t}, {t});array_length({l}, {c});cardinality({l});{i} & {i};{i} | {i};\
+             mod({i}, {i});({i}) DIV ({i})=>({0}) / ({1});instr({t}, {t})=>strpos({0}, {1});if({b}, {i}, {i})=>CASE WHEN {0} THEN {1} ELSE {2} END;\
              TRY_CAST({t} AS integer)=>CASE WHEN pg_input_is_valid({0}, 'integer') THEN CAST({0} AS integer) END"
         }
         'n' => {
@@ -85,12 +99,14 @@ fn forms(ty: char) -> &'static str {
              {m}::numeric(12,3);CAST({m} AS decimal(5));{t}::numeric;round({n});round({n}, {c});round({i}, {c});trunc({n});\
              trunc({n}, {c});ceil({n});floor({n});sqrt({n});exp({n});ln({n});log10({n});power({n}, {c});power({n}, {n});\
              EXTRACT({e} FROM {s});EXTRACT({e} FROM {d});EXTRACT({e} FROM {z});EXTRACT({e} FROM {v});EXTRACT({e} FROM {h});\
+             sign({n});ceiling({n});mod({n}, {i});log({n});log({n}, {n});year({d})=>EXTRACT(year FROM {0});\
              coalesce({i}, {n});greatest({n}, {i});nullif({i}, {n})"
         }
         'f' => {
             "{f} + {m};{m} - {f};{f} * {m};{m} / {f};- {f};abs({f});{m}::float;{m}::real;{t}::float;round({f});round({i});\
              trunc({f});ceil({f});floor({i});sqrt({f});sqrt({i});exp({f});ln({f});log10({i});power({f}, {m});power({i}, {c});\
-             date_part('{e}', {s});date_part('{e}', {v});date_part('{e}', {d});coalesce({m}, {f});least({f}, {m})"
+             date_part('{e}', {s});date_part('{e}', {v});date_part('{e}', {d});coalesce({m}, {f});least({f}, {m});\
+             sign({f});sign({i});pow({i}, {c});log({i});+ '1.5'"
         }
         't' => {
             r"{t} || {t};{t} || {m};{d} || {t};{m}::text;{b}::text;{d}::text;{v}::text;{l}::text;{t}::varchar(3);upper({t});
@@ -100,6 +116,9 @@ fn forms(ty: char) -> &'static str {
             replace({t}, {t}, {t});translate({t}, {t}, {t});repeat({t}, {c});reverse({t});chr({c} + 65);
             regexp_replace({t}, {p}, {t});regexp_replace({t}, {p}, '<\1\&$1>', 'g');regexp_replace({t}, {p}, '-', 'gin');
             ({l})[{c}];array_to_string({l}, {t});array_to_string({l}, '+', {t});
+            md5({t});encode(sha256({t}), 'hex')=>encode(sha256(convert_to({0}, 'UTF8')), 'hex');({t})::char(3)::text;
+            encode(repeat({t}, 19), 'base64')=>encode(convert_to(repeat({0}, 19), 'UTF8'), 'base64');
+            {j}::text;{j}::jsonb::text;{j} ->> {y};({j} -> {y})::text;{j} -> {y} ->> {y};({l}) ->> ({c})=>to_json({0}) ->> ({1});
             to_char({s}, '%Y-%m %H:%M')=>to_char({0}, 'YYYY-MM HH24:MI')"
         }
         'b' => {
@@ -111,6 +130,8 @@ fn forms(ty: char) -> &'static str {
              {t} ~ {p};{t} !~* {p};{b} = {t} ~ {p};regexp_like({t}, {p}, 'i');starts_with({t}, {t});{l} @> {l};{l} && {l};{t}::boolean;\
              ends_with({t}, {t})=>starts_with(reverse({0}), reverse({1}));isnan({f})=>(({0}) = 'NaN');\
              array_has({l}, {t})=>(array_remove({0}, NULL) @> CASE WHEN ({1}) IS NOT NULL THEN ARRAY[{1}] END);\
+             ({i}, {t}) {o} ({i}, {t});({c}, {c}, {m}) {o} ({c}, {c}, {m});({c}, {b}) NOT IN (({c}, {b}), ({c}, {b}));\
+             ({c}, {b}) IS DISTINCT FROM ({c}, {b});(({t}) NOT RLIKE {p})=>(({0}) !~ {1});\
              ({d}) + ({v}) {o} {s};({d}) - ({v}) {o} '2026-01-24 01:00'"
         }
         'd' => {
@@ -120,9 +141,12 @@ fn forms(ty: char) -> &'static str {
         's' => {
             "{s} + {v};{s} - {v};{v} + {s};(({d}) + ({v}))::timestamp;{d} + {h};{d}::timestamp;{z}::timestamp;{t}::timestamp;\
              {s}::timestamp(0);date_trunc('{u}', {s});date_trunc('{u}', {d})::timestamp;coalesce({d}, {s});\
-             to_timestamp({m})::timestamp;({s})::text::timestamp"
+             to_timestamp({m})::timestamp;({s})::text::timestamp;\
+             ({z}) AT TIME ZONE {w};{x}::timestamptz AT TIME ZONE {w};to_timestamp({c}) AT TIME ZONE {w}"
         }
-        'z' => "{z} + {v};{z} - {v};{s}::timestamptz;{d}::timestamptz;date_trunc('{u}', {z});greatest({z}, {s})",
+        'z' => {
+            "{z} + {v};{z} - {v};{s}::timestamptz;{d}::timestamptz;date_trunc('{u}', {z});greatest({z}, {s});{x} AT TIME ZONE {w}"
+        }
         'h' => "{h} + {v};{h} - {v};{s}::time;{h}::time(0)",
         'v' => {
             "{s} - {s};{z} - {z};{s} - {d};{h} - {h};{v} + {v};{v} - {v};- {v};{v} * {m};{i} * {v};{v} / {m};({v})::text::interval"

@@ -153,7 +153,7 @@ fn ask_joind(client: &Client, expressions: &mut [(&str, Found)], ids: &[usize]) 
 
 /// Whether the last digits of a `numeric` may be rounded once more, to fit 38.
 fn is_inexact(expression: &str) -> bool {
-    ["/", "avg", "sqrt", "exp", "ln", "log10", "power"]
+    ["/", "avg", "sqrt", "exp", "ln", "log", "pow"]
         .iter()
         .any(|operation| expression.contains(operation))
 }
