@@ -56,7 +56,12 @@ pub fn node(position: usize, column: &Type) -> ExpressionNode {
         }
         _ => None,
     };
-    let node = ExpressionNode::call(vec![stored], ty, |call| import(&call.arguments[0], call.grant));
+    let is_rounded = ty.digits().is_rounded;
+    let node = ExpressionNode::call(vec![stored], ty, move |call| match call.arguments[0].data_type() {
+        // See `Compiled::reads_text_of`.
+        DataType::Utf8 if is_rounded => call.map(|text: &str| Numeric::parse(text, Excess::Round)),
+        _ => import(&call.arguments[0], call.grant),
+    });
     ExpressionNode { plain, ..node }.cheap()
 }
 

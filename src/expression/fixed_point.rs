@@ -191,6 +191,7 @@ impl<W: Word> Units<W> {
     fn of_array(array: &ArrayRef) -> Option<Self> {
         let values = match array.as_primitive_opt::<Decimal128Type>() {
             Some(decimals) => W::of_decimals(decimals.values())?,
+            None if *array.data_type() == DataType::Utf8 => return None,
             None => {
                 let integers = cast(array, &DataType::Int64).ok()?;
                 W::of_integers(integers.as_primitive::<Int64Type>().values())

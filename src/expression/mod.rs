@@ -37,6 +37,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, new_empty_array};
 use arrow::datatypes::{DataType, i256};
+use sqlparser::ast::BinaryOperator;
 
 pub use self::accumulator::Accumulator;
 pub use self::bind::Resolver;
@@ -56,6 +57,7 @@ use self::types::SqlType;
 use crate::formats::arrays;
 use crate::formats::value::conform::conform;
 use crate::model::expr::{Expr, Expression};
+use crate::model::operator::Operator;
 use crate::model::{Code, Error, Result, limits};
 use crate::runtime::stop::Stop;
 
@@ -136,6 +138,21 @@ impl Compiled {
                 data: kernel::layout(&fold.start.ty),
             }),
         })
+    }
+
+    /// Whether that argument is better given as its text. A rounded `numeric` has its own count of decimals only
+    /// there, and the decimals of what is computed from it follow from that count.
+    pub fn reads_text_of(&self, column: &Expr) -> bool {
+        use BinaryOperator::{And, Minus, Multiply, Or, Plus};
+        let goes_by_value = |operator: &Operator| match operator {
+            Operator::Binary(And | Or | Plus | Minus | Multiply) => true,
+            Operator::Binary(other) => operators::comparison(other).is_some(),
+            other => matches!(other, Operator::Not | Operator::IsNull | Operator::Between),
+        };
+        let body = &self.source.body;
+        column.ty.spelled
+            && SqlType::of_column(&column.ty).digits().is_rounded
+            && (body.ty.data != DataType::Boolean || body.calls(|operator| !goes_by_value(operator)))
     }
 
     /// The partial aggregate that gives a state of this expression.

@@ -6,6 +6,7 @@ use super::columns;
 use super::tree::ExpressionNode;
 use super::types::SqlType;
 use crate::formats::value::conform::stored_type;
+use crate::model::column::Computed;
 use crate::model::{Result, Type};
 
 pub fn exported_type(node: &ExpressionNode) -> DataType {
@@ -22,7 +23,15 @@ pub fn result_type(node: &ExpressionNode) -> Result<Type> {
     // Values that differ in their count of decimals are each shown with their own.
     let has_own_decimals =
         matches!(node.ty, SqlType::Numeric(digits) if !digits.is_uniform) && node.stored_as.is_none();
+    let computed = match node.ty {
+        _ if node.stored_as.is_some() => None,
+        // The other parts of a union may have longer constants in the same column.
+        SqlType::Integer { digits } if !node.columns().is_empty() => Some(Computed::Integer { digits }),
+        SqlType::Numeric(digits) if digits.is_rounded => Some(Computed::Rounded),
+        _ => None,
+    };
     Ok(Type {
+        computed,
         spelled: has_own_decimals,
         reads_as: cells.and_then(|cells| cells.reads_as.clone()),
         doubts: cells.map(|cells| cells.doubts.clone()).unwrap_or_default(),

@@ -6,6 +6,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 
 use super::values::float::Width;
 use super::values::numeric::{Excess, MAX_DIGITS, Numeric, SIGNIFICANT_DIGITS};
+use crate::model::column::Computed;
 use crate::model::{Code, Error, Kind, Type};
 
 /// An error in an expression's text or types.
@@ -61,6 +62,11 @@ impl Digits {
 
     pub fn precision(self) -> u32 {
         (self.whole + self.scale).clamp(1, MAX_DIGITS)
+    }
+
+    /// Whether no value can need more digits than there are. The other methods stop counting at the limit.
+    pub fn surely_fit(self) -> bool {
+        self.is_uniform && self.whole + self.scale < MAX_DIGITS
     }
 
     pub fn excess(self) -> Excess {
@@ -184,6 +190,11 @@ impl SqlType {
             DataType::Timestamp(TimeUnit::Nanosecond, _) | DataType::Time64(TimeUnit::Nanosecond)
         );
         let (whole, scale) = ty.exact_digits().map_or((0, 0), |digits| (digits.whole, digits.scale));
+        match (&ty.data, ty.computed) {
+            (DataType::Int64, Some(Computed::Integer { digits })) => return Self::Integer { digits },
+            (DataType::Decimal128(..), Some(Computed::Rounded)) => return Self::Numeric(Digits::rounded(whole.into())),
+            _ => {}
+        }
         match (&ty.data, ty.kind()) {
             (DataType::Null, _) => Self::Null,
             (DataType::Utf8, _) => Self::Text,

@@ -98,6 +98,18 @@ pub struct Type {
     /// The notation of the segments that hold it as text, whose doubt other segments have settled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub settled: Option<Notation>,
+    /// Within a job, for a column that an expression gave.
+    #[serde(skip)]
+    pub computed: Option<Computed>,
+}
+
+/// What an expression knew of its numbers beyond their type, so that the next one takes them as it would inline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Computed {
+    /// Of at most this many digits, as a count is.
+    Integer { digits: u32 },
+    /// Quotients and the like, whose last digits may be rounded once more.
+    Rounded,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -132,6 +144,7 @@ impl Type {
             doubts: Vec::new(),
             convention: None,
             settled: None,
+            computed: None,
         }
     }
 
@@ -140,6 +153,7 @@ impl Type {
         Self {
             spelled: self.spelled,
             digits: self.digits,
+            computed: self.computed,
             ..Self::native(self.data.clone())
         }
     }
@@ -229,6 +243,7 @@ impl Type {
             doubts: mixed.doubts,
             convention: mixed.convention,
             settled: mixed.settled,
+            computed: self.computed.zip(other.computed).map(|(own, others)| own.max(others)),
             empty: false,
             uuid: self.uuid && other.uuid,
             postgres: self.postgres.clone().filter(|_| self.postgres == other.postgres),

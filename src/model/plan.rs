@@ -370,7 +370,9 @@ impl Plan {
     }
 
     pub fn columns(&self) -> Vec<Column> {
-        self.select.iter().map(Named::to_column).collect()
+        let mut columns = Vec::from_iter(self.select.iter().map(Named::to_column));
+        columns.iter_mut().for_each(|column| column.ty.computed = None);
+        columns
     }
 
     /// The columns of the result's files. Those of `partition_by` are in the names of the folders instead.

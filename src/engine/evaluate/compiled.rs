@@ -202,6 +202,7 @@ fn text_definition(expr: &Expr, stop: &Stop) -> Result<Option<Definition>> {
 
 pub fn arguments_of(compiled: &Compiled) -> Vec<Slot> {
     let slot = |argument| match argument {
+        Argument::Expr(expr) if compiled.reads_text_of(expr) => Slot::text(expr),
         Argument::Expr(expr) => Slot::value(expr),
         Argument::State(state) => Slot::State(state),
     };
