@@ -157,7 +157,18 @@ fn integers(left: ExpressionNode, operator: Arithmetic, right: ExpressionNode) -
             Arithmetic::Remainder => call.map2(|a: i64, b| Ok(a.wrapping_rem(divisor(b)?))),
         },
     );
-    shortcuts::arithmetic(node, operator.on_fixed_points())
+    with_shortcut(node, operator, digits < SqlType::BIGINT.digits().whole)
+}
+
+/// A sum or a product whose digits `surely_fit` cannot fail.
+fn with_shortcut(node: ExpressionNode, operator: Arithmetic, surely_fit: bool) -> ExpressionNode {
+    let operator = operator.on_fixed_points();
+    let node = shortcuts::arithmetic(node, operator);
+    if surely_fit && operator.is_some() {
+        node.cheap()
+    } else {
+        node
+    }
 }
 
 fn numerics(left: ExpressionNode, operator: Arithmetic, right: ExpressionNode) -> Result<ExpressionNode> {
@@ -175,7 +186,7 @@ fn numerics(left: ExpressionNode, operator: Arithmetic, right: ExpressionNode) -
             Arithmetic::Remainder => call.map2(Numeric::remainder),
         },
     );
-    Ok(shortcuts::arithmetic(node, operator.on_fixed_points()))
+    Ok(with_shortcut(node, operator, digits.surely_fit()))
 }
 
 fn floats(left: ExpressionNode, operator: Arithmetic, right: ExpressionNode, width: Width) -> Result<ExpressionNode> {

@@ -346,6 +346,23 @@ mod tests {
     }
 
     #[test]
+    fn only_what_cannot_fail_counts_as_cheap() {
+        let table = Table::random(0);
+        for (sql, is_cheap) in [
+            ("price * (1 - rate) > small + 1", true),
+            ("substring('abc' FROM small FOR 2) IN ('a', 'b')", true),
+            ("substring('abc' FROM 1 FOR small) = 'a'", false),
+            ("due <= DATE '1998-12-01' - INTERVAL '90' day (3)", true),
+            ("price * price * price > 0", false),
+            ("small * small > 0", false),
+            ("big + 1 > 0", false),
+            ("price / 2 > 0", false),
+        ] {
+            assert_eq!(table.compile(sql).is_cheap(), is_cheap, "{sql}");
+        }
+    }
+
+    #[test]
     fn usual_arithmetic_and_filters_have_a_shortcut() {
         let table = Table::random(0);
         for sql in [

@@ -7,6 +7,7 @@ use std::thread::{self, ThreadId};
 use arrow::array::{ArrayRef, Scalar};
 use arrow::compute::kernels::comparison;
 use indexmap::IndexMap;
+use memchr::memmem::Finder;
 use parking_lot::Mutex;
 use regex::{Captures, Regex, RegexBuilder};
 
@@ -46,6 +47,18 @@ pub fn like(
             .map(|text| find("lower")?.call(vec![text]))
             .collect::<Result<_>>()?;
     }
+    if let Some(parts) = operands[1].value::<&str>().and_then(parts_in_order) {
+        operands.truncate(1);
+        let node = ExpressionNode::call(operands, SqlType::Boolean, move |call| {
+            call.map(|text: &str| {
+                let after = |start: usize, part: &Finder| {
+                    Some(start + part.find(&text.as_bytes()[start..])? + part.needle().len())
+                };
+                Ok(parts.iter().try_fold(0, after).is_some())
+            })
+        });
+        return Ok(node.cheap());
+    }
     let is_short = (operands[1].value::<&str>()).is_some_and(|pattern| pattern.len() <= SHORT_PATTERN_BYTES);
     let node = ExpressionNode::call(operands, SqlType::Boolean, |call| {
         let subjects = call.full(0)?;
@@ -56,6 +69,13 @@ pub fn like(
         Ok(Arc::new(matched.map_err(|_| failure("a pattern of LIKE is too long"))?))
     });
     Ok(if is_short { node.cheap() } else { node })
+}
+
+/// The texts that a pattern such as `%a%b%` seeks. Arrow would compile a regular expression of it for each batch.
+fn parts_in_order(pattern: &str) -> Option<Vec<Finder<'static>>> {
+    let inner = pattern.strip_prefix('%')?.strip_suffix('%')?;
+    let is_plain = inner.contains('%') && !inner.contains(['_', LIKE_ESCAPE]) && pattern.len() <= SHORT_PATTERN_BYTES;
+    is_plain.then(|| inner.split('%').map(|part| Finder::new(part).into_owned()).collect())
 }
 
 /// The pattern as Arrow reads it: a backslash, and nothing else, takes away the meaning of the next character.

@@ -309,7 +309,8 @@ fn substr(mut arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
     fn from(text: &str, start: i64) -> &str {
         &text[offset(text, start.max(1) - 1)..]
     }
-    Ok(ExpressionNode::call(operands, SqlType::Text, |call| {
+    let cannot_fail = (operands.get(2)).is_none_or(|length| matches!(length.value::<i64>(), Some(0..)));
+    let node = ExpressionNode::call(operands, SqlType::Text, |call| {
         if call.arguments.len() == 2 {
             return call.map2(|text, start| Ok(from(text, start)));
         }
@@ -323,7 +324,8 @@ fn substr(mut arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
                 start.saturating_add(length).saturating_sub(start.max(1)).max(0),
             ))
         })
-    }))
+    });
+    Ok(if cannot_fail { node.cheap() } else { node })
 }
 
 /// As [`str::find`], which takes longer to set up than to search a short text.

@@ -60,7 +60,7 @@ fn leaves(ty: char) -> &'static str {
         }
         'l' => "ARRAY['a', 'b'];ARRAY['', NULL, 'a b'];'{a,Graz}'::text[];NULL::text[]",
         'p' => r"'a';'^.';'[a-z]+';'(a)|(b)';'b*';'(.)(r)?';'.$';'\s';'';'x.y';'[0-9]{2}'",
-        'k' => r"'%';'_a%';'G%';'%\%%';'%a_';'x_y';'z%';'%\\%';'\G%';t2",
+        'k' => r"'%';'_a%';'G%';'%\%%';'%a_';'%a%b%';'%r%%z%';'%,%,%,%';'x_y';'z%';'%\\%';'\G%';t2",
         'e' => {
             "year;month;day;hour;minute;second;milliseconds;microseconds;epoch;dow;isodow;doy;week;quarter;isoyear;decade;century;millennium"
         }
