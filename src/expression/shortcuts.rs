@@ -154,6 +154,7 @@ mod tests {
     use proptest::collection::vec;
     use proptest::prelude::*;
     use proptest::sample::select;
+    use sqlparser::ast::Ident;
 
     use super::*;
     use crate::expression::{Argument, Compiled, Resolver};
@@ -173,14 +174,18 @@ mod tests {
             &self.params
         }
 
-        fn column(&self, parts: &[String]) -> Result<Expr> {
-            let position = NAMES.iter().position(|name| *name == parts[0]).unwrap();
+        fn column(&self, parts: &[Ident]) -> Result<Expr> {
+            let position = NAMES.iter().position(|name| *name == parts[0].value).unwrap();
             let ty = Type::native(self.columns[position].data_type().clone());
             Ok(Expr::column(0, position, &ty))
         }
 
         fn in_aggregate(&self) -> Option<&dyn Resolver> {
             Some(self)
+        }
+
+        fn is_in_statement(&self) -> bool {
+            false
         }
     }
 
@@ -337,6 +342,23 @@ mod tests {
             let [listed, _] = table.both_ways(&format!("big IN ({})", items.join(", ")));
             let [_, compared] = table.both_ways(&comparisons);
             prop_assert_eq!(listed, compared);
+        }
+    }
+
+    #[test]
+    fn only_what_cannot_fail_counts_as_cheap() {
+        let table = Table::random(0);
+        for (sql, is_cheap) in [
+            ("price * (1 - rate) > small + 1", true),
+            ("substring('abc' FROM small FOR 2) IN ('a', 'b')", true),
+            ("substring('abc' FROM 1 FOR small) = 'a'", false),
+            ("due <= DATE '1998-12-01' - INTERVAL '90' day (3)", true),
+            ("price * price * price > 0", false),
+            ("small * small > 0", false),
+            ("big + 1 > 0", false),
+            ("price / 2 > 0", false),
+        ] {
+            assert_eq!(table.compile(sql).is_cheap(), is_cheap, "{sql}");
         }
     }
 
