@@ -21,6 +21,7 @@ import searches
 import speed
 import tables
 import tasks
+import tpc
 import turns
 from kinds_joins import KINDS
 
@@ -29,6 +30,8 @@ SUITES = [
     "ordinary",
     "kinds",
     "orders",
+    "tpch",
+    "tpcds",
     "growth",
     "cores",
     "command",
@@ -51,7 +54,10 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--only", default="", help="a regular expression that picks lines of the tables")
     parser.add_argument("--peers", default="polars,duckdb,chdb,datafusion", help="a path names another joind")
-    parser.add_argument("--time-limit", type=int, default=60, help="the seconds that a run of growth may take")
+    parser.add_argument(
+        "--time-limit", type=int, default=60, help="the seconds that a run of growth or a TPC query may take"
+    )
+    parser.add_argument("--steps", action="store_true", help="print the steps of each TPC query")
     parser.add_argument("--chart", type=Path, help="where to draw the cold times")
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
@@ -67,6 +73,11 @@ def main() -> None:
         comparison.run(kinds_tables.make(options.work, scale), KINDS, options.runs, options.only, peers, ways)
     if "orders" in options.suites:
         orders.run(orders.make(options.work, scale), options.runs, options.only, peers)
+    queries = tpc.Options(options.runs, options.only, peers, options.time_limit, options.steps)
+    if "tpch" in options.suites:
+        tpc.tpch(options.work, scale, queries)
+    if "tpcds" in options.suites:
+        tpc.tpcds(options.work, scale, queries)
     if "growth" in options.suites:
         growth.run(options.work, scale, options.runs, options.only, peers, options.time_limit)
     if "cores" in options.suites:

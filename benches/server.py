@@ -46,6 +46,12 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+class Refusal(Exception):
+    def __init__(self, problem: bytes) -> None:
+        super().__init__(problem)
+        self.detail = str(json.loads(problem)["detail"])
+
+
 class Server:
     def __init__(
         self,
@@ -87,7 +93,8 @@ class Server:
         link.request(method, path, body if isinstance(body, bytes | None) else json.dumps(body))
         answer = link.getresponse()
         content = answer.read()
-        assert answer.status < 300, content
+        if answer.status >= 300:
+            raise Refusal(content)
         return json.loads(content) if answer.getheader("content-type") == "application/json" else content
 
     def upload(self, name: str, suffix: str = "csv") -> None:
@@ -115,6 +122,9 @@ class Server:
 
     def peak(self) -> int:
         return status(self.process.pid, "VmHWM")
+
+    def forget_peak(self) -> None:
+        Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
 
 
 def builds_among(peers: list[str]) -> dict[str, str]:
