@@ -22,6 +22,10 @@ pub const VALUES_ROWS: usize = 5_000;
 pub const RELATIONS: usize = 20_000;
 /// In the plan of one statement, counted as its relations are.
 pub const JOINS: usize = 500;
+/// Relations of one statement that each stand on the next.
+pub const PLAN_DEPTH: usize = 1_000;
+/// `SELECT` in one statement.
+pub const SELECTS: usize = 1_000;
 /// Datasets in all of a job's unions together.
 pub const STACKED_DATASETS: usize = 10_000;
 /// Rules in one join's `otherwise`.

@@ -57,17 +57,17 @@ pub fn start(parsed: &ast::Expr) -> Location {
 /// before twice are refused before any work goes with their size.
 pub fn check_size(root: &Relation) -> Result<()> {
     let (mut relations, mut joins) = (0, 0);
-    let mut pending = vec![root];
-    while let Some(relation) = pending.pop() {
+    let mut pending = vec![(root, 1)];
+    while let Some((relation, depth)) = pending.pop() {
         relations += 1;
         joins += usize::from(matches!(relation, Relation::Join(_)));
-        if relations > limits::RELATIONS || joins > limits::JOINS {
+        if relations > limits::RELATIONS || joins > limits::JOINS || depth > limits::PLAN_DEPTH {
             return Err(Code::TooLarge.because(
-                "The SQL comes to more than 500 joins or 20,000 steps, where a WITH query counts each time that it is \
-                 used. Store a part of it first, with save_as.",
+                "The SQL comes to more than 500 joins, 20,000 steps or 1,000 steps in a row, where a WITH query counts \
+                 each time that it is used. Store a part of it first, with save_as.",
             ));
         }
-        pending.extend(relation.children());
+        pending.extend(relation.children().into_iter().map(|child| (child, depth + 1)));
     }
     Ok(())
 }

@@ -25,6 +25,15 @@ pub struct Items {
     pub scope: Scope,
 }
 
+/// Whether a join gives the same for each left row, whatever other rows and columns its left side has.
+fn goes_by_left_rows(join: &ast::Join) -> bool {
+    use ast::JoinOperator::{CrossJoin, Inner, Join, Left, LeftOuter};
+    match &join.join_operator {
+        Join(on) | Inner(on) | Left(on) | LeftOuter(on) => matches!(on, ast::JoinConstraint::On(_)),
+        other => matches!(other, CrossJoin(_)),
+    }
+}
+
 impl Context<'_> {
     pub fn from(self, select: &ast::Select) -> Result<Items> {
         let mut items: Vec<Source> = Vec::new();
@@ -59,7 +68,13 @@ impl Context<'_> {
         };
         let mut all = std::mem::take(items).into_iter();
         let first = all.next().unwrap_or_else(Source::single_row);
-        self.from_item(item, Some(all.try_fold(first, cross)?))
+        let before = all.try_fold(first, cross)?;
+        // Where it makes no difference, the item's joins go on from those rows, so that the report can list them.
+        if is_lateral(&item.relation) && item.joins.iter().all(goes_by_left_rows) {
+            return self.from_item(item, Some(before));
+        }
+        let own = self.within(&before.scope, |cx| cx.from_item(item, None))?;
+        cross(before, own)
     }
 }
 

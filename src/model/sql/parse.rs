@@ -16,7 +16,7 @@ fn invalid(detail: impl Into<String>, location: Location) -> Error {
 }
 
 pub fn statement(sql: &str) -> Result<Statement> {
-    let dialect = Postgres::new(limits::SQL_TOKENS);
+    let dialect = Postgres::new(sql.len().clamp(limits::EXPRESSION_TERMS, limits::SQL_TOKENS));
     let mut tokens = (dialect.tokens(sql)).map_err(|error| invalid(format!("{}.", error.message), error.location))?;
     size::check(&tokens)?;
     while tokens.pop_if(|last| last.token == Token::SemiColon).is_some() {}

@@ -54,6 +54,14 @@ pub fn check(tokens: &[TokenWithSpan]) -> Result<()> {
              a union in inputs.",
         );
     }
+    if tokens
+        .iter()
+        .filter(|token| matches!(keyword(&token.token), Keyword::SELECT | Keyword::VALUES))
+        .count()
+        > limits::SELECTS
+    {
+        return too_large("The SQL has more than 1,000 queries. Store a part of it first, with save_as.");
+    }
     if nesting(tokens.iter().map(|token| &token.token)) > limits::NESTING {
         return Err(too_deep());
     }
