@@ -4595,7 +4595,7 @@ components:
           type: string
           description: |-
             `scan`, `union`, `unnest`, `filter`, `join`, `match_by_rules`, `fuzzy_join`, `restore_order`, `group`,
-            `distinct`, `sort`, `limit`, `offset` or `shared`.
+            `window`, `distinct`, `sort`, `limit`, `offset` or `shared`.
         input:
           type:
           - string

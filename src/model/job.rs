@@ -125,7 +125,7 @@ pub struct JoinRun {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Step {
     /// `scan`, `union`, `unnest`, `filter`, `join`, `match_by_rules`, `fuzzy_join`, `restore_order`, `group`,
-    /// `distinct`, `sort`, `limit`, `offset` or `shared`.
+    /// `window`, `distinct`, `sort`, `limit`, `offset` or `shared`.
     pub operator: String,
     /// The input that it reads, or those on the right side of its join.
     #[serde(skip_serializing_if = "Option::is_none")]

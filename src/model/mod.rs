@@ -33,6 +33,7 @@ pub mod sql;
 pub mod stacking;
 pub mod statistics;
 pub mod warning;
+pub mod window;
 
 pub use column::{Column, Kind, NewColumns, Type};
 pub use error::{Code, Error, Result};

@@ -13,6 +13,7 @@ use super::job::JobInput;
 use super::join::{Join, JoinOrigin, Matching};
 use super::output::OutputSpec;
 use super::side::Sides;
+use super::window::{Frame, RankLimit, WindowFunction};
 use super::{Column, Type, Warning};
 
 #[derive(Clone, Debug)]
@@ -168,7 +169,27 @@ pub struct Window {
     pub partition: Vec<Expr>,
     /// Rows that tie keep their order.
     pub order: Vec<SortExpr>,
-    pub functions: Vec<Expr>,
+    pub functions: Vec<WindowExpr>,
+    /// Only the optimizer sets it. Rows past it may then be missing, and others have any values that are past it.
+    pub limit: Option<RankLimit>,
+}
+
+impl Window {
+    pub fn column(&self, position: usize) -> Expr {
+        Expr::column(self.input, position, &self.functions[position].ty)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct WindowExpr {
+    pub function: WindowFunction,
+    pub frame: Frame,
+    /// A value and any default, which hold the same kind of values. An aggregate has its own call, without `OVER`.
+    pub arguments: Vec<Expr>,
+    /// Where a bound of the frame goes by values: the key of the order, and then the value of each such bound. These
+    /// too hold one kind of values.
+    pub range: Vec<Expr>,
+    pub ty: Type,
 }
 
 /// Each row once for each of its elements, or once with null where it has none.
@@ -283,7 +304,8 @@ impl Relation {
             Self::Unnest(unnest) => vec![&unnest.whole],
             Self::Window(window) => {
                 let order = window.order.iter().map(|part| &part.expr);
-                window.partition.iter().chain(order).chain(&window.functions).collect()
+                let read = (window.functions.iter()).flat_map(|own| own.arguments.iter().chain(&own.range));
+                window.partition.iter().chain(order).chain(read).collect()
             }
             Self::Filter { predicate, .. } => vec![predicate],
             Self::Join(joined) => joined.join.exprs(),

@@ -88,7 +88,8 @@ impl Relation {
             Self::Unnest(unnest) => vec![&mut unnest.whole],
             Self::Window(window) => {
                 let keys = window.partition.iter_mut().chain(of_order(&mut window.order));
-                keys.chain(&mut window.functions).collect()
+                let read = (window.functions.iter_mut()).flat_map(|own| own.arguments.iter_mut().chain(&mut own.range));
+                keys.chain(read).collect()
             }
             Self::Filter { predicate, .. } => vec![predicate],
             Self::Join(joined) => Arc::make_mut(&mut joined.join).exprs_mut(),

@@ -92,7 +92,7 @@ pub fn stops_early(tree: &Node) -> bool {
     let needs_all_rows = |node: &&Node| {
         matches!(
             node.operator(),
-            Operator::Sort(_) | Operator::Group(_) | Operator::Distinct(_)
+            Operator::Sort(_) | Operator::Group(_) | Operator::Distinct(_) | Operator::Window(_)
         )
     };
     let mut roots = exchanges_below(tree).map(|(node, _)| &node.inputs()[0]);

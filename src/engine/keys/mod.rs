@@ -18,6 +18,7 @@ mod ranks;
 mod set;
 pub mod shown;
 mod sort_key;
+mod window_key;
 
 pub use self::encode::{compared_slot, differing_rows, has_null_part, is_integer, join_key, nanos};
 pub use self::filter::{KeyFilter, RuntimeFilter};
@@ -26,3 +27,4 @@ pub use self::index::{Groups, KeyIndex, Method};
 pub use self::normalize::normalized;
 pub use self::set::KeySet;
 pub use self::sort_key::{first_value, sort_key, sort_key_of};
+pub use self::window_key::{split_window_key, window_key};

@@ -14,6 +14,7 @@ mod summarize;
 mod thinning;
 mod union;
 mod unnest;
+pub mod window;
 
 pub use self::distinct::{Distinct, Repeats};
 pub use self::distinct_on::DistinctOn;

@@ -25,9 +25,10 @@ const CHUNK_COPIES: usize = 3;
 /// A run is cut into batches so small that some hundreds of runs can be merged at once.
 const BATCHES_IN_MEMORY: usize = 512;
 
-/// It hands on its input without the vector that it sorts by.
+/// It hands on its input without the vector that it sorts by, unless it is [told to keep that](Self::keeping_key).
 pub struct Sort {
     by: SortColumn,
+    keeps_key: bool,
     /// The first part of its key, where the plan has told it that.
     first: Option<SortExpr>,
     /// By which scans drop the rows whose first part is past the cutoff.
@@ -38,8 +39,16 @@ impl Sort {
     pub fn new(key: usize, limit: Option<u64>) -> Self {
         Self {
             by: SortColumn { position: key, limit },
+            keeps_key: false,
             first: None,
             filter: None,
+        }
+    }
+
+    pub fn keeping_key(self) -> Self {
+        Self {
+            keeps_key: true,
+            ..self
         }
     }
 
@@ -112,15 +121,15 @@ impl Sort {
             filter.set(None);
         }
         ran?;
-        runs.merge(
-            Context {
-                memory: cx.memory / 3 * 2,
-                ..cx
-            },
-            &spill,
-            self.by,
-            consumer,
-        )
+        let cx = Context {
+            memory: cx.memory / 3 * 2,
+            ..cx
+        };
+        if self.keeps_key {
+            runs.merge_with_key(cx, &spill, self.by, consumer)
+        } else {
+            runs.merge(cx, &spill, self.by, consumer)
+        }
     }
 }
 

@@ -7,6 +7,7 @@ mod cardinality;
 mod conjuncts;
 mod filter_pushdown;
 mod join_order;
+mod rank_limit;
 mod selectivity;
 
 use std::sync::Arc;
@@ -19,7 +20,7 @@ use crate::model::plan::{Plan, Relation};
 type Rule = fn(&Relation, &Plan) -> Result<Option<Relation>>;
 
 /// In the order in which they run.
-const RULES: [Rule; 1] = [filter_pushdown::apply];
+const RULES: [Rule; 2] = [filter_pushdown::apply, rank_limit::apply];
 
 /// The plan's root after all rules. It is the same `Arc` where none applied.
 pub fn optimize(plan: &Plan) -> Result<Arc<Relation>> {

@@ -72,6 +72,8 @@ fn operator_name(node: &Node, sources: &Sources, inputs: &[Input]) -> Option<&'s
         Operator::Distinct(_) | Operator::DistinctOn(_) => "distinct",
         Operator::Sort(_) if matches!(sources.get(&node.id), Some(Relation::RestoreOrder { .. })) => "restore_order",
         Operator::Sort(_) => "sort",
+        Operator::Window(_) => "window",
+        Operator::RowNumbers if matches!(sources.get(&node.id), Some(Relation::Window(_))) => "window",
         Operator::Limit(_) => "limit",
         Operator::Offset(_) => "offset",
         _ => return None,

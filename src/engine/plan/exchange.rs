@@ -18,6 +18,7 @@ pub enum Purpose {
     Join,
     Group,
     Distinct,
+    Window,
     Count,
     Merge,
     Range,

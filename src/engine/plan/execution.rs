@@ -210,6 +210,7 @@ impl<'a> Execution<'a> {
             Operator::Distinct(distinct) => distinct.run(cx, input(0), consumer),
             Operator::DistinctOn(distinct) => distinct.run(cx, input(0), consumer),
             Operator::Sort(sort) => sort.run(cx, input(0), consumer),
+            Operator::Window(window) => window.run(cx, input(0), consumer),
             Operator::Limit(count) => operators::limit(cx, input(0), *count, consumer),
             Operator::Offset(count) => operators::offset(cx, input(0), *count, consumer),
             Operator::Number { first_task } => operators::number(

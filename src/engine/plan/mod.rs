@@ -24,6 +24,7 @@ mod summaries;
 mod tasks;
 mod union;
 mod unnest;
+mod windows;
 
 pub use self::budget::{MemoryEstimate, thread_bytes};
 pub use self::describe::{planned_joins, slow_joins, steps};

@@ -4,6 +4,7 @@ use super::exchange::{Exchange, Routing};
 use crate::engine::exec::estimate::Estimate;
 use crate::engine::exec::layout::Layout;
 use crate::engine::join::{FuzzyPass, IndexCaching, JoinOperator, Materialize, MultiRuleJoin, RulePass};
+use crate::engine::operators::window::Window;
 use crate::engine::operators::{
     Distinct, DistinctOn, Filter, Group, Project, Relabel, Scan, Sort, Summarize, Union, Unnest,
 };
@@ -68,6 +69,7 @@ pub enum Operator {
     Distinct(Distinct),
     DistinctOn(DistinctOn),
     Sort(Sort),
+    Window(Window),
     Limit(u64),
     Offset(u64),
     AtMost {
@@ -98,7 +100,12 @@ impl Operator {
     pub fn is_blocking(&self) -> bool {
         matches!(
             self,
-            Self::MultiRule(_) | Self::Group(_) | Self::Distinct(_) | Self::DistinctOn(_) | Self::Sort(_)
+            Self::MultiRule(_)
+                | Self::Group(_)
+                | Self::Distinct(_)
+                | Self::DistinctOn(_)
+                | Self::Sort(_)
+                | Self::Window(_)
         )
     }
 
@@ -197,6 +204,10 @@ impl Node {
             }
             Operator::Group(_) | Operator::Distinct(_) | Operator::DistinctOn(_) | Operator::Sort(_) => {
                 LEAST_WANTED_BYTES + SORTED_COPIES * self.inputs[0].estimate.bytes_with(SORTED_ROW_OVERHEAD)
+            }
+            // Half of it is for a sort.
+            Operator::Window(_) => {
+                LEAST_WANTED_BYTES + 2 * SORTED_COPIES * self.inputs[0].estimate.bytes_with(SORTED_ROW_OVERHEAD)
             }
             Operator::With(_) => LEAST_WANTED_BYTES + self.inputs[0].estimate.bytes(),
             Operator::Summarize(summarize) => summarize.wanted_memory(),

@@ -179,6 +179,7 @@ impl<'a> Planner<'a> {
                 let is_carried = |slot: &Slot| !slot.reads(&|input| input == unnest.input);
                 self.computing_from(layout, &is_carried, |this, given| this.unnest(unnest, given, required))
             }
+            Relation::Window(window) => self.computing(layout, |this, stored| this.window(window, stored, required)),
             Relation::Group { rows, keys } => {
                 self.computing(layout, |this, stored| this.group(rows, keys, false, stored, required))
             }

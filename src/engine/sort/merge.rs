@@ -149,16 +149,18 @@ impl Runs {
     }
 
     /// Hands on all rows in order, without the vector that they are sorted by.
-    pub fn merge(mut self, cx: Context, spill: &Spill, by: SortColumn, consumer: Consumer) -> Flow {
+    pub fn merge(self, cx: Context, spill: &Spill, by: SortColumn, consumer: Consumer) -> Flow {
+        let drop_key = |batch: Batch, push: Push| push(batch.without(by.position));
+        self.merge_with_key(cx, spill, by, &mut |pipeline| consumer(pipeline.then(&drop_key)))
+    }
+
+    pub fn merge_with_key(mut self, cx: Context, spill: &Spill, by: SortColumn, consumer: Consumer) -> Flow {
         let fan_in = self.fan_in(cx.memory);
         while self.runs.len() > fan_in {
             self = self.fewer(cx, spill, by, fan_in)?;
         }
-        let drop_key = |batch: Batch, push: Push| push(batch.without(by.position));
         // A round is mostly a little larger than a batch, and is best left whole.
-        merge(cx, &self.runs, spill, by, 2 * BATCH_BYTES, &mut |pipeline| {
-            consumer(pipeline.then(&drop_key))
-        })
+        merge(cx, &self.runs, spill, by, 2 * BATCH_BYTES, consumer)
     }
 
     /// Merges neighbours, but no more of them than it takes to leave `fan_in` runs.
