@@ -5,6 +5,7 @@ use sqlparser::ast::Ident;
 use crate::expression::{self, Resolver};
 use crate::model::error::quoted;
 use crate::model::expr::{Expr, Named};
+use crate::model::operator::Operator;
 use crate::model::params::Params;
 use crate::model::{Code, Kind, Result, names};
 
@@ -33,11 +34,17 @@ pub trait Names {
         None
     }
 
+    /// For a field that comes before the windows.
     fn expression(&self, sql: &str, pointer: &str) -> Result<Expr>
     where
         Self: Sized,
     {
-        expression::bind(sql, pointer, self)
+        let expr = expression::bind(sql, pointer, self)?;
+        if expr.calls(Operator::is_window) {
+            let detail = "A window function goes in select or having. To use it earlier, compute it in a query.";
+            return Err(Code::InvalidExpression.because(detail).at(pointer));
+        }
+        Ok(expr)
     }
 
     fn predicate(&self, sql: Option<&str>, pointer: &str) -> Result<Option<Expr>>

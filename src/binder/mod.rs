@@ -2,6 +2,7 @@
 
 mod aggregation;
 mod asof;
+mod clauses;
 mod derived;
 mod expression;
 mod fuzzy;

@@ -1,4 +1,4 @@
-//! Binds the clauses of a job, or of a query within one, in the order in which they apply.
+//! Binds the inputs of a job, or of a query within one, and joins them.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -7,22 +7,20 @@ use arrow::datatypes::DataType;
 
 use super::derived::{self, InputNumbers, Query};
 use super::expression::Names;
-use super::group::Groups;
 use super::input::BoundInput;
 use super::scope::{Lacking, References, Scope};
-use super::select::{self, Output, Selectable};
 use super::sql::Statement;
 use super::unmatched::WrittenJoin;
-use super::{input, invalid, join};
+use super::{clauses, input, invalid, join};
 use crate::model::dataset::Snapshot;
 use crate::model::error::counted;
-use crate::model::expr::{Expr, Named, SortExpr};
+use crate::model::expr::{Expr, Named};
 use crate::model::inputs::{Origin, too_many_inputs};
 use crate::model::output::OutputSpec;
 use crate::model::params::Params;
 use crate::model::plan::{Derived, Input, JoinedRelations, Relation, RowOrder};
 use crate::model::side::Sides;
-use crate::model::spec::{EngineChoice, InputSpec, JobSpec, JoinSpec, OrderSpec};
+use crate::model::spec::{EngineChoice, InputSpec, JobSpec, JoinSpec};
 use crate::model::{Code, Error, Result, Type, Warning, limits, names};
 
 pub struct Binder<'a> {
@@ -41,15 +39,6 @@ struct FilteredInput {
     rows: Arc<Relation>,
     scope: Scope,
     pointer: String,
-}
-
-fn exprs(columns: &[Named]) -> Vec<Expr> {
-    columns.iter().map(|column| column.expr.clone()).collect()
-}
-
-fn identities(columns: &[Named], pointer: &str) -> Result<Vec<Expr>> {
-    let identities = columns.iter().map(|column| column.expr.identity());
-    identities.collect::<Result<_>>().map_err(|error| error.at(pointer))
 }
 
 impl<'a> Binder<'a> {
@@ -86,65 +75,13 @@ impl<'a> Binder<'a> {
             let mut query = self.sql(spec, pointer, params)?.0;
             let names = query.select.iter().map(|named| named.name.as_str());
             let position = |name: &str| names::require(name, names.clone(), "the output");
-            query.partition_by = bind_partitions(spec, query.select.len(), position)?;
+            query.partition_by = clauses::bind_partitions(spec, query.select.len(), position)?;
             return Ok(query);
         }
         let inputs = self.filtered_inputs(spec, pointer, &params)?;
         let (mut rows, scope) = self.joined(&spec.joins, inputs)?;
         rows = rows.filtered(scope.predicate(spec.filter.as_deref(), &at("where"))?);
-
-        let groups = spec
-            .group_by
-            .as_ref()
-            .map(|items| Groups::bind(items, &at("group_by"), &scope));
-        let groups = groups.transpose()?;
-        if let Some(groups) = &groups {
-            let keys = identities(groups.keys(), &at("group_by"))?;
-            rows = Arc::new(Relation::Group { rows, keys });
-        }
-        let source = Selectable {
-            scope: &scope,
-            groups: groups.as_ref(),
-        };
-        let output = select::bind(spec, &at("select"), source).map_err(|error| error.at(at("select")))?;
-        rows = rows.filtered(output.predicate(spec.having.as_deref(), &at("having"))?);
-        // The remaining fields name only columns of the output, and open tables cannot tell which `*` stands for.
-        if self.references.is_some() {
-            return Ok(Query {
-                rows,
-                partition_by: Vec::new(),
-                select: output.columns,
-            });
-        }
-        if spec.distinct {
-            rows = Arc::new(Relation::Distinct {
-                rows,
-                keys: identities(&output.columns, &at("distinct"))?,
-                picks_by_order: false,
-            });
-        }
-        let order = bind_order(spec, &at("order_by"), &output)?;
-        if !order.is_empty() {
-            rows = Arc::new(Relation::Sort { rows, order });
-        }
-        if !spec.distinct_on.is_empty() {
-            let key = |(position, name): (usize, &String)| {
-                (output
-                    .position(name)
-                    .and_then(|column| output.columns[column].expr.identity()))
-                .map_err(|error| error.at(at(&format!("distinct_on/{position}"))))
-            };
-            rows = Arc::new(Relation::Distinct {
-                rows,
-                keys: spec.distinct_on.iter().enumerate().map(key).collect::<Result<_>>()?,
-                picks_by_order: true,
-            });
-        }
-        Ok(Query {
-            rows: derived::limited(rows, spec.limit, spec.offset.unwrap_or(0)),
-            partition_by: bind_partitions(spec, output.columns.len(), |name| output.position(name))?,
-            select: output.columns,
-        })
+        clauses::bind(spec, pointer, rows, &scope, &self.numbers, self.references.is_some())
     }
 
     fn sql(&mut self, spec: &JobSpec, pointer: &str, params: Params) -> Result<(Query, Vec<WrittenJoin>)> {
@@ -362,7 +299,7 @@ impl<'a> Binder<'a> {
         let derived = Derived {
             input: number,
             rows,
-            columns: exprs(columns),
+            columns: columns.iter().map(|column| column.expr.clone()).collect(),
             row_number,
             order,
         };
@@ -373,39 +310,4 @@ impl<'a> Binder<'a> {
             lacking: None,
         }
     }
-}
-
-fn bind_order(spec: &JobSpec, pointer: &str, output: &Output) -> Result<Vec<SortExpr>> {
-    let mut order: Vec<SortExpr> = Vec::new();
-    for (position, item) in spec.order_by.iter().enumerate() {
-        let (name, is_descending) = match item {
-            OrderSpec::Name(name) => (name, false),
-            OrderSpec::Full(item) => (&item.column, item.desc),
-        };
-        let expr = (output
-            .position(name)
-            .and_then(|column| output.columns[column].expr.order()))
-        .map_err(|error| error.at(format!("{pointer}/{position}")))?;
-        // A repeat changes no order, and would only make the sort's keys longer.
-        if order.iter().all(|earlier| earlier.expr != expr) {
-            order.push(SortExpr::nulls_last(expr, is_descending));
-        }
-    }
-    Ok(order)
-}
-
-/// `find` gives the position of a name among the result's `width` columns.
-fn bind_partitions(spec: &JobSpec, width: usize, find: impl Fn(&str) -> Result<usize>) -> Result<Vec<usize>> {
-    let mut columns = Vec::new();
-    for (position, name) in spec.output.partition_by.iter().enumerate() {
-        let pointer = format!("/output/partition_by/{position}");
-        let column = find(name).map_err(|error| error.at(&pointer))?;
-        if columns.contains(&column) || columns.len() + 1 == width {
-            return Err(
-                invalid("partition_by names each column once, and leaves at least one for the files.").at(pointer),
-            );
-        }
-        columns.push(column);
-    }
-    Ok(columns)
 }

@@ -10,6 +10,7 @@ use crate::expression;
 use crate::model::dataset::{Snapshot, Table};
 use crate::model::expr::{Expr, ExprKind, Named};
 use crate::model::inputs::{ConnectionInput, InputSource, StoredInput};
+use crate::model::operator::Operator;
 use crate::model::params::Params;
 use crate::model::projection::Projection;
 use crate::model::spec::JobSpec;
@@ -107,5 +108,6 @@ pub fn filters(input: &ConnectionInput, columns: &[Column]) -> Vec<Expr> {
     let conditions = input.spec.filter.iter().chain(of_job);
     conditions
         .flat_map(|sql| expression::bind_conjuncts(sql, "", &scope))
+        .filter(|condition| !condition.calls(Operator::is_window))
         .collect()
 }

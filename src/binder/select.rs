@@ -6,7 +6,7 @@ use super::expression::Names;
 use super::group::Groups;
 use super::invalid;
 use super::scope::Scope;
-use crate::expression::Resolver;
+use crate::expression::{self, Resolver};
 use crate::model::error::quoted;
 use crate::model::expr::{Expr, ExprKind, Named};
 use crate::model::params::Params;
@@ -35,8 +35,8 @@ impl<'a> Selectable<'a> {
         match self.groups {
             Some(groups) => groups
                 .key_written_as(sql)
-                .map_or_else(|| groups.expression(sql, pointer), Ok),
-            None => self.scope.expression(sql, pointer),
+                .map_or_else(|| expression::bind(sql, pointer, groups), Ok),
+            None => expression::bind(sql, pointer, self.scope),
         }
     }
 }
@@ -145,6 +145,11 @@ impl Output<'_> {
                 .ok_or(unknown)
         })
     }
+
+    /// A column that `select` could have named.
+    pub fn unselected(&self, name: &str) -> Option<Expr> {
+        Some(self.source.names().resolve(name).ok()?.expr)
+    }
 }
 
 impl Names for Output<'_> {
@@ -169,5 +174,10 @@ impl Names for Output<'_> {
 
     fn aggregated(&self) -> Option<&dyn Resolver> {
         self.source.groups?.aggregated()
+    }
+
+    /// `having` may call window functions.
+    fn expression(&self, sql: &str, pointer: &str) -> Result<Expr> {
+        expression::bind(sql, pointer, self)
     }
 }

@@ -7,10 +7,11 @@ use super::cast::unify;
 use super::functions::{self, list, pattern, time};
 use super::tree::{Comparison, Connective, ExpressionNode, Operation};
 use super::types::{SqlType, invalid};
-use super::{arithmetic, columns, compare, declared, literal, operators, readings};
+use super::{arithmetic, columns, compare, declared, literal, operators, readings, window};
 use crate::model::doubt::Use;
 use crate::model::expr::{Expr, ExprKind};
 use crate::model::operator::Operator;
+use crate::model::window::WindowFunction;
 use crate::model::{Error, Result};
 
 /// What a compiled expression reads at one position.
@@ -101,6 +102,16 @@ impl Compiler {
             Operator::Slice => operands(nodes).and_then(|[list, first, last]| list::slice(list, first, last)),
             Operator::AtMostOne => Ok(operators::at_most_one(only(nodes)?)),
             Operator::Function(name) => functions::find(name)?.call(nodes),
+            Operator::Window(call) => {
+                nodes.truncate(call.arguments);
+                match &call.function {
+                    WindowFunction::Ranking(ranking) => Ok(window::ranking(*ranking)),
+                    WindowFunction::Value { ignores_nulls, .. } => window::value(nodes, *ignores_nulls),
+                    WindowFunction::Aggregate { name, has_filter } => {
+                        self.call(&Operator::plain_aggregate(name, *has_filter), nodes)
+                    }
+                }
+            }
             Operator::Aggregate {
                 name,
                 is_distinct,

@@ -32,6 +32,7 @@ mod shortcuts;
 mod tree;
 mod types;
 mod values;
+mod window;
 
 use std::sync::Arc;
 

@@ -2,6 +2,8 @@
 
 use sqlparser::ast::{BinaryOperator, DataType};
 
+use super::window::WindowCall;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Literal {
     Null,
@@ -60,6 +62,7 @@ pub enum Operator {
         is_distinct: bool,
         has_filter: bool,
     },
+    Window(Box<WindowCall>),
 }
 
 impl Operator {
@@ -68,6 +71,16 @@ impl Operator {
     }
 
     pub fn is_window(&self) -> bool {
-        todo!("window")
+        matches!(self, Self::Window(_))
+    }
+
+    /// One without `DISTINCT` or an order of its own, as a window has it.
+    pub fn plain_aggregate(name: &str, has_filter: bool) -> Self {
+        Self::Aggregate {
+            name: name.into(),
+            is_distinct: false,
+            order: Vec::new(),
+            has_filter,
+        }
     }
 }

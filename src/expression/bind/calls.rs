@@ -22,6 +22,12 @@ impl Binder<'_> {
                 )));
             }
         };
+        if let Some(over) = &call.over {
+            return self.window(&name, call, over);
+        }
+        if let Some(usage) = super::window::usage(&name) {
+            return Err(usage);
+        }
         if aggregate::NAMES.contains(&name.as_str()) {
             return self.aggregate(name, call);
         }
@@ -30,8 +36,7 @@ impl Binder<'_> {
             &FunctionArg::Unnamed(FunctionArgExpr::Expr(ref expr)) => Some(expr),
             _ => None,
         };
-        let has_clause = call.over.is_some()
-            || call.filter.is_some()
+        let has_clause = call.filter.is_some()
             || call.null_treatment.is_some()
             || call.parameters != FunctionArguments::None
             || !call.within_group.is_empty()
@@ -40,7 +45,7 @@ impl Binder<'_> {
         match list.args.iter().map(plain).collect::<Option<Vec<_>>>() {
             Some(arguments) if !has_clause => self.apply(Operator::Function(name), arguments),
             _ => Err(invalid(format_args!(
-                "{name} takes plain arguments, and no OVER, FILTER, DISTINCT or ORDER BY."
+                "{name} takes plain arguments, and no FILTER, DISTINCT or ORDER BY."
             ))),
         }
     }

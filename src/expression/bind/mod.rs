@@ -2,6 +2,7 @@
 
 mod calls;
 mod predicates;
+mod window;
 
 use std::sync::Arc;
 

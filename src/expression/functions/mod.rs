@@ -58,9 +58,6 @@ pub fn find(name: &str) -> Result<&'static Function> {
 /// What to do in place of a function that other systems have.
 fn way_out(name: &str) -> Option<&'static str> {
     Some(match name {
-        "row_number" | "rank" | "lag" | "lead" => {
-            "There are no windows. For the best row of each key, use order_by with distinct_on."
-        }
         "mean" | "average" => "Use avg.",
         "group_concat" | "listagg" => "Use string_agg(x, ', ').",
         "now" | "today" | "random" | "rand" | "uuid" => {
