@@ -54,3 +54,4 @@ mod turns;
 mod unions;
 mod unused_columns;
 mod webhooks;
+mod windows;

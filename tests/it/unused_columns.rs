@@ -54,6 +54,7 @@ fn the_result_is_that_of_whole_files_in_every_format() {
         json!({"joins": joined("left"), "select": ["ID", "buyers.total"], "where": "day > DATE '2024-02-09'"}),
         json!({"joins": joined("full"), "select": ["total_buyers", {"expr": "orders.total * 2", "as": "x"}]}),
         json!({"joins": joined("inner"), "select": ["first", "buyers.*"], "order_by": ["city"], "limit": 500}),
+        json!({"joins": joined("inner"), "select": ["first"], "order_by": ["city"], "limit": 500}),
         json!({"joins": joined("inner"), "select": ["last"], "distinct": true}),
         json!({"joins": joined("anti")}),
         json!({"joins": [{"dataset": "buyers", "type": "cross"}], "select": [{"expr": "1", "as": "x"}], "limit": 9}),

@@ -25,6 +25,7 @@ fn the_job_cases_and_random_joins_give_the_same_rows_in_the_same_order() {
     run_trials(apps, 30, SMALL, &strategies, "cluster");
     crate::random_fuzzy::run_trials(apps, 8, 24, "cluster");
     crate::random_groups::run_trials(apps, 15, 12, "cluster");
+    crate::windows::run_trials(apps, 15, 14, "cluster");
     for executor in &cluster.executors {
         assert!(!executor.process.lines_with("task ended").is_empty());
     }
