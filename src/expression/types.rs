@@ -6,6 +6,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 
 use super::values::float::Width;
 use super::values::numeric::{Excess, MAX_DIGITS, Numeric, SIGNIFICANT_DIGITS};
+use crate::model::column::Computed;
 use crate::model::{Code, Error, Kind, Type};
 
 /// An error in an expression's text or types.
@@ -61,6 +62,11 @@ impl Digits {
 
     pub fn precision(self) -> u32 {
         (self.whole + self.scale).clamp(1, MAX_DIGITS)
+    }
+
+    /// Whether no value can need more digits than there are. The other methods stop counting at the limit.
+    pub fn surely_fit(self) -> bool {
+        self.is_uniform && self.whole + self.scale < MAX_DIGITS
     }
 
     pub fn excess(self) -> Excess {
@@ -140,6 +146,10 @@ pub enum SqlType {
     Numeric(Digits),
     Float(Width),
     Text,
+    /// It is stored as text.
+    Json {
+        is_jsonb: bool,
+    },
     Binary,
     /// `has_nanos` where a column with digits past the microsecond went into it.
     Moment {
@@ -158,6 +168,8 @@ pub enum SqlType {
 impl SqlType {
     pub const BIGINT: Self = Self::Integer { digits: 19 };
     pub const DOUBLE: Self = Self::Float(Width::Double);
+    pub const JSON: Self = Self::Json { is_jsonb: false };
+    pub const JSONB: Self = Self::Json { is_jsonb: true };
     pub const DATE: Self = Self::moment(Clock::Date);
     pub const TIMESTAMP: Self = Self::moment(Clock::Timestamp);
     pub const INTERVAL: Self = Self::Interval { is_whole_days: false };
@@ -178,6 +190,11 @@ impl SqlType {
             DataType::Timestamp(TimeUnit::Nanosecond, _) | DataType::Time64(TimeUnit::Nanosecond)
         );
         let (whole, scale) = ty.exact_digits().map_or((0, 0), |digits| (digits.whole, digits.scale));
+        match (&ty.data, ty.computed) {
+            (DataType::Int64, Some(Computed::Integer { digits })) => return Self::Integer { digits },
+            (DataType::Decimal128(..), Some(Computed::Rounded)) => return Self::Numeric(Digits::rounded(whole.into())),
+            _ => {}
+        }
         match (&ty.data, ty.kind()) {
             (DataType::Null, _) => Self::Null,
             (DataType::Utf8, _) => Self::Text,
@@ -219,6 +236,10 @@ impl SqlType {
 
     pub fn is_number(&self) -> bool {
         matches!(self, Self::Integer { .. } | Self::Numeric(_) | Self::Float(_))
+    }
+
+    pub fn is_json(&self) -> bool {
+        matches!(self, Self::Json { .. })
     }
 
     pub fn list_depth(&self) -> usize {
@@ -281,6 +302,7 @@ impl SqlType {
     pub fn compared_with(&self, other: &Self) -> Option<Self> {
         use SqlType::*;
         match (self, other) {
+            (Json { .. }, _) | (_, Json { .. }) => None,
             (Text, Integer { .. } | Numeric(_)) | (Integer { .. } | Numeric(_), Text) => Some(Numeric(Digits::UNKNOWN)),
             (Text, known @ (Float(_) | Boolean)) | (known @ (Float(_) | Boolean), Text) => Some(known.clone()),
             (Float(_), number) | (number, Float(_)) if number.is_number() => Some(Self::DOUBLE),
@@ -300,6 +322,8 @@ impl fmt::Display for SqlType {
         f.write_str(match self {
             Self::Null => "null",
             Self::Literal | Self::Text => "text",
+            Self::Json { is_jsonb: false } => "json",
+            Self::Json { is_jsonb: true } => "jsonb",
             Self::Boolean => "boolean",
             Self::Integer { .. } => "bigint",
             Self::Numeric(_) => "numeric",

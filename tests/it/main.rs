@@ -47,6 +47,7 @@ mod scans;
 mod shared_rows;
 mod skipped_rows;
 mod spellings;
+mod sql;
 mod stored;
 mod suggestions;
 mod tls;
