@@ -55,3 +55,4 @@ mod turns;
 mod unions;
 mod unused_columns;
 mod webhooks;
+mod windows;

@@ -39,6 +39,12 @@ impl Binder<'_> {
                 )));
             }
         };
+        if let Some(over) = &call.over {
+            return self.window(&name, call, over);
+        }
+        if let Some(usage) = super::window::usage(&name) {
+            return Err(usage);
+        }
         if aggregate::NAMES.contains(&name.as_str()) {
             return self.aggregate(name, call);
         }
@@ -50,8 +56,7 @@ impl Binder<'_> {
             &FunctionArg::Unnamed(FunctionArgExpr::Expr(ref expr)) => Some(expr),
             _ => None,
         };
-        let has_clause = call.over.is_some()
-            || call.filter.is_some()
+        let has_clause = call.filter.is_some()
             || call.null_treatment.is_some()
             || call.parameters != FunctionArguments::None
             || !call.within_group.is_empty()
@@ -60,7 +65,7 @@ impl Binder<'_> {
         match list.args.iter().map(plain).collect::<Option<Vec<_>>>() {
             Some(arguments) if !has_clause => self.apply(operator, arguments),
             _ => Err(invalid(format_args!(
-                "{name} takes plain arguments, and no OVER, FILTER, DISTINCT or ORDER BY."
+                "{name} takes plain arguments, and no FILTER, DISTINCT or ORDER BY."
             ))),
         }
     }

@@ -4,6 +4,7 @@ mod calls;
 mod hive;
 mod predicates;
 mod rows;
+mod window;
 
 use std::sync::Arc;
 
