@@ -4,13 +4,14 @@ use indexmap::IndexSet;
 
 use super::aggregate::{AggregateCall, PartialAggregate};
 use super::cast::unify;
-use super::functions::{self, list, pattern, time};
+use super::functions::{self, list, pattern, time, zone};
 use super::tree::{Comparison, Connective, ExpressionNode, Operation};
 use super::types::{SqlType, invalid};
-use super::{arithmetic, columns, compare, declared, literal, operators, readings};
+use super::{arithmetic, columns, compare, declared, literal, operators, readings, window};
 use crate::model::doubt::Use;
 use crate::model::expr::{Expr, ExprKind};
 use crate::model::operator::Operator;
+use crate::model::window::WindowFunction;
 use crate::model::{Error, Result};
 
 /// What a compiled expression reads at one position.
@@ -92,6 +93,7 @@ impl Compiler {
             }
             Operator::Case { has_subject } => case(has_subject.then(|| nodes.remove(0)), &nodes),
             Operator::Extract(field) => time::extract(field, only(nodes)?.valued(Use::Cast)?),
+            Operator::AtTimeZone => operands(nodes).and_then(|[moment, name]| zone::at_time_zone(moment, name)),
             Operator::Substring if matches!(nodes[1].ty, SqlType::Literal | SqlType::Text) => Err(invalid(
                 "substring takes a position. For a pattern, write regexp_match(x, '(…)')[1].",
             )),
@@ -101,6 +103,16 @@ impl Compiler {
             Operator::Slice => operands(nodes).and_then(|[list, first, last]| list::slice(list, first, last)),
             Operator::AtMostOne => Ok(operators::at_most_one(only(nodes)?)),
             Operator::Function(name) => functions::find(name)?.call(nodes),
+            Operator::Window(call) => {
+                nodes.truncate(call.arguments);
+                match &call.function {
+                    WindowFunction::Ranking(ranking) => Ok(window::ranking(*ranking)),
+                    WindowFunction::Value { ignores_nulls, .. } => window::value(nodes, *ignores_nulls),
+                    WindowFunction::Aggregate { name, has_filter } => {
+                        self.call(&Operator::plain_aggregate(name, *has_filter), nodes)
+                    }
+                }
+            }
             Operator::Aggregate {
                 name,
                 is_distinct,

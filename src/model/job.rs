@@ -43,6 +43,7 @@ pub struct Job {
     pub finished_at: Option<DateTime<Utc>>,
     /// When the result is removed.
     pub expires_at: Option<DateTime<Utc>>,
+    /// The datasets that it reads. One that is named twice is listed twice, each time under its alias.
     pub inputs: Vec<JobInput>,
     /// The engine that ran it.
     pub engine: Option<EngineChoice>,
@@ -125,7 +126,7 @@ pub struct JoinRun {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Step {
     /// `scan`, `union`, `unnest`, `filter`, `join`, `match_by_rules`, `fuzzy_join`, `restore_order`, `group`,
-    /// `distinct`, `sort` or `limit`.
+    /// `window`, `distinct`, `sort`, `limit`, `offset` or `shared`.
     pub operator: String,
     /// The input that it reads, or those on the right side of its join.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -16,12 +16,18 @@ pub const SQL_TOKENS: usize = 100_000;
 pub const SET_OPERATIONS: usize = 64;
 /// Of one `GROUP BY`.
 pub const GROUPING_SETS: usize = 256;
+/// In one query: those that differ in their partition or their order. Each takes a sort.
+pub const WINDOWS: usize = 64;
 /// Of one `VALUES`.
 pub const VALUES_ROWS: usize = 5_000;
 /// In the plan of one statement, where a `WITH` query counts each time that it is used.
 pub const RELATIONS: usize = 20_000;
 /// In the plan of one statement, counted as its relations are.
 pub const JOINS: usize = 500;
+/// Relations of one statement that each stand on the next.
+pub const PLAN_DEPTH: usize = 1_000;
+/// `SELECT` in one statement.
+pub const SELECTS: usize = 1_000;
 /// Datasets in all of a job's unions together.
 pub const STACKED_DATASETS: usize = 10_000;
 /// Rules in one join's `otherwise`.

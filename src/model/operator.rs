@@ -3,6 +3,8 @@
 use arrow::compute::SortOptions;
 use sqlparser::ast::{BinaryOperator, DataType};
 
+use super::window::WindowCall;
+
 /// The aggregates that pick rows by their rank in a group.
 pub const ORDERED_SETS: [&str; 4] = ["median", "percentile_cont", "percentile_disc", "mode"];
 
@@ -50,6 +52,7 @@ pub enum Operator {
     },
     /// `EXTRACT` of this field.
     Extract(String),
+    AtTimeZone,
     /// SQL's own `substring`, which takes no pattern.
     Substring,
     List,
@@ -67,6 +70,7 @@ pub enum Operator {
         order: Vec<SortOptions>,
         has_filter: bool,
     },
+    Window(Box<WindowCall>),
 }
 
 impl Operator {
@@ -79,6 +83,16 @@ impl Operator {
     }
 
     pub fn is_window(&self) -> bool {
-        todo!("window")
+        matches!(self, Self::Window(_))
+    }
+
+    /// One without `DISTINCT` or an order of its own, as a window has it.
+    pub fn plain_aggregate(name: &str, has_filter: bool) -> Self {
+        Self::Aggregate {
+            name: name.into(),
+            is_distinct: false,
+            order: Vec::new(),
+            has_filter,
+        }
     }
 }

@@ -10,9 +10,10 @@ use uuid::Uuid;
 use super::dataset::Table;
 use super::expr::{Expr, ExprKind, Named, SortExpr};
 use super::job::JobInput;
-use super::join::{Join, Matching};
+use super::join::{Join, JoinOrigin, Matching};
 use super::output::OutputSpec;
 use super::side::Sides;
+use super::window::{Frame, RankLimit, WindowFunction};
 use super::{Column, Type, Warning};
 
 #[derive(Clone, Debug)]
@@ -168,7 +169,27 @@ pub struct Window {
     pub partition: Vec<Expr>,
     /// Rows that tie keep their order.
     pub order: Vec<SortExpr>,
-    pub functions: Vec<Expr>,
+    pub functions: Vec<WindowExpr>,
+    /// Only the optimizer sets it. Rows past it may then be missing, and others have any values that are past it.
+    pub limit: Option<RankLimit>,
+}
+
+impl Window {
+    pub fn column(&self, position: usize) -> Expr {
+        Expr::column(self.input, position, &self.functions[position].ty)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct WindowExpr {
+    pub function: WindowFunction,
+    pub frame: Frame,
+    /// A value and any default, which hold the same kind of values. An aggregate has its own call, without `OVER`.
+    pub arguments: Vec<Expr>,
+    /// Where a bound of the frame goes by values: the key of the order, and then the value of each such bound. These
+    /// too hold one kind of values.
+    pub range: Vec<Expr>,
+    pub ty: Type,
 }
 
 /// Each row once for each of its elements, or once with null where it has none.
@@ -283,7 +304,8 @@ impl Relation {
             Self::Unnest(unnest) => vec![&unnest.whole],
             Self::Window(window) => {
                 let order = window.order.iter().map(|part| &part.expr);
-                window.partition.iter().chain(order).chain(&window.functions).collect()
+                let read = (window.functions.iter()).flat_map(|own| own.arguments.iter().chain(&own.range));
+                window.partition.iter().chain(order).chain(read).collect()
             }
             Self::Filter { predicate, .. } => vec![predicate],
             Self::Join(joined) => joined.join.exprs(),
@@ -319,7 +341,10 @@ impl Relation {
     /// Whether the job itself says that a row is to become several.
     pub fn multiplies_on_purpose(&self) -> bool {
         self.all().into_iter().any(|relation| match relation {
-            Self::Join(joined) => matches!(joined.join.matching, Matching::Cross),
+            Self::Join(JoinedRelations { join, .. }) => {
+                let takes_all = join.key().parts.is_empty() && join.is_decided_by_keys();
+                matches!(join.matching, Matching::Cross) || takes_all && join.origin != JoinOrigin::Implied
+            }
             other => matches!(other, Self::Unnest(_) | Self::Union(_) | Self::Shared { .. }),
         })
     }
@@ -370,7 +395,9 @@ impl Plan {
     }
 
     pub fn columns(&self) -> Vec<Column> {
-        self.select.iter().map(Named::to_column).collect()
+        let mut columns = Vec::from_iter(self.select.iter().map(Named::to_column));
+        columns.iter_mut().for_each(|column| column.ty.computed = None);
+        columns
     }
 
     /// The columns of the result's files. Those of `partition_by` are in the names of the folders instead.

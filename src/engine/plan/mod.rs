@@ -18,10 +18,13 @@ mod row_order;
 mod rules;
 mod runtime_filters;
 mod scan_filters;
+mod shared;
 mod sorts;
 mod summaries;
 mod tasks;
+mod union;
 mod unnest;
+mod windows;
 
 pub use self::budget::{MemoryEstimate, thread_bytes};
 pub use self::describe::{planned_joins, slow_joins, steps};

@@ -4,7 +4,10 @@ use super::exchange::{Exchange, Routing};
 use crate::engine::exec::estimate::Estimate;
 use crate::engine::exec::layout::Layout;
 use crate::engine::join::{FuzzyPass, IndexCaching, JoinOperator, Materialize, MultiRuleJoin, RulePass};
-use crate::engine::operators::{Distinct, DistinctOn, Filter, Group, Project, Relabel, Scan, Sort, Summarize, Unnest};
+use crate::engine::operators::window::Window;
+use crate::engine::operators::{
+    Distinct, DistinctOn, Filter, Group, Project, Relabel, Scan, Sort, Summarize, Union, Unnest,
+};
 use crate::model::join::Join;
 use crate::model::side::{Side, Sides};
 
@@ -36,6 +39,17 @@ pub struct Node {
 pub enum Operator {
     /// With the position of its input in the plan.
     Scan(Scan, usize),
+    SingleRow,
+    Union(Union),
+    /// Hands on the rows of its second input, and meanwhile keeps those of its first under this id.
+    With(usize),
+    /// The first input of a `With`. It changes nothing, and is the step of the rows that are kept.
+    Shared,
+    /// Reads these vectors of the rows that a `With` above it keeps.
+    SharedScan {
+        id: usize,
+        positions: Vec<usize>,
+    },
     Filter(Filter),
     Project(Project),
     Join(Box<JoinOperator>),
@@ -55,7 +69,9 @@ pub enum Operator {
     Distinct(Distinct),
     DistinctOn(DistinctOn),
     Sort(Sort),
+    Window(Window),
     Limit(u64),
+    Offset(u64),
     AtMost {
         count: u64,
         pointer: String,
@@ -84,7 +100,12 @@ impl Operator {
     pub fn is_blocking(&self) -> bool {
         matches!(
             self,
-            Self::MultiRule(_) | Self::Group(_) | Self::Distinct(_) | Self::DistinctOn(_) | Self::Sort(_)
+            Self::MultiRule(_)
+                | Self::Group(_)
+                | Self::Distinct(_)
+                | Self::DistinctOn(_)
+                | Self::Sort(_)
+                | Self::Window(_)
         )
     }
 
@@ -184,6 +205,11 @@ impl Node {
             Operator::Group(_) | Operator::Distinct(_) | Operator::DistinctOn(_) | Operator::Sort(_) => {
                 LEAST_WANTED_BYTES + SORTED_COPIES * self.inputs[0].estimate.bytes_with(SORTED_ROW_OVERHEAD)
             }
+            // Half of it is for a sort.
+            Operator::Window(_) => {
+                LEAST_WANTED_BYTES + 2 * SORTED_COPIES * self.inputs[0].estimate.bytes_with(SORTED_ROW_OVERHEAD)
+            }
+            Operator::With(_) => LEAST_WANTED_BYTES + self.inputs[0].estimate.bytes(),
             Operator::Summarize(summarize) => summarize.wanted_memory(),
             Operator::Exchange(Exchange {
                 routing: Routing::ByOrdinal { .. },

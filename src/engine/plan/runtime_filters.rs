@@ -105,7 +105,7 @@ fn add_for_limit(sort: &mut Sort, input: &mut Node) {
         return;
     }
     let mut descent = Descent {
-        filter: Arc::new(RuntimeFilter::of_limit()),
+        filter: Arc::new(RuntimeFilter::of_limit(first.nulls_first)),
         least_rows: LEAST_ROWS_FOR_CUTOFF.max(limit * LEAST_ROWS_PER_LIMITED_ROW),
         scanned_rows: 0,
     };
@@ -183,6 +183,9 @@ impl Descent {
                     self.go_down(&mut inputs[0], &inner);
                 }
             }
+            (Operator::Union(_), Some(_)) => inputs.iter_mut().for_each(|part| self.go_down(part, slot)),
+            // The rows that it keeps have other readers too, so they get no filter.
+            (Operator::With(_), Some(_)) => self.go_down(&mut inputs[1], slot),
             (Operator::Join(operator), Some(_)) => self.go_through(operator, inputs, slot),
             (Operator::Scan(scan, _), Some(_)) if scan.rows() >= self.least_rows.max(1) => {
                 scan.add_filters([ScanFilter::at_runtime(slot, &self.filter)]);

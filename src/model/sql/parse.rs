@@ -16,24 +16,21 @@ fn invalid(detail: impl Into<String>, location: Location) -> Error {
 }
 
 pub fn statement(sql: &str) -> Result<Statement> {
-    let dialect = Postgres::new(limits::SQL_TOKENS);
+    let dialect = Postgres::new(sql.len().clamp(limits::EXPRESSION_TERMS, limits::SQL_TOKENS));
     let mut tokens = (dialect.tokens(sql)).map_err(|error| invalid(format!("{}.", error.message), error.location))?;
     size::check(&tokens)?;
     while tokens.pop_if(|last| last.token == Token::SemiColon).is_some() {}
     check_is_one_query(&tokens)?;
-    let words = tokens.iter().filter_map(|token| match &token.token {
-        Token::Word(word) => Some(word.value.clone()),
-        _ => None,
-    });
-    let words = words.collect();
+    let words = super::words(&tokens);
     mark_asof_joins(&mut tokens)?;
     let query = query(&dialect, &tokens).map_err(|error| innermost_error(&dialect, &tokens).unwrap_or(error))?;
-    let (tables, uses_unnamed_columns) = tables::survey(&query)?;
+    let survey = tables::survey(&query)?;
     Ok(Statement {
         query,
-        tables,
+        tables: survey.tables,
+        with_names: survey.with_names,
         words,
-        uses_unnamed_columns,
+        uses_unnamed_columns: survey.uses_unnamed_columns,
     })
 }
 
