@@ -5,6 +5,8 @@ use sqlparser::ast::{BinaryOperator, DataType};
 
 use super::window::WindowCall;
 
+/// The aggregates whose value shows the order of their rows.
+pub const COLLECTING: [&str; 4] = ["string_agg", "array_agg", "collect_list", "collect_set"];
 /// The aggregates that pick rows by their rank in a group.
 pub const ORDERED_SETS: [&str; 4] = ["median", "percentile_cont", "percentile_disc", "mode"];
 

@@ -88,6 +88,9 @@ jobs:
   - name: distinct values have no other order than their own
     job: {from: scores, group_by: [], select: [{expr: array_agg(DISTINCT who ORDER BY id), as: l}]}
     fails: {code: invalid_expression, detail: Order it by its argument}
+  - name: JSON has no order
+    job: {from: scores, group_by: [], select: [{expr: "array_agg(id ORDER BY id::text::jsonb)", as: l}]}
+    fails: {code: invalid_expression, detail: JSON has no order}
   - name: Hive's lists skip nulls, and are never null
     job:
       from: scores

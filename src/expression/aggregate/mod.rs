@@ -54,9 +54,6 @@ pub const NAMES: [&str; 18] = [
     "collect_set",
 ];
 
-/// Those whose value shows the order of their rows.
-pub const COLLECTING: [&str; 4] = ["string_agg", "array_agg", "collect_list", "collect_set"];
-
 /// A count, and so what a sum has more than its addends. It only settles how many decimals a result has room for.
 const COUNT_DIGITS: u32 = 12;
 /// Ten billion numbers of this many digits add up within 128 bits.
@@ -98,6 +95,11 @@ type Register<'a> = &'a mut dyn FnMut(PartialAggregate) -> Result<usize>;
 
 impl AggregateCall<'_> {
     pub fn bind(mut self, register: Register) -> Result<ExpressionNode> {
+        if self.order.iter().any(|(key, _)| key.ty.is_json()) {
+            return Err(invalid(
+                "JSON has no order. Take a part of it with ->>, or cast it to text.",
+            ));
+        }
         let operand = match self.order.first() {
             Some((key, _)) if ORDERED_SETS.contains(&self.name) => Some(key),
             _ => self.arguments.first(),

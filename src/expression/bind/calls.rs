@@ -10,7 +10,7 @@ use crate::expression::aggregate::{self, ParsedCall};
 use crate::expression::functions::{self, zone};
 use crate::expression::types::invalid;
 use crate::model::expr::{Call, Expr};
-use crate::model::operator::{ORDERED_SETS, Operator};
+use crate::model::operator::{COLLECTING, ORDERED_SETS, Operator};
 use crate::model::{Kind, Result};
 
 /// Whether a `timestamp` comes of a function that gives a `timestamptz` in PostgreSQL.
@@ -157,7 +157,7 @@ impl Binder<'_> {
                  \"group_by\": [] makes one group of all rows."
             )));
         }
-        if !aggregate::COLLECTING.contains(&name.as_str()) && !ORDERED_SETS.contains(&name.as_str()) {
+        if !COLLECTING.contains(&name.as_str()) && !ORDERED_SETS.contains(&name.as_str()) {
             operands.drain(of_keys);
             order.clear();
         } else if (is_distinct || name == "collect_set")

@@ -81,7 +81,7 @@ fn way_out(name: &str) -> Option<&'static str> {
         "split" => "Use string_to_array(x, ','), whose delimiter is plain text and whose items count from 1.",
         "size" => "Use cardinality(list), which is null for null.",
         "array_contains" => "Write x = ANY(list).",
-        "collect_list" | "collect_set" => "Use array_agg(x), or array_agg(DISTINCT x).",
+        "percentile" | "percentile_approx" => "Write percentile_cont(0.9) WITHIN GROUP (ORDER BY x).",
         "instr" | "locate" => "Use strpos(text, part).",
         "regexp_extract" => "Write (regexp_match(x, '(…)'))[1], which is null where nothing matches.",
         "get_json_object" | "json_extract" => "Write x -> 'a' ->> 'b' for the path $.a.b.",

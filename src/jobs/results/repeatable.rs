@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::model::expr::{Expr, ExprKind};
 use crate::model::join::{JoinOrigin, Matching};
-use crate::model::operator::Operator;
+use crate::model::operator::{COLLECTING, Operator};
 use crate::model::plan::{JoinedRelations, Plan, Relation, RowOrder};
 use crate::model::spec::Multiple;
 
@@ -24,9 +24,7 @@ fn is_unordered(relation: &Relation) -> bool {
 }
 
 fn collects_in_order(expr: &Expr) -> bool {
-    expr.calls(|operator| {
-        matches!(operator, Operator::Aggregate { name, .. } if matches!(name.as_str(), "string_agg" | "array_agg"))
-    })
+    expr.calls(|operator| matches!(operator, Operator::Aggregate { name, .. } if COLLECTING.contains(&name.as_str())))
 }
 
 /// Whether some of its rows, or of their values, are chosen by an order that may vary.
