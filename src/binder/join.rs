@@ -71,6 +71,7 @@ pub fn bind(
         expect: spec.expect,
         min_match: spec.min_match,
         estimated_pairs: None,
+        build_side: None,
     };
     let mut scope = if join.kind.only_filters() {
         scopes.left.clone()

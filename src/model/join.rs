@@ -27,8 +27,10 @@ pub struct Join {
     pub expect: Option<Relationship>,
     pub min_match: Option<MinMatch>,
     /// Set where the optimizer made it: the pairs with equal keys that it expects. Such a join has the pointer of a
-    /// written one, and the side to build on the right.
+    /// written one.
     pub estimated_pairs: Option<f64>,
+    /// Set where the optimizer expects that side to be the better one to build.
+    pub build_side: Option<Side>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -232,6 +234,11 @@ impl Join {
     /// Whether a left row gets one of the right rows that meet a predicate, and not all of them.
     pub fn picks_one(&self) -> bool {
         matches!(self.matching, Matching::Asof { .. }) || self.multiple() != Multiple::All
+    }
+
+    /// Whether the order of its right rows matters, given whether that of its output does.
+    pub fn needs_right_order(&self, keeps_order: bool) -> bool {
+        self.picks_one() || keeps_order && !self.kind.only_filters()
     }
 
     /// Whether the job shows or counts which rule matched.

@@ -108,6 +108,7 @@ impl Statement<'_> {
             expect: None,
             min_match: None,
             estimated_pairs: None,
+            build_side: None,
         };
         let join = Arc::new(join);
         Ok(Arc::new(Relation::Join(JoinedRelations { sides, join })))

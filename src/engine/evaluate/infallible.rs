@@ -4,8 +4,12 @@ use arrow::datatypes::DataType;
 
 use crate::engine::exec::layout::Slot;
 use crate::expression::Compiled;
-use crate::model::expr::{Expr, ExprKind};
+use crate::model::expr::{Call, Expr, ExprKind};
+use crate::model::operator::Operator;
 use crate::runtime::stop::Stop;
+
+/// No count of rows takes the sum or the mean of numbers with so many digits past those of a decimal.
+const SUMMED_DIGITS: u8 = 20;
 
 fn is_stored(expr: &Expr) -> bool {
     matches!(expr.kind, ExprKind::Column { .. } | ExprKind::RowNumber { .. })
@@ -28,6 +32,27 @@ pub fn is_safe_condition(expr: &Expr) -> bool {
         _ => true,
     };
     expr.ty.data == DataType::Boolean && reads_only_stored(expr) && is_infallible()
+}
+
+/// Whether it is a bare aggregate of columns, which any rows give a value.
+pub fn is_safe_aggregate(expr: &Expr) -> bool {
+    let Some(Call {
+        operator: Operator::Aggregate { name, .. },
+        operands,
+    }) = expr.call()
+    else {
+        return false;
+    };
+    let is_plain = |operand: &Expr| is_stored(operand) && !operand.ty.has_readings();
+    let is_short = |operand: &Expr| {
+        (operand.ty.exact_digits()).is_some_and(|digits| digits.whole.saturating_add(digits.scale) <= SUMMED_DIGITS)
+    };
+    operands.iter().all(is_plain)
+        && match name.as_str() {
+            "count" | "min" | "max" => true,
+            "sum" | "avg" => operands.iter().all(is_short),
+            _ => false,
+        }
 }
 
 /// Whether a slot is only handed on, or surely computed.

@@ -3,8 +3,8 @@
 //! Rows come out in the order of the probe side, and for each of its rows in the order of the build side. Build rows
 //! that stand alone come last, since only then is it known which they are.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use parking_lot::Mutex;
 
@@ -21,6 +21,9 @@ pub struct Probe<'a> {
     setting: Setting<'a>,
     /// Which build rows have matched. It is empty where that makes no difference.
     is_matched: Vec<AtomicBool>,
+    /// For a semi or anti join with a condition whose left side is built. By the first row of each group: how many
+    /// rows at its start are known to have matched.
+    matched_prefixes: Vec<AtomicU32>,
     /// For `pair`: the one search, which knows the build rows that are used up.
     pairing: Option<Mutex<Box<dyn Search + 'a>>>,
 }
@@ -41,9 +44,14 @@ impl<'a> Probe<'a> {
         let is_matched = (0..if matters { table.rows().rows() } else { 0 })
             .map(|_| AtomicBool::new(false))
             .collect();
+        let marks_by_condition = matters && join.kind.only_filters() && mapping.condition().is_some();
+        let matched_prefixes = (0..if marks_by_condition { table.rows().rows() } else { 0 })
+            .map(|_| AtomicU32::new(0))
+            .collect();
         Self {
             setting,
             is_matched,
+            matched_prefixes,
             pairing: if join.is_pairing() {
                 table.search().map(Mutex::new)
             } else {
@@ -107,6 +115,8 @@ impl<'a> Probe<'a> {
             self.load(&mut *search, groups, batch);
             if self.wants_one_partner() {
                 select::first(&assembler, &mut *search, batch.rows())?
+            } else if self.join().kind.only_filters() && mapping.condition().is_some() {
+                return self.mark_passing_build_rows(&assembler, &mut *search, batch.rows());
             } else if self.join().kind.only_filters() {
                 self.mark_build_rows(&mut *search, batch.rows());
                 return Ok(());
@@ -132,6 +142,37 @@ impl<'a> Probe<'a> {
                 members.iter().for_each(|member| self.note_match(*member));
             }
         }
+    }
+
+    /// The same with a condition, which is tested only for the build rows that have no match yet.
+    fn mark_passing_build_rows(&self, assembler: &Assembler, search: &mut dyn Search, row_count: usize) -> Flow {
+        let is_matched = |member: u32| self.is_matched[member as usize].load(Relaxed);
+        let passed = |_: u32, member: u32| -> Flow {
+            self.note_match(member);
+            Ok(())
+        };
+        let mut untested = Pairs::default();
+        for row in 0..row_count {
+            let members = search.candidates(row, usize::MAX);
+            let Some(first) = members.first() else { continue };
+            let prefix = &self.matched_prefixes[*first as usize];
+            let known = prefix.load(Relaxed) as usize;
+            let start = known
+                + members[known..]
+                    .iter()
+                    .take_while(|member| is_matched(**member))
+                    .count();
+            if start > known {
+                prefix.store(start as u32, Relaxed);
+            }
+            for member in members[start..].iter().filter(|member| !is_matched(**member)) {
+                untested.push(row as u32, *member);
+                if untested.is_full() {
+                    assembler.test(&mut untested, passed)?;
+                }
+            }
+        }
+        assembler.test(&mut untested, passed)
     }
 
     /// Outputs each row with its one partner, or alone.

@@ -58,14 +58,19 @@ pub fn choose(mapping: &ColumnMapping, inputs: &Sides<Estimate>, memory: usize, 
     let needs_sort = keeps_order && !join.kind.only_filters();
     let left_pays = !needs_sort || sizes.right > memory || sizes.left < sizes.right / SORT_PAYS_FROM;
     // These sizes allow for every row that a filter or a join may drop, which the optimizer has estimated.
-    let right_is_chosen = join.is_reordered() && inputs.right.certainty != Certainty::Exact;
-    let side = if is_symmetric(join) && left_is_small && left_pays && !right_is_chosen {
+    let is_chosen = |side: Side| join.build_side == Some(side);
+    let is_exact = |side: Side| inputs[side].certainty == Certainty::Exact;
+    let right_is_chosen = is_chosen(Side::Right) && !is_exact(Side::Right);
+    // Only right rows can be searched by a condition.
+    let left_is_chosen =
+        is_chosen(Side::Left) && (!is_exact(Side::Left) || sizes.left <= memory / 2) && !mapping.matcher().searches();
+    let side = if left_is_chosen || is_symmetric(join) && left_is_small && left_pays && !right_is_chosen {
         Side::Left
     } else {
         Side::Right
     };
     // A filter or a narrow select may well make it fit, and a wrong guess costs only one short read.
-    let may_fit = sizes[side] <= 2 * memory || inputs[side].certainty != Certainty::Exact;
+    let may_fit = sizes[side] <= 2 * memory || !is_exact(side);
     let size = format!("{} is {}", join.names[side], ByteSize(inputs[side].stored_bytes));
     let (strategy, reason) = match join.strategy {
         Strategy::Auto if may_fit => (Strategy::Broadcast, size),

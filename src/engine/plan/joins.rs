@@ -35,7 +35,7 @@ impl Planner<'_> {
         }
         let join_plan = JoinPlan::new(join, layout, self.stop)?;
         let layouts = Sides::from_fn(|side| join_plan.input_layout(side).with(self.filter_sources(joined, side)));
-        // `pair` goes by the order of the left rows, and every choice among right rows by theirs.
+        // `pair` goes by the order of the left rows.
         let left_required = required.in_order_if(join.is_pairing());
         let left = self.relation(&sides.left, &layouts.left, left_required)?;
         let right_bytes = sides
@@ -47,7 +47,7 @@ impl Planner<'_> {
             .task_size
             .filter(|size| left.tasks.is_some() && size.is_shuffled(join, right_bytes));
         let right_required = RequiredProperties {
-            keeps_order: required.keeps_order || !join.is_reordered(),
+            keeps_order: join.needs_right_order(required.keeps_order),
             task_size: shuffled_in,
         };
         let right = self.relation(&sides.right, &layouts.right, right_required)?;

@@ -86,6 +86,7 @@ pub(super) fn part_of(whole: &Join, kind: JoinType, matching: Matching, strategy
         expect: None,
         min_match: None,
         estimated_pairs: None,
+        build_side: None,
     })
 }
 

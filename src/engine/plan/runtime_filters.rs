@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 
 use super::node::{Node, Operator};
 use super::planner::Planner;
-use crate::engine::evaluate::infallible::{cannot_fail, is_safe_condition};
+use crate::engine::evaluate::infallible::{cannot_fail, is_safe_aggregate, is_safe_condition};
 use crate::engine::exec::estimate::Certainty;
 use crate::engine::exec::layout::Slot;
 use crate::engine::join::{FilterSource, JoinOperator, LEAST_ROWS_PER_KEY};
@@ -67,7 +67,10 @@ impl Planner<'_> {
             let inputs = sides[side].scanned_inputs();
             inputs.map(|input| self.inputs[input].table.rows()).sum()
         };
-        if !self.makes_runtime_filters || has_plain_key(join) || rows(side) * LEAST_ROWS_PER_KEY > rows(side.other()) {
+        let is_small = || {
+            side == Side::Left && join.build_side == Some(side) || rows(side) * LEAST_ROWS_PER_KEY <= rows(side.other())
+        };
+        if !self.makes_runtime_filters || has_plain_key(join) || !is_small() {
             return Vec::new();
         }
         let exprs = filtering_parts(join, side).map(|part| &part.exprs[side]);
@@ -88,7 +91,7 @@ pub fn add_runtime_filters(node: &mut Node) {
     let [left, right] = &mut node.inputs[..] else {
         return;
     };
-    if left.estimate.rows < right.estimate.rows {
+    if left.estimate.rows < right.estimate.rows || join.build_side == Some(Side::Left) {
         add_for_side(operator, &join, Side::Left, left, right);
     }
     add_for_side(operator, &join, Side::Right, right, left);
@@ -155,6 +158,23 @@ fn may_lose_rows(operator: &JoinOperator, side: Side) -> bool {
     is_safe && !are_all_needed && !join.outputs_alone(side.other(), false)
 }
 
+/// Whether it does not show on which rows, or for which groups, a slot is computed.
+fn is_safe(slot: &Slot) -> bool {
+    match slot {
+        Slot::Value(expr) | Slot::Text(expr) if is_safe_aggregate(expr) => true,
+        Slot::State(state) => is_safe_aggregate(&state.expression.body),
+        _ => cannot_fail(slot),
+    }
+}
+
+/// The values of which the key of a group is made.
+fn grouped_values(key: &Slot) -> Vec<&Slot> {
+    match key {
+        Slot::Hidden(encoded) => encoded.arguments().iter().flat_map(grouped_values).collect(),
+        value => vec![value],
+    }
+}
+
 /// The way of one filter down to the scans.
 struct Descent {
     filter: Arc<RuntimeFilter>,
@@ -169,8 +189,17 @@ impl Descent {
     fn go_down(&mut self, node: &mut Node, slot: &Slot) {
         let position = node.layout.find(slot);
         let inputs = &mut node.inputs;
+        // A cutoff is not known before what blocks below its sort has read all rows.
+        let passes_blocking = !self.filter.tightens;
         match (&mut node.operator, position) {
-            (Operator::Project(_), _) if node.layout.slots().all(cannot_fail) => self.go_down(&mut inputs[0], slot),
+            (Operator::Project(_), _) if node.layout.slots().all(is_safe) => self.go_down(&mut inputs[0], slot),
+            // A limit above a sort has stopped the filter.
+            (Operator::Sort(_), Some(_)) if passes_blocking => self.go_down(&mut inputs[0], slot),
+            (Operator::Group(_) | Operator::Distinct(_), Some(_))
+                if passes_blocking && node.layout.slots().all(is_safe) =>
+            {
+                self.go_into_groups(&mut inputs[0], node.layout.width(), slot);
+            }
             (Operator::Filter(filter), Some(_)) if is_safe_condition(filter.condition()) => {
                 self.go_down(&mut inputs[0], slot);
             }
@@ -189,6 +218,22 @@ impl Descent {
                 self.scanned_rows += scan.rows();
             }
             _ => {}
+        }
+    }
+
+    /// `rows` are grouped by their vector at `key`. A scan may drop only some rows of a group whose key does not pass,
+    /// but the join drops what the others come to.
+    fn go_into_groups(&mut self, rows: &mut Node, key: usize, slot: &Slot) {
+        let values = rows.layout.slots().nth(key).map_or_else(Vec::new, grouped_values);
+        if !values.contains(&slot) || !values.into_iter().all(cannot_fail) {
+            return;
+        }
+        // Its hidden slots are the keys, and the states of safe aggregates.
+        let is_harmless = |own: &Slot| matches!(own, Slot::Hidden(_)) || is_safe(own);
+        if matches!(rows.operator, Operator::Project(_)) && rows.layout.slots().all(is_harmless) {
+            self.go_down(&mut rows.inputs[0], slot);
+        } else {
+            self.go_down(rows, slot);
         }
     }
 

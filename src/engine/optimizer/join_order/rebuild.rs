@@ -104,6 +104,7 @@ impl Builder<'_> {
             expect: None,
             min_match: None,
             estimated_pairs: Some(tree.pairs),
+            build_side: Some(Side::Right),
         };
         let joined = Arc::new(Relation::Join(JoinedRelations {
             sides: Sides::from_fn(|side| self.relation(&sides[side])),
