@@ -78,7 +78,7 @@ impl<'a> PhysicalPlan<'a> {
         };
         let reordered = root.joins().into_iter().filter(|joined| joined.join.is_reordered());
         let reordered = Vec::from_iter(reordered.map(|joined| joined.join.pointer.clone()));
-        let slow_joins = if reordered.is_empty() {
+        let slow_joins = if Arc::ptr_eq(root, &plan.root) {
             plan::slow_joins(&tree)
         } else {
             plan::slow_joins(&planner.tree(&plan.root, &Layout::default(), false)?)
@@ -240,7 +240,11 @@ impl<'a> PhysicalPlan<'a> {
             join.should_match() && !self.plan.reports_on(join) && !is_unread
         };
         let is_fruitless = |join: &Join| may_warn(join) && ran.of(join).ended_without_a_match();
-        if !joins.iter().any(|joined| is_fruitless(&joined.join)) {
+        // A join that may warn can have been reordered with one that does not, such as a subquery's.
+        let raises_doubt = |join: &Join| {
+            is_fruitless(join) || self.reordered.contains(&join.pointer) && ran.of(join).ended_without_a_match()
+        };
+        if !joins.iter().any(|joined| raises_doubt(&joined.join)) {
             return Ok(ran);
         }
         let fresh = Observations::new(self.plan);

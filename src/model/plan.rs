@@ -354,13 +354,6 @@ impl Plan {
         listed.collect()
     }
 
-    /// Whether `is_meant` holds for any part of any of its expressions.
-    pub fn has_expr(&self, is_meant: impl Fn(&Expr) -> bool) -> bool {
-        let of_relations = self.root.all().into_iter().flat_map(Relation::exprs);
-        let selected = self.select.iter().map(|named| &named.expr);
-        of_relations.chain(selected).flat_map(Expr::nodes).any(is_meant)
-    }
-
     pub fn reports_on(&self, join: &Join) -> bool {
         self.report && join.is_listed()
     }

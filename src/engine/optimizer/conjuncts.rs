@@ -2,7 +2,8 @@
 
 use arrow::datatypes::DataType;
 
-use crate::engine::evaluate::infallible::reads_only_stored;
+use crate::engine::evaluate::infallible::{self, reads_only_stored};
+use crate::engine::exec::layout::Slot;
 use crate::expression::{Argument, Compiled};
 use crate::model::Result;
 use crate::model::expr::{Expr, ExprKind};
@@ -19,6 +20,11 @@ pub struct Conjunct {
 impl Conjunct {
     pub fn is_movable(&self) -> bool {
         !self.inputs.is_empty()
+    }
+
+    /// Whether it is movable, or would be if it took less time.
+    pub fn is_infallible(&self) -> bool {
+        self.is_movable() || self.costly_input.is_some()
     }
 
     /// Whether it may move to rows that have only the inputs for which `is_there` holds.
@@ -87,6 +93,20 @@ fn inputs_of(compiled: &Compiled) -> Option<Vec<usize>> {
 
 /// The predicate that has these conjuncts, if there are any.
 pub fn all(conjuncts: impl IntoIterator<Item = Conjunct>) -> Option<Expr> {
-    let exprs = conjuncts.into_iter().map(|conjunct| conjunct.expr);
-    exprs.reduce(|earlier, next| earlier.and(&next))
+    let exprs = Vec::from_iter(conjuncts.into_iter().map(|conjunct| conjunct.expr));
+    connected(&exprs, Expr::and)
+}
+
+/// Pairs are connected first, so the tree stays low however many conditions there are.
+pub fn connected(conditions: &[Expr], connect: fn(&Expr, &Expr) -> Expr) -> Option<Expr> {
+    if conditions.len() < 2 {
+        return conditions.first().cloned();
+    }
+    let (earlier, later) = conditions.split_at(conditions.len() / 2);
+    Some(connect(&connected(earlier, connect)?, &connected(later, connect)?))
+}
+
+/// Whether it does not show on which rows these are evaluated.
+pub fn cannot_fail(exprs: &[&Expr]) -> bool {
+    exprs.iter().all(|expr| infallible::cannot_fail(&Slot::value(expr)))
 }

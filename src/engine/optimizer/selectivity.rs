@@ -7,14 +7,11 @@ use arrow::datatypes::DataType;
 use indexmap::IndexMap;
 use sqlparser::ast::BinaryOperator;
 
+use super::statistics::Statistics;
 use crate::expression::Compiled;
-use crate::formats::value::plain::DAY_NANOS;
 use crate::formats::value::{magnitude, parse};
-use crate::model::Kind;
 use crate::model::expr::{Expr, ExprKind, Expression, Written};
 use crate::model::operator::Operator;
-use crate::model::plan::Input;
-use crate::model::statistics::ColumnStatistics;
 use crate::runtime::stop::Stop;
 
 /// Of an equality, a pattern or a test for null.
@@ -24,37 +21,13 @@ const SOME: f64 = 1.0 / 3.0;
 /// It keeps a product of estimates above zero.
 const LEAST: f64 = 1e-9;
 
-/// The stored input of which an expression is a column, and its position there.
-pub fn stored_column<'a>(expr: &Expr, inputs: &'a [Input]) -> Option<(&'a Input, usize)> {
-    match expr.kind {
-        ExprKind::Column { input, column } => Some((inputs.get(input)?, column)),
-        _ => None,
-    }
-}
-
-/// Of an expression that is a stored column. Integers and dates have no more values than their range holds.
-pub fn statistics(expr: &Expr, inputs: &[Input]) -> Option<ColumnStatistics> {
-    let (input, column) = stored_column(expr, inputs)?;
-    let mut statistics = input.table.statistics(column)?;
-    let step = match expr.ty.kind() {
-        Kind::Integer => Some(1.0),
-        Kind::Date => Some(DAY_NANOS as f64),
-        _ => None,
-    };
-    if let Some((step, [least, greatest])) = step.zip(statistics.range) {
-        statistics.distinct = statistics.distinct.min(((greatest - least) / step + 1.0) as u64);
-    }
-    statistics.distinct = statistics.distinct.max(1);
-    Some(statistics)
-}
-
-pub fn of(predicate: &Expr, inputs: &[Input]) -> f64 {
+pub fn of(predicate: &Expr, statistics: &Statistics) -> f64 {
     // For each column, the part of its range that is left, from 0 to 1.
     let mut ranges = IndexMap::<&Expr, [f64; 2]>::new();
     let mut share: f64 = 1.0;
     let mut pending = vec![predicate];
     while let Some(test) = pending.pop() {
-        match (&test.kind, bounds(test, inputs)) {
+        match (&test.kind, bounds(test, statistics)) {
             (_, Some((column, [low, high]))) => {
                 let range = ranges.entry(column).or_insert([0.0, 1.0]);
                 *range = [range[0].max(low), range[1].min(high)];
@@ -63,27 +36,29 @@ pub fn of(predicate: &Expr, inputs: &[Input]) -> f64 {
             (ExprKind::Call(call), _) if call.operator == Operator::Binary(BinaryOperator::And) => {
                 pending.extend(&call.operands);
             }
-            (ExprKind::Call(call), _) => share *= of_call(&call.operator, &call.operands, inputs),
+            (ExprKind::Call(call), _) => share *= of_call(&call.operator, &call.operands, statistics),
             _ => share *= SOME,
         }
     }
     for (column, [low, high]) in ranges {
-        share *= (high - low).max(of_one_value(column, inputs));
+        share *= (high - low).max(of_one_value(column, statistics));
     }
     share.clamp(LEAST, 1.0)
 }
 
 #[recursive::recursive]
-fn of_call(operator: &Operator, operands: &[Expr], inputs: &[Input]) -> f64 {
-    let of_equality = |left: &Expr, right: &Expr| of_one_value(left, inputs).min(of_one_value(right, inputs));
+fn of_call(operator: &Operator, operands: &[Expr], statistics: &Statistics) -> f64 {
+    let of_equality = |left: &Expr, right: &Expr| of_one_value(left, statistics).min(of_one_value(right, statistics));
     match (operator, operands) {
-        (Operator::Not, [test]) => 1.0 - of(test, inputs),
+        (Operator::Not, [test]) => 1.0 - of(test, statistics),
         (Operator::Binary(BinaryOperator::Or), [left, right]) => {
-            1.0 - (1.0 - of(left, inputs)) * (1.0 - of(right, inputs))
+            1.0 - (1.0 - of(left, statistics)) * (1.0 - of(right, statistics))
         }
         (Operator::Binary(BinaryOperator::Eq), [left, right]) => of_equality(left, right),
         (Operator::Binary(BinaryOperator::NotEq), [left, right]) => 1.0 - of_equality(left, right).min(0.5),
-        (Operator::In, [subject, items @ ..]) => (items.len() as f64 * of_one_value(subject, inputs)).min(1.0 - FEW),
+        (Operator::In, [subject, items @ ..]) => {
+            (items.len() as f64 * of_one_value(subject, statistics)).min(1.0 - FEW)
+        }
         (Operator::Like { .. } | Operator::IsNull, _) => FEW,
         (Operator::Between, _) => SOME * SOME,
         _ => SOME,
@@ -91,23 +66,23 @@ fn of_call(operator: &Operator, operands: &[Expr], inputs: &[Input]) -> f64 {
 }
 
 /// The share of rows in which an expression has any one value.
-fn of_one_value(expr: &Expr, inputs: &[Input]) -> f64 {
-    match (statistics(expr, inputs), stored_column(expr, inputs)) {
-        (Some(statistics), _) => 1.0 / statistics.distinct as f64,
-        (None, Some((input, _))) => FEW.max(1.0 / input.table.rows().max(1) as f64),
+fn of_one_value(expr: &Expr, statistics: &Statistics) -> f64 {
+    match (statistics.of(expr), statistics.table_of(expr)) {
+        (Some(known), _) => 1.0 / known.distinct as f64,
+        (None, Some(input)) => FEW.max(1.0 / statistics.table_rows(input).max(1.0)),
         (None, None) if expr.reads(&|_| true) => FEW,
         (None, None) => 1.0,
     }
 }
 
 /// Where a test bounds a column by constants: that column, and the part of its range that passes.
-fn bounds<'a>(test: &'a Expr, inputs: &[Input]) -> Option<(&'a Expr, [f64; 2])> {
+fn bounds<'a>(test: &'a Expr, statistics: &Statistics) -> Option<(&'a Expr, [f64; 2])> {
     use BinaryOperator::{Gt, GtEq, Lt, LtEq};
     let ExprKind::Call(call) = &test.kind else {
         return None;
     };
     let place = |column: &Expr, constant: &Expr| {
-        let [least, greatest] = statistics(column, inputs)?.range?;
+        let [least, greatest] = statistics.of(column)?.range?;
         let place = (value_of(constant, &column.ty.data)? - least) / (greatest - least);
         place.is_finite().then(|| place.clamp(0.0, 1.0))
     };

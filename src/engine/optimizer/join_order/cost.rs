@@ -2,11 +2,10 @@
 
 use std::rc::Rc;
 
-use super::graph::{Edge, JoinGraph, KeyColumn, LeafSet, members};
-use crate::engine::optimizer::cardinality::{distinct_keys, distinct_values, estimated_rows, origin, rows_with};
+use super::graph::{Condition, Edge, JoinGraph, KeyColumn, LeafSet, members};
+use crate::engine::optimizer::cardinality::{Estimator, distinct_keys};
 use crate::engine::optimizer::selectivity;
 use crate::model::join::Equality;
-use crate::model::plan::Input;
 use crate::model::side::Sides;
 
 /// For each row of a build side.
@@ -63,23 +62,23 @@ pub struct CostModel<'a> {
 }
 
 impl<'a> CostModel<'a> {
-    pub fn new(graph: &'a JoinGraph, inputs: &[Input]) -> Self {
-        let rows = Vec::from_iter((graph.leaves.iter()).map(|leaf| estimated_rows(&leaf.rows, inputs).max(1.0)));
+    pub fn new(graph: &'a JoinGraph, estimator: &Estimator) -> Self {
+        let statistics = &estimator.statistics;
+        let rows = Vec::from_iter((graph.leaves.iter()).map(|leaf| estimator.rows(&leaf.rows).max(1.0)));
         let mut table_rows = rows.clone();
         let mut keys = Vec::new();
         for KeyColumn { expr, leaf, .. } in &graph.columns {
-            let key = origin(expr, &graph.leaves[*leaf].rows);
-            table_rows[*leaf] = rows_with(key, rows[*leaf], inputs);
-            keys.push((key, rows[*leaf]));
+            table_rows[*leaf] = statistics.rows_with(expr, rows[*leaf]);
+            keys.push((expr, rows[*leaf]));
         }
         let mut distinct = vec![1.0; graph.columns.len()];
         for class in graph.classes(|_| true) {
             let keys = Vec::from_iter(class.iter().map(|column| keys[*column]));
-            for (column, count) in class.iter().zip(distinct_values(&keys, inputs)) {
+            for (column, count) in class.iter().zip(statistics.distinct_values(&keys)) {
                 distinct[*column] = count;
             }
         }
-        let selectivities = (graph.conditions.iter()).map(|condition| selectivity::of(&condition.expr, inputs));
+        let selectivities = (graph.conditions.iter()).map(|condition| selectivity::of(&condition.expr, statistics));
         let without_keys = Self {
             graph,
             rows,
@@ -114,10 +113,21 @@ impl<'a> CostModel<'a> {
         classes.filter(move |class| class.leaves & one != 0 && class.leaves & other != 0)
     }
 
-    /// Whether they have a key, or no key leads out of either, so that a cross product cannot be avoided.
+    /// Whether they have a key, or no key leads out of either, so that a cross product cannot be avoided. Or one
+    /// is a single row, by which a condition filters the other.
     pub fn may_join(&self, left: LeafSet, right: LeafSet) -> bool {
         let have_key = |one: LeafSet, other: LeafSet| self.shared_classes(one, other).next().is_some();
-        have_key(left, right) || !(have_key(left, !left) || have_key(right, !right))
+        have_key(left, right)
+            || !(have_key(left, !left) || have_key(right, !right))
+            || self.is_filtered_by_one_row(left, right)
+            || self.is_filtered_by_one_row(right, left)
+    }
+
+    fn is_filtered_by_one_row(&self, rows: LeafSet, single: LeafSet) -> bool {
+        let compares = |condition: &Condition| condition.leaves & !rows == single && condition.leaves != single;
+        single.is_power_of_two()
+            && self.graph.leaves[single.trailing_zeros() as usize].is_single_row
+            && self.graph.conditions.iter().any(compares)
     }
 
     /// A row of `leaf` matches one in so many of the joined rows of `others`.

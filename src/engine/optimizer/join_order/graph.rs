@@ -10,15 +10,17 @@ use crate::engine::optimizer::conjuncts::{self, Conjunct};
 use crate::model::expr::{Expr, ExprKind};
 use crate::model::join::{Equality, Join, JoinType, KeyPart};
 use crate::model::operator::Operator;
-use crate::model::plan::{Input, JoinedRelations, Relation};
+use crate::model::plan::{Derived, Input, JoinedRelations, Relation};
 use crate::model::side::{Side, Sides};
 use crate::model::spec::Strategy;
 use crate::model::{Kind, Result};
 
-/// With more comparisons of keys, planning could take longer than the joins.
+/// With more keys and conditions, planning could take longer than the joins.
 const MAX_EDGES: usize = 128;
+/// At either limit a run is cut in two, and the earlier joins are one leaf of the later.
+const MAX_JOINS: usize = LeafSet::BITS as usize - 1;
 
-/// A bit for each leaf, by its position. A job has fewer inputs than this has bits.
+/// A bit for each leaf, by its position.
 pub type LeafSet = u64;
 
 /// The positions in a set, from the lowest.
@@ -41,11 +43,13 @@ pub struct JoinGraph {
     pub remainder: Option<Expr>,
 }
 
-/// An input, or for the first leaf, also the joins before the run.
+/// The right side of a join, or for the first leaf, all that comes before the run.
 pub struct Leaf {
     pub rows: Arc<Relation>,
     pub name: String,
     pub inputs: Vec<usize>,
+    /// It surely has no more rows than one. An estimate would not do, since it may be joined without a key.
+    pub is_single_row: bool,
 }
 
 /// What a column is encoded as depends only on itself and the equality, so keys of one equality are transitive.
@@ -74,7 +78,7 @@ pub struct Condition {
 }
 
 /// The join that a relation is, or that it filters.
-fn filtered_join(relation: &Relation) -> Option<(&JoinedRelations, Option<&Expr>)> {
+pub fn filtered_join(relation: &Relation) -> Option<(&JoinedRelations, Option<&Expr>)> {
     match relation {
         Relation::Join(joined) => Some((joined, None)),
         Relation::Filter { rows, predicate } => match &**rows {
@@ -95,6 +99,7 @@ fn is_plain(joined: &JoinedRelations, inputs: &[Input]) -> bool {
     let compares_columns = |part: &KeyPart| is_column(&part.exprs.left) && is_column(&part.exprs.right);
     join.kind == JoinType::Inner
         && join.may_multiply()
+        && !join.is_reordered()
         && join.strategy == Strategy::Auto
         && join.changes.is_none()
         && !key.nulls_match
@@ -132,10 +137,19 @@ fn as_key(conjunct: &Conjunct) -> Option<KeyPart> {
 
 /// The inputs of which a relation may be asked for slots. A semi join's right side is one, for the number of its rule.
 fn inputs_of(relation: &Relation) -> Vec<usize> {
+    let semi_joins = (relation.joins().into_iter()).filter(|joined| joined.join.kind.only_filters());
+    let hidden = semi_joins.flat_map(|joined| joined.join.inputs.right.iter().copied());
+    relation.inputs().into_iter().chain(hidden).collect()
+}
+
+fn is_single_row(relation: &Relation) -> bool {
     match relation {
-        Relation::Scan(input) => vec![*input],
-        Relation::Derived(derived) => vec![derived.input],
-        other => other.children().into_iter().flat_map(inputs_of).collect(),
+        Relation::SingleRow | Relation::Limit { count: ..=1, .. } => true,
+        Relation::Group { keys, .. } => keys.is_empty(),
+        Relation::Derived(Derived { rows, .. }) | Relation::Filter { rows, .. } | Relation::Shared { rows, .. } => {
+            is_single_row(rows)
+        }
+        _ => false,
     }
 }
 
@@ -146,6 +160,7 @@ impl JoinGraph {
         let mut run = Vec::new();
         let mut remainder = None;
         let mut first = relation;
+        let mut comparisons = 0;
         while let Some((joined, predicate)) = filtered_join(first).filter(|(joined, _)| is_plain(joined, inputs)) {
             let join = &joined.join;
             let condition = split(join.condition())?;
@@ -158,7 +173,8 @@ impl JoinGraph {
             let is_estimable =
                 condition.is_empty() || !join.key().parts.is_empty() || condition.iter().any(joins_the_sides);
             let may_fail = !(condition.iter().all(Conjunct::is_movable) && (fixed.is_empty() || run.is_empty()));
-            if may_fail || !is_estimable {
+            comparisons += join.key().parts.len() + condition.len() + filter.len();
+            if may_fail || !is_estimable || comparisons > MAX_EDGES || run.len() == MAX_JOINS {
                 break;
             }
             remainder = remainder.or(conjuncts::all(fixed));
@@ -179,9 +195,6 @@ impl JoinGraph {
         graph.add_leaf(earliest, Side::Left);
         for (joined, condition, filter) in run.into_iter().rev() {
             let parts = &joined.join.key().parts;
-            if graph.edges.len() + parts.len() + condition.len() + filter.len() > MAX_EDGES {
-                return Ok(None);
-            }
             graph.add_leaf(joined, Side::Right);
             graph.joins.push(joined.join.clone());
             parts.iter().for_each(|part| graph.add_edge(part, true));
@@ -196,6 +209,7 @@ impl JoinGraph {
             rows: sides[side].clone(),
             name: join.names[side].clone(),
             inputs: inputs_of(&sides[side]),
+            is_single_row: is_single_row(&sides[side]),
         });
     }
 

@@ -7,7 +7,7 @@ use super::cost::{CostModel, JoinTree};
 use super::graph::LeafSet;
 use crate::model::side::Sides;
 
-const MAX_EXHAUSTIVE_LEAVES: usize = 12;
+pub const MAX_EXHAUSTIVE_LEAVES: usize = 12;
 /// What trying one way to split a set of leaves costs, in the cost model's unit.
 const SPLIT_COST: f64 = 4.0;
 
@@ -66,13 +66,25 @@ fn exhaustive(model: &CostModel, space: Space) -> Option<Rc<JoinTree>> {
 
 /// Each step makes the join that gives the fewest rows.
 fn greedy(model: &CostModel, space: Space) -> Option<Rc<JoinTree>> {
-    let mut trees = Vec::from_iter((0..model.leaf_count()).map(|leaf| model.leaf(leaf)));
-    while trees.len() > 1 {
-        let pairs = (trees.iter()).flat_map(|left| trees.iter().map(move |right| Sides { left, right }));
-        let joins = (pairs.filter(|sides| space.allows(model, *sides))).map(|sides| model.join(sides));
-        let next = joins.min_by(|one, other| one.rows.total_cmp(&other.rows).then(one.cost.total_cmp(&other.cost)))?;
+    let mut new_trees = Vec::from_iter((0..model.leaf_count()).map(|leaf| model.leaf(leaf)));
+    let mut trees = Vec::<Rc<JoinTree>>::new();
+    // Of each two of `trees`. They are kept from step to step.
+    let mut joins = Vec::<Rc<JoinTree>>::new();
+    loop {
+        for tree in new_trees {
+            let pairs = trees.iter().flat_map(|other| [(other, &tree), (&tree, other)]);
+            let allowed =
+                (pairs.map(|(left, right)| Sides { left, right })).filter(|sides| space.allows(model, *sides));
+            joins.extend(allowed.map(|sides| Rc::new(model.join(sides))));
+            trees.push(tree);
+        }
+        if trees.len() == 1 {
+            return trees.pop();
+        }
+        let next = (joins.iter().cloned())
+            .min_by(|one, other| one.rows.total_cmp(&other.rows).then(one.cost.total_cmp(&other.cost)))?;
         trees.retain(|tree| tree.leaves & next.leaves == 0);
-        trees.push(Rc::new(next));
+        joins.retain(|join| join.leaves & next.leaves == 0);
+        new_trees = vec![next];
     }
-    trees.pop()
 }
