@@ -46,6 +46,7 @@ mod safe_writes;
 mod scans;
 mod skipped_rows;
 mod spellings;
+mod sql_plans;
 mod stored;
 mod suggestions;
 mod tls;
