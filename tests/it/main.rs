@@ -49,6 +49,7 @@ mod shared_rows;
 mod skipped_rows;
 mod spellings;
 mod sql;
+mod sql_plans;
 mod stored;
 mod suggestions;
 mod tls;

@@ -4,26 +4,24 @@ use std::sync::Arc;
 
 use sqlparser::ast::BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq};
 
+use super::context::Context;
 use crate::model::Result;
 use crate::model::expr::{Expr, ExprKind};
 use crate::model::operator::{Literal, Operator};
-use crate::model::plan::{Plan, Relation, WindowExpr};
+use crate::model::plan::{Relation, WindowExpr};
 use crate::model::window::{RankLimit, Ranking, WindowFunction};
 
 /// A row that is among the best so far is put into a sorted list of so many at most.
 const MOST_ROWS: usize = 10_000;
 
-pub fn apply(relation: &Relation, plan: &Plan) -> Result<Option<Relation>> {
+pub fn apply(relation: &Relation, cx: &Context) -> Result<Option<Arc<Relation>>> {
     let Relation::Filter { rows, predicate } = relation else {
         return Ok(None);
     };
     let conjuncts = predicate.conjuncts();
     let mut bounds = conjuncts.iter().filter_map(upper_bound);
-    let rows = bounds.find_map(|(column, count)| limited(rows, column, count, plan));
-    Ok(rows.map(|rows| Relation::Filter {
-        rows,
-        predicate: predicate.clone(),
-    }))
+    let rows = bounds.find_map(|(column, count)| limited(rows, column, count, cx));
+    Ok(rows.map(|rows| rows.filtered(Some(predicate.clone()))))
 }
 
 /// An operand of a condition, and the greatest integer that it can be where the condition holds.
@@ -52,7 +50,7 @@ fn ranking(expr: &WindowExpr) -> Option<Ranking> {
 }
 
 /// The rows, where `column` is a rank and nothing above its window can tell that rows past `count` are missing.
-fn limited(rows: &Relation, column: &Expr, count: usize, plan: &Plan) -> Option<Arc<Relation>> {
+fn limited(rows: &Relation, column: &Expr, count: usize, cx: &Context) -> Option<Arc<Relation>> {
     let ExprKind::Column {
         input,
         column: position,
@@ -70,13 +68,12 @@ fn limited(rows: &Relation, column: &Expr, count: usize, plan: &Plan) -> Option<
             });
         }
         Relation::Derived(derived) if derived.input == input => {
-            derived.rows = limited(&derived.rows, &derived.columns[position], count, plan)?;
-            let row_number = Expr::row_number(input);
-            if plan.has_expr(|expr| *expr == row_number) {
+            derived.rows = limited(&derived.rows, &derived.columns[position], count, cx)?;
+            if cx.counted.contains(&input) {
                 return None;
             }
         }
-        Relation::Filter { rows, .. } | Relation::Sort { rows, .. } => *rows = limited(rows, column, count, plan)?,
+        Relation::Filter { rows, .. } | Relation::Sort { rows, .. } => *rows = limited(rows, column, count, cx)?,
         _ => return None,
     }
     Some(Arc::new(relation))
