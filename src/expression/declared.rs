@@ -16,6 +16,7 @@ use super::values::numeric::{Excess, MAX_DIGITS, Numeric};
 use super::values::out_of_range;
 use crate::model::doubt::Use;
 use crate::model::error::quoted;
+use crate::model::reading::Reading;
 use crate::model::{Result, Type};
 
 /// PostgreSQL counts timestamps from 2000, and so rounds their halves away from that year.
@@ -176,10 +177,19 @@ pub fn cast(node: ExpressionNode, name: &ast::DataType, is_lenient: bool) -> Res
         .cells
         .clone()
         .filter(|_| node.ty.is_number() && ty == SqlType::Text);
-    let node = if ty == SqlType::Text {
-        node
-    } else {
-        node.valued(Use::Cast)?
+    let rounds = matches!(ty, SqlType::Float(_));
+    let node = match node.reads_as().filter(|reading| reading.may_overflow) {
+        _ if ty == SqlType::Text => node,
+        // No one type holds its numbers, so each is converted from its own digits.
+        Some(&Reading { notation, .. }) if rounds || is_lenient => {
+            node.admit(Use::Cast)?;
+            let digits = node.in_plain_form(notation)?;
+            match rounds {
+                true => digits,
+                false => cast(digits, &ast::DataType::Numeric(ast::ExactNumberInfo::None), true)?,
+            }
+        }
+        _ => node.valued(Use::Cast)?,
     };
     let apply = |node: ExpressionNode, step: Kernel, ty: SqlType| {
         node.converted(kernel(move |call| step(&Call { is_lenient, ..*call })), ty)

@@ -46,12 +46,15 @@ impl ExpressionNode {
             return Ok(self);
         };
         match (cells.value_for(used)?, cells.usual_reading()) {
-            (None, Some(&Reading { notation, .. })) if used == Use::Cast => {
-                let plain = kernel(move |call| notation::plain_texts(&call.arguments[0], notation, false));
-                self.converted(plain, SqlType::Text)
-            }
+            (None, Some(&Reading { notation, .. })) if used == Use::Cast => self.in_plain_form(notation),
             (conversion, _) => self.read(conversion),
         }
+    }
+
+    /// Its cells as plain text, which a cast reads.
+    pub fn in_plain_form(self, notation: Notation) -> Result<Self> {
+        let plain = kernel(move |call| notation::plain_texts(&call.arguments[0], notation, false));
+        self.converted(plain, SqlType::Text)
     }
 
     /// What it is told apart by.

@@ -12,6 +12,7 @@ tables:
   long: "id\n10.5\n1234567890123456789012345678901234567890\n9.50\n2\n9.5\n"
   codes: "id,n\n1234567890123456789012345678901234567890,1\n1234567890123456789012345678901234567891,2\n1234567890123456789012345678901234567890,3\n30,4\n"
   gaps: "id\n10.5\n-\n9.5\n1234567890123456789012345678901234567890\n"
+  third: "n,x\n1,600000\n2,700000.25\n3,0.333333333333333333333333333333333333333333333\n"
 jobs:
   - name: a key merged from floats and 64-bit integers is ordered by value
     job:
@@ -82,3 +83,9 @@ jobs:
   - name: and are found by a constant
     job: {from: codes, where: "id = '1234567890123456789012345678901234567891' OR id = 30", select: [n]}
     gives: "n\n2\n4\n"
+  - name: TRY_CAST gives null for a number that does not fit
+    job: {from: long, select: [{expr: "TRY_CAST(id AS integer)", as: n}, {expr: "CAST(id AS float) > 10", as: big}]}
+    gives: "n,big\n11,true\n,true\n10,false\n2,false\n10,false\n"
+  - name: a long fraction leaves room for the sum of the other numbers
+    job: {from: third, where: "n < 3", group_by: [], select: [{expr: "round(sum(x), 2)", as: s}]}
+    gives: "s\n1300000.25\n"

@@ -63,7 +63,7 @@ pub fn single_name(name: &ObjectName) -> Result<&ast::Ident> {
 
 impl Context<'_> {
     /// One item, with its joins. Where it is lateral, it is joined with `before`.
-    pub fn from_item(self, item: &TableWithJoins, before: Option<Source>) -> Result<Source> {
+    pub fn item_with_joins(self, item: &TableWithJoins, before: Option<Source>) -> Result<Source> {
         let first = match before {
             Some(before) => self.cross_join(before, &item.relation)?,
             None => self.table_factor(&item.relation)?,
@@ -109,7 +109,7 @@ impl Context<'_> {
                 table_with_joins,
                 alias,
             } => {
-                let Source { rows, scope } = self.from_item(table_with_joins, None)?;
+                let Source { rows, scope } = self.item_with_joins(table_with_joins, None)?;
                 match alias {
                     Some(_) => self.derived_table("", alias.as_ref(), &Query::new(rows, scope.columns)),
                     None => Ok(Source { rows, scope }),

@@ -23,7 +23,7 @@ use crate::model::operator::Operator;
 use crate::model::plan::Relation;
 use crate::model::side::{Side, Sides};
 use crate::model::spec::Direction;
-use crate::model::{Result, names};
+use crate::model::{Error, Result, names};
 
 fn kind_of(operator: &JoinOperator) -> Option<(JoinType, &JoinConstraint)> {
     use JoinOperator::*;
@@ -199,7 +199,7 @@ impl Context<'_> {
                 let found = found.ok_or_else(|| unknown_column(name, &scopes[side].name(), &others[side]))?;
                 others[side].retain(|other| *other != found);
                 self.statement.note_label(&found.expr, found.name.clone());
-                Result::Ok(found)
+                Ok::<_, Error>(found)
             })?;
             let written = self.statement.written_at(&format!("USING ({name})"), name.span.start);
             let comparison = match is_asof && position + 1 == shared.len() {
@@ -243,7 +243,7 @@ impl Context<'_> {
         let written = conjuncts[position].written();
         let operands = Sides::try_from_fn(|side| {
             let expr = expression::computed(operands[side], &written)?;
-            Result::Ok(Named {
+            Ok::<_, Error>(Named {
                 name: self.statement.label(&expr),
                 expr,
             })

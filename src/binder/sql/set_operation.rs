@@ -182,10 +182,10 @@ impl Context<'_> {
         };
         let (left, right) = (as_input(&parts[0]), as_input(&parts[1]));
         // With ALL, the nth of equal rows meets the nth of the other side.
-        let keyed = |side: &Query| {
+        let keyed = |side: &Query| -> Result<_> {
             let mut keys = identities(side, &written)?;
             if !keeps_repeats {
-                return Result::Ok((side.rows.clone(), keys));
+                return Ok((side.rows.clone(), keys));
             }
             let (rows, number) =
                 window::row_number(self.numbers, side.rows.clone(), keys.clone(), Vec::new(), &written)?;

@@ -40,7 +40,7 @@ impl Context<'_> {
         for item in &select.from {
             let has_lateral = is_lateral(&item.relation) || item.joins.iter().any(|join| is_lateral(&join.relation));
             let bound = if !has_lateral || items.is_empty() {
-                self.from_item(item, None)?
+                self.item_with_joins(item, None)?
             } else {
                 self.lateral_item(item, &mut items)?
             };
@@ -71,9 +71,9 @@ impl Context<'_> {
         let before = all.try_fold(first, cross)?;
         // Where it makes no difference, the item's joins go on from those rows, so that the report can list them.
         if is_lateral(&item.relation) && item.joins.iter().all(goes_by_left_rows) {
-            return self.from_item(item, Some(before));
+            return self.item_with_joins(item, Some(before));
         }
-        let own = self.within(&before.scope, |cx| cx.from_item(item, None))?;
+        let own = self.within(&before.scope, |cx| cx.item_with_joins(item, None))?;
         cross(before, own)
     }
 }

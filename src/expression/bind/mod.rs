@@ -4,16 +4,17 @@ mod calls;
 mod hive;
 mod predicates;
 mod rows;
+mod statement_types;
 mod window;
 
 use std::sync::Arc;
 
-use sqlparser::ast::{self, AccessExpr, CastKind, ExactNumberInfo, Ident, Subscript, UnaryOperator, ValueWithSpan};
+use sqlparser::ast::{self, AccessExpr, CastKind, Ident, Subscript, UnaryOperator, ValueWithSpan};
 
 use super::compiler::Compiler;
 use super::parse::too_long;
 use super::tree::ExpressionNode;
-use super::types::{SqlType, invalid};
+use super::types::invalid;
 use super::{columns, literal, operators};
 use crate::model::error::quoted;
 use crate::model::expr::{Call, Expr, ExprKind};
@@ -139,14 +140,10 @@ impl Binder<'_> {
         let (operands, nodes) = operands.into_iter().map(|operand| (operand.expr, operand.node)).unzip();
         let node = self.compiler.call(&operator, nodes)?;
         let bound = typed(ExprKind::Call(Arc::new(Call { operator, operands })), node);
-        // A field of a date is stored as an integer, which a statement would divide as one once it is a column.
-        let own_type = match bound.node.ty {
-            _ if bound.node.stored_as.is_none() || !self.names.is_in_statement() => return Ok(bound),
-            SqlType::Numeric(_) => ast::DataType::Numeric(ExactNumberInfo::None),
-            SqlType::Float(_) => ast::DataType::DoublePrecision,
-            _ => return Ok(bound),
-        };
-        self.call(cast(own_type), vec![bound])
+        match statement_types::of(&bound).filter(|_| self.names.is_in_statement()) {
+            Some(own_type) => self.call(cast(own_type), vec![bound]),
+            None => Ok(bound),
+        }
     }
 
     fn apply<'e>(&mut self, operator: Operator, operands: impl IntoIterator<Item = &'e ast::Expr>) -> Result<Typed> {

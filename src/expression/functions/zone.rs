@@ -98,7 +98,8 @@ pub fn at_time_zone(moment: ExpressionNode, zone: ExpressionNode) -> Result<Expr
     if moment.ty.is_untyped() {
         moment = moment.cast(&SqlType::moment(Clock::Timestamptz))?;
     }
-    let (clock, shift): (Clock, fn(Zone, i128) -> Result<i128>) = match moment.ty.clock() {
+    type Shift = fn(Zone, i128) -> Result<i128>;
+    let (clock, shift): (Clock, Shift) = match moment.ty.clock() {
         Some(Clock::Timestamp) => (Clock::Timestamptz, Zone::to_instant),
         Some(Clock::Timestamptz) => (Clock::Timestamp, Zone::to_local),
         _ => return Err(unclear_clock()),

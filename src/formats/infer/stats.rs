@@ -283,9 +283,9 @@ impl CellStats {
         }
     }
 
-    /// The decimal that comes nearest to numbers which none holds. It has room for the short ones among them.
+    /// The decimal that comes nearest to numbers which none holds. It has room for the short ones, and their sums.
     pub fn nearest_decimal(&self) -> Type {
-        let room = u32::from(limits::DECIMAL_DIGITS) - self.whole_digits.min(INT64_DIGITS as u32);
+        let room = u32::from(limits::DECIMAL_DIGITS) - INT64_DIGITS as u32;
         Type::spelled(DataType::Decimal128(limits::DECIMAL_DIGITS, self.scale.min(room) as i8))
     }
 

@@ -121,8 +121,8 @@ fn overflow(texts: &ArrayRef, data: &DataType) -> Option<Error> {
     let mut present = texts.as_string::<i32>().iter().flatten();
     let text = present.find(|text| parse::parse(std::iter::once(Some(*text)), data).is_err())?;
     Some(Code::BadValue.because(format!(
-        "No decimal of {DECIMAL_DIGITS} digits holds {} and the other numbers of its column x. To take them as \
-         text, write CAST(x AS text), and to round them, CAST(CAST(x AS text) AS float).",
+        "No decimal of {DECIMAL_DIGITS} digits holds {} and the other numbers of its column. To take them as text, \
+         write CAST(… AS text), and to round them, CAST(… AS float).",
         quoted(text)
     )))
 }
@@ -132,7 +132,7 @@ fn refuse_rounding(texts: &ArrayRef) -> Result<()> {
     match present.find(|text| !spells_a_float(text.as_bytes())) {
         Some(text) => Err(Code::BadValue.because(format!(
             "{} stands among floats, and a float would change its digits. To keep them, write \
-             CAST(CAST(x AS text) AS numeric) for its column x, and to round them, CAST(CAST(x AS text) AS float).",
+             CAST(CAST(… AS text) AS numeric), and to round them, CAST(… AS float).",
             quoted(text)
         ))),
         None => Ok(()),
