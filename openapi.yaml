@@ -1880,7 +1880,7 @@ paths:
           minLength: 1
       - name: join
         in: query
-        description: 'The join''s position in the job, from 0. Default: 0.'
+        description: 'The join''s position in the report, from 0. Default: 0.'
         required: false
         schema:
           type: integer
@@ -2170,7 +2170,7 @@ paths:
           type: string
       - name: join
         in: query
-        description: 'The join''s position in the job, from 0. Default: 0.'
+        description: 'The join''s position in the report, from 0. Default: 0.'
         required: false
         schema:
           type: integer
@@ -2417,7 +2417,7 @@ paths:
       tags:
       - jobs
       summary: Count the matches of a job's joins, and keep nothing
-      description: Only `from`, `joins` and `params` count.
+      description: Only `from`, `joins`, `sql`, `inputs` and `params` count.
       operationId: create_report
       requestBody:
         content:
@@ -3211,6 +3211,7 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/JobInput'
+          description: The datasets that it reads. One that is named twice is listed twice, each time under its alias.
         engine:
           oneOf:
           - $ref: '#/components/schemas/EngineChoice'
@@ -3294,17 +3295,32 @@ components:
           description: Whether `/unmatched` can give its unmatched rows, and `/content` a result of any size.
     JobSpec:
       type: object
-      required:
-      - from
       properties:
+        sql:
+          type:
+          - string
+          - 'null'
+          description: |-
+            One SELECT in PostgreSQL's dialect, in the place of the fields from `from` to `offset`. A table's name is one
+            of `inputs`, a file of the call, or a dataset.
+        inputs:
+          type: object
+          description: 'For `sql`: inputs by the names that it calls them. None has `as`.'
+          additionalProperties:
+            $ref: '#/components/schemas/InputSpec'
+          propertyNames:
+            type: string
         from:
-          $ref: '#/components/schemas/FromSpec'
+          oneOf:
+          - $ref: '#/components/schemas/FromSpec'
+            description: A job has this or `sql`.
+          - type: 'null'
         joins:
           type: array
           items:
             $ref: '#/components/schemas/JoinSpec'
           description: Applied left to right.
-          maxItems: 31
+          maxItems: 63
         where:
           type:
           - string
@@ -3346,9 +3362,16 @@ components:
           - 'null'
           format: int64
           minimum: 0
+        offset:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: Rows to leave out, before those that `limit` counts.
+          minimum: 0
         params:
           type: object
-          description: Numbers, text and booleans, which expressions use as `$name`.
+          description: Numbers, text and booleans, which expressions and `sql` use as `$name`.
           additionalProperties: {}
           propertyNames:
             type: string
@@ -3421,7 +3444,12 @@ components:
           type: boolean
         spec:
           type: string
-          description: A whole job body, in the place of `on` and `type`.
+          description: A whole job body, in the place of `on` and `type`. Beside `sql` it holds the other fields, such as `params`.
+        sql:
+          type: string
+          description: |-
+            One SELECT, in the place of `on` and `type`. Its tables are the files, by their aliases, and datasets. Send it
+            as text: a file with this name is a table.
         left:
           $ref: '#/components/schemas/FileBytes'
         right:
@@ -3972,6 +4000,7 @@ components:
                 type: array
                 items:
                   $ref: '#/components/schemas/JobInput'
+                description: The datasets that it reads. One that is named twice is listed twice, each time under its alias.
               engine:
                 oneOf:
                 - $ref: '#/components/schemas/EngineChoice'
@@ -4249,7 +4278,14 @@ components:
           - integer
           - 'null'
           format: int64
-          description: The line in the file, from 1.
+          description: The line in the file or in the SQL, from 1.
+          minimum: 0
+        column:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: The character in that line of SQL, from 1.
           minimum: 0
         doubt:
           oneOf:
