@@ -21,8 +21,8 @@ pub const WINDOWS: usize = 64;
 /// Of one `VALUES`.
 pub const VALUES_ROWS: usize = 5_000;
 /// In the plan of one statement, where a `WITH` query counts each time that it is used.
-pub const RELATIONS: usize = 20_000;
-/// In the plan of one statement, counted as its relations are.
+pub const RELATIONS: usize = 50_000;
+/// In the plan of one statement, with those that stand for subqueries.
 pub const JOINS: usize = 500;
 /// Relations of one statement that each stand on the next.
 pub const PLAN_DEPTH: usize = 1_000;

@@ -52,7 +52,7 @@ jobs:
     gives: "a,b,c\n1,7,Ida\n7,7,Ola\n,,Uma\n"
   - name: a filter guards the value of a median
     job: {from: scores, group_by: [], select: [{expr: "median(24 / (id - 1)) FILTER (WHERE id BETWEEN 2 AND 5) + count(*)", as: m}]}
-    gives: "m\n19\n"
+    gives: "m\n19.0\n"
   - name: no rows have no median
     job: {from: scores, where: "false", group_by: [], select: [{expr: median(id), as: a}, {expr: count(*), as: b}]}
     gives: "a,b\n,0\n"

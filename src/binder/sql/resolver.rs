@@ -18,7 +18,7 @@ use super::subquery::{Subquery, Test};
 use crate::binder::derived::Query;
 use crate::expression::{self, Resolver};
 use crate::model::error::quoted;
-use crate::model::expr::{Expr, Named};
+use crate::model::expr::{Expr, Named, Written};
 use crate::model::operator::{Literal, Operator};
 use crate::model::params::Params;
 use crate::model::plan::Relation;
@@ -80,6 +80,22 @@ pub fn plain_call(parsed: &ast::Expr) -> Option<(String, Vec<&ast::Expr>)> {
         call.name.to_string().to_lowercase(),
         plain_arguments(&list.args).filter(|_| is_plain)?,
     ))
+}
+
+/// `arguments` are those of `unnest`.
+pub fn element_type(arguments: &[Expr], written: &Written) -> Result<Type> {
+    let refusal = |detail: String| Err(written.place(Code::InvalidExpression.because(detail)));
+    let [list] = arguments else {
+        return refusal("unnest takes one list. Join one unnest WITH ORDINALITY for each.".into());
+    };
+    match &list.ty.data {
+        DataType::List(item) | DataType::FixedSizeList(item, _) => Ok(Type::native(item.data_type().clone())),
+        _ if list.ty.empty => Ok(Type::native(DataType::Null)),
+        _ => refusal(format!(
+            "unnest takes a list, not {}. To cut a text, write string_to_array(x, ',').",
+            names::word(list.ty.kind())
+        )),
+    }
 }
 
 fn opposite(comparison: &BinaryOperator) -> Option<BinaryOperator> {
@@ -330,7 +346,7 @@ impl<'a> Names<'a> {
             return Ok(Some(if name == "grouping" {
                 self.placeholder(&self.groupings, arguments, &Type::native(DataType::Int64))
             } else {
-                let element = super::unnest::element_type(&arguments, &written)?;
+                let element = element_type(&arguments, &written)?;
                 self.placeholder(&self.unnests, arguments, &element)
             }));
         }

@@ -56,18 +56,22 @@ pub fn start(parsed: &ast::Expr) -> Location {
 /// Fails for a plan that is too large. What is used several times counts as often, so queries that each use the one
 /// before twice are refused before any work goes with their size.
 pub fn check_size(root: &Relation) -> Result<()> {
-    let (mut relations, mut joins) = (0, 0);
+    let too_large =
+        |detail: &str| Err(Code::TooLarge.because(format!("{detail} Store a part of it first, with save_as.")));
+    let mut relations = 0;
     let mut pending = vec![(root, 1)];
     while let Some((relation, depth)) = pending.pop() {
         relations += 1;
-        joins += usize::from(matches!(relation, Relation::Join(_)));
-        if relations > limits::RELATIONS || joins > limits::JOINS || depth > limits::PLAN_DEPTH {
-            return Err(Code::TooLarge.because(
-                "The SQL comes to more than 500 joins, 20,000 steps or 1,000 steps in a row, where a WITH query counts \
-                 each time that it is used. Store a part of it first, with save_as.",
-            ));
+        if relations > limits::RELATIONS || depth > limits::PLAN_DEPTH {
+            return too_large(
+                "The SQL comes to more than 50,000 steps, or 1,000 in a row, where a WITH query counts each time that \
+                 it is used.",
+            );
         }
         pending.extend(relation.children().into_iter().map(|child| (child, depth + 1)));
+    }
+    if root.joins().len() > limits::JOINS {
+        return too_large("The SQL comes to more than 500 joins, with those of its subqueries.");
     }
     Ok(())
 }

@@ -2,37 +2,20 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
 use sqlparser::ast::{self, TableAlias};
 
 use super::context::Context;
-use super::resolver::Names;
+use super::resolver::{Names, element_type};
 use super::scope::Source;
 use super::statement::start;
 use crate::binder::derived::{InputNumbers, Query};
 use crate::binder::input::BoundInput;
 use crate::binder::window;
 use crate::expression;
+use crate::model::Result;
 use crate::model::expr::{Expr, ExprKind, Named, Written};
 use crate::model::operator::{Literal, Operator};
 use crate::model::plan::{Relation, RowOrder, Unnest};
-use crate::model::{Code, Result, Type, names};
-
-/// `arguments` are those of `unnest`.
-pub fn element_type(arguments: &[Expr], written: &Written) -> Result<Type> {
-    let refusal = |detail: String| Err(written.place(Code::InvalidExpression.because(detail)));
-    let [list] = arguments else {
-        return refusal("unnest takes one list. Join one unnest WITH ORDINALITY for each.".into());
-    };
-    match &list.ty.data {
-        DataType::List(item) | DataType::FixedSizeList(item, _) => Ok(Type::native(item.data_type().clone())),
-        _ if list.ty.empty => Ok(Type::native(DataType::Null)),
-        _ => refusal(format!(
-            "unnest takes a list, not {}. To cut a text, write string_to_array(x, ',').",
-            names::word(list.ty.kind())
-        )),
-    }
-}
 
 /// Each row once for each element of its list, which is then the column `element`. With `keeps_empty`, a row without
 /// elements stays, with null.

@@ -162,11 +162,17 @@ impl Dialect for Postgres {
         if self.attempts_left.get() == 0 {
             return Some(Err(ParserError::RecursionLimitExceeded));
         }
+        if let Some(subquery) = nested_set_operation(parser).transpose() {
+            return Some(subquery);
+        }
         has_days_next(parser).then(|| parse_days(parser))
     }
 
     /// The right operand of `IS DISTINCT FROM` ends before `AND` and `OR`. `DIV` is Hive's.
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
+        if let Some(quantified) = quantified_set_operation(parser, left).transpose() {
+            return Some(quantified);
+        }
         let form: fn(Box<Expr>, Box<Expr>) -> Expr = if parser.parse_keyword(Keyword::DIV) {
             |left, right| Expr::BinaryOp {
                 left,
@@ -186,4 +192,59 @@ impl Dialect for Postgres {
                 .map(|right| form(Box::new(left.clone()), Box::new(right))),
         )
     }
+}
+
+/// For `x > ANY ((SELECT …) UNION …)`, where sqlparser takes the second parenthesis for the start of a list's expression.
+fn quantified_set_operation(parser: &mut Parser, left: &Expr) -> Result<Option<Expr>, ParserError> {
+    let [sign, Token::Word(word), Token::LParen, Token::LParen] = parser.peek_tokens_ref().map(|next| &next.token)
+    else {
+        return Ok(None);
+    };
+    let compare_op = match sign {
+        Token::Eq => BinaryOperator::Eq,
+        Token::Neq => BinaryOperator::NotEq,
+        Token::Lt => BinaryOperator::Lt,
+        Token::LtEq => BinaryOperator::LtEq,
+        Token::Gt => BinaryOperator::Gt,
+        Token::GtEq => BinaryOperator::GtEq,
+        _ => return Ok(None),
+    };
+    let quantifier @ (Keyword::ANY | Keyword::SOME | Keyword::ALL) = word.keyword else {
+        return Ok(None);
+    };
+    parser.maybe_parse(|parser| {
+        (0..3).for_each(|_| parser.advance_token());
+        let right = Box::new(Expr::Subquery(parser.parse_query()?));
+        parser.expect_token(&Token::RParen)?;
+        let (left, compare_op) = (Box::new(left.clone()), compare_op.clone());
+        Ok(match quantifier {
+            Keyword::ALL => Expr::AllOp {
+                left,
+                compare_op,
+                right,
+            },
+            _ => Expr::AnyOp {
+                left,
+                compare_op,
+                right,
+                is_some: false,
+            },
+        })
+    })
+}
+
+/// For `((SELECT …) UNION …)` as a value, where sqlparser takes the first parenthesis for one around an expression.
+fn nested_set_operation(parser: &mut Parser) -> Result<Option<Expr>, ParserError> {
+    let opened = (0..)
+        .take_while(|ahead| parser.peek_nth_token_ref(*ahead).token == Token::LParen)
+        .count();
+    let next = &parser.peek_nth_token_ref(opened).token;
+    if opened < 2 || !matches!(next, Token::Word(word) if matches!(word.keyword, Keyword::SELECT | Keyword::WITH)) {
+        return Ok(None);
+    }
+    parser.maybe_parse(|parser| {
+        parser.advance_token();
+        let query = parser.parse_query()?;
+        parser.expect_token(&Token::RParen).map(|_| Expr::Subquery(query))
+    })
 }

@@ -22,7 +22,7 @@ pub fn statement(sql: &str) -> Result<Statement> {
     while tokens.pop_if(|last| last.token == Token::SemiColon).is_some() {}
     check_is_one_query(&tokens)?;
     let words = super::words(&tokens);
-    mark_asof_joins(&mut tokens)?;
+    translate_unknown_forms(&mut tokens)?;
     let query = query(&dialect, &tokens).map_err(|error| innermost_error(&dialect, &tokens).unwrap_or(error))?;
     let survey = tables::survey(&query)?;
     Ok(Statement {
@@ -56,13 +56,16 @@ fn check_is_one_query(tokens: &[TokenWithSpan]) -> Result<()> {
 }
 
 /// The parser knows `ASOF JOIN` only in Snowflake's form. So the word becomes `GLOBAL`, which it takes before any join.
-fn mark_asof_joins(tokens: &mut [TokenWithSpan]) -> Result<()> {
+/// Other forms for which its own error would not help are refused.
+fn translate_unknown_forms(tokens: &mut [TokenWithSpan]) -> Result<()> {
     use Keyword::*;
     for next in 1..tokens.len() {
         let is_before_join = matches!(
             keyword(&tokens[next].token),
             JOIN | INNER | LEFT | RIGHT | FULL | SEMI | ANTI | CROSS | NATURAL
         );
+        let is_before_exclusion = matches!(keyword(&tokens[next].token), CURRENT | GROUP | TIES | NO)
+            && tokens.get(next + 1).is_none_or(|after| keyword(&after.token) != BY);
         let TokenWithSpan { token, span } = &mut tokens[next - 1];
         match keyword(token) {
             GLOBAL if is_before_join => {
@@ -72,6 +75,12 @@ fn mark_asof_joins(tokens: &mut [TokenWithSpan]) -> Result<()> {
                 ));
             }
             ASOF if is_before_join => *token = Token::make_keyword("GLOBAL"),
+            EXCLUDE if is_before_exclusion => {
+                return Err(invalid(
+                    "A frame takes no EXCLUDE. Use two frames, one before the row and one after it.",
+                    span.start,
+                ));
+            }
             MATCH_CONDITION => {
                 return Err(invalid(
                     "Write ASOF JOIN b ON a.key = b.key AND a.time >= b.time.",

@@ -72,8 +72,7 @@ class Aggregates(Expressions):
         end = self.pick(*(bound for bound in allowed if bound >= max(start, 1)))
         first, last = (bounds[bound].format(self.pick(*offsets or [""])) for bound in (start, end))
         extent = first if end == 2 and self.chance(0.5) else f"BETWEEN {first} AND {last}"
-        exclusion = f" EXCLUDE {self.pick('CURRENT ROW', 'GROUP', 'TIES', 'NO OTHERS')}" if self.chance(0.25) else ""
-        return marked(f" {unit} {extent}{marked(exclusion)}")
+        return marked(f" {unit} {extent}")
 
     def window_function(self, scope, type, total):
         """`total` is the query's one total window, or its name. Two could number equal rows in different ways."""
