@@ -21,6 +21,11 @@ jobs:
   - name: a table that is named twice
     job: {sql: "SELECT a.loan, b.loan AS later FROM loans a, loans b WHERE a.reader = b.reader AND a.day < b.day"}
     gives: "loan,later\n1,3\n"
+  - name: equal or both null
+    job: {sql: "SELECT a.loan, b.loan FROM loans a JOIN loans b ON b.reader = a.reader OR (a.reader IS NULL AND b.reader IS NULL) WHERE a.loan > 2"}
+    gives: "loan,loan_2\n3,1\n3,3\n4,4\n"
+  - {name: a union in parentheses is a value, job: {sql: "SELECT ((SELECT 2) UNION (SELECT 1) ORDER BY 1 LIMIT 1) AS n, 3 > ALL ((SELECT 1) UNION SELECT 2) AS b"}, gives: "n,b\n1,true\n"}
+  - {name: a sum of 32-bit integers is divided as one, job: {sql: "SELECT sum(CASE WHEN fee > 1 THEN 1 ELSE 0 END) * 10 / count(*) AS n FROM loans"}, gives: "n\n7\n"}
   - {name: SEMI, job: {sql: "SELECT name FROM readers SEMI JOIN loans USING (reader)"}, gives: "name\nAda\nBo\n"}
   - {name: ANTI, job: {sql: "SELECT name FROM readers ANTI JOIN loans USING (reader)"}, gives: "name\nCy\n"}
   - name: ASOF
@@ -129,6 +134,8 @@ jobs:
   - {name: nor under another name, job: {sql: "WITH v AS (SELECT day AS d FROM visits) SELECT max(d) FROM v"}, fails: {code: ambiguous_values}}
   - {name: nor joined with dates, job: {sql: "SELECT visit FROM visits JOIN loans USING (day)"}, fails: {code: ambiguous_values}}
   - {name: nor sought among them, job: {sql: "SELECT visit FROM visits WHERE day IN (SELECT day FROM loans)"}, fails: {code: ambiguous_values}}
+  - {name: a code is not taken from numbers, job: {sql: "SELECT code FROM shelves EXCEPT SELECT rate FROM tariffs"}, fails: {code: ambiguous_values}}
+  - {name: nor made one with them, job: {sql: "SELECT rate FROM tariffs UNION SELECT code FROM shelves"}, fails: {code: ambiguous_values}}
   - {name: but it passes through, job: {sql: "SELECT day FROM visits WHERE visit = 1"}, gives: "day\n03/04/2026\n"}
   - name: a parameter stays a value
     job: {sql: "SELECT $text AS said FROM readers WHERE name <> $text LIMIT $rows", params: {text: "x' FROM loans --", rows: 1}}

@@ -225,3 +225,21 @@ fn a_run_may_have_more_leaves_than_a_job_has_inputs_and_a_job_no_input() {
     run(&servers, &format!("SELECT sum(sale) FROM sales{joins}"));
     run(&servers, "SELECT n FROM (VALUES (1), (2)) v(n) WHERE n IN (SELECT 2)");
 }
+
+#[test]
+fn a_limit_above_a_cross_join_limits_its_sides() {
+    let job = run(
+        &shop(),
+        "SELECT * FROM (SELECT sale, c_id, t_id FROM sales, customers, towns) q LIMIT 150",
+    );
+    let joins = (job["steps"].as_array().unwrap().iter()).filter(|step| step["operator"] == "join");
+    let estimates = Vec::from_iter(joins.map(|step| step["estimated_rows"].as_u64().unwrap()));
+    assert_eq!(estimates, [150 * 150, 150 * 100]);
+}
+
+#[test]
+fn equal_or_both_null_is_a_key() {
+    let sql = "SELECT count(*) FROM sales JOIN customers ON s_customer = c_id OR c_id IS NULL AND s_customer IS NULL";
+    let job = shop().assert_same(&json!({"sql": sql, "report": true}));
+    assert_eq!(job["warnings"], json!([]), "every pair is tried");
+}

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sqlparser::ast::BinaryOperator;
 
-use super::conjuncts::{self, reads_any, reads_only};
+use super::conjuncts::{self, AND, EQUALS, reads_any, reads_only};
 use super::statement::Statement;
 use crate::binder::key;
 use crate::expression;
@@ -67,12 +67,27 @@ pub fn opposed<'a>(operands: &'a [Expr], inputs: &Sides<Vec<usize>>) -> Option<(
     Some((Sides { left, right }, is_turned))
 }
 
+/// The operands of `a = b OR a IS NULL AND b IS NULL`, in any order, given those of its `OR`.
+fn equal_or_both_null(alternatives: &[Expr]) -> Option<&Vec<Expr>> {
+    let operands_of = |operator: &Operator| {
+        let mut calls = alternatives.iter().filter_map(Expr::call);
+        calls.find(|call| call.operator == *operator).map(|call| &call.operands)
+    };
+    let (compared, tests) = (operands_of(&EQUALS)?, operands_of(&AND)?);
+    let is_tested = |operand: &Expr| {
+        let mut tests = tests.iter().filter_map(Expr::call);
+        tests.any(|test| test.operator == Operator::IsNull && test.operands[0] == *operand)
+    };
+    compared.iter().all(is_tested).then_some(compared)
+}
+
 /// For a conjunct that says that the sides are equal: its operands, and whether two nulls are equal in it.
 pub fn equated<'a>(conjunct: &'a Expr, inputs: &Sides<Vec<usize>>) -> Option<(Sides<&'a Expr>, bool)> {
     let call = conjunct.call()?;
     let (operands, nulls_match) = match &call.operator {
         Operator::Binary(BinaryOperator::Eq) => (&call.operands, false),
         Operator::Binary(BinaryOperator::Spaceship) => (&call.operands, true),
+        Operator::Binary(BinaryOperator::Or) => (equal_or_both_null(&call.operands)?, true),
         Operator::Not => {
             let negated = call.operands[0].call()?;
             (negated.operator == Operator::IsDistinct).then_some((&negated.operands, true))?

@@ -12,6 +12,7 @@ use super::statement::{check_size, invalid};
 use crate::binder::derived::{Query, derived};
 use crate::binder::window;
 use crate::expression;
+use crate::model::doubt::Use;
 use crate::model::error::counted;
 use crate::model::expr::{Expr, Named, Written};
 use crate::model::join::JoinType;
@@ -53,6 +54,21 @@ fn unify(parts: &mut [Query], written: &Written) -> Result<Vec<Type>> {
         Ok(ty)
     };
     (0..width).map(unify_column).collect()
+}
+
+/// Where rows of several parts are compared, text that meets other values is in the doubts of a key that does.
+fn check_comparable(parts: &[Query], written: &Written) -> Result<()> {
+    for (position, part) in parts.iter().enumerate() {
+        let pairs = (parts[..position].iter()).flat_map(|earlier| earlier.select.iter().zip(&part.select));
+        for (left, right) in pairs.filter(|(left, right)| left.expr.ty.kind() != right.expr.ty.kind()) {
+            let sides = Sides {
+                left: &left.expr,
+                right: &right.expr,
+            };
+            Expr::meet(sides, Use::Key).map_err(|error| written.place(error))?;
+        }
+    }
+    Ok(())
 }
 
 fn identities(query: &Query, written: &Written) -> Result<Vec<Expr>> {
@@ -154,6 +170,9 @@ impl Context<'_> {
             let mut parts = Vec::new();
             self.union_parts(sides.left, keeps_repeats, &mut parts)?;
             parts.push(self.body(sides.right)?);
+            if !keeps_repeats {
+                check_comparable(&parts, &written)?;
+            }
             let all = self.stacked(parts, &written)?;
             return if keeps_repeats {
                 Ok(all)
@@ -162,6 +181,7 @@ impl Context<'_> {
             };
         }
         let mut parts = [self.body(sides.left)?, self.body(sides.right)?];
+        check_comparable(&parts, &written)?;
         let types = unify(&mut parts, &written)?;
         // Each side has the types of both, so that their doubts count for each.
         let as_input = |part: &Query| {

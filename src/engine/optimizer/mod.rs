@@ -13,6 +13,7 @@ mod filter_pushdown;
 mod implied_filters;
 mod join_conditions;
 mod join_order;
+mod limit_pushdown;
 mod outer_joins;
 mod rank_limit;
 mod selectivity;
@@ -36,12 +37,13 @@ const MIN_ROWS: u64 = 2_000;
 type Rule = fn(&Relation, &Context) -> Result<Option<Arc<Relation>>>;
 
 /// Those that need no estimates. Each gets what the one before has made of a relation.
-const RULES: [Rule; 5] = [
+const RULES: [Rule; 6] = [
     filter_merge::apply,
     outer_joins::apply,
     filter_pushdown::apply,
     join_conditions::apply,
     rank_limit::apply,
+    limit_pushdown::apply,
 ];
 
 /// The plan's root after all rules. It is the same `Arc` where none applied.
