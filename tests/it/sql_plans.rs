@@ -114,6 +114,21 @@ fn an_or_filters_each_input_that_all_its_alternatives_test() {
 }
 
 #[test]
+fn a_key_in_all_alternatives_of_an_or_filters_the_other_side() {
+    let servers = shop();
+    let start = "SELECT sale FROM sales, customers WHERE";
+    let repeated = format!(
+        "{start} s_customer = c_id AND amount < 9 AND c_town = 2 OR s_customer = c_id AND amount > 1 AND c_town = 4"
+    );
+    assert!(scanned(&servers, &repeated, "sales") < 2_000);
+    let once = format!("{start} s_customer = c_id AND (amount < 9 AND c_town = 2 OR amount > 1 AND c_town = 4)");
+    let rows = |sql: &str| servers.optimizing.result(&run(&servers, sql)).text();
+    assert_eq!(rows(&repeated), rows(&once));
+    let start = "SELECT sale FROM sales WHERE amount = 3";
+    assert_eq!(rows(&format!("{start} OR amount = 3 AND sale < 9")), rows(start));
+}
+
+#[test]
 fn a_subquery_tests_its_table_before_the_joins_unless_those_leave_fewer_rows() {
     let cases = [
         (

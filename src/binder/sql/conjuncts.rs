@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use sqlparser::ast::BinaryOperator;
 
 use crate::expression;
-use crate::model::Result;
-use crate::model::expr::Expr;
+use crate::model::expr::{Call, Expr, ExprKind};
 use crate::model::operator::Operator;
 use crate::model::plan::Relation;
+use crate::model::{Result, Type};
 
 pub const AND: Operator = Operator::Binary(BinaryOperator::And);
 pub const OR: Operator = Operator::Binary(BinaryOperator::Or);
@@ -43,6 +44,18 @@ pub fn filtered(rows: Arc<Relation>, conjuncts: &[Expr]) -> Arc<Relation> {
     runs.fold(rows, |rows, run| rows.filtered(all(run)))
 }
 
+/// As [`all`], with `OR`. It gives a part of an expression.
+fn any(alternatives: &[Expr]) -> Option<Expr> {
+    if alternatives.len() < 2 {
+        return alternatives.first().map(|only| only.body().clone());
+    }
+    let (earlier, later) = alternatives.split_at(alternatives.len() / 2);
+    let operands = vec![any(earlier)?, any(later)?];
+    let ty = Type::native(DataType::Boolean);
+    let kind = ExprKind::Call(Arc::new(Call { operator: OR, operands }));
+    Some(Expr { kind, ty })
+}
+
 /// The operands of a chain of one operator, in order.
 fn chain<'a>(expr: &'a Expr, operator: &Operator) -> Vec<&'a Expr> {
     let mut found = Vec::new();
@@ -57,7 +70,7 @@ fn chain<'a>(expr: &'a Expr, operator: &Operator) -> Vec<&'a Expr> {
 }
 
 /// The conjunct, after what all of its alternatives have in common: `(a AND b) OR (a AND c)` implies `a`, by which
-/// two tables may be joined.
+/// two tables may be joined. Where nothing may fail, only `b OR c` is left of it.
 pub fn with_common_parts(conjunct: Expr) -> Result<Vec<Expr>> {
     let alternatives = Vec::from_iter(chain(&conjunct, &OR).into_iter().map(|one| chain(one, &AND)));
     let mut conjuncts = Vec::new();
@@ -73,6 +86,25 @@ pub fn with_common_parts(conjunct: Expr) -> Result<Vec<Expr>> {
             conjuncts.extend((!expression::may_fail(&common)).then_some(common));
         }
     }
-    conjuncts.push(conjunct);
+    let rest = without_parts(&conjunct, &alternatives, &conjuncts);
+    conjuncts.push(rest.unwrap_or(conjunct));
     Ok(conjuncts)
+}
+
+/// Nothing where a part of `whole` may guard another or is computed before it, or where an alternative has only
+/// `common` parts.
+fn without_parts(whole: &Expr, alternatives: &[Vec<&Expr>], common: &[Expr]) -> Option<Expr> {
+    // Text in quotes is read as true or false only beside another condition.
+    let are_conditions = alternatives
+        .iter()
+        .flatten()
+        .all(|part| part.ty.data == DataType::Boolean);
+    let is_nested = |node: &Expr| matches!(node.kind, ExprKind::Expression(_));
+    if common.is_empty() || !are_conditions || whole.body().nodes().any(is_nested) || expression::may_fail(whole) {
+        return None;
+    }
+    let is_own = |part: &&Expr| common.iter().all(|shared| shared.body() != *part);
+    let own = |parts: &Vec<&Expr>| all(&Vec::from_iter(parts.iter().copied().filter(is_own).cloned()));
+    let rests = alternatives.iter().map(own).collect::<Option<Vec<_>>>()?;
+    Some(Expr::computed(any(&rests)?, whole.ty.clone(), &whole.written()))
 }
