@@ -176,6 +176,17 @@ fn a_small_left_side_is_built_and_filters_the_right_also_with_a_condition() {
 }
 
 #[test]
+fn an_inner_join_builds_the_few_rows_that_are_left_of_its_larger_table() {
+    let item = |n: usize| format!("{},{},{}", n / 4, n % 1_000, n % 500);
+    let tables = [
+        ("orders", table("o_id", 20_000, |n| n.to_string())),
+        ("items", table("i_order,kind,shelf", 80_000, item)),
+    ];
+    let sql = "SELECT count(*) FROM orders JOIN items ON o_id = i_order WHERE kind = 7 AND shelf = 7";
+    assert!(scanned(&Servers::start(&[], &tables), sql, "orders") < 1_000);
+}
+
+#[test]
 fn a_runtime_filter_passes_sorts_and_the_keys_of_groups() {
     let servers = shop();
     for (query, passes) in [
