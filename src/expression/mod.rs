@@ -53,6 +53,7 @@ use self::kernel::MemoryGrant;
 pub use self::parse::conjuncts;
 use self::result_type::{exported_type, result_field};
 use self::rows::Rows;
+pub use self::tree::Comparison;
 use self::tree::{Cost, ExpressionNode};
 use self::types::SqlType;
 use crate::formats::arrays;

@@ -1,8 +1,9 @@
-//! Finds the conditions that only compare a column with constants, so that a scan can test its stored integers.
+//! Finds the conditions that only compare a column with constants or with another, so that a scan can test the stored
+//! integers.
 
 use std::ops::RangeInclusive;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, TimeUnit};
 
 use super::Compiled;
 use super::kernel::MemoryGrant;
@@ -30,6 +31,23 @@ impl Compiled {
             range = *range.start().max(own.start())..=*range.end().min(own.end());
         }
         Some(range)
+    }
+
+    /// Where it only compares its two arguments, and those compare as the integers that they are stored as: how the
+    /// first must stand to the second.
+    pub fn comparison(&self) -> Option<Comparison> {
+        let (Operation::Compare(comparison, _), [left, right]) = (&self.node.operation, &*self.node.operands) else {
+            return None;
+        };
+        let data = stored_type(left)?;
+        let is_in_order = match data {
+            DataType::Date32 | DataType::Decimal128(_, 0..) => true,
+            // The least count of nanoseconds is a time, and so after the count that stands for `-infinity`.
+            DataType::Timestamp(unit, _) => *unit != TimeUnit::Nanosecond,
+            _ => data.is_signed_integer(),
+        };
+        // Arguments are numbered in the order in which they are first met.
+        (is_in_order && stored_type(right) == Some(data) && left.columns() < right.columns()).then_some(*comparison)
     }
 }
 

@@ -78,6 +78,40 @@ fn filters_in_a_scan_keep_the_rows_and_their_numbers() {
 }
 
 #[test]
+fn two_packed_columns_compare_as_their_values_do() {
+    let apps = [App::start(&[]), App::start(&["--no-optimizer"])];
+    let row = |n: i64| {
+        let (a, b) = (n % 7 - 3, n % 5 - 2);
+        let gappy = if n == 77 { String::new() } else { b.to_string() };
+        format!(
+            "{a},{b},{gappy},2026-01-1{},2026-01-1{},{a}.5,{b}.5,{b}.25\n",
+            a + 3,
+            b + 3
+        )
+    };
+    for app in &apps {
+        app.upload(
+            "lines",
+            format!("a,b,gappy,due,paid,x,y,fine\n{}", String::from_iter((0..300).map(row))),
+        );
+        app.upload("packed", app.get("/v1/datasets/lines/content?format=parquet").ok().body);
+    }
+    for (left, right) in [
+        ("a", "b"),
+        ("b", "a"),
+        ("a", "gappy"),
+        ("due", "paid"),
+        ("x", "y"),
+        ("x", "fine"),
+    ] {
+        for comparison in ["=", "<>", "<", "<=", ">", ">="] {
+            let spec = json!({"from": "packed", "where": format!("a <> 1 AND {left} {comparison} {right}")});
+            assert!(same_answer(&apps, &spec).is_object(), "{spec}");
+        }
+    }
+}
+
+#[test]
 fn rows_that_are_coalesced_keep_their_order_and_no_limit_reads_further() {
     let apps = [App::start(&[]), App::start(&["--no-optimizer"])];
     apps[0].upload("lines", facts(0..10 * ROWS));

@@ -15,6 +15,7 @@ use super::bitmap::KeyBitmap;
 use super::bloom::BloomFilter;
 use super::normalize::normalized;
 use super::range::KeyRange;
+use crate::formats::selection::test_values;
 use crate::formats::value::parse::cast;
 use crate::model::Result;
 use crate::runtime::cpu;
@@ -101,7 +102,7 @@ fn integers(array: &ArrayRef) -> Result<Int64Array> {
     })
 }
 
-/// A byte at a time, so that the loop is unrolled. That of [`BooleanBuffer::collect_bool`] is not.
+/// For a test that reads memory. It goes a byte at a time, so that the loop is unrolled.
 fn test_each(values: &[i64], passes: impl Fn(i64) -> bool) -> BooleanBuffer {
     let with_bit = |byte: u8, value: &i64| (byte << 1) | u8::from(passes(*value));
     let (groups, rest) = values.as_chunks::<8>();
@@ -200,7 +201,7 @@ impl KeyFilter {
         match &self.members {
             _ if self.range.is_empty() => BooleanBuffer::new_unset(values.len()),
             // One comparison, and so no branch.
-            Members::All => test_each(values, |value| value.wrapping_sub(least) as u64 <= span),
+            Members::All => test_values(values, move |value| value.wrapping_sub(least) as u64 <= span),
             Members::Bitmap(bitmap) => test_each(values, |value| bitmap.contains(value)),
             Members::Bloom(bloom) => test_each(values, |value| bloom.may_contain(value)),
         }
@@ -222,7 +223,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn just_the_values_in_a_range_pass(values in vec(of(-9_i64..9), 0..60), least in -9_i64..9, most in -9_i64..9) {
+        fn just_the_values_in_a_range_pass(values in vec(of(-9_i64..9), 0..200), least in -9_i64..9, most in -9_i64..9) {
             let passes = KeyFilter::within(least..=most).test(&array(values.clone())).unwrap();
             let expected = values.iter().map(|value| value.map(|value| (least..=most).contains(&value)));
             prop_assert_eq!(Vec::from_iter(passes.iter()), Vec::from_iter(expected));

@@ -7,7 +7,7 @@ use crate::engine::evaluate::compiled::{CompiledExpr, Evaluator};
 use crate::engine::evaluate::infallible::{is_safe_condition, reads_only_stored};
 use crate::engine::exec::layout::{Layout, Slot};
 use crate::engine::keys::RuntimeFilter;
-use crate::expression::Compiled;
+use crate::expression::{Comparison, Compiled};
 use crate::model::Result;
 use crate::model::expr::{Expr, ExprKind};
 use crate::runtime::stop::Stop;
@@ -23,7 +23,8 @@ pub struct ScanFilter {
 pub(super) enum Test {
     /// Of the integers that a column is stored as.
     Range(RangeInclusive<i64>),
-    Predicate(Evaluator),
+    /// With the comparison of two columns' stored integers, where it is just that.
+    Predicate(Evaluator, Option<Comparison>),
     /// The join or the sort above drops the same rows, so it need not be applied.
     Runtime(Arc<RuntimeFilter>),
 }
@@ -68,12 +69,14 @@ impl ScanFilter {
     fn of_condition(condition: &Expr, keeps_nulls: bool, stop: &Stop) -> Result<Self> {
         let compiled = CompiledExpr::of(&Slot::value(condition), stop)?;
         let reads = Layout::from_iter(compiled.leaves());
-        let range = match &condition.kind {
-            ExprKind::Expression(expression) => Compiled::new(expression, stop)?.range(),
+        let expression = match &condition.kind {
+            ExprKind::Expression(expression) => Some(Compiled::new(expression, stop)?),
             _ => None,
         };
+        let range = expression.as_ref().and_then(Compiled::range);
+        let comparison = expression.as_ref().and_then(Compiled::comparison);
         Ok(Self {
-            test: range.map_or_else(|| Test::Predicate(compiled.over(&reads)), Test::Range),
+            test: range.map_or_else(|| Test::Predicate(compiled.over(&reads), comparison), Test::Range),
             reads,
             keeps_nulls,
         })

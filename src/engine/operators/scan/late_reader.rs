@@ -1,6 +1,7 @@
 //! Reads the rows of a block that pass a scan's filters. Each filter decodes its columns for the rows that those before
 //! it have left, and the other columns are decoded last.
 
+use std::cmp::Ordering::{Equal, Greater, Less};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -13,8 +14,9 @@ use super::filter::{ScanFilter, Test};
 use crate::engine::evaluate::compiled::Evaluator;
 use crate::engine::exec::layout::{Layout, Slot};
 use crate::engine::keys::{KeyFilter, RuntimeFilter};
+use crate::expression::Comparison;
 use crate::formats::batch::{Batch, Vector};
-use crate::formats::selection::Selection;
+use crate::formats::selection::{Selection, test_pairs};
 use crate::model::{Error, Result};
 
 /// Shares of rows are counted in so many parts.
@@ -87,15 +89,15 @@ enum Check<'a> {
     Integers(Arc<KeyFilter>),
     /// Of integers too, by what it holds at the time.
     Tightening(&'a RuntimeFilter),
-    Predicate(&'a Evaluator),
+    Predicate(&'a Evaluator, Option<Comparison>),
 }
 
 impl ActiveFilter<'_> {
     /// What it costs to drop a row by it.
     fn rank(&self) -> usize {
         let cost = match self.check {
-            Check::Integers(_) | Check::Tightening(_) => 1,
-            Check::Predicate(_) => PREDICATE_COST * self.positions.len(),
+            Check::Integers(_) | Check::Tightening(_) | Check::Predicate(_, Some(_)) => self.positions.len(),
+            Check::Predicate(_, None) => PREDICATE_COST * self.positions.len(),
         };
         cost * WHOLE * WHOLE / (self.dropped_share.load(Relaxed) + 1)
     }
@@ -105,7 +107,7 @@ impl ActiveFilter<'_> {
         match &self.check {
             Check::Integers(filter) => Some(filter.clone()),
             Check::Tightening(runtime) => runtime.get(),
-            Check::Predicate(_) => None,
+            Check::Predicate(..) => None,
         }
     }
 
@@ -135,7 +137,7 @@ impl ActiveFilter<'_> {
                 Some(filter) => filter.test(batch.array(0))?,
                 None => return Ok(BooleanBuffer::new_set(batch.rows())),
             },
-            Check::Predicate(predicate) => {
+            Check::Predicate(predicate, _) => {
                 let truths = predicate.vector(batch)?.array().as_boolean_opt().cloned();
                 truths.ok_or_else(|| Error::internal("a condition is not true or false"))?
             }
@@ -155,7 +157,7 @@ impl<'a> LateReader<'a> {
         for filter in filters {
             let check = match &filter.test {
                 Test::Range(range) => Check::Integers(Arc::new(KeyFilter::within(range.clone()))),
-                Test::Predicate(predicate) => Check::Predicate(predicate),
+                Test::Predicate(predicate, comparison) => Check::Predicate(predicate, *comparison),
                 Test::Runtime(runtime) if runtime.tightens => Check::Tightening(runtime),
                 Test::Runtime(runtime) => match runtime.get() {
                     Some(keys) => Check::Integers(keys),
@@ -296,6 +298,14 @@ impl<'a> LateReader<'a> {
             && let Some(integers) = block.integers(self.slots[position], selection)?
         {
             return Ok(keys.test_integers(&integers));
+        }
+        if let (Check::Predicate(_, Some(comparison)), &[left, right]) = (&filter.check, filter.positions.as_slice())
+            && let Some(left) = block.integers(self.slots[left], selection)?
+            && let Some(right) = block.integers(self.slots[right], selection)?
+        {
+            let [if_less, if_equal, if_greater] = [Less, Equal, Greater].map(|order| comparison.holds(order));
+            let holds = move |a: i64, b: i64| (if_less & (a < b)) | (if_equal & (a == b)) | (if_greater & (a > b));
+            return Ok(test_pairs(&left, &right, holds));
         }
         let test = DictionaryTest {
             filter: filter.id,
