@@ -336,7 +336,8 @@ mod tests {
                 let without_nulls = (array.null_count() == 0).then(|| integers.values().to_vec());
                 prop_assert_eq!(unpack_integers(column.clone(), selection).unwrap(), without_nulls);
             }
-            if let Some(DictionaryColumn { values, codes }) = unpack_dictionary(column, selection).unwrap() {
+            if let Some(dictionary) = unpack_dictionary(column, selection).unwrap() {
+                let (values, codes) = (dictionary.values().unwrap(), dictionary.codes);
                 let looked_up = arrow::compute::take(&values, &Int64Array::from(codes), None).unwrap();
                 prop_assert_eq!(&looked_up, &expected);
             }

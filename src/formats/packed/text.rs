@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, ByteView, MAX_INLINE_VIEW_LEN, StringArray, StringViewArray};
-use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use bytes::BufMut;
 
 use super::bytes::{
@@ -21,10 +21,29 @@ use crate::model::Result;
 const STRIDE: usize = 32;
 
 pub struct DictionaryColumn {
-    /// The last is null.
-    pub values: ArrayRef,
-    /// Each row's position among them.
+    offsets: OffsetBuffer<i32>,
+    bytes: Buffer,
+    /// Each row's position among the entries. That of a null is their count.
     pub codes: Vec<i64>,
+}
+
+impl DictionaryColumn {
+    pub fn entries(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        let bytes = self.bytes.as_slice();
+        (self.offsets.windows(2)).map(move |ends| &bytes[ends[0] as usize..ends[1] as usize])
+    }
+
+    /// The entries, and then a null.
+    pub fn values(&self) -> Result<ArrayRef> {
+        let count = self.entries().len();
+        let offsets = OffsetBuffer::<i32>::from_lengths(self.offsets.lengths().chain([0]));
+        let present = NullBuffer::new(BooleanBuffer::collect_bool(count + 1, |code| code < count));
+        Ok(Arc::new(StringArray::try_new(
+            offsets,
+            self.bytes.clone(),
+            Some(present),
+        )?))
+    }
 }
 
 pub fn pack(text: &StringArray, packing: Packing, out: &mut Vec<u8>) -> Result<()> {
@@ -118,9 +137,9 @@ pub fn unpack_dictionary(
     if value_count == 0 {
         return Ok(None);
     }
-    let (offsets, bytes) = (unpack_offsets(cursor, value_count)?, run::unpack(cursor)?);
+    let (offsets, bytes) = (unpack_offsets(cursor, value_count)?, run::unpack_in_place(cursor)?);
     let mut codes = unpack_selected(cursor, selection)?;
-    if codes.iter().any(|code| *code as usize >= value_count) {
+    if !are_below(&codes, value_count) || offsets[value_count] as usize > bytes.len() {
         return Err(damaged());
     }
     if let Some(nulls) = nulls {
@@ -128,10 +147,14 @@ pub fn unpack_dictionary(
             codes[row] = value_count as i64;
         }
     }
-    let offsets = OffsetBuffer::<i32>::from_lengths(offsets.lengths().chain([0]));
-    let present = NullBuffer::from_iter((0..=value_count).map(|code| code < value_count));
-    let values = Arc::new(StringArray::try_new(offsets, bytes, Some(present))?);
-    Ok(Some(DictionaryColumn { values, codes }))
+    Ok(Some(DictionaryColumn { offsets, bytes, codes }))
+}
+
+/// It gathers signs and has no branch, so it is vectorized.
+fn are_below(codes: &[i64], count: usize) -> bool {
+    let last = count as i64 - 1;
+    let with_signs = |signs: i64, code: &i64| signs | *code | last.wrapping_sub(*code);
+    codes.iter().fold(0, with_signs) >= 0
 }
 
 fn unpack_offsets(cursor: &mut Cursor, count: usize) -> Result<OffsetBuffer<i32>> {
@@ -142,7 +165,7 @@ fn unpack_offsets(cursor: &mut Cursor, count: usize) -> Result<OffsetBuffer<i32>
 }
 
 fn look_up(offsets: &[i32], bytes: &[u8], codes: &[i64]) -> Result<(OffsetBuffer<i32>, Buffer)> {
-    if codes.iter().any(|code| *code as usize >= offsets.len() - 1) {
+    if !are_below(codes, offsets.len() - 1) {
         return Err(damaged());
     }
     let place = |code: &i64| offsets[*code as usize] as usize..offsets[*code as usize + 1] as usize;

@@ -11,7 +11,6 @@ use super::mapping::{Place, SegmentMapping};
 use crate::engine::exec::layout::Slot;
 use crate::formats::batch::{Batch, Vector};
 use crate::formats::lines::Grid;
-use crate::formats::packed::DictionaryColumn;
 use crate::formats::selection::Selection;
 use crate::formats::spans::Spans;
 use crate::formats::value::{notation, parse, spell};
@@ -131,12 +130,9 @@ impl BlockColumns for OpenBlock<'_> {
         if let Decoded::Packed { block, .. } = &self.decoded
             && let Some(stored) = self.placed.segment.mapping.stored_column(slot)
             && slot.data_type() == Some(DataType::Utf8)
-            && let Some(DictionaryColumn { values, codes }) =
-                packed::unpack_dictionary(block.column(stored)?, selection)?
+            && let Some(dictionary) = packed::unpack_dictionary(block.column(stored)?, selection)?
         {
-            let passes = (test.passes)(values)?;
-            let row_passes = |row: usize| passes.value(codes[row] as usize);
-            return Ok(Some(BooleanBuffer::collect_bool(codes.len(), row_passes)));
+            return test.cache.test(&dictionary, test.passes).map(Some);
         }
         Ok(None)
     }

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::BooleanBuffer;
 
+use super::dictionary_cache::DictionaryCache;
 use super::filter::{ScanFilter, Test};
 use crate::engine::evaluate::compiled::Evaluator;
 use crate::engine::exec::layout::{Layout, Slot};
@@ -54,6 +55,7 @@ pub trait BlockColumns {
 pub struct DictionaryTest<'a> {
     /// It tells the filters of one reader apart.
     pub filter: usize,
+    pub cache: &'a DictionaryCache,
     /// Whether each of a dictionary's values passes.
     pub passes: &'a dyn Fn(ArrayRef) -> Result<BooleanBuffer>,
 }
@@ -83,6 +85,8 @@ struct ActiveFilter<'a> {
     dropped_share: AtomicUsize,
     /// For a runtime filter: the blocks for which it is still left out.
     pause: Option<AtomicUsize>,
+    /// A filter that tightens tests no text, so what is noted here stays true.
+    cache: DictionaryCache,
 }
 
 enum Check<'a> {
@@ -177,6 +181,7 @@ impl<'a> LateReader<'a> {
                 keeps_nulls: filter.keeps_nulls,
                 dropped_share: AtomicUsize::new(WHOLE / 2),
                 pause: matches!(filter.test, Test::Runtime(_)).then(AtomicUsize::default),
+                cache: DictionaryCache::default(),
             });
         }
         Self {
@@ -309,6 +314,7 @@ impl<'a> LateReader<'a> {
         }
         let test = DictionaryTest {
             filter: filter.id,
+            cache: &filter.cache,
             passes: &|values: ArrayRef| {
                 let count = values.len();
                 filter.passes(&Batch::new(vec![Vector::Array(values)], count))

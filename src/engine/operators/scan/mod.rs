@@ -2,6 +2,7 @@
 
 mod block;
 mod coalesce;
+mod dictionary_cache;
 mod filter;
 mod late_reader;
 mod mapping;
