@@ -22,9 +22,11 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use ::bytes::BufMut;
-use arrow::array::{Array, ArrayData, ArrayRef, AsArray, make_array};
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, PrimitiveArray, make_array};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
-use arrow::datatypes::{ArrowNativeType, DataType};
+use arrow::datatypes::{
+    ArrowNativeType, ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type,
+};
 
 use self::bytes::Cursor;
 pub use self::text::DictionaryColumn;
@@ -193,12 +195,7 @@ pub fn unpack_rows(column: Buffer, data: &DataType, selection: Selection) -> Res
         }
         Encoding::NUMBERS => {
             let nulls = unpack_nulls(&mut cursor, selection)?;
-            let values = from_bits(integers::unpack(&mut cursor, selection)?, data)?;
-            let array = ArrayData::builder(data.clone())
-                .len(selection.count())
-                .nulls(nulls)
-                .add_buffer(values);
-            Ok(make_array(array.build()?))
+            from_bits(integers::unpack(&mut cursor, selection)?, nulls, data)
         }
         Encoding::ARROW => selection.take(arrays::decode(bytes::unpack(&mut cursor)?)?.column(0)),
         Encoding::OMITTED => Err(Error::internal("a column that was left out is read")),
@@ -252,17 +249,34 @@ fn unpack_nulls(cursor: &mut Cursor, selection: Selection) -> Result<Option<Null
     })))
 }
 
-fn from_bits(bits: Vec<i64>, data: &DataType) -> Result<Buffer> {
+fn from_bits(bits: Vec<i64>, nulls: Option<NullBuffer>, data: &DataType) -> Result<ArrayRef> {
     fn converted<T: ArrowNativeType>(bits: &[i64], convert: impl Fn(i64) -> T) -> Buffer {
         Buffer::from_vec(bits.iter().copied().map(convert).collect())
     }
-    Ok(match data.primitive_width() {
+    fn typed<T: ArrowPrimitiveType>(values: Buffer, nulls: Option<NullBuffer>, data: &DataType) -> ArrayRef {
+        Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(data.clone()))
+    }
+    let rows = bits.len();
+    let values = match data.primitive_width() {
         Some(1) => converted(&bits, |bits| bits as i8),
         Some(2) => converted(&bits, |bits| bits as i16),
         Some(4) => converted(&bits, |bits| bits as i32),
         Some(8) => Buffer::from_vec(bits),
         Some(16) => converted(&bits, i128::from),
         _ => return Err(damaged()),
+    };
+    let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
+    // For the few rows that a filter leaves, to build and check an `ArrayData` takes longer than to unpack them.
+    Ok(match data {
+        DataType::Int32 => typed::<Int32Type>(values, nulls, data),
+        DataType::Int64 => typed::<Int64Type>(values, nulls, data),
+        DataType::Float64 => typed::<Float64Type>(values, nulls, data),
+        DataType::Date32 => typed::<Date32Type>(values, nulls, data),
+        DataType::Decimal128(..) => typed::<Decimal128Type>(values, nulls, data),
+        _ => {
+            let array = ArrayData::builder(data.clone()).len(rows).nulls(nulls);
+            make_array(array.add_buffer(values).build()?)
+        }
     })
 }
 
@@ -299,6 +313,7 @@ mod tests {
             cells(any::<i128>()).prop_map(array::<Decimal128Array, _>),
             cells(any::<bool>()).prop_map(array::<BooleanArray, _>),
             cells("[ab é😀]{0,40}").prop_map(array::<StringArray, _>),
+            vec("[a-d]", 0..600).prop_map(|flags| Arc::new(StringArray::from(flags)) as ArrayRef),
         ]
     }
 
@@ -332,7 +347,7 @@ mod tests {
             let selection = Selection { block_rows: array.len(), rows: Some(&rows) };
             let expected = selection.take(&array).unwrap();
             prop_assert_eq!(&unpack_rows(column.clone(), array.data_type(), selection).unwrap(), &expected);
-            if let Some(integers) = expected.as_primitive_opt::<arrow::datatypes::Int64Type>() {
+            if let Some(integers) = expected.as_primitive_opt::<Int64Type>() {
                 let without_nulls = (array.null_count() == 0).then(|| integers.values().to_vec());
                 prop_assert_eq!(unpack_integers(column.clone(), selection).unwrap(), without_nulls);
             }
@@ -352,7 +367,7 @@ mod tests {
                 prop_assert_eq!(&block[column.extent.clone()], found.as_slice());
             }
             prop_assert!(columns[1].bounds.is_none());
-            if let Some(integers) = array.as_primitive_opt::<arrow::datatypes::Int64Type>()
+            if let Some(integers) = array.as_primitive_opt::<Int64Type>()
                 && let Some((least, greatest)) = arrow::compute::min(integers).zip(arrow::compute::max(integers))
             {
                 prop_assert_eq!(columns[0].bounds.clone(), Some(least..=greatest));

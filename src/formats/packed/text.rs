@@ -168,6 +168,18 @@ fn look_up(offsets: &[i32], bytes: &[u8], codes: &[i64]) -> Result<(OffsetBuffer
     if !are_below(codes, offsets.len() - 1) {
         return Err(damaged());
     }
+    // Flags have one byte each, so their offsets need no sums.
+    if offsets
+        .iter()
+        .zip(0_i32..)
+        .all(|(offset, position)| *offset == position)
+    {
+        let values = Vec::from_iter(codes.iter().map(|code| bytes[*code as usize]));
+        return Ok((
+            OffsetBuffer::from_repeated_length(1, codes.len()),
+            Buffer::from_vec(values),
+        ));
+    }
     let place = |code: &i64| offsets[*code as usize] as usize..offsets[*code as usize + 1] as usize;
     let row_offsets = OffsetBuffer::<i32>::from_lengths(codes.iter().map(|code| place(code).len()));
     let total = row_offsets[codes.len()] as usize;
