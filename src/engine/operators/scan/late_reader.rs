@@ -1,6 +1,7 @@
 //! Reads the rows of a block that pass a scan's filters. Each filter decodes its columns for the rows that those before
 //! it have left, and the other columns are decoded last.
 
+use std::cmp::Ordering::{Equal, Greater, Less};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -9,12 +10,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::BooleanBuffer;
 
+use super::dictionary_cache::DictionaryCache;
 use super::filter::{ScanFilter, Test};
 use crate::engine::evaluate::compiled::Evaluator;
 use crate::engine::exec::layout::{Layout, Slot};
 use crate::engine::keys::{KeyFilter, RuntimeFilter};
+use crate::expression::Comparison;
 use crate::formats::batch::{Batch, Vector};
-use crate::formats::selection::Selection;
+use crate::formats::selection::{Selection, test_pairs};
 use crate::model::{Error, Result};
 
 /// Shares of rows are counted in so many parts.
@@ -52,6 +55,7 @@ pub trait BlockColumns {
 pub struct DictionaryTest<'a> {
     /// It tells the filters of one reader apart.
     pub filter: usize,
+    pub cache: &'a DictionaryCache,
     /// Whether each of a dictionary's values passes.
     pub passes: &'a dyn Fn(ArrayRef) -> Result<BooleanBuffer>,
 }
@@ -81,21 +85,23 @@ struct ActiveFilter<'a> {
     dropped_share: AtomicUsize,
     /// For a runtime filter: the blocks for which it is still left out.
     pause: Option<AtomicUsize>,
+    /// A filter that tightens tests no text, so what is noted here stays true.
+    cache: DictionaryCache,
 }
 
 enum Check<'a> {
     Integers(Arc<KeyFilter>),
     /// Of integers too, by what it holds at the time.
     Tightening(&'a RuntimeFilter),
-    Predicate(&'a Evaluator),
+    Predicate(&'a Evaluator, Option<Comparison>),
 }
 
 impl ActiveFilter<'_> {
     /// What it costs to drop a row by it.
     fn rank(&self) -> usize {
         let cost = match self.check {
-            Check::Integers(_) | Check::Tightening(_) => 1,
-            Check::Predicate(_) => PREDICATE_COST * self.positions.len(),
+            Check::Integers(_) | Check::Tightening(_) | Check::Predicate(_, Some(_)) => self.positions.len(),
+            Check::Predicate(_, None) => PREDICATE_COST * self.positions.len(),
         };
         cost * WHOLE * WHOLE / (self.dropped_share.load(Relaxed) + 1)
     }
@@ -105,7 +111,7 @@ impl ActiveFilter<'_> {
         match &self.check {
             Check::Integers(filter) => Some(filter.clone()),
             Check::Tightening(runtime) => runtime.get(),
-            Check::Predicate(_) => None,
+            Check::Predicate(..) => None,
         }
     }
 
@@ -135,7 +141,7 @@ impl ActiveFilter<'_> {
                 Some(filter) => filter.test(batch.array(0))?,
                 None => return Ok(BooleanBuffer::new_set(batch.rows())),
             },
-            Check::Predicate(predicate) => {
+            Check::Predicate(predicate, _) => {
                 let truths = predicate.vector(batch)?.array().as_boolean_opt().cloned();
                 truths.ok_or_else(|| Error::internal("a condition is not true or false"))?
             }
@@ -155,7 +161,7 @@ impl<'a> LateReader<'a> {
         for filter in filters {
             let check = match &filter.test {
                 Test::Range(range) => Check::Integers(Arc::new(KeyFilter::within(range.clone()))),
-                Test::Predicate(predicate) => Check::Predicate(predicate),
+                Test::Predicate(predicate, comparison) => Check::Predicate(predicate, *comparison),
                 Test::Runtime(runtime) if runtime.tightens => Check::Tightening(runtime),
                 Test::Runtime(runtime) => match runtime.get() {
                     Some(keys) => Check::Integers(keys),
@@ -175,6 +181,7 @@ impl<'a> LateReader<'a> {
                 keeps_nulls: filter.keeps_nulls,
                 dropped_share: AtomicUsize::new(WHOLE / 2),
                 pause: matches!(filter.test, Test::Runtime(_)).then(AtomicUsize::default),
+                cache: DictionaryCache::default(),
             });
         }
         Self {
@@ -297,8 +304,17 @@ impl<'a> LateReader<'a> {
         {
             return Ok(keys.test_integers(&integers));
         }
+        if let (Check::Predicate(_, Some(comparison)), &[left, right]) = (&filter.check, filter.positions.as_slice())
+            && let Some(left) = block.integers(self.slots[left], selection)?
+            && let Some(right) = block.integers(self.slots[right], selection)?
+        {
+            let [if_less, if_equal, if_greater] = [Less, Equal, Greater].map(|order| comparison.holds(order));
+            let holds = move |a: i64, b: i64| (if_less & (a < b)) | (if_equal & (a == b)) | (if_greater & (a > b));
+            return Ok(test_pairs(&left, &right, holds));
+        }
         let test = DictionaryTest {
             filter: filter.id,
+            cache: &filter.cache,
             passes: &|values: ArrayRef| {
                 let count = values.len();
                 filter.passes(&Batch::new(vec![Vector::Array(values)], count))
