@@ -16,6 +16,8 @@ use crate::model::{Code, Result};
 const LONG: u8 = u8::MAX;
 /// A value up to this long is copied along with what follows it.
 const SHORT: usize = 32;
+/// Flags, and the codes of countries and currencies, are no longer.
+const LONGEST_CODE: i32 = 3;
 
 /// The rows in which any part is null.
 pub fn any_null(parts: &[ArrayRef]) -> Option<NullBuffer> {
@@ -28,19 +30,26 @@ pub fn composite(parts: &[ArrayRef], rows: usize, nulls_match: bool) -> Result<A
         Some(nulls) if nulls_match => (Vec::from_iter((!nulls.inner()).set_indices()), None),
         nulls => (Vec::new(), nulls),
     };
-    let offsets = offsets(parts, rows, &marked_rows)?;
     let parts_of_rows = Vec::from_iter(parts.iter().map(|part| (Part::of(part), part.nulls())));
-    // The numbers that come first have the same place in each key, so they are written a part at a time.
-    let widths = Vec::from_iter(parts.iter().map_while(|part| part.data_type().primitive_width()));
+    // The parts of one width that come first have the same place in each key, so they are written a part at a time.
+    let widths = Vec::from_iter(parts.iter().map_while(fixed_width));
     let (leading, others) = parts_of_rows.split_at(widths.len());
     let leading_width: usize = widths.iter().sum();
+    let offsets = if others.is_empty() && marked_rows.is_empty() {
+        check_size(leading_width * rows)?;
+        OffsetBuffer::from_repeated_length(leading_width, rows)
+    } else {
+        offsets(parts, rows, &marked_rows)?
+    };
     let starts = &offsets[..rows];
     let size = offsets[rows] as usize;
     let mut bytes = vec![0; size + SHORT];
-    for (row, start) in starts.iter().enumerate() {
-        let mut end = *start as usize + leading_width;
-        for (part, nulls) in others {
-            end += part.write(row, nulls.is_some_and(|nulls| nulls.is_null(row)), &mut bytes[end..]);
+    if !others.is_empty() {
+        for (row, start) in starts.iter().enumerate() {
+            let mut end = *start as usize + leading_width;
+            for (part, nulls) in others {
+                end += part.write(row, nulls.is_some_and(|nulls| nulls.is_null(row)), &mut bytes[end..]);
+            }
         }
     }
     // They are written last, since the other parts of the row before may have overwritten their place.
@@ -60,7 +69,14 @@ pub fn composite(parts: &[ArrayRef], rows: usize, nulls_match: bool) -> Result<A
                 values.iter().map(|value| value.to_le_bytes()),
                 *nulls,
             ),
-            Part::Bytes { .. } => unreachable!("bytes have no one width"),
+            Part::Bytes { offsets, data } => {
+                let codes = &data[offsets[0] as usize..];
+                match width - 1 {
+                    1 => put_codes::<1>(&mut bytes, places, codes),
+                    2 => put_codes::<2>(&mut bytes, places, codes),
+                    _ => put_codes::<{ LONGEST_CODE as usize }>(&mut bytes, places, codes),
+                }
+            }
         }
         place += width;
     }
@@ -72,6 +88,29 @@ pub fn composite(parts: &[ArrayRef], rows: usize, nulls_match: bool) -> Result<A
     }
     bytes.truncate(size);
     Ok(Arc::new(BinaryArray::try_new(offsets, bytes.into(), nulls)?))
+}
+
+/// What a part takes of each key, where it is numbers, or short codes that all have one length.
+fn fixed_width(part: &ArrayRef) -> Option<usize> {
+    let Some(values) = part.as_binary_opt::<i32>() else {
+        return part.data_type().primitive_width();
+    };
+    let offsets = values.value_offsets();
+    let length = offsets.get(1)? - offsets[0];
+    if !(1..=LONGEST_CODE).contains(&length) || values.null_count() > 0 {
+        return None;
+    }
+    let lengths = offsets.iter().zip(&offsets[1..]).map(|(start, end)| end - start);
+    // A loop that does not stop early is vectorized.
+    let differences = lengths.fold(0, |differences, own| differences | (own ^ length));
+    (differences == 0).then_some(1 + length as usize)
+}
+
+fn check_size(bytes: usize) -> Result<()> {
+    if bytes > i32::MAX as usize {
+        return Err(Code::TooLarge.because("A key is larger than 2 GiB. Use fewer or shorter columns."));
+    }
+    Ok(())
 }
 
 fn offsets(parts: &[ArrayRef], rows: usize, marked_rows: &[usize]) -> Result<OffsetBuffer<i32>> {
@@ -86,9 +125,7 @@ fn offsets(parts: &[ArrayRef], rows: usize, marked_rows: &[usize]) -> Result<Off
     for row in marked_rows {
         lengths[*row] += parts.len();
     }
-    if lengths.iter().sum::<usize>() > i32::MAX as usize {
-        return Err(Code::TooLarge.because("A key is larger than 2 GiB. Use fewer or shorter columns."));
-    }
+    check_size(lengths.iter().sum())?;
     Ok(OffsetBuffer::from_lengths(lengths))
 }
 
@@ -155,6 +192,14 @@ fn put_each<const N: usize>(
     }
 }
 
+fn put_codes<const N: usize>(out: &mut [u8], places: impl Iterator<Item = usize>, codes: &[u8]) {
+    for (place, code) in places.zip(codes.as_chunks::<N>().0) {
+        let to = &mut out[place..][..=N];
+        to[0] = N as u8;
+        to[1..].copy_from_slice(code);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use arrow::array::{Decimal128Array, Int64Array};
@@ -187,6 +232,21 @@ mod tests {
                 for (other, other_key) in rows.iter().zip(&keys).filter(|_| key.is_some()) {
                     prop_assert_eq!(key == other_key, row == other);
                 }
+            }
+        }
+    }
+
+    #[test]
+    fn codes_have_the_same_key_whether_or_not_the_others_have_their_length() {
+        for codes in [["", "A", "B", "long"], ["x", "DE", "FR", "x"], ["x", "EUR", "USD", ""]] {
+            let codes: ArrayRef = Arc::new(BinaryArray::from_iter_values(codes));
+            let numbers: ArrayRef = Arc::new(Int64Array::from(vec![Some(1), Some(2), None, Some(3)]));
+            assert!(fixed_width(&codes.slice(1, 2)).is_some() && fixed_width(&codes.slice(1, 3)).is_none());
+            let parts = [codes.clone(), numbers, codes];
+            let all = composite(&parts, 4, true).unwrap();
+            for rows in 1..=3 {
+                let some = composite(&parts.each_ref().map(|part| part.slice(1, rows)), rows, true).unwrap();
+                assert_eq!(some.to_data(), all.slice(1, rows).to_data());
             }
         }
     }
