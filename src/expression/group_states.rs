@@ -21,9 +21,28 @@ const NO_ORDINAL: i64 = i64::MAX;
 pub struct Grouping<'a> {
     pub of_rows: &'a [u32],
     pub count: usize,
+    /// The rows of each group, in order, where those have been listed.
+    pub selections: Option<&'a [Vec<u32>]>,
 }
 
-impl Grouping<'_> {
+impl<'a> Grouping<'a> {
+    pub fn new(of_rows: &'a [u32], count: usize) -> Self {
+        Self {
+            of_rows,
+            count,
+            selections: None,
+        }
+    }
+
+    pub fn rows_of_groups(self) -> Vec<Vec<u32>> {
+        let capacity = 2 * self.of_rows.len() / self.count;
+        let mut selections = Vec::from_iter((0..self.count).map(|_| Vec::with_capacity(capacity)));
+        for (row, group) in (0_u32..).zip(self.of_rows) {
+            selections[*group as usize].push(row);
+        }
+        selections
+    }
+
     /// Calls `visit` with each row whose state is not null, and its group.
     #[inline]
     pub(super) fn for_each_row(self, states: &dyn Array, mut visit: impl FnMut(usize, usize)) {
@@ -100,6 +119,15 @@ where
         if sums.len() == 1 && states.null_count() == 0 {
             let total = addends.iter().try_fold(sums[0], |sum, more| checked_add(sum, *more));
             sums[0] = total.ok_or_else(too_many_digits)?;
+            return Ok(());
+        }
+        if let Some(selections) = groups.selections.filter(|_| states.null_count() == 0) {
+            for (sum, rows) in sums.iter_mut().zip(selections) {
+                let total = rows
+                    .iter()
+                    .try_fold(*sum, |sum, row| checked_add(sum, addends[*row as usize]));
+                *sum = total.ok_or_else(too_many_digits)?;
+            }
             return Ok(());
         }
         let mut overflows = false;
@@ -251,5 +279,36 @@ impl GroupStates for TextExtremes {
 
     fn finish(self: Box<Self>) -> ArrayRef {
         Arc::new(self.texts.iter().map(Option::as_deref).collect::<StringArray>())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::Int64Array;
+    use arrow::datatypes::Int64Type;
+    use proptest::collection::vec;
+    use proptest::option::weighted;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn sums_by_selections_have_the_values_and_the_errors_of_sums_by_rows(
+            rows in vec((0_u32..3, weighted(0.95, -9_i64..9)), 1..20),
+            unit in prop_oneof![Just(1), Just(i64::MAX / 10)],
+        ) {
+            let of_rows = Vec::from_iter(rows.iter().map(|row| row.0));
+            let states = Int64Array::from_iter(rows.iter().map(|row| row.1.map(|value| value * unit)));
+            let groups = Grouping::new(&of_rows, 3);
+            let selections = groups.rows_of_groups();
+            let [by_rows, by_selections] = [None, Some(selections.as_slice())].map(|selections| {
+                let mut totals = sums::<Int64Type, _>(i64::checked_add);
+                let groups = Grouping { selections, ..groups };
+                let fits = (0..2).all(|_| totals.add(&states, &[], groups).is_ok());
+                fits.then(|| totals.finish().to_data())
+            });
+            prop_assert_eq!(by_rows, by_selections);
+        }
     }
 }

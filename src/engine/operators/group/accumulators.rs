@@ -70,10 +70,7 @@ impl Accumulators {
         if first_rows.len() == rows.rows() {
             return Ok(rows.clone());
         }
-        let groups = Grouping {
-            of_rows: &of_rows,
-            count: first_rows.len(),
-        };
+        let groups = Grouping::new(&of_rows, first_rows.len());
         let reduced = |(position, vector): (usize, &Vector)| match self.0.get(position) {
             Some(Some(PlacedAccumulator {
                 accumulator, pointer, ..

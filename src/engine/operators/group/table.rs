@@ -10,12 +10,17 @@ use arrow::datatypes::Int64Type;
 
 use super::accumulators::Accumulators;
 use crate::engine::keys::KeySet;
-use crate::expression::{GroupStates, Grouping};
+use crate::expression::{Accumulator, GroupStates, Grouping};
 use crate::formats::batch::{Batch, Vector};
 use crate::model::Result;
 
 /// Keys are inserted so many at a time, since room is made for all of them, though few may be new.
 const INSERTED_ROWS: usize = 2048;
+/// With so few groups, each addition in memory waits for the one before. Their rows are listed instead, so that a sum
+/// stays in a register.
+const MOST_SELECTED_GROUPS: usize = 8;
+/// For fewer sums, the lists take longer than they save.
+const LEAST_SELECTED_SUMS: usize = 3;
 
 pub struct GroupTable<'a> {
     /// The position of the key.
@@ -25,6 +30,8 @@ pub struct GroupTable<'a> {
     keys: KeySet,
     first_rows: FirstRows,
     states: Vec<PlacedStates<'a>>,
+    /// How many of the states are sums of integers.
+    sums: usize,
     added_rows: usize,
 }
 
@@ -83,7 +90,11 @@ impl<'a> GroupTable<'a> {
                 None => first_rows.positions.push(position),
             }
         }
+        let all = accumulators.0.iter().flatten();
         Self {
+            sums: all
+                .filter(|placed| matches!(placed.accumulator, Accumulator::Add))
+                .count(),
             key: accumulators.key(),
             has_keys,
             keys: KeySet::default(),
@@ -127,9 +138,12 @@ impl<'a> GroupTable<'a> {
         } else {
             of_rows.resize(batch.rows(), self.keys.insert(&keys.slice(0, 1))[0]);
         }
+        let groups = Grouping::new(&of_rows, self.groups());
+        let is_selected = (2..=MOST_SELECTED_GROUPS).contains(&groups.count) && self.sums >= LEAST_SELECTED_SUMS;
+        let selections = is_selected.then(|| groups.rows_of_groups());
         let groups = Grouping {
-            of_rows: &of_rows,
-            count: self.groups(),
+            selections: selections.as_deref(),
+            ..groups
         };
         self.added_rows += batch.rows();
         let mut ordinal = self.key + 1;

@@ -35,10 +35,7 @@ impl Partial {
     /// One state of these, of which there is at least one.
     fn total(&self, states: &ArrayRef) -> Result<ArrayRef> {
         let of_rows = vec![0; states.len()];
-        let all = Grouping {
-            of_rows: &of_rows,
-            count: 1,
-        };
+        let all = Grouping::new(&of_rows, 1);
         self.accumulator.reduce(states, all)
     }
 

@@ -36,10 +36,7 @@ impl SegmentTree {
             let below = &nodes[levels.len() - 1];
             let count = below.len() / 2;
             let of_rows = Vec::from_iter((0..2 * count as u32).map(|node| node / 2));
-            let pairs = Grouping {
-                of_rows: &of_rows,
-                count,
-            };
+            let pairs = Grouping::new(&of_rows, count);
             let level = accumulator.reduce(&below.slice(0, 2 * count), pairs)?;
             levels.push(levels[levels.len() - 1] + below.len());
             nodes.push(level);
@@ -96,10 +93,7 @@ impl SegmentTree {
                     break;
                 }
             }
-            let groups = Grouping {
-                of_rows: &of_nodes,
-                count: count as usize,
-            };
+            let groups = Grouping::new(&of_nodes, count as usize);
             let reduced = self.accumulator.reduce(&gather::take(&self.nodes, &nodes)?, groups)?;
             states.add(&reduced, &of_ranges)?;
             rest = &rest[of_ranges.len()..];
