@@ -5,15 +5,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Int64Array};
+use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Decimal256Array, Int64Array};
 use arrow::buffer::{NullBuffer, ScalarBuffer};
-use arrow::datatypes::{ArrowNativeType, DataType, Decimal128Type, Int64Type};
+use arrow::datatypes::{ArrowNativeType, DataType, Decimal128Type, Decimal256Type, Int64Type, i256};
 use chrono::{Datelike, NaiveDate};
 
 use super::values::calendar::DAY;
 use super::values::numeric::{MAX_DIGITS, power_of_ten};
 use crate::formats::value::parse::cast;
 use crate::formats::value::ticks::{self, Tick};
+use crate::runtime::cpu;
 
 /// Where the whole has no result, each of its parts is tried again, so it must not be large.
 const MAX_TERMS: usize = 16;
@@ -92,12 +93,28 @@ impl FixedPoint {
     }
 
     pub fn units(&self, columns: Columns) -> Option<Decimal128Array> {
-        // A column of decimals has 128 bits as it is.
-        if !matches!(self.source, Source::Column(_))
-            && let Some(narrow) = self.narrow_units(columns)
-        {
-            return Some(narrow.unary::<_, Decimal128Type>(i128::from));
+        match self.computed_narrow_units(columns) {
+            Some(narrow) => Some(narrow.unary::<_, Decimal128Type>(i128::from)),
+            None => self.full_units(columns),
         }
+    }
+
+    pub fn wide_units(&self, columns: Columns) -> Option<Decimal256Array> {
+        Some(match self.computed_narrow_units(columns) {
+            Some(narrow) => narrow.unary::<_, Decimal256Type>(|units| i256::from_i128(units.into())),
+            None => self.full_units(columns)?.unary::<_, Decimal256Type>(i256::from_i128),
+        })
+    }
+
+    /// Nothing for a column, since one of decimals has 128 bits as it is.
+    fn computed_narrow_units(&self, columns: Columns) -> Option<Int64Array> {
+        match self.source {
+            Source::Column(_) => None,
+            _ => self.narrow_units(columns),
+        }
+    }
+
+    fn full_units(&self, columns: Columns) -> Option<Decimal128Array> {
         let Units { values, nulls } = self.evaluate::<i128>(columns)?;
         Some(Decimal128Array::new(values, nulls))
     }
@@ -203,27 +220,37 @@ impl<W: Word> Units<W> {
 
     /// `operation` also says whether it overflows.
     fn zip(&self, other: &Self, operation: impl Fn(W, W) -> (W, bool)) -> Option<Self> {
-        let mut any_overflows = false;
-        let mut apply = |left: W, right: W| {
-            let (value, overflows) = operation(left, right);
-            any_overflows |= overflows;
-            value
-        };
         let (left, right) = (&self.values[..], &other.values[..]);
-        let values: Vec<W> = match (left, right) {
-            (_, [right]) => left.iter().map(|left| apply(*left, *right)).collect(),
-            ([left], _) => right.iter().map(|right| apply(*left, *right)).collect(),
-            _ => left
-                .iter()
-                .zip(right)
-                .map(|(left, right)| apply(*left, *right))
-                .collect(),
-        };
+        let mut values = vec![W::default(); if left.len() == 1 { right.len() } else { left.len() }];
+        let mut any_overflows = false;
+        cpu::dispatch(
+            values.as_mut_slice(),
+            #[inline(always)]
+            |out| {
+                any_overflows = match (left, right) {
+                    (_, &[right]) => fill(out, left.iter(), |left| operation(*left, right)),
+                    (&[left], _) => fill(out, right.iter(), |right| operation(left, *right)),
+                    _ => fill(out, left.iter().zip(right), |(left, right)| operation(*left, *right)),
+                };
+            },
+        );
         (!any_overflows).then(|| Self {
             values: values.into(),
             nulls: NullBuffer::union(self.nulls.as_ref(), other.nulls.as_ref()),
         })
     }
+}
+
+/// Returns whether any result overflows.
+#[inline(always)]
+fn fill<I: Iterator, W>(out: &mut [W], operands: I, operation: impl Fn(I::Item) -> (W, bool)) -> bool {
+    let mut any_overflows = false;
+    for (place, operands) in out.iter_mut().zip(operands) {
+        let (value, overflows) = operation(operands);
+        *place = value;
+        any_overflows |= overflows;
+    }
+    any_overflows
 }
 
 /// An integer type in which units are computed.
@@ -238,16 +265,19 @@ trait Word: ArrowNativeType {
     fn array(units: Units<Self>) -> ArrayRef;
 }
 
+/// Tests of the signs are vectorized, which those of the processor's overflow flag are not.
 macro_rules! overflowing_operations {
     () => {
         #[inline]
         fn plus(self, other: Self) -> (Self, bool) {
-            self.overflowing_add(other)
+            let sum = self.wrapping_add(other);
+            (sum, ((self ^ sum) & (other ^ sum)) < 0)
         }
 
         #[inline]
         fn minus(self, other: Self) -> (Self, bool) {
-            self.overflowing_sub(other)
+            let difference = self.wrapping_sub(other);
+            (difference, ((self ^ other) & (self ^ difference)) < 0)
         }
 
         #[inline]
@@ -265,11 +295,21 @@ impl Word for i64 {
     }
 
     fn of_decimals(values: &ScalarBuffer<i128>) -> Option<ScalarBuffer<Self>> {
-        let mut all_fit = true;
-        let narrowed = Vec::from_iter(values.iter().map(|value| {
-            all_fit &= i128::from(*value as i64) == *value;
-            *value as i64
-        }));
+        let values: &[i128] = values;
+        let mut narrowed = vec![0; values.len()];
+        let mut all_fit = false;
+        cpu::dispatch(
+            narrowed.as_mut_slice(),
+            #[inline(always)]
+            |out: &mut [i64]| {
+                let mut lost_bits = 0;
+                for (place, value) in out.iter_mut().zip(values) {
+                    *place = *value as i64;
+                    lost_bits |= ((*value >> Self::BITS) as i64) ^ (*place >> (Self::BITS - 1));
+                }
+                all_fit = lost_bits == 0;
+            },
+        );
         all_fit.then(|| narrowed.into())
     }
 

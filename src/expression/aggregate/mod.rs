@@ -295,10 +295,9 @@ impl Partials<'_> {
         };
         if let Some(addend) = self.operand.fixed_point().filter(|addend| addend.scale() == scale) {
             start = start.with_shortcut(move |columns| {
-                let units = addend.units(columns)?;
                 Some(match is_wide {
-                    true => Arc::new(units.unary::<_, Decimal256Type>(i256::from_i128)) as ArrayRef,
-                    false => Arc::new(units) as ArrayRef,
+                    true => Arc::new(addend.wide_units(columns)?) as ArrayRef,
+                    false => Arc::new(addend.units(columns)?) as ArrayRef,
                 })
             });
         }
