@@ -49,6 +49,11 @@ impl HashTable {
         size_of_val(self.entries.as_slice())
     }
 
+    /// That of a table with room for so many keys.
+    pub fn memory_for(keys: usize) -> usize {
+        entry_count(keys) * size_of::<AtomicU64>()
+    }
+
     /// Makes room for so many keys in all.
     pub fn reserve(&mut self, keys: usize) {
         if entry_count(keys) <= self.entries.len() {

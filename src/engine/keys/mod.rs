@@ -18,6 +18,7 @@ mod ranks;
 mod set;
 pub mod shown;
 mod sort_key;
+mod sorted_runs;
 mod window_key;
 
 pub use self::encode::{compared_slot, differing_rows, has_null_part, is_integer, join_key, nanos};

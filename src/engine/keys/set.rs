@@ -11,6 +11,7 @@ use arrow::datatypes::{DataType, Int64Type};
 use super::hash_table::{HashTable, STRIDE};
 use super::perfect_hash::PerfectHashTable;
 use super::range::KeyRange;
+use super::sorted_runs::SortedRuns;
 use crate::formats::spans::NO_ROW;
 
 /// So many keys stay in the processor's cache.
@@ -25,6 +26,8 @@ const SHORT_KEY_BYTES: usize = size_of::<u128>() - 1;
 /// Its keys are all integers or all bytes.
 pub struct KeySet {
     table: HashTable,
+    /// For as long as integers come in order. Neither table has a key until then.
+    runs: Option<SortedRuns>,
     /// Where the keys are integers that lie close together. `table` is then empty.
     perfect: Option<PerfectHashTable>,
     /// The most entries that `perfect` may have for each key.
@@ -43,6 +46,7 @@ impl Default for KeySet {
     fn default() -> Self {
         Self {
             table: HashTable::with_capacity(0),
+            runs: Some(SortedRuns::default()),
             perfect: None,
             entries_per_key: ENTRIES_PER_KEY,
             ends: None,
@@ -67,10 +71,16 @@ impl KeySet {
         self.integers.len() + self.offsets.len() - 1
     }
 
-    /// With room for its lists to double once more.
+    /// With room for its lists to double once more, and for the table that one key out of order may call for.
     pub fn memory(&self) -> usize {
         let of_perfect = self.perfect.as_ref().map_or(0, PerfectHashTable::memory);
-        self.table.memory() + of_perfect + 2 * (self.bytes.len() + self.len() * size_of::<i64>())
+        let of_runs = self.ends_of_runs().map_or(0, |(least, most)| {
+            match self.perfect_entries(most.abs_diff(least), self.len()) {
+                Some(entries) => entries * size_of::<u32>(),
+                None => HashTable::memory_for(self.len()),
+            }
+        });
+        self.table.memory().max(of_runs) + of_perfect + 2 * (self.bytes.len() + self.len() * size_of::<i64>())
     }
 
     pub fn reserve(&mut self, keys: usize) {
@@ -138,7 +148,12 @@ impl KeySet {
             rows.extend((!nulls.inner()).set_indices().map(|row| row as u32));
         }
         let mut note = |row: usize, id: u32| rows.extend((id == NO_ROW).then_some(row as u32));
-        if let Some(perfect) = &self.perfect {
+        if let (Some(runs), Some(keys)) = (&self.runs, keys.as_primitive_opt::<Int64Type>()) {
+            for (row, key) in keys.iter().enumerate() {
+                let Some(key) = key else { continue };
+                note(row, runs.find(key, &self.integers));
+            }
+        } else if let Some(perfect) = &self.perfect {
             for (row, key) in keys.as_primitive::<Int64Type>().iter().enumerate() {
                 let Some(key) = key else { continue };
                 let id = perfect.find(key);
@@ -167,6 +182,14 @@ impl KeySet {
     /// The number of each key, or [`NO_ROW`] for a null.
     pub fn insert(&mut self, keys: &dyn Array) -> Vec<u32> {
         if let Some(keys) = keys.as_primitive_opt::<Int64Type>() {
+            if let Some(runs) = &mut self.runs {
+                if keys.null_count() == 0
+                    && let Some(ids) = runs.insert(keys.values(), &mut self.integers)
+                {
+                    return ids;
+                }
+                self.leave_runs(keys.len());
+            }
             self.choose_table(keys);
             if let Some(perfect) = &mut self.perfect {
                 return perfect.insert(keys, &mut self.integers);
@@ -242,6 +265,19 @@ impl KeySet {
         self.offsets.push(self.bytes.len());
     }
 
+    fn ends_of_runs(&self) -> Option<(i64, i64)> {
+        self.runs.as_ref()?.ends(&self.integers)
+    }
+
+    /// Puts the known keys into a table, with room for so many more.
+    fn leave_runs(&mut self, more: usize) {
+        self.ends = self.ends_of_runs();
+        self.runs = None;
+        if let Some((least, most)) = self.ends {
+            self.fill_table(most.abs_diff(least), self.len() + more);
+        }
+    }
+
     /// Moves the known keys to the table that suits them together with `keys`. It leaves a perfect one only when their
     /// span has outgrown that, so the moves are few.
     fn choose_table(&mut self, keys: &Int64Array) {
@@ -263,16 +299,28 @@ impl KeySet {
         if self.perfect.as_ref().is_some_and(|perfect| perfect.covers(span)) {
             return;
         }
-        let was_perfect = self.perfect.take().is_some();
-        let (count, null) = (self.len() + keys.len(), self.null);
+        let count = self.len() + keys.len();
+        if self.perfect.take().is_some() || self.perfect_entries(span, count).is_some() {
+            self.fill_table(span, count);
+        }
+    }
+
+    /// Nothing where a perfect hash table would be too large for so many keys.
+    fn perfect_entries(&self, span: u64, count: usize) -> Option<usize> {
         let most_entries = count.saturating_mul(self.entries_per_key).min(u32::MAX as usize);
+        PerfectHashTable::entry_count(span).filter(|entries| *entries <= most_entries)
+    }
+
+    /// Puts the known integers into the table that suits `count` keys. Unless that is a perfect one, `table` is empty.
+    fn fill_table(&mut self, span: u64, count: usize) {
+        let null = self.null;
         let known = (0_u32..)
             .zip(self.integers.iter().copied())
             .filter(|(id, _)| Some(*id) != null);
-        if let Some(entries) = PerfectHashTable::entry_count(span).filter(|entries| *entries <= most_entries) {
+        if let Some(entries) = self.perfect_entries(span, count) {
             self.table = HashTable::with_capacity(0);
             self.perfect = Some(PerfectHashTable::new(entries, known));
-        } else if was_perfect {
+        } else {
             self.table.reserve(count);
             for (id, key) in known {
                 self.table.find_or_insert_alone(self.table.tag(key), id, |_| false);
@@ -454,6 +502,22 @@ mod tests {
             }));
             let expected = Vec::from_iter(keys.iter().map(|key| seen.insert_full(key.clone()).0 as u32));
             assert_eq!(set.insert(&BinaryArray::from_iter_values(keys)), expected);
+        }
+    }
+
+    #[test]
+    fn sorted_batches_need_no_table_until_keys_come_out_of_order() {
+        for gap in [1, 1000, 1 << 40] {
+            let (mut set, mut seen) = (KeySet::default(), IndexSet::new());
+            let sorted = |batch: i64| Vec::from_iter((batch * 500..(batch + 1) * 500).map(|row| row / 3 * gap));
+            let descending = Vec::from_iter((-9..2000).rev().map(|key| key * gap));
+            for keys in [0, 4, 2, 1, 3].map(sorted).into_iter().chain([descending]) {
+                let expected = Vec::from_iter(keys.iter().map(|key| seen.insert_full(*key).0 as u32));
+                let is_sorted = keys.is_sorted();
+                assert_eq!(set.insert(&Int64Array::from(keys)), expected);
+                assert_eq!(set.runs.is_some(), is_sorted);
+                assert_eq!(set.absent(&Int64Array::from(vec![0, -10 * gap])), [1]);
+            }
         }
     }
 }
