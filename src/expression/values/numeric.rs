@@ -231,6 +231,9 @@ impl Numeric {
         let weight = own_weight - divisor_weight - i32::from(own_group <= divisor_group);
         let wanted = (SIGNIFICANT_DIGITS - weight * GROUP_DIGITS).max(0).unsigned_abs();
         let wanted = wanted.max(self.scale).max(divisor.scale).min(MAX_DIGITS);
+        if let Some(quotient) = self.narrow_quotient(divisor, wanted) {
+            return Ok(quotient);
+        }
         for scale in (0..=wanted).rev() {
             let shift = (scale + divisor.scale) as i32 - self.scale as i32;
             let factor = wide_power_of_ten(shift.unsigned_abs())?;
@@ -247,6 +250,17 @@ impl Numeric {
             }
         }
         Err(too_many_digits())
+    }
+
+    /// With a scale that is no smaller than its own. Nothing where that needs wide arithmetic.
+    fn narrow_quotient(self, divisor: Self, scale: u32) -> Option<Self> {
+        let factor = POWERS_OF_TEN.get((scale + divisor.scale - self.scale) as usize)?;
+        let above = self.units.unsigned_abs().checked_mul(factor.unsigned_abs())?;
+        let below = divisor.units.unsigned_abs();
+        let quotient = above / below;
+        let remainder = above - quotient * below;
+        let size = i128::try_from(quotient + u128::from(remainder >= below - remainder)).ok()?;
+        Self::checked(size * self.units.signum() * divisor.units.signum(), scale)
     }
 
     pub fn remainder(self, divisor: Self) -> Result<Self> {
@@ -389,5 +403,17 @@ mod tests {
         let long = number("1234.500000000000000001");
         assert!(long.times(long, Excess::Refuse).is_err());
         assert!(long.times(long, Excess::Round).is_ok());
+    }
+
+    #[test]
+    fn a_narrow_quotient_is_rounded_as_a_wide_one_is() {
+        for (above, below) in (-9_i64..10).flat_map(|above| [-8_i64, -3, 1, 4, 7].map(|below| (above, below))) {
+            let narrow = Numeric::from(above).narrow_quotient(below.into(), 1).unwrap();
+            let [above, below] = [10 * above, below].map(|units| i256::from_i128(units.into()));
+            assert_eq!(
+                i256::from_i128(narrow.units),
+                divide(above, below, Excess::Round).unwrap()
+            );
+        }
     }
 }
