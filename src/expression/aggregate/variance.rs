@@ -59,6 +59,27 @@ impl Statistic {
         narrowed(value, decimals as u32).map(Some)
     }
 
+    /// As [`Self::of_numerics`], of the sums of units. Nothing where that needs more than 128 bits, or has no value.
+    fn of_narrow_units(self, count: i64, sum: i256, squares: i256, scale: u32) -> Option<Numeric> {
+        let (sum, squares) = (sum.to_i128()?, squares.to_i128()?);
+        let denominator = Numeric::checked(self.denominator(count)?, 0)?;
+        let numerator = squares.checked_mul(count.into())?.checked_sub(sum.checked_mul(sum)?)?;
+        if numerator == 0 {
+            return Some(Numeric::from(0));
+        }
+        let variance = Numeric::checked(numerator, 2 * scale)?.divided_by(denominator).ok()?;
+        // It may have lost decimals for want of room.
+        if variance.digits().max(variance.scale) >= MAX_DIGITS {
+            return None;
+        }
+        if !self.is_deviation {
+            return Some(variance);
+        }
+        let square = variance.units.checked_mul(power_of_ten(variance.scale))?;
+        let root = square.checked_isqrt()?;
+        Numeric::checked(root + i128::from(square - root * root > root), variance.scale)
+    }
+
     /// The sums are given as their parts.
     fn of_floats(self, count: i64, sum: &[u8], squares: &[u8]) -> Result<Option<f64>> {
         let Some(denominator) = self.denominator(count) else {
@@ -199,10 +220,46 @@ impl Partials<'_> {
             let (count, scale) = (call.reader::<i64>(0), call.reader::<i64>(1));
             let sums = Vec::from_iter((2..call.arguments.len()).map(|position| call.reader::<i256>(position)));
             call.each_whole_row(|row| {
+                if let [sum, squares] = &sums[..]
+                    && let Some(value) = statistic.of_narrow_units(count(row), sum(row), squares(row), unit_scale)
+                {
+                    return Ok(Some(value));
+                }
                 let sum = of_limbs(std::iter::once(sums[0](row))) >> unit_scale as isize;
                 let squares = of_limbs(sums[1..].iter().map(|read| read(row))) >> (2 * unit_scale as isize);
                 statistic.of_numerics(count(row), sum, squares, scale(row))
             })
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn narrow_arithmetic_gives_the_digits_that_wide_arithmetic_does(
+            values in vec(-999_i128..999, 2..9),
+            zeros in 0_u32..15,
+            scale in 0_u32..12,
+            is_of_population in any::<bool>(),
+            is_deviation in any::<bool>(),
+        ) {
+            let statistic = Statistic { is_of_population, is_deviation };
+            let units = values.iter().map(|value| value * power_of_ten(zeros));
+            let (sum, squares) = (units.clone().sum::<i128>(), units.map(|units| units * units).sum::<i128>());
+            let count = values.len() as i64;
+            let narrow = statistic.of_narrow_units(count, i256::from_i128(sum), i256::from_i128(squares), scale);
+            prop_assert!(narrow.is_some() || is_deviation || zeros > 3 || scale > 3);
+            if let Some(narrow) = narrow {
+                let (sum, squares) = (exact(sum) >> scale as isize, exact(squares) >> (2 * scale as isize));
+                let wide = statistic.of_numerics(count, sum, squares, scale.into()).unwrap().unwrap();
+                prop_assert_eq!(narrow.to_string(), wide.to_string());
+            }
+        }
     }
 }
