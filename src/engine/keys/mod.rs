@@ -16,6 +16,7 @@ mod perfect_hash;
 mod range;
 mod ranks;
 mod set;
+mod short_keys;
 pub mod shown;
 mod sort_key;
 mod sorted_runs;

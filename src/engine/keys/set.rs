@@ -11,6 +11,7 @@ use arrow::datatypes::{DataType, Int64Type};
 use super::hash_table::{HashTable, STRIDE};
 use super::perfect_hash::PerfectHashTable;
 use super::range::KeyRange;
+use super::short_keys::{FEW_KEYS, SHORT_KEY_BYTES, number_by_cache};
 use super::sorted_runs::SortedRuns;
 use crate::formats::spans::NO_ROW;
 
@@ -18,10 +19,6 @@ use crate::formats::spans::NO_ROW;
 const CACHED_KEYS: usize = 1 << 14;
 /// With up to so many entries for each key, a perfect hash table takes no more than the other may.
 const ENTRIES_PER_KEY: usize = 6;
-/// So few keys seldom meet in one entry of a cache that a byte indexes.
-const FEW_KEYS: usize = 32;
-/// A key up to this long makes one integer with its length.
-const SHORT_KEY_BYTES: usize = size_of::<u128>() - 1;
 
 /// Its keys are all integers or all bytes.
 pub struct KeySet {
@@ -205,45 +202,10 @@ impl KeySet {
         let has_few_short_keys = (1..=FEW_KEYS).contains(&self.len())
             && self.offsets.windows(2).all(|ends| ends[1] - ends[0] <= SHORT_KEY_BYTES);
         if has_few_short_keys && keys.null_count() == 0 {
-            return self.number_by_cache(keys);
+            self.reserve(keys.len());
+            return number_by_cache(keys, |key| self.number_one(key));
         }
         self.number(&keys, Self::push_bytes, Self::has_bytes, Self::fetch_bytes)
-    }
-
-    /// Most short keys are found as one integer in a small cache, with no hash of their bytes. None is null.
-    fn number_by_cache(&mut self, keys: &BinaryArray) -> Vec<u32> {
-        /// The low bits that so many bytes take.
-        const MASKS: [u128; SHORT_KEY_BYTES + 1] = {
-            let mut masks = [0; SHORT_KEY_BYTES + 1];
-            let mut length = 0;
-            while length < masks.len() {
-                masks[length] = (1 << (8 * length)) - 1;
-                length += 1;
-            }
-            masks
-        };
-        /// 2^64 over the golden ratio.
-        const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
-        self.reserve(keys.len());
-        // No short key has the length that this word has.
-        let mut cache = [(u128::MAX, NO_ROW); 1 << u8::BITS];
-        let mut ids = vec![NO_ROW; keys.len()];
-        let data = keys.value_data();
-        for (id, ends) in ids.iter_mut().zip(keys.value_offsets().windows(2)) {
-            let (start, end) = (ends[0] as usize, ends[1] as usize);
-            let (Some(bytes), Some(mask)) = (data[start..].first_chunk::<16>(), MASKS.get(end - start)) else {
-                *id = self.number_one(&data[start..end]);
-                continue;
-            };
-            let word = (u128::from_le_bytes(*bytes) & mask) | (((end - start) as u128) << (8 * SHORT_KEY_BYTES));
-            let hash = (word as u64 ^ (word >> u64::BITS) as u64).wrapping_mul(MULTIPLIER);
-            let entry = &mut cache[(hash >> (u64::BITS - u8::BITS)) as usize];
-            if entry.0 != word {
-                *entry = (word, self.number_one(&data[start..end]));
-            }
-            *id = entry.1;
-        }
-        ids
     }
 
     /// The table has room for it.
@@ -485,23 +447,6 @@ mod tests {
                 expected
             );
             assert_eq!(integers.insert(&Int64Array::from(keys)), expected);
-        }
-    }
-
-    #[test]
-    fn short_keys_that_differ_only_in_length_or_in_their_last_byte_have_other_numbers() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        let (mut set, mut seen) = (KeySet::default(), IndexSet::new());
-        for lengths in [0..2, 0..16, 0..20, 0..20] {
-            let keys = Vec::from_iter((0..500).map(|_| {
-                let mut key = vec![0; rng.usize(lengths.clone())];
-                if let Some(last) = key.last_mut() {
-                    *last = rng.u8(..2);
-                }
-                key
-            }));
-            let expected = Vec::from_iter(keys.iter().map(|key| seen.insert_full(key.clone()).0 as u32));
-            assert_eq!(set.insert(&BinaryArray::from_iter_values(keys)), expected);
         }
     }
 
