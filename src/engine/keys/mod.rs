@@ -16,8 +16,10 @@ mod perfect_hash;
 mod range;
 mod ranks;
 mod set;
+mod short_keys;
 pub mod shown;
 mod sort_key;
+mod sorted_runs;
 mod window_key;
 
 pub use self::encode::{compared_slot, differing_rows, has_null_part, is_integer, join_key, nanos};
