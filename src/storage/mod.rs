@@ -33,8 +33,8 @@ pub use self::owner::OWNER_FILE;
 pub use self::pins::{FilePin, Pins};
 pub use self::quota::Quota;
 pub use self::scratch::Scratch;
-pub use self::staged::Durability;
-use self::staged::{STAGED_EXTENSION, Staged};
+use self::staged::STAGED_EXTENSION;
+pub use self::staged::{Durability, Staged};
 use crate::model::{Error, Result};
 use crate::runtime::stop::Stop;
 

@@ -9,7 +9,7 @@ use bytes::{Buf, BufMut, Bytes};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::{Blob, Durability, FilePin, Staged, Store, checksum, seed_of};
+use super::{Blob, Durability, Staged, Store, checksum, seed_of};
 use crate::model::job::StoredResult;
 use crate::model::{Error, Result};
 use crate::runtime::stop::Stop;
@@ -52,7 +52,8 @@ impl ResultWriter {
         self.open_block = block;
     }
 
-    pub fn publish(mut self, stop: &Stop) -> Result<(StoredResult, FilePin)> {
+    /// Its whole file, which is still to be published.
+    pub fn finish(mut self) -> Result<(StoredResult, Staged)> {
         if !self.open_block.is_empty() {
             self.close_block();
         }
@@ -62,7 +63,7 @@ impl ResultWriter {
             has_checksums: true,
         };
         self.staged.write_all(&self.checksums)?;
-        Ok((stored, self.staged.publish(stop)?))
+        Ok((stored, self.staged))
     }
 }
 

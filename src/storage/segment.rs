@@ -96,12 +96,18 @@ impl SegmentWriter {
     }
 
     pub fn publish(
-        mut self,
+        self,
         format: BlockFormat,
         columns: Vec<Column>,
         nulls: Vec<u64>,
         stop: &Stop,
     ) -> Result<(Segment, FilePin)> {
+        let (segment, file) = self.finish(format, columns, nulls)?;
+        Ok((segment, file.publish(stop)?))
+    }
+
+    /// Its whole file, which is still to be published.
+    pub fn finish(mut self, format: BlockFormat, columns: Vec<Column>, nulls: Vec<u64>) -> Result<(Segment, Staged)> {
         let segment = Segment {
             file: self.staged.id,
             format,
@@ -116,7 +122,7 @@ impl SegmentWriter {
         };
         self.directory.finish(&mut self.staged)?;
         self.staged.write_all(&footer(segment.file, &self.blocks))?;
-        Ok((segment, self.staged.publish(stop)?))
+        Ok((segment, self.staged))
     }
 }
 

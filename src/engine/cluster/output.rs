@@ -222,8 +222,7 @@ impl TaskOutput<'_> {
         } else {
             physical.deliver_rows(cx, rows, targets)?
         };
-        if let Some(file) = file {
-            let (stored, _) = file.publish(cx.control.stop())?;
+        if let Some(stored) = delivered.publish(file, cx.control.stop())? {
             delivered.files.iter_mut().for_each(|file| file.stored = Some(stored));
         }
         self.answer.delivered = Some(delivered);

@@ -18,11 +18,14 @@ use crate::formats::write::{EncodedRows, Encoder, Out, PartName, ResultFiles, Wr
 use crate::model::dataset::Table;
 use crate::model::error::counted;
 use crate::model::expr::Named;
-use crate::model::job::ResultFile;
+use crate::model::job::{ResultFile, StoredResult};
 use crate::model::message::{api_only, message};
 use crate::model::plan::Plan;
 use crate::model::{Code, Column, Result, limits};
-use crate::storage::FilePin;
+use crate::runtime::parallel::{self, Emit};
+use crate::runtime::stop::Stop;
+use crate::storage::result::ResultWriter;
+use crate::storage::{FilePin, Staged};
 
 /// Where a run's rows go.
 pub struct Targets<'a> {
@@ -31,7 +34,7 @@ pub struct Targets<'a> {
     /// A folder gets the result, so each task of a cluster may store a file of its own, and leave `file` empty.
     #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     pub allows_parts: bool,
-    /// Keep the first rows, for paging.
+    /// Keep the first rows, for paging. They last only once the output is [published](SinkOutput::publish).
     pub preview: bool,
     /// Keep all rows, as a table.
     pub save: bool,
@@ -61,9 +64,26 @@ pub struct SinkOutput {
     pub saved: Option<Table>,
     #[serde(skip)]
     pub holds: Vec<FilePin>,
+    /// The files that are still to be published.
+    #[serde(skip)]
+    pub staged: Vec<Staged>,
 }
 
 impl SinkOutput {
+    /// Publishes its preview and the result's file, and holds both. They wait for the disk or the bucket side by side.
+    pub fn publish(&mut self, result: Option<ResultWriter>, stop: &Stop) -> Result<Option<StoredResult>> {
+        let (stored, file) = result.map(ResultWriter::finish).transpose()?.unzip();
+        let mut files = std::mem::take(&mut self.staged);
+        files.extend(file);
+        let publish = |file: Staged, emit: Emit<FilePin>| emit(file.publish(stop)?);
+        let hold = |pin| {
+            self.holds.push(pin);
+            Ok(())
+        };
+        parallel::in_order(files.len(), files.into_iter().map(Ok), publish, hold)?;
+        Ok(stored)
+    }
+
     /// Whether the tasks of a cluster have stored its files.
     pub fn is_in_parts(&self) -> bool {
         self.files.iter().any(|file| file.stored.is_some())
@@ -193,17 +213,16 @@ impl Sink {
         pipeline::run(cx, rows, prepare, write).map_err(Interrupt::into_error)?;
 
         let (files, bytes) = files.map(ResultFiles::finish).transpose()?.unwrap_or_default();
-        let publish = |table: Option<TableWriter>| table.map(|table| table.finish(cx.control.stop())).transpose();
-        let (saved, saved_pin) = publish(saved)?.unzip();
-        let (preview, preview_pin) = publish(preview)?.unzip();
-        let holds = saved_pin.into_iter().chain(preview_pin).collect();
+        let (saved, saved_pin) = saved.map(|table| table.finish(cx.control.stop())).transpose()?.unzip();
+        let (preview, preview_file) = preview.map(TableWriter::into_staged).transpose()?.unzip();
         Ok(SinkOutput {
             rows: row_count,
             bytes,
             files,
             preview: preview.or(saved.clone()),
             saved,
-            holds,
+            holds: Vec::from_iter(saved_pin),
+            staged: Vec::from_iter(preview_file),
         })
     }
 

@@ -8,7 +8,7 @@ use crate::model::dataset::Table;
 use crate::model::{Column, Result};
 use crate::runtime::stop::Stop;
 use crate::storage::segment::SegmentWriter;
-use crate::storage::{Durability, FilePin, statistics};
+use crate::storage::{Durability, FilePin, Staged, statistics};
 
 /// Smaller batches are put together, since each block costs something whenever it is read.
 const LEAST_BLOCK_BYTES: usize = BATCH_BYTES / 2;
@@ -95,15 +95,21 @@ impl<'a> TableWriter<'a> {
         self.segment.push(&block.bytes, block.rows)
     }
 
-    pub fn finish(mut self, stop: &Stop) -> Result<(Table, FilePin)> {
+    pub fn finish(self, stop: &Stop) -> Result<(Table, FilePin)> {
+        let (table, file) = self.into_staged()?;
+        Ok((table, file.publish(stop)?))
+    }
+
+    /// The table, and its file, which is still to be published.
+    pub fn into_staged(mut self) -> Result<(Table, Staged)> {
         self.flush()?;
         let format = output::block_format(self.columns);
         let statistics = statistics::sample(&self.segment.reader(), format, self.columns)?;
-        let (mut segment, hold) = self.segment.publish(format, self.columns.to_vec(), self.nulls, stop)?;
+        let (mut segment, file) = self.segment.finish(format, self.columns.to_vec(), self.nulls)?;
         segment.statistics = statistics;
         for (column, nulls) in segment.columns.iter_mut().zip(&segment.nulls) {
             column.ty.empty = *nulls == segment.rows;
         }
-        Ok((Table::of(segment), hold))
+        Ok((Table::of(segment), file))
     }
 }

@@ -33,7 +33,7 @@ pub const RETRY_PAUSE: Duration = Duration::from_millis(500);
 struct Ran {
     columns: Vec<Column>,
     outcome: Outcome,
-    result: Option<Pinned<StoredResult>>,
+    result: Option<StoredResult>,
 }
 
 struct Attempt {
@@ -64,15 +64,15 @@ impl Attempt {
             save: self.spec.save_as.is_some() || self.spec.send_to.as_ref().is_some_and(|send| send.table.is_some()),
             max_bytes: self.max_bytes,
         };
-        let outcome = self
-            .engine
-            .run_job((&self.spec, &self.inputs), &plan, self.memory, &self.control, targets)?;
+        let mut outcome =
+            self.engine
+                .run_job((&self.spec, &self.inputs), &plan, self.memory, &self.control, targets)?;
         let writer = writer.filter(|_| !outcome.delivered.is_in_parts());
-        let published = writer.map(|writer| writer.publish(self.control.stop())).transpose()?;
+        let result = outcome.delivered.publish(writer, self.control.stop())?;
         Ok(Ran {
             columns: plan.columns(),
             outcome,
-            result: published.map(|(stored, pin)| Pinned::new(stored, vec![pin])),
+            result,
         })
     }
 }
@@ -255,7 +255,7 @@ impl Runner {
             ..job
         };
         let outputs = JobOutputs {
-            result: result.as_deref().copied(),
+            result,
             files: delivered.files,
             preview: delivered.preview,
             inputs: kept_inputs,
@@ -268,8 +268,7 @@ impl Runner {
             transaction: None,
             is_committing: false,
         };
-        let result_pins = result.into_iter().flat_map(|result| result.into_parts().1);
-        Ok(Pinned::new(staged, result_pins.chain(delivered.holds).collect()))
+        Ok(Pinned::new(staged, delivered.holds))
     }
 
     /// Stores the job's success and the dataset that it saves, in one step.
