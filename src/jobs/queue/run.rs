@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::state::{Queue, queued_again};
+use super::state::{BoundJob, Queue, queued_again};
 use super::validate::Validator;
 use crate::catalog::{Catalog, Claim, Ending, Finished, StagedResult};
 use crate::engine::{Checked, Control, Engine, Outcome, Targets};
@@ -19,6 +19,7 @@ use crate::model::connection::{Location, SendTo};
 use crate::model::dataset::Snapshot;
 use crate::model::job::{ColumnInfo, Job, JobOutputs, JobResult, StoredResult};
 use crate::model::output::Format;
+use crate::model::plan::Plan;
 use crate::model::spec::JobSpec;
 use crate::model::{Code, Column, Result, limits, request};
 use crate::runtime::memory::{Grant, Need, Pool};
@@ -41,6 +42,8 @@ struct Attempt {
     store: Arc<Store>,
     id: uuid::Uuid,
     spec: JobSpec,
+    /// Where it is bound already.
+    plan: Option<Plan>,
     inputs: Vec<Snapshot>,
     memory: usize,
     max_bytes: u64,
@@ -49,7 +52,10 @@ struct Attempt {
 
 impl Attempt {
     fn run(self) -> Result<Ran> {
-        let plan = crate::binder::bind(&self.spec, &self.inputs)?;
+        let plan = match self.plan {
+            Some(plan) => plan,
+            None => crate::binder::bind(&self.spec, &self.inputs)?,
+        };
         let mut writer = (self.spec.output.format != Format::None)
             .then(|| ResultWriter::new(&self.store))
             .transpose()?;
@@ -145,7 +151,10 @@ impl Runner {
         let stop = control.stop();
         // A cancel lets go of the inputs a moment before the run has ended.
         let mut inputs = PinnedInputs::of_snapshots(store, &inputs?);
-        let spec: JobSpec = request::typed(&job.spec)?;
+        let (spec, plan) = match self.queue.take_bound(job.id) {
+            Some(BoundJob { spec, plan }) => (spec, Some(plan)),
+            None => (request::typed(&job.spec)?, None),
+        };
         let earlier = match spec.send_to {
             Some(_) => {
                 self.files
@@ -170,7 +179,7 @@ impl Runner {
         let (mut staged, _pins) = match earlier {
             Some(staged) => staged.into_parts(),
             None => self
-                .execute(job, &spec, inputs.snapshots(), grant.bytes(), control)
+                .execute(job, &spec, plan, inputs.snapshots(), grant.bytes(), control)
                 .await?
                 .into_parts(),
         };
@@ -204,6 +213,7 @@ impl Runner {
         &self,
         job: Job,
         spec: &JobSpec,
+        plan: Option<Plan>,
         inputs: Vec<Snapshot>,
         memory: usize,
         control: &Arc<Control>,
@@ -215,6 +225,7 @@ impl Runner {
             store: self.files.store().clone(),
             id: job.id,
             spec: spec.clone(),
+            plan,
             inputs,
             memory,
             max_bytes: self.max_result,

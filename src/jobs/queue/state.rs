@@ -17,12 +17,20 @@ use crate::files::Files;
 use crate::model::dataset::{Snapshot, now};
 use crate::model::error::quoted;
 use crate::model::job::{Job, Status};
+use crate::model::plan::Plan;
+use crate::model::spec::JobSpec;
 use crate::model::{Code, Error, Result, names};
 use crate::runtime::memory::Need;
 use crate::runtime::parallel::detached;
 
 /// Jobs that have ended, by status.
 pub type Outcomes = Family<[(&'static str, String); 1], Counter>;
+
+/// A job as it was parsed and bound when it was checked.
+pub(super) struct BoundJob {
+    pub spec: JobSpec,
+    pub plan: Plan,
+}
 
 pub struct Queue {
     catalog: Arc<Catalog>,
@@ -38,6 +46,8 @@ pub struct Queue {
     changed: Notify,
     ended: broadcast::Sender<Uuid>,
     outcomes: Outcomes,
+    /// Only the newest job's is kept, so that jobs that wait take no memory.
+    newest: parking_lot::Mutex<Option<(Uuid, BoundJob)>>,
 }
 
 pub fn queued_again(job: Job) -> Job {
@@ -71,6 +81,7 @@ impl Queue {
             changed: Notify::new(),
             ended: broadcast::Sender::new(ENDINGS_KEPT),
             outcomes: Outcomes::default(),
+            newest: Default::default(),
         })
     }
 
@@ -131,6 +142,16 @@ impl Queue {
     pub(super) async fn earlier_job(&self, workspace: &str, key: &IdempotencyKey) -> Result<Option<Job>> {
         let job = self.catalog.earlier_job(workspace, key).await?;
         Ok(job.map(|job| self.with_live_figures(job)))
+    }
+
+    /// Spares a job that starts before the next is submitted from being parsed and bound again.
+    pub(super) fn keep_bound(&self, id: Uuid, bound: BoundJob) {
+        *self.newest.lock() = Some((id, bound));
+    }
+
+    pub(super) fn take_bound(&self, id: Uuid) -> Option<BoundJob> {
+        let (_, bound) = self.newest.lock().take_if(|(newest, _)| *newest == id)?;
+        Some(bound)
     }
 
     pub(super) async fn enqueue(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::state::Queue;
+use super::state::{BoundJob, Queue};
 use super::validate::Validator;
 use crate::access;
 use crate::catalog::IdempotencyKey;
@@ -11,7 +11,7 @@ use crate::jobs::sources::{PinnedInputs, has_imports, stored_inputs};
 use crate::model::inputs::InputSource;
 use crate::model::job::Job;
 use crate::model::spec::JobSpec;
-use crate::model::{Result, request};
+use crate::model::{Result, WarningCode, request};
 use crate::runtime::memory::Need;
 use crate::runtime::parallel::detached;
 use crate::storage::Durability;
@@ -26,16 +26,23 @@ impl Submitter {
     async fn queued(
         &self,
         workspace: &str,
-        spec: &JobSpec,
+        spec: JobSpec,
         body: serde_json::Value,
     ) -> Result<(Job, PinnedInputs, Need)> {
-        let inputs = self.validator.accept(workspace, spec, &[], Durability::Durable).await?;
+        let inputs = self
+            .validator
+            .accept(workspace, &spec, &[], Durability::Durable)
+            .await?;
         if has_imports(&spec.stored_inputs()?) {
-            self.validator.check_output(workspace, spec).await?;
+            self.validator.check_output(workspace, &spec).await?;
             return Ok((Job::queued(body, Vec::new(), Vec::new()), inputs, Need::exactly(0)));
         }
-        let Checked { plan, need, .. } = self.validator.check(workspace, spec, &inputs).await?;
-        Ok((Job::queued(body, plan.datasets(), plan.warnings), inputs, need))
+        let Checked { mut plan, need, .. } = self.validator.check(workspace, &spec, &inputs).await?;
+        let job = Job::queued(body, plan.datasets(), plan.warnings.clone());
+        // The planner adds these to the binder's, and does so again for the run.
+        plan.warnings.retain(|warning| warning.code != WarningCode::SlowJoin);
+        self.queue.keep_bound(job.id, BoundJob { spec, plan });
+        Ok((job, inputs, need))
     }
 
     pub async fn submit(&self, workspace: String, text: &[u8], idempotency_key: Option<String>) -> Result<Job> {
@@ -60,7 +67,7 @@ impl Submitter {
                 digest: access::digest(request.as_bytes()),
             }
         });
-        let queued = async { self.queued(&workspace, &spec?, body).await }.await;
+        let queued = async { self.queued(&workspace, spec?, body).await }.await;
         // A repeat gets the first job, although that may have made its own conditions fail.
         if let Some(key) = &key
             && let Some(job) = self.queue.earlier_job(&workspace, key).await?
