@@ -1,5 +1,6 @@
 //! A job's physical plan: its counting, its tree, and its sink. It says what memory those need, and runs them.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -249,17 +250,24 @@ impl<'a> PhysicalPlan<'a> {
         if !joins.iter().any(|joined| raises_doubt(&joined.join)) {
             return Ok(ran);
         }
+        let is_in_doubt =
+            |join: &Join| is_fruitless(join) || (may_warn(join) && self.reordered.contains(&join.pointer));
+        let is_settled = |seen: &Observations, join: &Join| {
+            let seen = seen.of(join);
+            seen.has_match() || seen.run().is_some() && seen.ended_without_a_match() && is_in_doubt(join)
+        };
         let fresh = Observations::new(self.plan);
-        // The last comes first, since its run shows the matches of those that feed it.
+        let mut settled = HashSet::new();
+        // The last comes first, since its run also shows of those that feed it whether they match.
         for joined in joins.iter().rev() {
             let join = &joined.join;
-            let is_in_doubt = is_fruitless(join) || (may_warn(join) && self.reordered.contains(&join.pointer));
-            if !is_in_doubt {
+            if !is_in_doubt(join) {
                 fresh.of(join).add(ran.of(join));
-            } else if !fresh.of(join).has_match() {
+            } else if !settled.contains(&join.pointer) {
                 let seen = self.run_to_first_match(cx, joined)?;
                 for other in joins.iter().map(|other| &other.join) {
-                    if Arc::ptr_eq(other, join) || seen.of(other).has_match() {
+                    if Arc::ptr_eq(other, join) || is_settled(&seen, other) {
+                        settled.insert(&other.pointer);
                         fresh.of(other).add(seen.of(other));
                     }
                 }

@@ -206,6 +206,16 @@ fn shared_rows_are_reordered_for_all_uses_and_take_the_filter_of_none() {
 }
 
 #[test]
+fn of_several_joins_without_rows_only_the_one_that_met_no_match_warns() {
+    let sql =
+        "SELECT sale FROM sales JOIN towns a ON s_town = a.t_id JOIN customers ON s_customer = c_id AND c_town > 99
+        JOIN towns b ON c_town = b.t_id JOIN towns c ON amount = c.t_id";
+    let job = shop().assert_same(&json!({"sql": sql}));
+    assert_eq!(job["warnings"].as_array().unwrap().len(), 1, "{job}");
+    assert_eq!(job["warnings"][0]["code"], "no_matches");
+}
+
+#[test]
 fn groups_are_estimated_by_the_table_that_their_keys_come_from() {
     let sql = "SELECT c_name, c_town, sum(amount)
         FROM (SELECT * FROM sales JOIN customers ON s_customer = c_id) q GROUP BY 1, 2 ORDER BY 1";
