@@ -216,6 +216,24 @@ fn of_several_joins_without_rows_only_the_one_that_met_no_match_warns() {
 }
 
 #[test]
+fn an_outer_join_drops_the_unmatched_rows_that_the_next_join_rejects() {
+    let servers = shop();
+    let start = "SELECT sale, t_name FROM sales LEFT JOIN customers ON s_customer = c_id";
+    let most_joined = |end: &str| {
+        let job = run(&servers, &format!("{start} {end}"));
+        let joins = job["steps"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|step| step["operator"] == "join");
+        joins.map(|step| step["rows"].as_u64().unwrap()).max().unwrap()
+    };
+    assert!(most_joined("JOIN towns ON c_town = t_id") < 40_000);
+    assert_eq!(most_joined("JOIN towns ON s_town = t_id"), 40_000);
+    assert_eq!(most_joined("LEFT JOIN towns ON c_town = t_id"), 40_000);
+}
+
+#[test]
 fn groups_are_estimated_by_the_table_that_their_keys_come_from() {
     let sql = "SELECT c_name, c_town, sum(amount)
         FROM (SELECT * FROM sales JOIN customers ON s_customer = c_id) q GROUP BY 1, 2 ORDER BY 1";

@@ -1,11 +1,11 @@
-//! Has an outer join leave out its rows without a match, where the filter above it rejects the nulls that those have.
-//! The filter can then move to either side, and an inner join can be reordered.
+//! Has an outer join leave out its rows without a match, where the filter or the inner join above it rejects the nulls
+//! that those have. The filter can then move to either side, and an inner join can be reordered.
 
 use std::sync::Arc;
 
 use sqlparser::ast::BinaryOperator;
 
-use super::conjuncts::{self, Conjunct};
+use super::conjuncts;
 use super::context::Context;
 use crate::engine::join::is_lookup;
 use crate::model::Result;
@@ -15,40 +15,67 @@ use crate::model::operator::Operator;
 use crate::model::plan::{JoinedRelations, Relation};
 use crate::model::side::Side;
 
+/// Whether a row is dropped in which all columns are null of the inputs for which its argument holds.
+type RejectsNulls<'a> = &'a dyn Fn(&dyn Fn(usize) -> bool) -> bool;
+
 pub fn apply(relation: &Relation, cx: &Context) -> Result<Option<Arc<Relation>>> {
-    let Relation::Filter { rows, predicate } = relation else {
-        return Ok(None);
-    };
-    let Relation::Join(joined @ JoinedRelations { sides, join }) = &**rows else {
-        return Ok(None);
-    };
-    let is_outer = matches!(join.kind, JoinType::Left | JoinType::Right | JoinType::Full);
-    if !is_outer || join.is_multi_rule() || is_lookup(joined, &cx.plan.inputs) {
-        return Ok(None);
+    match relation {
+        Relation::Filter { rows, predicate } => {
+            let Some(outer) = as_outer_join(rows, cx) else {
+                return Ok(None);
+            };
+            let tests = conjuncts::split(predicate)?;
+            let rejects = |is_absent: &dyn Fn(usize) -> bool| {
+                (tests.iter()).any(|test| test.is_movable() && is_never_true(test.expr.body(), is_absent))
+            };
+            Ok(narrowed(outer, &rejects).map(|rows| rows.filtered(Some(predicate.clone()))))
+        }
+        Relation::Join(joined) => Ok(with_narrowed_left_side(joined, cx)),
+        _ => Ok(None),
     }
-    let tests = conjuncts::split(predicate)?;
-    let keeps_unmatched = |side: Side| {
-        let is_absent = |input: usize| join.side_of(input) != side;
-        let rejects = |test: &Conjunct| test.is_movable() && is_never_true(test.expr.body(), &is_absent);
-        join.outputs_alone(side, false) && !tests.iter().any(rejects)
+}
+
+/// An inner join drops the rows that have a null in their key.
+fn with_narrowed_left_side(joined: &JoinedRelations, cx: &Context) -> Option<Arc<Relation>> {
+    let outer = as_outer_join(&joined.sides.left, cx)?;
+    let (join, key) = (&joined.join, joined.join.key());
+    let drops_nulls = join.kind == JoinType::Inner && join.may_multiply() && !key.nulls_match;
+    if !drops_nulls || !conjuncts::cannot_fail(&join.exprs()) {
+        return None;
+    }
+    let rejects = |is_absent: &dyn Fn(usize) -> bool| key.parts.iter().any(|part| is_null(&part.exprs.left, is_absent));
+    let mut joined = joined.clone();
+    joined.sides.left = narrowed(outer, &rejects)?;
+    Some(Arc::new(Relation::Join(joined)))
+}
+
+fn as_outer_join<'a>(relation: &'a Relation, cx: &Context) -> Option<&'a JoinedRelations> {
+    let Relation::Join(joined) = relation else {
+        return None;
     };
+    let is_outer = matches!(joined.join.kind, JoinType::Left | JoinType::Right | JoinType::Full);
+    (is_outer && !joined.join.is_multi_rule() && !is_lookup(joined, &cx.plan.inputs)).then_some(joined)
+}
+
+/// Nothing where it keeps its kind.
+fn narrowed(JoinedRelations { sides, join }: &JoinedRelations, rejects: RejectsNulls) -> Option<Arc<Relation>> {
+    let keeps_unmatched =
+        |side: Side| join.outputs_alone(side, false) && !rejects(&|input| join.side_of(input) != side);
     let kind = match Side::BOTH.map(keeps_unmatched) {
         [true, true] => JoinType::Full,
         [true, false] => JoinType::Left,
         [false, true] => JoinType::Right,
         [false, false] => JoinType::Inner,
     };
-    if kind == join.kind {
-        return Ok(None);
-    }
-    let narrowed = Arc::new(Relation::Join(JoinedRelations {
-        sides: sides.clone(),
-        join: Arc::new(Join {
-            kind,
-            ..Join::clone(join)
-        }),
-    }));
-    Ok(Some(narrowed.filtered(Some(predicate.clone()))))
+    (kind != join.kind).then(|| {
+        Arc::new(Relation::Join(JoinedRelations {
+            sides: sides.clone(),
+            join: Arc::new(Join {
+                kind,
+                ..Join::clone(join)
+            }),
+        }))
+    })
 }
 
 /// In a row in which all columns are null of the inputs for which `is_absent` holds.
