@@ -234,6 +234,20 @@ fn an_outer_join_drops_the_unmatched_rows_that_the_next_join_rejects() {
 }
 
 #[test]
+fn shared_rows_are_filtered_by_a_column_that_every_use_tests() {
+    let servers = shop();
+    let with = "WITH g AS (SELECT s_town, amount, sum(sale) AS total FROM sales GROUP BY 1, 2)";
+    let scanned_for = |second: &str| {
+        let first = "SELECT total FROM g WHERE s_town = 7 AND amount > 2";
+        let sql = format!("{with} {first} UNION ALL SELECT total FROM g WHERE {second} ORDER BY 1");
+        scanned(&servers, &sql, "sales")
+    };
+    assert_eq!(scanned_for("s_town = 8"), 800);
+    assert_eq!(scanned_for("total > 0"), 40_000);
+    assert_eq!(scanned_for("s_town = 8 OR amount = 1"), 40_000);
+}
+
+#[test]
 fn groups_are_estimated_by_the_table_that_their_keys_come_from() {
     let sql = "SELECT c_name, c_town, sum(amount)
         FROM (SELECT * FROM sales JOIN customers ON s_customer = c_id) q GROUP BY 1, 2 ORDER BY 1";

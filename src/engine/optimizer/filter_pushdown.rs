@@ -2,7 +2,7 @@
 //!
 //! Each application moves conjuncts down by one relation, so each ends above the lowest that has all of its inputs.
 //! A conjunct that has moved is true in every row that reaches the filter, which therefore does without it.
-//! Nothing moves into shared rows, which have other uses.
+//! Nothing moves into shared rows, which have other uses. `shared_filters` gives them what all uses ask.
 
 use std::cell::LazyCell;
 use std::sync::Arc;

@@ -45,7 +45,7 @@ pub fn of(conjunct: &Conjunct) -> Result<Vec<Conjunct>> {
     Ok(conjunct.inputs.iter().filter_map(on_input).collect())
 }
 
-fn either(one: &Expr, other: &Expr) -> Expr {
+pub fn either(one: &Expr, other: &Expr) -> Expr {
     let call = Call {
         operator: OR,
         operands: vec![one.body().clone(), other.body().clone()],

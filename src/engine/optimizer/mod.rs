@@ -17,6 +17,7 @@ mod outer_joins;
 mod rank_limit;
 mod selectivity;
 mod semi_join_pushdown;
+mod shared_filters;
 mod statistics;
 mod traversal;
 
@@ -25,6 +26,7 @@ use std::sync::Arc;
 pub use self::cardinality::estimated_rows;
 use self::context::Context;
 use self::join_order::JoinOrder;
+use self::shared_filters::SharedFilters;
 use self::traversal::top_down;
 use crate::model::Result;
 use crate::model::plan::{InputKind, Plan, Relation};
@@ -47,7 +49,12 @@ const RULES: [Rule; 5] = [
 /// The plan's root after all rules. It is the same `Arc` where none applied.
 pub fn optimize(plan: &Plan) -> Result<Arc<Relation>> {
     let cx = &Context::new(plan);
-    let root = top_down(&plan.root, cx, |relation, _| apply_rules(relation, cx))?;
+    let mut root = top_down(&plan.root, cx, |relation, _| apply_rules(relation, cx))?;
+    if let Some(filters) = SharedFilters::of(&root)? {
+        // It starts from the written plan again, since a second pass would add each implied filter twice.
+        let filtered = top_down(&plan.root, cx, |relation, _| Ok(filters.apply(relation)))?;
+        root = top_down(&filtered, cx, |relation, _| apply_rules(relation, cx))?;
+    }
     if !is_worth_estimating(plan) {
         return Ok(root);
     }
