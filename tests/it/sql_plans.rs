@@ -232,6 +232,48 @@ fn shared_rows_are_reordered_for_all_uses_and_take_the_filter_of_none() {
 }
 
 #[test]
+fn of_several_joins_without_rows_only_the_one_that_met_no_match_warns() {
+    let sql =
+        "SELECT sale FROM sales JOIN towns a ON s_town = a.t_id JOIN customers ON s_customer = c_id AND c_town > 99
+        JOIN towns b ON c_town = b.t_id JOIN towns c ON amount = c.t_id";
+    let job = shop().assert_same(&json!({"sql": sql}));
+    assert_eq!(job["warnings"].as_array().unwrap().len(), 1, "{job}");
+    assert_eq!(job["warnings"][0]["code"], "no_matches");
+}
+
+#[test]
+fn an_outer_join_drops_the_unmatched_rows_that_the_next_join_rejects() {
+    let servers = shop();
+    let start = "SELECT sale, t_name FROM sales LEFT JOIN customers ON s_customer = c_id";
+    let most_joined = |end: &str| {
+        let job = run(&servers, &format!("{start} {end}"));
+        let joins = job["steps"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|step| step["operator"] == "join");
+        joins.map(|step| step["rows"].as_u64().unwrap()).max().unwrap()
+    };
+    assert!(most_joined("JOIN towns ON c_town = t_id") < 40_000);
+    assert_eq!(most_joined("JOIN towns ON s_town = t_id"), 40_000);
+    assert_eq!(most_joined("LEFT JOIN towns ON c_town = t_id"), 40_000);
+}
+
+#[test]
+fn shared_rows_are_filtered_by_a_column_that_every_use_tests() {
+    let servers = shop();
+    let with = "WITH g AS (SELECT s_town, amount, sum(sale) AS total FROM sales GROUP BY 1, 2)";
+    let scanned_for = |second: &str| {
+        let first = "SELECT total FROM g WHERE s_town = 7 AND amount > 2";
+        let sql = format!("{with} {first} UNION ALL SELECT total FROM g WHERE {second} ORDER BY 1");
+        scanned(&servers, &sql, "sales")
+    };
+    assert_eq!(scanned_for("s_town = 8"), 800);
+    assert_eq!(scanned_for("total > 0"), 40_000);
+    assert_eq!(scanned_for("s_town = 8 OR amount = 1"), 40_000);
+}
+
+#[test]
 fn groups_are_estimated_by_the_table_that_their_keys_come_from() {
     let sql = "SELECT c_name, c_town, sum(amount)
         FROM (SELECT * FROM sales JOIN customers ON s_customer = c_id) q GROUP BY 1, 2 ORDER BY 1";
