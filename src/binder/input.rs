@@ -126,17 +126,17 @@ pub fn unnest(
         names::require(&spec.column, known, "the input").map_err(|error| error.at(format!("{pointer}/column")))?;
     let Named { name, expr: whole } = &columns[position];
     let refuse = |detail: String| Err(invalid(detail).at(format!("{pointer}/split")));
-    let element = match (&whole.ty.data, spec.split.as_deref()) {
+    let element = match (whole.ty.item_type(), spec.split.as_deref()) {
         (_, Some("")) => return refuse("split is empty. Give the text that stands between the elements.".into()),
-        (DataType::List(item) | DataType::FixedSizeList(item, _), None) => item.data_type().clone(),
+        (Some(item), None) => item,
         (_, Some(_)) if whole.ty.kind().is_nested() => {
             return refuse(format!(
                 "{} is no text, so it cannot be cut. Leave split out for a list.",
                 quoted(name)
             ));
         }
-        (_, Some(_)) => DataType::Utf8,
-        (_, None) if whole.ty.empty => DataType::Null,
+        (_, Some(_)) => Type::native(DataType::Utf8),
+        (_, None) if whole.ty.empty => Type::native(DataType::Null),
         (_, None) => {
             let kind = names::word(whole.ty.kind());
             return refuse(format!(
@@ -150,6 +150,6 @@ pub fn unnest(
         whole: whole.clone(),
         separator: spec.split.clone(),
         input,
-        element: Expr::column(input, 0, &Type::native(element)),
+        element: Expr::column(input, 0, &element),
     })
 }

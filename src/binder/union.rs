@@ -7,10 +7,25 @@ use crate::model::conventions::Convention;
 use crate::model::dataset::{Snapshot, Table};
 use crate::model::doubt::{Cause, Doubt, Origin};
 use crate::model::stacking::ColumnIndex;
-use crate::model::{Code, Column, NewColumns, Result, Warning, limits, names};
+use crate::model::{Code, Column, NewColumns, Result, Type, Warning, limits, names};
 
 fn name_of(dataset: &Snapshot) -> String {
     dataset.name.clone().unwrap_or_else(|| dataset.id.to_string())
+}
+
+/// Says of the doubts of a list's items that they came from this column. No read option changes a stored list.
+fn place_items(list: &mut Type, column: &str, is_waived: bool) {
+    let Some(items) = list.items.as_mut().map(Arc::make_mut) else {
+        return;
+    };
+    for doubt in items.doubts.iter_mut().filter(|doubt| doubt.origin.is_none()) {
+        doubt.origin = Some(Arc::new(Origin {
+            dataset: None,
+            column: column.into(),
+            is_waived,
+        }));
+    }
+    place_items(items, column, is_waived);
 }
 
 /// `datasets` are those of a union, or one. A job that `only_reports` is never refused for a doubt.
@@ -37,6 +52,7 @@ pub fn stack(
                 column.ty = column.ty.settled_by(Some(shown)).unwrap_or(column.ty.clone());
                 column.ty.convention = Some(shown.clone());
             }
+            place_items(&mut column.ty, &column.name, only_reports);
             if !column.ty.doubts.is_empty() {
                 place(column, dataset.etag.as_ref().map(|_| name_of(dataset)));
             }

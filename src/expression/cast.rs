@@ -257,7 +257,9 @@ impl ExpressionNode {
 
     /// The node as a type of the kind of `to`. Its digits and its precision in time follow from its own.
     pub fn cast(mut self, to: &SqlType) -> Result<Self> {
-        if self.ty == SqlType::Text && *to != SqlType::Text {
+        let reads_items =
+            to.list_depth() > 0 && *self.ty.innermost() == SqlType::Text && *to.innermost() != SqlType::Text;
+        if reads_items || self.ty == SqlType::Text && *to != SqlType::Text {
             self = self.valued(Use::Cast)?;
         }
         let kernel = conversion(&self.ty, to).ok_or_else(|| no_conversion(&self.ty, to))?;

@@ -89,7 +89,7 @@ impl Compiler {
                 let [subject, list] = operands(nodes)?;
                 let comparison = operators::comparison(comparison).ok_or_else(|| operators::unsupported(comparison))?;
                 let connective = if *is_any { Connective::Or } else { Connective::And };
-                compare::quantified(subject, comparison, connective, list)
+                operators::compare_with_items(subject, comparison, connective, list)
             }
             Operator::Case { has_subject } => case(has_subject.then(|| nodes.remove(0)), &nodes),
             Operator::Extract(field) => time::extract(field, only(nodes)?.valued(Use::Cast)?),
@@ -102,6 +102,11 @@ impl Compiler {
             Operator::Subscript => operands(nodes).and_then(|[container, index]| list::subscript(container, index)),
             Operator::Slice => operands(nodes).and_then(|[list, first, last]| list::slice(list, first, last)),
             Operator::AtMostOne => Ok(operators::at_most_one(only(nodes)?)),
+            Operator::Function(name)
+                if name == "array_has" && nodes.len() == 2 && nodes.iter().any(|node| node.cells.is_some()) =>
+            {
+                operands(nodes).and_then(|[list, sought]| operators::has_item(list, sought))
+            }
             Operator::Function(name) => functions::find(name)?.call(nodes),
             Operator::Window(call) => {
                 nodes.truncate(call.arguments);

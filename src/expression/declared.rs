@@ -180,6 +180,7 @@ pub fn cast(node: ExpressionNode, name: &ast::DataType, is_lenient: bool) -> Res
     let rounds = matches!(ty, SqlType::Float(_));
     let node = match node.reads_as().filter(|reading| reading.may_overflow) {
         _ if ty == SqlType::Text => node,
+        _ if node.ty.list_depth() > 0 && (ty.is_json() || *ty.innermost() == SqlType::Text) => node,
         // No one type holds its numbers, so each is converted from its own digits.
         Some(&Reading { notation, .. }) if rounds || is_lenient => {
             node.admit(Use::Cast)?;

@@ -19,6 +19,7 @@ mod declared;
 mod fixed_point;
 mod functions;
 mod group_states;
+mod items;
 mod kernel;
 mod literal;
 mod operators;

@@ -10,12 +10,13 @@ use super::arithmetic::{self, Arithmetic, on_bits};
 use super::cast::unify;
 use super::compare::{compare, is_distinct, quantified};
 use super::functions::{self, json, list, pattern, text};
-use super::readings;
+use super::parse::too_long;
 use super::tree::{Comparison, Connective, Difference, ExpressionNode, Operation};
 use super::types::{SqlType, invalid};
 use super::values::failure;
+use super::{literal, readings};
 use crate::model::doubt::Use;
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, limits};
 
 pub fn unsupported(operator: impl Display) -> Error {
     invalid(format_args!(
@@ -188,6 +189,45 @@ pub fn is_in(subject: ExpressionNode, items: Vec<ExpressionNode>) -> Result<Expr
     }
     tests.extend(others.into_iter().map(equals).collect::<Result<Vec<_>>>()?);
     connect(Connective::Or, tests)
+}
+
+/// `ANY` and `ALL` of a list. The items of a constant one are read as text in quotes is.
+pub fn compare_with_items(
+    subject: ExpressionNode,
+    comparison: Comparison,
+    connective: Connective,
+    list: ExpressionNode,
+) -> Result<ExpressionNode> {
+    let is_order = comparison.is_order();
+    let texts = subject.reads_literals(is_order).then(|| list.constant_texts());
+    let Some(texts) = texts.flatten().filter(|texts| !texts.is_empty()) else {
+        let (subject, list) = readings::meet_items(subject, list, is_order)?;
+        return quantified(subject, comparison, connective, list);
+    };
+    if texts.len() > limits::EXPRESSION_TERMS {
+        return Err(too_long());
+    }
+    let items = texts.into_iter().map(|text| match text {
+        Some(text) => literal::text(&text),
+        None => ExpressionNode::null(SqlType::Null),
+    });
+    match (comparison, connective) {
+        (Comparison::Equal, Connective::Or) => is_in(subject, items.collect()),
+        (Comparison::NotEqual, Connective::And) => not(is_in(subject, items.collect())?),
+        _ => {
+            let tests = items.map(|item| compare(subject.clone(), comparison, item));
+            connect(connective, tests.collect::<Result<_>>()?)
+        }
+    }
+}
+
+/// `array_has` as `= ANY`, which goes by readings. A null among the items does not make it null.
+pub fn has_item(list: ExpressionNode, sought: ExpressionNode) -> Result<ExpressionNode> {
+    let is_any = compare_with_items(sought.clone(), Comparison::Equal, Connective::Or, list.clone())?;
+    let operands = vec![is(is_any, true)?, list, sought];
+    Ok(ExpressionNode::call(operands, SqlType::Boolean, |call| {
+        call.map(|is_found: bool| Ok(is_found))
+    }))
 }
 
 fn is_among(subject: ExpressionNode, constants: Vec<ExpressionNode>) -> Result<ExpressionNode> {

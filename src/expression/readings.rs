@@ -45,6 +45,9 @@ impl ExpressionNode {
         let Some(cells) = self.cells.clone() else {
             return Ok(self);
         };
+        if let Some(item) = self.item().filter(|item| item.cells.is_some()) {
+            return self.with_each(item.valued(used)?);
+        }
         match (cells.value_for(used)?, cells.usual_reading()) {
             (None, Some(&Reading { notation, .. })) if used == Use::Cast => self.in_plain_form(notation),
             (conversion, _) => self.read(conversion),
@@ -74,6 +77,17 @@ impl ExpressionNode {
         cells.converted(values, ty)
     }
 
+    /// Whether text in quotes that it is compared with is more than that text.
+    pub fn reads_literals(&self, is_order: bool) -> bool {
+        let goes_by_value = |reading: &Reading| is_order || reading.notation != Notation::Plain || reading.may_overflow;
+        self.cells.as_deref().is_some_and(|cells| {
+            cells.reads_as.as_deref().is_some_and(goes_by_value)
+                || cells.rivalry().is_some()
+                || cells.usual_reading().is_some()
+                || cells.is_caseless()
+        })
+    }
+
     fn literal_text(&self) -> Option<&str> {
         (self.ty == SqlType::Literal).then(|| self.value())?
     }
@@ -85,6 +99,13 @@ pub fn meet(left: ExpressionNode, right: ExpressionNode, is_order: bool) -> Resu
     let has_literal = left.ty == SqlType::Literal || right.ty == SqlType::Literal;
     if left.cells.is_none() && right.cells.is_none() && (!has_binary || has_literal) {
         return Ok((left, right));
+    }
+    let has_literals_for = |list: &ExpressionNode, other: &ExpressionNode| {
+        list.item().is_some_and(|item| item.reads_literals(false))
+            && other.constant_texts().is_some_and(|texts| !texts.is_empty())
+    };
+    if has_literals_for(&left, &right) || has_literals_for(&right, &left) {
+        return Err(meeting::whole_lists());
     }
     let used = match left.columns().is_empty() || right.columns().is_empty() {
         _ if is_order => Use::Order,
@@ -106,6 +127,22 @@ pub fn meet(left: ExpressionNode, right: ExpressionNode, is_order: bool) -> Resu
         used,
     )?;
     Ok((left.read(conversions.left)?, right.read(conversions.right)?))
+}
+
+/// A value and a list, as it is compared with each of the items.
+pub fn meet_items(
+    subject: ExpressionNode,
+    list: ExpressionNode,
+    is_order: bool,
+) -> Result<(ExpressionNode, ExpressionNode)> {
+    match list.item() {
+        Some(item) if item.cells.is_some() => {
+            let (subject, item) = meet(subject, item, is_order)?;
+            Ok((subject, list.with_each(item)?))
+        }
+        Some(item) if item.ty.is_number() => meeting::check_units(subject.reads_as(), None).map(|()| (subject, list)),
+        _ => Ok((subject, list)),
+    }
 }
 
 /// Text in quotes is read as the column's cells are.
@@ -182,10 +219,11 @@ pub fn chosen_cells(nodes: &[ExpressionNode]) -> Type {
     let Some(first) = nodes.iter().find_map(|node| node.cells.as_deref()) else {
         return Type::native(DataType::Null);
     };
-    let reading = first
+    let cells = first.items.as_deref().unwrap_or(first);
+    let reading = cells
         .reads_as
         .as_deref()
-        .or(first.rivalry().map(|doubt| &doubt.rivals()[0].reading));
+        .or(cells.rivalry().map(|doubt| &doubt.rivals()[0].reading));
     let is_like_the_cells = |text: &str| {
         let has_value = |reading: &Reading| match reading.notation {
             Notation::Plain => Number::read(text.as_bytes()).is_some() || Moment::read(text.as_bytes()).is_some(),
@@ -194,7 +232,10 @@ pub fn chosen_cells(nodes: &[ExpressionNode]) -> Type {
         nulls::is_marker(text.as_bytes()) || reading.is_none_or(has_value)
     };
     let adds_cells = |node: &&ExpressionNode| {
-        !node.columns().is_empty() || node.ty == SqlType::Text && !node.value().is_none_or(is_like_the_cells)
+        let items = node.constant_texts().unwrap_or_default();
+        !node.columns().is_empty()
+            || node.ty == SqlType::Text && !node.value().is_none_or(is_like_the_cells)
+            || items.iter().flatten().any(|item| !is_like_the_cells(item))
     };
     let types = nodes.iter().filter(adds_cells).map(ExpressionNode::column_type);
     types

@@ -35,6 +35,7 @@ pub fn result_type(node: &ExpressionNode) -> Result<Type> {
         spelled: has_own_decimals,
         reads_as: cells.and_then(|cells| cells.reads_as.clone()),
         doubts: cells.map(|cells| cells.doubts.clone()).unwrap_or_default(),
+        items: cells.and_then(|cells| cells.items.clone()),
         ..Type::native(result_field(node)?.data_type().clone())
     })
 }

@@ -250,6 +250,14 @@ impl SqlType {
         }
     }
 
+    /// The type of the values within all levels of a list, or else itself.
+    pub fn innermost(&self) -> &Self {
+        match self {
+            Self::List(item) => item.innermost(),
+            other => other,
+        }
+    }
+
     pub fn clock(&self) -> Option<Clock> {
         if let Self::Moment { clock, .. } = self {
             Some(*clock)

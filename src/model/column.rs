@@ -92,6 +92,9 @@ pub struct Type {
     pub reads_as: Option<Arc<Reading>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub doubts: Vec<Doubt>,
+    /// For a list whose items have readings or doubts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub items: Option<Arc<Type>>,
     /// How its files wrote numbers or dates, where their cells showed that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub convention: Option<Convention>,
@@ -142,6 +145,7 @@ impl Type {
             postgres: None,
             reads_as: None,
             doubts: Vec::new(),
+            items: None,
             convention: None,
             settled: None,
             computed: None,
@@ -160,7 +164,37 @@ impl Type {
 
     /// Whether its cells are more than its `data` says.
     pub fn has_readings(&self) -> bool {
-        self.reads_as.is_some() || !self.doubts.is_empty() || self.is_caseless()
+        self.reads_as.is_some() || !self.doubts.is_empty() || self.is_caseless() || self.items.is_some()
+    }
+
+    fn with_readings_of(self, other: &Self) -> Self {
+        Self {
+            reads_as: other.reads_as.clone(),
+            doubts: other.doubts.clone(),
+            items: other.items.clone(),
+            postgres: other.postgres.clone().filter(|_| other.is_caseless()),
+            ..self
+        }
+    }
+
+    pub fn list_of(item: &Self) -> Self {
+        let items = Self::native(item.data.clone()).with_readings_of(item);
+        Self {
+            items: items.has_readings().then(|| Arc::new(items)),
+            ..Self::native(DataType::new_list(item.data.clone(), true))
+        }
+    }
+
+    /// Nothing unless it is a list.
+    pub fn item_type(&self) -> Option<Self> {
+        let (DataType::List(item) | DataType::FixedSizeList(item, _)) = &self.data else {
+            return None;
+        };
+        let values = Self::native(item.data_type().clone());
+        Some(match &self.items {
+            Some(items) => values.with_readings_of(items),
+            None => values,
+        })
     }
 
     pub fn is_caseless(&self) -> bool {
@@ -241,6 +275,7 @@ impl Type {
             data,
             reads_as: mixed.reads_as,
             doubts: mixed.doubts,
+            items: self.wider_items(other),
             convention: mixed.convention,
             settled: mixed.settled,
             computed: self.computed.zip(other.computed).map(|(own, others)| own.max(others)),
@@ -253,6 +288,13 @@ impl Type {
                 .map(|(own, others)| own.whole.max(others.whole)),
             ..self.clone()
         })
+    }
+
+    fn wider_items(&self, other: &Self) -> Option<Arc<Self>> {
+        if self.items.is_none() && other.items.is_none() {
+            return None;
+        }
+        Self::list_of(&self.item_type()?.widen(&other.item_type()?)?).items
     }
 
     fn wider_data(&self, other: &Self) -> Option<DataType> {

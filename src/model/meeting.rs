@@ -12,10 +12,18 @@ use super::{Code, Error, Kind, Message, Result, Type};
 pub type Conversion = Option<Reading>;
 
 impl Type {
-    /// Refuses a use whose result depends on one of its doubts.
+    /// Refuses a use whose result depends on one of its doubts, or on how the items of a list are read.
     pub fn admit(&self, used: Use) -> Result<()> {
-        match self.doubts.iter().find(|doubt| doubt.bears_on(used)) {
-            Some(doubt) => Err(doubt.refusal()),
+        if let Some(doubt) = self.doubts.iter().find(|doubt| doubt.bears_on(used)) {
+            return Err(doubt.refusal());
+        }
+        let of_items = match (&self.items, used) {
+            (Some(items), Use::Order) => items.value_for(used)?,
+            (Some(items), Use::Key | Use::Filter | Use::Group) => items.identity_for(used)?,
+            _ => None,
+        };
+        match of_items {
+            Some(_) => Err(whole_lists()),
             None => Ok(()),
         }
     }
@@ -63,6 +71,16 @@ pub fn meet(types: Sides<&Type>, used: Use) -> Result<Sides<Conversion>> {
     }
     types.left.admit(used)?;
     types.right.admit(used)?;
+    if (types.left.items.is_some() || types.right.items.is_some())
+        && used != Use::Mention
+        && let Some((left, right)) = types.left.item_type().zip(types.right.item_type())
+    {
+        let items = Sides { left, right };
+        let of_items = meet(Sides::from_fn(|side| &items[side]), used)?;
+        if of_items.left.is_some() || of_items.right.is_some() {
+            return Err(whole_lists());
+        }
+    }
     let is_text = Sides::from_fn(|side| types[side].kind() == Kind::Text);
     match (is_text.left, is_text.right) {
         (true, true) => among_texts(types, used),
@@ -177,6 +195,14 @@ pub fn check_units(left: Option<&Reading>, right: Option<&Reading>) -> Result<()
         ))),
         _ => Ok(()),
     }
+}
+
+/// For lists that would have to be compared by the values that their items spell.
+pub fn whole_lists() -> Error {
+    Code::AmbiguousValues.because(
+        "The items of this list are text that stands for values, and a whole list is not ordered or compared by those. \
+         Take its items, with unnest or ANY. Or cast it: to text[] for the text, or to a list such as numeric[].",
+    )
 }
 
 fn refusal(detail: Message) -> Error {

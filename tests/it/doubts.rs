@@ -151,6 +151,20 @@ fn a_saved_column_has_its_doubt_under_its_new_name() {
 }
 
 #[test]
+fn the_items_of_a_saved_list_keep_their_readings_and_doubts() {
+    let app = App::start(&[]);
+    app.upload("t", "price,day\n$95,03/04/2024\n$100,01/05/2024\n");
+    let lists = "SELECT array_agg(price) AS prices, array_agg(day) AS days FROM t";
+    app.run(&json!({"sql": lists, "save_as": "saved"}));
+    let dearest = json!({"sql": "SELECT max(u) AS u FROM saved, unnest(prices) u"});
+    assert_eq!(app.result(&app.run(&dearest)).text(), "u\n$100\n");
+    let latest = json!({"sql": "SELECT max(u) FROM saved, unnest(days) u"});
+    let refusal = app.call("POST", "/v1/jobs", latest.to_string()).json();
+    assert_eq!(refusal["code"], "ambiguous_values");
+    assert!(refusal["detail"].as_str().unwrap().contains("\"days\" is in doubt"));
+}
+
+#[test]
 fn a_file_of_one_call_is_read_with_the_columns_that_the_job_leaves_out() {
     let app = App::start(&[]);
     let file = "shop,opened,due,sold\nA,03/25/2024,04/02/2024,5\nB,03/26/2024,04/03/2024,7\nTotal,,,12\n";

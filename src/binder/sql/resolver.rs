@@ -88,8 +88,8 @@ pub fn element_type(arguments: &[Expr], written: &Written) -> Result<Type> {
     let [list] = arguments else {
         return refusal("unnest takes one list. Join one unnest WITH ORDINALITY for each.".into());
     };
-    match &list.ty.data {
-        DataType::List(item) | DataType::FixedSizeList(item, _) => Ok(Type::native(item.data_type().clone())),
+    match list.ty.item_type() {
+        Some(item) => Ok(item),
         _ if list.ty.empty => Ok(Type::native(DataType::Null)),
         _ => refusal(format!(
             "unnest takes a list, not {}. To cut a text, write string_to_array(x, ',').",

@@ -14,6 +14,7 @@ use crate::expression::call::Call;
 use crate::expression::compare::{Comparator, comparator, composed};
 use crate::expression::functions::list;
 use crate::expression::group_states::Grouping;
+use crate::expression::readings::chosen_cells;
 use crate::expression::tree::{ExpressionNode, Operation};
 use crate::expression::types::{SqlType, invalid};
 use crate::model::Result;
@@ -91,9 +92,10 @@ fn joined_lists(call: &Call, separator: &str) -> Result<ArrayRef> {
 
 impl Partials<'_> {
     pub(super) fn list(&mut self, item: ExpressionNode) -> Result<ExpressionNode> {
+        let cells = chosen_cells(std::slice::from_ref(&item));
         let items = self.collected(item)?;
         if self.call.order.is_empty() {
-            return Ok(items);
+            return Ok(items.with_item_cells(&cells));
         }
         let ty = items.ty.clone();
         let (mut states, mut keys) = (vec![items], Vec::new());
@@ -102,15 +104,18 @@ impl Partials<'_> {
             keys.push((key.ty.clone(), options));
             states.push(self.collected(key)?);
         }
-        Ok(ExpressionNode::call(states, ty, move |call| sorted_lists(call, &keys)))
+        Ok(ExpressionNode::call(states, ty, move |call| sorted_lists(call, &keys)).with_item_cells(&cells))
     }
 
     /// As in Hive, it is empty over no rows.
     pub(super) fn list_or_empty(&mut self) -> Result<ExpressionNode> {
         let items = self.list(self.operand.clone())?;
-        let ty = items.ty.clone();
+        let (ty, cells) = (items.ty.clone(), items.cells.clone());
         let empty = list::of_items(Vec::new())?.cast(&ty)?;
-        Ok(ExpressionNode::new(Operation::Coalesce, vec![items, empty], ty))
+        Ok(ExpressionNode {
+            cells,
+            ..ExpressionNode::new(Operation::Coalesce, vec![items, empty], ty)
+        })
     }
 
     pub(super) fn text(&mut self) -> Result<ExpressionNode> {

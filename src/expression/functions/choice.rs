@@ -54,6 +54,7 @@ fn nullif(arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
 
 /// Nulls are passed over. Of equal values the first is taken.
 fn extreme(arguments: Vec<ExpressionNode>, wanted: Ordering) -> Result<ExpressionNode> {
+    arguments.iter().try_for_each(|argument| argument.admit(Use::Order))?;
     // Text in quotes is read as the cells of a column are.
     let column = arguments.iter().find(|argument| argument.reads_as().is_some()).cloned();
     let read = |argument: ExpressionNode| match &column {

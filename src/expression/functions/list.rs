@@ -13,10 +13,10 @@ use crate::expression::cast::{no_conversion, printing, unify};
 use crate::expression::columns::{import, with_items};
 use crate::expression::compare::{common_type, comparator};
 use crate::expression::kernel::{Argument, nulls};
-use crate::expression::literal;
 use crate::expression::pieces::gather;
 use crate::expression::tree::{Connective, ExpressionNode};
 use crate::expression::types::{SqlType, invalid};
+use crate::expression::{literal, readings};
 use crate::model::{Result, names};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -86,12 +86,14 @@ pub fn of_items(items: Vec<ExpressionNode>) -> Result<ExpressionNode> {
         return Ok(ExpressionNode::of_value(Arc::new(empty), list_of(SqlType::Null)));
     }
     let (operands, item) = unify(items, "ARRAY", SqlType::either)?;
-    Ok(ExpressionNode::call(operands, list_of(item), |call| {
+    let cells = readings::chosen_cells(&operands);
+    let list = ExpressionNode::call(operands, list_of(item), |call| {
         build(call, call.arguments, |row, sources| {
             sources.extend(call.arguments.iter().map(|item| row.min(item.len() - 1)).enumerate());
             true
         })
-    }))
+    });
+    Ok(list.with_item_cells(&cells))
 }
 
 /// `||`, where one side is a list and the other a list or an item. A null list counts as an empty one.
@@ -105,7 +107,8 @@ pub fn concatenate(left: ExpressionNode, right: ExpressionNode) -> Result<Expres
         }
     };
     let (operands, ty) = unify(vec![lift(left)?, lift(right)?], "||", SqlType::either)?;
-    Ok(ExpressionNode::call(operands, ty, |call| {
+    let cells = readings::chosen_cells(&operands);
+    let both = ExpressionNode::call(operands, ty, |call| {
         let sides = [0, 1].map(|side| call.nullable_reader::<Items>(side));
         build(
             call,
@@ -117,13 +120,15 @@ pub fn concatenate(left: ExpressionNode, right: ExpressionNode) -> Result<Expres
                 sides.iter().any(|lists| lists(row).is_some())
             },
         )
-    }))
+    });
+    Ok(both.with_cells(&cells))
 }
 
 /// `list[first:last]`
 pub fn slice(list: ExpressionNode, first: ExpressionNode, last: ExpressionNode) -> Result<ExpressionNode> {
     let (list, item) = as_list(list)?;
-    Ok(ExpressionNode::call(
+    let cells = list.cells.clone();
+    let part = ExpressionNode::call(
         vec![list, first.whole_number()?, last.whole_number()?],
         list_of(item),
         |call| {
@@ -146,7 +151,8 @@ pub fn slice(list: ExpressionNode, first: ExpressionNode, last: ExpressionNode) 
                 },
             )
         },
-    ))
+    );
+    Ok(ExpressionNode { cells, ..part })
 }
 
 /// For each row, the value at the position that `locate` gives, or null.
@@ -206,20 +212,18 @@ pub fn item_at(
     position: fn(i64, usize) -> Option<usize>,
 ) -> Result<ExpressionNode> {
     let (list, item) = as_list(list)?;
-    Ok(ExpressionNode::call(
-        vec![list, index.whole_number()?],
-        item,
-        move |call| {
-            let lists = call.nullable_reader::<Items>(0);
-            let indexes = call.nullable_reader::<i64>(1);
-            let locate = |row| {
-                let mut items = lists(row)?;
-                let before = position(indexes(row)?, items.len())?;
-                items.nth(before)
-            };
-            pick(call, items_of(&call.arguments[0]), locate)
-        },
-    ))
+    let cells = list.item().and_then(|item| item.cells);
+    let picked = ExpressionNode::call(vec![list, index.whole_number()?], item, move |call| {
+        let lists = call.nullable_reader::<Items>(0);
+        let indexes = call.nullable_reader::<i64>(1);
+        let locate = |row| {
+            let mut items = lists(row)?;
+            let before = position(indexes(row)?, items.len())?;
+            items.nth(before)
+        };
+        pick(call, items_of(&call.arguments[0]), locate)
+    });
+    Ok(ExpressionNode { cells, ..picked })
 }
 
 fn value_of_key(call: &Call, key: &SqlType) -> Result<ArrayRef> {
@@ -237,6 +241,7 @@ fn value_of_key(call: &Call, key: &SqlType) -> Result<ArrayRef> {
 
 /// Whether `list` has all of `sought` ([`Connective::And`], `@>`) or any ([`Connective::Or`], `&&`).
 pub fn holds(list: ExpressionNode, connective: Connective, sought: ExpressionNode) -> Result<ExpressionNode> {
+    let (list, sought) = readings::meet(list, sought, false)?;
     let ty = common_type(&list.ty, &sought.ty)?;
     let (list, item) = as_list(list.cast(&ty)?)?;
     let sought = sought.cast(&list.ty)?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringArray};
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
+use arrow::datatypes::DataType;
 
 use super::{COUNT, Function, MANY, STORED_COUNT, as_texts, exactly, function};
 use crate::expression::call::Call;
@@ -13,7 +14,7 @@ use crate::expression::literal;
 use crate::expression::tree::ExpressionNode;
 use crate::expression::types::SqlType;
 use crate::expression::values::failure;
-use crate::model::Result;
+use crate::model::{Result, Type};
 
 /// The most pairs of characters that `levenshtein` compares in one row, which takes about a second.
 const MAX_EDIT_STEPS: usize = 1 << 28;
@@ -218,7 +219,13 @@ fn initcap(text: &str) -> String {
 
 fn trim(mut texts: Vec<ExpressionNode>, edges: &'static [Edge]) -> Result<ExpressionNode> {
     texts.resize(2, literal::text(" "));
-    Ok(ExpressionNode::call(as_texts(texts)?, SqlType::Text, move |call| {
+    let mut cells = Type::native(DataType::Utf8);
+    let trims_spaces = matches!(texts[1].ty, SqlType::Literal | SqlType::Text) && texts[1].value::<&str>() == Some(" ");
+    // Spaces are no part of the value that a cell spells.
+    if let Some(own) = texts[0].cells.as_deref().filter(|_| trims_spaces) {
+        (cells.reads_as, cells.doubts) = (own.reads_as.clone(), own.doubts.clone());
+    }
+    let trimmed = ExpressionNode::call(as_texts(texts)?, SqlType::Text, move |call| {
         call.map2(|mut text: &str, characters: &str| {
             let is_trimmed = |character| match characters.as_bytes() {
                 [only] => character == char::from(*only),
@@ -233,7 +240,8 @@ fn trim(mut texts: Vec<ExpressionNode>, edges: &'static [Edge]) -> Result<Expres
             }
             call.grant.check_stop().map(|()| text)
         })
-    }))
+    });
+    Ok(trimmed.with_cells(&cells))
 }
 
 fn pad(mut arguments: Vec<ExpressionNode>, edge: Edge) -> Result<ExpressionNode> {
