@@ -139,7 +139,10 @@ fn bind(call: &WindowCall, operands: &[Expr], written: &Written) -> Result<(Vec<
     let mut arguments = arguments.to_vec();
     let ty = match &call.function {
         WindowFunction::Ranking(ranking) if ranking.is_fraction() => Type::native(DataType::Float64),
-        WindowFunction::Ranking(_) => Type::native(DataType::Int64),
+        WindowFunction::Ranking(ranking) => Type {
+            is_int4: matches!(ranking, Ranking::Ntile(_)),
+            ..Type::native(DataType::Int64)
+        },
         WindowFunction::Value { .. } if arguments.len() == 1 => arguments[0].ty.clone(),
         WindowFunction::Value { .. } => expression::unified(&mut arguments, written)?,
         WindowFunction::Aggregate { name, has_filter } => {

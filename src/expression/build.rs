@@ -8,7 +8,7 @@ use sqlparser::ast;
 use super::bind::{self, Resolver, Typed};
 use super::compiler::Compiler;
 use super::result_type::result_type;
-use super::tree::Cost;
+use super::tree::{Cost, ExpressionNode};
 use super::{literal as literals, parse};
 use crate::model::expr::{Call, Expr, ExprKind, Written};
 use crate::model::operator::{Literal, Operator};
@@ -38,7 +38,16 @@ pub fn bind_parsed(parsed: &ast::Expr, written: &Written, names: &dyn Resolver) 
     if matches!(parsed, ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_)) {
         return Ok(expr);
     }
-    Ok(Expr::computed(expr, result_type(&node)?, written))
+    whole(expr, &node, written)
+}
+
+/// The expression that has this body, which compiles to `node`.
+fn whole(body: Expr, node: &ExpressionNode, written: &Written) -> Result<Expr> {
+    let ty = Type {
+        is_int4: bind::is_int4(&body, &node.ty),
+        ..result_type(node)?
+    };
+    Ok(Expr::computed(body, ty, written))
 }
 
 /// A part of an expression as one of its own. A column stays that column.
@@ -50,7 +59,7 @@ pub fn computed(part: &Expr, written: &Written) -> Result<Expr> {
     let node = Compiler::default()
         .compile(body)
         .map_err(|error| written.place(error))?;
-    Ok(Expr::computed(body.clone(), result_type(&node)?, written))
+    whole(body.clone(), &node, written)
 }
 
 pub fn literal(value: Literal, written: &Written) -> Result<Expr> {
@@ -69,8 +78,8 @@ pub fn call<'a>(operator: Operator, operands: impl IntoIterator<Item = &'a Expr>
     let node = Compiler::default()
         .compile(&untyped)
         .map_err(|error| written.place(error))?;
-    let ty = result_type(&node)?;
-    Ok(Expr::computed(bind::typed(kind, node).expr, ty, written))
+    let Typed { expr, node } = bind::typed(kind, node);
+    whole(expr, &node, written)
 }
 
 /// An expression that is true where `test` is, as a filter or a join takes it. Fails unless `test` is a condition.

@@ -1,6 +1,6 @@
 //! The items of a list as a node of their own, so that what is done to one value can be done to each.
 
-use arrow::array::{Array, AsArray};
+use arrow::array::AsArray;
 
 use super::call::kernel;
 use super::columns::with_items;

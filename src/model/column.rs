@@ -104,6 +104,9 @@ pub struct Type {
     /// Within a job, for a column that an expression gave.
     #[serde(skip)]
     pub computed: Option<Computed>,
+    /// Within a job: PostgreSQL would give its integers, or those of its lists, 32 bits, although they have 64 here.
+    #[serde(skip)]
+    pub is_int4: bool,
 }
 
 /// What an expression knew of its numbers beyond their type, so that the next one takes them as it would inline.
@@ -149,6 +152,7 @@ impl Type {
             convention: None,
             settled: None,
             computed: None,
+            is_int4: false,
         }
     }
 
@@ -158,6 +162,7 @@ impl Type {
             spelled: self.spelled,
             digits: self.digits,
             computed: self.computed,
+            is_int4: self.is_int4,
             ..Self::native(self.data.clone())
         }
     }
@@ -190,7 +195,10 @@ impl Type {
         let (DataType::List(item) | DataType::FixedSizeList(item, _)) = &self.data else {
             return None;
         };
-        let values = Self::native(item.data_type().clone());
+        let values = Self {
+            is_int4: self.is_int4,
+            ..Self::native(item.data_type().clone())
+        };
         Some(match &self.items {
             Some(items) => values.with_readings_of(items),
             None => values,
@@ -241,6 +249,14 @@ impl Type {
         })
     }
 
+    /// Whether PostgreSQL takes it, or its items, for an `integer` or less. Null takes any type.
+    pub fn has_32_bits(&self) -> bool {
+        use DataType::*;
+        self.is_int4
+            || matches!(self.data, Null | Int8 | Int16 | Int32 | UInt8 | UInt16)
+            || self.item_type().is_some_and(|item| item.has_32_bits())
+    }
+
     fn fits_a_double(&self) -> bool {
         self.data.is_floating()
             || self
@@ -279,6 +295,7 @@ impl Type {
             convention: mixed.convention,
             settled: mixed.settled,
             computed: self.computed.zip(other.computed).map(|(own, others)| own.max(others)),
+            is_int4: (self.is_int4 || other.is_int4) && self.has_32_bits() && other.has_32_bits(),
             empty: false,
             uuid: self.uuid && other.uuid,
             postgres: self.postgres.clone().filter(|_| self.postgres == other.postgres),

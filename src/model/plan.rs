@@ -389,7 +389,9 @@ impl Plan {
 
     pub fn columns(&self) -> Vec<Column> {
         let mut columns = Vec::from_iter(self.select.iter().map(Named::to_column));
-        columns.iter_mut().for_each(|column| column.ty.computed = None);
+        for column in &mut columns {
+            (column.ty.computed, column.ty.is_int4) = (None, false);
+        }
         columns
     }
 

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use sqlparser::ast::{self, AccessExpr, CastKind, Ident, Subscript, UnaryOperator, ValueWithSpan};
 
+pub use self::statement_types::is_int4;
 use super::compiler::Compiler;
 use super::parse::too_long;
 use super::tree::ExpressionNode;
