@@ -18,6 +18,8 @@ pub const SET_OPERATIONS: usize = 64;
 pub const GROUPING_SETS: usize = 256;
 /// In one query: those that differ in their partition or their order. Each takes a sort.
 pub const WINDOWS: usize = 64;
+/// Of one `generate_series`, which is a list until it is unnested.
+pub const SERIES_VALUES: usize = 1_000_000;
 /// Of one `VALUES`.
 pub const VALUES_ROWS: usize = 5_000;
 /// In the plan of one statement, where a `WITH` query counts each time that it is used.

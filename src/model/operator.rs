@@ -9,6 +9,12 @@ use super::window::WindowCall;
 pub const COLLECTING: [&str; 4] = ["string_agg", "array_agg", "collect_list", "collect_set"];
 /// The aggregates that pick rows by their rank in a group.
 pub const ORDERED_SETS: [&str; 4] = ["median", "percentile_cont", "percentile_disc", "mode"];
+/// The functions that give rows. As an [`Operator::Function`] each gives a list, which a statement then unnests.
+pub const SET_RETURNING: [&str; 3] = [
+    "generate_series",
+    "json_array_elements_text",
+    "jsonb_array_elements_text",
+];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Literal {

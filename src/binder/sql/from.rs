@@ -1,12 +1,14 @@
 //! Binds the items of a `FROM`: tables, subqueries, and the joins that are written between them.
 
+use std::ops::ControlFlow;
+
 use sqlparser::ast::{
     self, LateralView, ObjectName, ObjectNamePart, Spanned, TableAlias, TableAliasColumnDef, TableFactor,
-    TableWithJoins,
+    TableFunctionArgs, TableWithJoins, visit_expressions,
 };
 
 use super::context::Context;
-use super::resolver::{plain_arguments, plain_call};
+use super::resolver::{name_parts, plain_arguments, plain_call, returns_set};
 use super::scope::{Scope, Source};
 use super::statement::{check_size, invalid, start};
 use super::unnest::UnnestCall;
@@ -16,34 +18,58 @@ use crate::model::Result;
 use crate::model::error::quoted;
 use crate::model::plan::RowOrder;
 
-fn is_unnest(name: &str) -> bool {
-    name.eq_ignore_ascii_case("unnest") || name.eq_ignore_ascii_case("explode")
-}
-
 /// Nothing for any other item.
 pub fn unnest_call(factor: &TableFactor) -> Option<UnnestCall<'_>> {
-    let (arguments, alias, with_ordinality) = match factor {
+    let (function, arguments, alias, with_ordinality) = match factor {
         TableFactor::UNNEST {
             array_exprs,
             alias,
             with_ordinality,
             with_offset: false,
             ..
-        } => (array_exprs.iter().collect(), alias, with_ordinality),
+        } => (
+            "unnest".to_owned(),
+            array_exprs.iter().collect(),
+            alias,
+            with_ordinality,
+        ),
         TableFactor::Function {
             name,
             args,
             alias,
             with_ordinality,
             ..
-        } if is_unnest(&name.to_string()) => (plain_arguments(args)?, alias, with_ordinality),
+        }
+        | TableFactor::Table {
+            name,
+            args: Some(TableFunctionArgs { args, settings: None }),
+            alias,
+            with_ordinality,
+            sample: None,
+            ..
+        } => (
+            name.to_string().to_lowercase(),
+            plain_arguments(args)?,
+            alias,
+            with_ordinality,
+        ),
         _ => return None,
     };
-    Some(UnnestCall {
+    returns_set(&function).then(|| UnnestCall {
+        function,
         arguments,
         alias: alias.clone(),
         with_ordinality: *with_ordinality,
     })
+}
+
+/// Whether it is a function that gives rows, whose arguments name no column.
+pub fn is_constant_call(factor: &TableFactor) -> bool {
+    let find_name = |part: &ast::Expr| match name_parts(part) {
+        Some(_) => ControlFlow::Break(()),
+        None => ControlFlow::Continue(()),
+    };
+    unnest_call(factor).is_some() && visit_expressions(factor, find_name).is_continue()
 }
 
 /// Whether it may name the columns of the items before it.
@@ -135,8 +161,8 @@ impl Context<'_> {
 
     /// Hive's `LATERAL VIEW explode(list) alias AS column`.
     pub fn lateral_view(self, left: &Source, view: &LateralView) -> Result<Source> {
-        let call = plain_call(&view.lateral_view).filter(|(name, _)| is_unnest(name));
-        let (_, arguments) = call.ok_or_else(|| {
+        let call = plain_call(&view.lateral_view).filter(|(name, _)| returns_set(name));
+        let (function, arguments) = call.ok_or_else(|| {
             let detail = "LATERAL VIEW takes explode. For positions, write CROSS JOIN unnest(list) WITH ORDINALITY AS \
                           t(item, position), which counts from 1.";
             invalid(detail, start(&view.lateral_view))
@@ -149,6 +175,7 @@ impl Context<'_> {
             at: None,
         };
         let call = UnnestCall {
+            function,
             arguments,
             alias: Some(alias),
             with_ordinality: false,

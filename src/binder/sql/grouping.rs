@@ -157,11 +157,24 @@ impl Grouping {
                 _ => output_at(item, &outputs, "GROUP BY")?.cloned(),
             };
             let key = output.map_or_else(|| names.expression(item), |output| Ok(output.expr))?;
-            let checked = names.check_is_of_rows(&key, "GROUP BY").and_then(|()| key.identity());
+            // A key may read the element of an `unnest`, whose rows are then made before the groups.
+            let null_for_element = |part: &Expr| {
+                let is_element = names.unnests.borrow().iter().any(|unnest| unnest.column == *part);
+                is_element.then(|| Expr {
+                    kind: ExprKind::Null,
+                    ty: part.ty.clone(),
+                })
+            };
+            let checked = names.check_is_of_rows(&key.replaced(&null_for_element), "GROUP BY");
+            let checked = checked.and_then(|()| key.identity());
             checked.map_err(|error| error.in_sql(start(item)))?;
             set.push(self.keys.insert_full(key).0);
         }
         Ok(set)
+    }
+
+    pub fn reads(&self, column: &Expr) -> bool {
+        self.keys.iter().flat_map(Expr::nodes).any(|part| part == column)
     }
 
     /// The groups of `rows`, and the column of each key, aggregate and `grouping`.

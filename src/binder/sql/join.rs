@@ -9,7 +9,7 @@ use sqlparser::tokenizer::Location;
 
 use super::conjuncts::{self, EQUALS};
 use super::context::Context;
-use super::from::{is_lateral, single_name, unnest_call};
+use super::from::{is_constant_call, is_lateral, single_name, unnest_call};
 use super::join_on::{JoinOn, opposed};
 use super::resolver::Names;
 use super::scope::{self, Scope, Source, unknown_column};
@@ -81,8 +81,12 @@ impl Context<'_> {
         if matches!(constraint, JoinConstraint::None) && !matches!(join.join_operator, JoinOperator::CrossJoin(_)) {
             return refusal("This join has nothing to match on. Add ON or USING, or write CROSS JOIN.");
         }
-        if is_lateral(&join.relation) && (join.global || matches!(kind, JoinType::Right | JoinType::Full)) {
-            return refusal("LATERAL and unnest go with an inner, a left or a cross join.");
+        let may_read_left = is_lateral(&join.relation) && !is_constant_call(&join.relation);
+        if may_read_left && (join.global || matches!(kind, JoinType::Right | JoinType::Full)) {
+            return refusal(
+                "LATERAL, and a function such as unnest that names columns, go with an inner, a left or a cross join. \
+                 If it needs no column of the left side, put it in a subquery.",
+            );
         }
         if join.global && !matches!(kind, JoinType::Inner | JoinType::Left) {
             return refusal("Write ASOF JOIN or ASOF LEFT JOIN.");
@@ -100,7 +104,8 @@ impl Context<'_> {
     ) -> Result<Source> {
         let location = location(factor);
         let takes_all = matches!(constraint, JoinConstraint::None) || is_true(constraint);
-        if let Some(call) = unnest_call(factor).filter(|_| takes_all && !kind.only_filters()) {
+        let goes_by_left_rows = matches!(kind, JoinType::Inner | JoinType::Left) && !is_asof;
+        if let Some(call) = unnest_call(factor).filter(|_| takes_all && goes_by_left_rows) {
             return self.unnest(&left, call, kind == JoinType::Left);
         }
         let right = self.right_side(&left.scope, factor)?;

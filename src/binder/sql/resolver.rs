@@ -19,7 +19,7 @@ use crate::binder::derived::Query;
 use crate::expression::{self, Resolver};
 use crate::model::error::quoted;
 use crate::model::expr::{Expr, Named, Written};
-use crate::model::operator::{Literal, Operator};
+use crate::model::operator::{Literal, Operator, SET_RETURNING};
 use crate::model::params::Params;
 use crate::model::plan::Relation;
 use crate::model::sql::is_name_of;
@@ -82,15 +82,23 @@ pub fn plain_call(parsed: &ast::Expr) -> Option<(String, Vec<&ast::Expr>)> {
     ))
 }
 
-/// `arguments` are those of `unnest`.
-pub fn element_type(arguments: &[Expr], written: &Written) -> Result<Type> {
+/// Whether the function of this name, which is in lower case, gives rows.
+pub fn returns_set(name: &str) -> bool {
+    matches!(name, "unnest" | "explode") || SET_RETURNING.contains(&name)
+}
+
+/// The list whose elements such a function gives, and their type.
+pub fn returned_list(name: &str, mut arguments: Vec<Expr>, written: &Written) -> Result<(Expr, Type)> {
+    if SET_RETURNING.contains(&name) {
+        arguments = vec![expression::call(Operator::Function(name.into()), &arguments, written)?];
+    }
     let refusal = |detail: String| Err(written.place(Code::InvalidExpression.because(detail)));
-    let [list] = arguments else {
+    let [list] = &arguments[..] else {
         return refusal("unnest takes one list. Join one unnest WITH ORDINALITY for each.".into());
     };
     match list.ty.item_type() {
-        Some(item) => Ok(item),
-        _ if list.ty.empty => Ok(Type::native(DataType::Null)),
+        Some(item) => Ok((list.clone(), item)),
+        _ if list.ty.empty => Ok((list.clone(), Type::native(DataType::Null))),
         _ => refusal(format!(
             "unnest takes a list, not {}. To cut a text, write string_to_array(x, ',').",
             names::word(list.ty.kind())
@@ -151,7 +159,7 @@ impl<'a> Names<'a> {
         } else if exprs.iter().any(|expr| expr.calls(Operator::is_aggregate)) || has(&self.groupings) {
             ("an aggregate", "Put it in SELECT or HAVING")
         } else if has(&self.unnests) {
-            ("unnest", "Put it in FROM")
+            ("unnest, or another function that gives rows", "Put it in FROM")
         } else {
             return Ok(());
         };
@@ -219,7 +227,9 @@ impl<'a> Names<'a> {
             }
         }
         let output = scope::find(name, &self.outputs.borrow(), scope::spell_exactly)?;
-        (output.or_else(|| self.scope.lacking_field(name)))
+        output
+            .or_else(|| self.scopes().find_map(|scope| scope.scalar(name)))
+            .or_else(|| self.scope.lacking_field(name))
             .ok_or_else(|| unknown_column(name, &self.scope.name(), self.scopes().flat_map(|scope| &scope.columns)))
     }
 
@@ -346,8 +356,8 @@ impl<'a> Names<'a> {
             return Ok(Some(if name == "grouping" {
                 self.placeholder(&self.groupings, arguments, &Type::native(DataType::Int64))
             } else {
-                let element = element_type(&arguments, &written)?;
-                self.placeholder(&self.unnests, arguments, &element)
+                let (list, element) = returned_list(&name, arguments, &written)?;
+                self.placeholder(&self.unnests, vec![list], &element)
             }));
         }
         let (value, subqueries) = match (parsed, self.test(parsed, false)?) {
@@ -391,7 +401,7 @@ impl Resolver for Names<'_> {
             CompoundIdentifier(parts) => return self.column(parts).map(Some),
             Subquery(_) | Exists { .. } | InSubquery { .. } => {}
             AnyOp { right, .. } | AllOp { right, .. } if matches!(without_parentheses(right), Subquery(_)) => {}
-            _ if plain_call(parsed).is_some_and(|(name, _)| matches!(&*name, "grouping" | "unnest" | "explode")) => {}
+            _ if plain_call(parsed).is_some_and(|(name, _)| name == "grouping" || returns_set(&name)) => {}
             _ => return Ok(None),
         }
         let text = parsed.to_string();

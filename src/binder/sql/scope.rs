@@ -10,7 +10,7 @@ use crate::binder::scope::ROW_NUMBER;
 use crate::model::error::{counted, quoted};
 use crate::model::expr::{Expr, Named};
 use crate::model::plan::Relation;
-use crate::model::sql::is_name_of;
+use crate::model::sql::{WHOLE_ROW, is_name_of};
 use crate::model::{Code, Error, Result, limits, names};
 
 #[derive(Clone, Default)]
@@ -27,6 +27,8 @@ pub struct Table {
     pub input: BoundInput,
     /// After an `unnest`, its input has other rows than its own.
     pub has_row_numbers: bool,
+    /// It has the values of a function, so its own name stands for its one column too.
+    pub is_scalar: bool,
 }
 
 /// A `FROM`, or a part of one.
@@ -55,6 +57,7 @@ impl Source {
             name,
             input,
             has_row_numbers: true,
+            is_scalar: false,
         }];
         Ok(Self {
             rows,
@@ -130,6 +133,14 @@ impl Table {
             name: ROW_NUMBER.into(),
             expr: Expr::row_number(self.input.number),
         };
+        // The row's number is null just where an outer join has no row of this table.
+        if name.value == WHOLE_ROW && name.quote_style.is_none() {
+            let detail = "Beside unnest, a table's rows are not counted by t.*. Write count(*), or count a column.";
+            return match self.has_row_numbers {
+                true => Ok(Some(row_number())),
+                false => Err(invalid(detail, name.span.start)),
+            };
+        }
         let found = find(name, &self.input.columns, spell_exactly)?;
         Ok(found.or_else(|| (name.value == ROW_NUMBER && self.has_row_numbers).then(row_number)))
     }
@@ -163,6 +174,15 @@ impl Scope {
             (None, [only]) => only.column(name),
             (found, _) => Ok(found),
         }
+    }
+
+    /// The value that a function in `FROM` gives, by the name of its table.
+    pub fn scalar(&self, name: &Ident) -> Option<Named> {
+        let table = self.table(name).filter(|table| table.is_scalar)?;
+        Some(Named {
+            name: table.name.clone(),
+            expr: table.input.columns[0].expr.clone(),
+        })
     }
 
     /// A job's `rows` that are empty have any column.

@@ -19,10 +19,10 @@ use super::unnest::unnested;
 use crate::binder::derived::Query;
 use crate::binder::{aggregation, window};
 use crate::model::error::quoted;
-use crate::model::expr::{Expr, Named, SortExpr};
+use crate::model::expr::{Expr, ExprKind, Named, SortExpr};
 use crate::model::operator::Operator;
 use crate::model::plan::{Relation, RowOrder};
-use crate::model::{Code, Result};
+use crate::model::{Code, Error, Result};
 
 /// An expression, and where it was written.
 #[derive(Clone)]
@@ -186,6 +186,9 @@ impl Context<'_> {
         let mut rows = from.filtered(&names, select.selection.as_ref())?;
         let mut clauses = bind_clauses(select, order_by, &names)?;
         let grouping = Grouping::bind(&select.group_by, &names)?;
+        if let Some(grouping) = &grouping {
+            rows = unnested_for_keys(rows, grouping, &mut clauses, &names)?;
+        }
         rows = grouped(rows, grouping, &mut clauses, &names)?;
 
         let having = exprs(&clauses.having);
@@ -288,7 +291,44 @@ fn bind_clauses(select: &ast::Select, order_by: &[OrderByExpr], names: &Names) -
     Ok(clauses)
 }
 
-/// The argument of `unnest` among the outputs. Its rows are made last, so only they and the order can read it.
+fn misplaced_unnest(location: Location) -> Error {
+    invalid(
+        "A SELECT can have one unnest or generate_series, outside its aggregates and conditions. Put the others in FROM.",
+        location,
+    )
+}
+
+/// As in PostgreSQL, the rows of an `unnest` that a key reads are made before the groups, and not after them.
+fn unnested_for_keys(
+    rows: Arc<Relation>,
+    grouping: &Grouping,
+    clauses: &mut Clauses,
+    names: &Names,
+) -> Result<Arc<Relation>> {
+    let unnests = names.unnests.borrow();
+    let Some(unnest) = unnests.iter().find(|unnest| grouping.reads(&unnest.column)) else {
+        return Ok(rows);
+    };
+    let location = clauses.list.take().map_or(Location::empty(), |list| list.location);
+    if unnests.len() > 1 {
+        return Err(misplaced_unnest(location));
+    }
+    let (list, statement) = (&unnest.arguments[0], names.cx.statement);
+    names
+        .check_is_of_rows(list, "GROUP BY")
+        .map_err(|error| error.in_sql(location))?;
+    statement.note_label(&unnest.column, "unnest".into());
+    let rows = names.with_subqueries(rows, [list])?;
+    unnested(
+        rows,
+        list,
+        &unnest.column,
+        false,
+        &statement.written_at("unnest", location),
+    )
+}
+
+/// The argument of `unnest` among the outputs. Only they, the keys of groups and the order can read its elements.
 fn unnested_list(clauses: &mut Clauses, names: &Names) -> Result<Option<Located>> {
     let unnests = names.unnests.borrow();
     let Some(first) = unnests.first() else { return Ok(None) };
@@ -309,10 +349,7 @@ fn unnested_list(clauses: &mut Clauses, names: &Names) -> Result<Option<Located>
     let reader = clauses.all().into_iter().find(|own| reads_it(&own.expr));
     let location = reader.map_or(Location::empty(), |own| own.location);
     if unnests.len() > 1 || is_read_early {
-        return Err(invalid(
-            "A SELECT can have one unnest, outside its aggregates and conditions. Put the others in FROM.",
-            location,
-        ));
+        return Err(misplaced_unnest(location));
     }
     Ok(Some(Located {
         expr: first.arguments[0].clone(),
@@ -327,7 +364,7 @@ fn grouped(
     clauses: &mut Clauses,
     names: &Names,
 ) -> Result<Arc<Relation>> {
-    let has_having = !clauses.having.is_empty();
+    let (has_having, is_unnested) = (!clauses.having.is_empty(), clauses.list.is_none());
     let mut all = clauses.all();
     let subqueries = names.subqueries_of(all.iter().map(|own| &own.expr), &[]);
     let of_subqueries = subqueries.iter().flat_map(|subquery| &subquery.on.conjuncts);
@@ -347,7 +384,12 @@ fn grouped(
             .try_for_each(|operand| names.check_is_of_rows(operand, "An aggregate"))
             .map_err(|error| written.place(error))?;
     }
-    let own_inputs = Vec::from_iter(names.scope.tables.iter().map(|table| table.input.number));
+    let mut own_inputs = Vec::from_iter(names.scope.tables.iter().map(|table| table.input.number));
+    if let Some(ExprKind::Column { input, .. }) = names.unnests.borrow().first().map(|unnest| &unnest.column.kind)
+        && is_unnested
+    {
+        own_inputs.push(*input);
+    }
     let (groups, columns) = grouping
         .unwrap_or_else(Grouping::whole)
         .groups(rows, &aggregates, names)?;

@@ -1,11 +1,11 @@
-//! Binds `unnest`, and Hive's `explode`: a row for each element of a list.
+//! Binds `unnest`, Hive's `explode` and the other functions that give rows: one for each element of a list.
 
 use std::sync::Arc;
 
 use sqlparser::ast::{self, TableAlias};
 
 use super::context::Context;
-use super::resolver::{Names, element_type};
+use super::resolver::{Names, returned_list};
 use super::scope::Source;
 use super::statement::start;
 use crate::binder::derived::{InputNumbers, Query};
@@ -71,6 +71,8 @@ fn rebased(numbers: &InputNumbers, rows: Arc<Relation>, source: &mut Source, mor
 }
 
 pub struct UnnestCall<'a> {
+    /// In lower case.
+    pub function: String,
     pub arguments: Vec<&'a ast::Expr>,
     pub alias: Option<TableAlias>,
     pub with_ordinality: bool,
@@ -84,20 +86,23 @@ impl Context<'_> {
             .arguments
             .first()
             .map_or(sqlparser::tokenizer::Location::empty(), |list| start(list));
-        let written = self.statement.written_at("unnest", location);
-        let arguments = call.arguments.iter().map(|list| names.row_expression(list, "unnest"));
-        let arguments: Vec<_> = arguments.collect::<Result<_>>()?;
-        let element = Expr::column(self.numbers.next(), 0, &element_type(&arguments, &written)?);
-        let mut rows = names.with_subqueries(left.rows.clone(), &arguments)?;
+        let written = self.statement.written_at(&call.function, location);
+        let arguments = call
+            .arguments
+            .iter()
+            .map(|list| names.row_expression(list, &call.function));
+        let (list, ty) = returned_list(&call.function, arguments.collect::<Result<_>>()?, &written)?;
+        let element = Expr::column(self.numbers.next(), 0, &ty);
+        let mut rows = names.with_subqueries(left.rows.clone(), [&list])?;
         let mut added = vec![element.clone()];
         if call.with_ordinality {
             let whole_row;
             (rows, whole_row) = window::row_number(self.numbers, rows, Vec::new(), Vec::new(), &written)?;
-            let elements = unnested(rows, &arguments[0], &element, keeps_empty, &written)?;
+            let elements = unnested(rows, &list, &element, keeps_empty, &written)?;
             let position;
             (rows, position) = window::row_number(self.numbers, elements, vec![whole_row], Vec::new(), &written)?;
             // The row that stands for an empty list has no position.
-            let count = expression::call(Operator::Function("cardinality".into()), &arguments, &written)?;
+            let count = expression::call(Operator::Function("cardinality".into()), [&list], &written)?;
             let is_element = expression::call(
                 Operator::Binary(ast::BinaryOperator::LtEq),
                 [&position, &count],
@@ -109,22 +114,32 @@ impl Context<'_> {
                 &written,
             )?);
         } else {
-            rows = unnested(rows, &arguments[0], &element, keeps_empty, &written)?;
+            rows = unnested(rows, &list, &element, keeps_empty, &written)?;
         }
         let mut source = left.clone();
         let added = rebased(self.numbers, rows, &mut source, added);
-        // As in PostgreSQL, an alias alone names the column too.
-        let name = call.alias.as_ref().map_or("unnest", |alias| alias.name.value.as_str());
+        // As in PostgreSQL, an alias alone names the column too, unless the function has a name for that.
+        let name = call
+            .alias
+            .as_ref()
+            .map_or(&call.function, |alias| &alias.name.value)
+            .as_str();
+        let column = if call.function.starts_with("json") {
+            "value"
+        } else {
+            name
+        };
         let named = |(name, expr): (&str, Expr)| Named {
             name: name.into(),
             expr,
         };
         let query = Query::new(
             source.rows.clone(),
-            [name, "ordinality"].into_iter().zip(added).map(named).collect(),
+            [column, "ordinality"].into_iter().zip(added).map(named).collect(),
         );
         let mut elements = Source::of_table(name, call.alias.as_ref(), BoundInput::from(query))?;
-        elements.scope.tables[0].has_row_numbers = false;
+        let table = &mut elements.scope.tables[0];
+        (table.has_row_numbers, table.is_scalar) = (false, !call.with_ordinality);
         source.scope = source
             .scope
             .beside(&elements.scope)

@@ -33,12 +33,13 @@ use crate::model::doubt::Use;
 use crate::model::operator::ORDERED_SETS;
 
 /// All but the [`ORDERED_SETS`].
-pub const NAMES: [&str; 18] = [
+pub const NAMES: [&str; 19] = [
     "count",
     "sum",
     "avg",
     "min",
     "max",
+    "any_value",
     "bool_and",
     "every",
     "bool_or",
@@ -130,6 +131,7 @@ impl AggregateCall<'_> {
             "avg" => partials.average(),
             "min" => partials.extreme(operand, Ordering::Less),
             "max" => partials.extreme(operand, Ordering::Greater),
+            "any_value" => partials.any_value(),
             "bool_and" | "every" => partials.extreme(operand.condition()?, Ordering::Less),
             "bool_or" => partials.extreme(operand.condition()?, Ordering::Greater),
             name if is_variance(name) => partials.variance(),
@@ -216,6 +218,16 @@ impl Partials<'_> {
         Ok(ExpressionNode {
             cells,
             ..self.partial(start, accumulator)?
+        })
+    }
+
+    /// The least as it is stored, which is the same in every run and depends on no reading.
+    fn any_value(&mut self) -> Result<ExpressionNode> {
+        let mut stored = self.operand.clone();
+        let cells = stored.cells.take();
+        Ok(ExpressionNode {
+            cells,
+            ..self.extreme(stored, Ordering::Less)?
         })
     }
 

@@ -10,7 +10,7 @@ use crate::expression::aggregate::{self, ParsedCall};
 use crate::expression::functions::{self, zone};
 use crate::expression::types::invalid;
 use crate::model::expr::{Call, Expr};
-use crate::model::operator::{COLLECTING, ORDERED_SETS, Operator};
+use crate::model::operator::{COLLECTING, ORDERED_SETS, Operator, SET_RETURNING};
 use crate::model::{Kind, Result};
 
 /// Whether a `timestamp` comes of a function that gives a `timestamptz` in PostgreSQL.
@@ -47,6 +47,11 @@ impl Binder<'_> {
         }
         if aggregate::NAMES.contains(&name.as_str()) || ORDERED_SETS.contains(&name.as_str()) {
             return self.aggregate(name, call);
+        }
+        if SET_RETURNING.contains(&name.as_str()) {
+            return Err(invalid(format_args!(
+                "{name} gives rows. Write it, with plain arguments, in the FROM or the select list of a job's sql."
+            )));
         }
         let operator = match hive::alias(&name, list.args.len()) {
             Some(operator) => operator,

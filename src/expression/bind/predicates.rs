@@ -1,6 +1,6 @@
 //! Binds the tests to which SQL gives words of their own, such as `IS NULL`, `BETWEEN` and `LIKE`.
 
-use sqlparser::ast::{self, BinaryOperator, Value, ValueWithSpan};
+use sqlparser::ast::{self, BinaryOperator, FunctionArg, FunctionArgExpr, FunctionArguments, Value, ValueWithSpan};
 
 use super::rows::is_row;
 use super::{Binder, Typed};
@@ -25,23 +25,29 @@ impl Binder<'_> {
             Between { expr, low, high, .. } => (Operator::Between, vec![expr, low, high]),
             InList { expr, list, .. } => (Operator::In, std::iter::once(&**expr).chain(list).collect()),
             Like {
-                any: false,
+                negated,
+                any,
                 expr,
                 pattern,
                 escape_char,
-                ..
             }
             | ILike {
-                any: false,
+                negated,
+                any,
                 expr,
                 pattern,
                 escape_char,
-                ..
             } => {
                 let like = Operator::Like {
                     escape: escape_character(escape_char.as_ref())?,
                     ignores_case: matches!(parsed, ILike { .. }),
                 };
+                if *any {
+                    return self.like_each(&like, *negated, expr, BinaryOperator::Or, pattern);
+                }
+                if let Some(patterns) = list_after_all(pattern) {
+                    return self.like_each(&like, *negated, expr, BinaryOperator::And, patterns);
+                }
                 (like, vec![expr, pattern])
             }
             AnyOp {
@@ -81,6 +87,55 @@ impl Binder<'_> {
             | ILike { negated: true, .. } => self.call(Operator::Not, vec![test]),
             _ => Ok(test),
         }
+    }
+
+    /// `LIKE ANY` and `LIKE ALL`. `NOT` goes with each pattern.
+    fn like_each(
+        &mut self,
+        like: &Operator,
+        is_negated: bool,
+        subject: &ast::Expr,
+        connective: BinaryOperator,
+        mut list: &ast::Expr,
+    ) -> Result<Typed> {
+        while let ast::Expr::Nested(inner) = list {
+            list = inner;
+        }
+        let patterns = match list {
+            ast::Expr::Array(array) if !array.elem.is_empty() => &array.elem,
+            _ => {
+                return Err(invalid(
+                    "LIKE ANY and LIKE ALL take patterns that are written out, as in (ARRAY['a%', 'b%']). For another \
+                     list, write EXISTS (SELECT 1 FROM unnest(list) p WHERE x LIKE p).",
+                ));
+            }
+        };
+        let subject = self.expr(subject)?;
+        let mut tests = Vec::new();
+        for pattern in self.all(patterns)? {
+            let test = self.call(like.clone(), vec![subject.clone(), pattern])?;
+            tests.push(match is_negated {
+                true => self.call(Operator::Not, vec![test])?,
+                false => test,
+            });
+        }
+        self.connected(connective, tests)
+    }
+}
+
+/// The parser takes the `ALL (…)` after `LIKE` for a call.
+fn list_after_all(pattern: &ast::Expr) -> Option<&ast::Expr> {
+    let ast::Expr::Function(call) = pattern else {
+        return None;
+    };
+    let FunctionArguments::List(list) = &call.args else {
+        return None;
+    };
+    match &list.args[..] {
+        [FunctionArg::Unnamed(FunctionArgExpr::Expr(only))] if call.name.to_string().eq_ignore_ascii_case("all") => {
+            Some(only)
+        }
+        _ => None,
     }
 }
 

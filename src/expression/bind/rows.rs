@@ -73,7 +73,7 @@ impl Binder<'_> {
         rest.ok_or_else(no_fields)
     }
 
-    fn connected(&mut self, connective: BinaryOperator, tests: Vec<Typed>) -> Result<Typed> {
+    pub(super) fn connected(&mut self, connective: BinaryOperator, tests: Vec<Typed>) -> Result<Typed> {
         let mut tests = tests.into_iter();
         let first = tests.next().ok_or_else(no_fields)?;
         tests.try_fold(first, |so_far, next| {

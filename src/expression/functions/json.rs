@@ -1,14 +1,47 @@
-//! `->` and `->>`. A part of a struct, a map or a list keeps its own type, and a part of text is JSON.
+//! `->`, `->>` and the functions of JSON arrays. A part of a struct, a map or a list keeps its own type, and a part of
+//! text is JSON.
+
+use std::borrow::Cow;
 
 use arrow::datatypes::DataType;
 
-use super::list;
+use super::{COUNT, Function, exactly, function, list};
 use crate::expression::call::Call;
 use crate::expression::cast::as_in_output;
 use crate::expression::tree::ExpressionNode;
 use crate::expression::types::{SqlType, invalid};
 use crate::expression::values::json::{self, PARSING_BYTES};
 use crate::model::Result;
+
+pub const FUNCTIONS: &[Function] = &[
+    function("json_array_length", 1..=1, array_length),
+    function("jsonb_array_length", 1..=1, array_length),
+];
+
+fn array_length(arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
+    let [array] = exactly(arguments);
+    Ok(ExpressionNode::call(vec![array.cast(&SqlType::JSON)?], COUNT, |call| {
+        call.map(|text: &str| {
+            call.grant.afford(PARSING_BYTES * text.len())?;
+            Ok(json::array_items(text)?.len() as i64)
+        })
+    }))
+}
+
+/// The list of an array's items, each as `->>` gives it. `ty` is `json` or `jsonb`.
+pub fn item_texts(arguments: Vec<ExpressionNode>, ty: &SqlType) -> Result<ExpressionNode> {
+    let [array] = exactly(arguments);
+    let texts = SqlType::List(Box::new(SqlType::Text));
+    Ok(ExpressionNode::call(vec![array.cast(ty)?], texts, |call| {
+        call.map(|text: &str| {
+            call.grant.afford(PARSING_BYTES * text.len())?;
+            let items = json::array_items(text)?;
+            call.grant.afford(items.len() * size_of::<String>())?;
+            let content = |item: &str| json::content(item).map(|text| text.map(Cow::into_owned));
+            items.into_iter().map(content).collect::<Result<Vec<Option<String>>>>()
+        })
+    }))
+}
 
 /// `container -> key`. A number picks an item, and text a member. What is not there is null.
 pub fn part(container: ExpressionNode, key: ExpressionNode) -> Result<ExpressionNode> {

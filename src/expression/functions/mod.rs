@@ -7,6 +7,7 @@ pub mod list;
 mod math;
 pub mod pattern;
 pub mod powers;
+mod series;
 pub mod text;
 pub mod time;
 pub mod zone;
@@ -38,6 +39,17 @@ const fn function(
 
 const MANY: usize = usize::MAX;
 
+/// Those of [`SET_RETURNING`](crate::model::operator::SET_RETURNING), which no expression names itself.
+const AS_LISTS: &[Function] = &[
+    function("generate_series", 2..=3, series::generate_series),
+    function("json_array_elements_text", 1..=1, |arguments| {
+        json::item_texts(arguments, &SqlType::JSON)
+    }),
+    function("jsonb_array_elements_text", 1..=1, |arguments| {
+        json::item_texts(arguments, &SqlType::JSONB)
+    }),
+];
+
 fn all() -> impl Iterator<Item = &'static Function> {
     [
         choice::FUNCTIONS,
@@ -47,13 +59,15 @@ fn all() -> impl Iterator<Item = &'static Function> {
         math::FUNCTIONS,
         time::FUNCTIONS,
         list::FUNCTIONS,
+        json::FUNCTIONS,
     ]
     .into_iter()
     .flatten()
 }
 
 pub fn find(name: &str) -> Result<&'static Function> {
-    all().find(|function| function.name == name).ok_or_else(|| {
+    let mut known = all().chain(AS_LISTS);
+    known.find(|function| function.name == name).ok_or_else(|| {
         let hint = way_out(name).map_or_else(|| nearest(name), String::from);
         invalid(format_args!("There is no function {}. {hint}", quoted(name)))
     })

@@ -30,6 +30,7 @@ pub const FUNCTIONS: &[Function] = &[
     function("regexp_like", 2..=3, regexp_like),
     function("regexp_match", 2..=3, regexp_match),
     function("regexp_replace", 3..=4, regexp_replace),
+    function("regexp_split_to_array", 2..=3, regexp_split_to_array),
 ];
 
 pub fn like(
@@ -304,6 +305,27 @@ fn regexp_match(mut arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
             })
         },
     )
+}
+
+/// As in PostgreSQL, an empty match at either end, or right after another match, does not split.
+fn regexp_split_to_array(mut arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {
+    let flags = PatternFlags::take(&mut arguments, 2, "cimnsx")?;
+    let ty = SqlType::List(Box::new(SqlType::Text));
+    with_regex(arguments, flags, ty, |call, regex| {
+        call.map(|text: &str| {
+            let (mut parts, mut start) = (Vec::new(), 0);
+            for found in regex.find_iter(text) {
+                call.grant.check_stop()?;
+                if !found.is_empty() || (1..text.len()).contains(&found.start()) {
+                    parts.push(Some(&text[start..found.start()]));
+                    call.grant.afford(size_of_val(parts.as_slice()))?;
+                    start = found.end();
+                }
+            }
+            parts.push(Some(&text[start..]));
+            Ok(parts)
+        })
+    })
 }
 
 fn regexp_replace(mut arguments: Vec<ExpressionNode>) -> Result<ExpressionNode> {

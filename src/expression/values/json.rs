@@ -27,6 +27,14 @@ fn items(array: &str) -> Result<Vec<&str>> {
     json::items(array).map_err(|_| unreadable(array, "json"))
 }
 
+/// Fails for any other value, as PostgreSQL's functions of arrays do.
+pub fn array_items(text: &str) -> Result<Vec<&str>> {
+    if !text.trim_ascii_start().starts_with('[') {
+        return Err(unreadable(text, "a JSON array"));
+    }
+    items(text)
+}
+
 /// Of members with one name, the last counts.
 pub fn member<'a>(text: &'a str, name: &str) -> Result<Option<&'a str>> {
     if !text.trim_ascii_start().starts_with('{') {

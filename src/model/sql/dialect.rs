@@ -44,10 +44,17 @@ impl Postgres {
         }
     }
 
-    /// Without spaces and comments.
+    /// Without spaces and comments. A word after a dot is a name, and never a keyword.
     pub fn tokens(&self, sql: &str) -> Result<Vec<TokenWithSpan>, TokenizerError> {
         let mut tokens = Tokenizer::new(self, sql).tokenize_with_location()?;
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+        let mut follows_dot = false;
+        for next in &mut tokens {
+            if follows_dot && let Token::Word(word) = &mut next.token {
+                word.keyword = Keyword::NoKeyword;
+            }
+            follows_dot = next.token == Token::Period;
+        }
         Ok(tokens)
     }
 

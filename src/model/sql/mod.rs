@@ -17,6 +17,9 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 pub use self::table_name::{TableName, find_table};
 use super::Result;
 
+/// The name of the column that `count(t.*)` is parsed to count. No name without quotes can be written so.
+pub const WHOLE_ROW: &str = "*";
+
 /// It is parsed once, when that is first needed.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "String")]

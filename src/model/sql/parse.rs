@@ -7,7 +7,7 @@ use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
 use super::dialect::Postgres;
 use super::size::{self, keyword};
-use super::{Statement, tables};
+use super::{Statement, WHOLE_ROW, tables};
 use crate::model::error::quoted;
 use crate::model::{Code, Error, Result, limits};
 
@@ -23,6 +23,7 @@ pub fn statement(sql: &str) -> Result<Statement> {
     check_is_one_query(&tokens)?;
     let words = super::words(&tokens);
     translate_unknown_forms(&mut tokens)?;
+    name_counted_rows(&mut tokens);
     let query = query(&dialect, &tokens).map_err(|error| innermost_error(&dialect, &tokens).unwrap_or(error))?;
     let survey = tables::survey(&query)?;
     Ok(Statement {
@@ -91,6 +92,19 @@ fn translate_unknown_forms(tokens: &mut [TokenWithSpan]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Makes the star of each `count(t.*)` a name.
+fn name_counted_rows(tokens: &mut [TokenWithSpan]) {
+    for start in 0..tokens.len() {
+        if let [count, open, _, dot, star, close, ..] = &mut tokens[start..]
+            && keyword(&count.token) == Keyword::COUNT
+            && [&open.token, &dot.token, &star.token, &close.token]
+                == [&Token::LParen, &Token::Period, &Token::Mul, &Token::RParen]
+        {
+            star.token = Token::make_word(WHOLE_ROW, None);
+        }
+    }
 }
 
 fn query(dialect: &Postgres, tokens: &[TokenWithSpan]) -> Result<Box<Query>> {
