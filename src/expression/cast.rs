@@ -230,7 +230,15 @@ impl ExpressionNode {
             let grant = MemoryGrant::new(limits::RECORD_BYTES, &stop);
             match kernel(&Call::new(std::slice::from_ref(value), &grant)) {
                 Ok(value) => return Ok(Self::of_value(value, ty)),
-                Err(error) if self.ty == SqlType::Literal => return Err(invalid(format_args!("{error}. Correct it."))),
+                Err(error) if self.ty == SqlType::Literal => {
+                    let is_number = |text: &str| Numeric::parse(text, Excess::Refuse).is_ok();
+                    let way_out =
+                        match matches!(ty, SqlType::Integer { .. }) && self.value::<&str>().is_some_and(is_number) {
+                            true => "Cast it to numeric, as in $x::numeric.",
+                            false => "Correct it.",
+                        };
+                    return Err(invalid(format_args!("{error}. {way_out}")));
+                }
                 // It fails when it is evaluated, which a CASE around it may prevent.
                 Err(_) => {}
             }

@@ -61,6 +61,10 @@ pub fn of_value(value: &Value) -> Result<Literal> {
         | Value::EscapedStringLiteral(string)
         | Value::UnicodeStringLiteral(string) => Ok(Literal::Text(string.clone())),
         Value::DollarQuotedString(string) => Ok(Literal::Text(string.value.clone())),
+        Value::Placeholder(name) => Err(invalid(format_args!(
+            "{} is no parameter here. Write $x, and give x in params.",
+            quoted(name)
+        ))),
         other => Err(invalid(format_args!(
             "{} is not a value. Write a number, or text in single quotes.",
             quoted(other.to_string())

@@ -77,6 +77,21 @@ pub fn is_lateral(factor: &TableFactor) -> bool {
     matches!(factor, TableFactor::Derived { lateral: true, .. }) || unnest_call(factor).is_some()
 }
 
+/// For an item that is refused.
+fn way_out(factor: &TableFactor) -> &'static str {
+    let function = match factor {
+        TableFactor::Table {
+            name, args: Some(_), ..
+        }
+        | TableFactor::Function { name, .. } => name.to_string().to_lowercase(),
+        _ => String::new(),
+    };
+    if function.starts_with("read_") || function.ends_with("_scan") || matches!(&*function, "file" | "s3" | "url") {
+        return "Give a file as an input of the job, and write its name.";
+    }
+    "Write a table's name, a subquery, generate_series, jsonb_array_elements_text, or unnest of a list."
+}
+
 pub fn single_name(name: &ObjectName) -> Result<&ast::Ident> {
     match &name.0[..] {
         [ObjectNamePart::Identifier(only)] => Ok(only),
@@ -142,10 +157,7 @@ impl Context<'_> {
                 }
             }
             other => Err(invalid(
-                format!(
-                    "{} cannot stand in FROM, which takes a table's name, a subquery or unnest. Give a file as an input of the job.",
-                    quoted(other.to_string())
-                ),
+                format!("{} cannot stand in FROM. {}", quoted(other.to_string()), way_out(other)),
                 other.span().start,
             )),
         }

@@ -150,6 +150,10 @@ impl<'a> Names<'a> {
                 .flat_map(|subquery| &subquery.on.conjuncts)
                 .chain([expr]),
         );
+        let is_aggregate = |part: &&Expr| part.call().is_some_and(|call| call.operator.is_aggregate());
+        for aggregate in exprs.iter().flat_map(|expr| expr.nodes()).filter(is_aggregate) {
+            self.check_is_own(aggregate)?;
+        }
         let has = |placeholders: &RefCell<Vec<Placeholder>>| {
             let is_placeholder = |part: &Expr| placeholders.borrow().iter().any(|own| own.column == *part);
             exprs.iter().flat_map(|expr| expr.nodes()).any(is_placeholder)
@@ -372,10 +376,17 @@ impl<'a> Names<'a> {
         Ok(Some(value))
     }
 
-    /// Whether an expression reads a column of this query's own `FROM`.
-    pub fn reads_own(&self, expr: &Expr) -> bool {
+    /// Refuses an aggregate that PostgreSQL would take for one of a query around this one.
+    pub fn check_is_own(&self, aggregate: &Expr) -> Result<()> {
         let inputs = Vec::from_iter(self.scope.tables.iter().map(|table| table.input.number));
-        reads_any(expr, &inputs)
+        let has_subquery = !self.subqueries_of([aggregate], &[]).is_empty();
+        if aggregate.reads(&|_| true) && !reads_any(aggregate, &inputs) && !has_subquery {
+            return Err(Code::InvalidExpression.because(
+                "This aggregate reads only columns of a query around its own. Compute that query's groups first, in \
+                 WITH, and name the aggregate's column here.",
+            ));
+        }
+        Ok(())
     }
 }
 
@@ -399,6 +410,16 @@ impl Resolver for Names<'_> {
             // The name of an output may stand for aggregates, which must become parts of this expression.
             Identifier(name) => return self.column(std::slice::from_ref(name)).map(Some),
             CompoundIdentifier(parts) => return self.column(parts).map(Some),
+            BinaryOp { left, right, .. }
+                if matches!(
+                    (without_parentheses(left), without_parentheses(right)),
+                    (Tuple(_), Subquery(_)) | (Subquery(_), Tuple(_))
+                ) =>
+            {
+                let detail = "Several columns are compared with a subquery only by IN and NOT IN. Write \
+                              (a, b) IN (SELECT …), or EXISTS.";
+                return Err(invalid(detail, start(parsed)));
+            }
             Subquery(_) | Exists { .. } | InSubquery { .. } => {}
             AnyOp { right, .. } | AllOp { right, .. } if matches!(without_parentheses(right), Subquery(_)) => {}
             _ if plain_call(parsed).is_some_and(|(name, _)| name == "grouping" || returns_set(&name)) => {}

@@ -217,6 +217,9 @@ impl Scope {
 pub fn unknown_column<'a>(name: &Ident, place: &str, known: impl IntoIterator<Item = &'a Named>) -> Error {
     let known = known.into_iter().map(|named| named.name.as_str());
     let mut detail = match place {
+        _ if name.value.eq_ignore_ascii_case("grouping__id") => {
+            "For Hive's grouping__id, write grouping(…) of the keys of GROUP BY.".to_owned()
+        }
         "" => format!("There is no column {}, since there is no FROM.", quoted(&name.value)),
         _ => {
             let hint = names::suggest(&name.value, known.filter(|name| !name.is_empty()));

@@ -374,11 +374,9 @@ fn grouped(
     }
     for aggregate in &aggregates {
         let (operands, written) = (aggregate.body().children(), aggregate.written());
-        let has_subquery = !names.subqueries_of([aggregate], &[]).is_empty();
-        if aggregate.reads(&|_| true) && !names.reads_own(aggregate) && !has_subquery {
-            let detail = "This aggregate reads only columns of a query around its own. Compute it in that query.";
-            return Err(invalid(detail, written.location));
-        }
+        names
+            .check_is_own(aggregate)
+            .map_err(|error| error.in_sql(written.location))?;
         operands
             .into_iter()
             .try_for_each(|operand| names.check_is_of_rows(operand, "An aggregate"))

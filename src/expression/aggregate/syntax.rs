@@ -28,6 +28,13 @@ fn sort_keys(keys: &[OrderByExpr]) -> Vec<(&ast::Expr, SortOptions)> {
     keys.iter().map(|key| (&key.expr, options(key))).collect()
 }
 
+fn is_row(parsed: &ast::Expr) -> bool {
+    match parsed {
+        ast::Expr::Function(call) => call.name.to_string().eq_ignore_ascii_case("row"),
+        other => matches!(other, ast::Expr::Tuple(_)),
+    }
+}
+
 impl<'a> ParsedCall<'a> {
     pub fn of(name: &str, call: &'a Function) -> Result<Self> {
         let refusal = |way_out: &str| Err(invalid(format_args!("{name} {way_out}")));
@@ -62,6 +69,10 @@ impl<'a> ParsedCall<'a> {
         match (name, &list.args[..], parsed.arguments.len()) {
             _ if !call.within_group.is_empty() => refusal("takes no WITHIN GROUP. Put ORDER BY after its arguments."),
             ("count", [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)], _) if !parsed.is_distinct => Ok(parsed),
+            ("count", ..) if parsed.is_distinct && !matches!(parsed.arguments[..], [only] if !is_row(only)) => refusal(
+                "takes one value. For distinct rows, write SELECT count(*) FROM (SELECT DISTINCT a, b FROM …), and \
+                 select the keys of any groups there too.",
+            ),
             ("string_agg", _, 2) => Ok(parsed),
             ("string_agg", ..) => refusal("takes a value and a separator, as in string_agg(x, ', ')."),
             (_, _, 1) => Ok(parsed),

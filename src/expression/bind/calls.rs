@@ -33,6 +33,9 @@ impl Binder<'_> {
         let list = match &call.args {
             FunctionArguments::List(list) => list,
             FunctionArguments::Subquery(_) => return Err(self.not_allowed(&ast::Expr::Function(call.clone()))),
+            FunctionArguments::None if name == "current_date" || name.contains("time") => {
+                return Err(functions::unknown(&name));
+            }
             FunctionArguments::None => {
                 return Err(invalid(format_args!(
                     "{name} is a word of SQL. If it is a column, put it in double quotes."

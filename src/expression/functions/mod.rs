@@ -20,7 +20,7 @@ use super::tree::ExpressionNode;
 use super::types::{SqlType, invalid};
 use crate::model::doubt::Use;
 use crate::model::error::quoted;
-use crate::model::{Result, names};
+use crate::model::{Error, Result, names};
 
 pub struct Function {
     name: &'static str,
@@ -67,10 +67,14 @@ fn all() -> impl Iterator<Item = &'static Function> {
 
 pub fn find(name: &str) -> Result<&'static Function> {
     let mut known = all().chain(AS_LISTS);
-    known.find(|function| function.name == name).ok_or_else(|| {
-        let hint = way_out(name).map_or_else(|| nearest(name), String::from);
-        invalid(format_args!("There is no function {}. {hint}", quoted(name)))
-    })
+    known
+        .find(|function| function.name == name)
+        .ok_or_else(|| unknown(name))
+}
+
+pub fn unknown(name: &str) -> Error {
+    let hint = way_out(name).map_or_else(|| nearest(name), String::from);
+    invalid(format_args!("There is no function {}. {hint}", quoted(name)))
 }
 
 /// What to do in place of a function that other systems have.
@@ -78,9 +82,12 @@ fn way_out(name: &str) -> Option<&'static str> {
     Some(match name {
         "mean" | "average" => "Use avg.",
         "group_concat" | "listagg" => "Use string_agg(x, ', ').",
-        "now" | "today" | "random" | "rand" | "uuid" => {
-            "A job gives the same rows in every run, so write the value itself."
+        "now" | "today" | "getdate" | "current_date" | "current_time" | "current_timestamp" | "localtime"
+        | "localtimestamp" => {
+            "A job gives the same rows in every run. Give the date in params, and write $today::date."
         }
+        "random" | "rand" | "uuid" => "A job gives the same rows in every run, so write the value itself.",
+        "array" => "Write ARRAY[1, 2].",
         "ifnull" | "isnull" | "nvl" => "Use coalesce(a, b).",
         "if" | "iif" => "Write CASE WHEN … THEN … ELSE … END.",
         "year" | "month" | "day" | "hour" | "minute" => "Write EXTRACT(year FROM x), with the field that you need.",

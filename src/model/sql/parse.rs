@@ -24,7 +24,10 @@ pub fn statement(sql: &str) -> Result<Statement> {
     let words = super::words(&tokens);
     translate_unknown_forms(&mut tokens)?;
     name_counted_rows(&mut tokens);
-    let query = query(&dialect, &tokens).map_err(|error| innermost_error(&dialect, &tokens).unwrap_or(error))?;
+    let query = query(&dialect, &tokens).map_err(|error| {
+        let clearer = usual_mistake(&tokens).or_else(|| innermost_error(&dialect, &tokens));
+        clearer.unwrap_or(error)
+    })?;
     let survey = tables::survey(&query)?;
     Ok(Statement {
         query,
@@ -125,6 +128,28 @@ fn query(dialect: &Postgres, tokens: &[TokenWithSpan]) -> Result<Box<Query>> {
         .replace("found: ", "found ")
         .replace("EOF", "the end");
     Err(invalid(format!("This is no valid SQL: {cause:.300}."), location))
+}
+
+/// For SQL that cannot be parsed: the first form in it that other systems take.
+fn usual_mistake(tokens: &[TokenWithSpan]) -> Option<Error> {
+    use Keyword::{DISTINCT, EXCEPT, EXCLUDE, FROM, RENAME, REPLACE, SELECT, WHERE};
+    tokens.windows(3).find_map(|run| {
+        let (before, next) = (&run[0].token, &run[2].token);
+        let starts_an_output = matches!(before, Token::Comma | Token::Period) || matches!(keyword(before), SELECT | DISTINCT);
+        let detail = match (&run[1].token, next) {
+            (Token::Placeholder(_) | Token::LBrace, Token::LBrace) => {
+                "No template is filled in here. For a value, write $x and give x in params. For a table, write its name."
+            }
+            (Token::Mul, _) if starts_an_output && matches!(keyword(next), EXCEPT | EXCLUDE | REPLACE | RENAME) => {
+                "* takes no EXCEPT, EXCLUDE, REPLACE or RENAME. List the columns."
+            }
+            (Token::Comma, _) if matches!(keyword(next), FROM | WHERE) => {
+                "Nothing follows this comma. Leave it out, or put the next word in double quotes if it is a name."
+            }
+            _ => return None,
+        };
+        Some(invalid(detail, run[1].span.start))
+    })
 }
 
 /// Where a subquery cannot be read, the parser tries it as something else, and tells only why that fails.
