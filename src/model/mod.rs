@@ -12,6 +12,7 @@ pub mod inputs;
 pub mod job;
 pub mod join;
 pub mod limits;
+mod list_type;
 pub mod meeting;
 pub mod message;
 mod mixing;

@@ -74,7 +74,8 @@ fn check_within(json: &RawValue, pointer: &str) -> Result<()> {
             let is_input = pointer.ends_with("/inputs");
             let pointer = || format!("{pointer}/{}", pointer_step(&name));
             if is_param && loses_digits(value.get()) {
-                let detail = "The number has more digits than a JSON number keeps. Give it as a text, in quotes, and write $name::numeric.";
+                let detail = "The number has more digits than a JSON number keeps. Give it as a text, in quotes, and \
+                              write $name::numeric.";
                 return Err(Code::InvalidRequest.because(detail).at(pointer()));
             }
             let may_hold_params = matches!(name.as_str(), "from" | "joins" | "inputs" | "query" | "params");

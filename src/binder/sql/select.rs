@@ -293,7 +293,7 @@ fn bind_clauses(select: &ast::Select, order_by: &[OrderByExpr], names: &Names) -
 
 fn misplaced_unnest(location: Location) -> Error {
     invalid(
-        "A SELECT can have one unnest or generate_series, outside its aggregates and conditions. Put the others in FROM.",
+        "A SELECT can have one unnest or generate_series, outside its aggregates and conditions. Put others in FROM.",
         location,
     )
 }

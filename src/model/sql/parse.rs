@@ -135,10 +135,11 @@ fn usual_mistake(tokens: &[TokenWithSpan]) -> Option<Error> {
     use Keyword::{DISTINCT, EXCEPT, EXCLUDE, FROM, RENAME, REPLACE, SELECT, WHERE};
     tokens.windows(3).find_map(|run| {
         let (before, next) = (&run[0].token, &run[2].token);
-        let starts_an_output = matches!(before, Token::Comma | Token::Period) || matches!(keyword(before), SELECT | DISTINCT);
+        let starts_an_output =
+            matches!(before, Token::Comma | Token::Period) || matches!(keyword(before), SELECT | DISTINCT);
         let detail = match (&run[1].token, next) {
             (Token::Placeholder(_) | Token::LBrace, Token::LBrace) => {
-                "No template is filled in here. For a value, write $x and give x in params. For a table, write its name."
+                "Templates are not filled in. For a value, write $x and give x in params. For a table, write its name."
             }
             (Token::Mul, _) if starts_an_output && matches!(keyword(next), EXCEPT | EXCLUDE | REPLACE | RENAME) => {
                 "* takes no EXCEPT, EXCLUDE, REPLACE or RENAME. List the columns."
