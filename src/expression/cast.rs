@@ -230,7 +230,15 @@ impl ExpressionNode {
             let grant = MemoryGrant::new(limits::RECORD_BYTES, &stop);
             match kernel(&Call::new(std::slice::from_ref(value), &grant)) {
                 Ok(value) => return Ok(Self::of_value(value, ty)),
-                Err(error) if self.ty == SqlType::Literal => return Err(invalid(format_args!("{error}. Correct it."))),
+                Err(error) if self.ty == SqlType::Literal => {
+                    let is_number = |text: &str| Numeric::parse(text, Excess::Refuse).is_ok();
+                    let way_out =
+                        match matches!(ty, SqlType::Integer { .. }) && self.value::<&str>().is_some_and(is_number) {
+                            true => "Cast it to numeric, as in $x::numeric.",
+                            false => "Correct it.",
+                        };
+                    return Err(invalid(format_args!("{error}. {way_out}")));
+                }
                 // It fails when it is evaluated, which a CASE around it may prevent.
                 Err(_) => {}
             }
@@ -257,7 +265,9 @@ impl ExpressionNode {
 
     /// The node as a type of the kind of `to`. Its digits and its precision in time follow from its own.
     pub fn cast(mut self, to: &SqlType) -> Result<Self> {
-        if self.ty == SqlType::Text && *to != SqlType::Text {
+        let reads_items =
+            to.list_depth() > 0 && *self.ty.innermost() == SqlType::Text && *to.innermost() != SqlType::Text;
+        if reads_items || self.ty == SqlType::Text && *to != SqlType::Text {
             self = self.valued(Use::Cast)?;
         }
         let kernel = conversion(&self.ty, to).ok_or_else(|| no_conversion(&self.ty, to))?;

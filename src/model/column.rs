@@ -92,6 +92,9 @@ pub struct Type {
     pub reads_as: Option<Arc<Reading>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub doubts: Vec<Doubt>,
+    /// For a list whose items have readings or doubts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub items: Option<Arc<Type>>,
     /// How its files wrote numbers or dates, where their cells showed that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub convention: Option<Convention>,
@@ -101,6 +104,9 @@ pub struct Type {
     /// Within a job, for a column that an expression gave.
     #[serde(skip)]
     pub computed: Option<Computed>,
+    /// Within a job: PostgreSQL would give its integers, or those of its lists, 32 bits, although they have 64 here.
+    #[serde(skip)]
+    pub is_int4: bool,
 }
 
 /// What an expression knew of its numbers beyond their type, so that the next one takes them as it would inline.
@@ -142,9 +148,11 @@ impl Type {
             postgres: None,
             reads_as: None,
             doubts: Vec::new(),
+            items: None,
             convention: None,
             settled: None,
             computed: None,
+            is_int4: false,
         }
     }
 
@@ -154,13 +162,14 @@ impl Type {
             spelled: self.spelled,
             digits: self.digits,
             computed: self.computed,
+            is_int4: self.is_int4,
             ..Self::native(self.data.clone())
         }
     }
 
     /// Whether its cells are more than its `data` says.
     pub fn has_readings(&self) -> bool {
-        self.reads_as.is_some() || !self.doubts.is_empty() || self.is_caseless()
+        self.reads_as.is_some() || !self.doubts.is_empty() || self.is_caseless() || self.items.is_some()
     }
 
     pub fn is_caseless(&self) -> bool {
@@ -207,6 +216,14 @@ impl Type {
         })
     }
 
+    /// Whether PostgreSQL takes it, or its items, for an `integer` or less. Null takes any type.
+    pub fn has_32_bits(&self) -> bool {
+        use DataType::*;
+        self.is_int4
+            || matches!(self.data, Null | Int8 | Int16 | Int32 | UInt8 | UInt16)
+            || self.item_type().is_some_and(|item| item.has_32_bits())
+    }
+
     fn fits_a_double(&self) -> bool {
         self.data.is_floating()
             || self
@@ -241,9 +258,11 @@ impl Type {
             data,
             reads_as: mixed.reads_as,
             doubts: mixed.doubts,
+            items: self.wider_items(other),
             convention: mixed.convention,
             settled: mixed.settled,
             computed: self.computed.zip(other.computed).map(|(own, others)| own.max(others)),
+            is_int4: (self.is_int4 || other.is_int4) && self.has_32_bits() && other.has_32_bits(),
             empty: false,
             uuid: self.uuid && other.uuid,
             postgres: self.postgres.clone().filter(|_| self.postgres == other.postgres),
