@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::conventions::Conventions;
+use super::dead_rows::DeadRows;
 use super::doubt::Doubt;
 use super::read_options::ReadUsed;
 use super::statistics::ColumnStatistics;
@@ -30,13 +31,16 @@ pub enum BlockFormat {
 }
 
 /// One file of rows. Its columns meet the table's by name, and may be narrower or in another order.
-/// A column that it lacks is null in its rows.
+/// A column that it lacks is null in its rows. Its file never changes, but more of the rows there may become dead.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Segment {
     pub file: Uuid,
     #[serde(rename = "layout")]
     pub format: BlockFormat,
+    /// The live ones. Its file has the `dead` ones too.
     pub rows: u64,
+    #[serde(default, skip_serializing_if = "DeadRows::is_empty")]
+    pub dead: DeadRows,
     /// Of its blocks together.
     pub bytes: u64,
     /// What packed blocks take together once they are unpacked.
@@ -46,6 +50,7 @@ pub struct Segment {
     #[serde(default)]
     pub largest_block: u32,
     pub columns: Vec<Column>,
+    /// Among the live rows.
     pub nulls: Vec<u64>,
     /// For its first columns. A small segment has none, nor has one of formats 1 to 3.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -53,6 +58,13 @@ pub struct Segment {
     /// Set where `file` is a Parquet file that one job scans. The sizes are those of the packed blocks that it stands for.
     #[serde(skip)]
     pub in_place: Option<InPlace>,
+}
+
+impl Segment {
+    /// Those of its file, live or dead.
+    pub fn stored_rows(&self) -> u64 {
+        self.rows + self.dead.len()
+    }
 }
 
 #[derive(Clone, Debug)]

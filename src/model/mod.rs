@@ -5,6 +5,7 @@ pub mod column;
 pub mod connection;
 pub mod conventions;
 pub mod dataset;
+pub mod dead_rows;
 pub mod doubt;
 pub mod error;
 pub mod expr;

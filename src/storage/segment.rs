@@ -21,6 +21,7 @@ use super::pins::Transient;
 use super::{Blob, Durability, FilePin, Scratch, Staged, Store, checksum, seed_of};
 use crate::formats::read::InPlaceFile;
 use crate::model::dataset::{BlockFormat, Segment};
+use crate::model::dead_rows::DeadRows;
 use crate::model::{Column, Error, Result};
 use crate::runtime::stop::Stop;
 
@@ -106,6 +107,7 @@ impl SegmentWriter {
             file: self.staged.id,
             format,
             rows: self.blocks.iter().map(|block| u64::from(block.rows)).sum(),
+            dead: DeadRows::default(),
             bytes: self.staged.length,
             unpacked_bytes: None,
             largest_block: self.blocks.iter().map(|block| block.length).max().unwrap_or(0),
@@ -159,6 +161,7 @@ pub fn in_memory(
         file: Uuid::new_v4(),
         format: BlockFormat::Lines,
         rows: rows as u64,
+        dead: DeadRows::default(),
         bytes: block.length.into(),
         unpacked_bytes: None,
         largest_block: block.length,
@@ -186,6 +189,7 @@ pub fn in_place(
         file: Uuid::new_v4(),
         format: BlockFormat::Packed,
         rows: parquet.rows,
+        dead: DeadRows::default(),
         bytes: parquet.bytes,
         unpacked_bytes: None,
         largest_block: 0,
@@ -284,7 +288,7 @@ impl SegmentReader {
         };
         let is_as_named = |blocks: &Vec<Block>| {
             blocks.iter().map(|block| u64::from(block.length)).sum::<u64>() == segment.bytes
-                && blocks.iter().map(|block| u64::from(block.rows)).sum::<u64>() == segment.rows
+                && blocks.iter().map(|block| u64::from(block.rows)).sum::<u64>() == segment.stored_rows()
                 && blocks.last().map_or(0, Block::listing_end) == start - segment.bytes
         };
         match read_footer(segment.file, &blob.read(start, (end - start) as usize)?).filter(is_as_named) {
