@@ -124,6 +124,11 @@ pub async fn get_metrics(app: App) -> Result<Response> {
         "Indexes that were built and kept",
         index_cache.builds.clone(),
     );
+    registry.register(
+        "index_updates",
+        "Times that a kept index was brought up to date without a rebuild",
+        index_cache.updates.clone(),
+    );
     for (name, help, value) in [
         (
             "index_bytes",

@@ -301,6 +301,23 @@ impl SegmentReader {
         }
     }
 
+    /// For a segment that stands for one block of lines, and has no file.
+    pub fn of_lines(segment: &Segment, lines: Bytes) -> Self {
+        let block = Block {
+            offset: 0,
+            length: lines.len() as u32,
+            rows: segment.rows as u32,
+            checksum: None,
+            listing_offset: 0,
+            listing_length: 0,
+        };
+        Self {
+            blob: Blob::of_bytes(segment.file, lines),
+            blocks: vec![block],
+            page: Mutex::default(),
+        }
+    }
+
     pub fn blocks(&self) -> &[Block] {
         &self.blocks
     }

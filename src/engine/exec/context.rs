@@ -1,14 +1,16 @@
 //! What one run of the engine works with, and how it is watched and stopped from outside.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
+use uuid::Uuid;
 
 use super::fanout::Fanout;
 use super::index_cache::IndexCache;
-use crate::model::Result;
+use crate::model::{Code, Error, Result};
 use crate::runtime::memory::Pool;
 use crate::runtime::stop::Stop;
 use crate::storage::Store;
@@ -32,6 +34,15 @@ pub struct Control {
     fanouts: Mutex<Vec<Arc<Fanout>>>,
     shown_progress: AtomicU64,
     spilled_bytes: AtomicU64,
+    /// For a prepared plan: blocks of lines that are read in the place of the files with these ids.
+    supplied: Vec<(Uuid, Bytes)>,
+    /// Set for a *bounded* run, which opens no file, builds no index, and waits for nothing. These are the bytes of
+    /// pairs that its joins may still make.
+    allowance: Option<AtomicUsize>,
+}
+
+fn out_of_bounds() -> Error {
+    Code::Busy.because("The job needs a thread of its own.")
 }
 
 impl Control {
@@ -40,6 +51,39 @@ impl Control {
             stop: stop.clone(),
             ..Self::default()
         }
+    }
+
+    pub(in crate::engine) fn supplying(self, supplied: Vec<(Uuid, Bytes)>) -> Self {
+        Self { supplied, ..self }
+    }
+
+    pub(in crate::engine) fn bounded(allowance: usize) -> Self {
+        Self {
+            allowance: Some(allowance.into()),
+            ..Self::default()
+        }
+    }
+
+    pub(in crate::engine) fn supplied(&self, file: Uuid) -> Option<&Bytes> {
+        self.supplied
+            .iter()
+            .find(|(own, _)| *own == file)
+            .map(|(_, lines)| lines)
+    }
+
+    /// Ends a bounded run, before work that may take long.
+    pub(in crate::engine) fn check_unbounded(&self) -> Result<()> {
+        self.allowance.as_ref().map_or(Ok(()), |_| Err(out_of_bounds()))
+    }
+
+    /// Ends a bounded run that has no allowance for so many more bytes of pairs.
+    pub(in crate::engine) fn spend(&self, bytes: impl FnOnce() -> usize) -> Result<()> {
+        let Some(allowance) = &self.allowance else {
+            return Ok(());
+        };
+        let left = allowance.load(Relaxed).checked_sub(bytes()).ok_or_else(out_of_bounds)?;
+        allowance.store(left, Relaxed);
+        Ok(())
     }
 
     pub fn stop(&self) -> &Stop {

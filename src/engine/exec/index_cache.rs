@@ -14,6 +14,7 @@ use parking_lot::{Condvar, Mutex};
 use prometheus_client::metrics::counter::Counter;
 use uuid::Uuid;
 
+use super::table_version::TableVersion;
 use crate::model::Result;
 use crate::model::expr::Expr;
 use crate::model::join::{Axis, Equality, JoinType, Unit};
@@ -41,7 +42,6 @@ pub struct Signature {
     /// Of a multi-rule join.
     pub kind: Option<JoinType>,
     pub rules: Vec<RuleSignature>,
-    /// Each with whether it descends.
     /// Each with whether it descends, and whether its nulls come first.
     pub order: Vec<(Expr, bool, bool)>,
 }
@@ -81,16 +81,26 @@ type Name = (Arc<Signature>, Vec<Part>);
 #[derive(Clone)]
 pub struct IndexKey {
     name: Name,
-    /// The datasets' segments, which every write changes.
-    files: Arc<[Uuid]>,
+    version: Arc<TableVersion>,
 }
 
+const DELTA: &str = "delta";
+
 impl IndexKey {
-    pub fn new(signature: Signature, files: Arc<[Uuid]>) -> Self {
+    pub fn new(signature: Signature, version: TableVersion) -> Self {
         Self {
             name: (Arc::new(signature), Vec::new()),
-            files,
+            version: Arc::new(version),
         }
+    }
+
+    pub fn version(&self) -> &TableVersion {
+        &self.version
+    }
+
+    /// That of what lets the index of an earlier version serve this one.
+    pub fn delta(&self) -> Self {
+        self.part((DELTA, Vec::new()))
     }
 
     pub fn part(&self, part: Part) -> Self {
@@ -130,7 +140,7 @@ enum State {
 }
 
 struct Entry {
-    files: Arc<[Uuid]>,
+    version: Arc<TableVersion>,
     state: State,
     last_used: Instant,
 }
@@ -141,6 +151,14 @@ impl Entry {
             State::Ready { bytes, .. } => bytes,
             _ => 0,
         }
+    }
+
+    /// Dead rows take time to compare, so a key that has matched once is then known by its address.
+    fn is_for(&mut self, key: &IndexKey) -> bool {
+        if !Arc::ptr_eq(&self.version, &key.version) && self.version == key.version {
+            self.version = key.version.clone();
+        }
+        Arc::ptr_eq(&self.version, &key.version)
     }
 
     fn is_building(&self) -> bool {
@@ -155,7 +173,10 @@ pub struct IndexCache {
     build_ended: Condvar,
     bytes: AtomicUsize,
     pub hits: Counter,
+    /// Of whole indexes.
     pub builds: Counter,
+    /// The builds of deltas.
+    pub updates: Counter,
 }
 
 /// Lets others build again, however a build ends.
@@ -181,6 +202,7 @@ impl IndexCache {
             bytes: AtomicUsize::new(0),
             hits: Counter::default(),
             builds: Counter::default(),
+            updates: Counter::default(),
         });
         pool.set_cache(Arc::<Self>::downgrade(&kept));
         kept
@@ -191,8 +213,9 @@ impl IndexCache {
     }
 
     fn hit<T: Any + Send + Sync>(&self, entry: &mut Entry, key: &IndexKey) -> Option<Arc<Cached<T>>> {
+        let is_current = entry.is_for(key);
         match &entry.state {
-            State::Ready { index, .. } if entry.files == key.files => {
+            State::Ready { index, .. } if is_current => {
                 entry.last_used = Instant::now();
                 self.hits.inc();
                 index.clone().downcast().ok()
@@ -205,10 +228,21 @@ impl IndexCache {
         self.hit(self.entries.lock().get_mut(&key.name)?, key)
     }
 
+    /// What is kept under a key's name, with the version that it was built of. It counts as no hit.
+    pub fn of_any_version<T: Any + Send + Sync>(&self, key: &IndexKey) -> Option<(Arc<Cached<T>>, Arc<TableVersion>)> {
+        let mut entries = self.entries.lock();
+        let entry = entries.get_mut(&key.name)?;
+        let State::Ready { index, .. } = &entry.state else {
+            return None;
+        };
+        entry.last_used = Instant::now();
+        Some((index.clone().downcast().ok()?, entry.version.clone()))
+    }
+
     /// Returns the entry that it takes the place of, to be dropped once the lock is.
     fn put(&self, entries: &mut HashMap<Name, Entry>, key: &IndexKey, state: State) -> Option<Entry> {
         let entry = Entry {
-            files: key.files.clone(),
+            version: key.version.clone(),
             state,
             last_used: Instant::now(),
         };
@@ -218,8 +252,10 @@ impl IndexCache {
         Some(old)
     }
 
-    fn ready<T: Any + Send + Sync>(&self, index: &Arc<Cached<T>>) -> State {
-        self.builds.inc();
+    fn ready<T: Any + Send + Sync>(&self, key: &IndexKey, index: &Arc<Cached<T>>) -> State {
+        let is_delta = key.name.1.last().is_some_and(|(part, _)| *part == DELTA);
+        let count = if is_delta { &self.updates } else { &self.builds };
+        count.inc();
         if self.entries.lock().len() >= MAX_ENTRIES {
             self.evict();
         }
@@ -243,7 +279,9 @@ impl IndexCache {
             }
             match entry.state {
                 State::Building => _ = self.build_ended.wait_for(&mut entries, stop::CHECK_INTERVAL),
-                State::WithoutRoom if entry.files == key.files && entry.last_used.elapsed() < PAUSE_WITHOUT_ROOM => {
+                State::WithoutRoom
+                    if entry.version == key.version && entry.last_used.elapsed() < PAUSE_WITHOUT_ROOM =>
+                {
                     return Ok(None);
                 }
                 _ => break,
@@ -256,7 +294,9 @@ impl IndexCache {
 
         let _building = Building(self, key);
         let index = build()?.map(Arc::new);
-        let state = index.as_ref().map_or(State::WithoutRoom, |index| self.ready(index));
+        let state = index
+            .as_ref()
+            .map_or(State::WithoutRoom, |index| self.ready(key, index));
         self.put(&mut self.entries.lock(), key, state);
         Ok(index)
     }
@@ -266,7 +306,7 @@ impl IndexCache {
         let memory = self.pool.try_grant_free(Need::exactly(bytes.max(1)));
         let index = Arc::new(Cached::new(value, Vec::from_iter(memory)));
         if !index.memory.is_empty() {
-            let state = self.ready(&index);
+            let state = self.ready(key, &index);
             let mut entries = self.entries.lock();
             if !entries.get(&key.name).is_some_and(Entry::is_building) {
                 let _outdated = self.put(&mut entries, key, state);
@@ -276,10 +316,13 @@ impl IndexCache {
         index
     }
 
-    /// Drops what was built of files that have been removed.
+    /// Drops what was built of files that have been removed. An index of one dataset stays for as long as its first
+    /// segment does, since it may serve later versions.
     pub fn forget(&self, removed: &[Uuid]) {
-        let is_gone =
-            |_: &Name, entry: &mut Entry| !entry.is_building() && entry.files.iter().any(|file| removed.contains(file));
+        let is_gone = |(signature, _): &Name, entry: &mut Entry| {
+            let needed = if signature.datasets.len() == 1 { 1 } else { usize::MAX };
+            !entry.is_building() && entry.version.files().take(needed).any(|file| removed.contains(&file))
+        };
         let gone = Vec::from_iter(self.entries.lock().extract_if(is_gone));
         self.bytes
             .fetch_sub(gone.iter().map(|(_, entry)| entry.bytes()).sum(), Relaxed);

@@ -9,3 +9,4 @@ pub mod pipeline;
 pub mod reservation;
 pub mod spill;
 pub mod subplan;
+pub mod table_version;

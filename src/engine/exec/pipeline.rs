@@ -47,6 +47,8 @@ pub type Push<'a, T = Batch> = Emit<'a, T, Interrupt>;
 pub type Consumer<'a> = &'a mut (dyn FnMut(Pipeline) -> Flow + Send);
 /// It may be run more than once.
 pub type Producer<'a> = &'a (dyn Fn(Consumer) -> Flow + Sync);
+/// A producer that reads its table from the row at this position on, with which a segment starts.
+pub type ProducerFrom<'a> = &'a (dyn Fn(u64, Consumer) -> Flow + Sync);
 
 type Morsel<'a> = Box<dyn FnOnce(Push) -> Flow + Send + 'a>;
 

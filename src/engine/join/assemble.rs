@@ -6,16 +6,18 @@ use std::sync::Arc;
 use arrow::array::{AsArray, Int64Array};
 use arrow::datatypes::Int64Type;
 
+use super::delta::Delta;
 use super::mapping::{ColumnMapping, Origin};
+use super::matcher::Search;
 use super::observed::Observed;
-use super::table::{BuildTable, RowSizes};
+use super::table::{BuildTable, NARROW_ROW_BYTES, RowSizes};
+use crate::engine::exec::context::Control;
 use crate::engine::exec::pipeline::{Flow, Push};
-use crate::formats::batch::{self, Batch};
+use crate::formats::batch::{self, Batch, Vector};
 use crate::formats::spans::NO_ROW;
 use crate::model::Result;
 use crate::model::join::JoinType;
 use crate::model::side::Side;
-use crate::runtime::stop::Stop;
 
 /// Pairs are tested and handed on so many at a time.
 pub const BATCH_PAIRS: usize = 8192;
@@ -81,9 +83,46 @@ pub enum Numbering {
 pub struct Setting<'a> {
     pub mapping: &'a ColumnMapping,
     pub table: &'a BuildTable,
+    /// Set where `table` is of an earlier version of its rows. No build row is then output alone.
+    pub delta: Option<&'a Delta>,
     pub numbering: Numbering,
     pub observed: &'a Observed,
-    pub stop: &'a Stop,
+    pub control: &'a Control,
+}
+
+impl<'a> Setting<'a> {
+    /// What its search is loaded with for a probing batch. Where it has none, each row's one match.
+    pub fn groups(&self, batch: &Batch) -> Vec<u32> {
+        let mut groups = self.table.groups(self.mapping, batch);
+        if let Some(delta) = self.delta {
+            groups.extend(delta.added().groups(self.mapping, batch));
+        }
+        groups
+    }
+
+    pub fn search(&self) -> Option<Box<dyn Search + 'a>> {
+        match self.delta {
+            Some(delta) => Some(delta.search(self.table, self.mapping)),
+            None => self.table.search(),
+        }
+    }
+
+    fn take(&self, position: usize, build_rows: &[u32]) -> Result<Vector> {
+        match self.delta {
+            Some(delta) => delta.take(self.table, position, build_rows),
+            None => self.table.rows().vectors()[position].take(build_rows),
+        }
+    }
+
+    fn has_narrow_rows(&self) -> bool {
+        self.table.row_sizes().are_narrow() && self.delta.is_none_or(|delta| delta.added().row_sizes().are_narrow())
+    }
+
+    /// As [`RowSizes::get`].
+    fn row_size(&self, build_row: u32) -> usize {
+        let of_added = |delta: &Delta| delta.added().row_sizes().get(Delta::added_row(self.table, build_row));
+        self.table.row_sizes().get(build_row) + self.delta.map_or(0, of_added)
+    }
 }
 
 /// Works on the pairs of one probing batch.
@@ -109,16 +148,16 @@ impl<'a> Assembler<'a> {
         origins: &[Origin],
         visit: &mut dyn FnMut(Batch, Range<usize>) -> Flow,
     ) -> Flow {
-        self.setting.stop.check()?;
-        let table = self.setting.table;
+        let Setting { table, control, .. } = self.setting;
+        control.stop().check()?;
         let all = 0..pairs.probe.len();
-        let runs = if self.row_sizes.are_narrow() && table.row_sizes().are_narrow() {
-            vec![all]
+        let size = |(probe, build): (u32, u32)| self.row_sizes.get(probe) + self.setting.row_size(build);
+        let sizes = || pairs.iter(all.clone()).map(size);
+        control.spend(|| sizes().map(|size| size.max(NARROW_ROW_BYTES as usize)).sum())?;
+        let runs = if self.row_sizes.are_narrow() && self.setting.has_narrow_rows() {
+            vec![all.clone()]
         } else {
-            let sizes = pairs
-                .iter(all)
-                .map(|(probe, build)| self.row_sizes.get(probe) + table.row_sizes().get(build));
-            batch::runs(sizes, WIDE_BATCH_BYTES)
+            batch::runs(sizes(), WIDE_BATCH_BYTES)
         };
         for run in runs.into_iter().filter(|run| !run.is_empty()) {
             let probe_rows = &pairs.probe[run.clone()];
@@ -127,7 +166,7 @@ impl<'a> Assembler<'a> {
                 probe_rows.len() == self.batch.rows() && probe_rows.iter().zip(0..).all(|(row, place)| *row == place);
             let vector = |&(side, position): &Origin| {
                 if side == table.side() {
-                    table.rows().vectors()[position].take(&pairs.build[run.clone()])
+                    self.setting.take(position, &pairs.build[run.clone()])
                 } else if is_whole_batch {
                     Ok(self.batch.vectors()[position].clone())
                 } else {

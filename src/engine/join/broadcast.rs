@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::assemble::{Numbering, Setting};
+use super::delta::Delta;
 use super::mapping::ColumnMapping;
 use super::observed::Observed;
 use super::probe::{Extent, Probe};
@@ -76,7 +77,14 @@ impl<'a> Broadcast<'a> {
         Ok(Some(table))
     }
 
-    pub fn probe(&self, table: &BuildTable, input: Producer, observed: &Observed, consumer: Consumer) -> Flow {
+    pub fn probe(
+        &self,
+        table: &BuildTable,
+        delta: Option<&Delta>,
+        input: Producer,
+        observed: &Observed,
+        consumer: Consumer,
+    ) -> Flow {
         let numbering = if self.needs_sort {
             Numbering::ByBuildRow
         } else {
@@ -85,9 +93,10 @@ impl<'a> Broadcast<'a> {
         let probe = Probe::new(Setting {
             mapping: self.mapping,
             table,
+            delta,
             numbering,
             observed,
-            stop: self.cx.control.stop(),
+            control: self.cx.control,
         });
         let step = |batch: Batch, push: Push| probe.join_batch(&batch, Extent::Whole, push);
         let joined: Producer = &|consumer| {

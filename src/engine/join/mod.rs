@@ -7,6 +7,7 @@
 mod assemble;
 mod broadcast;
 mod caching;
+mod delta;
 mod mapping;
 mod match_counts;
 mod matcher;
@@ -21,7 +22,7 @@ mod signature;
 mod strategy;
 mod table;
 
-pub use self::caching::{IndexCaching, is_lookup};
+pub use self::caching::{IndexCaching, is_lookup, row_numbers_for_deltas};
 pub use self::mapping::JoinPlan;
 pub use self::match_counts::slot as match_count_slot;
 pub use self::multi_rule::{

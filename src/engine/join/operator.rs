@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use super::broadcast::Broadcast;
-use super::caching::IndexCaching;
+use super::caching::{CachedTable, IndexCaching};
 use super::mapping::ColumnMapping;
+use super::match_counts;
 use super::observed::Observed;
 use super::partitioned;
 use super::runtime_filters::{FilterSource, with_filters};
 use super::strategy::{self, Choice};
-use super::table::BuildTable;
 use crate::engine::exec::context::Context;
 use crate::engine::exec::estimate::{Certainty, Estimate};
 use crate::engine::exec::index_cache::Cached;
-use crate::engine::exec::pipeline::{Consumer, Flow, Producer, Push};
+use crate::engine::exec::pipeline::{Consumer, Flow, Producer, ProducerFrom, Push};
 use crate::engine::exec::reservation::Reservation;
 use crate::formats::batch::Batch;
 use crate::model::Code;
@@ -116,26 +116,61 @@ impl JoinOperator {
         }
     }
 
-    fn cached_table(&self, cx: Context, right: Producer) -> Flow<Option<Arc<Cached<BuildTable>>>> {
-        if let Some(caching) = self.as_lookup() {
-            let bytes = strategy::held_bytes(&self.mapping, &self.inputs.right);
-            let build = |cx: Context, memory: &mut Reservation| {
-                Broadcast::new(cx, &self.mapping, Side::Right, false).build(right, memory)
-            };
-            // The estimate counts whole rows, of which a lookup may want little.
-            return caching.get_or_build(cx, bytes / 2, build);
+    fn cached_table(&self, cx: Context, right: Producer, right_from: ProducerFrom) -> Flow<Option<CachedTable>> {
+        let cached = self.caching().zip(cx.index_cache);
+        if let Some(table) = cached.and_then(|(caching, cache)| cache.get(&caching.key)) {
+            return Ok(Some((table, None)));
         }
-        Ok(self
-            .caching()
-            .zip(cx.index_cache)
-            .and_then(|(caching, cache)| cache.get(&caching.key)))
+        let Some(caching) = self.as_lookup() else {
+            return Ok(None);
+        };
+        let build = |rows: Producer, cx: Context, memory: &mut Reservation| {
+            Broadcast::new(cx, &self.mapping, Side::Right, false).build(rows, memory)
+        };
+        let build_from = |first_row: u64, cx: Context, memory: &mut Reservation| {
+            let rows: Producer = &|consumer| right_from(first_row, consumer);
+            build(rows, cx, memory)
+        };
+        let counts_matches = match_counts::position(self.mapping.layout(Side::Right)).is_some();
+        // A join that outputs every right row takes as long as a build anyway.
+        if !counts_matches
+            && !self.join().outputs_alone(Side::Right, false)
+            && let Some(updated) = caching.updated(cx, build_from)?
+        {
+            return Ok(Some(updated));
+        }
+        cx.control.check_unbounded()?;
+        // The estimate counts whole rows, of which a lookup may want little.
+        let bytes = strategy::held_bytes(&self.mapping, &self.inputs.right) / 2;
+        let table = caching.get_or_build(cx, bytes, |cx, memory| build(right, cx, memory))?;
+        Ok(table.map(|table| (table, None)))
+    }
+
+    /// Whether a probe takes no longer than its rows and pairs do, however many rows the right side has.
+    fn probes_briefly(&self, (table, update): &CachedTable) -> bool {
+        let join = self.join();
+        // A delta's search goes through all rows that have a key.
+        let has_single_matches =
+            (update.iter()).all(|update| table.has_single_matches() && update.delta.added().has_single_matches());
+        has_single_matches
+            && !join.is_pairing()
+            && !join.outputs_alone(Side::Right, false)
+            && !self.mapping.matcher().searches()
     }
 
     fn choose(&self, memory: usize) -> Choice {
         strategy::choose(&self.mapping, &self.inputs, memory, self.keeps_order)
     }
 
-    pub fn run(&self, cx: Context, inputs: Sides<Producer>, observed: &Observed, consumer: Consumer) -> Flow {
+    /// `right_from` is asked only of a right side that is one stored table.
+    pub fn run(
+        &self,
+        cx: Context,
+        inputs: Sides<Producer>,
+        right_from: ProducerFrom,
+        observed: &Observed,
+        consumer: Consumer,
+    ) -> Flow {
         for side in Side::BOTH {
             observed.fanout.expect_rows(side, self.inputs[side].rows as u64);
         }
@@ -154,6 +189,7 @@ impl JoinOperator {
                 left: &watched(Side::Left),
                 right: &watched(Side::Right),
             },
+            right_from,
             observed,
             consumer,
         );
@@ -163,18 +199,40 @@ impl JoinOperator {
         ran
     }
 
-    fn run_strategy(&self, cx: Context, inputs: Sides<Producer>, observed: &Observed, consumer: Consumer) -> Flow {
+    fn run_strategy(
+        &self,
+        cx: Context,
+        inputs: Sides<Producer>,
+        right_from: ProducerFrom,
+        observed: &Observed,
+        consumer: Consumer,
+    ) -> Flow {
         let join = self.join();
-        if let Some(table) = self.cached_table(cx, inputs.right)? {
+        if let Some(cached) = self.cached_table(cx, inputs.right, right_from)? {
+            if !self.probes_briefly(&cached) {
+                cx.control.check_unbounded()?;
+            }
+            let (table, update) = cached;
+            let delta = update.as_ref().map(|update| &update.delta);
             observed.note_run(self.with_cached_index());
-            observed.note_rows(Side::Right, table.rows().rows());
+            observed.note_rows(
+                Side::Right,
+                delta.map_or(table.rows().rows(), |delta| delta.has_rows().into()),
+            );
             cx.control.advance(self.inputs.right.stored_bytes);
             let broadcast = Broadcast::new(cx, &self.mapping, Side::Right, self.keeps_order);
             let mut memory = Reservation::new(cx.memory, cx.spare);
-            return with_filters(&self.filter_sources.right, &table, &mut memory, || {
-                broadcast.probe(&table, inputs.left, observed, consumer)
+            // The keys of an outdated table would drop rows that match.
+            let sources = if delta.is_some() {
+                &[][..]
+            } else {
+                &self.filter_sources.right[..]
+            };
+            return with_filters(sources, &table, &mut memory, || {
+                broadcast.probe(&table, delta, inputs.left, observed, consumer)
             });
         }
+        cx.control.check_unbounded()?;
         let Choice { build_side, mut run } = self.choose(cx.memory);
         if let Some(side) = build_side {
             let broadcast = Broadcast::new(cx, &self.mapping, side, self.keeps_order);
@@ -186,7 +244,7 @@ impl JoinOperator {
                     _ => Arc::new(Cached::new(table, Vec::new())),
                 };
                 return with_filters(&self.filter_sources[side], &table, &mut memory, || {
-                    broadcast.probe(&table, inputs[side.other()], observed, consumer)
+                    broadcast.probe(&table, None, inputs[side.other()], observed, consumer)
                 });
             }
             drop(memory);

@@ -88,9 +88,10 @@ impl Worker<'_> {
         work(&Probe::new(Setting {
             mapping,
             table: &table,
+            delta: None,
             numbering,
             observed,
-            stop: cx.control.stop(),
+            control: cx.control,
         }))
     }
 

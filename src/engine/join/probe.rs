@@ -41,6 +41,7 @@ impl<'a> Probe<'a> {
         let Setting { mapping, table, .. } = setting;
         let join = mapping.join();
         let matters = join.outputs_alone(table.side(), true) || join.outputs_alone(table.side(), false);
+        debug_assert!(!matters || setting.delta.is_none());
         let is_matched = (0..if matters { table.rows().rows() } else { 0 })
             .map(|_| AtomicBool::new(false))
             .collect();
@@ -53,7 +54,7 @@ impl<'a> Probe<'a> {
             is_matched,
             matched_prefixes,
             pairing: if join.is_pairing() {
-                table.search().map(Mutex::new)
+                setting.search().map(Mutex::new)
             } else {
                 None
             },
@@ -90,9 +91,9 @@ impl<'a> Probe<'a> {
     }
 
     pub fn join_batch(&self, batch: &Batch, extent: Extent, push: Push) -> Flow {
-        let Setting { mapping, table, .. } = self.setting;
+        let mapping = self.setting.mapping;
         let assembler = Assembler::new(self.setting, batch);
-        let mut groups = table.groups(mapping, batch);
+        let mut groups = self.setting.groups(batch);
         if let Extent::Slice(has_match) = &extent
             && self.wants_one_partner()
         {
@@ -111,7 +112,7 @@ impl<'a> Probe<'a> {
                 None => select::pair_in_order(search, batch.rows()),
                 Some(_) => select::pair_by_condition(&assembler, search, batch.rows())?,
             }
-        } else if let Some(mut search) = table.search() {
+        } else if let Some(mut search) = self.setting.search() {
             self.load(&mut *search, groups, batch);
             if self.wants_one_partner() {
                 select::first(&assembler, &mut *search, batch.rows())?
@@ -264,11 +265,10 @@ impl<'a> Probe<'a> {
 
     /// For a matcher that ranks: how good each row's match in this table is.
     pub fn ranks(&self, batch: &Batch) -> Flow<Vec<Option<Rank>>> {
-        let Setting { mapping, table, .. } = self.setting;
-        let Some(mut search) = table.search() else {
+        let Some(mut search) = self.setting.search() else {
             return Ok(vec![None; batch.rows()]);
         };
-        self.load(&mut *search, table.groups(mapping, batch), batch);
+        self.load(&mut *search, self.setting.groups(batch), batch);
         let partners = select::first(&Assembler::new(self.setting, batch), &mut *search, batch.rows())?;
         let rank = |(row, partner)| (partner != NO_ROW).then(|| search.rank(row, partner));
         Ok(partners.into_iter().enumerate().map(rank).collect())

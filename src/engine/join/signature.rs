@@ -53,11 +53,21 @@ impl Signer {
         Expr { kind, ty }
     }
 
+    /// For what is only read. A column's values are the same however many digits the longest has, which appends change.
+    fn read(&mut self, expr: &Expr) -> Expr {
+        let mut signed = self.expr(expr);
+        if matches!(signed.kind, ExprKind::Column { .. }) {
+            signed.ty.digits = None;
+            signed.ty.convention = None;
+        }
+        signed
+    }
+
     fn slot(&mut self, slot: &Slot) -> SlotSignature {
         match slot {
             Slot::Cells { columns, .. } => SlotSignature::Cells(columns.clone()),
-            Slot::Value(expr) => SlotSignature::Value(self.expr(expr)),
-            Slot::Text(expr) => SlotSignature::Text(self.expr(expr)),
+            Slot::Value(expr) => SlotSignature::Value(self.read(expr)),
+            Slot::Text(expr) => SlotSignature::Text(self.read(expr)),
             Slot::Hidden(hidden) => SlotSignature::Hidden {
                 name: hidden.name(),
                 data: slot.data_type().unwrap_or(DataType::Null),
@@ -75,7 +85,7 @@ impl Signer {
                     part.equality,
                     part.common_unit(),
                     part.has_text(),
-                    self.expr(&part.exprs.right),
+                    self.read(&part.exprs.right),
                 )
             })
             .collect()

@@ -18,7 +18,7 @@ const KEY_INDEX_BYTES: usize = 36;
 /// A sort of the keys has each key and its row in hand.
 const KEY_SORT_BYTES: usize = 24;
 /// With rows up to this size, a batch of pairs is small enough without being measured.
-const NARROW_ROW_BYTES: u32 = 256;
+pub const NARROW_ROW_BYTES: u32 = 256;
 
 pub struct BuildTable {
     side: Side,
@@ -96,6 +96,11 @@ impl BuildTable {
     /// The group of each row of a probing batch. Where there is no [search](Self::search), that is its one match.
     pub fn groups(&self, mapping: &ColumnMapping, batch: &Batch) -> Vec<u32> {
         self.keys.find(batch.array(mapping.key(self.side.other())))
+    }
+
+    /// Whether it has no [search](Self::search).
+    pub fn has_single_matches(&self) -> bool {
+        self.index.is_none()
     }
 
     pub fn search(&self) -> Option<Box<dyn Search + '_>> {

@@ -71,6 +71,8 @@ pub struct Execution<'a> {
     subplan: Option<SubplanRun<'a>>,
     /// That of the nearest `With` above.
     with: Option<&'a WithRun<'a>>,
+    /// The position of the row with which its scans start.
+    first_row: u64,
 }
 
 struct WithRun<'a> {
@@ -104,6 +106,7 @@ impl<'a> Execution<'a> {
             profile: None,
             subplan: None,
             with: None,
+            first_row: 0,
         }
     }
 
@@ -173,10 +176,12 @@ impl<'a> Execution<'a> {
             left: input(0),
             right: input(1),
         };
+        let right_from =
+            |first_row: u64, consumer: Consumer| Self { first_row, ..self }.producer(&node.inputs[1])(consumer);
         match &node.operator {
             Operator::Scan(scan, _) => match node.tasks {
                 Some(tasks) => scan.run_share(cx, self.task(), tasks, consumer),
-                None => scan.run(cx, &|_| true, consumer),
+                None => scan.run_from(cx, self.first_row, consumer),
             },
             Operator::SingleRow => consumer(Pipeline::of_batches(vec![Batch::new(Vec::new(), 1)])),
             Operator::Union(union) => union.run(cx, &all_inputs(), consumer),
@@ -191,10 +196,10 @@ impl<'a> Execution<'a> {
             Operator::Filter(filter) => filter.run(input(0), consumer),
             Operator::Project(project) => project.run(input(0), consumer),
             Operator::Join(join) => match self.subplan {
-                None => join.run(cx, sides(), self.observations.of(join.join()), consumer),
+                None => join.run(cx, sides(), &right_from, self.observations.of(join.join()), consumer),
                 Some(run) => join
                     .for_rows(run.tables.counts)
-                    .run(cx, sides(), run.observed, consumer),
+                    .run(cx, sides(), &right_from, run.observed, consumer),
             },
             Operator::MultiRule(multi_rule) => self.run_multi_rule(node, multi_rule, consumer),
             Operator::Materialize(_) | Operator::RulePass(_) | Operator::FuzzyPass(_) => Err(misplaced().into()),

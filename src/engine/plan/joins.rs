@@ -4,7 +4,7 @@ use super::node::{Node, Operator};
 use super::planner::{Planner, RequiredProperties};
 use crate::engine::exec::estimate::{Certainty, Estimate};
 use crate::engine::exec::layout::Layout;
-use crate::engine::join::{IndexCaching, JoinOperator, JoinPlan};
+use crate::engine::join::{IndexCaching, JoinOperator, JoinPlan, row_numbers_for_deltas};
 use crate::model::join::Join;
 use crate::model::plan::JoinedRelations;
 use crate::model::side::Sides;
@@ -50,7 +50,8 @@ impl Planner<'_> {
             keeps_order: join.needs_right_order(required.keeps_order),
             task_size: shuffled_in,
         };
-        let right = self.relation(&sides.right, &layouts.right, right_required)?;
+        let right_layout = layouts.right.with(row_numbers_for_deltas(joined, self.inputs));
+        let right = self.relation(&sides.right, &right_layout, right_required)?;
         if shuffled_in.is_some() && right.tasks.is_some() {
             return self.shuffled_join(joined, join_plan, Sides { left, right }, required);
         }

@@ -159,6 +159,11 @@ impl Scan {
         self.run_within(cx, &(0..u64::MAX), is_wanted, consumer)
     }
 
+    /// Reads the segment that starts with the row at this position, and those after it.
+    pub fn run_from(&self, cx: Context, first_row: u64, consumer: Consumer) -> Flow {
+        self.run_within(cx, &(first_row..u64::MAX), &|_| true, consumer)
+    }
+
     /// Reads the blocks that start in one of `count` equal shares of the rows.
     pub fn run_share(&self, cx: Context, share: usize, count: usize, consumer: Consumer) -> Flow {
         let share_rows = self.table.rows().div_ceil(count as u64);
@@ -292,7 +297,13 @@ impl Scan {
     ) -> Result<Vec<PlacedBlock<'a>>> {
         let open = Arc::new(OpenSegment {
             mapping: self.mapping(segment, first_row, reader),
-            reader: SegmentReader::open(cx.store, segment, cx.control.stop())?,
+            reader: match cx.control.supplied(segment.file) {
+                Some(lines) => SegmentReader::of_lines(segment, lines.clone()),
+                None => {
+                    cx.control.check_unbounded()?;
+                    SegmentReader::open(cx.store, segment, cx.control.stop())?
+                }
+            },
         });
         let blocks = open.reader.blocks();
         let placed = blocks
