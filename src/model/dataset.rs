@@ -1,6 +1,6 @@
 //! A dataset: columns, and the immutable segments that hold its rows.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use arrow::datatypes::DataType;
 use chrono::{DateTime, SubsecRound, Utc};
@@ -64,6 +64,12 @@ impl Segment {
     /// Those of its file, live or dead.
     pub fn stored_rows(&self) -> u64 {
         self.rows + self.dead.len()
+    }
+
+    /// The live rows' share of its bytes.
+    fn live_bytes(&self) -> u64 {
+        let dead_share = self.dead.len() as f64 / self.stored_rows().max(1) as f64;
+        self.bytes - (self.bytes as f64 * dead_share) as u64
     }
 }
 
@@ -152,7 +158,7 @@ impl Dataset {
                 .map(|(before, more)| before + more)
                 .collect(),
             rows: self.rows + table.rows(),
-            bytes: self.bytes + table.bytes(),
+            bytes: self.bytes + table.segments.iter().map(Segment::live_bytes).sum::<u64>(),
             ..self.rewritten()
         }
     }
@@ -359,6 +365,18 @@ impl Table {
         self.names()
             .map(|name| rows.saturating_sub(values.get(name).copied().unwrap_or(0)))
             .collect()
+    }
+
+    /// A column that the new rows lack, and in which rows that they replace have values. `kept` is what is left of
+    /// this table, and `added` has the new rows under its names.
+    pub fn column_losing_values(&self, kept: &Self, added: &Self) -> Option<&str> {
+        let stored = added.segments.iter().flat_map(|segment| &segment.columns);
+        let given: HashSet<_> = stored.map(|column| column.name.as_str()).collect();
+        let replaced_rows = self.rows() - kept.rows();
+        let nulls = self.nulls().into_iter().zip(kept.nulls());
+        let mut columns = self.names().zip(nulls);
+        let losing = columns.find(|(name, (before, after))| !given.contains(name) && *before < after + replaced_rows);
+        losing.map(|(name, _)| name)
     }
 
     /// Nothing unless the segments that have them for this column hold most of the rows.

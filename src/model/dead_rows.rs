@@ -34,6 +34,10 @@ fn set_bits(mut bits: u64) -> impl Iterator<Item = u64> {
     })
 }
 
+fn positions(words: &[Word]) -> impl Iterator<Item = u64> {
+    (words.iter()).flat_map(|word| set_bits(word.bits).map(move |bit| word.start + bit))
+}
+
 impl DeadRows {
     /// Each word is its start and its bits, in their order.
     fn of_words(words: impl IntoIterator<Item = (u64, u64)>) -> Self {
@@ -60,7 +64,7 @@ impl DeadRows {
 
     /// In their order.
     pub fn iter(&self) -> impl Iterator<Item = u64> {
-        (self.0.iter()).flat_map(|word| set_bits(word.bits).map(|bit| word.start + bit))
+        positions(&self.0)
     }
 
     /// The words from the one that would have this stored position on.
@@ -91,26 +95,54 @@ impl DeadRows {
         set_bits(word.bits).fold(live + word.dead_before, skip)
     }
 
+    /// Those among these stored positions, in their order.
+    pub fn within(&self, stored: Range<u64>) -> impl Iterator<Item = u64> {
+        let Range { start, end } = stored;
+        let later = positions(self.words_from(start)).skip_while(move |row| *row < start);
+        later.take_while(move |row| *row < end)
+    }
+
     /// The live rows among these stored ones, counted from the first of those. Nothing where all are live.
     pub fn live_among(&self, stored: Range<u64>) -> Option<Vec<u32>> {
-        let words = self.words_from(stored.start).iter();
-        let dead = words.flat_map(|word| set_bits(word.bits).map(|bit| word.start + bit));
-        let mut dead = dead.skip_while(|row| *row < stored.start).peekable();
-        dead.peek().filter(|row| **row < stored.end)?;
-        let live = (stored.start..stored.end).filter(|row| dead.next_if_eq(row).is_none());
-        Some(live.map(|row| (row - stored.start) as u32).collect())
+        let mut dead = self.within(stored.clone()).peekable();
+        dead.peek()?;
+        let start = stored.start;
+        let live = stored.filter(|row| dead.next_if_eq(row).is_none());
+        Some(live.map(|row| (row - start) as u32).collect())
+    }
+
+    /// What it costs to store and to change it grows with this, and not with its rows.
+    pub fn words(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn with(&self, more: impl IntoIterator<Item = u64>) -> Self {
+        let mut builder = DeadRowsBuilder(self.0.iter().map(|word| (word.start, word.bits)).collect());
+        builder.add(more);
+        builder.finish()
     }
 }
 
-/// The positions may come in any order, and repeat.
 impl FromIterator<u64> for DeadRows {
     fn from_iter<I: IntoIterator<Item = u64>>(positions: I) -> Self {
-        let mut words = BTreeMap::<u64, u64>::new();
+        Self::default().with(positions)
+    }
+}
+
+/// Takes positions in any order. They may repeat.
+#[derive(Default)]
+pub struct DeadRowsBuilder(BTreeMap<u64, u64>);
+
+impl DeadRowsBuilder {
+    pub fn add(&mut self, positions: impl IntoIterator<Item = u64>) {
         for position in positions {
             let bit = position % WORD_ROWS;
-            *words.entry(position - bit).or_default() |= 1 << bit;
+            *self.0.entry(position - bit).or_default() |= 1 << bit;
         }
-        Self::of_words(words)
+    }
+
+    pub fn finish(self) -> DeadRows {
+        DeadRows::of_words(self.0)
     }
 }
 

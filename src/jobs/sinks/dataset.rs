@@ -1,6 +1,5 @@
 //! `save_as`: what a result makes of the dataset that it is saved to.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::catalog::{Catalog, DatasetRow, DatasetWrite, Part, SegmentChange, Version};
@@ -49,14 +48,9 @@ impl Saving {
 
 /// Refuses to replace rows that have values in a column that the new rows lack. `added` has the dataset's names.
 fn check_no_values_lost(old: &Table, kept: &Table, added: &Table) -> Result<()> {
-    let stored = added.segments.iter().flat_map(|segment| &segment.columns);
-    let given: HashSet<_> = stored.map(|column| column.name.as_str()).collect();
-    let replaced_rows = old.rows() - kept.rows();
-    let nulls = old.nulls().into_iter().zip(kept.nulls());
-    let mut columns = old.names().zip(nulls);
-    match columns.find(|(name, (before, after))| !given.contains(name) && *before < after + replaced_rows) {
+    match old.column_losing_values(kept, added) {
         None => Ok(()),
-        Some((name, _)) => Err(Code::SchemaMismatch.because(format!(
+        Some(name) => Err(Code::SchemaMismatch.because(format!(
             "The result lacks the column {}, so the rows that it replaces would lose their values there. To keep \
              those, join the dataset and select the column. To drop them, select {}.",
             quoted(name),
@@ -179,7 +173,7 @@ impl DatasetSink {
                 segments: SegmentChange {
                     replaces_rows: true,
                     rows: all.segments,
-                    rejects: Vec::new(),
+                    ..SegmentChange::default()
                 },
             }
         }))

@@ -31,7 +31,10 @@ pub struct OpenSegment<'a> {
 pub struct PlacedBlock<'a> {
     pub segment: Arc<OpenSegment<'a>>,
     pub block: Block,
+    /// The position in the table of its first live row.
     pub first_row: u64,
+    /// The stored position in its segment of its first row, live or dead.
+    pub first_stored_row: u64,
     /// It is read only when the block's turn comes.
     pub listing: Listing,
 }
@@ -51,6 +54,8 @@ pub enum Decoded<'a> {
 struct OpenBlock<'a> {
     placed: &'a PlacedBlock<'a>,
     decoded: Decoded<'a>,
+    /// Nothing where all of its rows are.
+    live: Option<Vec<u32>>,
 }
 
 /// Whether the bits of a value, as a signed integer, count its units.
@@ -60,6 +65,13 @@ fn is_signed_count(data: &DataType) -> bool {
             data,
             DataType::Date32 | DataType::Timestamp(..) | DataType::Decimal128(..)
         )
+}
+
+/// The position in `all` of each of `some`. Both rise.
+fn ranks_among(all: &[u32], some: &[u32]) -> Vec<u32> {
+    let mut ranked = all.iter().zip(0..);
+    let rank = |row: &u32| ranked.find(|(own, _)| *own == row).map(|(_, rank)| rank);
+    some.iter().filter_map(rank).collect()
 }
 
 impl PlacedBlock<'_> {
@@ -93,7 +105,12 @@ impl PlacedBlock<'_> {
                 Decoded::Packed { block, columns }
             }
         };
-        reader.read(&OpenBlock { placed: self, decoded })
+        let stored_rows = self.first_stored_row..self.first_stored_row + u64::from(self.block.rows);
+        reader.read(&OpenBlock {
+            placed: self,
+            decoded,
+            live: open.mapping.segment.dead.live_among(stored_rows),
+        })
     }
 }
 
@@ -102,12 +119,24 @@ impl BlockColumns for OpenBlock<'_> {
         self.placed.block.rows as usize
     }
 
+    fn live_rows(&self) -> Option<&[u32]> {
+        self.live.as_deref()
+    }
+
     fn may_fail(&self) -> bool {
         self.placed.segment.mapping.may_fail
     }
 
     fn vector(&self, slot: &Slot, selection: Selection) -> Result<Vector> {
         let placed = self.placed;
+        // Row numbers count the live rows alone.
+        let is_row_number = matches!(slot, Slot::Value(expr) if matches!(expr.kind, ExprKind::RowNumber { .. }));
+        let numbered = self.live_rows().zip(selection.rows).filter(|_| is_row_number);
+        let ranks = numbered.map(|(live, rows)| ranks_among(live, rows));
+        let selection = Selection {
+            block_rows: selection.block_rows,
+            rows: ranks.as_deref().or(selection.rows),
+        };
         (self.decoded).vector(&placed.segment.mapping, placed.first_row, slot, selection)
     }
 

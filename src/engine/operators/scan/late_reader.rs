@@ -29,6 +29,11 @@ const UNFILTERED_BLOCKS: usize = 15;
 pub trait BlockColumns {
     fn rows(&self) -> usize;
 
+    /// The positions of those that are not dead. Nothing where none is.
+    fn live_rows(&self) -> Option<&[u32]> {
+        None
+    }
+
     /// Whether a value may turn out not to fit its column's type. That must show also in a row that is dropped.
     fn may_fail(&self) -> bool;
 
@@ -245,10 +250,11 @@ impl<'a> LateReader<'a> {
         width: usize,
     ) -> Result<Option<Vec<u32>>> {
         let block_rows = block.rows();
-        let mut kept = None::<Vec<u32>>;
+        let mut kept = block.live_rows().map(<[u32]>::to_vec);
         if block.may_fail() {
+            let rows = kept.as_deref();
             for (vector, slot) in vectors.iter_mut().zip(&self.slots) {
-                *vector = Some(block.vector(slot, Selection::all(block_rows))?);
+                *vector = Some(block.vector(slot, Selection { block_rows, rows })?);
             }
         }
         let mut filters = Vec::from_iter(self.filters.iter().filter(|filter| !filter.is_left_out()));

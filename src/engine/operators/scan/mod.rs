@@ -1,4 +1,4 @@
-//! Reads a table's blocks as batches, with just the slots that are asked for and the rows that pass its filters.
+//! Reads a table's blocks as batches, with just the slots that are asked for and the live rows that pass its filters.
 
 mod block;
 mod coalesce;
@@ -27,7 +27,7 @@ use crate::runtime::parallel;
 use crate::storage::directory::Listing;
 use crate::storage::segment::SegmentReader;
 
-/// Says of each block whether it is read, from the positions of its rows in the table. Those count from 0.
+/// Says of each block whether it is read, from the positions of its live rows in the table. Those count from 0.
 /// A file that is scanned in place has no blocks, and is read whole.
 pub type RowFilter<'a> = &'a (dyn Fn(Range<u64>) -> bool + Sync);
 
@@ -297,13 +297,16 @@ impl Scan {
         let blocks = open.reader.blocks();
         let placed = blocks
             .iter()
-            .zip(consecutive(first_row, blocks.iter().map(|block| block.rows.into())));
-        let wanted = placed.filter(|(_, rows)| is_wanted(rows.clone()));
+            .zip(consecutive(0, blocks.iter().map(|block| block.rows.into())));
+        let position = |stored: u64| first_row + segment.dead.live_position(stored);
+        let placed = placed.map(|(block, stored)| (block, stored.start, position(stored.start)..position(stored.end)));
+        let wanted = placed.filter(|(.., rows)| !rows.is_empty() && is_wanted(rows.clone()));
         Ok(wanted
-            .map(|(block, rows)| PlacedBlock {
+            .map(|(block, first_stored_row, rows)| PlacedBlock {
                 segment: open.clone(),
                 block: *block,
                 first_row: rows.start,
+                first_stored_row,
                 listing: Listing::default(),
             })
             .collect())
