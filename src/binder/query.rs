@@ -62,7 +62,7 @@ impl<'a> Binder<'a> {
     }
 
     pub fn job(&mut self, spec: &JobSpec) -> Result<Query> {
-        self.query(spec, "", &Params::default())
+        self.query(spec, "", &Params::null(&spec.null_params))
     }
 
     fn query(&mut self, spec: &JobSpec, pointer: &str, outer_params: &Params) -> Result<Query> {

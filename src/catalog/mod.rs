@@ -19,6 +19,7 @@ mod sending;
 mod snapshot;
 mod stored;
 mod uploads;
+mod views;
 
 use sqlx::{Sqlite, SqlitePool};
 
@@ -35,6 +36,7 @@ pub use self::segments::{Part, SegmentChange};
 pub use self::sending::StagedResult;
 pub use self::snapshot::Snapshot;
 pub use self::uploads::UploadRow;
+pub use self::views::ViewRow;
 use crate::model::{Error, Result};
 
 type Transaction = sqlx::Transaction<'static, Sqlite>;

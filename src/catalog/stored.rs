@@ -1,9 +1,12 @@
 //! The JSON that the catalog's rows hold. It is apart from what the API sends, so that each can change alone.
 //! A field that is added needs a default, since the rows of every released version must still decode.
 
+use std::sync::Arc;
+
 use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use crate::model::conventions::Conventions;
@@ -12,6 +15,7 @@ use crate::model::error::Problem;
 use crate::model::job::{Job, JobInput, JobOutputs, JobResult, JoinRun, ResultFile, Status, Step, StoredResult};
 use crate::model::read_options::ReadUsed;
 use crate::model::spec::EngineChoice;
+use crate::model::view::Refresh;
 use crate::model::{Code, Column, Error, Result, Warning};
 
 pub fn encode(value: &impl Serialize) -> Result<String> {
@@ -65,6 +69,14 @@ pub struct DatasetWithSegments {
     pub rejects: Table,
     pub read: ReadUsed,
     pub warnings: Vec<Warning>,
+}
+
+/// `views.body`.
+#[derive(Serialize, Deserialize)]
+pub struct StoredView {
+    pub created_at: DateTime<Utc>,
+    pub job: Arc<RawValue>,
+    pub refresh: Option<Refresh>,
 }
 
 /// `jobs.body`.

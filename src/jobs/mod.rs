@@ -1,6 +1,6 @@
 //! What can be done with jobs, free of HTTP. This file only puts the parts together.
 //!
-//! Each folder imports only those after it: `results`, `inline`, `queue`, and then `sinks` and `sources`.
+//! Each folder imports only those after it: `views`, `results`, `inline`, `queue`, and then `sinks` and `sources`.
 
 mod inline;
 mod queue;
@@ -10,6 +10,7 @@ mod results;
 mod sinks;
 pub mod sources;
 mod timeout;
+mod views;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,6 +28,7 @@ use self::results::{Exports, Results};
 use self::sinks::{ConnectionSink, DatasetSink};
 use self::sources::Resolver;
 use self::timeout::Timeout;
+use self::views::Views;
 use crate::catalog::Catalog;
 use crate::connections::Connections;
 use crate::datasets::Datasets;
@@ -63,6 +65,7 @@ pub struct Jobs {
     pub lookups: Lookups,
     pub results: Arc<Results>,
     pub exports: Exports,
+    pub views: Arc<Views>,
 }
 
 /// No queued job runs until the dispatcher is put to work.
@@ -143,6 +146,12 @@ pub fn assemble(resources: Resources, settings: Settings) -> (Jobs, Dispatcher) 
         workers: settings.workers,
     };
 
+    let views = Arc::new(Views {
+        catalog: catalog.clone(),
+        validator: validator.clone(),
+        writing: Default::default(),
+    });
+
     let streamer = Arc::new(Streamer {
         store: store.clone(),
         engine: engine.clone(),
@@ -181,6 +190,7 @@ pub fn assemble(resources: Resources, settings: Settings) -> (Jobs, Dispatcher) 
         lookups,
         results,
         exports,
+        views,
     };
     (jobs, dispatcher)
 }

@@ -50,6 +50,11 @@ pub struct ConnectionInput {
     pub position: usize,
 }
 
+fn view_names(view: Option<&String>, query: Option<&JobSpec>) -> Vec<String> {
+    let inner = query.into_iter().flat_map(JobSpec::view_names);
+    view.cloned().into_iter().chain(inner).collect()
+}
+
 impl InputSpec {
     fn of_dataset(reference: &str) -> Self {
         Self {
@@ -58,10 +63,18 @@ impl InputSpec {
         }
     }
 
+    /// The view that it is, or those that its query names.
+    pub fn view_names(&self) -> Vec<String> {
+        view_names(self.view.as_ref(), self.query.as_deref())
+    }
+
     pub fn origin(&self, pointer: &str) -> Result<Origin<'_>> {
-        const SOURCES: &str = "dataset, query, union, rows and connection";
+        const SOURCES: &str = "dataset, query, view, union, rows and connection";
         let invalid =
             |field: &str, detail: String| Err(Code::InvalidJob.because(detail).at(format!("{pointer}{field}")));
+        if self.view.is_some() {
+            return invalid("/view", "Only a server has views. Give the view's job as query.".into());
+        }
         let origins = [
             self.dataset.as_deref().map(Origin::Dataset),
             self.query.as_deref().map(Origin::Query),
@@ -84,6 +97,7 @@ impl InputSpec {
             ),
             ("new_columns", self.new_columns.is_some(), "union", self.union.is_some()),
             ("if_match", self.if_match.is_some(), "dataset", self.dataset.is_some()),
+            ("params", self.params.is_some(), "view", false),
             ("table", self.table.is_some(), "connection", self.connection.is_some()),
             ("path", self.path.is_some(), "connection", self.connection.is_some()),
             ("read", self.read.is_some(), "path", self.path.is_some()),
@@ -139,6 +153,8 @@ impl JobSpec {
             let input = InputSpec {
                 dataset: join.dataset.clone(),
                 query: join.query.clone(),
+                view: join.view.clone(),
+                params: join.params.clone(),
                 union: join.union.clone(),
                 new_columns: join.new_columns,
                 rows: join.rows.clone(),
@@ -157,6 +173,46 @@ impl JobSpec {
         std::iter::once((first, format!("{pointer}/from")))
             .chain(joined)
             .collect()
+    }
+
+    /// Replaces the one of [`Self::inputs`] at `position`. In SQL, that is the one with its alias.
+    pub fn set_input(&mut self, position: usize, mut input: InputSpec) {
+        if self.sql.is_some() {
+            self.inputs.insert(input.alias.take().unwrap_or_default(), input);
+        } else if position == 0 {
+            self.from = Some(FromSpec::Full(input));
+        } else {
+            let join = &mut self.joins[position - 1];
+            InputSpec {
+                dataset: join.dataset,
+                query: join.query,
+                view: join.view,
+                params: join.params,
+                union: join.union,
+                new_columns: join.new_columns,
+                rows: join.rows,
+                connection: join.connection,
+                table: join.table,
+                path: join.path,
+                read: join.read,
+                source_column: join.source_column,
+                unnest: join.unnest,
+                alias: join.alias,
+                filter: join.filter,
+                if_match: join.if_match,
+            } = input;
+        }
+    }
+
+    /// The views that it and its queries name. This parses no SQL.
+    pub fn view_names(&self) -> Vec<String> {
+        let mut names = match &self.from {
+            Some(FromSpec::Full(input)) => input.view_names(),
+            _ => Vec::new(),
+        };
+        names.extend(self.inputs.values().flat_map(InputSpec::view_names));
+        names.extend((self.joins.iter()).flat_map(|join| view_names(join.view.as_ref(), join.query.as_deref())));
+        names
     }
 
     /// Its inputs that are no queries, and those of its queries, in the order in which they are written.
@@ -257,8 +313,7 @@ impl JobSpec {
 
     fn find_stored_inputs(&self, pointer: &str, depth: usize, found: &mut Vec<StoredInput>) -> Result<()> {
         if depth > limits::QUERY_NESTING {
-            let detail = "Queries are nested more than 16 deep. Store an inner one first, with save_as.";
-            return Err(Code::TooLarge.because(detail).at(pointer));
+            return Err(queries_too_deep().at(pointer));
         }
         self.check_form(pointer)?;
         let field = if self.sql.is_some() { "sql" } else { "joins" };
@@ -296,6 +351,10 @@ impl JobSpec {
         }
         Ok(())
     }
+}
+
+pub(super) fn queries_too_deep() -> Error {
+    Code::TooLarge.because("Queries are nested more than 16 deep. Store an inner one first, with save_as.")
 }
 
 pub fn too_many_inputs() -> Error {

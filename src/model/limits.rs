@@ -10,6 +10,10 @@ pub const NESTING: usize = 64;
 pub const EXPRESSION_TERMS: usize = 1_000;
 pub const INPUTS: usize = 64;
 pub const QUERY_NESTING: usize = 16;
+/// Inputs of one job that are views, with those within these.
+pub const VIEWS: usize = 64;
+/// Of the jobs of those views together.
+pub const VIEW_BYTES: usize = 4 << 20;
 /// Words, values and signs in one statement.
 pub const SQL_TOKENS: usize = 100_000;
 /// `UNION`, `INTERSECT` and `EXCEPT` in one statement.

@@ -32,6 +32,7 @@ pub mod spec;
 pub mod sql;
 pub mod stacking;
 pub mod statistics;
+pub mod view;
 pub mod warning;
 pub mod window;
 

@@ -1,6 +1,6 @@
 //! A job's parameters: values that its expressions use as `$name`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -15,6 +15,8 @@ pub enum Param {
     Number(String),
     Text(String),
     Boolean(bool),
+    /// One whose value is not known yet.
+    Null,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -25,6 +27,10 @@ pub(super) fn pointer_step(name: &str) -> String {
 }
 
 impl Params {
+    pub fn null(names: &BTreeSet<String>) -> Self {
+        Self(Arc::new(names.iter().map(|name| (name.clone(), Param::Null)).collect()))
+    }
+
     /// These, and those that a query within their job gives. `pointer` is that of the query.
     pub fn with(&self, given: &BTreeMap<String, Value>, pointer: &str) -> Result<Self> {
         if given.is_empty() {
@@ -91,7 +97,7 @@ fn check_within(json: &RawValue, pointer: &str) -> Result<()> {
     Ok(())
 }
 
-fn loses_digits(json: &str) -> bool {
+pub(super) fn loses_digits(json: &str) -> bool {
     let significant = |number: &str| {
         let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
         mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()

@@ -26,20 +26,25 @@ impl Precondition {
 
     /// `etag` is that of the dataset that `name` now stands for, if there is one.
     pub fn check(&self, name: &str, etag: Option<&str>) -> Result<()> {
+        self.check_of("dataset", name, etag)
+    }
+
+    /// The same for any `kind` of thing that has a name.
+    pub fn check_of(&self, kind: &str, name: &str, etag: Option<&str>) -> Result<()> {
         let name = quoted(name);
         let detail = match (etag, &self.if_match, &self.if_none_match) {
             (None, Some(_), _) => {
-                format!("There is no dataset {name}, so no etag matches. Leave the condition out to make it.")
+                format!("There is no {kind} {name}, so no etag matches. Leave the condition out to make it.")
             }
             (Some(etag), Some(tags), _) if !lists(tags, etag) => {
                 format!(
-                    "The dataset {name} has been written since: its etag is now {etag}. Read it again, and send that etag."
+                    "The {kind} {name} has been written since: its etag is now {etag}. Read it again, and send that etag."
                 )
             }
             // A weak tag never matches for If-Match, but it does here.
             (Some(etag), _, Some(tags)) if lists(&tags.replace("W/", ""), etag) => {
                 format!(
-                    "The dataset {name} exists, with the etag {etag}. Choose another name, or leave If-None-Match out."
+                    "The {kind} {name} exists, with the etag {etag}. Choose another name, or leave If-None-Match out."
                 )
             }
             _ => return Ok(()),

@@ -273,6 +273,7 @@ impl Binder<'_> {
             Param::Number(digits) => self.literal(Literal::Number(digits)),
             Param::Text(text) => self.literal(Literal::Text(text)),
             Param::Boolean(truth) => self.literal(Literal::Boolean(truth)),
+            Param::Null => self.literal(Literal::Null),
         }
     }
 

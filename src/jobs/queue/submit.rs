@@ -7,10 +7,11 @@ use super::validate::Validator;
 use crate::access;
 use crate::catalog::IdempotencyKey;
 use crate::engine::Checked;
-use crate::jobs::sources::{PinnedInputs, has_imports, stored_inputs};
+use crate::jobs::sources::{PinnedInputs, expand_job, has_imports, stored_inputs};
 use crate::model::inputs::InputSource;
 use crate::model::job::Job;
 use crate::model::spec::JobSpec;
+use crate::model::view::Expanded;
 use crate::model::{Result, request};
 use crate::runtime::memory::Need;
 use crate::runtime::parallel::detached;
@@ -60,7 +61,38 @@ impl Submitter {
                 digest: access::digest(request.as_bytes()),
             }
         });
-        let queued = async { self.queued(&workspace, &spec?, body).await }.await;
+        let queued = async {
+            let job = expand_job(&self.validator.resolver.catalog, &workspace, spec?).await?;
+            let body = if job.views.is_empty() { body } else { job.body()? };
+            let queued = self.queued(&workspace, &job.spec, body).await;
+            queued.map_err(|error| job.blame(error))
+        }
+        .await;
+        self.enqueue(workspace, queued, key).await
+    }
+
+    /// `job` is that of a view, or why there is none.
+    pub async fn submit_view(
+        &self,
+        workspace: String,
+        job: Result<Expanded>,
+        key: Option<IdempotencyKey>,
+    ) -> Result<Job> {
+        let queued = async {
+            let job = job?;
+            let queued = self.queued(&workspace, &job.spec, job.body()?).await;
+            queued.map_err(|error| job.blame(error))
+        }
+        .await;
+        self.enqueue(workspace, queued, key).await
+    }
+
+    async fn enqueue(
+        &self,
+        workspace: String,
+        queued: Result<(Job, PinnedInputs, Need)>,
+        key: Option<IdempotencyKey>,
+    ) -> Result<Job> {
         // A repeat gets the first job, although that may have made its own conditions fail.
         if let Some(key) = &key
             && let Some(job) = self.queue.earlier_job(&workspace, key).await?

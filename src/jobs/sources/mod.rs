@@ -16,6 +16,7 @@ mod scan;
 pub mod table_files;
 mod union;
 mod upload;
+mod view;
 
 pub use self::inline::InlineSource;
 pub use self::local_file::LocalFileSource;
@@ -24,6 +25,7 @@ pub use self::resolver::{Resolver, has_imports, stored_inputs};
 pub use self::scan::{Scan, ScanRequest, Scanned};
 pub use self::union::UnionSource;
 pub use self::upload::UploadSource;
+pub use self::view::{expand_job, expand_view};
 use crate::model::Column;
 
 /// One input of a job, before it is read.

@@ -2,7 +2,7 @@
 
 mod shorthand;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -58,6 +58,9 @@ pub struct JobSpec {
     /// Numbers, text and booleans, which expressions and `sql` use as `$name`.
     #[serde(default)]
     pub params: BTreeMap<String, serde_json::Value>,
+    /// Parameters without a value, for a job that is only checked.
+    #[serde(skip)]
+    pub null_params: BTreeSet<String>,
     /// Default: true. Rows follow the order of `from`, then of each joined input.
     pub keep_order: Option<bool>,
     #[serde(default)]
@@ -86,6 +89,19 @@ impl JobSpec {
         Self {
             from: Some(FromSpec::Name(dataset.into())),
             ..Self::default()
+        }
+    }
+
+    /// Without the fields that only a queued job acts on.
+    pub fn keeping_nothing(self) -> Self {
+        Self {
+            report: false,
+            keep_inputs: None,
+            engine: EngineChoice::Auto,
+            save_as: None,
+            send_to: None,
+            webhook: None,
+            ..self
         }
     }
 
@@ -135,11 +151,17 @@ impl JobSpec {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct InputSpec {
-    /// An input has one of `dataset`, `query`, `union`, `rows` and `connection`.
+    /// An input has one of `dataset`, `query`, `view`, `union`, `rows` and `connection`.
     pub dataset: Option<String>,
     /// Another job, without `output`, `save_as`, `send_to`, `report`, `engine` or `webhook`.
     #[schema(no_recursion)]
     pub query: Option<Box<JobSpec>>,
+    /// The name of a view.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub view: Option<String>,
+    /// For `view`: its parameters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub params: Option<BTreeMap<String, serde_json::Value>>,
     /// Datasets to stack. `*` in a name stands for any text.
     pub union: Option<Vec<String>>,
     /// The rows themselves.
@@ -169,11 +191,17 @@ pub struct InputSpec {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JoinSpec {
-    /// An input has one of `dataset`, `query`, `union`, `rows` and `connection`.
+    /// An input has one of `dataset`, `query`, `view`, `union`, `rows` and `connection`.
     pub dataset: Option<String>,
     /// Another job, without `output`, `save_as`, `send_to`, `report`, `engine` or `webhook`.
     #[schema(no_recursion)]
     pub query: Option<Box<JobSpec>>,
+    /// The name of a view.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub view: Option<String>,
+    /// For `view`: its parameters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub params: Option<BTreeMap<String, serde_json::Value>>,
     /// Datasets to stack. `*` in a name stands for any text.
     pub union: Option<Vec<String>>,
     /// The rows themselves.

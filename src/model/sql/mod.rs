@@ -34,6 +34,8 @@ pub struct Statement {
     pub with_names: Vec<String>,
     /// All that may be the name of a column.
     pub words: BTreeSet<String>,
+    /// The names of the parameters that it uses.
+    pub params: BTreeSet<String>,
     /// Whether it may use a column that it does not name, as `*` does.
     pub uses_unnamed_columns: bool,
 }
@@ -74,6 +76,15 @@ pub fn words(tokens: &[TokenWithSpan]) -> BTreeSet<String> {
         words.extend(parts);
     }
     words
+}
+
+/// The name of each `$name`.
+pub fn params(tokens: &[TokenWithSpan]) -> BTreeSet<String> {
+    let name = |token: &TokenWithSpan| match &token.token {
+        Token::Placeholder(text) => text.strip_prefix('$').map(String::from),
+        _ => None,
+    };
+    tokens.iter().filter_map(name).collect()
 }
 
 /// Letter case counts only within double quotes.

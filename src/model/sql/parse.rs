@@ -30,6 +30,7 @@ pub fn statement(sql: &str) -> Result<Statement> {
         tables: survey.tables,
         with_names: survey.with_names,
         words,
+        params: super::params(&tokens),
         uses_unnamed_columns: survey.uses_unnamed_columns,
     })
 }

@@ -1,0 +1,5 @@
+//! Views: jobs with a name.
+
+mod store;
+
+pub use self::store::Views;

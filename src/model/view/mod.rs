@@ -1,0 +1,10 @@
+//! A view is a job with a name. It is expanded into a plain job before anything else sees it.
+
+mod call;
+mod definition;
+mod expansion;
+mod mentions;
+
+pub use self::call::Call;
+pub use self::definition::{Refresh, View, ViewInfo, ViewSpec};
+pub use self::expansion::{Definitions, Expanded, too_many_views};
