@@ -117,8 +117,7 @@ pub(super) async fn write(tx: &mut Transaction, workspace: &str, write: &Dataset
     .bind(stored::encode(&StoredDataset(dataset.clone()))?)
     .execute(&mut **tx)
     .await?;
-    segments::change(tx, &id, segments).await?;
-    Ok(true)
+    segments::change(tx, &id, segments).await
 }
 
 pub(super) async fn expire(tx: &mut Transaction) -> Result<()> {
@@ -167,9 +166,9 @@ pub(super) async fn upgrade_bodies(writer: &SqlitePool) -> Result<()> {
             ..Dataset::new(name, &table)
         };
         let segments = SegmentChange {
-            replaces_rows: false,
             rows: table.segments,
             rejects: rejects.segments,
+            ..SegmentChange::default()
         };
         write(
             &mut tx,

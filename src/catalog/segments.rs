@@ -1,11 +1,13 @@
 //! The segments of datasets, in their order.
 
+use std::collections::HashMap;
+
 use sqlx::types::Json;
 use uuid::Uuid;
 
 use super::{Catalog, Transaction, files, stored};
 use crate::model::Result;
-use crate::model::dataset::Segment;
+use crate::model::dataset::{Dataset, Segment};
 
 /// One of a dataset's two tables.
 #[derive(Clone, Copy, PartialEq, sqlx::Type)]
@@ -20,6 +22,8 @@ pub enum Part {
 pub struct SegmentChange {
     /// `rows` take the place of those that there were, and do not follow them.
     pub replaces_rows: bool,
+    /// Segments that it has already, with more dead rows.
+    pub thinned: Vec<Segment>,
     pub rows: Vec<Segment>,
     pub rejects: Vec<Segment>,
 }
@@ -48,7 +52,31 @@ async fn release_unlisted(tx: &mut Transaction, dataset: &str) -> Result<()> {
     files::release(tx, dataset, &listed).await
 }
 
-pub(super) async fn change(tx: &mut Transaction, dataset: &str, change: &SegmentChange) -> Result<()> {
+/// Returns false where compaction has replaced one of them.
+async fn update(tx: &mut Transaction, dataset: &str, segments: &[Segment]) -> Result<bool> {
+    let query = sqlx::query_as("SELECT file, position FROM segments WHERE dataset = ? AND part = ?");
+    let listed: Vec<(String, i64)> = query.bind(dataset).bind(Part::Rows).fetch_all(&mut **tx).await?;
+    let positions: HashMap<String, i64> = listed.into_iter().collect();
+    for segment in segments {
+        let Some(position) = positions.get(&segment.file.to_string()) else {
+            return Ok(false);
+        };
+        sqlx::query("UPDATE segments SET body = ? WHERE dataset = ? AND part = ? AND position = ?")
+            .bind(stored::encode(segment)?)
+            .bind(dataset)
+            .bind(Part::Rows)
+            .bind(*position)
+            .execute(&mut **tx)
+            .await?;
+    }
+    Ok(true)
+}
+
+/// Returns false where it no longer applies. The transaction must then be dropped.
+pub(super) async fn change(tx: &mut Transaction, dataset: &str, change: &SegmentChange) -> Result<bool> {
+    if !change.thinned.is_empty() && !update(tx, dataset, &change.thinned).await? {
+        return Ok(false);
+    }
     if change.replaces_rows {
         let delete = sqlx::query("DELETE FROM segments WHERE dataset = ? AND part = ?");
         delete.bind(dataset).bind(Part::Rows).execute(&mut **tx).await?;
@@ -65,10 +93,9 @@ pub(super) async fn change(tx: &mut Transaction, dataset: &str, change: &Segment
         }
     }
     if change.replaces_rows {
-        release_unlisted(tx, dataset).await
-    } else {
-        Ok(())
+        release_unlisted(tx, dataset).await?;
     }
+    Ok(true)
 }
 
 pub(super) async fn delete_all(tx: &mut Transaction, dataset: &str) -> Result<()> {
@@ -99,21 +126,39 @@ impl Catalog {
             .await?)
     }
 
-    /// Puts one segment in the place of adjacent ones that hold the same rows. It changes nothing, and returns
-    /// false, where the dataset no longer has just those in a row.
-    pub async fn merge_segments(&self, dataset: Uuid, part: Part, old: &[Uuid], merged: &Segment) -> Result<bool> {
-        let dataset = dataset.to_string();
+    /// The workspace and id of each dataset that may have dead rows. It reads all segments' entries.
+    pub async fn with_dead_rows(&self) -> Result<Vec<(String, String)>> {
+        let query = sqlx::query_as(
+            r#"SELECT DISTINCT workspace, id FROM segments JOIN datasets ON id = dataset
+               WHERE instr(segments.body, '"dead":')"#,
+        );
+        Ok(query.fetch_all(&self.reader).await?)
+    }
+
+    /// Puts a segment in the place of adjacent ones that hold the same live rows in this version of the dataset.
+    /// There is none for no rows. It changes nothing, and returns false, where the dataset has been written since, or
+    /// no longer has just those in a row.
+    pub async fn merge_segments(
+        &self,
+        dataset: &Dataset,
+        part: Part,
+        old: &[Uuid],
+        merged: Option<&Segment>,
+    ) -> Result<bool> {
+        let (dataset, etag) = (dataset.id.to_string(), &dataset.etag);
         let _writing = self.recent.writing();
         let mut tx = self.begin().await?;
         let found: Vec<(i64, String)> = sqlx::query_as(
             "SELECT position, file FROM segments WHERE dataset = ?1 AND part = ?2
              AND position >= (SELECT position FROM segments WHERE dataset = ?1 AND part = ?2 AND file = ?3)
+             AND EXISTS (SELECT 1 FROM datasets WHERE id = ?1 AND etag = ?5)
              ORDER BY position LIMIT ?4",
         )
         .bind(&dataset)
         .bind(part)
         .bind(old[0].to_string())
         .bind(old.len() as i64)
+        .bind(etag)
         .fetch_all(&mut *tx)
         .await?;
         if !found
@@ -125,7 +170,9 @@ impl Catalog {
         }
         let delete = sqlx::query("DELETE FROM segments WHERE dataset = ? AND file IN (SELECT value FROM json_each(?))");
         delete.bind(&dataset).bind(Json(old)).execute(&mut *tx).await?;
-        insert(&mut tx, &dataset, part, found[0].0, merged).await?;
+        if let Some(merged) = merged {
+            insert(&mut tx, &dataset, part, found[0].0, merged).await?;
+        }
         release_unlisted(&mut tx, &dataset).await?;
         tx.commit().await?;
         Ok(true)

@@ -2,20 +2,27 @@
 
 mod compaction;
 mod ingest;
+mod keyed;
 mod rereading;
 pub mod resumable;
+mod turns;
 mod upload;
 mod widening;
 mod writes;
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 pub use self::ingest::{Ingested, Ingestion};
+pub use self::keyed::{ByKey, KeyedMode};
 use self::rereading::Rereader;
+pub use self::turns::Turn;
+use self::turns::Turns;
 pub use self::upload::Upload;
 pub use self::writes::{Changes, WriteOptions, name_taken};
 use crate::catalog::{Catalog, DatasetRow, DatasetWrite, Page, Part, SegmentChange, Version};
@@ -37,8 +44,11 @@ pub struct Datasets {
     /// For uploads, pages and other work on single datasets.
     pool: Pool,
     max_upload: u64,
-    /// Signalled when a dataset gains a segment.
+    /// Signalled when a dataset gains a segment or dead rows.
     appended: Notify,
+    /// The workspace and id of each dataset that has gained dead rows since compaction looked at it.
+    thinned: Mutex<HashSet<(String, String)>>,
+    turns: Turns,
 }
 
 /// Gives each row of a page, as a JSON array, to the function that it is called with.
@@ -59,6 +69,8 @@ impl Datasets {
             pool,
             max_upload,
             appended: Notify::new(),
+            thinned: Mutex::default(),
+            turns: Turns::default(),
         })
     }
 
@@ -187,7 +199,7 @@ impl Datasets {
             segments: SegmentChange {
                 replaces_rows: true,
                 rows: table.segments.clone(),
-                rejects: Vec::new(),
+                ..SegmentChange::default()
             },
         };
         if let Err(error) = self.catalog.write_dataset(workspace, write, None).await {

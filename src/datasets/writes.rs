@@ -10,12 +10,13 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 
 use super::ingest::Ingested;
+use super::keyed::{ByKey, KeyedMode};
 use super::{Datasets, Upload};
 use crate::catalog::{DatasetRow, DatasetWrite, IdempotencyKey, IdempotencyRecord, SegmentChange};
 use crate::model::dataset::{Dataset, now};
 use crate::model::precondition::Precondition;
 use crate::model::read_options::ReadOptions;
-use crate::model::{Code, Error, Result, names};
+use crate::model::{Code, Error, Result, WarningCode, names};
 use crate::runtime::parallel::detached;
 use crate::storage::Durability;
 
@@ -42,6 +43,7 @@ enum Target {
     Titled(String),
     Replace(String),
     Append(String),
+    ByKey(String, ByKey),
 }
 
 pub fn name_taken(name: &str) -> Error {
@@ -95,6 +97,16 @@ impl Datasets {
         self.upload(Target::Append(reference), terms, upload).await
     }
 
+    pub async fn write_by_key(
+        self: &Arc<Self>,
+        reference: String,
+        key: ByKey,
+        terms: WriteOptions,
+        upload: Upload,
+    ) -> Result<IdempotencyRecord> {
+        self.upload(Target::ByKey(reference, key), terms, upload).await
+    }
+
     /// The dataset that an upload would change, if the upload is allowed as things stand.
     async fn current(&self, target: &Target, terms: &WriteOptions) -> Result<Option<DatasetRow>> {
         let (reference, row) = match target {
@@ -102,7 +114,9 @@ impl Datasets {
             Target::New(Some(name)) | Target::Replace(name) => {
                 (name, self.catalog.dataset(&terms.workspace, name).await?)
             }
-            Target::Append(reference) => (reference, Some(self.row(&terms.workspace, reference).await?)),
+            Target::Append(reference) | Target::ByKey(reference, _) => {
+                (reference, Some(self.row(&terms.workspace, reference).await?))
+            }
         };
         terms.precondition.check(reference, etag_of(row.as_ref()))?;
         if matches!(target, Target::New(_)) && row.is_some() {
@@ -141,8 +155,11 @@ impl Datasets {
             }
             hasher = Some(request);
         }
-        if let (Some(row), Target::Append(_)) = (current?, &target) {
+        if let (Some(row), Target::Append(_) | Target::ByKey(..)) = (current?, &target) {
             let dataset = self.get(&terms.workspace, &row.version.id).await?;
+            if let Target::ByKey(_, key) = &target {
+                key.columns(&dataset)?;
+            }
             upload.options.conventions = dataset.conventions;
             let known = dataset
                 .columns
@@ -168,6 +185,12 @@ impl Datasets {
         ingested: &Ingested,
         key: Option<&IdempotencyKey>,
     ) -> Result<IdempotencyRecord> {
+        let _turn = match target {
+            Target::Append(reference) | Target::ByKey(reference, _) => {
+                self.wait_for_turn(&terms.workspace, reference).await?
+            }
+            Target::New(_) | Target::Titled(_) | Target::Replace(_) => None,
+        };
         loop {
             let write = match (self.work_out(target, terms, ingested).await, key) {
                 (Ok(write), _) => write,
@@ -186,6 +209,7 @@ impl Datasets {
             };
             match target {
                 Target::Append(_) => self.note_append(),
+                Target::ByKey(..) => self.note_dead_rows(&terms.workspace, &record.dataset),
                 Target::Replace(_) if !record.is_new => self.files.collect_now().await,
                 _ => {}
             }
@@ -206,7 +230,15 @@ impl Datasets {
     async fn work_out(&self, target: &Target, terms: &WriteOptions, ingested: &Ingested) -> Result<DatasetWrite> {
         let current = self.current(target, terms).await?;
         let mut warnings = ingested.warnings.clone();
+        let mut thinned = Vec::new();
         let (mut dataset, rows) = match (target, &current) {
+            (Target::ByKey(reference, key), _) => {
+                let (dataset, segments) = self
+                    .work_out_by_key(&terms.workspace, reference, key, ingested, &mut warnings)
+                    .await?;
+                thinned = segments.thinned;
+                (dataset, segments.rows)
+            }
             (Target::Append(_), Some(row)) => {
                 let before = row.decode()?;
                 let (added, widened) = self
@@ -234,13 +266,19 @@ impl Datasets {
                 ingested.table.segments.clone(),
             ),
         };
+        if matches!(target, Target::ByKey(_, key) if key.mode == KeyedMode::Delete) {
+            // A file of keys says nothing of how the dataset's rows were read.
+            warnings.retain(|warning| matches!(warning.code, WarningCode::RowsSkipped | WarningCode::RowsRejected));
+        } else {
+            dataset.read = ingested.read.clone();
+            dataset.conventions.add(&ingested.conventions);
+        }
         dataset.update_warnings(warnings);
-        dataset.read = ingested.read.clone();
-        dataset.conventions.add(&ingested.conventions);
         dataset.rejected_rows += ingested.rejects.rows();
         dataset.expires_at = terms.ttl.map(|ttl| now() + ttl).or(dataset.expires_at);
         let segments = SegmentChange {
             replaces_rows: false,
+            thinned,
             rows,
             rejects: ingested.rejects.segments.clone(),
         };
@@ -258,6 +296,7 @@ impl Datasets {
         precondition: &Precondition,
         changes: &Changes,
     ) -> Result<Dataset> {
+        let _turn = self.wait_for_turn(workspace, reference).await?;
         loop {
             let row = self.row(workspace, reference).await?;
             precondition.check(reference, etag_of(Some(&row)))?;

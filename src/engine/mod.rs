@@ -28,6 +28,7 @@ use self::physical_plan::PhysicalPlan;
 pub use self::plan::MAX_TASKS;
 use self::remote::{ClusterSettings, RemoteTasks};
 pub use self::result::Targets;
+pub use self::tables::keyed::KeyedFile;
 pub use self::tables::union_times::coarser_times;
 use crate::binder::{bind, bind_unmatched};
 use crate::formats::write::WriterResources;

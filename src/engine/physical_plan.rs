@@ -9,6 +9,7 @@ use super::exec::pipeline::{self, Flow, Interrupt, Producer};
 use super::plan::{self, Execution, MemoryEstimate, Node, Observations, Placement, Planner, Profile, Sources};
 use super::report::Counting;
 use super::result::{self, Sink, SinkOutput, Targets};
+use crate::formats::batch::Batch;
 use crate::formats::write::WriterResources;
 use crate::model::job::{JoinRun, Step};
 use crate::model::join::{Join, JoinType};
@@ -303,6 +304,25 @@ impl<'a> PhysicalPlan<'a> {
             .profiled(self.profile.as_ref());
         let rows = execution.producer(&self.tree);
         self.deliver_rows(execution.context(self.tree.id()), &rows, targets)
+    }
+
+    /// Gives `take` the result's batches, and neither counts nor warns.
+    pub fn for_each_batch(&self, cx: Context, mut take: impl FnMut(Batch) + Send) -> Result<()> {
+        let budget = self.memory_estimate().budget(cx.memory);
+        let observations = Observations::new(self.plan);
+        let execution = Execution::new(cx, &budget, &observations);
+        let rows = execution.producer(&self.tree);
+        let sink = |batch: Batch| {
+            take(batch);
+            Ok(())
+        };
+        pipeline::run(
+            execution.context(self.tree.id()),
+            &rows,
+            |batch, push| push(batch),
+            sink,
+        )
+        .map_err(Interrupt::into_error)
     }
 
     /// `rows` are some of the tree's.

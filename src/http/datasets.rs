@@ -45,7 +45,7 @@ pub struct DatasetView {
     created_at: DateTime<Utc>,
     expires_at: Option<DateTime<Utc>>,
     rows: u64,
-    /// As stored.
+    /// As stored, less the share of rows that were replaced or deleted by key.
     bytes: u64,
     rejected_rows: u64,
     columns: Vec<ColumnInfo>,

@@ -90,6 +90,7 @@ fn routes() -> (Router<Arc<Service>>, openapi::OpenApi) {
             datasets::delete_dataset
         ))
         .routes(routes!(uploads::append_rows, datasets::get_dataset_rows))
+        .routes(routes!(uploads::delete_rows))
         .routes(routes!(datasets::get_dataset_content))
         .routes(routes!(datasets::list_rejects))
         .routes(routes!(datasets::list_likely_keys))

@@ -47,6 +47,13 @@ impl Params {
         self.take(name, |_, value| Ok(value.into()))
     }
 
+    /// For a parameter that may repeat.
+    pub fn texts(&mut self, name: &'static str) -> Vec<String> {
+        self.known.push(name);
+        let given = self.pairs.extract_if(.., |(own, _)| own == name);
+        given.map(|(_, value)| value).collect()
+    }
+
     pub fn finish(self) -> Result<()> {
         self.rest(&[], |_, _| Ok(false))
     }

@@ -16,7 +16,7 @@ use super::params::Params;
 use super::{App, Service, body, form};
 use crate::access::Caller;
 use crate::catalog::IdempotencyRecord;
-use crate::datasets::{Upload, WriteOptions};
+use crate::datasets::{ByKey, KeyedMode, Upload, WriteOptions};
 use crate::model::{Code, Error, Result, request};
 
 /// What the boundaries and headers of a form may add to its file.
@@ -122,17 +122,51 @@ pub async fn put_dataset(
     app.datasets.replace(name, terms, upload).await.map(stored)
 }
 
-/// Append a file with the same columns, in any order
-#[utoipa::path(post, path = "/v1/datasets/{ref}/rows", tag = "datasets", params(("ref" = String, Path), Reading, Conditions, Repeatable),
+fn by_key(mode: KeyedMode, by: Vec<String>) -> Result<ByKey> {
+    if by.is_empty() || by.iter().any(String::is_empty) {
+        return Err(Code::InvalidRequest.because("Name the key's columns, as in ?by=id or ?by=shop,day."));
+    }
+    Ok(ByKey { mode, by })
+}
+
+/// Append a file with the same columns, in any order, or write its rows by key
+#[utoipa::path(post, path = "/v1/datasets/{ref}/rows", tag = "datasets", params(("ref" = String, Path),
+    ("by" = Option<String>, Query, description = "The key's columns, separated by commas. The file's rows then replace those that have their keys."),
+    Reading, Conditions, Repeatable),
     request_body(content = Option<FileBytes>, content_type = "application/octet-stream"), responses((status = 200, description = "The dataset", body = DatasetView)))]
 pub async fn append_rows(
     app: App,
     caller: Extension<Caller>,
     Path(name): Path<String>,
-    params: Params,
+    mut params: Params,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response> {
+    let by = params.texts("by");
+    let key = (!by.is_empty()).then(|| by_key(KeyedMode::Upsert, by)).transpose()?;
     let (terms, upload) = upload(&app, &caller, params, &headers, body).await?;
-    Ok(shown(app.datasets.append(name, terms, upload).await?.dataset))
+    let record = match key {
+        Some(key) => app.datasets.write_by_key(name, key, terms, upload).await?,
+        None => app.datasets.append(name, terms, upload).await?,
+    };
+    Ok(shown(record.dataset))
+}
+
+/// Delete the rows that have a file's keys
+#[utoipa::path(post, path = "/v1/datasets/{ref}/deletions", tag = "datasets", params(("ref" = String, Path),
+    ("by" = String, Query, description = "The key's columns, separated by commas.", example = "id"), Reading, Conditions, Repeatable),
+    request_body(content = Option<FileBytes>, content_type = "application/octet-stream"), responses((status = 200, description = "The dataset", body = DatasetView)))]
+pub async fn delete_rows(
+    app: App,
+    caller: Extension<Caller>,
+    Path(name): Path<String>,
+    mut params: Params,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response> {
+    let key = by_key(KeyedMode::Delete, params.texts("by"))?;
+    let (terms, upload) = upload(&app, &caller, params, &headers, body).await?;
+    Ok(shown(
+        app.datasets.write_by_key(name, key, terms, upload).await?.dataset,
+    ))
 }

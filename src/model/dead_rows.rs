@@ -135,9 +135,13 @@ pub struct DeadRowsBuilder(BTreeMap<u64, u64>);
 
 impl DeadRowsBuilder {
     pub fn add(&mut self, positions: impl IntoIterator<Item = u64>) {
-        for position in positions {
-            let bit = position % WORD_ROWS;
-            *self.0.entry(position - bit).or_default() |= 1 << bit;
+        let mut positions = positions.into_iter().peekable();
+        while let Some(first) = positions.peek() {
+            let start = first - first % WORD_ROWS;
+            let bits = self.0.entry(start).or_default();
+            while let Some(position) = positions.next_if(|position| (start..start + WORD_ROWS).contains(position)) {
+                *bits |= 1 << (position - start);
+            }
         }
     }
 
@@ -175,7 +179,7 @@ fn decode(mut bytes: &[u8]) -> Option<DeadRows> {
     let mut next = 0u64;
     while !bytes.is_empty() {
         let (gap, rest) = bytes.split_at(bytes.iter().take(8).position(|byte| *byte < 0x80)? + 1);
-        let gap = gap.iter().rfold(0, |gap, byte| (gap << 7) | u64::from(byte & 0x7f));
+        let gap = gap.iter().rfold(0u64, |gap, byte| (gap << 7) | u64::from(byte & 0x7f));
         let (bits, rest) = match rest.split_first()? {
             (&WHOLE_WORD, rest) => {
                 let (bits, rest) = rest.split_first_chunk::<8>()?;

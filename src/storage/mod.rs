@@ -10,6 +10,7 @@ mod owner;
 pub mod packed_block;
 mod pins;
 mod quota;
+pub mod repack;
 pub mod result;
 #[cfg(feature = "cluster")]
 pub mod runs;

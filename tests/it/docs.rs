@@ -48,7 +48,7 @@ fn a_generated_client_may_leave_out_what_the_server_does_not_need() {
         .filter(|p| p["in"] == "query" && p["required"] == true)
         .map(|p| &p["name"])
         .collect();
-    assert_eq!(needed, ["with"]);
+    assert_eq!(needed, ["by", "with"]);
 }
 
 #[test]

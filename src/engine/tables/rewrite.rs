@@ -5,10 +5,11 @@ use serde_json::{Value, json};
 use crate::engine::Engine;
 use crate::engine::exec::context::Control;
 use crate::engine::result::{SinkOutput, Targets};
-use crate::model::dataset::{Segment, Snapshot, Table};
+use crate::model::dataset::{BlockFormat, Segment, Snapshot, Table};
 use crate::model::{Error, Result, request};
 use crate::runtime::stop::Stop;
 use crate::storage::FilePin;
+use crate::storage::repack::repack;
 
 /// What is left of a table once new rows have replaced some.
 pub struct Remainder {
@@ -60,7 +61,14 @@ impl Runner<'_> {
 }
 
 impl Engine {
+    /// The live rows, as one segment.
     pub fn copy(&self, table: &Table, stop: &Stop) -> Result<(Segment, Vec<FilePin>)> {
+        if let [segment] = &table.segments[..]
+            && segment.format == BlockFormat::Packed
+        {
+            let (repacked, pin) = repack(&self.store, segment, stop).map_err(|error| table.blame(error))?;
+            return Ok((repacked, vec![pin]));
+        }
         let runner = Runner {
             engine: self,
             memory: Self::need_to_read(table).wanted,

@@ -281,6 +281,10 @@ impl Runner {
         saving: Option<Saving>,
         stop: &Stop,
     ) -> Result<()> {
+        let _turn = match &saving {
+            Some(saving) => self.dataset_sink.wait_for_turn(workspace, saving).await?,
+            None => None,
+        };
         loop {
             let mut job = job.clone();
             let mut _pins = Vec::new();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::catalog::{Catalog, DatasetRow, DatasetWrite, Part, SegmentChange, Version};
-use crate::datasets::{Datasets, name_taken};
+use crate::datasets::{Datasets, Turn, name_taken};
 use crate::engine::{Control, Engine};
 use crate::files::Pinned;
 use crate::model::dataset::{Dataset, Snapshot, Table};
@@ -177,6 +177,12 @@ impl DatasetSink {
                 },
             }
         }))
+    }
+
+    /// The save is to be worked out and stored while this is held.
+    pub async fn wait_for_turn(&self, workspace: &str, saving: &Saving) -> Result<Option<Turn>> {
+        let turn = self.datasets.wait_for_turn(workspace, &saving.save.name);
+        saving.control.stop().until_requested(turn).await
     }
 
     /// Follows the commit of a write, which may have left segments to compact.
