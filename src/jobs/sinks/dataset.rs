@@ -1,10 +1,9 @@
 //! `save_as`: what a result makes of the dataset that it is saved to.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::catalog::{Catalog, DatasetRow, DatasetWrite, Part, SegmentChange, Version};
-use crate::datasets::{Datasets, name_taken};
+use crate::datasets::{Datasets, Turn, name_taken};
 use crate::engine::{Control, Engine};
 use crate::files::Pinned;
 use crate::model::dataset::{Dataset, Snapshot, Table};
@@ -49,14 +48,9 @@ impl Saving {
 
 /// Refuses to replace rows that have values in a column that the new rows lack. `added` has the dataset's names.
 fn check_no_values_lost(old: &Table, kept: &Table, added: &Table) -> Result<()> {
-    let stored = added.segments.iter().flat_map(|segment| &segment.columns);
-    let given: HashSet<_> = stored.map(|column| column.name.as_str()).collect();
-    let replaced_rows = old.rows() - kept.rows();
-    let nulls = old.nulls().into_iter().zip(kept.nulls());
-    let mut columns = old.names().zip(nulls);
-    match columns.find(|(name, (before, after))| !given.contains(name) && *before < after + replaced_rows) {
+    match old.column_losing_values(kept, added) {
         None => Ok(()),
-        Some((name, _)) => Err(Code::SchemaMismatch.because(format!(
+        Some(name) => Err(Code::SchemaMismatch.because(format!(
             "The result lacks the column {}, so the rows that it replaces would lose their values there. To keep \
              those, join the dataset and select the column. To drop them, select {}.",
             quoted(name),
@@ -179,10 +173,16 @@ impl DatasetSink {
                 segments: SegmentChange {
                     replaces_rows: true,
                     rows: all.segments,
-                    rejects: Vec::new(),
+                    ..SegmentChange::default()
                 },
             }
         }))
+    }
+
+    /// The save is to be worked out and stored while this is held.
+    pub async fn wait_for_turn(&self, workspace: &str, saving: &Saving) -> Result<Option<Turn>> {
+        let turn = self.datasets.wait_for_turn(workspace, &saving.save.name);
+        saving.control.stop().until_requested(turn).await
     }
 
     /// Follows the commit of a write, which may have left segments to compact.
