@@ -1,6 +1,7 @@
 //! The JSON that the catalog's rows hold. It is apart from what the API sends, so that each can change alone.
 //! A field that is added needs a default, since the rows of every released version must still decode.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
@@ -88,6 +89,8 @@ struct JobBody {
     progress: f64,
     attempts: u32,
     spec: serde_json::Value,
+    #[serde(default)]
+    view: Option<String>,
     error: Option<Problem>,
     warnings: Vec<Warning>,
     created_at: DateTime<Utc>,
@@ -95,6 +98,8 @@ struct JobBody {
     finished_at: Option<DateTime<Utc>>,
     expires_at: Option<DateTime<Utc>>,
     inputs: Vec<JobInput>,
+    #[serde(default)]
+    rows_read: BTreeMap<String, u64>,
     engine: Option<EngineChoice>,
     engine_reason: Option<String>,
     joins: Vec<JoinRun>,

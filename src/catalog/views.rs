@@ -3,7 +3,7 @@
 use sqlx::SqliteExecutor;
 
 use super::stored::{self, StoredView};
-use super::{Catalog, Page, before};
+use super::{Catalog, Page, before, refreshes};
 use crate::model::Result;
 use crate::model::precondition::Precondition;
 use crate::model::view::View;
@@ -74,6 +74,7 @@ impl Catalog {
         .bind(body)
         .execute(&mut *tx)
         .await?;
+        refreshes::put(&mut tx, workspace, view).await?;
         tx.commit().await?;
         Ok(earlier.is_none())
     }
@@ -87,6 +88,7 @@ impl Catalog {
         precondition.check_of("view", name, Some(&etag))?;
         let delete = sqlx::query("DELETE FROM views WHERE workspace = ? AND name = ?");
         delete.bind(workspace).bind(name).execute(&mut *tx).await?;
+        refreshes::remove(&mut tx, workspace, name).await?;
         tx.commit().await?;
         Ok(true)
     }

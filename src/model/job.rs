@@ -1,5 +1,7 @@
 //! A job as it is kept and shown.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -36,6 +38,8 @@ pub struct Job {
     pub attempts: u32,
     /// The body that was submitted.
     pub spec: serde_json::Value,
+    /// The view that it refreshes.
+    pub view: Option<String>,
     pub error: Option<Problem>,
     pub warnings: Vec<Warning>,
     pub created_at: DateTime<Utc>,
@@ -45,6 +49,8 @@ pub struct Job {
     pub expires_at: Option<DateTime<Utc>>,
     /// The datasets that it reads. One that is named twice is listed twice, each time under its alias.
     pub inputs: Vec<JobInput>,
+    /// Once it has succeeded: by alias, the rows of each input that it ran on. A refresh may need only the new ones.
+    pub rows_read: BTreeMap<String, u64>,
     /// The engine that ran it.
     pub engine: Option<EngineChoice>,
     /// Why that engine ran it.
@@ -66,6 +72,7 @@ impl Job {
             progress: 0.0,
             attempts: 0,
             spec,
+            view: None,
             error: None,
             warnings,
             created_at: super::dataset::now(),
@@ -73,6 +80,7 @@ impl Job {
             finished_at: None,
             expires_at: None,
             inputs,
+            rows_read: BTreeMap::new(),
             engine: None,
             engine_reason: None,
             joins: Vec::new(),

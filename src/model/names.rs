@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::error::quoted;
 use super::{Code, Result};
 
-const MAX_NAME_BYTES: usize = 128;
+pub const MAX_NAME_BYTES: usize = 128;
 /// A message lists no more names than this.
 const LISTED_NAMES: usize = 20;
 /// Names are compared by so many of their first characters, since that takes time with the square of the length.

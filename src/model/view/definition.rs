@@ -122,8 +122,10 @@ pub struct ViewInfo {
     pub refresh: Option<Refresh>,
     /// The job of its latest refresh.
     pub last_job: Option<Uuid>,
-    /// Whether a refresh is owed, has not ended, or has failed.
+    /// Whether an input has changed since its latest refresh, or that is due, has not ended, or has failed.
     pub stale: bool,
+    /// When its schedule next starts a refresh.
+    pub next_run: Option<DateTime<Utc>>,
     /// Why it cannot be used: its entry cannot be read, or a view that it reads is gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Problem>,

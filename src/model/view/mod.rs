@@ -4,7 +4,9 @@ mod call;
 mod definition;
 mod expansion;
 mod mentions;
+mod refresh;
 
 pub use self::call::Call;
 pub use self::definition::{Refresh, View, ViewInfo, ViewSpec};
 pub use self::expansion::{Definitions, Expanded, too_many_views};
+pub use self::refresh::Watermark;
