@@ -11,11 +11,13 @@ mod operators;
 mod optimizer;
 mod physical_plan;
 mod plan;
+mod prepared;
 pub mod remote;
 mod report;
 mod result;
 mod sort;
 mod tables;
+mod warnings;
 
 use std::sync::Arc;
 
@@ -26,6 +28,7 @@ use self::exec::index_cache::IndexCache;
 pub use self::physical_plan::Outcome;
 use self::physical_plan::PhysicalPlan;
 pub use self::plan::MAX_TASKS;
+pub use self::prepared::{PreparedOutcome, PreparedPlan, Supplied};
 use self::remote::{ClusterSettings, RemoteTasks};
 pub use self::result::Targets;
 pub use self::tables::keyed::KeyedFile;

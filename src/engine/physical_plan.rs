@@ -9,16 +9,15 @@ use super::exec::pipeline::{self, Flow, Interrupt, Producer};
 use super::plan::{self, Execution, MemoryEstimate, Node, Observations, Placement, Planner, Profile, Sources};
 use super::report::Counting;
 use super::result::{self, Sink, SinkOutput, Targets};
+use super::warnings::of_run;
 use crate::formats::batch::Batch;
 use crate::formats::write::WriterResources;
 use crate::model::job::{JoinRun, Step};
 use crate::model::join::{Join, JoinType};
-use crate::model::message::{api_only, api_or_command, message};
 use crate::model::plan::{JoinedRelations, Plan, Relation};
 use crate::model::report::Report;
-use crate::model::side::Side;
 use crate::model::spec::{EngineChoice, Strategy};
-use crate::model::{Result, Warning, WarningCode};
+use crate::model::{Result, Warning};
 use crate::runtime::memory::Need;
 use crate::runtime::stop::Stop;
 
@@ -32,6 +31,7 @@ pub struct Outcome {
     pub steps: Vec<Step>,
     pub report: Option<Report>,
     pub warnings: Vec<Warning>,
+    pub have_all_joins_matched: bool,
     pub engine: EngineChoice,
     pub engine_reason: String,
 }
@@ -343,14 +343,14 @@ impl<'a> PhysicalPlan<'a> {
     ) -> Outcome {
         let report = self.plan.report.then_some(report);
         let mut warnings = self.warnings();
-        warnings.extend(no_matches(self.plan, observations, report.as_ref()));
-        warnings.extend(rows_multiplied(self.plan, delivered.rows));
+        warnings.extend(of_run(self.plan, observations, report.as_ref(), delivered.rows));
         Outcome {
             delivered,
             joins,
             steps: Vec::new(),
             report,
             warnings,
+            have_all_joins_matched: observations.have_all_matched(self.plan),
             engine: EngineChoice::Embedded,
             engine_reason: "the server has no cluster".into(),
         }
@@ -387,57 +387,4 @@ impl<'a> PhysicalPlan<'a> {
         let trees = self.counting.trees().chain([&self.tree]);
         trees.flat_map(Node::all_nodes).find(|node| node.id() == id)
     }
-}
-
-fn no_matches(plan: &Plan, observations: &Observations, report: Option<&Report>) -> Vec<Warning> {
-    let mut warnings = Vec::new();
-    let mut reports = report.into_iter().flat_map(|report| &report.joins);
-    for JoinedRelations { join, .. } in plan.root.joins() {
-        let is_fruitless = match join.is_listed().then(|| reports.next()).flatten() {
-            Some(counted) => counted.left.rows > 0 && counted.right.rows > 0 && counted.left.matched_rows == 0,
-            None => observations.of(join).saw_rows_but_no_match(),
-        };
-        if is_fruitless && join.should_match() {
-            let advice = match join.is_of_sql() {
-                true => api_or_command(
-                    "\"report\": true shows the unmatched keys",
-                    "ANTI JOIN shows the unmatched rows",
-                ),
-                false => api_or_command(
-                    "\"report\": true shows the unmatched keys, and what normalize would gain",
-                    "--type anti shows the unmatched rows, and --normalize may help",
-                ),
-            };
-            warnings.push(WarningCode::NoMatches.because(message!(
-                "No row of {} matched. Check the keys and the condition: {}.",
-                &join.names[Side::Right],
-                advice
-            )));
-        }
-    }
-    warnings
-}
-
-fn rows_multiplied(plan: &Plan, rows: u64) -> Option<Warning> {
-    let stored_rows: u64 = plan.inputs.iter().map(|input| input.table.rows()).sum();
-    let is_single_row = |relation: &&Relation| matches!(relation, Relation::SingleRow);
-    let input_rows = stored_rows + plan.root.all().into_iter().filter(is_single_row).count() as u64;
-    (rows > input_rows.max(1) && !plan.root.multiplies_on_purpose()).then(|| {
-        let advice = match plan.root.joins().iter().any(|joined| joined.join.is_of_sql()) {
-            true => message!(
-                "Join on more columns, or make one side's keys unique with GROUP BY or DISTINCT ON.{}",
-                api_only(" \"report\": true names them.")
-            ),
-            false => message!(
-                "{} \"multiple\" or \"expect\" guards against them.",
-                api_or_command("\"report\": true names them, and", "In --spec,")
-            ),
-        };
-        WarningCode::RowsMultiplied.because(message!(
-            "The result has {} rows, and its inputs {} together, so keys repeat on both sides. {}",
-            rows.to_string(),
-            input_rows.to_string(),
-            advice
-        ))
-    })
 }

@@ -50,6 +50,8 @@ pub enum InputKind {
     File,
     /// The `rows` in the job's body.
     Rows,
+    /// One row, with the keys by which a prepared plan looks its first table up.
+    Parameters,
 }
 
 #[derive(Clone, Debug)]

@@ -141,6 +141,23 @@ fn footer(file: Uuid, blocks: &[Block]) -> Vec<u8> {
     footer
 }
 
+/// Describes one block of lines with so many `bytes`.
+pub fn of_lines(file: Uuid, bytes: u32, rows: usize, columns: Vec<Column>, nulls: Vec<u64>) -> Segment {
+    Segment {
+        file,
+        format: BlockFormat::Lines,
+        rows: rows as u64,
+        dead: DeadRows::default(),
+        bytes: bytes.into(),
+        unpacked_bytes: None,
+        largest_block: bytes,
+        columns,
+        nulls,
+        statistics: Vec::new(),
+        in_place: None,
+    }
+}
+
 /// A segment of one block of lines, which lasts while it is pinned and never reaches a disk.
 pub fn in_memory(
     store: &Store,
@@ -157,19 +174,7 @@ pub fn in_memory(
         listing_offset: 0,
         listing_length: 0,
     };
-    let segment = Segment {
-        file: Uuid::new_v4(),
-        format: BlockFormat::Lines,
-        rows: rows as u64,
-        dead: DeadRows::default(),
-        bytes: block.length.into(),
-        unpacked_bytes: None,
-        largest_block: block.length,
-        columns,
-        nulls,
-        statistics: Vec::new(),
-        in_place: None,
-    };
+    let segment = of_lines(Uuid::new_v4(), block.length, rows, columns, nulls);
     bytes.extend(footer(segment.file, &[block]));
     let pin = store
         .pins()

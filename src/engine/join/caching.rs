@@ -58,7 +58,7 @@ fn stored_right<'a>(mut rows: &'a Relation, inputs: &[Input], filters: &mut Vec<
 
 pub fn is_lookup(joined: &JoinedRelations, inputs: &[Input]) -> bool {
     let first = joined.sides.left.scanned_inputs().next();
-    first.is_some_and(|input| inputs[input].kind == InputKind::Rows)
+    first.is_some_and(|input| matches!(inputs[input].kind, InputKind::Rows | InputKind::Parameters))
         && !joined.join.is_reordered()
         && stored_right(&joined.sides.right, inputs, &mut Vec::new()).is_some()
 }

@@ -13,6 +13,7 @@ mod filter_pushdown;
 mod implied_filters;
 mod join_conditions;
 mod join_order;
+pub mod key_lookup;
 mod outer_joins;
 mod rank_limit;
 mod selectivity;
@@ -73,5 +74,6 @@ fn is_worth_estimating(plan: &Plan) -> bool {
     let rows: u64 = plan.inputs.iter().map(|input| input.table.rows()).sum();
     // A lookup's indexes are cached for the joins as they are written.
     let is_lookup = plan.inputs.first().is_some_and(|input| input.kind == InputKind::Rows);
+    let is_lookup = is_lookup || plan.inputs.iter().any(|input| input.kind == InputKind::Parameters);
     !is_lookup && (rows >= MIN_ROWS || plan.root.multiplies_on_purpose())
 }

@@ -9,7 +9,7 @@ use super::planner::{Planner, RequiredProperties};
 use crate::engine::exec::layout::{Layout, Slot};
 use crate::engine::join::match_count_slot;
 use crate::model::Result;
-use crate::model::plan::Relation;
+use crate::model::plan::{InputKind, Relation};
 use crate::model::side::Side;
 
 impl Planner<'_> {
@@ -27,6 +27,8 @@ impl Planner<'_> {
         };
         let reads_right = |slot: &Slot| slot.reads(&|input| joined.join.side_of(input) == Side::Right);
         let applies = !counts.is_empty() && required.task_size.is_none() && !slots.iter().any(reads_right);
+        // One key has few pairs, and an index of counts would have to be rebuilt after each write.
+        let applies = applies && !self.inputs.iter().any(|input| input.kind == InputKind::Parameters);
         let Some(matches) = match_count_slot(&joined.join).filter(|_| applies) else {
             return Ok(None);
         };

@@ -17,7 +17,7 @@ use crate::engine::join::{Matches, Materialized, MultiRuleJoin, Observed, Piece}
 use crate::engine::operators::{self, SharedRows};
 use crate::formats::batch::Batch;
 use crate::model::Error;
-use crate::model::join::Join;
+use crate::model::join::{Join, JoinType};
 use crate::model::plan::Plan;
 use crate::model::report::FuzzyReport;
 use crate::model::side::Sides;
@@ -39,6 +39,12 @@ impl Observations {
 
     pub fn of(&self, join: &Join) -> &Observed {
         &self.0[&join.pointer]
+    }
+
+    /// An anti join notes no match, and is left out.
+    pub fn have_all_matched(&self, plan: &Plan) -> bool {
+        let has_matched = |join: &Join| join.kind == JoinType::Anti || self.of(join).has_match();
+        plan.root.joins().iter().all(|joined| has_matched(&joined.join))
     }
 
     #[cfg(feature = "cluster")]

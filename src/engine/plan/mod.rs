@@ -26,7 +26,7 @@ mod union;
 mod unnest;
 mod windows;
 
-pub use self::budget::{MemoryEstimate, thread_bytes};
+pub use self::budget::{Budget, MemoryEstimate, thread_bytes};
 pub use self::describe::{planned_joins, slow_joins, steps};
 #[cfg(feature = "cluster")]
 pub use self::exchange::Exchange;

@@ -42,8 +42,16 @@ impl<'a> Targets<'a> {
     /// One file, and nothing that is kept.
     pub fn file(out: impl std::io::Write + Send + 'a, max_bytes: u64) -> Self {
         Self {
-            file: Some(Box::new(out)),
             part: PartName::of_job(Uuid::new_v4()),
+            ..Self::unnamed_file(out, max_bytes)
+        }
+    }
+
+    /// The same for a result without partitions, whose file needs no name of its own.
+    pub fn unnamed_file(out: impl std::io::Write + Send + 'a, max_bytes: u64) -> Self {
+        Self {
+            file: Some(Box::new(out)),
+            part: PartName::default(),
             allows_parts: false,
             preview: false,
             save: false,

@@ -233,6 +233,7 @@ impl Runner {
             warnings,
             engine,
             engine_reason,
+            ..
         } = outcome;
         let shown = JobResult {
             rows: delivered.rows,
