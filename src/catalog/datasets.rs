@@ -7,7 +7,7 @@ use sqlx::{SqliteExecutor, SqlitePool};
 use super::idempotency::{self, IdempotencyKey, IdempotencyRecord};
 use super::segments::{self, Part, SegmentChange};
 use super::stored::{self, DatasetWithSegments, StoredDataset};
-use super::{Catalog, Page, Transaction, before, now_millis};
+use super::{Catalog, Page, Transaction, before, lineage, now_millis};
 use crate::model::dataset::{Dataset, Table};
 use crate::model::{Result, names};
 
@@ -66,6 +66,7 @@ async fn find(executor: impl SqliteExecutor<'_>, workspace: &str, reference: &st
 }
 
 async fn remove(tx: &mut Transaction, id: &str) -> Result<()> {
+    lineage::note_write(tx, id, false).await?;
     sqlx::query("DELETE FROM datasets WHERE id = ?")
         .bind(id)
         .execute(&mut **tx)
@@ -86,9 +87,14 @@ pub(super) async fn write(tx: &mut Transaction, workspace: &str, write: &Dataset
         segments,
     } = write;
     let id = dataset.id.to_string();
+    // A review keeps the etag, and the rows.
+    let is_change = replaces.as_ref().is_none_or(|version| version.etag != dataset.etag);
+    let is_append = segments.only_appends() && replaces.as_ref().is_some_and(|version| version.id == id);
     match replaces {
         Some(version) if !is_current(tx, version).await? => return Ok(false),
         Some(version) if version.id != id => remove(tx, &version.id).await?,
+        // Views may read it by a name that it is about to lose.
+        Some(_) if is_change => lineage::note_write(tx, &id, is_append).await?,
         _ => {}
     }
     let namesake: Option<(String, bool)> = sqlx::query_as(
@@ -117,6 +123,9 @@ pub(super) async fn write(tx: &mut Transaction, workspace: &str, write: &Dataset
     .bind(stored::encode(&StoredDataset(dataset.clone()))?)
     .execute(&mut **tx)
     .await?;
+    if is_change {
+        lineage::note_write(tx, &id, is_append).await?;
+    }
     segments::change(tx, &id, segments).await
 }
 

@@ -4,9 +4,10 @@ use uuid::Uuid;
 
 use super::datasets::{self, DatasetWrite};
 use super::stored::{self, StoredJob, StoredOutputs};
-use super::{Catalog, DAY_MILLIS, Page, Transaction, before, files, now_millis};
+use super::{Catalog, DAY_MILLIS, Page, Transaction, before, files, now_millis, refreshes};
 use crate::model::job::{Job, JobOutputs, Status};
 use crate::model::report::Report;
+use crate::model::view::Watermark;
 use crate::model::{Result, names};
 
 /// How long a job is listed after its result has expired.
@@ -18,6 +19,8 @@ pub struct Ending {
     pub outputs: JobOutputs,
     pub report: Option<Report>,
     pub saved: Option<DatasetWrite>,
+    /// Of a refresh whose next run need not be whole.
+    pub watermark: Option<Watermark>,
 }
 
 #[derive(PartialEq)]
@@ -95,6 +98,9 @@ impl Catalog {
             return Ok(Finished::DatasetChanged);
         }
         update(&mut tx, workspace, job, ending).await?;
+        if job.view.is_some() && job.status == Status::Succeeded {
+            refreshes::note_success(&mut tx, job, ending.watermark.as_ref()).await?;
+        }
         tx.commit().await?;
         Ok(Finished::Stored)
     }

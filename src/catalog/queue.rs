@@ -1,9 +1,12 @@
 //! The queue in which jobs wait.
 
+use chrono::{DateTime, Utc};
+
 use super::idempotency::{self, IdempotencyKey};
 use super::jobs::{self, Ending};
+use super::refreshes::{self, DueRefresh};
 use super::stored::{self, StoredJob};
-use super::{Catalog, files};
+use super::{Catalog, Transaction, files};
 use crate::model::dataset::{Snapshot, now};
 use crate::model::job::{Job, Status};
 use crate::model::{Code, Result};
@@ -43,6 +46,38 @@ fn as_stored(bytes: usize) -> i64 {
     bytes.try_into().unwrap_or(i64::MAX)
 }
 
+async fn insert(
+    tx: &mut Transaction,
+    workspace: &str,
+    job: &Job,
+    inputs: &[Snapshot],
+    need: Need,
+    max_queued: u32,
+) -> Result<()> {
+    let count = sqlx::query_scalar::<_, u32>("SELECT count(*) FROM jobs WHERE status = 'queued' AND workspace = ?");
+    if count.bind(workspace).fetch_one(&mut **tx).await? >= max_queued {
+        return Err(Code::QueueFull.because(format!(
+            "{max_queued} jobs are waiting already. Try again shortly, or raise --max-queued."
+        )));
+    }
+    let id = job.id.to_string();
+    sqlx::query(
+        "INSERT INTO jobs (id, workspace, status, body, inputs, least_memory, wanted_memory, view_name)
+         VALUES (?, ?, 'queued', ?, ?, ?, ?, ?)",
+    )
+    .bind(&id)
+    .bind(workspace)
+    .bind(stored::encode(&StoredJob(job.clone()))?)
+    .bind(stored::encode(&inputs)?)
+    .bind(as_stored(need.least))
+    .bind(as_stored(need.wanted))
+    .bind(&job.view)
+    .execute(&mut **tx)
+    .await?;
+    let needed: Vec<_> = inputs.iter().flat_map(|input| input.table.files()).collect();
+    files::name(tx, &id, &needed).await
+}
+
 impl Catalog {
     /// Returns the job, or the one that `key` gave before.
     pub async fn enqueue(
@@ -61,29 +96,32 @@ impl Catalog {
             }
             idempotency::insert_job(&mut tx, workspace, key, &job).await?;
         }
-        let count = sqlx::query_scalar::<_, u32>("SELECT count(*) FROM jobs WHERE status = 'queued' AND workspace = ?");
-        if count.bind(workspace).fetch_one(&mut *tx).await? >= max_queued {
-            return Err(Code::QueueFull.because(format!(
-                "{max_queued} jobs are waiting already. Try again shortly, or raise --max-queued."
-            )));
-        }
-        let id = job.id.to_string();
-        sqlx::query(
-            "INSERT INTO jobs (id, workspace, status, body, inputs, least_memory, wanted_memory)
-             VALUES (?, ?, 'queued', ?, ?, ?, ?)",
-        )
-        .bind(&id)
-        .bind(workspace)
-        .bind(stored::encode(&StoredJob(job.clone()))?)
-        .bind(stored::encode(&inputs)?)
-        .bind(as_stored(need.least))
-        .bind(as_stored(need.wanted))
-        .execute(&mut *tx)
-        .await?;
-        let needed: Vec<_> = inputs.iter().flat_map(|input| input.table.files()).collect();
-        files::name(&mut tx, &id, &needed).await?;
+        insert(&mut tx, workspace, &job, inputs, need, max_queued).await?;
         tx.commit().await?;
         Ok(job)
+    }
+
+    /// Stores the job of a refresh, which may have failed already. Returns false where its view has changed since it
+    /// was due.
+    pub async fn enqueue_refresh(
+        &self,
+        due: &DueRefresh,
+        next_run: Option<DateTime<Utc>>,
+        job: &Job,
+        inputs: &[Snapshot],
+        need: Need,
+        max_queued: u32,
+    ) -> Result<bool> {
+        let mut tx = self.begin().await?;
+        if !refreshes::note_queued(&mut tx, due, job, next_run).await? {
+            return Ok(false);
+        }
+        insert(&mut tx, &due.workspace, job, inputs, need, max_queued).await?;
+        if job.status.is_final() {
+            jobs::update(&mut tx, &due.workspace, job, &Ending::default()).await?;
+        }
+        tx.commit().await?;
+        Ok(true)
     }
 
     /// For each workspace, its oldest job that waits and wants at most `memory`.

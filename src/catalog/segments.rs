@@ -28,6 +28,13 @@ pub struct SegmentChange {
     pub rejects: Vec<Segment>,
 }
 
+impl SegmentChange {
+    /// Whether all rows that there were stay as they are.
+    pub(super) fn only_appends(&self) -> bool {
+        !self.replaces_rows && self.thinned.is_empty()
+    }
+}
+
 async fn insert(tx: &mut Transaction, dataset: &str, part: Part, position: i64, segment: &Segment) -> Result<()> {
     sqlx::query("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?)")
         .bind(dataset)

@@ -259,6 +259,7 @@ pub async fn run(flags: ServeFlags) -> Result<()> {
 
     let listener = listen(&flags, &access).await?;
     dispatcher.recover().await?;
+    let refresher = jobs.views.refresher.clone();
     let origin = |url: &Url| HeaderValue::from_str(&url.origin().ascii_serialization()).ok();
     let service = Service {
         datasets: datasets.clone(),
@@ -288,7 +289,8 @@ pub async fn run(flags: ServeFlags) -> Result<()> {
         );
         tokio::join!(
             http::server::serve(listener, https, Arc::new(service), flags.drain_timeout),
-            dispatcher.work(flags.drain_timeout)
+            dispatcher.work(flags.drain_timeout),
+            refresher.work()
         );
         Ok(())
     };

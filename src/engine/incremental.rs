@@ -88,9 +88,7 @@ fn without_first_rows(input: &Input, count: u64) -> Input {
             // Compaction has merged earlier rows with later ones.
             _ => Segment {
                 rows,
-                dead: (0..segment.dead.stored_position(skipped))
-                    .chain(segment.dead.iter())
-                    .collect(),
+                dead: segment.dead.with(0..segment.dead.stored_position(skipped)),
                 // A scan asks only whether there may be any.
                 nulls: segment.nulls.iter().map(|nulls| rows.min(*nulls)).collect(),
                 ..segment.clone()

@@ -5,6 +5,7 @@ pub mod cluster;
 mod evaluate;
 mod exec;
 mod fuzzy;
+mod incremental;
 mod join;
 mod keys;
 mod operators;
@@ -23,6 +24,7 @@ use self::exec::context::Context;
 pub use self::exec::context::Control;
 pub use self::exec::index_cache;
 use self::exec::index_cache::IndexCache;
+pub use self::incremental::appendable_input;
 pub use self::physical_plan::Outcome;
 use self::physical_plan::PhysicalPlan;
 pub use self::plan::MAX_TASKS;
@@ -34,7 +36,7 @@ use crate::binder::{bind, bind_unmatched};
 use crate::formats::write::WriterResources;
 use crate::model::dataset::Snapshot;
 use crate::model::job::{JoinRun, Step};
-use crate::model::plan::Plan;
+use crate::model::plan::{Plan, Relation};
 use crate::model::report::Unmatched;
 use crate::model::spec::JobSpec;
 use crate::model::{Error, Result};
@@ -107,13 +109,20 @@ impl Engine {
     }
 
     fn physical<'a>(&self, plan: &'a Plan, stop: &Stop) -> Result<PhysicalPlan<'a>> {
-        let writer = WriterResources::new(self.pool.largest_grant(), plan.select.len(), self.store.temp_folder());
-        let root = if self.optimizes {
-            optimizer::optimize(plan)?
+        self.physical_of(plan, &self.optimized(plan)?, stop)
+    }
+
+    fn optimized(&self, plan: &Plan) -> Result<Arc<Relation>> {
+        if self.optimizes {
+            optimizer::optimize(plan)
         } else {
-            plan.root.clone()
-        };
-        PhysicalPlan::new(plan, &root, self.optimizes, writer, stop)
+            Ok(plan.root.clone())
+        }
+    }
+
+    fn physical_of<'a>(&self, plan: &'a Plan, root: &Arc<Relation>, stop: &Stop) -> Result<PhysicalPlan<'a>> {
+        let writer = WriterResources::new(self.pool.largest_grant(), plan.select.len(), self.store.temp_folder());
+        PhysicalPlan::new(plan, root, self.optimizes, writer, stop)
     }
 
     fn context<'a>(&'a self, memory: usize, control: &'a Control) -> Context<'a> {

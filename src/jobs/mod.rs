@@ -28,7 +28,7 @@ use self::results::{Exports, Results};
 use self::sinks::{ConnectionSink, DatasetSink};
 use self::sources::Resolver;
 use self::timeout::Timeout;
-use self::views::Views;
+use self::views::{Refresher, Views};
 use crate::catalog::Catalog;
 use crate::connections::Connections;
 use crate::datasets::Datasets;
@@ -142,13 +142,14 @@ pub fn assemble(resources: Resources, settings: Settings) -> (Jobs, Dispatcher) 
         queue: queue.clone(),
         runner,
         pool: pool.clone(),
-        closing,
+        closing: closing.clone(),
         workers: settings.workers,
     };
 
     let views = Arc::new(Views {
         catalog: catalog.clone(),
         validator: validator.clone(),
+        refresher: Refresher::new(catalog.clone(), submitter.clone(), closing, settings.max_queued),
         writing: Default::default(),
     });
 

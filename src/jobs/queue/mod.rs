@@ -2,6 +2,7 @@
 //! [`Dispatcher`] claims them, and the [`Runner`] takes each to its end.
 
 mod dispatch;
+mod incremental;
 mod recovery;
 mod run;
 mod state;

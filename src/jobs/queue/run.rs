@@ -1,15 +1,17 @@
 //! One attempt at a job, from its claim to its stored end, and what follows an attempt that was cut short.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use super::incremental::{self, Baseline};
 use super::state::{Queue, queued_again};
 use super::validate::Validator;
 use crate::catalog::{Catalog, Claim, Ending, Finished, StagedResult};
-use crate::engine::{Checked, Control, Engine, Outcome, Targets};
+use crate::engine::{Checked, Control, Engine, Outcome, Targets, appendable_input};
 use crate::files::{Files, Pinned};
 use crate::formats::write::PartName;
 use crate::jobs::sinks::{ConnectionSink, DatasetSink, Saving};
@@ -20,7 +22,7 @@ use crate::model::dataset::Snapshot;
 use crate::model::job::{ColumnInfo, Job, JobOutputs, JobResult, StoredResult};
 use crate::model::output::Format;
 use crate::model::spec::JobSpec;
-use crate::model::{Code, Column, Result, limits, request};
+use crate::model::{Code, Column, Error, Result, limits, request};
 use crate::runtime::memory::{Grant, Need, Pool};
 use crate::runtime::parallel::off_thread;
 use crate::runtime::stop::Stop;
@@ -33,6 +35,7 @@ pub const RETRY_PAUSE: Duration = Duration::from_millis(500);
 struct Ran {
     columns: Vec<Column>,
     outcome: Outcome,
+    rows_read: BTreeMap<String, u64>,
     result: Option<Pinned<StoredResult>>,
 }
 
@@ -42,6 +45,10 @@ struct Attempt {
     id: uuid::Uuid,
     spec: JobSpec,
     inputs: Vec<Snapshot>,
+    /// It keeps no result beside what it saves or sends, since every write would leave one more copy of the rows.
+    is_refresh: bool,
+    /// So many rows of the first input have been joined before.
+    old_rows: Option<u64>,
     memory: usize,
     max_bytes: u64,
     control: Arc<Control>,
@@ -50,11 +57,12 @@ struct Attempt {
 impl Attempt {
     fn run(self) -> Result<Ran> {
         let plan = crate::binder::bind(&self.spec, &self.inputs)?;
-        let mut writer = (self.spec.output.format != Format::None)
+        let sends_files = self.spec.send_to.as_ref().is_some_and(|send| send.path.is_some());
+        let mut writer = (self.spec.output.format != Format::None && (!self.is_refresh || sends_files))
             .then(|| ResultWriter::new(&self.store))
             .transpose()?;
         let targets = Targets {
-            preview: writer.is_some(),
+            preview: writer.is_some() && !self.is_refresh,
             file: writer.as_mut().map(|writer| Box::new(writer) as Box<dyn Write + Send>),
             part: PartName::of_job(self.id),
             allows_parts: matches!(
@@ -64,14 +72,29 @@ impl Attempt {
             save: self.spec.save_as.is_some() || self.spec.send_to.as_ref().is_some_and(|send| send.table.is_some()),
             max_bytes: self.max_bytes,
         };
-        let outcome = self
-            .engine
-            .run_job((&self.spec, &self.inputs), &plan, self.memory, &self.control, targets)?;
+        let (engine, memory, control) = (&self.engine, self.memory, &self.control);
+        let first = || appendable_input(&plan).ok_or_else(|| Error::internal("a run that must be whole is not"));
+        let skipped = match self.old_rows {
+            Some(rows) => Some((first()?, rows)),
+            None => None,
+        };
+        let outcome = match skipped {
+            Some(skipped) => engine.run_incrementally(&plan, skipped, memory, control, targets)?,
+            None => engine.run_job((&self.spec, &self.inputs), &plan, memory, control, targets)?,
+        };
+        let mut rows_read = BTreeMap::<String, u64>::new();
+        for (position, input) in plan.inputs.iter().enumerate() {
+            let old_rows = skipped
+                .filter(|(first, _)| *first == position)
+                .map_or(0, |(_, rows)| rows);
+            *rows_read.entry(input.alias.clone()).or_default() += input.table.rows() - old_rows;
+        }
         let writer = writer.filter(|_| !outcome.delivered.is_in_parts());
         let published = writer.map(|writer| writer.publish(self.control.stop())).transpose()?;
         Ok(Ran {
             columns: plan.columns(),
             outcome,
+            rows_read,
             result: published.map(|(stored, pin)| Pinned::new(stored, vec![pin])),
         })
     }
@@ -167,10 +190,29 @@ impl Runner {
             job.inputs = plan.datasets();
             grant = stop.until_requested(async { Ok(self.pool.grant(need).await) }).await?;
         }
+        let watermark = match job.view {
+            Some(_) => incremental::watermark(&spec, inputs.snapshots()).await?,
+            None => None,
+        };
+        if let Some(watermark) = &watermark
+            && let Some(baseline) = Baseline::find(&self.catalog, workspace, &job, &spec, watermark).await?
+        {
+            let old_rows = Some(baseline.old_rows);
+            let run = self.execute(job.clone(), &spec, inputs.snapshots(), old_rows, grant.bytes(), control);
+            let (staged, _pins) = run.await?.into_parts();
+            stop.check()?;
+            // Where someone else has written the dataset meanwhile, a whole run follows.
+            if let Some((job, ending)) = baseline.extend(staged, &spec, self.max_result)
+                && self.queue.finish(workspace, job, &ending).await? != Finished::DatasetChanged
+            {
+                self.dataset_sink.note_commit();
+                return Ok(());
+            }
+        }
         let (mut staged, _pins) = match earlier {
             Some(staged) => staged.into_parts(),
             None => self
-                .execute(job, &spec, inputs.snapshots(), grant.bytes(), control)
+                .execute(job, &spec, inputs.snapshots(), None, grant.bytes(), control)
                 .await?
                 .into_parts(),
         };
@@ -191,10 +233,15 @@ impl Runner {
             grant,
             control: control.clone(),
         });
+        if staged.job.view.is_some() {
+            staged.outputs.result = None;
+            staged.outputs.files.clear();
+        }
         let ending = Ending {
             outputs: staged.outputs,
             report: staged.report,
             saved: None,
+            watermark,
         };
         self.succeed(workspace, staged.job, ending, saving, stop).await
     }
@@ -205,17 +252,21 @@ impl Runner {
         job: Job,
         spec: &JobSpec,
         inputs: Vec<Snapshot>,
+        old_rows: Option<u64>,
         memory: usize,
         control: &Arc<Control>,
     ) -> Result<Pinned<StagedResult>> {
         let inputs_kept = keeps_inputs(spec)?;
         let kept_inputs = if inputs_kept { inputs.clone() } else { Vec::new() };
+        let is_refresh = job.view.is_some();
         let attempt = Attempt {
             engine: self.engine.clone(),
             store: self.files.store().clone(),
             id: job.id,
             spec: spec.clone(),
             inputs,
+            is_refresh,
+            old_rows,
             memory,
             max_bytes: self.max_result,
             control: control.clone(),
@@ -223,6 +274,7 @@ impl Runner {
         let Ran {
             columns,
             outcome,
+            rows_read,
             result,
         } = off_thread(move || attempt.run()).await?;
         let Outcome {
@@ -237,14 +289,15 @@ impl Runner {
         let shown = JobResult {
             rows: delivered.rows,
             bytes: delivered.bytes,
-            format: spec.output.format,
+            format: if is_refresh { Format::None } else { spec.output.format },
             columns: ColumnInfo::list(&columns),
-            url: result.is_some().then(|| format!("/v1/jobs/{}/result", job.id)),
+            url: (result.is_some() && !is_refresh).then(|| format!("/v1/jobs/{}/result", job.id)),
             dataset_id: None,
             inputs_kept,
         };
         let job = Job {
             progress: 1.0,
+            rows_read,
             joins,
             steps,
             warnings,
@@ -257,7 +310,7 @@ impl Runner {
         let outputs = JobOutputs {
             result: result.as_deref().copied(),
             files: delivered.files,
-            preview: delivered.preview,
+            preview: delivered.preview.filter(|_| !is_refresh),
             inputs: kept_inputs,
         };
         let staged = StagedResult {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use tokio::sync::{Notify, broadcast};
@@ -11,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::webhooks::Webhooks;
-use crate::catalog::{Catalog, Claim, Ending, Finished, IdempotencyKey, Page, Queued};
+use crate::catalog::{Catalog, Claim, DueRefresh, Ending, Finished, IdempotencyKey, Page, Queued};
 use crate::engine::Control;
 use crate::files::Files;
 use crate::model::dataset::{Snapshot, now};
@@ -148,6 +149,26 @@ impl Queue {
         tracing::info!(job = %job.id, "job accepted");
         self.changed.notify_one();
         Ok(job)
+    }
+
+    /// `job` may have failed already.
+    pub(super) async fn enqueue_refresh(
+        &self,
+        due: &DueRefresh,
+        next_run: Option<DateTime<Utc>>,
+        job: &Job,
+        inputs: &[Snapshot],
+        need: Need,
+    ) -> Result<()> {
+        let enqueue = (self.catalog).enqueue_refresh(due, next_run, job, inputs, need, self.max_queued);
+        if enqueue.await? {
+            tracing::info!(job = %job.id, view = %due.view_name, "job accepted");
+            self.changed.notify_one();
+            if job.status.is_final() {
+                self.announce(job);
+            }
+        }
+        Ok(())
     }
 
     /// Waits until a job joins or leaves the queue. It is for one waiter, who then misses no change.

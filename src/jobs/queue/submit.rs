@@ -2,21 +2,24 @@
 
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
+
 use super::state::Queue;
 use super::validate::Validator;
 use crate::access;
-use crate::catalog::IdempotencyKey;
+use crate::catalog::{DueRefresh, IdempotencyKey};
 use crate::engine::Checked;
 use crate::jobs::sources::{PinnedInputs, expand_job, has_imports, stored_inputs};
 use crate::model::inputs::InputSource;
 use crate::model::job::Job;
 use crate::model::spec::JobSpec;
 use crate::model::view::Expanded;
-use crate::model::{Result, request};
+use crate::model::{Code, Result, request};
 use crate::runtime::memory::Need;
 use crate::runtime::parallel::detached;
 use crate::storage::Durability;
 
+#[derive(Clone)]
 pub struct Submitter {
     pub validator: Arc<Validator>,
     pub queue: Arc<Queue>,
@@ -78,13 +81,42 @@ impl Submitter {
         job: Result<Expanded>,
         key: Option<IdempotencyKey>,
     ) -> Result<Job> {
-        let queued = async {
-            let job = job?;
-            let queued = self.queued(&workspace, &job.spec, job.body()?).await;
-            queued.map_err(|error| job.blame(error))
-        }
-        .await;
+        let queued = self.queued_view(&workspace, job).await;
         self.enqueue(workspace, queued, key).await
+    }
+
+    async fn queued_view(&self, workspace: &str, job: Result<Expanded>) -> Result<(Job, PinnedInputs, Need)> {
+        let job = job?;
+        let queued = self.queued(workspace, &job.spec, job.body()?).await;
+        queued.map_err(|error| job.blame(error))
+    }
+
+    /// No client hears a refusal, so a refresh that cannot run is stored as a job that failed, with the body `as_sent`.
+    pub async fn submit_refresh(
+        &self,
+        due: DueRefresh,
+        job: Result<Expanded>,
+        as_sent: serde_json::Value,
+        next_run: Option<DateTime<Utc>>,
+    ) -> Result<()> {
+        let (mut job, inputs, need) = match self.queued_view(&due.workspace, job).await {
+            Ok(queued) => queued,
+            Err(error) if matches!(error.code(), Code::Busy | Code::Unavailable | Code::StorageFull) => {
+                return Err(error);
+            }
+            Err(error) => {
+                let failed = self.queue.failed(Job::queued(as_sent, Vec::new(), Vec::new()), error);
+                (failed, PinnedInputs(Vec::new()), Need::exactly(0))
+            }
+        };
+        job.view = Some(due.view_name.clone());
+        let queue = self.queue.clone();
+        // The inputs must stay pinned until the job names them, also where the server stops.
+        detached(async move {
+            let snapshots = inputs.snapshots();
+            queue.enqueue_refresh(&due, next_run, &job, &snapshots, need).await
+        })
+        .await
     }
 
     async fn enqueue(

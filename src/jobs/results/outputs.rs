@@ -125,7 +125,9 @@ impl Results {
     /// Of a job that has rows to show.
     async fn outputs(&self, job: &Job) -> Result<Pinned<JobOutputs>> {
         let outputs = self.all_outputs(job).await?;
-        if outputs.result.is_none() && outputs.preview.is_none() {
+        if job.view.is_some() {
+            Err(Code::NoResult.because("A refresh keeps no result. Read the dataset or the connection that it wrote."))
+        } else if outputs.result.is_none() && outputs.preview.is_none() {
             Err(no_file())
         } else {
             Ok(outputs)

@@ -5,18 +5,21 @@ use std::sync::Arc;
 use chrono::DateTime;
 use tokio::sync::Mutex;
 
-use crate::catalog::{Catalog, Page, ViewRow};
+use super::refresher::Refresher;
+use crate::catalog::{Catalog, Page, RefreshState, ViewRow};
 use crate::jobs::queue::Validator;
 use crate::jobs::sources::{expand_view, has_imports};
 use crate::model::error::quoted;
 use crate::model::precondition::Precondition;
 use crate::model::view::{Call, Expanded, View, ViewInfo};
 use crate::model::{Code, Error, Result, names, request};
+use crate::runtime::parallel::off_thread;
 use crate::storage::Durability;
 
 pub struct Views {
     pub catalog: Arc<Catalog>,
     pub validator: Arc<Validator>,
+    pub refresher: Arc<Refresher>,
     /// Held from the last search for a circle until the view is stored, so that two writes cannot close one together.
     pub writing: Mutex<()>,
 }
@@ -56,11 +59,16 @@ impl Views {
         let view = Arc::new(View::new(name, request::typed_text(body)?).map_err(in_body)?);
         let expand = || expand_view(&self.catalog, workspace, view.clone(), Call::default());
         let job = expand().await.map_err(in_body)?;
+        if let Some(refresh) = view.refresh.clone() {
+            let job = job.clone();
+            off_thread(move || refresh.check(&job)).await?;
+        }
         let checked = self.check(workspace, &job).await;
         checked.map_err(|error| in_body(job.blame(error)))?;
         let _writing = self.writing.lock().await;
         expand().await.map_err(in_body)?;
         let is_new = self.catalog.put_view(workspace, &view, precondition).await?;
+        self.refresher.hurry();
         Ok((view, is_new))
     }
 
@@ -90,13 +98,18 @@ impl Views {
 
     pub async fn delete(&self, workspace: &str, name: &str, precondition: &Precondition) -> Result<()> {
         match self.catalog.delete_view(workspace, name, precondition).await? {
-            true => Ok(()),
+            true => {
+                self.refresher.hurry();
+                Ok(())
+            }
             false => Err(not_found(name)),
         }
     }
 
     pub async fn describe(&self, workspace: &str, view: Arc<View>) -> ViewInfo {
         let job = expand_view(&self.catalog, workspace, view.clone(), Call::default()).await;
+        let state = self.catalog.refresh_state(workspace, &view.name).await;
+        let known = state.as_ref().ok().and_then(Option::as_ref);
         ViewInfo {
             name: view.name.clone(),
             etag: view.etag.clone(),
@@ -104,9 +117,10 @@ impl Views {
             job: Some(view.job.clone()),
             required_params: job.as_ref().map(Expanded::missing_params).unwrap_or_default(),
             refresh: view.refresh.clone(),
-            last_job: None,
-            stale: false,
-            error: job.err().map(|error| *error.0),
+            last_job: known.and_then(RefreshState::last_job),
+            stale: known.map_or(view.refresh.is_some(), RefreshState::is_stale),
+            next_run: known.and_then(RefreshState::next_run),
+            error: job.err().or(state.err()).map(|error| *error.0),
         }
     }
 
@@ -133,6 +147,7 @@ fn unreadable(row: ViewRow, error: Error) -> ViewInfo {
         refresh: None,
         last_job: None,
         stale: false,
+        next_run: None,
         error: Some(*error.0),
     }
 }
