@@ -25,6 +25,7 @@ mod imports;
 mod jobs;
 mod join_order;
 mod json_reader;
+mod keyed_writes;
 mod limits;
 mod lookups;
 mod memory;

@@ -300,3 +300,18 @@ fn parquet_whose_pages_do_not_fit_side_by_side_is_read_in_slices() {
     };
     assert!(app.content("t").lines().skip(1).eq((0..1000).map(line)));
 }
+
+#[test]
+fn writes_by_key_with_more_keys_than_fit() {
+    const KEYS: u64 = 3_000_000;
+    let app = start();
+    let file = |first: u64| (0..KEYS).fold("id\n".to_owned(), |file, n| file + &format!("{}\n", first + n * 1009));
+    app.upload("t", file(0));
+    let write = |route: &str, first: u64| {
+        let dataset = app.call("POST", &format!("/v1/datasets/t/{route}?by=id"), file(first));
+        assert_within_bound(&app, route);
+        dataset.ok().json()["rows"].clone()
+    };
+    assert_eq!(write("rows", 1009), KEYS + 1);
+    assert_eq!(write("deletions", 0), 1);
+}

@@ -229,3 +229,20 @@ fn from_bucket_to_bucket_the_executors_write_the_parts_and_the_segments() {
     }
     until(|| cluster.stored_bytes() == 0);
 }
+
+#[test]
+fn tasks_leave_dead_rows_out_and_number_the_others() {
+    let cluster = Cluster::start(SMALL_TASKS);
+    upload_events(&cluster);
+    // They are too few for compaction to drop them.
+    let keys = (0..20)
+        .chain(5000..8000)
+        .fold("n\n".to_owned(), |file, n| file + &format!("{n}\n"));
+    let deleted = cluster.app.call("POST", "/v1/datasets/events/deletions?by=n", keys);
+    assert_eq!(deleted.ok().json()["rows"], 20_980);
+    let joins = json!([{"dataset": "users", "type": "left", "on": "id"}]);
+    assert_same(
+        &cluster,
+        &json!({"from": "events", "joins": joins, "select": ["events._row", "n", "bio"]}),
+    );
+}
