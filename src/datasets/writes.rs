@@ -186,10 +186,10 @@ impl Datasets {
         key: Option<&IdempotencyKey>,
     ) -> Result<IdempotencyRecord> {
         let _turn = match target {
-            Target::Append(reference) | Target::ByKey(reference, _) => {
+            Target::Replace(reference) | Target::Append(reference) | Target::ByKey(reference, _) => {
                 self.wait_for_turn(&terms.workspace, reference).await?
             }
-            Target::New(_) | Target::Titled(_) | Target::Replace(_) => None,
+            Target::New(_) | Target::Titled(_) => None,
         };
         loop {
             let write = match (self.work_out(target, terms, ingested).await, key) {
