@@ -66,7 +66,7 @@ fn is_worth_rewriting(segment: &Segment) -> bool {
     !segment.dead.is_empty() && (segment.dead.len() * DEAD_SHARE >= segment.stored_rows() || has_long_list)
 }
 
-/// `merged` has the rows that were live in the segments `earlier`. Those that have died since, as `now` shows, die in it.
+/// `merged` has the rows that were live in `earlier`. Those that have died since, as `now` shows, die in it too.
 fn caught_up(merged: Segment, earlier: &[Segment], now: Vec<Segment>) -> Segment {
     let mut dead = DeadRowsBuilder::default();
     let mut first_row = 0;
