@@ -15,17 +15,16 @@ CLIENTS = 8
 SECONDS = 5
 CUSTOMERS = 2_000_000
 IMPORTED_ROWS = 5_000_000
-# wrk's script. Each request asks for keys of its own.
+# wrk's script. Each request asks for keys of its own, which take the place of the @ in the body.
 REQUESTS = """
 wrk.method = "POST"
 function init(args)
-  local dataset, keys, rows = args[1], tonumber(args[2]), tonumber(args[3])
+  local body, keys, rows = args[1], tonumber(args[2]), tonumber(args[3])
   prepared, sent = {}, 0
   for n = 1, 20000 do
     local asked = {}
     for row = 1, rows do asked[row] = '{"id":' .. math.random(keys) .. '}' end
-    local joins = '"joins":[{"dataset":"' .. dataset .. '","type":"left","on":"id"}]'
-    prepared[n] = wrk.format(nil, nil, nil, '{"from":{"rows":[' .. table.concat(asked, ",") .. ']},' .. joins .. '}')
+    prepared[n] = wrk.format(nil, nil, nil, (body:gsub("@", table.concat(asked, ","))))
   end
 end
 function request()
@@ -65,13 +64,30 @@ def make_customers(name: str, rows: int) -> None:
     )
 
 
-def joind_figures(server: Server, dataset: str, keys: int, rows: int) -> Figures:
+def post_figures(server: Server, path: str, body: str, keys: int, rows: int) -> Figures:
     script = server.folder / "lookups.lua"
     script.write_text(REQUESTS)
-    server.call("POST", "/v1/join", {"from": {"rows": [{"id": 1}]}, "joins": [{"dataset": dataset, "on": "id"}]})
+    server.call("POST", path, body.replace("@", '{"id":1}').encode())
     load = ["-t1", f"-c{CLIENTS}", f"-d{SECONDS}", "-s", script]
-    output = printed("wrk", *load, f"{server.url}/v1/join", "--", dataset, keys, rows)
+    output = printed("wrk", *load, server.url + path, "--", body, keys, rows)
     return Figures(*map(float, output.partition("figures")[2].split()))
+
+
+def joind_figures(server: Server, dataset: str, keys: int, rows: int) -> Figures:
+    body = '{"from":{"rows":[@]},"joins":[{"dataset":"' + dataset + '","type":"left","on":"id"}]}'
+    return post_figures(server, "/v1/join", body, keys, rows)
+
+
+def view_figures(server: Server, rows: int) -> Figures:
+    join = {"dataset": "customers", "type": "left", "on": "id"}
+    job = {"from": {"rows": [{"id": 1}], "as": "asked"}, "joins": [join]}
+    server.call("PUT", "/v1/views/by_rows", {"job": job})
+    return post_figures(server, "/v1/views/by_rows/call", '{"inputs":{"asked":{"rows":[@]}}}', CUSTOMERS, rows)
+
+
+def parameter_figures(server: Server) -> Figures:
+    server.call("PUT", "/v1/views/by_id", {"job": {"sql": "SELECT * FROM customers WHERE id = $id"}})
+    return post_figures(server, "/v1/views/by_id/call", '{"params":@}', CUSTOMERS, 1)
 
 
 def postgres_figures(folder: Path, rows: int) -> Figures:
@@ -124,7 +140,9 @@ def lookups(folder: Path) -> None:
             import_table(server, table)
         for rows in (1, 100):
             print(f"| {rows} of 2 million, joind | {joind_figures(server, 'customers', CUSTOMERS, rows).cells()} |")
+            print(f"| {rows} of 2 million, joind through a view | {view_figures(server, rows).cells()} |")
             print(f"| {rows} of 2 million, PostgreSQL | {postgres_figures(folder, rows).cells()} |", flush=True)
+        print(f"| 1 of 2 million, joind through a view with id = $id | {parameter_figures(server).cells()} |")
         print(f"| 1 of 20, joind | {joind_figures(server, 'few', 20, 1).cells()} |")
         print(f"| 1 of 2 million, joind beside two jobs | {beside_jobs(server).cells()} |")
 

@@ -23,6 +23,7 @@ import tables
 import tasks
 import tpc
 import turns
+import views
 from kinds_joins import KINDS
 
 SUITES = [
@@ -36,6 +37,7 @@ SUITES = [
     "cores",
     "command",
     "lookups",
+    "views",
     "searches",
     "tasks",
     "fuzzy",
@@ -86,6 +88,8 @@ def main() -> None:
         command.run(ordinary_tables.make(options.work, scale), options.runs, options.only)
     if "lookups" in options.suites:
         lookups.run(options.work, options.runs)
+    if "views" in options.suites:
+        views.run(options.work, scale)
     if "searches" in options.suites:
         searches.run(folder(), options.runs, options.only)
     if "tasks" in options.suites:
