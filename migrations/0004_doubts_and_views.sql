@@ -12,3 +12,6 @@ CREATE TABLE views (
     body TEXT NOT NULL,
     UNIQUE (workspace, name)
 ) STRICT;
+
+-- For a key that reaches only some views: their names, and its fixed parameters, as JSON.
+ALTER TABLE keys ADD COLUMN views TEXT;

@@ -17,6 +17,7 @@ use sha2::{Digest, Sha256};
 
 use crate::catalog::Catalog;
 use crate::model::dataset::now;
+use crate::model::view::ViewKey;
 use crate::model::{Code, Error, Result, names};
 
 /// The workspace of a server without keys.
@@ -31,6 +32,8 @@ pub struct Caller {
     pub read_only: bool,
     /// Empty on a server without keys.
     pub key_id: String,
+    /// Where the key reaches only some views.
+    pub view_key: Option<Arc<ViewKey>>,
 }
 
 pub struct Access {
@@ -127,12 +130,17 @@ impl Access {
     }
 
     /// Returns the new key's id, and the key.
-    pub async fn create_key(&self, workspace: &str, read_only: bool) -> Result<(String, String)> {
+    pub async fn create_key(
+        &self,
+        workspace: &str,
+        read_only: bool,
+        view_key: Option<&ViewKey>,
+    ) -> Result<(String, String)> {
         names::check(workspace, Code::InvalidRequest)?;
         let id = format!("{:012x}", u64::from_le_bytes(random()?) >> 16);
         let key = format!("jk_{id}_{}", BASE64_URL_SAFE_NO_PAD.encode(random::<32>()?));
         self.catalog
-            .add_key(&id, &digest(key.as_bytes()), workspace, read_only)
+            .add_key(&id, &digest(key.as_bytes()), workspace, read_only, view_key)
             .await?;
         self.note_change()?;
         Ok((id, key))
@@ -158,6 +166,7 @@ impl Access {
                 workspace: OPEN_WORKSPACE.into(),
                 read_only: false,
                 key_id: String::new(),
+                view_key: None,
             });
         }
         let refused = |why: &str| {
@@ -174,6 +183,7 @@ impl Access {
             let key = self.catalog.key_by_hash(&hash).await?;
             let key = key.ok_or_else(|| refused("The key is unknown or revoked."))?;
             Ok(Caller {
+                view_key: key.view_key()?.map(Arc::new),
                 workspace: key.workspace,
                 read_only: key.read_only,
                 key_id: key.id,
@@ -214,6 +224,7 @@ impl Access {
             .ok_or_else(refused)?;
         match self.catalog.key_by_id(key_id).await? {
             Some(key) => Ok(Caller {
+                view_key: key.view_key()?.map(Arc::new),
                 workspace: key.workspace,
                 read_only: true,
                 key_id: key.id,

@@ -88,6 +88,7 @@ pub fn columns(number: usize, input: &Input) -> (Vec<Named>, Option<Lacking>) {
         null: columns[null].expr.clone(),
         has_rows: input.table.rows() > 0,
         references: None,
+        fields: Arc::default(),
     };
     columns.truncate(null);
     (columns, Some(lacking))

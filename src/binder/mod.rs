@@ -32,6 +32,7 @@ use crate::model::output::Format;
 use crate::model::plan::{Plan, Relation};
 use crate::model::report::Unmatched;
 use crate::model::spec::{JobSpec, SaveMode};
+use crate::model::view::LackingFields;
 use crate::model::{Code, Error, Result, names};
 
 /// `datasets` holds the datasets of the job's [stored inputs](JobSpec::stored_inputs), in order.
@@ -93,6 +94,16 @@ pub fn bind_unmatched(spec: &JobSpec, datasets: &[Snapshot], Unmatched { join, s
         output: spec.output.clone(),
         warnings: Vec::new(),
     })
+}
+
+/// Of a job that cannot be bound, those up to its fault.
+pub fn lacking_fields(spec: &JobSpec, datasets: &[Snapshot]) -> LackingFields {
+    let mut binder = Binder::new(datasets, false);
+    _ = binder.job(spec);
+    let found = binder.lacking_fields.into_iter();
+    found
+        .map(|(pointer, fields)| (pointer, fields.lock().clone()))
+        .collect()
 }
 
 fn invalid(detail: impl Into<String>) -> Error {

@@ -32,6 +32,8 @@ pub struct Binder<'a> {
     references: Option<References>,
     pub inputs: Vec<Input>,
     pub warnings: Vec<Warning>,
+    /// For each input with `rows`: its pointer, and the fields that were read as null since they all lack them.
+    pub lacking_fields: Vec<(String, References)>,
 }
 
 /// An input after its own `where`.
@@ -50,6 +52,7 @@ impl<'a> Binder<'a> {
             references: None,
             inputs: Vec::new(),
             warnings: Vec::new(),
+            lacking_fields: Vec::new(),
         }
     }
 
@@ -220,7 +223,11 @@ impl<'a> Binder<'a> {
                     null: Expr::column(0, 1, &Type::native(DataType::Null)),
                     has_rows: false,
                     references: Some(references),
+                    fields: Arc::default(),
                 }));
+                if let Some(lacking) = &lacking {
+                    self.lacking_fields.push((pointer.into(), lacking.fields.clone()));
+                }
                 if number == limits::INPUTS {
                     return Err(too_many_inputs().at(pointer));
                 }

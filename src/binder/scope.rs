@@ -50,6 +50,15 @@ pub struct Lacking {
     pub has_rows: bool,
     /// For a table whose columns are not known yet: every reference that is resolved.
     pub references: Option<References>,
+    /// The fields that it has stood for.
+    pub fields: References,
+}
+
+impl Lacking {
+    pub fn field(&self, name: &str) -> Expr {
+        self.fields.lock().insert(name.into());
+        self.null.clone()
+    }
 }
 
 pub type References = Arc<Mutex<BTreeSet<String>>>;
@@ -315,13 +324,13 @@ impl Scope {
             lacking.is_some_and(|lacking| is_key || !lacking.has_rows || self.inputs.len() == 1)
         };
         let (input, name) = qualified.or_else(|| Some((self.inputs.iter().find(may_be_meant)?, reference)))?;
-        let null = &input.lacking.as_ref()?.null;
+        let lacking = input.lacking.as_ref()?;
         let nested = self
             .nested_field(input, name)
             .or_else(|| self.nested_field(input, reference));
         Some(Named {
             name: name.into(),
-            expr: nested.unwrap_or_else(|| null.clone()),
+            expr: nested.unwrap_or_else(|| lacking.field(name)),
         })
     }
 

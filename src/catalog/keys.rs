@@ -2,8 +2,9 @@
 
 use chrono::{DateTime, Utc};
 
-use super::{Catalog, now_millis};
+use super::{Catalog, now_millis, stored};
 use crate::model::Result;
+use crate::model::view::ViewKey;
 
 #[derive(sqlx::FromRow)]
 pub struct ApiKey {
@@ -12,23 +13,38 @@ pub struct ApiKey {
     pub read_only: bool,
     created_at: i64,
     pub revoked: bool,
+    views: Option<Vec<u8>>,
 }
 
 impl ApiKey {
+    /// Nothing for a key that reaches its whole workspace.
+    pub fn view_key(&self) -> Result<Option<ViewKey>> {
+        let decoded = self.views.as_deref().map(stored::decode).transpose();
+        decoded.map_err(|error| error.within(format_args!("The key {}", self.id)))
+    }
+
     pub fn created_at(&self) -> DateTime<Utc> {
         DateTime::from_timestamp_millis(self.created_at).unwrap_or_default()
     }
 }
 
 impl Catalog {
-    pub async fn add_key(&self, id: &str, hash: &str, workspace: &str, read_only: bool) -> Result<()> {
-        let insert = sqlx::query("INSERT INTO keys VALUES (?, ?, ?, ?, ?, NULL)");
+    pub async fn add_key(
+        &self,
+        id: &str,
+        hash: &str,
+        workspace: &str,
+        read_only: bool,
+        view_key: Option<&ViewKey>,
+    ) -> Result<()> {
+        let insert = sqlx::query("INSERT INTO keys VALUES (?, ?, ?, ?, ?, NULL, ?)");
         insert
             .bind(id)
             .bind(hash)
             .bind(workspace)
             .bind(read_only)
             .bind(now_millis())
+            .bind(view_key.map(stored::encode).transpose()?)
             .execute(&self.writer)
             .await?;
         Ok(())

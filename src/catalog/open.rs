@@ -153,9 +153,11 @@ impl Catalog {
         ))
     }
 
-    /// The workspaces that have a dataset or a job.
+    /// The workspaces that have a dataset, a job or a view.
     pub async fn workspaces(&self) -> Result<Vec<String>> {
-        let query = sqlx::query_scalar("SELECT workspace FROM datasets UNION SELECT workspace FROM jobs");
+        let query = sqlx::query_scalar(
+            "SELECT workspace FROM datasets UNION SELECT workspace FROM jobs UNION SELECT workspace FROM views",
+        );
         Ok(query.fetch_all(&self.reader).await?)
     }
 }

@@ -15,7 +15,7 @@ use crate::model::error::Problem;
 use crate::model::job::{Job, JobInput, JobOutputs, JobResult, JoinRun, ResultFile, Status, Step, StoredResult};
 use crate::model::read_options::ReadUsed;
 use crate::model::spec::EngineChoice;
-use crate::model::view::Refresh;
+use crate::model::view::{LackingFields, Refresh};
 use crate::model::{Code, Column, Error, Result, Warning};
 
 pub fn encode(value: &impl Serialize) -> Result<String> {
@@ -76,6 +76,7 @@ pub struct DatasetWithSegments {
 pub struct StoredView {
     pub created_at: DateTime<Utc>,
     pub job: Arc<RawValue>,
+    pub lacking_fields: LackingFields,
     pub refresh: Option<Refresh>,
 }
 

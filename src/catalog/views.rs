@@ -4,9 +4,10 @@ use sqlx::SqliteExecutor;
 
 use super::stored::{self, StoredView};
 use super::{Catalog, Page, before};
-use crate::model::Result;
 use crate::model::precondition::Precondition;
+use crate::model::spec::JobSpec;
 use crate::model::view::View;
+use crate::model::{Result, request};
 
 #[derive(sqlx::FromRow)]
 pub struct ViewRow {
@@ -23,13 +24,19 @@ impl ViewRow {
                 name: self.name.clone(),
                 etag: self.etag.clone(),
                 created_at: stored.created_at,
-                spec: stored::decode(stored.job.get().as_bytes())?,
+                spec: spec(stored.job.get().as_bytes())?,
                 job: stored.job,
+                lacking_fields: stored.lacking_fields,
                 refresh: stored.refresh,
             })
         });
         view.map_err(|error| error.within(View::label(&self.name)))
     }
+}
+
+/// A request may have a field twice, which only its own parser takes.
+fn spec(job: &[u8]) -> Result<JobSpec> {
+    stored::decode(job).or_else(|damage| request::typed_text(job).map_err(|_| damage))
 }
 
 async fn etag(executor: impl SqliteExecutor<'_>, workspace: &str, name: &str) -> Result<Option<String>> {
@@ -59,6 +66,7 @@ impl Catalog {
         let body = stored::encode(&StoredView {
             created_at: view.created_at,
             job: view.job.clone(),
+            lacking_fields: view.lacking_fields.clone(),
             refresh: view.refresh.clone(),
         })?;
         let mut tx = self.begin().await?;

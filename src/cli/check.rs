@@ -158,6 +158,14 @@ impl Checker {
             }
             cursor = page.next;
         }
+        let mut cursor = Some(u64::MAX);
+        while cursor.is_some() {
+            let page = self.catalog.views(workspace, cursor, PAGE_ROWS).await?;
+            for row in &page.items {
+                self.note(row.decode())?;
+            }
+            cursor = page.next;
+        }
         Ok(())
     }
 }
@@ -179,6 +187,14 @@ pub async fn examine(data_dir: &Path, shared: Option<&SharedStorage>, scratch: &
         checker.workspace(&workspace).await?;
         let found = checker.tally.faults.drain(..);
         faults.extend(found.map(|fault| format!("In the workspace {workspace}: {fault}")));
+    }
+    for key in checker.catalog.keys().await? {
+        faults.extend(
+            key.view_key()
+                .err()
+                .filter(|_| !key.revoked)
+                .map(|error| error.to_string()),
+        );
     }
     checker.catalog.close().await;
     Ok(Tally {

@@ -9,6 +9,9 @@ use utoipa::ToSchema;
 use crate::jobs::Streamed;
 use crate::model::names;
 
+/// The header with the codes of a result's warnings.
+pub const WARNINGS: &str = "joind-warnings";
+
 /// The bytes of a file.
 #[derive(ToSchema)]
 #[schema(value_type = String, format = Binary)]
@@ -54,7 +57,7 @@ pub fn streamed(
     }: Streamed,
 ) -> Response {
     let codes: indexmap::IndexSet<_> = warnings.iter().map(|warning| names::word(warning.code)).collect();
-    let warnings = (!codes.is_empty()).then(|| [("joind-warnings", Vec::from_iter(codes).join(", "))]);
+    let warnings = (!codes.is_empty()).then(|| [(WARNINGS, Vec::from_iter(codes).join(", "))]);
     let (extension, media_type) = output.download_type();
     let length = length.map(|length| [(CONTENT_LENGTH, length)]);
     (

@@ -9,7 +9,8 @@ use axum::http::{HeaderMap, Method};
 use axum::middleware::Next;
 use axum::response::Response;
 
-use super::{App, Service, links, problem};
+use super::{App, Service, answers, links, problem};
+use crate::model::view::ViewKey;
 use crate::model::{Code, Result};
 
 fn is_local(host: &str) -> bool {
@@ -38,6 +39,19 @@ fn check_browser(app: &Service, headers: &HeaderMap) -> Result<()> {
     Ok(())
 }
 
+/// The answer is the same whether or not anything is at the path.
+fn check_view_key(key: &ViewKey, method: &Method, steps: &[&str]) -> Result<()> {
+    match (method.as_str(), steps) {
+        ("GET" | "HEAD", ["", "v1", "views", name, "content"]) | ("POST", ["", "v1", "views", name, "call"])
+            if key.views.contains(*name) =>
+        {
+            Ok(())
+        }
+        _ => Err(Code::Forbidden
+            .because("This key reaches only /content and /call of its views. Use one that was made without --view.")),
+    }
+}
+
 /// Its own errors go to callers who are not known, and so do the answers to a link.
 pub async fn admit(app: App, request: Request, next: Next) -> Result<Response> {
     serve(&app, request, next).await.map_err(problem::for_strangers)
@@ -64,17 +78,29 @@ async fn serve(app: &Service, mut request: Request, next: Next) -> Result<Respon
             Some((_, token)) => app.access.by_token(token, &links::resource(path, &query)).await?,
             None => app.access.by_key(key).await?,
         };
+        let steps = Vec::from_iter(path.split('/'));
+        if let Some(key) = &caller.view_key {
+            check_view_key(key, request.method(), &steps)?;
+        }
         let harmless = matches!(
-            path.split('/').collect::<Vec<_>>()[..],
-            [_, _, "plans" | "reports" | "join"] | [_, _, _, _, "links"]
+            steps[..],
+            [_, _, "plans" | "reports" | "join"] | [_, _, _, _, "links"] | [_, _, "views", _, "call"]
         );
         if caller.read_only && !reads && !harmless {
             return Err(Code::Forbidden.because("This key is read-only. Use one that was made without --read-only."));
         }
+        let (is_link, is_view_key) = (token.is_some(), caller.view_key.is_some());
         request.extensions_mut().insert(caller);
-        if token.is_some() {
-            return Ok(problem::withhold_cause(next.run(request).await));
+        let mut response = next.run(request).await;
+        if is_link || is_view_key {
+            // A warning may be about rows that the view leaves out.
+            response.headers_mut().remove(answers::WARNINGS);
         }
+        return Ok(if is_link {
+            problem::withhold_cause(response)
+        } else {
+            response
+        });
     }
     Ok(next.run(request).await)
 }

@@ -14,10 +14,10 @@ use crate::model::{Code, Result};
 #[into_params(parameter_in = Header)]
 #[expect(dead_code, reason = "it only describes headers")]
 pub struct Conditions {
-    /// The write happens only if the dataset has this etag.
+    /// The write happens only if the dataset or view has this etag.
     #[param(nullable = false, rename = "If-Match")]
     if_match: Option<String>,
-    /// With *, the write happens only if there is no such dataset.
+    /// With *, the write happens only if there is no such dataset or view.
     #[param(nullable = false, rename = "If-None-Match")]
     if_none_match: Option<String>,
 }

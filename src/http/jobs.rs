@@ -1,5 +1,7 @@
 //! `/v1/jobs`, `/v1/plans` and `/v1/reports`.
 
+use std::time::Duration;
+
 use axum::body::Body;
 use axum::extract::Path;
 use axum::http::header::{LOCATION, RETRY_AFTER};
@@ -13,7 +15,7 @@ use super::answers::List;
 use super::described::{Listing, Waiting};
 use super::headers::{self, Repeatable};
 use super::params::Params;
-use super::{App, body};
+use super::{App, Service, body};
 use crate::access::Caller;
 use crate::engine::Checked;
 use crate::model::job::{ColumnInfo, Job, JoinRun, Status, Step};
@@ -49,11 +51,16 @@ pub async fn create_job(
     let wait = params.wait()?;
     params.finish()?;
     let key = headers::idempotency_key(&headers)?;
-    let mut job = app
+    let job = app
         .jobs
         .submitter
         .submit(caller.workspace.clone(), &body::text(body).await?, key)
         .await?;
+    accepted(&app, &caller, job, wait).await
+}
+
+/// The answer to a call that has queued a job.
+pub async fn accepted(app: &Service, caller: &Caller, mut job: Job, wait: Duration) -> Result<Response> {
     if !wait.is_zero() {
         job = app.jobs.queue.get(&caller.workspace, &job.id.to_string(), wait).await?;
     }

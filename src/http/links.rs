@@ -12,7 +12,9 @@ use crate::model::{Result, request};
 
 /// The query parameter of a signed link.
 pub const TOKEN: &str = "token";
-/// The parameters that choose which rows a path gives.
+/// Stands before the name of a view's parameter in a query.
+pub const VIEW_PARAM: &str = "param.";
+/// With a view's own, the parameters that choose which rows a path gives.
 const SIGNED_PARAMETERS: [&str; 2] = ["join", "side"];
 const DEFAULT_TTL: Duration = Duration::from_secs(3600);
 const MAX_TTL: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -28,7 +30,7 @@ pub struct Link {
 pub fn resource(path: &str, query: &[(String, String)]) -> String {
     let signed = query
         .iter()
-        .filter(|(name, _)| SIGNED_PARAMETERS.contains(&name.as_str()));
+        .filter(|(name, _)| SIGNED_PARAMETERS.contains(&name.as_str()) || name.starts_with(VIEW_PARAM));
     let signed = Serializer::new(String::new()).extend_pairs(signed).finish();
     if signed.is_empty() {
         path.into()

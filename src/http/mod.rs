@@ -22,6 +22,7 @@ mod results;
 pub mod server;
 mod tus;
 mod uploads;
+mod views;
 mod wire;
 
 use std::sync::Arc;
@@ -107,6 +108,12 @@ fn routes() -> (Router<Arc<Service>>, openapi::OpenApi) {
         .routes(routes!(results::get_report))
         .routes(routes!(results::create_result_link))
         .routes(routes!(join::join_files))
+        .routes(routes!(views::list_views))
+        .routes(routes!(views::put_view, views::get_view, views::delete_view))
+        .routes(routes!(views::get_view_content))
+        .routes(routes!(views::call_view))
+        .routes(routes!(views::create_view_job))
+        .routes(routes!(views::create_view_link))
         .routes(routes!(connections::list_connections))
         .routes(routes!(me::get_me))
         .merge(resumable)

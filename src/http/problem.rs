@@ -44,6 +44,23 @@ pub fn for_strangers(error: Error) -> Error {
         Code::Busy | Code::Unavailable => "The server cannot answer now. Try again shortly.",
         _ => "The cause is not shown without a key. The server's log has it, under this answer's X-Request-Id.",
     };
+    withheld(&error, detail)
+}
+
+/// The error of running a view, as it may be sent to a key for views. Only what that key has sent is explained.
+pub fn for_view_keys(error: Error) -> Error {
+    let is_of_params = (error.0.pointer.as_deref()).is_some_and(|pointer| pointer.starts_with("/params"));
+    match error.code() {
+        Code::Forbidden => error,
+        Code::InvalidRequest if is_of_params => error,
+        _ => withheld(
+            &error,
+            "The cause is not shown to a key for views. The server's log has it, under this answer's X-Request-Id.",
+        ),
+    }
+}
+
+fn withheld(error: &Error, detail: &'static str) -> Error {
     tracing::info!(%error, "the cause of an error is withheld");
     let mut shown = error.code().because(detail);
     shown.0.status = error.0.status;

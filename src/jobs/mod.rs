@@ -28,7 +28,8 @@ use self::results::{Exports, Results};
 use self::sinks::{ConnectionSink, DatasetSink};
 use self::sources::Resolver;
 use self::timeout::Timeout;
-use self::views::Views;
+pub use self::views::{ViewAnswer, ViewRequest, parse_call};
+use self::views::{ViewCalls, Views};
 use crate::catalog::Catalog;
 use crate::connections::Connections;
 use crate::datasets::Datasets;
@@ -62,10 +63,11 @@ pub struct Jobs {
     pub submitter: Submitter,
     pub queue: Arc<Queue>,
     pub inline: Arc<InlineRunner>,
-    pub lookups: Lookups,
+    pub lookups: Arc<Lookups>,
     pub results: Arc<Results>,
     pub exports: Exports,
     pub views: Arc<Views>,
+    pub view_calls: ViewCalls,
 }
 
 /// No queued job runs until the dispatcher is put to work.
@@ -167,12 +169,18 @@ pub fn assemble(resources: Resources, settings: Settings) -> (Jobs, Dispatcher) 
         max_result,
         timeout,
     });
-    let lookups = Lookups {
+    let lookups = Arc::new(Lookups {
         resolver,
         engine: engine.clone(),
         runner: inline.clone(),
         max_result,
         timeout,
+    });
+    let view_calls = ViewCalls {
+        views: views.clone(),
+        runner: inline.clone(),
+        lookups: lookups.clone(),
+        submitter: submitter.clone(),
     };
 
     let results = Arc::new(Results { catalog, files });
@@ -191,6 +199,7 @@ pub fn assemble(resources: Resources, settings: Settings) -> (Jobs, Dispatcher) 
         results,
         exports,
         views,
+        view_calls,
     };
     (jobs, dispatcher)
 }

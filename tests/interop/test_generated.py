@@ -83,6 +83,16 @@ def test_a_generated_client_works_for_every_route(api):
     assert api.join_files(body=models.JoinForm(on="id", files=files)).content.startswith(b"id,town,town_b,town_c\n")
     assert api.join_files(body=models.JoinForm(left=api.file(towns, "a.csv"))).content == towns
 
+    view = models.ViewSpec.from_dict({"job": body | {"where": "id >= $least", "params": {"least": 1}}})
+    assert api.put_view("homes", body=view).parsed.required_params == []
+    assert api.get_view_content("homes").content == api.get_result(job).content
+    call = models.ViewCall.from_dict({"params": {"least": 2}})
+    assert b"Ada" not in api.call_view("homes", body=call).content
+    assert api.create_view_job("homes", body=call, wait=60).parsed.status == "succeeded"
+    assert api.list_views().parsed.items[0].name == "homes"
+
+    for operation in ("get_view", "create_view_link", "delete_view"):
+        getattr(api, operation)("homes")
     for operation in ("get_result_rows", "create_result_link", "cancel_job", "delete_job"):
         getattr(api, operation)(job)
     for operation in ("get_dataset", "get_dataset_rows", "list_rejects", "create_dataset_link", "delete_dataset"):

@@ -158,6 +158,8 @@ fn no_route_shows_a_stranger_anything_or_lets_a_read_only_key_write() {
     let dataset = owner.upload("secret_table", "id,secret_column\n1,secret_value\n");
     let dataset = dataset["id"].as_str().unwrap();
     let job = owner.run(&json!({"from": "secret_table", "report": true}));
+    let view = json!({"job": {"from": "secret_table"}});
+    owner.call("PUT", "/v1/views/a_view", view.to_string()).ok();
     let upload = owner.with("upload-length", "9").call("POST", "/v1/uploads", "").ok();
     let upload = upload.headers["location"].to_str().unwrap();
     let link = link(&owner, "/v1/datasets/secret_table/links");
@@ -182,6 +184,7 @@ fn no_route_shows_a_stranger_anything_or_lets_a_read_only_key_write() {
         let path = route
             .replace("/v1/uploads/{id}", upload)
             .replace("{id}", job["id"].as_str().unwrap())
+            .replace("{name}", "a_view")
             .replace("{path}", "a.csv");
         let by_id = path.replace("{ref}", dataset);
         for body in &bodies {
@@ -199,7 +202,7 @@ fn no_route_shows_a_stranger_anything_or_lets_a_read_only_key_write() {
                 }
             }
             let only_reads = ["GET", "HEAD", "OPTIONS"].contains(&method.as_str())
-                || ["/links", "/plans", "/reports", "/join"]
+                || ["/links", "/plans", "/reports", "/join", "/call"]
                     .iter()
                     .any(|end| route.ends_with(end));
             let answer = reader.call(&method, &by_id, body);

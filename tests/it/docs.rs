@@ -161,6 +161,7 @@ fn the_commands_in_the_documents_print_what_they_show() {
         "docs/recipes.md",
         "docs/sql.md",
         "docs/types.md",
+        "docs/views.md",
     ]
     .into_iter()
     .for_each(run_page);

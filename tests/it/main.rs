@@ -56,5 +56,7 @@ mod tls;
 mod turns;
 mod unions;
 mod unused_columns;
+mod view_keys;
+mod views;
 mod webhooks;
 mod windows;

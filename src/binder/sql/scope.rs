@@ -138,7 +138,7 @@ impl Table {
     pub fn lacking_field(&self, name: &Ident) -> Option<Named> {
         Some(Named {
             name: name.value.clone(),
-            expr: self.input.lacking.as_ref()?.null.clone(),
+            expr: self.input.lacking.as_ref()?.field(&name.value),
         })
     }
 }

@@ -12,7 +12,7 @@ use super::one_call::check_keeps_nothing;
 use super::run::InlineRunner;
 use super::streaming::{JOINED, Streamed};
 use crate::engine::{Control, Engine, Targets};
-use crate::jobs::sources::{Resolver, has_imports, stored_inputs};
+use crate::jobs::sources::{Resolver, expand_job, has_imports, stored_inputs};
 use crate::jobs::timeout::Timeout;
 use crate::model::inputs::InputSource;
 use crate::model::output::{Format, OutputSpec};
@@ -91,13 +91,20 @@ pub struct Lookups {
 
 impl Lookups {
     pub async fn join(&self, workspace: &str, body: &[u8], options: &[(String, String)]) -> Result<Streamed> {
-        let spec = Arc::new(parse(body, options)?);
+        let mut job = expand_job(&self.resolver.catalog, workspace, parse(body, options)?).await?;
+        let spec = Arc::new(std::mem::take(&mut job.spec));
+        let answer = self.answer(workspace, spec, body.len() + job.view_bytes()).await;
+        answer.map_err(|error| job.blame(error))
+    }
+
+    /// For a plain job that keeps nothing, whose text has so many `bytes`.
+    pub async fn answer(&self, workspace: &str, spec: Arc<JobSpec>, bytes: usize) -> Result<Streamed> {
         let may_start_with_rows = match &spec.from {
             Some(FromSpec::Full(input)) => input.rows.is_some(),
             _ => spec.inputs.values().any(|input| input.rows.is_some()),
         };
         if may_start_with_rows
-            && body.len() <= SMALL_BODY_BYTES
+            && bytes <= SMALL_BODY_BYTES
             && spec.output.format != Format::None
             && let Some(answer) = self.look_up(workspace, spec.clone()).await?
         {

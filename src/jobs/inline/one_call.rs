@@ -12,7 +12,9 @@ use super::run::{InlineRunner, unused_file};
 use super::streaming::Streamed;
 use crate::binder;
 use crate::datasets::{Datasets, Upload};
-use crate::jobs::sources::{PinnedSnapshot, ScanRequest, Scanned, TableSource, UploadSource, stored_inputs};
+use crate::jobs::sources::{
+    PinnedSnapshot, ScanRequest, Scanned, TableSource, UploadSource, expand_job, stored_inputs,
+};
 use crate::model::error::quoted;
 use crate::model::inputs::too_many_inputs;
 use crate::model::output::OutputSpec;
@@ -20,6 +22,7 @@ use crate::model::projection::Projection;
 use crate::model::read_options::ReadOptions;
 use crate::model::spec::{EngineChoice, FuzzySpec, JobSpec, JoinKind, JoinSpec, KeyPair, KeySide, KeySpec, OnSpec};
 use crate::model::sql::Sql;
+use crate::model::view::Expanded;
 use crate::model::{Code, Error, Result, Warning, limits, names, request};
 use crate::transfer::Chunks;
 
@@ -188,7 +191,7 @@ impl OneCall {
         }
     }
 
-    async fn job(&mut self) -> Result<JobSpec> {
+    async fn job(&mut self, runner: &InlineRunner, workspace: &str) -> Result<Expanded> {
         if let Some(alias) = self.options.keys().next() {
             let hint = names::suggest(alias, self.aliases());
             return Err(invalid(format!(
@@ -196,8 +199,16 @@ impl OneCall {
                 quoted(alias)
             )));
         }
-        let mut spec = self.described_job()?;
-        let inputs = stored_inputs(&spec).await?;
+        let spec = self.described_job()?;
+        let mut job = expand_job(&runner.resolver.catalog, workspace, spec).await?;
+        let inputs = stored_inputs(&job.spec).await.map_err(|error| job.blame(error))?;
+        for input in inputs.iter().filter(|input| job.is_in_view(&input.pointer)) {
+            if let Some(alias) = self.aliases().find(|alias| input.may_read(alias)) {
+                let detail = format!("It reads {alias}, which is a file of this call too. Give the file another name.");
+                return Err(job.blame(Code::InvalidJob.because(detail).at(&input.pointer)));
+            }
+        }
+        let spec = &mut job.spec;
         let unused = self
             .aliases()
             .find(|alias| !inputs.iter().any(|input| input.may_read(alias)));
@@ -206,14 +217,14 @@ impl OneCall {
             return Err(unused_file(unused));
         }
         if self.sql.is_some() && !spec.inputs.is_empty() {
-            self.check_projections(&spec)?;
+            self.check_projections(spec)?;
         }
-        check_keeps_nothing(&spec)?;
+        check_keeps_nothing(spec)?;
         spec.keep_order = self.keep_order.or(spec.keep_order);
         for (option, value) in &self.output {
             spec.output.set(option, value)?;
         }
-        Ok(spec)
+        Ok(job)
     }
 
     /// Where `sql` came before a file and `spec` after it, `inputs` may need columns that were not read.
@@ -282,8 +293,9 @@ impl OneCall {
 
     pub async fn join(mut self, runner: &InlineRunner, workspace: &str) -> Result<Streamed> {
         self.finish_reading().await?;
-        let spec = self.job().await?;
-        let mut streamed = runner.join(workspace, &spec, &self.files).await?;
+        let job = self.job(runner, workspace).await?;
+        let streamed = runner.join(workspace, &job.spec, &self.files).await;
+        let mut streamed = streamed.map_err(|error| job.blame(error))?;
         streamed.warnings.splice(..0, self.warnings);
         Ok(streamed)
     }

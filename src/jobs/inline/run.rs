@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::streaming::{JOINED, Prepared, Streamed, Streamer};
 use crate::engine::{Checked, Control, Engine, Targets};
 use crate::jobs::queue::Validator;
-use crate::jobs::sources::{PinnedInputs, PinnedSnapshot, Resolver};
+use crate::jobs::sources::{PinnedInputs, PinnedSnapshot, Resolver, expand_job};
 use crate::jobs::timeout::Timeout;
 use crate::model::job::Step;
 use crate::model::output::Format;
@@ -45,14 +45,28 @@ fn check_all_are_read(given: &[PinnedSnapshot], inputs: &PinnedInputs) -> Result
 
 impl InlineRunner {
     /// `given` are tables that go before stored ones.
-    async fn prepare(&self, workspace: &str, spec: &JobSpec, given: &[PinnedSnapshot]) -> Result<Prepared> {
-        let mut inputs = self
+    async fn accept(&self, workspace: &str, spec: &JobSpec, given: &[PinnedSnapshot]) -> Result<PinnedInputs> {
+        let inputs = self
             .validator
             .accept(workspace, spec, given, Durability::Transient)
             .await?;
         if spec.has_sql() {
             check_all_are_read(given, &inputs)?;
         }
+        Ok(inputs)
+    }
+
+    /// For a job that may name views.
+    async fn expand_and_prepare(&self, workspace: &str, spec: JobSpec) -> Result<Prepared> {
+        let job = expand_job(&self.resolver.catalog, workspace, spec).await?;
+        let prepared = async {
+            let inputs = self.accept(workspace, &job.spec, &[]).await?;
+            self.prepare(workspace, &job.spec, inputs).await
+        };
+        prepared.await.map_err(|error| job.blame(error))
+    }
+
+    async fn prepare(&self, workspace: &str, spec: &JobSpec, mut inputs: PinnedInputs) -> Result<Prepared> {
         let stop = Stop::default();
         let _stop_on_drop = stop.on_drop();
         let stored_inputs = spec.stored_inputs()?;
@@ -73,7 +87,8 @@ impl InlineRunner {
 
     pub async fn plan(&self, workspace: &str, body: &[u8]) -> Result<(Checked, Vec<Step>)> {
         request::json(body)?;
-        let checked = self.prepare(workspace, &request::typed_text(body)?, &[]).await?.checked;
+        let spec = request::typed_text(body)?;
+        let checked = self.expand_and_prepare(workspace, spec).await?.checked;
         let engine = self.engine.clone();
         off_thread(move || {
             let steps = engine.steps(&checked.plan)?;
@@ -104,7 +119,7 @@ impl InlineRunner {
             ..JobSpec::default()
         };
         spec.output.format = Format::None;
-        let prepared = self.prepare(workspace, &spec, &[]).await?;
+        let prepared = self.expand_and_prepare(workspace, spec).await?;
         if !(prepared.checked.plan.root.joins().iter()).any(|joined| joined.join.is_listed()) {
             return Ok(Report::default());
         }
@@ -127,9 +142,15 @@ impl InlineRunner {
         }
     }
 
-    /// The answer of `POST /v1/join`. `given` is as for [`Self::prepare`].
+    /// The answer of `POST /v1/join`. `given` is as for [`Self::accept`].
     pub(super) async fn join(&self, workspace: &str, spec: &JobSpec, given: &[PinnedSnapshot]) -> Result<Streamed> {
-        let prepared = self.prepare(workspace, spec, given).await?;
+        let inputs = self.accept(workspace, spec, given).await?;
+        self.join_accepted(workspace, spec, inputs).await
+    }
+
+    /// The same, for inputs that the validator has accepted.
+    pub async fn join_accepted(&self, workspace: &str, spec: &JobSpec, inputs: PinnedInputs) -> Result<Streamed> {
+        let prepared = self.prepare(workspace, spec, inputs).await?;
         self.streamer
             .stream(prepared, JOINED.into(), self.max_result)
             .await

@@ -17,6 +17,7 @@ use crate::runtime::memory::Need;
 use crate::runtime::parallel::detached;
 use crate::storage::Durability;
 
+#[derive(Clone)]
 pub struct Submitter {
     pub validator: Arc<Validator>,
     pub queue: Arc<Queue>,

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use chrono::DateTime;
 use tokio::sync::Mutex;
 
+use crate::binder;
 use crate::catalog::{Catalog, Page, ViewRow};
 use crate::jobs::queue::Validator;
 use crate::jobs::sources::{expand_view, has_imports};
 use crate::model::error::quoted;
 use crate::model::precondition::Precondition;
-use crate::model::view::{Call, Expanded, View, ViewInfo};
+use crate::model::view::{Call, Expanded, LackingFields, View, ViewInfo};
 use crate::model::{Code, Error, Result, names, request};
+use crate::runtime::parallel::off_thread;
 use crate::storage::Durability;
 
 pub struct Views {
@@ -57,35 +59,42 @@ impl Views {
         let expand = || expand_view(&self.catalog, workspace, view.clone(), Call::default());
         let job = expand().await.map_err(in_body)?;
         let checked = self.check(workspace, &job).await;
-        checked.map_err(|error| in_body(job.blame(error)))?;
+        let lacking_fields = checked.map_err(|error| in_body(job.blame(error)))?;
         let _writing = self.writing.lock().await;
         expand().await.map_err(in_body)?;
+        let view = Arc::new(View {
+            lacking_fields,
+            ..View::clone(&view)
+        });
         let is_new = self.catalog.put_view(workspace, &view, precondition).await?;
         Ok((view, is_new))
     }
 
     /// Checks it as a job is checked. A required parameter is null here.
-    async fn check(&self, workspace: &str, job: &Expanded) -> Result<()> {
+    async fn check(&self, workspace: &str, job: &Expanded) -> Result<LackingFields> {
         let validator = &self.validator;
         let mut spec = job.spec.clone();
         let inputs = validator.accept(workspace, &spec, &[], Durability::Transient).await?;
         if has_imports(&spec.stored_inputs()?) {
-            return validator.check_output(workspace, &spec).await;
+            validator.check_output(workspace, &spec).await?;
+            return Ok(LackingFields::new());
         }
         spec.null_params = job.missing_params();
-        let Err(error) = validator.check(workspace, &spec, &inputs).await.map(drop) else {
-            return Ok(());
-        };
-        // Some functions want a certain value. An error that changes with the value is left to the call.
-        let missing = std::mem::take(&mut spec.null_params);
-        if !missing.is_empty() && !matches!(error.code(), Code::UnknownColumn | Code::AmbiguousColumn) {
+        if let Some(error) = validator.check(workspace, &spec, &inputs).await.err() {
+            // Some functions want a certain value. An error that changes with the value is left to the call.
+            let missing = std::mem::take(&mut spec.null_params);
+            if missing.is_empty() || matches!(error.code(), Code::UnknownColumn | Code::AmbiguousColumn) {
+                return Err(error);
+            }
             spec.params.extend(missing.into_iter().map(|name| (name, "1".into())));
-            let again = validator.check(workspace, &spec, &inputs).await.err();
-            if again.is_none_or(|again| again.to_string() != error.to_string()) {
-                return Ok(());
+            if let Some(again) = validator.check(workspace, &spec, &inputs).await.err()
+                && (again.code() == Code::UnknownColumn || again.to_string() == error.to_string())
+            {
+                return Err(again);
             }
         }
-        Err(error)
+        let snapshots = inputs.snapshots();
+        off_thread(move || Ok(binder::lacking_fields(&spec, &snapshots))).await
     }
 
     pub async fn delete(&self, workspace: &str, name: &str, precondition: &Precondition) -> Result<()> {

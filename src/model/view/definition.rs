@@ -1,6 +1,6 @@
 //! A view as it is sent, kept and shown.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
@@ -73,6 +73,9 @@ impl<'de> Deserialize<'de> for Refresh {
     }
 }
 
+/// By the pointer of an input with `rows`: the fields that a job reads of them, although none of them has one.
+pub type LackingFields = BTreeMap<String, BTreeSet<String>>;
+
 #[derive(Clone, Debug)]
 pub struct View {
     pub name: String,
@@ -83,6 +86,8 @@ pub struct View {
     pub job: Arc<RawValue>,
     /// The same, parsed. Its inputs may be views.
     pub spec: JobSpec,
+    /// As of the check before it was stored.
+    pub lacking_fields: LackingFields,
     pub refresh: Option<Refresh>,
 }
 
@@ -94,6 +99,7 @@ impl View {
             etag: Uuid::new_v4().simple().to_string(),
             created_at: now(),
             spec: request::typed_text(job.get().as_bytes())?,
+            lacking_fields: LackingFields::new(),
             job,
             refresh,
         })

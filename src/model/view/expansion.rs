@@ -41,6 +41,12 @@ pub struct UsedView {
     required: BTreeSet<String>,
 }
 
+impl UsedView {
+    fn has(&self, pointer: &str) -> bool {
+        self.pointer.is_empty() || format!("{pointer}/").starts_with(&format!("{}/query/", self.pointer))
+    }
+}
+
 pub fn too_many_views() -> Error {
     Code::TooLarge.because(
         "A job uses views at most 64 times, and their jobs have at most 4 MiB together. Store one first, with save_as.",
@@ -138,10 +144,7 @@ impl Expander<'_> {
 /// Names the view in whose job the error lies, and points at the input by which the request reaches that.
 fn blame(views: &[UsedView], mut error: Error) -> Error {
     let pointer = error.0.pointer.clone().unwrap_or_default();
-    let has_it = |used: &&UsedView| {
-        used.pointer.is_empty() || format!("{pointer}/").starts_with(&format!("{}/query/", used.pointer))
-    };
-    let mut around = views.iter().filter(has_it);
+    let mut around = views.iter().filter(|used| used.has(&pointer));
     let Some(innermost) = around.clone().next_back() else {
         return error;
     };
@@ -219,6 +222,16 @@ impl Expanded {
         Err(Code::InvalidRequest
             .because(detail)
             .at(format!("{}/params", used.pointer)))
+    }
+
+    /// The length of its views' jobs together.
+    pub fn view_bytes(&self) -> usize {
+        self.views.iter().map(|used| used.view.job.get().len()).sum()
+    }
+
+    /// Whether the place at `pointer` is within an input that is a view.
+    pub fn is_in_view(&self, pointer: &str) -> bool {
+        self.views.iter().any(|used| used.has(pointer))
     }
 
     /// An error of the plain job, as one of what the client sent.

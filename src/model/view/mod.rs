@@ -3,8 +3,10 @@
 mod call;
 mod definition;
 mod expansion;
+mod key;
 mod mentions;
 
 pub use self::call::Call;
-pub use self::definition::{Refresh, View, ViewInfo, ViewSpec};
+pub use self::definition::{LackingFields, Refresh, View, ViewInfo, ViewSpec};
 pub use self::expansion::{Definitions, Expanded, too_many_views};
+pub use self::key::ViewKey;
