@@ -1,6 +1,6 @@
 //! A dataset: columns, and the immutable segments that hold its rows.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use arrow::datatypes::DataType;
 use chrono::{DateTime, SubsecRound, Utc};
@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::conventions::Conventions;
+use super::dead_rows::DeadRows;
 use super::doubt::Doubt;
 use super::read_options::ReadUsed;
 use super::statistics::ColumnStatistics;
@@ -30,13 +31,16 @@ pub enum BlockFormat {
 }
 
 /// One file of rows. Its columns meet the table's by name, and may be narrower or in another order.
-/// A column that it lacks is null in its rows.
+/// A column that it lacks is null in its rows. Its file never changes, but more of the rows there may become dead.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Segment {
     pub file: Uuid,
     #[serde(rename = "layout")]
     pub format: BlockFormat,
+    /// The live ones. Its file has the `dead` ones too.
     pub rows: u64,
+    #[serde(default, skip_serializing_if = "DeadRows::is_empty")]
+    pub dead: DeadRows,
     /// Of its blocks together.
     pub bytes: u64,
     /// What packed blocks take together once they are unpacked.
@@ -46,6 +50,7 @@ pub struct Segment {
     #[serde(default)]
     pub largest_block: u32,
     pub columns: Vec<Column>,
+    /// Among the live rows.
     pub nulls: Vec<u64>,
     /// For its first columns. A small segment has none, nor has one of formats 1 to 3.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -53,6 +58,19 @@ pub struct Segment {
     /// Set where `file` is a Parquet file that one job scans. The sizes are those of the packed blocks that it stands for.
     #[serde(skip)]
     pub in_place: Option<InPlace>,
+}
+
+impl Segment {
+    /// Those of its file, live or dead.
+    pub fn stored_rows(&self) -> u64 {
+        self.rows + self.dead.len()
+    }
+
+    /// The live rows' share of its bytes.
+    fn live_bytes(&self) -> u64 {
+        let dead_share = self.dead.len() as f64 / self.stored_rows().max(1) as f64;
+        self.bytes - (self.bytes as f64 * dead_share) as u64
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -140,7 +158,7 @@ impl Dataset {
                 .map(|(before, more)| before + more)
                 .collect(),
             rows: self.rows + table.rows(),
-            bytes: self.bytes + table.bytes(),
+            bytes: self.bytes + table.segments.iter().map(Segment::live_bytes).sum::<u64>(),
             ..self.rewritten()
         }
     }
@@ -347,6 +365,18 @@ impl Table {
         self.names()
             .map(|name| rows.saturating_sub(values.get(name).copied().unwrap_or(0)))
             .collect()
+    }
+
+    /// A column that the new rows lack, and in which rows that they replace have values. `kept` is what is left of
+    /// this table, and `added` has the new rows under its names.
+    pub fn column_losing_values(&self, kept: &Self, added: &Self) -> Option<&str> {
+        let stored = added.segments.iter().flat_map(|segment| &segment.columns);
+        let given: HashSet<_> = stored.map(|column| column.name.as_str()).collect();
+        let replaced_rows = self.rows() - kept.rows();
+        let nulls = self.nulls().into_iter().zip(kept.nulls());
+        let mut columns = self.names().zip(nulls);
+        let losing = columns.find(|(name, (before, after))| !given.contains(name) && *before < after + replaced_rows);
+        losing.map(|(name, _)| name)
     }
 
     /// Nothing unless the segments that have them for this column hold most of the rows.
