@@ -52,3 +52,6 @@ CREATE TABLE refreshes (
 
 -- The view that a job refreshes.
 ALTER TABLE jobs ADD COLUMN view_name TEXT;
+
+-- For a key that reaches only some views: their names, and its fixed parameters, as JSON.
+ALTER TABLE keys ADD COLUMN views TEXT;

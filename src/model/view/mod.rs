@@ -3,10 +3,12 @@
 mod call;
 mod definition;
 mod expansion;
+mod key;
 mod mentions;
 mod refresh;
 
 pub use self::call::Call;
-pub use self::definition::{Refresh, View, ViewInfo, ViewSpec};
+pub use self::definition::{LackingFields, Refresh, View, ViewInfo, ViewSpec};
 pub use self::expansion::{Definitions, Expanded, too_many_views};
+pub use self::key::ViewKey;
 pub use self::refresh::Watermark;

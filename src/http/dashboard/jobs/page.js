@@ -22,8 +22,9 @@ const KEPT_ROWS = 100_000;
  * The formats in which the job's own rows can be had.
  * @param {Job} job
  */
-function formatsOf({ result, spec }) {
-  if (!result) return [];
+function formatsOf({ result, spec, view }) {
+  // A refresh keeps no result.
+  if (!result || view) return [];
   const { rows, format, url, dataset_id, inputs_kept } = result;
   const hasAllRows =
     dataset_id || (format !== "none" && rows <= KEPT_ROWS) || (inputs_kept && spec.keep_order !== false);
@@ -77,7 +78,7 @@ function Shown({ job, reload }) {
       </div>
     </section>
     ${result && spec.report && html`<${Report} job=${job} format=${format} />`}
-    ${result && (result.format !== "none" || result.dataset_id) && html`<${PagedRows} path=${`/v1/jobs/${id}/rows`} />`}`;
+    ${result && !job.view && (result.format !== "none" || result.dataset_id) && html`<${PagedRows} path=${`/v1/jobs/${id}/rows`} />`}`;
 }
 
 /** @param {{id: string}} props */
