@@ -107,7 +107,8 @@ pub(super) async fn note_queued(
 /// It follows the write of the job's dataset, whose etag it notes.
 pub(super) async fn note_success(tx: &mut Transaction, job: &Job, watermark: Option<&Watermark>) -> Result<()> {
     sqlx::query(
-        "UPDATE refreshes SET has_succeeded = 1, saved_changes = queued_changes, watermark_digest = ?, watermark_rows = ?,
+        "UPDATE refreshes SET has_succeeded = 1, saved_changes = queued_changes,
+             watermark_digest = ?, watermark_rows = ?,
              target_etag = (SELECT etag FROM datasets WHERE workspace = refreshes.workspace AND name = refreshes.target)
          WHERE last_job = ?",
     )
