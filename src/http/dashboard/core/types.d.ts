@@ -40,6 +40,7 @@ interface Job {
   created_at: string;
   started_at: string | null;
   finished_at: string | null;
+  view: string | null;
   inputs: { alias: string; dataset_id: string; rows: number }[];
   result: {
     rows: number;
