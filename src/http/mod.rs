@@ -197,17 +197,22 @@ pub fn router(service: Arc<Service>) -> Router {
         .layer(CatchPanicLayer::custom(|_| {
             axum::response::IntoResponse::into_response(Error::internal("a panic"))
         }))
-        .layer(middleware::from_fn(headers::check_if_match))
-        .layer(middleware::from_fn_with_state(Arc::new(api.paths), body::refuse_unread))
-        .layer(middleware::from_fn_with_state(service.clone(), guard::admit))
-        .layer(middleware::from_fn_with_state(service.clone(), body::watch));
+        // A tuple's first layer is the outermost. Each call of `layer` adds a box, which every layer around it clones.
+        .layer((
+            middleware::from_fn_with_state(service.clone(), body::watch),
+            middleware::from_fn_with_state(service.clone(), guard::admit),
+            middleware::from_fn_with_state(Arc::new(api.paths), body::refuse_unread),
+            middleware::from_fn(headers::check_if_match),
+        ));
     let router = if service.origins.is_empty() {
         router
     } else {
         router.layer(cors)
     };
     router
-        .layer(middleware::from_fn(problem::explain))
-        .layer(middleware::from_fn_with_state(service.clone(), monitoring::observe))
+        .layer((
+            middleware::from_fn_with_state(service.clone(), monitoring::observe),
+            middleware::from_fn(problem::explain),
+        ))
         .with_state(service)
 }
