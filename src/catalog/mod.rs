@@ -32,7 +32,7 @@ pub use self::idempotency::{IdempotencyKey, IdempotencyRecord};
 pub use self::jobs::{Ending, Finished};
 pub use self::open::{FILE_NAME, Opening};
 pub use self::queue::{Claim, Queued};
-use self::recent::RecentDatasets;
+use self::recent::Recent;
 pub use self::refreshes::{DueRefresh, RefreshState};
 use self::reserve::Reserve;
 pub use self::segments::{Part, SegmentChange};
@@ -71,7 +71,7 @@ pub struct Catalog {
     reader: SqlitePool,
     writer: SqlitePool,
     reserve: Reserve,
-    recent: RecentDatasets,
+    recent: Recent,
 }
 
 impl From<sqlx::Error> for Error {

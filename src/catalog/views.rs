@@ -69,6 +69,7 @@ impl Catalog {
             lacking_fields: view.lacking_fields.clone(),
             refresh: view.refresh.clone(),
         })?;
+        let _writing = self.recent.writing();
         let mut tx = self.begin().await?;
         let earlier = etag(&mut *tx, workspace, &view.name).await?;
         precondition.check_of("view", &view.name, earlier.as_deref())?;
@@ -89,6 +90,7 @@ impl Catalog {
 
     /// Returns whether there was one.
     pub async fn delete_view(&self, workspace: &str, name: &str, precondition: &Precondition) -> Result<bool> {
+        let _writing = self.recent.writing();
         let mut tx = self.begin().await?;
         let Some(etag) = etag(&mut *tx, workspace, name).await? else {
             return Ok(false);

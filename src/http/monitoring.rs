@@ -129,6 +129,17 @@ pub async fn get_metrics(app: App) -> Result<Response> {
         "Times that a kept index was brought up to date without a rebuild",
         index_cache.updates.clone(),
     );
+    let prepared = &app.jobs.view_calls.prepared;
+    registry.register(
+        "prepared_binds",
+        "Plans that were made for lookups through views",
+        prepared.binds.clone(),
+    );
+    registry.register(
+        "prepared_answers",
+        "Calls that such plans answered",
+        prepared.answers.clone(),
+    );
     for (name, help, value) in [
         (
             "index_bytes",

@@ -141,6 +141,7 @@ pub async fn get_view_content(
         body_bytes: 0,
         output: params.output()?,
         key: caller.view_key.clone(),
+        wants_etag: true,
         if_none_match: headers::precondition(&headers).if_none_match,
     };
     let answer = run(&app, &caller, &name, request).await?;
@@ -174,6 +175,7 @@ pub async fn call_view(
         body_bytes: body.len(),
         output,
         key: caller.view_key.clone(),
+        wants_etag: false,
         if_none_match: None,
     };
     run(&app, &caller, &name, request).await.map(rows)

@@ -28,7 +28,7 @@ use self::results::{Exports, Results};
 use self::sinks::{ConnectionSink, DatasetSink};
 use self::sources::Resolver;
 use self::timeout::Timeout;
-use self::views::{Refresher, ViewCalls, Views};
+use self::views::{PreparedViews, Refresher, ViewCalls, Views};
 pub use self::views::{ViewAnswer, ViewRequest, parse_call};
 use crate::catalog::Catalog;
 use crate::connections::Connections;
@@ -181,6 +181,7 @@ pub fn assemble(resources: Resources, settings: Settings) -> (Jobs, Dispatcher) 
         views: views.clone(),
         runner: inline.clone(),
         lookups: lookups.clone(),
+        prepared: PreparedViews::new(lookups.clone()),
         submitter: submitter.clone(),
     };
 

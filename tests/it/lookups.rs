@@ -14,7 +14,7 @@ fn by_id(rows: Value, dataset: &str) -> Value {
     json!({"from": {"rows": rows}, "joins": [{"dataset": dataset, "type": "left", "on": "id"}]})
 }
 
-fn metric(client: &Client, name: &str) -> u64 {
+pub fn metric(client: &Client, name: &str) -> u64 {
     let text = client.get("/metrics").text();
     let value = text
         .lines()
@@ -23,7 +23,7 @@ fn metric(client: &Client, name: &str) -> u64 {
 }
 
 /// A server that caches no index and runs jobs as they are written.
-fn start_uncached() -> App {
+pub fn start_uncached() -> App {
     App::start(&["--no-kept-indexes", "--no-optimizer"])
 }
 

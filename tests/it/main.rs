@@ -39,6 +39,7 @@ mod naive_tables;
 mod optimizer;
 mod ordered_aggregates;
 mod postgres;
+mod prepared;
 mod random_fuzzy;
 mod random_groups;
 mod random_joins;

@@ -49,7 +49,7 @@ fn compared_column(conjunct: &Expr, literal: &Literal) -> Option<Expr> {
     let (column, value) = if is_literal(left) { (right, left) } else { (left, right) };
     let ty = &column.ty;
     let is_comparable = match literal {
-        Literal::Text(_) => ty.data == DataType::Utf8 || ty.data.is_signed_integer(),
+        Literal::Text(text) => ty.data == DataType::Utf8 || ty.data.is_signed_integer() && text.parse::<i64>().is_ok(),
         _ => ty.data.is_signed_integer(),
     };
     let is_plain = matches!(column.kind, ExprKind::Column { .. }) && !ty.has_readings() && !ty.empty;

@@ -1,53 +1,22 @@
 //! A job body that is answered at once. A small one with `rows` takes one turn on one thread.
 
-use std::io::{self, Write};
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures::StreamExt;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::one_call::check_keeps_nothing;
 use super::run::InlineRunner;
-use super::streaming::{JOINED, Streamed};
+use super::small::{SMALL_BODY_BYTES, SmallAnswer, run_lookup};
+use super::streaming::Streamed;
 use crate::engine::{Control, Engine, Targets};
 use crate::jobs::sources::{Resolver, expand_job, has_imports, stored_inputs};
 use crate::jobs::timeout::Timeout;
 use crate::model::inputs::InputSource;
 use crate::model::output::{Format, OutputSpec};
 use crate::model::spec::{FromSpec, JobSpec};
-use crate::model::{Code, Error, Result, request};
-use crate::runtime::parallel::guarded;
-use crate::runtime::stop::Stop;
+use crate::model::{Code, Result, request};
 use crate::storage::Durability;
-
-/// An answer up to this size is made whole. A client that stalls then holds no more.
-const SMALL_ANSWER_BYTES: usize = 128 << 10;
-const SMALL_BODY_BYTES: usize = SMALL_ANSWER_BYTES / 4;
-/// A lookup goes on for so long after its client has gone. Else clients that wait less than an index takes to build
-/// would never get one.
-const TIME_TO_END_A_BUILD: Duration = Duration::from_secs(30);
-
-#[derive(Default)]
-struct SmallAnswer {
-    bytes: Vec<u8>,
-    has_overflowed: bool,
-}
-
-impl Write for SmallAnswer {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.has_overflowed |= self.bytes.len() + bytes.len() > SMALL_ANSWER_BYTES;
-        if self.has_overflowed {
-            return Err(Error::internal("the answer is not small").into());
-        }
-        self.bytes.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
 
 fn names_a_format(body: &[u8]) -> bool {
     #[derive(Deserialize)]
@@ -125,11 +94,9 @@ impl Lookups {
             .resolver
             .resolve(workspace, &stored_inputs, &[], Durability::Transient)
             .await?;
-        let stop = Stop::default();
-        let control = Control::with_stop(&stop);
         let engine = self.engine.clone();
         let max_result = self.max_result;
-        let work = move || {
+        let work = move |control: Control| -> Result<Option<Streamed>> {
             let inputs = scans.run_blocking()?;
             let plan = crate::binder::bind(&spec, &inputs.snapshots())?;
             let mut answer = SmallAnswer::default();
@@ -138,36 +105,8 @@ impl Lookups {
                 Err(error) if answer.has_overflowed || error.code() == Code::TooLarge => None,
                 other => other?,
             };
-            Ok(outcome.map(|outcome| Streamed {
-                stem: JOINED.into(),
-                output: plan.output,
-                warnings: outcome.warnings,
-                length: Some(answer.bytes.len() as u64),
-                chunks: futures::stream::iter([Ok(answer.bytes.into())]).boxed(),
-            }))
+            Ok(outcome.map(|outcome| answer.streamed(plan.output, outcome.warnings)))
         };
-        let answered = tokio::task::spawn_blocking(move || guarded(work));
-        let mut abandoned = StopLater(Some(stop.clone()));
-        let answer = tokio::select! {
-            biased;
-            answer = answered => answer.map_err(Error::internal)?,
-            never = self.timeout.enforce(&stop) => match never {},
-        };
-        abandoned.0 = None;
-        answer
-    }
-}
-
-/// Stops work a while after the request's future is dropped.
-struct StopLater(Option<Stop>);
-
-impl Drop for StopLater {
-    fn drop(&mut self) {
-        if let (Some(stop), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
-            runtime.spawn(async move {
-                let _stop_on_drop = stop.on_drop();
-                tokio::time::sleep(TIME_TO_END_A_BUILD).await;
-            });
-        }
+        run_lookup(self.timeout, work).await
     }
 }

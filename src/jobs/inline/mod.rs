@@ -3,8 +3,10 @@
 mod lookup;
 pub mod one_call;
 mod run;
+mod small;
 mod streaming;
 
 pub use self::lookup::Lookups;
 pub use self::run::InlineRunner;
+pub use self::small::{SMALL_BODY_BYTES, SmallAnswer, run_lookup};
 pub use self::streaming::{Prepared, Streamed, Streamer};

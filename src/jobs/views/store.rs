@@ -37,8 +37,8 @@ fn in_body(mut error: Error) -> Error {
 
 impl Views {
     pub async fn get(&self, workspace: &str, name: &str) -> Result<Arc<View>> {
-        let row = self.catalog.view(workspace, name).await?;
-        row.ok_or_else(|| not_found(name))?.decode().map(Arc::new)
+        let view = self.catalog.current_view(workspace, name).await?;
+        view.ok_or_else(|| not_found(name))
     }
 
     /// The plain job that a call of the view runs.

@@ -1,6 +1,7 @@
 //! What a key for views may do. It is a tenant's boundary, so whatever could move that is refused.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,11 @@ fn forbidden(detail: impl Into<String>) -> Error {
 }
 
 impl ViewKey {
+    /// Whether a caller's parameter with this name is left to the key.
+    pub fn fixes(&self, name: &str) -> bool {
+        self.params.keys().any(|fixed| folded(fixed) == folded(name))
+    }
+
     /// Refuses what the key may not give the view, and leaves its fixed parameters to [`Self::fix_params`].
     pub fn admit(&self, view: &View, call: &mut Call) -> Result<()> {
         for (fixed, own) in &self.params {
@@ -91,20 +97,36 @@ fn find_inputs(job: &JobSpec, pointer: &str, found: &mut Vec<OwnInput>) {
     }
 }
 
-fn only_rows(input: &InputSpec) -> Option<&RawValue> {
-    let rest = InputSpec {
-        rows: None,
-        ..input.clone()
-    };
-    let has_no_more = serde_json::to_string(&rest).ok()? == serde_json::to_string(&InputSpec::default()).ok()?;
-    input.rows.as_deref().filter(|_| has_no_more)
+/// Nothing where it has any other field.
+pub fn only_rows(input: &InputSpec) -> Option<&Arc<RawValue>> {
+    match input {
+        InputSpec {
+            rows,
+            dataset: None,
+            query: None,
+            view: None,
+            params: None,
+            union: None,
+            connection: None,
+            table: None,
+            path: None,
+            read: None,
+            source_column: None,
+            new_columns: None,
+            unnest: None,
+            alias: None,
+            filter: None,
+            if_match: None,
+        } => rows.as_ref(),
+        _ => None,
+    }
 }
 
 /// Which column a name means depends on the fields of the rows: with a field `tenant`, they would answer for
 /// `tenant = $tenant` themselves. So their fields may differ from the view's only where no name can change its meaning.
 fn check_input(view: &View, given: &InputSpec, replaced: &[&OwnInput]) -> Result<()> {
     let refusal = || forbidden("This key may only put rows where the view has rows. Give {\"rows\": […]} and no more.");
-    let rows = only_rows(given).filter(|_| !replaced.is_empty());
+    let rows = only_rows(given).map(Arc::as_ref).filter(|_| !replaced.is_empty());
     let given_fields = fields(rows.ok_or_else(refusal)?)?;
     for own in replaced {
         let own_fields = fields(own.spec.rows.as_deref().ok_or_else(refusal)?)?.unwrap_or_default();

@@ -10,5 +10,5 @@ mod refresh;
 pub use self::call::Call;
 pub use self::definition::{LackingFields, Refresh, View, ViewInfo, ViewSpec};
 pub use self::expansion::{Definitions, Expanded, too_many_views};
-pub use self::key::ViewKey;
+pub use self::key::{ViewKey, only_rows};
 pub use self::refresh::Watermark;
