@@ -118,10 +118,10 @@ fn jobs_by_parameter() -> Vec<Value> {
 
 #[test]
 fn random_lookups_between_writes_answer_as_jobs_do() {
-    for seed in 0..2 * scale() {
+    for seed in 0_u64..2 * scale() {
         let mut rng = fastrand::Rng::with_seed(seed);
         let (app, plain) = (App::start(&[]), start_uncached());
-        upload_tables(&mut rng, [&app, &plain], seed % 2 == 0);
+        upload_tables(&mut rng, [&app, &plain], seed.is_multiple_of(2));
         let (by_rows, by_parameter) = (jobs_by_rows(), jobs_by_parameter());
         for (name, jobs) in [("rows", &by_rows), ("key", &by_parameter)] {
             for (position, job) in jobs.iter().enumerate() {
