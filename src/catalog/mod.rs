@@ -10,15 +10,18 @@ mod files;
 mod idempotency;
 mod jobs;
 mod keys;
+mod lineage;
 mod open;
 mod queue;
 mod recent;
+mod refreshes;
 mod reserve;
 mod segments;
 mod sending;
 mod snapshot;
 mod stored;
 mod uploads;
+mod views;
 
 use sqlx::{Sqlite, SqlitePool};
 
@@ -29,12 +32,14 @@ pub use self::idempotency::{IdempotencyKey, IdempotencyRecord};
 pub use self::jobs::{Ending, Finished};
 pub use self::open::{FILE_NAME, Opening};
 pub use self::queue::{Claim, Queued};
-use self::recent::RecentDatasets;
+use self::recent::Recent;
+pub use self::refreshes::{DueRefresh, RefreshState};
 use self::reserve::Reserve;
 pub use self::segments::{Part, SegmentChange};
 pub use self::sending::StagedResult;
 pub use self::snapshot::Snapshot;
 pub use self::uploads::UploadRow;
+pub use self::views::ViewRow;
 use crate::model::{Error, Result};
 
 type Transaction = sqlx::Transaction<'static, Sqlite>;
@@ -66,7 +71,7 @@ pub struct Catalog {
     reader: SqlitePool,
     writer: SqlitePool,
     reserve: Reserve,
-    recent: RecentDatasets,
+    recent: Recent,
 }
 
 impl From<sqlx::Error> for Error {

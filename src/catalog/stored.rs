@@ -1,9 +1,13 @@
 //! The JSON that the catalog's rows hold. It is apart from what the API sends, so that each can change alone.
 //! A field that is added needs a default, since the rows of every released version must still decode.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use crate::model::conventions::Conventions;
@@ -12,6 +16,7 @@ use crate::model::error::Problem;
 use crate::model::job::{Job, JobInput, JobOutputs, JobResult, JoinRun, ResultFile, Status, Step, StoredResult};
 use crate::model::read_options::ReadUsed;
 use crate::model::spec::EngineChoice;
+use crate::model::view::{LackingFields, Refresh};
 use crate::model::{Code, Column, Error, Result, Warning};
 
 pub fn encode(value: &impl Serialize) -> Result<String> {
@@ -67,6 +72,15 @@ pub struct DatasetWithSegments {
     pub warnings: Vec<Warning>,
 }
 
+/// `views.body`.
+#[derive(Serialize, Deserialize)]
+pub struct StoredView {
+    pub created_at: DateTime<Utc>,
+    pub job: Arc<RawValue>,
+    pub lacking_fields: LackingFields,
+    pub refresh: Option<Refresh>,
+}
+
 /// `jobs.body`.
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Job")]
@@ -76,6 +90,8 @@ struct JobBody {
     progress: f64,
     attempts: u32,
     spec: serde_json::Value,
+    #[serde(default)]
+    view: Option<String>,
     error: Option<Problem>,
     warnings: Vec<Warning>,
     created_at: DateTime<Utc>,
@@ -83,6 +99,8 @@ struct JobBody {
     finished_at: Option<DateTime<Utc>>,
     expires_at: Option<DateTime<Utc>>,
     inputs: Vec<JobInput>,
+    #[serde(default)]
+    rows_read: BTreeMap<String, u64>,
     engine: Option<EngineChoice>,
     engine_reason: Option<String>,
     joins: Vec<JoinRun>,

@@ -22,6 +22,7 @@ mod results;
 pub mod server;
 mod tus;
 mod uploads;
+mod views;
 mod wire;
 
 use std::sync::Arc;
@@ -90,6 +91,7 @@ fn routes() -> (Router<Arc<Service>>, openapi::OpenApi) {
             datasets::delete_dataset
         ))
         .routes(routes!(uploads::append_rows, datasets::get_dataset_rows))
+        .routes(routes!(uploads::delete_rows))
         .routes(routes!(datasets::get_dataset_content))
         .routes(routes!(datasets::list_rejects))
         .routes(routes!(datasets::list_likely_keys))
@@ -107,6 +109,12 @@ fn routes() -> (Router<Arc<Service>>, openapi::OpenApi) {
         .routes(routes!(results::get_report))
         .routes(routes!(results::create_result_link))
         .routes(routes!(join::join_files))
+        .routes(routes!(views::list_views))
+        .routes(routes!(views::put_view, views::get_view, views::delete_view))
+        .routes(routes!(views::get_view_content))
+        .routes(routes!(views::call_view))
+        .routes(routes!(views::create_view_job))
+        .routes(routes!(views::create_view_link))
         .routes(routes!(connections::list_connections))
         .routes(routes!(me::get_me))
         .merge(resumable)
@@ -189,17 +197,22 @@ pub fn router(service: Arc<Service>) -> Router {
         .layer(CatchPanicLayer::custom(|_| {
             axum::response::IntoResponse::into_response(Error::internal("a panic"))
         }))
-        .layer(middleware::from_fn(headers::check_if_match))
-        .layer(middleware::from_fn_with_state(Arc::new(api.paths), body::refuse_unread))
-        .layer(middleware::from_fn_with_state(service.clone(), guard::admit))
-        .layer(middleware::from_fn_with_state(service.clone(), body::watch));
+        // A tuple's first layer is the outermost. Each call of `layer` adds a box, which every layer around it clones.
+        .layer((
+            middleware::from_fn_with_state(service.clone(), body::watch),
+            middleware::from_fn_with_state(service.clone(), guard::admit),
+            middleware::from_fn_with_state(Arc::new(api.paths), body::refuse_unread),
+            middleware::from_fn(headers::check_if_match),
+        ));
     let router = if service.origins.is_empty() {
         router
     } else {
         router.layer(cors)
     };
     router
-        .layer(middleware::from_fn(problem::explain))
-        .layer(middleware::from_fn_with_state(service.clone(), monitoring::observe))
+        .layer((
+            middleware::from_fn_with_state(service.clone(), monitoring::observe),
+            middleware::from_fn(problem::explain),
+        ))
         .with_state(service)
 }

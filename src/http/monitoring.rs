@@ -124,6 +124,22 @@ pub async fn get_metrics(app: App) -> Result<Response> {
         "Indexes that were built and kept",
         index_cache.builds.clone(),
     );
+    registry.register(
+        "index_updates",
+        "Times that a kept index was brought up to date without a rebuild",
+        index_cache.updates.clone(),
+    );
+    let prepared = &app.jobs.view_calls.prepared;
+    registry.register(
+        "prepared_binds",
+        "Plans that were made for lookups through views",
+        prepared.binds.clone(),
+    );
+    registry.register(
+        "prepared_answers",
+        "Calls that such plans answered",
+        prepared.answers.clone(),
+    );
     for (name, help, value) in [
         (
             "index_bytes",

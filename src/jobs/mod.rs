@@ -1,6 +1,6 @@
 //! What can be done with jobs, free of HTTP. This file only puts the parts together.
 //!
-//! Each folder imports only those after it: `results`, `inline`, `queue`, and then `sinks` and `sources`.
+//! Each folder imports only those after it: `views`, `results`, `inline`, `queue`, and then `sinks` and `sources`.
 
 mod inline;
 mod queue;
@@ -10,6 +10,7 @@ mod results;
 mod sinks;
 pub mod sources;
 mod timeout;
+mod views;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,6 +28,8 @@ use self::results::{Exports, Results};
 use self::sinks::{ConnectionSink, DatasetSink};
 use self::sources::Resolver;
 use self::timeout::Timeout;
+use self::views::{PreparedViews, Refresher, ViewCalls, Views};
+pub use self::views::{ViewAnswer, ViewRequest, parse_call};
 use crate::catalog::Catalog;
 use crate::connections::Connections;
 use crate::datasets::Datasets;
@@ -60,9 +63,11 @@ pub struct Jobs {
     pub submitter: Submitter,
     pub queue: Arc<Queue>,
     pub inline: Arc<InlineRunner>,
-    pub lookups: Lookups,
+    pub lookups: Arc<Lookups>,
     pub results: Arc<Results>,
     pub exports: Exports,
+    pub views: Arc<Views>,
+    pub view_calls: ViewCalls,
 }
 
 /// No queued job runs until the dispatcher is put to work.
@@ -139,9 +144,16 @@ pub fn assemble(resources: Resources, settings: Settings) -> (Jobs, Dispatcher) 
         queue: queue.clone(),
         runner,
         pool: pool.clone(),
-        closing,
+        closing: closing.clone(),
         workers: settings.workers,
     };
+
+    let views = Arc::new(Views {
+        catalog: catalog.clone(),
+        validator: validator.clone(),
+        refresher: Refresher::new(catalog.clone(), submitter.clone(), closing, settings.max_queued),
+        writing: Default::default(),
+    });
 
     let streamer = Arc::new(Streamer {
         store: store.clone(),
@@ -158,12 +170,19 @@ pub fn assemble(resources: Resources, settings: Settings) -> (Jobs, Dispatcher) 
         max_result,
         timeout,
     });
-    let lookups = Lookups {
+    let lookups = Arc::new(Lookups {
         resolver,
         engine: engine.clone(),
         runner: inline.clone(),
         max_result,
         timeout,
+    });
+    let view_calls = ViewCalls {
+        views: views.clone(),
+        runner: inline.clone(),
+        lookups: lookups.clone(),
+        prepared: PreparedViews::new(lookups.clone()),
+        submitter: submitter.clone(),
     };
 
     let results = Arc::new(Results { catalog, files });
@@ -181,6 +200,8 @@ pub fn assemble(resources: Resources, settings: Settings) -> (Jobs, Dispatcher) 
         lookups,
         results,
         exports,
+        views,
+        view_calls,
     };
     (jobs, dispatcher)
 }

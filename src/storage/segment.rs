@@ -21,6 +21,7 @@ use super::pins::Transient;
 use super::{Blob, Durability, FilePin, Scratch, Staged, Store, checksum, seed_of};
 use crate::formats::read::InPlaceFile;
 use crate::model::dataset::{BlockFormat, Segment};
+use crate::model::dead_rows::DeadRows;
 use crate::model::{Column, Error, Result};
 use crate::runtime::stop::Stop;
 
@@ -112,6 +113,7 @@ impl SegmentWriter {
             file: self.staged.id,
             format,
             rows: self.blocks.iter().map(|block| u64::from(block.rows)).sum(),
+            dead: DeadRows::default(),
             bytes: self.staged.length,
             unpacked_bytes: None,
             largest_block: self.blocks.iter().map(|block| block.length).max().unwrap_or(0),
@@ -145,6 +147,23 @@ fn footer(file: Uuid, blocks: &[Block]) -> Vec<u8> {
     footer
 }
 
+/// Describes one block of lines with so many `bytes`.
+pub fn of_lines(file: Uuid, bytes: u32, rows: usize, columns: Vec<Column>, nulls: Vec<u64>) -> Segment {
+    Segment {
+        file,
+        format: BlockFormat::Lines,
+        rows: rows as u64,
+        dead: DeadRows::default(),
+        bytes: bytes.into(),
+        unpacked_bytes: None,
+        largest_block: bytes,
+        columns,
+        nulls,
+        statistics: Vec::new(),
+        in_place: None,
+    }
+}
+
 /// A segment of one block of lines, which lasts while it is pinned and never reaches a disk.
 pub fn in_memory(
     store: &Store,
@@ -161,18 +180,7 @@ pub fn in_memory(
         listing_offset: 0,
         listing_length: 0,
     };
-    let segment = Segment {
-        file: Uuid::new_v4(),
-        format: BlockFormat::Lines,
-        rows: rows as u64,
-        bytes: block.length.into(),
-        unpacked_bytes: None,
-        largest_block: block.length,
-        columns,
-        nulls,
-        statistics: Vec::new(),
-        in_place: None,
-    };
+    let segment = of_lines(Uuid::new_v4(), block.length, rows, columns, nulls);
     bytes.extend(footer(segment.file, &[block]));
     let pin = store
         .pins()
@@ -192,6 +200,7 @@ pub fn in_place(
         file: Uuid::new_v4(),
         format: BlockFormat::Packed,
         rows: parquet.rows,
+        dead: DeadRows::default(),
         bytes: parquet.bytes,
         unpacked_bytes: None,
         largest_block: 0,
@@ -290,7 +299,7 @@ impl SegmentReader {
         };
         let is_as_named = |blocks: &Vec<Block>| {
             blocks.iter().map(|block| u64::from(block.length)).sum::<u64>() == segment.bytes
-                && blocks.iter().map(|block| u64::from(block.rows)).sum::<u64>() == segment.rows
+                && blocks.iter().map(|block| u64::from(block.rows)).sum::<u64>() == segment.stored_rows()
                 && blocks.last().map_or(0, Block::listing_end) == start - segment.bytes
         };
         match read_footer(segment.file, &blob.read(start, (end - start) as usize)?).filter(is_as_named) {
@@ -300,6 +309,23 @@ impl SegmentReader {
                 page: Mutex::default(),
             }),
             None => Err(Error::damaged_file(segment.file, "has a wrong footer")),
+        }
+    }
+
+    /// For a segment that stands for one block of lines, and has no file.
+    pub fn of_lines(segment: &Segment, lines: Bytes) -> Self {
+        let block = Block {
+            offset: 0,
+            length: lines.len() as u32,
+            rows: segment.rows as u32,
+            checksum: None,
+            listing_offset: 0,
+            listing_length: 0,
+        };
+        Self {
+            blob: Blob::of_bytes(segment.file, lines),
+            blocks: vec![block],
+            page: Mutex::default(),
         }
     }
 

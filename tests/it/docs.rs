@@ -48,7 +48,7 @@ fn a_generated_client_may_leave_out_what_the_server_does_not_need() {
         .filter(|p| p["in"] == "query" && p["required"] == true)
         .map(|p| &p["name"])
         .collect();
-    assert_eq!(needed, ["with"]);
+    assert_eq!(needed, ["by", "with"]);
 }
 
 #[test]
@@ -161,6 +161,7 @@ fn the_commands_in_the_documents_print_what_they_show() {
         "docs/recipes.md",
         "docs/sql.md",
         "docs/types.md",
+        "docs/views.md",
     ]
     .into_iter()
     .for_each(run_page);

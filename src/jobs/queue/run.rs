@@ -1,15 +1,17 @@
 //! One attempt at a job, from its claim to its stored end, and what follows an attempt that was cut short.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use super::incremental::{self, Baseline};
 use super::state::{BoundJob, Queue, queued_again};
 use super::validate::Validator;
 use crate::catalog::{Catalog, Claim, Ending, Finished, StagedResult};
-use crate::engine::{Checked, Control, Engine, Outcome, Targets};
+use crate::engine::{Checked, Control, Engine, Outcome, Targets, appendable_input};
 use crate::files::{Files, Pinned};
 use crate::formats::write::PartName;
 use crate::jobs::sinks::{ConnectionSink, DatasetSink, Saving};
@@ -21,7 +23,7 @@ use crate::model::job::{ColumnInfo, Job, JobOutputs, JobResult, StoredResult};
 use crate::model::output::Format;
 use crate::model::plan::Plan;
 use crate::model::spec::JobSpec;
-use crate::model::{Code, Column, Result, limits, request};
+use crate::model::{Code, Column, Error, Result, limits, request};
 use crate::runtime::memory::{Grant, Need, Pool};
 use crate::runtime::parallel::off_thread;
 use crate::runtime::stop::Stop;
@@ -34,7 +36,15 @@ pub const RETRY_PAUSE: Duration = Duration::from_millis(500);
 struct Ran {
     columns: Vec<Column>,
     outcome: Outcome,
+    rows_read: BTreeMap<String, u64>,
     result: Option<StoredResult>,
+}
+
+/// As the fields of an [`Attempt`].
+struct RunInputs {
+    inputs: Vec<Snapshot>,
+    plan: Option<Plan>,
+    old_rows: Option<u64>,
 }
 
 struct Attempt {
@@ -45,6 +55,10 @@ struct Attempt {
     /// Where it is bound already.
     plan: Option<Plan>,
     inputs: Vec<Snapshot>,
+    /// It keeps no result beside what it saves or sends, since every write would leave one more copy of the rows.
+    is_refresh: bool,
+    /// So many rows of the first input have been joined before.
+    old_rows: Option<u64>,
     memory: usize,
     max_bytes: u64,
     control: Arc<Control>,
@@ -56,11 +70,12 @@ impl Attempt {
             Some(plan) => plan,
             None => crate::binder::bind(&self.spec, &self.inputs)?,
         };
-        let mut writer = (self.spec.output.format != Format::None)
+        let sends_files = self.spec.send_to.as_ref().is_some_and(|send| send.path.is_some());
+        let mut writer = (self.spec.output.format != Format::None && (!self.is_refresh || sends_files))
             .then(|| ResultWriter::new(&self.store))
             .transpose()?;
         let targets = Targets {
-            preview: writer.is_some(),
+            preview: writer.is_some() && !self.is_refresh,
             file: writer.as_mut().map(|writer| Box::new(writer) as Box<dyn Write + Send>),
             part: PartName::of_job(self.id),
             allows_parts: matches!(
@@ -70,14 +85,29 @@ impl Attempt {
             save: self.spec.save_as.is_some() || self.spec.send_to.as_ref().is_some_and(|send| send.table.is_some()),
             max_bytes: self.max_bytes,
         };
-        let mut outcome =
-            self.engine
-                .run_job((&self.spec, &self.inputs), &plan, self.memory, &self.control, targets)?;
+        let (engine, memory, control) = (&self.engine, self.memory, &self.control);
+        let first = || appendable_input(&plan).ok_or_else(|| Error::internal("a run that must be whole is not"));
+        let skipped = match self.old_rows {
+            Some(rows) => Some((first()?, rows)),
+            None => None,
+        };
+        let mut outcome = match skipped {
+            Some(skipped) => engine.run_incrementally(&plan, skipped, memory, control, targets)?,
+            None => engine.run_job((&self.spec, &self.inputs), &plan, memory, control, targets)?,
+        };
+        let mut rows_read = BTreeMap::<String, u64>::new();
+        for (position, input) in plan.inputs.iter().enumerate() {
+            let old_rows = skipped
+                .filter(|(first, _)| *first == position)
+                .map_or(0, |(_, rows)| rows);
+            *rows_read.entry(input.alias.clone()).or_default() += input.table.rows() - old_rows;
+        }
         let writer = writer.filter(|_| !outcome.delivered.is_in_parts());
         let result = outcome.delivered.publish(writer, self.control.stop())?;
         Ok(Ran {
             columns: plan.columns(),
             outcome,
+            rows_read,
             result,
         })
     }
@@ -151,7 +181,7 @@ impl Runner {
         let stop = control.stop();
         // A cancel lets go of the inputs a moment before the run has ended.
         let mut inputs = PinnedInputs::of_snapshots(store, &inputs?);
-        let (spec, plan) = match self.queue.take_bound(job.id) {
+        let (spec, mut plan) = match self.queue.take_bound(job.id) {
             Some(BoundJob { spec, plan }) => (spec, Some(plan)),
             None => (request::typed(&job.spec)?, None),
         };
@@ -176,10 +206,39 @@ impl Runner {
             job.inputs = plan.datasets();
             grant = stop.until_requested(async { Ok(self.pool.grant(need).await) }).await?;
         }
+        let after = |old_rows, plan| RunInputs {
+            inputs: inputs.snapshots(),
+            plan,
+            old_rows,
+        };
+        let watermark = match job.view {
+            Some(_) => incremental::watermark(&spec, inputs.snapshots()).await?,
+            None => None,
+        };
+        if let Some(watermark) = &watermark
+            && let Some(baseline) = Baseline::find(&self.catalog, workspace, &job, &spec, watermark).await?
+        {
+            let run = self.execute(
+                job.clone(),
+                &spec,
+                after(Some(baseline.old_rows), plan.take()),
+                grant.bytes(),
+                control,
+            );
+            let (staged, _pins) = run.await?.into_parts();
+            stop.check()?;
+            // Where someone else has written the dataset meanwhile, a whole run follows.
+            if let Some((job, ending)) = baseline.extend(staged, &spec, self.max_result)
+                && self.queue.finish(workspace, job, &ending).await? != Finished::DatasetChanged
+            {
+                self.dataset_sink.note_commit();
+                return Ok(());
+            }
+        }
         let (mut staged, _pins) = match earlier {
             Some(staged) => staged.into_parts(),
             None => self
-                .execute(job, &spec, plan, inputs.snapshots(), grant.bytes(), control)
+                .execute(job, &spec, after(None, plan), grant.bytes(), control)
                 .await?
                 .into_parts(),
         };
@@ -200,10 +259,15 @@ impl Runner {
             grant,
             control: control.clone(),
         });
+        if staged.job.view.is_some() {
+            staged.outputs.result = None;
+            staged.outputs.files.clear();
+        }
         let ending = Ending {
             outputs: staged.outputs,
             report: staged.report,
             saved: None,
+            watermark,
         };
         self.succeed(workspace, staged.job, ending, saving, stop).await
     }
@@ -213,13 +277,13 @@ impl Runner {
         &self,
         job: Job,
         spec: &JobSpec,
-        plan: Option<Plan>,
-        inputs: Vec<Snapshot>,
+        RunInputs { inputs, plan, old_rows }: RunInputs,
         memory: usize,
         control: &Arc<Control>,
     ) -> Result<Pinned<StagedResult>> {
         let inputs_kept = keeps_inputs(spec)?;
         let kept_inputs = if inputs_kept { inputs.clone() } else { Vec::new() };
+        let is_refresh = job.view.is_some();
         let attempt = Attempt {
             engine: self.engine.clone(),
             store: self.files.store().clone(),
@@ -227,6 +291,8 @@ impl Runner {
             spec: spec.clone(),
             plan,
             inputs,
+            is_refresh,
+            old_rows,
             memory,
             max_bytes: self.max_result,
             control: control.clone(),
@@ -234,6 +300,7 @@ impl Runner {
         let Ran {
             columns,
             outcome,
+            rows_read,
             result,
         } = off_thread(move || attempt.run()).await?;
         let Outcome {
@@ -244,18 +311,20 @@ impl Runner {
             warnings,
             engine,
             engine_reason,
+            ..
         } = outcome;
         let shown = JobResult {
             rows: delivered.rows,
             bytes: delivered.bytes,
-            format: spec.output.format,
+            format: if is_refresh { Format::None } else { spec.output.format },
             columns: ColumnInfo::list(&columns),
-            url: result.is_some().then(|| format!("/v1/jobs/{}/result", job.id)),
+            url: (result.is_some() && !is_refresh).then(|| format!("/v1/jobs/{}/result", job.id)),
             dataset_id: None,
             inputs_kept,
         };
         let job = Job {
             progress: 1.0,
+            rows_read,
             joins,
             steps,
             warnings,
@@ -268,7 +337,7 @@ impl Runner {
         let outputs = JobOutputs {
             result,
             files: delivered.files,
-            preview: delivered.preview,
+            preview: delivered.preview.filter(|_| !is_refresh),
             inputs: kept_inputs,
         };
         let staged = StagedResult {
@@ -291,6 +360,10 @@ impl Runner {
         saving: Option<Saving>,
         stop: &Stop,
     ) -> Result<()> {
+        let _turn = match &saving {
+            Some(saving) => self.dataset_sink.wait_for_turn(workspace, saving).await?,
+            None => None,
+        };
         loop {
             let mut job = job.clone();
             let mut _pins = Vec::new();

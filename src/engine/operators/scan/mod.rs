@@ -1,4 +1,4 @@
-//! Reads a table's blocks as batches, with just the slots that are asked for and the rows that pass its filters.
+//! Reads a table's blocks as batches, with just the slots that are asked for and the live rows that pass its filters.
 
 mod block;
 mod coalesce;
@@ -28,7 +28,7 @@ use crate::runtime::parallel;
 use crate::storage::directory::Listing;
 use crate::storage::segment::SegmentReader;
 
-/// Says of each block whether it is read, from the positions of its rows in the table. Those count from 0.
+/// Says of each block whether it is read, from the positions of its live rows in the table. Those count from 0.
 /// A file that is scanned in place has no blocks, and is read whole.
 pub type RowFilter<'a> = &'a (dyn Fn(Range<u64>) -> bool + Sync);
 
@@ -158,6 +158,11 @@ impl Scan {
 
     pub fn run(&self, cx: Context, is_wanted: RowFilter, consumer: Consumer) -> Flow {
         self.run_within(cx, &(0..u64::MAX), is_wanted, consumer)
+    }
+
+    /// Reads the segment that starts with the row at this position, and those after it.
+    pub fn run_from(&self, cx: Context, first_row: u64, consumer: Consumer) -> Flow {
+        self.run_within(cx, &(first_row..u64::MAX), &|_| true, consumer)
     }
 
     /// Reads the blocks that start in one of `count` equal shares of the rows.
@@ -293,18 +298,27 @@ impl Scan {
     ) -> Result<Vec<PlacedBlock<'a>>> {
         let open = Arc::new(OpenSegment {
             mapping: self.mapping(segment, first_row, reader),
-            reader: SegmentReader::open(cx.store, segment, cx.control.stop())?,
+            reader: match cx.control.supplied(segment.file) {
+                Some(lines) => SegmentReader::of_lines(segment, lines.clone()),
+                None => {
+                    cx.control.check_unbounded()?;
+                    SegmentReader::open(cx.store, segment, cx.control.stop())?
+                }
+            },
         });
         let blocks = open.reader.blocks();
         let placed = blocks
             .iter()
-            .zip(consecutive(first_row, blocks.iter().map(|block| block.rows.into())));
-        let wanted = placed.filter(|(_, rows)| is_wanted(rows.clone()));
+            .zip(consecutive(0, blocks.iter().map(|block| block.rows.into())));
+        let position = |stored: u64| first_row + segment.dead.live_position(stored);
+        let placed = placed.map(|(block, stored)| (block, stored.start, position(stored.start)..position(stored.end)));
+        let wanted = placed.filter(|(.., rows)| !rows.is_empty() && is_wanted(rows.clone()));
         Ok(wanted
-            .map(|(block, rows)| PlacedBlock {
+            .map(|(block, first_stored_row, rows)| PlacedBlock {
                 segment: open.clone(),
                 block: *block,
                 first_row: rows.start,
+                first_stored_row,
                 listing: Listing::default(),
             })
             .collect())
