@@ -83,10 +83,7 @@ fn joined_lists(call: &Call, separator: &str) -> Result<ArrayRef> {
     call.grant.afford(lists.values().len() * separator.len())?;
     let lengths = lists.offsets().lengths().zip(0_u32..);
     let of_rows = Vec::from_iter(lengths.flat_map(|(length, row)| std::iter::repeat_n(row, length)));
-    let groups = Grouping {
-        of_rows: &of_rows,
-        count: lists.len(),
-    };
+    let groups = Grouping::new(&of_rows, lists.len());
     Accumulator::JoinTexts(separator.to_owned()).reduce(lists.values(), groups)
 }
 

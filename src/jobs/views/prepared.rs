@@ -263,7 +263,7 @@ impl PreparedViews {
                 .catalog
                 .shared_snapshot(workspace, reference)
                 .await?;
-            if !now.is_some_and(|now| (now.id, &now.name, &now.etag) == (then.id, &then.name, &then.etag)) {
+            if now.is_none_or(|now| (now.id, &now.name, &now.etag) != (then.id, &then.name, &then.etag)) {
                 return Ok(false);
             }
         }
