@@ -372,13 +372,13 @@ paths:
             type: string
       - name: If-Match
         in: header
-        description: The write happens only if the dataset has this etag.
+        description: The write happens only if the dataset or view has this etag.
         required: false
         schema:
           type: string
       - name: If-None-Match
         in: header
-        description: With *, the write happens only if there is no such dataset.
+        description: With *, the write happens only if there is no such dataset or view.
         required: false
         schema:
           type: string
@@ -667,13 +667,13 @@ paths:
             type: string
       - name: If-Match
         in: header
-        description: The write happens only if the dataset has this etag.
+        description: The write happens only if the dataset or view has this etag.
         required: false
         schema:
           type: string
       - name: If-None-Match
         in: header
-        description: With *, the write happens only if there is no such dataset.
+        description: With *, the write happens only if there is no such dataset or view.
         required: false
         schema:
           type: string
@@ -730,13 +730,13 @@ paths:
           type: string
       - name: If-Match
         in: header
-        description: The write happens only if the dataset has this etag.
+        description: The write happens only if the dataset or view has this etag.
         required: false
         schema:
           type: string
       - name: If-None-Match
         in: header
-        description: With *, the write happens only if there is no such dataset.
+        description: With *, the write happens only if there is no such dataset or view.
         required: false
         schema:
           type: string
@@ -768,13 +768,13 @@ paths:
           type: string
       - name: If-Match
         in: header
-        description: The write happens only if the dataset has this etag.
+        description: The write happens only if the dataset or view has this etag.
         required: false
         schema:
           type: string
       - name: If-None-Match
         in: header
-        description: With *, the write happens only if there is no such dataset.
+        description: With *, the write happens only if there is no such dataset or view.
         required: false
         schema:
           type: string
@@ -914,6 +914,276 @@ paths:
             '*/*':
               schema:
                 $ref: '#/components/schemas/FileBytes'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/datasets/{ref}/deletions:
+    post:
+      tags:
+      - datasets
+      summary: Delete the rows that have a file's keys
+      operationId: delete_rows
+      parameters:
+      - name: ref
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: by
+        in: query
+        description: The key's columns, separated by commas.
+        required: true
+        schema:
+          type: string
+        example: id
+      - name: ttl
+        in: query
+        description: Makes the dataset expire after this time, such as 7d.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: upload
+        in: query
+        description: The id of a finished resumable upload, in the place of a body.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: format
+        in: query
+        description: 'csv, json, parquet, avro, arrow, xlsx, xls or ods. Default: from the content.'
+        required: false
+        schema:
+          type: string
+          enum:
+          - csv
+          - json
+          - parquet
+          - avro
+          - arrow
+          - xlsx
+          - xls
+          - ods
+      - name: delimiter
+        in: query
+        description: 'Any text, or tab, semicolon, spaces for any run of them, or aligned for columns that are lined up. Default: detected.'
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: escape
+        in: query
+        description: '\ where a backslash escapes the quote, the delimiter and itself, or none. Default: detected.'
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: comment
+        in: query
+        description: Lines that start with this text are passed over.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: empty
+        in: query
+        description: null, or text to read a quoted empty cell as empty text.
+        required: false
+        schema:
+          type: string
+          enum:
+          - 'null'
+          - text
+      - name: records
+        in: query
+        description: A JSON pointer to the list of rows, such as /data, or empty for a lone object that is one row.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: new_columns
+        in: query
+        description: fail, or allow to let an append or a part have other columns than the rows before it.
+        required: false
+        schema:
+          type: string
+          enum:
+          - fail
+          - allow
+      - name: header
+        in: query
+        description: 'true or false. Default: detected.'
+        required: false
+        schema:
+          type: boolean
+      - name: columns
+        in: query
+        description: Names, separated by commas. Implies header=false.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: skip_rows
+        in: query
+        description: 'Lines above the table. Default: detected.'
+        required: false
+        schema:
+          type: integer
+          format: int64
+          minimum: 0
+      - name: skip_footer
+        in: query
+        description: Lines below the table.
+        required: false
+        schema:
+          type: integer
+          format: int64
+          minimum: 0
+      - name: summary_rows
+        in: query
+        description: skip, or keep to read totals, repeated headers and the like as rows.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: trim
+        in: query
+        description: false keeps the spaces around unquoted cells.
+        required: false
+        schema:
+          type: boolean
+      - name: 'null'
+        in: query
+        description: One more spelling of null. May repeat.
+        required: false
+        schema:
+          type: string
+      - name: infer
+        in: query
+        description: false makes every column without a type text.
+        required: false
+        schema:
+          type: boolean
+      - name: decimal
+        in: query
+        description: The decimal mark, . or ,. decimal.COLUMN sets one column.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: date_format
+        in: query
+        description: Such as %d/%m/%Y. date_format.COLUMN sets one column.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: encoding
+        in: query
+        description: 'A WHATWG label, such as windows-1252. Default: UTF-8, or the byte-order mark''s.'
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: on_bad_row
+        in: query
+        description: fail, or skip to keep bad rows under /rejects.
+        required: false
+        schema:
+          type: string
+          enum:
+          - fail
+          - skip
+      - name: sheet
+        in: query
+        description: 'The name of a workbook''s sheet. Default: the first with data.'
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: expect_rows
+        in: query
+        description: The count of rows. A file with any other count is refused.
+        required: false
+        schema:
+          type: integer
+          format: int64
+          minimum: 0
+      - name: quote_char
+        in: query
+        description: 'One character, or none. Default: ". Also spelled quote.'
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: column_type
+        in: query
+        description: A column's type, such as zip:text. Also spelled type.zip=text.
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+      - name: column_decimal
+        in: query
+        description: A column's decimal mark, such as price:,.
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+      - name: column_date_format
+        in: query
+        description: A column's date_format, such as day:%d/%m/%Y.
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+      - name: If-Match
+        in: header
+        description: The write happens only if the dataset or view has this etag.
+        required: false
+        schema:
+          type: string
+      - name: If-None-Match
+        in: header
+        description: With *, the write happens only if there is no such dataset or view.
+        required: false
+        schema:
+          type: string
+      - name: Idempotency-Key
+        in: header
+        description: For 7 days, the same key and request give the first answer again.
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          minLength: 1
+      requestBody:
+        content:
+          application/octet-stream:
+            schema:
+              oneOf:
+              - $ref: '#/components/schemas/FileBytes'
+              - type: 'null'
+      responses:
+        '200':
+          description: The dataset
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Dataset'
         4XX:
           description: An error
           content:
@@ -1192,12 +1462,18 @@ paths:
     post:
       tags:
       - datasets
-      summary: Append a file with the same columns, in any order
+      summary: Append a file with the same columns, in any order, or write its rows by key
       operationId: append_rows
       parameters:
       - name: ref
         in: path
         required: true
+        schema:
+          type: string
+      - name: by
+        in: query
+        description: The key's columns, separated by commas. The file's rows then replace those that have their keys.
+        required: false
         schema:
           type: string
       - name: ttl
@@ -1407,13 +1683,13 @@ paths:
             type: string
       - name: If-Match
         in: header
-        description: The write happens only if the dataset has this etag.
+        description: The write happens only if the dataset or view has this etag.
         required: false
         schema:
           type: string
       - name: If-None-Match
         in: header
-        description: With *, the write happens only if there is no such dataset.
+        description: With *, the write happens only if there is no such dataset or view.
         required: false
         schema:
           type: string
@@ -2636,6 +2912,622 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /v1/views:
+    get:
+      tags:
+      - views
+      summary: List views, newest first
+      operationId: list_views
+      parameters:
+      - name: limit
+        in: query
+        description: The size of the page.
+        required: false
+        schema:
+          type: integer
+          maximum: 10000
+          minimum: 1
+      - name: cursor
+        in: query
+        description: The next of an earlier answer.
+        required: false
+        schema:
+          type: string
+          pattern: ^[0-9]{1,18}$
+      responses:
+        '200':
+          description: A page
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/List_View'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/views/{name}:
+    get:
+      tags:
+      - views
+      summary: Get a view
+      description: '`wait` holds the answer until its refresh for all earlier writes has ended.'
+      operationId: get_view
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: wait
+        in: query
+        description: Holds the answer until the job ends, for at most this many seconds, up to 60.
+        required: false
+        schema:
+          type: number
+          minimum: 0
+      responses:
+        '200':
+          description: The view
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/View'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    put:
+      tags:
+      - views
+      summary: Store a job under a name
+      description: |-
+        It is checked as a job is. Its `params` are defaults, and any other `$name` is required. With `refresh`, a first run
+        starts, and `wait` holds the answer until that has ended.
+      operationId: put_view
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: wait
+        in: query
+        description: Holds the answer until the job ends, for at most this many seconds, up to 60.
+        required: false
+        schema:
+          type: number
+          minimum: 0
+      - name: If-Match
+        in: header
+        description: The write happens only if the dataset or view has this etag.
+        required: false
+        schema:
+          type: string
+      - name: If-None-Match
+        in: header
+        description: With *, the write happens only if there is no such dataset or view.
+        required: false
+        schema:
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/ViewSpec'
+        required: true
+      responses:
+        '200':
+          description: The view was replaced
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/View'
+        '201':
+          description: The view is new
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/View'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+    delete:
+      tags:
+      - views
+      summary: Delete a view
+      operationId: delete_view
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: If-Match
+        in: header
+        description: The write happens only if the dataset or view has this etag.
+        required: false
+        schema:
+          type: string
+      - name: If-None-Match
+        in: header
+        description: With *, the write happens only if there is no such dataset or view.
+        required: false
+        schema:
+          type: string
+      responses:
+        '204':
+          description: Deleted
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/views/{name}/call:
+    post:
+      tags:
+      - views
+      summary: Run a view with parameters and other inputs
+      description: The answer is in JSON, unless `format` says otherwise.
+      operationId: call_view
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: format
+        in: query
+        description: csv, tsv, jsonl, json, parquet, avro, arrow or xlsx.
+        required: false
+        schema:
+          type: string
+          enum:
+          - csv
+          - tsv
+          - jsonl
+          - json
+          - parquet
+          - avro
+          - arrow
+          - xlsx
+          - none
+      - name: header
+        in: query
+        description: true or false.
+        required: false
+        schema:
+          type: boolean
+      - name: delimiter
+        in: query
+        description: Any text, or tab or semicolon.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: 'null'
+        in: query
+        description: The text for null.
+        required: false
+        schema:
+          type: string
+      - name: quoting
+        in: query
+        description: needed or all.
+        required: false
+        schema:
+          type: string
+          enum:
+          - needed
+          - all
+      - name: ragged
+        in: query
+        description: true leaves out the null cells at the end of a row.
+        required: false
+        schema:
+          type: boolean
+      - name: escape_formulas
+        in: query
+        description: true puts ' before text that a spreadsheet would run.
+        required: false
+        schema:
+          type: boolean
+      - name: compression
+        in: query
+        description: gzip or zstd for text; the format's own codecs for Parquet, Avro and Arrow.
+        required: false
+        schema:
+          type: string
+          enum:
+          - none
+          - gzip
+          - zstd
+          - snappy
+          - lz4
+          - brotli
+          - deflate
+          - bzip2
+          - xz
+      - name: avro_schema
+        in: query
+        description: An Avro record schema, as JSON.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: partition_by
+        in: query
+        description: Column names, separated by commas.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/ViewCall'
+        required: true
+      responses:
+        '200':
+          description: The rows
+          content:
+            application/octet-stream:
+              schema:
+                $ref: '#/components/schemas/FileBytes'
+            application/json:
+              schema:
+                $ref: '#/components/schemas/JsonRows'
+            '*/*':
+              schema:
+                $ref: '#/components/schemas/FileBytes'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/views/{name}/content:
+    get:
+      tags:
+      - views
+      summary: Run a view, and download its rows in any format
+      description: Each parameter of the view is given as `param.NAME=VALUE`.
+      operationId: get_view_content
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: format
+        in: query
+        description: csv, tsv, jsonl, json, parquet, avro, arrow or xlsx.
+        required: false
+        schema:
+          type: string
+          enum:
+          - csv
+          - tsv
+          - jsonl
+          - json
+          - parquet
+          - avro
+          - arrow
+          - xlsx
+          - none
+      - name: header
+        in: query
+        description: true or false.
+        required: false
+        schema:
+          type: boolean
+      - name: delimiter
+        in: query
+        description: Any text, or tab or semicolon.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: 'null'
+        in: query
+        description: The text for null.
+        required: false
+        schema:
+          type: string
+      - name: quoting
+        in: query
+        description: needed or all.
+        required: false
+        schema:
+          type: string
+          enum:
+          - needed
+          - all
+      - name: ragged
+        in: query
+        description: true leaves out the null cells at the end of a row.
+        required: false
+        schema:
+          type: boolean
+      - name: escape_formulas
+        in: query
+        description: true puts ' before text that a spreadsheet would run.
+        required: false
+        schema:
+          type: boolean
+      - name: compression
+        in: query
+        description: gzip or zstd for text; the format's own codecs for Parquet, Avro and Arrow.
+        required: false
+        schema:
+          type: string
+          enum:
+          - none
+          - gzip
+          - zstd
+          - snappy
+          - lz4
+          - brotli
+          - deflate
+          - bzip2
+          - xz
+      - name: avro_schema
+        in: query
+        description: An Avro record schema, as JSON.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: partition_by
+        in: query
+        description: Column names, separated by commas.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      responses:
+        '200':
+          description: The file
+          content:
+            application/octet-stream:
+              schema:
+                $ref: '#/components/schemas/FileBytes'
+            application/json:
+              schema:
+                $ref: '#/components/schemas/JsonRows'
+            '*/*':
+              schema:
+                $ref: '#/components/schemas/FileBytes'
+        '304':
+          description: The client has it already
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/views/{name}/jobs:
+    post:
+      tags:
+      - views
+      summary: Submit a view as a job
+      description: Unlike `/content` and `/call`, this acts on `save_as`, `send_to` and `webhook`.
+      operationId: create_view_job
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: wait
+        in: query
+        description: Holds the answer until the job ends, for at most this many seconds, up to 60.
+        required: false
+        schema:
+          type: number
+          minimum: 0
+      - name: Idempotency-Key
+        in: header
+        description: For 7 days, the same key and request give the first answer again.
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          minLength: 1
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/ViewCall'
+        required: true
+      responses:
+        '202':
+          description: The job
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/views/{name}/links:
+    post:
+      tags:
+      - views
+      summary: Make a signed address that runs a view
+      description: Each parameter of the view is given as `param.NAME=VALUE`, and the link's holder cannot change them.
+      operationId: create_view_link
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+      - name: ttl
+        in: query
+        description: 'How long the link works, up to 7d. Default: 1h.'
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: format
+        in: query
+        description: csv, tsv, jsonl, json, parquet, avro, arrow or xlsx.
+        required: false
+        schema:
+          type: string
+          enum:
+          - csv
+          - tsv
+          - jsonl
+          - json
+          - parquet
+          - avro
+          - arrow
+          - xlsx
+          - none
+      - name: header
+        in: query
+        description: true or false.
+        required: false
+        schema:
+          type: boolean
+      - name: delimiter
+        in: query
+        description: Any text, or tab or semicolon.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: 'null'
+        in: query
+        description: The text for null.
+        required: false
+        schema:
+          type: string
+      - name: quoting
+        in: query
+        description: needed or all.
+        required: false
+        schema:
+          type: string
+          enum:
+          - needed
+          - all
+      - name: ragged
+        in: query
+        description: true leaves out the null cells at the end of a row.
+        required: false
+        schema:
+          type: boolean
+      - name: escape_formulas
+        in: query
+        description: true puts ' before text that a spreadsheet would run.
+        required: false
+        schema:
+          type: boolean
+      - name: compression
+        in: query
+        description: gzip or zstd for text; the format's own codecs for Parquet, Avro and Arrow.
+        required: false
+        schema:
+          type: string
+          enum:
+          - none
+          - gzip
+          - zstd
+          - snappy
+          - lz4
+          - brotli
+          - deflate
+          - bzip2
+          - xz
+      - name: avro_schema
+        in: query
+        description: An Avro record schema, as JSON.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: partition_by
+        in: query
+        description: Column names, separated by commas.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      responses:
+        '200':
+          description: The link
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Link'
+        4XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: An error
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
 components:
   schemas:
     Answer:
@@ -2844,7 +3736,7 @@ components:
         bytes:
           type: integer
           format: int64
-          description: As stored.
+          description: As stored, less the share of rows that were replaced or deleted by key.
           minimum: 0
         rejected_rows:
           type: integer
@@ -3076,12 +3968,25 @@ components:
           type:
           - string
           - 'null'
-          description: An input has one of `dataset`, `query`, `union`, `rows` and `connection`.
+          description: An input has one of `dataset`, `query`, `view`, `union`, `rows` and `connection`.
         query:
           oneOf:
           - $ref: '#/components/schemas/JobSpec'
             description: Another job, without `output`, `save_as`, `send_to`, `report`, `engine` or `webhook`.
           - type: 'null'
+        view:
+          type:
+          - string
+          - 'null'
+          description: The name of a view.
+        params:
+          type:
+          - object
+          - 'null'
+          description: 'For `view`: its parameters.'
+          additionalProperties: {}
+          propertyNames:
+            type: string
         union:
           type:
           - array
@@ -3161,6 +4066,7 @@ components:
       - warnings
       - created_at
       - inputs
+      - rows_read
       - joins
       - steps
       - spilled_bytes
@@ -3180,6 +4086,11 @@ components:
           minimum: 0
         spec:
           description: The body that was submitted.
+        view:
+          type:
+          - string
+          - 'null'
+          description: The view that it refreshes.
         error:
           oneOf:
           - $ref: '#/components/schemas/Problem'
@@ -3212,6 +4123,15 @@ components:
           items:
             $ref: '#/components/schemas/JobInput'
           description: The datasets that it reads. One that is named twice is listed twice, each time under its alias.
+        rows_read:
+          type: object
+          description: 'Once it has succeeded: by alias, the rows of each input that it ran on. A refresh may need only the new ones.'
+          additionalProperties:
+            type: integer
+            format: int64
+            minimum: 0
+          propertyNames:
+            type: string
         engine:
           oneOf:
           - $ref: '#/components/schemas/EngineChoice'
@@ -3559,12 +4479,25 @@ components:
           type:
           - string
           - 'null'
-          description: An input has one of `dataset`, `query`, `union`, `rows` and `connection`.
+          description: An input has one of `dataset`, `query`, `view`, `union`, `rows` and `connection`.
         query:
           oneOf:
           - $ref: '#/components/schemas/JobSpec'
             description: Another job, without `output`, `save_as`, `send_to`, `report`, `engine` or `webhook`.
           - type: 'null'
+        view:
+          type:
+          - string
+          - 'null'
+          description: The name of a view.
+        params:
+          type:
+          - object
+          - 'null'
+          description: 'For `view`: its parameters.'
+          additionalProperties: {}
+          propertyNames:
+            type: string
         union:
           type:
           - array
@@ -3888,7 +4821,7 @@ components:
               bytes:
                 type: integer
                 format: int64
-                description: As stored.
+                description: As stored, less the share of rows that were replaced or deleted by key.
                 minimum: 0
               rejected_rows:
                 type: integer
@@ -3950,6 +4883,7 @@ components:
             - warnings
             - created_at
             - inputs
+            - rows_read
             - joins
             - steps
             - spilled_bytes
@@ -3969,6 +4903,11 @@ components:
                 minimum: 0
               spec:
                 description: The body that was submitted.
+              view:
+                type:
+                - string
+                - 'null'
+                description: The view that it refreshes.
               error:
                 oneOf:
                 - $ref: '#/components/schemas/Problem'
@@ -4001,6 +4940,15 @@ components:
                 items:
                   $ref: '#/components/schemas/JobInput'
                 description: The datasets that it reads. One that is named twice is listed twice, each time under its alias.
+              rows_read:
+                type: object
+                description: 'Once it has succeeded: by alias, the rows of each input that it ran on. A refresh may need only the new ones.'
+                additionalProperties:
+                  type: integer
+                  format: int64
+                  minimum: 0
+                propertyNames:
+                  type: string
               engine:
                 oneOf:
                 - $ref: '#/components/schemas/EngineChoice'
@@ -4091,6 +5039,70 @@ components:
           - string
           - 'null'
           description: The cursor of the next page, or null.
+    List_View:
+      type: object
+      required:
+      - items
+      properties:
+        items:
+          type: array
+          items:
+            type: object
+            required:
+            - name
+            - etag
+            - created_at
+            - required_params
+            - stale
+            properties:
+              name:
+                type: string
+              etag:
+                type: string
+                description: Every PUT changes it.
+              created_at:
+                type: string
+                format: date-time
+                description: The time of the last PUT.
+              job:
+                type:
+                - object
+                - 'null'
+                description: As it was sent.
+              required_params:
+                type: array
+                items:
+                  type: string
+                description: The parameters that have no default.
+              refresh:
+                oneOf:
+                - $ref: '#/components/schemas/Refresh'
+                - type: 'null'
+              last_job:
+                type:
+                - string
+                - 'null'
+                format: uuid
+                description: The job of its latest refresh.
+              stale:
+                type: boolean
+                description: Whether an input has changed since its latest refresh, or that is due, has not ended, or has failed.
+              next_run:
+                type:
+                - string
+                - 'null'
+                format: date-time
+                description: When its schedule next starts a refresh.
+              error:
+                oneOf:
+                - $ref: '#/components/schemas/Problem'
+                  description: 'Why it cannot be used: its entry cannot be read, or a view that it reads is gone.'
+                - type: 'null'
+        next:
+          type:
+          - string
+          - 'null'
+          description: The cursor of the next page, or null.
     Me:
       type: object
       required:
@@ -4151,6 +5163,10 @@ components:
         items:
           $ref: '#/components/schemas/KeySpec'
       description: One key, or a list of keys.
+    OnWrite:
+      type: string
+      enum:
+      - on_write
     OrderSpec:
       oneOf:
       - type: string
@@ -4351,6 +5367,11 @@ components:
       additionalProperties:
         description: The other options, under their own names.
         default: {}
+    Refresh:
+      oneOf:
+      - $ref: '#/components/schemas/OnWrite'
+      - $ref: '#/components/schemas/Schedule'
+      description: 'When a view''s job runs by itself: `"on_write"`, or by a schedule.'
     Reject:
       type: object
       required:
@@ -4509,6 +5530,20 @@ components:
       - type: string
       - $ref: '#/components/schemas/SaveAs'
       description: The name of a new dataset, or a name and a mode.
+    Schedule:
+      type: object
+      required:
+      - cron
+      properties:
+        cron:
+          type: string
+          description: Such as `0 6 * * *`.
+        zone:
+          type:
+          - string
+          - 'null'
+          description: 'Such as `Europe/Oslo`. Default: UTC.'
+      additionalProperties: false
     ScoredPair:
       type: object
       required:
@@ -4711,6 +5746,99 @@ components:
           - 'null'
           description: Where a text is cut.
       additionalProperties: false
+    View:
+      type: object
+      required:
+      - name
+      - etag
+      - created_at
+      - required_params
+      - stale
+      properties:
+        name:
+          type: string
+        etag:
+          type: string
+          description: Every PUT changes it.
+        created_at:
+          type: string
+          format: date-time
+          description: The time of the last PUT.
+        job:
+          type:
+          - object
+          - 'null'
+          description: As it was sent.
+        required_params:
+          type: array
+          items:
+            type: string
+          description: The parameters that have no default.
+        refresh:
+          oneOf:
+          - $ref: '#/components/schemas/Refresh'
+          - type: 'null'
+        last_job:
+          type:
+          - string
+          - 'null'
+          format: uuid
+          description: The job of its latest refresh.
+        stale:
+          type: boolean
+          description: Whether an input has changed since its latest refresh, or that is due, has not ended, or has failed.
+        next_run:
+          type:
+          - string
+          - 'null'
+          format: date-time
+          description: When its schedule next starts a refresh.
+        error:
+          oneOf:
+          - $ref: '#/components/schemas/Problem'
+            description: 'Why it cannot be used: its entry cannot be read, or a view that it reads is gone.'
+          - type: 'null'
+    ViewCall:
+      type: object
+      properties:
+        params:
+          type: object
+          description: Numbers, text and booleans. A text takes the type of the parameter's default.
+          default: {}
+          additionalProperties: {}
+          propertyNames:
+            type: string
+        inputs:
+          type: object
+          description: Inputs in the place of those with these aliases. The view's `where` and `unnest` stay unless they are given.
+          default: {}
+          additionalProperties:
+            $ref: '#/components/schemas/InputSpec'
+          propertyNames:
+            type: string
+      additionalProperties: false
+      example:
+        params:
+          least: 6
+    ViewSpec:
+      type: object
+      required:
+      - job
+      properties:
+        job:
+          $ref: '#/components/schemas/JobSpec'
+          description: Its `params` are defaults, and any other `$name` is required.
+        refresh:
+          oneOf:
+          - $ref: '#/components/schemas/Refresh'
+          - type: 'null'
+      additionalProperties: false
+      example:
+        job:
+          from: orders
+          where: total >= $least
+          params:
+            least: 0
     Warning:
       type: object
       required:
