@@ -64,7 +64,7 @@ impl Ranking {
         if self.is_by_frequency {
             order.insert(0, SortExpr::nulls_last(count.clone(), true));
         }
-        let (rows, rank) = window::row_number(numbers, rows, keys.to_vec(), order, written)?;
+        let (rows, rank) = window::row_number(numbers, rows, keys.to_vec(), order);
         Ok((rows, [rank, count]))
     }
 }

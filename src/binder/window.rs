@@ -69,8 +69,7 @@ pub fn row_number(
     rows: Arc<Relation>,
     partition: Vec<Expr>,
     order: Vec<SortExpr>,
-    _written: &Written,
-) -> Result<(Arc<Relation>, Expr)> {
+) -> (Arc<Relation>, Expr) {
     let function = WindowExpr {
         function: WindowFunction::Ranking(Ranking::RowNumber),
         frame: Frame::RUNNING,
@@ -78,7 +77,7 @@ pub fn row_number(
         range: Vec::new(),
         ty: Type::native(DataType::Int64),
     };
-    Ok(with_column(numbers, rows, partition, order, function))
+    with_column(numbers, rows, partition, order, function)
 }
 
 /// The rows with the count of the values in their partition that are not null. The keys are as in [`row_number`].

@@ -366,8 +366,7 @@ impl Domain<'_> {
             _ => (pushed, Vec::new()),
         };
         let written = Written::new(&self.statement.pointer, "LIMIT");
-        let (rows, number) =
-            window::row_number(self.statement.numbers, rows, columns.clone(), order.clone(), &written)?;
+        let (rows, number) = window::row_number(self.statement.numbers, rows, columns.clone(), order.clone());
         let count = expression::literal(Literal::Number(count.to_string()), &written)?;
         let rows = rows.filtered(Some(expression::call(
             Operator::Binary(comparison),

@@ -8,9 +8,10 @@ use sqlparser::ast::{
 };
 
 use super::context::Context;
-use super::resolver::{name_parts, plain_arguments, plain_call, returns_set};
 use super::scope::{Scope, Source};
+use super::set_returning::returns_set;
 use super::statement::{check_size, invalid, start};
+use super::syntax::{name_parts, plain_arguments, plain_call};
 use super::unnest::UnnestCall;
 use crate::binder::derived::Query;
 use crate::binder::input::BoundInput;

@@ -6,9 +6,10 @@ use indexmap::IndexSet;
 use sqlparser::ast::{self, GroupByExpr, GroupByWithModifier};
 use sqlparser::tokenizer::Location;
 
-use super::resolver::{Names, Placeholder, without_parentheses};
+use super::resolver::{Names, Placeholder};
 use super::scope;
 use super::statement::{invalid, start};
+use super::syntax::without_parentheses;
 use crate::binder::aggregation::{self, GroupColumns};
 use crate::binder::derived::derived;
 use crate::expression;

@@ -15,8 +15,10 @@ mod resolver;
 mod scope;
 mod select;
 mod set_operation;
+mod set_returning;
 mod statement;
 mod subquery;
+mod syntax;
 mod unnest;
 mod where_clause;
 

@@ -5,21 +5,20 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use sqlparser::ast::{
-    self, BinaryOperator, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, NamedWindowDefinition,
-    NamedWindowExpr, UnaryOperator, WindowSpec,
-};
+use sqlparser::ast::{self, BinaryOperator, Ident, NamedWindowDefinition, NamedWindowExpr, UnaryOperator, WindowSpec};
 
 use super::conjuncts::{self, reads_any};
 use super::context::Context;
 use super::scope::{self, Scope, unknown_column};
+use super::set_returning::{returned_list, returns_set};
 use super::statement::{invalid, start};
 use super::subquery::{Subquery, Test};
+use super::syntax::{plain_call, without_parentheses};
 use crate::binder::derived::Query;
 use crate::expression::{self, Resolver};
 use crate::model::error::quoted;
-use crate::model::expr::{Expr, Named, Written};
-use crate::model::operator::{Literal, Operator, SET_RETURNING};
+use crate::model::expr::{Expr, Named};
+use crate::model::operator::{Literal, Operator};
 use crate::model::params::Params;
 use crate::model::plan::Relation;
 use crate::model::sql::is_name_of;
@@ -43,67 +42,6 @@ pub struct Names<'a> {
     pub unnests: RefCell<Vec<Placeholder>>,
     /// By its text: each subquery and call that has been bound here. Two that are written alike are one.
     known: RefCell<HashMap<String, Expr>>,
-}
-
-pub fn without_parentheses(mut parsed: &ast::Expr) -> &ast::Expr {
-    while let ast::Expr::Nested(inner) = parsed {
-        parsed = inner;
-    }
-    parsed
-}
-
-pub fn name_parts(parsed: &ast::Expr) -> Option<&[Ident]> {
-    match without_parentheses(parsed) {
-        ast::Expr::Identifier(name) => Some(std::slice::from_ref(name)),
-        ast::Expr::CompoundIdentifier(parts) => Some(parts),
-        _ => None,
-    }
-}
-
-pub fn plain_arguments(arguments: &[FunctionArg]) -> Option<Vec<&ast::Expr>> {
-    let plain = arguments.iter().map(|argument| match argument {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr),
-        _ => None,
-    });
-    plain.collect()
-}
-
-/// The name and the arguments of a call that has nothing else.
-pub fn plain_call(parsed: &ast::Expr) -> Option<(String, Vec<&ast::Expr>)> {
-    let ast::Expr::Function(call) = parsed else { return None };
-    let FunctionArguments::List(list) = &call.args else {
-        return None;
-    };
-    let is_plain =
-        call.over.is_none() && call.filter.is_none() && list.clauses.is_empty() && list.duplicate_treatment.is_none();
-    Some((
-        call.name.to_string().to_lowercase(),
-        plain_arguments(&list.args).filter(|_| is_plain)?,
-    ))
-}
-
-/// Whether the function of this name, which is in lower case, gives rows.
-pub fn returns_set(name: &str) -> bool {
-    matches!(name, "unnest" | "explode") || SET_RETURNING.contains(&name)
-}
-
-/// The list whose elements such a function gives, and their type.
-pub fn returned_list(name: &str, mut arguments: Vec<Expr>, written: &Written) -> Result<(Expr, Type)> {
-    if SET_RETURNING.contains(&name) {
-        arguments = vec![expression::call(Operator::Function(name.into()), &arguments, written)?];
-    }
-    let refusal = |detail: String| Err(written.place(Code::InvalidExpression.because(detail)));
-    let [list] = &arguments[..] else {
-        return refusal("unnest takes one list. Join one unnest WITH ORDINALITY for each.".into());
-    };
-    match list.ty.item_type() {
-        Some(item) => Ok((list.clone(), item)),
-        _ if list.ty.empty => Ok((list.clone(), Type::native(DataType::Null))),
-        _ => refusal(format!(
-            "unnest takes a list, not {}. To cut a text, write string_to_array(x, ',').",
-            names::word(list.ty.kind())
-        )),
-    }
 }
 
 fn opposite(comparison: &BinaryOperator) -> Option<BinaryOperator> {

@@ -207,8 +207,7 @@ impl Context<'_> {
             if !keeps_repeats {
                 return Ok((side.rows.clone(), keys));
             }
-            let (rows, number) =
-                window::row_number(self.numbers, side.rows.clone(), keys.clone(), Vec::new(), &written)?;
+            let (rows, number) = window::row_number(self.numbers, side.rows.clone(), keys.clone(), Vec::new());
             keys.push(number);
             Ok((rows, keys))
         };

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use sqlparser::ast::{self, TableAlias};
 
 use super::context::Context;
-use super::resolver::{Names, returned_list};
+use super::resolver::Names;
 use super::scope::Source;
+use super::set_returning::returned_list;
 use super::statement::start;
 use crate::binder::derived::{InputNumbers, Query};
 use crate::binder::input::BoundInput;
@@ -97,10 +98,10 @@ impl Context<'_> {
         let mut added = vec![element.clone()];
         if call.with_ordinality {
             let whole_row;
-            (rows, whole_row) = window::row_number(self.numbers, rows, Vec::new(), Vec::new(), &written)?;
+            (rows, whole_row) = window::row_number(self.numbers, rows, Vec::new(), Vec::new());
             let elements = unnested(rows, &list, &element, keeps_empty, &written)?;
             let position;
-            (rows, position) = window::row_number(self.numbers, elements, vec![whole_row], Vec::new(), &written)?;
+            (rows, position) = window::row_number(self.numbers, elements, vec![whole_row], Vec::new());
             // The row that stands for an empty list has no position.
             let count = expression::call(Operator::Function("cardinality".into()), [&list], &written)?;
             let is_element = expression::call(
