@@ -53,6 +53,14 @@ pub struct PhysicalPlan<'a> {
     writer: WriterResources,
 }
 
+/// No other relation can be a slow join, so a job that has none need not be planned as written too.
+fn may_try_all_pairs(relation: &Relation) -> bool {
+    let Relation::Join(JoinedRelations { join, .. }) = relation else {
+        return false;
+    };
+    join.is_multi_rule() || (join.key().parts.is_empty() && join.condition().is_some())
+}
+
 impl<'a> PhysicalPlan<'a> {
     /// `root` gives the rows of the plan's own, which the report counts.
     pub fn new(
@@ -82,8 +90,10 @@ impl<'a> PhysicalPlan<'a> {
         let reordered = Vec::from_iter(reordered.map(|joined| joined.join.pointer.clone()));
         let slow_joins = if Arc::ptr_eq(root, &plan.root) {
             plan::slow_joins(&tree)
-        } else {
+        } else if plan.root.all().into_iter().any(may_try_all_pairs) {
             plan::slow_joins(&planner.tree(&plan.root, &Layout::default(), false)?)
+        } else {
+            Vec::new()
         };
         Ok(Self {
             plan,
