@@ -36,6 +36,18 @@ pub struct Caller {
     pub view_key: Option<Arc<ViewKey>>,
 }
 
+impl Caller {
+    /// Anyone, while the server [is open](Access::is_open).
+    pub fn anonymous() -> Self {
+        Self {
+            workspace: OPEN_WORKSPACE.into(),
+            read_only: false,
+            key_id: String::new(),
+            view_key: None,
+        }
+    }
+}
+
 pub struct Access {
     catalog: Arc<Catalog>,
     secret: String,
@@ -160,15 +172,8 @@ impl Access {
         Ok(!(self.has_keys.fetch_or(has_keys, Relaxed) || has_keys))
     }
 
+    /// For a server that is not [open](Self::is_open).
     pub async fn by_key(&self, key: Option<&str>) -> Result<Caller> {
-        if self.is_open().await? {
-            return Ok(Caller {
-                workspace: OPEN_WORKSPACE.into(),
-                read_only: false,
-                key_id: String::new(),
-                view_key: None,
-            });
-        }
         let refused = |why: &str| {
             Code::Unauthorized.because(format!(
                 "{why} Send Authorization: Bearer KEY; joind keys create makes one."
@@ -229,8 +234,11 @@ impl Access {
                 read_only: true,
                 key_id: key.id,
             }),
-            None if key_id.is_empty() => self.by_key(None).await,
-            None => Err(refused()),
+            None if !key_id.is_empty() => Err(refused()),
+            None => match self.is_open().await? {
+                true => Ok(Caller::anonymous()),
+                false => self.by_key(None).await,
+            },
         }
     }
 

@@ -10,6 +10,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 
 use super::{App, Service, answers, links, problem};
+use crate::access::Caller;
 use crate::model::view::ViewKey;
 use crate::model::{Code, Result};
 
@@ -60,7 +61,8 @@ pub async fn admit(app: App, request: Request, next: Next) -> Result<Response> {
 async fn serve(app: &Service, mut request: Request, next: Next) -> Result<Response> {
     let path = request.uri().path();
     let reads = matches!(*request.method(), Method::GET | Method::HEAD | Method::OPTIONS);
-    if !matches!(path, "/healthz" | "/readyz") && app.access.is_open().await? {
+    let is_open = !matches!(path, "/healthz" | "/readyz") && app.access.is_open().await?;
+    if is_open {
         check_browser(app, request.headers())?;
     }
     if path == "/metrics" || path == "/v1" || path.starts_with("/v1/") {
@@ -76,6 +78,7 @@ async fn serve(app: &Service, mut request: Request, next: Next) -> Result<Respon
             .map(|(_, key)| key.trim());
         let caller = match token {
             Some((_, token)) => app.access.by_token(token, &links::resource(path, &query)).await?,
+            None if is_open => Caller::anonymous(),
             None => app.access.by_key(key).await?,
         };
         let steps = Vec::from_iter(path.split('/'));
