@@ -1,14 +1,11 @@
 //! Request bodies: watched for stalls and digests, and read as JSON or as chunks, or refused.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, BodyDataStream, HttpBody};
-use axum::extract::{MatchedPath, Request, State};
+use axum::extract::{MatchedPath, Request};
 use axum::http::header::{CONTENT_LENGTH, EXPECT};
 use axum::http::{HeaderMap, Method};
-use axum::middleware::Next;
-use axum::response::Response;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt};
@@ -16,7 +13,6 @@ use sha2::digest::DynDigest;
 use tokio::runtime::Handle;
 use utoipa::openapi::Paths;
 
-use super::App;
 use crate::model::{Code, Error, Result, limits, request};
 use crate::transfer::Chunks;
 
@@ -103,16 +99,16 @@ fn digest(headers: &HeaderMap) -> Result<Option<Digest>> {
     })
 }
 
-pub async fn watch(app: App, request: Request, next: Next) -> Result<Response> {
+pub fn watch(request: Request, timeout: Duration) -> Result<Request> {
     if request.body().is_end_stream() {
-        return Ok(next.run(request).await);
+        return Ok(request);
     }
     let (parts, body) = request.into_parts();
     let waits = parts.headers.contains_key(EXPECT);
     let mut watched = Watched {
         chunks: Some(body.into_data_stream()),
         waits,
-        timeout: app.client_timeout,
+        timeout,
         digest: None,
         held: Bytes::new(),
     };
@@ -120,7 +116,7 @@ pub async fn watch(app: App, request: Request, next: Next) -> Result<Response> {
     let chunks = futures::stream::try_unfold(watched, async |mut watched| {
         Ok::<_, Error>(watched.next().await?.map(|chunk| (chunk, watched)))
     });
-    Ok(next.run(Request::from_parts(parts, Body::from_stream(chunks))).await)
+    Ok(Request::from_parts(parts, Body::from_stream(chunks)))
 }
 
 /// Whether the route has this method, and reads no body with it. The routes that are not described serve files.
@@ -142,18 +138,18 @@ fn takes_no_body(described: &Paths, route: &str, method: &Method) -> bool {
 }
 
 /// Refuses a body that the route would not read, since its client counts on what that says.
-pub async fn refuse_unread(described: State<Arc<Paths>>, request: Request, next: Next) -> Result<Response> {
+pub async fn refuse_unread(described: &Paths, request: Request) -> Result<Request> {
     let is_unread = |route: &MatchedPath| {
         // This one's handler refuses a body itself, since a failed condition is told first.
         let deletes_dataset = request.method() == Method::DELETE && route.as_str() == "/v1/datasets/{ref}";
-        !deletes_dataset && takes_no_body(&described, route.as_str(), request.method())
+        !deletes_dataset && takes_no_body(described, route.as_str(), request.method())
     };
     if request.body().is_end_stream() || !request.extensions().get().is_some_and(is_unread) {
-        return Ok(next.run(request).await);
+        return Ok(request);
     }
     let (parts, body) = request.into_parts();
     expect_none(&parts.headers, body).await?;
-    Ok(next.run(Request::from_parts(parts, Body::empty())).await)
+    Ok(Request::from_parts(parts, Body::empty()))
 }
 
 pub async fn expect_none(headers: &HeaderMap, body: Body) -> Result<()> {

@@ -9,7 +9,7 @@ use axum::http::{HeaderMap, Method};
 use axum::middleware::Next;
 use axum::response::Response;
 
-use super::{App, Service, answers, links, problem};
+use super::{App, Service, answers, body, links, problem};
 use crate::access::Caller;
 use crate::model::view::ViewKey;
 use crate::model::{Code, Result};
@@ -55,6 +55,8 @@ fn check_view_key(key: &ViewKey, method: &Method, steps: &[&str]) -> Result<()> 
 
 /// Its own errors go to callers who are not known, and so do the answers to a link.
 pub async fn admit(app: App, request: Request, next: Next) -> Result<Response> {
+    // The body of a refused request must be watched too, so that its client gets to see the answer.
+    let request = body::watch(request, app.client_timeout)?;
     serve(&app, request, next).await.map_err(problem::for_strangers)
 }
 

@@ -27,13 +27,16 @@ mod wire;
 
 use std::sync::Arc;
 
+use axum::extract::{Request, State};
 use axum::http::{HeaderName, HeaderValue, Method};
+use axum::middleware::Next;
+use axum::response::Response;
 use axum::routing::get;
 use axum::{Router, middleware};
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{Content, Ref, RefOr, ResponseBuilder};
+use utoipa::openapi::{Content, Paths, Ref, RefOr, ResponseBuilder};
 use utoipa::{OpenApi, openapi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -65,7 +68,7 @@ pub struct Service {
     pub closing: tokio_util::sync::CancellationToken,
 }
 
-type App = axum::extract::State<Arc<Service>>;
+type App = State<Arc<Service>>;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -165,6 +168,12 @@ fn routes() -> (Router<Arc<Service>>, openapi::OpenApi) {
     )
 }
 
+/// One layer for both checks, since each layer boxes and clones all that is within it.
+async fn check_request(described: State<Arc<Paths>>, request: Request, next: Next) -> Result<Response, Error> {
+    let request = body::refuse_unread(&described, request).await?;
+    headers::check_if_match(request, next).await
+}
+
 pub fn router(service: Arc<Service>) -> Router {
     let (router, api) = routes();
     // Readers of YAML 1.1, which many generators are, take a bare `on` for `true`.
@@ -199,10 +208,8 @@ pub fn router(service: Arc<Service>) -> Router {
         }))
         // A tuple's first layer is the outermost. Each call of `layer` adds a box, which every layer around it clones.
         .layer((
-            middleware::from_fn_with_state(service.clone(), body::watch),
             middleware::from_fn_with_state(service.clone(), guard::admit),
-            middleware::from_fn_with_state(Arc::new(api.paths), body::refuse_unread),
-            middleware::from_fn(headers::check_if_match),
+            middleware::from_fn_with_state(Arc::new(api.paths), check_request),
         ));
     let router = if service.origins.is_empty() {
         router
@@ -210,9 +217,6 @@ pub fn router(service: Arc<Service>) -> Router {
         router.layer(cors)
     };
     router
-        .layer((
-            middleware::from_fn_with_state(service.clone(), monitoring::observe),
-            middleware::from_fn(problem::explain),
-        ))
+        .layer(middleware::from_fn_with_state(service.clone(), monitoring::observe))
         .with_state(service)
 }

@@ -63,7 +63,7 @@ pub async fn observe(app: App, request: Request, next: Next) -> Response {
     let path = request.uri().path().to_owned();
     let start = Instant::now();
     let span = tracing::info_span!("request", request_id = id);
-    let mut response = next.run(request).instrument(span.clone()).await;
+    let mut response = problem::explain(request, next).instrument(span.clone()).await;
     let status = response.status().as_u16();
     let seconds = start.elapsed().as_secs_f64();
     if status >= 400 || !matches!(&path[..], "/healthz" | "/readyz") {
