@@ -1,5 +1,6 @@
 //! Logs, metrics and health.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -14,6 +15,7 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tracing::Instrument;
+use uuid::Uuid;
 
 use super::{App, problem};
 use crate::engine::index_cache::IndexCache;
@@ -43,6 +45,24 @@ impl Metrics {
     }
 }
 
+/// A random UUID. One system call gives the bytes of many.
+fn new_request_id() -> Uuid {
+    thread_local! {
+        static UNUSED: RefCell<Vec<[u8; 16]>> = const { RefCell::new(Vec::new()) };
+    }
+    let random = UNUSED.with_borrow_mut(|unused| {
+        if unused.is_empty() {
+            let mut fresh = vec![[0_u8; 16]; 64];
+            getrandom::fill(fresh.as_flattened_mut()).ok()?;
+            *unused = fresh;
+        }
+        unused.pop()
+    });
+    random.map_or_else(Uuid::new_v4, |bytes| {
+        uuid::Builder::from_random_bytes(bytes).into_uuid()
+    })
+}
+
 /// Gives each request an id, and logs and counts it. The query is never logged, since it may hold a signature.
 pub async fn observe(app: App, request: Request, next: Next) -> Response {
     let is_plain = |id: &&str| {
@@ -53,7 +73,7 @@ pub async fn observe(app: App, request: Request, next: Next) -> Response {
         .get("x-request-id")
         .and_then(|id| id.to_str().ok())
         .filter(is_plain);
-    let id = given.map_or_else(|| uuid::Uuid::new_v4().to_string(), String::from);
+    let id = given.map_or_else(|| new_request_id().to_string(), String::from);
     let route = request
         .extensions()
         .get::<MatchedPath>()
@@ -176,4 +196,18 @@ pub async fn get_metrics(app: App) -> Result<Response> {
         text,
     )
         .into_response())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn request_ids_are_random_uuids_that_never_repeat() {
+        let ids: HashSet<Uuid> = (0..200).map(|_| new_request_id()).collect();
+        assert_eq!(ids.len(), 200);
+        assert!(ids.iter().all(|id| id.get_version_num() == 4));
+    }
 }
