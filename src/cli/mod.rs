@@ -9,6 +9,7 @@ mod connections;
 mod data_dir;
 mod join;
 mod keys;
+mod logging;
 mod serve;
 mod storage;
 mod tls;
@@ -19,7 +20,6 @@ use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tracing_subscriber::EnvFilter;
 use url::Url;
 
 use crate::model::{Result, request};
@@ -109,19 +109,12 @@ async fn stop_signal() -> Result<()> {
 /// Puts a new process with the same arguments in the place of this one. It returns only where that fails.
 fn start_again() -> Result<()> {
     let mut same = std::process::Command::new(std::env::current_exe()?);
+    logging::flush();
     Err(same.args(std::env::args_os().skip(1)).exec().into())
 }
 
 fn run(cli: Cli) -> Result<ExitCode> {
-    let filter = EnvFilter::try_from_env("JOIND_LOG").unwrap_or_else(|_| "warn,joind=info,sqlx=error".into());
-    tracing_subscriber::fmt()
-        .json()
-        .flatten_event(true)
-        .with_span_list(false)
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .init();
-    std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "a panic was caught")));
+    logging::init()?;
     raise_open_file_limit();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
@@ -144,6 +137,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         done.map(|()| ExitCode::SUCCESS)
     });
     runtime.shutdown_background();
+    logging::flush();
     done
 }
 

@@ -42,7 +42,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-pub use self::monitoring::Metrics;
+pub use self::monitoring::{Metrics, REQUEST_LOG_TARGET};
 use crate::access::Access;
 use crate::connections::Connections;
 use crate::datasets::Datasets;

@@ -23,6 +23,9 @@ use crate::model::{Code, Error, Result};
 use crate::runtime::memory::{Cache, Pool};
 use crate::storage::Store;
 
+/// The target of the line that is logged for each request.
+pub const REQUEST_LOG_TARGET: &str = module_path!();
+
 type Labels = Vec<(&'static str, String)>;
 
 pub struct Metrics {

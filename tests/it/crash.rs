@@ -277,3 +277,13 @@ fn a_second_process_on_one_data_directory_is_refused() {
         "{second:?}"
     );
 }
+
+#[test]
+fn a_request_is_logged_while_the_server_is_idle_and_just_before_sigterm() {
+    let mut app = App::start(&[]);
+    app.with("x-request-id", "before-idling").get("/v1/datasets");
+    app.process.wait_for("before-idling", 1);
+    app.with("x-request-id", "before-stopping").get("/v1/datasets");
+    app.process.terminate();
+    app.process.wait_for("before-stopping", 1);
+}
