@@ -9,7 +9,8 @@ use axum::http::{HeaderMap, Method};
 use axum::middleware::Next;
 use axum::response::Response;
 
-use super::{App, Service, answers, links, problem};
+use super::{App, Service, answers, body, links, problem};
+use crate::access::Caller;
 use crate::model::view::ViewKey;
 use crate::model::{Code, Result};
 
@@ -54,13 +55,16 @@ fn check_view_key(key: &ViewKey, method: &Method, steps: &[&str]) -> Result<()> 
 
 /// Its own errors go to callers who are not known, and so do the answers to a link.
 pub async fn admit(app: App, request: Request, next: Next) -> Result<Response> {
+    // The body of a refused request must be watched too, so that its client gets to see the answer.
+    let request = body::watch(request, app.client_timeout)?;
     serve(&app, request, next).await.map_err(problem::for_strangers)
 }
 
 async fn serve(app: &Service, mut request: Request, next: Next) -> Result<Response> {
     let path = request.uri().path();
     let reads = matches!(*request.method(), Method::GET | Method::HEAD | Method::OPTIONS);
-    if !matches!(path, "/healthz" | "/readyz") && app.access.is_open().await? {
+    let is_open = !matches!(path, "/healthz" | "/readyz") && app.access.is_open().await?;
+    if is_open {
         check_browser(app, request.headers())?;
     }
     if path == "/metrics" || path == "/v1" || path.starts_with("/v1/") {
@@ -76,6 +80,7 @@ async fn serve(app: &Service, mut request: Request, next: Next) -> Result<Respon
             .map(|(_, key)| key.trim());
         let caller = match token {
             Some((_, token)) => app.access.by_token(token, &links::resource(path, &query)).await?,
+            None if is_open => Caller::anonymous(),
             None => app.access.by_key(key).await?,
         };
         let steps = Vec::from_iter(path.split('/'));

@@ -1,5 +1,6 @@
 //! Logs, metrics and health.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -14,12 +15,16 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tracing::Instrument;
+use uuid::Uuid;
 
 use super::{App, problem};
 use crate::engine::index_cache::IndexCache;
 use crate::model::{Code, Error, Result};
 use crate::runtime::memory::{Cache, Pool};
 use crate::storage::Store;
+
+/// The target of the line that is logged for each request.
+pub const REQUEST_LOG_TARGET: &str = module_path!();
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -43,6 +48,24 @@ impl Metrics {
     }
 }
 
+/// A random UUID. One system call gives the bytes of many.
+fn new_request_id() -> Uuid {
+    thread_local! {
+        static UNUSED: RefCell<Vec<[u8; 16]>> = const { RefCell::new(Vec::new()) };
+    }
+    let random = UNUSED.with_borrow_mut(|unused| {
+        if unused.is_empty() {
+            let mut fresh = vec![[0_u8; 16]; 64];
+            getrandom::fill(fresh.as_flattened_mut()).ok()?;
+            *unused = fresh;
+        }
+        unused.pop()
+    });
+    random.map_or_else(Uuid::new_v4, |bytes| {
+        uuid::Builder::from_random_bytes(bytes).into_uuid()
+    })
+}
+
 /// Gives each request an id, and logs and counts it. The query is never logged, since it may hold a signature.
 pub async fn observe(app: App, request: Request, next: Next) -> Response {
     let is_plain = |id: &&str| {
@@ -53,7 +76,7 @@ pub async fn observe(app: App, request: Request, next: Next) -> Response {
         .get("x-request-id")
         .and_then(|id| id.to_str().ok())
         .filter(is_plain);
-    let id = given.map_or_else(|| uuid::Uuid::new_v4().to_string(), String::from);
+    let id = given.map_or_else(|| new_request_id().to_string(), String::from);
     let route = request
         .extensions()
         .get::<MatchedPath>()
@@ -63,7 +86,7 @@ pub async fn observe(app: App, request: Request, next: Next) -> Response {
     let path = request.uri().path().to_owned();
     let start = Instant::now();
     let span = tracing::info_span!("request", request_id = id);
-    let mut response = next.run(request).instrument(span.clone()).await;
+    let mut response = problem::explain(request, next).instrument(span.clone()).await;
     let status = response.status().as_u16();
     let seconds = start.elapsed().as_secs_f64();
     if status >= 400 || !matches!(&path[..], "/healthz" | "/readyz") {
@@ -176,4 +199,18 @@ pub async fn get_metrics(app: App) -> Result<Response> {
         text,
     )
         .into_response())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn request_ids_are_random_uuids_that_never_repeat() {
+        let ids: HashSet<Uuid> = (0..200).map(|_| new_request_id()).collect();
+        assert_eq!(ids.len(), 200);
+        assert!(ids.iter().all(|id| id.get_version_num() == 4));
+    }
 }
