@@ -279,7 +279,8 @@ impl Ingestion {
         sink.flush_rejects()?;
         let statistics = match durability {
             Durability::Durable | Durability::Transient => {
-                statistics::sample(&sink.rows.reader(), contents.format, &contents.columns)?
+                let unpacked_bytes = contents.unpacked.map(|unpacked| unpacked.bytes);
+                statistics::sample(&sink.rows.reader(), contents.format, &contents.columns, unpacked_bytes)?
             }
             Durability::Part => Vec::new(),
         };
@@ -328,7 +329,44 @@ impl Ingestion {
 mod tests {
     use std::time::Duration;
 
+    use arrow::array::{ArrayRef, Int64Array, RecordBatch};
+    use parquet::arrow::ArrowWriter;
+
     use super::*;
+
+    #[test]
+    fn a_large_parquet_file_gets_long_blocks_unless_memory_is_short() {
+        const COLUMNS: usize = 13;
+        const BLOCK_ROWS: usize = 8_192;
+        let values: ArrayRef = Arc::new(Int64Array::from_value(7, BLOCK_ROWS));
+        let columns = (0..COLUMNS).map(|column| (format!("c{column}"), values.clone()));
+        let batch = RecordBatch::try_from_iter(columns).unwrap();
+        let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+        for _ in 0..64 {
+            writer.write(&batch).unwrap();
+        }
+        let file = writer.into_inner().unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path(), None, None).unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap();
+        let _entered = runtime.enter();
+        for (memory, is_long) in [(1 << 30, true), (256 << 20, false)] {
+            let mut upload = UploadBytes {
+                bytes: Box::new(io::Cursor::new(file.clone())),
+                hasher: None,
+                stop: Stop::default(),
+            };
+            let pool = Pool::new(memory, Duration::MAX);
+            let ingestion = Ingestion::new(&store, &pool, 1 << 30, 2, Durability::Durable);
+            let ingested = ingestion.upload(&mut upload, &ReadOptions::default()).unwrap();
+            assert_eq!(ingested.table.rows(), 64 * BLOCK_ROWS as u64);
+            let long_bytes = BLOCK_ROWS * COLUMNS * size_of::<i64>();
+            assert_eq!(ingested.table.largest_block() >= long_bytes, is_long);
+        }
+    }
 
     #[test]
     fn a_file_that_one_job_reads_has_statistics_to_order_its_joins_by() {

@@ -12,6 +12,7 @@ use arrow::row::{RowConverter, SortField};
 
 use super::segment::SegmentReader;
 use crate::formats::lines::Grid;
+use crate::formats::read::PACKED_BLOCK_BYTES;
 use crate::formats::value::{magnitude, parse};
 use crate::formats::{arrays, packed};
 use crate::model::dataset::BlockFormat;
@@ -27,15 +28,18 @@ const MIN_RUN_ROWS: usize = 32;
 /// Later columns have none, so that a wide table adds little to the catalog.
 const MAX_COLUMNS: usize = 64;
 
-/// For each of the first columns.
+/// For each of the first columns. `unpacked_bytes` is the size of its blocks, where they are packed.
 pub fn sample(
     reader: &SegmentReader,
     format: BlockFormat,
     columns: &[Column],
+    unpacked_bytes: Option<u64>,
 ) -> Result<Vec<Option<ColumnStatistics>>> {
     let blocks = reader.blocks();
     let rows: u64 = blocks.iter().map(|block| u64::from(block.rows)).sum();
-    let runs = (blocks.len() / BLOCKS_PER_RUN).min(MAX_RUNS);
+    // A long block counts as several, so that the size of the blocks does not make the estimates worse.
+    let usual_blocks = unpacked_bytes.unwrap_or(0) as usize / PACKED_BLOCK_BYTES;
+    let runs = (blocks.len().max(usual_blocks) / BLOCKS_PER_RUN).min(MAX_RUNS);
     // By the birthday bound, more rows than the first figure would say little more of whether values repeat.
     let run_rows = (3 * rows.isqrt()).min(rows / ROWS_PER_SAMPLED_ROW) as usize / runs.max(1);
     if runs < 2 || run_rows < MIN_RUN_ROWS {

@@ -55,14 +55,16 @@ impl Planner<'_> {
     pub(super) fn scan(&mut self, input: usize, layout: Layout, required: RequiredProperties) -> Node {
         let table = &self.inputs[input].table;
         let tasks = required.task_size.map(|size| size.scan_tasks(table.unpacked_bytes()));
+        let scan = Scan::of_input(&self.inputs[input], layout.clone());
+        let row_bytes = self.row_bytes(&layout);
         let estimate = Estimate {
             rows: table.rows() as f64 / tasks.unwrap_or(1) as f64,
-            row_bytes: self.row_bytes(&layout),
-            largest_batch: table.largest_block(),
+            row_bytes,
+            largest_batch: scan.largest_batch(row_bytes),
             stored_bytes: table.unpacked_bytes(),
             certainty: Certainty::Exact,
         };
-        let operator = Operator::Scan(Scan::of_input(&self.inputs[input], layout.clone()), input);
+        let operator = Operator::Scan(scan, input);
         Node {
             id: self.new_id(),
             operator,

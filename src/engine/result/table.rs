@@ -104,7 +104,7 @@ impl<'a> TableWriter<'a> {
     pub fn into_staged(mut self) -> Result<(Table, Staged)> {
         self.flush()?;
         let format = output::block_format(self.columns);
-        let statistics = statistics::sample(&self.segment.reader(), format, self.columns)?;
+        let statistics = statistics::sample(&self.segment.reader(), format, self.columns, None)?;
         let (mut segment, file) = self.segment.finish(format, self.columns.to_vec(), self.nulls)?;
         segment.statistics = statistics;
         for (column, nulls) in segment.columns.iter_mut().zip(&segment.nulls) {

@@ -302,15 +302,17 @@ impl<'a> TableReader<'a> {
         pieces: impl Iterator<Item = Result<Piece>> + Send,
         decode: impl Fn(Piece, Emit<RecordBatch>) -> Result<()> + Sync,
     ) -> Result<()> {
-        self.store_long_pieces(schema, threads, 0, pieces, decode)
+        self.store_long_pieces(schema, threads, 0, 0, pieces, decode)
     }
 
     /// As [`Self::store_batches`], for pieces of many blocks. A piece is about `piece_bytes` once it is decoded.
+    /// A batch is cut into blocks only where it is larger than `uncut_bytes`.
     pub(super) fn store_long_pieces<Piece>(
         &mut self,
         schema: &Schema,
         threads: usize,
         piece_bytes: u64,
+        uncut_bytes: usize,
         pieces: impl Iterator<Item = Result<Piece>> + Send,
         decode: impl Fn(Piece, Emit<RecordBatch>) -> Result<()> + Sync,
     ) -> Result<()> {
@@ -324,7 +326,8 @@ impl<'a> TableReader<'a> {
             measure: |block| block.bytes.capacity(),
         };
         let periods = Periods::of(schema)?;
-        let encoder = self.use_schema(&periods.schema)?;
+        let mut encoder = self.use_schema(&periods.schema)?;
+        encoder.block_bytes = encoder.block_bytes.max(uncut_bytes);
         let work = |piece, emit: Emit<EncodedBlock>| {
             decode(piece, &mut |batch| {
                 encoder.encode_batch(&periods.with_starts(batch)?, emit)

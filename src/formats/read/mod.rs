@@ -48,6 +48,10 @@ use crate::model::{Code, Column, Result, Warning};
 
 /// The size that a block of rows aims for: small enough to stay in a core's cache while it is worked on.
 pub const BLOCK_BYTES: usize = 256 << 10;
+/// The size that a packed block aims for, unpacked, unless its table is wide or large.
+pub const PACKED_BLOCK_BYTES: usize = 2 * BLOCK_BYTES;
+/// In a large table it may be so many times that, since a scan pays for each block and mostly unpacks few columns.
+pub const LONG_BLOCK_FACTOR: usize = 3;
 /// What a thread that reads may take without asking: a few blocks, each with an index of its cells.
 pub const THREAD_BYTES: usize = 16 * BLOCK_BYTES;
 

@@ -21,6 +21,7 @@ use self::parquet::{Morsel, OpenFile, flattened};
 use crate::engine::exec::context::Context;
 use crate::engine::exec::layout::Layout;
 use crate::engine::exec::pipeline::{BATCH_BYTES, Consumer, Flow, Pipeline, Push, Schedule};
+use crate::formats::read::{LONG_BLOCK_FACTOR, PACKED_BLOCK_BYTES};
 use crate::model::dataset::{BlockFormat, Segment, Table};
 use crate::model::plan::{Input, Member};
 use crate::model::{Code, Error, Result};
@@ -101,18 +102,38 @@ impl Scan {
     /// Has it coalesce the rows that its filters leave of several blocks. `row_bytes` is the size of one in its layout.
     pub fn coalesce_batches(&mut self, row_bytes: f64) {
         self.may_coalesce = true;
-        let table = &self.table;
         // The rows of other blocks keep all of those in memory.
-        if table
-            .segments
-            .iter()
-            .all(|segment| segment.format == BlockFormat::Packed)
-        {
-            let stored_row_bytes = table.unpacked_bytes() as f64 / table.rows().max(1) as f64;
-            let by_width = (MOST_BATCHES_PER_MORSEL * stored_row_bytes / row_bytes.max(1.0)) as u64;
-            let by_count = table.unpacked_bytes() / BATCH_BYTES as u64 / LEAST_MORSELS;
-            self.blocks_per_morsel = by_width.min(by_count).clamp(1, MOST_BLOCKS_PER_MORSEL) as usize;
+        if self.is_packed() {
+            let by_width = (MOST_BATCHES_PER_MORSEL * self.stored_row_bytes() / row_bytes.max(1.0)) as u64;
+            let by_count = self.table.unpacked_bytes() / BATCH_BYTES as u64 / LEAST_MORSELS;
+            let usual_blocks = by_width.min(by_count).min(MOST_BLOCKS_PER_MORSEL) as usize;
+            self.blocks_per_morsel = (usual_blocks / self.block_weight()).max(1);
         }
+    }
+
+    fn is_packed(&self) -> bool {
+        let segments = &self.table.segments;
+        segments.iter().all(|segment| segment.format == BlockFormat::Packed)
+    }
+
+    fn stored_row_bytes(&self) -> f64 {
+        self.table.unpacked_bytes() as f64 / self.table.rows().max(1) as f64
+    }
+
+    /// How many usual blocks one of its table's counts as.
+    fn block_weight(&self) -> usize {
+        ((self.table.largest_block() + PACKED_BLOCK_BYTES / 2) / PACKED_BLOCK_BYTES).clamp(1, LONG_BLOCK_FACTOR)
+    }
+
+    /// `row_bytes` is the size of a row in its layout. Of a long block only those columns are unpacked, but a block
+    /// that is larger still may owe its size to one cell.
+    pub fn largest_batch(&self, row_bytes: f64) -> usize {
+        let block = self.table.largest_block();
+        if !self.is_packed() || block / PACKED_BLOCK_BYTES > LONG_BLOCK_FACTOR {
+            return block;
+        }
+        let unpacked = block as f64 * row_bytes / self.stored_row_bytes().max(1.0);
+        (unpacked as usize).max(PACKED_BLOCK_BYTES).min(block)
     }
 
     /// Only a file that is scanned in place takes more than a thread's usual memory.
@@ -255,7 +276,9 @@ impl Scan {
                 &read,
             ));
         }
-        consumer(Pipeline::new(morsels, Schedule::Ordered, &read).with_blocks_per_morsel(per_morsel))
+        consumer(
+            Pipeline::new(morsels, Schedule::Ordered, &read).with_blocks_per_morsel(per_morsel * self.block_weight()),
+        )
     }
 
     /// Up to `count` of the next blocks that are not ruled out. Nothing where none is left.

@@ -27,9 +27,10 @@ pub use self::morsels::MorselSize;
 use self::pages::{PageMemory, SharedFile};
 use self::splits::{chunk_range, groups_in_split};
 use self::types::FileTypes;
-use super::TableReader;
 use super::errors::{damaged, damaged_because, piece_too_large};
 use super::pandas::NamedIndex;
+use super::{LONG_BLOCK_FACTOR, Limits, PACKED_BLOCK_BYTES, TableReader};
+use crate::formats::packed::Packing;
 use crate::formats::{arrays, batch};
 use crate::model::error::quoted;
 use crate::model::read_options::ReadOptions;
@@ -39,6 +40,8 @@ use crate::runtime::parallel::Emit;
 /// The size that a decoded batch aims for.
 const BATCH_BYTES: u64 = 2 << 20;
 const MAX_BATCH_ROWS: u64 = 32_768;
+/// The most rows of a long block. The columns that a scan unpacks of them still fit in a core's cache.
+const LONG_BLOCK_ROWS: u64 = 8_192;
 /// Columns are decoded side by side only within one part in this many of the memory. The batches take the rest.
 const DECODERS_SHARE: u64 = 2;
 
@@ -69,6 +72,7 @@ struct RowGroup<'a> {
     columns: Vec<PageMemory>,
     /// Whether the job may use each. The others are not decoded, and stand in the batches as nulls.
     is_used: &'a [bool],
+    most_batch_rows: u64,
 }
 
 impl RowGroup<'_> {
@@ -86,7 +90,7 @@ impl RowGroup<'_> {
     }
 
     fn batch_rows(&self) -> usize {
-        (BATCH_BYTES / self.memory(self.all_columns()).row_bytes()).clamp(1, MAX_BATCH_ROWS) as usize
+        (BATCH_BYTES / self.memory(self.all_columns()).row_bytes()).clamp(1, self.most_batch_rows) as usize
     }
 
     /// An estimate. The pages do not tell how long the values are that a dictionary's codes stand for.
@@ -128,6 +132,19 @@ impl RowGroup<'_> {
         }
         Ok(())
     }
+}
+
+/// Long blocks pay in a table that is kept, has enough of them for all threads, and has rows so wide that a usual block
+/// holds few. Where memory is short, it is better spent on more threads.
+fn gets_long_blocks(groups: &[RowGroup], limits: Limits) -> bool {
+    const LEAST_BLOCKS: u64 = 64;
+    const LEAST_ROW_BYTES: u64 = 96;
+    const LEAST_MEMORY: u64 = 512 << 20;
+    let is_wide = |group: &&RowGroup| group.memory(group.all_columns()).row_bytes() >= LEAST_ROW_BYTES;
+    let wide_rows = groups.iter().filter(is_wide).map(|group| group.rows() as u64);
+    limits.packing == Packing::Small
+        && limits.memory >= LEAST_MEMORY
+        && wide_rows.fold(0, u64::saturating_add) >= LEAST_BLOCKS * LONG_BLOCK_ROWS
 }
 
 /// Where the columns that a job may use are, in a file of which `footer` is the metadata.
@@ -191,6 +208,7 @@ impl TableReader<'_> {
                 first_row: first_rows[position],
                 columns: PageMemory::of_columns(&file, group, &is_used)?,
                 is_used: &is_used,
+                most_batch_rows: MAX_BATCH_ROWS,
             });
         }
 
@@ -212,10 +230,24 @@ impl TableReader<'_> {
         }
         let threads = self.reserve_threads(thread_bytes)?;
         if groups.iter().all(|group| group.slices(slice_bytes).len() <= 1) {
+            let mut uncut_bytes = 0;
+            if gets_long_blocks(&groups, self.limits) {
+                uncut_bytes = LONG_BLOCK_FACTOR * PACKED_BLOCK_BYTES;
+                for group in &mut groups {
+                    group.most_batch_rows = LONG_BLOCK_ROWS;
+                }
+            }
             // The first group never waits.
             let group_bytes = groups.iter().skip(1).map(RowGroup::decoded_bytes).max().unwrap_or(0);
             let pieces = groups.iter().map(Ok);
-            return self.store_long_pieces(&schema, threads, group_bytes, pieces, RowGroup::decode_whole);
+            return self.store_long_pieces(
+                &schema,
+                threads,
+                group_bytes,
+                uncut_bytes,
+                pieces,
+                RowGroup::decode_whole,
+            );
         }
         groups
             .iter()
