@@ -5086,7 +5086,7 @@ components:
                 description: The job of its latest refresh.
               stale:
                 type: boolean
-                description: Whether an input has changed since its latest refresh, or that is due, has not ended, or has failed.
+                description: Whether a refresh is due, has not ended or has failed, or an input or the dataset it replaced has changed since.
               next_run:
                 type:
                 - string
@@ -5786,7 +5786,7 @@ components:
           description: The job of its latest refresh.
         stale:
           type: boolean
-          description: Whether an input has changed since its latest refresh, or that is due, has not ended, or has failed.
+          description: Whether a refresh is due, has not ended or has failed, or an input or the dataset it replaced has changed since.
         next_run:
           type:
           - string

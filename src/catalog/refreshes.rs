@@ -6,6 +6,7 @@ use uuid::Uuid;
 use super::{Catalog, Transaction, lineage, now_millis};
 use crate::model::Result;
 use crate::model::job::Job;
+use crate::model::spec::SaveMode;
 use crate::model::view::{Refresh, View, Watermark};
 
 /// A refresh that is owed, as it was before its inputs were looked up.
@@ -27,14 +28,19 @@ pub struct RefreshState {
     pub changes: i64,
     /// Its last job has seen so many of them.
     pub queued_changes: i64,
+    /// The dataset that it saves is gone, or is not as its last successful job left it.
+    is_target_changed: bool,
     has_succeeded: bool,
     last_job: Option<String>,
     next_run: Option<i64>,
 }
 
 impl RefreshState {
-    pub fn is_stale(&self) -> bool {
-        self.is_due || !self.has_succeeded || self.queued_changes != self.changes
+    /// A dataset that the view only adds to may have other writers.
+    pub fn is_stale(&self, view: &View) -> bool {
+        let replaces_target = view.spec.save().is_some_and(|save| save.mode == SaveMode::Replace);
+        let has_lost_rows = replaces_target && self.is_target_changed;
+        self.is_due || !self.has_succeeded || self.queued_changes != self.changes || has_lost_rows
     }
 
     /// Nothing before the first, or once it has been deleted.
@@ -124,10 +130,13 @@ impl Catalog {
     /// Nothing for a view without a refresh.
     pub async fn refresh_state(&self, workspace: &str, view: &str) -> Result<Option<RefreshState>> {
         let query = sqlx::query_as(
-            "SELECT is_due OR coalesce(next_run <= ?, 0) AS is_due, changes, queued_changes, has_succeeded, next_run,
-                 coalesce(status IN ('queued', 'running'), 0) AS is_open, jobs.id AS last_job
+            "SELECT is_due OR coalesce(next_run <= ?1, 0) AS is_due, changes, queued_changes, has_succeeded, next_run,
+                 coalesce(status IN ('queued', 'running'), 0) AS is_open, jobs.id AS last_job,
+                 NOT EXISTS (SELECT 1 FROM datasets WHERE datasets.workspace = ?2 AND datasets.name = refreshes.target
+                     AND datasets.etag = refreshes.target_etag AND coalesce(datasets.expires_at > ?1, 1))
+                     AS is_target_changed
              FROM refreshes LEFT JOIN jobs ON jobs.id = refreshes.last_job
-             WHERE refreshes.workspace = ? AND refreshes.view_name = ?",
+             WHERE refreshes.workspace = ?2 AND refreshes.view_name = ?3",
         );
         let query = query.bind(now_millis()).bind(workspace).bind(view);
         Ok(query.fetch_optional(&self.reader).await?)

@@ -193,6 +193,24 @@ fn every_kind_of_write_reaches_a_view_through_views_queries_and_patterns() {
 }
 
 #[test]
+fn a_view_is_stale_once_someone_else_changes_the_dataset_that_it_replaces() {
+    let app = App::start(&[]);
+    app.upload("t", "id\n1\n");
+    let job = json!({"from": "t"});
+    for (method, path, body) in [("POST", "v/rows", "id\n2\n"), ("DELETE", "v", "")] {
+        follow(&app, "v", &job);
+        let last = refreshed(&app, "v");
+        app.call(method, &format!("/v1/datasets/{path}"), body).ok();
+        let waited = app.get("/v1/views/v?wait=60").json();
+        assert_eq!((&waited["stale"], &waited["last_job"]), (&json!(true), &last["id"]));
+    }
+    try_put(&app, "log", &saving(&job, "log", "append"), &json!("on_write")).ok();
+    refreshed(&app, "log");
+    append(&app, "log", "id\n2\n");
+    assert_eq!(view(&app, "log")["stale"], false);
+}
+
+#[test]
 fn a_write_starts_a_refresh_although_nobody_asks() {
     let app = App::start(&[]);
     app.upload("t", "id\n1\n");

@@ -126,7 +126,7 @@ impl Views {
             required_params: job.as_ref().map(Expanded::missing_params).unwrap_or_default(),
             refresh: view.refresh.clone(),
             last_job: known.and_then(RefreshState::last_job),
-            stale: known.map_or(view.refresh.is_some(), RefreshState::is_stale),
+            stale: known.map_or(view.refresh.is_some(), |state| state.is_stale(&view)),
             next_run: known.and_then(RefreshState::next_run),
             error: job.err().or(state.err()).map(|error| *error.0),
         }

@@ -128,7 +128,7 @@ pub struct ViewInfo {
     pub refresh: Option<Refresh>,
     /// The job of its latest refresh.
     pub last_job: Option<Uuid>,
-    /// Whether an input has changed since its latest refresh, or that is due, has not ended, or has failed.
+    /// Whether a refresh is due, has not ended or has failed, or an input or the dataset it replaced has changed since.
     pub stale: bool,
     /// When its schedule next starts a refresh.
     pub next_run: Option<DateTime<Utc>>,
