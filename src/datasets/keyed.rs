@@ -51,7 +51,7 @@ impl ByKey {
     }
 
     /// Refuses a file in which a row has no key.
-    fn find_in(&self, file: &Table, dataset: &Dataset) -> Result<KeyedFile> {
+    pub(super) fn find_in(&self, file: &Table, dataset: &Dataset) -> Result<KeyedFile> {
         let right = self.columns(dataset)?;
         let nulls = file.nulls();
         let mut left = Vec::new();

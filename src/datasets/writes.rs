@@ -16,7 +16,7 @@ use crate::catalog::{DatasetRow, DatasetWrite, IdempotencyKey, IdempotencyRecord
 use crate::model::dataset::{Dataset, now};
 use crate::model::precondition::Precondition;
 use crate::model::read_options::ReadOptions;
-use crate::model::{Code, Error, Result, WarningCode, names};
+use crate::model::{Code, Error, Result, Warning, WarningCode, names};
 use crate::runtime::parallel::detached;
 use crate::storage::Durability;
 
@@ -54,6 +54,10 @@ pub fn name_taken(name: &str) -> Error {
 
 fn etag_of(row: Option<&DatasetRow>) -> Option<&str> {
     row.map(|row| row.version.etag.as_str())
+}
+
+fn tells_of_skipped_rows(warning: &Warning) -> bool {
+    matches!(warning.code, WarningCode::RowsSkipped | WarningCode::RowsRejected)
 }
 
 impl Datasets {
@@ -159,6 +163,7 @@ impl Datasets {
             let dataset = self.get(&terms.workspace, &row.version.id).await?;
             if let Target::ByKey(_, key) = &target {
                 key.columns(&dataset)?;
+                upload.options.allows_no_columns = true;
             }
             upload.options.conventions = dataset.conventions;
             let known = dataset
@@ -229,6 +234,25 @@ impl Datasets {
 
     async fn work_out(&self, target: &Target, terms: &WriteOptions, ingested: &Ingested) -> Result<DatasetWrite> {
         let current = self.current(target, terms).await?;
+        if let (Target::ByKey(_, key), Some(row)) = (target, &current)
+            && ingested.table.rows() == 0
+            && !ingested.warnings.iter().any(tells_of_skipped_rows)
+        {
+            let mut dataset = row.decode()?;
+            // A lone row without a header reads as a header, and must not pass for an empty batch.
+            if !ingested.table.columns.is_empty() {
+                key.find_in(&ingested.table, &dataset)?;
+            }
+            if let Some(ttl) = terms.ttl {
+                dataset = dataset.rewritten();
+                dataset.expires_at = Some(now() + ttl);
+            }
+            return Ok(DatasetWrite {
+                dataset,
+                replaces: current.map(|row| row.version),
+                segments: SegmentChange::default(),
+            });
+        }
         let mut warnings = ingested.warnings.clone();
         let mut thinned = Vec::new();
         let (mut dataset, rows) = match (target, &current) {
@@ -268,7 +292,7 @@ impl Datasets {
         };
         if matches!(target, Target::ByKey(_, key) if key.mode == KeyedMode::Delete) {
             // A file of keys says nothing of how the dataset's rows were read.
-            warnings.retain(|warning| matches!(warning.code, WarningCode::RowsSkipped | WarningCode::RowsRejected));
+            warnings.retain(tells_of_skipped_rows);
         } else {
             dataset.read = ingested.read.clone();
             dataset.conventions.add(&ingested.conventions);

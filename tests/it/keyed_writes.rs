@@ -396,3 +396,19 @@ fn conditions_and_retries_are_as_for_an_append() {
     }
     assert_eq!(app.content("t"), "id,n\n2,6\n");
 }
+
+#[test]
+fn an_empty_batch_changes_nothing() {
+    let app = App::start(&[]);
+    app.upload("t", "id,item\n1,a\n");
+    let before = app.get("/v1/datasets/t").json();
+    for route in ["t/rows?by=id", "t/deletions?by=id"] {
+        for file in ["[]", "id,item\n"] {
+            assert_eq!(write(&app, route, file).ok().json()["etag"], before["etag"]);
+        }
+        assert_eq!(write(&app, route, "").code(), "empty_file");
+        assert_eq!(write(&app, route, "other,item\n").code(), "unknown_column");
+    }
+    assert_eq!(write(&app, "t/rows", "[]").code(), "empty_file");
+    assert_eq!(app.get("/v1/datasets/t").json(), before);
+}

@@ -56,7 +56,8 @@ impl TableReader<'_> {
             }
         };
         let unpacked = (format == BlockFormat::Packed).then_some(self.arrays.unpacked);
-        if columns.iter().all(|column| column.name.is_empty()) {
+        let is_empty_batch = self.options.allows_no_columns && self.rows == 0 && self.rejected.count == 0;
+        if !is_empty_batch && columns.iter().all(|column| column.name.is_empty()) {
             return Err(empty_file());
         }
         for (column, nulls) in columns.iter_mut().zip(&nulls) {

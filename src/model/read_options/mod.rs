@@ -69,6 +69,8 @@ pub struct ReadOptions {
     pub types: BTreeMap<String, Kind>,
     /// For an append: the types of the dataset's columns.
     pub inherited: BTreeMap<String, Type>,
+    /// For a write by key: a file without rows need not name columns, as `[]` does not.
+    pub allows_no_columns: bool,
     /// The cells are stored already, or came with a job, and none of them changes.
     pub keeps_cells: bool,
     /// For an append: how the dataset's earlier files wrote numbers and dates.
