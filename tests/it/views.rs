@@ -65,6 +65,15 @@ fn a_view_is_stored_replaced_and_deleted_under_its_conditions() {
 }
 
 #[test]
+fn a_condition_after_the_tenants_does_not_fail_on_the_cells_of_others() {
+    let app = App::start(&[]);
+    app.upload("t?type.val=text", "tenant,val\n1,7\n2,bad\n");
+    let job = json!({"from": "t", "where": "tenant = $tenant AND val::int > 5"});
+    put(&app, "own", job).ok();
+    assert_eq!(content(&app, "own?param.tenant=1").text(), "tenant,val\n1,7\n");
+}
+
+#[test]
 fn a_view_is_checked_although_its_parameters_have_no_values() {
     let app = shop();
     for (job, code) in [
