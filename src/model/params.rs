@@ -43,7 +43,12 @@ impl Params {
                 Value::String(text) => Param::Text(text.clone()),
                 Value::Bool(truth) => Param::Boolean(*truth),
                 _ => {
-                    let detail = "A parameter is a number, a text or a boolean. For a list, give a text and use string_to_array.";
+                    let advice = match value {
+                        Value::Null => "For an optional filter, use \"\" for null, and write $n = '' OR name = $n.",
+                        _ => "For a list, give a text and use string_to_array.",
+                    };
+                    let name_shown = quoted(name);
+                    let detail = format!("The parameter {name_shown} must be a number, a text or a boolean. {advice}");
                     return Err(Code::InvalidRequest
                         .because(detail)
                         .at(format!("{pointer}/params/{}", pointer_step(name))));

@@ -140,6 +140,19 @@ fn a_parameter_in_an_address_takes_the_type_that_is_meant() {
 }
 
 #[test]
+fn a_null_parameter_is_refused_by_name_with_a_recipe_that_works() {
+    let app = shop();
+    let recipe = "$n = '' OR name = $n";
+    let job = json!({"from": "names", "where": recipe, "params": {"n": ""}});
+    put(&app, "some", job).ok();
+    let refusal = call(&app, "some", json!({"params": {"n": null}})).json();
+    let detail = refusal["detail"].as_str().unwrap();
+    assert!(detail.contains("\"n\"") && detail.contains(recipe), "{detail}");
+    assert_eq!(content(&app, "some").text(), "id,name\n1,Ida\n2,Ole\n");
+    assert_eq!(content(&app, "some?param.n=Ole").text(), "id,name\n2,Ole\n");
+}
+
+#[test]
 fn only_a_queued_view_saves_and_a_later_put_does_not_change_it() {
     let app = App::start(&["--workers", "1"]);
     app.upload("jan", "id,n\n1,5\n");
