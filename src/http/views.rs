@@ -20,9 +20,10 @@ use crate::access::Caller;
 use crate::jobs::{ViewAnswer, ViewRequest, parse_call};
 use crate::model::error::quoted;
 use crate::model::job::Job;
-use crate::model::output::Format;
+use crate::model::message::message;
+use crate::model::output::{Format, OutputSpec};
 use crate::model::view::{Call, ViewInfo, ViewSpec};
-use crate::model::{Code, Result};
+use crate::model::{Code, Result, request};
 
 fn shown(view: ViewInfo) -> Response {
     (headers::etag(&view.etag), Json(view)).into_response()
@@ -42,6 +43,19 @@ fn call_in(params: &mut Params) -> Result<Call> {
         params: given,
         ..Call::default()
     })
+}
+
+/// Takes the rest of a query, where a name that is no output option may be meant for the view.
+fn output_in(params: Params) -> Result<OutputSpec> {
+    let options = OutputSpec::KNOWN.map(|(name, _)| name);
+    if let Some((name, _)) = params.pairs.iter().find(|(name, _)| !options.contains(&name.as_str())) {
+        let mut error = request::unknown_parameter(name, options);
+        let meant = format!("{VIEW_PARAM}{name}");
+        let advice = format!("For a parameter of the view, write {}.", quoted(&meant));
+        error.0.detail = message!("{} {}", std::mem::take(&mut error.0.detail), advice);
+        return Err(error);
+    }
+    params.output()
 }
 
 async fn run(app: &Service, caller: &Caller, name: &str, request: ViewRequest) -> Result<ViewAnswer> {
@@ -139,7 +153,7 @@ pub async fn get_view_content(
     let request = ViewRequest {
         call: call_in(&mut params)?,
         body_bytes: 0,
-        output: params.output()?,
+        output: output_in(params)?,
         key: caller.view_key.clone(),
         wants_etag: true,
         if_none_match: headers::precondition(&headers).if_none_match,

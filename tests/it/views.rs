@@ -101,6 +101,20 @@ fn a_view_is_checked_although_its_parameters_have_no_values() {
 }
 
 #[test]
+fn a_view_as_a_table_and_a_bare_parameter_are_refused_with_their_spelling() {
+    let app = shop();
+    let refusal = app.call("POST", "/v1/join", json!({"sql": "SELECT * FROM big"}).to_string());
+    assert_eq!(refusal.code(), "unknown_dataset");
+    assert!(
+        refusal.json()["detail"]
+            .as_str()
+            .unwrap()
+            .contains(r#"{"view": "big"}"#)
+    );
+    assert!(content(&app, "big?least=1").text().contains("param.least"));
+}
+
+#[test]
 fn a_parameter_is_found_in_every_field_that_has_an_expression() {
     let app = shop();
     let key = |name: &str| json!([{"left": "id", "right": {"expr": format!("id + ${name}")}}]);

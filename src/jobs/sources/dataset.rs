@@ -81,8 +81,11 @@ impl<'a> DatasetFinder<'a> {
         known.extend(self.given.iter().filter_map(|table| table.name.clone()));
         known.sort();
         known.dedup();
-        let position = name.require(&known)?;
-        self.find(&known[position]).await.map(DatasetSource)
+        let position = name.require(&known);
+        if position.is_err() && self.catalog.view(self.workspace, &name.written.value).await?.is_some() {
+            return Err(name.view_is_no_table());
+        }
+        self.find(&known[position?]).await.map(DatasetSource)
     }
 
     /// Those of a union, in order. `pointer` is that of the input.

@@ -27,6 +27,13 @@ impl TableName {
         find_table(&self.written, known.iter().map(String::as_str))?.ok_or_else(|| self.unknown(known))
     }
 
+    /// For a name that no table has, but a view does.
+    pub fn view_is_no_table(&self) -> Error {
+        let name = quoted(&self.written.value);
+        let detail = format!("{name} is a view, not a table. Name it in inputs, as {{{name}: {{\"view\": {name}}}}}.");
+        Code::UnknownDataset.because(detail).in_sql(self.written.span.start)
+    }
+
     fn unknown(&self, known: &[String]) -> Error {
         let name = &self.written.value;
         // A WITH query has this very name where it is used too early, or outside of its own query.
