@@ -216,7 +216,7 @@ impl Doubt {
                     .map(|usual| usual.ty.kind())
                     .filter(|kind| *kind != Kind::Interval);
                 let kind = kind.map(|kind| names::word(if kind == Kind::Integer { Kind::Decimal } else { kind }));
-                let mut answers = Vec::from_iter(kind.map(|kind| typed("values, and null for NA", &kind)));
+                let mut answers = Vec::from_iter(kind.map(|kind| typed("values, if each cell is one or null", &kind)));
                 answers.push(typed("text", "text"));
                 ("Is it text? Its parts were not read in one way.".into(), answers)
             }

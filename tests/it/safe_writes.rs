@@ -179,3 +179,11 @@ fn readers_never_lose_a_file_to_a_writer_that_replaces_it() {
         assert!(readers.iter().all(Result::is_ok));
     });
 }
+
+#[test]
+fn the_doubt_after_an_append_of_text_to_integers_names_no_cell_that_is_not_there() {
+    let app = App::start(&[]);
+    app.upload("t", "id\n1\n2\n");
+    let dataset = app.call("POST", "/v1/datasets/t/rows", "id\nA7\n").ok().text();
+    assert!(dataset.contains("values, if each cell is one or null"), "{dataset}");
+}
