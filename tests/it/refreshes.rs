@@ -254,6 +254,7 @@ fn a_failed_run_keeps_the_last_rows_shows_its_cause_and_waits_for_a_write() {
         app.upload("t", file);
         let failed = refreshed(&app, "v");
         assert_eq!(failed["error"]["code"], code);
+        assert!(failed["error"]["detail"].as_str().unwrap().contains("The view v"));
         assert_eq!(refreshed(&app, "v")["id"], failed["id"]);
         assert_eq!(app.content("v"), "rest\n0\n");
     }

@@ -23,6 +23,7 @@ use crate::model::job::{ColumnInfo, Job, JobOutputs, JobResult, StoredResult};
 use crate::model::output::Format;
 use crate::model::plan::Plan;
 use crate::model::spec::JobSpec;
+use crate::model::view::View;
 use crate::model::{Code, Column, Error, Result, limits, request};
 use crate::runtime::memory::{Grant, Need, Pool};
 use crate::runtime::parallel::off_thread;
@@ -156,6 +157,10 @@ impl Runner {
                 if matches!(code, Code::Internal | Code::StorageDamaged) {
                     tracing::error!(%error, "job failed");
                 }
+                let error = match &job.view {
+                    Some(view) => error.within(View::label(view)),
+                    None => error,
+                };
                 Job {
                     progress: control.progress(),
                     spilled_bytes: control.spilled_bytes(),
