@@ -65,6 +65,15 @@ fn a_view_is_stored_replaced_and_deleted_under_its_conditions() {
 }
 
 #[test]
+fn a_condition_after_the_tenants_does_not_fail_on_the_cells_of_others() {
+    let app = App::start(&[]);
+    app.upload("t?type.val=text", "tenant,val\n1,7\n2,bad\n");
+    let job = json!({"from": "t", "where": "tenant = $tenant AND val::int > 5"});
+    put(&app, "own", job).ok();
+    assert_eq!(content(&app, "own?param.tenant=1").text(), "tenant,val\n1,7\n");
+}
+
+#[test]
 fn a_view_is_checked_although_its_parameters_have_no_values() {
     let app = shop();
     for (job, code) in [
@@ -89,6 +98,20 @@ fn a_view_is_checked_although_its_parameters_have_no_values() {
     let sql = "SELECT date_trunc($unit, day) AS start, '$text' AS t FROM sales -- $comment";
     let view = put(&app, "starts", json!({"sql": sql})).ok().json();
     assert_eq!(view["required_params"], json!(["unit"]));
+}
+
+#[test]
+fn a_view_as_a_table_and_a_bare_parameter_are_refused_with_their_spelling() {
+    let app = shop();
+    let refusal = app.call("POST", "/v1/join", json!({"sql": "SELECT * FROM big"}).to_string());
+    assert_eq!(refusal.code(), "unknown_dataset");
+    assert!(
+        refusal.json()["detail"]
+            .as_str()
+            .unwrap()
+            .contains(r#"{"view": "big"}"#)
+    );
+    assert!(content(&app, "big?least=1").text().contains("param.least"));
 }
 
 #[test]
@@ -128,6 +151,19 @@ fn a_parameter_in_an_address_takes_the_type_that_is_meant() {
     ] {
         assert_eq!(content(&app, bad).code(), "invalid_request", "{bad}");
     }
+}
+
+#[test]
+fn a_null_parameter_is_refused_by_name_with_a_recipe_that_works() {
+    let app = shop();
+    let recipe = "$n = '' OR name = $n";
+    let job = json!({"from": "names", "where": recipe, "params": {"n": ""}});
+    put(&app, "some", job).ok();
+    let refusal = call(&app, "some", json!({"params": {"n": null}})).json();
+    let detail = refusal["detail"].as_str().unwrap();
+    assert!(detail.contains("\"n\"") && detail.contains(recipe), "{detail}");
+    assert_eq!(content(&app, "some").text(), "id,name\n1,Ida\n2,Ole\n");
+    assert_eq!(content(&app, "some?param.n=Ole").text(), "id,name\n2,Ole\n");
 }
 
 #[test]
