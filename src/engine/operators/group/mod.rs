@@ -7,6 +7,7 @@ mod accumulators;
 mod hash_aggregate;
 mod hash_stage;
 mod seen_values;
+mod subtotals;
 mod table;
 
 pub use self::accumulators::{Accumulators, PlacedAccumulator};

@@ -9,6 +9,7 @@ use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::Int64Type;
 
 use super::accumulators::Accumulators;
+use super::subtotals::Subtotals;
 use crate::engine::keys::KeySet;
 use crate::expression::{Accumulator, GroupStates, Grouping};
 use crate::formats::batch::{Batch, Vector};
@@ -39,6 +40,7 @@ struct PlacedStates<'a> {
     states: Box<dyn GroupStates>,
     position: usize,
     pointer: &'a str,
+    is_sum: bool,
 }
 
 /// The vectors without an accumulator, from the first row of each group.
@@ -79,22 +81,20 @@ impl<'a> GroupTable<'a> {
             rank,
             ..FirstRows::default()
         };
-        let mut states = Vec::new();
+        let mut states = Vec::<PlacedStates>::new();
         for (position, placed) in accumulators.0.iter().enumerate() {
             match placed {
                 Some(placed) => states.push(PlacedStates {
                     states: placed.in_place().expect("the plan has checked its accumulators"),
                     position,
                     pointer: &placed.pointer,
+                    is_sum: matches!(placed.accumulator, Accumulator::Add),
                 }),
                 None => first_rows.positions.push(position),
             }
         }
-        let all = accumulators.0.iter().flatten();
         Self {
-            sums: all
-                .filter(|placed| matches!(placed.accumulator, Accumulator::Add))
-                .count(),
+            sums: states.iter().filter(|placed| placed.is_sum).count(),
             key: accumulators.key(),
             has_keys,
             keys: KeySet::default(),
@@ -148,9 +148,14 @@ impl<'a> GroupTable<'a> {
         self.added_rows += batch.rows();
         let mut ordinal = self.key + 1;
         self.first_rows.add(batch, ordinals_at(batch, ordinal), groups)?;
+        let mut subtotals = Subtotals::of(groups);
         for placed in &mut self.states {
             ordinal += usize::from(placed.states.picked().is_some());
-            let added = (placed.states).add(batch.array(placed.position), ordinals_at(batch, ordinal), groups);
+            let states = batch.array(placed.position);
+            let added = match &mut subtotals {
+                Some(subtotals) if placed.is_sum => subtotals.add_to(&mut *placed.states, states),
+                _ => placed.states.add(states, ordinals_at(batch, ordinal), groups),
+            };
             added.map_err(|error| error.at(placed.pointer))?;
         }
         Ok(())
