@@ -187,6 +187,9 @@ impl FirstRows {
     fn add(&mut self, batch: &Batch, ordinals: &[i64], groups: Grouping) -> Result<()> {
         self.of_groups.resize(groups.count, 0);
         self.ordinals.resize(groups.count, i64::MAX);
+        if self.rank.is_none() && groups.count <= MOST_SELECTED_GROUPS && self.all_precede(ordinals) {
+            return Ok(());
+        }
         let ranks = self.rank.map(|rank| ranks_at(batch, rank));
         let ranks = ranks.as_deref();
         self.ranks.resize(ranks.map_or(0, |_| groups.count), i128::MAX);
@@ -220,6 +223,13 @@ impl FirstRows {
             self.keep(current)?;
         }
         Ok(())
+    }
+
+    /// True only if none of these rows comes before any group's first. It gathers signs, so it is vectorized.
+    fn all_precede(&self, ordinals: &[i64]) -> bool {
+        let latest = self.ordinals.iter().copied().fold(0, i64::max);
+        let with_signs = |signs: i64, ordinal: &i64| signs | *ordinal | ordinal.wrapping_sub(latest);
+        ordinals.iter().fold(0, with_signs) >= 0
     }
 
     fn keep(&mut self, rows: Batch) -> Result<()> {
