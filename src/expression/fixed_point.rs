@@ -135,7 +135,7 @@ impl FixedPoint {
         if scale == self.scale {
             return Some(units);
         }
-        units.zip(&Units::constant(power_of_ten(scale - self.scale))?, W::times)
+        units.zip(Units::constant(power_of_ten(scale - self.scale))?, W::times)
     }
 
     fn evaluate<W: Word>(&self, columns: Columns) -> Option<Units<W>> {
@@ -154,9 +154,9 @@ impl FixedPoint {
                 };
                 let (left, right) = (operand(left)?, operand(right)?);
                 let units = match operator {
-                    FixedOperator::Add => left.zip(&right, W::plus),
-                    FixedOperator::Subtract => left.zip(&right, W::minus),
-                    FixedOperator::Multiply => left.zip(&right, W::times),
+                    FixedOperator::Add => left.zip(right, W::plus),
+                    FixedOperator::Subtract => left.zip(right, W::minus),
+                    FixedOperator::Multiply => left.zip(right, W::times),
                 }?;
                 let bound = match *is_integer {
                     true => i128::from(i64::MAX),
@@ -219,34 +219,44 @@ impl<W: Word> Units<W> {
     }
 
     /// `operation` also says whether it overflows.
-    fn zip(&self, other: &Self, operation: impl Fn(W, W) -> (W, bool)) -> Option<Self> {
-        let (left, right) = (&self.values[..], &other.values[..]);
-        let mut values = vec![W::default(); if left.len() == 1 { right.len() } else { left.len() }];
-        let mut any_overflows = false;
-        cpu::dispatch(
-            values.as_mut_slice(),
-            #[inline(always)]
-            |out| {
-                any_overflows = match (left, right) {
-                    (_, &[right]) => fill(out, left.iter(), |left| operation(*left, right)),
-                    (&[left], _) => fill(out, right.iter(), |right| operation(left, *right)),
-                    _ => fill(out, left.iter().zip(right), |(left, right)| operation(*left, *right)),
-                };
-            },
-        );
-        (!any_overflows).then(|| Self {
-            values: values.into(),
-            nulls: NullBuffer::union(self.nulls.as_ref(), other.nulls.as_ref()),
-        })
+    fn zip(self, other: Self, operation: impl Fn(W, W) -> (W, bool)) -> Option<Self> {
+        let nulls = NullBuffer::union(self.nulls.as_ref(), other.nulls.as_ref());
+        let values = match self.values.len() {
+            1 => updated(other.values, &self.values, |right, left| operation(left, right)),
+            _ => updated(self.values, &other.values, operation),
+        }?;
+        Some(Self { values, nulls })
     }
+}
+
+/// Each value with its operand, or with the only one. Values that nothing else holds are overwritten, and any others
+/// are copied first. Nothing where a result overflows.
+fn updated<W: Word>(
+    values: ScalarBuffer<W>,
+    operands: &[W],
+    operation: impl Fn(W, W) -> (W, bool),
+) -> Option<ScalarBuffer<W>> {
+    let mut values = Vec::<W>::from(values);
+    let mut any_overflows = false;
+    cpu::dispatch(
+        values.as_mut_slice(),
+        #[inline(always)]
+        |out: &mut [W]| {
+            any_overflows = match operands {
+                &[only] => update(out.iter_mut().map(|place| (place, only)), operation),
+                _ => update(out.iter_mut().zip(operands.iter().copied()), operation),
+            };
+        },
+    );
+    (!any_overflows).then(|| values.into())
 }
 
 /// Returns whether any result overflows.
 #[inline(always)]
-fn fill<I: Iterator, W>(out: &mut [W], operands: I, operation: impl Fn(I::Item) -> (W, bool)) -> bool {
+fn update<'a, W: Word>(pairs: impl Iterator<Item = (&'a mut W, W)>, operation: impl Fn(W, W) -> (W, bool)) -> bool {
     let mut any_overflows = false;
-    for (place, operands) in out.iter_mut().zip(operands) {
-        let (value, overflows) = operation(operands);
+    for (place, operand) in pairs {
+        let (value, overflows) = operation(*place, operand);
         *place = value;
         any_overflows |= overflows;
     }
