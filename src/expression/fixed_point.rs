@@ -305,17 +305,22 @@ impl Word for i64 {
     }
 
     fn of_decimals(values: &ScalarBuffer<i128>) -> Option<ScalarBuffer<Self>> {
-        let values: &[i128] = values;
+        // Vector instructions have no lanes of 128 bits, so each value is read as two halves.
+        let (values, _) = values.inner().typed_data::<i64>().as_chunks::<2>();
         let mut narrowed = vec![0; values.len()];
         let mut all_fit = false;
         cpu::dispatch(
             narrowed.as_mut_slice(),
             #[inline(always)]
             |out: &mut [i64]| {
-                let mut lost_bits = 0;
-                for (place, value) in out.iter_mut().zip(values) {
-                    *place = *value as i64;
-                    lost_bits |= ((*value >> Self::BITS) as i64) ^ (*place >> (Self::BITS - 1));
+                let mut lost_bits = 0_i64;
+                for (place, halves) in out.iter_mut().zip(values) {
+                    let [mut low, mut high] = *halves;
+                    if cfg!(target_endian = "big") {
+                        std::mem::swap(&mut low, &mut high);
+                    }
+                    *place = low;
+                    lost_bits |= high ^ (low >> (Self::BITS - 1));
                 }
                 all_fit = lost_bits == 0;
             },
