@@ -9,6 +9,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{Decimal128Type, Int64Type};
 
+use super::short_keys::uniform_length;
 use crate::formats::short_copy::copy_first;
 use crate::model::{Code, Result};
 
@@ -95,15 +96,7 @@ fn fixed_width(part: &ArrayRef) -> Option<usize> {
     let Some(values) = part.as_binary_opt::<i32>() else {
         return part.data_type().primitive_width();
     };
-    let offsets = values.value_offsets();
-    let length = offsets.get(1)? - offsets[0];
-    if !(1..=LONGEST_CODE).contains(&length) || values.null_count() > 0 {
-        return None;
-    }
-    let lengths = offsets.iter().zip(&offsets[1..]).map(|(start, end)| end - start);
-    // A loop that does not stop early is vectorized.
-    let differences = lengths.fold(0, |differences, own| differences | (own ^ length));
-    (differences == 0).then_some(1 + length as usize)
+    uniform_length(values, LONGEST_CODE).map(|length| 1 + length)
 }
 
 fn check_size(bytes: usize) -> Result<()> {
