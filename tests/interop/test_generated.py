@@ -51,6 +51,8 @@ def test_a_generated_client_works_for_every_route(api):
     people = api.put_dataset("people", body=api.file(b"id,name,at\n1,'Ada',01/02/2026 09:30\n"), **read).parsed
     assert [column.type_ for column in people.columns] == ["text", "text", "timestamp"]
     assert api.append_rows("people", body=api.file(b"id,name,at\n2,'Bo',\n"), **read).parsed.rows == 2
+    api.append_rows("people", body=api.file(b"id,name,at\n3,Cy,\n"), by="id", **read)
+    assert api.delete_rows("people", body=api.file(b"id\n3\n"), by="id").parsed.rows == 2
 
     towns = b"id,town\n1,Oslo\n"
     tus = {"tus_resumable": "1.0.0"}

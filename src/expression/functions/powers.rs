@@ -1,7 +1,7 @@
 //! Roots, powers and logarithms of `numeric` values. Each result has the decimals that PostgreSQL's `numeric.c`
 //! gives it: enough for 16 significant digits by an estimate of its size, and no fewer than an argument has.
 
-use std::f64::consts::LOG10_E;
+use std::f64::consts::{LN_10, LOG10_E};
 
 use arrow::datatypes::i256;
 use dashu_float::DBig;
@@ -86,7 +86,15 @@ fn ln_magnitude(value: Numeric) -> Result<i32> {
     Ok(match from_one.to_f64().abs() {
         0.0 => 0,
         ..=0.1 => from_one.digits() as i32 - from_one.scale as i32 - 1,
-        _ => value.to_f64().ln().abs().log10() as i32,
+        _ => {
+            // PostgreSQL goes by the first two groups of digits alone.
+            let exponent = (value.leading_group().0 - 1) * GROUP_DIGITS;
+            let digits = match value.scale as i32 + exponent {
+                cut @ 0.. => value.units / 10_i128.pow(cut.unsigned_abs()),
+                lacking => value.units * 10_i128.pow(lacking.unsigned_abs()),
+            };
+            ((digits as f64).ln() + f64::from(exponent) * LN_10).abs().log10() as i32
+        }
     })
 }
 

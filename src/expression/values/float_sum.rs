@@ -108,7 +108,8 @@ impl FloatSum {
             return value;
         }
         self.huge += (value / HUGE) as i64;
-        value % HUGE
+        // Large terms that cancel give 0, and never -0.
+        value % HUGE + 0.0
     }
 
     pub fn write_parts(&self, out: &mut Vec<u8>) {
@@ -283,6 +284,8 @@ mod tests {
         assert_eq!(total(&[f64::MAX, f64::MAX, least, f64::MIN, f64::MIN], 1), Some(least));
         assert_eq!(total(&[f64::MAX, half_step, -least], 1), Some(f64::MAX));
         assert_eq!(total(&[f64::MAX, half_step], 1), None);
+        let cancelled = [f64::MAX, f64::MAX, 0.0, f64::MIN, f64::MIN];
+        assert_eq!(sum_of(&cancelled, 5).divided_by(1).ok().map(f64::to_bits), Some(0));
         assert_eq!(total(&[f64::MAX; 4], 4), Some(f64::MAX));
     }
 }
