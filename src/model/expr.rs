@@ -217,9 +217,30 @@ impl Expr {
 
     /// Both conditions. An error shows where this one was written.
     pub fn and(&self, other: &Self) -> Self {
+        self.connect(BinaryOperator::And, other)
+    }
+
+    /// As [`Self::and`], for either condition.
+    pub fn or(&self, other: &Self) -> Self {
+        self.connect(BinaryOperator::Or, other)
+    }
+
+    /// Nothing where there are no conditions. Pairs are connected first, so the tree stays low however many there are.
+    pub fn connected(conditions: &[Self], connect: fn(&Self, &Self) -> Self) -> Option<Self> {
+        if conditions.len() < 2 {
+            return conditions.first().cloned();
+        }
+        let (earlier, later) = conditions.split_at(conditions.len() / 2);
+        Some(connect(
+            &Self::connected(earlier, connect)?,
+            &Self::connected(later, connect)?,
+        ))
+    }
+
+    fn connect(&self, connective: BinaryOperator, other: &Self) -> Self {
         let ty = Type::native(DataType::Boolean);
         let call = Call {
-            operator: Operator::Binary(BinaryOperator::And),
+            operator: Operator::Binary(connective),
             operands: vec![self.body().clone(), other.body().clone()],
         };
         let kind = ExprKind::Call(Arc::new(call));

@@ -155,6 +155,32 @@ pub enum Choice {
 }
 
 impl Join {
+    /// One that adds no column, checks nothing, and leaves its strategy to the engine.
+    pub fn plain(
+        pointer: String,
+        origin: JoinOrigin,
+        names: Sides<String>,
+        inputs: Sides<Vec<usize>>,
+        kind: JoinType,
+        matching: Matching,
+    ) -> Self {
+        Self {
+            pointer,
+            origin,
+            names,
+            inputs,
+            kind,
+            matching,
+            shows_rule: false,
+            changes: None,
+            strategy: Strategy::Auto,
+            expect: None,
+            min_match: None,
+            estimated_pairs: None,
+            build_side: None,
+        }
+    }
+
     /// That of its first rule.
     fn predicate(&self) -> &Predicate {
         match &self.matching {

@@ -6,10 +6,10 @@ use arrow::datatypes::DataType;
 use sqlparser::ast::BinaryOperator;
 
 use crate::expression;
-use crate::model::expr::{Call, Expr, ExprKind};
+use crate::model::Result;
+use crate::model::expr::{Expr, ExprKind};
 use crate::model::operator::Operator;
 use crate::model::plan::Relation;
-use crate::model::{Result, Type};
 
 pub const AND: Operator = Operator::Binary(BinaryOperator::And);
 pub const OR: Operator = Operator::Binary(BinaryOperator::Or);
@@ -23,15 +23,9 @@ pub fn reads_only(expr: &Expr, inputs: &[usize]) -> bool {
     !expr.reads(&|input| !inputs.contains(&input))
 }
 
-/// Nothing where there are none. Pairs are joined first, so the tree stays low however many there are.
+/// Nothing where there are none.
 pub fn all(conjuncts: &[Expr]) -> Option<Expr> {
-    match conjuncts {
-        [] | [_] => conjuncts.first().cloned(),
-        _ => {
-            let (earlier, later) = conjuncts.split_at(conjuncts.len() / 2);
-            Some(all(earlier)?.and(&all(later)?))
-        }
-    }
+    Expr::connected(conjuncts, Expr::and)
 }
 
 /// Each has a filter of its own where it may fail, so that the error says where it was written.
@@ -42,18 +36,6 @@ pub fn filtered(rows: Arc<Relation>, conjuncts: &[Expr]) -> Arc<Relation> {
     }
     let runs = conjuncts.chunk_by(|_, next| !expression::may_fail(next));
     runs.fold(rows, |rows, run| rows.filtered(all(run)))
-}
-
-/// As [`all`], with `OR`. It gives a part of an expression.
-fn any(alternatives: &[Expr]) -> Option<Expr> {
-    if alternatives.len() < 2 {
-        return alternatives.first().map(|only| only.body().clone());
-    }
-    let (earlier, later) = alternatives.split_at(alternatives.len() / 2);
-    let operands = vec![any(earlier)?, any(later)?];
-    let ty = Type::native(DataType::Boolean);
-    let kind = ExprKind::Call(Arc::new(Call { operator: OR, operands }));
-    Some(Expr { kind, ty })
 }
 
 /// The operands of a chain of one operator, in order.
@@ -106,5 +88,6 @@ fn without_parts(whole: &Expr, alternatives: &[Vec<&Expr>], common: &[Expr]) -> 
     let is_own = |part: &&Expr| common.iter().all(|shared| shared.body() != *part);
     let own = |parts: &Vec<&Expr>| all(&Vec::from_iter(parts.iter().copied().filter(is_own).cloned()));
     let rests = alternatives.iter().map(own).collect::<Option<Vec<_>>>()?;
-    Some(Expr::computed(any(&rests)?, whole.ty.clone(), &whole.written()))
+    let any = Expr::connected(&rests, Expr::or)?;
+    Some(Expr::computed(any.body().clone(), whole.ty.clone(), &whole.written()))
 }

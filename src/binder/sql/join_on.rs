@@ -13,7 +13,7 @@ use crate::model::join::{Equality, Join, JoinOrigin, JoinType, Key, KeyPart, Mat
 use crate::model::operator::{Literal, Operator};
 use crate::model::plan::{JoinedRelations, Relation};
 use crate::model::side::{Side, Sides};
-use crate::model::spec::{Multiple, Strategy};
+use crate::model::spec::Multiple;
 use crate::model::{Code, Result};
 
 /// A join, but for its sides.
@@ -107,25 +107,12 @@ impl Statement<'_> {
         }
         let predicate = self.predicate(&on, &inputs)?;
         let has_test = !predicate.key.parts.is_empty() || predicate.condition.is_some();
-        let join = Join {
-            pointer: format!("{}/{}", self.pointer, self.numbers.next()),
-            origin: on.origin,
-            names: on.names,
-            inputs,
-            kind: on.kind,
-            matching: match (on.kind, on.multiple) {
-                (JoinType::Inner, Multiple::All) if !has_test => Matching::Cross,
-                (_, multiple) => Matching::Single { predicate, multiple },
-            },
-            shows_rule: false,
-            changes: None,
-            strategy: Strategy::Auto,
-            expect: None,
-            min_match: None,
-            estimated_pairs: None,
-            build_side: None,
+        let matching = match (on.kind, on.multiple) {
+            (JoinType::Inner, Multiple::All) if !has_test => Matching::Cross,
+            (_, multiple) => Matching::Single { predicate, multiple },
         };
-        let join = Arc::new(join);
+        let pointer = format!("{}/{}", self.pointer, self.numbers.next());
+        let join = Arc::new(Join::plain(pointer, on.origin, on.names, inputs, on.kind, matching));
         Ok(Arc::new(Relation::Join(JoinedRelations { sides, join })))
     }
 

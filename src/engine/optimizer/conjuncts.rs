@@ -94,16 +94,7 @@ fn inputs_of(compiled: &Compiled) -> Option<Vec<usize>> {
 /// The predicate that has these conjuncts, if there are any.
 pub fn all(conjuncts: impl IntoIterator<Item = Conjunct>) -> Option<Expr> {
     let exprs = Vec::from_iter(conjuncts.into_iter().map(|conjunct| conjunct.expr));
-    connected(&exprs, Expr::and)
-}
-
-/// Pairs are connected first, so the tree stays low however many conditions there are.
-pub fn connected(conditions: &[Expr], connect: fn(&Expr, &Expr) -> Expr) -> Option<Expr> {
-    if conditions.len() < 2 {
-        return conditions.first().cloned();
-    }
-    let (earlier, later) = conditions.split_at(conditions.len() / 2);
-    Some(connect(&connected(earlier, connect)?, &connected(later, connect)?))
+    Expr::connected(&exprs, Expr::and)
 }
 
 /// Whether it does not show on which rows these are evaluated.

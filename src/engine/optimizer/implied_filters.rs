@@ -1,13 +1,11 @@
 //! What an `OR` over several inputs says of each: `(a AND x) OR (b AND y)` implies `a OR b`, which can drop rows before
 //! the join. The `OR` itself must still be tested after it.
 
-use std::sync::Arc;
-
 use sqlparser::ast::BinaryOperator;
 
 use super::conjuncts::{self, Conjunct};
 use crate::model::Result;
-use crate::model::expr::{Call, Expr, ExprKind};
+use crate::model::expr::Expr;
 use crate::model::operator::Operator;
 
 const OR: Operator = Operator::Binary(BinaryOperator::Or);
@@ -37,22 +35,10 @@ pub fn of(conjunct: &Conjunct) -> Result<Vec<Conjunct>> {
             )?);
         }
         Some(Conjunct {
-            expr: conjuncts::connected(&tests, either)?,
+            expr: Expr::connected(&tests, Expr::or)?,
             inputs: vec![*input],
             costly_input: None,
         })
     };
     Ok(conjunct.inputs.iter().filter_map(on_input).collect())
-}
-
-pub fn either(one: &Expr, other: &Expr) -> Expr {
-    let call = Call {
-        operator: OR,
-        operands: vec![one.body().clone(), other.body().clone()],
-    };
-    let body = Expr {
-        kind: ExprKind::Call(Arc::new(call)),
-        ty: one.ty.clone(),
-    };
-    Expr::computed(body, one.ty.clone(), &one.written())
 }

@@ -16,7 +16,7 @@ use crate::model::join::{Equality, Join, JoinOrigin, JoinType, Key, KeyPart, Mat
 use crate::model::operator::{Literal, Operator};
 use crate::model::plan::{Input, InputKind, JoinedRelations, Plan, Relation};
 use crate::model::side::{Side, Sides};
-use crate::model::spec::{Multiple, Strategy};
+use crate::model::spec::Multiple;
 use crate::model::{Column, Type, limits};
 use crate::storage::segment;
 
@@ -72,7 +72,7 @@ impl Rewrite<'_> {
                 return None;
             }
             self.columns = columns;
-            return Some(self.keyed(rows)?.filtered(conjuncts::connected(&others, Expr::and)));
+            return Some(self.keyed(rows)?.filtered(Expr::connected(&others, Expr::and)));
         }
         if matches!(relation, Relation::Union(_) | Relation::Shared { .. }) {
             return None;
@@ -149,30 +149,26 @@ impl Rewrite<'_> {
             parts,
             ..Key::default()
         };
-        let join = Join {
-            pointer: "/params".into(),
-            origin: JoinOrigin::Implied,
-            names: Sides {
-                left: "params".into(),
-                right: alias.clone(),
-            },
-            inputs: Sides {
-                left: vec![parameters],
-                right: vec![stored],
-            },
-            kind: JoinType::Inner,
-            matching: Matching::Single {
-                predicate: Predicate { key, condition: None },
-                multiple: Multiple::All,
-            },
-            shows_rule: false,
-            changes: None,
-            strategy: Strategy::Auto,
-            expect: None,
-            min_match: None,
-            estimated_pairs: None,
-            build_side: None,
+        let names = Sides {
+            left: "params".into(),
+            right: alias.clone(),
         };
+        let inputs = Sides {
+            left: vec![parameters],
+            right: vec![stored],
+        };
+        let matching = Matching::Single {
+            predicate: Predicate { key, condition: None },
+            multiple: Multiple::All,
+        };
+        let join = Join::plain(
+            "/params".into(),
+            JoinOrigin::Implied,
+            names,
+            inputs,
+            JoinType::Inner,
+            matching,
+        );
         Some(Arc::new(Relation::Join(JoinedRelations {
             sides: Sides::from_fn(|side| Arc::new(Relation::Scan(join.inputs[side][0]))),
             join: Arc::new(join),

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 
 use super::conjuncts::{self, Conjunct};
-use super::implied_filters::either;
 use crate::model::Result;
 use crate::model::expr::{Expr, ExprKind};
 use crate::model::plan::Relation;
@@ -71,7 +70,7 @@ fn column_tests(predicate: &Expr) -> Result<ColumnTests> {
 fn of_all_uses(uses: &[ColumnTests]) -> Option<Expr> {
     let on_column = |column: &Expr| {
         let tests: Option<IndexSet<Expr>> = uses.iter().map(|tests| tests.get(column).cloned()).collect();
-        conjuncts::connected(&Vec::from_iter(tests?), either)
+        Expr::connected(&Vec::from_iter(tests?), Expr::or)
     };
-    conjuncts::connected(&Vec::from_iter(uses.first()?.keys().filter_map(on_column)), Expr::and)
+    Expr::connected(&Vec::from_iter(uses.first()?.keys().filter_map(on_column)), Expr::and)
 }

@@ -64,15 +64,9 @@ impl Planner<'_> {
             stored_bytes: table.unpacked_bytes(),
             certainty: Certainty::Exact,
         };
-        let operator = Operator::Scan(scan, input);
         Node {
-            id: self.new_id(),
-            operator,
-            inputs: Vec::new(),
-            subplans: Vec::new(),
-            layout,
-            estimate,
             tasks,
+            ..self.leaf(Operator::Scan(scan, input), layout, estimate)
         }
     }
 

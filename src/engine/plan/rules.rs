@@ -73,21 +73,9 @@ pub(super) fn number_key(join: &Join) -> Key {
 
 /// An ordinary join of the same sides as `whole`, which does a part of its work.
 pub(super) fn part_of(whole: &Join, kind: JoinType, matching: Matching, strategy: Strategy) -> Arc<Join> {
-    Arc::new(Join {
-        pointer: whole.pointer.clone(),
-        origin: whole.origin,
-        names: whole.names.clone(),
-        inputs: whole.inputs.clone(),
-        kind,
-        matching,
-        shows_rule: false,
-        changes: None,
-        strategy,
-        expect: None,
-        min_match: None,
-        estimated_pairs: None,
-        build_side: None,
-    })
+    let (names, inputs) = (whole.names.clone(), whole.inputs.clone());
+    let plain = Join::plain(whole.pointer.clone(), whole.origin, names, inputs, kind, matching);
+    Arc::new(Join { strategy, ..plain })
 }
 
 /// The join that gives the pairs of one rule. That of a fuzzy rule goes by the keys that its search has found.
